@@ -1,0 +1,1 @@
+"""rulegen timed against its peers. Run `python -m benchmarks`."""

@@ -1,0 +1,1 @@
+"""One module a suite. Its `run()` yields Results, or lines of Markdown."""

@@ -1,0 +1,1 @@
+"""The public functions, each composed from the packages below it."""

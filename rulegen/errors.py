@@ -1,0 +1,42 @@
+"""The error that bad input raises, and the wording that many messages share."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class RulegenError(ValueError):
+    """Input that rulegen cannot use. The message names the cause and the remedy."""
+
+
+def unknown(what: str, name: object, known: Iterable[object]) -> RulegenError:
+    """The error for a misspelt name, suggesting the nearest one."""
+    names = [str(candidate) for candidate in known]
+    folded = {candidate.strip().casefold(): candidate for candidate in names}
+    nearest = difflib.get_close_matches(str(name).strip().casefold(), folded, n=1)
+    if nearest:
+        return RulegenError(f"There is no {what} {name!r}. Did you mean {folded[nearest[0]]!r}?")
+    choices = f" Choose from {listing(names)}." if names else ""
+    return RulegenError(f"There is no {what} {name!r}.{choices}")
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """Quoted items for a message, cut short when there are many."""
+    quoted = [repr(item) for item in items]
+    more = f" and {len(quoted) - most:,} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + more
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise RulegenError(
+            f'This needs {module}. In a clone of rulegen, run: pip install ".[{extra}]"'
+        ) from error

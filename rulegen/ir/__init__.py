@@ -1,0 +1,1 @@
+"""The decision-tree IR, where front ends, passes and back ends meet."""

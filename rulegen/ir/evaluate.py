@@ -1,0 +1,70 @@
+"""The reference evaluator: one row at a time, and independent of the set and region algebra."""
+
+import math
+from collections.abc import Mapping
+from datetime import date, datetime
+from decimal import Decimal
+from numbers import Real
+
+from rulegen.errors import RulegenError, unknown
+from rulegen.ir.conditions import And, Condition, In
+from rulegen.ir.nodes import Answer
+from rulegen.ir.schema import Feature, to_seconds
+from rulegen.ir.tree import Tree
+from rulegen.ir.values import CategorySet
+
+Row = Mapping[str, object]
+
+
+def answer(tree: Tree, row: Row) -> Answer | None:
+    return tree.nodes[find_leaf(tree, row)].answer
+
+
+def find_leaf(tree: Tree, row: Row) -> int:
+    index = 0
+    while conditions := tree.nodes[index].conditions:
+        index += 1
+        for condition in conditions:
+            if holds(condition, row, tree.schema):
+                break
+            index = tree.ends[index]
+    return index
+
+
+def holds(condition: Condition, row: Row, schema: Mapping[str, Feature]) -> bool:
+    if not isinstance(condition, In):
+        results = (holds(part, row, schema) for part in condition.parts)
+        return all(results) if isinstance(condition, And) else any(results)
+    if condition.feature not in row:
+        raise unknown("column", condition.feature, row)
+    value = read_value(schema[condition.feature], row[condition.feature])
+    values = condition.values
+    if value is None:
+        return values.missing
+    if isinstance(values, CategorySet):
+        return (value in values.members) != values.negated
+    assert isinstance(value, float)
+    return values.low == (sum(cut <= value for cut in values.cuts) % 2 == 0)
+
+
+def read_value(feature: Feature, value: object) -> str | bool | float | None:
+    """A row's value as value sets hold it; None if it is missing."""
+    # By name, since the IR imports neither pandas nor NumPy.
+    type_name = type(value).__name__
+    if value is None or type_name in ("NAType", "NaTType"):
+        return None
+    if type_name == "bool":
+        if feature.kind == "boolean":
+            return bool(value)
+    elif isinstance(value, Real | Decimal):
+        number = float(value)
+        if math.isnan(number):
+            return math.inf if feature.nan_is_largest else None
+        if feature.kind == "number":
+            return number
+    elif isinstance(value, str) and feature.kind == "text":
+        return value
+    elif isinstance(value, date) and feature.kind == "date":
+        midnight = datetime(value.year, value.month, value.day)
+        return to_seconds(value if isinstance(value, datetime) else midnight)
+    raise RulegenError(f"Column {feature.name!r} must hold {feature.kind} values, not {value!r}.")

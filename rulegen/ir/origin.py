@@ -1,0 +1,37 @@
+"""Where a tree came from. Nothing here affects an answer."""
+
+from rulegen.ir.schema import Record
+
+
+class Score(Record, frozen=True):
+    """`metric` is accuracy or RMSE; `baseline` is the score of always giving one answer."""
+
+    metric: str
+    method: str
+    value: float
+    baseline: float
+
+
+class CurvePoint(Record, frozen=True):
+    """One tree on the cost-complexity path, with its scores."""
+
+    alpha: float
+    leaves: int
+    training: float
+    held_out: float | None = None
+
+
+class LeftOut(Record, frozen=True):
+    column: str
+    reason: str
+
+
+class Origin(Record, frozen=True):
+    """`source` is a file or table name, never a path or URL; `steps` are phrases for headers."""
+
+    source: str = ""
+    steps: tuple[str, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+    score: Score | None = None
+    alpha: float | None = None
+    curve: tuple[CurvePoint, ...] = ()

@@ -1,0 +1,64 @@
+"""The columns that rules read, and how their values are held."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["number", "text", "boolean", "date"]
+
+_EPOCH = datetime(1970, 1, 1)
+
+
+class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """An immutable part of the IR that the model file holds as it is."""
+
+
+class Opaque(Record, frozen=True):
+    """A SQL expression that the IR cannot reason about, which only its own dialect can run.
+
+    `dialect` is None for standard SQL. The feature's name is the expression's text.
+    """
+
+    dialect: str | None = None
+    columns: tuple[str, ...] = ()
+
+
+class Feature(Record, frozen=True):
+    """A column, or an opaque expression treated as one.
+
+    Whole-number categories are numbers, tested against sets of points. `seen` lists the categories
+    met in training: it is information, never a limit. `nan_is_largest` keeps the meaning of SQL
+    from engines that tell NaN from NULL and rank it above every number.
+    """
+
+    name: str
+    kind: Kind
+    seen: tuple[str | float, ...] = ()
+    opaque: Opaque | None = None
+    nan_is_largest: bool = False
+
+    @property
+    def ordered(self) -> bool:
+        """Whether its value sets are NumberSets, as opposed to CategorySets."""
+        return self.kind in ("number", "date")
+
+
+def to_seconds(moment: datetime) -> float:
+    """A date as value sets hold it: seconds since 1970, in UTC if it has a time zone."""
+    if moment.tzinfo is not None:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return (moment - _EPOCH) // timedelta(microseconds=1) / 1_000_000
+
+
+def from_seconds(seconds: float) -> datetime:
+    return _EPOCH + timedelta(seconds=seconds)
+
+
+def date_text(seconds: float) -> str:
+    """`2024-01-05`, with the time of day after a space unless it is midnight."""
+    return from_seconds(seconds).isoformat(" ").removesuffix(" 00:00:00")
+
+
+FIRST_DATE = to_seconds(datetime.min)
+LAST_DATE = to_seconds(datetime.max.replace(microsecond=0))

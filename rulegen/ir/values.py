@@ -1,0 +1,170 @@
+"""Value sets: which values of one feature pass a test, missing and unseen ones included.
+
+Every set has exactly one representation, so equal sets compare and hash equal.
+"""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from typing import Literal, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+Order = Literal["<", "<=", ">", ">="]
+
+
+def after(number: float) -> float:
+    # Adding zero turns -0.0 into 0.0.
+    return math.nextafter(number, math.inf) + 0.0
+
+
+def before(number: float) -> float:
+    return math.nextafter(number, -math.inf) + 0.0
+
+
+class _Algebra(Struct, frozen=True, gc=False):
+    def __and__(self, other: "ValueSet") -> Self:
+        raise NotImplementedError
+
+    def __invert__(self) -> Self:
+        raise NotImplementedError
+
+    def __or__(self, other: "ValueSet") -> Self:
+        return ~(~self & ~other)
+
+    def __sub__(self, other: "ValueSet") -> Self:
+        return self & ~other
+
+    def with_missing(self, missing: bool) -> Self:
+        return replace(self, missing=missing)
+
+
+class NumberSet(_Algebra, frozen=True, gc=False):
+    """Numbers or dates. Membership starts as `low` at minus infinity and flips at each cut.
+
+    A cut is the first float on its far side. Numbers are float64, so `x <= 5` is `x < after(5)`,
+    and open and closed ends need no cases of their own.
+    """
+
+    cuts: tuple[float, ...] = ()
+    low: bool = False
+    missing: bool = False
+
+    @property
+    def empty(self) -> bool:
+        return not (self.cuts or self.low or self.missing)
+
+    @property
+    def full(self) -> bool:
+        return self.low and self.missing and not self.cuts
+
+    def has(self, number: float) -> bool:
+        return self.low != bool(bisect_right(self.cuts, number) & 1)
+
+    def spans(self) -> list[tuple[float, float | None]]:
+        """Each run of members as (first, first past it); None if it runs through infinity."""
+        edges = (-math.inf, *self.cuts) if self.low else self.cuts
+        return list(zip(edges[::2], (*edges[1::2], None)))
+
+    def __invert__(self) -> "NumberSet":
+        return NumberSet(self.cuts, not self.low, not self.missing)
+
+    def __and__(self, other: "ValueSet") -> "NumberSet":
+        assert isinstance(other, NumberSet)
+        few, many = (self, other) if len(self.cuts) <= len(other.cuts) else (other, self)
+        cuts: list[float] = []
+        for start, stop in few.spans():
+            first = bisect_right(many.cuts, start)
+            last = len(many.cuts) if stop is None else bisect_left(many.cuts, stop)
+            if start != -math.inf and many.low != bool(first & 1):
+                cuts.append(start)
+            cuts += many.cuts[first:last]
+            if stop is not None and many.low != bool(last & 1):
+                cuts.append(stop)
+        return NumberSet(tuple(cuts), self.low and other.low, self.missing and other.missing)
+
+
+class CategorySet(_Algebra, frozen=True, gc=False):
+    """Text: these `members`, or if `negated` all but these, which is where unseen values live.
+
+    Booleans use it too: True is the only possible member, and "all but True" is False.
+    """
+
+    members: frozenset[str | bool] = frozenset()
+    negated: bool = False
+    missing: bool = False
+
+    @property
+    def empty(self) -> bool:
+        return not (self.members or self.negated or self.missing)
+
+    @property
+    def full(self) -> bool:
+        return self.negated and self.missing and not self.members
+
+    def has(self, category: str | bool) -> bool:
+        return (category in self.members) != self.negated
+
+    def __invert__(self) -> "CategorySet":
+        return CategorySet(self.members, not self.negated, not self.missing)
+
+    def __and__(self, other: "ValueSet") -> "CategorySet":
+        assert isinstance(other, CategorySet)
+        mine, theirs = self.members, other.members
+        if self.negated:
+            members = mine | theirs if other.negated else theirs - mine
+        else:
+            members = mine - theirs if other.negated else mine & theirs
+        return CategorySet(members, self.negated and other.negated, self.missing and other.missing)
+
+
+ValueSet = NumberSet | CategorySet
+
+
+def compare(order: Order, bound: float, missing: bool = False) -> NumberSet:
+    """The numbers for which `number <order> bound` holds."""
+    low = order in ("<", "<=")
+    includes_bound_below = order in ("<=", ">")
+    if bound == (math.inf if includes_bound_below else -math.inf):
+        return NumberSet((), low == includes_bound_below, missing)
+    return NumberSet((after(bound) if includes_bound_below else bound + 0.0,), low, missing)
+
+
+def from_spans(spans: Iterable[tuple[float, float | None]], missing: bool = False) -> NumberSet:
+    """The union of runs given as `NumberSet.spans` gives them, in any order."""
+    edges: list[float] = []
+    for start, stop in sorted(spans, key=lambda span: span[0]):
+        if stop is not None and stop <= start:
+            continue
+        if edges and start <= edges[-1]:
+            reached = edges.pop()
+            stop = None if stop is None else max(stop, reached)
+        else:
+            edges.append(start + 0.0)
+        if stop is None:
+            break
+        edges.append(stop + 0.0)
+    low = bool(edges) and edges[0] == -math.inf
+    return NumberSet(tuple(edges[low:]), low, missing)
+
+
+def points(numbers: Iterable[float], missing: bool = False) -> NumberSet:
+    return from_spans(((x, None if x == math.inf else after(x)) for x in numbers), missing)
+
+
+def categories(members: Iterable[str], missing: bool = False) -> CategorySet:
+    return CategorySet(frozenset(members), False, missing)
+
+
+def boolean(value: bool, missing: bool = False) -> CategorySet:
+    return CategorySet(frozenset({True}), not value, missing)
+
+
+def everything(ordered: bool) -> ValueSet:
+    """The full set of a feature; pass `feature.ordered`."""
+    return NumberSet((), True, True) if ordered else CategorySet(frozenset(), True, True)
+
+
+def only_missing(ordered: bool) -> ValueSet:
+    return (~everything(ordered)).with_missing(True)

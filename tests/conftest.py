@@ -1,0 +1,34 @@
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from rulegen.cli.main import main
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.register_profile(
+    "thorough", settings.get_profile("seeded"), derandomize=False, max_examples=3000
+)
+settings.load_profile("seeded")
+
+pytest_plugins = ["tests.servers"]
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run a command in an empty folder and check its exit status; gives .stdout and .stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0, stdin=None):
+        words = [str(argument) for argument in arguments]
+        result = CliRunner().invoke(main, words, input=stdin, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
