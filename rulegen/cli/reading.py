@@ -1,0 +1,44 @@
+"""The options of every command that reads a table."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import click
+
+from rulegen.tables.options import CHOICES
+
+Command = TypeVar("Command", bound=Callable[..., object])
+
+_OPTIONS = (
+    click.option("--sheet", metavar="NAME", help="The sheet of a workbook that holds the table."),
+    click.option("--encoding", metavar="NAME", help="The table's text encoding, if not UTF-8."),
+    click.option("--delimiter", metavar="CHAR", help="What separates cells: a character or 'tab'."),
+    click.option(
+        "--header-row",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="The row that holds the column names, counting from 1.",
+    ),
+    click.option(
+        "--decimal", type=click.Choice(CHOICES["decimal"]), help="The decimal mark in numbers."
+    ),
+    click.option("--dates", type=click.Choice(CHOICES["dates"]), help="How to read 03/04/2024."),
+    click.option(
+        "--missing", multiple=True, metavar="TEXT", help="A cell that means missing. Repeatable."
+    ),
+    click.option(
+        "--case",
+        type=click.Choice(CHOICES["case"]),
+        help="Keep Yes and yes as two categories, or merge them.",
+    ),
+    click.option(
+        "--number-duplicates", is_flag=True, help="Read repeated column names as x, x.1, x.2."
+    ),
+)
+
+
+def reading_options(command: Command) -> Command:
+    """Add one keyword for each of `ReadOptions`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command

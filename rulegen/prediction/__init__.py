@@ -1,0 +1,1 @@
+"""Run a tree over a whole table."""

@@ -1,0 +1,140 @@
+"""A frame's column as plain arrays, which is all that training and routing see of it."""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from rulegen.errors import RulegenError
+from rulegen.ir.evaluate import read_value
+from rulegen.ir.schema import Feature, Kind
+
+_KIND_OF_TYPE: tuple[tuple[Any, Kind], ...] = (
+    (str, "text"),
+    (bool | np.bool_, "boolean"),
+    (Real | Decimal, "number"),
+    (date, "date"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Ordered: contiguous float64 `values` (NaN missing, dates as seconds) and no `categories`.
+
+    Otherwise int32 codes (-1 missing) into the sorted `categories`. `values` may be the frame's own
+    memory, and so read-only.
+    """
+
+    name: str
+    kind: Kind
+    values: NDArray[Any]
+    categories: tuple[Any, ...] | None = None
+
+    @property
+    def missing(self) -> NDArray[np.bool_]:
+        return np.isnan(self.values) if self.categories is None else self.values < 0
+
+    def as_categories(self) -> "Column":
+        """The column with each distinct number as a category."""
+        if self.categories is not None:
+            return self
+        codes, numbers = pd.factorize(self.values + 0.0)
+        return _coded(self.name, self.kind, codes, numbers.tolist())
+
+
+class UnsupportedColumn(RulegenError):
+    """A column of lists, durations or the like, which no rule can test."""
+
+
+def column_of(name: str, series: "pd.Series[Any]") -> Column:
+    """The column with the kind that its own type gives."""
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _expanded(column_of(name, pd.Series(dtype.categories)), series.cat.codes.to_numpy())
+    if isinstance(dtype, pd.StringDtype) or _holds_only_text(series):
+        encoded = pc.dictionary_encode(pa.chunked_array([_as_arrow(series)])).combine_chunks()
+        codes = encoded.indices.fill_null(-1).to_numpy()
+        return _coded(name, "text", codes, encoded.dictionary.to_pylist())
+    if dtype.kind == "b":
+        return Column(name, "boolean", series.to_numpy(np.int32, na_value=-1), (False, True))
+    if dtype.kind in "iuf":
+        plain = isinstance(dtype, np.dtype)
+        numbers = series.to_numpy() if plain else series.to_numpy(np.float64, na_value=np.nan)
+        return Column(name, "number", np.ascontiguousarray(numbers, np.float64))
+    if dtype.kind == "M":
+        return Column(name, "date", _seconds(series))
+    return _from_objects(name, series)
+
+
+def _as_arrow(series: "pd.Series[Any]") -> Any:
+    array = pa.array(series, pa.large_string(), from_pandas=True)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def _holds_only_text(series: "pd.Series[Any]") -> bool:
+    return series.dtype.kind in "OU" and pd.api.types.infer_dtype(series) == "string"
+
+
+def _seconds(series: "pd.Series[Any]") -> NDArray[np.float64]:
+    moments = pa.array(series, from_pandas=True).cast(pa.timestamp("us"), safe=False)
+    whole, micro = np.divmod(moments.cast(pa.int64()).fill_null(0).to_numpy(), 1_000_000)
+    # Dividing once rounds as ir.schema does; whole seconds stay exact even in the year 9999.
+    seconds = np.where(micro == 0, whole, (whole * 1_000_000 + micro) / 1e6)
+    seconds[series.isna().to_numpy()] = np.nan
+    return seconds
+
+
+def _from_objects(name: str, series: "pd.Series[Any]") -> Column:
+    present = series.notna().to_numpy()
+    objects = series[present].tolist()
+    first = objects[0] if objects else 0.0
+    kind = next((kind for types, kind in _KIND_OF_TYPE if isinstance(first, types)), None)
+    if kind is None:
+        raise UnsupportedColumn(
+            f"Column {name!r} holds {type(first).__name__} values, which rules cannot test. "
+            "Convert it to numbers, text, booleans or dates."
+        )
+    feature = Feature(name, kind)
+    try:
+        values = [read_value(feature, item) for item in objects]
+    except RulegenError as error:
+        raise RulegenError(f"{error} It starts with {first!r}; give it one type.") from error
+    positions = np.where(present, np.cumsum(present) - 1, -1)
+    if feature.ordered:
+        return _expanded(Column(name, kind, np.array(values, np.float64)), positions)
+    return _expanded(column_of(name, pd.Series(values)), positions)
+
+
+def _expanded(distinct: Column, positions: NDArray[Any]) -> Column:
+    """The values at these positions, where -1 is missing."""
+    if distinct.categories is None:
+        return replace(distinct, values=np.append(distinct.values, np.nan)[positions])
+    codes = np.append(distinct.values, np.int32(-1)).take(positions)
+    return without_unused(replace(distinct, values=codes))
+
+
+def without_unused(column: Column) -> Column:
+    """The column with only the categories that some row holds."""
+    if column.categories is None or column.kind == "boolean":
+        return column
+    used = np.zeros(len(column.categories) + 1, bool)
+    used[column.values] = True
+    if used[:-1].all():
+        return column
+    codes = np.append(np.cumsum(used[:-1]) - 1, -1).astype(np.int32)
+    kept = tuple(category for category, keep in zip(column.categories, used) if keep)
+    return replace(column, values=codes.take(column.values), categories=kept)
+
+
+def _coded(name: str, kind: Kind, codes: NDArray[Any], categories: list[Any]) -> Column:
+    order = sorted(range(len(categories)), key=categories.__getitem__)
+    ranks = np.full(len(order) + 1, -1, np.int32)
+    ranks[order] = np.arange(len(order))
+    return Column(name, kind, ranks.take(codes), tuple(map(categories.__getitem__, order)))
