@@ -1,0 +1,1 @@
+"""Front ends that bring existing trees and rules into the IR."""

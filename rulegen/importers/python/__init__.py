@@ -1,0 +1,1 @@
+"""Python rule files, which are parsed and never executed."""

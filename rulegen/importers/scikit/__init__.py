@@ -1,0 +1,1 @@
+"""Fitted scikit-learn trees, with the steps of their pipelines folded in."""

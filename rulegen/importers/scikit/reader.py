@@ -1,0 +1,114 @@
+"""Find the tree inside a fitted model, and fold the steps before it into its tests."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rulegen.errors import RulegenError, import_extra, listing, plural
+from rulegen.importers.scikit.nodes import read_nodes
+from rulegen.importers.scikit.raw import RawTable
+from rulegen.ir.nodes import Answer
+from rulegen.ir.origin import Origin
+from rulegen.ir.tree import Tree
+
+_TREES = (
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
+)
+_SAME_IMPURITY = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+
+
+def read_model(model: Any, names: Sequence[str] | None, booleans: Sequence[str]) -> Tree:
+    steps, estimator = _unwrap(model)
+    raw = RawTable(_column_names([*steps, estimator], names), booleans)
+    columns = raw.columns()
+    if steps:
+        from rulegen.importers.scikit.steps import apply
+
+        for step in steps:
+            columns = apply(step, columns, raw)
+    if len(columns) != estimator.n_features_in_:
+        raise RulegenError(
+            f"The steps give {plural(len(columns), 'column')}, but the tree was fitted on "
+            f"{estimator.n_features_in_:,}. Fit the pipeline as a whole."
+        )
+    features = {source: raw.feature(source) for source in sorted({c.source for c in columns})}
+    classes = _classes(estimator)
+    tree = Tree(
+        tuple(features.values()),
+        read_nodes(estimator.tree_, classes, columns, features),
+        "classification" if classes else "regression",
+        classes,
+        criterion=_criterion(estimator),
+        origin=Origin(steps=(f"imported from scikit-learn's {type(estimator).__name__}",)),
+    )
+    if raw.strict and (strict := [f.name for f in tree.used_features if f.name in raw.strict]):
+        logging.getLogger("rulegen").info(
+            f"The pipeline raises an error on a new category in {listing(strict)}. "
+            "The rules give an answer: `rulegen show` says which."
+        )
+    return tree
+
+
+def _unwrap(model: Any) -> tuple[list[Any], Any]:
+    """The steps that transform, in order, and the tree after them."""
+    trees = import_extra("sklearn.tree", "sklearn")
+    steps: list[Any] = []
+    # By exact type: a subclass may predict in a way of its own.
+    while type(model) not in [getattr(trees, name) for name in _TREES]:
+        if isinstance(model, import_extra("sklearn.pipeline", "sklearn").Pipeline):
+            *before, model = [step for _, step in model.steps]
+            steps += before
+        elif type(model).__name__.endswith("SearchCV"):
+            if not hasattr(model, "best_estimator_"):
+                raise RulegenError(
+                    f"This {type(model).__name__} holds no fitted model. Fit it with refit=True."
+                )
+            model = model.best_estimator_
+        else:
+            raise RulegenError(
+                f"A {type(model).__name__} cannot be imported. Give one DecisionTreeClassifier or "
+                "DecisionTreeRegressor, bare or in a Pipeline or GridSearchCV."
+            )
+    if not hasattr(model, "tree_"):
+        raise RulegenError(f"This {type(model).__name__} is not fitted. Call fit first.")
+    if model.n_outputs_ != 1:
+        raise RulegenError(
+            f"This {type(model).__name__} is multi-output: it has {model.n_outputs_} targets, and "
+            "rules give one answer. Fit one tree for each target."
+        )
+    return steps, model
+
+
+def _column_names(steps: list[Any], given: Sequence[str] | None) -> list[str]:
+    first = next(step for step in steps if hasattr(step, "n_features_in_"))
+    count = first.n_features_in_
+    if given is None:
+        given = getattr(first, "feature_names_in_", [f"x{position}" for position in range(count)])
+    names = [str(name) for name in given]
+    if len(set(names)) != count or len(names) != count:
+        raise RulegenError(
+            f"The model was fitted on {plural(count, 'column')}, so feature_names needs that many "
+            f"different names, not {listing(names)}."
+        )
+    return names
+
+
+def _classes(estimator: Any) -> tuple[Answer, ...]:
+    labels = np.asarray(getattr(estimator, "classes_", ()))
+    classes = tuple(x.item() if isinstance(x, np.generic) else x for x in labels)
+    if labels.dtype.kind in "mM" or not all(isinstance(x, Answer) for x in classes):
+        raise RulegenError(
+            f"Rules answer with text, numbers or booleans, not labels such as {labels[0]!r}. "
+            "Convert the labels, and fit again."
+        )
+    return classes
+
+
+def _criterion(estimator: Any) -> str:
+    name = str(estimator.criterion)
+    return _SAME_IMPURITY.get(name, name)
