@@ -1,14 +1,13 @@
 """Regions: the rows that can reach a place in a tree."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from msgspec import Struct
 
-from rulegen.ir.conditions import ALWAYS, NEVER, And, Condition, In, Or, all_of, map_tests, negate
+from rulegen.ir.conditions import And, Condition, In, Or, all_of, negate
+from rulegen.ir.path import Box as Box
+from rulegen.ir.path import restrict as restrict
 from rulegen.ir.tree import Tree
-from rulegen.ir.values import ValueSet
-
-Box = Mapping[str, ValueSet]
 
 
 class Region(Struct, frozen=True):
@@ -43,19 +42,6 @@ class Region(Struct, frozen=True):
 
     def condition(self) -> Condition:
         return all_of([*(In(name, values) for name, values in self.box.items()), *self.clauses])
-
-
-def restrict(condition: Condition, box: Box) -> Condition:
-    """The condition without the tests that the box settles; ALWAYS or NEVER if none is left."""
-
-    def settle(test: In) -> Condition:
-        known = box.get(test.feature)
-        passing = test.values if known is None else known & test.values
-        if passing.empty:
-            return NEVER
-        return ALWAYS if passing == known or passing.full else test
-
-    return map_tests(condition, settle)
 
 
 def branches(region: Region, conditions: tuple[Condition, ...]) -> Iterator[Region | None]:

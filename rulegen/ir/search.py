@@ -1,35 +1,149 @@
-"""Is there a row in this region? A backtracking search, with a budget since it is NP-hard."""
+"""Is there a row at the end of this path? A backtracking search, on a budget as it is NP-hard."""
 
-from rulegen.ir.conditions import ALWAYS, In, all_of, negate
-from rulegen.ir.regions import Box, Region, restrict
+from collections.abc import Iterator
+
+from rulegen.ir.conditions import And, Condition, In, Or, all_of, negate, tests_of
+from rulegen.ir.path import Box, Path, restrict, verdict
+from rulegen.ir.regions import Region
+from rulegen.ir.tree import Assumptions
+from rulegen.ir.values import NumberSet, ValueSet, everything
 
 DEFAULT_BUDGET = 200_000
+# Each question adds to the budget, so that a hard one does not starve the easy ones after it.
+STEPS_PER_QUESTION = 40
+# For questions whose answer only makes an example look better.
+_GLANCE = 200
+_NO_ASSUMPTIONS = Assumptions()
 
 
 class Undecided(Exception):
     """The search ran out of budget."""
 
 
+class Search(Path):
+    """A path that answers questions about its rows. None always means: out of budget."""
+
+    def __init__(
+        self, assumptions: Assumptions = _NO_ASSUMPTIONS, budget: int = DEFAULT_BUDGET
+    ) -> None:
+        super().__init__(assumptions)
+        self.budget = budget
+
+    def has_rows(self) -> bool | None:
+        self.update()
+        if self.blocked or not self.live:
+            return not self.blocked
+        length = len(self.steps)
+        found = self._descend()
+        self.rewind(length)
+        return found
+
+    def allows(self, condition: Condition, holds: bool = True) -> bool | None:
+        """Whether the condition holds (or fails) on some row here."""
+        if isinstance(condition, Or if holds else And):
+            # The last part first, as the earlier ones are often just what the path has excluded.
+            answer: bool | None = False
+            for part in reversed(condition.parts):
+                if found := self.allows(part, holds):
+                    return True
+                answer = None if found is None else answer
+            return answer
+        self.push(condition, holds)
+        found = self.has_rows()
+        self.rewind(len(self.steps) - 1)
+        return found
+
+    def plainly_splits(self, condition: Condition) -> bool:
+        """A quick way to see that rows here go both ways at a threshold. False says nothing."""
+        if not isinstance(condition, In) or not isinstance(condition.values, NumberSet):
+            return False
+        self.update()
+        plain = len(condition.values.cuts) == 1 and not (self.live or self.blocked)
+        return plain and verdict(condition, self.box) is None
+
+    def sample(self) -> Box | None:
+        """A box wholly inside the region, with few values missing; None if none was found."""
+        length, budget = len(self.steps), self.budget
+        self.update()
+        tested = [test for parts in self.index.select(self.live) for test in tests_of(Or(parts))]
+        present = {test.feature: _anything_but_missing(test.values) for test in tested}
+        wishes = [In(name, values) for name, values in present.items()]
+        for wish in (And(tuple(wishes)), *wishes):
+            self.budget = _GLANCE
+            if self.allows(wish):
+                self.push(wish)
+                if isinstance(wish, And):
+                    break
+        self.budget = budget
+        box = None
+        if self._descend():
+            box = dict(self.box)
+            for name, tests in self.index.features.items():
+                if tests.missing & self.live and (name not in box or box[name].missing):
+                    box[name] = ~present[name]
+        self.rewind(length)
+        return box
+
+    def _descend(self) -> bool | None:
+        """Extend the path until the box, with what may be missing missing, meets every clause."""
+        self.budget += STEPS_PER_QUESTION
+        choices: list[tuple[int, int, Iterator[Condition]]] = []
+        self.update()
+        while True:
+            if not self.blocked:
+                if not (unmet := self._unmet()):
+                    return True
+                choices.append((len(self.steps), *self._ways_to_meet(unmet)))
+            while choices and (guess := next(choices[-1][2], None)) is None:
+                choices.pop()
+            if not choices:
+                return False
+            if self.budget <= 0:
+                return None
+            self.budget -= 1
+            length, met, _ = choices[-1]
+            self.rewind(length)
+            self.push(guess)
+            self.update()
+            self.live &= ~met
+
+    def _unmet(self) -> int:
+        # A NULL fails nearly every arm of a CASE, which settles most searches before they start.
+        met, box = 0, self.box
+        for name, tests in self.index.features.items():
+            if name not in box or box[name].missing:
+                met |= tests.missing
+        return self.live & ~met
+
+    def _ways_to_meet(self, unmet: int) -> tuple[int, Iterator[Condition]]:
+        """Some of the unmet clauses, and guesses that between them cover the rows that meet them."""
+        clauses, count = self.tightest(unmet)
+        if count == 0:
+            return clauses, iter(())
+        if count == 1:
+            forced = (restrict(Or(parts), self.box) for parts in self.index.select(clauses))
+            return clauses, _guesses(all_of(forced))
+        position = clauses.bit_length() - 1
+        return 1 << position, _guesses(restrict(Or(self.index.clauses[position]), self.box))
+
+
+def _guesses(condition: Condition) -> Iterator[Condition]:
+    failed: list[Condition] = []
+    for part in condition.parts if isinstance(condition, Or) else (condition,):
+        yield And((part, *failed))
+        if isinstance(part, In):
+            failed.append(negate(part))
+
+
+def _anything_but_missing(like: ValueSet) -> ValueSet:
+    return everything(isinstance(like, NumberSet)).with_missing(False)
+
+
 def find_box(region: Region, budget: int = DEFAULT_BUDGET) -> Box | None:
     """A box that lies wholly inside the region, or None if the region is empty."""
-    stack = [region]
-    while stack:
-        current = stack.pop()
-        budget -= len(current.clauses)
-        if budget < 0:
-            raise Undecided
-        left = all_of(restrict(clause, current.box) for clause in current.clauses)
-        if left == ALWAYS:
-            return current.box
-        narrowed = Region(current.box).where(left)
-        if narrowed is None:
-            continue
-        if narrowed.box != current.box or not narrowed.clauses:
-            stack.append(narrowed)
-            continue
-        clause = min(narrowed.clauses, key=lambda clause: len(clause.parts))
-        guess = clause.parts[0]
-        while not isinstance(guess, In):
-            guess = guess.parts[0]
-        stack += filter(None, (narrowed.where(negate(guess)), narrowed.where(guess)))
-    return None
+    search = Search(Assumptions(region.condition()), budget)
+    if search.has_rows() is False:
+        return None
+    if (box := search.sample()) is None:
+        raise Undecided
+    return box

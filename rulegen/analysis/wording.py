@@ -1,0 +1,108 @@
+"""Conditions and values in standard SQL: exact, so that `override` and `--assume` can read them."""
+
+import re
+from collections.abc import Mapping
+
+from rulegen.ir.comparisons import Bound, Comparison, comparisons
+from rulegen.ir.conditions import And, Condition, In
+from rulegen.ir.schema import Feature, date_text
+
+# Words that SQL would not read as a column's name.
+_RESERVED = frozenset(
+    """all alter and any apply array as asc asof between both by case cast check collate column
+    connect_by_root constraint create cross cube current current_catalog current_date
+    current_datetime current_role current_time current_timestamp current_user default delete desc
+    distinct div drop else end escape except exists false fetch for foreign from full glob grant
+    group having if ilike in inner insert intersect interval into is isnull join lateral leading
+    left like limit localtime localtimestamp natural not notnull null offset on only or order outer
+    over overlaps partitioned_by primary qualify references regexp returning revoke right rlike
+    rollback rollup select session_user some table tablesample then to trailing true uncache union
+    unique unknown unnest update user using values when where window with xor""".split()  # noqa: SIM905
+)
+
+
+def describe(condition: Condition, schema: Mapping[str, Feature]) -> str:
+    """SQL that is true on exactly the rows where the condition holds."""
+    return _phrase(condition, schema)[0]
+
+
+def column_name(feature: Feature) -> str:
+    if feature.opaque:
+        return f"({feature.name})"
+    if (
+        re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", feature.name)
+        and feature.name.lower() not in _RESERVED
+    ):
+        return feature.name
+    return '"' + feature.name.replace('"', '""') + '"'
+
+
+def literal(value: object) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        return repr(value).removesuffix(".0")
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def printable(text: str) -> str:
+    """Text on one line, with nothing in it that a terminal would obey."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+# Text, and the operator that joins its outermost parts ("" if it has just one).
+_Phrase = tuple[str, str]
+
+
+def _phrase(condition: Condition, schema: Mapping[str, Feature]) -> _Phrase:
+    if isinstance(condition, In):
+        return _test(condition, schema[condition.feature])
+    parts = [_phrase(part, schema) for part in condition.parts]
+    return _join("AND" if isinstance(condition, And) else "OR", parts)
+
+
+def _join(operator: str, parts: list[_Phrase]) -> _Phrase:
+    if len(parts) < 2:
+        return parts[0] if parts else (literal(operator == "AND"), "")
+    texts = [text if inner in ("", operator) else f"({text})" for text, inner in parts]
+    return f" {operator} ".join(texts), operator
+
+
+def _test(test: In, feature: Feature) -> _Phrase:
+    name, missing = column_name(feature), test.values.missing
+    alternatives = comparisons(test.values)
+    if alternatives == [[]]:
+        return "TRUE" if missing else f"{name} IS NOT NULL", ""
+    if feature.kind == "boolean" and alternatives:
+        passes = test.values.has(True)
+        return f"{name} IS {'NOT ' + literal(not passes) if missing else literal(passes)}", ""
+    phrases = [_range(name, parts, feature) for parts in alternatives]
+    return _join("OR", [*phrases, (f"{name} IS NULL", "")] if missing else phrases)
+
+
+def _range(name: str, parts: list[Comparison], feature: Feature) -> _Phrase:
+    texts = []
+    match parts:
+        case [Bound(">=", low), Bound("<=", high), *parts]:
+            texts.append(f"BETWEEN {_value(low, feature)} AND {_value(high, feature)}")
+    for part in parts:
+        if isinstance(part, Bound):
+            texts.append(f"{part.operator} {_value(part.value, feature)}")
+        elif len(part.values) == 1:
+            operator = "=" if part.operator == "in" else "<>"
+            texts.append(f"{operator} {_value(part.values[0], feature)}")
+        else:
+            listed = ", ".join([_value(value, feature) for value in part.values])
+            texts.append(f"{part.operator.upper()} ({listed})")
+    return _join("AND", [(f"{name} {text}", "") for text in texts])
+
+
+def _value(value: str | float, feature: Feature) -> str:
+    if feature.kind != "date":
+        return literal(value)
+    text = date_text(float(value))
+    return f"{'TIMESTAMP' if ' ' in text else 'DATE'} '{text}'"

@@ -1,0 +1,117 @@
+"""An index over many ORs, so that a box meets all of them in a few integer operations.
+
+Each clause has one bit, and a set of clauses is an int. Without this, every arm of a long CASE
+would be compared with every arm before it.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_, xor
+
+from rulegen.ir.conditions import Condition, In
+from rulegen.ir.values import CategorySet, NumberSet, ValueSet
+
+
+class FeatureIndex:
+    """The tests that clauses make of one feature."""
+
+    def __init__(self) -> None:
+        self.holders = 0
+        self.missing = 0
+        # The clauses that pass at minus infinity (or on an unlisted category), and at infinity.
+        self._low = 0
+        self._high = 0
+        # The clauses whose outcome flips at each cut, or on each category.
+        self._cuts: list[float] = []
+        self._flips: list[int] = []
+        self._members: dict[str | bool, int] = {}
+
+    def toggle(self, values: ValueSet, bit: int) -> None:
+        """Add a clause's test; a second call takes it out again."""
+        self.holders ^= bit
+        self.missing ^= bit * values.missing
+        if isinstance(values, CategorySet):
+            self._low ^= bit * values.negated
+            for member in values.members:
+                if flips := self._members.pop(member, 0) ^ bit:
+                    self._members[member] = flips
+            return
+        self._low ^= bit * values.low
+        self._high ^= bit * (values.low != len(values.cuts) % 2)
+        for cut in values.cuts:
+            place = bisect_left(self._cuts, cut)
+            if self._cuts[place : place + 1] != [cut]:
+                self._cuts.insert(place, cut)
+                self._flips.insert(place, bit)
+            elif self._flips[place] == bit:
+                del self._cuts[place], self._flips[place]
+            else:
+                self._flips[place] ^= bit
+
+    def outcomes(self, values: ValueSet) -> tuple[int, int]:
+        """The clauses whose test passes on all of the values, and those where it passes on none."""
+        always = never = self.holders
+        if values.missing:
+            always, never = self.missing, never ^ self.missing
+        stretches = self._runs(values) if isinstance(values, NumberSet) else self._kinds(values)
+        for passing, changing in stretches:
+            always &= passing & ~changing
+            never &= ~(passing | changing)
+        return always, never
+
+    def _runs(self, values: NumberSet) -> Iterator[tuple[int, int]]:
+        cuts, flips = self._cuts, self._flips
+        passing, place = self._low, 0
+        for start, stop in values.spans():
+            first = bisect_right(cuts, start)
+            last = len(cuts) if stop is None else bisect_left(cuts, stop)
+            if first - place <= len(cuts) - first:
+                passing = reduce(xor, flips[place:first], passing)
+            else:
+                passing = reduce(xor, flips[first:], self._high)
+            place = first
+            yield passing, reduce(or_, flips[first:last], 0)
+
+    def _kinds(self, values: CategorySet) -> Iterator[tuple[int, int]]:
+        if values.negated:
+            listed = self._members.keys() - values.members
+            yield self._low, reduce(or_, map(self._members.__getitem__, listed), 0)
+        else:
+            for member in values.members:
+                yield self._low ^ self._members.get(member, 0), 0
+
+
+class ClauseIndex:
+    """A stack of clauses, each given as its alternatives. Clause n has the bit `1 << n`."""
+
+    def __init__(self) -> None:
+        self.clauses: list[tuple[Condition, ...]] = []
+        self.features: dict[str, FeatureIndex] = {}
+
+    def push(self, parts: tuple[Condition, ...]) -> int:
+        self.clauses.append(parts)
+        return self._toggle_last()
+
+    def pop(self) -> None:
+        self._toggle_last()
+        self.clauses.pop()
+
+    def _toggle_last(self) -> int:
+        bit = 1 << len(self.clauses) - 1
+        tests = {part.feature: part.values for part in self.clauses[-1] if isinstance(part, In)}
+        for name, values in tests.items():
+            if name not in self.features:
+                self.features[name] = FeatureIndex()
+            self.features[name].toggle(values, bit)
+            if not self.features[name].holders:
+                del self.features[name]
+        return bit
+
+    def select(self, bits: int) -> list[tuple[Condition, ...]]:
+        selected = []
+        while bits:
+            position = bits.bit_length() - 1
+            selected.append(self.clauses[position])
+            bits ^= 1 << position
+        return selected[::-1]
