@@ -1,0 +1,1 @@
+"""Back ends: a tree printed as Python, JavaScript or SQL."""
