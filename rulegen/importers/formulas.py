@@ -1,0 +1,146 @@
+"""Conditions as they were written, in three-valued logic, before the columns' types are known."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from rulegen.importers.files import LineError
+from rulegen.ir.conditions import (
+    ALWAYS,
+    MAX_NESTING,
+    NEVER,
+    Condition,
+    In,
+    all_of,
+    any_of,
+    negate,
+    nesting,
+)
+from rulegen.ir.schema import Feature, Kind
+from rulegen.ir.values import (
+    ValueSet,
+    boolean,
+    categories,
+    everything,
+    points,
+)
+
+# True, False, or None for SQL's unknown.
+Truth = bool | None
+
+
+class Test(Struct, frozen=True, gc=False):
+    """A test of one column. `kind` is None if any type would do, as in `x IS NULL`.
+
+    It is true on the `passing` values, `on_missing` on a missing one, and `otherwise` on the rest.
+    """
+
+    column: str
+    kind: Kind | None
+    passing: ValueSet | Literal["nothing", "truthy"]
+    on_missing: Truth
+    otherwise: Literal[False] | None = False
+    line: int = 0
+
+    def suits(self, kind: Kind) -> bool:
+        return self.kind in (None, kind)
+
+    def values_where(self, wanted: bool, feature: Feature) -> ValueSet:
+        nothing = ~everything(feature.ordered)
+        if isinstance(self.passing, str):
+            passing = nothing if self.passing == "nothing" else ~_FALSY[feature.kind]
+        else:
+            passing = self.passing
+        if not wanted:
+            passing = nothing if self.otherwise is None else ~passing
+        return passing.with_missing(self.on_missing is wanted)
+
+
+class Not(Struct, frozen=True, gc=False):
+    part: "Formula"
+
+
+class Is(Struct, frozen=True, gc=False):
+    """SQL's IS TRUE, IS FALSE and IS NULL, which are never unknown."""
+
+    part: "Formula"
+    truth: Truth
+
+
+class Junction(Struct, frozen=True, gc=False):
+    conjunction: bool
+    parts: tuple["Formula", ...]
+
+
+Formula = Test | Not | Is | Junction | Truth
+# The IR's test for the rows on which a written test is true, or for those on which it is false.
+Lowering = Callable[[Test, bool], In]
+
+_FALSY: dict[Kind, ValueSet] = {
+    "number": points([0.0]),
+    "date": points([]),
+    "text": categories([""]),
+    "boolean": boolean(False),
+}
+
+
+def tests_in(formula: Formula) -> Iterator[Test]:
+    stack = [formula]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, Test):
+            yield item
+        elif isinstance(item, Junction):
+            stack += reversed(item.parts)
+        elif isinstance(item, Not | Is):
+            stack.append(item.part)
+
+
+def infer_features(tests: Iterable[Test]) -> dict[str, Feature]:
+    """Each column takes the type of the first test that reveals one.
+
+    Otherwise it is a boolean if it stands as a condition, or text, which any cell can be read as.
+    """
+    revealed: dict[str, Kind] = {}
+    guessed: dict[str, Kind] = {}
+    for test in tests:
+        guessed.setdefault(test.column, "text")
+        if test.kind:
+            revealed.setdefault(test.column, test.kind)
+        elif test.passing == "truthy":
+            guessed[test.column] = "boolean"
+    return {name: Feature(name, kind) for name, kind in (guessed | revealed).items()}
+
+
+def lower(formula: Formula, lowering: Lowering) -> Condition:
+    """The rows on which the formula is true."""
+    condition = _where(formula, True, lowering)
+    if isinstance(condition, In) or (first := next(tests_in(formula), None)) is None:
+        return condition
+    return as_written(condition, lowering(first, True), first.line)
+
+
+def as_written(condition: Condition, sample: In, line: int) -> Condition:
+    """A constant becomes a test of the sample's column, so that the optimiser can report it."""
+    if nesting(condition) > MAX_NESTING:
+        raise LineError(line, f"AND and OR nest more than {MAX_NESTING} deep. Split the condition.")
+    if condition not in (ALWAYS, NEVER):
+        return condition
+    nothing = sample.values - sample.values
+    return In(sample.feature, nothing if condition == NEVER else ~nothing)
+
+
+def _where(formula: Formula, wanted: bool, lowering: Lowering) -> Condition:
+    if isinstance(formula, Test):
+        return lowering(formula, wanted)
+    if isinstance(formula, Junction):
+        join = all_of if formula.conjunction == wanted else any_of
+        return join([_where(part, wanted, lowering) for part in formula.parts])
+    if isinstance(formula, Not):
+        return _where(formula.part, not wanted, lowering)
+    if isinstance(formula, Is):
+        truths = (True, False) if formula.truth is None else (formula.truth,)
+        met = any_of([_where(formula.part, truth, lowering) for truth in truths])
+        return met if wanted == (formula.truth is not None) else negate(met)
+    return ALWAYS if formula is wanted else NEVER

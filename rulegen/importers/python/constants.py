@@ -1,0 +1,100 @@
+"""The values of constant expressions, worked out without running anything."""
+
+import ast
+import math
+from collections import Counter
+from collections.abc import Callable
+from datetime import date, datetime
+from functools import cached_property
+from typing import Any
+
+_COLLECTIONS = ("set", "frozenset", "tuple", "list")
+_MAKERS: dict[str, Callable[..., object]] = {
+    "float": float,
+    "date": date,
+    "datetime": datetime,
+    "fromisoformat": datetime.fromisoformat,
+    "Timestamp": datetime.fromisoformat,
+}
+
+
+class NotConstant(Exception):
+    pass
+
+
+def called_name(call: ast.Call) -> str | None:
+    """The last part of the function's name: `isnan` for `math.isnan(x)`."""
+    match call.func:
+        case ast.Name(name) | ast.Attribute(_, name):
+            return name
+    return None
+
+
+class Constants:
+    """Any collection comes back as a tuple. `local` looks a name up inside the function first."""
+
+    def __init__(self, module: ast.Module, local: Callable[[str], tuple[Any] | None]) -> None:
+        self.module = module
+        self.local = local
+        self.known: dict[str, Any] = {}
+
+    def value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(str() | int() | float() | None as value):
+                return value
+            case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+                if type(number := self.value(operand)) in (int, float):
+                    return -number if isinstance(sign, ast.USub) else number
+            case ast.Tuple(items) | ast.List(items) | ast.Set(items):
+                values = tuple(map(self.value, items))
+                if tuple not in map(type, values):
+                    return values
+            case ast.Attribute(ast.Name("math" | "np" | "numpy"), "inf"):
+                return math.inf
+            case ast.Call(_, arguments, []):
+                return self._made(called_name(node), [*map(self.value, arguments)])
+            case ast.Name(name):
+                return found[0] if (found := self.local(name)) else self._global(name)
+        raise NotConstant
+
+    def _made(self, maker: str | None, arguments: list[Any]) -> Any:
+        if maker in _COLLECTIONS and [*map(type, arguments)] == [tuple]:
+            return arguments[0]
+        if maker not in _MAKERS:
+            raise NotConstant
+        try:
+            return _MAKERS[maker](*arguments)
+        except (TypeError, ValueError, OverflowError):
+            raise NotConstant from None
+
+    def _global(self, name: str) -> Any:
+        if name not in self.known:
+            if name not in self._definitions:
+                raise NotConstant
+            # Taken out first, so that a name defined by itself is not found again.
+            self.known[name] = self.value(self._definitions.pop(name))
+        return self.known[name]
+
+    @cached_property
+    def _definitions(self) -> dict[str, ast.expr]:
+        """Names that the module sets once, and that nothing else in the file could change."""
+        changes: Counter[str] = Counter()
+        for node in ast.walk(self.module):
+            match node:
+                case (
+                    ast.Name(name, ast.Store() | ast.Del())
+                    | ast.Attribute(ast.Name(name))
+                    | ast.Subscript(ast.Name(name), _, ast.Store() | ast.Del())
+                ):
+                    changes[name] += 1
+        assigned = filter(None, map(assignment, self.module.body))
+        return {name: value for name, value in assigned if changes[name] == 1}
+
+
+def assignment(statement: ast.stmt) -> tuple[str, ast.expr] | None:
+    match statement:
+        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
+            ast.Name(name), _, ast.expr() as value
+        ):
+            return name, value
+    return None

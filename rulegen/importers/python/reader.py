@@ -1,0 +1,42 @@
+"""A Python rule file as a tree."""
+
+from collections.abc import Sequence
+
+from rulegen.errors import RulegenError
+from rulegen.importers.assembly import assemble
+from rulegen.importers.files import LineError
+from rulegen.importers.formulas import Test, infer_features
+from rulegen.importers.python.expressions import Scope
+from rulegen.importers.python.flow import Flow
+from rulegen.importers.python.source import Source
+from rulegen.importers.python.statements import Statements
+from rulegen.ir.conditions import In
+from rulegen.ir.origin import Origin
+from rulegen.ir.tree import Tree
+
+
+def read_python(
+    text: str, name: str, function: str | None, feature_names: Sequence[str] | None
+) -> Tree:
+    source = Source(text)
+    chosen = source.function(function)
+    positions = dict(enumerate(feature_names or ())) or source.names_by_position(chosen)
+    statements = Statements(Scope(source, chosen, positions))
+    try:
+        body = statements.of(chosen)
+        features = infer_features(statements.tests)
+
+        def lowering(test: Test, wanted: bool) -> In:
+            feature = features[test.column]
+            if not test.suits(feature.kind):
+                raise LineError(
+                    test.line,
+                    f"{test.column!r} is tested as {test.kind} here, but as {feature.kind} "
+                    "elsewhere. Compare it with values of one type.",
+                )
+            return In(test.column, test.values_where(wanted, feature))
+
+        root = Flow(lowering).draft(body)
+    except RecursionError:
+        raise RulegenError("An expression in it nests too deeply. Split it up.") from None
+    return assemble(root, features.values(), Origin(name, ("imported from Python",)))
