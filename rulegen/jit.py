@@ -1,16 +1,21 @@
 """Run a module of kernels compiled or interpreted, from the one source.
 
 Importing Numba and compiling take seconds, which a small job would never earn back. So kernels
-are plain functions, and `kernels(module, steps)` hands out a compiled copy for large jobs only.
-Kernels that call each other share a file, because Numba's cache only watches the caller's file.
+are plain functions, and `kernels(module, steps)` hands out a compiled copy for larger jobs only.
 """
 
+import hashlib
+import logging
 import os
+import sys
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from rulegen.errors import RulegenError
 
@@ -19,23 +24,26 @@ Function = TypeVar("Function", bound=Callable[..., object])
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-# About as many inner-loop steps as the interpreter runs while Numba imports and loads its cache.
-INTERPRETED_STEPS = 200_000
+# About as many steps as the interpreter runs while Numba loads its cache, and while it compiles.
+STEPS_TO_LOAD = 60_000
+STEPS_TO_COMPILE = 600_000
 
-_compiled: dict[str, ModuleType] = {}
-_steps_so_far: dict[str, float] = {}
+# Without Numba's runtime, passing an array costs no reference count.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_steps_so_far: Counter[str] = Counter()
 _lock = threading.Lock()
 
 
 def kernel(function: Function) -> Function:
     """Mark a function for compilation. It may not allocate: callers pass in its scratch arrays."""
-    vars(function)["numba_options"] = {}
+    vars(function)["numba_options"] = {"cache": True}
     return function
 
 
 def inlined(function: Function) -> Function:
-    """Mark a kernel that is called from inner loops."""
-    vars(function)["numba_options"] = {"forceinline": True}
+    """Mark a kernel that only other kernels call."""
+    vars(function)["numba_options"] = {"forceinline": True, "no_cpython_wrapper": True}
     return function
 
 
@@ -43,25 +51,62 @@ def kernels(module: Module, steps: float) -> Module:
     """The module as it is while all its work so far is small, and from then on compiled."""
     name = module.__name__
     with _lock:
-        _steps_so_far[name] = _steps_so_far.get(name, 0) + steps
-        if _steps_so_far[name] <= INTERPRETED_STEPS:
+        _steps_so_far[name] += int(steps)
+        if _steps_so_far[name] <= STEPS_TO_LOAD:
             return module
-        if name not in _compiled:
-            _compiled[name] = _compile(module)
-        return cast(Module, _compiled[name])
+        if not _was_cached(name):
+            if _steps_so_far[name] <= STEPS_TO_COMPILE:
+                return module
+            _announce_compiling()
+        return cast(Module, _compiled(name))
 
 
-def _compile(module: ModuleType) -> ModuleType:
+@cache
+def _announce_compiling() -> None:
+    logging.getLogger("rulegen").info("Compiling for this machine. Later runs start at once.")
+
+
+@cache
+def _was_cached(name: str) -> bool:
+    module = _compiled(name)
+    paths = {vars(module)[key].stats.cache_path for key in _marked(sys.modules[name])}
+    pattern = f"{name.rpartition('.')[2]}.*{_digest(name)}*.nbi"
+    return any(any(Path(path).glob(pattern)) for path in paths if path)
+
+
+def _marked(module: ModuleType) -> dict[str, Any]:
+    members = vars(module).items()
+    return {
+        name: value
+        for name, value in members
+        if isinstance(value, FunctionType) and "numba_options" in vars(value)
+    }
+
+
+@cache
+def _digest(name: str) -> str:
+    """Numba watches only a kernel's own file, so its cache is keyed by all that it may call."""
+    module = sys.modules[name]
+    homes = {function.__module__ for function in _marked(module).values()} - {name}
+    digest = hashlib.sha256("".join(sorted(map(_digest, homes))).encode())
+    for source in sorted(Path(str(module.__file__)).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+@cache
+def _compiled(name: str) -> ModuleType:
     import numba
 
-    # Without Numba's runtime, passing an array costs no reference count.
-    shared = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
-    copy = ModuleType(module.__name__)
-    vars(copy).update(vars(module))
-    for name, value in vars(module).items():
-        if isinstance(value, FunctionType) and "numba_options" in vars(value):
-            rebound = FunctionType(value.__code__, vars(copy), name, value.__defaults__)
-            setattr(copy, name, numba.njit(**shared, **vars(value)["numba_options"])(rebound))
+    copy = ModuleType(name)
+    vars(copy).update(vars(sys.modules[name]))
+    for key, function in _marked(sys.modules[name]).items():
+        if function.__module__ == name:
+            rebound = FunctionType(function.__code__, vars(copy), key, function.__defaults__)
+            rebound.__qualname__ = f"{key}_{_digest(name)}"
+            vars(copy)[key] = numba.njit(**_OPTIONS, **function.numba_options)(rebound)
+        else:
+            vars(copy)[key] = getattr(_compiled(function.__module__), function.__name__)
     return copy
 
 
