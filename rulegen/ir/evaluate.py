@@ -37,8 +37,12 @@ def holds(condition: Condition, row: Row, schema: Mapping[str, Feature]) -> bool
         return all(results) if isinstance(condition, And) else any(results)
     if condition.feature not in row:
         raise unknown("column", condition.feature, row)
-    value = read_value(schema[condition.feature], row[condition.feature])
-    values = condition.values
+    feature, value, values = schema[condition.feature], row[condition.feature], condition.values
+    if not (values.members if isinstance(values, CategorySet) else values.cuts):
+        # A test for missing values alone does not care what type the others have.
+        present = values.negated if isinstance(values, CategorySet) else values.low
+        return values.missing if _is_missing(feature, value) else present
+    value = read_value(feature, value)
     if value is None:
         return values.missing
     if isinstance(values, CategorySet):
@@ -49,22 +53,24 @@ def holds(condition: Condition, row: Row, schema: Mapping[str, Feature]) -> bool
 
 def read_value(feature: Feature, value: object) -> str | bool | float | None:
     """A row's value as value sets hold it; None if it is missing."""
-    # By name, since the IR imports neither pandas nor NumPy.
-    type_name = type(value).__name__
-    if value is None or type_name in ("NAType", "NaTType"):
+    if _is_missing(feature, value):
         return None
-    if type_name == "bool":
+    if type(value).__name__ == "bool":
         if feature.kind == "boolean":
             return bool(value)
     elif isinstance(value, Real | Decimal):
-        number = float(value)
-        if math.isnan(number):
-            return math.inf if feature.nan_is_largest else None
         if feature.kind == "number":
-            return number
+            return math.inf if math.isnan(value) else float(value)
     elif isinstance(value, str) and feature.kind == "text":
         return value
     elif isinstance(value, date) and feature.kind == "date":
         midnight = datetime(value.year, value.month, value.day)
         return to_seconds(value if isinstance(value, datetime) else midnight)
     raise RulegenError(f"Column {feature.name!r} must hold {feature.kind} values, not {value!r}.")
+
+
+def _is_missing(feature: Feature, value: object) -> bool:
+    if isinstance(value, Real | Decimal):
+        return math.isnan(value) and not feature.nan_is_largest
+    # By name, since the IR imports neither pandas nor NumPy.
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
