@@ -1,0 +1,86 @@
+"""One-hot grouping."""
+
+from collections.abc import Hashable, Iterator
+from itertools import islice
+
+from rulegen.ir.conditions import Condition, In
+from rulegen.ir.values import CategorySet, NumberSet, after, points
+from rulegen.passes.forks import Fork, Leaf, Subtree, merged, preorder
+from rulegen.passes.work import Work
+
+# The values that a test picks out; None stands for missing.
+Picked = set[str | bool | float | None]
+
+
+def group_one_hot_tests(root: Subtree, work: Work) -> Subtree:
+    """In a run of tests that each pick out values of one column, keep one for each outcome.
+
+    Before: `c = 'a'` gives 1, `c = 'b'` gives 2, `c = 'c'` gives 1.  After: `c IN ('a', 'c')` gives 1...
+    """
+    examined: set[Fork] = set()
+
+    def rewrite(head: Fork) -> Subtree:
+        if head in examined or not isinstance(head.condition, In):
+            return head
+        run = list(_run(head, head.condition.feature))
+        examined.update(fork for fork, *_ in run)
+        if len(run) < 2:
+            return head
+        # The last branch comes first, so that arms equal to it vanish into it.
+        groups: list[tuple[Fork, Picked, Subtree]] = [(head, set(), run[-1][3])]
+        places = {_outline(groups[0][2]): 0}
+        taken: Picked = set()
+        for fork, picked, target, _ in run:
+            place = places.setdefault(_outline(target), len(groups))
+            if place < len(groups) and (both := merged(groups[place][2], target)) is not None:
+                work.note("another value of the column has the same outcome", fork)
+                groups[place][1].update(picked - taken)
+                groups[place] = (*groups[place][:2], both)
+            else:
+                groups.append((fork, picked - taken, target))
+            taken |= picked
+        if len(groups) > len(run):
+            return head
+        subtree = groups[0][2]
+        for fork, picked, target in reversed(groups[1:]):
+            if picked:
+                subtree = Fork(
+                    _lookup(head.condition, picked), target, subtree, head.node, fork.line
+                )
+        return subtree
+
+    return work.top_down(root, rewrite)
+
+
+def _run(subtree: Subtree, feature: str) -> Iterator[tuple[Fork, Picked, Subtree, Subtree]]:
+    """Each fork of the run, the values that it picks out, where they go, and where the rest go."""
+    while isinstance(fork := subtree, Fork):
+        if not isinstance(test := fork.condition, In) or test.feature != feature:
+            return
+        values, target, subtree = test.values, fork.yes, fork.no
+        if isinstance(values, NumberSet) and len(values.cuts) % 2:
+            return
+        if values.low if isinstance(values, NumberSet) else values.negated:
+            values, target, subtree = ~values, subtree, target
+        picked: Picked = {None} if values.missing else set()
+        if isinstance(values, CategorySet):
+            picked.update(values.members)
+        elif all(stop == after(start) for start, stop in values.spans()):
+            picked.update(values.cuts[::2])
+        else:
+            return
+        yield fork, picked, target, subtree
+
+
+def _outline(subtree: Subtree) -> Hashable:
+    """Equal for equal subtrees, and cheap however large they are."""
+    top = islice(preorder(subtree), 64)
+    return tuple([part.outcome if isinstance(part, Leaf) else part.condition for part in top])
+
+
+def _lookup(like: In, picked: Picked) -> Condition:
+    missing = None in picked
+    if isinstance(like.values, NumberSet):
+        return In(like.feature, points((x for x in picked if isinstance(x, float)), missing))
+    members = frozenset(x for x in picked if isinstance(x, str | bool))
+    return In(like.feature, CategorySet(members, False, missing))

@@ -1,0 +1,98 @@
+"""Unreachable-threshold removal."""
+
+import math
+
+from rulegen.ir.comparisons import count_comparisons
+from rulegen.ir.conditions import ALWAYS, NEVER, And, Condition, In, all_of, any_of, count_tests
+from rulegen.ir.search import Search
+from rulegen.ir.values import CategorySet, NumberSet, ValueSet, after, from_spans
+from rulegen.passes.forks import Fork, Subtree
+from rulegen.passes.work import Work
+
+# How many parts on each side of one are taken as known; all of them would be quadratic.
+_NEIGHBOURS = 12
+
+
+def remove_unreachable_thresholds(root: Subtree, work: Work) -> Subtree:
+    """Remove each cut or category that lies outside the values that can arrive.
+
+    Before: under `x <= 5`, `x <= 9 AND y > 0`.  After: `y > 0`.
+    """
+
+    def rewrite(fork: Fork) -> Subtree:
+        lean = _simplify(fork.condition, work.search)
+        if lean is fork.condition or count_tests(lean) > count_tests(fork.condition):
+            return fork
+        work.note("it names values that cannot arrive here", fork)
+        return fork.remade(lean, fork.yes, fork.no)
+
+    return work.top_down(root, rewrite)
+
+
+def _simplify(condition: Condition, search: Search) -> Condition:
+    """The very same object if there is nothing to remove."""
+    if isinstance(condition, In):
+        return _simplify_test(condition, search)
+    conjunction = isinstance(condition, And)
+    parts, length = list(condition.parts), len(search.steps)
+    search.update()
+    # Without clauses to link them, tests of different features say nothing about each other.
+    features = {part.feature for part in parts if isinstance(part, In)}
+    reach = _NEIGHBOURS if search.live or len(features) < len(parts) else 0
+    for place, part in enumerate(parts):
+        # A part matters only on the rows that the others leave open.
+        for other in parts[max(place - reach, 0) : place] + parts[place + 1 : place + 1 + reach]:
+            search.push(other, conjunction)
+        parts[place] = _simplify(part, search)
+        search.rewind(length)
+    if tuple(parts) == condition.parts:
+        return condition
+    return all_of(parts) if conjunction else any_of(parts)
+
+
+def _simplify_test(test: In, search: Search) -> Condition:
+    if search.plainly_splits(test):
+        return test
+    if search.allows(test, False) is False:
+        return ALWAYS
+    if search.allows(test) is False:
+        return NEVER
+
+    def arrives(values: ValueSet) -> bool:
+        return search.allows(In(test.feature, values)) is not False
+
+    values = test.values
+    if isinstance(values, NumberSet):
+        if len(values.cuts) < 2:
+            return test
+        arriving = [arrives(from_spans([cell])) for cell in _cells(values)]
+        lean: ValueSet = _without_cells(values, arriving)
+    else:
+        kept = [
+            member for member in sorted(values.members) if arrives(CategorySet(frozenset({member})))
+        ]
+        lean = CategorySet(frozenset(kept), values.negated, values.missing)
+    return test if lean == values else all_of([In(test.feature, lean)])
+
+
+def _cells(values: NumberSet) -> list[tuple[float, float | None]]:
+    """The stretches between cuts."""
+    return list(zip((-math.inf, *values.cuts), (*values.cuts, None)))
+
+
+def _without_cells(values: NumberSet, arriving: list[bool]) -> NumberSet:
+    """The set with stretches that no value reaches joined to a neighbour, where that shortens it."""
+    cells = _cells(values)
+    inside = [values.has(start) for start, _ in cells]
+    # Either only single values go, which keeps `x = 5` from turning into `x <= 5`, or all do.
+    unlisted, joined = [], []
+    member = next((member for member, seen in zip(inside, arriving) if seen), False)
+    for (start, stop), was_member, seen in zip(cells, inside, arriving):
+        member = was_member if seen else member
+        if member:
+            joined.append((start, stop))
+        if was_member != (not seen and stop == after(start)):
+            unlisted.append((start, stop))
+    shorter = from_spans(unlisted, values.missing)
+    choices = [shorter] if len(shorter.cuts) < len(values.cuts) else []
+    return min(*choices, values, from_spans(joined, values.missing), key=count_comparisons)

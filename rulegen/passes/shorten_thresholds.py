@@ -1,0 +1,51 @@
+"""Short thresholds for columns with an assumed number of decimal places."""
+
+import math
+
+from rulegen.ir.comparisons import bound_at
+from rulegen.ir.conditions import In, count_tests, map_tests, tests_of
+from rulegen.ir.decimals import round_down, round_up
+from rulegen.ir.values import NumberSet, after, before, from_spans
+from rulegen.passes.forks import Fork, Subtree
+from rulegen.passes.work import Work
+
+
+def shorten_thresholds(root: Subtree, work: Work) -> Subtree:
+    """Move each cut onto a value that the column is assumed able to hold.
+
+    Before: `age <= 30.5`, with `age` in whole numbers.  After: `age <= 30`.
+    """
+    decimals = dict(work.tree.assumptions.decimals)
+
+    def shorten(test: In) -> In:
+        if test.feature not in decimals or not isinstance(test.values, NumberSet):
+            return test
+        spans = (_short_span(*span, decimals[test.feature]) for span in test.values.spans())
+        return In(test.feature, from_spans(spans, test.values.missing))
+
+    def rewrite(fork: Fork) -> Subtree:
+        if all(shorten(test) == test for test in tests_of(fork.condition)):
+            return fork
+        short = map_tests(fork.condition, shorten)
+        if count_tests(short) > count_tests(fork.condition):
+            return fork
+        work.note("it has more decimals than the column", fork)
+        return fork.remade(short, fork.yes, fork.no)
+
+    return work.bottom_up(root, rewrite) if decimals else root
+
+
+def _short_span(start: float, stop: float | None, places: int) -> tuple[float, float | None]:
+    if stop is None:
+        return _short_cut(start, places), None
+    first = round_up(start, places)
+    if first == round_down(before(stop), places):
+        return first, after(first)
+    return _short_cut(start, places), _short_cut(stop, places)
+
+
+def _short_cut(cut: float, places: int) -> float:
+    if math.isinf(cut):
+        return cut
+    printed = bound_at(cut, below=True).value
+    return cut if round_down(printed, places) == printed else after(round_down(before(cut), places))
