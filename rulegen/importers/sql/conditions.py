@@ -1,0 +1,55 @@
+"""A condition in standard SQL, as `show` prints one, for assumptions and overrides."""
+
+from collections.abc import Mapping
+
+from rulegen.errors import RulegenError, unknown
+from rulegen.importers.files import excerpt
+from rulegen.importers.formulas import Test, infer_features, lower, tests_in
+from rulegen.importers.sql.language import Language
+from rulegen.importers.sql.logic import read_formula
+from rulegen.importers.sql.names import Names
+from rulegen.importers.sql.predicates import Predicate, Predicates
+from rulegen.ir.conditions import Condition, In
+from rulegen.ir.schema import Feature
+
+
+def parse_condition(text: str, schema: Mapping[str, Feature]) -> Condition:
+    """True on the rows that `WHERE text` would keep. It may read only features of `schema`."""
+    condition, added = parse_open_condition(text, schema)
+    for feature in added:
+        if feature.opaque:
+            raise RulegenError(
+                f"rulegen cannot reason about {excerpt(feature.name)}. Compare columns with "
+                "constants, using =, <>, <, <=, >, >=, BETWEEN, IN, IS NULL, AND, OR and NOT."
+            )
+        raise unknown("column", feature.name, schema)
+    return condition
+
+
+def parse_open_condition(
+    text: str, schema: Mapping[str, Feature]
+) -> tuple[Condition, list[Feature]]:
+    """The same, and the features that it reads beyond those of `schema`."""
+    language = Language(None)
+    span = language.tokens(text).span()
+    if not span.size:
+        raise RulegenError("The condition is empty. Write one such as: age >= 18")
+    predicates = Predicates(Names(span, language, schema))
+    formula = read_formula(span, predicates)
+    features = infer_features(tests_in(formula)) | predicates.opaque
+    added = [feature for name, feature in features.items() if name not in schema]
+
+    def lowering(test: Test, wanted: bool) -> In:
+        assert isinstance(test, Predicate)
+        feature = schema.get(test.column) or features[test.column]
+        if not test.suits(feature.kind) or (test.passing == "truthy" and feature.kind != "boolean"):
+            raise RulegenError(
+                f"{excerpt(test.text)} does not suit the {feature.kind} column {feature.name!r}. "
+                f"Compare it with a value such as {_EXAMPLES[feature.kind]}."
+            )
+        return In(feature.name, test.values_where(wanted, feature))
+
+    return lower(formula, lowering), added
+
+
+_EXAMPLES = {"number": "2.5", "text": "'abc'", "boolean": "TRUE", "date": "DATE '2024-01-05'"}

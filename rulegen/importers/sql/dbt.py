@@ -1,0 +1,55 @@
+"""dbt's Jinja, which is set aside and never rendered."""
+
+import re
+
+from sqlglot.tokens import TokenType
+
+from rulegen.importers.files import LineError
+from rulegen.importers.sql.language import Language
+from rulegen.importers.sql.tokens import Span, Tokens
+
+_MARK = "__jinja__"
+_OPENER = re.compile(r"\{[{%#]")
+_RAW = re.compile(r"\{%[-+]?\s*raw\s*[-+]?%\}")
+_END_RAW = re.compile(r"\{%[-+]?\s*endraw\s*[-+]?%\}")
+_CLOSERS = {"{{": re.compile(r"\}\}"), "{%": re.compile(r"%\}"), "{#": re.compile(r"#\}")}
+_STAND_INS = {"{{": f" {_MARK} ", "{%": f"/*{_MARK}*/", "{#": ""}
+
+
+def without_jinja(text: str, language: Language) -> Tokens:
+    """A text is a template only if some Jinja stands outside its strings and comments."""
+    if _OPENER.search(text):
+        try:
+            tokens = language.tokens(text)
+        except LineError:
+            return language.tokens(_stripped(text))
+        if {TokenType.L_BRACE, TokenType.BLOCK_START}.isdisjoint(tokens.types):
+            return tokens
+    return language.tokens(_stripped(text))
+
+
+def check_static(case: Span) -> None:
+    before, mark, _ = case.text.partition(_MARK)
+    if mark:
+        raise LineError(
+            case.first.line + before.count("\n"),
+            "Jinja inside the CASE is not supported, since only dbt knows what it stands for. "
+            "Run `dbt compile`, and give the compiled file.",
+        )
+
+
+def _stripped(text: str) -> str:
+    """Lines keep their numbers."""
+    pieces, done = [], 0
+    while opener := _OPENER.search(text, done):
+        raw = _RAW.match(text, opener.start())
+        closer = (_END_RAW if raw else _CLOSERS[opener[0]]).search(text, opener.end())
+        if closer is None:
+            break
+        pieces.append(text[done : opener.start()])
+        if raw:
+            pieces.append(text[raw.end() : closer.start()])
+        else:
+            pieces += _STAND_INS[opener[0]], "\n" * text.count("\n", opener.end(), closer.end())
+        done = closer.end()
+    return "".join(pieces) + text[done:]

@@ -1,0 +1,103 @@
+"""The values of SQL's constant expressions."""
+
+import math
+import re
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlglot import exp
+
+from rulegen.importers.comparing import Unsupported
+from rulegen.importers.sql.language import Language
+
+_Type = exp.DataType.Type
+_TIMESTAMPS = (
+    _Type.DATETIME,
+    _Type.DATETIME2,
+    _Type.TIMESTAMP,
+    _Type.TIMESTAMPNTZ,
+    _Type.TIMESTAMPTZ,
+)
+_DAY = r"\d{4}-\d\d-\d\d"
+_MOMENT = _DAY + r"([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
+_STRINGS = (exp.National, exp.RawString)
+
+
+def literal(node: exp.Expr, language: Language) -> Any:
+    """Text, a number (NaN too), a boolean, a datetime, or None for NULL."""
+    try:
+        return _value(node, language)
+    except (ValueError, OverflowError, RecursionError):
+        raise Unsupported from None
+
+
+def _value(node: exp.Expr, language: Language) -> Any:
+    node = node.unnest()
+    if isinstance(node, exp.Literal):
+        return node.name if node.is_string else _number(node.name)
+    # PostgreSQL's E'...' is text, whatever sqlglot calls it.
+    if isinstance(node, _STRINGS) or (type(node) is exp.ByteString and language.name == "postgres"):
+        return node.name
+    if isinstance(node, exp.Null | exp.Boolean):
+        return node.to_py()
+    if isinstance(node, exp.Neg) and type(number := _value(node.this, language)) in (int, float):
+        return -number
+    if isinstance(node, exp.Cast):
+        return _cast(node, language)
+    if language.generated:
+        return _generated(node, language)
+    raise Unsupported
+
+
+def _number(text: str) -> float:
+    number = int(text) if text.isdigit() else float(text)
+    if not math.isfinite(number):
+        raise Unsupported
+    return number
+
+
+def _cast(node: exp.Cast, language: Language) -> Any:
+    to = node.to.this
+    if to is _Type.CHARACTER_SET and isinstance(node.this, exp.HexString) and language.generated:
+        return bytes.fromhex(node.this.name).decode()
+    value = _value(node.this, language)
+    if value is None:
+        return None
+    if to is _Type.DOUBLE and (type(value) in (int, float) or value == "NaN"):
+        return float(value)
+    if to is _Type.BIT and value in (0, 1) and not language.dialect.predicates_are_values:
+        return bool(value)
+    # SQLite has no dates: there this cast gives the year.
+    if isinstance(value, str) and not node.to.expressions and language.name != "sqlite":
+        if to in (_Type.TEXT, _Type.VARCHAR) and language.name != "tsql":
+            return value
+        if to in _TIMESTAMPS or (to is _Type.DATE and re.fullmatch(_DAY, value)):
+            return moment(value)
+    raise Unsupported
+
+
+def moment(text: str) -> datetime:
+    if not re.fullmatch(_MOMENT, text):
+        raise Unsupported
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise Unsupported from None
+
+
+def _generated(node: exp.Expr, language: Language) -> Any:
+    """How rulegen spells control characters, and dates for SQLite."""
+    if isinstance(node, exp.DPipe | exp.Add):
+        first, *others = values = [_value(part, language) for part in node.flatten()]
+        if all(isinstance(value, str) for value in values):
+            return "".join(values)
+        if isinstance(first, datetime) and [*map(type, others)] in ([int], [float]):
+            return first + timedelta(seconds=others[0])
+    elif isinstance(node, exp.Chr | exp.Anonymous) and len(node.expressions) == 1:
+        name = node.name.lower() if isinstance(node, exp.Anonymous) else "nchar"
+        argument = _value(node.expressions[0], language)
+        if name == "nchar" and type(argument) is int:
+            return chr(argument)
+        if name == "unixepoch" and isinstance(argument, str):
+            return moment(argument)
+    raise Unsupported

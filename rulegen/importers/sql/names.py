@@ -1,0 +1,51 @@
+"""Which column a SQL name means."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from sqlglot import exp
+from sqlglot.tokens import TokenType
+
+from rulegen.importers.sql.language import Language
+from rulegen.importers.sql.tokens import Span
+from rulegen.ir.schema import Feature
+
+
+class Names:
+    """Names in `rules`, which is part of a query or the whole of its text.
+
+    `o.zone` is the column `zone`, unless another table's `zone` is read too, or `o` is no table of
+    the query but a struct. `schema` holds the columns that are known beforehand.
+    """
+
+    def __init__(self, rules: Span, language: Language, schema: Mapping[str, Feature]) -> None:
+        self.language = language
+        self.schema = schema
+        self._spellings = {name.lower(): name for name in schema}
+        words, types = [token.text.lower() for token in rules.tokens.all], rules.tokens.types
+        self._qualifiers: dict[str, set[str]] = defaultdict(set)
+        for at in range(rules.start + 1, rules.stop - 1):
+            if types[at] is TokenType.DOT:
+                self._qualifiers[words[at + 1]].add(words[at - 1])
+        outside = [*range(rules.start), *range(rules.stop, len(words))]
+        self._tables = None
+        if not language.generated and any(types[at] is TokenType.FROM for at in outside):
+            self._tables = {
+                words[at] for at in outside if TokenType.DOT not in types[at + 1 : at + 2]
+            }
+
+    def of(self, column: exp.Column) -> str | None:
+        """None if the name means nothing without its qualifier."""
+        if not isinstance(column.this, exp.Identifier) or column.db:
+            return None
+        name, table = column.name, column.table.lower()
+        if table and len(self._qualifiers[name.lower()]) > 1:
+            return None
+        if table and self._tables is not None and table not in self._tables:
+            return None
+        if not self.language.dialect.names_ignore_case:
+            # The back end quotes every name, so a bare one is folded as its engine would fold it.
+            return self.language.grammar.normalize_identifier(column.this.copy()).name
+        if name in self.schema or (column.this.quoted and self.language.name is None):
+            return name
+        return self._spellings.setdefault(name.lower(), name)
