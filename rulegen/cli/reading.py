@@ -1,11 +1,11 @@
 """The options of every command that reads a table."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
 
 import click
 
-from rulegen.tables.options import CHOICES
+from rulegen.tables.options import CHOICES, ReadOptions
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
@@ -42,3 +42,8 @@ def reading_options(command: Command) -> Command:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def read_options(options: Mapping[str, Any]) -> ReadOptions:
+    """Those of a command's keywords that `reading_options` added."""
+    return cast(ReadOptions, {name: options[name] for name in ReadOptions.__annotations__})

@@ -5,9 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulegen.jit import kernel
+from rulegen.jit import inlined, kernel
 
 Array = NDArray[Any]
+
+
+@inlined
+def follow(cuts: Array, links: Array, step: int, value: float) -> Any:
+    """Where a step of a `Program` sends this value of its column."""
+    way = 1 + (value >= cuts[step]) + 2 * (value != value)
+    return links[np.uint32(4 * step + way)]
 
 
 @kernel
@@ -29,10 +36,8 @@ def route(
             kept = 0
             for lane in range(moving):
                 row, step = rows[lane], at[lane]
-                base = np.uint32(4 * step)
-                value = block[np.uint32(links[base] * width + row)]
-                way = 1 + (value >= cuts[step]) + 2 * (value != value)
-                following = links[np.uint32(base + way)]
+                value = block[np.uint32(links[np.uint32(4 * step)] * width + row)]
+                following = follow(cuts, links, step, value)
                 leaves[row] = ~following
                 rows[np.uint32(kept)] = row
                 at[np.uint32(kept)] = following & 0x7FFFFFFF

@@ -14,6 +14,7 @@ from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import NumberSet
+from rulegen.tables.features import runnable_features
 
 Numbering = dict[str | bool, int]
 
@@ -35,7 +36,7 @@ class Program:
 def program_of(tree: Tree) -> Program:
     """The program of a tree with at least one split. It is kept on the tree, which is frozen."""
     if "program" not in vars(tree):
-        vars(tree)["program"] = _Lowering(tree.used_features).program(tree)
+        vars(tree)["program"] = _Lowering(runnable_features(tree)).program(tree)
     program: Program = vars(tree)["program"]
     return program
 
@@ -84,9 +85,7 @@ class _Lowering:
         below, above = (yes, no) if low else (no, yes)
         return self.search(column, cuts, below, above, yes if values.missing else no)
 
-    def search(
-        self, column: int, cuts: Sequence[float], even: int, odd: int, missing: int
-    ) -> int:
+    def search(self, column: int, cuts: Sequence[float], even: int, odd: int, missing: int) -> int:
         """Steps that go to `even` or `odd` by how many of the cuts a value has reached."""
         middle = len(cuts) // 2
         below, above = even, (odd if len(cuts) & 1 else even)

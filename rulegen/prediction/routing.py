@@ -1,37 +1,65 @@
 """Which leaf each row of a frame reaches."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen import jit
+from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.prediction import kernels
-from rulegen.prediction.program import program_of
-from rulegen.tables.columns import column_of
+from rulegen.prediction.program import Numbering, program_of
+from rulegen.tables.features import column_as, series_of
 
-_BLOCK_ROWS = 8200
+# A block of a few dozen columns stays in cache. Not a power of two, or columns would collide there.
+_BLOCK_ROWS = 4104
 _LANES = 256
+_LEAST_ROWS_A_THREAD = 50_000
 
 
-def leaves_of(tree: Tree, frame: pd.DataFrame) -> NDArray[np.int32]:
+def leaves_of(tree: Tree, frame: pd.DataFrame, threads: int = 1) -> NDArray[np.int32]:
     """For each row, its leaf's position in `tree.nodes`."""
     leaves = np.zeros(len(frame), np.int32)
     if len(tree.nodes) == 1:
         return leaves
     program = program_of(tree)
-    columns = [column_of(f.name, frame[f.name]) for f in program.features]
-    tables = [
-        None if c.categories is None else np.array([*(n.get(x, -1) for x in c.categories), np.nan])
-        for c, n in zip(columns, program.numbering)
-    ]
+    threads = min(threads, len(frame) // _LEAST_ROWS_A_THREAD + 1)
+    tested = zip(program.features, program.numbering)
+    inputs = jit.in_threads(lambda pair: _input(frame, *pair), tested, threads)
     route = jit.kernels(kernels, len(frame) * len(program.cuts).bit_length()).route
-    block = np.empty((len(columns), _BLOCK_ROWS))
-    rows, at = np.empty((2, _LANES), np.uint32)
-    for start in range(0, len(frame), _BLOCK_ROWS):
-        part = slice(start, start + _BLOCK_ROWS)
-        for line, column, table in zip(block, columns, tables):
-            values = column.values[part]
-            line[: len(values)] = values if table is None else table.take(values)
-        route(block.ravel(), _BLOCK_ROWS, program.cuts, program.links, rows, at, leaves[part])
+    width = min(len(frame), _BLOCK_ROWS)
+
+    def route_share(thread: int) -> None:
+        block = np.empty((len(inputs), width))
+        rows, at = np.empty((2, _LANES), np.uint32)
+        for start in range(thread * _BLOCK_ROWS, len(leaves), threads * _BLOCK_ROWS):
+            part = slice(start, start + width)
+            found = leaves[part]
+            for line, (values, numbers) in zip(block[:, : len(found)], inputs):
+                line[:] = values[part] if numbers is None else numbers.take(values[part])
+            route(block.ravel(), width, program.cuts, program.links, rows, at, found)
+
+    jit.in_threads(route_share, range(threads), threads)
     return leaves
+
+
+def _input(
+    frame: pd.DataFrame, feature: Feature, numbering: Numbering
+) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
+    """A feature's values; for categories, their codes and the number that each code stands for."""
+    series = series_of(frame, feature.name)
+    if (
+        feature.kind == "number"
+        and isinstance(series.dtype, np.dtype)
+        and series.dtype.kind in "iuf"
+    ):
+        return series.to_numpy(), None
+    if feature.kind == "text" and not numbering:
+        # The rules only ask whether it is missing, so they cannot have known its type.
+        return np.where(series.isna(), np.nan, 0.0), None
+    column = column_as(feature, frame)
+    if column.categories is None:
+        return column.values, None
+    return column.values, np.array([*(numbering.get(x, -1) for x in column.categories), np.nan])

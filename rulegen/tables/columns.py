@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError
@@ -45,12 +44,10 @@ class Column:
         """The column with each distinct number as a category."""
         if self.categories is not None:
             return self
+        if self.kind == "date":
+            raise RulegenError(f"Column {self.name!r} holds dates. For categories, make it text.")
         codes, numbers = pd.factorize(self.values + 0.0)
         return _coded(self.name, self.kind, codes, numbers.tolist())
-
-
-class UnsupportedColumn(RulegenError):
-    """A column of lists, durations or the like, which no rule can test."""
 
 
 def column_of(name: str, series: "pd.Series[Any]") -> Column:
@@ -58,8 +55,8 @@ def column_of(name: str, series: "pd.Series[Any]") -> Column:
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return _expanded(column_of(name, pd.Series(dtype.categories)), series.cat.codes.to_numpy())
-    if isinstance(dtype, pd.StringDtype) or _holds_only_text(series):
-        encoded = pc.dictionary_encode(pa.chunked_array([_as_arrow(series)])).combine_chunks()
+    if holds_text(series):
+        encoded = _encoded(name, series)
         codes = encoded.indices.fill_null(-1).to_numpy()
         return _coded(name, "text", codes, encoded.dictionary.to_pylist())
     if dtype.kind == "b":
@@ -73,20 +70,23 @@ def column_of(name: str, series: "pd.Series[Any]") -> Column:
     return _from_objects(name, series)
 
 
-def _as_arrow(series: "pd.Series[Any]") -> Any:
-    array = pa.array(series, pa.large_string(), from_pandas=True)
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-
-def _holds_only_text(series: "pd.Series[Any]") -> bool:
+def holds_text(series: "pd.Series[Any]") -> bool:
     return series.dtype.kind in "OU" and pd.api.types.infer_dtype(series) == "string"
+
+
+def _encoded(name: str, series: "pd.Series[Any]") -> Any:
+    try:
+        encoded = pa.array(series, from_pandas=True).dictionary_encode()
+    except UnicodeError as error:
+        raise RulegenError(f"Column {name!r} holds text that is not valid Unicode.") from error
+    return encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
 
 
 def _seconds(series: "pd.Series[Any]") -> NDArray[np.float64]:
     moments = pa.array(series, from_pandas=True).cast(pa.timestamp("us"), safe=False)
     whole, micro = np.divmod(moments.cast(pa.int64()).fill_null(0).to_numpy(), 1_000_000)
     # Dividing once rounds as ir.schema does; whole seconds stay exact even in the year 9999.
-    seconds = np.where(micro == 0, whole, (whole * 1_000_000 + micro) / 1e6)
+    seconds: NDArray[np.float64] = np.where(micro == 0, whole, (whole * 1_000_000 + micro) / 1e6)
     seconds[series.isna().to_numpy()] = np.nan
     return seconds
 
@@ -97,9 +97,9 @@ def _from_objects(name: str, series: "pd.Series[Any]") -> Column:
     first = objects[0] if objects else 0.0
     kind = next((kind for types, kind in _KIND_OF_TYPE if isinstance(first, types)), None)
     if kind is None:
-        raise UnsupportedColumn(
+        raise RulegenError(
             f"Column {name!r} holds {type(first).__name__} values, which rules cannot test. "
-            "Convert it to numbers, text, booleans or dates."
+            "Convert it to numbers, text, booleans or dates, or leave it out with --ignore."
         )
     feature = Feature(name, kind)
     try:
@@ -117,10 +117,10 @@ def _expanded(distinct: Column, positions: NDArray[Any]) -> Column:
     if distinct.categories is None:
         return replace(distinct, values=np.append(distinct.values, np.nan)[positions])
     codes = np.append(distinct.values, np.int32(-1)).take(positions)
-    return without_unused(replace(distinct, values=codes))
+    return _without_unused(replace(distinct, values=codes))
 
 
-def without_unused(column: Column) -> Column:
+def _without_unused(column: Column) -> Column:
     """The column with only the categories that some row holds."""
     if column.categories is None or column.kind == "boolean":
         return column

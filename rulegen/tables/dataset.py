@@ -2,20 +2,23 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Unpack, get_args
+from dataclasses import dataclass
+from typing import Any, Unpack
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from rulegen.errors import RulegenError, plural, unknown
+from rulegen.errors import RulegenError, unknown
 from rulegen.ir.nodes import Answer
 from rulegen.ir.origin import LeftOut
 from rulegen.ir.tree import Task
-from rulegen.tables.columns import Column, UnsupportedColumn, column_of, without_unused
+from rulegen.tables import guards
+from rulegen.tables.columns import Column, column_of
+from rulegen.tables.labels import labelled
 from rulegen.tables.options import ReadOptions, as_list
-from rulegen.tables.sources import Data, source_name, to_frame
+from rulegen.tables.sources import Data, infer_frame, source_name
+
+logger = logging.getLogger("rulegen")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,16 +35,59 @@ class Dataset:
     left_out: tuple[LeftOut, ...] = ()
 
 
-def prepare(data, target, *, task=None, ignore=(), categorical=(), weight=None, guard_rails=True, **options):
-    frame = to_frame(data, **options)
-    label = column_of(target, frame[target])
-    if task is None:
-        task = "classification" if label.categories or len(np.unique(label.values)) * 3 <= min(60, len(frame)) else "regression"
-    classes = ()
-    if task == "classification":
-        label = label.as_categories()
-        classes = tuple(int(c) for c in label.categories) if frame[target].dtype.kind == "i" else label.categories
-    columns = [column_of(n, frame[n]) for n in frame if n not in (target, weight, *ignore)]
-    columns = [c.as_categories() if c.name in categorical else c for c in columns]
-    weights = None if weight is None else column_of(weight, frame[weight]).values
-    return Dataset(tuple(columns), target, task, classes, label.values, weights, source_name(data))
+def prepare(
+    data: Data,
+    target: str,
+    *,
+    task: Task | None = None,
+    ignore: str | Sequence[str] | None = (),
+    categorical: str | Sequence[str] | None = (),
+    weight: str | None = None,
+    guard_rails: bool = True,
+    **options: Unpack[ReadOptions],
+) -> Dataset:
+    """Read a table for training. Without `guard_rails`, no column is left out or remarked on."""
+    target, weight, source = str(target), None if weight is None else str(weight), source_name(data)
+    if weight == target:
+        raise RulegenError(f"{target!r} cannot be both the label and the weight.")
+    ignored = [name for name in as_list(ignore) if name not in (target, weight)]
+    as_categories = [name for name in as_list(categorical) if name not in ignored]
+    # A text file's label may mix numbers and words, if the user says that these are classes.
+    classes_meant = [target] if task == "classification" else []
+    frame = infer_frame(data, ignored, {*as_categories, *classes_meant}, options)
+    for name in as_categories:
+        if name not in frame.columns:
+            raise unknown("column", name, frame.columns)
+    if task is None and target in as_categories:
+        task = "classification"
+    rows = labelled(frame, source, target, task, weight)
+    del frame
+
+    columns, left_out = [], []
+    for label, series in rows.frame.items():
+        name = str(label)
+        if name in (target, weight):
+            continue
+        column = column_of(name, series)
+        if name in as_categories:
+            column = column.as_categories()
+        elif guard_rails and (reason := guards.reason_to_leave_out(column)):
+            logger.warning(f"Left out {name!r}: {reason}. --categorical {name!r} keeps it.")
+            left_out.append(LeftOut(name, reason))
+            continue
+        elif guard_rails:
+            guards.point_out_numbers_as_text(column)
+        if guard_rails:
+            guards.point_out(column, rows.labels)
+        columns.append(column)
+
+    if not columns:
+        raise RulegenError(f"The table has no column to predict {target!r} from. Add or keep one.")
+    if guard_rails and rows.labels.min() == rows.labels.max():
+        only = rows.classes[0] if rows.classes else float(rows.labels[0])
+        logger.warning(
+            f"The label {target!r} has only one {'class' if rows.classes else 'value'}, {only!r}, "
+            "so there is nothing to learn: the rules always give that answer."
+        )
+    parts = rows.task, rows.classes, rows.labels, rows.weights
+    return Dataset(tuple(columns), target, *parts, source, tuple(left_out))

@@ -1,23 +1,120 @@
 """Any table that a user can hand over, as a pandas frame."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Unpack
 
 import pandas as pd
+import pyarrow as pa
 
+from rulegen.errors import RulegenError
 from rulegen.ir.schema import Feature
-from rulegen.tables.options import ReadOptions
+from rulegen.ir.tree import Tree
+from rulegen.tables.cells import CellReader
+from rulegen.tables.columns import holds_text
+from rulegen.tables.features import features_of, runnable_features
+from rulegen.tables.files import file_name, open_table
+from rulegen.tables.frames import FeatureReader, as_series, cell_reader, frame_of
+from rulegen.tables.inference import inferred, read_columns, without_filler
+from rulegen.tables.layout import Names, TableFile
+from rulegen.tables.options import ReadOptions, check_options
 
+# A path, `-` for standard input, a pandas frame, or a table that speaks Arrow, as Polars does.
 Data = Any
 
 
 def source_name(data: Data) -> str:
-    return os.path.basename(data) if isinstance(data, str | os.PathLike) else ""
+    """The file's name without its folder; empty for a table in memory."""
+    return file_name(data) if isinstance(data, str | os.PathLike) else ""
 
 
 def to_frame(
-    data: Data, features: Sequence[Feature] = (), **options: Unpack[ReadOptions]
+    data: Data, features: Sequence[Feature] | None = None, **options: Unpack[ReadOptions]
 ) -> pd.DataFrame:
-    frame = data if isinstance(data, pd.DataFrame) else pd.read_csv(data)
-    return frame.rename(columns=str)
+    """The table, with the features' columns read as their kinds and the others as they are.
+
+    Without `features`, every column of a text file is read as what it seems to hold.
+    """
+    if features is None:
+        return infer_frame(data, (), (), options)
+    return _conformed(data, features, options, whole=True)
+
+
+def frame_for(tree: Tree, data: Data, **options: Unpack[ReadOptions]) -> pd.DataFrame:
+    """The columns that the tree tests, with one row for each of the table's, even an empty one."""
+    features = features_of(tree) if source_name(data) else runnable_features(tree)
+    return _conformed(data, features, options, whole=False)
+
+
+def _conformed(
+    data: Data, features: Sequence[Feature], options: ReadOptions, whole: bool
+) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        frame, names = _with_names(data, options)
+        for feature in features:
+            position = names.position(feature.name)
+            if feature.kind == "date" and holds_text(text := frame.iloc[:, position]):
+                cells = pa.array(text.astype(object), pa.large_string(), from_pandas=True)
+                dates = CellReader(feature.name, options).read(cells, feature)
+                frame[feature.name] = as_series(dates).array
+        return frame
+    with opened(data, options) as table:
+        reader = FeatureReader(table, features, options)
+        positions = list(range(len(table.header)) if whole else reader.features or [0])
+        batches = (map(reader.read, positions, batch) for batch in table.batches(positions))
+        columns = dict(zip(positions, map(_joined, zip(*map(list, batches)))))
+    if whole and not table.typed:
+        columns = without_filler(source_name(data), columns)
+    return frame_of((reader.name(at), columns.pop(at)) for at in positions)
+
+
+def infer_frame(
+    data: Data, ignore: Collection[str], categorical: Collection[str], options: ReadOptions
+) -> pd.DataFrame:
+    """The table without the ignored columns, a text file's being read as what they seem to hold."""
+    if isinstance(data, pd.DataFrame):
+        frame, names = _with_names(data, options)
+        positions = names.all_but(ignore)
+        return frame if len(positions) == frame.shape[1] else frame.iloc[:, positions]
+    with opened(data, options) as table:
+        names = Names(table.header, options, trim=not table.typed)
+        positions = names.all_but(ignore)
+        if table.typed:
+            columns = dict(zip(positions, map(_joined, zip(*table.batches(positions)))))
+            return frame_of((names.names[at], columns.pop(at)) for at in positions)
+        readers = {at: cell_reader(table, at, names.names[at], options) for at in positions}
+        columns = without_filler(source_name(data), read_columns(table, readers))
+        return frame_of(
+            (reader.name, inferred(reader, columns.pop(at), reader.name in categorical))
+            for at, reader in readers.items()
+            if table.header[at].strip() or columns[at].null_count < len(columns[at])
+        )
+
+
+@contextmanager
+def opened(data: Data, options: ReadOptions) -> Iterator[TableFile]:
+    check_options(options)
+    if isinstance(data, str | os.PathLike):
+        with open_table(data, options) as table:
+            yield table
+    elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+        arrow = pa.table(data)
+        yield TableFile(arrow.column_names, lambda at: iter([arrow.select(at).columns]), typed=True)
+    else:
+        raise RulegenError(
+            f"A table is a path or a pandas, Polars or Arrow table, not {type(data).__name__}. "
+            "Make one with pandas.DataFrame(...)."
+        )
+
+
+def _with_names(frame: pd.DataFrame, options: ReadOptions) -> tuple[pd.DataFrame, Names]:
+    check_options(options)
+    names = Names(frame.columns, options, trim=False)
+    frame = frame.copy(deep=False)
+    frame.columns = pd.Index(names.names, dtype=object)
+    return frame, names
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else pa.chunked_array(parts)

@@ -1,0 +1,53 @@
+"""`rulegen.predict`."""
+
+import logging
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+
+from rulegen.ir.outcomes import Output
+from rulegen.ir.tree import Tree
+from rulegen.jit import thread_count
+from rulegen.prediction.predictor import Predictor
+from rulegen.prediction.tally import Tally
+from rulegen.tables.options import ReadOptions
+from rulegen.tables.sources import Data, frame_for
+
+logger = logging.getLogger("rulegen")
+
+
+def predict(
+    tree: Tree,
+    data: Data,
+    *,
+    output: Output = "label",
+    explain: bool = False,
+    threads: int | None = None,
+    **options: Unpack[ReadOptions],
+) -> Any:
+    """One answer for each row of `data`: a path, or a pandas, Polars or Arrow table.
+
+    Labels and rule ids come as a NumPy array of the labels' own type, with None in gaps.
+    Probabilities come as a DataFrame with one column a class, and NaN in gaps. With `explain`, the
+    result is a DataFrame of the columns that the command adds: `prediction`, `rule`, `condition`.
+    """
+    columns = getattr(data, "column_names" if hasattr(data, "num_rows") else "columns", ())
+    predictor = Predictor(tree, output, explain, {*map(str, columns)})
+    frame = frame_for(predictor.tree, data, **options)
+    outcomes = predictor.outcomes(frame, thread_count(threads))
+    if logger.isEnabledFor(logging.INFO):
+        tally = Tally(predictor.tree.used_features)
+        tally.add(frame, outcomes["prediction"])
+        logger.info(tally.summary())
+    if explain:
+        series = {
+            name: pd.Series(values := outcome.to_numpy(), frame.index, values.dtype)
+            for name, outcome in outcomes.items()
+        }
+        return pd.DataFrame(series, copy=False)
+    prediction, *shares = outcomes.values()
+    if not shares:
+        return prediction.to_numpy()
+    table = np.array([share.values for share in shares], np.float64).take(prediction.codes, axis=1)
+    return pd.DataFrame(table.T, frame.index, pd.Index(tree.classes), copy=False)

@@ -1,0 +1,65 @@
+"""Predict from file to file, a batch at a time."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from rulegen.errors import RulegenError
+from rulegen.ir.outcomes import Output
+from rulegen.ir.tree import Tree
+from rulegen.prediction.predictor import Outcome, Predictor
+from rulegen.prediction.tally import Tally
+from rulegen.tables.features import features_of
+from rulegen.tables.frames import FeatureReader
+from rulegen.tables.layout import Names
+from rulegen.tables.options import ReadOptions
+from rulegen.tables.sources import Data, opened
+from rulegen.tables.writing import writing
+
+
+def predict_to_files(
+    tree: Tree,
+    data: Data,
+    paths: Sequence[Path],
+    output: Output,
+    explain: bool,
+    prefix: str,
+    options: ReadOptions,
+) -> None:
+    """Write the input's cells as they were, then the new columns. No paths: standard output."""
+    with writing(paths) as write, opened(data, options) as table:
+        names = Names(table.header, options, trim=not table.typed)
+        predictor = Predictor(tree, output, explain, names.known)
+        reader = FeatureReader(table, features_of(predictor.tree), options)
+        tally = Tally(predictor.tree.used_features)
+        types = _column_types(predictor.tree, output)
+        for batch in table.batches(range(len(table.header))):
+            frame = reader.frame(batch)
+            outcomes = predictor.outcomes(frame, threads=1)
+            added = [prefix + name for name in outcomes]
+            if taken := [name for name in added if name in names.known]:
+                raise RulegenError(
+                    f"The table already has a column {taken[0]!r}. Give the new columns other "
+                    "names, as in --prefix new_"
+                )
+            columns = map(_as_arrow, outcomes.values(), types)
+            write(pa.table([*batch, *columns], names=[*table.header, *added]))
+            tally.add(frame, outcomes["prediction"])
+    logging.getLogger("rulegen").info(tally.summary())
+
+
+def _column_types(tree: Tree, output: Output) -> list[Any]:
+    """Fixed at the start, since a batch that falls wholly in gaps would not show them."""
+    answers = [node.answer for node in tree.nodes if node.answer is not None]
+    if any(isinstance(answer, int) and answer.bit_length() > 63 for answer in answers):
+        raise RulegenError("An answer is too large for a 64-bit integer column. Make it text.")
+    prediction = pa.array(answers[:1]).type if answers and output != "rule" else pa.string()
+    shares = [pa.float64()] * (len(tree.classes) if output == "probabilities" else 0)
+    return [prediction, *shares, pa.string(), pa.string()]
+
+
+def _as_arrow(outcome: Outcome, of_type: Any) -> Any:
+    return pa.DictionaryArray.from_arrays(outcome.codes, pa.array(outcome.values, of_type))

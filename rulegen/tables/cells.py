@@ -1,0 +1,177 @@
+"""Read one column's cells as numbers, dates, booleans or text."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulegen.errors import RulegenError
+from rulegen.ir.schema import Feature, Kind
+from rulegen.tables.dates import MOMENT, read_dates
+from rulegen.tables.numbers import Cells, cast_or_none, read_numbers
+from rulegen.tables.options import DateOrder, Decimal, ReadOptions, as_list
+
+# These mean missing among numbers, dates and booleans. Among text they are categories.
+MARKERS = (
+    *("NA", "na", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT"),
+    *("NULL", "null", "Null", "None", "none", r"\N", "?", "-", "--", "–", "—", "."),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
+)
+_SETTLED_BY = {
+    "number": "--decimal . or --decimal ,",
+    "date": "--dates day-first or --dates month-first",
+}
+
+Spelling = Callable[[Cells], Any]
+
+
+def among(cells: Cells, texts: Sequence[str]) -> Any:
+    return pc.is_in(cells, pa.array(texts, cells.type))
+
+
+def without(cells: Cells, texts: Sequence[str]) -> Cells:
+    found = among(cells, texts)
+    return pc.if_else(found, None, cells) if found.true_count else cells
+
+
+def folded(cells: Cells) -> Cells:
+    """The cells without differences of case, or of how accents are encoded."""
+    return pc.utf8_lower(pc.utf8_normalize(cells, "NFKD"))
+
+
+def _read_booleans(true: Sequence[str], false: Sequence[str], cells: Cells) -> Any:
+    lower = pc.utf8_lower(cells)
+    return pc.if_else(among(lower, [*true, *false]), among(lower, true), None)
+
+
+read_truth = partial(_read_booleans, ["true"], ["false"])
+
+
+class CellReader:
+    """Reads a column batch by batch, in the one spelling that fits all of it.
+
+    `whole_column` goes through every batch. It is called only when one batch cannot tell 3 April
+    from March 4. `markers` counts the cells such as `n/a` that were read as missing.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        options: ReadOptions,
+        likely_decimal: Decimal | None = ".",
+        whole_column: Callable[[], Iterable[Cells]] = tuple,
+    ) -> None:
+        self.name = name
+        self.options = options
+        self.markers = Counter[str]()
+        self._missing = as_list(options.get("missing"))
+        self._whole_column = whole_column
+        decimal, order = options.get("decimal"), options.get("dates")
+        self._decimal = decimal or likely_decimal
+        marks: list[Decimal] = (
+            [decimal] if decimal else [",", "."] if likely_decimal == "," else [".", ","]
+        )
+        orders: list[DateOrder] = [order] if order else ["day-first", "month-first"]
+        self.spellings: dict[Kind, list[Spelling]] = {
+            "number": [partial(read_numbers, mark) for mark in marks],
+            "date": [partial(read_dates, order) for order in orders],
+            "boolean": [
+                partial(
+                    _read_booleans,
+                    ["true", "t", "yes", "1", "1.0"],
+                    ["false", "f", "no", "0", "0.0"],
+                )
+            ],
+        }
+
+    def trimmed(self, cells: Cells) -> Cells:
+        return without(pc.utf8_trim_whitespace(cells), ["", *self._missing])
+
+    def present(self, cells: Cells) -> Cells:
+        return without(self.trimmed(cells), MARKERS)
+
+    def read(self, cells: Cells, feature: Feature) -> Any:
+        if feature.kind == "text":
+            return self._text(cells, [str(category) for category in feature.seen])
+        values = self.plain_numbers(cells) if feature.kind == "number" else None
+        if values is None:
+            values = self.spelled(cells, feature.kind)
+        if feature.nan_is_largest:
+            is_nan = among(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), ["nan"])
+            return pc.if_else(is_nan, float("inf"), values)
+        return values
+
+    def plain_numbers(self, cells: Cells) -> Any:
+        """The fast way to read numbers that a program wrote; None if these are not such."""
+        numbers = None if self._missing else cast_or_none(cells, pa.float64())
+        if numbers is None:
+            if cast_or_none(self.present(cells[:32]), pa.float64()) is None:
+                return None
+            numbers = cast_or_none(self.present(cells), pa.float64())
+        if numbers is None or (self._decimal != "." and pc.match_substring(cells, ".").true_count):
+            return None
+        self._count_markers(cells, numbers)
+        return numbers
+
+    def spelled(self, cells: Cells, kind: Kind) -> Any:
+        present = self.present(cells)
+        values = cast_or_none(present, MOMENT) if kind == "date" else None
+        if values is None:
+            coded = present.dictionary_encode()
+            values = self._settled(coded.dictionary, kind).take(coded.indices)
+        self._count_markers(cells, values)
+        return values
+
+    def _count_markers(self, cells: Cells, values: Any) -> None:
+        if values.null_count > cells.null_count:
+            markers = self.trimmed(cells.filter(values.is_null())).drop_null()
+            self.markers.update(
+                dict(zip(*(a.to_pylist() for a in markers.value_counts().flatten())))
+            )
+
+    def _settled(self, distinct: Cells, kind: Kind) -> Any:
+        first, *others = self._narrow(distinct, kind)
+        if not others or first.equals(others[0]) or (kind == "number" and self._decimal):
+            return first
+        for cells in self._whole_column():
+            if len(self._narrow(self.present(cells).unique().drop_null(), kind)) == 1:
+                return self.spellings[kind][0](distinct)
+        example = distinct.filter(pc.not_equal(first, others[0]))[0].as_py()
+        raise RulegenError(
+            f"In column {self.name!r}, {example!r} can be read in two ways, and no other cell "
+            f"tells which. Give {_SETTLED_BY[kind]}"
+        )
+
+    def _narrow(self, distinct: Cells, kind: Kind) -> list[Any]:
+        """Keep the spellings that fit all these cells, and give their readings."""
+        readings = {spelling: spelling(distinct) for spelling in self.spellings[kind]}
+        self.spellings[kind] = [key for key, values in readings.items() if not values.null_count]
+        if self.spellings[kind]:
+            return [readings[spelling] for spelling in self.spellings[kind]]
+        nearest = min(readings.values(), key=lambda values: values.null_count)
+        stray = distinct.filter(nearest.is_null())[0].as_py()[:80]
+        raise RulegenError(
+            f"Column {self.name!r} must hold {kind}s, all spelt one way, but has {stray!r}. "
+            f"Correct it, or give --missing {stray!r} if it means missing."
+        )
+
+    def _text(self, cells: Cells, known: list[str]) -> Cells:
+        text = self.trimmed(cells)
+        if self.options.get("case") == "merge":
+            text = respelled(text, pa.array(known, text.type))
+        # Outer spaces are noise, unless the rules know a category that has them.
+        if padded := [category for category in known if category != category.strip()]:
+            text = pc.if_else(among(cells, padded), cells, text)
+        return text
+
+
+def respelled(text: Cells, spellings: Cells) -> Cells:
+    """Each cell that is not one of the spellings, as the first of them that differs by case."""
+    coded = text.dictionary_encode()
+    exact = pc.index_in(coded.dictionary, spellings)
+    near = pc.index_in(folded(coded.dictionary), folded(spellings))
+    chosen = spellings.take(pc.coalesce(exact, near))
+    return pc.coalesce(chosen, coded.dictionary).take(coded.indices)

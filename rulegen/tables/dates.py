@@ -1,0 +1,80 @@
+"""Dates and times as people spell them."""
+
+import re
+from collections.abc import Callable
+from datetime import date
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulegen.tables.numbers import Cells
+from rulegen.tables.options import DateOrder
+
+MOMENT = pa.timestamp("us")
+
+# Not from `calendar`, whose names follow the locale.
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)
+}
+_YEAR = r"(?P<y>\d{4}|\d\d)"
+_ANY_ORDER = (
+    r"(?P<y>\d{4})([-/.])(?P<m>\d\d?|[a-z]{3})\2(?P<d>\d\d?)",
+    r"(?P<d>\d\d?)\.\s?(?P<m>\d\d?)\.\s?(?P<y>\d{4})",
+    rf"(?P<d>\d\d?)(st|nd|rd|th|\.)?[-/ ]?(?P<m>[a-z]{{3,9}})\.?,?[-/ ]?{_YEAR}",
+    rf"(?P<m>[a-z]{{3,9}})\.?[- ](?P<d>\d\d?)(st|nd|rd|th)?,?[- ]{_YEAR}",
+)
+_DAYS: dict[DateOrder, tuple[str, ...]] = {
+    "day-first": (
+        rf"(?P<d>\d\d?)([-/])(?P<m>\d\d?)\2{_YEAR}",
+        r"(?P<d>\d\d)\.(?P<m>\d\d)\.(?P<y>\d\d)",
+        *_ANY_ORDER,
+    ),
+    "month-first": (r"(?P<m>\d\d?)([-/.])(?P<d>\d\d?)\2(?P<y>\d{4}|(?<!\.)\d\d)", *_ANY_ORDER),
+}
+_DAY_AND_TIME = r"^(?:[A-Za-z]+, )?(?P<day>.*?\d)(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
+_TIME = (
+    r"(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(:(?P<second>[0-5]\d)([.,](?P<part>\d+))?)?"
+    r" ?(?P<half>[ap]m)? ?(z|utc|gmt)?([-+](?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
+)
+
+
+def read_dates(order: DateOrder, cells: Cells) -> Any:
+    """The cells as moments, in UTC if they name an offset, with null where one is not a date."""
+    days, times = pc.extract_regex(cells, _DAY_AND_TIME).flatten()
+    midnights = _each_distinct(days, lambda text: _day(order, text), pa.date32()).cast(MOMENT)
+    return pc.add(midnights, _each_distinct(times, _microseconds, pa.duration("us")))
+
+
+def _each_distinct(cells: Cells, read: Callable[[str], object], to: Any) -> Any:
+    coded = cells.dictionary_encode()
+    values = [read(text.lower()) for text in coded.dictionary.to_pylist()]
+    return pa.array(values, to).take(coded.indices)
+
+
+def _day(order: DateOrder, text: str) -> date | None:
+    match = next(filter(None, (re.fullmatch(pattern, text) for pattern in _DAYS[order])), None)
+    if match is None:
+        return None
+    year = int(match["y"])
+    if len(match["y"]) == 2:
+        year += 1900 if year >= 69 else 2000  # As POSIX has it.
+    try:
+        return date(year, _MONTH_NUMBERS.get(match["m"]) or int(match["m"]), int(match["d"]))
+    except ValueError:
+        return None
+
+
+def _microseconds(text: str) -> int | None:
+    """The time since midnight."""
+    match = re.fullmatch(_TIME, text or "0:00")
+    if match is None:
+        return None
+    parts = match.groupdict("0")
+    hour = int(parts["hour"])
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"] == "pm")
+    offset = (60 * int(parts["hours"]) + int(parts["minutes"])) * (-1 if "-" in text else 1)
+    seconds = 60 * (60 * hour + int(parts["minute"]) - offset) + int(parts["second"])
+    return seconds * 1_000_000 + int(parts["part"][:6].ljust(6, "0"))

@@ -1,0 +1,157 @@
+"""Work out what each column of a text file holds, when no model says."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rulegen.errors import RulegenError, listing, plural
+from rulegen.ir.schema import Kind
+from rulegen.tables.cells import CellReader, folded, read_truth, respelled
+from rulegen.tables.frames import one_array
+from rulegen.tables.layout import TableFile
+from rulegen.tables.numbers import EXACT_LIMIT, Cells, cast_or_none, has_leading_zero
+
+_PROBED_CELLS = 200
+
+logger = logging.getLogger("rulegen")
+
+
+def read_columns(table: TableFile, readers: Mapping[int, CellReader]) -> dict[int, Any]:
+    """Columns of plain numbers as float64, and the others as text, by position.
+
+    Numbers are converted batch by batch, since their text is several times their size. A column
+    that turns out to be something else halfway down is read again.
+    """
+    chunks: dict[int, list[Any]] = {position: [] for position in readers}
+    plain, again = set(readers), []
+    for index, batch in enumerate(table.batches(list(readers))):
+        for (position, reader), cells in zip(readers.items(), batch):
+            numbers = _plain_numbers(reader, cells) if position in plain else None
+            if numbers is None and position in plain:
+                plain.remove(position)
+                reader.markers.clear()
+                again += [position] * (index > 0)
+            chunks[position].append(cells if numbers is None else numbers)
+    if again:
+        chunks.update(zip(again, map(list, zip(*table.batches(again)))))
+    return {
+        position: pa.chunked_array(parts, pa.float64() if position in plain else pa.string())
+        for position, parts in chunks.items()
+    }
+
+
+def _plain_numbers(reader: CellReader, cells: Cells) -> Any:
+    numbers = reader.plain_numbers(cells)
+    if numbers is None or has_leading_zero(pc.ascii_ltrim_whitespace(cells)):
+        return None
+    only_markers = numbers.null_count == len(numbers) > cells.null_count
+    return None if only_markers or _beyond_floats(numbers) else numbers
+
+
+def _beyond_floats(numbers: Any) -> bool:
+    return bool((pc.max(pc.abs(numbers)).as_py() or 0) >= EXACT_LIMIT)
+
+
+def inferred(reader: CellReader, column: Any, categorical: bool) -> Any:
+    """A column from `read_columns`, as the kind that all its cells fit."""
+    if column.type != pa.float64():
+        cells = one_array(column)
+        kind = _kind(reader, cells, categorical)
+        if kind == "text":
+            return _categories(reader, reader.trimmed(cells))
+        column = reader.spelled(cells, kind)
+        if kind == "number" and _beyond_floats(column):
+            exact = cast_or_none(reader.present(cells), pa.int64())
+            column = column if exact is None else exact
+    if reader.markers:
+        logger.warning(
+            f"Column {reader.name!r}: read {listing(sorted(reader.markers))} as missing in "
+            f"{plural(reader.markers.total(), 'row')}."
+        )
+    whole = cast_or_none(column, pa.int64()) if column.type == pa.float64() else None
+    return column if whole is None else whole
+
+
+def _kind(reader: CellReader, cells: Cells, categorical: bool) -> Kind:
+    distinct, counts = reader.present(cells).drop_null().value_counts().flatten()
+    if not len(distinct) or has_leading_zero(distinct):
+        return "text"
+    if not read_truth(distinct[:_PROBED_CELLS]).null_count:
+        return "boolean"
+    probe = distinct[:_PROBED_CELLS]
+    if not pc.match_substring_regex(probe, r"\d").true_count:
+        return "text"
+    kinds: tuple[Kind, ...] = ("number",) if categorical else ("number", "date")
+    for kind in kinds:
+        spellings = [read for read in reader.spellings[kind] if read(probe).null_count < len(probe)]
+        misfits = (read(distinct).is_null() for read in spellings)
+        stray = min(misfits, key=lambda mask: mask.true_count, default=None)
+        if stray is not None and not stray.true_count:
+            return kind
+        if stray is not None and not categorical and _are_slips(stray, counts):
+            examples = [cell[:80] for cell in distinct.filter(stray)[:3].to_pylist()]
+            raise RulegenError(
+                f"Column {reader.name!r} holds {kind}s, but also {listing(examples)}. Correct "
+                f"that, or give --missing {examples[0]!r} if it means missing, or --categorical "
+                f"{reader.name!r} if the column holds categories."
+            )
+    return "text"
+
+
+def _are_slips(stray: Any, counts: Any) -> bool:
+    """Whether the cells that do not fit are mistakes, rather than categories such as `3+`."""
+    fitting_values = len(stray) - stray.true_count
+    stray_rows, rows = pc.sum(counts.filter(stray)).as_py(), pc.sum(counts).as_py()
+    if fitting_values > 10:
+        return bool(stray.true_count <= 3 or stray_rows <= 0.05 * rows)
+    return bool(stray_rows == 1 and fitting_values >= 4)
+
+
+def _categories(reader: CellReader, text: Cells) -> Cells:
+    case = reader.options.get("case")
+    if case == "keep":
+        return text
+    distinct, counts = text.drop_null().value_counts().flatten()
+    keys = folded(distinct)
+    if len(keys.unique()) == len(keys):
+        return text
+    by_use = pc.array_sort_indices(counts, order="descending")
+    distinct, keys = distinct.take(by_use), keys.take(by_use)
+    commonest = distinct.take(pc.index_in(keys, keys))
+    if case == "merge":
+        return respelled(text, commonest.unique())
+    at = pc.index(pc.not_equal(distinct, commonest), True).as_py()
+    logger.warning(
+        f"Column {reader.name!r} has {distinct[at].as_py()!r} beside {commonest[at].as_py()!r}, "
+        "which rules tell apart. Give --case merge if they mean the same, or --case keep if not."
+    )
+    return text
+
+
+def without_filler(name: str, columns: dict[int, Any]) -> dict[int, Any]:
+    """The columns without empty rows, or a last row of totals."""
+    keep = None
+    for column in columns.values():
+        filled = column.is_valid()
+        if column.type == pa.string():
+            filled = pc.and_kleene(filled, pc.invert(pc.utf8_is_space(column)))
+        keep = filled if keep is None else pc.or_(keep, filled)
+        if pc.all(keep).as_py():
+            break
+    if keep is not None and (empty := len(keep) - pc.sum(keep, min_count=0).as_py()):
+        logger.info(f"Skipped {plural(empty, 'empty row')} of {name}.")
+        columns = {position: column.filter(keep) for position, column in columns.items()}
+    first = next((c for c in columns.values() if len(c) > 2 and c[-1].is_valid), None)
+    if first is not None and first.type == pa.string() and _ends_in_total(first):
+        logger.warning(f"Left out the last row of {name}, which reads {first[-1].as_py()!r}.")
+        return {position: column[:-1] for position, column in columns.items()}
+    return columns
+
+
+def _ends_in_total(column: Any) -> bool:
+    word = column[-1].as_py().strip(" :").lower()
+    is_total = word in ("total", "totals", "grand total")
+    return is_total and pc.index(column, column[-1]).as_py() == len(column) - 1

@@ -1,0 +1,152 @@
+"""Labels and weights: the task that they imply, and reading them against a tree's answers."""
+
+import logging
+from dataclasses import dataclass
+from typing import Any, Unpack, get_args
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulegen.errors import RulegenError, listing, plural, unknown
+from rulegen.ir.nodes import Answer
+from rulegen.ir.schema import Feature, Kind
+from rulegen.ir.tree import Task, Tree
+from rulegen.tables.columns import column_of
+from rulegen.tables.features import features_of, series_of
+from rulegen.tables.options import ReadOptions
+from rulegen.tables.sources import Data, source_name, to_frame
+
+MOST_INTEGER_CLASSES = 20
+LEAST_ROWS_A_CLASS = 3
+
+_KIND_OF_ANSWER: dict[type, Kind] = {str: "text", bool: "boolean", int: "number", float: "number"}
+
+logger = logging.getLogger("rulegen")
+
+
+@dataclass(frozen=True, eq=False)
+class Labelled:
+    """The rows that have a label. `labels` are int32 positions in `classes`, or float64 values."""
+
+    frame: pd.DataFrame
+    target: str
+    task: Task
+    classes: tuple[Answer, ...]
+    labels: NDArray[Any]
+    weights: NDArray[np.float64] | None
+
+
+def labelled(
+    frame: pd.DataFrame, source: str, target: str, task: Task | None, weight: str | None
+) -> Labelled:
+    if task not in (None, *get_args(Task)):
+        raise unknown("task", task, get_args(Task))
+    known = series_of(frame, target).notna().to_numpy()
+    if not len(frame):
+        raise RulegenError(f"{source or 'The table'} is empty: it has no rows of data.")
+    if not known.any():
+        raise RulegenError(f"Every label in {target!r} is missing. Name another with --target.")
+    if unlabelled := len(known) - int(known.sum()):
+        logger.warning(f"Left out {plural(unlabelled, 'row')} whose label {target!r} is missing.")
+        frame = frame[known]
+    series = frame[target]
+    column = column_of(target, series)
+    if column.kind == "date":
+        raise RulegenError(f"The label {target!r} holds dates. Convert them to numbers or text.")
+    if column.kind == "number" and not np.isfinite(column.values).all():
+        raise RulegenError(f"The label {target!r} must be finite. Remove the rows where it is not.")
+    if task is None:
+        task, reason = _task_of(column.kind, column.values)
+        logger.info(f"Task: {task}, since {target!r} holds {reason}.")
+    weights = None if weight is None else _weights(frame, weight)
+    if task == "regression":
+        if column.kind == "text":
+            raise RulegenError(f"Regression needs numbers, but the label {target!r} holds text.")
+        return Labelled(frame, target, task, (), np.asarray(column.values, np.float64), weights)
+    if column.kind == "text":
+        return Labelled(frame, target, task, column.categories or (), column.values, weights)
+    # From the frame, not from float64, so that labels keep their type and every digit.
+    codes, distinct = pd.factorize(series)
+    classes = [label.item() if isinstance(label, np.generic) else label for label in distinct]
+    types = set(map(type, classes))
+    if types not in ({bool}, {int}):
+        classes = [float(label) + 0.0 for label in classes]
+        # pandas turns whole numbers into floats when some are missing.
+        if unlabelled and all(label.is_integer() for label in classes):
+            classes = [*map(int, classes)]
+    ranks = np.argsort(np.argsort(classes)).astype(np.int32)
+    return Labelled(frame, target, task, tuple(sorted(classes)), ranks.take(codes), weights)
+
+
+def _task_of(kind: Kind, values: NDArray[Any]) -> tuple[Task, str]:
+    if kind != "number":
+        return "classification", "text" if kind == "text" else "true and false"
+    if (values != np.rint(values)).any():
+        return "regression", "fractional numbers (--task classification overrides this)"
+    count = len(pd.unique(values + 0.0))
+    reason = f"{plural(count, 'distinct integer')} in {plural(len(values), 'row')}"
+    if count <= MOST_INTEGER_CLASSES and len(values) >= LEAST_ROWS_A_CLASS * count:
+        return "classification", f"{reason} (--task regression overrides this)"
+    return "regression", f"{reason} (--task classification overrides this)"
+
+
+def _weights(frame: pd.DataFrame, name: str) -> NDArray[np.float64]:
+    column = column_of(name, series_of(frame, name))
+    if column.kind != "number":
+        raise RulegenError(f"The weights in {name!r} must be numbers, not {column.kind} values.")
+    weights = column.values
+    if bad := len(weights) - int((np.isfinite(weights) & (weights >= 0)).sum()):
+        raise RulegenError(
+            f"The weight {name!r} is missing, negative or infinite in {plural(bad, 'row')}. "
+            "Give every row a weight of zero or more."
+        )
+    with np.errstate(over="ignore"):
+        if not 0 < weights.sum() < np.inf:
+            raise RulegenError(f"The weights in {name!r} need a finite sum above zero.")
+    return weights
+
+
+def read_labelled(
+    tree: Tree,
+    data: Data,
+    target: str | None = None,
+    task: Task | None = None,
+    weight: str | None = None,
+    **options: Unpack[ReadOptions],
+) -> Labelled:
+    """Data for a tree that exists, with labels of its answers' type.
+
+    `classes` are the tree's own, in its order, followed by any that only the data holds.
+    """
+    target = tree.target if target is None else str(target)
+    if target is None:
+        raise RulegenError("These rules do not say which column is the label. Give --target.")
+    answers = tree.classes or sorted({n.answer for n in tree.nodes if n.answer is not None})
+    answer_type = type(answers[0]) if answers else str
+    kind = _KIND_OF_ANSWER[answer_type]
+    columns = [Feature(target, kind, tuple(map(str, tree.classes)))]
+    columns += [] if weight is None else [Feature(weight, "number")]
+    frame = to_frame(data, [*columns, *features_of(tree)], **options)
+    found = labelled(frame, source_name(data), target, task or tree.task, weight)
+    if found.task == "regression":
+        if kind != "number":
+            raise RulegenError(f"Regression needs numbers, but these rules answer {answers[0]!r}.")
+        return found
+    labels = [_as_answer(label, answer_type, target) for label in found.classes]
+    new = [label for label in labels if label not in {*answers}]
+    if new and answers:
+        logger.warning(f"The label {target!r} holds {listing(new)}, which the rules never answer.")
+    positions = {label: position for position, label in enumerate([*answers, *new])}
+    codes = np.array([positions[label] for label in labels], np.int32).take(found.labels)
+    return Labelled(found.frame, target, found.task, tuple(positions), codes, found.weights)
+
+
+def _as_answer(label: Answer, answer_type: type, target: str) -> Answer:
+    if isinstance(label, str) == (answer_type is str) and answer_type(label) == label:
+        answer: Answer = answer_type(label)
+        return answer
+    raise RulegenError(
+        f"The label {target!r} holds {label!r}, but the rules answer with values of type "
+        f"{answer_type.__name__}. Convert the column, or name another with --target."
+    )
