@@ -2,44 +2,40 @@
 
 from typing import Any
 
-import numpy as np
+from numpy import uint64
 from numpy.typing import NDArray
 
-from rulegen.jit import inlined, kernel
+from rulegen.jit import kernel
 
 Array = NDArray[Any]
 
 
-@inlined
-def follow(cuts: Array, links: Array, step: int, value: float) -> Any:
-    """Where a step of a `Program` sends this value of its column."""
-    way = 1 + (value >= cuts[step]) + 2 * (value != value)
-    return links[np.uint32(4 * step + way)]
-
-
 @kernel
 def route(
-    block: Array, width: int, cuts: Array, links: Array, rows: Array, at: Array, leaves: Array
+    block: Array, cuts: Array, links: Array, leaves: int, rows: Array, at: Array, ranks: Array
 ) -> None:
-    """Find the leaf of each row of a block, which holds its columns one after another.
+    """Run a `Program` on a block of rows, and store the rank of each one's leaf.
 
-    Rows take one step each in turn, with no branch on the data, so that the processor overlaps
-    their loads. `rows` and `at` are scratch: the rows still moving, and the step each has reached.
-    Indices are unsigned to spare Numba's check for negative ones.
+    Rows step in turn, with no branch on the data, so that the processor overlaps their loads.
+    After every fourth turn, those at a leaf drop out. `rows` and `at` are scratch: the rows still
+    moving, and their places in `links`. Unsigned indices spare Numba's check for negative ones.
     """
-    for first in range(0, len(leaves), len(rows)):
-        moving = min(len(rows), len(leaves) - first)
+    for first in range(0, len(ranks), len(rows)):
+        moving = min(len(rows), len(ranks) - first)
         for lane in range(moving):
             rows[lane] = first + lane
-            at[lane] = 0
+            at[lane] = len(links) - 4
         while moving:
+            for _ in range(4):
+                for lane in range(moving):
+                    place = at[lane]
+                    value = block[uint64(links[place] + rows[lane])]
+                    way = 1 + (value >= cuts[uint64(place >> 2)]) + 2 * (value != value)
+                    at[lane] = links[uint64(place + way)]
             kept = 0
             for lane in range(moving):
-                row, step = rows[lane], at[lane]
-                value = block[np.uint32(links[np.uint32(4 * step)] * width + row)]
-                following = follow(cuts, links, step, value)
-                leaves[row] = ~following
-                rows[np.uint32(kept)] = row
-                at[np.uint32(kept)] = following & 0x7FFFFFFF
-                kept += int(following >= 0)
+                row, place = rows[lane], at[lane]
+                ranks[row] = place >> 2
+                rows[uint64(kept)], at[uint64(kept)] = row, place
+                kept += place >= 4 * leaves
             moving = kept

@@ -13,7 +13,7 @@ from rulegen.analysis.wording import describe
 from rulegen.ir.outcomes import Output, check_output, probabilities
 from rulegen.ir.tree import Assumptions, Tree
 from rulegen.passes.pipeline import optimized
-from rulegen.prediction.routing import leaves_of
+from rulegen.prediction.routing import leaf_ranks
 
 
 class Outcome(NamedTuple):
@@ -25,7 +25,7 @@ class Outcome(NamedTuple):
     def to_numpy(self) -> NDArray[Any]:
         """Numbers and booleans in their own dtype; text, or anything with a gap, as objects."""
         as_objects = not {str, type(None)}.isdisjoint(map(type, self.values))
-        return np.array(self.values, object if as_objects else None).take(self.codes)
+        return np.array(self.values, object if as_objects else None).take(self.codes, mode="wrap")
 
 
 class Predictor:
@@ -49,8 +49,8 @@ class Predictor:
     def outcomes(self, frame: pd.DataFrame, threads: int) -> dict[str, Outcome]:
         """The output columns by name, starting with `prediction`."""
         tree = self.tree
-        reached, codes = _reached(tree, frame, threads)
-        nodes = [tree.nodes[leaf] for leaf in reached]
+        leaves, codes = self._route(tree, frame, threads)
+        nodes = [tree.nodes[leaf] for leaf in leaves]
         columns = {"prediction": Outcome([node.answer for node in nodes], codes)}
         if self._output == "probabilities":
             shares = [probabilities(tree, node) for node in nodes]
@@ -58,14 +58,24 @@ class Predictor:
                 columns[f"probability_{label}"] = Outcome([s and s[at] for s in shares], codes)
         if self._explain or self._output == "rule":
             if tree is not self._explained:
-                reached, codes = _reached(self._explained, frame, threads)
-            rules = map(self._rules.get, reached)
+                leaves, codes = self._route(self._explained, frame, threads)
+            rules = map(self._rules.get, leaves)
             ids = Outcome([rule and rule.id for rule in rules], codes)
             if self._output == "rule":
                 columns["prediction"] = ids
             if self._explain:
-                columns |= {"rule": ids, "condition": Outcome([*map(self._words, reached)], codes)}
+                columns |= {"rule": ids, "condition": Outcome([*map(self._words, leaves)], codes)}
         return columns
+
+    def _route(
+        self, tree: Tree, frame: pd.DataFrame, threads: int
+    ) -> tuple[list[int], NDArray[np.intp]]:
+        """Some leaves, and each row's position among them. Only those reached, if that pays."""
+        ranks = leaf_ranks(tree, frame, threads)
+        if not self._explain and len(frame) > 20 * len(tree.leaves):
+            return tree.leaves, ranks
+        codes, reached = pd.factorize(ranks)
+        return [tree.leaves[rank] for rank in reached.tolist()], codes
 
     @cached_property
     def _explained(self) -> Tree:
@@ -80,9 +90,3 @@ class Predictor:
             return None
         words = describe(rule.condition, self._explained.schema)
         return f"{words}, and no earlier rule applies" if rule.after_earlier else words
-
-
-def _reached(tree: Tree, frame: pd.DataFrame, threads: int) -> tuple[list[int], NDArray[np.intp]]:
-    """The leaves that some row reaches, and each row's position among them."""
-    codes, reached = pd.factorize(leaves_of(tree, frame, threads))
-    return reached.tolist(), codes

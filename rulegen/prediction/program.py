@@ -18,54 +18,61 @@ from rulegen.tables.features import runnable_features
 
 Numbering = dict[str | bool, int]
 
+# A block of a few dozen columns stays in cache. Not a power of two, or columns would collide there.
+BLOCK_ROWS = 4104
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """Step 0 starts. `links` has four entries a step: its column, then where to go when the value
-    is below the cut, not below it, or missing. A negative link is the complement of a leaf.
+    """The first steps are the leaves, in order, each leading to itself. The last step is the root.
 
-    `numbering` has, for each feature, the categories that a test names; all others are -1.
+    `links` has four entries a step: where its column starts in a block, then the place in `links`
+    to go to when the value is below the step's cut, not below it, or missing. `numbering` has, for
+    each feature, the categories that some test names; all others are -1.
     """
 
     features: tuple[Feature, ...]
     numbering: tuple[Numbering, ...]
     cuts: NDArray[np.float64]
-    links: NDArray[np.int32]
+    links: NDArray[np.uint32]
+    longest_path: int
 
 
 def program_of(tree: Tree) -> Program:
     """The program of a tree with at least one split. It is kept on the tree, which is frozen."""
     if "program" not in vars(tree):
-        vars(tree)["program"] = _Lowering(runnable_features(tree)).program(tree)
+        vars(tree)["program"] = _Lowering(tree).program()
     program: Program = vars(tree)["program"]
     return program
 
 
 class _Lowering:
-    """Adds steps last to first, so that each one's destinations already exist."""
+    """Adds steps from the leaves up, so that each one's destinations already exist."""
 
-    def __init__(self, features: tuple[Feature, ...]) -> None:
-        self.features = features
-        self.positions = {feature.name: index for index, feature in enumerate(features)}
-        self.numbering: tuple[Numbering, ...] = tuple({} for _ in features)
-        self.cuts: list[float] = []
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.features = runnable_features(tree)
+        self.positions = {feature.name: index for index, feature in enumerate(self.features)}
+        self.numbering: tuple[Numbering, ...] = tuple({} for _ in self.features)
+        self.cuts = [0.0] * len(tree.leaves)
+        self.heights = [0] * len(tree.leaves)
         self.links: list[int] = []
 
-    def program(self, tree: Tree) -> Program:
+    def program(self) -> Program:
+        rank = len(self.tree.leaves)
+        loops = np.outer(np.arange(rank), (0, 1, 1, 1))
         starts: list[int] = []
-        for index, node in zip(range(len(tree.nodes) - 1, -1, -1), reversed(tree.nodes)):
-            if not node.conditions:
-                starts.append(~index)
-                continue
-            count = len(node.conditions)
-            start, *children = starts[-count - 1 :]
-            for condition, child in zip(reversed(node.conditions), children):
-                start = self.condition(condition, child, start)
-            starts[-count - 1 :] = [start]
-        links = np.array(self.links, np.int32).reshape(-1, 4)[::-1].copy()
-        jumps = links[:, 1:]
-        np.subtract(len(links) - 1, jumps, out=jumps, where=jumps >= 0)
-        return Program(self.features, self.numbering, np.array(self.cuts[::-1]), links.ravel())
+        for node in reversed(self.tree.nodes):
+            if node.conditions:
+                children = [starts.pop() for _ in node.conditions]
+                for condition in reversed(node.conditions):
+                    starts[-1] = self.condition(condition, children.pop(), starts[-1])
+            else:
+                rank -= 1
+                starts.append(rank)
+        links = np.vstack([loops, np.reshape(self.links, (-1, 4))]) * (BLOCK_ROWS, 4, 4, 4)
+        arrays = np.array(self.cuts, np.float64), links.astype(np.uint32).ravel()
+        return Program(self.features, self.numbering, *arrays, self.heights[-1])
 
     def condition(self, condition: Condition, yes: int, no: int) -> int:
         if not isinstance(condition, In):
@@ -95,5 +102,6 @@ class _Lowering:
             sides = (even, odd) if middle & 1 else (odd, even)
             above = self.search(column, cuts[middle + 1 :], *sides, missing)
         self.cuts.append(cuts[middle] if cuts else 0.0)
+        self.heights.append(1 + max(self.heights[below], self.heights[above]))
         self.links += (column, below, above, missing)
         return len(self.cuts) - 1

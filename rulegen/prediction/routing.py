@@ -10,39 +10,41 @@ from rulegen import jit
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.prediction import kernels
-from rulegen.prediction.program import Numbering, program_of
+from rulegen.prediction.program import BLOCK_ROWS, Numbering, program_of
 from rulegen.tables.features import column_as, series_of
 
-# A block of a few dozen columns stays in cache. Not a power of two, or columns would collide there.
-_BLOCK_ROWS = 4104
 _LANES = 256
 _LEAST_ROWS_A_THREAD = 50_000
 
 
 def leaves_of(tree: Tree, frame: pd.DataFrame, threads: int = 1) -> NDArray[np.int32]:
     """For each row, its leaf's position in `tree.nodes`."""
-    leaves = np.zeros(len(frame), np.int32)
+    return np.array(tree.leaves, np.int32).take(leaf_ranks(tree, frame, threads))
+
+
+def leaf_ranks(tree: Tree, frame: pd.DataFrame, threads: int) -> NDArray[np.intp]:
+    """For each row, its leaf's position in `tree.leaves`."""
+    ranks = np.zeros(len(frame), np.intp)
     if len(tree.nodes) == 1:
-        return leaves
+        return ranks
     program = program_of(tree)
     threads = min(threads, len(frame) // _LEAST_ROWS_A_THREAD + 1)
     tested = zip(program.features, program.numbering)
     inputs = jit.in_threads(lambda pair: _input(frame, *pair), tested, threads)
-    route = jit.kernels(kernels, len(frame) * len(program.cuts).bit_length()).route
-    width = min(len(frame), _BLOCK_ROWS)
+    route = jit.kernels(kernels, len(frame) * program.longest_path).route
 
     def route_share(thread: int) -> None:
-        block = np.empty((len(inputs), width))
+        block = np.empty((len(inputs), BLOCK_ROWS))
         rows, at = np.empty((2, _LANES), np.uint32)
-        for start in range(thread * _BLOCK_ROWS, len(leaves), threads * _BLOCK_ROWS):
-            part = slice(start, start + width)
-            found = leaves[part]
+        for start in range(thread * BLOCK_ROWS, len(ranks), threads * BLOCK_ROWS):
+            part = slice(start, start + BLOCK_ROWS)
+            found = ranks[part]
             for line, (values, numbers) in zip(block[:, : len(found)], inputs):
                 line[:] = values[part] if numbers is None else numbers.take(values[part])
-            route(block.ravel(), width, program.cuts, program.links, rows, at, found)
+            route(block.ravel(), program.cuts, program.links, len(tree.leaves), rows, at, found)
 
     jit.in_threads(route_share, range(threads), threads)
-    return leaves
+    return ranks
 
 
 def _input(
