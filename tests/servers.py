@@ -1,1 +1,146 @@
-"""Database servers that the tests start for themselves."""
+"""Database servers that the tests start for themselves, each in a temporary folder."""
+
+import glob
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from rulegen.backends.dialects import DIALECTS
+from rulegen.engines.drivers import connect
+from rulegen.errors import RulegenError
+
+ENGINES = [dialect.name for dialect in DIALECTS.values() if dialect.runs]
+PASSWORD = "s3cret-pass"
+
+_AS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+
+
+def require(found, what):
+    """Skip on a laptop that lacks something, but never in CI."""
+    if not found:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{what} is not installed")
+    return found
+
+
+def _program(name):
+    folders = [os.environ["PATH"], "/usr/sbin", *sorted(glob.glob("/usr/lib/postgresql/*/bin"))]
+    return require(shutil.which(name, path=os.pathsep.join(folders)), name)
+
+
+@contextmanager
+def _server(account, prepare, serve, url):
+    """Servers listen on a socket in their folder alone, and refuse to run as root."""
+    user = account if _AS_ROOT else None
+    with tempfile.TemporaryDirectory(prefix="rulegen-") as folder:
+        Path(folder, "password").write_text(PASSWORD)
+        if user:
+            shutil.chown(folder, user)
+        place = {"cwd": folder, "user": user, "stderr": subprocess.STDOUT}
+        prepare, serve = ([word.format(folder) for word in words] for words in (prepare, serve))
+        subprocess.run(prepare, check=True, stdout=subprocess.PIPE, **place)
+        log = Path(folder, "log")
+        with log.open("w") as out, subprocess.Popen(serve, stdout=out, **place) as server:
+            try:
+                yield _when_ready(url.format(folder), server, log)
+            finally:
+                server.send_signal(2 if account == "postgres" else 15)  # Each one's fast stop.
+
+
+def _when_ready(url, server, log):
+    for _ in range(600):
+        try:
+            connect(url).close()
+            return url
+        except RulegenError:
+            if server.poll() is not None:
+                break
+            time.sleep(0.1)
+    pytest.fail(f"The server did not start:\n{log.read_text()}")
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    prepare = "-D {0}/data -U tester -E UTF8 --no-locale -N -A scram-sha-256 --pwfile {0}/password"
+    serve = "-D {0}/data -k {0} -F -c listen_addresses= -c timezone=UTC"
+    url = f"postgres://tester:{PASSWORD}@/postgres?host={{0}}"
+    programs = [_program("initdb"), *prepare.split()], [_program("postgres"), *serve.split()]
+    with _server("postgres", *programs, url) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mysql_url():
+    shared = ["--no-defaults", "--datadir={0}/data", "--innodb-log-file-size=8M"]
+    prepare = [_program("mariadb-install-db"), *shared, "--auth-root-authentication-method=normal"]
+    serve = [_program("mariadbd"), *shared, "--socket={0}/socket", "--skip-networking"]
+    with _server("mysql", prepare, serve, "mysql://root@/test?unix_socket={0}/socket") as url:
+        with connect(url) as root:
+            root.query(f"GRANT ALL ON *.* TO tester@localhost IDENTIFIED BY '{PASSWORD}'")
+        yield url.replace("root@", f"tester:{PASSWORD}@")
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    require(importlib.util.find_spec("pyspark") and shutil.which("java"), "pyspark or Java")
+    from pyspark.sql import SparkSession
+
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+        "spark.sql.session.timeZone": "UTC",
+        "spark.sql.shuffle.partitions": "2",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+    yield session
+    session.stop()
+
+
+@pytest.fixture(scope="session")
+def url_of(request):
+    """`url_of(dialect)` starts that engine the first time that it is asked for."""
+
+    def url(dialect):
+        if dialect in ("postgres", "mysql"):
+            return request.getfixturevalue(f"{dialect}_url")
+        if dialect == "spark":
+            request.getfixturevalue("spark")
+        return f"{dialect}://"
+
+    return url
+
+
+@pytest.fixture(scope="session")
+def database(url_of):
+    """`database(dialect)` is an open `engines.database.Database`, shared by all tests."""
+    opened = {}
+
+    def shared(dialect):
+        if dialect not in opened:
+            opened[dialect] = stack.enter_context(connect(url_of(dialect)))
+        return opened[dialect]
+
+    with ExitStack() as stack:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def run_sql(database):
+    """`run_sql(dialect, expression, features, rows)` gives the expression's value on each row."""
+
+    def run(dialect, expression, features, rows):
+        columns = {feature.name: feature.kind for feature in features}
+        return [value for (value,) in database(dialect).evaluate(expression, columns, rows)]
+
+    return run

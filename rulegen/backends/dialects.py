@@ -11,7 +11,7 @@ class Dialect(NamedTuple):
     nan: how NaN compares: "absent" if no column can hold one, else "largest" or "unordered".
     strings: how awkward text is escaped; a key of `sql_literals.STRING_STYLES`.
     floats: "exponent" where 0.1 would be a decimal; "guarded" where short ones can be misread.
-    text_column: what makes equality exact. `case_blind` says that a plain `=` is not.
+    text_column, text_member: what makes equality exact. `case_blind` says that a plain `=` is not.
     """
 
     name: str
@@ -27,6 +27,8 @@ class Dialect(NamedTuple):
     strings: str = "chr"
     case_blind: bool = False
     text_column: str = "{}"
+    text_member: str = "{}"
+    bars_concatenate: bool = True
 
     nan: Literal["absent", "largest", "unordered"] = "absent"
     is_nan: str = "isnan({})"
@@ -52,7 +54,6 @@ _SQLITE = Dialect(
     "sqlite",
     # A misspelt name in double quotes would be read as a string.
     quotes="``",
-    unfit_name=r"\x00",
     longest_name=1_000_000,
     strings="char",
     floats="guarded",
@@ -91,6 +92,7 @@ _MYSQL = Dialect(
     strings="hex",
     case_blind=True,
     text_column="CAST(CONVERT({} USING utf8mb4) AS BINARY)",
+    bars_concatenate=False,
     most_bytes=16 * 2**20,
 )
 _SPARK = Dialect(
@@ -115,6 +117,8 @@ _TSQL = Dialect(
     case_blind=True,
     # Collations ignore trailing spaces, and even binary ones pad; bytes do neither.
     text_column="CAST(CAST({} AS NVARCHAR(MAX)) AS VARBINARY(MAX))",
+    text_member="CAST({} AS VARBINARY(MAX))",
+    bars_concatenate=False,
     float_column="CAST({} AS FLOAT)",
     booleans=("CAST(0 AS BIT)", "CAST(1 AS BIT)"),
     predicates_are_values=False,

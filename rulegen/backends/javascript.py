@@ -1,0 +1,113 @@
+"""JavaScript: an ES or CommonJS module, typed by JSDoc."""
+
+import json
+import re
+
+from rulegen.backends.answers import Result
+from rulegen.backends.header import header_lines
+from rulegen.backends.options import Options
+from rulegen.backends.rendering import render
+from rulegen.backends.scripts import Script
+from rulegen.backends.spelling import Phrase
+from rulegen.ir.comparisons import Bound, Comparison
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Tree
+
+_KEYWORDS = """arguments await break case catch class const continue debugger default delete do else
+enum eval export extends false finally for function if implements import in instanceof interface let
+new null package private protected public return static super switch this throw true try typeof
+undefined var void while with yield"""
+_IN_USE = """row module exports require Date Infinity NaN Number Set String TypeError ISO_DATE
+readNumber readRanked readText readBoolean readDate readAnything refuse absent Object"""
+
+_MOST_MEMBERS_TO_SPELL_OUT = 4
+_LARGEST_SAFE_INTEGER = 2**53 - 1
+_PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_TAG_START = re.compile("<(?=[/!])")
+_TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number", type(None): "null"}
+
+
+def emit_javascript(tree: Tree, options: Options) -> str:
+    script = _JavaScript(tree, options)
+    return render(
+        "javascript/module.js.j2",
+        options.templates,
+        header=header_lines(tree, options.recorded("output", "name", "module", "rename")),
+        module=options.module,
+        sets=script.sets,
+        member=_member,
+        **script.context(),
+    )
+
+
+class _JavaScript(Script):
+    LANGUAGE = "JavaScript"
+    RESERVED = frozenset([*_KEYWORDS.split(), *_IN_USE.split()])
+    AND, OR, TRUE, FALSE = "&&", "||", "true", "false"
+
+    def __init__(self, tree: Tree, options: Options) -> None:
+        super().__init__(tree, options)
+        # The name of each set that is too long to spell out, by its members.
+        self.sets: dict[str, str] = {}
+        whole = [result for result in self.results.values() if type(result) is int]
+        self.big_integers = any(abs(result) > _LARGEST_SAFE_INTEGER for result in whole)
+
+    def type_name(self, result: Result) -> str:
+        if isinstance(result, dict):
+            return "Record<string, number>"
+        return "bigint" if self.big_integers and result is not None else _TYPE_NAMES[type(result)]
+
+    def variable(self, words: list[str]) -> str:
+        return words[0] + "".join(word.capitalize() for word in words[1:])
+
+    def literal(self, value: Result) -> str:
+        if isinstance(value, str):
+            return _string(value)
+        if isinstance(value, dict):
+            pairs = [f"{_key(key)}: {self.literal(share)}" for key, share in value.items()]
+            return f"{{ {', '.join(pairs)} }}"
+        if isinstance(value, float):
+            return repr(value).removesuffix(".0")
+        return json.dumps(value) + ("n" if self.big_integers and value is not None else "")
+
+    def negated(self, comparison: str) -> str:
+        return f"!({comparison})"
+
+    def is_missing(self, feature: Feature, missing: bool) -> Phrase:
+        name = self.columns[feature.name].variable
+        if feature.kind == "number":
+            return f"{'' if missing else '!'}Number.isNaN({name})", ""
+        return f"{name} {'===' if missing else '!=='} null", ""
+
+    def compare(self, feature: Feature, comparison: Comparison) -> Phrase:
+        name = self.columns[feature.name].variable
+        if isinstance(comparison, Bound):
+            return f"{name} {comparison.operator} {self.value(feature, comparison.value)}", ""
+        members = [self.value(feature, value) for value in comparison.values]
+        inside = comparison.operator == "in"
+        if len(members) <= _MOST_MEMBERS_TO_SPELL_OUT:
+            equalities = [(f"{name} {'===' if inside else '!=='} {one}", "") for one in members]
+            return self.join(self.OR if inside else self.AND, equalities)
+        constant = self.sets.setdefault(", ".join(members), f"{name.upper()}_{len(self.sets) + 1}")
+        return f"{'' if inside else '!'}{constant}.has({name})", ""
+
+
+def _string(text: str) -> str:
+    """Safe inside a <script> element too."""
+    quoted = _TAG_START.sub(r"\\u003c", json.dumps(text, ensure_ascii=False))
+    if quoted.isprintable():
+        return quoted
+    return "".join(
+        letter if letter.isprintable() else json.dumps(letter)[1:-1] for letter in quoted
+    )
+
+
+def _key(label: str | bool | float) -> str:
+    if label == "__proto__":
+        return '["__proto__"]'  # Without brackets, it would set the object's prototype.
+    return _string(label if isinstance(label, str) else json.dumps(label).removesuffix(".0"))
+
+
+def _member(key: str) -> str:
+    """What follows `row` to read a column, given its name as a literal."""
+    return f".{key[1:-1]}" if _PLAIN_NAME.fullmatch(key[1:-1]) else f"[{key}]"

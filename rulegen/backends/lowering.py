@@ -1,0 +1,125 @@
+"""A tree as shallow statements, which every target prints.
+
+Of each test's two sides, one nests and the other carries on at the same level: an early return, or
+further arms of the same CASE. Nesting the shallower side keeps depth within log2 of the leaves.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rulegen.analysis.rules import leaf_paths, path_condition
+from rulegen.ir.conditions import NEVER, And, Condition, In, all_of, negate, tests_of
+from rulegen.ir.path import Path
+from rulegen.ir.tree import Tree
+
+Present = frozenset[str]
+
+
+class Step(NamedTuple):
+    """If the condition holds, answer with the leaf; with no leaf, enter a block one level deeper.
+
+    A step with no condition answers for the rest of its block, and ends it.
+    `present` names the columns that cannot be missing here, so that they need no guard.
+    """
+
+    depth: int
+    condition: Condition | None
+    leaf: int | None
+    present: Present = frozenset()
+
+
+def lower(tree: Tree, flat: bool, most_levels: int = 64, spare_guards: bool = False) -> list[Step]:
+    """With `spare_guards`, levels to spare go to sides that need no guard for missing values."""
+    return _flat_steps(tree) if flat else list(_nested_steps(tree, most_levels, spare_guards))
+
+
+def _nested_steps(tree: Tree, most_levels: int, spare_guards: bool) -> Iterator[Step]:
+    nodes, ends = tree.nodes, tree.ends
+    needs, needs_from = _levels(tree)
+    levels = min(most_levels, max(1, len(tree.leaves).bit_length() - 1))
+
+    # The split, its arm and that arm's child; and the conditions of blocks too deep to open.
+    waiting: list[tuple[int, int, int, int, Present, tuple[Condition, ...]]]
+    waiting = [(0, 0, 1, 0, _known_present(tree.assumptions.condition, True), ())]
+    while waiting:
+        index, arm, child, depth, present, outer = waiting.pop()
+        conditions = nodes[index].conditions
+        if not conditions:
+            yield Step(depth, all_of(outer) if outer else None, index, present)
+            continue
+        condition, sibling = conditions[arm], ends[child]
+        last_arm = arm + 1 == len(conditions)
+        inner = (child, 0, child + 1)
+        onward = (sibling, 0, sibling + 1) if last_arm else (index, arm + 1, sibling)
+        inner_needs, onward_needs = needs[child], needs_from[sibling]
+
+        room = levels - depth - 1
+        if max(inner_needs, onward_needs) > room:
+            swap = inner_needs > onward_needs
+            if inner_needs == onward_needs:
+                swap = last_arm and _mostly_guarded(condition, present)
+        elif not last_arm:
+            swap = False  # A list of arms keeps its author's order.
+        elif inner_needs == onward_needs or (spare_guards and _can_miss(condition, present)):
+            swap = _mostly_guarded(condition, present)
+        else:
+            swap = inner_needs > onward_needs
+        if swap:
+            condition, inner, onward = negate(condition), onward, inner
+
+        if outer or (room == 0 and nodes[inner[0]].conditions):
+            beyond = present if outer else present | _known_present(condition, False)
+            waiting.append((*onward, depth, beyond, outer))
+            waiting.append((*inner, depth, present, (*outer, condition)))
+            continue
+        waiting.append((*onward, depth, present | _known_present(condition, False), ()))
+        if nodes[inner[0]].conditions:
+            yield Step(depth, condition, None, present)
+            waiting.append((*inner, depth + 1, present | _known_present(condition, True), ()))
+        else:
+            yield Step(depth, condition, inner[0], present)
+
+
+def _flat_steps(tree: Tree) -> list[Step]:
+    """One step a rule, each with its whole condition. The last one, or the gaps, take the rest."""
+    present = _known_present(tree.assumptions.condition, True)
+    found = [(leaf, *path_condition(path)) for leaf, path in leaf_paths(tree, Path())]
+    steps = [
+        Step(0, condition, leaf, present) for leaf, condition, _ in found if condition != NEVER
+    ]
+    if not any(leans_on_earlier for _, _, leans_on_earlier in found):
+        gaps = [step for step in steps if tree.nodes[step.leaf or 0].answer is None]
+        steps = [step for step in steps if tree.nodes[step.leaf or 0].answer is not None] + gaps[:1]
+    return [*steps[:-1], Step(0, None, steps[-1].leaf)]
+
+
+def _levels(tree: Tree) -> tuple[list[int], list[int]]:
+    """The fewest levels for each node; and for each child together with its later siblings."""
+    needs, needs_from = [0] * len(tree.nodes), [0] * len(tree.nodes)
+    ends, parents = tree.ends, tree.parents
+    for index in range(len(tree.nodes) - 1, 0, -1):
+        own = needs[index]
+        if ends[index] < ends[parents[index]]:
+            later = needs_from[ends[index]]
+            own = own + 1 if own == later else max(own, later)
+        needs_from[index] = needs[parents[index]] = own
+    return needs, needs_from
+
+
+def _known_present(condition: Condition, outcome: bool) -> Present:
+    """The columns that cannot be missing once the condition has had this outcome."""
+    if isinstance(condition, In):
+        return frozenset(() if condition.values.missing == outcome else (condition.feature,))
+    if isinstance(condition, And) != outcome:
+        return frozenset()
+    return frozenset().union(*(_known_present(part, outcome) for part in condition.parts))
+
+
+def _can_miss(condition: Condition, present: Present) -> bool:
+    return any(test.feature not in present for test in tests_of(condition))
+
+
+def _mostly_guarded(condition: Condition, present: Present) -> bool:
+    """Whether its negation has fewer tests that let missing values through."""
+    passes = [test.values.missing for test in tests_of(condition) if test.feature not in present]
+    return 2 * sum(passes) > len(passes)

@@ -1,0 +1,88 @@
+"""Python: a typed module that imports only the standard library."""
+
+import keyword
+import re
+
+from rulegen.analysis.wording import printable
+from rulegen.backends.answers import Result
+from rulegen.backends.header import header_lines
+from rulegen.backends.options import Options
+from rulegen.backends.python_layout import fit_lines
+from rulegen.backends.rendering import render
+from rulegen.backends.scripts import Script
+from rulegen.backends.spelling import Phrase
+from rulegen.ir.comparisons import Bound, Comparison
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Tree
+
+# What the template's own code refers to, and a name that linters take for the digit 1.
+_IN_USE = """row type float str bool dict int isinstance isnan inf nan date datetime timezone time l
+Any Mapping Decimal Real TypeError ValueError object repr
+_number _ranked _text _boolean _date _anything _missing"""
+
+
+def emit_python(tree: Tree, options: Options) -> str:
+    script = _Python(tree, options)
+    lines = header_lines(tree, options.recorded("output", "name", "rename"))
+    header = [re.sub('"(?="")', '" ', line) for line in lines]
+    return fit_lines(
+        render("python/module.py.j2", options.templates, header=header, **script.context())
+    )
+
+
+class _Python(Script):
+    LANGUAGE = "Python"
+    RESERVED = frozenset([*keyword.kwlist, *_IN_USE.split()])
+    AND, OR, TRUE, FALSE = "and", "or", "True", "False"
+
+    def type_name(self, result: Result) -> str:
+        if isinstance(result, dict):
+            return f"dict[{self.type_name(next(iter(result)))}, float]"
+        return "None" if result is None else type(result).__name__
+
+    def variable(self, words: list[str]) -> str:
+        return "_".join(words)
+
+    def literal(self, value: Result) -> str:
+        if isinstance(value, str):
+            return _string(value)
+        if isinstance(value, dict):
+            pairs = [f"{self.literal(key)}: {self.literal(share)}" for key, share in value.items()]
+            return f"{{{', '.join(pairs)}}}"
+        # Whole thresholds keep their ".0": CPython compares two floats faster than a mixed pair.
+        return repr(value).replace("e+", "e")
+
+    def negated(self, comparison: str) -> str:
+        return f"not {comparison}"
+
+    def is_missing(self, feature: Feature, missing: bool) -> Phrase:
+        name = self.columns[feature.name].variable
+        if feature.kind != "number":
+            return f"{name} is None" if missing else f"{name} is not None", ""
+        return f"isnan({name})" if missing else f"not isnan({name})", ""
+
+    def compare(self, feature: Feature, comparison: Comparison) -> Phrase:
+        name = self.columns[feature.name].variable
+        if isinstance(comparison, Bound):
+            return f"{name} {comparison.operator} {self.value(feature, comparison.value)}", ""
+        members = [self.value(feature, value) for value in comparison.values]
+        if len(members) > 1:
+            return f"{name} {comparison.operator} {{{', '.join(members)}}}", ""
+        equals = "is" if feature.kind == "boolean" else "=="
+        return f"{name} {equals if comparison.operator == 'in' else '!='} {members[0]}", ""
+
+    def all_hold(self, feature: Feature, parts: list[Comparison]) -> Phrase:
+        match parts:
+            case [Bound(operator, low), Bound() as high, *holes]:
+                below, _ = self.compare(feature, high)
+                between = f"{self.value(feature, low)} {operator.replace('>', '<')} {below}"
+                others = [self.compare(feature, hole) for hole in holes]
+                return self.join(self.AND, [(between, ""), *others])
+        return super().all_hold(feature, parts)
+
+
+def _string(text: str) -> str:
+    """In the quotes that black would choose."""
+    quote = "'" if text.count('"') > text.count("'") else '"'
+    escaped = text.replace("\\", "\\\\").replace(quote, f"\\{quote}")
+    return f"{quote}{printable(escaped)}{quote}"

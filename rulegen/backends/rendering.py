@@ -1,0 +1,42 @@
+"""Jinja templates: the built-in ones, or a user's own in their place."""
+
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from rulegen.errors import RulegenError
+from rulegen.outputs import PathLike
+
+
+def render(template: str, folder: PathLike | None, **context: object) -> str:
+    if folder is None:
+        return _built_in().get_template(template).render(context)
+    if not any(Path(folder, name).is_file() for name in _built_in().list_templates()):
+        raise RulegenError(
+            f"{folder} holds no template that rulegen uses. Put yours at {Path(folder, template)}."
+        )
+    built_in = _built_in().loader
+    assert built_in is not None
+    own = jinja2.FileSystemLoader(folder, encoding="utf-8-sig")
+    loader = jinja2.ChoiceLoader([own, built_in, jinja2.PrefixLoader({"rulegen": built_in})])
+    try:
+        return _environment(loader).get_template(template).render(context)
+    except Exception as error:  # A template is a program, and may raise anything.
+        where = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
+        raise RulegenError(f"Cannot use {Path(folder, template)}{where}: {error}") from error
+
+
+@cache
+def _built_in() -> jinja2.Environment:
+    return _environment(jinja2.PackageLoader("rulegen.templates", ""))
+
+
+def _environment(loader: jinja2.BaseLoader) -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=loader,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )

@@ -1,0 +1,169 @@
+"""What Python and JavaScript share: a function of early returns that reads columns from a row.
+
+A missing number is NaN, which fails every comparison, and any other missing value is the
+language's null. A date is ISO text, which sorts as time does.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Set
+from typing import ClassVar, Literal, NamedTuple
+
+from rulegen.backends.answers import Result, leaf_results
+from rulegen.backends.header import remark
+from rulegen.backends.lowering import lower
+from rulegen.backends.names import variable_names
+from rulegen.backends.options import Options
+from rulegen.backends.spelling import Phrase, Speller
+from rulegen.errors import RulegenError
+from rulegen.ir.comparisons import Bound, Comparison, Lookup
+from rulegen.ir.conditions import tests_of
+from rulegen.ir.schema import Feature, date_text
+from rulegen.ir.tree import Tree
+from rulegen.ir.values import CategorySet, Order, ValueSet
+
+# Up to this size the columns are all read at the top, which is easiest on the eye. Larger trees
+# read each where it is first needed, since a row meets only a few of their tests.
+_MOST_RULES_TO_READ_FIRST = 16
+
+_OPPOSITE: dict[Order, Order] = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+
+
+class Column(NamedTuple):
+    """`key` is its name as a literal; `reader` is the template's helper that checks its type."""
+
+    variable: str
+    key: str
+    reader: str
+
+
+class Statement(NamedTuple):
+    """Read some columns, then answer if the condition holds. An empty answer opens a block.
+
+    An empty condition answers for the rest of the block, and ends it.
+    """
+
+    depth: int
+    reads: list[Column]
+    condition: str
+    answer: str
+    comment: str
+
+
+class Script(Speller):
+    LANGUAGE: ClassVar[str]
+    RESERVED: ClassVar[Set[str]]
+
+    def __init__(self, tree: Tree, options: Options) -> None:
+        super().__init__(tree.schema)
+        self.tree, self.options = tree, options
+        self.results = leaf_results(tree, options.output)
+        self.reads_first = options.flat or tree.n_rules <= _MOST_RULES_TO_READ_FIRST
+        if not options.name.isascii() or not options.name.isidentifier():
+            raise RulegenError(f"--name must be letters, digits and _, not {options.name!r}.")
+        if options.name in self.RESERVED:
+            raise RulegenError(
+                f"{options.name!r} is taken in {self.LANGUAGE}. Give another --name."
+            )
+        for feature in tree.used_features:
+            if feature.opaque:
+                raise RulegenError(
+                    f"{self.LANGUAGE} cannot express the SQL test {feature.name}. Emit SQL, or "
+                    "compute that test as a column of its own and have the rules read the column."
+                )
+        keys = {feature.name: options.column(feature.name) for feature in tree.used_features}
+        variables = variable_names(keys.values(), self.variable, {*self.RESERVED, options.name})
+        self.columns = {
+            name: Column(variables[key], self.literal(key), reader)
+            for (name, key), reader in zip(keys.items(), _readers(tree))
+        }
+
+    @abstractmethod
+    def type_name(self, result: Result) -> str: ...
+
+    @abstractmethod
+    def variable(self, words: list[str]) -> str: ...
+
+    @abstractmethod
+    def literal(self, value: Result) -> str: ...
+
+    @abstractmethod
+    def negated(self, comparison: str) -> str: ...
+
+    def value(self, feature: Feature, value: str | bool | float) -> str:
+        """The literal that a column is compared with."""
+        return self.literal(date_text(float(value)) if feature.kind == "date" else value)
+
+    def guarded(
+        self, feature: Feature, values: ValueSet, choices: list[list[Comparison]]
+    ) -> Phrase:
+        passes = _missing_passes(feature, choices)
+        if passes == values.missing:
+            return self.plain(feature, choices)
+        match choices:
+            case [[Bound(operator, value)]] if feature.kind == "number":
+                opposite, _ = self.compare(feature, Bound(_OPPOSITE[operator], value))
+                return self.negated(opposite), ""
+        parts = [self.is_missing(feature, values.missing), self.plain(feature, choices)]
+        return self.join(self.OR if values.missing else self.AND, parts)
+
+    def context(self) -> dict[str, object]:
+        """What the template prints."""
+        samples = {result is None: result for result in self.results.values()}
+        return {
+            "name": self.options.name,
+            "returns": " | ".join(self.type_name(samples[gap]) for gap in sorted(samples)),
+            "columns": list(self.columns.values()),
+            "readers": {column.reader for column in self.columns.values()},
+            "reads_first": self.reads_first,
+            "statements": self._statements(),
+        }
+
+    def _statements(self) -> list[Statement]:
+        tree, columns = self.tree, self.columns
+        statements: list[Statement] = []
+        # The columns read so far, in order, and how many of them each open block began with.
+        read: dict[str, None] = {}
+        marks = [0]
+        for depth, condition, leaf, present in lower(tree, self.options.flat):
+            text, answer, comment = "", "", ""
+            wanted = list(columns) if self.reads_first and not statements else []
+            if condition is not None:
+                text, _ = self.condition(condition, present)
+                wanted += [test.feature for test in tests_of(condition)]
+            fresh = dict.fromkeys([name for name in wanted if name not in read])
+            read |= fresh
+            if leaf is None:
+                marks.append(len(read))
+            else:
+                answer, comment = self.literal(self.results[leaf]), remark(tree.nodes[leaf])
+            if condition is None:
+                for _ in range(len(read) - marks.pop()):
+                    read.popitem()
+            statements.append(Statement(depth, [columns[n] for n in fresh], text, answer, comment))
+        return statements
+
+
+def _readers(tree: Tree) -> Iterator[str]:
+    """A column that is tested only for being missing has no known type, so it may hold any."""
+    compared = {
+        test.feature
+        for node in (tree.nodes if any(f.kind == "text" for f in tree.used_features) else ())
+        for condition in node.conditions
+        for test in tests_of(condition)
+        if isinstance(test.values, CategorySet) and test.values.members
+    }
+    for feature in tree.used_features:
+        if feature.kind == "text" and feature.name not in compared:
+            yield "anything"
+        else:
+            yield "ranked" if feature.nan_is_largest and feature.kind == "number" else feature.kind
+
+
+def _missing_passes(feature: Feature, choices: list[list[Comparison]]) -> bool | Literal["raises"]:
+    """What the comparisons make of a missing value, left to themselves."""
+    if feature.kind == "date" and any(isinstance(part, Bound) for c in choices for part in c):
+        return "raises"
+    return any(
+        all(isinstance(part, Lookup) and part.operator == "not in" for part in parts)
+        for parts in choices
+    )

@@ -1,0 +1,123 @@
+"""SQL: CASE expressions, in the form that they are deployed in."""
+
+import re
+from typing import NamedTuple
+
+from rulegen.backends import sql_literals
+from rulegen.backends.dialects import Dialect, find_dialect
+from rulegen.backends.header import header_lines, remark
+from rulegen.backends.lowering import lower
+from rulegen.backends.options import Options
+from rulegen.backends.rendering import render
+from rulegen.backends.sql_conditions import SqlSpeller
+from rulegen.backends.sql_results import result_trees
+from rulegen.errors import RulegenError
+from rulegen.ir.conditions import nesting
+from rulegen.ir.tree import Tree
+
+# SQL Server's limit, which also keeps within what SQLite before 3.46 can parse inside a view.
+_MOST_LEVELS = 10
+
+_RECORDED = ("dialect", "output", "name", "form", "label", "from_table", "table_alias", "rename")
+_PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_JINJA_ACTS_ON = re.compile(r"\{(?=[{%#])|\r")
+
+
+class Arm(NamedTuple):
+    """WHEN the condition, THEN the answer. An empty answer opens a CASE.
+
+    An empty condition is the ELSE, which ends its CASE.
+    """
+
+    depth: int
+    condition: str
+    answer: str
+    comment: str
+
+
+def emit_sql(tree: Tree, options: Options) -> str:
+    dialect = find_dialect(options.dialect)
+    if any(feature.name.lower() in ("true", "false") for feature in tree.features):
+        dialect = dialect._replace(booleans=("0", "1")) if dialect.name == "sqlite" else dialect
+    _check_names(options)
+    _check_brackets(tree, dialect)
+    speller = SqlSpeller(tree, dialect, options)
+    results = [
+        (_arms(part, speller), sql_literals.identifier(name, dialect) if name else "")
+        for name, part in result_trees(tree, dialect, options)
+    ]
+    text = render(
+        f"sql/{options.form}.sql.j2",
+        options.templates,
+        header=header_lines(tree, options.recorded(*_RECORDED), _notes(tree, dialect)),
+        dialect=dialect,
+        name=options.name,
+        view=qualified(options.name, dialect) if options.form == "view" else "",
+        table=qualified(options.from_table, dialect) if options.from_table else "",
+        alias=options.table_alias,
+        results=results,
+        hide_from_jinja=lambda sql: _JINJA_ACTS_ON.sub(lambda at: f"{{{{ {at[0]!r} }}}}", sql),
+    )
+    _check_size(text, tree, dialect)
+    return text
+
+
+def qualified(name: str, dialect: Dialect) -> str:
+    """The name of a table or view, in which dots part the schema from the rest."""
+    return ".".join(sql_literals.identifier(part, dialect) for part in name.split("."))
+
+
+def _arms(tree: Tree, speller: SqlSpeller) -> list[Arm]:
+    arms = []
+    steps = lower(tree, speller.options.flat, _MOST_LEVELS, spare_guards=True)
+    answers = {tree.nodes[leaf].answer for leaf in tree.leaves}
+    literals = {answer: sql_literals.answer(answer, speller.dialect) for answer in answers}
+    for depth, condition, leaf, present in steps:
+        text = "" if condition is None else speller.condition(condition, present)[0]
+        if leaf is None:
+            arms.append(Arm(depth, text, "", ""))
+        else:
+            node = tree.nodes[leaf]
+            arms.append(Arm(depth, text, literals[node.answer], remark(node)))
+    return arms
+
+
+def _notes(tree: Tree, dialect: Dialect) -> list[str]:
+    notes = []
+    if not dialect.runs:
+        notes.append(f"Follows the documentation of {dialect.title}, but is not tested on it.")
+    if dialect.name == "snowflake":
+        notes.append("Names are quoted, so their case counts: see --rename.")
+    if dialect.date_column == "{}" and any(f.kind == "date" for f in tree.used_features):
+        notes.append("Dates are in UTC: a column with a time zone needs a UTC session.")
+    return notes
+
+
+def _check_names(options: Options) -> None:
+    # An alias stays bare, so that the engine folds its case as it does in the user's own FROM.
+    bare = {"--table-alias": options.table_alias, "--name": options.form == "dbt" and options.name}
+    for option, name in bare.items():
+        if name and not _PLAIN_NAME.fullmatch(name):
+            raise RulegenError(f"{option} must be letters, digits and _, not {name!r}.")
+
+
+def _check_brackets(tree: Tree, dialect: Dialect) -> None:
+    if dialect.most_brackets is None:
+        return
+    deepest = max((nesting(c) for node in tree.nodes for c in node.conditions), default=0)
+    if deepest > dialect.most_brackets:
+        raise RulegenError(
+            f"A condition nests AND and OR {deepest} deep, and {dialect.title} can parse "
+            f"{dialect.most_brackets}. Split it into several rules."
+        )
+
+
+def _check_size(text: str, tree: Tree, dialect: Dialect) -> None:
+    size = len(text.encode())
+    if dialect.most_bytes is not None and size > dialect.most_bytes:
+        # With a margin, since the rules that pruning keeps may be the longer ones.
+        leaves = max(1, int(0.8 * len(tree.leaves) * dialect.most_bytes / size))
+        raise RulegenError(
+            f"This SQL takes {size:,} bytes, and {dialect.title} accepts {dialect.most_bytes:,}. "
+            f"Prune the tree first: rulegen prune RULES --max-leaves {leaves} -o OUT"
+        )

@@ -1,0 +1,1 @@
+"""Engines: the databases and interpreters that emitted code runs on."""

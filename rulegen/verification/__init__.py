@@ -1,0 +1,1 @@
+"""Running deployed files on telling rows, and comparing their answers with the model."""
