@@ -9,8 +9,14 @@ from rulegen.ir.codec import decode
 from rulegen.ir.tree import Tree
 from rulegen.outputs import PathLike
 
-PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
-RULE_SUFFIXES = (".json", ".py", ".txt", ".sql")
+_PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
+_RULE_SUFFIXES = (".json", ".py", ".txt", ".sql")
+
+
+def is_pickle(path: Path) -> bool:
+    """Whether it is named as one. joblib adds a suffix when it compresses: model.pkl.gz."""
+    suffixes = [suffix.lower() for suffix in path.suffixes[-2:]]
+    return any(each in _PICKLE_SUFFIXES for each in suffixes) and suffixes[-1] not in _RULE_SUFFIXES
 
 
 def load(
@@ -31,15 +37,15 @@ def load(
     """
     path = Path(path)
     suffix = path.suffix.lower()
-    if suffix in PICKLE_SUFFIXES:
+    if is_pickle(path):
         raise RulegenError(
             f"{path} is a pickle, and opening one runs code. If you trust it, convert it first: "
             f"rulegen import {path} -o model.json"
         )
-    if suffix not in RULE_SUFFIXES:
+    if suffix not in _RULE_SUFFIXES:
         raise RulegenError(
             f"{path} is not named as rules are. Give a model (.json), Python rules (.py, .txt) "
-            "or a SQL CASE (.sql)."
+            "or a SQL CASE (.sql). `rulegen import` also opens .pkl and .joblib files."
         )
     text = read_text(path, limited=suffix != ".json")
     if suffix == ".json":

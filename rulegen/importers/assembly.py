@@ -1,6 +1,8 @@
 """The last step for rules that were read from text: one type of answer, and the task."""
 
+import math
 from collections.abc import Iterable
+from typing import TypeGuard
 
 from msgspec.structs import replace
 
@@ -14,6 +16,10 @@ from rulegen.ir.tree import Tree
 
 # Past this, float64 cannot tell one whole number from the next.
 MAX_EXACT = 2**53
+
+
+def is_answer(value: object) -> TypeGuard[Answer | None]:
+    return math.isfinite(value) if isinstance(value, float) else isinstance(value, Answer | None)
 
 
 def assemble(root: Draft, features: Iterable[Feature], origin: Origin) -> Tree:

@@ -1,12 +1,16 @@
 """A comparison with constants as a value set, and the type of column that it implies."""
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import date, datetime
 from typing import Any, Literal
 
 from rulegen.importers.assembly import MAX_EXACT
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Kind, to_seconds
 from rulegen.ir.values import CategorySet, Order, ValueSet, categories, compare, points
+
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
 FLIPPED: dict[Order, Order] = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
@@ -33,6 +37,13 @@ def membership(members: Iterable[object]) -> tuple[Kind | None, ValueSet | Liter
     if kind == "boolean":
         return kind, CategorySet(frozenset([True] if len(values) == 1 else []), False in values)
     return kind, categories(values) if kind == "text" else points(values)
+
+
+def moment(text: str) -> datetime:
+    with suppress(ValueError):
+        if _MOMENT.fullmatch(text):
+            return datetime.fromisoformat(text)
+    raise Unsupported("Write a date as 2024-01-05, or 2024-01-05 12:30:00.")
 
 
 def _typed(value: Any) -> tuple[Kind, Any]:

@@ -1,5 +1,6 @@
 """The text of rule files, and errors that point into it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,6 +41,11 @@ def read_text(path: Path, limited: bool = True) -> str:
         raise RulegenError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise RulegenError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def split_lines(text: str) -> list[str]:
+    """Unlike `str.splitlines`, only where Python and SQL count a line as ending."""
+    return re.split("\r\n?|\n", text)
 
 
 def excerpt(code: str, most: int = 60) -> str:

@@ -33,14 +33,15 @@ Truth = bool | None
 class Test(Struct, frozen=True, gc=False):
     """A test of one column. `kind` is None if any type would do, as in `x IS NULL`.
 
-    It is true on the `passing` values, `on_missing` on a missing one, and `otherwise` on the rest.
+    It is true on the `passing` values, `on_missing` on a missing one, and `otherwise` on the rest,
+    which is false or unknown.
     """
 
     column: str
     kind: Kind | None
     passing: ValueSet | Literal["nothing", "truthy"]
     on_missing: Truth
-    otherwise: Literal[False] | None = False
+    otherwise: Truth = False
     line: int = 0
 
     def suits(self, kind: Kind) -> bool:

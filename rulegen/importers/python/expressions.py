@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
-from rulegen.importers.comparing import FLIPPED, Unsupported, comparison, membership
+from rulegen.importers.comparing import FLIPPED, Unsupported, comparison, membership, moment
 from rulegen.importers.files import LineError
 from rulegen.importers.formulas import Formula, Junction, Not, Test, tests_in
 from rulegen.importers.python.constants import Constants, NotConstant, called_name
 from rulegen.importers.python.source import Source
-from rulegen.ir.schema import Kind
+from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.values import Order
 
 MAX_NAMED_TESTS = 1_000
@@ -24,6 +24,14 @@ _MISSING_TESTS: dict[str, tuple[Kind | None, bool]] = {
     "isnull": (None, True),
     "notna": (None, False),
     "notnull": (None, False),
+}
+_READERS: dict[str, Kind] = {
+    "_number": "number",
+    "_ranked": "number",
+    "_text": "text",
+    "_anything": "text",
+    "_boolean": "boolean",
+    "_date": "date",
 }
 
 
@@ -47,12 +55,13 @@ class Scope:
         self.source = source
         self.positions = positions
         arguments = function.args
-        self.parameters = [
-            each.arg for each in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs)
-        ]
+        listed = (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, arguments.kwarg)
+        self.parameters = [each.arg for each in listed if each]
         self.names: dict[str, Meaning] = {
             name: Column(source.spellings.get(name, name)) for name in self.parameters
         }
+        # The columns that are read through the helpers of a file that rulegen wrote.
+        self.declared: dict[str, Feature] = {}
         self.constants = Constants(source.module, self._local_constant)
 
     def refuse(self, node: ast.expr | ast.stmt | ast.pattern, remedy: str) -> LineError:
@@ -90,6 +99,11 @@ class Scope:
                 return self._cell(row, key)
             case ast.Attribute(ast.Name(row), name) if [row] == self.parameters:
                 return Column(name)
+            case ast.Call(ast.Name(reader), [cell, ast.Constant(str(name))], []) if (
+                reader in _READERS and self.meaning(cell) == Column(name)
+            ):
+                self.declared[name] = Feature(name, _READERS[reader], (), None, reader == "_ranked")
+                return Column(name)
             case ast.Call(_, [argument], []) if isinstance(inner := self.meaning(argument), Column):
                 return self._call(node, inner)
         try:
@@ -117,8 +131,10 @@ class Scope:
             raise self.refuse(node, "Use == instead.")
         values = right.value if listed else (right.value,)
         try:
+            if left.name in self.declared and self.declared[left.name].kind == "date":
+                values = tuple(moment(each) if isinstance(each, str) else each for each in values)
             if order:
-                kind, passing = comparison(order, right.value)
+                kind, passing = comparison(order, values[0])
                 return Test(left.name, kind, passing, False, line=node.lineno)
             test = Test(left.name, *membership(values), None in values, line=node.lineno)
         except Unsupported as error:

@@ -10,6 +10,8 @@ An `if` stays a subtree when it always answers, or when no later statement can t
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from rulegen.errors import RulegenError
 from rulegen.importers.formulas import Formula, Lowering, as_written, lower
 from rulegen.ir.builder import Draft, leaf, split
@@ -24,19 +26,14 @@ from rulegen.ir.conditions import (
     negate,
     tests_of,
 )
-from rulegen.ir.nodes import Answer, Node
+from rulegen.ir.nodes import Node
 
 MAX_JOINED_TESTS = 500_000
 
 
-class Give(NamedTuple):
-    answer: Answer | None
-    line: int
-
-
 class Branch(NamedTuple):
     test: Formula
-    body: Sequence["Give | Choice"]
+    body: Sequence["Statement"]
     line: int
 
 
@@ -44,17 +41,18 @@ class Choice(NamedTuple):
     """An `if` with its `elif`s and its `else`."""
 
     branches: Sequence[Branch]
-    otherwise: Sequence["Give | Choice"]
+    otherwise: Sequence["Statement"]
 
 
-Statement = Give | Choice
+# A leaf stands for `return`.
+Statement = Node | Choice
 
 
 class _Arm(NamedTuple):
     """If `falls`, some of the rows that the arm takes get no answer from it."""
 
     condition: Condition
-    then: "Answer | list[_Arm] | None"
+    then: "Node | list[_Arm]"
     line: int
     falls: bool = False
 
@@ -75,8 +73,8 @@ class Flow:
         # Between them these hold for every row that a later statement might answer.
         later: list[Condition] = []
         for statement in reversed(statements):
-            if isinstance(statement, Give):
-                arms = [_Arm(ALWAYS, statement.answer, statement.line)]
+            if isinstance(statement, Node):
+                arms = [_Arm(ALWAYS, statement, statement.line or 1)]
             else:
                 arms = [*map(self._arm, statement.branches), *self._arms(statement.otherwise)]
             if later and any(arm.falls for arm in arms):
@@ -124,9 +122,9 @@ class Flow:
             )
 
 
-def _draft(then: Answer | list[_Arm] | None, line: int | None) -> Draft:
+def _draft(then: Node | list[_Arm], line: int | None) -> Draft:
     if not isinstance(then, list):
-        return leaf(then, line=line)
+        return Draft(replace(then, line=line))
     if then and then[0].condition == ALWAYS:
         return _draft(then[0].then, line or then[0].line)
     arms = [(arm.condition, _draft(arm.then, arm.line)) for arm in then]

@@ -6,25 +6,28 @@ from rulegen.errors import RulegenError
 from rulegen.importers.assembly import assemble
 from rulegen.importers.files import LineError
 from rulegen.importers.formulas import Test, infer_features
+from rulegen.importers.generated import Comments
 from rulegen.importers.python.expressions import Scope
 from rulegen.importers.python.flow import Flow
 from rulegen.importers.python.source import Source
 from rulegen.importers.python.statements import Statements
 from rulegen.ir.conditions import In
-from rulegen.ir.origin import Origin
 from rulegen.ir.tree import Tree
+from rulegen.ir.verifier import check_tree
 
 
 def read_python(
     text: str, name: str, function: str | None, feature_names: Sequence[str] | None
 ) -> Tree:
     source = Source(text)
-    chosen = source.function(function)
+    comments = Comments(text)
+    chosen = source.function(function or comments.option("name"))
     positions = dict(enumerate(feature_names or ())) or source.names_by_position(chosen)
-    statements = Statements(Scope(source, chosen, positions))
+    statements = Statements(Scope(source, chosen, positions), comments)
     try:
         body = statements.of(chosen)
-        features = infer_features(statements.tests)
+        features = infer_features(sorted(statements.tests, key=lambda test: test.line))
+        features |= statements.scope.declared
 
         def lowering(test: Test, wanted: bool) -> In:
             feature = features[test.column]
@@ -39,4 +42,8 @@ def read_python(
         root = Flow(lowering).draft(body)
     except RecursionError:
         raise RulegenError("An expression in it nests too deeply. Split it up.") from None
-    return assemble(root, features.values(), Origin(name, ("imported from Python",)))
+    tree = assemble(root, features.values(), comments.origin(name, "Python"))
+    if statements.classes:
+        tree = tree.replace(task="classification", classes=statements.classes)
+        check_tree(tree)
+    return tree

@@ -5,10 +5,9 @@ import re
 import warnings
 
 from rulegen.errors import RulegenError, listing, unknown
-from rulegen.importers.files import LineError, excerpt
+from rulegen.importers.files import LineError, excerpt, split_lines
 
 _USUAL_NAMES = ("decide", "findDecision")
-_LINE_END = re.compile("\r\n?|\n")
 _EARLY_HEADER = re.compile(r"^def findDecision\((.+)\)[ \t]*:", re.MULTILINE)
 _POSITION = re.compile(r"(?:#|,)\s*\w+\[(\d{1,6})\]: ")
 
@@ -17,7 +16,7 @@ class Source:
     """A parsed file. `spellings` has the real name behind each stand-in for a parameter."""
 
     def __init__(self, text: str) -> None:
-        self.lines = _LINE_END.split(text)
+        self.lines = split_lines(text)
         self.spellings: dict[str, str] = {}
         text = "\n".join(self.lines)
         header = _EARLY_HEADER.search(text)

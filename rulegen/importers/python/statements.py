@@ -1,21 +1,30 @@
 """A function's statements as choices and answers."""
 
 import ast
-import math
 from collections.abc import Sequence
+from typing import Any
 
+from msgspec.structs import replace
+
+from rulegen.importers.assembly import is_answer
 from rulegen.importers.formulas import Formula, Junction, Test, tests_in
+from rulegen.importers.generated import Comments
 from rulegen.importers.python.constants import assignment
 from rulegen.importers.python.expressions import Column, Constant, Meaning, Scope
-from rulegen.importers.python.flow import Branch, Choice, Give, Statement
-from rulegen.ir.nodes import Answer
+from rulegen.importers.python.flow import Branch, Choice, Statement
+from rulegen.ir.nodes import Answer, Node
 
 
 class Statements:
-    """Reads one function. `tests` gathers every test in it, from which columns get their types."""
+    """Reads one function. `tests` gathers every test in it, from which columns get their types.
 
-    def __init__(self, scope: Scope) -> None:
+    `classes` are the labels, if it returns their probabilities.
+    """
+
+    def __init__(self, scope: Scope, comments: Comments) -> None:
         self.scope = scope
+        self.comments = comments
+        self.classes: tuple[Answer, ...] = ()
         self.tests: list[Test] = []
         self._result: str | None = None
         self._assigning = False
@@ -42,6 +51,16 @@ class Statements:
 
     def _statement(self, node: ast.stmt) -> Statement | None:
         match node:
+            # How rulegen reads a column: the helper is called only for a value of another type.
+            case ast.If(
+                ast.Compare(ast.Call(ast.Name("type"), [ast.NamedExpr(ast.Name(name), cell)])),
+                [ast.Assign([ast.Name(same)], ast.Call(reader, [_, key]) as call)],
+                [],
+            ) if name == same:
+                self.scope.bind(
+                    name, node, ast.copy_location(ast.Call(reader, [cell, key], []), call)
+                )
+                return None
             case ast.If():
                 branches, rest = [], [node]
                 while len(rest) == 1 and isinstance(link := rest[0], ast.If):
@@ -50,9 +69,9 @@ class Statements:
                     rest = link.orelse  # type: ignore[assignment]
                 return self._choice(branches, self._block(rest))
             case ast.Return(ast.expr() as value):
-                return None if self._assigning else self._answer(value)
+                return None if self._assigning else self._returned(value, node.lineno)
             case ast.Return() | ast.Raise():
-                return None if self._assigning else Give(None, node.lineno)
+                return None if self._assigning else Node(line=node.lineno)
             case ast.Match(subject, cases):
                 return self._match(self.scope.meaning(subject), cases)
             case ast.Pass() | ast.Expr(ast.Constant()) | ast.Import() | ast.AnnAssign(value=None):
@@ -92,6 +111,32 @@ class Statements:
                 return True
         raise self.scope.refuse(pattern, "Match constants, or _.")
 
+    def _returned(self, value: ast.expr, line: int) -> Statement | None:
+        gives_shares = self.comments.option("output") == "probabilities"
+        found = self._shares(value) if gives_shares else self._answer(value)
+        if isinstance(found, Node) and (reason := self.comments.reason_above(line)):
+            return replace(found, override=reason)
+        return found
+
+    def _shares(self, node: ast.expr) -> Node:
+        match node:
+            case ast.Constant(None):
+                return Node(line=node.lineno)
+            case ast.Dict([_, *_] as keys, values):
+                labels = tuple(self._constant(key or node) for key in keys)
+                shares = tuple(map(self._constant, values))
+                self.classes = self.classes or labels
+                if labels == self.classes and all(type(each) is float for each in shares):
+                    likeliest = labels[shares.index(max(shares))]
+                    return Node(answer=likeliest, line=node.lineno, probabilities=shares)
+        raise self.scope.refuse(node, "Give a probability for each label, in the same order.")
+
+    def _constant(self, node: ast.expr) -> Any:
+        meaning = self.scope.meaning(node)
+        if isinstance(meaning, Constant) and is_answer(meaning.value):
+            return meaning.value
+        raise self.scope.refuse(node, "An answer is text, a finite number, a boolean or None.")
+
     def _answer(self, node: ast.expr) -> Statement | None:
         branches = []
         while isinstance(node, ast.IfExp):
@@ -101,23 +146,17 @@ class Statements:
         if branches:
             return self._choice(branches, self._answers(node))
         meaning, line = self.scope.meaning(node), node.lineno
-        if isinstance(meaning, Constant):
-            value = meaning.value
-            if isinstance(value, Answer | None) and value == value and value not in _INFINITIES:
-                return Give(value, line)
-        # `a or b` gives one of its operands, which is a boolean only if each is a comparison.
-        elif not isinstance(meaning, Column) and _is_boolean(meaning):
-            return self._choice([Branch(meaning, [Give(True, line)], line)], [Give(False, line)])
-        raise self.scope.refuse(node, "An answer is text, a finite number, a boolean or None.")
+        if isinstance(meaning, Column | Constant) or not _is_boolean(meaning):
+            return Node(answer=self._constant(node), line=line)
+        yes, no = Node(answer=True, line=line), Node(answer=False, line=line)
+        return self._choice([Branch(meaning, [yes], line)], [no])
 
     def _answers(self, node: ast.expr) -> list[Statement]:
         return [found] if (found := self._answer(node)) else []
 
 
-_INFINITIES = (math.inf, -math.inf)
-
-
 def _is_boolean(formula: Formula) -> bool:
+    """`a or b` gives one of its operands, which is a boolean only if each is a comparison."""
     if isinstance(formula, Junction):
         return all(map(_is_boolean, formula.parts))
     return (

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-
 import pandas as pd
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer

@@ -2,7 +2,7 @@
 
 import re
 
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from rulegen.importers.files import LineError
 from rulegen.importers.sql.language import Language
@@ -12,6 +12,8 @@ _MARK = "__jinja__"
 _OPENER = re.compile(r"\{[{%#]")
 _RAW = re.compile(r"\{%[-+]?\s*raw\s*[-+]?%\}")
 _END_RAW = re.compile(r"\{%[-+]?\s*endraw\s*[-+]?%\}")
+# How rulegen hides a character from Jinja.
+_QUOTED = re.compile(r"\{\{ '(\{|\\r)' \}\}")
 _CLOSERS = {"{{": re.compile(r"\}\}"), "{%": re.compile(r"%\}"), "{#": re.compile(r"#\}")}
 _STAND_INS = {"{{": f" {_MARK} ", "{%": f"/*{_MARK}*/", "{#": ""}
 
@@ -49,6 +51,8 @@ def _stripped(text: str) -> str:
         pieces.append(text[done : opener.start()])
         if raw:
             pieces.append(text[raw.end() : closer.start()])
+        elif quoted := _QUOTED.fullmatch(text, opener.start(), closer.end()):
+            pieces.append(quoted[1].replace("\\r", "\r"))
         else:
             pieces += _STAND_INS[opener[0]], "\n" * text.count("\n", opener.end(), closer.end())
         done = closer.end()

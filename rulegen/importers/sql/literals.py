@@ -1,13 +1,12 @@
 """The values of SQL's constant expressions."""
 
 import math
-import re
 from datetime import datetime, timedelta
 from typing import Any
 
 from sqlglot import exp
 
-from rulegen.importers.comparing import Unsupported
+from rulegen.importers.comparing import Unsupported, moment
 from rulegen.importers.sql.language import Language
 
 _Type = exp.DataType.Type
@@ -18,8 +17,7 @@ _TIMESTAMPS = (
     _Type.TIMESTAMPNTZ,
     _Type.TIMESTAMPTZ,
 )
-_DAY = r"\d{4}-\d\d-\d\d"
-_MOMENT = _DAY + r"([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?"
+_AS_BYTES = (_Type.NVARCHAR, _Type.VARBINARY)
 _STRINGS = (exp.National, exp.RawString)
 
 
@@ -27,7 +25,7 @@ def literal(node: exp.Expr, language: Language) -> Any:
     """Text, a number (NaN too), a boolean, a datetime, or None for NULL."""
     try:
         return _value(node, language)
-    except (ValueError, OverflowError, RecursionError):
+    except (ValueError, TypeError, ArithmeticError, RecursionError):
         raise Unsupported from None
 
 
@@ -67,32 +65,27 @@ def _cast(node: exp.Cast, language: Language) -> Any:
         return float(value)
     if to is _Type.BIT and value in (0, 1) and not language.dialect.predicates_are_values:
         return bool(value)
+    if to in _AS_BYTES and isinstance(value, str) and language.generated:
+        return value
     # SQLite has no dates: there this cast gives the year.
     if isinstance(value, str) and not node.to.expressions and language.name != "sqlite":
         if to in (_Type.TEXT, _Type.VARCHAR) and language.name != "tsql":
             return value
-        if to in _TIMESTAMPS or (to is _Type.DATE and re.fullmatch(_DAY, value)):
+        if to in _TIMESTAMPS or (to is _Type.DATE and ":" not in value):
             return moment(value)
     raise Unsupported
 
 
-def moment(text: str) -> datetime:
-    if not re.fullmatch(_MOMENT, text):
-        raise Unsupported
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        raise Unsupported from None
-
-
 def _generated(node: exp.Expr, language: Language) -> Any:
-    """How rulegen spells control characters, and dates for SQLite."""
+    """How rulegen spells control characters; and, for SQLite, dates and tiny numbers."""
     if isinstance(node, exp.DPipe | exp.Add):
         first, *others = values = [_value(part, language) for part in node.flatten()]
         if all(isinstance(value, str) for value in values):
             return "".join(values)
         if isinstance(first, datetime) and [*map(type, others)] in ([int], [float]):
             return first + timedelta(seconds=others[0])
+    elif isinstance(node, exp.Div):
+        return float(_value(node.left, language)) / float(_value(node.right, language))
     elif isinstance(node, exp.Chr | exp.Anonymous) and len(node.expressions) == 1:
         name = node.name.lower() if isinstance(node, exp.Anonymous) else "nchar"
         argument = _value(node.expressions[0], language)

@@ -1,14 +1,19 @@
 """AND, OR, NOT and brackets: the outline of a SQL condition."""
 
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
-from rulegen.importers.formulas import Formula, Is, Junction, Not
+from rulegen.importers.formulas import Formula, Is, Junction, Not, Truth
+from rulegen.importers.sql.language import Language
 from rulegen.importers.sql.predicates import Predicates
 from rulegen.importers.sql.tokens import Span
 
 MAX_BRACKETS = 200
 
-_TRUTHS = {TokenType.TRUE: True, TokenType.FALSE: False}
+_TRUTHS: dict[TokenType, Truth] = {
+    TokenType.TRUE: True,
+    TokenType.FALSE: False,
+    TokenType.NULL: None,
+}
 
 
 def read_formula(span: Span, predicates: Predicates, depth: int = 0) -> Formula:
@@ -23,16 +28,28 @@ def read_formula(span: Span, predicates: Predicates, depth: int = 0) -> Formula:
         return Junction(not ors, tuple(parts))
     if plain and span.first.token_type is TokenType.NOT and span.first.text != "!":
         return Not(read_formula(span.cut(span.start + 1), predicates, depth + 1))
-    if span.first.token_type is TokenType.L_PAREN:
-        after = span.tokens.past[span.start]
-        match span.tokens.types[after : span.stop]:
-            case [TokenType.IS, *negation, truth] if truth in _TRUTHS and negation in (
-                [],
-                [TokenType.NOT],
-            ):
-                inner = read_formula(span.cut(span.start, after), predicates, depth + 1)
-                return Not(Is(inner, _TRUTHS[truth])) if negation else Is(inner, _TRUTHS[truth])
+    if span.size > 4 and (asked := _truth_test(span, predicates.language)):
+        subject, truth, negated = asked
+        formula = Is(read_formula(subject, predicates, depth + 1), truth)
+        return Not(formula) if negated else formula
     return predicates.read(span.text, span.first.line)
+
+
+def _truth_test(span: Span, language: Language) -> tuple[Span, Truth, bool] | None:
+    """The parts of `(condition) IS [NOT] TRUE`, FALSE or NULL."""
+    types, after = span.tokens.types, span.tokens.past[span.start]
+    *words, truth = types[after : span.stop] or [TokenType.UNKNOWN]
+    if truth not in _TRUTHS or words not in ([TokenType.IS], [TokenType.IS, TokenType.NOT]):
+        return None
+    subject = span.cut(span.start, after)
+    if not language.dialect.predicates_are_values:
+        # There rulegen makes one a value as CASE WHEN (condition) THEN 1 WHEN NOT ...
+        if not (language.generated and subject.is_group(TokenType.CASE)):
+            return None
+        subject = span.cut(span.start + 2, min(span.tokens.past[span.start + 2], after))
+    if subject.is_group(TokenType.L_PAREN) and subject.size > 3:
+        return subject, _TRUTHS[truth], TokenType.NOT in words
+    return None
 
 
 def _connectives(span: Span, mysql: bool) -> tuple[list[int], list[int], bool]:

@@ -11,7 +11,6 @@ from rulegen.importers.sql.outline import Entry
 from rulegen.importers.sql.predicates import Predicate, Predicates
 from rulegen.ir.builder import Draft, split
 from rulegen.ir.conditions import Condition, In, tests_of
-from rulegen.ir.nodes import Node
 from rulegen.ir.schema import Feature
 
 
@@ -26,10 +25,9 @@ def read_meaning(entries: Sequence[Entry], predicates: Predicates) -> tuple[Draf
     used = {test.feature for condition in conditions for test in tests_of(condition)}
 
     done: list[Draft] = []
-    for entry in reversed(entries):
-        node = Node(answer=entry.answer, line=entry.line)
-        if entry.whens:
-            own = [conditions.pop() for _ in entry.whens][::-1]
+    for own_whens, node in reversed(entries):
+        if own_whens:
+            own = [conditions.pop() for _ in own_whens][::-1]
             done.append(split([(condition, done.pop()) for condition in own], done.pop(), node))
         else:
             done.append(Draft(node))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from sqlglot import exp
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from rulegen.importers.sql.language import Language
 from rulegen.importers.sql.tokens import Span

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
+from rulegen.importers.assembly import is_answer
 from rulegen.importers.comparing import Unsupported
 from rulegen.importers.files import excerpt
 from rulegen.importers.formulas import Formula
@@ -12,7 +13,7 @@ from rulegen.importers.sql.literals import literal
 from rulegen.importers.sql.logic import read_formula
 from rulegen.importers.sql.predicates import Predicates
 from rulegen.importers.sql.tokens import Span
-from rulegen.ir.nodes import Answer
+from rulegen.ir.nodes import Answer, Node
 
 _KEYWORDS = (TokenType.WHEN, TokenType.THEN, TokenType.ELSE)
 
@@ -21,8 +22,7 @@ class Entry(NamedTuple):
     """As a node of the IR is, in preorder: a CASE has one more child than it has WHENs."""
 
     whens: tuple[Formula, ...]
-    answer: Answer | None
-    line: int | None
+    node: Node
 
 
 def read_outline(expression: Span, predicates: Predicates) -> list[Entry]:
@@ -32,18 +32,18 @@ def read_outline(expression: Span, predicates: Predicates) -> list[Entry]:
     while stack:
         span, line = stack.pop()
         if span is None:
-            entries.append(Entry((), None, None))
+            entries.append(Entry((), Node()))
         elif (span := span.unbracketed()).is_group(TokenType.CASE):
             operand, *clauses = _clauses(span)
             tested = clauses[0 : len(clauses) // 2 * 2 : 2]
             whens = tuple([_when(operand, each, predicates) for each in tested])
-            entries.append(Entry(whens, None, line))
+            entries.append(Entry(whens, Node(line=line)))
             stack.append((clauses[-1], _line(clauses[-1])) if len(clauses) % 2 else (None, None))
             stack += reversed([*zip(clauses[1::2], map(_line, tested))])
         else:
             if span.text not in answers:
                 answers[span.text] = _answer(span, predicates.language)
-            entries.append(Entry((), answers[span.text], line))
+            entries.append(Entry((), Node(answer=answers[span.text], line=line)))
     return entries
 
 
@@ -84,7 +84,7 @@ def _answer(span: Span, language: Language) -> Answer | None:
         value = literal(language.parse(language.tokens(span.text), span.first.line), language)
     except Unsupported:
         value = Unsupported
-    if not isinstance(value, Answer | None) or value != value:
+    if not is_answer(value):
         raise span.fault(
             f"The answer {excerpt(span.text)} is not supported. An answer is text, a number, a "
             "boolean, NULL or another CASE."

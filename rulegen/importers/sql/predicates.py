@@ -7,10 +7,10 @@ from typing import Any
 from msgspec.structs import replace
 from sqlglot import exp
 
-from rulegen.importers.comparing import FLIPPED, Unsupported, comparison, membership
+from rulegen.importers.comparing import FLIPPED, Unsupported, comparison, membership, moment
 from rulegen.importers.files import LineError, excerpt
 from rulegen.importers.formulas import Test, Truth
-from rulegen.importers.sql.literals import literal, moment
+from rulegen.importers.sql.literals import literal
 from rulegen.importers.sql.names import Names
 from rulegen.importers.sql.tokens import Tokens
 from rulegen.ir.schema import Feature, Kind, Opaque

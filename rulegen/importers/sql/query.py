@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sqlglot.tokens import TokenType
+from sqlglot.tokenizer_core import TokenType
 
 from rulegen.errors import RulegenError, listing, unknown
 from rulegen.importers.files import LineError
@@ -25,11 +25,10 @@ class Item(NamedTuple):
 
 
 def find_case(tokens: Tokens, language: Language, alias: str | None) -> Item:
-    cases = [
-        item
-        for item in items(tokens, language)
-        if item.expression.unbracketed().is_group(TokenType.CASE)
-    ]
+    found = list(_items(tokens, language))
+    cases = [item for item in found if item.expression.unbracketed().is_group(TokenType.CASE)]
+    if language.generated and TokenType.CASE not in tokens.types:
+        cases = found[-1:]  # A single rule is written as its answer.
     if not cases:
         if TokenType.CASE not in tokens.types:
             raise RulegenError("It holds no CASE. Give a CASE expression, or a query that has one.")
@@ -55,7 +54,7 @@ def find_case(tokens: Tokens, language: Language, alias: str | None) -> Item:
     )
 
 
-def items(tokens: Tokens, language: Language) -> Iterator[Item]:
+def _items(tokens: Tokens, language: Language) -> Iterator[Item]:
     """The columns of every SELECT and SET, and the text itself as if it were a SELECT's."""
     whole = tokens.span()
     lists = [(whole, False)]
@@ -72,7 +71,8 @@ def items(tokens: Tokens, language: Language) -> Iterator[Item]:
 
 
 def _columns(rest: Span) -> list[Span]:
-    commas, previous = [], None
+    commas: list[int] = []
+    previous = None
     for at, kind in rest.outermost():
         if kind in _LIST_ENDS and previous is not TokenType.DISTINCT:
             return rest.cut(rest.start, at).split_at(commas)

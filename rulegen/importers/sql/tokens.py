@@ -4,16 +4,15 @@ sqlglot's parser recurses, and gives up at about 50 nested CASEs. So the outline
 from tokens, and the parser gets one comparison at a time. Tokens also keep lines and spelling.
 """
 
-import re
 from collections.abc import Container, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
-from rulegen.importers.files import LineError, excerpt
+from rulegen.importers.files import LineError, excerpt, split_lines
 
 _CLOSERS = {
     TokenType.L_PAREN: TokenType.R_PAREN,
@@ -35,7 +34,7 @@ class Tokens:
         except TokenError:
             read = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0
             rest = text[read:].lstrip()
-            line = len(re.findall("\r\n?|\n", text[: len(text) - len(rest)])) + 1
+            line = len(split_lines(text[: len(text) - len(rest)]))
             raise LineError(
                 line, f"A quote or comment does not end, in {excerpt(rest[:200])}. {DIALECT_HINT}"
             ) from None

@@ -1,0 +1,67 @@
+"""`rulegen import`."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+from msgspec.structs import replace
+
+from rulegen.api.importing import from_sklearn, is_pickle
+from rulegen.cli.rules import load_rules, rules_options
+from rulegen.cli.writing import check_paths, render_files, writing_options
+from rulegen.errors import RulegenError, listing, plural
+from rulegen.importers.files import blaming
+from rulegen.importers.scikit.pickles import open_pickle
+from rulegen.outputs import write_files
+
+
+@click.command("import")
+@click.argument("source", type=click.Path(path_type=Path))
+@click.option("--target", metavar="NAME", help="The name of what the rules decide.")
+@click.option(
+    "--boolean",
+    "booleans",
+    multiple=True,
+    metavar="COL",
+    help="A true/false column that a scikit-learn model reads as 0 and 1. Repeatable.",
+)
+@rules_options
+@writing_options
+def command(
+    source: Path,
+    paths: tuple[Path, ...],
+    target: str | None,
+    booleans: tuple[str, ...],
+    **options: Any,
+) -> None:
+    """Bring in a scikit-learn tree, Python rules or a SQL CASE.
+
+    SOURCE is Python (.py, .txt) or SQL (.sql), which is only parsed; or a pickle or joblib file
+    (.pkl, .pickle, .joblib) of a fitted tree, Pipeline or GridSearchCV. Opening a pickle runs code
+    that it holds: import only one that you trust.
+
+    \b
+    Examples:
+      rulegen import pipeline.joblib -o credit.json
+      rulegen import orders.sql --alias carrier --dialect postgres -o carrier.json
+    """
+    if not paths:
+        raise RulegenError("Say where the rules should go, as in: -o model.json")
+    check_paths(paths, options["dialect"])
+    if is_pickle(source):
+        with blaming(source):
+            tree = from_sklearn(open_pickle(source), options["feature_names"], booleans=booleans)
+        tree = tree.replace(origin=replace(tree.origin, source=source.name))
+    else:
+        tree = load_rules(source, options)
+    tree = tree.replace(target=target or tree.target)
+    write_files(render_files(tree, paths, **options))
+
+    logger = logging.getLogger("rulegen")
+    logger.info(
+        f"Imported {plural(tree.n_rules, 'rule')} with {plural(tree.n_tests, 'test')} "
+        f"from {source.name}."
+    )
+    if opaque := [feature.name for feature in tree.features if feature.opaque]:
+        logger.info(f"Kept as SQL, which no other target can run: {listing(opaque)}.")

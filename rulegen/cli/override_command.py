@@ -1,0 +1,51 @@
+"""`rulegen override`."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rulegen.cli.reading import read_options, reading_options
+from rulegen.cli.rules import load_rules, rules_options
+from rulegen.cli.writing import check_paths, render_files, writing_options
+from rulegen.errors import RulegenError
+from rulegen.outputs import write_files, write_stdout
+
+
+@click.command("override")
+@click.argument("rules")
+@click.argument("policy", type=click.Path(path_type=Path))
+@click.option("--data", metavar="DATA", help="Count the rows that each override changes.")
+@rules_options
+@writing_options
+@reading_options
+def command(
+    rules: str, policy: Path, paths: tuple[Path, ...], data: str | None, **options: Any
+) -> None:
+    """Put the overrides of a TOML file, POLICY, ahead of RULES.
+
+    The first that matches a row gives its answer. Pruning never removes one, and its reason is a
+    comment in the emitted code.
+
+    \b
+      [[override]]
+      when = "Age < 21 AND Amount > 2000"
+      answer = "bad"
+      reason = "No large loans to under-21s"
+
+    \b
+    Example:
+      rulegen override credit.json policy.toml --data credit.csv -o final.json
+    """
+    from rulegen.api.overriding import override_with_effects
+
+    if not (paths or data):
+        raise RulegenError("Give -o FILE to save the result, or --data DATA to see its effect.")
+    check_paths(paths, options["dialect"])
+    model = load_rules(rules, options)
+    tree, effects = override_with_effects(model, policy, data, read_options(options))
+    write_files(render_files(tree, paths, **options))
+    write_stdout("".join(f"{line}\n" for line in effects))
+    if paths:
+        logging.getLogger("rulegen").info(f"Put {tree.origin.steps[-1]} ahead of the rules.")

@@ -1,0 +1,1 @@
+"""Policy that is put ahead of a model."""

@@ -1,0 +1,34 @@
+"""What each override does to the rows of a table."""
+
+from collections.abc import Iterator
+from typing import Unpack
+
+import numpy as np
+
+from rulegen.analysis.wording import printable
+from rulegen.errors import plural
+from rulegen.ir.builder import flatten, leaf, split
+from rulegen.ir.tree import Tree
+from rulegen.overrides.policy import Policy
+from rulegen.prediction.routing import leaves_of
+from rulegen.tables.options import ReadOptions
+from rulegen.tables.sources import Data, frame_for
+
+
+def describe_effects(
+    policy: Policy, model: Tree, data: Data, **options: Unpack[ReadOptions]
+) -> Iterator[str]:
+    """A line for each override. A row counts towards the first one that it matches."""
+    arms = [(each.condition, leaf(number)) for number, each in enumerate(policy.overrides)]
+    choice = Tree(policy.features, flatten(split(arms, leaf(None))))
+    both = choice.replace(nodes=choice.nodes[:-1] + model.nodes)
+    frame = frame_for(both, data, **options)
+    chosen = np.array([node.answer for node in choice.nodes], float)[leaves_of(choice, frame)]
+    before = np.array([node.answer for node in model.nodes], object)[leaves_of(model, frame)]
+    for number, override in enumerate(policy.overrides):
+        matched = before[chosen == number]
+        changed = int(np.count_nonzero(matched != override.answer))
+        yield (
+            f"Override {number + 1} changes {changed:,} of {plural(len(frame), 'row')} "
+            f"(it matches {len(matched):,}): {printable(override.reason)}"
+        )

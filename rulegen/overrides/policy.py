@@ -1,0 +1,109 @@
+"""The policy file: TOML tables of `when`, `answer` and `reason`, checked against a tree."""
+
+import difflib
+import logging
+import tomllib
+from typing import Any, NamedTuple
+
+from rulegen.errors import RulegenError, listing, unknown
+from rulegen.importers.assembly import MAX_EXACT, is_answer
+from rulegen.importers.sql.conditions import parse_open_condition
+from rulegen.ir.conditions import ALWAYS, Condition
+from rulegen.ir.nodes import Answer
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Tree
+
+_KEYS = ("when", "answer", "reason")
+_SHAPE = "Write each override as [[override]], followed by its when, answer and reason."
+_TYPE_NAMES = {str: "text", bool: "true or false", int: "a whole number", float: "a number"}
+
+logger = logging.getLogger("rulegen")
+
+
+class Override(NamedTuple):
+    condition: Condition
+    answer: Answer
+    reason: str
+
+
+class Policy(NamedTuple):
+    """First match wins. `features` are the tree's, then any that only the policy reads."""
+
+    overrides: list[Override]
+    features: tuple[Feature, ...]
+
+
+def read_policy(text: str, tree: Tree) -> Policy:
+    schema = dict(tree.schema)
+    overrides = []
+    for number, table in enumerate(_tables(text), 1):
+        try:
+            _check_keys(table)
+            condition = _condition(table["when"], schema)
+            overrides.append(Override(condition, _answer(table["answer"], tree), table["reason"]))
+        except RulegenError as error:
+            raise RulegenError(f"Override {number}: {error}") from None
+    if added := [name for name in schema if name not in tree.schema]:
+        logger.info(f"The policy reads {listing(added)}, which the model does not.")
+    return Policy(overrides, tuple(schema.values()))
+
+
+def _tables(text: str) -> list[dict[str, Any]]:
+    try:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        cause = "it nests too deeply" if isinstance(error, RecursionError) else error
+        raise RulegenError(f"It is not valid TOML: {cause}. {_SHAPE}") from None
+    if "when" in document:
+        return [document]
+    # One list, under any name: the order of several would not be the order in the file.
+    match [*document.values()]:
+        case [[_, *_] as tables] if all(isinstance(table, dict) for table in tables):
+            return list(tables)
+        case []:
+            raise RulegenError(f"It holds no overrides. {_SHAPE}")
+    raise RulegenError(f"It holds {listing(document)}, not one list of overrides. {_SHAPE}")
+
+
+def _check_keys(table: dict[str, Any]) -> None:
+    for key in table:
+        if key not in _KEYS:
+            raise unknown("key", key, _KEYS)
+    for key in _KEYS:
+        if key not in table:
+            raise RulegenError(f"It has no {key}. {_SHAPE}")
+        if key != "answer" and not (isinstance(table[key], str) and table[key].strip()):
+            raise RulegenError(f"Its {key} must be some text, in quotes.")
+
+
+def _condition(when: str, schema: dict[str, Feature]) -> Condition:
+    """Columns that the schema lacks are added to it, unless they look like slips of the pen."""
+    condition, added = parse_open_condition(when, schema)
+    if condition == ALWAYS:
+        raise RulegenError("Its when is true of every row, which leaves no model. Narrow it.")
+    known = {name.casefold(): name for name in schema}
+    for feature in added:
+        name = feature.name
+        near = difflib.get_close_matches(name.casefold(), known, n=1, cutoff=0.8)
+        if near and not feature.opaque and f'"{name}"' not in when:
+            raise RulegenError(
+                f"The model has no column {name!r}. Did you mean {known[near[0]]!r}? "
+                f'If it is another column, write it in double quotes: "{name}".'
+            )
+        schema[name] = feature
+    return condition
+
+
+def _answer(answer: object, tree: Tree) -> Answer:
+    answers = (tree.nodes[leaf].answer for leaf in tree.leaves)
+    sample = next((each for each in (*tree.classes, *answers) if each is not None), 0)
+    if type(sample) is float and type(answer) is int and abs(answer) <= MAX_EXACT:
+        answer = float(answer)
+    if not is_answer(answer) or answer is None or type(answer) is not type(sample):
+        raise RulegenError(
+            f"Its answer must be {_TYPE_NAMES[type(sample)]}, like the model's {sample!r}, "
+            f"not {answer!r}."
+        )
+    if tree.classes and answer not in tree.classes:
+        logger.warning(f"{answer!r} is a new label. The model's are {listing(tree.classes)}.")
+    return answer

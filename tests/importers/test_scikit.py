@@ -1,0 +1,255 @@
+import math
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import preprocessing as pre
+from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier
+
+import rulegen
+from rulegen import RulegenError
+from rulegen.analysis.wording import describe
+from rulegen.ir.conditions import tests_of as each_test
+from rulegen.ir.evaluate import answer, find_leaf
+from rulegen.ir.outcomes import probabilities
+from rulegen.ir.verifier import check_tree
+from tests.strategies import SAMPLES
+
+pytestmark = pytest.mark.filterwarnings("ignore:Found unknown", "ignore:Skipping features")
+
+SCALERS = [
+    pre.StandardScaler,
+    lambda: pre.StandardScaler(with_mean=False),
+    lambda: pre.StandardScaler(with_std=False),
+    pre.MinMaxScaler,
+    lambda: pre.MinMaxScaler((-3, 7), clip=True),
+    pre.MaxAbsScaler,
+    pre.RobustScaler,
+]
+X, Y = [[0.0], [1.0]], ["a", "b"]
+
+
+def table(seed, rows=80):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "size": random.normal(1e4, 3e3, rows).round(1),
+            "small": random.normal(0, 1e-3, rows),
+            "count": random.integers(-1, 6, rows).astype(float),
+            "home": random.choice([*"abcdef"], rows, p=[0.4, 0.3, 0.15, 0.05, 0.05, 0.05]),
+            "grade": random.choice([1.0, 2.0, 3.5, 9.0], rows, p=[0.5, 0.3, 0.15, 0.05]),
+        }
+    )
+    return frame.mask(random.random(frame.shape) < 0.12).assign(flag=random.random(rows) < 0.4)
+
+
+def probes(tree, frame):
+    """The table, and its rows again with each threshold, its neighbours and odd values put in."""
+    changes = [("home", "new"), ("grade", 4.0), *((name, np.nan) for name in frame.columns[:-1])]
+    parts = [frame, *(frame.head(15).assign(**{name: value}) for name, value in changes)]
+    for node in tree.nodes:
+        for test in (test for condition in node.conditions for test in each_test(condition)):
+            for cut in getattr(test.values, "cuts", ()):
+                near = [math.nextafter(cut, -math.inf), cut, math.nextafter(cut, math.inf)]
+                parts.append(frame.head(18).assign(**{test.feature: near * 6}))
+    return pd.concat(parts, ignore_index=True).astype(frame.dtypes)
+
+
+def assert_same(model, frame):
+    tree = rulegen.from_sklearn(model)
+    check_tree(tree)
+    leaves = [tree.nodes[find_leaf(tree, row)] for row in frame.to_dict("records")]
+    assert [leaf.answer for leaf in leaves] == model.predict(frame).tolist()
+    if tree.classes:
+        shares = [list(probabilities(tree, leaf)) for leaf in leaves]
+        assert shares == model.predict_proba(frame).tolist()
+    return tree
+
+
+@st.composite
+def number_steps(draw):
+    imputer = st.builds(
+        SimpleImputer,
+        strategy=st.sampled_from(["mean", "median", "most_frequent", "constant"]),
+        add_indicator=st.booleans(),
+    )
+    scalers = st.sampled_from(SCALERS).map(lambda make: make())
+    steps = draw(st.lists(imputer | scalers, max_size=3))
+    return make_pipeline(*steps) if steps else "passthrough"
+
+
+@st.composite
+def category_steps(draw, fill):
+    rarity = draw(st.sampled_from([{}, {"min_frequency": 8}, {"max_categories": 3}]))
+    one_hot = st.builds(
+        pre.OneHotEncoder,
+        drop=st.sampled_from([None, "first", "if_binary"]),
+        handle_unknown=st.sampled_from(["ignore", "infrequent_if_exist", "warn"]),
+        sparse_output=st.booleans(),
+    )
+    ordinal = st.builds(
+        pre.OrdinalEncoder,
+        handle_unknown=st.just("use_encoded_value"),
+        unknown_value=st.sampled_from([-1, 50, np.nan]),
+        encoded_missing_value=st.sampled_from([np.nan, -2]),
+    )
+    imputers = [[], [SimpleImputer(strategy="most_frequent", add_indicator=draw(st.booleans()))]]
+    imputers.append([SimpleImputer(strategy="constant", fill_value=fill)])
+    encoder = draw(one_hot | ordinal).set_params(**rarity)
+    after = [[], [pre.MaxAbsScaler()], [SimpleImputer(add_indicator=True)]]
+    return make_pipeline(*draw(st.sampled_from(imputers)), encoder, *draw(st.sampled_from(after)))
+
+
+@given(st.data(), st.integers(0, 1000))
+def test_random_pipelines_answer_as_they_predict(data, seed):
+    columns = ColumnTransformer(
+        [
+            ("numbers", data.draw(number_steps()), ["size", "count"]),
+            ("words", data.draw(category_steps("none")), ["home"]),
+            ("codes", data.draw(category_steps(0.0)), ["grade"]),
+            ("flags", pre.OneHotEncoder(drop="if_binary"), ["flag"]),
+            ("again", data.draw(number_steps()), [4]),
+        ],
+        remainder=data.draw(st.sampled_from(["drop", "passthrough", pre.StandardScaler()])),
+        sparse_threshold=data.draw(st.sampled_from([0, 1])),
+    )
+    kind = data.draw(st.sampled_from([DecisionTreeClassifier, DecisionTreeRegressor]))
+    estimator = kind(random_state=seed, max_leaf_nodes=data.draw(st.sampled_from([None, 9])))
+    # A tree takes no NaN in a sparse matrix.
+    last = (
+        [SimpleImputer(), pre.StandardScaler(with_mean=False)] if columns.sparse_threshold else []
+    )
+    frame = table(seed)
+    labels = np.random.default_rng(seed).choice([3, 7, 9], len(frame))
+    model = make_pipeline(columns, *last, estimator).fit(frame, labels)
+    assert_same(model, probes(rulegen.from_sklearn(model), frame))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        DecisionTreeClassifier(class_weight="balanced", max_depth=4),
+        DecisionTreeClassifier(monotonic_cst=[1, -1, 0], max_depth=4),
+        DecisionTreeRegressor(criterion="absolute_error", max_depth=4),
+        ExtraTreeClassifier(criterion="log_loss", random_state=0),
+    ],
+)
+def test_weights_constraints_and_criteria(estimator):
+    frame = table(1)[["size", "small", "count"]].fillna(0)
+    random = np.random.default_rng(0)
+    estimator.fit(frame, random.integers(0, 2, 80), sample_weight=random.random(80))
+    assert_same(estimator, frame)
+
+
+def test_rules_use_raw_names_and_units():
+    frame = pd.read_csv(SAMPLES / "credit.csv")
+    labels = frame.pop("Status")
+    columns = make_column_transformer(
+        (
+            make_pipeline(SimpleImputer(), pre.StandardScaler()),
+            make_column_selector(dtype_include="number"),
+        ),
+        remainder=make_pipeline(SimpleImputer(strategy="most_frequent"), pre.OneHotEncoder()),
+    )
+    pipeline = Pipeline([("columns", columns), ("tree", DecisionTreeClassifier(random_state=0))])
+    search = GridSearchCV(pipeline, {"tree__max_depth": [1, 5]}, cv=2, error_score="raise")
+    tree = assert_same(search.fit(frame, labels), frame)
+    tests = [describe(c, tree.schema) for node in tree.nodes for c in node.conditions]
+    assert tests[0] in ("Records <> 'yes' OR Records IS NULL", "Records <> 'no'")
+    assert any(test.startswith("Seniority <") and " 2.50000" in test for test in tests)
+    assert tree.nodes[0].stats.weights == tuple(labels.value_counts().sort_index())
+
+
+def test_an_imputer_for_a_marker_and_an_empty_column():
+    frame = table(2)[["count", "small"]].fillna(-1).assign(small=-1.0)
+    model = make_pipeline(
+        SimpleImputer(missing_values=-1, strategy="constant", fill_value=2.5, add_indicator=True),
+        DecisionTreeRegressor(),
+    )
+    assert_same(model.fit(frame, frame["count"] ** 2 + frame["count"] % 2), frame)
+    frame = table(2)[["small", "count"]].assign(small=np.nan)
+    model = make_pipeline(SimpleImputer(), DecisionTreeRegressor())
+    assert_same(model.fit(frame, frame["count"].fillna(9)), frame)
+
+
+def test_none_is_missing_unless_it_is_told_from_nan():
+    frame = pd.DataFrame({"home": pd.Series(["a", "a", "b", None], dtype=object)})
+    imputer = SimpleImputer(strategy="most_frequent")
+    model = make_pipeline(imputer, pre.OneHotEncoder(), DecisionTreeClassifier())
+    assert_same(model.fit(frame, [0, 0, 0, 1]), frame)
+    frame.loc[2, "home"] = np.nan
+    with pytest.raises(RulegenError, match="tells None from NaN in 'home'"):
+        rulegen.from_sklearn(model[1:].fit(frame, [0, 0, 0, 1]))
+
+
+def test_missing_values_go_the_way_that_was_learnt():
+    model = DecisionTreeClassifier().fit([[1], [2], [3], [np.nan]], [*"abba"])
+    tree = rulegen.from_sklearn(model, feature_names=["x"])
+    assert [answer(tree, {"x": x}) for x in (None, math.nan, 1, 3)] == [*"aaab"]
+
+
+def test_thresholds_are_compared_in_float32():
+    tree = rulegen.from_sklearn(make_pipeline(DecisionTreeClassifier()).fit(X, Y))
+    assert [answer(tree, {"x0": x}) for x in (0.5, 0.50000001, 0.5000001)] == [*"aab"]
+
+
+def test_a_tie_goes_to_the_first_label_which_keeps_its_type():
+    tree = rulegen.from_sklearn(DecisionTreeClassifier().fit([[0], [0]], [9, 7]))
+    assert (tree.nodes[0].answer, tree.classes, tree.task) == (7, (7, 9), "classification")
+    assert type(tree.nodes[0].answer) is int
+
+
+def test_boolean_columns_can_be_named():
+    model = DecisionTreeClassifier().fit(pd.DataFrame({"vip": [False, True]}), Y)
+    tree = rulegen.from_sklearn(model, booleans=["vip"])
+    assert [answer(tree, {"vip": vip}) for vip in (False, True)] == Y
+
+
+class Doubler(pre.StandardScaler):
+    def transform(self, X):
+        return super().transform(X) * 2
+
+
+def with_tree(*steps):
+    return make_pipeline(*steps, DecisionTreeClassifier()).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("model", "named"),
+    [
+        (RandomForestClassifier(2).fit(X, Y), "RandomForestClassifier"),
+        (with_tree(PCA()), "PCA"),
+        (with_tree(Doubler()), "Doubler"),
+        (with_tree(pre.FunctionTransformer(np.exp)), "FunctionTransformer"),
+        (with_tree(make_column_transformer((pre.Normalizer(), [0]))), "Normalizer"),
+        (with_tree(pre.StandardScaler(), pre.OneHotEncoder()), "after a scaler"),
+        (DecisionTreeRegressor().fit(X, [[1, 2], [3, 4]]), "2 targets"),
+        (DecisionTreeClassifier(), "not fitted"),
+        (GridSearchCV(DecisionTreeClassifier(), {}), "no fitted model"),
+    ],
+)
+def test_anything_else_is_refused_by_name(model, named):
+    with pytest.raises(RulegenError, match=named):
+        rulegen.from_sklearn(model)
+
+
+def test_only_the_import_command_opens_a_pickle(cli, tmp_path):
+    joblib.dump(with_tree(pre.StandardScaler()), "model.joblib", compress=3)
+    cli("import", "model.joblib", "-o", "model.json", "--feature-names", "age", "--target", "y")
+    tree = rulegen.load("model.json")
+    assert (answer(tree, {"age": 1}), tree.target, tree.origin.source) == ("b", "y", "model.joblib")
+    assert "runs code" in " ".join(cli("import", "--help").stdout.split())
+    assert "rulegen import" in cli("show", "model.joblib", status=2).stderr
+    refused = cli("import", "model.joblib", "-o", "x.json", "--feature-names", "a,b", status=2)
+    assert "1 column" in refused.stderr
+    (tmp_path / "cut.pkl").write_bytes(b"\x80\x04")
+    assert "cut.pkl: It cannot be" in cli("import", "cut.pkl", "-o", "x.json", status=2).stderr
