@@ -60,6 +60,15 @@ class FeatureIndex:
             never &= ~(passing | changing)
         return always, never
 
+    def passing_at_edge(self, values: ValueSet) -> int:
+        """The clauses whose test passes on one of the values: the least, or an unlisted one."""
+        if isinstance(values, NumberSet):
+            passed = 0 if values.low else bisect_right(self._cuts, values.cuts[0])
+            return reduce(xor, self._flips[:passed], self._low)
+        return (
+            self._low if values.negated else self._low ^ self._members.get(min(values.members), 0)
+        )
+
     def _runs(self, values: NumberSet) -> Iterator[tuple[int, int]]:
         cuts, flips = self._cuts, self._flips
         passing, place = self._low, 0

@@ -11,7 +11,7 @@ from rulegen.ir.values import NumberSet, ValueSet
 Box = Mapping[str, ValueSet]
 
 # Past this size a set costs more to copy at every step than to leave to the clause index.
-_LARGE_SET = 256
+LARGE_SET = 64
 _NO_ASSUMPTIONS = Assumptions()
 
 
@@ -74,7 +74,7 @@ class Path:
                 self._require(condition if holds else negate(condition), exclusion=not holds)
             elif holds:
                 self._narrow(condition.feature, condition.values)
-            elif size(self.box.get(condition.feature)) < _LARGE_SET:
+            elif size(self.box.get(condition.feature)) < LARGE_SET:
                 self._narrow(condition.feature, ~condition.values)
             else:
                 self._add_clause((negate(condition),), exclusion=False)
@@ -161,7 +161,7 @@ def verdict(condition: Condition, box: Box) -> bool | None:
             if known.missing:
                 passes, fails = passes or values.missing, fails or not values.missing
             return None if passes and fails else passes
-        if min(len(values.cuts), len(known.cuts)) > _LARGE_SET:
+        if min(len(values.cuts), len(known.cuts)) > LARGE_SET:
             return None
     passing = known & values
     return False if passing.empty else True if passing == known else None

@@ -10,7 +10,7 @@ from rulegen.ir.values import NumberSet, ValueSet, everything
 
 DEFAULT_BUDGET = 200_000
 # Each question adds to the budget, so that a hard one does not starve the easy ones after it.
-STEPS_PER_QUESTION = 40
+STEPS_PER_QUESTION = 25
 # For questions whose answer only makes an example look better.
 _GLANCE = 200
 _NO_ASSUMPTIONS = Assumptions()
@@ -31,7 +31,7 @@ class Search(Path):
 
     def has_rows(self) -> bool | None:
         self.update()
-        if self.blocked or not self.live:
+        if self.blocked or not self.live or self._met_at_edges():
             return not self.blocked
         length = len(self.steps)
         found = self._descend()
@@ -85,7 +85,7 @@ class Search(Path):
         return box
 
     def _descend(self) -> bool | None:
-        """Extend the path until the box, with what may be missing missing, meets every clause."""
+        """Extend the path until the box, taking what may be missing as missing, meets every clause."""
         self.budget += STEPS_PER_QUESTION
         choices: list[tuple[int, int, Iterator[Condition]]] = []
         self.update()
@@ -114,6 +114,14 @@ class Search(Path):
             if name not in box or box[name].missing:
                 met |= tests.missing
         return self.live & ~met
+
+    def _met_at_edges(self) -> bool:
+        """Try one row before searching: missing where it may be, and otherwise at the box's edge."""
+        if unmet := self._unmet():
+            for name, tests in self.index.features.items():
+                if tests.holders & unmet and name in self.box and not self.box[name].missing:
+                    unmet &= ~tests.passing_at_edge(self.box[name])
+        return not unmet
 
     def _ways_to_meet(self, unmet: int) -> tuple[int, Iterator[Condition]]:
         """Some of the unmet clauses, and guesses that between them cover the rows that meet them."""

@@ -1,10 +1,9 @@
 """Redundant-test removal."""
 
-from collections import defaultdict
-from typing import NamedTuple
+from functools import reduce
 
-from rulegen.ir.conditions import And, In, all_of, any_of, count_tests, tests_of
-from rulegen.passes.forks import GAP, Fork, Leaf, Outcome, Subtree, is_gap
+from rulegen.ir.conditions import And, In, all_of, any_of, count_tests
+from rulegen.passes.forks import GAP, GAP_BIT, Fork, Leaf, Subtree, feature_bits, is_gap
 from rulegen.passes.pairing import Pairing
 from rulegen.passes.work import Work
 
@@ -17,68 +16,54 @@ def drop_redundant_tests(root: Subtree, work: Work) -> Subtree:
 
     Before: `x <= 3` gives a, else `x <= 5` gives a, else b.  After: `x <= 5` gives a, else b.
     """
-    dropper = _Dropper(root, work)
+    dropper = _Dropper(work)
     root = work.top_down(root, dropper.rewrite)
-    if not dropper.arrivals:
-        return root
-
-    def receive(subtree: Subtree) -> Subtree:
-        if isinstance(leaf := subtree, Leaf):
-            for other in dropper.arrivals.get(leaf, ()):
-                leaf = leaf.absorbing(other)
-            return leaf
-        return subtree
-
-    def rewrite(fork: Fork) -> Subtree:
-        if fork.yes in dropper.arrivals or fork.no in dropper.arrivals:
-            return fork.remade(fork.condition, receive(fork.yes), receive(fork.no))
-        return fork
-
-    return receive(Work(work.tree, work.search).bottom_up(root, rewrite))
-
-
-class _Summary(NamedTuple):
-    """Enough to rule most comparisons out. Features and outcomes are sets of bits."""
-
-    leaves: int
-    features: int
-    outcomes: int
-    counted: bool
+    return dropper.with_arrivals(root) if dropper.arrivals else root
 
 
 class _Dropper:
-    def __init__(self, root: Subtree, work: Work) -> None:
+    def __init__(self, work: Work) -> None:
         self.work = work
         self.search = work.search
         self.pairing = Pairing(work.search)
-        self.gaps_are_free = work.tree.assumptions.gaps_filled
+        self.free_gaps = work.tree.assumptions.gaps_filled
         # For a leaf that stays, the dropped leaves whose training rows now reach it.
-        self.arrivals: dict[Subtree, list[Leaf]] = defaultdict(list)
-        self.feature_bits = {name: 1 << place for place, name in enumerate(work.tree.schema)}
-        self.outcome_bits: dict[Outcome, int] = {GAP: 0} if self.gaps_are_free else {}
-        self.summaries: dict[Subtree, _Summary] = {}
+        self.arrivals: dict[Subtree, list[Leaf]] = {}
 
     def rewrite(self, fork: Fork) -> Subtree:
-        if isinstance(fork.yes, Fork) or isinstance(fork.no, Fork):
-            for holds, dropped, kept in ((True, fork.yes, fork.no), (False, fork.no, fork.yes)):
-                if self._promising(fork, dropped, kept):
-                    self.search.push(fork.condition, holds)
-                    covered = self._covers(kept, dropped)
-                    self.search.rewind(len(self.search.steps) - 1)
-                    if covered:
-                        self.work.note("its other side gives these rows the same answers", fork)
-                        return kept
+        for holds, dropped, kept in ((True, fork.yes, fork.no), (False, fork.no, fork.yes)):
+            if isinstance(kept, Fork) and self._promising(fork, dropped, kept):
+                self.search.push(fork.condition, holds)
+                covered = self._covers(kept, dropped)
+                self.search.rewind(len(self.search.steps) - 1)
+                if covered:
+                    self.work.note("its other side gives these rows the same answers", fork)
+                    return kept
         return self._drop_part(fork)
 
+    def _promising(self, fork: Fork, dropped: Subtree, kept: Fork) -> bool:
+        if dropped.outcomes & ~kept.outcomes & ~(GAP_BIT * self.free_gaps):
+            return False
+        if dropped.leaves > 2 * kept.leaves or (self.free_gaps and is_gap(dropped)):
+            return False
+        if isinstance(dropped, Fork):
+            if not dropped.features & ~kept.features:
+                return True
+        elif feature_bits(fork.condition) & kept.features:
+            return True
+        # Only clauses can make a test of one feature stand in for a test of another.
+        self.search.update()
+        return bool(self.search.live) or not isinstance(fork.condition, In)
+
     def _drop_part(self, fork: Fork) -> Subtree:
-        """Without one part of an AND or OR, some rows change sides; they may not mind."""
+        """Without one part of an AND or OR, some rows change sides; their answers may not."""
         condition = fork.condition
         if isinstance(condition, In) or len(condition.parts) > _MOST_PARTS:
             return fork
         conjunction = isinstance(condition, And)
         source, target = (fork.no, fork.yes) if conjunction else (fork.yes, fork.no)
-        leaving, arriving = self._summary(source), self._summary(target)
-        if leaving.counted or not (leaving.outcomes & arriving.outcomes or self.gaps_are_free):
+        # Nothing says how many of the training rows would move.
+        if source.rows or self.arrivals or not source.outcomes & (target.outcomes | GAP_BIT * self.free_gaps):
             return fork
         length = len(self.search.steps)
         for place, part in enumerate(condition.parts):
@@ -89,73 +74,45 @@ class _Dropper:
             self.search.rewind(length)
             lean = covered and (all_of(others) if conjunction else any_of(others))
             if lean and count_tests(lean) < count_tests(condition):
-                self.work.note("the rows that it turns away get the same answers", fork, part)
+                self.work.note(
+                    "the rows that it decides get the same answers without it", fork, part
+                )
                 self.work.rerouted = True
                 return fork.remade(lean, fork.yes, fork.no)
         return fork
 
-    def _promising(self, fork: Fork, dropped: Subtree, kept: Subtree) -> bool:
-        if isinstance(kept, Leaf) or (self.gaps_are_free and is_gap(dropped)):
-            return False
-        small, large = self._summary(dropped), self._summary(kept)
-        if small.outcomes & ~large.outcomes or small.leaves > 2 * large.leaves:
-            return False
-        if small.features & ~large.features == 0 and isinstance(dropped, Fork):
-            return True
-        if isinstance(dropped, Leaf) and self._features(fork) & large.features:
-            return True
-        # Only clauses can make a test of one feature stand in for a test of another.
-        self.search.update()
-        return bool(self.search.live) or not isinstance(fork.condition, In)
-
     def _covers(self, kept: Subtree, dropped: Subtree) -> bool:
         """Whether `kept` can take over the rows that the search leads to, counts and all."""
-        small, large = self._summary(dropped), self._summary(kept)
-        most_steps = 200 + 16 * min(small.leaves, large.leaves)
+        most_steps = 200 + 16 * min(dropped.leaves, kept.leaves)
         length = len(self.search.steps)
-        # A leaf's count stays true only if all of its rows move to one leaf.
+        # Counts stay true only if all of a leaf's rows move to one leaf.
         moves: dict[Leaf, Leaf] = {}
         for pair in self.pairing.disagreements(dropped, kept, self._needs_no_look, most_steps):
-            if not (pair and self._agree(*pair)) or moves.setdefault(*pair) is not pair[1]:
+            if (
+                not pair
+                or pair[0].outcome != pair[1].outcome
+                or moves.setdefault(*pair) is not pair[1]
+            ):
                 self.search.rewind(length)
                 return False
         for old, new in moves.items():
-            self.arrivals[new] += [old, *self.arrivals.pop(old, ())]
+            self.arrivals.setdefault(new, []).extend([old, *self.arrivals.pop(old, ())])
         return True
 
-    def _agree(self, old: Leaf, new: Leaf) -> bool:
-        return old.outcome == new.outcome
-
     def _needs_no_look(self, old: Leaf, new: Leaf) -> bool:
-        if self.gaps_are_free and old.outcome == GAP:
-            return True
-        return old.outcome == new.outcome and not (old.rows or old in self.arrivals)
+        if old.outcome == new.outcome:
+            return not (old.rows or old in self.arrivals)
+        return self.free_gaps and old.outcome == GAP
 
-    def _features(self, fork: Fork) -> int:
-        if isinstance(fork.condition, In):
-            return self.feature_bits[fork.condition.feature]
-        return sum({self.feature_bits[test.feature] for test in tests_of(fork.condition)})
+    def with_arrivals(self, root: Subtree) -> Subtree:
+        def receive(subtree: Subtree) -> Subtree:
+            if isinstance(subtree, Fork) or subtree not in self.arrivals:
+                return subtree
+            return reduce(Leaf.absorbing, self.arrivals[subtree], subtree)
 
-    def _summary(self, root: Subtree) -> _Summary:
-        known = self.summaries
-        if root in known:
-            return known[root]
-        missing = [root]
-        for subtree in missing:
-            if isinstance(subtree, Fork):
-                missing += [child for child in (subtree.yes, subtree.no) if child not in known]
-        for subtree in reversed(missing):
-            if isinstance(subtree, Leaf):
-                bit = self.outcome_bits.setdefault(
-                    subtree.outcome, 1 << len(self.outcome_bits) % 256
-                )
-                known[subtree] = _Summary(1, 0, bit, subtree.rows > 0)
-            else:
-                yes, no = known[subtree.yes], known[subtree.no]
-                known[subtree] = _Summary(
-                    yes.leaves + no.leaves,
-                    yes.features | no.features | self._features(subtree),
-                    yes.outcomes | no.outcomes,
-                    yes.counted or no.counted,
-                )
-        return known[root]
+        def rewrite(fork: Fork) -> Subtree:
+            if fork.yes in self.arrivals or fork.no in self.arrivals:
+                return fork.remade(fork.condition, receive(fork.yes), receive(fork.no))
+            return fork
+
+        return receive(Work(self.work.tree, self.search).bottom_up(root, rewrite))

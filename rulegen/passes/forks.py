@@ -1,10 +1,13 @@
 """The form that passes work on: linked two-way forks, so that an arm is a node of its own."""
 
 from collections.abc import Iterator
+from functools import lru_cache, reduce
+from operator import or_
+from zlib import crc32
 
 from msgspec.structs import replace
 
-from rulegen.ir.conditions import ALWAYS, NEVER, Condition
+from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In
 from rulegen.ir.nodes import Answer, Node, pool
 from rulegen.ir.outcomes import probabilities
 from rulegen.ir.tree import Tree
@@ -12,18 +15,19 @@ from rulegen.ir.tree import Tree
 # What must be preserved: the answer, an override's reason, and the probabilities if they are wanted.
 Outcome = tuple[Answer | None, str | None, tuple[float, ...] | None]
 GAP: Outcome = (None, None, None)
+GAP_BIT = 1
 
 
 class Leaf:
-    __slots__ = ("node", "outcome")
+    __slots__ = ("node", "outcome", "outcomes", "rows")
+    leaves = 1
+    features = 0
 
     def __init__(self, node: Node, outcome: Outcome) -> None:
         self.node = node
         self.outcome = outcome
-
-    @property
-    def rows(self) -> int:
-        return self.node.stats.rows if self.node.stats else 0
+        self.outcomes = _bit(node.answer)
+        self.rows = node.stats.rows if node.stats else 0
 
     def absorbing(self, other: "Leaf") -> "Leaf":
         """This leaf with the rows of another that has the same outcome."""
@@ -33,9 +37,13 @@ class Leaf:
 
 
 class Fork:
-    """Never changed once made, and compared by identity. The arms of one split share `node`."""
+    """Never changed once made, and compared by identity. The arms of one split share `node`.
 
-    __slots__ = ("condition", "line", "no", "node", "yes")
+    `leaves` and `rows` are totals for the subtree. `features` and `outcomes` have a bit for each
+    one in it, which is enough to rule most comparisons of subtrees out.
+    """
+
+    __slots__ = ("condition", "features", "leaves", "line", "no", "node", "outcomes", "rows", "yes")
 
     def __init__(
         self, condition: Condition, yes: "Subtree", no: "Subtree", node: Node, line: int | None
@@ -45,6 +53,10 @@ class Fork:
         self.no = no
         self.node = node
         self.line = line
+        self.leaves: int = yes.leaves + no.leaves
+        self.rows: int = yes.rows + no.rows
+        self.features: int = yes.features | no.features | feature_bits(condition)
+        self.outcomes: int = yes.outcomes | no.outcomes
 
     def remade(self, condition: Condition, yes: "Subtree", no: "Subtree") -> "Subtree":
         if condition in (ALWAYS, NEVER):
@@ -53,6 +65,18 @@ class Fork:
 
 
 Subtree = Leaf | Fork
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _bit(name: Answer | None) -> int:
+    # Not hash(), which changes from run to run. Two names may share a bit.
+    return GAP_BIT if name is None else 2 << crc32(ascii(name).encode()) % 239
+
+
+def feature_bits(condition: Condition) -> int:
+    if isinstance(condition, In):
+        return _bit(condition.feature)
+    return reduce(or_, map(feature_bits, condition.parts), 0)
 
 
 def is_gap(subtree: Subtree) -> bool:
@@ -69,6 +93,8 @@ def preorder(root: Subtree) -> Iterator[Subtree]:
 
 def merged(first: Subtree, second: Subtree) -> Subtree | None:
     """One subtree with the rows of both, or None unless their tests and outcomes are equal."""
+    if first.leaves != second.leaves or first.outcomes != second.outcomes:
+        return None
     pairs, waiting = [], [(first, second)]
     while waiting:
         pairs.append(pair := waiting.pop())
@@ -107,33 +133,30 @@ def to_forks(tree: Tree, output: str) -> Subtree:
 
 def to_nodes(root: Subtree) -> tuple[Node, ...]:
     nodes, stack = [], [root]
+    # The splits that gained or lost rows, with their children's positions.
+    stale: list[tuple[int, list[int]]] = []
+    places: dict[Subtree, list[int]] = {}
     while stack:
         subtree = stack.pop()
         node = subtree.node
+        if subtree in places:
+            places[subtree].append(len(nodes))
         if isinstance(subtree, Fork):
+            recount = node.stats is not None and node.stats.rows != subtree.rows
             conditions, children = [], []
             while isinstance(subtree, Fork) and subtree.node is node:
                 conditions.append(subtree.condition)
                 children.append(subtree.yes)
                 subtree = subtree.no
-            stack.append(subtree)
+            children.append(subtree)
             stack += reversed(children)
+            if recount:
+                stale.append((len(nodes), []))
+                places.update(dict.fromkeys(children, stale[-1][1]))
             if (tested := tuple(conditions)) != node.conditions:
                 node = replace(node, conditions=tested)
         nodes.append(node)
-    _recount(nodes)
+    for index, below in reversed(stale):
+        stats = pool([nodes[child].stats for child in below])
+        nodes[index] = replace(nodes[index], stats=stats, answer=None)
     return tuple(nodes)
-
-
-def _recount(nodes: list[Node]) -> None:
-    """Bring each split's statistics into line with the leaves that are now below it."""
-    below: list[Node] = []
-    for index in range(len(nodes) - 1, -1, -1):
-        node = nodes[index]
-        if node.conditions:
-            first = len(below) - len(node.conditions) - 1
-            parts = [child.stats for child in below[first:] if child.stats]
-            del below[first:]
-            if node.stats and parts and node.stats.rows != sum([part.rows for part in parts]):
-                nodes[index] = node = replace(node, stats=pool(parts), answer=None)
-        below.append(node)

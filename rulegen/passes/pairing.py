@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable, Iterator
 
 from rulegen.ir.clauses import ClauseIndex
-from rulegen.ir.conditions import ALWAYS, And, Condition, Or, negate
-from rulegen.ir.path import Box, verdict
+from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or, negate
+from rulegen.ir.path import LARGE_SET, Box, size, verdict
 from rulegen.ir.search import Search
 from rulegen.passes.forks import Fork, Leaf, Subtree, preorder
 
@@ -57,10 +57,10 @@ class Pairing:
             if isinstance(one, Fork) and isinstance(other, Fork):
                 if one.condition == other.condition:
                     fork, yes, no = one, (one.yes, other.yes), (one.no, other.no)
-                elif search.live and search.allows(one.condition) is False:
+                elif self._is_dead(one):
                     stack.append((one.no, other, length, ALWAYS, True))
                     continue
-                elif search.live and search.allows(other.condition) is False:
+                elif self._is_dead(other):
                     stack.append((one, other.no, length, ALWAYS, True))
                     continue
                 elif second_leads(one, other):
@@ -80,6 +80,12 @@ class Pairing:
                 stack.append((*no, length, fork.condition, False))
                 stack.append((*yes, length, fork.condition, True))
         search.rewind(start)
+
+    def _is_dead(self, fork: Fork) -> bool:
+        """Whether clauses rule the arm out. It only saves work, so a long list is not asked about."""
+        test = fork.condition
+        cheap = not isinstance(test, In) or size(test.values) < LARGE_SET
+        return bool(self.search.live) and cheap and self.search.allows(test) is False
 
     def _first_open(self, subtree: Subtree) -> Subtree:
         """Go down past every test that the box settles."""

@@ -32,6 +32,9 @@ PASSES: dict[str, Callable[[Subtree, Work], Subtree]] = {
     "fuse-chains": fuse_chains,
 }
 
+# Search steps to start with. Every emit waits for this, so hard questions are given up early.
+BUDGET = 20_000
+
 
 class Step(NamedTuple):
     """One run of a pass that changed something, and the tree that it left."""
@@ -55,7 +58,7 @@ def run_passes(tree: Tree, output: str, names: Iterable[str] = PASSES) -> Iterat
     for name in chosen:
         if name not in PASSES:
             raise unknown("pass", name, PASSES)
-    search = Search(tree.assumptions)
+    search = Search(tree.assumptions, BUDGET)
     works = {name: Work(tree, search) for name in PASSES if name in chosen}
     root = to_forks(tree, output)
     while True:

@@ -63,10 +63,12 @@ def _simplify_test(test: In, search: Search) -> Condition:
 
     values = test.values
     if isinstance(values, NumberSet):
-        if len(values.cuts) < 2:
+        if len(values.cuts) < 3 and count_comparisons(values) == 1:
             return test
         arriving = [arrives(from_spans([cell])) for cell in _cells(values)]
         lean: ValueSet = _without_cells(values, arriving)
+    elif len(values.members) < 2:
+        return test
     else:
         kept = [
             member for member in sorted(values.members) if arrives(CategorySet(frozenset({member})))

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from rulegen.ir.conditions import Condition
+from rulegen.ir.conditions import ALWAYS, Condition
 from rulegen.ir.search import Search
 from rulegen.ir.tree import Tree
-from rulegen.passes.forks import Fork, Subtree
+from rulegen.passes.forks import Fork, Leaf, Subtree
 
 Rewrite = Callable[[Fork], Subtree]
 
@@ -39,30 +39,30 @@ class Work:
     def top_down(self, root: Subtree, rewrite: Rewrite) -> Subtree:
         """Rewrite each fork until it stays, then its children. `search` leads to that fork."""
         search, settled = self.search, self.settled
-        steps = search.steps
-        above: list[tuple[Fork, Subtree | None]] = []
-        subtree = root
-        while True:
-            while isinstance(subtree, Fork) and subtree not in settled:
-                fork, subtree = subtree, rewrite(subtree)
-                if subtree is fork:
-                    above.append((fork, None))
-                    steps.append((fork.condition, True))
-                    subtree = fork.yes
-            while above:
-                fork, yes = above.pop()
-                search.rewind(len(steps) - 1)
-                if yes is None:
-                    above.append((fork, subtree))
-                    steps.append((fork.condition, False))
-                    subtree = fork.no
-                    break
-                if yes is fork.yes and subtree is fork.no:
-                    settled.add(subtree := fork)
-                else:
-                    subtree = Fork(fork.condition, yes, subtree, fork.node, fork.line)
+        start = len(search.steps)
+        forks: list[tuple[Fork, Fork]] = []
+        new: dict[Subtree, Subtree] = {}
+        stack: list[tuple[Subtree, int, Condition, bool]] = [(root, start, ALWAYS, True)]
+        while stack:
+            subtree, length, condition, holds = stack.pop()
+            if isinstance(subtree, Leaf) or subtree in settled:
+                continue
+            search.rewind(length)
+            search.push(condition, holds)
+            original = subtree
+            while isinstance(subtree, Fork) and (result := rewrite(subtree)) is not subtree:
+                new[original] = subtree = result
+            if isinstance(subtree, Fork):
+                forks.append((original, subtree))
+                stack.append((subtree.no, length + 1, subtree.condition, False))
+                stack.append((subtree.yes, length + 1, subtree.condition, True))
+        search.rewind(start)
+        for original, fork in reversed(forks):
+            if fork.yes in new or fork.no in new:
+                new[original] = _relinked(fork, new)
             else:
-                return subtree
+                settled.add(fork)
+        return new.get(root, root)
 
     def bottom_up(self, root: Subtree, rewrite: Rewrite) -> Subtree:
         """Rewrite each fork once, after its children."""
@@ -75,12 +75,14 @@ class Work:
                 forks.append(fork.no)
         new: dict[Subtree, Subtree] = {}
         for fork in reversed(forks):
-            current = fork
-            if fork.yes in new or fork.no in new:
-                yes, no = new.get(fork.yes, fork.yes), new.get(fork.no, fork.no)
-                current = Fork(fork.condition, yes, no, fork.node, fork.line)
+            current = _relinked(fork, new) if fork.yes in new or fork.no in new else fork
             if (result := rewrite(current)) is current:
                 settled.add(current)
             if result is not fork:
                 new[fork] = result
         return new.get(root, root)
+
+
+def _relinked(fork: Fork, new: dict[Subtree, Subtree]) -> Fork:
+    yes, no = new.get(fork.yes, fork.yes), new.get(fork.no, fork.no)
+    return Fork(fork.condition, yes, no, fork.node, fork.line)
