@@ -1,5 +1,6 @@
 """Writing rules as code."""
 
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,7 @@ def emit(
         from_table=from_table,
         table_alias=table_alias,
         module=module,
-        templates=templates,
+        templates=None if templates is None else os.fspath(templates),
     )
     options.check(tree)
     return TARGETS[to](tree_to_emit(tree, output, optimize), options)

@@ -10,6 +10,7 @@ from rulegen.backends.rendering import render
 from rulegen.backends.scripts import Script
 from rulegen.backends.spelling import Phrase
 from rulegen.ir.comparisons import Bound, Comparison
+from rulegen.ir.nodes import Answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 
@@ -102,10 +103,15 @@ def _string(text: str) -> str:
     )
 
 
-def _key(label: str | bool | float) -> str:
+def _key(label: Answer) -> str:
     if label == "__proto__":
         return '["__proto__"]'  # Without brackets, it would set the object's prototype.
-    return _string(label if isinstance(label, str) else json.dumps(label).removesuffix(".0"))
+    return _string(property_name(label))
+
+
+def property_name(label: Answer) -> str:
+    """The key that a label has among the probabilities."""
+    return label if isinstance(label, str) else json.dumps(label).removesuffix(".0")
 
 
 def _member(key: str) -> str:

@@ -14,6 +14,10 @@ from rulegen.ir.tree import Tree
 
 Present = frozenset[str]
 
+# A node from one of its arms onward: its position, the arm, and the position of that arm's child.
+Place = tuple[int, int, int]
+ROOT: Place = (0, 0, 1)
+
 
 class Step(NamedTuple):
     """If the condition holds, answer with the leaf; with no leaf, enter a block one level deeper.
@@ -33,49 +37,55 @@ def lower(tree: Tree, flat: bool, most_levels: int = 64, spare_guards: bool = Fa
     return _flat_steps(tree) if flat else list(_nested_steps(tree, most_levels, spare_guards))
 
 
+def sides(tree: Tree, place: Place) -> tuple[Place, Place]:
+    """Where a row goes if it passes the arm, and where if it fails."""
+    index, arm, child = place
+    sibling = tree.ends[child]
+    last = arm + 1 == len(tree.nodes[index].conditions)
+    return (child, 0, child + 1), (sibling, 0, sibling + 1) if last else (index, arm + 1, sibling)
+
+
 def _nested_steps(tree: Tree, most_levels: int, spare_guards: bool) -> Iterator[Step]:
-    nodes, ends = tree.nodes, tree.ends
+    nodes = tree.nodes
     needs, needs_from = _levels(tree)
     levels = min(most_levels, max(1, len(tree.leaves).bit_length() - 1))
 
-    # The split, its arm and that arm's child; and the conditions of blocks too deep to open.
-    waiting: list[tuple[int, int, int, int, Present, tuple[Condition, ...]]]
-    waiting = [(0, 0, 1, 0, _known_present(tree.assumptions.condition, True), ())]
+    # `outer` holds the conditions of blocks that were too deep to open, which each arm repeats.
+    waiting: list[tuple[Place, int, Present, tuple[Condition, ...]]]
+    waiting = [(ROOT, 0, _known_present(tree.assumptions.condition, True), ())]
     while waiting:
-        index, arm, child, depth, present, outer = waiting.pop()
+        place, depth, present, outer = waiting.pop()
+        index, arm, child = place
         conditions = nodes[index].conditions
         if not conditions:
             yield Step(depth, all_of(outer) if outer else None, index, present)
             continue
-        condition, sibling = conditions[arm], ends[child]
-        last_arm = arm + 1 == len(conditions)
-        inner = (child, 0, child + 1)
-        onward = (sibling, 0, sibling + 1) if last_arm else (index, arm + 1, sibling)
-        inner_needs, onward_needs = needs[child], needs_from[sibling]
+        condition, room = conditions[arm], levels - depth - 1
+        inner, onward = sides(tree, place)
+        inner_needs, onward_needs = needs[child], needs_from[tree.ends[child]]
 
-        room = levels - depth - 1
-        if max(inner_needs, onward_needs) > room:
-            swap = inner_needs > onward_needs
-            if inner_needs == onward_needs:
-                swap = last_arm and _mostly_guarded(condition, present)
-        elif not last_arm:
-            swap = False  # A list of arms keeps its author's order.
-        elif inner_needs == onward_needs or (spare_guards and _can_miss(condition, present)):
+        if arm + 1 < len(conditions):
+            # A list of arms keeps its author's order, if there is room.
+            swap = inner_needs > max(room, onward_needs)
+        elif inner_needs == onward_needs or (
+            spare_guards
+            and max(inner_needs, onward_needs) <= room
+            and _can_miss(condition, present)
+        ):
             swap = _mostly_guarded(condition, present)
         else:
             swap = inner_needs > onward_needs
         if swap:
             condition, inner, onward = negate(condition), onward, inner
 
-        if outer or (room == 0 and nodes[inner[0]].conditions):
-            beyond = present if outer else present | _known_present(condition, False)
-            waiting.append((*onward, depth, beyond, outer))
-            waiting.append((*inner, depth, present, (*outer, condition)))
-            continue
-        waiting.append((*onward, depth, present | _known_present(condition, False), ()))
-        if nodes[inner[0]].conditions:
+        beyond = present if outer else present | _known_present(condition, False)
+        waiting.append((onward, depth, beyond, outer))
+        opens = bool(nodes[inner[0]].conditions)
+        if outer or (opens and room == 0):
+            waiting.append((inner, depth, present, (*outer, condition)))
+        elif opens:
             yield Step(depth, condition, None, present)
-            waiting.append((*inner, depth + 1, present | _known_present(condition, True), ()))
+            waiting.append((inner, depth + 1, present | _known_present(condition, True), ()))
         else:
             yield Step(depth, condition, inner[0], present)
 
@@ -84,12 +94,11 @@ def _flat_steps(tree: Tree) -> list[Step]:
     """One step a rule, each with its whole condition. The last one, or the gaps, take the rest."""
     present = _known_present(tree.assumptions.condition, True)
     found = [(leaf, *path_condition(path)) for leaf, path in leaf_paths(tree, Path())]
-    steps = [
-        Step(0, condition, leaf, present) for leaf, condition, _ in found if condition != NEVER
-    ]
+    rules = [(leaf, condition) for leaf, condition, _ in found if condition != NEVER]
     if not any(leans_on_earlier for _, _, leans_on_earlier in found):
-        gaps = [step for step in steps if tree.nodes[step.leaf or 0].answer is None]
-        steps = [step for step in steps if tree.nodes[step.leaf or 0].answer is not None] + gaps[:1]
+        gaps = [rule for rule in rules if tree.nodes[rule[0]].answer is None]
+        rules = [rule for rule in rules if tree.nodes[rule[0]].answer is not None] + gaps[:1]
+    steps = [Step(0, condition, leaf, present) for leaf, condition in rules]
     return [*steps[:-1], Step(0, None, steps[-1].leaf)]
 
 

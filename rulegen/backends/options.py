@@ -10,7 +10,6 @@ from rulegen.ir.nodes import Answer
 from rulegen.ir.outcomes import Output, check_output
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
-from rulegen.outputs import PathLike
 
 Form = Literal["expression", "select", "view", "dbt", "where"]
 Module = Literal["esm", "commonjs"]
@@ -32,7 +31,7 @@ class Options(Struct, frozen=True):
     from_table: str | None = None
     table_alias: str | None = None
     module: Module = "esm"
-    templates: PathLike | None = None
+    templates: str | None = None
 
     def column(self, name: str) -> str:
         """What a column of the model is called where the code runs."""

@@ -98,12 +98,13 @@ class Database(ABC):
             with suppress(Exception):  # If the connection was lost, the table went with it.
                 self._drop(table)
 
-    def evaluate(self, sql: str, columns: Mapping[str, Kind], rows: Sequence[Row]) -> list[Record]:
+    def evaluate(
+        self, sql: str, columns: Mapping[str, Kind], rows: Sequence[Row], alias: str = "t"
+    ) -> list[Record]:
         """What `SELECT <sql> FROM t` gives for each row."""
+        position = identifier(POSITION, self.dialect)
         with self.scratch_table(columns, rows) as table:
-            found = self.query(
-                f"SELECT {identifier(POSITION, self.dialect)}, {sql}\nFROM {table} t"
-            )
+            found = self.query(f"SELECT {position}, {sql}\nFROM {table} AS {alias}")
         return [record[1:] for record in sorted(found, key=lambda record: record[0])]
 
     @contextmanager

@@ -1,0 +1,51 @@
+"""`rulegen verify`."""
+
+import sys
+from typing import Any
+
+import click
+
+from rulegen.cli.reading import read_options, reading_options
+from rulegen.cli.rules import load_rules, rules_options
+from rulegen.ir.outcomes import OUTPUTS
+from rulegen.outputs import write_stdout
+
+
+@click.command("verify")
+@click.argument("rules")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option("--data", metavar="DATA", help="Try this table's rows as well.")
+@click.option(
+    "--database",
+    multiple=True,
+    metavar="URL",
+    help="Where to run SQL of that dialect. Needed for PostgreSQL and MySQL. Repeatable.",
+)
+@click.option(
+    "--output",
+    type=click.Choice(OUTPUTS),
+    default="label",
+    help="What a file gives, if it has no rulegen header.",
+)
+@click.option(
+    "--name", default="decide", metavar="NAME", help="The function of a file with no header."
+)
+@rules_options
+@reading_options
+def command(rules: str, files: tuple[str, ...], **options: Any) -> None:
+    """Run deployed .py, .js and .sql files, and compare their answers with RULES.
+
+    The rows reach every rule, sit on and beside every threshold, and hold missing values and unseen
+    categories. Exits 1 if a file disagrees or does not run. This runs the files, so give it only
+    files that you trust.
+
+    \b
+    Example:
+      rulegen verify credit.json credit.py credit.js credit.sql --data credit.csv
+    """
+    from rulegen.api.verifying import verify
+
+    chosen = {key: options[key] for key in ("data", "database", "dialect", "output", "name")}
+    found = verify(load_rules(rules, options), files, **chosen, **read_options(options))
+    write_stdout(f"{found}\n")
+    sys.exit(0 if found.ok else 1)

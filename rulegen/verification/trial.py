@@ -1,0 +1,151 @@
+"""One set of rows with the model's answers, to hold files to."""
+
+import logging
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from rulegen.analysis.rules import rule_ids
+from rulegen.backends.answers import Result, leaf_results, tree_to_emit
+from rulegen.backends.javascript import property_name
+from rulegen.backends.sql_results import find_label
+from rulegen.engines.database import Database, QueryError
+from rulegen.engines.interpreters import ModuleError, run_javascript, run_python
+from rulegen.errors import plural
+from rulegen.ir.conditions import tests_of
+from rulegen.ir.decimals import round_down
+from rulegen.ir.evaluate import Row, find_leaf, holds
+from rulegen.ir.outcomes import Output
+from rulegen.ir.tree import Tree
+from rulegen.verification.deployed import Deployed
+from rulegen.verification.findings import Disagreement, FileResult
+from rulegen.verification.rows import RowMaker
+from rulegen.verification.sql_files import run_sql_file
+
+
+class Case(NamedTuple):
+    row: Row
+    rule: str | None
+    expected: Result
+
+
+class Trial:
+    """For files that all give one output. The answers come from the tree as it was given."""
+
+    def __init__(
+        self, tree: Tree, output: Output, files: Sequence[Deployed], data: Sequence[Row]
+    ) -> None:
+        self.tree = tree
+        # A stale file may read a column that the model no longer tests.
+        needed = {*tree.used_features, *(tree.schema[n] for n in _assumed_columns(tree))}
+        others = [f for f in tree.features if f not in needed and not f.opaque]
+        self.features = [feature for feature in tree.features if feature in needed]
+        self.features += [f for f in others if any(file.mentions(f) for file in files)]
+
+        ruled = tree_to_emit(tree, "rule", True)
+        self.ids = rule_ids(ruled)
+        judge = ruled if output == "rule" else tree
+        results = leaf_results(judge, output)
+        blank = dict.fromkeys(feature.name for feature in self.features)
+        given = [row for found in data if _is_assumed(tree, row := {**blank, **found})]
+        if left_out := len(data) - len(given):
+            note = "Left out %s of the data that the model's assumptions exclude."
+            logging.getLogger("rulegen").warning(note, plural(left_out, "row"))
+        made = self._make_rows(ruled, output, files)
+        self.cases = [
+            Case(row, self.ids.get(find_leaf(ruled, row)), results[find_leaf(judge, row)])
+            for row in [*made, *given]
+        ]
+
+    def _make_rows(self, ruled: Tree, output: Output, files: Sequence[Deployed]) -> list[Row]:
+        """From the tree of each kind of file: optimised, or written as it was."""
+        emitted = ruled if output != "probabilities" else tree_to_emit(self.tree, output, True)
+        rows: list[Row] = []
+        for tree in {tree.nodes: tree for tree in (self.tree, emitted)}.values():
+            maker = RowMaker(tree, leaf_results(tree, output), self.features)
+            rows += [*maker.rule_rows(), *maker.test_rows()]
+        rows += maker.mixed_rows([literal for file in files for literal in file.literals()])
+        distinct = {tuple(row.values()): row for row in rows}
+        return [row for row in distinct.values() if _is_assumed(self.tree, row)]
+
+    def check(self, file: Deployed, database: Database | None) -> FileResult:
+        cases = self.cases
+        if database:
+            cases = [case for case in cases if all(map(database.holds, case.row.values()))]
+        engine = database.dialect.title if database else _ENGINES[file.language]
+        reached = len({case.rule for case in cases} - {None})
+        result = FileResult(str(file.path), engine, len(cases), reached, len(self.ids))
+        try:
+            answers = self._run(file, database, [case.row for case in cases])
+        except (QueryError, ModuleError) as error:
+            return result._replace(rows=0, rules_reached=0, failure=str(error))
+        if len(answers) != len(cases):
+            return result._replace(
+                failure=f"It gave {plural(len(answers), 'row')} of {len(cases)}."
+            )
+        wanted = self._as_the_file_gives(file, [case.expected for case in cases])
+        wrong = [
+            Disagreement(case.row, case.rule, expected, found)
+            for case, expected, found in zip(cases, wanted, answers)
+            if not _agree(expected, found)
+        ]
+        return result._replace(disagreements=tuple(wrong))
+
+    def _run(self, file: Deployed, database: Database | None, rows: list[Row]) -> list[object]:
+        options = file.options
+        if database is None:
+            run = run_python if file.language == "python" else run_javascript
+            renamed = [{options.column(name): row[name] for name in row} for row in rows]
+            return run(file.path, options.name, renamed)
+        records = [
+            [float(value) if isinstance(value, Decimal) else value for value in record]
+            for record in run_sql_file(file, database, self.features, rows)
+        ]
+        if options.output != "probabilities":
+            return [record[0] if len(record) == 1 else record for record in records]
+        classes = self.tree.classes
+        return [None if {*row} == {None} else dict(zip(classes, row)) for row in records]
+
+    def _as_the_file_gives(self, file: Deployed, results: list[Result]) -> Sequence[Result]:
+        if file.options.form == "where":
+            label = find_label(self.tree, file.options.label)
+            return [result == label for result in results]
+        if file.language != "javascript":
+            return results
+        return [
+            {property_name(k): v for k, v in result.items()} if isinstance(result, dict) else result
+            for result in results
+        ]
+
+
+_ENGINES = {"python": "Python", "javascript": "Node"}
+
+
+def _agree(expected: Result, found: object) -> bool:
+    if not (isinstance(expected, dict) and isinstance(found, dict)):
+        # JSON prints a large whole float with its shortest digits, which read as another integer.
+        return expected == (
+            float(found) if type(expected) is float and type(found) is int else found
+        )
+    # Leaves with equal shares are merged, and their pooled shares may differ in the last place.
+    return expected.keys() == found.keys() and all(
+        isinstance(found[label], int | float) and math.isclose(share, found[label], rel_tol=1e-14)
+        for label, share in expected.items()
+    )
+
+
+def _assumed_columns(tree: Tree) -> list[str]:
+    return [test.feature for test in tests_of(tree.assumptions.condition)]
+
+
+def _is_assumed(tree: Tree, row: Row) -> bool:
+    for name, places in tree.assumptions.decimals:
+        value = row.get(name)
+        if (
+            isinstance(value, float)
+            and not math.isnan(value)
+            and round_down(value, places) != value
+        ):
+            return False
+    return holds(tree.assumptions.condition, row, tree.schema)
