@@ -2,7 +2,7 @@
 
 import re
 
-from sqlglot.tokenizer_core import TokenType
+from sqlglot import TokenType
 
 from rulegen.importers.files import LineError
 from rulegen.importers.sql.language import Language

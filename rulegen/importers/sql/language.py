@@ -1,15 +1,19 @@
 """The dialect in which a text is read."""
 
-from functools import lru_cache
+from functools import cache
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 from sqlglot.errors import ParseError
 
 from rulegen.backends.dialects import Dialect, find_dialect
 from rulegen.importers.files import LineError, excerpt
 from rulegen.importers.sql.tokens import DIALECT_HINT, Tokens
 
+# sqlglot reads DATE(...) first as a type and then as a call, so each level doubles its work.
+MAX_TYPED_CALLS = 6
+
+_HIDDEN_DOT = "\ud800"  # No UTF-8 file holds one.
 _STANDARD = Dialect("", "standard SQL", "")
 
 
@@ -29,23 +33,41 @@ class Language:
 
     def parse(self, tokens: Tokens, line: int) -> exp.Expr:
         """One expression, which has no AND or OR outside brackets."""
+        if tokens.types[1:2] == [TokenType.LT] and tokens.types[0] in self._parser.TYPE_TOKENS:
+            tokens.all[0].token_type = TokenType.VAR  # `range < 5` does not begin a type.
+        # For BigQuery sqlglot would split a quoted name at its dots.
+        dotted = [t for t in tokens.all if t.token_type is TokenType.IDENTIFIER and "." in t.text]
+        for token in dotted:
+            token.text = token.text.replace(".", _HIDDEN_DOT)
         try:
+            self._check_typed_calls(tokens)
             parsed, *more = self._parser.parse_into(exp.Condition, tokens.all, tokens.text)
         except RecursionError:
-            raise LineError(line, f"{excerpt(tokens.text)} nests too deeply. Split it.") from None
+            fault = "nests too deeply. Work part of it out as a column."
         except ParseError:
-            parsed = None
-        if parsed is None or more:
-            raise LineError(
-                line, f"{excerpt(tokens.text)} is not {self.dialect.title}. {DIALECT_HINT}"
-            )
-        return parsed
+            fault = f"is not {self.dialect.title}. {DIALECT_HINT}"
+        else:
+            if parsed is not None and not more:
+                for name in parsed.find_all(exp.Identifier) if dotted else ():
+                    name.set("this", name.name.replace(_HIDDEN_DOT, "."))
+                return parsed
+            fault = "is not one expression. Mend it."
+        raise LineError(line, f"{excerpt(tokens.span().text)} {fault}")
 
     def fits(self, node: exp.Expr, pattern: str, column: exp.Column) -> bool:
         """Whether the node is one of the dialect's patterns, around the column."""
-        return node == _parsed(pattern.format(column.sql(self.grammar)), self.dialect.sqlglot)
+        blanked = node.transform(lambda part: exp.column("c") if part == column else part)
+        return blanked == _parsed(pattern.format("c"), self.dialect.sqlglot)
+
+    def _check_typed_calls(self, tokens: Tokens) -> None:
+        open_until: list[int] = []
+        for at, kind in enumerate(tokens.types[:-1]):
+            if kind in self._parser.TYPE_TOKENS and tokens.past[at + 1] > at + 2:
+                open_until = [*(end for end in open_until if end > at), tokens.past[at + 1]]
+                if len(open_until) > MAX_TYPED_CALLS:
+                    raise RecursionError
 
 
-@lru_cache(maxsize=4096)
+@cache
 def _parsed(text: str, grammar: str) -> exp.Expr:
     return sqlglot.parse_one(text, dialect=grammar)

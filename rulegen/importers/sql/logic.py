@@ -1,6 +1,6 @@
 """AND, OR, NOT and brackets: the outline of a SQL condition."""
 
-from sqlglot.tokenizer_core import TokenType
+from sqlglot import TokenType
 
 from rulegen.importers.formulas import Formula, Is, Junction, Not, Truth
 from rulegen.importers.sql.language import Language

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlglot.tokenizer_core import TokenType
+from sqlglot import TokenType
 
 from rulegen.importers.assembly import is_answer
 from rulegen.importers.comparing import Unsupported

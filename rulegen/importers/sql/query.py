@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sqlglot.tokenizer_core import TokenType
+from sqlglot import TokenType
 
 from rulegen.errors import RulegenError, listing, unknown
 from rulegen.importers.files import LineError

@@ -1,7 +1,7 @@
 """A SQL file as a tree."""
 
 from msgspec.structs import replace
-from sqlglot.tokenizer_core import TokenType
+from sqlglot import TokenType
 
 from rulegen.importers.assembly import assemble
 from rulegen.importers.generated import Comments

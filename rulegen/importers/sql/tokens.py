@@ -8,9 +8,9 @@ from collections.abc import Container, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from sqlglot import Token, TokenType
 from sqlglot.dialects.dialect import Dialect
 from sqlglot.errors import TokenError
-from sqlglot.tokenizer_core import Token, TokenType
 
 from rulegen.importers.files import LineError, excerpt, split_lines
 
@@ -27,12 +27,13 @@ DIALECT_HINT = "Mend it, or name its engine with --dialect."
 
 class Tokens:
     def __init__(self, text: str, grammar: Dialect) -> None:
-        self.text = text
+        # After a first word such as REPLACE or SHOW, sqlglot would take the rest for one string.
+        self.text = text = "," + text
         tokenizer = grammar.tokenizer()
         try:
-            self.all = tokenizer.tokenize(text)
+            self.all = tokenizer.tokenize(text)[1:]
         except TokenError:
-            read = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0
+            read = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 1
             rest = text[read:].lstrip()
             line = len(split_lines(text[: len(text) - len(rest)]))
             raise LineError(
