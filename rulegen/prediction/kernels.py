@@ -5,9 +5,31 @@ from typing import Any
 from numpy import uint64
 from numpy.typing import NDArray
 
-from rulegen.jit import kernel
+from rulegen.jit import inlined, kernel
 
 Array = NDArray[Any]
+
+
+# A block of a few dozen columns stays in cache. Not a power of two, or columns would collide there.
+BLOCK_ROWS = 16_416
+
+
+@inlined
+def _follow(block: Array, cuts: Array, links: Array, place: int, row: int) -> Any:
+    value = block[uint64(links[place] + row)]
+    way = 1 + (value >= cuts[uint64(place >> 2)]) + 2 * (value != value)
+    return links[uint64(place + way)]
+
+
+@inlined
+def child_of(
+    blocks: Array, cuts: Array, links: Array, starts: Array, owners: Array, node: int, row: int
+) -> int:
+    """The child to which a split sends one row of `routing.inputs_of`."""
+    place = 4 * starts[node]
+    while owners[place >> 2] == node:
+        place = _follow(blocks[row // BLOCK_ROWS], cuts, links, place, row % BLOCK_ROWS)
+    return int(owners[place >> 2])
 
 
 @kernel
@@ -28,10 +50,7 @@ def route(
         while moving:
             for _ in range(4):
                 for lane in range(moving):
-                    place = at[lane]
-                    value = block[uint64(links[place] + rows[lane])]
-                    way = 1 + (value >= cuts[uint64(place >> 2)]) + 2 * (value != value)
-                    at[lane] = links[uint64(place + way)]
+                    at[lane] = _follow(block, cuts, links, at[lane], rows[lane])
             kept = 0
             for lane in range(moving):
                 row, place = rows[lane], at[lane]

@@ -14,12 +14,10 @@ from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import NumberSet
+from rulegen.prediction.kernels import BLOCK_ROWS
 from rulegen.tables.features import runnable_features
 
 Numbering = dict[str | bool, int]
-
-# A block of a few dozen columns stays in cache. Not a power of two, or columns would collide there.
-BLOCK_ROWS = 4104
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +26,22 @@ class Program:
 
     `links` has four entries a step: where its column starts in a block, then the place in `links`
     to go to when the value is below the step's cut, not below it, or missing. `numbering` has, for
-    each feature, the categories that some test names; all others are -1.
+    each feature, the categories that some test names; all others are -1. `starts` has each node's
+    first step.
     """
 
     features: tuple[Feature, ...]
     numbering: tuple[Numbering, ...]
     cuts: NDArray[np.float64]
     links: NDArray[np.uint32]
+    starts: NDArray[np.intp]
     longest_path: int
+
+    @property
+    def owners(self) -> NDArray[np.intp]:
+        """Each step's node. A node's steps lie together, and the one that starts it is the last."""
+        nodes = np.argsort(self.starts)
+        return np.repeat(nodes, np.diff(self.starts[nodes], prepend=-1))
 
 
 def program_of(tree: Tree) -> Program:
@@ -61,18 +67,23 @@ class _Lowering:
     def program(self) -> Program:
         rank = len(self.tree.leaves)
         loops = np.outer(np.arange(rank), (0, 1, 1, 1))
-        starts: list[int] = []
+        waiting: list[int] = []
+        starts = []
         for node in reversed(self.tree.nodes):
             if node.conditions:
-                children = [starts.pop() for _ in node.conditions]
+                children = [waiting.pop() for _ in node.conditions]
+                start = waiting.pop()
                 for condition in reversed(node.conditions):
-                    starts[-1] = self.condition(condition, children.pop(), starts[-1])
+                    start = self.condition(condition, children.pop(), start)
             else:
-                rank -= 1
-                starts.append(rank)
+                start = rank = rank - 1
+            waiting.append(start)
+            starts.append(start)
         links = np.vstack([loops, np.reshape(self.links, (-1, 4))]) * (BLOCK_ROWS, 4, 4, 4)
         arrays = np.array(self.cuts, np.float64), links.astype(np.uint32).ravel()
-        return Program(self.features, self.numbering, *arrays, self.heights[-1])
+        return Program(
+            self.features, self.numbering, *arrays, np.array(starts[::-1]), self.heights[-1]
+        )
 
     def condition(self, condition: Condition, yes: int, no: int) -> int:
         if not isinstance(condition, In):

@@ -10,11 +10,15 @@ from rulegen import jit
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.prediction import kernels
-from rulegen.prediction.program import BLOCK_ROWS, Numbering, program_of
+from rulegen.prediction.kernels import BLOCK_ROWS
+from rulegen.prediction.program import Numbering, Program, program_of
 from rulegen.tables.features import column_as, series_of
 
 _LANES = 256
 _LEAST_ROWS_A_THREAD = 50_000
+
+# A feature's values; for categories, their codes and the number that each code stands for.
+_Input = tuple[NDArray[Any], NDArray[np.float64] | None]
 
 
 def leaves_of(tree: Tree, frame: pd.DataFrame, threads: int = 1) -> NDArray[np.int32]:
@@ -29,28 +33,42 @@ def leaf_ranks(tree: Tree, frame: pd.DataFrame, threads: int) -> NDArray[np.intp
         return ranks
     program = program_of(tree)
     threads = min(threads, len(frame) // _LEAST_ROWS_A_THREAD + 1)
-    tested = zip(program.features, program.numbering)
-    inputs = jit.in_threads(lambda pair: _input(frame, *pair), tested, threads)
+    inputs = _inputs(program, frame, threads)
     route = jit.kernels(kernels, len(frame) * program.longest_path).route
 
     def route_share(thread: int) -> None:
         block = np.empty((len(inputs), BLOCK_ROWS))
         rows, at = np.empty((2, _LANES), np.uint32)
         for start in range(thread * BLOCK_ROWS, len(ranks), threads * BLOCK_ROWS):
-            part = slice(start, start + BLOCK_ROWS)
-            found = ranks[part]
-            for line, (values, numbers) in zip(block[:, : len(found)], inputs):
-                line[:] = values[part] if numbers is None else numbers.take(values[part])
+            _fill(block, inputs, start)
+            found = ranks[start : start + BLOCK_ROWS]
             route(block.ravel(), program.cuts, program.links, len(tree.leaves), rows, at, found)
 
     jit.in_threads(route_share, range(threads), threads)
     return ranks
 
 
-def _input(
-    frame: pd.DataFrame, feature: Feature, numbering: Numbering
-) -> tuple[NDArray[Any], NDArray[np.float64] | None]:
-    """A feature's values; for categories, their codes and the number that each code stands for."""
+def inputs_of(tree: Tree, frame: pd.DataFrame) -> NDArray[np.float64]:
+    """Every block of rows at once, for `kernels.child_of`."""
+    inputs, starts = _inputs(program_of(tree), frame, 1), range(0, len(frame), BLOCK_ROWS)
+    blocks = np.empty((len(starts), len(inputs), BLOCK_ROWS))
+    for block, start in zip(blocks, starts):
+        _fill(block, inputs, start)
+    return blocks.reshape(len(starts), -1)
+
+
+def _fill(block: NDArray[np.float64], inputs: list[_Input], start: int) -> None:
+    for line, (values, numbers) in zip(block, inputs):
+        part = values[start : start + BLOCK_ROWS]
+        line[: len(part)] = part if numbers is None else numbers.take(part)
+
+
+def _inputs(program: Program, frame: pd.DataFrame, threads: int) -> list[_Input]:
+    tested = zip(program.features, program.numbering)
+    return jit.in_threads(lambda pair: _input(frame, *pair), tested, threads)
+
+
+def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Input:
     series = series_of(frame, feature.name)
     if (
         feature.kind == "number"

@@ -12,7 +12,7 @@ from rulegen.errors import RulegenError
 from rulegen.ir.schema import Feature, Kind
 from rulegen.tables.dates import MOMENT, read_dates
 from rulegen.tables.numbers import Cells, cast_or_none, read_numbers
-from rulegen.tables.options import DateOrder, Decimal, ReadOptions, as_list
+from rulegen.tables.options import Decimal, ReadOptions, as_list
 
 # These mean missing among numbers, dates and booleans. Among text they are categories.
 MARKERS = (
@@ -25,8 +25,6 @@ _SETTLED_BY = {
     "date": "--dates day-first or --dates month-first",
 }
 
-Spelling = Callable[[Cells], Any]
-
 
 def among(cells: Cells, texts: Sequence[str]) -> Any:
     return pc.is_in(cells, pa.array(texts, cells.type))
@@ -37,17 +35,37 @@ def without(cells: Cells, texts: Sequence[str]) -> Cells:
     return pc.if_else(found, None, cells) if found.true_count else cells
 
 
+def recoded(coded: Any, texts: Cells) -> Any:
+    """A dictionary array with these texts, which may repeat or be null, for its entries."""
+    distinct = texts.dictionary_encode()
+    return pa.DictionaryArray.from_arrays(distinct.indices.take(coded.indices), distinct.dictionary)
+
+
 def folded(cells: Cells) -> Cells:
     """The cells without differences of case, or of how accents are encoded."""
     return pc.utf8_lower(pc.utf8_normalize(cells, "NFKD"))
 
 
-def _read_booleans(true: Sequence[str], false: Sequence[str], cells: Cells) -> Any:
+def are_booleans(cells: Cells) -> bool:
+    """Only the words true and false make a column boolean: yes and no are categories."""
+    found = among(pc.utf8_lower(cells), ["true", "false"]).true_count
+    return bool(0 < found == len(cells) - cells.null_count)
+
+
+def _read_booleans(cells: Cells) -> Any:
+    true, false = ["true", "t", "yes", "1", "1.0"], ["false", "f", "no", "0", "0.0"]
     lower = pc.utf8_lower(cells)
-    return pc.if_else(among(lower, [*true, *false]), among(lower, true), None)
+    return pc.if_else(among(lower, true + false), among(lower, true), None)
 
 
-read_truth = partial(_read_booleans, ["true"], ["false"])
+# Each gives null for a cell that is not spelt its way.
+SPELLINGS: dict[str, Callable[[Cells], Any]] = {
+    ".": partial(read_numbers, "."),
+    ",": partial(read_numbers, ","),
+    "day-first": partial(read_dates, "day-first"),
+    "month-first": partial(read_dates, "month-first"),
+    "truth": _read_booleans,
+}
 
 
 class CellReader:
@@ -71,20 +89,14 @@ class CellReader:
         self._whole_column = whole_column
         decimal, order = options.get("decimal"), options.get("dates")
         self._decimal = decimal or likely_decimal
-        marks: list[Decimal] = (
+        marks: list[str] = (
             [decimal] if decimal else [",", "."] if likely_decimal == "," else [".", ","]
         )
-        orders: list[DateOrder] = [order] if order else ["day-first", "month-first"]
-        self.spellings: dict[Kind, list[Spelling]] = {
-            "number": [partial(read_numbers, mark) for mark in marks],
-            "date": [partial(read_dates, order) for order in orders],
-            "boolean": [
-                partial(
-                    _read_booleans,
-                    ["true", "t", "yes", "1", "1.0"],
-                    ["false", "f", "no", "0", "0.0"],
-                )
-            ],
+        orders: list[str] = [order] if order else ["day-first", "month-first"]
+        self.spellings: dict[Kind, list[str]] = {
+            "number": marks,
+            "date": orders,
+            "boolean": ["truth"],
         }
 
     def trimmed(self, cells: Cells) -> Cells:
@@ -94,11 +106,15 @@ class CellReader:
         return without(self.trimmed(cells), MARKERS)
 
     def read(self, cells: Cells, feature: Feature) -> Any:
-        if feature.kind == "text":
-            return self._text(cells, [str(category) for category in feature.seen])
         values = self.plain_numbers(cells) if feature.kind == "number" else None
         if values is None:
-            values = self.spelled(cells, feature.kind)
+            coded = cells.dictionary_encode()
+            if feature.kind == "text":
+                return recoded(coded, self._text(coded.dictionary, [*map(str, feature.seen)]))
+            # Rules from scikit-learn test a boolean column as the numbers 0 and 1.
+            flags = feature.kind == "number" and are_booleans(self.present(coded.dictionary))
+            values = self.spelled(coded.dictionary, "boolean" if flags else feature.kind)
+            values = (values.cast(pa.float64()) if flags else values).take(coded.indices)
         if feature.nan_is_largest:
             is_nan = among(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), ["nan"])
             return pc.if_else(is_nan, float("inf"), values)
@@ -106,26 +122,35 @@ class CellReader:
 
     def plain_numbers(self, cells: Cells) -> Any:
         """The fast way to read numbers that a program wrote; None if these are not such."""
-        numbers = None if self._missing else cast_or_none(cells, pa.float64())
-        if numbers is None:
-            if cast_or_none(self.present(cells[:32]), pa.float64()) is None:
-                return None
-            numbers = cast_or_none(self.present(cells), pa.float64())
-        if numbers is None or (self._decimal != "." and pc.match_substring(cells, ".").true_count):
+        if self._decimal != "." and pc.match_substring(cells, ".").true_count:
             return None
-        self._count_markers(cells, numbers)
+        if self._decimal and self._decimal not in self.spellings["number"]:
+            return None
+        numbers = None if self._missing else self._cast(cells)
+        if numbers is None and self._cast(self.present(cells[:32])) is not None:
+            numbers = self._cast(self.present(cells))
+        if numbers is None:
+            return None
+        undecided = self._decimal and len(self.spellings["number"]) > 1
+        if undecided and pc.match_substring(cells, self._decimal).true_count:
+            del self.spellings["number"][1:]
+        self.count_markers(cells, numbers)
         return numbers
 
-    def spelled(self, cells: Cells, kind: Kind) -> Any:
-        present = self.present(cells)
+    def _cast(self, cells: Cells) -> Any:
+        text = pc.replace_substring(cells, ",", ".") if self._decimal == "," else cells
+        return cast_or_none(text, pa.float64())
+
+    def spelled(self, distinct: Cells, kind: Kind) -> Any:
+        """The slow way, which reads any spelling."""
+        present = self.present(distinct)
         values = cast_or_none(present, MOMENT) if kind == "date" else None
         if values is None:
             coded = present.dictionary_encode()
             values = self._settled(coded.dictionary, kind).take(coded.indices)
-        self._count_markers(cells, values)
         return values
 
-    def _count_markers(self, cells: Cells, values: Any) -> None:
+    def count_markers(self, cells: Cells, values: Any) -> None:
         if values.null_count > cells.null_count:
             markers = self.trimmed(cells.filter(values.is_null())).drop_null()
             self.markers.update(
@@ -134,11 +159,14 @@ class CellReader:
 
     def _settled(self, distinct: Cells, kind: Kind) -> Any:
         first, *others = self._narrow(distinct, kind)
-        if not others or first.equals(others[0]) or (kind == "number" and self._decimal):
+        if not others or first.equals(others[0]):
+            return first
+        if kind == "number" and self._decimal:
+            del self.spellings[kind][1:]
             return first
         for cells in self._whole_column():
             if len(self._narrow(self.present(cells).unique().drop_null(), kind)) == 1:
-                return self.spellings[kind][0](distinct)
+                return SPELLINGS[self.spellings[kind][0]](distinct)
         example = distinct.filter(pc.not_equal(first, others[0]))[0].as_py()
         raise RulegenError(
             f"In column {self.name!r}, {example!r} can be read in two ways, and no other cell "
@@ -147,7 +175,7 @@ class CellReader:
 
     def _narrow(self, distinct: Cells, kind: Kind) -> list[Any]:
         """Keep the spellings that fit all these cells, and give their readings."""
-        readings = {spelling: spelling(distinct) for spelling in self.spellings[kind]}
+        readings = {spelling: SPELLINGS[spelling](distinct) for spelling in self.spellings[kind]}
         self.spellings[kind] = [key for key, values in readings.items() if not values.null_count]
         if self.spellings[kind]:
             return [readings[spelling] for spelling in self.spellings[kind]]
@@ -170,8 +198,5 @@ class CellReader:
 
 def respelled(text: Cells, spellings: Cells) -> Cells:
     """Each cell that is not one of the spellings, as the first of them that differs by case."""
-    coded = text.dictionary_encode()
-    exact = pc.index_in(coded.dictionary, spellings)
-    near = pc.index_in(folded(coded.dictionary), folded(spellings))
-    chosen = spellings.take(pc.coalesce(exact, near))
-    return pc.coalesce(chosen, coded.dictionary).take(coded.indices)
+    exact, near = pc.index_in(text, spellings), pc.index_in(folded(text), folded(spellings))
+    return pc.coalesce(spellings.take(pc.coalesce(exact, near)), text)

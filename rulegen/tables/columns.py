@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError
 from rulegen.ir.evaluate import read_value
-from rulegen.ir.schema import Feature, Kind
+from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature, Kind
 
 _KIND_OF_TYPE: tuple[tuple[Any, Kind], ...] = (
     (str, "text"),
@@ -60,14 +60,20 @@ def column_of(name: str, series: "pd.Series[Any]") -> Column:
         codes = encoded.indices.fill_null(-1).to_numpy()
         return _coded(name, "text", codes, encoded.dictionary.to_pylist())
     if dtype.kind == "b":
-        return Column(name, "boolean", series.to_numpy(np.int32, na_value=-1), (False, True))
+        codes = np.where(series.isna(), np.int32(-1), series.to_numpy(bool, na_value=False))
+        return Column(name, "boolean", codes, (False, True))
     if dtype.kind in "iuf":
         plain = isinstance(dtype, np.dtype)
         numbers = series.to_numpy() if plain else series.to_numpy(np.float64, na_value=np.nan)
         return Column(name, "number", np.ascontiguousarray(numbers, np.float64))
     if dtype.kind == "M":
-        return Column(name, "date", _seconds(series))
+        return Column(name, "date", _seconds(name, series))
     return _from_objects(name, series)
+
+
+def is_nominal(series: "pd.Series[Any]") -> bool:
+    """Whether its type says that it holds categories in no order, even if they are numbers."""
+    return isinstance(series.dtype, pd.CategoricalDtype) and not series.dtype.ordered
 
 
 def holds_text(series: "pd.Series[Any]") -> bool:
@@ -82,11 +88,16 @@ def _encoded(name: str, series: "pd.Series[Any]") -> Any:
     return encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
 
 
-def _seconds(series: "pd.Series[Any]") -> NDArray[np.float64]:
-    moments = pa.array(series, from_pandas=True).cast(pa.timestamp("us"), safe=False)
-    whole, micro = np.divmod(moments.cast(pa.int64()).fill_null(0).to_numpy(), 1_000_000)
+def _seconds(name: str, series: "pd.Series[Any]") -> NDArray[np.float64]:
+    moments = pa.array(series, from_pandas=True)
+    finer = getattr(moments.type, "unit", None) == "ns"
+    ticks = moments.cast(pa.timestamp("ns" if finer else "us"), safe=False).cast(pa.int64())
+    micro = ticks.fill_null(0).to_numpy() // (1000 if finer else 1)
+    whole, part = np.divmod(micro, 1_000_000)
+    if ((whole < FIRST_DATE) | (whole > LAST_DATE)).any():
+        raise RulegenError(f"Column {name!r} has a date outside the years 1 to 9999. Correct it.")
     # Dividing once rounds as ir.schema does; whole seconds stay exact even in the year 9999.
-    seconds: NDArray[np.float64] = np.where(micro == 0, whole, (whole * 1_000_000 + micro) / 1e6)
+    seconds: NDArray[np.float64] = np.where(part == 0, whole, micro / 1e6)
     seconds[series.isna().to_numpy()] = np.nan
     return seconds
 
@@ -106,6 +117,8 @@ def _from_objects(name: str, series: "pd.Series[Any]") -> Column:
         values = [read_value(feature, item) for item in objects]
     except RulegenError as error:
         raise RulegenError(f"{error} It starts with {first!r}; give it one type.") from error
+    except OverflowError as error:
+        raise RulegenError(f"Column {name!r} has a number too large for float64.") from error
     positions = np.where(present, np.cumsum(present) - 1, -1)
     if feature.ordered:
         return _expanded(Column(name, kind, np.array(values, np.float64)), positions)

@@ -3,18 +3,14 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Unpack
 
 from rulegen.errors import RulegenError, unknown
-from rulegen.ir.nodes import Answer
 from rulegen.ir.origin import LeftOut
 from rulegen.ir.tree import Task
 from rulegen.tables import guards
-from rulegen.tables.columns import Column, column_of
-from rulegen.tables.labels import labelled
+from rulegen.tables.columns import Column, column_of, is_nominal
+from rulegen.tables.labels import Labelled, labelled
 from rulegen.tables.options import ReadOptions, as_list
 from rulegen.tables.sources import Data, infer_frame, source_name
 
@@ -23,14 +19,10 @@ logger = logging.getLogger("rulegen")
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`labels` are int32 positions in `classes`, or float64 values for regression."""
+    """The columns to learn from, and the rows that they were made of, with labels and weights."""
 
     columns: tuple[Column, ...]
-    target: str
-    task: Task
-    classes: tuple[Answer, ...]
-    labels: NDArray[Any]
-    weights: NDArray[np.float64] | None = None
+    rows: Labelled
     source: str = ""
     left_out: tuple[LeftOut, ...] = ()
 
@@ -64,12 +56,13 @@ def prepare(
     del frame
 
     columns, left_out = [], []
+    probe = guards.telling_rows(rows.labels)
     for label, series in rows.frame.items():
         name = str(label)
         if name in (target, weight):
             continue
         column = column_of(name, series)
-        if name in as_categories:
+        if name in as_categories or (column.kind == "number" and is_nominal(series)):
             column = column.as_categories()
         elif guard_rails and (reason := guards.reason_to_leave_out(column)):
             logger.warning(f"Left out {name!r}: {reason}. --categorical {name!r} keeps it.")
@@ -78,7 +71,7 @@ def prepare(
         elif guard_rails:
             guards.point_out_numbers_as_text(column)
         if guard_rails:
-            guards.point_out(column, rows.labels)
+            guards.point_out(column, rows.labels, probe)
         columns.append(column)
 
     if not columns:
@@ -89,5 +82,4 @@ def prepare(
             f"The label {target!r} has only one {'class' if rows.classes else 'value'}, {only!r}, "
             "so there is nothing to learn: the rules always give that answer."
         )
-    parts = rows.task, rows.classes, rows.labels, rows.weights
-    return Dataset(tuple(columns), target, *parts, source, tuple(left_out))
+    return Dataset(tuple(columns), rows, source, tuple(left_out))

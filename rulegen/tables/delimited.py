@@ -23,6 +23,8 @@ from rulegen.tables.options import ReadOptions
 _DELIMITERS = ["\t", ";", ",", "|"]
 _LONGEST_ROW = 2 << 20
 _SAMPLE_CELLS = 5000
+_BATCH_ROWS = 40_000
+_MOST_BLOCKS_A_BATCH = 32
 
 
 def open_delimited(name: str, stream: Callable[[], Any], options: ReadOptions) -> TableFile:
@@ -49,7 +51,7 @@ def open_delimited(name: str, stream: Callable[[], Any], options: ReadOptions) -
 
     table = _Body(source, delimiter, skipped, width)
     read = table.by_python if padded_quotes or not body else table.by_arrow
-    cells = islice(chain.from_iterable(body), _SAMPLE_CELLS)
+    cells = set(islice(chain.from_iterable(body), _SAMPLE_CELLS))
     return TableFile(header, read, decimal=likely_mark(cells, delimiter))
 
 
@@ -76,6 +78,13 @@ def _sniff(sample: list[str]) -> str:
         return sum(len(row) == width for row in rows) if width > 1 else 0.5 * (delimiter == ",")
 
     return max(proposed + _DELIMITERS, key=regular_rows)
+
+
+def _enlarged(blocks: Iterator[Any]) -> Iterator[Any]:
+    """Arrow's blocks joined into batches, since each column of each batch has a fixed cost."""
+    for first in blocks:
+        wanted = min(_BATCH_ROWS // (len(first) + 1), _MOST_BLOCKS_A_BATCH)
+        yield pa.concat_batches([first, *islice(blocks, wanted)])
 
 
 def _usual_width(rows: Sequence[Row]) -> int:
@@ -134,7 +143,7 @@ class _Body:
         with self.source.lines() as lines:
             body = islice(lines, self.skipped_lines, None)
             reader = csv.reader(body, delimiter=self.delimiter, skipinitialspace=True)
-            while rows := list(islice(reader, 20_000)):
+            while rows := list(islice(reader, _BATCH_ROWS)):
                 for row in rows:
                     if len(row) != self.width and filled(row):
                         raise self._ragged(len(row), self.delimiter.join(row))
@@ -155,8 +164,7 @@ class _Body:
         names, last = [str(position) for position in range(self.width)], str(self.width - 1)
         wanted = [names[position] for position in positions]
         reading = pa.csv.ReadOptions(
-            # Wide tables get large blocks, since each column of each block has a fixed cost.
-            block_size=min(max(_LONGEST_ROW, self.width << 16), 32 << 20),
+            block_size=_LONGEST_ROW,
             skip_rows=self.skipped_lines,
             column_names=names,
             encoding=self.source.encoding,
@@ -173,7 +181,7 @@ class _Body:
         )
         try:
             with pa.csv.open_csv(self.source.stream(), reading, parsing, converting) as reader:
-                for batch in reader:
+                for batch in _enlarged(reader):
                     self._check_quotes(batch[last])
                     yield [batch[name] for name in wanted]
         except (pa.ArrowInvalid, UnicodeError) as error:

@@ -1,6 +1,6 @@
 """Between Arrow, in which files are read, and pandas, which the rest of rulegen sees."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -34,10 +34,7 @@ def as_series(values: Any) -> "pd.Series[Any]":
 
 
 def cell_reader(table: TableFile, position: int, name: str, options: ReadOptions) -> CellReader:
-    def whole_column() -> Iterator[Any]:
-        return (cells for (cells,) in table.batches([position]))
-
-    return CellReader(name, options, table.decimal, whole_column)
+    return CellReader(name, options, table.decimal, lambda: table.column(position))
 
 
 class FeatureReader:

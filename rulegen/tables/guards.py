@@ -15,7 +15,7 @@ from rulegen.tables.columns import Column
 
 # With fewer rows, chance alone would trip a check.
 _LEAST_ROWS = 10
-_PROBED_ROWS = 256
+_PROBED_ROWS = 512
 _NUMBER_LIKE = re.compile(r"(?!0\d)\W{0,2}\d[\d.,]*\s?[^\w\s]{0,2}")
 
 logger = logging.getLogger("rulegen")
@@ -29,7 +29,14 @@ def reason_to_leave_out(column: Column) -> str | None:
     return None
 
 
-def point_out(column: Column, labels: NDArray[Any]) -> None:
+def telling_rows(labels: NDArray[Any]) -> NDArray[np.intp]:
+    """A few rows from all over the table, with more than one label however rare the others are."""
+    like_first = labels == labels[0]
+    groups = np.flatnonzero(like_first), np.flatnonzero(~like_first)
+    return np.concatenate([rows[:: len(rows) // _PROBED_ROWS + 1] for rows in groups])
+
+
+def point_out(column: Column, labels: NDArray[Any], probe: NDArray[np.intp]) -> None:
     """Warn of what is probably a mistake. `labels` are class codes, or floats for regression."""
     name, remedy = repr(column.name), f"--ignore {column.name!r}"
     if len(labels) >= _LEAST_ROWS and _counts_rows(column):
@@ -37,7 +44,7 @@ def point_out(column: Column, labels: NDArray[Any]) -> None:
             f"Column {name} looks like a row counter, which says nothing about new rows. "
             f"If it is one, give {remedy}."
         )
-    elif len(labels) >= _LEAST_ROWS and _gives_away(column, labels):
+    elif len(labels) >= _LEAST_ROWS and _gives_away(column, labels, probe):
         logger.warning(
             f"Column {name} gives the label away: it alone predicts every row. If it is not known "
             f"at the time of the decision, give {remedy}."
@@ -67,15 +74,13 @@ def _counts_rows(column: Column) -> bool:
     return bool((values[1:] > values[:-1]).all() or np.ptp(values) == len(values) - 1)
 
 
-def _gives_away(column: Column, labels: NDArray[Any]) -> bool:
-    step = len(labels) // _PROBED_ROWS + 1
-    probe = column.values[::step], labels[::step]
+def _gives_away(column: Column, labels: NDArray[Any], probe: NDArray[np.intp]) -> bool:
+    few_values, few_labels = column.values[probe], labels[probe]
     checks = [_is_lookup]
     if column.categories is None:
         checks.append(_is_in_step if labels.dtype.kind == "f" else _separates)
-    return any(
-        check(*probe) and labels.min() < labels.max() and check(column.values, labels)
-        for check in checks
+    return bool(few_labels.min() < few_labels.max()) and any(
+        check(few_values, few_labels) and check(column.values, labels) for check in checks
     )
 
 

@@ -4,12 +4,13 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulegen.errors import RulegenError, listing, plural
 from rulegen.ir.schema import Kind
-from rulegen.tables.cells import CellReader, folded, read_truth, respelled
+from rulegen.tables.cells import SPELLINGS, CellReader, are_booleans, folded, recoded, respelled
 from rulegen.tables.frames import one_array
 from rulegen.tables.layout import TableFile
 from rulegen.tables.numbers import EXACT_LIMIT, Cells, cast_or_none, has_leading_zero
@@ -45,27 +46,31 @@ def read_columns(table: TableFile, readers: Mapping[int, CellReader]) -> dict[in
 
 def _plain_numbers(reader: CellReader, cells: Cells) -> Any:
     numbers = reader.plain_numbers(cells)
-    if numbers is None or has_leading_zero(pc.ascii_ltrim_whitespace(cells)):
+    if numbers is None or has_leading_zero(cells):
         return None
     only_markers = numbers.null_count == len(numbers) > cells.null_count
     return None if only_markers or _beyond_floats(numbers) else numbers
 
 
 def _beyond_floats(numbers: Any) -> bool:
-    return bool((pc.max(pc.abs(numbers)).as_py() or 0) >= EXACT_LIMIT)
+    return bool((np.abs(numbers.to_numpy(zero_copy_only=False)) >= EXACT_LIMIT).any())
 
 
 def inferred(reader: CellReader, column: Any, categorical: bool) -> Any:
     """A column from `read_columns`, as the kind that all its cells fit."""
     if column.type != pa.float64():
         cells = one_array(column)
-        kind = _kind(reader, cells, categorical)
+        coded = cells.dictionary_encode()
+        distinct = coded.dictionary
+        counts = pa.array(np.bincount(coded.indices.drop_null(), minlength=len(distinct)))
+        kind = _kind(reader, reader.present(distinct), counts, categorical)
         if kind == "text":
-            return _categories(reader, reader.trimmed(cells))
-        column = reader.spelled(cells, kind)
-        if kind == "number" and _beyond_floats(column):
-            exact = cast_or_none(reader.present(cells), pa.int64())
-            column = column if exact is None else exact
+            return recoded(coded, _categories(reader, reader.trimmed(distinct), counts))
+        values = reader.spelled(distinct, kind)
+        if kind == "number" and _beyond_floats(values):
+            values = cast_or_none(reader.present(distinct), pa.int64()) or values
+        column = values.take(coded.indices)
+        reader.count_markers(cells, column)
     if reader.markers:
         logger.warning(
             f"Column {reader.name!r}: read {listing(sorted(reader.markers))} as missing in "
@@ -75,19 +80,20 @@ def inferred(reader: CellReader, column: Any, categorical: bool) -> Any:
     return column if whole is None else whole
 
 
-def _kind(reader: CellReader, cells: Cells, categorical: bool) -> Kind:
-    distinct, counts = reader.present(cells).drop_null().value_counts().flatten()
+def _kind(reader: CellReader, cells: Cells, counts: Any, categorical: bool) -> Kind:
+    """`counts` says how many rows hold each of the cells."""
+    distinct, counts = cells.drop_null(), counts.filter(cells.is_valid())
     if not len(distinct) or has_leading_zero(distinct):
         return "text"
-    if not read_truth(distinct[:_PROBED_CELLS]).null_count:
+    if are_booleans(distinct):
         return "boolean"
     probe = distinct[:_PROBED_CELLS]
     if not pc.match_substring_regex(probe, r"\d").true_count:
         return "text"
     kinds: tuple[Kind, ...] = ("number",) if categorical else ("number", "date")
     for kind in kinds:
-        spellings = [read for read in reader.spellings[kind] if read(probe).null_count < len(probe)]
-        misfits = (read(distinct).is_null() for read in spellings)
+        reads = map(SPELLINGS.__getitem__, reader.spellings[kind])
+        misfits = (read(distinct).is_null() for read in reads if read(probe).drop_null())
         stray = min(misfits, key=lambda mask: mask.true_count, default=None)
         if stray is not None and not stray.true_count:
             return kind
@@ -110,22 +116,18 @@ def _are_slips(stray: Any, counts: Any) -> bool:
     return bool(stray_rows == 1 and fitting_values >= 4)
 
 
-def _categories(reader: CellReader, text: Cells) -> Cells:
+def _categories(reader: CellReader, text: Cells, counts: Any) -> Cells:
     case = reader.options.get("case")
-    if case == "keep":
+    by_use = text.take(pc.array_sort_indices(counts, order="descending")).drop_null().unique()
+    keys = folded(by_use)
+    if case == "keep" or len(keys.unique()) == len(keys):
         return text
-    distinct, counts = text.drop_null().value_counts().flatten()
-    keys = folded(distinct)
-    if len(keys.unique()) == len(keys):
-        return text
-    by_use = pc.array_sort_indices(counts, order="descending")
-    distinct, keys = distinct.take(by_use), keys.take(by_use)
-    commonest = distinct.take(pc.index_in(keys, keys))
+    commonest = by_use.take(pc.index_in(keys, keys))
     if case == "merge":
         return respelled(text, commonest.unique())
-    at = pc.index(pc.not_equal(distinct, commonest), True).as_py()
+    at = pc.index(pc.not_equal(by_use, commonest), True).as_py()
     logger.warning(
-        f"Column {reader.name!r} has {distinct[at].as_py()!r} beside {commonest[at].as_py()!r}, "
+        f"Column {reader.name!r} has {by_use[at].as_py()!r} beside {commonest[at].as_py()!r}, "
         "which rules tell apart. Give --case merge if they mean the same, or --case keep if not."
     )
     return text

@@ -1,7 +1,7 @@
 """Labels and weights: the task that they imply, and reading them against a tree's answers."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Unpack, get_args
 
 import numpy as np
@@ -12,7 +12,7 @@ from rulegen.errors import RulegenError, listing, plural, unknown
 from rulegen.ir.nodes import Answer
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.tree import Task, Tree
-from rulegen.tables.columns import column_of
+from rulegen.tables.columns import column_of, is_nominal
 from rulegen.tables.features import features_of, series_of
 from rulegen.tables.options import ReadOptions
 from rulegen.tables.sources import Data, source_name, to_frame
@@ -37,6 +37,12 @@ class Labelled:
     weights: NDArray[np.float64] | None
 
 
+def subset(rows: Labelled, positions: NDArray[Any]) -> Labelled:
+    weights = None if rows.weights is None else rows.weights[positions]
+    frame, labels = rows.frame.iloc[positions], rows.labels[positions]
+    return replace(rows, frame=frame, labels=labels, weights=weights)
+
+
 def labelled(
     frame: pd.DataFrame, source: str, target: str, task: Task | None, weight: str | None
 ) -> Labelled:
@@ -57,7 +63,7 @@ def labelled(
     if column.kind == "number" and not np.isfinite(column.values).all():
         raise RulegenError(f"The label {target!r} must be finite. Remove the rows where it is not.")
     if task is None:
-        task, reason = _task_of(column.kind, column.values)
+        task, reason = _task_of(column.kind, column.values, is_nominal(series))
         logger.info(f"Task: {task}, since {target!r} holds {reason}.")
     weights = None if weight is None else _weights(frame, weight)
     if task == "regression":
@@ -79,9 +85,11 @@ def labelled(
     return Labelled(frame, target, task, tuple(sorted(classes)), ranks.take(codes), weights)
 
 
-def _task_of(kind: Kind, values: NDArray[Any]) -> tuple[Task, str]:
+def _task_of(kind: Kind, values: NDArray[Any], nominal: bool) -> tuple[Task, str]:
     if kind != "number":
         return "classification", "text" if kind == "text" else "true and false"
+    if nominal:
+        return "classification", "categories"
     if (values != np.rint(values)).any():
         return "regression", "fractional numbers (--task classification overrides this)"
     count = len(pd.unique(values + 0.0))
@@ -113,11 +121,13 @@ def read_labelled(
     target: str | None = None,
     task: Task | None = None,
     weight: str | None = None,
+    every_feature: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Labelled:
     """Data for a tree that exists, with labels of its answers' type.
 
     `classes` are the tree's own, in its order, followed by any that only the data holds.
+    `every_feature` also reads the features that the tree does not test.
     """
     target = tree.target if target is None else str(target)
     if target is None:
@@ -127,7 +137,8 @@ def read_labelled(
     kind = _KIND_OF_ANSWER[answer_type]
     columns = [Feature(target, kind, tuple(map(str, tree.classes)))]
     columns += [] if weight is None else [Feature(weight, "number")]
-    frame = to_frame(data, [*columns, *features_of(tree)], **options)
+    features = [*(tree.features if every_feature else ()), *features_of(tree), *columns]
+    frame = to_frame(data, features, **options)
     found = labelled(frame, source_name(data), target, task or tree.task, weight)
     if found.task == "regression":
         if kind != "number":

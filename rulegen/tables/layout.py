@@ -30,6 +30,9 @@ class TableFile:
     typed: bool = False
     decimal: Decimal | None = "."
 
+    def column(self, position: int) -> Iterator[Any]:
+        return (values for (values,) in self.batches([position]))
+
 
 def as_arrays(rows: Sequence[Row], positions: Iterable[int]) -> list[Any]:
     return [pa.array([row[at] or None for row in rows], pa.string()) for at in positions]
@@ -78,6 +81,8 @@ class Names:
     def __init__(self, header: Iterable[object], options: ReadOptions, trim: bool) -> None:
         self.written = [str(name) for name in header]
         self.names = self.written
+        if not trim and (options.get("missing") or options.get("case") == "merge"):
+            raise RulegenError("--missing and --case apply only to CSV files and workbooks.")
         if trim:
             self.names = [name.strip() or f"Unnamed: {at}" for at, name in enumerate(self.written)]
         if options.get("number_duplicates"):

@@ -1,11 +1,13 @@
 """Numbers as people spell them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from rulegen.tables.options import Decimal
 
@@ -43,17 +45,35 @@ def cast_or_none(cells: Cells, to: Any) -> Any:
 
 def has_leading_zero(cells: Cells) -> bool:
     """Whether some cell is a code such as 01234, which would lose its zero as a number."""
-    zeros = pc.and_not(pc.starts_with(cells, "0"), pc.starts_with(cells, "0."))
-    suspects = cells.filter(pc.and_(zeros, pc.greater(pc.binary_length(cells), 1)))
-    return len(suspects) > 0 and pc.match_substring_regex(suspects, r"^0\d+$").true_count > 0
+    starts, content = layout_of(cells)
+    if not len(content):
+        return False
+    # Two bytes rule out nearly every cell, many times faster than the pattern could.
+    first, second = (
+        content.take(starts[:-1], mode="clip"),
+        content.take(starts[:-1] + 1, mode="clip"),
+    )
+    zero_digit = (first == ord("0")) & (second >= ord("0")) & (np.diff(starts) > 1)
+    suspects = cells.filter(zero_digit | (first <= ord(" ")))
+    return bool(len(suspects) and pc.match_substring_regex(suspects, r"^\s*0\d+\s*$").true_count)
+
+
+def layout_of(cells: Cells) -> tuple[NDArray[Any], NDArray[np.uint8]]:
+    """Where each cell starts and the last one ends, and the bytes that these offsets point into."""
+    _, offsets, content = cells.buffers()
+    width = np.int64 if cells.type == pa.large_string() else np.int32
+    starts = np.frombuffer(offsets, width, cells.offset + len(cells) + 1)[cells.offset :]
+    return starts, np.frombuffer(content or b"", np.uint8)
 
 
 def marks_that_fit(cell: str) -> list[Decimal]:
     return [mark for mark in _GROUPERS if re.match(_pattern(mark), cell.strip())]
 
 
-def likely_mark(cells: Iterable[str], delimiter: str) -> Decimal | None:
+def likely_mark(cells: Collection[str], delimiter: str) -> Decimal | None:
     """The decimal mark by which to read 1.234 or 1,234, if the rest of the file tells."""
+    if delimiter != ";" and not any("," in cell for cell in cells):
+        return "."
     fits = {cell: marks_that_fit(cell) for cell in cells if "," in cell or "." in cell}
     proven = {marks[0] for marks in fits.values() if len(marks) == 1}
     if delimiter == ",":

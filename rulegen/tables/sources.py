@@ -81,15 +81,19 @@ def infer_frame(
         names = Names(table.header, options, trim=not table.typed)
         positions = names.all_but(ignore)
         if table.typed:
-            columns = dict(zip(positions, map(_joined, zip(*table.batches(positions)))))
-            return frame_of((names.names[at], columns.pop(at)) for at in positions)
+            # pandas saves a frame's index under such a name, though it was no column.
+            positions = [at for at in positions if not names.names[at].startswith("__index_level_")]
+            return frame_of((names.names[at], _joined([*table.column(at)])) for at in positions)
         readers = {at: cell_reader(table, at, names.names[at], options) for at in positions}
         columns = without_filler(source_name(data), read_columns(table, readers))
-        return frame_of(
+        frame = frame_of(
             (reader.name, inferred(reader, columns.pop(at), reader.name in categorical))
             for at, reader in readers.items()
             if table.header[at].strip() or columns[at].null_count < len(columns[at])
         )
+    # Training allocates elsewhere, so it could not reuse what the batches took.
+    pa.default_memory_pool().release_unused()
+    return frame
 
 
 @contextmanager
@@ -99,7 +103,10 @@ def opened(data: Data, options: ReadOptions) -> Iterator[TableFile]:
         with open_table(data, options) as table:
             yield table
     elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
-        arrow = pa.table(data)
+        try:
+            arrow = pa.table(data)
+        except pa.ArrowException as error:
+            raise RulegenError(f"Arrow cannot hold a column of this table: {error}") from error
         yield TableFile(arrow.column_names, lambda at: iter([arrow.select(at).columns]), typed=True)
     else:
         raise RulegenError(

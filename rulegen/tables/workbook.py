@@ -18,7 +18,8 @@ def open_workbook(name: str, path: Path, options: ReadOptions) -> TableFile:
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
-        sheet = book.get_sheet_by_name(_sheet_name(name, book.sheet_names, options.get("sheet")))
+        chosen = _sheet_name(name, book.sheet_names, options.get("sheet"))
+        sheet = book.get_sheet_by_name(chosen, load_merged_cells=False)
     except CalamineError as error:
         raise RulegenError(
             f"{name} is not a workbook that can be read ({error}). Save it again as xlsx or CSV."

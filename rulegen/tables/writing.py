@@ -8,12 +8,12 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulegen.errors import RulegenError
 from rulegen.outputs import replacing
+from rulegen.tables.numbers import layout_of
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _PARQUET = ".parquet"
@@ -104,7 +104,7 @@ def _quoted(column: Any, delimiter: str) -> Any:
     if pa.types.is_dictionary(column.type):
         return _quoted(column.dictionary, delimiter).take(column.indices)
     text = _as_text(column)
-    special, content = f'"\r\n{delimiter}', _bytes(text).to_pybytes()
+    special, content = f'"\r\n{delimiter}', _bytes(text).tobytes()
     if not any(byte in content for byte in special.encode()):
         return text
     quote = pa.scalar('"', _TEXT)
@@ -123,10 +123,7 @@ def _as_text(column: Any) -> Any:
         return pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], _TEXT)
 
 
-def _bytes(text: Any) -> Any:
+def _bytes(text: Any) -> memoryview:
     """The cells' bytes end to end, as Arrow already holds them."""
-    _, offsets, content = text.buffers()
-    if content is None:
-        return pa.py_buffer(b"")
-    ends = np.frombuffer(offsets, np.int64, text.offset + len(text) + 1)
-    return content[int(ends[text.offset]) : int(ends[-1])]
+    starts, content = layout_of(text)
+    return content[starts[0] : starts[-1]].data
