@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from hashlib import blake2s
 from typing import NamedTuple
 
+from rulegen.analysis.flattening import flat_alternatives
 from rulegen.ir.conditions import NEVER, Condition, In, Or, all_of
 from rulegen.ir.nodes import Answer, Stats
 from rulegen.ir.path import Path, restrict
@@ -90,7 +91,8 @@ def _unique_ids(conditions: list[Condition]) -> list[str]:
             spelt[condition] = text
         return text
 
-    hashes = ["r" + blake2s(spell(condition).encode()).hexdigest() for condition in conditions]
+    texts = ("|".join(sorted(map(spell, flat_alternatives(each)))) for each in conditions)
+    hashes = ["r" + blake2s(text.encode()).hexdigest() for text in texts]
     sharing = Counter(text[:9] for text in hashes)
     used: Counter[str] = Counter()
     ids = []

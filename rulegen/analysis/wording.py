@@ -1,11 +1,16 @@
 """Conditions and values in standard SQL: exact, so that `override` and `--assume` can read them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from datetime import datetime
 
+from rulegen.errors import plural
 from rulegen.ir.comparisons import Bound, Comparison, comparisons
-from rulegen.ir.conditions import And, Condition, In
-from rulegen.ir.schema import Feature, date_text
+from rulegen.ir.conditions import ALWAYS, And, Condition, In
+from rulegen.ir.schema import Feature, date_text, to_seconds
+from rulegen.ir.tree import Tree
+
+OPAQUE_CAVEAT = "depends on an opaque expression, taken to be free to have any value"
 
 # Words that SQL would not read as a column's name.
 _RESERVED = frozenset(
@@ -45,6 +50,36 @@ def literal(value: object) -> str:
     if isinstance(value, int | float):
         return repr(value).removesuffix(".0")
     return "'" + str(value).replace("'", "''") + "'"
+
+
+def describe_value(value: object) -> str:
+    """A value of an example row."""
+    if isinstance(value, datetime):
+        return _date(to_seconds(value))
+    return "NaN" if value != value else literal(value)
+
+
+def describe_shares(shares: Iterable[tuple[object, float]]) -> str:
+    return ", ".join(f"{literal(label)} {share:.4g}" for label, share in shares)
+
+
+def describe_size(tree: Tree) -> str:
+    return f"{plural(tree.n_rules, 'rule')} and {plural(tree.n_tests, 'test')}"
+
+
+def describe_assumptions(tree: Tree) -> list[str]:
+    """One sentence for each."""
+    assumed, sentences = tree.assumptions, []
+    if assumed.condition != ALWAYS:
+        sentences.append(f"Assumes {describe(assumed.condition, tree.schema)}.")
+    for name, places in assumed.decimals:
+        digits = f"at most {plural(places, 'decimal')}" if places else "whole numbers"
+        sentences.append(f"Assumes that {column_name(tree.schema[name])} has {digits}.")
+    if assumed.gaps_filled:
+        sentences.append(
+            "Assumes that any answer will do where the original rules gave none (--fill-gaps)."
+        )
+    return sentences
 
 
 def printable(text: str) -> str:
@@ -102,7 +137,9 @@ def _range(name: str, parts: list[Comparison], feature: Feature) -> _Phrase:
 
 
 def _value(value: str | float, feature: Feature) -> str:
-    if feature.kind != "date":
-        return literal(value)
-    text = date_text(float(value))
+    return _date(float(value)) if feature.kind == "date" else literal(value)
+
+
+def _date(seconds: float) -> str:
+    text = date_text(seconds)
     return f"{'TIMESTAMP' if ' ' in text else 'DATE'} '{text}'"

@@ -16,7 +16,8 @@ from rulegen.ir.values import CategorySet, NumberSet, ValueSet
 class FeatureIndex:
     """The tests that clauses make of one feature."""
 
-    def __init__(self) -> None:
+    def __init__(self, ordered: bool) -> None:
+        self.ordered = ordered
         self.holders = 0
         self.missing = 0
         # The clauses that pass at minus infinity (or on an unlisted category), and at infinity.
@@ -111,7 +112,7 @@ class ClauseIndex:
         tests = {part.feature: part.values for part in self.clauses[-1] if isinstance(part, In)}
         for name, values in tests.items():
             if name not in self.features:
-                self.features[name] = FeatureIndex()
+                self.features[name] = FeatureIndex(isinstance(values, NumberSet))
             self.features[name].toggle(values, bit)
             if not self.features[name].holders:
                 del self.features[name]

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from datetime import datetime
 
-from rulegen.ir.regions import Box
+from rulegen.ir.path import Box
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature, from_seconds
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, before, everything
 
@@ -45,7 +45,9 @@ def _category(values: CategorySet, feature: Feature) -> str | bool:
 
 
 def _number(values: NumberSet, unit: float, seen: Iterable[float] = ()) -> float:
-    start, stop = values.spans()[0]
+    # A value between two limits shows more than one far out, such as a negative weight.
+    spans = values.spans()
+    start, stop = next((span for span in spans if span[0] > -math.inf), spans[0])
     last = math.inf if stop is None else before(stop)
     if math.isfinite(start) and math.isfinite(last):
         aim = start / 2 + last / 2

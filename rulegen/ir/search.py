@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from rulegen.ir.conditions import And, Condition, In, Or, all_of, negate, tests_of
+from rulegen.ir.conditions import And, Condition, In, Or, all_of, negate
 from rulegen.ir.path import Box, Path, restrict, verdict
 from rulegen.ir.regions import Region
 from rulegen.ir.tree import Assumptions
-from rulegen.ir.values import NumberSet, ValueSet, everything
+from rulegen.ir.values import NumberSet, only_missing
 
 DEFAULT_BUDGET = 200_000
 # Each question adds to the budget, so that a hard one does not starve the easy ones after it.
@@ -61,31 +61,35 @@ class Search(Path):
         plain = len(condition.values.cuts) == 1 and not (self.live or self.blocked)
         return plain and verdict(condition, self.box) is None
 
-    def sample(self) -> Box | None:
-        """A box wholly inside the region, with few values missing; None if none was found."""
-        length, budget = len(self.steps), self.budget
+    def sample(self, tidy: bool = True) -> Box | None:
+        """A box wholly inside the region, if one is found; if `tidy`, with few values missing."""
+        length = len(self.steps)
         self.update()
-        tested = [test for parts in self.index.select(self.live) for test in tests_of(Or(parts))]
-        present = {test.feature: _anything_but_missing(test.values) for test in tested}
-        wishes = [In(name, values) for name, values in present.items()]
-        for wish in (And(tuple(wishes)), *wishes):
-            self.budget = _GLANCE
-            if self.allows(wish):
-                self.push(wish)
-                if isinstance(wish, And):
-                    break
-        self.budget = budget
+        if tidy and self.live:
+            self._prefer_present()
         box = None
         if self._descend():
             box = dict(self.box)
             for name, tests in self.index.features.items():
                 if tests.missing & self.live and (name not in box or box[name].missing):
-                    box[name] = ~present[name]
+                    box[name] = only_missing(tests.ordered)
         self.rewind(length)
         return box
 
+    def _prefer_present(self) -> None:
+        features = self.index.features.items()
+        wishes = [In(name, ~only_missing(tests.ordered)) for name, tests in features]
+        budget, self.budget = self.budget, _GLANCE
+        if self.allows(And(tuple(wishes))):
+            self.push(And(tuple(wishes)))
+        else:
+            for wish in wishes:
+                if self.allows(wish):
+                    self.push(wish)
+        self.budget = budget
+
     def _descend(self) -> bool | None:
-        """Extend the path until the box, taking what may be missing as missing, meets every clause."""
+        """Extend the path until every clause is met by the box, or by a missing value in it."""
         self.budget += STEPS_PER_QUESTION
         choices: list[tuple[int, int, Iterator[Condition]]] = []
         self.update()
@@ -94,9 +98,10 @@ class Search(Path):
                 if not (unmet := self._unmet()):
                     return True
                 choices.append((len(self.steps), *self._ways_to_meet(unmet)))
+            guess = None
             while choices and (guess := next(choices[-1][2], None)) is None:
                 choices.pop()
-            if not choices:
+            if guess is None:
                 return False
             if self.budget <= 0:
                 return None
@@ -116,7 +121,7 @@ class Search(Path):
         return self.live & ~met
 
     def _met_at_edges(self) -> bool:
-        """Try one row before searching: missing where it may be, and otherwise at the box's edge."""
+        """Try one row before searching: missing where it may be, else at the box's edge."""
         if unmet := self._unmet():
             for name, tests in self.index.features.items():
                 if tests.holders & unmet and name in self.box and not self.box[name].missing:
@@ -124,7 +129,7 @@ class Search(Path):
         return not unmet
 
     def _ways_to_meet(self, unmet: int) -> tuple[int, Iterator[Condition]]:
-        """Some of the unmet clauses, and guesses that between them cover the rows that meet them."""
+        """Some unmet clauses, and guesses that between them cover the rows that meet those."""
         clauses, count = self.tightest(unmet)
         if count == 0:
             return clauses, iter(())
@@ -141,10 +146,6 @@ def _guesses(condition: Condition) -> Iterator[Condition]:
         yield And((part, *failed))
         if isinstance(part, In):
             failed.append(negate(part))
-
-
-def _anything_but_missing(like: ValueSet) -> ValueSet:
-    return everything(isinstance(like, NumberSet)).with_missing(False)
 
 
 def find_box(region: Region, budget: int = DEFAULT_BUDGET) -> Box | None:

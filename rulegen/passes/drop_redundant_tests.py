@@ -63,7 +63,11 @@ class _Dropper:
         conjunction = isinstance(condition, And)
         source, target = (fork.no, fork.yes) if conjunction else (fork.yes, fork.no)
         # Nothing says how many of the training rows would move.
-        if source.rows or self.arrivals or not source.outcomes & (target.outcomes | GAP_BIT * self.free_gaps):
+        if (
+            source.rows
+            or self.arrivals
+            or not source.outcomes & (target.outcomes | GAP_BIT * self.free_gaps)
+        ):
             return fork
         length = len(self.search.steps)
         for place, part in enumerate(condition.parts):

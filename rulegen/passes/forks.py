@@ -12,7 +12,7 @@ from rulegen.ir.nodes import Answer, Node, pool
 from rulegen.ir.outcomes import probabilities
 from rulegen.ir.tree import Tree
 
-# What must be preserved: the answer, an override's reason, and the probabilities if they are wanted.
+# What must be preserved: the answer, an override's reason, and any probabilities wanted.
 Outcome = tuple[Answer | None, str | None, tuple[float, ...] | None]
 GAP: Outcome = (None, None, None)
 GAP_BIT = 1
@@ -132,7 +132,8 @@ def to_forks(tree: Tree, output: str) -> Subtree:
 
 
 def to_nodes(root: Subtree) -> tuple[Node, ...]:
-    nodes, stack = [], [root]
+    nodes: list[Node] = []
+    stack = [root]
     # The splits that gained or lost rows, with their children's positions.
     stale: list[tuple[int, list[int]]] = []
     places: dict[Subtree, list[int]] = {}

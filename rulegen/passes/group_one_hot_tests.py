@@ -15,7 +15,8 @@ Picked = set[str | bool | float | None]
 def group_one_hot_tests(root: Subtree, work: Work) -> Subtree:
     """In a run of tests that each pick out values of one column, keep one for each outcome.
 
-    Before: `c = 'a'` gives 1, `c = 'b'` gives 2, `c = 'c'` gives 1.  After: `c IN ('a', 'c')` gives 1...
+    Before: `c = 'a'` gives 1, `c = 'b'` gives 2, `c = 'c'` gives 1.
+    After: `c IN ('a', 'c')` gives 1, `c = 'b'` gives 2.
     """
     examined: set[Fork] = set()
 

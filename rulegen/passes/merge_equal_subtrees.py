@@ -7,7 +7,8 @@ from rulegen.passes.work import Work
 def merge_equal_subtrees(root: Subtree, work: Work) -> Subtree:
     """Remove each test that has the same rules on both sides.
 
-    Before: under `x <= 5`, and otherwise too, `y > 0` gives a, else b.  After: `y > 0` gives a, else b.
+    Before: under `x <= 5`, and otherwise too, `y > 0` gives a, else b.
+    After: `y > 0` gives a, else b.
     """
 
     def rewrite(fork: Fork) -> Subtree:

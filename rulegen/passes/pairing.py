@@ -82,7 +82,7 @@ class Pairing:
         search.rewind(start)
 
     def _is_dead(self, fork: Fork) -> bool:
-        """Whether clauses rule the arm out. It only saves work, so a long list is not asked about."""
+        """Whether clauses rule the arm out. It only saves work, so large sets are left alone."""
         test = fork.condition
         cheap = not isinstance(test, In) or size(test.values) < LARGE_SET
         return bool(self.search.live) and cheap and self.search.allows(test) is False

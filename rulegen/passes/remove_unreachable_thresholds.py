@@ -83,7 +83,7 @@ def _cells(values: NumberSet) -> list[tuple[float, float | None]]:
 
 
 def _without_cells(values: NumberSet, arriving: list[bool]) -> NumberSet:
-    """The set with stretches that no value reaches joined to a neighbour, where that shortens it."""
+    """The set with each stretch that no value reaches joined to a neighbour, if that helps."""
     cells = _cells(values)
     inside = [values.has(start) for start, _ in cells]
     # Either only single values go, which keeps `x = 5` from turning into `x <= 5`, or all do.

@@ -1,0 +1,107 @@
+"""The account that `optimize` gives: what each pass removed and why, and the gaps."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rulegen.analysis.areas import describe_example, describe_rows, opaque_in
+from rulegen.analysis.faults import Gaps
+from rulegen.analysis.layout import Block, Table, left_out
+from rulegen.analysis.wording import OPAQUE_CAVEAT, describe, describe_assumptions, describe_size
+from rulegen.errors import plural
+from rulegen.ir.assuming import limits_rows
+from rulegen.ir.conditions import count_tests
+from rulegen.ir.examples import example_row
+from rulegen.ir.tree import Tree
+from rulegen.passes.forks import Fork, Leaf, Subtree, preorder
+from rulegen.passes.self_check import Optimization
+from rulegen.passes.work import Finding
+
+
+class Removal(NamedTuple):
+    """What one pass did in all of its runs."""
+
+    name: str
+    tests: int
+    rules: int
+    findings: list[Finding]
+
+
+def removals(optimization: Optimization) -> list[Removal]:
+    totals: dict[str, Removal] = {}
+    tests, rules = optimization.before.n_tests, optimization.before.n_rules
+    for name, findings, root in optimization.steps:
+        tests_left, rules_left = _size(root)
+        _, fewer_tests, fewer_rules, earlier = totals.get(name, Removal(name, 0, 0, []))
+        fewer = fewer_tests + tests - tests_left, fewer_rules + rules - rules_left
+        totals[name] = Removal(name, *fewer, earlier + findings)
+        tests, rules = tests_left, rules_left
+    return list(totals.values())
+
+
+def _size(root: Subtree) -> tuple[int, int]:
+    parts = list(preorder(root))
+    tests = sum(count_tests(part.condition) for part in parts if isinstance(part, Fork))
+    return tests, sum(isinstance(part, Leaf) and part.node.answer is not None for part in parts)
+
+
+def account_blocks(optimization: Optimization, most: int | None) -> Iterator[Block]:
+    before, after = optimization.before, optimization.after
+    if optimization.steps:
+        kept = "probabilities" if after.optimized_for == "probabilities" else "answer"
+        rows = "answered row" if after.assumptions.gaps_filled else "row"
+        rows += " that keeps to the assumptions" * limits_rows(after.assumptions)
+        yield (
+            f"From {describe_size(before)} to {describe_size(after)}. "
+            f"Proved: the same {kept} on every {rows}."
+        )
+    else:
+        yield f"{describe_size(before)}. Nothing was removed."
+    yield from describe_assumptions(after)
+    for name, tests, rules, findings in removals(optimization):
+        fewer = [plural(*each) for each in ((tests, "test"), (rules, "rule")) if each[0] > 0]
+        rewrote = f"rewrote {plural(len(findings), 'test')}"
+        yield f"{name} {'removed ' + ' and '.join(fewer) if fewer else rewrote}:"
+        yield from _finding_blocks(findings, before, most)
+
+
+def check_blocks(dead: list[Finding], gaps: Gaps, tree: Tree) -> Iterator[Block]:
+    if not dead and not any(gaps):
+        yield "No dead branches and no gaps."
+    if dead:
+        yield f"{len(dead):,} dead {'branch' if len(dead) == 1 else 'branches'}:"
+        yield from _finding_blocks(dead, tree, None)
+    yield from gap_blocks(gaps, tree, None)
+
+
+def _finding_blocks(findings: list[Finding], tree: Tree, most: int | None) -> Iterator[Block]:
+    def row(finding: Finding) -> tuple[str, str]:
+        place = "" if finding.line is None else f"line {finding.line}"
+        caveat = f" ({OPAQUE_CAVEAT})" * opaque_in(finding.condition, tree.schema)
+        return place, f"{describe(finding.condition, tree.schema)}: {finding.reason}{caveat}"
+
+    in_order = sorted(findings, key=lambda finding: finding.line or 0)
+    yield Table(("Where", "Test"), [*map(row, in_order[:most])])
+    yield from left_out(len(findings), most)
+
+
+def gap_blocks(gaps: Gaps, tree: Tree, most: int | None) -> Iterator[Block]:
+    if gaps.undecided:
+        places = plural(gaps.undecided, "place")
+        yield f"The search ran out of budget on {places} with no answer, which rows may reach."
+    if not gaps.areas:
+        return
+    filled = tree.assumptions.gaps_filled
+    yield f"{plural(len(gaps.areas), 'gap')}, where a row {'had' if filled else 'gets'} no answer:"
+    rows = [
+        (
+            str(number),
+            describe_rows(area.condition, area.after_earlier, tree.schema),
+            describe_example(area, example_row(area.box, tree.features), tree.schema),
+            OPAQUE_CAVEAT * bool(area.opaque(tree.schema)),
+        )
+        for number, area in enumerate(gaps.areas[:most], 1)
+    ]
+    yield Table(("Gap", "When", "Example", "Note"), rows, details=2)
+    yield from left_out(len(gaps.areas), most)
+    if not filled:
+        yield "If any answer will do in the gaps, --fill-gaps lets the optimiser use them."

@@ -1,0 +1,94 @@
+"""Two trees over one set of features, though each may read a shared column in its own way."""
+
+import math
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from rulegen.analysis.wording import column_name
+from rulegen.errors import RulegenError
+from rulegen.ir.conditions import Condition, In, all_of, any_of, map_tests, negate, tests_of
+from rulegen.ir.path import size
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Tree
+from rulegen.ir.values import NumberSet, ValueSet, boolean, everything, only_missing
+
+
+def aligned(first: Tree, second: Tree) -> tuple[Tree, Tree, dict[str, str]]:
+    """Both trees with the same features, and the column that each added NaN flag stands for.
+
+    Where only one tree ranks NaN above every number, NaN is a missing value with its flag set.
+    """
+    features = second.schema | first.schema
+    flags: dict[str, str] = {}
+    for name in sorted(first.schema.keys() & second.schema.keys()):
+        one, other = first.schema[name], second.schema[name]
+        if one.kind != other.kind:
+            features[name] = _shared_kind(first, second, name)
+        if one.nan_is_largest != other.nan_is_largest and features[name].kind == "number":
+            features[name] = replace(features[name], nan_is_largest=False)
+            flags[name] = f"isnan({column_name(one)})"
+    shared = (*features.values(), *(Feature(flag, "boolean") for flag in flags.values()))
+
+    def converted(tree: Tree) -> Tree:
+        def convert(test: In) -> Condition:
+            own, feature = tree.schema[test.feature], features[test.feature]
+            if own.kind != feature.kind:
+                test = In(test.feature, _as_kind(test.values, feature))
+            ranked = own.nan_is_largest and own.name in flags
+            return _with_flag(test, flags[own.name]) if ranked else test
+
+        alike = not flags and all(features[each.name].kind == each.kind for each in tree.features)
+        return (tree if alike else _with_tests(tree, convert)).replace(features=shared)
+
+    return converted(first), converted(second), {flag: name for name, flag in flags.items()}
+
+
+def _shared_kind(first: Tree, second: Tree, name: str) -> Feature:
+    one, other = first.schema[name], second.schema[name]
+    if not _reads_values(second, name):
+        return one
+    if not _reads_values(first, name):
+        return other
+    if {one.kind, other.kind} == {"boolean", "number"}:
+        return one if one.kind == "boolean" else other
+    raise RulegenError(
+        f"The first rules read {name!r} as {one.kind} and the second as {other.kind}, so no row "
+        "suits both. Give the column one type."
+    )
+
+
+def _reads_values(tree: Tree, name: str) -> bool:
+    """As opposed to asking only whether the column is missing, which any type can answer."""
+    conditions = (tree.assumptions.condition, *(c for node in tree.nodes for c in node.conditions))
+    return any(
+        test.feature == name and size(test.values) for c in conditions for test in tests_of(c)
+    )
+
+
+def _as_kind(values: ValueSet, feature: Feature) -> ValueSet:
+    """For a set of 0 and 1 as false and true, or one that asks only about missing values."""
+    if isinstance(values, NumberSet) and values.has(0.0) != values.has(1.0):
+        return boolean(values.has(1.0), values.missing)
+    present = values.has(0.0) if isinstance(values, NumberSet) else values.negated
+    whole = everything(feature.ordered)
+    return (whole if present else ~whole).with_missing(values.missing)
+
+
+def _with_flag(test: In, flag: str) -> Condition:
+    values = test.values
+    if not isinstance(values, NumberSet) or values.has(math.inf) == values.missing:
+        return test
+    unranked = all_of([In(test.feature, only_missing(True)), In(flag, boolean(True))])
+    if values.missing:
+        return all_of([test, negate(unranked)])
+    return any_of([test, unranked])
+
+
+def _with_tests(tree: Tree, change: Callable[[In], Condition]) -> Tree:
+    nodes = [
+        replace(node, conditions=tuple([map_tests(c, change) for c in node.conditions]))
+        for node in tree.nodes
+    ]
+    assumed = replace(tree.assumptions, condition=map_tests(tree.assumptions.condition, change))
+    return tree.replace(nodes=tuple(nodes), assumptions=assumed)

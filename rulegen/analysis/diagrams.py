@@ -1,0 +1,83 @@
+"""The tree as a flowchart, in Mermaid's language or Graphviz's."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rulegen.analysis.listing import answer_text, leaf_facts
+from rulegen.analysis.rules import rule_ids
+from rulegen.analysis.wording import describe, describe_assumptions, printable
+from rulegen.ir.tree import Tree
+
+_LINE_WIDTH = 44
+_MOST_LINES = 40
+
+
+class _Shape(NamedTuple):
+    """One test, with the names of the shapes that follow yes and no; or a leaf or note, without."""
+
+    name: str
+    lines: list[str]
+    exits: tuple[str, ...] = ()
+
+
+def mermaid(tree: Tree, output: str) -> str:
+    lines = ["flowchart TD"]
+    for name, label, exits in _shapes(tree, output):
+        text = "<br>".join(map(_mermaid_text, label))
+        lines.append(f'    {name}["{text}"]' if exits else f'    {name}("{text}")')
+        lines += [f"    {name} -->|{way}| {to}" for way, to in zip(("yes", "no"), exits)]
+    return "\n".join(lines) + "\n"
+
+
+def graphviz(tree: Tree, output: str) -> str:
+    lines = ["digraph rules {", '    node [shape=box, fontname="Helvetica"];']
+    lines.append('    edge [fontname="Helvetica"];')
+    for name, label, exits in _shapes(tree, output):
+        text = "\\n".join(map(_graphviz_text, label))
+        style = "" if exits else ', style="rounded,filled", fillcolor="#eeeeee"'
+        lines.append(f'    {name} [label="{text}"{style}];')
+        lines += [f'    {name} -> {to} [label="{way}"];' for way, to in zip(("yes", "no"), exits)]
+    return "\n".join([*lines, "}"]) + "\n"
+
+
+def _shapes(tree: Tree, output: str) -> Iterator[_Shape]:
+    ids = rule_ids(tree)
+    if assumptions := describe_assumptions(tree):
+        yield _Shape("assumptions", _wrapped(*assumptions))
+    for index, node in enumerate(tree.nodes):
+        if not node.conditions:
+            answer, facts = answer_text(tree, node, output), ", ".join(leaf_facts(tree, node))
+            yield _Shape(f"n{index}", _wrapped(answer, facts, ids.get(index, "")))
+            continue
+        *children, rest = (f"n{child}" for child in tree.children(index))
+        names = [f"n{index}", *(f"n{index}_{arm}" for arm in range(1, len(children))), rest]
+        for arm, condition in enumerate(node.conditions):
+            label = _wrapped(describe(condition, tree.schema))
+            yield _Shape(names[arm], label, (children[arm], names[arm + 1]))
+
+
+def _wrapped(*texts: str) -> list[str]:
+    return [
+        line
+        for text in map(printable, filter(None, texts))
+        for line in (
+            [text]
+            if len(text) <= _LINE_WIDTH
+            else textwrap.wrap(text, _LINE_WIDTH, max_lines=_MOST_LINES, break_on_hyphens=False)
+        )
+    ]
+
+
+def _mermaid_text(text: str) -> str:
+    # Labels are read as HTML and as Markdown, so most punctuation becomes an entity code.
+    return re.sub(r"[^\w ',.=()-]|_(?!\w)|(?<!\w)_|__", _entity_codes, text)
+
+
+def _entity_codes(found: re.Match[str]) -> str:
+    return "".join(f"#{ord(letter)};" for letter in found[0])
+
+
+def _graphviz_text(text: str) -> str:
+    return text.replace("&", "&amp;").replace("\\", "\\\\").replace('"', '\\"')

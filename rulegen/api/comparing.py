@@ -1,0 +1,53 @@
+"""`rulegen.diff`."""
+
+from typing import Any, Unpack
+
+from rulegen.analysis.answers import Likeness
+from rulegen.analysis.comparison import Diff
+from rulegen.analysis.differences import find_differences
+from rulegen.analysis.moves import effect_of
+from rulegen.errors import RulegenError
+from rulegen.ir.outcomes import Output, check_output
+from rulegen.ir.search import DEFAULT_BUDGET
+from rulegen.ir.tree import Tree
+from rulegen.passes.pipeline import optimized
+from rulegen.tables.options import ReadOptions, check_options
+
+
+def diff(
+    first: Tree,
+    second: Tree,
+    *,
+    data: Any = None,
+    id: str | None = None,
+    target: str | None = None,
+    output: Output = "label",
+    tolerance: float = 0.0,
+    budget: int = DEFAULT_BUDGET,
+    **options: Unpack[ReadOptions],
+) -> Diff:
+    """Prove that two rule sets agree on every possible row, or find where they do not.
+
+    The result has `same`, `changes`, and `text()`, `markdown()` and `json()`. With `data`, a table,
+    its `effect` says which rows move, by their `id` column, and the score against `target`.
+    Amounts and probabilities that differ by no more than `tolerance` count as equal.
+    """
+    check_options(options)
+    alike = Likeness(tolerance)
+    for tree in (first, second):
+        check_output(tree, output)
+        if tolerance and tree.task == "classification" and output != "probabilities":
+            raise RulegenError("--tolerance is for amounts and probabilities, not for labels.")
+    if data is None and (id or target):
+        raise RulegenError("--id and --target name columns of a table. Give it with --data.")
+    if output == "rule":
+        first, second = optimized(first), optimized(second)
+    effect = None
+    if data is not None:
+        from rulegen.api.counting import measure
+
+        old, new = optimized(first, output), optimized(second, output)
+        routes, scores = measure(old, new, data, id, target, options)
+        effect = effect_of(old, new, routes, output, alike)._replace(scores=scores)
+    changes, complete = find_differences(first, second, output, alike, budget)
+    return Diff(first, second, output, tolerance, changes, complete, effect)

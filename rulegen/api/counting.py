@@ -1,0 +1,59 @@
+"""`diff --data` on a table in memory: its rows' routes through two trees, and their scores."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+
+from rulegen.analysis.moves import Route
+from rulegen.errors import RulegenError
+from rulegen.ir.origin import Score
+from rulegen.ir.tree import Tree
+from rulegen.prediction.routing import leaves_of
+from rulegen.prediction.scores import score
+from rulegen.tables.features import features_of, series_of
+from rulegen.tables.labels import read_labelled
+from rulegen.tables.options import ReadOptions
+from rulegen.tables.sources import Data, source_name, to_frame
+
+
+def measure(
+    first: Tree, second: Tree, data: Data, id: str | None, target: str | None, options: ReadOptions
+) -> tuple[list[Route], tuple[Score, Score] | None]:
+    """There are scores if `target` is given, or the table has the column that the rules name."""
+    features = {feature.name: feature for tree in (second, first) for feature in features_of(tree)}
+    frame = to_frame(data, list(features.values()), **options)
+    routes = _routes(first, second, frame, id)
+    label = target or next((t.target for t in (first, second) if t.target in frame.columns), None)
+    if label is None:
+        return routes, None
+
+    def scored(tree: Tree) -> Score:
+        # The frame holds a text file's labels as text, so other types are read afresh.
+        worded = any(isinstance(node.answer, str) for node in tree.nodes)
+        table, settings = (data, options) if source_name(data) and not worded else (frame, {})
+        return score(tree, read_labelled(tree, table, label, first.task or second.task, **settings))
+
+    try:
+        return routes, (scored(first), scored(second))
+    except RulegenError as error:
+        if target:
+            raise
+        logging.getLogger("rulegen").warning(f"The rules were not scored. {error}")
+        return routes, None
+
+
+def _routes(first: Tree, second: Tree, frame: pd.DataFrame, id: str | None) -> list[Route]:
+    width = len(second.nodes)
+    keys = leaves_of(first, frame).astype(np.int64) * width + leaves_of(second, frame)
+    distinct, counts = np.unique(keys, return_counts=True)
+    routes = [
+        Route(key // width, key % width, rows)
+        for key, rows in zip(distinct.tolist(), counts.tolist())
+    ]
+    if id is None:
+        return routes
+    column = series_of(frame, id).iloc[np.argsort(keys, kind="stable")]
+    ids = column.astype(object).where(column.notna(), None).tolist()
+    ends = np.cumsum(counts).tolist()
+    return [route._replace(ids=ids[end - route.rows : end]) for route, end in zip(routes, ends)]

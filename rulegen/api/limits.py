@@ -1,0 +1,53 @@
+"""`--assume-from`: the limits that a table keeps to, as assumptions."""
+
+import numpy as np
+
+from rulegen.errors import RulegenError
+from rulegen.ir.conditions import In, all_of
+from rulegen.ir.tree import Assumptions, Tree
+from rulegen.ir.values import ValueSet, boolean, categories, compare, only_missing
+from rulegen.tables.columns import Column
+from rulegen.tables.features import column_as
+from rulegen.tables.options import ReadOptions
+from rulegen.tables.sources import Data, source_name, to_frame
+
+# With more places than this, a column is taken to hold any number.
+_MOST_DECIMALS = 6
+
+
+def limits_of(tree: Tree, data: Data, options: ReadOptions) -> Assumptions:
+    """Each tested column's range or categories, its decimals, and whether it can be missing."""
+    features = [feature for feature in tree.used_features if not feature.opaque]
+    frame = to_frame(data, features, **options)
+    if not len(frame):
+        raise RulegenError(
+            f"{source_name(data) or 'The table'} has no rows to assume anything from."
+        )
+    columns = [column_as(feature, frame) for feature in features]
+    places = ((column.name, _decimals(column)) for column in columns)
+    return Assumptions(
+        all_of(In(column.name, _values(column)) for column in columns),
+        tuple((name, count) for name, count in places if count is not None),
+    )
+
+
+def _values(column: Column) -> ValueSet:
+    present = column.values[~column.missing]
+    values = only_missing(column.categories is None)
+    if column.kind == "boolean":
+        for code in np.unique(present):
+            values |= boolean(bool(code))
+    elif column.categories is not None:
+        values = categories(column.categories)
+    elif len(present):
+        values = compare(">=", float(present.min())) & compare("<=", float(present.max()))
+    return values.with_missing(len(present) < len(column.values))
+
+
+def _decimals(column: Column) -> int | None:
+    if column.kind != "number" or column.missing.all():
+        return None
+    numbers = np.unique(column.values[~column.missing])
+    with np.errstate(over="ignore"):
+        fits = (n for n in range(_MOST_DECIMALS + 1) if (numbers.round(n) == numbers).all())
+        return next(fits, None)

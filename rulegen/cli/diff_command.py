@@ -1,0 +1,68 @@
+"""`rulegen diff`."""
+
+import sys
+from typing import Any
+
+import click
+
+from rulegen.cli.reading import read_options, reading_options
+from rulegen.cli.rules import load_rules, rules_options
+from rulegen.ir.outcomes import OUTPUTS
+from rulegen.ir.search import DEFAULT_BUDGET
+from rulegen.outputs import write_stdout
+
+_STATUS = {True: 0, False: 1, None: 3}
+
+
+@click.command("diff")
+@click.argument("before")
+@click.argument("after")
+@click.option("--data", metavar="DATA", help="Count the rows of this table that change.")
+@click.option("--id", metavar="COL", help="The column of --data that names each row.")
+@click.option("--target", metavar="COL", help="The label column, if the rules do not name it.")
+@click.option(
+    "--output",
+    type=click.Choice(OUTPUTS),
+    default="label",
+    help="Compare labels (default), probabilities or rule ids.",
+)
+@click.option(
+    "--tolerance",
+    type=float,
+    default=0.0,
+    metavar="X",
+    help="Amounts or probabilities this close count as equal.",
+)
+@click.option(
+    "--budget",
+    type=click.IntRange(min=0),
+    default=DEFAULT_BUDGET,
+    metavar="N",
+    help=f"Search steps to spend on hard questions (default: {DEFAULT_BUDGET}).",
+)
+@click.option("--json", "form", flag_value="json", help="Print every change as JSON.")
+@click.option("--markdown", "form", flag_value="markdown", help="Print for a pull request.")
+@click.option("--all", "everything", is_flag=True, help="List everything, not the first ten.")
+@rules_options
+@reading_options
+def command(before: str, after: str, form: str | None, everything: bool, **options: Any) -> None:
+    """Prove that two sets of RULES agree on every row, or show where they do not.
+
+    Exits with 0 if they agree, 1 if they differ, and 3 if it could not decide.
+
+    \b
+    Examples:
+      rulegen diff old.sql new.sql
+      rulegen diff full.json pruned.json --data credit.csv --markdown
+    """
+    from rulegen.api.comparing import diff
+
+    own = {key: options[key] for key in ("data", "id", "target", "output", "tolerance", "budget")}
+    first, second = load_rules(before, options), load_rules(after, options)
+    result = diff(first, second, **own, **read_options(options))
+    if form == "json":
+        write_stdout(result.json())
+    else:
+        report = result.markdown if form == "markdown" else result.text
+        write_stdout(report(None) if everything else report())
+    sys.exit(_STATUS[result.same])

@@ -1,0 +1,45 @@
+"""`rulegen show`."""
+
+from typing import Any
+
+import click
+
+from rulegen.cli.rules import load_rules, rules_options
+from rulegen.ir.outcomes import OUTPUTS, Output
+from rulegen.outputs import write_stdout
+
+
+@click.command("show")
+@click.argument("rules")
+@click.option(
+    "--format",
+    type=click.Choice(["rules", "tree", "json", "mermaid", "graphviz"]),
+    default="rules",
+    help="Flat rules (default), an indented tree, JSON, or a flowchart.",
+)
+@click.option("--tree", "shortcut", flag_value="tree", help="Short for --format tree.")
+@click.option("--json", "shortcut", flag_value="json", help="Short for --format json.")
+@click.option(
+    "--output",
+    type=click.Choice(OUTPUTS),
+    default="label",
+    help="Show the label (default) or the probabilities of each rule.",
+)
+@click.option(
+    "--no-optimize", "optimize", flag_value=False, default=True, help="Show the tree as it is."
+)
+@rules_options
+def command(
+    rules: str, format: str, shortcut: str | None, output: Output, optimize: bool, **options: Any
+) -> None:
+    """Print RULES, each with its id, training rows and share right.
+
+    \b
+    Examples:
+      rulegen show credit.json
+      rulegen show credit.json --format graphviz | dot -Tsvg > credit.svg
+    """
+    from rulegen.api.showing import show
+
+    tree = load_rules(rules, options)
+    write_stdout(show(tree, format=shortcut or format, output=output, optimize=optimize))
