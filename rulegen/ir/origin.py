@@ -26,11 +26,20 @@ class LeftOut(Record, frozen=True):
     reason: str
 
 
+class Growth(Record, frozen=True):
+    """How the tree was grown, so that cross-validation can grow its folds the same way."""
+
+    algorithm: str = "cart"
+    stopping: tuple[tuple[str, float], ...] = ()
+    significance: float | None = None
+
+
 class Origin(Record, frozen=True):
     """`source` is a file or table name, never a path or URL; `steps` are phrases for headers."""
 
     source: str = ""
     steps: tuple[str, ...] = ()
+    growth: Growth | None = None
     left_out: tuple[LeftOut, ...] = ()
     score: Score | None = None
     alpha: float | None = None

@@ -116,9 +116,12 @@ class Tree(Struct, frozen=True, dict=True):
     def replace(self, **changes: Any) -> "Tree":
         return replace(self, **changes)
 
+    def with_origin(self, **changes: Any) -> "Tree":
+        return self.replace(origin=replace(self.origin, **changes))
+
     def with_step(self, step: str) -> "Tree":
         """The tree with one more phrase in its history."""
-        return self.replace(origin=replace(self.origin, steps=(*self.origin.steps, step)))
+        return self.with_origin(steps=(*self.origin.steps, step))
 
     def __repr__(self) -> str:
         subject = f" for {self.target!r}" if self.target else ""

@@ -72,6 +72,13 @@ class NumberSet(_Algebra, frozen=True, gc=False):
 
     def __and__(self, other: "ValueSet") -> "NumberSet":
         assert isinstance(other, NumberSet)
+        if len(other.cuts) == 1:
+            # The optimiser's commonest step, by far.
+            cut = other.cuts[0]
+            place = (bisect_left if other.low else bisect_right)(self.cuts, cut)
+            edge = (cut,) if self.low != bool(place & 1) else ()
+            kept = self.cuts[:place] + edge if other.low else edge + self.cuts[place:]
+            return NumberSet(kept, self.low and other.low, self.missing and other.missing)
         few, many = (self, other) if len(self.cuts) <= len(other.cuts) else (other, self)
         cuts: list[float] = []
         for start, stop in few.spans():

@@ -1,0 +1,54 @@
+"""`rulegen train`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import rulegen
+from rulegen.cli.progress import progress_bar
+from rulegen.cli.reading import reading_options
+from rulegen.cli.rules import dialect_option
+from rulegen.cli.sizing import plot_file, sizing_options
+from rulegen.cli.writing import check_paths, render_files, take_writing_options, writing_options
+from rulegen.outputs import write_files, write_stdout
+from rulegen.pruning.options import METHODS
+
+_MOST_RULES_SHOWN = 40
+
+
+@click.command("train")
+@click.argument("data", type=Path)
+@click.option("--target", required=True, metavar="COL", help="The column to predict.")
+@click.option("--ignore", multiple=True, metavar="COL", help="A column to leave out. Repeatable.")
+@click.option(
+    "--categorical", multiple=True, metavar="COL", help="Numbers that are categories. Repeatable."
+)
+@click.option("--algorithm", default="cart", metavar="[cart|c45|id3|chaid]", help="Default: cart.")
+@click.option("--criterion", metavar="NAME", help="gini or entropy; squared_error or std.")
+@click.option("--significance", type=float, metavar="X", help="CHAID's p-value (default: 0.05).")
+@click.option("--prune", type=click.Choice(METHODS), help="Default: the algorithm's own.")
+@sizing_options
+@writing_options
+@dialect_option
+@reading_options
+def command(
+    data: Path, paths: tuple[Path, ...], dialect: str | None, plot: Path | None, **options: Any
+) -> None:
+    """Learn rules from a table. Without -o, print them.
+
+    \b
+    Example:
+      rulegen train credit.csv --target Status -o credit.json -o credit.sql --dialect postgres
+    """
+    from rulegen.pruning.summary import training_summary
+
+    check_paths(paths, dialect)
+    writing = take_writing_options(options)
+    with progress_bar("Training") as progress:
+        tree = rulegen.train(data, progress=progress, scored=True, curve=bool(plot), **options)
+    write_files({**render_files(tree, paths, dialect, **writing), **plot_file(tree, plot)})
+    if not paths and tree.n_rules <= _MOST_RULES_SHOWN:
+        write_stdout(f"{rulegen.show(tree).rstrip()}\n\n")
+    lines = training_summary(tree) + ([] if paths else ["Nothing was saved; -o FILE does that."])
+    write_stdout("".join(f"{line}\n" for line in lines))

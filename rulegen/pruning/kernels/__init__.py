@@ -1,0 +1,1 @@
+"""The inner loops of pruning. They run compiled or interpreted; see `rulegen.jit`."""

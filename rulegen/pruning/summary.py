@@ -1,0 +1,90 @@
+"""What training and pruning did, in a few lines."""
+
+import numpy as np
+
+from rulegen.errors import plural
+from rulegen.ir.tree import Tree
+from rulegen.passes.pipeline import optimized
+from rulegen.prediction.routing import leaves_of
+from rulegen.prediction.scores import score
+from rulegen.pruning.counting import skeleton_of
+from rulegen.pruning.selection import as_score
+from rulegen.tables.labels import Labelled
+
+
+def training_summary(tree: Tree) -> list[str]:
+    lines = [f"{_size(tree)} for {tree.target!r}: {'; '.join(tree.origin.steps)}."]
+    if found := tree.origin.score:
+        weights = tree.nodes[0].stats.weights if tree.nodes[0].stats else ()
+        weighted = any(weight % 1 for weight in weights)
+        one_answer = repr(tree.classes[np.argmax(weights)]) if tree.classes else "the mean"
+        lines.append(
+            f"Scored on {found.method}: {'weighted ' if weighted else ''}{found.metric} "
+            f"{_figure(tree, found.value)}; always answering {one_answer} gives "
+            f"{_figure(tree, found.baseline)}."
+        )
+    if left_out := tree.origin.left_out:
+        lines.append(f"Columns left out: {', '.join(repr(item.column) for item in left_out)}.")
+    return lines + _one_label(tree)
+
+
+def pruning_summary(before: Tree, after: Tree, tables: dict[str, Labelled]) -> list[str]:
+    steps = after.origin.steps[len(before.origin.steps) :]
+    lines = [
+        f"Before: {_size(before)}.",
+        f"After:  {_size(after)} ({'; '.join(steps) or 'no pruning'}).",
+    ]
+    results = {name: _on_rows(before, after, rows) for name, rows in tables.items()}
+    metric = "RMSE" if after.task == "regression" else "accuracy"
+    for name, (old, new, changed, rows) in (
+        results or {"the training rows": _on_counts(before, after)}
+    ).items():
+        lines.append(
+            f"On {name}: {metric} {_figure(after, old)} before, {_figure(after, new)} after; "
+            f"{changed:,} of {plural(rows, 'row')} changed answer."
+        )
+    if (found := after.origin.score) and found.method not in tables:
+        lines.append(f"On {found.method}: {metric} {_figure(after, found.value)}.")
+    return lines + _one_label(after)
+
+
+def _size(tree: Tree) -> str:
+    lean = optimized(tree, "label")
+    size = f"{plural(lean.n_rules, 'rule')}, {plural(lean.n_tests, 'test')}"
+    merged = tree.n_rules != lean.n_rules
+    return size + (f" (optimised from {tree.n_rules:,} leaves)" if merged else "")
+
+
+def _figure(tree: Tree, value: float) -> str:
+    return f"{value:.5g}" if tree.task == "regression" else f"{value:.3f}"
+
+
+def _one_label(tree: Tree) -> list[str]:
+    answers = {tree.nodes[leaf].answer for leaf in tree.leaves}
+    if len(answers) > 1 or len(tree.classes) < 2:
+        return []
+    return [
+        f"These rules always answer {answers.pop()!r}. If rarer classes matter, try "
+        "--class-weight balanced; to see the splits that were pruned, --prune none."
+    ]
+
+
+def _on_rows(before: Tree, after: Tree, rows: Labelled) -> tuple[float, float, int, int]:
+    old, new = (
+        np.array([node.answer for node in tree.nodes], object)[leaves_of(tree, rows.frame)]
+        for tree in (before, after)
+    )
+    changed = int(np.count_nonzero(old != new))
+    return score(before, rows).value, score(after, rows).value, changed, len(old)
+
+
+def _on_counts(before: Tree, after: Tree) -> tuple[float, float, int, int]:
+    """Without rows no subtree is raised, so each new leaf stands for a stretch of old nodes."""
+    old, new = skeleton_of(before), skeleton_of(after)
+    answers, start = np.empty(len(before.nodes)), 0
+    for node, answer in zip(after.nodes, new.answers):
+        stop = start + 1 if node.conditions else before.ends[start]
+        answers[start:stop], start = answer, stop
+    changed = old.totals.rows[~old.splits & (old.answers != answers)].sum()
+    scores = (as_score(s.risks("error")[~s.splits].sum(), s.totals.regression) for s in (old, new))
+    return next(scores), next(scores), int(changed), int(old.totals.rows[0])

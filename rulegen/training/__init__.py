@@ -1,0 +1,1 @@
+"""Growing trees: one grower, the algorithms as split choosers, and sources of statistics."""

@@ -1,0 +1,134 @@
+"""C4.5, release 8: gain ratio, with a penalty on thresholds. Constants are those of Weka's J48."""
+
+import math
+
+from rulegen.jit import inlined, kernel
+from rulegen.training.kernels.cuts import best_cut, record_cut
+from rulegen.training.kernels.groups import group_singly, record_groups
+from rulegen.training.kernels.layout import (
+    BRANCHES,
+    COLUMN,
+    FIRST,
+    GAIN,
+    HIGH,
+    LOW,
+    MERIT,
+    NODE,
+    ROUTES,
+    ROWS,
+    STOP,
+    SUMS,
+    WIDTH,
+    Columns,
+    Floats,
+    Histograms,
+    Ints,
+    Proposals,
+    Rules,
+    Scratch,
+)
+from rulegen.training.kernels.losses import add_bin, copy_bin, x_log_x
+
+LEAST_ROWS = 2
+MOST_ROWS_DEMANDED = 25
+LEAST_GAIN = 1e-6
+# No cut parts values this close. C4.5 fixes the distance; a column of tiny values scales it down.
+CLOSE = 1e-5
+CLOSE_SHARE_OF_RANGE = 1e-3
+
+# A category that no row brought to a node gets a branch that answers as the node would. In a
+# column with more categories than this, it takes the largest branch instead.
+MOST_EMPTY_BRANCHES = 64
+
+
+@kernel
+def propose(
+    histograms: Histograms, columns: Columns, rules: Rules, proposals: Proposals, scratch: Scratch
+) -> None:
+    for cell in histograms.cells:
+        node, column, width = cell[NODE], cell[COLUMN], cell[WIDTH]
+        bins = histograms.bins[cell[FIRST] : cell[STOP]]
+        found = proposals.found[node, column]
+        routes = proposals.routes[proposals.offsets[node, column] :]
+        ordered = columns.ordered[column]
+        if ordered:
+            values = columns.values[columns.starts[column] : columns.starts[column + 1]]
+            _threshold(found, routes, bins[: _join_close(bins, width, values)], width, rules)
+            continue
+        group_singly(bins, rules.least_rows, scratch.groups)
+        record_groups(found, routes, bins, width, rules.criterion, ordered, scratch)
+        if found[GAIN] > -math.inf:
+            _rate_branches(found, scratch.bins, width)
+            if rules.least_rows == 1 and columns.sizes[column] <= MOST_EMPTY_BRANCHES:
+                _add_empty_branches(found, routes, columns.sizes[column])
+
+
+@inlined
+def _weight(bins: Floats, at: int, width: int) -> float:
+    weight = 0.0
+    for label in range(width):
+        weight += bins[at, SUMS + label]
+    return weight
+
+
+@inlined
+def _join_close(bins: Floats, width: int, values: Floats) -> int:
+    close = min(CLOSE, CLOSE_SHARE_OF_RANGE * (values[-1] - values[0]))
+    last = 1
+    for at in range(2, len(bins)):
+        if values[int(bins[last, HIGH])] + close < values[int(bins[at, LOW])]:
+            last += 1
+            copy_bin(bins, last, bins, at, width)
+        else:
+            add_bin(bins, last, bins, at, width)
+            bins[last, HIGH] = bins[at, HIGH]
+    return last + 1
+
+
+@inlined
+def _threshold(found: Floats, routes: Ints, bins: Floats, width: int, rules: Rules) -> None:
+    rows = 0.0
+    for at in range(len(bins)):
+        rows += bins[at, ROWS]
+    demanded = min(0.1 * rows / rules.classes, MOST_ROWS_DEMANDED)
+    least_rows = math.ceil(max(demanded, LEAST_ROWS, rules.least_rows) - LEAST_GAIN)
+    gain, at, missing_left, tried = best_cut(bins, width, rules.criterion, least_rows)
+    if not at:
+        return
+    missing = _weight(bins, 0, width)
+    weight = _weight(bins, len(bins) - 1, width) + missing
+    gain -= math.log2(max(tried, 1)) * weight / rows
+    if gain > LEAST_GAIN * weight:
+        record_cut(found, routes, bins, gain, at, missing_left)
+        left = _weight(bins, at, width) + (missing if missing_left else 0.0)
+        information = x_log_x(weight) - x_log_x(left) - x_log_x(weight - left)
+        found[MERIT] = gain / information if information > 0 else 0.0
+
+
+@inlined
+def _rate_branches(found: Floats, sums: Floats, width: int) -> None:
+    weight = information = 0.0
+    large = 0
+    for branch in range(int(found[BRANCHES])):
+        part = _weight(sums, branch, width)
+        weight += part
+        information -= x_log_x(part)
+        large += sums[branch, ROWS] >= LEAST_ROWS
+    information += x_log_x(weight)
+    found[MERIT] = found[GAIN] / information if information > 0 else 0.0
+    if large < 2:
+        found[GAIN] = found[MERIT] = -math.inf
+
+
+@inlined
+def _add_empty_branches(found: Floats, routes: Ints, size: int) -> None:
+    listed = pairs = int(found[ROUTES])
+    passed = 0
+    for code in range(size):
+        if passed < listed and routes[passed, 0] == code:
+            passed += 1
+        else:
+            routes[pairs, 0], routes[pairs, 1] = code, int(found[BRANCHES])
+            found[BRANCHES] += 1
+            pairs += 1
+    found[ROUTES] = pairs

@@ -1,0 +1,73 @@
+"""CART: two branches, from a cut of an ordered column or a subset of categories."""
+
+import math
+
+from rulegen.jit import inlined, kernel
+from rulegen.training.kernels.cuts import best_cut, record_cut, record_sides
+from rulegen.training.kernels.layout import (
+    COLUMN,
+    FIRST,
+    GAIN,
+    LOW,
+    NODE,
+    ROUTES,
+    SQUARED_ERROR,
+    STOP,
+    TIE,
+    WIDTH,
+    Columns,
+    Floats,
+    Histograms,
+    Ints,
+    Proposals,
+    Rules,
+    Scratch,
+)
+from rulegen.training.kernels.losses import copy_bin
+from rulegen.training.kernels.ordering import next_heaviest, order_bins
+
+# One order holds the best subset for two classes or a mean (Breiman et al., 1984). With more
+# classes, each of the heaviest gives an order.
+MOST_ORDERS = 6
+
+
+@kernel
+def propose(
+    histograms: Histograms, columns: Columns, rules: Rules, proposals: Proposals, scratch: Scratch
+) -> None:
+    for cell in histograms.cells:
+        node, column, width = cell[NODE], cell[COLUMN], cell[WIDTH]
+        bins = histograms.bins[cell[FIRST] : cell[STOP]]
+        found = proposals.found[node, column]
+        routes = proposals.routes[proposals.offsets[node, column] :]
+        if columns.ordered[column]:
+            gain, at, missing_left, _ = best_cut(bins, width, rules.criterion, rules.least_rows)
+            if at:
+                record_cut(found, routes, bins, gain, at, missing_left)
+        else:
+            _best_subset(found, routes, bins, width, rules, scratch)
+
+
+@inlined
+def _best_subset(
+    found: Floats, routes: Ints, bins: Floats, width: int, rules: Rules, scratch: Scratch
+) -> None:
+    count = len(bins) - 1
+    ordered = scratch.bins[: count + 1]
+    one_order = width == 2 or count <= 2 or rules.criterion >= SQUARED_ERROR
+    label = -1
+    for turn in range(1 if one_order else min(width, MOST_ORDERS)):
+        label = turn if one_order or width <= MOST_ORDERS else next_heaviest(bins, width, label)
+        if label < 0:
+            break
+        order_bins(bins, width, rules.criterion, label, scratch)
+        copy_bin(ordered, 0, bins, 0, width)
+        for position in range(count):
+            copy_bin(ordered, position + 1, bins, scratch.items[position], width)
+        gain, at, missing_left, _ = best_cut(ordered, width, rules.criterion, rules.least_rows)
+        if at and (found[GAIN] == -math.inf or gain > found[GAIN] * (1 + TIE)):
+            record_sides(found, ordered, gain, at, missing_left)
+            found[ROUTES] = count
+            for position in range(count):
+                routes[position, 0] = int(ordered[position + 1, LOW])
+                routes[position, 1] = position >= at

@@ -1,0 +1,67 @@
+"""Replacing a column's values by their ranks."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulegen.jit import kernel
+from rulegen.training.kernels.layout import Floats, Ints, Ranks
+
+# A column with no more values than this is counted by rank; one with more is kept sorted.
+FEW_VALUES = 2048
+HASH_SLOTS = 16_381
+
+
+@kernel
+def code_few(values: Floats, bits: Ints, codes: Ranks, distinct: Floats, slots: Ints) -> int:
+    """Number the values as they first appear; gives how many, or -1 as soon as they are not few.
+
+    `bits` is the same memory as `values`, and `slots` starts as -1.
+    """
+    count = 0
+    for row in range(len(values)):
+        slot = np.uint64(bits[row] & 0x7FFFFFFFFFFFFFFF) % np.uint64(HASH_SLOTS)
+        value = values[row]
+        while slots[slot] >= 0:
+            known = distinct[np.uint64(slots[slot])]
+            if known == value or (math.isnan(known) and math.isnan(value)):
+                break
+            slot += np.uint64(1)
+        if slots[slot] < 0:
+            if count == FEW_VALUES:
+                return -1
+            slots[slot], distinct[count] = count, value
+            count += 1
+        codes[row] = slots[slot]
+    return count
+
+
+@kernel
+def recode(codes: Ranks, new_codes: Ints) -> None:
+    for row in range(len(codes)):
+        codes[row] = new_codes[codes[row]]
+
+
+@kernel
+def rank_sorted(values: Floats, order: Ranks, ranks: Ranks) -> int:
+    """Rank values given their order, in which missing ones are last; gives the column's size."""
+    size, previous = 0, math.nan
+    for at in range(len(order)):
+        value = values[order[at]]
+        if math.isnan(value):
+            ranks[order[at]] = size
+        else:
+            size += value != previous
+            ranks[order[at]], previous = size - 1, value
+    return size
+
+
+@kernel
+def select(order: Ranks, chosen: NDArray[np.uint8], out: Ranks) -> None:
+    """Copy the chosen rows in their order. `chosen` is 0 or 1 for each row."""
+    count = np.uint64(0)
+    for at in range(len(order)):
+        if count < np.uint64(len(out)):
+            out[count] = order[at]
+            count += chosen[order[at]]

@@ -1,0 +1,130 @@
+"""A table in memory, ready to grow any number of trees from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulegen.ir.origin import Origin
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Tree
+from rulegen.pruning.totals import Totals
+from rulegen.tables.columns import Column
+from rulegen.tables.dataset import Dataset
+from rulegen.training.forest import Forest
+from rulegen.training.grower import grow
+from rulegen.training.kernels.layout import Floats, Ints, Ranks
+from rulegen.training.kernels.rows import Table
+from rulegen.training.memory import MemorySource, Sample
+from rulegen.training.parts import Part
+from rulegen.training.ranking import rank
+from rulegen.training.recipe import Recipe
+from rulegen.training.source import Scale
+
+# Trees grow side by side, which shares the cost of steering, up to this many cells in all.
+_CELLS_AT_ONCE = 2_000_000
+_NO_ROWS = np.empty(0, np.uint32)
+
+
+class MemoryGround:
+    """`trees` is about how many will be grown: it decides on compiling, and paces `progress`."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        threads: int = 1,
+        trees: int = 1,
+        progress: Callable[[float], None] | None = None,
+    ) -> None:
+        labelled = self.labelled = dataset.rows
+        self.rows, self.threads = len(labelled.labels), threads
+        self.cells = self.rows * len(dataset.columns)
+        self.trees, self.grown, self.progress = trees, 0, progress
+        self.steps_ahead = self.cells * np.log2(self.rows + 1) * trees
+        ranked = rank(
+            dataset.columns, self.rows, self.steps_ahead, threads if self.cells > 1e5 else 1
+        )
+        self.orders = [order for order in ranked.orders if order is not None]
+        is_sorted = np.array([order is not None for order in ranked.orders], bool)
+        none, labels = np.empty(0), labelled.labels
+        self.table = Table(
+            ranked.ranks,
+            ranked.sizes,
+            np.array([column.categories is None for column in dataset.columns], bool),
+            np.where(is_sorted, is_sorted.cumsum() - 1, -1),
+            (labels if labelled.classes else none).astype(np.uint16),
+            (none if labelled.classes else labels).astype(np.float64),
+            none if labelled.weights is None else labelled.weights.astype(np.float64),
+        )
+        self.scales: Sequence[Scale] = [
+            Scale(_feature(column), column.categories, partial(_extremes, column, ranks, size))
+            for column, ranks, size in zip(dataset.columns, ranked.ranks, ranked.sizes)
+        ]
+        features = tuple(scale.feature for scale in self.scales)
+        origin = Origin(dataset.source, left_out=dataset.left_out)
+        self.blank = Tree(
+            features, (), labelled.task, labelled.classes, labelled.target, origin=origin
+        )
+
+    def grow(
+        self, parts: Sequence[Part | Sample], recipe: Recipe, openings: Ints | None = None
+    ) -> Iterator[Forest]:
+        at_once = max(_CELLS_AT_ONCE // self.cells, 1)
+        for start in range(0, len(parts), at_once):
+            batch = slice(start, start + at_once)
+            samples = samples_of(parts[batch], self.labelled.labels)
+            report = partial(self._report, len(samples))
+            yield grow(
+                self._source(samples, self.orders),
+                recipe,
+                report,
+                None if openings is None else openings[batch],
+            )
+            self.grown += len(samples)
+
+    def totals(self, groups: Sequence[Ranks]) -> Totals:
+        """The labels in each group of rows."""
+        return self._source([Sample(rows, _NO_ROWS) for rows in groups], []).roots().totals
+
+    def _source(self, samples: Sequence[Sample], orders: Sequence[Ranks]) -> MemorySource:
+        steps, self.steps_ahead = self.steps_ahead, 0
+        width = len(self.labelled.classes) or 3
+        return MemorySource(self.table, self.scales, orders, width, samples, steps, self.threads)
+
+    def _report(self, growing: int, share: float) -> None:
+        if self.progress:
+            self.progress(min((self.grown + growing * share) / self.trees, 1))
+
+
+def samples_of(parts: Sequence[Part | Sample], labels: NDArray[Any]) -> list[Sample]:
+    """Rows are numbered in order of label, and at random within one, so that parts are alike."""
+    numberings: dict[int, Ints] = {}
+    samples = []
+    for part in parts:
+        if isinstance(part, Sample):
+            samples.append(part)
+        elif not part.held:
+            samples.append(Sample(np.arange(len(labels), dtype=np.uint32), _NO_ROWS))
+        else:
+            if part.seed not in numberings:
+                shuffled = np.random.RandomState(part.seed).permutation(len(labels))
+                numbers = numberings[part.seed] = np.empty(len(labels), np.int64)
+                numbers[shuffled[labels[shuffled].argsort(kind="stable")]] = np.arange(len(labels))
+            held = (numberings[part.seed] + part.shift) * part.held % part.of < part.held
+            samples.append(
+                Sample(*(np.flatnonzero(rows).astype(np.uint32) for rows in (~held, held)))
+            )
+    return samples
+
+
+def _feature(column: Column) -> Feature:
+    seen = () if column.kind == "boolean" else column.categories or ()
+    return Feature(column.name, column.kind, seen)
+
+
+def _extremes(column: Column, ranks: Ranks, size: int) -> tuple[Floats, Floats]:
+    values = np.empty(size + 1)
+    values[ranks] = column.values
+    return values[:-1], values[:-1]

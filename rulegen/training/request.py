@@ -1,0 +1,81 @@
+"""The options of `train`, checked before any table is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, TypedDict
+
+from rulegen import jit
+from rulegen.errors import unknown
+from rulegen.ir.nodes import Answer
+from rulegen.pruning.options import Pruning
+from rulegen.pruning.stopping import Stopping
+from rulegen.tables.options import ReadOptions
+from rulegen.training.algorithms import ALGORITHMS
+from rulegen.training.plan import Plan, make_plan
+from rulegen.training.recipe import make_recipe
+
+ClassWeight = Literal["balanced"] | Mapping[Answer, float] | None
+
+
+class SizeOptions(ReadOptions, TypedDict, total=False):
+    """The keywords that `train` and `prune` share."""
+
+    max_depth: int | None
+    max_leaves: int | None
+    max_nodes: int | None
+    min_samples_split: int | None
+    min_samples_leaf: int | None
+    min_gain: float | None
+    min_impurity: float | None
+    min_std_ratio: float | None
+    alpha: float | None
+    risk: str | None
+    folds: int | None
+    select: str | None
+    confidence: float | None
+    holdout: float | None
+    curve: bool
+    seed: int
+
+
+@dataclass(frozen=True)
+class Request:
+    stopping: Stopping
+    pruning: Pruning
+    reading: ReadOptions
+    algorithm: str = "cart"
+    criterion: str | None = None
+    significance: float | None = None
+    class_weight: ClassWeight = None
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.algorithm not in ALGORITHMS:
+            raise unknown("algorithm", self.algorithm, ALGORITHMS)
+        jit.thread_count(self.threads)
+
+    def plan(self, regression: bool, rows: int, columns: int) -> Plan:
+        algorithm = ALGORITHMS[self.algorithm]
+        recipe = make_recipe(
+            algorithm, self.criterion, self.stopping, self.significance, regression
+        )
+        return make_plan(recipe, self.pruning, rows, columns)
+
+
+def make_request(
+    options: Mapping[str, Any], method: str | None, validation: object, **growing: Any
+) -> Request:
+    """Sort SizeOptions into their homes. `growing` has the other fields of a Request."""
+    for name in options.keys() - SizeOptions.__annotations__:
+        raise unknown("option", name, [*SizeOptions.__annotations__, *growing])
+
+    def among(names: Any) -> Any:
+        return {name: options[name] for name in names if options.get(name) is not None}
+
+    given = among(field.name for field in fields(Pruning))
+    return Request(
+        Stopping(**among(field.name for field in fields(Stopping))),
+        Pruning(method, validation=validation is not None or None, **given),
+        among(ReadOptions.__annotations__),
+        **growing,
+    )
