@@ -1,6 +1,8 @@
 """Trees from files and from scikit-learn."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from rulegen.errors import RulegenError
@@ -50,7 +52,7 @@ def load(
     text = read_text(path, limited=suffix != ".json")
     if suffix == ".json":
         return decode(text, str(path))
-    with blaming(path):
+    with blaming(path), _collector_paused():
         if suffix == ".sql":
             from rulegen.importers.sql.reader import read_sql
 
@@ -78,4 +80,17 @@ def from_sklearn(
     """
     from rulegen.importers.scikit.reader import read_model
 
-    return read_model(model, feature_names, booleans).replace(target=target)
+    with _collector_paused():
+        return read_model(model, feature_names, booleans).replace(target=target)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing makes objects by the million and frees few, so collecting would double its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -240,6 +240,7 @@ def test_an_arm_that_contradicts_itself_stays_for_the_optimiser_to_report():
         ("def f(x):\n  if x is None: x = 0\n  return x > 1\n", "line 2: `x = 0`"),
         ("def f(x):\n  return x\n", "line 2: `x` is not supported"),
         ("def f(x):\n  return x > 1 and 5\n", "line 2: `x > 1 and 5`"),
+        ("def f(x):\n  return '\\ud800'\n", "line 2: .*not supported"),
         ("def f(x):\n  return 1e999\n", "line 2: .*finite"),
         ("A = [1]\nA.append(2)\ndef f(x):\n  return x in A\n", "line 4: `A`"),
         ("@twice\ndef f(x):\n  return 1\n", "line 1: `twice`"),

@@ -181,6 +181,26 @@ def test_an_imputer_for_a_marker_and_an_empty_column():
     assert_same(model.fit(frame, frame["count"].fillna(9)), frame)
 
 
+@pytest.mark.parametrize(
+    "imputer",
+    [
+        SimpleImputer(strategy="constant", fill_value="missing"),
+        SimpleImputer(strategy="most_frequent"),
+        SimpleImputer(strategy="most_frequent", missing_values="?", add_indicator=True),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["str", "object"])
+def test_columns_of_several_types_through_one_imputer(imputer, dtype):
+    random = np.random.default_rng(0)
+    odd = np.nan if pd.isna(imputer.missing_values) else "?"
+    port = pd.Series([[np.str_("C"), "Q", odd][n] for n in random.integers(0, 3, 60)], dtype=dtype)
+    frame = pd.DataFrame({"port": port, "deck": random.integers(1, 4, 60), "alone": port == "Q"})
+    frame["alone"] ^= random.random(60) < 0.5
+    model = make_pipeline(imputer, pre.OneHotEncoder(), DecisionTreeRegressor())
+    tree = assert_same(model.fit(frame, random.random(60)), frame)
+    assert [feature.kind for feature in tree.features] == ["text", "number", "boolean"]
+
+
 def test_none_is_missing_unless_it_is_told_from_nan():
     frame = pd.DataFrame({"home": pd.Series(["a", "a", "b", None], dtype=object)})
     imputer = SimpleImputer(strategy="most_frequent")
@@ -208,8 +228,11 @@ def test_a_tie_goes_to_the_first_label_which_keeps_its_type():
     assert type(tree.nodes[0].answer) is int
 
 
-def test_boolean_columns_can_be_named():
+def test_boolean_columns_can_be_named(caplog):
     model = DecisionTreeClassifier().fit(pd.DataFrame({"vip": [False, True]}), Y)
+    with caplog.at_level("INFO", "rulegen"):
+        rulegen.from_sklearn(model)
+    assert "Read as numbers: 'vip'" in caplog.text
     tree = rulegen.from_sklearn(model, booleans=["vip"])
     assert [answer(tree, {"vip": vip}) for vip in (False, True)] == Y
 
@@ -233,6 +256,11 @@ def with_tree(*steps):
         (with_tree(make_column_transformer((pre.Normalizer(), [0]))), "Normalizer"),
         (with_tree(pre.StandardScaler(), pre.OneHotEncoder()), "after a scaler"),
         (DecisionTreeRegressor().fit(X, [[1, 2], [3, 4]]), "2 targets"),
+        (make_pipeline(pre.MinMaxScaler(), with_tree()), "MinMaxScaler is not fitted"),
+        (
+            make_pipeline(pre.OneHotEncoder(), DecisionTreeClassifier()).fit([[2**60], [1]], Y),
+            "exactly",
+        ),
         (DecisionTreeClassifier(), "not fitted"),
         (GridSearchCV(DecisionTreeClassifier(), {}), "no fitted model"),
     ],

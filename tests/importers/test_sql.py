@@ -127,6 +127,18 @@ def test_random_cases_answer_as_their_engine_does(dialect, database):
     check()
 
 
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_literals_mean_what_their_engine_takes_them_to(dialect, database):
+    escapes = [*'\\ntr0abfZ%_q"', "x41", "101", "u00e9", "U0001F600", "ud83d\\ude00"]
+    texts = [f"'a\\{escape}b'" for escape in escapes] + ["'a\r\nb'", "' '"]
+    if dialect == "postgres":
+        texts += [f"E{text}" for text in texts if "\\0" not in text]
+    texts += ["0.5e0", "-7", "1e3", "- (2)", "007"]
+    [expected] = database(dialect).query("SELECT " + ", ".join(texts))
+    trees = [read(f"CASE WHEN TRUE THEN {text} END", dialect) for text in texts]
+    assert [answer(tree, {}) for tree in trees] == list(expected)
+
+
 def as_read(row, feature):
     """A column that is only tested for NULL is taken for text, and a bare one for a boolean."""
     value = row[feature.name] if feature.name in row else row[feature.name.lower()]
@@ -241,6 +253,8 @@ def test_depth_and_long_chains():
         ("CASE WHEN a END", "lacks WHEN"),
         ("CASE WHEN a THEN 1 WHEN b END", "out of place"),
         ("CASE WHEN a AND THEN 1 END", "condition is missing"),
+        ("CASE WHEN a THEN 1 ELSE f(ELSE) END", "is not standard SQL"),
+        ("CASE WHEN (ELSE a) THEN 1 END", "is not standard SQL"),
         ("CASE WHEN a THEN END", "answer is missing"),
         ("CASE\n\nWHEN a = = 1 THEN 1 END", "line 3: `a = = 1` is not standard SQL"),
         ("CASE WHEN `a b` = 1 THEN 1 END", "--dialect"),

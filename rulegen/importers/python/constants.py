@@ -2,12 +2,14 @@
 
 import ast
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from datetime import date, datetime
 from functools import cached_property
 from typing import Any
 
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
 _COLLECTIONS = ("set", "frozenset", "tuple", "list")
 _MAKERS: dict[str, Callable[..., object]] = {
     "float": float,
@@ -40,8 +42,10 @@ class Constants:
 
     def value(self, node: ast.expr) -> Any:
         match node:
-            case ast.Constant(str() | int() | float() | None as value):
+            case ast.Constant(int() | float() | None as value):
                 return value
+            case ast.Constant(str(text)) if not _HALF_A_CHARACTER.search(text):
+                return text
             case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
                 if type(number := self.value(operand)) in (int, float):
                     return -number if isinstance(sign, ast.USub) else number

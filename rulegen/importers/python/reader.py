@@ -23,6 +23,10 @@ def read_python(
     comments = Comments(text)
     chosen = source.function(function or comments.option("name"))
     positions = dict(enumerate(feature_names or ())) or source.names_by_position(chosen)
+    if len(set(positions.values())) < len(positions):
+        raise RulegenError(
+            "Two positions have the same name. Give each its own with --feature-names."
+        )
     statements = Statements(Scope(source, chosen, positions), comments)
     try:
         body = statements.of(chosen)

@@ -70,6 +70,8 @@ class Source:
         return text[: header.start(1)] + ", ".join(self.spellings) + body
 
     def _parse(self, text: str) -> ast.Module:
+        if "\0" in text:
+            raise LineError(text.count("\n", 0, text.index("\0")) + 1, "It holds a NUL. Remove it.")
         try:
             # Such as "invalid escape sequence", which is for whoever runs the file.
             with warnings.catch_warnings(action="ignore"):
@@ -88,5 +90,3 @@ class Source:
                 "It nests more deeply than Python can read. Write a long elif chain as separate "
                 "if statements."
             ) from None
-        except ValueError as error:
-            raise RulegenError(f"Python cannot read it: {error}. Mend the file.") from None

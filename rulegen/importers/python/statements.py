@@ -74,7 +74,9 @@ class Statements:
                 return None if self._assigning else Node(line=node.lineno)
             case ast.Match(subject, cases):
                 return self._match(self.scope.meaning(subject), cases)
-            case ast.Pass() | ast.Expr(ast.Constant()) | ast.Import() | ast.AnnAssign(value=None):
+            case ast.Pass() | ast.Expr(ast.Constant()) | ast.Import() | ast.ImportFrom():
+                return None
+            case ast.AnnAssign(value=None):
                 return None
         if (assigned := assignment(node)) is None:
             raise self.scope.refuse(node, "Rules are made of if, match, return and assignments.")

@@ -51,6 +51,13 @@ class Column(NamedTuple):
         return column._replace(scalings=(*self.scalings, scaling))
 
 
+def natives(array: NDArray[Any]) -> list[Any]:
+    """Python's own values, even from an array of objects. Dates stay NumPy's, never integers."""
+    if array.dtype.kind in "mM":
+        return list(array)
+    return [value.item() if isinstance(value, np.generic) else value for value in array]
+
+
 def first_to_go_right(scalings: Sequence[Scaling], thresholds: Floats) -> Floats:
     """For each threshold, the least raw number that is above it once scaled and cut to float32.
 
@@ -88,12 +95,18 @@ def going_left(
     passed_on = column.others is PASSED_ON
     missing = left(column.fixed.get(MISSING, column.others))
     if passed_on:
+        # With a cut of NaN every number goes left, and with one of minus infinity none does.
         numbers = NumberSet((cut,) if cut > -math.inf else (), cut != -math.inf, missing)
         if kind == "number" and len(column.fixed) == 1:
             return numbers
     else:
         numbers = NumberSet((), left(column.others), missing)
-    sides = {raw: left(value) for raw, value in column.fixed.items() if raw is not MISSING}
+    # An imputer's marker, such as "?", is looked for in columns of every type.
+    sides = {
+        raw: left(value)
+        for raw, value in column.fixed.items()
+        if raw is not MISSING and isinstance(raw, str) == (kind == "text")
+    }
     if kind == "text":
         members = frozenset(raw for raw, side in sides.items() if side != numbers.low)
         return CategorySet(members, numbers.low, missing)

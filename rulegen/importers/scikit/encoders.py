@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from rulegen.importers.scikit.columns import MISSING, PASSED_ON, Column
+from rulegen.importers.scikit.columns import MISSING, PASSED_ON, Column, natives
 from rulegen.importers.scikit.raw import RawTable
 
 # One key for every NaN, since no two are equal.
@@ -54,13 +54,13 @@ def _key(value: object) -> object:
 
 
 def _categories(encoder: Any, position: int) -> list[Any]:
-    return [*map(_key, encoder.categories_[position].tolist())]
+    return [*map(_key, natives(encoder.categories_[position]))]
 
 
 def _codes(encoder: Any, position: int, known: list[Any]) -> tuple[dict[Any, Any], int | None]:
     """Each category's number, and the number that the infrequent ones share, which is the last."""
     listed = getattr(encoder, "infrequent_categories_", None)
-    rare = [] if listed is None or listed[position] is None else listed[position].tolist()
+    rare = [] if listed is None or listed[position] is None else natives(listed[position])
     infrequent = set(map(_key, rare))
     frequent = [key for key in known if key not in infrequent]
     codes = dict.fromkeys(known, len(frequent)) | {key: at for at, key in enumerate(frequent)}
@@ -74,6 +74,7 @@ def _coded(
     present = [key for key in codes if key is not None and key is not _NAN]
     if column.others is PASSED_ON:
         raw.seen[name] = present
+        raw.note_kind(column, present)
         column = raw.singling_out(column, present, encoder)._replace(others=_UNSEEN)
         if encoder.handle_unknown == "error":
             raw.strict.add(name)

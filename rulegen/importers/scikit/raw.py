@@ -4,13 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import numpy as np
-
 from rulegen.errors import RulegenError, unknown
+from rulegen.importers.assembly import MAX_EXACT
 from rulegen.importers.scikit.columns import MISSING, PASSED_ON, Column
 from rulegen.ir.schema import Feature, Kind
-
-_KINDS: dict[type, Kind] = {str: "text", bool: "boolean", int: "number", float: "number"}
 
 
 class RawTable:
@@ -28,21 +25,21 @@ class RawTable:
         return [Column(source, {MISSING: math.nan}) for source in range(len(self.names))]
 
     def note_kind(self, column: Column, values: Iterable[Any]) -> None:
-        """Learn the raw column's type from values that a step met in `column`."""
-        name = self.names[column.source]
+        """Learn the raw column's type from values of `column` that a step was fitted on."""
         if column.others is not PASSED_ON or column.scalings:
             return
+        name = self.names[column.source]
         for value in values:
-            native = value.item() if isinstance(value, np.generic) else value
-            kind = _KINDS.get(type(native))
-            if kind is None and native is not None:
+            if not isinstance(value, str | int | float | None) or (
+                isinstance(value, int) and abs(value) >= MAX_EXACT
+            ):
                 raise RulegenError(
-                    f"The column {name!r} has categories such as {native!r}, and rules can name "
-                    "only text, numbers and booleans. Convert it, and fit again."
+                    f"The column {name!r} has categories such as {value!r}, which rules cannot "
+                    "name exactly. Convert it to text, and fit again."
                 )
-            # An imputer turns booleans into numbers, and may fill a column of any type with 0.
-            if kind is not None and kind != "number":
-                self.kinds.setdefault(name, kind)
+            # Numbers prove nothing, since an imputer turns booleans into them.
+            if isinstance(value, str | bool):
+                self.kinds.setdefault(name, "text" if isinstance(value, str) else "boolean")
 
     def singling_out(self, column: Column, values: Sequence[Any], step: object) -> Column:
         """The column with a fixed entry for each raw value that arrives as one of `values`."""
@@ -53,7 +50,6 @@ class RawTable:
             )
         if column.others is not PASSED_ON:
             return column
-        self.note_kind(column, values)
         return column._replace(fixed={value: value for value in values} | column.fixed)
 
     def feature(self, source: int) -> Feature:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rulegen.errors import RulegenError, import_extra, listing, plural
+from rulegen.importers.scikit.columns import PASSED_ON, Column, natives
 from rulegen.importers.scikit.nodes import read_nodes
 from rulegen.importers.scikit.raw import RawTable
 from rulegen.ir.nodes import Answer
@@ -46,12 +47,28 @@ def read_model(model: Any, names: Sequence[str] | None, booleans: Sequence[str])
         criterion=_criterion(estimator),
         origin=Origin(steps=(f"imported from scikit-learn's {type(estimator).__name__}",)),
     )
-    if raw.strict and (strict := [f.name for f in tree.used_features if f.name in raw.strict]):
-        logging.getLogger("rulegen").info(
+    _give_notes(estimator.tree_, columns, raw)
+    return tree
+
+
+def _give_notes(arrays: Any, columns: Sequence[Column], raw: RawTable) -> None:
+    logger = logging.getLogger("rulegen")
+    split = arrays.children_left >= 0
+    tested = {at: raw.names[columns[at].source] for at in np.unique(arrays.feature[split]).tolist()}
+    if strict := sorted(raw.strict.intersection(tested.values())):
+        logger.info(
             f"The pipeline raises an error on a new category in {listing(strict)}. "
             "The rules give an answer: `rulegen show` says which."
         )
-    return tree
+    elsewhere = set(arrays.feature[arrays.threshold != 0.5].tolist())
+    if halves := [
+        name
+        for at, name in tested.items()
+        if columns[at].others is PASSED_ON and at not in elsewhere and name not in raw.kinds
+    ]:
+        logger.info(
+            f"Read as numbers: {listing(halves)}. Name with --boolean any that hold true and false."
+        )
 
 
 def _unwrap(model: Any) -> tuple[list[Any], Any]:
@@ -99,11 +116,10 @@ def _column_names(steps: list[Any], given: Sequence[str] | None) -> list[str]:
 
 
 def _classes(estimator: Any) -> tuple[Answer, ...]:
-    labels = np.asarray(getattr(estimator, "classes_", ()))
-    classes = tuple(x.item() if isinstance(x, np.generic) else x for x in labels)
-    if labels.dtype.kind in "mM" or not all(isinstance(x, Answer) for x in classes):
+    classes = tuple(natives(getattr(estimator, "classes_", np.array([]))))
+    if not all(isinstance(label, Answer) for label in classes):
         raise RulegenError(
-            f"Rules answer with text, numbers or booleans, not labels such as {labels[0]!r}. "
+            f"Rules answer with text, numbers or booleans, not labels such as {classes[0]!r}. "
             "Convert the labels, and fit again."
         )
     return classes

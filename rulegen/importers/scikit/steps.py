@@ -11,7 +11,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 
 from rulegen.errors import RulegenError
-from rulegen.importers.scikit.columns import PASSED_ON, Column, Floats
+from rulegen.importers.scikit.columns import PASSED_ON, Column, Floats, natives
 from rulegen.importers.scikit.encoders import one_hot, ordinal
 from rulegen.importers.scikit.raw import RawTable
 
@@ -29,6 +29,11 @@ def apply(step: Any, columns: Sequence[Column], raw: RawTable) -> list[Column]:
         raise RulegenError(
             f"The step {type(step).__name__} cannot be folded into rules. Use only {supported}; "
             "or import the tree alone, and run the other steps before the rules."
+        )
+    if type(step) is not Pipeline and getattr(step, "n_features_in_", None) != len(columns):
+        raise RulegenError(
+            f"The step {type(step).__name__} is not fitted to the columns that reach it. "
+            "Fit the pipeline as a whole."
         )
     return _STEPS[type(step)](step, columns, raw)
 
@@ -61,10 +66,11 @@ def _impute(imputer: Any, columns: Sequence[Column], raw: RawTable) -> list[Colu
         return value != value if pd.isna(marker) else bool(value == marker)
 
     filled, flags = [], []
-    for column, fill in zip(columns, imputer.statistics_.tolist()):
+    for column, fill in zip(columns, natives(imputer.statistics_)):
         if not pd.isna(marker):
             column = raw.singling_out(column, [marker], imputer)
-        raw.note_kind(column, [fill])
+        if imputer.strategy == "most_frequent":
+            raw.note_kind(column, [fill])
         flag = column.mapped(lambda value: float(is_marker(value)))
         flags.append(flag._replace(others=0.0, scalings=()) if flag.others is PASSED_ON else flag)
         # A column that was empty in training has no statistic, and is dropped.

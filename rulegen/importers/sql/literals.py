@@ -24,7 +24,10 @@ _STRINGS = (exp.National, exp.RawString)
 def literal(node: exp.Expr, language: Language) -> Any:
     """Text, a number (NaN too), a boolean, a datetime, or None for NULL."""
     try:
-        return _value(node, language)
+        value = _value(node, language)
+        if isinstance(value, str):
+            value.encode()  # An escape can spell half a character, which no file can hold.
+        return value
     except (ValueError, TypeError, ArithmeticError, RecursionError):
         raise Unsupported from None
 

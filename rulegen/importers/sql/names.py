@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from sqlglot import TokenType, exp
 
+from rulegen.importers.comparing import Unsupported
 from rulegen.importers.sql.language import Language
 from rulegen.importers.sql.tokens import Span
-from rulegen.ir.schema import Feature
+from rulegen.ir.schema import Feature, Kind
 
 
 class Names:
@@ -48,3 +49,23 @@ class Names:
         if name in self.schema or (column.this.quoted and self.language.name is None):
             return name
         return self._spellings.setdefault(name.lower(), name)
+
+    def column(self, node: exp.Expr) -> str:
+        node = node.unnest()
+        if isinstance(node, exp.Column) and (name := self.of(node)) is not None:
+            return name
+        raise Unsupported
+
+    def operand(self, node: exp.Expr) -> tuple[str, Kind | None]:
+        """A column, and the type that it is cast to, if the back end would cast it so again."""
+        if isinstance(node, exp.Column):
+            return self.column(node), None
+        dialect = self.language.dialect
+        casts: dict[Kind, str] = {"text": dialect.text_column}
+        if self.language.generated:
+            casts |= {"date": dialect.date_column, "number": dialect.float_column}
+        if column := node.find(exp.Column):
+            for kind, pattern in casts.items():
+                if pattern != "{}" and self.language.fits(node, pattern, column):
+                    return self.column(column), kind
+        raise Unsupported

@@ -6,14 +6,13 @@ place is free. Afterwards each set shows whether NaN went the way of NULL.
 
 import math
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from rulegen.ir.conditions import And, Condition, In, negate, tests_of
 from rulegen.ir.values import NumberSet, ValueSet
-
-Names = frozenset[str]
 
 
 def with_nan(values: ValueSet, passes: bool) -> ValueSet:
@@ -43,36 +42,36 @@ def telling_nan_from_null(splits: Sequence[Sequence[Condition]]) -> Iterator[set
 
     A test is exempt where the tests before it have turned both away.
     """
-    waiting: list[Names] = [frozenset()]
+    # Sets of columns are bit masks, since every arm keeps one.
+    bits: defaultdict[str, int] = defaultdict(lambda: 1 << len(bits))
+    waiting = [0]
     for conditions in splits:
         present = waiting.pop()
         children = []
         for condition in conditions:
-            inside, outside = _present(condition, present), _present(negate(condition), present)
+            inside = present | sum(bits[name] for name in _present(condition))
+            present |= sum(bits[name] for name in _present(negate(condition)))
             yield {
                 test.feature
                 for test in tests_of(condition)
                 if isinstance(values := test.values, NumberSet)
                 and values.has(math.inf) != values.missing
-                and test.feature not in inside
-                and test.feature not in outside
+                and not bits[test.feature] & (inside | present)
             }
             children.append(inside)
-            present = outside
         if conditions:
             waiting += [present, *reversed(children)]
 
 
-def _present(condition: Condition, known: Names) -> Names:
+def _present(condition: Condition) -> set[str]:
     """The columns that hold neither NaN nor NULL where the condition holds."""
-    found = [
+    return {
         part.feature
         for part in (condition.parts if isinstance(condition, And) else [condition])
         if isinstance(part, In)
         and isinstance(part.values, NumberSet)
-        and not (part.values.missing or part.values.has(math.inf) or part.feature in known)
-    ]
-    return known.union(found) if found else known
+        and not (part.values.missing or part.values.has(math.inf))
+    }
 
 
 def _singles_out_nan(test: In) -> bool:

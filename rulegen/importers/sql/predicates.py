@@ -13,7 +13,7 @@ from rulegen.importers.formulas import Test, Truth
 from rulegen.importers.sql.literals import literal
 from rulegen.importers.sql.names import Names
 from rulegen.importers.sql.tokens import Tokens
-from rulegen.ir.schema import Feature, Kind, Opaque
+from rulegen.ir.schema import Feature, Opaque
 from rulegen.ir.values import NumberSet, Order, ValueSet
 
 _ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
@@ -64,8 +64,8 @@ class Predicates:
             )
         own = [
             (column, self.names.of(column))
-            for column in node.find_all(exp.Column)
-            if not column.find_ancestor(exp.Select)
+            for column in node.walk(prune=lambda part: isinstance(part, exp.Select))
+            if isinstance(column, exp.Column)
         ]
         name = _unqualified(tokens, [column for column, name in own if name and column.table])
         if isinstance(node, exp.Column):
@@ -95,12 +95,14 @@ class Predicates:
     def _affirmed(self, node: exp.Expr) -> Predicate:
         """The test, leaving aside the negation in `<>`, IS NOT and IS DISTINCT FROM."""
         if isinstance(node, exp.Column):
-            return Predicate(self._column(node), None, "truthy", None, on_nan=True)
-        if isinstance(node, exp.IsNan):
+            return Predicate(self.names.column(node), None, "truthy", None, on_nan=True)
+        if isinstance(node, exp.IsNan) and self.language.has_nan:
             on_null = False if self.language.name == "spark" else None
-            return Predicate(self._column(node.this), "number", "nothing", on_null, on_nan=True)
+            return Predicate(
+                self.names.column(node.this), "number", "nothing", on_null, on_nan=True
+            )
         if isinstance(node, exp.Is):
-            name, value = self._column(node.this), self._literal(node.expression)
+            name, value = self.names.column(node.this), self._literal(node.expression)
             if value is None:
                 return Predicate(name, None, "nothing", True)
             if isinstance(value, bool):
@@ -117,7 +119,7 @@ class Predicates:
                 return self._compared(subject, (order,) if order else (), [other])
             test = self._compared(subject, (), [other])
             if test.otherwise is None:
-                return Predicate(self._column(subject), None, "nothing", True)
+                return Predicate(self.names.column(subject), None, "nothing", True)
             return replace(test, on_missing=bool(test.on_missing))
         raise Unsupported
 
@@ -128,7 +130,7 @@ class Predicates:
         subject, default = subject.unnest(), None
         if isinstance(subject, exp.Coalesce) and len(subject.expressions) == 1:
             subject, default = subject.this, self._literal(subject.expressions[0])
-        name, cast_to = self._operand(subject)
+        name, cast_to = self.names.operand(subject)
         values = [*map(self._literal, others)]
         if name in self.names.schema and self.names.schema[name].kind == "date":
             values = [moment(value) if isinstance(value, str) else value for value in values]
@@ -145,43 +147,19 @@ class Predicates:
         # Infinity stands for NaN while conditions are joined, so it cannot be told apart.
         if isinstance(passing, NumberSet) and math.inf in passing.cuts and self.language.has_nan:
             raise Unsupported
-        if cast_to not in (None, kind) or (kind == "text" and self._inexact(cast_to)):
+        case_blind = kind == "text" and self.language.dialect.case_blind and cast_to is None
+        if case_blind or cast_to not in (None, kind):
             raise Unsupported
+        # With NULL in the list, a value that is not in it gives unknown.
         otherwise = None if None in values else False
-        on_null = on_nan = otherwise
-        if largest and isinstance(passing, NumberSet) and passing.has(math.inf):
-            on_nan = True
-        if default is None:
-            on_null = None
-        else:
+        nan_passes = largest and isinstance(passing, NumberSet) and passing.has(math.inf)
+        on_null = None
+        if default is not None:
             default_kind, only_default = membership([default])
             if default_kind != kind:
                 raise Unsupported
-            on_null = on_null if (passing & only_default).empty else True
-        return Predicate(name, kind, passing, on_null, otherwise, on_nan=on_nan)
-
-    def _inexact(self, cast_to: Kind | None) -> bool:
-        return self.language.dialect.case_blind and cast_to is None
-
-    def _operand(self, node: exp.Expr) -> tuple[str, Kind | None]:
-        """A column, and the type that it is cast to, if the back end would cast it so again."""
-        if isinstance(node, exp.Column):
-            return self._column(node), None
-        dialect = self.language.dialect
-        casts: dict[Kind, str] = {"text": dialect.text_column}
-        if self.language.generated:
-            casts |= {"date": dialect.date_column, "number": dialect.float_column}
-        if column := node.find(exp.Column):
-            for kind, pattern in casts.items():
-                if pattern != "{}" and self.language.fits(node, pattern, column):
-                    return self._column(column), kind
-        raise Unsupported
-
-    def _column(self, node: exp.Expr) -> str:
-        node = node.unnest()
-        if isinstance(node, exp.Column) and (name := self.names.of(node)) is not None:
-            return name
-        raise Unsupported
+            on_null = not (passing & only_default).empty or otherwise
+        return Predicate(name, kind, passing, on_null, otherwise, on_nan=nan_passes or otherwise)
 
     def _literal(self, node: exp.Expr) -> Any:
         return literal(node, self.language)

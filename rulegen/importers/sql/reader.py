@@ -4,6 +4,7 @@ from msgspec.structs import replace
 from sqlglot import TokenType
 
 from rulegen.importers.assembly import assemble
+from rulegen.importers.files import LineError
 from rulegen.importers.generated import Comments
 from rulegen.importers.sql.dbt import check_static, without_jinja
 from rulegen.importers.sql.language import Language
@@ -11,28 +12,41 @@ from rulegen.importers.sql.meaning import read_meaning
 from rulegen.importers.sql.names import Names
 from rulegen.importers.sql.outline import Entry, read_outline
 from rulegen.importers.sql.predicates import Predicates
-from rulegen.importers.sql.query import find_case
-from rulegen.importers.sql.tokens import Span
+from rulegen.importers.sql.query import Item, find_case
+from rulegen.importers.sql.tokens import Span, Tokens, Unparsed
 from rulegen.ir.tree import Tree
 
 
 def read_sql(text: str, name: str, dialect: str | None, alias: str | None) -> Tree:
     comments = Comments(text)
     language = Language(comments.option("dialect") or dialect, comments.options is not None)
-    tokens = without_jinja(text, language)
-    is_filter = comments.option("form") == "where"
-    if is_filter and tokens.types[-2:] == [TokenType.EQ, TokenType.NUMBER]:
-        case, target = Span(tokens, 0, len(tokens.all) - 2), None
-    else:
-        case, target = find_case(tokens, language, alias)
-    check_static(case)
-    predicates = Predicates(Names(case, language, {}))
-    entries = read_outline(case, predicates)
-    for at, (whens, node) in enumerate(entries):
-        if not whens and language.generated:
-            answer = node.answer == 1 if is_filter else node.answer
-            reason = comments.reason_above(node.line or 0)
-            entries[at] = Entry((), replace(node, answer=answer, override=reason))
+    try:
+        tokens = without_jinja(text, language)
+        case, target = _chosen(tokens, language, comments, alias)
+        check_static(case)
+        predicates = Predicates(Names(case, language, {}))
+        entries = read_outline(case, predicates)
+    except Unparsed as error:
+        hint = "If it is meant for another engine, name that with --dialect."
+        raise LineError(error.line, f"{error} {hint}") from None
+    if language.generated:
+        entries, target = [_restored(entry, comments) for entry in entries], None
     root, features = read_meaning(entries, predicates)
     tree = assemble(root, features, comments.origin(name, language.dialect.title))
-    return tree if language.generated else tree.replace(target=target)
+    return tree.replace(target=target)
+
+
+def _chosen(tokens: Tokens, language: Language, comments: Comments, alias: str | None) -> Item:
+    # rulegen writes a filter as `CASE ... END = 1`.
+    if comments.option("form") == "where" and tokens.types[-2:] == [TokenType.EQ, TokenType.NUMBER]:
+        return Item(Span(tokens, 0, len(tokens.all) - 2), None)
+    return find_case(tokens, language, alias)
+
+
+def _restored(entry: Entry, comments: Comments) -> Entry:
+    """An answer that rulegen wrote, with what the comments say of it."""
+    if entry.whens:
+        return entry
+    node = entry.node
+    answer = node.answer == 1 if comments.option("form") == "where" else node.answer
+    return Entry((), replace(node, answer=answer, override=comments.reason_above(node.line or 0)))

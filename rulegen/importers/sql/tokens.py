@@ -22,7 +22,9 @@ _CLOSERS = {
 }
 _BRACKET_CLOSERS = frozenset(_CLOSERS.values()) - {TokenType.END}
 
-DIALECT_HINT = "Mend it, or name its engine with --dialect."
+
+class Unparsed(LineError):
+    """Text that is not of this dialect, though it may be of another."""
 
 
 class Tokens:
@@ -36,8 +38,8 @@ class Tokens:
             read = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 1
             rest = text[read:].lstrip()
             line = len(split_lines(text[: len(text) - len(rest)]))
-            raise LineError(
-                line, f"A quote or comment does not end, in {excerpt(rest[:200])}. {DIALECT_HINT}"
+            raise Unparsed(
+                line, f"A quote or comment does not end, in {excerpt(rest[:200])}. Mend it."
             ) from None
         self.types = [token.token_type for token in self.all]
         # For each token, the position past it, or past the group that it opens.
