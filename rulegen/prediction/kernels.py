@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numpy import uint64
+from numpy import arange, full, uint64
 from numpy.typing import NDArray
 
 from rulegen.jit import inlined, kernel
@@ -15,7 +15,8 @@ BLOCK_ROWS = 16_416
 
 
 @inlined
-def _follow(block: Array, cuts: Array, links: Array, place: int, row: int) -> Any:
+def _follow(block: Array, cuts: Array, links: Array, place: Any, row: Any) -> Any:
+    """Take one step: for one row, or in NumPy for an array of rows."""
     value = block[uint64(links[place] + row)]
     way = 1 + (value >= cuts[uint64(place >> 2)]) + 2 * (value != value)
     return links[uint64(place + way)]
@@ -58,3 +59,13 @@ def route(
                 rows[uint64(kept)], at[uint64(kept)] = row, place
                 kept += place >= 4 * leaves
             moving = kept
+
+
+def route_in_numpy(block: Array, cuts: Array, links: Array, leaves: int, ranks: Array) -> None:
+    """`route` for jobs too small to be worth loading Numba."""
+    rows, at = arange(len(ranks)), full(len(ranks), len(links) - 4)
+    while len(rows):
+        at = _follow(block, cuts, links, at, rows)
+        if not (moving := at >= 4 * leaves).all():
+            ranks[rows] = at >> 2
+            rows, at = rows[moving], at[moving]

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulegen.analysis.areas import describe_rows
 from rulegen.analysis.rules import Rule, list_rules
-from rulegen.analysis.wording import describe
 from rulegen.ir.outcomes import Output, check_output, probabilities
 from rulegen.ir.tree import Assumptions, Tree
 from rulegen.passes.pipeline import optimized
@@ -88,5 +88,4 @@ class Predictor:
     def _in_words(self, leaf: int) -> str | None:
         if (rule := self._rules.get(leaf)) is None:
             return None
-        words = describe(rule.condition, self._explained.schema)
-        return f"{words}, and no earlier rule applies" if rule.after_earlier else words
+        return " ".join(describe_rows(rule.condition, rule.after_earlier, self._explained.schema))

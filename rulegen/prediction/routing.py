@@ -16,6 +16,10 @@ from rulegen.tables.features import column_as, series_of
 
 _LANES = 256
 _LEAST_ROWS_A_THREAD = 50_000
+# NumPy takes this many steps for one of the interpreter's, so files and small frames seldom wait
+# for Numba. A process that holds a large frame will probably route again, and earn the wait back.
+_NUMPY_SPEED = 400
+_LARGE_FRAME = 100_000
 
 # A feature's values; for categories, their codes and the number that each code stands for.
 _Input = tuple[NDArray[Any], NDArray[np.float64] | None]
@@ -34,7 +38,8 @@ def leaf_ranks(tree: Tree, frame: pd.DataFrame, threads: int) -> NDArray[np.intp
     program = program_of(tree)
     threads = min(threads, len(frame) // _LEAST_ROWS_A_THREAD + 1)
     inputs = _inputs(program, frame, threads)
-    route = jit.kernels(kernels, len(frame) * program.longest_path).route
+    steps = len(frame) * program.longest_path
+    chosen = jit.kernels(kernels, steps if len(frame) >= _LARGE_FRAME else steps / _NUMPY_SPEED)
 
     def route_share(thread: int) -> None:
         block = np.empty((len(inputs), BLOCK_ROWS))
@@ -42,7 +47,11 @@ def leaf_ranks(tree: Tree, frame: pd.DataFrame, threads: int) -> NDArray[np.intp
         for start in range(thread * BLOCK_ROWS, len(ranks), threads * BLOCK_ROWS):
             _fill(block, inputs, start)
             found = ranks[start : start + BLOCK_ROWS]
-            route(block.ravel(), program.cuts, program.links, len(tree.leaves), rows, at, found)
+            job = block.ravel(), program.cuts, program.links, len(tree.leaves)
+            if chosen is kernels:
+                kernels.route_in_numpy(*job, found)
+            else:
+                chosen.route(*job, rows, at, found)
 
     jit.in_threads(route_share, range(threads), threads)
     return ranks

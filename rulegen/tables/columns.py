@@ -22,6 +22,8 @@ _KIND_OF_TYPE: tuple[tuple[Any, Kind], ...] = (
     (date, "date"),
 )
 
+_PROBED_ROWS = 2000
+
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -54,7 +56,10 @@ def column_of(name: str, series: "pd.Series[Any]") -> Column:
     """The column with the kind that its own type gives."""
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return _expanded(column_of(name, pd.Series(dtype.categories)), series.cat.codes.to_numpy())
+        categories = column_of(name, pd.Series(dtype.categories))
+        return _without_unused(_expanded(categories, series.cat.codes.to_numpy()))
+    if dtype == np.dtype(object) and (shared := _shared_objects(series)):
+        return _expanded(column_of(name, shared[0]), shared[1])
     if holds_text(series):
         encoded = _encoded(name, series)
         codes = encoded.indices.fill_null(-1).to_numpy()
@@ -78,6 +83,21 @@ def is_nominal(series: "pd.Series[Any]") -> bool:
 
 def holds_text(series: "pd.Series[Any]") -> bool:
     return series.dtype.kind in "OU" and pd.api.types.infer_dtype(series) == "string"
+
+
+def _shared_objects(series: "pd.Series[Any]") -> "tuple[pd.Series[Any], NDArray[np.intp]] | None":
+    """If a long column repeats a few objects: those, and each row's position among them.
+
+    They are told apart by address, which is several times faster than looking at each row's.
+    """
+    objects = np.ascontiguousarray(series)
+    addresses = np.frombuffer(objects.data, np.intp) if len(objects) > _PROBED_ROWS else None
+    if addresses is None or len(pd.unique(addresses[:_PROBED_ROWS])) > _PROBED_ROWS / 2:
+        return None
+    positions, distinct = pd.factorize(addresses, size_hint=_PROBED_ROWS)
+    rows = np.empty(len(distinct), np.intp)
+    rows[positions] = np.arange(len(positions))
+    return pd.Series(objects[rows], dtype=object), positions
 
 
 def _encoded(name: str, series: "pd.Series[Any]") -> Any:
@@ -129,8 +149,7 @@ def _expanded(distinct: Column, positions: NDArray[Any]) -> Column:
     """The values at these positions, where -1 is missing."""
     if distinct.categories is None:
         return replace(distinct, values=np.append(distinct.values, np.nan)[positions])
-    codes = np.append(distinct.values, np.int32(-1)).take(positions)
-    return _without_unused(replace(distinct, values=codes))
+    return replace(distinct, values=np.append(distinct.values, np.int32(-1)).take(positions))
 
 
 def _without_unused(column: Column) -> Column:

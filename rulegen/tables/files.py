@@ -20,7 +20,7 @@ from rulegen.tables.options import ReadOptions
 STANDARD_INPUT = "-"
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET_BATCH_ROWS = 1 << 17
+_PARQUET_BATCH_ROWS = 1 << 16
 
 
 def file_name(path: PathLike) -> str:

@@ -25,10 +25,12 @@ Write = Callable[[Any], None]
 @contextmanager
 def writing(paths: Sequence[Path]) -> Iterator[Write]:
     """Yield a function that adds an Arrow table's rows to each file, or to standard output."""
+    if not paths:
+        yield _delimited(sys.stdout.buffer, ",")
+        return
     formats = [_format(path) for path in paths]
     with replacing(paths) as scratch, ExitStack() as stack:
         writers = [_writer(*file, stack) for file in zip(scratch, formats)]
-        writers = writers or [_delimited(sys.stdout.buffer, ",")]
 
         def write(table: Any) -> None:
             for writer in writers:

@@ -1,7 +1,9 @@
 import csv
+import errno
 import gzip
 import io
 from pathlib import Path
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
@@ -17,7 +19,7 @@ from rulegen.ir.nodes import Stats
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import categories, compare
-from rulegen.tables import delimited
+from rulegen.tables import delimited, writing
 from tests.strategies import every_row, trees
 
 MODEL = Tree(
@@ -163,3 +165,20 @@ def test_a_csv_file_gets_the_reference_answers(tree, tmp_path_factory):
     answered = records(result.stdout)
     assert [row.pop("prediction") or None for row in answered] == [answer(tree, r) for r in rows]
     assert answered == records(table)
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "message"),
+    [
+        (KeyboardInterrupt(), 130, "Interrupted"),
+        (OSError(errno.ENOSPC, "No space left on device"), 2, "Cannot write o.csv: No space"),
+    ],
+)
+def test_ctrl_c_and_a_full_disk_leave_the_output_whole(
+    predict, monkeypatch, fault, status, message
+):
+    Path("o.csv").write_text("earlier")
+    monkeypatch.setattr(writing, "_join", Mock(side_effect=fault))
+    assert message in predict("t.csv", "-o", "o.csv", status=status).stderr
+    assert Path("o.csv").read_text() == "earlier"
+    assert len(list(Path().iterdir())) == 3

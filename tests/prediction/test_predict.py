@@ -1,12 +1,13 @@
 import logging
 import math
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 
 import rulegen
 from rulegen import RulegenError, jit
@@ -19,7 +20,9 @@ from rulegen.ir.schema import Feature, Opaque
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import boolean, categories, compare, only_missing
 from rulegen.passes.pipeline import optimized
-from rulegen.prediction.routing import leaves_of
+from rulegen.prediction import kernels
+from rulegen.prediction.program import program_of
+from rulegen.prediction.routing import inputs_of, leaves_of
 from rulegen.prediction.scores import score
 from rulegen.tables.labels import read_labelled
 from tests.strategies import chain, every_row, trees
@@ -41,9 +44,25 @@ def some_rows(tree):
 def test_predictions_are_those_of_the_reference_evaluator(tree):
     rows = some_rows(tree)
     frame = pd.DataFrame(rows)
-    assert leaves_of(tree, frame).tolist() == [find_leaf(tree, row) for row in rows]
+    for way in (kernels, jit.kernels(kernels, jit.STEPS_TO_COMPILE + 1)):
+        with patch.object(jit, "kernels", return_value=way):
+            assert leaves_of(tree, frame).tolist() == [find_leaf(tree, row) for row in rows]
     for table in (frame, pa.Table.from_pylist(rows), pl.DataFrame(rows, infer_schema_length=None)):
         assert list(rulegen.predict(tree, table)) == [answer(tree, row) for row in rows]
+
+
+@given(trees())
+def test_going_from_child_to_child_reaches_the_same_leaf(tree):
+    assume(len(tree.nodes) > 1)
+    rows, program = some_rows(tree)[::10], program_of(tree)
+    inputs = inputs_of(tree, pd.DataFrame(rows))
+    arrays = inputs, program.cuts, program.links, program.starts, program.owners
+    for position, row in enumerate(rows):
+        node = 0
+        while children := tree.children(node):
+            node = kernels.child_of(*arrays, node, position)
+            assert node in children
+        assert node == find_leaf(tree, row)
 
 
 @given(trees())
@@ -69,7 +88,6 @@ def test_probabilities_and_explanations(tree):
 def test_the_compiled_kernel_on_a_deep_tree_and_many_blocks(threads):
     x = np.random.default_rng(0).integers(-5, 60, 120_001).astype(float)
     x[:3] = 4999, 5000, math.nan
-    assert len(x) * 5000 > jit.STEPS_TO_COMPILE
     expected = np.where(x < 5000, np.where(np.maximum(x, 0) % 2 == 1, "b", "a"), "c")
     assert (rulegen.predict(chain(5000), pd.DataFrame({"x": x}), threads=threads) == expected).all()
 

@@ -51,6 +51,10 @@ def test_columns_take_their_kind_from_their_type(series, kind, expected):
     column = column_of("c", series)
     assert (column.kind, python_values(column)) == (kind, expected)
     assert column.values.dtype == (np.float64 if column.categories is None else np.int32)
+    assert python_values(column_of("c", pd.concat([series.repeat(2500), series]))) == [
+        *(value for value in expected for _ in range(2500)),
+        *expected,
+    ]
     if kind == "text":
         assert column.categories == tuple(sorted(set(expected) - {None}))
 
