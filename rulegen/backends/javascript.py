@@ -5,6 +5,7 @@ import re
 
 from rulegen.backends.answers import Result
 from rulegen.backends.header import header_lines
+from rulegen.backends.lowering import Step, lower
 from rulegen.backends.options import Options
 from rulegen.backends.rendering import render
 from rulegen.backends.scripts import Script
@@ -21,6 +22,7 @@ undefined var void while with yield"""
 _IN_USE = """row module exports require Date Infinity NaN Number Set String TypeError ISO_DATE
 readNumber readRanked readText readBoolean readDate readAnything refuse absent Object"""
 
+_LONGEST_FUNCTION = 300
 _MOST_MEMBERS_TO_SPELL_OUT = 4
 _LARGEST_SAFE_INTEGER = 2**53 - 1
 _PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -30,15 +32,38 @@ _TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number", t
 
 def emit_javascript(tree: Tree, options: Options) -> str:
     script = _JavaScript(tree, options)
+    steps = lower(tree, options.flat)
+    functions = [script.statements(part) for part in ([steps] if options.flat else _parts(steps))]
     return render(
         "javascript/module.js.j2",
         options.templates,
         header=header_lines(tree, options.recorded("output", "name", "module", "rename")),
         module=options.module,
+        functions=functions,
         sets=script.sets,
         member=_member,
         **script.context(),
     )
+
+
+def _parts(steps: list[Step]) -> list[list[Step]]:
+    """The steps as functions small enough for an engine to compile well; the first is the entry."""
+    parts: list[list[Step]] = []
+    # The rest of each open block, last step first.
+    blocks: list[list[Step]] = []
+    for step in reversed(steps):
+        if step.condition is None:
+            blocks.append([])
+        elif step.leaf is None:
+            inner = blocks.pop()
+            blocks[-1] += inner
+        blocks[-1].append(step)
+        if len(blocks[-1]) > _LONGEST_FUNCTION and step is not steps[0]:
+            parts.append(
+                [each._replace(depth=each.depth - step.depth) for each in blocks[-1][::-1]]
+            )
+            blocks[-1] = [Step(step.depth, None, None, part=len(parts))]
+    return [blocks[0][::-1], *parts]
 
 
 class _JavaScript(Script):

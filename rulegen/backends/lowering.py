@@ -24,12 +24,14 @@ class Step(NamedTuple):
 
     A step with no condition answers for the rest of its block, and ends it.
     `present` names the columns that cannot be missing here, so that they need no guard.
+    `part` numbers the function that answers in place of a leaf, if the code is split into several.
     """
 
     depth: int
     condition: Condition | None
     leaf: int | None
     present: Present = frozenset()
+    part: int = 0
 
 
 def lower(tree: Tree, flat: bool, most_levels: int = 64, spare_guards: bool = False) -> list[Step]:

@@ -6,12 +6,14 @@ import re
 from rulegen.analysis.wording import printable
 from rulegen.backends.answers import Result
 from rulegen.backends.header import header_lines
+from rulegen.backends.lowering import Step, lower
 from rulegen.backends.options import Options
 from rulegen.backends.python_layout import fit_lines
 from rulegen.backends.rendering import render
 from rulegen.backends.scripts import Script
 from rulegen.backends.spelling import Phrase
 from rulegen.ir.comparisons import Bound, Comparison
+from rulegen.ir.conditions import ALWAYS, negate
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 
@@ -20,14 +22,37 @@ _IN_USE = """row type float str bool dict int isinstance isnan inf nan date date
 Any Mapping Decimal Real TypeError ValueError object repr
 _number _ranked _text _boolean _date _anything _missing"""
 
+_LONG_BLOCK = 16
+
 
 def emit_python(tree: Tree, options: Options) -> str:
     script = _Python(tree, options)
     lines = header_lines(tree, options.recorded("output", "name", "rename"))
     header = [re.sub('"(?="")', '" ', line) for line in lines]
+    steps = lower(tree, options.flat)
+    far = _long_blocks(steps)
+    for position in far:
+        steps[position] = steps[position]._replace(
+            condition=negate(steps[position].condition or ALWAYS)
+        )
+    context = {"header": header, "statements": script.statements(steps), "far": far}
     return fit_lines(
-        render("python/module.py.j2", options.templates, header=header, **script.context())
+        render("python/module.py.j2", options.templates, **context, **script.context())
     )
+
+
+def _long_blocks(steps: list[Step]) -> set[int]:
+    """Steps that open a block too long to jump over in one instruction.
+
+    CPython 3.11 speeds up a comparison only before a short jump, so these blocks go in an `else`.
+    """
+    found, opened = set(), [len(steps)]
+    for position, step in enumerate(steps):
+        if step.leaf is None:
+            opened.append(position)
+        elif step.condition is None and position - (start := opened.pop()) > _LONG_BLOCK:
+            found.add(start)
+    return found
 
 
 class _Python(Script):

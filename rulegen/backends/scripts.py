@@ -5,12 +5,12 @@ language's null. A date is ISO text, which sorts as time does.
 """
 
 from abc import abstractmethod
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from typing import ClassVar, Literal, NamedTuple
 
 from rulegen.backends.answers import Result, leaf_results
 from rulegen.backends.header import remark
-from rulegen.backends.lowering import lower
+from rulegen.backends.lowering import Step
 from rulegen.backends.names import variable_names
 from rulegen.backends.options import Options
 from rulegen.backends.spelling import Phrase, Speller
@@ -57,7 +57,7 @@ class Script(Speller):
         super().__init__(tree.schema)
         self.tree, self.options = tree, options
         self.results = leaf_results(tree, options.output)
-        self.reads_first = options.flat or tree.n_rules <= _MOST_RULES_TO_READ_FIRST
+        self.reads_first = tree.n_rules <= _MOST_RULES_TO_READ_FIRST
         if not options.name.isascii() or not options.name.isidentifier():
             raise RulegenError(f"--name must be letters, digits and _, not {options.name!r}.")
         if options.name in self.RESERVED:
@@ -115,32 +115,40 @@ class Script(Speller):
             "columns": list(self.columns.values()),
             "readers": {column.reader for column in self.columns.values()},
             "reads_first": self.reads_first,
-            "statements": self._statements(),
         }
 
-    def _statements(self) -> list[Statement]:
-        tree, columns = self.tree, self.columns
-        statements: list[Statement] = []
-        # The columns read so far, in order, and how many of them each open block began with.
-        read: dict[str, None] = {}
-        marks = [0]
-        for depth, condition, leaf, present in lower(tree, self.options.flat):
-            text, answer, comment = "", "", ""
-            wanted = list(columns) if self.reads_first and not statements else []
-            if condition is not None:
-                text, _ = self.condition(condition, present)
-                wanted += [test.feature for test in tests_of(condition)]
-            fresh = dict.fromkeys([name for name in wanted if name not in read])
-            read |= fresh
-            if leaf is None:
-                marks.append(len(read))
-            else:
-                answer, comment = self.literal(self.results[leaf]), remark(tree.nodes[leaf])
-            if condition is None:
-                for _ in range(len(read) - marks.pop()):
-                    read.popitem()
-            statements.append(Statement(depth, [columns[n] for n in fresh], text, answer, comment))
+    def statements(self, steps: Sequence[Step]) -> list[Statement]:
+        """The body of one function."""
+        statements = []
+        reads = _reads(steps, list(self.columns) if self.reads_first else [])
+        for (depth, condition, leaf, present, part), names in zip(steps, reads):
+            text = "" if condition is None else self.condition(condition, present)[0]
+            answer = "" if leaf is None else self.literal(self.results[leaf])
+            if part:
+                answer = f"{self.options.name}_{part}(row)"
+            comment = "" if leaf is None else remark(self.tree.nodes[leaf])
+            columns = [self.columns[name] for name in names]
+            statements.append(Statement(depth, columns, text, answer, comment))
         return statements
+
+
+def _reads(steps: Sequence[Step], first: list[str]) -> Iterator[list[str]]:
+    """The columns to read before each step, so that no path reads one twice."""
+    # The columns read so far, in order, and how many of them each open block began with.
+    read: dict[str, None] = {}
+    marks = [0]
+    for step in steps:
+        if step.condition is None:
+            yield []
+            for _ in range(len(read) - marks.pop()):
+                read.popitem()
+            continue
+        wanted = [*first, *[test.feature for test in tests_of(step.condition)]]
+        fresh = {name: None for name in wanted if name not in read}
+        yield list(fresh)
+        read |= fresh
+        if step.leaf is None:
+            marks.append(len(read))
 
 
 def _readers(tree: Tree) -> Iterator[str]:

@@ -6,17 +6,19 @@ from typing import NamedTuple
 from rulegen.backends import sql_literals
 from rulegen.backends.dialects import Dialect, find_dialect
 from rulegen.backends.header import header_lines, remark
-from rulegen.backends.lowering import lower
+from rulegen.backends.lowering import Present, lower
 from rulegen.backends.options import Options
 from rulegen.backends.rendering import render
 from rulegen.backends.sql_conditions import SqlSpeller
 from rulegen.backends.sql_results import result_trees
 from rulegen.errors import RulegenError
-from rulegen.ir.conditions import nesting
+from rulegen.ir.conditions import Condition, In, nesting
 from rulegen.ir.tree import Tree
 
 # SQL Server's limit, which also keeps within what SQLite before 3.46 can parse inside a view.
 _MOST_LEVELS = 10
+_LONGEST_LINE = 80
+_MOST_LINES = 64
 
 _RECORDED = ("dialect", "output", "name", "form", "label", "from_table", "table_alias", "rename")
 _PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -26,11 +28,11 @@ _JINJA_ACTS_ON = re.compile(r"\{(?=[{%#])|\r")
 class Arm(NamedTuple):
     """WHEN the condition, THEN the answer. An empty answer opens a CASE.
 
-    An empty condition is the ELSE, which ends its CASE.
+    The condition is a list of lines. An empty one is the ELSE, which ends its CASE.
     """
 
     depth: int
-    condition: str
+    condition: list[str]
     answer: str
     comment: str
 
@@ -72,14 +74,25 @@ def _arms(tree: Tree, speller: SqlSpeller) -> list[Arm]:
     steps = lower(tree, speller.options.flat, _MOST_LEVELS, spare_guards=True)
     answers = {tree.nodes[leaf].answer for leaf in tree.leaves}
     literals = {answer: sql_literals.answer(answer, speller.dialect) for answer in answers}
-    for depth, condition, leaf, present in steps:
-        text = "" if condition is None else speller.condition(condition, present)[0]
+    for depth, condition, leaf, present, _ in steps:
+        lines = [] if condition is None else _lines(condition, present, speller)
         if leaf is None:
-            arms.append(Arm(depth, text, "", ""))
+            arms.append(Arm(depth, lines, "", ""))
         else:
             node = tree.nodes[leaf]
-            arms.append(Arm(depth, text, literals[node.answer], remark(node)))
+            arms.append(Arm(depth, lines, literals[node.answer], remark(node)))
     return arms
+
+
+def _lines(condition: Condition, present: Present, speller: SqlSpeller) -> list[str]:
+    """A long AND or OR has one part a line."""
+    text, operator = speller.condition(condition, present)
+    short = len(text) <= _LONGEST_LINE or speller.options.flat
+    if short or isinstance(condition, In) or len(condition.parts) > _MOST_LINES:
+        return [text]
+    phrases = [speller.condition(part, present) for part in condition.parts]
+    first, *others = [f"({text})" if inner else text for text, inner in phrases]
+    return [first, *(f"{operator} {text}" for text in others)]
 
 
 def _notes(tree: Tree, dialect: Dialect) -> list[str]:

@@ -1,0 +1,54 @@
+"""Database URLs, and the secrecy of their passwords."""
+
+import traceback
+
+import pytest
+
+from rulegen import RulegenError
+from rulegen.engines.drivers import connect
+from rulegen.engines.urls import parse_url
+from tests.servers import PASSWORD
+
+
+@pytest.mark.parametrize(
+    ("url", "password"),
+    [
+        ("postgresql+psycopg://ann:p%40ss@db.example:5432/loans", "p@ss"),
+        ("postgres://ann:a/b?c#d@e@db.example:5432/loans", "a/b?c#d@e"),
+        ("postgres://ann@db.example:5432/loans?password=x@y+z", "x@y+z"),
+    ],
+)
+def test_a_password_is_found_however_it_is_written(url, password):
+    address = parse_url(url)
+    assert address.password == password and not address.settings
+    assert str(address) == "postgres://ann@db.example:5432/loans"
+    assert password not in repr(address) + address.hide(url)
+
+
+def test_file_urls_follow_sqlalchemy():
+    paths = [parse_url(url).path for url in ("sqlite://", "sqlite:///a.db", "duckdb:////tmp/a@b")]
+    assert paths == ["", "a.db", "/tmp/a@b"]
+
+
+@pytest.mark.parametrize(
+    "url", ["host=h password=hunter2", "oracle://u:hunter2@h", "mysql://u:hunter2"]
+)
+def test_a_url_that_cannot_be_read_is_not_repeated(url):
+    with pytest.raises(RulegenError, match="Cannot read the database URL") as refusal:
+        parse_url(url)
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("dialect", ["postgres", "mysql"])
+def test_a_wrong_password_is_reported_but_not_shown(url_of, dialect):
+    wrong = PASSWORD[::-1]
+    with pytest.raises(RulegenError, match="Cannot connect") as refusal:
+        connect(url_of(dialect).replace(PASSWORD, wrong))
+    assert wrong not in "".join(traceback.format_exception(refusal.value))
+
+
+def test_a_scratch_table_is_dropped_when_a_query_fails(database):
+    engine = database("postgres")
+    with pytest.raises(RulegenError, match="division by zero"):
+        engine.evaluate("1 / x", {"x": "number"}, [{"x": 0.0}])
+    assert engine.query("SELECT 1 FROM pg_tables WHERE tablename LIKE 'rulegen%'") == []
