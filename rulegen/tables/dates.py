@@ -21,17 +21,18 @@ _MONTH_NUMBERS = {
 _YEAR = r"(?P<y>\d{4}|\d\d)"
 _ANY_ORDER = (
     r"(?P<y>\d{4})([-/.])(?P<m>\d\d?|[a-z]{3})\2(?P<d>\d\d?)",
-    r"(?P<d>\d\d?)\.\s?(?P<m>\d\d?)\.\s?(?P<y>\d{4})",
     rf"(?P<d>\d\d?)(st|nd|rd|th|\.)?[-/ ]?(?P<m>[a-z]{{3,9}})\.?,?[-/ ]?{_YEAR}",
     rf"(?P<m>[a-z]{{3,9}})\.?[- ](?P<d>\d\d?)(st|nd|rd|th)?,?[- ]{_YEAR}",
 )
+# A short year needs slashes or full width, so that 1.2.10 stays a version number.
+_IN_ORDER = (
+    r"(?P<{}>\d\d?)([-/.]) ?(?P<{}>\d\d?)\2 ?(?P<y>\d{{4}})",
+    r"(?P<{}>\d\d?)/(?P<{}>\d\d?)/(?P<y>\d\d)",
+    r"(?P<{}>\d\d)([-.])(?P<{}>\d\d)\2(?P<y>\d\d)",
+)
 _DAYS: dict[DateOrder, tuple[str, ...]] = {
-    "day-first": (
-        rf"(?P<d>\d\d?)([-/])(?P<m>\d\d?)\2{_YEAR}",
-        r"(?P<d>\d\d)\.(?P<m>\d\d)\.(?P<y>\d\d)",
-        *_ANY_ORDER,
-    ),
-    "month-first": (r"(?P<m>\d\d?)([-/.])(?P<d>\d\d?)\2(?P<y>\d{4}|(?<!\.)\d\d)", *_ANY_ORDER),
+    "day-first": (*(pattern.format("d", "m") for pattern in _IN_ORDER), *_ANY_ORDER),
+    "month-first": (*(pattern.format("m", "d") for pattern in _IN_ORDER), *_ANY_ORDER),
 }
 _DAY_AND_TIME = r"^(?:[A-Za-z]+, )?(?P<day>.*?\d)(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*))?$"
 _TIME = (
