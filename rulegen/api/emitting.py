@@ -10,6 +10,7 @@ from rulegen.backends.javascript import emit_javascript
 from rulegen.backends.options import Form, Module, Options
 from rulegen.backends.python import emit_python
 from rulegen.backends.sql import emit_sql
+from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.codec import encode
 from rulegen.ir.nodes import Answer
@@ -80,7 +81,8 @@ def emit(
         templates=None if templates is None else os.fspath(templates),
     )
     options.check(tree)
-    return TARGETS[to](tree_to_emit(tree, output, optimize), options)
+    with collector_paused():
+        return TARGETS[to](tree_to_emit(tree, output, optimize), options)
 
 
 def save(tree: Tree, path: PathLike, **options: Any) -> None:

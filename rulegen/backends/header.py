@@ -6,9 +6,8 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from rulegen.analysis.wording import column_name, describe, printable
+from rulegen.analysis.wording import describe_assumptions, printable
 from rulegen.errors import plural
-from rulegen.ir.conditions import ALWAYS
 from rulegen.ir.nodes import Node
 from rulegen.ir.tree import Tree
 
@@ -28,7 +27,7 @@ def header_lines(
     ranked = [feature.name for feature in tree.used_features if feature.nan_is_largest]
     pairs = {**recorded, "nan_is_largest": ranked} if ranked else recorded
     settings = ", ".join(f"{key}={_inert_json(value)}" for key, value in pairs.items())
-    paragraphs = [_origin(tree), *_assumptions(tree), *notes]
+    paragraphs = [_origin(tree), *describe_assumptions(tree), *notes]
     if ranked:
         paragraphs.append("In the nan_is_largest columns, NaN is above every number, not missing.")
     return [f"{_OPENING} with {settings}." if settings else f"{_OPENING}."] + [
@@ -72,14 +71,3 @@ def _origin(tree: Tree) -> str:
     source = f", from {tree.origin.source}" if tree.origin.source else ""
     steps = f": {'; '.join(tree.origin.steps)}" if tree.origin.steps else ""
     return f"{plural(tree.n_rules, 'rule')}{subject}{source}{steps}."
-
-
-def _assumptions(tree: Tree) -> Iterable[str]:
-    assumed = tree.assumptions
-    if assumed.condition != ALWAYS:
-        yield f"Assumes {describe(assumed.condition, tree.schema)}."
-    for name, places in assumed.decimals:
-        digits = f"at most {plural(places, 'decimal')}" if places else "whole numbers"
-        yield f"Assumes that {column_name(tree.schema[name])} has {digits}."
-    if assumed.gaps_filled:
-        yield "Assumes that any answer will do where the original rules gave none (--fill-gaps)."

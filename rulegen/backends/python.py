@@ -2,6 +2,7 @@
 
 import keyword
 import re
+from itertools import pairwise
 
 from rulegen.analysis.wording import printable
 from rulegen.backends.answers import Result
@@ -13,12 +14,12 @@ from rulegen.backends.rendering import render
 from rulegen.backends.scripts import Script
 from rulegen.backends.spelling import Phrase
 from rulegen.ir.comparisons import Bound, Comparison
-from rulegen.ir.conditions import ALWAYS, negate
+from rulegen.ir.conditions import negate
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 
 # What the template's own code refers to, and a name that linters take for the digit 1.
-_IN_USE = """row type float str bool dict int isinstance isnan inf nan date datetime timezone time l
+_IN_USE = """row type float str bool dict int isinstance isnan inf nan date datetime timedelta l
 Any Mapping Decimal Real TypeError ValueError object repr
 _number _ranked _text _boolean _date _anything _missing"""
 
@@ -27,32 +28,40 @@ _LONG_BLOCK = 16
 
 def emit_python(tree: Tree, options: Options) -> str:
     script = _Python(tree, options)
-    lines = header_lines(tree, options.recorded("output", "name", "rename"))
-    header = [re.sub('"(?="")', '" ', line) for line in lines]
-    steps = lower(tree, options.flat)
-    far = _long_blocks(steps)
-    for position in far:
-        steps[position] = steps[position]._replace(
-            condition=negate(steps[position].condition or ALWAYS)
-        )
-    context = {"header": header, "statements": script.statements(steps), "far": far}
-    return fit_lines(
-        render("python/module.py.j2", options.templates, **context, **script.context())
+    header = header_lines(tree, options.recorded("output", "name", "rename"))
+    steps, under_else = _with_short_jumps(lower(tree, options.flat))
+    statements = script.statements(steps)
+    text = render(
+        "python/module.py.j2",
+        options.templates,
+        header=[re.sub('"(?="")', '" ', line) for line in header],
+        statements=statements,
+        under_else=under_else,
+        spells_out_truth=any(
+            {one.answer, other.answer} == {"True", "False"}
+            and one.condition
+            and not other.condition
+            for one, other in pairwise(statements)
+        ),
+        **script.context(),
     )
+    return fit_lines(text)
 
 
-def _long_blocks(steps: list[Step]) -> set[int]:
-    """Steps that open a block too long to jump over in one instruction.
+def _with_short_jumps(steps: list[Step]) -> tuple[list[Step], set[int]]:
+    """The steps with long blocks' conditions negated, and which they are: those go in an `else`.
 
-    CPython 3.11 speeds up a comparison only before a short jump, so these blocks go in an `else`.
+    CPython 3.11 speeds up a comparison only if the jump after it is short.
     """
-    found, opened = set(), [len(steps)]
+    negated, opened = {}, []
     for position, step in enumerate(steps):
-        if step.leaf is None:
-            opened.append(position)
-        elif step.condition is None and position - (start := opened.pop()) > _LONG_BLOCK:
-            found.add(start)
-    return found
+        if step.condition is not None and step.leaf is None:
+            opened.append((position, step.condition))
+        elif step.condition is None and opened:
+            start, condition = opened.pop()
+            if position - start > _LONG_BLOCK:
+                negated[start] = steps[start]._replace(condition=negate(condition))
+    return [negated.get(position, step) for position, step in enumerate(steps)], set(negated)
 
 
 class _Python(Script):

@@ -70,7 +70,7 @@ def qualified(name: str, dialect: Dialect) -> str:
 
 
 def _arms(tree: Tree, speller: SqlSpeller) -> list[Arm]:
-    arms = []
+    arms: list[Arm] = []
     steps = lower(tree, speller.options.flat, _MOST_LEVELS, spare_guards=True)
     answers = {tree.nodes[leaf].answer for leaf in tree.leaves}
     literals = {answer: sql_literals.answer(answer, speller.dialect) for answer in answers}
@@ -81,7 +81,20 @@ def _arms(tree: Tree, speller: SqlSpeller) -> list[Arm]:
         else:
             node = tree.nodes[leaf]
             arms.append(Arm(depth, lines, literals[node.answer], remark(node)))
+        if condition is None:
+            _drop_empty_case(arms)
     return arms
+
+
+def _drop_empty_case(arms: list[Arm]) -> None:
+    """Make the CASE just ended a plain NULL if it gives nothing else, as it has no type."""
+    depth, start = arms[-1].depth, len(arms)
+    while start and arms[start - 1].depth == depth and arms[start - 1].answer == "NULL":
+        start -= 1
+    if start == 0:
+        del arms[:-1]
+    elif arms[start - 1].depth < depth:
+        arms[start - 1 :] = [arms[start - 1]._replace(answer="NULL")]
 
 
 def _lines(condition: Condition, present: Present, speller: SqlSpeller) -> list[str]:

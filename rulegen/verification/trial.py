@@ -96,7 +96,9 @@ class Trial:
         options = file.options
         if database is None:
             run = run_python if file.language == "python" else run_javascript
-            renamed = [{options.column(name): row[name] for name in row} for row in rows]
+            # The tested columns go last, so that they win a name that an untested one has too.
+            keys = {options.column(feature.name): feature.name for feature in self.features[::-1]}
+            renamed = [{key: row[name] for key, name in keys.items()} for row in rows]
             return run(file.path, options.name, renamed)
         records = [
             [float(value) if isinstance(value, Decimal) else value for value in record]

@@ -17,24 +17,8 @@ def model(cli):
 
 
 def test_the_extension_picks_the_format(cli):
-    cli(
-        "emit",
-        "model.json",
-        *[
-            "-o",
-            "a.py",
-            "-o",
-            "a.js",
-            "-o",
-            "a.cjs",
-            "-o",
-            "a.sql",
-            "-o",
-            "a.json",
-            "--dialect",
-            "mysql",
-        ],
-    )
+    paths = [f"-oa.{extension}" for extension in ("py", "js", "cjs", "sql", "json")]
+    cli("emit", "model.json", *paths, "--dialect", "mysql")
     for name, to in (("a.py", "python"), ("a.js", "javascript"), ("a.sql", "sql")):
         printed = cli("emit", "model.json", "--to", to, "--dialect", "mysql").stdout
         assert Path(name).read_text() == printed == rulegen.emit(EVERY_KIND, to, dialect="mysql")

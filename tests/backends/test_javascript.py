@@ -23,7 +23,9 @@ def outcomes(tmp_path):
         script = f"""
             const {{ route }} = require("./rules.cjs");
             const usual = {{ x: 5, colour: "blue", flag: false, day: "2030-01-01" }};
-            const attempt = (row) => {{ try {{ return route(row); }} catch (e) {{ return e.message; }} }};
+            function attempt(row) {{
+              try {{ return route(row); }} catch (error) {{ return error.message; }}
+            }}
             console.log(JSON.stringify([{", ".join(rows)}].map(attempt)));"""
         words = [require(shutil.which("node"), "node"), "-e", script]
         zone = {"TZ": "Asia/Tokyo"}

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 import rulegen
 from rulegen.analysis.rules import rule_ids
-from rulegen.ir.builder import leaf
+from rulegen.ir.builder import leaf, split
 from rulegen.ir.conditions import In, any_of
 from rulegen.ir.evaluate import find_leaf
 from rulegen.ir.nodes import Stats
@@ -149,6 +149,17 @@ def test_constant_tests_and_a_lone_leaf(check, target):
     rows = [{"x": 1.0}, {"x": None}]
     check(target, tree_of([X], [(never, "a"), (always, "b")], "c"), rows, optimize=False)
     check(target, tree_of([X], [], leaf("a", override="policy")), rows)
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_a_subtree_of_gaps_among_numbers(check, dialect):
+    def fork(bound, low, high):
+        return split([(In("x", compare("<=", bound)), low)], high)
+
+    gaps, numbers = fork(1.0, leaf(None), leaf(None)), fork(7.0, leaf(1), leaf(2))
+    rows = [{"x": x} for x in (0.0, 2.0, 6.0, 8.0)]
+    for root in (fork(5.0, gaps, numbers), fork(5.0, numbers, gaps), gaps):
+        check(dialect, tree_of([X], [], root), rows, optimize=False)
 
 
 @pytest.mark.parametrize("target", ["python", "javascript", "sqlite", "duckdb"])

@@ -102,7 +102,7 @@ def awkward_modules():
         rulegen.emit(EVERY_KIND, "python", output="rule", flat=True, name="rule_of_" * 8),
         rulegen.emit(wordy, "python", output="probabilities", optimize=False),
         rulegen.emit(tree_of([], [], 1e22), "python"),
-        rulegen.emit(tree_of([], [], None), "python"),
+        rulegen.emit(tree_of(features, [(tests[0], True)], False), "python"),
         rulegen.emit(bushy(0, 300), "python"),
         rulegen.emit(bushy(1, 30), "python", flat=True),
     ]
