@@ -1,7 +1,7 @@
 """Read one column's cells as numbers, dates, booleans or text."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from rulegen.errors import RulegenError
 from rulegen.ir.schema import Feature, Kind
 from rulegen.tables.dates import MOMENT, read_dates
-from rulegen.tables.numbers import Cells, cast_or_none, read_numbers
+from rulegen.tables.numbers import currency_of, read_numbers
 from rulegen.tables.options import Decimal, ReadOptions, as_list
+from rulegen.tables.text import Cells, among, cast_or_none, recoded, respelled, without
 
 # These mean missing among numbers, dates and booleans. Among text they are categories.
 MARKERS = (
@@ -24,26 +25,6 @@ _SETTLED_BY = {
     "number": "--decimal . or --decimal ,",
     "date": "--dates day-first or --dates month-first",
 }
-
-
-def among(cells: Cells, texts: Sequence[str]) -> Any:
-    return pc.is_in(cells, pa.array(texts, cells.type))
-
-
-def without(cells: Cells, texts: Sequence[str]) -> Cells:
-    found = among(cells, texts)
-    return pc.if_else(found, None, cells) if found.true_count else cells
-
-
-def recoded(coded: Any, texts: Cells) -> Any:
-    """A dictionary array with these texts, which may repeat or be null, for its entries."""
-    distinct = texts.dictionary_encode()
-    return pa.DictionaryArray.from_arrays(distinct.indices.take(coded.indices), distinct.dictionary)
-
-
-def folded(cells: Cells) -> Cells:
-    """The cells without differences of case, or of how accents are encoded."""
-    return pc.utf8_lower(pc.utf8_normalize(cells, "NFKD"))
 
 
 def are_booleans(cells: Cells) -> bool:
@@ -87,15 +68,13 @@ class CellReader:
         self.markers = Counter[str]()
         self._missing = as_list(options.get("missing"))
         self._whole_column = whole_column
+        self._currency: str | None = None
         decimal, order = options.get("decimal"), options.get("dates")
         self._decimal = decimal or likely_decimal
-        marks: list[str] = (
-            [decimal] if decimal else [",", "."] if likely_decimal == "," else [".", ","]
-        )
-        orders: list[str] = [order] if order else ["day-first", "month-first"]
+        likeliest_first = [",", "."] if likely_decimal == "," else [".", ","]
         self.spellings: dict[Kind, list[str]] = {
-            "number": marks,
-            "date": orders,
+            "number": [decimal] if decimal else likeliest_first,
+            "date": [order] if order else ["day-first", "month-first"],
             "boolean": ["truth"],
         }
 
@@ -103,7 +82,13 @@ class CellReader:
         return without(pc.utf8_trim_whitespace(cells), ["", *self._missing])
 
     def present(self, cells: Cells) -> Cells:
-        return without(self.trimmed(cells), MARKERS)
+        """The cells that are not missing, without the currency sign that the first one has."""
+        cells = without(self.trimmed(cells), MARKERS)
+        if self._currency is None and (first := cells.drop_null()[:1].to_pylist()):
+            self._currency = currency_of(*first)
+        if self._currency:
+            return pc.utf8_trim_whitespace(pc.replace_substring(cells, self._currency, ""))
+        return cells
 
     def read(self, cells: Cells, feature: Feature) -> Any:
         values = self.plain_numbers(cells) if feature.kind == "number" else None
@@ -153,9 +138,8 @@ class CellReader:
     def count_markers(self, cells: Cells, values: Any) -> None:
         if values.null_count > cells.null_count:
             markers = self.trimmed(cells.filter(values.is_null())).drop_null()
-            self.markers.update(
-                dict(zip(*(a.to_pylist() for a in markers.value_counts().flatten())))
-            )
+            for entry in markers.value_counts().to_pylist():
+                self.markers[entry["values"]] += entry["counts"]
 
     def _settled(self, distinct: Cells, kind: Kind) -> Any:
         first, *others = self._narrow(distinct, kind)
@@ -194,9 +178,3 @@ class CellReader:
         if padded := [category for category in known if category != category.strip()]:
             text = pc.if_else(among(cells, padded), cells, text)
         return text
-
-
-def respelled(text: Cells, spellings: Cells) -> Cells:
-    """Each cell that is not one of the spellings, as the first of them that differs by case."""
-    exact, near = pc.index_in(text, spellings), pc.index_in(folded(text), folded(spellings))
-    return pc.coalesce(spellings.take(pc.coalesce(exact, near)), text)

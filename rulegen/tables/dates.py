@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulegen.tables.numbers import Cells
 from rulegen.tables.options import DateOrder
+from rulegen.tables.text import Cells
 
 MOMENT = pa.timestamp("us")
 

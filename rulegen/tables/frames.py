@@ -11,6 +11,7 @@ from rulegen.ir.schema import Feature
 from rulegen.tables.cells import CellReader
 from rulegen.tables.layout import Names, TableFile
 from rulegen.tables.options import ReadOptions
+from rulegen.tables.text import one_array
 
 
 def frame_of(columns: Iterable[tuple[str, Any]]) -> pd.DataFrame:
@@ -67,9 +68,3 @@ class FeatureReader:
     def frame(self, batch: Sequence[Any]) -> pd.DataFrame:
         """The features' columns of a batch that holds every column."""
         return frame_of((self.name(at), self.read(at, batch[at])) for at in self.features or [0])
-
-
-def one_array(text: Any) -> Any:
-    if isinstance(text, pa.ChunkedArray):
-        return text.cast(pa.large_string()).combine_chunks()
-    return text

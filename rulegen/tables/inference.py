@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ import pyarrow.compute as pc
 
 from rulegen.errors import RulegenError, listing, plural
 from rulegen.ir.schema import Kind
-from rulegen.tables.cells import SPELLINGS, CellReader, are_booleans, folded, recoded, respelled
-from rulegen.tables.frames import one_array
+from rulegen.tables.cells import SPELLINGS, CellReader, are_booleans
 from rulegen.tables.layout import TableFile
-from rulegen.tables.numbers import EXACT_LIMIT, Cells, cast_or_none, has_leading_zero
+from rulegen.tables.numbers import EXACT_LIMIT, has_leading_zero
+from rulegen.tables.text import Cells, cast_or_none, folded, one_array, recoded, respelled
 
 _PROBED_CELLS = 200
 
@@ -93,11 +94,15 @@ def _kind(reader: CellReader, cells: Cells, counts: Any, categorical: bool) -> K
     kinds: tuple[Kind, ...] = ("number",) if categorical else ("number", "date")
     for kind in kinds:
         reads = map(SPELLINGS.__getitem__, reader.spellings[kind])
-        misfits = (read(distinct).is_null() for read in reads if read(probe).drop_null())
-        stray = min(misfits, key=lambda mask: mask.true_count, default=None)
-        if stray is not None and not stray.true_count:
+        misfits = [read(distinct).is_null() for read in reads if read(probe).drop_null()]
+        if any(not mask.true_count for mask in misfits):
             return kind
-        if stray is not None and not categorical and _are_slips(stray, counts):
+        if not misfits or categorical:
+            continue
+        stray = reduce(pc.and_, misfits)
+        if not stray.true_count:
+            return kind  # In a mix of spellings, which the reader will refuse.
+        if _are_slips(stray, counts):
             examples = [cell[:80] for cell in distinct.filter(stray)[:3].to_pylist()]
             raise RulegenError(
                 f"Column {reader.name!r} holds {kind}s, but also {listing(examples)}. Correct "

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from rulegen.tables.options import Decimal
-
-Cells = Any  # An Arrow array of text, in which null is an empty cell.
+from rulegen.tables.text import Cells, layout_of
 
 # A float holds every whole number below this.
 EXACT_LIMIT = 2.0**53
@@ -33,16 +31,6 @@ def read_numbers(mark: Decimal, cells: Cells) -> Any:
     return pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-").cast(pa.float64())
 
 
-def cast_or_none(cells: Cells, to: Any) -> Any:
-    """Arrow's own reading of the cells, which is fast, or None if it refuses one."""
-    try:
-        # A refusal is slow in proportion to the cells refused, so try a few first.
-        cells[:32].cast(to)
-        return cells.cast(to)
-    except pa.ArrowInvalid:
-        return None
-
-
 def has_leading_zero(cells: Cells) -> bool:
     """Whether some cell is a code such as 01234, which would lose its zero as a number."""
     starts, content = layout_of(cells)
@@ -58,12 +46,10 @@ def has_leading_zero(cells: Cells) -> bool:
     return bool(len(suspects) and pc.match_substring_regex(suspects, r"^\s*0\d+\s*$").true_count)
 
 
-def layout_of(cells: Cells) -> tuple[NDArray[Any], NDArray[np.uint8]]:
-    """Where each cell starts and the last one ends, and the bytes that these offsets point into."""
-    _, offsets, content = cells.buffers()
-    width = np.int64 if cells.type == pa.large_string() else np.int32
-    starts = np.frombuffer(offsets, width, cells.offset + len(cells) + 1)[cells.offset :]
-    return starts, np.frombuffer(content or b"", np.uint8)
+def currency_of(cell: str) -> str:
+    """The sign in `$5`, `-£5` or `5 €`; empty if there is none."""
+    match = re.fullmatch(r"-?([$€£¥₹])\s?-?\d.*|.*\d\s?([$€£¥₹])", cell)
+    return (match[1] or match[2]) if match else ""
 
 
 def marks_that_fit(cell: str) -> list[Decimal]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from rulegen.errors import RulegenError
 from rulegen.outputs import replacing
-from rulegen.tables.numbers import layout_of
+from rulegen.tables.text import layout_of
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _PARQUET = ".parquet"

@@ -19,7 +19,7 @@ from rulegen.ir.nodes import Stats
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import categories, compare
-from rulegen.tables import delimited, writing
+from rulegen.tables import text_file, writing
 from tests.strategies import every_row, trees
 
 MODEL = Tree(
@@ -52,8 +52,8 @@ def predict(cli):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(delimited, "_LONGEST_ROW", 4096)
-    monkeypatch.setattr(delimited, "_BATCH_ROWS", 1)
+    monkeypatch.setattr(text_file, "_LONGEST_ROW", 4096)
+    monkeypatch.setattr(text_file, "_BATCH_ROWS", 1)
 
 
 def records(text):

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from rulegen import RulegenError
-from rulegen.tables import delimited
+from rulegen.tables import text_file
 from rulegen.tables.columns import column_of
 from rulegen.tables.features import python_values
 from rulegen.tables.sources import to_frame
@@ -59,6 +59,8 @@ SAVED = {
     "spaces before quotes": CLEAN.replace(",01234,", ', "01234", '),
     "thousands": CLEAN.replace("12500.5", '"12,500.50"').replace("1800", '"1,800"'),
     "spaced thousands": GERMAN.replace("12.500", "12\u00a0500").replace("1.800", "1 800"),
+    "currency": CLEAN.replace("12500.5", '"$12,500.50"').replace("-0.25", "-$0.25"),
+    "currency after": GERMAN.replace(",5;", ",5 €;").replace("1.800", "1.800 €"),
     "trailing commas": CLEAN.replace("\n", ",\n"),
     "trailing commas in the body": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "trailing comma in the header": f"{HEADER},\n{BODY}",
@@ -82,8 +84,8 @@ def read(tmp_path):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(delimited, "_LONGEST_ROW", 4096)
-    monkeypatch.setattr(delimited, "_BATCH_ROWS", 1)
+    monkeypatch.setattr(text_file, "_LONGEST_ROW", 4096)
+    monkeypatch.setattr(text_file, "_BATCH_ROWS", 1)
 
 
 @pytest.mark.parametrize("way", SAVED)
@@ -152,6 +154,9 @@ def test_date_spellings(read, cell):
         ("x\tn\n1,234\t1\n950\t2\n", r"'x', '1,234'.*--decimal"),
         ("x,y,x \n1,2,3\n", r"named 'x'.*--number-duplicates"),
         ("x,y\n1,a\n2,a\n3,a\n4,a\nlots,a\n", r"'x' holds numbers.*--missing 'lots'"),
+        ("x\n$1\n$2\n$3\n$4\n€5\n", r"'x' holds numbers, but also '€5'"),
+        ("d\n13/01/2024\n01/14/2024\n", r"'d' must hold dates, all spelt one way"),
+        ("x;y\n1.5;a\n2,5;b\n", r"'x' must hold numbers, all spelt one way"),
         ("x,y\n1,2\n3\n4,5\n", r"1 cell where the header has 2: '3'"),
         ("x,y\n1,2,3\n4,5,6\n", r"3 cells where the header has 2"),
         ("x\n1,5\n2,5\n", r"2 cells where the header has 1.*--delimiter"),
