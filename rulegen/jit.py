@@ -27,11 +27,14 @@ Result = TypeVar("Result")
 # About as many steps as the interpreter runs while Numba loads its cache, and while it compiles.
 STEPS_TO_LOAD = 60_000
 STEPS_TO_COMPILE = 600_000
+# A job that has needed one compiled module is large, so its other modules follow sooner.
+STEPS_ONCE_LOADED = 2_000
 
 # Without Numba's runtime, passing an array costs no reference count.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 _steps_so_far: Counter[str] = Counter()
+_in_use: set[str] = set()
 _lock = threading.Lock()
 
 
@@ -52,12 +55,13 @@ def kernels(module: Module, steps: float) -> Module:
     name = module.__name__
     with _lock:
         _steps_so_far[name] += int(steps)
-        if _steps_so_far[name] <= STEPS_TO_LOAD:
+        if _steps_so_far[name] <= (STEPS_ONCE_LOADED if _in_use else STEPS_TO_LOAD):
             return module
         if not _was_cached(name):
-            if _steps_so_far[name] <= STEPS_TO_COMPILE:
+            if _steps_so_far[name] <= STEPS_TO_COMPILE and not _in_use:
                 return module
             _announce_compiling()
+        _in_use.add(name)
         return cast(Module, _compiled(name))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rulegen.collector import collector_paused
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.nodes import Answer, Node
 from rulegen.ir.schema import Feature
@@ -19,6 +20,7 @@ from rulegen.training.thresholds import data_cuts, date_cuts, number_cuts
 Conditions = tuple[Condition, ...]
 
 
+@collector_paused()
 def assemble(
     forest: Forest,
     kept: Mask,

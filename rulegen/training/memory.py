@@ -19,7 +19,7 @@ from rulegen.training.kernels.layout import (
     Rules,
     Splits,
 )
-from rulegen.training.kernels.rows import BASE, END, SLOTS, START, Lists, Table, Tallies
+from rulegen.training.kernels.rows import BASE, END, SLOTS, START, Frontier, Lists, Table, Tallies
 from rulegen.training.source import Level, Scale
 
 # A batch of histograms is about this many numbers, so that it is still in the cache when read.
@@ -67,16 +67,16 @@ class MemorySource:
         segments, totals = self.learning.segments[nodes], self.learning.totals
         centres = totals.answers[nodes] if totals.regression else np.zeros(len(nodes))
         bars = np.full(len(nodes) if by_gain else 0, np.inf)
+        frontier = Frontier(self.table, self.learning.lists, segments, centres, bars)
         threads, jobs = self.share_out(segments, len(self.table.sizes))
         self.workspaces += [self._workspace() for _ in range(len(self.workspaces), threads)]
         waiting = iter(jobs)
 
         def stream(out: Histograms, scratch: Tallies) -> Iterator[Histograms]:
-            given = (self.table, self.learning.lists, segments, centres, bars, rules)
             budget = len(out.bins) - self.most_bins
             for cursor, stop in waiting:
                 while cursor < stop:
-                    count, cursor = self.tally(*given, cursor, stop, budget, out, scratch)
+                    count, cursor = self.tally(frontier, rules, cursor, stop, budget, out, scratch)
                     yield Histograms(out.cells[:count], out.bins)
 
         return [stream(*workspace) for workspace in self.workspaces[:threads]]

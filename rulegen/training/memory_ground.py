@@ -15,7 +15,7 @@ from rulegen.tables.columns import Column
 from rulegen.tables.dataset import Dataset
 from rulegen.training.forest import Forest
 from rulegen.training.grower import grow
-from rulegen.training.kernels.layout import Floats, Ints, Ranks
+from rulegen.training.kernels.layout import Ints, Ranks
 from rulegen.training.kernels.rows import Table
 from rulegen.training.memory import MemorySource, Sample
 from rulegen.training.parts import Part
@@ -43,15 +43,14 @@ class MemoryGround:
         self.cells = self.rows * len(dataset.columns)
         self.trees, self.grown, self.progress = trees, 0, progress
         self.steps_ahead = self.cells * np.log2(self.rows + 1) * trees
-        ranked = rank(
-            dataset.columns, self.rows, self.steps_ahead, threads if self.cells > 1e5 else 1
-        )
-        self.orders = [order for order in ranked.orders if order is not None]
-        is_sorted = np.array([order is not None for order in ranked.orders], bool)
+        tiles, ranked = rank(dataset.columns, self.steps_ahead, threads if self.cells > 1e5 else 1)
+        self.ranks = [one.ranks for one in ranked]
+        self.orders = [one.order for one in ranked if one.order is not None]
+        is_sorted = np.array([one.order is not None for one in ranked], bool)
         none, labels = np.empty(0), labelled.labels
         self.table = Table(
-            ranked.ranks,
-            ranked.sizes,
+            tiles,
+            np.array([one.size for one in ranked], np.int64),
             np.array([column.categories is None for column in dataset.columns], bool),
             np.where(is_sorted, is_sorted.cumsum() - 1, -1),
             (labels if labelled.classes else none).astype(np.uint16),
@@ -59,8 +58,7 @@ class MemoryGround:
             none if labelled.weights is None else labelled.weights.astype(np.float64),
         )
         self.scales: Sequence[Scale] = [
-            Scale(_feature(column), column.categories, partial(_extremes, column, ranks, size))
-            for column, ranks, size in zip(dataset.columns, ranked.ranks, ranked.sizes)
+            Scale(_feature(one.column), one.column.categories, one.extremes) for one in ranked
         ]
         features = tuple(scale.feature for scale in self.scales)
         origin = Origin(dataset.source, left_out=dataset.left_out)
@@ -122,9 +120,3 @@ def samples_of(parts: Sequence[Part | Sample], labels: NDArray[Any]) -> list[Sam
 def _feature(column: Column) -> Feature:
     seen = () if column.kind == "boolean" else column.categories or ()
     return Feature(column.name, column.kind, seen)
-
-
-def _extremes(column: Column, ranks: Ranks, size: int) -> tuple[Floats, Floats]:
-    values = np.empty(size + 1)
-    values[ranks] = column.values
-    return values[:-1], values[:-1]

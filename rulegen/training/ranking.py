@@ -1,5 +1,6 @@
 """A table as ranks, made once and shared by every tree that grows from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,43 +8,61 @@ import numpy as np
 from rulegen import jit
 from rulegen.tables.columns import Column
 from rulegen.training.kernels import distinct
-from rulegen.training.kernels.layout import Floats, Ints, Ranks
+from rulegen.training.kernels.layout import Floats, Ranks
+from rulegen.training.kernels.rows import TILE
 
 
 @dataclass(frozen=True, eq=False)
 class Ranked:
-    """`orders` has the rows in order of each column with many values, and None for the others."""
+    """An ordered column has its `few` distinct values, or if they are many its rows in `order`."""
 
+    column: Column
     ranks: Ranks
-    sizes: Ints
-    orders: list[Ranks | None]
+    size: int
+    few: Floats | None = None
+    order: Ranks | None = None
+
+    def extremes(self) -> tuple[Floats, Floats]:
+        """Each rank's least and greatest value, which here are one."""
+        if self.few is not None:
+            return self.few, self.few
+        values = np.empty(self.size + 1)
+        values[self.ranks] = self.column.values
+        return values[:-1], values[:-1]
 
 
-def rank(columns: tuple[Column, ...], rows: int, steps: float, threads: int) -> Ranked:
-    kernels = jit.kernels(distinct, steps)
-    ranks = np.empty((len(columns), rows), np.uint32)
+def rank(columns: Sequence[Column], steps: float, threads: int) -> tuple[Ranks, list[Ranked]]:
+    """The tiles of ranks, and each column's view of them."""
+    kernels, rows = jit.kernels(distinct, steps), len(columns[0].values)
+    tiles = np.empty((-(-len(columns) // TILE), rows, TILE), np.uint32)
 
-    def rank_one(index: int) -> tuple[int, Ranks | None]:
-        column, out = columns[index], ranks[index]
+    def rank_tile(at: int) -> list[Ranked]:
+        lines = np.empty((TILE, rows), np.uint32)
+        ranked = [*map(rank_one, columns[at * TILE : (at + 1) * TILE], lines, tiles[at].T)]
+        kernels.interleave(lines, tiles[at])
+        return ranked
+
+    def rank_one(column: Column, line: Ranks, view: Ranks) -> Ranked:
         if column.categories is not None:
             # Missing is -1, which wraps round to the largest number.
-            np.minimum(column.values.view(np.uint32), len(column.categories), out=out)
-            return len(column.categories), None
+            np.minimum(column.values.view(np.uint32), len(column.categories), out=line)
+            return Ranked(column, view, len(column.categories))
+        # Writable and read-only arrays would be compiled for separately.
         values = column.values.view()
         values.flags.writeable = False
         seen = np.empty(distinct.FEW_VALUES)
         slots = np.full(distinct.HASH_SLOTS + distinct.FEW_VALUES, -1)
-        count = kernels.code_few(values, values.view(np.int64), out, seen, slots)
+        count = kernels.code_few(values, values.view(np.int64), line, seen, slots)
         if count < 0:
             order = _order(values)
-            return kernels.rank_sorted(values, order, out), order
+            return Ranked(column, view, kernels.rank_sorted(values, order, line), order=order)
         ascending, new_codes = np.unique(seen[:count], return_inverse=True)
-        kernels.recode(out, new_codes)
-        return int(np.count_nonzero(~np.isnan(ascending))), None
+        kernels.recode(line, new_codes)
+        few = ascending[~np.isnan(ascending)]
+        return Ranked(column, view, len(few), few)
 
-    results = jit.in_threads(rank_one, range(len(columns)), threads)
-    sizes = np.array([size for size, _ in results], np.int64)
-    return Ranked(ranks, sizes, [order for _, order in results])
+    ranked = jit.in_threads(rank_tile, range(len(tiles)), threads)
+    return tiles, [one for tile in ranked for one in tile]
 
 
 def _order(values: Floats) -> Ranks:

@@ -78,7 +78,7 @@ class _Sketch:
         return changed
 
     def _sides(self, node: _Node, rows: Ranks) -> tuple[Ranks, Ranks]:
-        left = node.goes_left.take(self.table.ranks[node.column].take(rows))
+        left = node.goes_left.take(self.ground.ranks[node.column].take(rows))
         return rows[left], rows[~left]
 
     def _mistakes(self, top: _Node, rows: Ranks) -> Floats:
@@ -101,9 +101,9 @@ class _Sketch:
         rows, leftward = rows[caring], leftward[caring]
         # Beyond rounding, so that equal splits never displace each other.
         margin = 1e-9 * np.abs(leftward).sum()
-        best = leftward[node.goes_left[table.ranks[node.column][rows]]].sum() + margin
+        best = leftward[node.goes_left[self.ground.ranks[node.column][rows]]].sum() + margin
         children, changed = node.children, False
-        for column, ranks in enumerate(table.ranks if len(rows) else ()):
+        for column, ranks in enumerate(self.ground.ranks if len(rows) else ()):
             gains = np.bincount(ranks.take(rows), leftward, table.sizes[column] + 1)
             if not table.ordered[column]:
                 cost = _CATEGORY_COST * self.unit * max(np.count_nonzero(gains) - 2, 0)
@@ -141,7 +141,7 @@ class _Sketch:
             if not node.children:
                 continue
             waiting += [(*pair, len(parents) - 1) for pair in zip(node.children, sides)]
-            size, ranks = self.table.sizes[node.column], self.table.ranks[node.column]
+            size, ranks = self.table.sizes[node.column], self.ground.ranks[node.column]
             left, right = (
                 np.flatnonzero(np.bincount(ranks[side], None, size + 1)) for side in sides
             )

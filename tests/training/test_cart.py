@@ -99,8 +99,8 @@ def test_large_nodes_split_as_scikit_learns_do(criterion, classes, weighted):
 def test_compiled_and_interpreted_kernels_agree(algorithm, monkeypatch):
     frame, texts = random_table(4, 150, 3), []
     for steps in (math.inf, -1):
-        monkeypatch.setattr(jit, "STEPS_TO_LOAD", steps)
-        monkeypatch.setattr(jit, "STEPS_TO_COMPILE", steps)
+        for limit in ("STEPS_TO_LOAD", "STEPS_TO_COMPILE", "STEPS_ONCE_LOADED"):
+            monkeypatch.setattr(jit, limit, steps)
         texts.append(encode(rulegen.train(frame, "y", algorithm=algorithm, weight="w", folds=3)))
     assert texts[0] == texts[1]
 

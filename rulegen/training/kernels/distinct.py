@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from rulegen.jit import kernel
 from rulegen.training.kernels.layout import Floats, Ints, Ranks
+from rulegen.training.kernels.rows import TILE
 
 # A column with no more values than this is counted by rank; one with more is kept sorted.
 FEW_VALUES = 2048
@@ -65,3 +66,10 @@ def select(order: Ranks, chosen: NDArray[np.uint8], out: Ranks) -> None:
         if count < np.uint64(len(out)):
             out[count] = order[at]
             count += chosen[order[at]]
+
+
+@kernel
+def interleave(lines: Ranks, tile: Ranks) -> None:
+    for row in range(len(tile)):
+        for column in range(TILE):
+            tile[row, column] = lines[column, row]

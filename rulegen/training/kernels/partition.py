@@ -4,7 +4,7 @@ import numpy as np
 
 from rulegen.jit import inlined, kernel
 from rulegen.training.kernels.layout import Floats, Ints, Ranks, Splits
-from rulegen.training.kernels.rows import BASE, END, SLOTS, START, Lists, Table
+from rulegen.training.kernels.rows import BASE, END, SLOTS, START, TILE, Lists, Table
 
 
 @kernel
@@ -54,7 +54,11 @@ def _route(
     table: Table, splits: Splits, split: int, rows: Ranks, branch_of: Ranks, lookup: Ints
 ) -> None:
     column = splits.columns[split]
-    ranks, size, missing = table.ranks[column], table.sizes[column], splits.missing[split]
+    ranks, size, missing = (
+        table.ranks[column // TILE, :, column % TILE],
+        table.sizes[column],
+        splits.missing[split],
+    )
     routes = splits.routes[splits.bounds[split] : splits.bounds[split + 1]]
     if not table.ordered[column]:
         for at in range(len(rows)):
