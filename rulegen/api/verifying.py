@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from rulegen.api.emitting import format_of
 from rulegen.backends.dialects import find_dialect
+from rulegen.collector import collector_paused
 from rulegen.engines.database import Database
 from rulegen.engines.drivers import connect
 from rulegen.engines.urls import parse_url
@@ -58,7 +59,7 @@ def verify(
     for file in deployed:
         check_output(tree, file.options.output)
 
-    with ExitStack() as stack:
+    with ExitStack() as stack, collector_paused():
         engines = [_url_for(file, servers) if file.language == "sql" else "" for file in deployed]
         if unused := [url for url in urls if url not in engines]:
             address = parse_url(unused[0])

@@ -32,7 +32,7 @@ def result_trees(tree: Tree, dialect: Dialect, options: Options) -> list[tuple[s
     if options.form == "select" and options.name != Options().name:
         name = options.name
     if options.output == "rule":
-        tree = _answering(tree, rule_ids(tree))
+        tree = answering(tree, rule_ids(tree))
     return [(name if options.form in ("select", "view") else "", tree)]
 
 
@@ -61,11 +61,12 @@ def _probability_columns(tree: Tree, dialect: Dialect) -> list[str]:
 
 def _simpler(tree: Tree, answers: Mapping[int, Answer | None], options: Options) -> Tree:
     """Leaves that differ in the tree may agree in one column."""
-    changed = _answering(tree, answers)
+    changed = answering(tree, answers)
     return optimized(changed, "label") if options.optimize else changed
 
 
-def _answering(tree: Tree, answers: Mapping[int, Answer | None]) -> Tree:
+def answering(tree: Tree, answers: Mapping[int, Answer | None]) -> Tree:
+    """The same splits, with these answers by leaf position."""
     nodes = tuple(
         Node(node.conditions, answers.get(index), override=node.override)
         for index, node in enumerate(tree.nodes)

@@ -28,7 +28,7 @@ class QueryError(RulegenError):
 
 
 class Database(ABC):
-    """An open connection, to use in a `with` block. Nothing is ever committed."""
+    """An open connection, to use in a `with` block. It commits nothing by itself."""
 
     TYPES: ClassVar[Mapping[Kind, str]] = {
         "number": "DOUBLE PRECISION",
@@ -37,10 +37,10 @@ class Database(ABC):
         "date": "TIMESTAMP",
     }
 
-    def __init__(self, address: Address) -> None:
-        self.address, self.dialect = address, DIALECTS[address.dialect]
-        with self._reporting(RulegenError, f"Cannot connect to {address}: "):
-            self.connection = self._connect()
+    def __init__(self, address: Address, writable: bool = False, connection: Any = None) -> None:
+        self.address, self.dialect, self.writable = address, DIALECTS[address.dialect], writable
+        with self.reporting(f"Cannot connect to {address}"):
+            self.connection = self._connect() if connection is None else connection
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +72,7 @@ class Database(ABC):
 
     def query(self, sql: str) -> list[Record]:
         """Run one statement, and give its rows."""
-        with self._reporting(QueryError, f"{self.dialect.title}: "):
+        with self.reporting():
             return self._run(sql)
 
     def holds(self, value: object) -> bool:
@@ -89,9 +89,7 @@ class Database(ABC):
             [float(position), *(row[name] for name in columns)] for position, row in enumerate(rows)
         ]
         try:
-            with self._reporting(
-                RulegenError, f"Cannot make a temporary table in {self.address}: "
-            ):
+            with self.reporting(f"Cannot make a temporary table in {self.address}"):
                 self._create(table, {POSITION: "number", **columns}, records)
             yield table
         finally:
@@ -108,14 +106,18 @@ class Database(ABC):
         return [record[1:] for record in sorted(found, key=lambda record: record[0])]
 
     @contextmanager
-    def _reporting(self, kind: type[RulegenError], subject: str) -> Iterator[None]:
+    def reporting(self, subject: str = "") -> Iterator[None]:
+        """Turn a driver's error into ours: a QueryError, unless `subject` says what else failed."""
         try:
             yield
         except RulegenError:
             raise
         except Exception as error:  # Drivers share no base class.
             cause = self.address.hide(str(error)).strip().partition("\n")[0][:400]
-            raise kind(subject + cause) from None  # The driver's own error may show the password.
+            # The driver's own error is not chained, since it may show the password.
+            if subject:
+                raise RulegenError(f"{subject}: {cause}") from None
+            raise QueryError(f"{self.dialect.title}: {cause}") from None
 
 
 def arrow_table(columns: Mapping[str, Kind], records: list[Record]) -> "pyarrow.Table":

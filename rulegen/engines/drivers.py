@@ -14,17 +14,22 @@ from rulegen.errors import import_extra
 from rulegen.ir.schema import Kind
 
 
-def connect(url: str) -> Database:
-    """`sqlite://`, `duckdb://` and `spark://` alone run here, in memory. Files open read-only."""
+def connect(url: str, writable: bool = False) -> Database:
+    """`sqlite://`, `duckdb://` and `spark://` alone run here, in memory. A file must exist."""
     address = parse_url(url)
-    return _DRIVERS[address.dialect](address)
+    return _DRIVERS[address.dialect](address, writable)
+
+
+def borrow(session: Any) -> Database:
+    """A SparkSession that is already running, with its settings left as they are."""
+    return _Spark(parse_url("spark://"), connection=session)
 
 
 class _SQLite(Database):
     def _connect(self) -> Any:
         if self.address.path in ("", ":memory:"):
             return sqlite3.connect(":memory:", isolation_level=None)
-        uri = f"{Path(self.address.path).resolve().as_uri()}?mode=ro"
+        uri = f"{Path(self.address.path).resolve().as_uri()}?mode={'rw' if self.writable else 'ro'}"
         return sqlite3.connect(uri, isolation_level=None, uri=True)
 
     def _create(self, table: str, columns: Mapping[str, Kind], records: list[Record]) -> None:
@@ -37,7 +42,10 @@ class _SQLite(Database):
 class _DuckDB(Database):
     def _connect(self) -> Any:
         path = self.address.path or ":memory:"
-        return import_extra("duckdb", "duckdb").connect(path, read_only=path != ":memory:")
+        if path != ":memory:":
+            Path(path).stat()  # DuckDB would create a file that it may write.
+        read_only = path != ":memory:" and not self.writable
+        return import_extra("duckdb", "duckdb").connect(path, read_only, self.address.settings)
 
     def _run(self, sql: str) -> list[Record]:
         # A cursor would be another connection, which sees no temporary table.

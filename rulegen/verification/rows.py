@@ -100,10 +100,13 @@ class RowMaker:
         inner, onward = sides(self.tree, place)
         for taken, _, _ in self._walk(inner):
             for passed, _, _ in self._walk(onward):
-                if results[taken] != results[passed] and (box := search.sample()) is not None:
+                if (
+                    results[taken] != results[passed]
+                    and (box := search.sample(tidy=False)) is not None
+                ):
                     return box
         search.rewind(start)
-        return search.sample()
+        return search.sample(tidy=False)
 
     def _walk(self, first: Place, every_arm: bool = False) -> Iterator[Place]:
         """The leaves from this arm onward, or else the arms, each with the search leading to it."""

@@ -15,11 +15,12 @@ from rulegen.engines.interpreters import ModuleError, run_javascript, run_python
 from rulegen.errors import plural
 from rulegen.ir.conditions import tests_of
 from rulegen.ir.decimals import round_down
-from rulegen.ir.evaluate import Row, find_leaf, holds
+from rulegen.ir.evaluate import Row, holds
 from rulegen.ir.outcomes import Output
 from rulegen.ir.tree import Tree
 from rulegen.verification.deployed import Deployed
 from rulegen.verification.findings import Disagreement, FileResult
+from rulegen.verification.routing import find_leaves
 from rulegen.verification.rows import RowMaker
 from rulegen.verification.sql_files import run_sql_file
 
@@ -52,10 +53,10 @@ class Trial:
         if left_out := len(data) - len(given):
             note = "Left out %s of the data that the model's assumptions exclude."
             logging.getLogger("rulegen").warning(note, plural(left_out, "row"))
-        made = self._make_rows(ruled, output, files)
+        rows = [*self._make_rows(ruled, output, files), *given]
         self.cases = [
-            Case(row, self.ids.get(find_leaf(ruled, row)), results[find_leaf(judge, row)])
-            for row in [*made, *given]
+            Case(row, self.ids.get(rule), results[leaf])
+            for row, rule, leaf in zip(rows, find_leaves(ruled, rows), find_leaves(judge, rows))
         ]
 
     def _make_rows(self, ruled: Tree, output: Output, files: Sequence[Deployed]) -> list[Row]:
