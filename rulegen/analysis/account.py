@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rulegen.analysis.areas import describe_example, describe_rows, opaque_in
-from rulegen.analysis.faults import Gaps
+from rulegen.analysis.faults import DeadBranches, Gaps
 from rulegen.analysis.layout import Block, Table, left_out
 from rulegen.analysis.wording import OPAQUE_CAVEAT, describe, describe_assumptions, describe_size
 from rulegen.errors import plural
@@ -64,12 +64,14 @@ def account_blocks(optimization: Optimization, most: int | None) -> Iterator[Blo
         yield from _finding_blocks(findings, before, most)
 
 
-def check_blocks(dead: list[Finding], gaps: Gaps, tree: Tree) -> Iterator[Block]:
-    if not dead and not any(gaps):
+def check_blocks(dead: DeadBranches, gaps: Gaps, tree: Tree) -> Iterator[Block]:
+    if not any((*dead, *gaps)):
         yield "No dead branches and no gaps."
-    if dead:
-        yield f"{len(dead):,} dead {'branch' if len(dead) == 1 else 'branches'}:"
-        yield from _finding_blocks(dead, tree, None)
+    if count := len(dead.findings):
+        yield f"{count:,} dead {'branch' if count == 1 else 'branches'}:"
+        yield from _finding_blocks(dead.findings, tree, None)
+    if dead.undecided:
+        yield "The search ran out of budget on some branches, which may be dead."
     yield from gap_blocks(gaps, tree, None)
 
 

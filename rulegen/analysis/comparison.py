@@ -1,5 +1,6 @@
 """The result of `diff`, and its JSON."""
 
+import json
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -57,7 +58,7 @@ class Diff:
 def _change_record(change: Change) -> dict[str, Any]:
     # JSON has no NaN or infinity.
     example = {
-        name: str(value) if isinstance(value, float) and not math.isfinite(value) else value
+        name: json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
         for name, value in change.example.items()
     }
     return {

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from rulegen.analysis.alignment import aligned
 from rulegen.analysis.answers import Given, Likeness, given_by
 from rulegen.analysis.areas import Area, area_at, describe_rows, join_areas
+from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.ir.assuming import together
 from rulegen.ir.conditions import Condition
@@ -75,6 +76,7 @@ class Differences(NamedTuple):
     complete: bool
 
 
+@collector_paused()
 def find_differences(
     first: Tree, second: Tree, output: str, alike: Likeness, budget: int
 ) -> Differences:

@@ -7,9 +7,9 @@ from rulegen.analysis.rules import leaf_paths
 from rulegen.ir.path import Path
 from rulegen.ir.search import Search
 from rulegen.ir.tree import Tree
-from rulegen.passes.eliminate_dead_branches import ALWAYS_TRUE
-from rulegen.passes.pipeline import run_passes
-from rulegen.passes.work import Finding
+from rulegen.passes.eliminate_dead_branches import ALWAYS_TRUE, eliminate_dead_branches
+from rulegen.passes.forks import to_forks
+from rulegen.passes.work import Finding, Work
 
 
 class Gaps(NamedTuple):
@@ -34,7 +34,17 @@ def find_gaps(tree: Tree) -> Gaps:
     return Gaps(areas, undecided)
 
 
-def find_dead_branches(tree: Tree) -> list[Finding]:
+class DeadBranches(NamedTuple):
+    """If `undecided`, the search ran out of budget, and there may be more."""
+
+    findings: list[Finding]
+    undecided: bool
+
+
+def find_dead_branches(tree: Tree) -> DeadBranches:
     """Those that someone wrote; a gap that no row reaches is no fault."""
-    steps = run_passes(tree, "label", ["dead-branches"])
-    return [each for step in steps for each in step.findings if each.reason != ALWAYS_TRUE]
+    work, root = Work(tree, Search(tree.assumptions)), to_forks(tree, "label")
+    while (pruned := eliminate_dead_branches(root, work)) is not root:
+        root = pruned
+    written = [finding for finding in work.findings if finding.reason != ALWAYS_TRUE]
+    return DeadBranches(written, work.search.gave_up)

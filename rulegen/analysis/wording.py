@@ -3,26 +3,32 @@
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import lru_cache
 
 from rulegen.errors import plural
 from rulegen.ir.comparisons import Bound, Comparison, comparisons
 from rulegen.ir.conditions import ALWAYS, And, Condition, In
-from rulegen.ir.schema import Feature, date_text, to_seconds
+from rulegen.ir.schema import Feature, Kind, date_text, to_seconds
 from rulegen.ir.tree import Tree
+from rulegen.ir.values import ValueSet
 
 OPAQUE_CAVEAT = "depends on an opaque expression, taken to be free to have any value"
 
 # Words that SQL would not read as a column's name.
 _RESERVED = frozenset(
-    """all alter and any apply array as asc asof between both by case cast check collate column
-    connect_by_root constraint create cross cube current current_catalog current_date
-    current_datetime current_role current_time current_timestamp current_user default delete desc
-    distinct div drop else end escape except exists false fetch for foreign from full glob grant
-    group having if ilike in inner insert intersect interval into is isnull join lateral leading
+    """
+    add all alter analyse analyze and anti any apply array as asc asof asymmetric at authorization
+    between binary both by case cast check collate collation column commit connect_by_root
+    constraint create cross cube current current_catalog current_date current_datetime current_role
+    current_time current_timestamp current_user default deferrable delete desc describe distinct div
+    do drop else end escape except exists false fetch for foreign from full glob grant group having
+    if ilike in index inner insert intersect interval into is isnull join lambda lateral leading
     left like limit localtime localtimestamp natural not notnull null offset on only or order outer
-    over overlaps partitioned_by primary qualify references regexp returning revoke right rlike
-    rollback rollup select session_user some table tablesample then to trailing true uncache union
-    unique unknown unnest update user using values when where window with xor""".split()  # noqa: SIM905
+    over overlaps partitioned_by pivot primary qualify references regexp returning revoke right
+    rlike rollback rollup select semi session_user set show similar some straight_join symmetric
+    table tablesample then to trailing transaction true uncache union unique unknown unnest unpivot
+    update user using values when where window with xor
+    """.split()  # noqa: SIM905
 )
 
 
@@ -32,14 +38,14 @@ def describe(condition: Condition, schema: Mapping[str, Feature]) -> str:
 
 
 def column_name(feature: Feature) -> str:
-    if feature.opaque:
-        return f"({feature.name})"
-    if (
-        re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", feature.name)
-        and feature.name.lower() not in _RESERVED
-    ):
-        return feature.name
-    return '"' + feature.name.replace('"', '""') + '"'
+    return f"({feature.name})" if feature.opaque else _identifier(feature.name)
+
+
+@lru_cache(maxsize=4096)
+def _identifier(name: str) -> str:
+    if re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in _RESERVED:
+        return name
+    return '"' + name.replace('"', '""') + '"'
 
 
 def literal(value: object) -> str:
@@ -95,7 +101,8 @@ _Phrase = tuple[str, str]
 
 def _phrase(condition: Condition, schema: Mapping[str, Feature]) -> _Phrase:
     if isinstance(condition, In):
-        return _test(condition, schema[condition.feature])
+        feature = schema[condition.feature]
+        return _test(column_name(feature), feature.kind, condition.values)
     parts = [_phrase(part, schema) for part in condition.parts]
     return _join("AND" if isinstance(condition, And) else "OR", parts)
 
@@ -107,37 +114,37 @@ def _join(operator: str, parts: list[_Phrase]) -> _Phrase:
     return f" {operator} ".join(texts), operator
 
 
-def _test(test: In, feature: Feature) -> _Phrase:
-    name, missing = column_name(feature), test.values.missing
-    alternatives = comparisons(test.values)
+@lru_cache(maxsize=4096)
+def _test(name: str, kind: Kind, values: ValueSet) -> _Phrase:
+    alternatives, missing = comparisons(values), values.missing
     if alternatives == [[]]:
         return "TRUE" if missing else f"{name} IS NOT NULL", ""
-    if feature.kind == "boolean" and alternatives:
-        passes = test.values.has(True)
+    if kind == "boolean" and alternatives:
+        passes = values.has(True)
         return f"{name} IS {'NOT ' + literal(not passes) if missing else literal(passes)}", ""
-    phrases = [_range(name, parts, feature) for parts in alternatives]
+    phrases = [_range(name, parts, kind) for parts in alternatives]
     return _join("OR", [*phrases, (f"{name} IS NULL", "")] if missing else phrases)
 
 
-def _range(name: str, parts: list[Comparison], feature: Feature) -> _Phrase:
+def _range(name: str, parts: list[Comparison], kind: Kind) -> _Phrase:
     texts = []
     match parts:
         case [Bound(">=", low), Bound("<=", high), *parts]:
-            texts.append(f"BETWEEN {_value(low, feature)} AND {_value(high, feature)}")
+            texts.append(f"BETWEEN {_value(low, kind)} AND {_value(high, kind)}")
     for part in parts:
         if isinstance(part, Bound):
-            texts.append(f"{part.operator} {_value(part.value, feature)}")
+            texts.append(f"{part.operator} {_value(part.value, kind)}")
         elif len(part.values) == 1:
             operator = "=" if part.operator == "in" else "<>"
-            texts.append(f"{operator} {_value(part.values[0], feature)}")
+            texts.append(f"{operator} {_value(part.values[0], kind)}")
         else:
-            listed = ", ".join([_value(value, feature) for value in part.values])
+            listed = ", ".join([_value(value, kind) for value in part.values])
             texts.append(f"{part.operator.upper()} ({listed})")
     return _join("AND", [(f"{name} {text}", "") for text in texts])
 
 
-def _value(value: str | float, feature: Feature) -> str:
-    return _date(float(value)) if feature.kind == "date" else literal(value)
+def _value(value: str | float, kind: Kind) -> str:
+    return _date(float(value)) if kind == "date" else literal(value)
 
 
 def _date(seconds: float) -> str:

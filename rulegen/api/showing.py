@@ -5,6 +5,7 @@ from collections.abc import Callable
 from rulegen.analysis.diagrams import graphviz, mermaid
 from rulegen.analysis.layout import as_json, as_text
 from rulegen.analysis.listing import outline_text, rule_blocks, rules_json
+from rulegen.collector import collector_paused
 from rulegen.errors import unknown
 from rulegen.ir.outcomes import Output, check_output
 from rulegen.ir.tree import Tree
@@ -19,6 +20,7 @@ _PRINTERS: dict[str, Callable[[Tree, str], str]] = {
 }
 
 
+@collector_paused()
 def show(
     tree: Tree, *, format: str = "rules", output: Output = "label", optimize: bool = True
 ) -> str:

@@ -55,7 +55,7 @@ def command(
       rulegen optimize credit.json --assume "Age >= 18" --decimals Age 0 -o adults.json
     """
     from rulegen.analysis.account import account_blocks, check_blocks, gap_blocks
-    from rulegen.analysis.faults import find_dead_branches, find_gaps
+    from rulegen.analysis.faults import Gaps, find_dead_branches, find_gaps
     from rulegen.analysis.layout import as_text
     from rulegen.analysis.listing import outline_text
     from rulegen.api.optimizing import optimization_of, with_assumptions
@@ -75,7 +75,9 @@ def command(
     if check:
         dead = find_dead_branches(tree)
         write_stdout(as_text(check_blocks(dead, gaps, tree)))
-        sys.exit(1 if dead or (any(gaps) and not tree.assumptions.gaps_filled) else 0)
+        unwanted = Gaps([], 0) if tree.assumptions.gaps_filled else gaps
+        undecided = dead.undecided or unwanted.undecided
+        sys.exit(1 if dead.findings or unwanted.areas else 3 if undecided else 0)
 
     output, most = options["output"], None if everything else _MOST_LISTED
     done = optimization_of(tree, output, options["passes"])

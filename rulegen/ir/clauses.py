@@ -12,6 +12,9 @@ from operator import or_, xor
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet
 
+# A run that crosses more cuts than this is not worth telling the clauses apart on.
+_MOST_CUTS = 1024
+
 
 class FeatureIndex:
     """The tests that clauses make of one feature."""
@@ -51,7 +54,7 @@ class FeatureIndex:
                 self._flips[place] ^= bit
 
     def outcomes(self, values: ValueSet) -> tuple[int, int]:
-        """The clauses whose test passes on all of the values, and those where it passes on none."""
+        """The clauses whose test is known to pass on all of the values, and on none."""
         always = never = self.holders
         if values.missing:
             always, never = self.missing, never ^ self.missing
@@ -59,29 +62,32 @@ class FeatureIndex:
         for passing, changing in stretches:
             always &= passing & ~changing
             never &= ~(passing | changing)
+            if not (always or never):
+                break
         return always, never
 
     def passing_at_edge(self, values: ValueSet) -> int:
         """The clauses whose test passes on one of the values: the least, or an unlisted one."""
         if isinstance(values, NumberSet):
-            passed = 0 if values.low else bisect_right(self._cuts, values.cuts[0])
-            return reduce(xor, self._flips[:passed], self._low)
-        return (
-            self._low if values.negated else self._low ^ self._members.get(min(values.members), 0)
-        )
+            return self._passing(0 if values.low else bisect_right(self._cuts, values.cuts[0]))
+        if values.negated:
+            return self._low
+        return self._low ^ self._members.get(min(values.members), 0)
+
+    def _passing(self, cuts_passed: int) -> int:
+        if 2 * cuts_passed <= len(self._cuts):
+            return reduce(xor, self._flips[:cuts_passed], self._low)
+        return reduce(xor, self._flips[cuts_passed:], self._high)
 
     def _runs(self, values: NumberSet) -> Iterator[tuple[int, int]]:
-        cuts, flips = self._cuts, self._flips
-        passing, place = self._low, 0
+        """For each run, the clauses that pass at its start, and those that may change within it."""
         for start, stop in values.spans():
-            first = bisect_right(cuts, start)
-            last = len(cuts) if stop is None else bisect_left(cuts, stop)
-            if first - place <= len(cuts) - first:
-                passing = reduce(xor, flips[place:first], passing)
+            first = bisect_right(self._cuts, start)
+            last = len(self._cuts) if stop is None else bisect_left(self._cuts, stop)
+            if last - first > _MOST_CUTS:
+                yield 0, self.holders
             else:
-                passing = reduce(xor, flips[first:], self._high)
-            place = first
-            yield passing, reduce(or_, flips[first:last], 0)
+                yield self._passing(first), reduce(or_, self._flips[first:last], 0)
 
     def _kinds(self, values: CategorySet) -> Iterator[tuple[int, int]]:
         if values.negated:

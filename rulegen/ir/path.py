@@ -47,12 +47,11 @@ class Path:
     def rewind(self, length: int) -> None:
         """Go back to when there were this many steps."""
         del self.steps[length:]
-        if len(self._saved) <= length:
+        saved = self._saved
+        if len(saved) <= length:
             return
-        changes, clauses, self.blocked, self.live, self.exclusions, self._digits = self._saved[
-            length
-        ]
-        del self._saved[length:]
+        changes, clauses, self.blocked, self.live, self.exclusions, self._digits = saved[length]
+        del saved[length:]
         while len(self._trail) > changes:
             name, values, self._ruled_out[name] = self._trail.pop()
             if values is None:
@@ -64,10 +63,9 @@ class Path:
 
     def update(self) -> None:
         saved = self._saved
-        while len(saved) < len(self.steps):
-            condition, holds = self.steps[len(saved)]
-            sizes = len(self._trail), len(self.index.clauses)
-            saved.append((*sizes, self.blocked, self.live, self.exclusions, self._digits))
+        for condition, holds in self.steps[len(saved) :]:
+            changes, clauses = len(self._trail), len(self.index.clauses)
+            saved.append((changes, clauses, self.blocked, self.live, self.exclusions, self._digits))
             if self.blocked:
                 continue
             if not isinstance(condition, In):
@@ -105,9 +103,10 @@ class Path:
         self._trail.append((name, known, ruled_out))
         self.box[name] = values
         if self.live and (tests := self.index.features.get(name)) and tests.holders & self.live:
-            always, self._ruled_out[name] = tests.outcomes(values)
+            always, never = tests.outcomes(values)
+            self._ruled_out[name] = ruled_out | never
             self.live &= ~always
-            if borrow := self._ruled_out[name] & ~ruled_out & self.live:
+            if borrow := never & ~ruled_out & self.live:
                 digits = []
                 for digit in self._digits:
                     digits.append(digit ^ borrow)

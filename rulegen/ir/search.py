@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from rulegen.ir.conditions import And, Condition, In, Or, all_of, negate
 from rulegen.ir.path import Box, Path, restrict, verdict
-from rulegen.ir.regions import Region
 from rulegen.ir.tree import Assumptions
 from rulegen.ir.values import NumberSet, only_missing
 
@@ -16,10 +15,6 @@ _GLANCE = 200
 _NO_ASSUMPTIONS = Assumptions()
 
 
-class Undecided(Exception):
-    """The search ran out of budget."""
-
-
 class Search(Path):
     """A path that answers questions about its rows. None always means: out of budget."""
 
@@ -28,6 +23,7 @@ class Search(Path):
     ) -> None:
         super().__init__(assumptions)
         self.budget = budget
+        self.gave_up = False
 
     def has_rows(self) -> bool | None:
         self.update()
@@ -104,6 +100,7 @@ class Search(Path):
             if guess is None:
                 return False
             if self.budget <= 0:
+                self.gave_up = True
                 return None
             self.budget -= 1
             length, met, _ = choices[-1]
@@ -146,13 +143,3 @@ def _guesses(condition: Condition) -> Iterator[Condition]:
         yield And((part, *failed))
         if isinstance(part, In):
             failed.append(negate(part))
-
-
-def find_box(region: Region, budget: int = DEFAULT_BUDGET) -> Box | None:
-    """A box that lies wholly inside the region, or None if the region is empty."""
-    search = Search(Assumptions(region.condition()), budget)
-    if search.has_rows() is False:
-        return None
-    if (box := search.sample()) is None:
-        raise Undecided
-    return box

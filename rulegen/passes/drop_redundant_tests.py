@@ -16,13 +16,14 @@ def drop_redundant_tests(root: Subtree, work: Work) -> Subtree:
 
     Before: `x <= 3` gives a, else `x <= 5` gives a, else b.  After: `x <= 5` gives a, else b.
     """
-    dropper = _Dropper(work)
+    dropper = _Dropper(work, counted=root.rows > 0)
     root = work.top_down(root, dropper.rewrite)
     return dropper.with_arrivals(root) if dropper.arrivals else root
 
 
 class _Dropper:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, counted: bool) -> None:
+        self.counted = counted
         self.work = work
         self.search = work.search
         self.pairing = Pairing(work.search)
@@ -39,7 +40,8 @@ class _Dropper:
                 if covered:
                     self.work.note("its other side gives these rows the same answers", fork)
                     return kept
-        return self._drop_part(fork)
+        # Nothing says how many training rows one part of a condition turns away.
+        return fork if self.counted else self._drop_part(fork)
 
     def _promising(self, fork: Fork, dropped: Subtree, kept: Fork) -> bool:
         if dropped.outcomes & ~kept.outcomes & ~(GAP_BIT * self.free_gaps):
@@ -62,12 +64,7 @@ class _Dropper:
             return fork
         conjunction = isinstance(condition, And)
         source, target = (fork.no, fork.yes) if conjunction else (fork.yes, fork.no)
-        # Nothing says how many of the training rows would move.
-        if (
-            source.rows
-            or self.arrivals
-            or not source.outcomes & (target.outcomes | GAP_BIT * self.free_gaps)
-        ):
+        if not source.outcomes & (target.outcomes | GAP_BIT * self.free_gaps):
             return fork
         length = len(self.search.steps)
         for place, part in enumerate(condition.parts):

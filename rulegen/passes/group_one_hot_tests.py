@@ -24,9 +24,9 @@ def group_one_hot_tests(root: Subtree, work: Work) -> Subtree:
         if head in examined or not isinstance(head.condition, In):
             return head
         run = list(_run(head, head.condition.feature))
-        examined.update(fork for fork, *_ in run)
         if len(run) < 2:
             return head
+        examined.update(fork for fork, *_ in run)
         # The last branch comes first, so that arms equal to it vanish into it.
         groups: list[tuple[Fork, Picked, Subtree]] = [(head, set(), run[-1][3])]
         places = {_outline(groups[0][2]): 0}

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 
 from rulegen.ir.clauses import ClauseIndex
-from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or, negate
+from rulegen.ir.conditions import ALWAYS, Condition, In, Or, negate
 from rulegen.ir.path import LARGE_SET, Box, size, verdict
 from rulegen.ir.search import Search
 from rulegen.passes.forks import Fork, Leaf, Subtree, preorder
@@ -159,10 +159,10 @@ def _places(root: Subtree) -> dict[Condition, int]:
     return {fork.condition: place for place, fork in enumerate(forks)}
 
 
-def _intricacy(condition: Condition) -> float:
-    if isinstance(condition, Or):
-        return math.inf
-    return len(condition.parts) if isinstance(condition, And) else 1
+def _intricacy(condition: Condition) -> tuple[bool, int, int]:
+    if isinstance(condition, In):
+        return False, 1, size(condition.values)
+    return isinstance(condition, Or), len(condition.parts), 0
 
 
 def _spread(root: Subtree) -> Subtree:

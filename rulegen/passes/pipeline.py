@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from rulegen.collector import collector_paused
 from rulegen.errors import unknown
 from rulegen.ir.outcomes import check_output
 from rulegen.ir.search import Search
@@ -44,6 +45,7 @@ class Step(NamedTuple):
     root: Subtree
 
 
+@collector_paused()
 def optimized(tree: Tree, output: str = "label") -> Tree:
     """The smallest tree that the passes find for this output. Rule ids are those of labels."""
     root = None

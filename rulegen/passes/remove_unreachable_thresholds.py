@@ -4,6 +4,7 @@ import math
 
 from rulegen.ir.comparisons import count_comparisons
 from rulegen.ir.conditions import ALWAYS, NEVER, And, Condition, In, all_of, any_of, count_tests
+from rulegen.ir.path import size
 from rulegen.ir.search import Search
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, after, from_spans
 from rulegen.passes.forks import Fork, Subtree
@@ -20,6 +21,9 @@ def remove_unreachable_thresholds(root: Subtree, work: Work) -> Subtree:
     """
 
     def rewrite(fork: Fork) -> Subtree:
+        # A lone threshold that is out of reach leaves a dead branch, which has its own pass.
+        if isinstance(fork.condition, In) and size(fork.condition.values) < 2:
+            return fork
         lean = _simplify(fork.condition, work.search)
         if lean is fork.condition or count_tests(lean) > count_tests(fork.condition):
             return fork

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from rulegen.collector import collector_paused
 from rulegen.ir.search import DEFAULT_BUDGET, Search
 from rulegen.ir.tree import Tree
 from rulegen.passes.forks import GAP, Leaf, to_forks
@@ -20,6 +21,7 @@ class Optimization(NamedTuple):
     unproved: str | None = None
 
 
+@collector_paused()
 def proved_optimization(
     tree: Tree, output: str = "label", names: Iterable[str] = PASSES, budget: int = DEFAULT_BUDGET
 ) -> Optimization:

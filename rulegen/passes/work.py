@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rulegen.ir.conditions import ALWAYS, Condition
 from rulegen.ir.search import Search
 from rulegen.ir.tree import Tree
-from rulegen.passes.forks import Fork, Leaf, Subtree
+from rulegen.passes.forks import Fork, Subtree
 
 Rewrite = Callable[[Fork], Subtree]
 
@@ -23,7 +23,7 @@ class Work:
     """One pass's state through every round.
 
     settled: subtrees in which the pass found nothing, and which it therefore skips next time. That
-        is safe while no more is known about their rows; a pass that breaks this sets `rerouted`.
+        is safe while subtrees only gain rows; a pass that takes rows from one sets `rerouted`.
     """
 
     def __init__(self, tree: Tree, search: Search) -> None:
@@ -42,20 +42,22 @@ class Work:
         start = len(search.steps)
         forks: list[tuple[Fork, Fork]] = []
         new: dict[Subtree, Subtree] = {}
-        stack: list[tuple[Subtree, int, Condition, bool]] = [(root, start, ALWAYS, True)]
+        stack: list[tuple[Fork, int, Condition, bool]] = []
+        if isinstance(root, Fork) and root not in settled:
+            stack.append((root, start, ALWAYS, True))
         while stack:
-            subtree, length, condition, holds = stack.pop()
-            if isinstance(subtree, Leaf) or subtree in settled:
-                continue
+            original, length, condition, holds = stack.pop()
             search.rewind(length)
             search.push(condition, holds)
-            original = subtree
-            while isinstance(subtree, Fork) and (result := rewrite(subtree)) is not subtree:
-                new[original] = subtree = result
-            if isinstance(subtree, Fork):
-                forks.append((original, subtree))
-                stack.append((subtree.no, length + 1, subtree.condition, False))
-                stack.append((subtree.yes, length + 1, subtree.condition, True))
+            fork: Subtree = original
+            while isinstance(fork, Fork) and (result := rewrite(fork)) is not fork:
+                new[original] = fork = result
+            if isinstance(fork, Fork):
+                forks.append((original, fork))
+                if isinstance(fork.no, Fork) and fork.no not in settled:
+                    stack.append((fork.no, length + 1, fork.condition, False))
+                if isinstance(fork.yes, Fork) and fork.yes not in settled:
+                    stack.append((fork.yes, length + 1, fork.condition, True))
         search.rewind(start)
         for original, fork in reversed(forks):
             if fork.yes in new or fork.no in new:
@@ -65,7 +67,7 @@ class Work:
         return new.get(root, root)
 
     def bottom_up(self, root: Subtree, rewrite: Rewrite) -> Subtree:
-        """Rewrite each fork once, after its children."""
+        """Rewrite each fork until it stays, after its children."""
         settled = self.settled
         forks = [root] if isinstance(root, Fork) and root not in settled else []
         for fork in forks:
@@ -75,11 +77,13 @@ class Work:
                 forks.append(fork.no)
         new: dict[Subtree, Subtree] = {}
         for fork in reversed(forks):
-            current = _relinked(fork, new) if fork.yes in new or fork.no in new else fork
-            if (result := rewrite(current)) is current:
-                settled.add(current)
-            if result is not fork:
-                new[fork] = result
+            subtree: Subtree = _relinked(fork, new) if fork.yes in new or fork.no in new else fork
+            while isinstance(subtree, Fork) and (result := rewrite(subtree)) is not subtree:
+                subtree = result
+            if isinstance(subtree, Fork):
+                settled.add(subtree)
+            if subtree is not fork:
+                new[fork] = subtree
         return new.get(root, root)
 
 

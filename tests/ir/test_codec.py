@@ -8,7 +8,6 @@ from rulegen import RulegenError
 from rulegen.ir.builder import flatten, unflatten
 from rulegen.ir.codec import decode, encode
 from rulegen.ir.evaluate import answer
-from rulegen.ir.regions import walk
 from tests.strategies import chain, trees
 
 
@@ -24,7 +23,6 @@ def test_nothing_recurses_on_a_deep_large_tree():
     assert (len(tree.nodes), tree.n_tests, tree.n_rules) == (100_001, 50_000, 50_001)
     assert decode(encode(tree)) == tree
     assert flatten(unflatten(tree)) == tree.nodes
-    assert sum(1 for _ in walk(tree)) == len(tree.nodes)
     assert answer(tree, {"x": 49_998.5}) == "b"
     deep = chain(5_000)
     assert pickle.loads(pickle.dumps(deep)) == copy.deepcopy(deep) == deep

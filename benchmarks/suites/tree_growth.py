@@ -1,0 +1,91 @@
+"""Time and memory of whole commands at ten times the nodes."""
+
+import random
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sklearn.tree import DecisionTreeClassifier
+
+import rulegen
+from benchmarks.harness import RULEGEN, require, run_process
+from benchmarks.tables import synthetic
+from rulegen.ir.builder import flatten, leaf, split
+from rulegen.ir.conditions import In, all_of
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Tree
+from rulegen.ir.values import compare
+
+# A child's peak memory starts at its parent's, so a small parent measures it.
+METER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
+print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def fitted(nodes: int) -> tuple[Tree, Tree]:
+    """A tree and its pruned self. Shuffled labels make it grow to any size."""
+    features, labels = synthetic(250_000, 12)
+    model = DecisionTreeClassifier(max_leaf_nodes=nodes // 2, random_state=0)
+    noisy = (labels + labels.sample(frac=1, random_state=0).to_numpy()).rename("y")
+    tree = rulegen.from_sklearn(model.fit(features, noisy))
+    return tree, rulegen.prune(tree, max_leaves=20)
+
+
+def chain(depth: int) -> tuple[Tree, Tree]:
+    """Each threshold nested in the one before, and the same chain cut short."""
+
+    def nested(levels: int) -> Tree:
+        draft = leaf(2)
+        for level in reversed(range(levels)):
+            draft = split([(In("x", compare("<=", level)), leaf(level % 2))], draft)
+        return Tree((Feature("x", "number"),), flatten(draft))
+
+    return nested(depth), nested(20)
+
+
+def rule_list(length: int) -> tuple[Tree, Tree]:
+    """Overlapping arms of three tests over 30 columns, and the list without its fourth arm."""
+    draw = random.Random(0)
+    features = tuple(Feature(f"x{number}", "number") for number in range(30))
+
+    def test(feature: Feature) -> In:
+        return In(feature.name, compare(draw.choice(("<", ">=")), draw.randrange(100)))
+
+    arms = [
+        (all_of(map(test, draw.sample(features, 3))), leaf(draw.randrange(5)))
+        for _ in range(length)
+    ]
+    first, second = (flatten(split(each, leaf(0))) for each in (arms, arms[:3] + arms[4:]))
+    return Tree(features, first), Tree(features, second)
+
+
+SHAPES = {"nodes": (fitted, 10_000), "deep": (chain, 500), "arms": (rule_list, 200)}
+
+
+def measure(*words: object) -> tuple[float, float]:
+    """The best of two runs, in seconds and megabytes."""
+    runs = [run_process(sys.executable, "-c", METER, RULEGEN, *words).split() for _ in range(2)]
+    require(runs[0][0] == ("1" if words[0] == "diff" else "0"), f"{words} failed")
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return min(float(run[1]) for run in runs), int(runs[0][2]) / unit
+
+
+def run() -> Iterator[str]:
+    yield "| Command | Sizes | Seconds | Growth | Megabytes | Growth |\n|---|---|---|---|---|---|"
+    with TemporaryDirectory() as folder:
+        for noun, (make, small) in SHAPES.items():
+            figures: dict[str, list[tuple[float, float]]] = {}
+            for size in (small, 10 * small):
+                tree, other, out = (Path(folder, name) for name in ("a.json", "b.json", "c.json"))
+                for made, path in zip(make(size), (tree, other)):
+                    rulegen.save(made, path)
+                commands = {"optimize": ("-o", out), "diff": (other,), "show": ()}
+                for name, words in (commands | {"emit": ("--to", "python")}).items():
+                    figures.setdefault(name, []).append(measure(name, tree, *words))
+            for name, (before, after) in figures.items():
+                cells = (f"{a:.3g} to {b:.3g} | {b / a:.1f}x" for a, b in zip(before, after))
+                yield f"| `{name}` | {small:,} to {10 * small:,} {noun} | {' | '.join(cells)} |"
