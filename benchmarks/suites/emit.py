@@ -4,7 +4,7 @@ import json
 import sys
 import tempfile
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import duckdb
@@ -77,20 +77,24 @@ def _check(model: DecisionTreeClassifier, theirs: list, ours: list) -> None:
     require((right != theirs).mean() <= PEER_MAY_MISS, "the peer disagrees with scikit-learn")
 
 
-def _python(model: DecisionTreeClassifier) -> Result:
-    listed = ", ".join(f"row[{name!r}]" for name in _features())
+def _python(model: DecisionTreeClassifier, spelt_out: bool = False) -> Result:
+    """m2cgen's list is made by a comprehension, or a little faster by naming each column."""
+    names = tuple(_features())
+    listed = ", ".join(f"row[{name!r}]" for name in names)
     code = {}
     exec(_ours(model, "python"), code)
     exec(
         f"{m2cgen.export_to_python(model)}\n"
-        f"def theirs(row):\n    shares = score([{listed}])\n"
+        "def theirs(row):\n"
+        f"    shares = score([{listed if spelt_out else f'row[name] for name in {names}'}])\n"
         f"    return {tuple(model.classes_)}[shares.index(max(shares))]",
         code,
     )
     rows = _features().to_dict("records")
     theirs, ours = (lambda f=code[name]: [f(row) for row in rows] for name in ("theirs", "decide"))
     _check(model, theirs(), ours())
-    return race(f"Emitted Python, {_size(model)}", "m2cgen", theirs, ours)
+    peer = "m2cgen, list spelt out" if spelt_out else "m2cgen"
+    return race(f"Emitted Python, {_size(model)}", peer, theirs, ours)
 
 
 def _javascript(model: DecisionTreeClassifier) -> Result:
@@ -132,7 +136,12 @@ def _sql(model: DecisionTreeClassifier) -> Iterator[Result]:
 
 def run() -> Iterator[Result]:
     sys.setrecursionlimit(20_000)  # For the peers.
-    for language, measure in (("Python", _python), ("JavaScript", _javascript)):
+    spelt_out = partial(_python, spelt_out=True)
+    for language, measure in (
+        ("Python", _python),
+        ("Python", spelt_out),
+        ("JavaScript", _javascript),
+    ):
         results = [measure(_fitted(leaves)) for leaves in SIZES]
         yield from (*results, mean_of(f"Emitted {language}", results))
     for two_classes in (False, True):

@@ -115,7 +115,7 @@ _TSQL = Dialect(
     longest_name=128,
     strings="national",
     case_blind=True,
-    # Collations ignore trailing spaces, and even binary ones pad; bytes do neither.
+    # Every collation ignores trailing spaces, so the bytes are compared.
     text_column="CAST(CAST({} AS NVARCHAR(MAX)) AS VARBINARY(MAX))",
     text_member="CAST({} AS VARBINARY(MAX))",
     bars_concatenate=False,

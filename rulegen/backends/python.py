@@ -23,7 +23,9 @@ _IN_USE = """row type float str bool dict int isinstance isnan inf nan date date
 Any Mapping Decimal Real TypeError ValueError object repr
 _number _ranked _text _boolean _date _anything _missing"""
 
-_LONG_BLOCK = 16
+_LONG_BLOCK = 10
+# Up to this many steps, people may read the code, and that counts for more than the last of speed.
+_READABLE = 100
 
 
 def emit_python(tree: Tree, options: Options) -> str:
@@ -59,7 +61,7 @@ def _with_short_jumps(steps: list[Step]) -> tuple[list[Step], set[int]]:
             opened.append((position, step.condition))
         elif step.condition is None and opened:
             start, condition = opened.pop()
-            if position - start > _LONG_BLOCK:
+            if position - start > _LONG_BLOCK and len(steps) > _READABLE:
                 negated[start] = steps[start]._replace(condition=negate(condition))
     return [negated.get(position, step) for position, step in enumerate(steps)], set(negated)
 

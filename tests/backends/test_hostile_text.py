@@ -122,6 +122,19 @@ def test_server_modes_change_nothing(url_of, dialect, setting):
     assert found == [("a\\",), ("\\'",), ("none of them",)]
 
 
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgres", "mysql"])
+def test_a_stored_view_keeps_its_text(url_of, dialect):
+    tree, rows = hostile_tree(["c"], HOSTILE)
+    with connect(url_of(dialect)) as engine:
+        with engine.scratch_table({"c": "text"}, rows) as scratch:
+            engine.query(f"CREATE TABLE words AS SELECT * FROM {scratch}")
+        engine.query(rulegen.emit(tree, "sql", dialect=dialect, form="view", from_table="words"))
+        found = engine.query("SELECT c, prediction FROM decide WHERE c IS NOT NULL")
+        engine.query("DROP VIEW decide")
+        engine.query("DROP TABLE words")
+    assert sorted(found) == sorted((word, word) for word in HOSTILE)
+
+
 @pytest.mark.parametrize("dialect", ["duckdb", "spark"])
 def test_a_dbt_macro_renders_to_the_plain_expression(dialect):
     tree, _ = hostile_tree(fit_names(dialect, HOSTILE), HOSTILE)
