@@ -1,15 +1,15 @@
 """Trees from files and from scikit-learn."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
+from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.importers.files import blaming, read_text
 from rulegen.ir.codec import decode
 from rulegen.ir.tree import Tree
 from rulegen.outputs import PathLike
+from rulegen.tables.options import as_list
 
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
 _RULE_SUFFIXES = (".json", ".py", ".txt", ".sql")
@@ -52,14 +52,14 @@ def load(
     text = read_text(path, limited=suffix != ".json")
     if suffix == ".json":
         return decode(text, str(path))
-    with blaming(path), _collector_paused():
+    with blaming(path), collector_paused():
         if suffix == ".sql":
             from rulegen.importers.sql.reader import read_sql
 
             return read_sql(text, path.name, dialect, alias)
         from rulegen.importers.python.reader import read_python
 
-        return read_python(text, path.name, function, feature_names)
+        return read_python(text, path.name, function, as_list(feature_names))
 
 
 def from_sklearn(
@@ -80,17 +80,5 @@ def from_sklearn(
     """
     from rulegen.importers.scikit.reader import read_model
 
-    with _collector_paused():
-        return read_model(model, feature_names, booleans).replace(target=target)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Importing makes objects by the million and frees few, so collecting would double its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+    with collector_paused():
+        return read_model(model, feature_names, as_list(booleans)).replace(target=target)

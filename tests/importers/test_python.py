@@ -201,6 +201,16 @@ def test_what_the_chefboost_package_writes(tmp_path, monkeypatch, table, algorit
         assert answer(tree, row) == namespace["findDecision"]([*row.values()])
 
 
+def test_a_value_may_be_spelt_as_its_column_is():
+    assert_runs_alike(function_of(["if c == 'c': return 1", "return 2"]))
+
+
+def test_a_module_constant_is_not_made_of_local_names():
+    text = "LOW = 1\nHIGH = LOW\ndef rule(x, y, c, f):\n  LOW = 3\n  return x > HIGH\n"
+    with pytest.raises(RulegenError, match="HIGH"):
+        read(text)
+
+
 def test_positions_without_names():
     text = "def findDecision(obj):\n  if obj[1] > -2: return 'a'\n"
     assert answer(read(text), {"obj[1]": -1}) == "a"

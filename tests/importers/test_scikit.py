@@ -22,6 +22,7 @@ from rulegen.ir.conditions import tests_of as each_test
 from rulegen.ir.evaluate import answer, find_leaf
 from rulegen.ir.outcomes import probabilities
 from rulegen.ir.verifier import check_tree
+from tests.servers import ENGINES
 from tests.strategies import SAMPLES
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown", "ignore:Skipping features")
@@ -215,6 +216,22 @@ def test_missing_values_go_the_way_that_was_learnt():
     model = DecisionTreeClassifier().fit([[1], [2], [3], [np.nan]], [*"abba"])
     tree = rulegen.from_sklearn(model, feature_names=["x"])
     assert [answer(tree, {"x": x}) for x in (None, math.nan, 1, 3)] == [*"aaab"]
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_missing_values_and_float32_in_sql(dialect, run_sql, database):
+    model = DecisionTreeClassifier().fit([[0], [1], [3], [np.nan]], [*"abba"])
+    tree = rulegen.from_sklearn(model)
+    xs = [x for x in (None, math.nan, 0.50000001, 0.5000001) if database(dialect).holds(x)]
+    sql = rulegen.emit(tree, "sql", dialect=dialect)
+    answers = run_sql(dialect, sql, tree.features, [{"x0": x} for x in xs])
+    assert answers == ["a"] * (len(xs) - 1) + ["b"]
+
+
+def test_missing_values_and_float32_in_python_and_javascript(cli):
+    joblib.dump(DecisionTreeClassifier().fit([[0], [1], [3], [np.nan]], [*"abba"]), "model.pkl")
+    cli("import", "model.pkl", "-o", "model.json", "-o", "model.py", "-o", "model.js")
+    cli("verify", "model.json", "model.py", "model.js")
 
 
 def test_thresholds_are_compared_in_float32():

@@ -133,7 +133,7 @@ def test_literals_mean_what_their_engine_takes_them_to(dialect, database):
     texts = [f"'a\\{escape}b'" for escape in escapes] + ["'a\r\nb'", "' '"]
     if dialect == "postgres":
         texts += [f"E{text}" for text in texts if "\\0" not in text]
-    texts += ["0.5e0", "-7", "1e3", "- (2)", "007"]
+    texts += ["0.5e0", "-7", "+7", "1e3", "- (2)", "007"]
     [expected] = database(dialect).query("SELECT " + ", ".join(texts))
     trees = [read(f"CASE WHEN TRUE THEN {text} END", dialect) for text in texts]
     assert [answer(tree, {}) for tree in trees] == list(expected)
@@ -201,6 +201,7 @@ def test_where_a_case_may_stand(query, dialect):
         ("a.k IN (SELECT c.j FROM c)", None, ["k IN (SELECT c.j FROM c)"]),
         ("replace(s, 'a', '') = ''", "sqlite", ["replace(s, 'a', '') = ''"]),
         ("id = 9007199254740993", None, ["id = 9007199254740993"]),
+        ("(x + y) IS NULL", None, ["(x + y) IS NULL"]),
         ("s = '{{ a }}'", None, ["s"]),
         ("s = 'a' AND s IS NOT NULL", "tsql", ["s = 'a'", "s"]),
         ("x > 1 AND y <> 2", "bigquery", ["x", "y <> 2"]),

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from datetime import date, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
@@ -33,32 +33,33 @@ def called_name(call: ast.Call) -> str | None:
 
 
 class Constants:
-    """Any collection comes back as a tuple. `local` looks a name up inside the function first."""
+    """Any collection comes back as a tuple."""
 
-    def __init__(self, module: ast.Module, local: Callable[[str], tuple[Any] | None]) -> None:
+    def __init__(self, module: ast.Module) -> None:
         self.module = module
-        self.local = local
         self.known: dict[str, Any] = {}
 
-    def value(self, node: ast.expr) -> Any:
+    def value(self, node: ast.expr, look_up: Callable[[str], Any]) -> Any:
+        """`look_up` gives the value of a name."""
+        inner = partial(self.value, look_up=look_up)
         match node:
             case ast.Constant(int() | float() | None as value):
                 return value
             case ast.Constant(str(text)) if not _HALF_A_CHARACTER.search(text):
                 return text
             case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
-                if type(number := self.value(operand)) in (int, float):
+                if type(number := inner(operand)) in (int, float):
                     return -number if isinstance(sign, ast.USub) else number
             case ast.Tuple(items) | ast.List(items) | ast.Set(items):
-                values = tuple(map(self.value, items))
+                values = tuple(map(inner, items))
                 if tuple not in map(type, values):
                     return values
             case ast.Attribute(ast.Name("math" | "np" | "numpy"), "inf"):
                 return math.inf
             case ast.Call(_, arguments, []):
-                return self._made(called_name(node), [*map(self.value, arguments)])
+                return self._made(called_name(node), [*map(inner, arguments)])
             case ast.Name(name):
-                return found[0] if (found := self.local(name)) else self._global(name)
+                return look_up(name)
         raise NotConstant
 
     def _made(self, maker: str | None, arguments: list[Any]) -> Any:
@@ -71,12 +72,13 @@ class Constants:
         except (TypeError, ValueError, OverflowError):
             raise NotConstant from None
 
-    def _global(self, name: str) -> Any:
+    def of_module(self, name: str) -> Any:
         if name not in self.known:
             if name not in self._definitions:
                 raise NotConstant
             # Taken out first, so that a name defined by itself is not found again.
-            self.known[name] = self.value(self._definitions.pop(name))
+            definition = self._definitions.pop(name)
+            self.known[name] = self.value(definition, self.of_module)
         return self.known[name]
 
     @cached_property

@@ -3,7 +3,9 @@
 import ast
 from collections.abc import Mapping
 from itertools import islice, pairwise
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from rulegen.importers.comparing import FLIPPED, Unsupported, comparison, membership, moment
 from rulegen.importers.files import LineError
@@ -35,11 +37,11 @@ _READERS: dict[str, Kind] = {
 }
 
 
-class Column(NamedTuple):
+class Column(Struct, frozen=True):
     name: str
 
 
-class Constant(NamedTuple):
+class Constant(Struct, frozen=True):
     value: Any
 
 
@@ -62,7 +64,7 @@ class Scope:
         }
         # The columns that are read through the helpers of a file that rulegen wrote.
         self.declared: dict[str, Feature] = {}
-        self.constants = Constants(source.module, self._local_constant)
+        self.constants = Constants(source.module)
 
     def refuse(self, node: ast.expr | ast.stmt | ast.pattern, remedy: str) -> LineError:
         return LineError(node.lineno, f"{self.source.quote(node)} is not supported. {remedy}")
@@ -107,7 +109,7 @@ class Scope:
             case ast.Call(_, [argument], []) if isinstance(inner := self.meaning(argument), Column):
                 return self._call(node, inner)
         try:
-            return Constant(self.constants.value(node))
+            return Constant(self.constants.value(node, self._named_constant))
         except NotConstant:
             raise self.refuse(
                 node, "Rules compare columns with constants: work it out as a column beforehand."
@@ -166,8 +168,9 @@ class Scope:
         test = Test(column.name, kind, "nothing", True, line=node.lineno)
         return test if on_missing else Not(test)
 
-    def _local_constant(self, name: str) -> Constant | None:
-        meaning = self.names.get(name)
-        if name in self.names and not isinstance(meaning, Constant):
-            raise NotConstant
-        return meaning if isinstance(meaning, Constant) else None
+    def _named_constant(self, name: str) -> Any:
+        if name not in self.names:
+            return self.constants.of_module(name)
+        if isinstance(meaning := self.names[name], Constant):
+            return meaning.value
+        raise NotConstant

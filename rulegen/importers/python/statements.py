@@ -62,11 +62,12 @@ class Statements:
                 )
                 return None
             case ast.If():
-                branches, rest = [], [node]
+                branches = []
+                rest: Sequence[ast.stmt] = [node]
                 while len(rest) == 1 and isinstance(link := rest[0], ast.If):
                     test = self.scope.formula(link.test)
                     branches.append(Branch(test, self._block(link.body), link.lineno))
-                    rest = link.orelse  # type: ignore[assignment]
+                    rest = link.orelse
                 return self._choice(branches, self._block(rest))
             case ast.Return(ast.expr() as value):
                 return None if self._assigning else self._returned(value, node.lineno)

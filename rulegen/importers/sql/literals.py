@@ -18,6 +18,7 @@ _TIMESTAMPS = (
     _Type.TIMESTAMPTZ,
 )
 _AS_BYTES = (_Type.NVARCHAR, _Type.VARBINARY)
+_SIGNS = {"neg": -1, "pos": 1}
 _STRINGS = (exp.National, exp.RawString)
 
 
@@ -41,8 +42,8 @@ def _value(node: exp.Expr, language: Language) -> Any:
         return node.name
     if isinstance(node, exp.Null | exp.Boolean):
         return node.to_py()
-    if isinstance(node, exp.Neg) and type(number := _value(node.this, language)) in (int, float):
-        return -number
+    if node.key in _SIGNS and type(number := _value(node.this, language)) in (int, float):
+        return _SIGNS[node.key] * number
     if isinstance(node, exp.Cast):
         return _cast(node, language)
     if language.generated:

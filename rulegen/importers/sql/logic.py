@@ -3,7 +3,6 @@
 from sqlglot import TokenType
 
 from rulegen.importers.formulas import Formula, Is, Junction, Not, Truth
-from rulegen.importers.sql.language import Language
 from rulegen.importers.sql.predicates import Predicates
 from rulegen.importers.sql.tokens import Span
 
@@ -28,26 +27,28 @@ def read_formula(span: Span, predicates: Predicates, depth: int = 0) -> Formula:
         return Junction(not ors, tuple(parts))
     if plain and span.first.token_type is TokenType.NOT and span.first.text != "!":
         return Not(read_formula(span.cut(span.start + 1), predicates, depth + 1))
-    if span.size > 4 and (asked := _truth_test(span, predicates.language)):
+    if span.size > 4 and (asked := _truth_test(span, predicates)):
         subject, truth, negated = asked
         formula = Is(read_formula(subject, predicates, depth + 1), truth)
         return Not(formula) if negated else formula
     return predicates.read(span.text, span.first.line)
 
 
-def _truth_test(span: Span, language: Language) -> tuple[Span, Truth, bool] | None:
+def _truth_test(span: Span, predicates: Predicates) -> tuple[Span, Truth, bool] | None:
     """The parts of `(condition) IS [NOT] TRUE`, FALSE or NULL."""
     types, after = span.tokens.types, span.tokens.past[span.start]
     *words, truth = types[after : span.stop] or [TokenType.UNKNOWN]
     if truth not in _TRUTHS or words not in ([TokenType.IS], [TokenType.IS, TokenType.NOT]):
         return None
-    subject = span.cut(span.start, after)
+    subject, language = span.cut(span.start, after), predicates.language
     if not language.dialect.predicates_are_values:
         # There rulegen makes one a value as CASE WHEN (condition) THEN 1 WHEN NOT ...
         if not (language.generated and subject.is_group(TokenType.CASE)):
             return None
         subject = span.cut(span.start + 2, min(span.tokens.past[span.start + 2], after))
-    if subject.is_group(TokenType.L_PAREN) and subject.size > 3:
+    # `(a + b) IS NULL` looks the same, and holds no condition.
+    is_condition = truth is not TokenType.NULL or predicates.knows(subject.unbracketed().text)
+    if subject.is_group(TokenType.L_PAREN) and is_condition:
         return subject, _TRUTHS[truth], TokenType.NOT in words
     return None
 

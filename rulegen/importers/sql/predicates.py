@@ -55,6 +55,11 @@ class Predicates:
         found = self._known[text]
         return replace(found, line=line) if isinstance(found, Test) else found
 
+    def knows(self, text: str) -> bool:
+        """Whether the text has been met as a condition, here or in the schema."""
+        feature = self.names.schema.get(text)
+        return text in self._known or bool(feature and feature.opaque)
+
     def as_opaque(self, text: str, line: int) -> Predicate:
         tokens = self.language.tokens(text)
         node = self.language.parse(tokens, line)
