@@ -113,10 +113,11 @@ def _whole_process(folder: Path) -> Result:
 def _growth(folder: Path) -> Iterator[Result]:
     features, labels = synthetic()
 
-    def cost(rows: int = 50_000, columns: int = 20, leaves: int = 1000) -> np.ndarray:
+    def cost(rows: int = 50_000, columns: int = 20, leaves: int = 400) -> np.ndarray:
         rules, data = folder / f"{leaves}.json", folder / "data.csv"
         if not rules.exists():
             model = _fitted(features, labels, max_leaf_nodes=leaves)
+            require(model.get_n_leaves() == leaves, "the tree stopped growing")
             rulegen.save(rulegen.from_sklearn(model), rules)
         copies = [features[:rows].add_suffix("_" * copy) for copy in range(columns // 20)]
         pd.concat(copies, axis=1).round(4).to_csv(data, index=False)
@@ -125,7 +126,7 @@ def _growth(folder: Path) -> Iterator[Result]:
         return np.array([printed.split() for printed in runs], float).min(axis=0)
 
     base = cost()
-    for what, larger in (("rows", 500_000), ("columns", 200), ("leaves", 10_000)):
+    for what, larger in (("rows", 500_000), ("columns", 200), ("leaves", 4000)):
         time, memory = cost(**{what: larger}) / base
         work = f"`rulegen predict --explain` at ten times the {what}"
         yield Result(f"{work}: time", "the limit", 15, time, "x")
