@@ -205,7 +205,7 @@ def test_a_value_may_be_spelt_as_its_column_is():
     assert_runs_alike(function_of(["if c == 'c': return 1", "return 2"]))
 
 
-def test_a_module_constant_is_not_made_of_local_names():
+def test_a_constant_that_is_set_twice_is_not_trusted():
     text = "LOW = 1\nHIGH = LOW\ndef rule(x, y, c, f):\n  LOW = 3\n  return x > HIGH\n"
     with pytest.raises(RulegenError, match="HIGH"):
         read(text)
