@@ -51,14 +51,20 @@ def _lines(cell: Cell) -> list[str]:
     return [printable(cell)] if isinstance(cell, str) else [*map(printable, cell)]
 
 
+def _are_figures(column: Sequence[Cell]) -> bool:
+    return all(isinstance(cell, str) and _FIGURE.fullmatch(cell) for cell in column[1:])
+
+
 def _aligned(table: Table) -> str:
     count = len(table.headings) - table.details
     *columns, last = (x for x in zip(table.headings[:count], *table.rows) if any(x[1:]))
+    if _are_figures(last):
+        columns, last = [*columns, last], ("",) * len(last)
     padded = []
     for column in columns:
         texts = [_lines(cell)[0] for cell in column]
         width = min(max(map(len, texts)), _WIDEST)
-        pad = str.rjust if _FIGURE.fullmatch("".join(texts[1:])) else str.ljust
+        pad = str.rjust if _are_figures(column) else str.ljust
         padded.append([pad(text, width) + "  " for text in texts])
     lines = []
     for *starts, end, row in zip(*padded, last, [(), *table.rows]):

@@ -46,7 +46,7 @@ def rule_blocks(tree: Tree, output: str) -> Iterator[Block]:
     if gaps := _gaps(tree):
         yield f"{plural(len(gaps), 'gap')}, where a row gets no answer:"
         yield Table(("Gap", "When"), [(str(number), gap) for number, gap in enumerate(gaps, 1)])
-    yield from _count_notes(tree)
+    yield from _notes(tree)
 
 
 def outline_text(tree: Tree, output: str) -> str:
@@ -77,7 +77,7 @@ def outline_text(tree: Tree, output: str) -> str:
             leads[0] = leads[0] if lead == "else" else leads[0].removeprefix("else ")
             arms = zip(tree.children(index), [*leads, "else"])
             stack += reversed([(child, depth, text) for child, text in arms])
-    notes = [line for note in _count_notes(tree) for line in ("", note)]
+    notes = [line for note in _notes(tree) for line in ("", note)]
     return "\n".join(map(printable, lines + notes)) + "\n"
 
 
@@ -101,7 +101,7 @@ def rules_json(tree: Tree, output: str) -> dict[str, Any]:
         "tests": tree.n_tests,
         "rules": [*map(record, list_rules(tree))],
         "gaps": [*map(" ".join, _gaps(tree))],
-        "notes": [*describe_assumptions(tree), *_count_notes(tree)],
+        "notes": [*describe_assumptions(tree), *_notes(tree)],
     }
 
 
@@ -149,8 +149,10 @@ def _fit_text(tree: Tree, node: Node) -> str:
     return f"{fit if fit == 1 else min(fit, 0.999):.1%}" if tree.classes else f"{fit:.4g}"
 
 
-def _count_notes(tree: Tree) -> Iterator[str]:
-    """What the counts mean, where that is not simply the training rows that meet each rule."""
+def _notes(tree: Tree) -> Iterator[str]:
+    """Where unseen values go, and what counts mean if not the training rows that meet each rule."""
+    if any(feature.seen for feature in tree.used_features):
+        yield "A category unseen in training passes <> and NOT IN, and fails = and IN."
     leaves = [tree.nodes[leaf] for leaf in tree.leaves]
     if not (counts := [node.stats for node in leaves if node.stats]):
         return
@@ -159,7 +161,7 @@ def _count_notes(tree: Tree) -> Iterator[str]:
     if any(node.override is not None and not node.stats for node in leaves):
         yield "Rows were counted before the overrides, which may now take some of them."
     if describe_assumptions(tree):
-        yield "Rows were counted before the assumptions, and may include some that break them."
+        yield "Rows were counted before the assumptions were made."
 
 
 def _unseen(tree: Tree, rule: Rule) -> str:
@@ -168,7 +170,8 @@ def _unseen(tree: Tree, rule: Rule) -> str:
     for test in rule.condition.parts if isinstance(rule.condition, And) else (rule.condition,):
         if isinstance(test, In) and isinstance(values := test.values, CategorySet):
             feature = tree.schema[test.feature]
-            if feature.kind == "text" and feature.seen and values.negated and values.members:
-                known = listing((name for name in feature.seen if name not in values.members), 6)
+            if feature.seen and values.negated and len(values.members) > 1:
+                others = (name for name in feature.seen if name not in values.members)
+                known = listing(others, 6)
                 notes.append(f"{column_name(feature)} is {known}{' or ' * bool(known)}unseen")
     return "; ".join(notes)

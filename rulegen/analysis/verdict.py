@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING, get_args
 from rulegen.analysis.answers import Given
 from rulegen.analysis.areas import describe_example, describe_rows
 from rulegen.analysis.differences import Change, Kind, kind_of
-from rulegen.analysis.layout import Block, Table, left_out
+from rulegen.analysis.layout import Block, Cell, Table, left_out
 from rulegen.analysis.moves import Effect, Move
 from rulegen.analysis.rules import Rule
-from rulegen.analysis.wording import OPAQUE_CAVEAT, describe_assumptions, describe_shares, literal
+from rulegen.analysis.wording import (
+    OPAQUE_CAVEAT,
+    describe,
+    describe_assumptions,
+    describe_shares,
+    literal,
+)
 from rulegen.errors import plural
 from rulegen.ir.assuming import limits_rows
 from rulegen.ir.conditions import count_tests
@@ -122,7 +128,7 @@ def _given(given: Given) -> str:
     return describe_shares(given) if isinstance(given, tuple) else literal(given)
 
 
-def _change_row(change: Change) -> tuple[str | list[str], ...]:
+def _change_row(change: Change) -> tuple[Cell, ...]:
     area, schema = change.area, change.schema
     return (
         _given(change.before),
@@ -133,21 +139,18 @@ def _change_row(change: Change) -> tuple[str | list[str], ...]:
     )
 
 
-def _move_row(diff: "Diff", move: Move, most: int | None) -> tuple[str | list[str], ...]:
+def _move_row(diff: "Diff", move: Move, most: int | None) -> tuple[Cell, ...]:
     ids = ", ".join(map(str, move.ids[:most]))
     more = len(move.ids) - len(move.ids[:most])
     return (
         f"{move.rows:,}",
         _given(move.before),
         _given(move.after),
-        _rule_lines(move.rule_before, diff.first),
-        _rule_lines(move.rule_after, diff.second),
+        _rule_text(move.rule_before, diff.first),
+        _rule_text(move.rule_after, diff.second),
         ids + f" and {more:,} more" * bool(more),
     )
 
 
-def _rule_lines(rule: Rule | None, tree: Tree) -> list[str]:
-    if rule is None:
-        return ["a gap"]
-    first, *others = describe_rows(rule.condition, rule.after_earlier, tree.schema)
-    return [f"{rule.id}, {first}", *others]
+def _rule_text(rule: Rule | None, tree: Tree) -> str:
+    return "a gap" if rule is None else f"{rule.id}, {describe(rule.condition, tree.schema)}"

@@ -78,9 +78,12 @@ def describe_assumptions(tree: Tree) -> list[str]:
     assumed, sentences = tree.assumptions, []
     if assumed.condition != ALWAYS:
         sentences.append(f"Assumes {describe(assumed.condition, tree.schema)}.")
-    for name, places in assumed.decimals:
+    for places in sorted({places for _, places in assumed.decimals}):
+        names = [column_name(tree.schema[name]) for name, own in assumed.decimals if own == places]
         digits = f"at most {plural(places, 'decimal')}" if places else "whole numbers"
-        sentences.append(f"Assumes that {column_name(tree.schema[name])} has {digits}.")
+        sentences.append(
+            f"Assumes that {', '.join(names)} {'have' if names[1:] else 'has'} {digits}."
+        )
     if assumed.gaps_filled:
         sentences.append(
             "Assumes that any answer will do where the original rules gave none (--fill-gaps)."

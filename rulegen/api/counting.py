@@ -54,6 +54,8 @@ def _routes(first: Tree, second: Tree, frame: pd.DataFrame, id: str | None) -> l
     if id is None:
         return routes
     column = series_of(frame, id).iloc[np.argsort(keys, kind="stable")]
+    # Whole numbers arrive as floats if the rules test the column, or some are missing.
+    column = column.convert_dtypes() if column.dtype.kind == "f" else column
     ids = column.astype(object).where(column.notna(), None).tolist()
     ends = np.cumsum(counts).tolist()
     return [route._replace(ids=ids[end - route.rows : end]) for route, end in zip(routes, ends)]

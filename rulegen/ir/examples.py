@@ -53,6 +53,8 @@ def _number(values: NumberSet, unit: float, seen: Iterable[float] = ()) -> float
         aim = start / 2 + last / 2
     elif math.isfinite(start) or math.isfinite(last):
         aim = start + unit if math.isfinite(start) else last - unit
+        # Most amounts are not negative.
+        aim = max(aim, 0.0) if last >= 0 else aim
     else:
         aim = 0.0
     rounded = (round(aim / unit, digits) * unit + 0.0 for digits in range(17))
