@@ -20,11 +20,14 @@ from rulegen.pruning.totals import Ints, Mask, Totals
 
 
 class Choice(NamedTuple):
+    """`least_risk` is the best held-out risk of any tree on the path."""
+
     kept: Mask
     step: str = ""
     alpha: float | None = None
     curve: tuple[CurvePoint, ...] = ()
     score: Score | None = None
+    least_risk: float = np.inf
 
     def recorded_in(self, tree: Tree) -> Tree:
         tree = tree.with_origin(alpha=self.alpha, curve=self.curve, score=self.score)
@@ -83,7 +86,8 @@ def cost_complexity(
         regression = skeleton.totals.regression
         score = selection.scored(evidence.risks[at], evidence.baseline, regression, judge.name)
     step = f"cost-complexity pruning, {reasons[0] if reasons else 'alpha 0'}"
-    return Choice(kept, step, alpha or 0.0, selection.curve(path, evidence, at), score)
+    least_risk = evidence.risks.min() if evidence else np.inf
+    return Choice(kept, step, alpha or 0.0, selection.curve(path, evidence, at), score, least_risk)
 
 
 def reduced_error(skeleton: Skeleton, held: Totals, name: str) -> Choice:

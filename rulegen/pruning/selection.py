@@ -10,8 +10,6 @@ from rulegen.pruning.cost_complexity import Path
 from rulegen.pruning.skeleton import Skeleton
 from rulegen.pruning.totals import Floats, Ints, Totals
 
-# The default takes the smallest tree within this many standard errors of the best.
-_ERRORS = {"best": 0.0, "1se": 1.0, None: 0.5}
 _MOST_POINTS = 120
 
 
@@ -55,9 +53,11 @@ def choose(path: Path, evidence: Evidence, select: str | None, folds: int) -> in
     if select == "mean":
         mean = np.mean([path.alphas[_last_within(risks, 0)] for risks in fold_risks])
         return path.position(float(mean))
+    # Squared errors vary so much between folds that one standard error would prune far too hard.
+    if select == "best" or len(fold_risks) == 1 or (not select and path.skeleton.totals.regression):
+        return _last_within(evidence.risks, 0)
     at_best = fold_risks[:, _last_within(evidence.risks, 0)]
-    standard_error = at_best.std(ddof=1) / folds**0.5 if len(at_best) > 1 else 0
-    return _last_within(evidence.risks, _ERRORS[select] * standard_error)
+    return _last_within(evidence.risks, at_best.std(ddof=1) / folds**0.5)
 
 
 def _last_within(risks: Floats, margin: float) -> int:

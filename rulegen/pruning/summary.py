@@ -32,7 +32,7 @@ def pruning_summary(before: Tree, after: Tree, tables: dict[str, Labelled]) -> l
     steps = after.origin.steps[len(before.origin.steps) :]
     lines = [
         f"Before: {_size(before)}.",
-        f"After:  {_size(after)} ({'; '.join(steps) or 'no pruning'}).",
+        f"After:  {_size(after)}; {'; '.join(steps) or 'no pruning'}.",
     ]
     results = {name: _on_rows(before, after, rows) for name, rows in tables.items()}
     metric = "RMSE" if after.task == "regression" else "accuracy"

@@ -34,15 +34,16 @@ def train_on(
     folds: Sequence[Sample] | None = None,
 ) -> Tree:
     """`folds` replace the ones that the request would draw."""
-    _check_labels(dataset.rows)
+    labels, classes = dataset.rows.labels, len(dataset.rows.classes)
+    check_label_size(dataset.rows.target, classes, max(labels.max(), -labels.min()))
     dataset = replace(dataset, rows=weighted(dataset.rows, request.class_weight))
     dataset, folds = without_weightless(dataset, folds)
     rows, columns = len(dataset.rows.labels), len(dataset.columns)
     plan = request.plan(dataset.rows.task == "regression", rows, columns)
     if folds is not None and plan.folds:
-        plan = replace(plan, folds=folds)
+        plan = replace(plan, folds=folds_of(len(folds), 0))
     trees = 1 + len(plan.folds) + plan.searches * count_openings(rows, columns) // 3
-    ground = MemoryGround(dataset, jit.thread_count(request.threads), trees, progress)
+    ground = MemoryGround(dataset, jit.thread_count(request.threads), trees, progress, folds)
     return fit(ground, plan, validation)
 
 
@@ -84,11 +85,11 @@ def _only(dataset: Dataset, positions: Ranks) -> Dataset:
     return replace(dataset, columns=columns, rows=subset(dataset.rows, positions))
 
 
-def _check_labels(rows: Labelled) -> None:
-    if len(rows.classes) > MOST_CLASSES:
+def check_label_size(target: str, classes: int, largest: float) -> None:
+    if classes > MOST_CLASSES:
         raise RulegenError(
-            f"The label {rows.target!r} has {len(rows.classes):,} classes, and the limit is "
-            f"{MOST_CLASSES:,}. Group the rare ones, or name another column with --target."
+            f"The label {target!r} has {classes:,} classes, and the limit is {MOST_CLASSES:,}. "
+            "Group the rare ones, or name another column with --target."
         )
-    if not rows.classes and np.abs(rows.labels).max() > LARGEST_LABEL:
-        raise RulegenError(f"The label {rows.target!r} goes beyond {LARGEST_LABEL}. Rescale it.")
+    if not classes and largest > LARGEST_LABEL:
+        raise RulegenError(f"The label {target!r} goes beyond {LARGEST_LABEL}. Rescale it.")

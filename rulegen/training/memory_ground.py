@@ -29,7 +29,10 @@ _NO_ROWS = np.empty(0, np.uint32)
 
 
 class MemoryGround:
-    """`trees` is about how many will be grown: it decides on compiling, and paces `progress`."""
+    """`trees` is about how many will be grown: it decides on compiling, and paces `progress`.
+
+    `folds` that a caller drew stand in for the folds that parts name.
+    """
 
     def __init__(
         self,
@@ -37,11 +40,12 @@ class MemoryGround:
         threads: int = 1,
         trees: int = 1,
         progress: Callable[[float], None] | None = None,
+        folds: Sequence[Sample] | None = None,
     ) -> None:
         labelled = self.labelled = dataset.rows
         self.rows, self.threads = len(labelled.labels), threads
         self.cells = self.rows * len(dataset.columns)
-        self.trees, self.grown, self.progress = trees, 0, progress
+        self.trees, self.grown, self.progress, self.folds = trees, 0, progress, folds
         self.steps_ahead = self.cells * np.log2(self.rows + 1) * trees
         tiles, ranked = rank(dataset.columns, self.steps_ahead, threads if self.cells > 1e5 else 1)
         self.ranks = [one.ranks for one in ranked]
@@ -67,12 +71,15 @@ class MemoryGround:
         )
 
     def grow(
-        self, parts: Sequence[Part | Sample], recipe: Recipe, openings: Ints | None = None
+        self, parts: Sequence[Part], recipe: Recipe, openings: Ints | None = None
     ) -> Iterator[Forest]:
         at_once = max(_CELLS_AT_ONCE // self.cells, 1)
         for start in range(0, len(parts), at_once):
             batch = slice(start, start + at_once)
-            samples = samples_of(parts[batch], self.labelled.labels)
+            if self.folds and (parts[start].held, parts[start].of) == (1, len(self.folds)):
+                samples = [self.folds[part.shift] for part in parts[batch]]
+            else:
+                samples = samples_of(parts[batch], self.labelled.labels)
             report = partial(self._report, len(samples))
             yield grow(
                 self._source(samples, self.orders),
@@ -96,14 +103,12 @@ class MemoryGround:
             self.progress(min((self.grown + growing * share) / self.trees, 1))
 
 
-def samples_of(parts: Sequence[Part | Sample], labels: NDArray[Any]) -> list[Sample]:
+def samples_of(parts: Sequence[Part], labels: NDArray[Any]) -> list[Sample]:
     """Rows are numbered in order of label, and at random within one, so that parts are alike."""
     numberings: dict[int, Ints] = {}
     samples = []
     for part in parts:
-        if isinstance(part, Sample):
-            samples.append(part)
-        elif not part.held:
+        if not part.held:
             samples.append(Sample(np.arange(len(labels), dtype=np.uint32), _NO_ROWS))
         else:
             if part.seed not in numberings:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from rulegen.errors import RulegenError, plural
 from rulegen.ir.origin import Growth
 from rulegen.pruning.options import HOLDOUT, Pruning
-from rulegen.training.memory import Sample
 from rulegen.training.parts import WHOLE, Part, folds_of, holdout_of
 from rulegen.training.recipe import SIGNIFICANCE, Recipe
 
@@ -25,7 +24,7 @@ class Plan:
     pruning: Pruning
     method: str
     part: Part
-    folds: Sequence[Part] | Sequence[Sample]
+    folds: Sequence[Part]
     budget: int | None
     searches: bool
 

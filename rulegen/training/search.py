@@ -20,11 +20,19 @@ _MOST_LEAVES = 128
 _LEAST_ROWS = 50
 _CELLS_FOR_OPENINGS = 12_000_000
 _LEAF_CELLS_FOR_RECHOOSING = 60_000_000
+_CELLS_FOR_SECOND_TRY = 500_000
 _FINALISTS_FOR_A_BUDGET = 4
+_FEW_CATEGORIES = 8
 
 
 def count_openings(rows: int, columns: int) -> int:
     return 0 if rows < _LEAST_ROWS else min(len(_OPENINGS), _CELLS_FOR_OPENINGS // (rows * columns))
+
+
+def worth_trying_without_handicap(ground: MemoryGround) -> bool:
+    """A column of many categories may be noise or the best there is: let the folds tell which."""
+    most = max(len(scale.categories or ()) for scale in ground.scales)
+    return most > _FEW_CATEGORIES and ground.cells <= _CELLS_FOR_SECOND_TRY
 
 
 def search(

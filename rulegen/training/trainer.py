@@ -1,7 +1,7 @@
 """Grow a tree from a table, wherever that is, and prune it as planned."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
 
 from rulegen.errors import plural
 from rulegen.ir.tree import Tree
@@ -17,54 +17,58 @@ from rulegen.training.assembly import assemble
 from rulegen.training.forest import Forest
 from rulegen.training.ground import Ground
 from rulegen.training.memory_ground import MemoryGround
+from rulegen.training.parts import Part
 from rulegen.training.plan import Plan
 from rulegen.training.recipe import Recipe
-from rulegen.training.search import search
+from rulegen.training.search import search, worth_trying_without_handicap
 
 
 def fit(ground: Ground, plan: Plan, validation: Callable[[Tree], Labelled] | None = None) -> Tree:
     """Subtree raising and the search go back to single rows, so they run in memory only."""
     [forest] = ground.grow([plan.part], plan.recipe)
-    skeleton, pruning = forest.skeleton, plan.pruning
     if validation is not None:
-        grown = _tree(ground, plan, forest, forest.kept)
-        return prune_tree(
-            grown,
-            plan.method,
-            pruning,
-            Stopping(max_leaves=plan.budget),
-            None,
-            (VALIDATION, validation(grown)),
-        )
+        grown, budget = _tree(ground, plan, forest, forest.kept), Stopping(max_leaves=plan.budget)
+        held_out = (VALIDATION, validation(grown))
+        return prune_tree(grown, plan.method, plan.pruning, budget, None, held_out)
     if plan.method == "pessimistic" and isinstance(ground, MemoryGround):
-        grown = _tree(ground, plan, forest, methods.collapsed(skeleton).splits)
-        return prune_tree(grown, plan.method, pruning, Stopping(), ground.labelled, None)
+        grown = _tree(ground, plan, forest, methods.collapsed(forest.skeleton).splits)
+        return prune_tree(grown, plan.method, plan.pruning, Stopping(), ground.labelled, None)
 
-    if plan.method == "none":
-        choice = Choice(forest.kept)
-    elif plan.method == "pessimistic":
-        choice = methods.pessimistic(skeleton, pruning.confidence)
-    elif plan.method == "reduced-error":
-        choice = methods.reduced_error(skeleton, forest.held, plan.part.held_rows)
-    else:
-        judge = cross_validation(ground, plan.recipe, plan.folds)
-        if plan.part.held:
-            judge = methods.judge_on(skeleton, forest.held, plan.part.held_rows)
-        choice = methods.cost_complexity(skeleton, pruning, judge, plan.budget)
+    choice = _choose(ground, plan, forest)
     kept = choice.kept
     if plan.searches and isinstance(ground, MemoryGround):
-        path = Path(skeleton, "error")
-        by_folds = choice.score is not None
-        alpha = path.typical_alphas[path.position(choice.alpha or 0)] if by_folds else 0.0
-        forest, kept = search(ground, plan.recipe, forest, kept, alpha, plan.budget)
+        if plan.folds and worth_trying_without_handicap(ground):
+            other_plan = replace(plan, recipe=replace(plan.recipe, category_cost=0.0))
+            [other] = ground.grow([plan.part], other_plan.recipe)
+            other_choice = _choose(ground, other_plan, other)
+            if other_choice.least_risk < choice.least_risk:
+                plan, forest, choice = other_plan, other, other_choice
+        # Where a budget of leaves set the size, a leaf has no price.
+        path, alpha = Path(forest.skeleton, "error"), choice.alpha or 0.0
+        price = path.typical_alphas[path.position(alpha)] if choice.score else 0.0
+        forest, kept = search(ground, plan.recipe, forest, choice.kept, price, plan.budget)
     return choice.recorded_in(_tree(ground, plan, forest, kept))
 
 
-def cross_validation(ground: Ground, recipe: Recipe, parts: Sequence[Any]) -> Judge | None:
-    """`parts` are Parts, or for a table in memory any Samples."""
+def _choose(ground: Ground, plan: Plan, forest: Forest) -> Choice:
+    skeleton, held_rows = forest.skeleton, plan.part.held_rows
+    if plan.method == "none":
+        return Choice(forest.kept)
+    if plan.method == "pessimistic":
+        return methods.pessimistic(skeleton, plan.pruning.confidence)
+    if plan.method == "reduced-error":
+        return methods.reduced_error(skeleton, forest.held, held_rows)
+    if plan.part.held:
+        judge: Judge | None = methods.judge_on(skeleton, forest.held, held_rows)
+    else:
+        judge = cross_validation(ground, plan.recipe, plan.folds)
+    return methods.cost_complexity(skeleton, plan.pruning, judge, plan.budget)
+
+
+def cross_validation(ground: Ground, recipe: Recipe, parts: Sequence[Part]) -> Judge | None:
     if not parts:
         return None
-    folds = getattr(parts[0], "of", len(parts))
+    folds = parts[0].of
     rounds = f"{len(parts) // folds} rounds of " if len(parts) > folds else ""
     return Judge(
         lambda: (Trial(f.skeleton, f.held, f.trees) for f in ground.grow(parts, recipe)),
