@@ -1,0 +1,64 @@
+"""`rulegen.report`."""
+
+from pathlib import Path
+from typing import Unpack
+
+from rulegen.api.comparing import diff
+from rulegen.collector import collector_paused
+from rulegen.errors import RulegenError
+from rulegen.ir.tree import Task, Tree
+from rulegen.outputs import PathLike, write_files
+from rulegen.reporting.counts import read_sample
+from rulegen.reporting.page import page
+from rulegen.tables.options import ReadOptions, check_options
+from rulegen.tables.sources import Data
+
+MOST_LISTED = 50
+
+
+@collector_paused()
+def report(
+    tree: Tree,
+    path: PathLike | None = None,
+    *,
+    against: Tree | None = None,
+    data: Data | None = None,
+    target: str | None = None,
+    task: Task | None = None,
+    id: str | None = None,
+    title: str | None = None,
+    dialect: str | None = None,
+    optimize: bool = True,
+    all: bool = False,
+    **options: Unpack[ReadOptions],
+) -> str:
+    """One HTML page for a reviewer, which works offline. It is also written to `path`, if given.
+
+    against: earlier rules to compare with, such as the tree before pruning.
+    data: a table to measure the rules on. `target` and `task` say what its label is, if the rules
+        do not, and the `id` column names the rows whose answer changes.
+    dialect: the one SQL dialect to include.
+    all: list every difference and removal, not the first fifty of each.
+    """
+    check_options(options)
+    if path is not None and Path(path).suffix.lower() not in (".html", ".htm"):
+        raise RulegenError(f"The report is a web page, so end {path} with .html.")
+    if data is None and (target or task or id):
+        raise RulegenError("--target, --task and --id describe a table. Give it with --data.")
+    if id and against is None:
+        raise RulegenError("--id names the rows whose answer changes. Give --against too.")
+    if tree.task and task not in (None, tree.task):
+        raise RulegenError(f"These rules are for {tree.task}. Leave out --task.")
+    trees = [tree] if against is None else [tree, against]
+    sample = None if data is None else read_sample(trees, data, target, task, options)
+    changes = None
+    if against is not None:
+        frame = sample.frame if sample else None
+        settled = tree.replace(task=sample.rows.task) if sample and sample.rows else tree
+        changes = diff(against, settled, data=frame, id=id, target=target)
+    subject = tree.target or target
+    title = title or (f"Rules for {subject}" if subject else "Rules")
+    html = page(tree, title, sample, changes, dialect, optimize, None if all else MOST_LISTED)
+    if path is not None:
+        write_files({Path(path): html})
+    return html

@@ -1,0 +1,45 @@
+"""`rulegen report`."""
+
+from typing import Any
+
+import click
+
+from rulegen.cli.reading import read_options, reading_options
+from rulegen.cli.rules import load_rules, rules_options
+
+_OWN = ("data", "target", "task", "id", "title", "dialect", "optimize", "all")
+
+
+@click.command("report")
+@click.argument("rules")
+@click.option("-o", "path", required=True, metavar="FILE", help="The .html file to write.")
+@click.option("--against", metavar="RULES", help="Earlier rules to compare with.")
+@click.option("--data", metavar="DATA", help="Measure the rules on this table.")
+@click.option("--target", metavar="COL", help="The label column, if the rules do not name it.")
+@click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="Whether imported rules that answer integers give classes or amounts.",
+)
+@click.option("--id", metavar="COL", help="The column of --data that names the rows that change.")
+@click.option("--title", metavar="TEXT", help="The report's heading.")
+@click.option(
+    "--no-optimize", "optimize", flag_value=False, default=True, help="Show the tree as it is."
+)
+@click.option("--all", is_flag=True, help="List every difference and removal, not the first fifty.")
+@rules_options
+@reading_options
+def command(rules: str, path: str, against: str | None, **options: Any) -> None:
+    """Write a report on RULES for a reviewer: one HTML file that works offline.
+
+    \b
+    Examples:
+      rulegen report credit.json -o report.html
+      rulegen report pruned.json --against full.json --data credit.csv -o report.html
+    """
+    from rulegen.api.reporting import report
+
+    tree = load_rules(rules, options)
+    earlier = None if against is None else load_rules(against, options)
+    own = {key: options[key] for key in _OWN}
+    report(tree, path, against=earlier, **own, **read_options(options))

@@ -1,0 +1,1 @@
+"""The HTML report, and the display of trees and diffs in notebooks."""

@@ -1,0 +1,51 @@
+"""The report's templates, in which whatever is printed is escaped."""
+
+from functools import cache
+
+import jinja2
+import msgspec
+from markupsafe import Markup
+
+from rulegen.analysis.layout import Table
+from rulegen.analysis.wording import printable
+from rulegen.errors import plural
+
+
+def render(template: str, **context: object) -> str:
+    return _environment().get_template(f"report/{template}").render(context)
+
+
+def percent(share: float) -> str:
+    """0% and 100% are kept for none and all."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return f"{share if share == 1 else min(share, 0.999):.1%}"
+
+
+def figure(value: float) -> str:
+    """Four significant digits, or every digit before the point."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("rulegen.templates", "")
+    environment = jinja2.Environment(
+        loader=loader,
+        autoescape=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {
+        "default": msgspec.to_builtins,
+        "separators": (",", ":"),
+    }
+    environment.filters.update(percent=percent, figure=figure, plural=plural)
+    environment.tests["table"] = lambda block: isinstance(block, Table)
+    environment.globals["asset"] = lambda name: Markup(
+        loader.get_source(environment, f"report/{name}")[0]
+    )
+    return environment

@@ -1,0 +1,54 @@
+"""The emitted code: to copy, and to run in the page."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from rulegen.api.emitting import emit
+from rulegen.backends.dialects import DIALECTS, find_dialect
+from rulegen.errors import RulegenError
+from rulegen.ir.nodes import Node
+from rulegen.ir.tree import Tree
+
+# With more, eight copies of the SQL would be most of the file.
+MOST_RULES_FOR_EVERY_DIALECT = 500
+
+
+class Listing(Struct, frozen=True):
+    """`note` says why there is no `code`, or what to know before using it."""
+
+    title: str
+    file: str
+    code: str
+    note: str
+
+
+def listings(tree: Tree, dialect: str | None) -> dict[str, Listing]:
+    """By language or dialect. The tree is written as it is."""
+
+    def listing(title: str, file: str, to: str, dialect: str | None, note: str = "") -> Listing:
+        try:
+            return Listing(title, file, emit(tree, to, dialect=dialect, optimize=False), note)
+        except RulegenError as refusal:
+            return Listing(title, file, "", str(refusal))
+
+    found = {
+        "python": listing("Python", "rules.py", "python", None),
+        "javascript": listing("JavaScript", "rules.js", "javascript", None),
+    }
+    if dialect is None and tree.n_rules > MOST_RULES_FOR_EVERY_DIALECT:
+        note = "For the SQL of so many rules, make the report again with --dialect."
+        return found | {"sql": Listing("SQL", "rules.sql", "", note)}
+    for each in DIALECTS.values() if dialect is None else [find_dialect(dialect)]:
+        note = "" if each.runs else f"Untested: rulegen's SQL has never been run on {each.title}."
+        found[each.name] = listing(each.title, "rules.sql", "sql", each.name, note)
+    return found
+
+
+def router(tree: Tree) -> str:
+    """JavaScript that gives the position of a row's leaf. An opaque test is one more column."""
+    nodes = [
+        Node(node.conditions, None if node.conditions else index)
+        for index, node in enumerate(tree.nodes)
+    ]
+    features = tuple(replace(feature, opaque=None) for feature in tree.features)
+    return emit(Tree(features, tuple(nodes)), "javascript", optimize=False)

@@ -1,0 +1,98 @@
+"""Which tests of a tree a smaller tree lacks, though pruning or optimising has reshaped it."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Set
+from typing import NamedTuple
+
+from rulegen.analysis.alignment import aligned
+from rulegen.backends.lowering import ROOT, Place, sides
+from rulegen.ir.conditions import ALWAYS, Condition, tests_of
+from rulegen.ir.search import Search
+from rulegen.ir.tree import Tree
+from rulegen.ir.values import NumberSet
+
+# For each node. Without a limit, two long and unrelated lists would take quadratic time.
+_MOST_STEPS = 64
+
+# A column and one of its thresholds. Passes regroup categories, so those have only the column.
+_Boundary = tuple[str, float | None]
+
+
+class Overlay(NamedTuple):
+    """By position in the larger tree.
+
+    pruned: the nodes whose branch tests what the smaller tree does not test on those rows.
+    leaves: the smaller tree's leaf, for each node whose rows all reach just one.
+    """
+
+    pruned: Set[int]
+    leaves: Mapping[int, int]
+
+
+def overlay_of(larger: Tree, smaller: Tree) -> Overlay:
+    """Walk the larger tree, following in the smaller one as far as the path so far decides."""
+    larger, smaller, _ = aligned(larger, smaller)
+    search, tested = Search(), _places_of_boundaries(smaller)
+    pruned, leaves = set(), {}
+
+    def tested_below(place: Place, boundary: _Boundary) -> bool:
+        places = tested.get(boundary, [])
+        return bisect_left(places, place[2]) < bisect_left(places, smaller.ends[place[0]])
+
+    stack: list[tuple[Place, Place, int, Condition, bool]] = [(ROOT, ROOT, 1, ALWAYS, True)]
+    while stack:
+        own, other, length, step, holds = stack.pop()
+        search.rewind(length)
+        search.push(step, holds)
+        condition = _condition_at(larger, own)
+        other = _followed(smaller, other, search, condition)
+        if own[1] == 0 and _condition_at(smaller, other) is None:
+            leaves[own[0]] = other[0]
+        if condition is None:
+            continue
+        passing, failing = sides(larger, own)
+        in_step = condition == _condition_at(smaller, other)
+        if not (in_step or any(tested_below(other, each) for each in _boundaries(condition))):
+            pruned.update([passing[0], failing[0]] if failing[1] == 0 else [passing[0]])
+        others = sides(smaller, other) if in_step else (other, other)
+        stack.append((failing, others[1], length + 1, condition, False))
+        stack.append((passing, others[0], length + 1, condition, True))
+    return Overlay(pruned, leaves)
+
+
+def _followed(tree: Tree, place: Place, search: Search, sought: Condition | None) -> Place:
+    """Onward from the place, to the sought test or the first that rows here may pass or fail."""
+    for _ in range(_MOST_STEPS):
+        if (condition := _condition_at(tree, place)) is None or condition == sought:
+            break
+        passing, failing = sides(tree, place)
+        # An override is laid over a tree, and is no part of its shape.
+        if tree.nodes[passing[0]].override is not None or search.allows(condition) is False:
+            place = failing
+        elif search.allows(condition, False) is False:
+            place = passing
+        else:
+            break
+    return place
+
+
+def _condition_at(tree: Tree, place: Place) -> Condition | None:
+    conditions = tree.nodes[place[0]].conditions
+    return conditions[place[1]] if conditions else None
+
+
+def _places_of_boundaries(tree: Tree) -> dict[_Boundary, list[int]]:
+    """For each boundary, the nodes whose branch tests it, in order."""
+    places = defaultdict(list)
+    for index, node in enumerate(tree.nodes):
+        for child, condition in zip(tree.children(index), node.conditions):
+            for boundary in _boundaries(condition):
+                places[boundary].append(child)
+    return {boundary: sorted(found) for boundary, found in places.items()}
+
+
+def _boundaries(condition: Condition) -> Iterator[_Boundary]:
+    for test in tests_of(condition):
+        cuts = test.values.cuts if isinstance(test.values, NumberSet) else ()
+        yield from ((test.feature, cut) for cut in cuts or (None,))
