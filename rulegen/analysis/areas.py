@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeVar
 from rulegen.analysis.flattening import flat_alternatives
 from rulegen.analysis.rules import path_condition
 from rulegen.analysis.wording import column_name, describe, describe_value
-from rulegen.ir.conditions import And, Condition, In, all_of, tests_of
+from rulegen.ir.clauses import conjuncts
+from rulegen.ir.conditions import Condition, In, all_of, tests_of
 from rulegen.ir.examples import Value
 from rulegen.ir.path import Box, Path, restrict
 from rulegen.ir.schema import Feature
@@ -63,7 +64,7 @@ def join_areas(areas: Iterable[tuple[Key, Area]]) -> list[tuple[Key, Area]]:
     partners: dict[tuple[Key, str, int], int] = {}
     for key, area in areas:
         while not area.after_earlier:
-            parts = _parts(area.condition)
+            parts = conjuncts(area.condition)
             total = sum(hashes := [*map(hash, parts)])
             signs = [
                 (key, part.feature, total - own)
@@ -83,13 +84,9 @@ def join_areas(areas: Iterable[tuple[Key, Area]]) -> list[tuple[Key, Area]]:
     return [item for item in kept if item]
 
 
-def _parts(condition: Condition) -> tuple[Condition, ...]:
-    return condition.parts if isinstance(condition, And) else (condition,)
-
-
 def _union(first: Condition, second: Condition, feature: str) -> Condition | None:
-    match [*set(_parts(first)) ^ set(_parts(second))]:
+    match [*set(conjuncts(first)) ^ set(conjuncts(second))]:
         case [In() as one, In() as other] if one.feature == other.feature == feature:
             both = In(feature, one.values | other.values)
-            return all_of([both if part in (one, other) else part for part in _parts(first)])
+            return all_of([both if part in (one, other) else part for part in conjuncts(first)])
     return None

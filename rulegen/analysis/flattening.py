@@ -1,5 +1,6 @@
 """A condition as a few flat alternatives, each with one merged test a column."""
 
+from rulegen.ir.clauses import conjuncts
 from rulegen.ir.conditions import And, Condition, In, Or
 from rulegen.ir.path import Box
 
@@ -9,11 +10,8 @@ MOST_ALTERNATIVES = 8
 
 def flat_alternatives(condition: Condition) -> list[Condition]:
     """Conditions whose OR is this one. They may overlap, but none lies within another."""
-    if isinstance(condition, In) or (
-        isinstance(condition, And) and all(isinstance(part, In) for part in condition.parts)
-    ):
-        return [condition]
-    if not (boxes := _boxes(condition, [{}])):
+    flat = all(isinstance(part, In) for part in conjuncts(condition))
+    if flat or not (boxes := _boxes(condition, [{}])):
         return [condition]
     tests = ([In(name, values) for name, values in box.items()] for box in boxes)
     return [parts[0] if len(parts) == 1 else And(tuple(parts)) for parts in tests]

@@ -18,7 +18,8 @@ from rulegen.analysis.wording import (
     printable,
 )
 from rulegen.errors import listing, plural
-from rulegen.ir.conditions import And, In
+from rulegen.ir.clauses import conjuncts
+from rulegen.ir.conditions import In
 from rulegen.ir.nodes import Node
 from rulegen.ir.outcomes import probabilities
 from rulegen.ir.tree import Tree
@@ -167,7 +168,7 @@ def _notes(tree: Tree) -> Iterator[str]:
 def _unseen(tree: Tree, rule: Rule) -> str:
     """NOT IN the other way round: the known categories that the rule takes, with unseen ones."""
     notes = []
-    for test in rule.condition.parts if isinstance(rule.condition, And) else (rule.condition,):
+    for test in conjuncts(rule.condition):
         if isinstance(test, In) and isinstance(values := test.values, CategorySet):
             feature = tree.schema[test.feature]
             if feature.seen and values.negated and len(values.members) > 1:

@@ -12,7 +12,7 @@ Box = Mapping[str, ValueSet]
 
 # Past this size a set costs more to copy at every step than to leave to the clause index.
 LARGE_SET = 64
-_NO_ASSUMPTIONS = Assumptions()
+NO_ASSUMPTIONS = Assumptions()
 
 
 class Path:
@@ -26,7 +26,7 @@ class Path:
     exclusions: those of them that stand for an earlier arm's failing.
     """
 
-    def __init__(self, assumptions: Assumptions = _NO_ASSUMPTIONS) -> None:
+    def __init__(self, assumptions: Assumptions = NO_ASSUMPTIONS) -> None:
         self.decimals = dict(assumptions.decimals)
         self.steps: list[tuple[Condition, bool]] = []
         self.box: dict[str, ValueSet] = {}

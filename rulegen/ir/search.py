@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from rulegen.ir.conditions import And, Condition, In, Or, all_of, negate
-from rulegen.ir.path import Box, Path, restrict, verdict
+from rulegen.ir.clauses import alternatives
+from rulegen.ir.conditions import And, Condition, In, Or, all_of, negate, tests_of
+from rulegen.ir.path import NO_ASSUMPTIONS, Box, Path, restrict, verdict
 from rulegen.ir.tree import Assumptions
 from rulegen.ir.values import NumberSet, only_missing
 
@@ -12,14 +13,13 @@ DEFAULT_BUDGET = 200_000
 STEPS_PER_QUESTION = 25
 # For questions whose answer only makes an example look better.
 _GLANCE = 200
-_NO_ASSUMPTIONS = Assumptions()
 
 
 class Search(Path):
     """A path that answers questions about its rows. None always means: out of budget."""
 
     def __init__(
-        self, assumptions: Assumptions = _NO_ASSUMPTIONS, budget: int = DEFAULT_BUDGET
+        self, assumptions: Assumptions = NO_ASSUMPTIONS, budget: int = DEFAULT_BUDGET
     ) -> None:
         super().__init__(assumptions)
         self.budget = budget
@@ -50,12 +50,17 @@ class Search(Path):
         return found
 
     def plainly_splits(self, condition: Condition) -> bool:
-        """A quick way to see that rows here go both ways at a threshold. False says nothing."""
-        if not isinstance(condition, In) or not isinstance(condition.values, NumberSet):
-            return False
+        """A quick way to see that every test is a threshold that matters here. False is no news."""
         self.update()
-        plain = len(condition.values.cuts) == 1 and not (self.live or self.blocked)
-        return plain and verdict(condition, self.box) is None
+        if self.live or self.blocked:
+            return False
+        features = set()
+        for test in (condition,) if isinstance(condition, In) else tests_of(condition):
+            single_cut = isinstance(test.values, NumberSet) and len(test.values.cuts) == 1
+            if not single_cut or test.feature in features or verdict(test, self.box) is not None:
+                return False
+            features.add(test.feature)
+        return True
 
     def sample(self, tidy: bool = True) -> Box | None:
         """A box wholly inside the region, if one is found; if `tidy`, with few values missing."""
@@ -139,7 +144,7 @@ class Search(Path):
 
 def _guesses(condition: Condition) -> Iterator[Condition]:
     failed: list[Condition] = []
-    for part in condition.parts if isinstance(condition, Or) else (condition,):
+    for part in alternatives(condition):
         yield And((part, *failed))
         if isinstance(part, In):
             failed.append(negate(part))

@@ -48,12 +48,18 @@ class _Dropper:
             return False
         if dropped.leaves > 2 * kept.leaves or (self.free_gaps and is_gap(dropped)):
             return False
+        known = dropped.features | feature_bits(fork.condition)
+        if dropped.rows and not known & feature_bits(kept.condition):
+            # The very first test of `kept` would spread a leaf's rows.
+            return False
         if isinstance(dropped, Fork):
             if not dropped.features & ~kept.features:
                 return True
         elif feature_bits(fork.condition) & kept.features:
             return True
-        # Only clauses can make a test of one feature stand in for a test of another.
+        # Only clauses let a test of one feature stand in for another's, and trainers write none.
+        if self.counted:
+            return False
         self.search.update()
         return bool(self.search.live) or not isinstance(fork.condition, In)
 
@@ -89,13 +95,10 @@ class _Dropper:
         # Counts stay true only if all of a leaf's rows move to one leaf.
         moves: dict[Leaf, Leaf] = {}
         for pair in self.pairing.disagreements(dropped, kept, self._needs_no_look, most_steps):
-            if (
-                not pair
-                or pair[0].outcome != pair[1].outcome
-                or moves.setdefault(*pair) is not pair[1]
-            ):
-                self.search.rewind(length)
-                return False
+            if pair and pair[0].outcome == pair[1].outcome and moves.setdefault(*pair) is pair[1]:
+                continue
+            self.search.rewind(length)
+            return False
         for old, new in moves.items():
             self.arrivals.setdefault(new, []).extend([old, *self.arrivals.pop(old, ())])
         return True

@@ -6,13 +6,18 @@ This is the one proof of equality: the redundant-test pass, the self-check and `
 import math
 from collections.abc import Callable, Iterator
 
-from rulegen.ir.clauses import ClauseIndex
-from rulegen.ir.conditions import ALWAYS, Condition, In, Or, negate
-from rulegen.ir.path import LARGE_SET, Box, size, verdict
+from rulegen.ir.clauses import alternatives
+from rulegen.ir.conditions import ALWAYS, Condition, In, Or
+from rulegen.ir.path import LARGE_SET, size, verdict
 from rulegen.ir.search import Search
+from rulegen.passes.arms import Arms
 from rulegen.passes.forks import Fork, Leaf, Subtree, preorder
 
 Agree = Callable[[Leaf, Leaf], bool]
+# Of two different tests, whether to follow the second tree's first.
+Lead = Callable[[Fork, Fork], bool]
+# A place in each tree, and the step that leads there.
+_Way = tuple[Subtree, Subtree, Condition, bool]
 
 # After passing over this many arms in a row, it pays to index the rest.
 _FEW_ARMS = 8
@@ -21,7 +26,7 @@ _FEW_ARMS = 8
 class Pairing:
     def __init__(self, search: Search) -> None:
         self.search = search
-        self._arms: dict[Fork, _Arms] = {}
+        self._arms: dict[Fork, Arms] = {}
 
     def disagreements(
         self,
@@ -29,7 +34,7 @@ class Pairing:
         second: Subtree,
         agree: Agree,
         most_steps: float = math.inf,
-        second_leads: Callable[[Fork, Fork], bool] = lambda one, other: False,
+        second_leads: Lead = lambda one, other: False,
     ) -> Iterator[tuple[Leaf, Leaf] | None]:
         """Each pair that does not agree, with the search at its rows; None for one left undecided.
 
@@ -37,10 +42,9 @@ class Pairing:
         """
         search = self.search
         start = len(search.steps)
-        stack: list[tuple[Subtree, Subtree, int, Condition, bool]]
-        stack = [(first, second, start, ALWAYS, True)]
+        stack: list[tuple[int, _Way]] = [(start, (first, second, ALWAYS, True))]
         while stack:
-            one, other, length, condition, holds = stack.pop()
+            length, (one, other, condition, holds) = stack.pop()
             if isinstance(one, Leaf) and isinstance(other, Leaf) and agree(one, other):
                 continue
             if (most_steps := most_steps - 1) < 0:
@@ -53,33 +57,32 @@ class Pairing:
                 if search.blocked:
                     continue
                 one, other = self._first_open(one), self._first_open(other)
-            length += 1
-            if isinstance(one, Fork) and isinstance(other, Fork):
-                if one.condition == other.condition:
-                    fork, yes, no = one, (one.yes, other.yes), (one.no, other.no)
-                elif self._is_dead(one):
-                    stack.append((one.no, other, length, ALWAYS, True))
-                    continue
-                elif self._is_dead(other):
-                    stack.append((one, other.no, length, ALWAYS, True))
-                    continue
-                elif second_leads(one, other):
-                    fork, yes, no = other, (one, other.yes), (one, other.no)
-                else:
-                    fork, yes, no = one, (one.yes, other), (one.no, other)
-            elif isinstance(one, Fork):
-                fork, yes, no = one, (one.yes, other), (one.no, other)
-            elif isinstance(other, Fork):
-                fork, yes, no = other, (one, other.yes), (one, other.no)
-            else:
-                if not agree(one, other) and (found := search.has_rows()) is not False:
-                    yield (one, other) if found else None
-                continue
-            # Against a leaf, nothing else would notice that a long list has no rows left.
-            if type(one) is type(other) or search.has_rows() is not False:
-                stack.append((*no, length, fork.condition, False))
-                stack.append((*yes, length, fork.condition, True))
+            if isinstance(one, Fork) or isinstance(other, Fork):
+                for way in self._ways_on(one, other, second_leads):
+                    stack.append((length + 1, way))
+            elif not agree(one, other) and (found := search.has_rows()) is not False:
+                yield (one, other) if found else None
         search.rewind(start)
+
+    def _ways_on(self, one: Subtree, other: Subtree, second_leads: Lead) -> tuple[_Way, ...]:
+        if isinstance(one, Fork) and isinstance(other, Fork):
+            if (test := one.condition) == other.condition:
+                return (one.no, other.no, test, False), (one.yes, other.yes, test, True)
+            if self._is_dead(one):
+                return ((one.no, other, ALWAYS, True),)
+            if self._is_dead(other):
+                return ((one, other.no, ALWAYS, True),)
+            leader: Subtree = other if second_leads(one, other) else one
+        elif self.search.has_rows() is False:
+            # Against a leaf, nothing else would notice that a long list has no rows left.
+            return ()
+        else:
+            leader = one if isinstance(one, Fork) else other
+        assert isinstance(leader, Fork)
+        test = leader.condition
+        if leader is one:
+            return (leader.no, other, test, False), (leader.yes, other, test, True)
+        return (one, leader.no, test, False), (one, leader.yes, test, True)
 
     def _is_dead(self, fork: Fork) -> bool:
         """Whether clauses rule the arm out. It only saves work, so large sets are left alone."""
@@ -99,7 +102,7 @@ class Pairing:
                 subtree = subtree.yes if outcome else subtree.no
                 continue
             if subtree not in self._arms:
-                arms = _Arms(subtree)
+                arms = Arms(subtree)
                 self._arms.update(dict.fromkeys(arms.places, arms))
             subtree = self._arms[subtree].next_possible(subtree, box)
         return subtree
@@ -107,33 +110,6 @@ class Pairing:
 
 def _in_step(one: Subtree, other: Subtree) -> bool:
     return isinstance(one, Fork) and isinstance(other, Fork) and one.condition == other.condition
-
-
-def alternatives(condition: Condition) -> tuple[Condition, ...]:
-    return condition.parts if isinstance(condition, Or) else (condition,)
-
-
-class _Arms:
-    """A fork and those that follow it when each fails, indexed by what makes them fail."""
-
-    def __init__(self, subtree: Subtree) -> None:
-        self.places: dict[Fork, int] = {}
-        self._owners: list[Subtree] = []
-        self._failures = ClauseIndex()
-        while isinstance(subtree, Fork):
-            for way in alternatives(subtree.condition):
-                self._failures.push(alternatives(negate(way)))
-                self._owners.append(subtree)
-            self.places[subtree] = len(self._owners)
-            subtree = subtree.no
-        self._owners.append(subtree)
-
-    def next_possible(self, after: Fork, box: Box) -> Subtree:
-        failing, features = 0, self._failures.features
-        for name in box.keys() & features.keys():
-            failing |= features[name].outcomes(box[name])[0]
-        failing >>= self.places[after]
-        return self._owners[self.places[after] + (~failing & failing + 1).bit_length() - 1]
 
 
 def whole_disagreements(

@@ -35,11 +35,12 @@ def remove_unreachable_thresholds(root: Subtree, work: Work) -> Subtree:
 
 def _simplify(condition: Condition, search: Search) -> Condition:
     """The very same object if there is nothing to remove."""
+    if search.plainly_splits(condition):
+        return condition
     if isinstance(condition, In):
         return _simplify_test(condition, search)
     conjunction = isinstance(condition, And)
     parts, length = list(condition.parts), len(search.steps)
-    search.update()
     # Without clauses to link them, tests of different features say nothing about each other.
     features = {part.feature for part in parts if isinstance(part, In)}
     reach = _NEIGHBOURS if search.live or len(features) < len(parts) else 0
@@ -55,8 +56,6 @@ def _simplify(condition: Condition, search: Search) -> Condition:
 
 
 def _simplify_test(test: In, search: Search) -> Condition:
-    if search.plainly_splits(test):
-        return test
     if search.allows(test, False) is False:
         return ALWAYS
     if search.allows(test) is False:
