@@ -1,16 +1,23 @@
 """The emitted code: to copy, and to run in the page."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rulegen.api.emitting import emit
 from rulegen.backends.dialects import DIALECTS, find_dialect
+from rulegen.backends.javascript import emit_javascript
+from rulegen.backends.options import Options
+from rulegen.backends.python import emit_python
+from rulegen.backends.sql import emit_sql
 from rulegen.errors import RulegenError
 from rulegen.ir.nodes import Node
 from rulegen.ir.tree import Tree
 
 # With more, eight copies of the SQL would be most of the file.
 MOST_RULES_FOR_EVERY_DIALECT = 500
+
+_Emitter = Callable[[Tree, Options], str]
 
 
 class Listing(Struct, frozen=True):
@@ -25,22 +32,24 @@ class Listing(Struct, frozen=True):
 def listings(tree: Tree, dialect: str | None) -> dict[str, Listing]:
     """By language or dialect. The tree is written as it is."""
 
-    def listing(title: str, file: str, to: str, dialect: str | None, note: str = "") -> Listing:
+    def listing(
+        title: str, file: str, emit: _Emitter, dialect: str = "", note: str = ""
+    ) -> Listing:
         try:
-            return Listing(title, file, emit(tree, to, dialect=dialect, optimize=False), note)
+            return Listing(title, file, emit(tree, Options(dialect or None)), note)
         except RulegenError as refusal:
             return Listing(title, file, "", str(refusal))
 
     found = {
-        "python": listing("Python", "rules.py", "python", None),
-        "javascript": listing("JavaScript", "rules.js", "javascript", None),
+        "python": listing("Python", "rules.py", emit_python),
+        "javascript": listing("JavaScript", "rules.js", emit_javascript),
     }
     if dialect is None and tree.n_rules > MOST_RULES_FOR_EVERY_DIALECT:
         note = "For the SQL of so many rules, make the report again with --dialect."
         return found | {"sql": Listing("SQL", "rules.sql", "", note)}
     for each in DIALECTS.values() if dialect is None else [find_dialect(dialect)]:
         note = "" if each.runs else f"Untested: rulegen's SQL has never been run on {each.title}."
-        found[each.name] = listing(each.title, "rules.sql", "sql", each.name, note)
+        found[each.name] = listing(each.title, "rules.sql", emit_sql, each.name, note)
     return found
 
 
@@ -51,4 +60,4 @@ def router(tree: Tree) -> str:
         for index, node in enumerate(tree.nodes)
     ]
     features = tuple(replace(feature, opaque=None) for feature in tree.features)
-    return emit(Tree(features, tuple(nodes)), "javascript", optimize=False)
+    return emit_javascript(Tree(features, tuple(nodes)), Options())
