@@ -13,17 +13,25 @@ from rulegen.prediction.predictor import Predictor
 from rulegen.prediction.tally import Tally
 from rulegen.tables.options import ReadOptions
 from rulegen.tables.sources import Data, frame_for
+from rulegen.warehouse.location import destination_of, locate
 
 logger = logging.getLogger("rulegen")
 
 
 def predict(
     tree: Tree,
-    data: Data,
+    data: Data = None,
     *,
     output: Output = "label",
     explain: bool = False,
     threads: int | None = None,
+    database: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    into: str | None = None,
+    view: str | None = None,
+    replace: bool = False,
+    prefix: str = "",
     **options: Unpack[ReadOptions],
 ) -> Any:
     """One answer for each row of `data`: a path, or a pandas, Polars or Arrow table.
@@ -31,7 +39,17 @@ def predict(
     Labels and rule ids come as a NumPy array of the labels' own type, with None in gaps.
     Probabilities come as a DataFrame with one column a class, and NaN in gaps. With `explain`, the
     result is a DataFrame of the columns that the command adds: `prediction`, `rule`, `condition`.
+
+    A Spark DataFrame comes back with those columns added, their names starting with `prefix`. So
+    does a `table` or `query` of a `database`, as a pandas frame; unless `into` or `view` names a
+    table or view to make there, which may exist already only with `replace`.
     """
+    location = locate(data, database, table, query, options)
+    destination = destination_of(location, into, view, replace)
+    if location:
+        from rulegen.warehouse.predicting import predict_in
+
+        return predict_in(tree, location, output, explain, prefix, destination)
     columns = getattr(data, "column_names" if hasattr(data, "num_rows") else "columns", ())
     predictor = Predictor(tree, output, explain, {*map(str, columns)})
     frame = frame_for(predictor.tree, data, **options)
@@ -42,12 +60,14 @@ def predict(
         logger.info(tally.summary())
     if explain:
         series = {
-            name: pd.Series(values := outcome.to_numpy(), frame.index, values.dtype)
+            prefix + name: pd.Series(values := outcome.to_numpy(), frame.index, values.dtype)
             for name, outcome in outcomes.items()
         }
         return pd.DataFrame(series, copy=False)
     prediction, *shares = outcomes.values()
     if not shares:
         return prediction.to_numpy()
-    table = np.array([share.values for share in shares], np.float64).take(prediction.codes, axis=1)
-    return pd.DataFrame(table.T, frame.index, pd.Index(tree.classes), copy=False)
+    by_class = np.array([share.values for share in shares], np.float64).take(
+        prediction.codes, axis=1
+    )
+    return pd.DataFrame(by_class.T, frame.index, pd.Index(tree.classes), copy=False)

@@ -3,15 +3,21 @@
 from collections.abc import Callable, Sequence
 from typing import Unpack
 
+from rulegen.errors import RulegenError
+from rulegen.ir.origin import Score
 from rulegen.ir.tree import Task, Tree
 from rulegen.prediction.scores import score
+from rulegen.pruning import selection
+from rulegen.pruning.counting import skeleton_of
 from rulegen.pruning.pruner import VALIDATION
-from rulegen.tables.dataset import prepare
+from rulegen.tables.dataset import Dataset, prepare
 from rulegen.tables.labels import Labelled, read_labelled
+from rulegen.tables.options import as_list
 from rulegen.tables.sources import Data
 from rulegen.training.in_memory import cross_validate, train_on
-from rulegen.training.request import ClassWeight, SizeOptions, make_request
+from rulegen.training.request import ClassWeight, Request, SizeOptions, make_request
 from rulegen.training.weighting import weighted
+from rulegen.warehouse.location import locate
 
 # A table up to this size is cross-validated for its summary even when pruning did not need it.
 _CELLS_TO_SCORE = 500_000
@@ -19,9 +25,14 @@ _FOLDS_TO_SCORE = 5
 
 
 def train(
-    data: Data,
-    target: str,
+    data: Data = None,
+    target: str | None = None,
     *,
+    database: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
+    id: str | None = None,
+    bins: int | None = None,
     algorithm: str = "cart",
     criterion: str | None = None,
     task: Task | None = None,
@@ -42,7 +53,12 @@ def train(
     `data` is a path, or a pandas, Polars or Arrow table. The keywords are the options of
     `rulegen train`. `progress` is called with the share done. `tree.origin.score` has the held-out
     score if pruning made one; with `scored`, it always has one, at the cost of more training.
+
+    A Spark DataFrame stays in Spark, as a `table` or `query` stays in its `database` (a URL). There
+    a column of numbers has at most so many `bins`, and rows that share an `id` share a fold.
     """
+    if target is None:
+        raise RulegenError("Name the column to predict, with target=.")
     request = make_request(
         options,
         prune,
@@ -53,15 +69,6 @@ def train(
         class_weight=class_weight,
         threads=threads,
     )
-    dataset = prepare(
-        data,
-        target,
-        task=task,
-        ignore=ignore,
-        categorical=categorical,
-        weight=weight,
-        **request.reading,
-    )
     checked: list[Labelled] = []
 
     def read_validation(tree: Tree) -> Labelled:
@@ -69,17 +76,44 @@ def train(
         checked.append(weighted(rows, class_weight))
         return checked[0]
 
-    tree = train_on(dataset, request, None if validation is None else read_validation, progress)
-    if tree.origin.score or not (scored or request.pruning.folds):
-        return tree
-    rows = len(dataset.rows.labels)
-    affordable = request.pruning.folds or rows * len(dataset.columns) <= _CELLS_TO_SCORE
-    if checked:
-        found = score(tree, checked[0], VALIDATION)
-    elif affordable and rows >= 2 * _FOLDS_TO_SCORE:
-        found = cross_validate(
-            dataset, request, min(request.pruning.folds or _FOLDS_TO_SCORE, rows)
+    validating = None if validation is None else read_validation
+    dataset = None
+    if location := locate(data, database, table, query, {} if validating else request.reading):
+        from rulegen.warehouse.training import Roles, train_in
+
+        roles = Roles(str(target), weight, id, as_list(ignore), as_list(categorical))
+        tree = train_in(location, roles, task, bins, request, validating, progress)
+    elif id is not None or bins is not None:
+        raise RulegenError(
+            "--id and --bins are for a database. In memory, splits are exact, and --ignore leaves "
+            "a column out."
         )
     else:
-        found = score(tree, weighted(dataset.rows, class_weight), "the training rows")
+        dataset = prepare(
+            data,
+            target,
+            task=task,
+            ignore=ignore,
+            categorical=categorical,
+            weight=weight,
+            **request.reading,
+        )
+        tree = train_on(dataset, request, validating, progress)
+    if tree.origin.score or not (scored or request.pruning.folds):
+        return tree
+    found = score(tree, checked[0], VALIDATION) if checked else _score(tree, dataset, request)
     return tree.with_origin(score=found)
+
+
+def _score(tree: Tree, dataset: Dataset | None, request: Request) -> Score:
+    """By cross-validation if the rows are here and that is cheap or asked for."""
+    if dataset is not None:
+        rows, folds = len(dataset.rows.labels), request.pruning.folds
+        affordable = folds or rows * len(dataset.columns) <= _CELLS_TO_SCORE
+        if affordable and rows >= 2 * _FOLDS_TO_SCORE:
+            return cross_validate(dataset, request, min(folds or _FOLDS_TO_SCORE, rows))
+    skeleton = skeleton_of(tree)
+    risks, regression = skeleton.risks("error"), tree.task == "regression"
+    return selection.scored(
+        risks[~skeleton.splits].sum(), risks[0], regression, "the training rows"
+    )

@@ -5,14 +5,17 @@ from typing import Any
 
 import click
 
+from rulegen.cli.database import database_options
 from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
+from rulegen.errors import RulegenError
 from rulegen.ir.outcomes import OUTPUTS, Output
+from rulegen.warehouse.location import destination_of, locate
 
 
 @click.command("predict")
 @click.argument("rules", type=Path)
-@click.argument("data", type=Path)
+@click.argument("data", type=Path, required=False)
 @click.option(
     "-o",
     "paths",
@@ -29,11 +32,15 @@ from rulegen.ir.outcomes import OUTPUTS, Output
 )
 @click.option("--explain", is_flag=True, help="Add the id and the condition of each row's rule.")
 @click.option("--prefix", default="", help="Start the names of the new columns with this.")
+@database_options
+@click.option("--into", metavar="NAME", help="Write a new table in the database.")
+@click.option("--view", metavar="NAME", help="Make a view in the database.")
+@click.option("--replace", is_flag=True, help="Let --into or --view replace one of that name.")
 @reading_options
 @rules_options
 def command(
     rules: Path,
-    data: Path,
+    data: Path | None,
     paths: tuple[Path, ...],
     output: Output,
     explain: bool,
@@ -46,10 +53,21 @@ def command(
     memory, or - for standard input.
 
     \b
-    Example:
+    Examples:
       rulegen predict credit.json applicants.csv --explain -o decisions.csv
+      rulegen predict credit.json --database sqlite:///bank.db --table loans --into decisions
     """
     from rulegen.prediction.streaming import predict_to_files
 
+    reading = read_options(options)
+    location = locate(data, options["database"], options["table"], options["query"], reading)
+    destination = destination_of(location, options["into"], options["view"], options["replace"])
+    if destination and paths:
+        raise RulegenError(f"Write either files (-o) or a {destination.what}, not both.")
     tree = load_rules(rules, options)
-    predict_to_files(tree, data, paths, output, explain, prefix, read_options(options))
+    if location:
+        from rulegen.warehouse.predicting import predict_in
+
+        predict_in(tree, location, output, explain, prefix, destination, paths)
+    else:
+        predict_to_files(tree, data, paths, output, explain, prefix, reading)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import rulegen
+from rulegen.cli.database import database_options
 from rulegen.cli.progress import progress_bar
 from rulegen.cli.reading import reading_options
 from rulegen.cli.rules import dialect_option
@@ -18,7 +19,7 @@ _MOST_RULES_SHOWN = 40
 
 
 @click.command("train")
-@click.argument("data", type=Path)
+@click.argument("data", type=Path, required=False)
 @click.option("--target", required=True, metavar="COL", help="The column to predict.")
 @click.option("--ignore", multiple=True, metavar="COL", help="A column to leave out. Repeatable.")
 @click.option(
@@ -29,17 +30,25 @@ _MOST_RULES_SHOWN = 40
 @click.option("--significance", type=float, metavar="X", help="CHAID's p-value (default: 0.05).")
 @click.option("--prune", type=click.Choice(METHODS), help="Default: the algorithm's own.")
 @sizing_options
+@database_options
+@click.option("--id", metavar="COL", help="In a database: the key whose hash picks a row's fold.")
+@click.option("--bins", type=int, metavar="N", help="In a database: of a column (default: 256).")
 @writing_options
 @dialect_option
 @reading_options
 def command(
-    data: Path, paths: tuple[Path, ...], dialect: str | None, plot: Path | None, **options: Any
+    data: Path | None,
+    paths: tuple[Path, ...],
+    dialect: str | None,
+    plot: Path | None,
+    **options: Any,
 ) -> None:
     """Learn rules from a table. Without -o, print them.
 
     \b
-    Example:
+    Examples:
       rulegen train credit.csv --target Status -o credit.json -o credit.sql --dialect postgres
+      rulegen train --database postgres://ann@db/bank --table loans --target status -o loans.json
     """
     from rulegen.pruning.summary import training_summary
 

@@ -40,15 +40,20 @@ def predict_to_files(
             frame = reader.frame(batch)
             outcomes = predictor.outcomes(frame, threads=1)
             added = [prefix + name for name in outcomes]
-            if taken := [name for name in added if name in names.known]:
-                raise RulegenError(
-                    f"The table already has a column {taken[0]!r}. Give the new columns other "
-                    "names, as in --prefix new_"
-                )
+            check_new_names([name for name in added if name in names.known])
             columns = map(_as_arrow, outcomes.values(), types)
             write(pa.table([*batch, *columns], names=[*table.header, *added]))
             tally.add(frame, outcomes["prediction"])
     logging.getLogger("rulegen").info(tally.summary())
+
+
+def check_new_names(taken: Sequence[str]) -> None:
+    """`taken` are the table's columns that new ones would repeat."""
+    if taken:
+        raise RulegenError(
+            f"The table already has a column {taken[0]!r}. Give the new columns other "
+            "names, as in --prefix new_"
+        )
 
 
 def _column_types(tree: Tree, output: Output) -> list[Any]:

@@ -1,6 +1,5 @@
 """A table made ready for training: typed columns, coded labels, weights and the task."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Unpack
@@ -13,8 +12,6 @@ from rulegen.tables.columns import Column, column_of, is_nominal
 from rulegen.tables.labels import Labelled, labelled
 from rulegen.tables.options import ReadOptions, as_list
 from rulegen.tables.sources import Data, infer_frame, source_name
-
-logger = logging.getLogger("rulegen")
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +61,8 @@ def prepare(
         column = column_of(name, series)
         if name in as_categories or (column.kind == "number" and is_nominal(series)):
             column = column.as_categories()
-        elif guard_rails and (reason := guards.reason_to_leave_out(column)):
-            logger.warning(f"Left out {name!r}: {reason}. --categorical {name!r} keeps it.")
-            left_out.append(LeftOut(name, reason))
+        elif guard_rails and (reason := _reason_to_leave_out(column)):
+            left_out.append(guards.leave_out(name, reason))
             continue
         elif guard_rails:
             guards.point_out_numbers_as_text(column)
@@ -74,12 +70,15 @@ def prepare(
             guards.point_out(column, rows.labels, probe)
         columns.append(column)
 
-    if not columns:
-        raise RulegenError(f"The table has no column to predict {target!r} from. Add or keep one.")
+    guards.check_some_kept(target, len(columns))
     if guard_rails and rows.labels.min() == rows.labels.max():
         only = rows.classes[0] if rows.classes else float(rows.labels[0])
-        logger.warning(
-            f"The label {target!r} has only one {'class' if rows.classes else 'value'}, {only!r}, "
-            "so there is nothing to learn: the rules always give that answer."
-        )
+        guards.warn_of_one_label(target, only, bool(rows.classes))
     return Dataset(tuple(columns), rows, source, tuple(left_out))
+
+
+def _reason_to_leave_out(column: Column) -> str | None:
+    if column.kind != "text":
+        return None
+    rows, distinct = len(column.values), len(column.categories or ())
+    return guards.reason_to_leave_out(rows, rows - int(column.missing.sum()), distinct)

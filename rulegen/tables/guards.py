@@ -10,23 +10,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulegen.errors import listing
+from rulegen.errors import RulegenError, listing
+from rulegen.ir.origin import LeftOut
 from rulegen.tables.columns import Column
 
 # With fewer rows, chance alone would trip a check.
-_LEAST_ROWS = 10
+LEAST_ROWS = 10
 _PROBED_ROWS = 512
 _NUMBER_LIKE = re.compile(r"(?!0\d)\W{0,2}\d[\d.,]*\s?[^\w\s]{0,2}")
 
 logger = logging.getLogger("rulegen")
 
 
-def reason_to_leave_out(column: Column) -> str | None:
-    rows, distinct = len(column.values), len(column.categories or ())
-    unique = column.kind == "text" and distinct > max(2, rows / 2)
-    if unique and distinct == np.count_nonzero(column.values >= 0):
+def reason_to_leave_out(rows: int, present: int, distinct: int) -> str | None:
+    """For a column of text, from the counts of its values."""
+    if distinct == present > max(2, rows / 2):
         return "its text is different on every row"
     return None
+
+
+def leave_out(name: str, reason: str, can_keep: bool = True) -> LeftOut:
+    logger.warning(
+        f"Left out {name!r}: {reason}." + f" --categorical {name!r} keeps it." * can_keep
+    )
+    return LeftOut(name, reason)
 
 
 def telling_rows(labels: NDArray[Any]) -> NDArray[np.intp]:
@@ -38,17 +45,36 @@ def telling_rows(labels: NDArray[Any]) -> NDArray[np.intp]:
 
 def point_out(column: Column, labels: NDArray[Any], probe: NDArray[np.intp]) -> None:
     """Warn of what is probably a mistake. `labels` are class codes, or floats for regression."""
-    name, remedy = repr(column.name), f"--ignore {column.name!r}"
-    if len(labels) >= _LEAST_ROWS and _counts_rows(column):
-        logger.warning(
-            f"Column {name} looks like a row counter, which says nothing about new rows. "
-            f"If it is one, give {remedy}."
-        )
-    elif len(labels) >= _LEAST_ROWS and _gives_away(column, labels, probe):
-        logger.warning(
-            f"Column {name} gives the label away: it alone predicts every row. If it is not known "
-            f"at the time of the decision, give {remedy}."
-        )
+    if len(labels) >= LEAST_ROWS and _counts_rows(column):
+        warn_of_counter(column.name)
+    elif len(labels) >= LEAST_ROWS and _gives_away(column, labels, probe):
+        warn_of_leak(column.name)
+
+
+def warn_of_counter(name: str) -> None:
+    logger.warning(
+        f"Column {name!r} looks like a row counter, which says nothing about new rows. "
+        f"If it is one, give --ignore {name!r}."
+    )
+
+
+def warn_of_leak(name: str) -> None:
+    logger.warning(
+        f"Column {name!r} gives the label away: it alone predicts every row. If it is not known "
+        f"at the time of the decision, give --ignore {name!r}."
+    )
+
+
+def warn_of_one_label(target: str, only: object, is_class: bool) -> None:
+    logger.warning(
+        f"The label {target!r} has only one {'class' if is_class else 'value'}, {only!r}, "
+        "so there is nothing to learn: the rules always give that answer."
+    )
+
+
+def check_some_kept(target: str, columns: int) -> None:
+    if not columns:
+        raise RulegenError(f"The table has no column to predict {target!r} from. Add or keep one.")
 
 
 def point_out_numbers_as_text(column: Column) -> None:

@@ -1,6 +1,7 @@
 """Labels and weights: the task that they imply, and reading them against a tree's answers."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Unpack, get_args
 
@@ -46,29 +47,22 @@ def subset(rows: Labelled, positions: NDArray[Any]) -> Labelled:
 def labelled(
     frame: pd.DataFrame, source: str, target: str, task: Task | None, weight: str | None
 ) -> Labelled:
-    if task not in (None, *get_args(Task)):
-        raise unknown("task", task, get_args(Task))
     known = series_of(frame, target).notna().to_numpy()
-    if not len(frame):
-        raise RulegenError(f"{source or 'The table'} is empty: it has no rows of data.")
-    if not known.any():
-        raise RulegenError(f"Every label in {target!r} is missing. Name another with --target.")
-    if unlabelled := len(known) - int(known.sum()):
-        logger.warning(f"Left out {plural(unlabelled, 'row')} whose label {target!r} is missing.")
+    unlabelled = len(known) - int(known.sum())
+    check_labelled(source, target, len(known), unlabelled)
+    if unlabelled:
         frame = frame[known]
     series = frame[target]
     column = column_of(target, series)
-    if column.kind == "date":
-        raise RulegenError(f"The label {target!r} holds dates. Convert them to numbers or text.")
-    if column.kind == "number" and not np.isfinite(column.values).all():
-        raise RulegenError(f"The label {target!r} must be finite. Remove the rows where it is not.")
-    if task is None:
-        task, reason = _task_of(column.kind, column.values, is_nominal(series))
-        logger.info(f"Task: {task}, since {target!r} holds {reason}.")
+    values = column.values
+    check_finite(target, column.kind != "number" or bool(np.isfinite(values).all()))
+
+    def count_integers() -> int | None:
+        return None if (values != np.rint(values)).any() else len(pd.unique(values + 0.0))
+
+    task = settle_task(target, column.kind, task, len(values), count_integers, is_nominal(series))
     weights = None if weight is None else _weights(frame, weight)
     if task == "regression":
-        if column.kind == "text":
-            raise RulegenError(f"Regression needs numbers, but the label {target!r} holds text.")
         return Labelled(frame, target, task, (), np.asarray(column.values, np.float64), weights)
     if column.kind == "text":
         return Labelled(frame, target, task, column.categories or (), column.values, weights)
@@ -85,34 +79,79 @@ def labelled(
     return Labelled(frame, target, task, tuple(sorted(classes)), ranks.take(codes), weights)
 
 
-def _task_of(kind: Kind, values: NDArray[Any], nominal: bool) -> tuple[Task, str]:
+def check_labelled(source: str, target: str, rows: int, unlabelled: int) -> None:
+    if not rows:
+        raise RulegenError(f"{source or 'The table'} is empty: it has no rows of data.")
+    if unlabelled == rows:
+        raise RulegenError(f"Every label in {target!r} is missing. Name another with --target.")
+    if unlabelled:
+        logger.warning(f"Left out {plural(unlabelled, 'row')} whose label {target!r} is missing.")
+
+
+def check_finite(target: str, finite: bool) -> None:
+    if not finite:
+        raise RulegenError(f"The label {target!r} must be finite. Remove the rows where it is not.")
+
+
+def settle_task(
+    target: str,
+    kind: Kind,
+    task: Task | None,
+    rows: int,
+    count_integers: Callable[[], int | None],
+    nominal: bool = False,
+) -> Task:
+    """`count_integers` gives the number of distinct labels, or None if some are fractional."""
+    if task not in (None, *get_args(Task)):
+        raise unknown("task", task, get_args(Task))
+    if kind == "date":
+        raise RulegenError(f"The label {target!r} holds dates. Convert them to numbers or text.")
+    if task == "regression" and kind == "text":
+        raise RulegenError(f"Regression needs numbers, but the label {target!r} holds text.")
+    if task is None:
+        task, reason = _task_of(kind, rows, count_integers, nominal)
+        logger.info(f"Task: {task}, since {target!r} holds {reason}.")
+    return task
+
+
+def _task_of(
+    kind: Kind, rows: int, count_integers: Callable[[], int | None], nominal: bool
+) -> tuple[Task, str]:
     if kind != "number":
         return "classification", "text" if kind == "text" else "true and false"
     if nominal:
         return "classification", "categories"
-    if (values != np.rint(values)).any():
+    if (count := count_integers()) is None:
         return "regression", "fractional numbers (--task classification overrides this)"
-    count = len(pd.unique(values + 0.0))
-    reason = f"{plural(count, 'distinct integer')} in {plural(len(values), 'row')}"
-    if count <= MOST_INTEGER_CLASSES and len(values) >= LEAST_ROWS_A_CLASS * count:
+    reason = f"{plural(count, 'distinct integer')} in {plural(rows, 'row')}"
+    if count <= MOST_INTEGER_CLASSES and rows >= LEAST_ROWS_A_CLASS * count:
         return "classification", f"{reason} (--task regression overrides this)"
     return "regression", f"{reason} (--task classification overrides this)"
 
 
 def _weights(frame: pd.DataFrame, name: str) -> NDArray[np.float64]:
     column = column_of(name, series_of(frame, name))
-    if column.kind != "number":
-        raise RulegenError(f"The weights in {name!r} must be numbers, not {column.kind} values.")
+    check_weight_kind(name, column.kind)
     weights = column.values
-    if bad := len(weights) - int((np.isfinite(weights) & (weights >= 0)).sum()):
+    bad = len(weights) - int((np.isfinite(weights) & (weights >= 0)).sum())
+    with np.errstate(all="ignore"):
+        check_weights(name, bad, weights.sum())
+    return weights
+
+
+def check_weight_kind(name: str, kind: Kind) -> None:
+    if kind != "number":
+        raise RulegenError(f"The weights in {name!r} must be numbers, not {kind} values.")
+
+
+def check_weights(name: str, bad_rows: int, total: float) -> None:
+    if bad_rows:
         raise RulegenError(
-            f"The weight {name!r} is missing, negative or infinite in {plural(bad, 'row')}. "
+            f"The weight {name!r} is missing, negative or infinite in {plural(bad_rows, 'row')}. "
             "Give every row a weight of zero or more."
         )
-    with np.errstate(over="ignore"):
-        if not 0 < weights.sum() < np.inf:
-            raise RulegenError(f"The weights in {name!r} need a finite sum above zero.")
-    return weights
+    if not 0 < total < np.inf:
+        raise RulegenError(f"The weights in {name!r} need a finite sum above zero.")
 
 
 def read_labelled(

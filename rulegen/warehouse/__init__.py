@@ -1,0 +1,1 @@
+"""Training, predicting and comparing inside a database or Spark, which send back only counts."""

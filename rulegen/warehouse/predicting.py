@@ -1,0 +1,96 @@
+"""`predict` as SQL in the engine: a result to fetch, a table or a view, or a Spark frame."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from rulegen.engines.database import QueryError
+from rulegen.errors import RulegenError
+from rulegen.ir.outcomes import Output
+from rulegen.ir.tree import Tree
+from rulegen.prediction.streaming import check_new_names
+from rulegen.tables.writing import writing
+from rulegen.warehouse.answering import Reading, answer_trees, tested_columns
+from rulegen.warehouse.columns import Column
+from rulegen.warehouse.location import Destination, Location
+from rulegen.warehouse.table import Table, open_table
+
+_ANSWER_TYPES = {str: "text", bool: "boolean", int: "bigint", float: "double"}
+
+
+class Prediction:
+    """The table's own columns, and then the new ones."""
+
+    def __init__(
+        self, table: Table, tree: Tree, output: Output, explain: bool, prefix: str
+    ) -> None:
+        self.table, quoted = table, table.sql.name
+        trees = answer_trees(tree, table, output, explain)
+        self.trees = {prefix + name: column for name, column in trees.items()}
+        known = {name.lower(): name for name in table.names}
+        check_new_names([known[name.lower()] for name in self.trees if name.lower() in known])
+        parts = list(trees.values())
+        reading = Reading(table, parts, table.columns(tested_columns(parts)))
+        self.helpers = reading.helpers
+        self.results = [
+            *map(quoted, table.names),
+            *(f"{reading.expression(part)} AS {quoted(name)}" for name, part in self.trees.items()),
+        ]
+        self.select = f"SELECT {', '.join(self.results)} FROM {reading.source} AS t"
+
+    def fetch(self) -> Iterator[Any]:
+        """Arrow tables of one schema; at least one, even if there are no rows."""
+        own = self.table.columns(self.table.names).values()
+        added = [Column(name, _answer_type(tree)) for name, tree in self.trees.items()]
+        return self.table.session.tables(self.select, [*own, *added])
+
+    def spark_frame(self, frame: Any) -> Any:
+        with self.table.session.reporting():
+            return frame.selectExpr("*", *self.helpers).selectExpr(*self.results)
+
+    def publish(self, destination: Destination) -> None:
+        what, name, replace = destination
+        if name.lower() == self.table.name.lower():
+            raise RulegenError(f"The rules read {name!r}, so they cannot replace it. Name another.")
+        try:
+            self.table.session.publish(what.upper(), name, self.select, replace)
+        except QueryError as error:
+            advice = " Choose another name, or give --replace."
+            exists = not replace and "already exists" in str(error)
+            raise RulegenError(
+                f"Cannot make the {what} {name!r}. {str(error).rstrip('.')}.{advice * exists}"
+            ) from None
+        logging.getLogger("rulegen").info(f"Made the {what} {name!r}.")
+
+
+def predict_in(
+    tree: Tree,
+    location: Location,
+    output: Output,
+    explain: bool,
+    prefix: str,
+    destination: Destination | None,
+    paths: Sequence[Path] | None = None,
+) -> Any:
+    """To the `destination`; or to `paths`, none of them for standard output; or as a frame."""
+    with open_table(location, writable=destination is not None) as table:
+        prediction = Prediction(table, tree, output, explain, prefix)
+        if location.frame is not None:
+            return prediction.spark_frame(location.frame)
+        if destination is not None:
+            prediction.publish(destination)
+        elif paths is None:
+            return pa.concat_tables(prediction.fetch()).to_pandas()
+        else:
+            with writing(paths) as write:
+                for rows in prediction.fetch():
+                    write(rows)
+        return None
+
+
+def _answer_type(tree: Tree) -> str:
+    answers = (node.answer for node in tree.nodes if node.answer is not None)
+    return _ANSWER_TYPES[type(next(answers, ""))]

@@ -1,0 +1,97 @@
+"""Training inside an engine, and the defaults that suit a table of any size."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from rulegen.errors import RulegenError
+from rulegen.ir.origin import Origin
+from rulegen.ir.tree import Task, Tree
+from rulegen.tables.labels import Labelled
+from rulegen.training.parts import folds_of, holdout_of
+from rulegen.training.plan import Plan
+from rulegen.training.request import Request
+from rulegen.training.trainer import fit
+from rulegen.warehouse.coding import Lots, coded
+from rulegen.warehouse.ground import EngineGround
+from rulegen.warehouse.location import Location
+from rulegen.warehouse.scanning import Scanner
+from rulegen.warehouse.survey import MOST_BINS, survey
+from rulegen.warehouse.table import open_table
+from rulegen.warehouse.target import read_target
+
+BINS = 256
+FOLDS = 5
+# Past this many rows, one hold-out judges as well as folds do, and depth needs a limit.
+LARGE_TABLE = 50_000
+LARGE_HOLDOUT = 0.2
+LARGE_DEPTH = 10
+
+logger = logging.getLogger("rulegen")
+
+
+class Roles(NamedTuple):
+    """The columns that the user named. `id` is the key whose hash picks a row's fold."""
+
+    target: str
+    weight: str | None
+    id: str | None
+    ignore: Sequence[str]
+    categorical: Sequence[str]
+
+
+def train_in(
+    location: Location,
+    roles: Roles,
+    task: Task | None,
+    bins: int | None,
+    request: Request,
+    validation: Callable[[Tree], Labelled] | None,
+    progress: Callable[[float], None] | None,
+) -> Tree:
+    target, weight, id, ignore, categorical = roles
+    if bins is not None and bins not in range(2, MOST_BINS + 1):
+        raise RulegenError(f"--bins must be a whole number from 2 to {MOST_BINS:,}, not {bins}.")
+    special = [name for name in (target, weight, id) if name is not None]
+    if len(set(special)) < len(special):
+        raise RulegenError("The label, the weight and the id must be three different columns.")
+    if task is None and target in categorical:
+        task = "classification"
+
+    with open_table(location) as table:
+        table.check_names([*special, *ignore, *categorical])
+        spared = {*special, *ignore}
+        names = [name for name in table.names if name not in spared]
+        columns = table.columns([*special, *names])
+        for name in names:
+            columns[name].testable_kind()
+        weights = None if weight is None else columns[weight]
+        label = read_target(table, columns[target], weights, task, request.class_weight)
+        plan = _plan(request, label.task == "regression", label.rows, len(names))
+        found = survey(table, [columns[n] for n in names], categorical, label, int(bins or BINS))
+
+        key = "" if id is None else table.sql.key(columns[id])
+        lots = Lots(len(plan.folds) or plan.part.of, int(plan.pruning.seed), key)
+        rows = table.session.stage(coded(table, found, label, lots))
+        features = tuple(column.scale.feature for column in found.columns)
+        origin = Origin(table.name, left_out=found.left_out)
+        blank = Tree(features, (), label.task, label.classes, target, origin=origin)
+        scanner = Scanner(table.session, rows, found.columns, label)
+        return fit(EngineGround(scanner, blank, 1 + len(plan.folds), progress), plan, validation)
+
+
+def _plan(request: Request, regression: bool, rows: int, columns: int) -> Plan:
+    plan, pruning = request.plan(regression, rows, columns), request.pruning
+    large = rows > LARGE_TABLE
+    if large and plan.method != "none" and request.stopping.max_depth is None:
+        logger.info(f"Growing to depth {LARGE_DEPTH}, a scan a level. --max-depth changes that.")
+        stopping = replace(request.stopping, max_depth=LARGE_DEPTH)
+        plan = replace(request, stopping=stopping).plan(regression, rows, columns)
+    if pruning.folds and not plan.folds:
+        raise RulegenError("In a database, --folds is for choosing alpha. Leave it out.")
+    if not plan.folds or pruning.folds:
+        return plan
+    if large and pruning.chooses_alpha(plan.budget) and pruning.select in (None, "best"):
+        return replace(plan, part=holdout_of(LARGE_HOLDOUT, pruning.seed), folds=[])
+    return replace(plan, folds=folds_of(min(FOLDS, rows), pruning.seed))
