@@ -83,6 +83,8 @@ def verify(
 
 
 def _url_for(file: Deployed, servers: dict[str, str]) -> str:
+    if file.options.dialect is None:
+        raise RulegenError(f"{file.path} has no rulegen header to name its engine. Add --dialect.")
     dialect = find_dialect(file.options.dialect)
     if not dialect.runs:
         raise RulegenError(

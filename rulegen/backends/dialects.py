@@ -8,21 +8,26 @@ from rulegen.errors import RulegenError, unknown
 class Dialect(NamedTuple):
     """The defaults are standard SQL.
 
+    runs: whether the tests run it. `note` goes into every header.
+    unfit_name: a regular expression that finds what no name may hold.
     nan: how NaN compares: "absent" if no column can hold one, else "largest" or "unordered".
     strings: how awkward text is escaped; a key of `sql_literals.STRING_STYLES`.
     floats: "exponent" where 0.1 would be a decimal; "guarded" where short ones can be misread.
     text_column, text_member: what makes equality exact. `case_blind` says that a plain `=` is not.
+    timestamp: also gets {1}, the text up to the whole second, and {2}, the fraction after it.
     """
 
     name: str
     title: str
     sqlglot: str
     runs: bool = True
+    note: str = ""
 
     quotes: str = '""'
     names_ignore_case: bool = True
     unfit_name: str = r"\A\Z"
     longest_name: int = 255
+    names_count_bytes: bool = False
 
     strings: str = "chr"
     case_blind: bool = False
@@ -36,9 +41,11 @@ class Dialect(NamedTuple):
     floats: Literal["plain", "exponent", "guarded"] = "exponent"
     float_column: str = "CAST({} AS DOUBLE)"
     float_answer: str = "{}"
+    lists_take_column_type: bool = False
 
     booleans: tuple[str, str] = ("FALSE", "TRUE")
     predicates_are_values: bool = True
+    columns_shadow_booleans: bool = False
 
     date_column: str = "{}"
     date: str = "DATE '{}'"
@@ -57,6 +64,7 @@ _SQLITE = Dialect(
     longest_name=1_000_000,
     strings="char",
     floats="guarded",
+    columns_shadow_booleans=True,
     # Seconds since 1970. The fraction is added apart, since SQLite would round it to milliseconds.
     date_column=(
         "unixepoch(substr({0}, 1, 19) || ltrim(substr({0}, 20), '.0123456789'))"
@@ -74,6 +82,7 @@ _POSTGRES = Dialect(
     "postgres",
     names_ignore_case=False,
     longest_name=63,
+    names_count_bytes=True,
     strings="escape",
     nan="largest",
     is_nan="{} = 'NaN'::float8",
@@ -81,6 +90,7 @@ _POSTGRES = Dialect(
     floats="plain",
     float_column="{}::float8",
     float_answer="{}::float8",
+    lists_take_column_type=True,
 )
 _MYSQL = Dialect(
     "mysql",
@@ -151,6 +161,7 @@ _SNOWFLAKE = Dialect(
     "Snowflake",
     "snowflake",
     runs=False,
+    note="Names are quoted, so their case counts: see --rename.",
     names_ignore_case=False,
     strings="backslash",
     nan="largest",

@@ -39,8 +39,8 @@ class Arm(NamedTuple):
 
 def emit_sql(tree: Tree, options: Options) -> str:
     dialect = find_dialect(options.dialect)
-    if any(feature.name.lower() in ("true", "false") for feature in tree.features):
-        dialect = dialect._replace(booleans=("0", "1")) if dialect.name == "sqlite" else dialect
+    if dialect.columns_shadow_booleans and {"true", "false"} & {*map(str.lower, tree.schema)}:
+        dialect = dialect._replace(booleans=("0", "1"))
     _check_names(options)
     _check_brackets(tree, dialect)
     speller = SqlSpeller(tree, dialect, options)
@@ -109,11 +109,9 @@ def _lines(condition: Condition, present: Present, speller: SqlSpeller) -> list[
 
 
 def _notes(tree: Tree, dialect: Dialect) -> list[str]:
-    notes = []
+    notes = [dialect.note]
     if not dialect.runs:
         notes.append(f"Follows the documentation of {dialect.title}, but is not tested on it.")
-    if dialect.name == "snowflake":
-        notes.append("Names are quoted, so their case counts: see --rename.")
     if dialect.date_column == "{}" and any(f.kind == "date" for f in tree.used_features):
         notes.append("Dates are in UTC: a column with a time zone needs a UTC session.")
     return notes

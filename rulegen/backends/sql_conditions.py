@@ -57,9 +57,10 @@ class SqlSpeller(Speller):
         else:
             numbers = [float(value) for value in values]
             literals = [sql_literals.threshold(number, dialect) for number in numbers]
-            # PostgreSQL gives a list's members the column's type, which may be float32.
-            rounded = len(numbers) > 1 and not all(text.strip("-").isdigit() for text in literals)
-            if max(map(abs, numbers)) >= _LARGEST_EXACT or (rounded and dialect.name == "postgres"):
+            # A list that took the type of a float32 column would have its members rounded.
+            listed = len(numbers) > 1 and dialect.lists_take_column_type
+            rounded = listed and not all(text.strip("-").isdigit() for text in literals)
+            if rounded or max(map(abs, numbers)) >= _LARGEST_EXACT:
                 operand = dialect.float_column.format(operand)
         if isinstance(comparison, Bound):
             return f"{operand} {comparison.operator} {literals[0]}", ""

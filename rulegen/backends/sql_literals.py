@@ -37,7 +37,7 @@ def identifier(name: str, dialect: Dialect) -> str:
 def fits_as_name(name: str, dialect: Dialect) -> bool:
     if _UNWRITABLE.search(name) or re.search(dialect.unfit_name, name):
         return False
-    return len(name.encode() if dialect.name == "postgres" else name) <= dialect.longest_name
+    return len(name.encode() if dialect.names_count_bytes else name) <= dialect.longest_name
 
 
 def string(text: str, dialect: Dialect) -> str:

@@ -82,12 +82,11 @@ def run_javascript(module: Path, name: str, rows: Sequence[Row]) -> list[object]
     if (node := shutil.which("node")) is None:
         raise RulegenError(f"Cannot run {module}: node is not on the PATH. Install Node.js.")
     encoded = json.dumps([[(key, _as_json(value)) for key, value in row.items()] for row in rows])
-    source = module.read_bytes()
     with tempfile.TemporaryDirectory() as folder:
         # Node decides what a .js file is by a package.json that may lie only where it is deployed.
-        guessed = ".mjs" if _EXPORTS.search(source.decode(errors="replace")) else ".cjs"
+        guessed = ".mjs" if _EXPORTS.search(module.read_text("utf-8-sig")) else ".cjs"
         copy = Path(folder, f"rules{module.suffix.lower().replace('.js', guessed)}")
-        copy.write_bytes(source)
+        shutil.copyfile(module, copy)
         command = [node, "--input-type=module", "-e", _NODE_DRIVER, str(copy)]
         return _run([*command, name], encoded.encode(), Path(folder))
 

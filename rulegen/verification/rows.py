@@ -37,10 +37,8 @@ class RowMaker:
         self.example = cache(lambda name, values: example_value(values, tree.schema[name]))
         self.anywhere = {f.name: self.example(f.name, everything(f.ordered)) for f in features}
         # For each leaf that a row can reach, a box of such rows.
-        self.boxes = [
-            box for _ in leaf_paths(tree, self.search) if (box := self.search.sample()) is not None
-        ]
-        self.search.rewind(1)  # To the assumptions.
+        search = Search(tree.assumptions)
+        self.boxes = [box for _ in leaf_paths(tree, search) if (box := search.sample()) is not None]
 
     def rule_rows(self) -> Iterator[Row]:
         """One row for each leaf; in a small tree, also rows on both sides of each of its edges."""

@@ -12,7 +12,7 @@ from rulegen.backends.javascript import property_name
 from rulegen.backends.sql_results import find_label
 from rulegen.engines.database import Database, QueryError
 from rulegen.engines.interpreters import ModuleError, run_javascript, run_python
-from rulegen.errors import plural
+from rulegen.errors import RulegenError, plural
 from rulegen.ir.conditions import tests_of
 from rulegen.ir.decimals import round_down
 from rulegen.ir.evaluate import Row, holds
@@ -23,6 +23,8 @@ from rulegen.verification.findings import Disagreement, FileResult
 from rulegen.verification.routing import find_leaves
 from rulegen.verification.rows import RowMaker
 from rulegen.verification.sql_files import run_sql_file
+
+_ENGINES = {"python": "Python", "javascript": "Node"}
 
 
 class Case(NamedTuple):
@@ -48,12 +50,14 @@ class Trial:
         self.ids = rule_ids(ruled)
         judge = ruled if output == "rule" else tree
         results = leaf_results(judge, output)
-        blank = dict.fromkeys(feature.name for feature in self.features)
-        given = [row for found in data if _is_assumed(tree, row := {**blank, **found})]
+        if not (made := self._make_rows(ruled, output, files)):
+            raise RulegenError("No row was found that keeps to the model's assumptions. Ease them.")
+        # The data gives only the tested columns, and a made row the rest.
+        given = [row for found in data if _is_assumed(tree, row := {**made[0], **found})]
         if left_out := len(data) - len(given):
             note = "Left out %s of the data that the model's assumptions exclude."
             logging.getLogger("rulegen").warning(note, plural(left_out, "row"))
-        rows = [*self._make_rows(ruled, output, files), *given]
+        rows = [*made, *given]
         self.cases = [
             Case(row, self.ids.get(rule), results[leaf])
             for row, rule, leaf in zip(rows, find_leaves(ruled, rows), find_leaves(judge, rows))
@@ -122,15 +126,11 @@ class Trial:
         ]
 
 
-_ENGINES = {"python": "Python", "javascript": "Node"}
-
-
 def _agree(expected: Result, found: object) -> bool:
     if not (isinstance(expected, dict) and isinstance(found, dict)):
-        # JSON prints a large whole float with its shortest digits, which read as another integer.
-        return expected == (
-            float(found) if type(expected) is float and type(found) is int else found
-        )
+        # Node prints a large float as its shortest digits and zeros, which is another integer.
+        whole_float = type(expected) is float and type(found) is int
+        return expected == (float(str(found)) if whole_float else found)
     # Leaves with equal shares are merged, and their pooled shares may differ in the last place.
     return expected.keys() == found.keys() and all(
         isinstance(found[label], int | float) and math.isclose(share, found[label], rel_tol=1e-14)

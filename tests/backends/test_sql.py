@@ -71,6 +71,11 @@ def test_a_misspelt_column_is_an_error_that_names_it(database, dialect):
         database(dialect).query(f"SELECT {sql} FROM (SELECT 1 AS age) AS t")
 
 
+def test_a_sqlite_column_named_true_is_not_the_answer(check):
+    tree = tree_of([Feature("true", "number")], [(In("true", compare("<", 9.0)), True)], False)
+    check("sqlite", tree, [{"true": 5.0}, {"true": 10.0}])
+
+
 def test_it_survives_being_joined_into_one_line(database):
     sql = " ".join(rulegen.emit(SMALL, "sql", dialect="sqlite").split())
     assert database("sqlite").query(f"SELECT {sql} FROM (SELECT 1 AS x)") == [("low",)]

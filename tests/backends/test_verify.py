@@ -132,14 +132,18 @@ def test_the_header_says_how_to_run_every_output_and_form(cli, files, options):
     assert not any(file.ok for file in rulegen.verify(other, names).files)
 
 
-def test_files_as_editors_save_them_and_files_with_no_header(cli, files):
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_files_as_editors_save_them_and_files_with_no_header(cli, files, newline):
     for name in ("a.py", "a.js", "a.sql"):
-        Path(name).write_text(Path(name).read_text(), encoding="utf-8-sig", newline="\r\n")
+        Path(name).write_text(Path(name).read_text(), encoding="utf-8-sig", newline=newline)
     Path("own.sql").write_text(
         "-- By hand\nCASE WHEN coalesce(home, 'rent') = 'rent' AND coalesce(income, 0) <= 100.5"
         " OR income > 900.25 THEN 0 ELSE 1 END;\n"
     )
     cli("verify", "model.json", "a.py", "a.js", "a.sql", "own.sql", "--dialect", "sqlite")
+    assert (
+        "own.sql has no rulegen header" in cli("verify", "model.json", "own.sql", status=2).stderr
+    )
 
 
 def test_only_assumed_rows_are_tried(cli):
@@ -149,6 +153,14 @@ def test_only_assumed_rows_are_tried(cli):
     Path("a.py").write_text(Path("a.py").read_text().replace("100.5", "100.75"))
     assert rulegen.verify(tree, "a.py").ok
     assert not rulegen.verify(loans(), "a.py").ok
+
+
+def test_data_need_not_hold_a_column_that_is_only_assumed(cli):
+    tree = loans().replace(assumptions=Assumptions(In("age", compare(">=", 18.0))))
+    rulegen.save(tree, "a.py")
+    Path("rows.csv").write_text("home,income\nrent,5\nowner,7\n")
+    [plain], [more] = (rulegen.verify(tree, "a.py", data=d).files for d in (None, "rows.csv"))
+    assert more.ok and more.rows == plain.rows + 2
 
 
 def test_an_opaque_test_is_tried_with_each_outcome(cli):
