@@ -9,7 +9,7 @@ from rulegen.analysis.moves import effect_of
 from rulegen.errors import RulegenError
 from rulegen.ir.outcomes import Output, check_output
 from rulegen.ir.search import DEFAULT_BUDGET
-from rulegen.ir.tree import Tree
+from rulegen.ir.tree import Task, Tree
 from rulegen.passes.pipeline import optimized
 from rulegen.tables.options import ReadOptions, check_options
 
@@ -21,6 +21,7 @@ def diff(
     data: Any = None,
     id: str | None = None,
     target: str | None = None,
+    task: Task | None = None,
     output: Output = "label",
     tolerance: float = 0.0,
     budget: int = DEFAULT_BUDGET,
@@ -47,7 +48,7 @@ def diff(
         from rulegen.api.counting import measure
 
         old, new = optimized(first, output), optimized(second, output)
-        routes, scores = measure(old, new, data, id, target, options)
+        routes, scores = measure(old, new, data, id, target, task, options)
         effect = effect_of(old, new, routes, output, alike)._replace(scores=scores)
     changes, complete = find_differences(first, second, output, alike, budget)
     return Diff(first, second, output, tolerance, changes, complete, effect)

@@ -4,21 +4,32 @@ import logging
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rulegen.analysis.moves import Route
 from rulegen.errors import RulegenError
 from rulegen.ir.origin import Score
-from rulegen.ir.tree import Tree
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Task, Tree
 from rulegen.prediction.routing import leaves_of
 from rulegen.prediction.scores import score
+from rulegen.tables.cells import CellReader
+from rulegen.tables.columns import holds_text
 from rulegen.tables.features import features_of, series_of
+from rulegen.tables.frames import as_series
 from rulegen.tables.labels import read_labelled
 from rulegen.tables.options import ReadOptions
 from rulegen.tables.sources import Data, source_name, to_frame
 
 
 def measure(
-    first: Tree, second: Tree, data: Data, id: str | None, target: str | None, options: ReadOptions
+    first: Tree,
+    second: Tree,
+    data: Data,
+    id: str | None,
+    target: str | None,
+    task: Task | None,
+    options: ReadOptions,
 ) -> tuple[list[Route], tuple[Score, Score] | None]:
     """There are scores if `target` is given, or the table has the column that the rules name."""
     features = {feature.name: feature for tree in (second, first) for feature in features_of(tree)}
@@ -28,19 +39,29 @@ def measure(
     if label is None:
         return routes, None
 
-    def scored(tree: Tree) -> Score:
-        # The frame holds a text file's labels as text, so other types are read afresh.
-        worded = any(isinstance(node.answer, str) for node in tree.nodes)
-        table, settings = (data, options) if source_name(data) and not worded else (frame, {})
-        return score(tree, read_labelled(tree, table, label, first.task or second.task, **settings))
-
     try:
-        return routes, (scored(first), scored(second))
+        table = _with_typed_labels(frame, label, first, options) if source_name(data) else frame
+        rows = read_labelled(first, table, label, task or first.task or second.task)
+        if rows.task == "regression" and any(isinstance(n.answer, str) for n in second.nodes):
+            raise RulegenError("The first rules answer with amounts and the second with text.")
+        return routes, (score(first, rows), score(second, rows))
     except RulegenError as error:
         if target:
             raise
         logging.getLogger("rulegen").warning(f"The rules were not scored. {error}")
         return routes, None
+
+
+def _with_typed_labels(
+    frame: pd.DataFrame, label: str, tree: Tree, options: ReadOptions
+) -> pd.DataFrame:
+    """A text file's labels arrive as text, and standard input cannot be read a second time."""
+    answer = next((node.answer for node in tree.nodes if node.answer is not None), "")
+    if isinstance(answer, str) or not holds_text(text := series_of(frame, label)):
+        return frame
+    feature = Feature(label, "boolean" if isinstance(answer, bool) else "number")
+    cells = pa.array(text.astype(object), pa.large_string(), from_pandas=True)
+    return frame.assign(**{label: as_series(CellReader(label, options).read(cells, feature)).array})
 
 
 def _routes(first: Tree, second: Tree, frame: pd.DataFrame, id: str | None) -> list[Route]:

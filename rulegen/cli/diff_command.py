@@ -21,6 +21,11 @@ _STATUS = {True: 0, False: 1, None: 3}
 @click.option("--id", metavar="COL", help="The column of --data that names each row.")
 @click.option("--target", metavar="COL", help="The label column, if the rules do not name it.")
 @click.option(
+    "--task",
+    type=click.Choice(["classification", "regression"]),
+    help="How to score rules whose answers are all integers.",
+)
+@click.option(
     "--output",
     type=click.Choice(OUTPUTS),
     default="label",
@@ -57,7 +62,8 @@ def command(before: str, after: str, form: str | None, everything: bool, **optio
     """
     from rulegen.api.comparing import diff
 
-    own = {key: options[key] for key in ("data", "id", "target", "output", "tolerance", "budget")}
+    keys = ("data", "id", "target", "task", "output", "tolerance", "budget")
+    own = {key: options[key] for key in keys}
     first, second = load_rules(before, options), load_rules(after, options)
     result = diff(first, second, **own, **read_options(options))
     if form == "json":

@@ -138,7 +138,8 @@ def test_data_shows_who_moves_through_which_rules_and_the_scores(cli):
     Path("rows.csv").write_text(TABLE)
     save(rules("x > 5", 2, 1), "old.json")
     save(rules("y > 0", 1, "x > 1", 2, 1), "new.json")
-    words = "diff old.json new.json --data rows.csv --id id --target grade".split()  # noqa: SIM905
+    words = ("diff", "old.json", "new.json", "--data", "rows.csv", "--id", "id")
+    words += ("--target", "grade", "--task", "classification")
     data = json.loads(cli(*words, "--json", status=1).stdout)["data"]
     assert (data["rows"], data["moved"]) == (6, 3)
     assert [(m["before"], m["after"], m["ids"]) for m in data["moves"]] == [
@@ -148,6 +149,8 @@ def test_data_shows_who_moves_through_which_rules_and_the_scores(cli):
     shown = json.loads(cli("show", "new.json", "--json").stdout)["rules"]
     assert [r["id"] for r in shown if r["answer"] == 2] == [data["moves"][0]["rule_after"]]
     assert "Of 6 rows of data, 3 changed (50.0%)" in cli(*words, status=1).stdout
+    piped = cli(*["-" if word == "rows.csv" else word for word in words], status=1, stdin=TABLE)
+    assert "The accuracy was 0.8 and is now 0.8." in piped.stdout
     assert "--data" in cli("diff", "old.json", "new.json", "--id", "id", status=2).stderr
 
 
