@@ -1,36 +1,22 @@
 """Writing rules as code."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from rulegen.backends.answers import tree_to_emit
-from rulegen.backends.javascript import emit_javascript
+from rulegen.backends.languages import LANGUAGES, write_in
 from rulegen.backends.options import Form, Module, Options
-from rulegen.backends.python import emit_python
-from rulegen.backends.sql import emit_sql
 from rulegen.collector import collector_paused
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError
 from rulegen.ir.codec import encode
 from rulegen.ir.nodes import Answer
 from rulegen.ir.outcomes import Output
 from rulegen.ir.tree import Tree
 from rulegen.outputs import PathLike, write_files
 
-TARGETS: dict[str, Callable[[Tree, Options], str]] = {
-    "python": emit_python,
-    "sql": emit_sql,
-    "javascript": emit_javascript,
-}
-FORMATS = {
-    ".json": "model",
-    ".py": "python",
-    ".sql": "sql",
-    ".js": "javascript",
-    ".mjs": "javascript",
-    ".cjs": "javascript",
-}
+FORMATS = {".json": "model"} | {end: name for name, ends in LANGUAGES.items() for end in ends}
 _MODULE_OF: dict[str, Module] = {".mjs": "esm", ".cjs": "commonjs"}
 
 
@@ -64,8 +50,6 @@ def emit(
     module: JavaScript as "esm" or "commonjs".
     templates: a folder of Jinja templates to use in place of the built-in ones.
     """
-    if to not in TARGETS:
-        raise unknown("target", to, TARGETS)
     options = Options(
         dialect=dialect,
         output=output,
@@ -82,7 +66,7 @@ def emit(
     )
     options.check(tree)
     with collector_paused():
-        return TARGETS[to](tree_to_emit(tree, output, optimize), options)
+        return write_in(to, tree_to_emit(tree, output, optimize), options)
 
 
 def save(tree: Tree, path: PathLike, **options: Any) -> None:

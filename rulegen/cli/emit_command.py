@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from rulegen.backends.languages import LANGUAGES
 from rulegen.cli.rules import load_rules, rules_options
 from rulegen.cli.writing import check_paths, render_files, take_writing_options, writing_options
 from rulegen.errors import RulegenError
@@ -15,7 +16,7 @@ from rulegen.outputs import write_files, write_stdout
 @click.argument("rules")
 @click.option(
     "--to",
-    type=click.Choice(["python", "sql", "javascript"]),
+    type=click.Choice(LANGUAGES),
     help="Print the code in this language.",
 )
 @rules_options

@@ -1,5 +1,8 @@
 """Emitted SQL: its forms, its guards, and expressions that the IR carries as text."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 import sqlglot
 from hypothesis import given, settings
@@ -17,7 +20,7 @@ from rulegen.ir.tree import Assumptions
 from rulegen.ir.values import boolean, compare, everything
 from tests.backends.support import EVERY_KIND, rows_for, tree_of
 from tests.servers import ENGINES
-from tests.strategies import trees
+from tests.strategies import chain, trees
 
 X = Feature("x", "number")
 SMALL = tree_of([X], [(In("x", compare("<=", 2.5, missing=True)), "low")], "high")
@@ -84,7 +87,7 @@ def test_it_survives_being_joined_into_one_line(database):
 @pytest.mark.parametrize(
     ("dialect", "test"),
     [
-        ("sqlite", "`x` > 2.5"),
+        ("mysql", "`x` > 2.5e0"),
         ("duckdb", '"x" > 2.5e0 AND NOT isnan("x")'),
         ("postgres", '"x" > 2.5 AND "x" <> \'NaN\'::float8'),
         ("tsql", "[x] > 2.5e0"),
@@ -165,3 +168,15 @@ def test_other_targets_refuse_an_opaque_test_by_name(text, source, to, dialect):
     with pytest.raises(rulegen.RulegenError) as refusal:
         rulegen.emit(opaque_tree(text, source), to, dialect=dialect)
     assert text in str(refusal.value)
+
+
+@pytest.mark.parametrize(("column", "cell"), [("TEXT", "10"), ("REAL", "")])
+def test_sqlite_raises_on_text_in_a_column_of_numbers(column, cell):
+    query = f"SELECT {rulegen.emit(chain(3), 'sql', dialect='sqlite')} FROM t"
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute(f"CREATE TABLE t (x {column})")
+        database.execute("INSERT INTO t VALUES (NULL)")
+        assert database.execute(query).fetchall() == [("c",)]
+        database.execute("INSERT INTO t VALUES (?)", [cell])
+        with pytest.raises(sqlite3.OperationalError, match="A column of numbers holds text"):
+            database.execute(query).fetchall()

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 from sqlglot import TokenType
 
+from rulegen.backends.sql_text_guard import without_guard
 from rulegen.importers.assembly import assemble
 from rulegen.importers.files import LineError
 from rulegen.importers.generated import Comments
@@ -21,7 +22,7 @@ def read_sql(text: str, name: str, dialect: str | None, alias: str | None) -> Tr
     comments = Comments(text)
     language = Language(comments.option("dialect") or dialect, comments.options is not None)
     try:
-        tokens = without_jinja(text, language)
+        tokens = without_jinja(without_guard(text) if language.generated else text, language)
         case, target = _chosen(tokens, language, comments, alias)
         check_static(case)
         predicates = Predicates(Names(case, language, {}))
