@@ -61,7 +61,7 @@ def account_blocks(optimization: Optimization, most: int | None) -> Iterator[Blo
         fewer = [plural(*each) for each in ((tests, "test"), (rules, "rule")) if each[0] > 0]
         rewrote = f"rewrote {plural(len(findings), 'test')}"
         yield f"{name} {'removed ' + ' and '.join(fewer) if fewer else rewrote}:"
-        yield from _finding_blocks(findings, before, most)
+        yield from finding_blocks(findings, before, most)
 
 
 def check_blocks(dead: DeadBranches, gaps: Gaps, tree: Tree) -> Iterator[Block]:
@@ -69,13 +69,13 @@ def check_blocks(dead: DeadBranches, gaps: Gaps, tree: Tree) -> Iterator[Block]:
         yield "No dead branches and no gaps."
     if count := len(dead.findings):
         yield f"{count:,} dead {'branch' if count == 1 else 'branches'}:"
-        yield from _finding_blocks(dead.findings, tree, None)
+        yield from finding_blocks(dead.findings, tree, None)
     if dead.undecided:
         yield "The search ran out of budget on some branches, which may be dead."
     yield from gap_blocks(gaps, tree, None)
 
 
-def _finding_blocks(findings: list[Finding], tree: Tree, most: int | None) -> Iterator[Block]:
+def finding_blocks(findings: list[Finding], tree: Tree, most: int | None) -> Iterator[Block]:
     def row(finding: Finding) -> tuple[str, str]:
         place = "" if finding.line is None else f"line {finding.line}"
         caveat = f" ({OPAQUE_CAVEAT})" * opaque_in(finding.condition, tree.schema)

@@ -1,5 +1,6 @@
 """The result of `diff`, and its JSON."""
 
+import importlib
 import json
 import math
 from dataclasses import dataclass
@@ -52,7 +53,10 @@ class Diff:
         return as_json(record | ({"data": _effect_record(self.effect)} if self.effect else {}))
 
     __repr__ = text
-    _repr_markdown_ = markdown
+
+    def _repr_html_(self) -> str:
+        # Found by name when a notebook asks, so that analysis depends on nothing above it.
+        return str(importlib.import_module("rulegen.reporting.notebook").diff_html(self))
 
 
 def _change_record(change: Change) -> dict[str, Any]:

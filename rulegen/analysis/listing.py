@@ -35,11 +35,11 @@ def rule_blocks(tree: Tree, output: str) -> Iterator[Block]:
     rows = []
     for rule in rules:
         node = tree.nodes[rule.leaf]
-        counts = (f"{node.stats.rows:,}", _fit_text(tree, node)) if node.stats else ("", "")
+        counts = (f"{node.stats.rows:,}", fit_text(tree, node)) if node.stats else ("", "")
         when = describe_rows(rule.condition, rule.after_earlier, tree.schema)
         answer, line = answer_text(tree, node, output), str(node.line or "")
         rows.append(
-            (rule.id, answer, *counts, line, when, node.override or "", _unseen(tree, rule))
+            (rule.id, answer, *counts, line, when, node.override or "", unseen_note(tree, rule))
         )
     fit = "Right" if tree.classes else "RMSE"
     if rows:
@@ -47,7 +47,7 @@ def rule_blocks(tree: Tree, output: str) -> Iterator[Block]:
     if gaps := _gaps(tree):
         yield f"{plural(len(gaps), 'gap')}, where a row gets no answer:"
         yield Table(("Gap", "When"), [(str(number), gap) for number, gap in enumerate(gaps, 1)])
-    yield from _notes(tree)
+    yield from count_notes(tree)
 
 
 def outline_text(tree: Tree, output: str) -> str:
@@ -78,7 +78,7 @@ def outline_text(tree: Tree, output: str) -> str:
             leads[0] = leads[0] if lead == "else" else leads[0].removeprefix("else ")
             arms = zip(tree.children(index), [*leads, "else"])
             stack += reversed([(child, depth, text) for child, text in arms])
-    notes = [line for note in _notes(tree) for line in ("", note)]
+    notes = [line for note in count_notes(tree) for line in ("", note)]
     return "\n".join(map(printable, lines + notes)) + "\n"
 
 
@@ -92,7 +92,7 @@ def rules_json(tree: Tree, output: str) -> dict[str, Any]:
             "when": " ".join(describe_rows(rule.condition, rule.after_earlier, tree.schema)),
             "answer": rule.answer,
             "rows": node.stats and node.stats.rows,
-            "right" if tree.classes else "rmse": _fit(tree, node),
+            "right" if tree.classes else "rmse": leaf_fit(tree, node),
             **{key: value for key, value in optional.items() if value is not None},
         }
 
@@ -102,7 +102,7 @@ def rules_json(tree: Tree, output: str) -> dict[str, Any]:
         "tests": tree.n_tests,
         "rules": [*map(record, list_rules(tree))],
         "gaps": [*map(" ".join, _gaps(tree))],
-        "notes": [*describe_assumptions(tree), *_notes(tree)],
+        "notes": [*describe_assumptions(tree), *count_notes(tree)],
     }
 
 
@@ -116,7 +116,7 @@ def answer_text(tree: Tree, node: Node, output: str) -> str:
 
 def leaf_facts(tree: Tree, node: Node) -> list[str]:
     facts = [plural(node.stats.rows, "row")] if node.stats else []
-    if fit := _fit_text(tree, node):
+    if fit := fit_text(tree, node):
         facts.append(f"{fit} right" if tree.classes else f"RMSE {fit}")
     return facts if node.override is None else [*facts, f"override: {node.override}"]
 
@@ -131,26 +131,26 @@ def _heading(tree: Tree) -> list[str]:
     return [f"{describe_size(tree)}{subject}.", *describe_assumptions(tree)]
 
 
-def _fit(tree: Tree, node: Node) -> float | None:
+def leaf_fit(tree: Tree, node: Node) -> float | None:
     """The share of the leaf's training rows that it answers rightly, or its RMSE on them."""
     stats = node.stats
     if stats is None or node.answer is None or not (total := sum(stats.weights)):
         return None
     if tree.classes:
         return stats.weights[tree.classes.index(node.answer)] / total
-    if tree.criterion not in (None, "squared_error") or stats.mean is None:
+    if tree.criterion not in (None, "squared_error", "std") or stats.mean is None:
         return None
     return math.hypot(math.sqrt(max(stats.impurity or 0, 0)), stats.mean - float(node.answer))
 
 
-def _fit_text(tree: Tree, node: Node) -> str:
-    if (fit := _fit(tree, node)) is None:
+def fit_text(tree: Tree, node: Node) -> str:
+    if (fit := leaf_fit(tree, node)) is None:
         return ""
     # 100% is kept for rules that are never wrong.
     return f"{fit if fit == 1 else min(fit, 0.999):.1%}" if tree.classes else f"{fit:.4g}"
 
 
-def _notes(tree: Tree) -> Iterator[str]:
+def count_notes(tree: Tree) -> Iterator[str]:
     """Where unseen values go, and what counts mean if not the training rows that meet each rule."""
     if any(feature.seen for feature in tree.used_features):
         yield "A category unseen in training passes <> and NOT IN, and fails = and IN."
@@ -165,7 +165,7 @@ def _notes(tree: Tree) -> Iterator[str]:
         yield "Rows were counted before the assumptions were made."
 
 
-def _unseen(tree: Tree, rule: Rule) -> str:
+def unseen_note(tree: Tree, rule: Rule) -> str:
     """NOT IN the other way round: the known categories that the rule takes, with unseen ones."""
     notes = []
     for test in conjuncts(rule.condition):

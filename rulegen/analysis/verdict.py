@@ -141,7 +141,7 @@ def _change_row(change: Change) -> tuple[Cell, ...]:
 
 def _move_row(diff: "Diff", move: Move, most: int | None) -> tuple[Cell, ...]:
     ids = ", ".join(map(str, move.ids[:most]))
-    more = len(move.ids) - len(move.ids[:most])
+    more = move.rows - len(move.ids[:most]) if move.ids else 0
     return (
         f"{move.rows:,}",
         _given(move.before),

@@ -9,7 +9,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from rulegen.analysis.alignment import aligned
-from rulegen.analysis.listing import _fit as leaf_fit
+from rulegen.analysis.listing import leaf_fit
 from rulegen.errors import RulegenError
 from rulegen.ir.nodes import Stats
 from rulegen.ir.tree import Task, Tree

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from rulegen.analysis.listing import _fit_text as fit_text
-from rulegen.analysis.listing import answer_text
+from rulegen.analysis.listing import answer_text, fit_text
 from rulegen.analysis.wording import describe, printable
 from rulegen.ir.conditions import Condition
 from rulegen.ir.nodes import Answer, Stats, pool

@@ -6,7 +6,7 @@ from rulegen import __version__
 from rulegen.analysis.account import account_blocks, check_blocks
 from rulegen.analysis.comparison import Diff
 from rulegen.analysis.faults import find_dead_branches, find_gaps
-from rulegen.analysis.listing import _notes as count_notes
+from rulegen.analysis.listing import count_notes
 from rulegen.analysis.verdict import diff_blocks
 from rulegen.errors import listing
 from rulegen.ir.codec import encode

@@ -4,8 +4,7 @@ import inspect
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rulegen.analysis.account import Removal, removals
-from rulegen.analysis.account import _finding_blocks as finding_blocks
+from rulegen.analysis.account import Removal, finding_blocks, removals
 from rulegen.analysis.layout import Block
 from rulegen.passes.pipeline import PASSES
 from rulegen.passes.self_check import Optimization
