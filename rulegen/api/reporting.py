@@ -54,8 +54,7 @@ def report(
     changes = None
     if against is not None:
         frame = sample.frame if sample else None
-        settled = tree.replace(task=sample.rows.task) if sample and sample.rows else tree
-        changes = diff(against, settled, data=frame, id=id, target=target)
+        changes = diff(against, tree, data=frame, id=id, target=target, task=task)
     subject = tree.target or target
     title = title or (f"Rules for {subject}" if subject else "Rules")
     html = page(tree, title, sample, changes, dialect, optimize, None if all else MOST_LISTED)

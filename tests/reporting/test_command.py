@@ -1,0 +1,143 @@
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+
+import rulegen
+from rulegen.backends.dialects import DIALECTS
+from tests.reporting.support import CREDIT, PARCELS, balanced, data_of, from_sql, header, section
+from tests.strategies import every_row, trees
+
+
+@pytest.fixture
+def models(cli, full, small):
+    rulegen.save(full, "full.json")
+    rulegen.save(small, "small.json")
+
+
+def test_the_same_bytes_from_the_api_and_from_the_command_under_any_hash_seed(models, full, small):
+    expected = rulegen.report(small, "api.html", against=full, data=CREDIT).encode()
+    assert Path("api.html").read_bytes() == expected
+    words = ["report", "small.json", "--against", "full.json", "--data", CREDIT, "-o", "r.html"]
+    for seed in "12":
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        subprocess.run([sys.executable, "-m", "rulegen", *words], env=environment, check=True)
+        assert Path("r.html").read_bytes() == expected
+
+
+def test_the_fingerprints_are_those_of_the_model_files(models, cli):
+    cli("report", "small.json", "--against", "full.json", "-o", "r.html")
+    new, old = (
+        hashlib.sha256(Path(f"{x}.json").read_bytes()).hexdigest() for x in ("small", "full")
+    )
+    signed = section(Path("r.html").read_text("utf-8"), "sign-off")
+    assert f"These rules {new} The earlier rules {old}" in signed
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_the_code_is_what_emit_writes(small, optimize):
+    expected = [rulegen.emit(small, to, optimize=optimize) for to in ("python", "javascript")]
+    expected += [rulegen.emit(small, "sql", dialect=each, optimize=optimize) for each in DIALECTS]
+    listings = data_of(rulegen.report(small, optimize=optimize))["listings"]
+    assert [each["code"] for each in listings] == expected
+    untested = [each["title"] for each in listings if "Untested" in each["note"]]
+    assert untested == [each.title for each in DIALECTS.values() if not each.runs]
+
+
+def test_a_large_tree_has_sql_in_the_named_dialect_only():
+    tree = balanced(600)
+    *_, sql = data_of(rulegen.report(tree))["listings"]
+    assert "--dialect" in sql["note"]
+    _, _, sql = data_of(rulegen.report(tree, dialect="duckdb"))["listings"]
+    assert sql["code"] == rulegen.emit(tree, "sql", dialect="duckdb")
+
+
+def test_the_diff_is_laid_out_and_all_lists_the_whole_of_it(full, small):
+    unpruned = rulegen.train(CREDIT, target="Status", prune="none", max_depth=10)
+    result = rulegen.diff(unpruned, small, data=CREDIT)
+    short, whole = (
+        rulegen.report(small, against=unpruned, data=CREDIT, all=each) for each in (False, True)
+    )
+    assert f"Different {result.effect.moved:,} of 4,454 rows changed" in header(short)
+    assert "more, which --all lists" in section(short, "changes")
+    changes = section(whole, "changes")
+    assert result.text().splitlines()[0] in changes
+    assert all(change.when in changes for change in result.changes)
+    assert "Same" in header(rulegen.report(rulegen.optimize(full), against=full))
+
+
+def test_what_each_pass_removed(tmp_path):
+    passes = section(rulegen.report(from_sql(tmp_path, PARCELS)), "passes")
+    assert "to 3 rules" in passes
+    assert "line 3 zone = 'home' AND kilos < 1: no row reaches this branch 2 1" in passes
+
+
+def test_assumptions_and_overrides_are_at_the_top(small, tmp_path):
+    policy = tmp_path / "policy.toml"
+    policy.write_text('[[override]]\nwhen = "Age < 21"\nanswer = "refer"\nreason = "Too young"\n')
+    page = rulegen.report(rulegen.optimize(rulegen.override(small, policy), assume="Age >= 18"))
+    assert "Assumes Age >= 18." in header(page)
+    assert "Policy comes ahead of the model in 1 rule." in header(page)
+    assert "4,454 rows, before the overrides" in header(page)
+    assert data_of(page)["rules"][0]["notes"] == ["Override: Too young"]
+
+
+def test_data_without_labels_gives_coverage_alone(small, tmp_path):
+    rows = pd.read_csv(CREDIT).drop(columns="Status")[:200]
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    for data in (rows, pl.from_pandas(rows), tmp_path / "new.csv"):
+        page = rulegen.report(small, data=data)
+        assert "name its label with --target" in header(page)
+        assert sum(rule["figures"][-2][1] for rule in data_of(page)["rules"]) == 200
+
+
+def test_integer_rules_with_data_on_standard_input(cli):
+    Path("old.sql").write_text("CASE WHEN kilos > 2 OR zone = 'far' THEN 9 ELSE 5 END")
+    Path("new.sql").write_text("CASE WHEN kilos > 3 THEN 9 ELSE 5 END")
+    rows = "order,kilos,zone,fee\nA1,1,near,5\nA2,3,near,9\nA3,4,far,9\nA4,2,near,5\n"
+    words = ["report", "new.sql", "--against", "old.sql", "--data", "-", "--target", "fee"]
+    for task, score in (
+        ("classification", "Accuracy on the data 75.0%"),
+        ("regression", "RMSE on the data 2 "),
+    ):
+        cli(*words, "--id", "order", "--task", task, "--title", "Fees", "-o", "r.html", stdin=rows)
+        page = Path("r.html").read_text("utf-8")
+        assert header(page).startswith("Fees ")
+        assert score in header(page)
+        assert f"the {score.split()[0]} was".lower() in section(page, "changes").lower()
+        assert "Ids A2" in section(page, "changes")
+
+
+@settings(max_examples=25)
+@given(trees(size=5), trees(size=5))
+def test_any_tree_gets_a_report_that_accounts_for_every_row(tree, earlier):
+    rows = pd.DataFrame(every_row(tree, earlier)[::7][:50]).assign(label="a")
+    data = data_of(rulegen.report(tree, against=earlier, data=rows, dialect="sqlite"))
+    for view in data["views"]:
+        assert sum(line["rows"] for line in view["lines"] if "answer" in line) == len(rows)
+    assert len(data["rules"]) == rulegen.optimize(tree).n_rules
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["-o", "small.json"], "end small.json with .html"),
+        (["--target", "Status"], "Give it with --data"),
+        (["--data", CREDIT, "--target", "Statsu"], "Did you mean 'Status'?"),
+        (["--data", CREDIT, "--id", "Age"], "Give --against too"),
+        (["--data", CREDIT, "--task", "regression"], "Leave out --task"),
+        (["--data", "absent.csv"], "absent.csv"),
+        (["--against", "absent.json"], "absent.json"),
+    ],
+)
+def test_bad_input_is_named_and_nothing_is_overwritten(models, cli, words, message):
+    Path("r.html").write_text("signed")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in cli("report", "small.json", "-o", "r.html", *words, status=2).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before

@@ -1,0 +1,171 @@
+"""The report's figures, against those of pandas and scikit-learn."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import confusion_matrix, precision_score, recall_score
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+import rulegen
+from rulegen.reporting.charts import count_axis, linear_axis
+from rulegen.reporting.confusion import MOST_CLASSES, confusion_of
+from rulegen.reporting.counts import all_counts, read_sample
+from rulegen.reporting.curve import pruning_chart
+from rulegen.reporting.html import percent
+from rulegen.reporting.importance import importances
+from rulegen.reporting.residuals import residual_charts
+from tests.reporting.support import CREDIT, PARCELS, data_of, from_sql, header, section
+
+
+@pytest.fixture(scope="module")
+def credit():
+    return pd.read_csv(CREDIT)
+
+
+def counted_on(tree, data, target=None):
+    return all_counts(tree, rulegen.optimize(tree), read_sample([tree], data, target, None, {}))[-1]
+
+
+def test_the_rule_table_has_the_rules_of_show_with_their_figures_on_the_data(small, credit):
+    part = credit[:1000]
+    rules = data_of(rulegen.report(small, data=part))["rules"]
+    listed = json.loads(rulegen.show(small, format="json"))["rules"]
+    assert [(r["id"], " ".join(r["when"])) for r in rules] == [(r["id"], r["when"]) for r in listed]
+    ids = np.asarray(rulegen.predict(small, part, output="rule"))
+    for rule, trained in zip(rules, listed):
+        labels = part.Status[ids == trained["id"]]
+        in_training = [trained["rows"], trained["rows"] / len(credit), trained["right"]]
+        on_data = [len(labels), len(labels) / 1000, (labels == trained["answer"]).mean()]
+        assert [value for _, value in rule["figures"]] == pytest.approx(in_training + on_data)
+
+
+def test_the_headline_scores(small, credit):
+    right = np.asarray(rulegen.predict(small, credit)) == credit.Status
+    top = header(rulegen.report(small, data=credit[:500]))
+    assert f"Accuracy in training {right.mean():.1%} baseline 71.8% 4,454 rows" in top
+    assert f"Accuracy on the data {right[:500].mean():.1%}" in top
+    assert "held-out" not in top
+
+
+def test_confusion_matrix(small, credit):
+    answers = np.asarray(rulegen.predict(small, credit))
+    for tree in (small, counted_on(small, credit).shown):
+        found = confusion_of(tree)
+        assert found.cells == confusion_matrix(credit.Status, answers).tolist()
+        for score, label in zip(found.scores, small.classes):
+            assert score.precision == precision_score(credit.Status, answers, pos_label=label)
+            assert score.recall == recall_score(credit.Status, answers, pos_label=label)
+
+
+def test_rare_classes_share_a_line_of_the_matrix():
+    labels = [f"c{n:02}" for n in range(25) for _ in range(40 - n)]
+    frame = pd.DataFrame({"x": [int(label[1:]) for label in labels], "y": labels})
+    found = confusion_of(rulegen.train(frame, target="y", prune="none"))
+    assert found.actuals[MOST_CLASSES - 1 :] == ["'c19'", "5 others"]
+    assert found.cells == np.diag([*range(40, 20, -1), sum(range(16, 21))]).tolist()
+    assert len(found.scores) == 25
+
+
+def test_imported_rules_on_rows_that_fall_in_a_gap(tmp_path):
+    rules = from_sql(tmp_path, PARCELS)
+    rows = pd.DataFrame({"zone": "home", "kilos": [1, 2, 2.5, 9], "by": ["post", *["van"] * 3]})
+    page = rulegen.report(rules, data=rows, target="by")
+    assert "Accuracy on the data 50.0%" in header(page)
+    assert "No rule answers 1 row of the given table." in header(page)
+    assert "No row of the given table reaches 1 of the rules." in header(page)
+    assert "no answer" in section(page, "errors")
+    assert "'van' 0 1 0 1 1" in section(page, "errors")
+    assert "kilos = 2.5" in section(page, "faults")
+    assert "line 3 zone = 'home' AND kilos < 1" in section(page, "faults")
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (DecisionTreeClassifier(max_depth=5, random_state=0), "Status"),
+        (DecisionTreeClassifier(max_depth=5, random_state=0, criterion="entropy"), "Home"),
+        (DecisionTreeRegressor(max_depth=5, random_state=0), "Price"),
+    ],
+)
+def test_importance_is_that_of_scikit_learn(credit, model, target):
+    rows = credit.dropna()
+    columns = rows[["Seniority", "Time", "Age", "Income", "Amount"]]
+    tree = rulegen.from_sklearn(model.fit(columns, rows[target]))
+    found = importances(tree, tree)
+    assert {each.column: each.share for each in found} == pytest.approx(
+        {name: share for name, share in zip(columns, model.feature_importances_) if share}
+    )
+    assert sum(each.tests for each in found) == tree.n_tests
+
+
+def test_each_arm_of_a_case_earns_its_own_importance(tmp_path):
+    rules = from_sql(tmp_path, "CASE WHEN a > 0 THEN 'p' WHEN b > 0 THEN 'q' ELSE 'r' END")
+    rows = pd.DataFrame({"a": [1, 1, 0, 0], "b": [0, 1, 0, 1], "y": ["p", "p", "q", "q"]})
+    found = importances(rules, counted_on(rules, rows, "y").given)
+    assert [(each.column, each.share) for each in found] == [("a", 1), ("b", 0)]
+
+
+def test_residuals(credit):
+    tree = rulegen.train(credit, target="Price", prune="none", max_depth=3)
+    residuals = credit.Price - np.asarray(rulegen.predict(tree, credit))
+    histogram, scatter = residual_charts(counted_on(tree, credit))
+    edges, heights, _ = zip(*histogram.series[0].points)
+    assert list(heights[:-1]) == np.histogram(residuals, edges)[0].tolist()
+    assert sum(heights) == len(credit)
+    drawn = [dot.y for dot in scatter.series[0].points]
+    assert (min(drawn), max(drawn)) == (residuals.min(), residuals.max())
+    rmse = f"{np.sqrt(np.mean(residuals**2)):.4g}"
+    assert (
+        re.findall(
+            r"RMSE (?:in training|on the data) (\S+)", header(rulegen.report(tree, data=credit))
+        )
+        == [rmse] * 2
+    )
+
+    [by_rule] = residual_charts(all_counts(tree, tree, None)[0])
+    errors = (residuals**2).groupby(np.asarray(rulegen.predict(tree, credit))).mean() ** 0.5
+    assert {dot.x: dot.y for dot in by_rule.series[0].points} == pytest.approx(errors.to_dict())
+
+
+def test_a_tree_grown_by_another_loss_has_an_rmse_only_on_data(credit):
+    model = DecisionTreeRegressor(criterion="absolute_error", max_depth=2)
+    tree = rulegen.from_sklearn(model.fit(credit[["Age", "Amount"]], credit.Price))
+    rmse = np.sqrt(np.mean((model.predict(credit[["Age", "Amount"]]) - credit.Price) ** 2))
+    top = header(rulegen.report(tree, data=credit, target="Price"))
+    assert re.findall(r"RMSE [a-z ]+ [\d.]+", top) == [f"RMSE on the data {rmse:.4g}"]
+
+
+def test_the_curve_is_the_recorded_one_or_else_that_of_the_counts(full, credit):
+    [training] = pruning_chart(full, all_counts(full, full, None)[0]).series
+    path = rulegen.pruning_path(full)
+    assert [point.x for point in training.points] == path.leaves.tolist()
+    assert [point.y for point in training.points] == pytest.approx((1 - path.risk).tolist())
+
+    chosen = rulegen.prune(full, data=credit, folds=3)
+    for tree in (chosen, rulegen.optimize(chosen)):
+        chart = pruning_chart(tree, None)
+        assert [p.y for p in chart.series[1].points] == [p.held_out for p in chosen.origin.curve]
+        assert chart.mark[0] == len(chosen.leaves)
+
+
+@given(st.lists(st.floats(-1e150, 1e150), min_size=1, max_size=3))
+def test_an_axis_holds_its_values_between_a_few_distinct_ticks(values):
+    axis = linear_axis("", values)
+    assert 2 <= len(set(axis.ticks.values())) == len(axis.ticks) <= 9
+    assert all(-1e-6 <= axis.place(value) <= 1 + 1e-6 for value in values)
+
+
+@given(st.integers(1, 200_000))
+def test_an_axis_of_counts_holds_them(most):
+    axis = count_axis("", most)
+    assert 0 <= axis.place(1) <= axis.place(most) <= 1
+
+
+def test_only_none_and_all_are_printed_as_such():
+    shares = [0, 1e-9, 0.25, 1 - 1e-9, 1]
+    assert [*map(percent, shares)] == ["0.0%", "<0.1%", "25.0%", "99.9%", "100.0%"]
