@@ -1,6 +1,7 @@
 """The pruning curve as a picture."""
 
 import io
+import math
 
 from matplotlib.figure import Figure
 
@@ -29,7 +30,8 @@ def plot(tree: Tree, kind: str) -> bytes:
     mark = {"color": "0.3", "linestyle": "--", "linewidth": 1}
     by_alpha.axvline(chosen_alpha, label=f"chosen: alpha {chosen_alpha:.3g}", **mark)
     by_size.axvline(leaves, label=f"chosen: {leaves:,} leaves", **mark)
-    by_alpha.set_xscale("symlog", linthresh=min((alpha for alpha in alphas if alpha), default=1))
+    least = min((alpha for alpha in alphas if alpha), default=1)
+    by_alpha.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(least)), linscale=0.4)
     by_alpha.set(xlabel="alpha", ylabel="RMSE" if tree.task == "regression" else "accuracy")
     by_alpha.set_xlim(left=0)
     by_size.set(xlabel="leaves", xscale="log")

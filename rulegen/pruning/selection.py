@@ -10,6 +10,9 @@ from rulegen.pruning.cost_complexity import Path
 from rulegen.pruning.skeleton import Skeleton
 from rulegen.pruning.totals import Floats, Ints, Totals
 
+# How far from the best score a smaller tree may be. Regression defaults to "best": squared errors
+# vary so much between folds that any share of a standard error prunes too hard.
+_STANDARD_ERRORS = {"best": 0.0, "default": 0.75, "1se": 1.0}
 _MOST_POINTS = 120
 
 
@@ -53,11 +56,10 @@ def choose(path: Path, evidence: Evidence, select: str | None, folds: int) -> in
     if select == "mean":
         mean = np.mean([path.alphas[_last_within(risks, 0)] for risks in fold_risks])
         return path.position(float(mean))
-    # Squared errors vary so much between folds that one standard error would prune far too hard.
-    if select == "best" or len(fold_risks) == 1 or (not select and path.skeleton.totals.regression):
-        return _last_within(evidence.risks, 0)
+    errors = _STANDARD_ERRORS[select or ("best" if path.skeleton.totals.regression else "default")]
     at_best = fold_risks[:, _last_within(evidence.risks, 0)]
-    return _last_within(evidence.risks, at_best.std(ddof=1) / folds**0.5)
+    standard_error = at_best.std(ddof=1) / folds**0.5 if len(at_best) > 1 else 0
+    return _last_within(evidence.risks, errors * standard_error)
 
 
 def _last_within(risks: Floats, margin: float) -> int:
