@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from msgspec.structs import replace
 
 from rulegen.api.importing import from_sklearn, is_pickle
 from rulegen.cli.rules import load_rules, rules_options
@@ -52,7 +51,7 @@ def command(
     if is_pickle(source):
         with blaming(source):
             tree = from_sklearn(open_pickle(source), options["feature_names"], booleans=booleans)
-        tree = tree.replace(origin=replace(tree.origin, source=source.name))
+        tree = tree.with_origin(source=source.name)
     else:
         tree = load_rules(source, options)
     tree = tree.replace(target=target or tree.target)

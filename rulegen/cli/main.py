@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from rulegen import __version__
+from rulegen.cli.status import BAD_INPUT, INTERRUPTED
 from rulegen.errors import RulegenError
 
 # Each lives in rulegen/cli/<name>_command.py as `command`, and is imported only when it runs.
@@ -24,8 +25,6 @@ COMMANDS = (
     "override",
     "report",
 )
-BAD_INPUT = 2
-INTERRUPTED = 130
 
 
 class _Notes(logging.Handler):

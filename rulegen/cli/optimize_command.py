@@ -9,6 +9,7 @@ import click
 
 from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
+from rulegen.cli.status import FOUND, UNDECIDED
 from rulegen.cli.writing import check_paths, render_files, writing_options
 from rulegen.errors import RulegenError
 from rulegen.outputs import write_files, write_stdout
@@ -76,8 +77,9 @@ def command(
         dead = find_dead_branches(tree)
         write_stdout(as_text(check_blocks(dead, gaps, tree)))
         unwanted = Gaps([], 0) if tree.assumptions.gaps_filled else gaps
-        undecided = dead.undecided or unwanted.undecided
-        sys.exit(1 if dead.findings or unwanted.areas else 3 if undecided else 0)
+        if dead.findings or unwanted.areas:
+            sys.exit(FOUND)
+        sys.exit(UNDECIDED if dead.undecided or unwanted.undecided else 0)
 
     output, most = options["output"], None if everything else _MOST_LISTED
     done = optimization_of(tree, output, options["passes"])

@@ -10,7 +10,7 @@ from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
 from rulegen.cli.writing import check_paths, render_files, writing_options
 from rulegen.errors import RulegenError
-from rulegen.outputs import write_files, write_stdout
+from rulegen.outputs import write_files, write_lines
 
 
 @click.command("override")
@@ -46,6 +46,6 @@ def command(
     model = load_rules(rules, options)
     tree, effects = override_with_effects(model, policy, data, read_options(options))
     write_files(render_files(tree, paths, **options))
-    write_stdout("".join(f"{line}\n" for line in effects))
+    write_lines(effects)
     if paths:
         logging.getLogger("rulegen").info(f"Put {tree.origin.steps[-1]} ahead of the rules.")

@@ -5,18 +5,21 @@ from typing import Any
 
 import click
 
+from rulegen.cli.options import (
+    target_option,
+)
 from rulegen.cli.reading import reading_options
 from rulegen.cli.rules import load_rules, rules_options
-from rulegen.cli.sizing import plot_file, sizing_options
+from rulegen.cli.sizing import plot_file, sizing_options, write_summary
 from rulegen.cli.writing import check_paths, render_files, writing_options
-from rulegen.outputs import write_files, write_stdout
+from rulegen.outputs import write_files
 from rulegen.pruning.options import METHODS
 
 
 @click.command("prune")
 @click.argument("rules", type=Path)
 @click.option("--data", type=Path, metavar="DATA", help="Training rows: for counts and folds.")
-@click.option("--target", metavar="COL", help="The label column, if the rules do not name it.")
+@target_option
 @click.option("--method", type=click.Choice(METHODS), help="Default: what the options imply.")
 @sizing_options
 @writing_options
@@ -44,6 +47,6 @@ def command(rules: Path, paths: tuple[Path, ...], plot: Path | None, **options: 
     )
     tables = (options[name] for name in ("data", "validation", "target", "task", "weight"))
     pruned = prune_as_requested(load_rules(rules, options), request, *tables)
-    lines = pruning_summary(*pruned) + ([] if paths else ["Nothing was saved; -o FILE does that."])
+    lines = pruning_summary(*pruned)
     write_files({**render_files(pruned.after, paths, **options), **plot_file(pruned.after, plot)})
-    write_stdout("".join(f"{line}\n" for line in lines))
+    write_summary(lines, saved=bool(paths))

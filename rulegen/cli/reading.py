@@ -1,15 +1,15 @@
 """The options of every command that reads a table."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from collections.abc import Mapping
+from typing import Any, cast
 
 import click
 
+from rulegen.cli.options import option_group
 from rulegen.tables.options import CHOICES, ReadOptions
 
-Command = TypeVar("Command", bound=Callable[..., object])
-
-_OPTIONS = (
+# One keyword for each of `ReadOptions`.
+reading_options = option_group(
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook that holds the table."),
     click.option("--encoding", metavar="NAME", help="The table's text encoding, if not UTF-8."),
     click.option("--delimiter", metavar="CHAR", help="What separates cells: a character or 'tab'."),
@@ -35,13 +35,6 @@ _OPTIONS = (
         "--number-duplicates", is_flag=True, help="Read repeated column names as x, x.1, x.2."
     ),
 )
-
-
-def reading_options(command: Command) -> Command:
-    """Add one keyword for each of `ReadOptions`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def read_options(options: Mapping[str, Any]) -> ReadOptions:

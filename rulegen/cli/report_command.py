@@ -4,6 +4,11 @@ from typing import Any
 
 import click
 
+from rulegen.cli.options import (
+    no_optimize_option,
+    target_option,
+    task_option,
+)
 from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
 
@@ -15,17 +20,11 @@ _OWN = ("data", "target", "task", "id", "title", "dialect", "optimize", "all")
 @click.option("-o", "path", required=True, metavar="FILE", help="The .html file to write.")
 @click.option("--against", metavar="RULES", help="Earlier rules to compare with.")
 @click.option("--data", metavar="DATA", help="Measure the rules on this table.")
-@click.option("--target", metavar="COL", help="The label column, if the rules do not name it.")
-@click.option(
-    "--task",
-    type=click.Choice(["classification", "regression"]),
-    help="Whether imported rules that answer integers give classes or amounts.",
-)
+@target_option
+@task_option("Whether imported rules that answer integers give classes or amounts.")
 @click.option("--id", metavar="COL", help="The column of --data that names the rows that change.")
 @click.option("--title", metavar="TEXT", help="The report's heading.")
-@click.option(
-    "--no-optimize", "optimize", flag_value=False, default=True, help="Show the tree as it is."
-)
+@no_optimize_option("Show the tree as it is.")
 @click.option("--all", is_flag=True, help="List every difference and removal, not the first fifty.")
 @rules_options
 @reading_options

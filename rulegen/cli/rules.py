@@ -1,29 +1,28 @@
 """The options of every command that takes RULES."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 import click
 
 from rulegen.api.importing import load
 from rulegen.backends.dialects import DIALECTS
+from rulegen.cli.options import Option, option_group
 from rulegen.ir.tree import Tree
 from rulegen.outputs import PathLike
-
-Command = TypeVar("Command", bound=Callable[..., object])
 
 _STANDARD = "standard"
 
 
-def dialect_option(command: Command) -> Command:
-    return click.option(
-        "--dialect",
-        type=click.Choice(list(DIALECTS)),
-        help="The SQL engine: for writing SQL, and for reading SQL that rulegen did not write.",
-    )(command)
+dialect_option: Option = click.option(
+    "--dialect",
+    type=click.Choice(list(DIALECTS)),
+    help="The SQL engine: for writing SQL, and for reading SQL that rulegen did not write.",
+)
 
 
-_OPTIONS = (
+# The keywords that `load_rules` reads.
+rules_options = option_group(
     dialect_option,
     click.option(
         "--from-dialect",
@@ -42,13 +41,6 @@ _OPTIONS = (
         help="Names for columns that the rules know only by position.",
     ),
 )
-
-
-def rules_options(command: Command) -> Command:
-    """Add the keywords dialect, from_dialect, alias, function and feature_names."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def load_rules(path: PathLike, options: Mapping[str, Any]) -> Tree:

@@ -4,8 +4,12 @@ from typing import Any
 
 import click
 
+from rulegen.cli.options import (
+    no_optimize_option,
+    output_option,
+)
 from rulegen.cli.rules import load_rules, rules_options
-from rulegen.ir.outcomes import OUTPUTS, Output
+from rulegen.ir.outcomes import Output
 from rulegen.outputs import write_stdout
 
 
@@ -19,15 +23,8 @@ from rulegen.outputs import write_stdout
 )
 @click.option("--tree", "shortcut", flag_value="tree", help="Short for --format tree.")
 @click.option("--json", "shortcut", flag_value="json", help="Short for --format json.")
-@click.option(
-    "--output",
-    type=click.Choice(OUTPUTS),
-    default="label",
-    help="Show the label (default) or the probabilities of each rule.",
-)
-@click.option(
-    "--no-optimize", "optimize", flag_value=False, default=True, help="Show the tree as it is."
-)
+@output_option("Show the label (default) or the probabilities of each rule.")
+@no_optimize_option("Show the tree as it is.")
 @rules_options
 def command(
     rules: str, format: str, shortcut: str | None, output: Output, optimize: bool, **options: Any

@@ -5,9 +5,12 @@ from typing import Any
 
 import click
 
+from rulegen.cli.options import (
+    output_option,
+)
 from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
-from rulegen.ir.outcomes import OUTPUTS
+from rulegen.cli.status import FOUND
 from rulegen.outputs import write_stdout
 
 
@@ -21,12 +24,7 @@ from rulegen.outputs import write_stdout
     metavar="URL",
     help="Where to run SQL of that dialect. Needed for PostgreSQL and MySQL. Repeatable.",
 )
-@click.option(
-    "--output",
-    type=click.Choice(OUTPUTS),
-    default="label",
-    help="What a file gives, if it has no rulegen header.",
-)
+@output_option("What a file gives, if it has no rulegen header.")
 @click.option(
     "--name", default="decide", metavar="NAME", help="The function of a file with no header."
 )
@@ -48,4 +46,4 @@ def command(rules: str, files: tuple[str, ...], **options: Any) -> None:
     chosen = {key: options[key] for key in ("data", "database", "dialect", "output", "name")}
     found = verify(load_rules(rules, options), files, **chosen, **read_options(options))
     write_stdout(f"{found}\n")
-    sys.exit(0 if found.ok else 1)
+    sys.exit(0 if found.ok else FOUND)

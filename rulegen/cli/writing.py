@@ -1,19 +1,18 @@
 """The options of every command that writes rules."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from rulegen.backends.dialects import find_dialect
 from rulegen.backends.options import FORMS, MODULES, Options
-from rulegen.ir.outcomes import OUTPUTS
+from rulegen.cli.options import no_optimize_option, option_group, output_option
 from rulegen.ir.tree import Tree
 
-Command = TypeVar("Command", bound=Callable[..., object])
-
-_OPTIONS = (
+# `paths`, and one keyword for each of `rulegen.emit`'s but `dialect`.
+writing_options = option_group(
     click.option(
         "-o",
         "paths",
@@ -22,21 +21,14 @@ _OPTIONS = (
         metavar="FILE",
         help="Write a .json, .py, .sql or .js file. Repeatable.",
     ),
-    click.option(
-        "--output",
-        type=click.Choice(OUTPUTS),
-        default="label",
-        help="What the code gives: the label (default), probabilities or the rule's id.",
-    ),
+    output_option("What the code gives: the label (default), probabilities or the rule's id."),
     click.option(
         "--name",
         default="decide",
         metavar="NAME",
         help="Of the function (default: decide), view, dbt macro or SELECT column.",
     ),
-    click.option(
-        "--no-optimize", "optimize", flag_value=False, default=True, help="Write the tree as it is."
-    ),
+    no_optimize_option("Write the tree as it is."),
     click.option("--flat", is_flag=True, help="One whole rule a line, for reviewers."),
     click.option(
         "--rename",
@@ -61,13 +53,6 @@ _OPTIONS = (
         help="A folder of your own Jinja templates.",
     ),
 )
-
-
-def writing_options(command: Command) -> Command:
-    """Add `paths`, and one keyword for each of `rulegen.emit`'s but `dialect`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def take_writing_options(options: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import importlib
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,6 +14,7 @@ from rulegen.ir.origin import Origin
 from rulegen.ir.schema import Feature
 
 Task = Literal["classification", "regression"]
+TASKS: tuple[Task, ...] = get_args(Task)
 
 
 class Assumptions(Struct, frozen=True):
