@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable
+from itertools import chain
 
 from msgspec.structs import replace
 
 from rulegen.analysis.wording import column_name
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import Condition, In, all_of, any_of, map_tests, negate, tests_of
-from rulegen.ir.path import size
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
-from rulegen.ir.values import NumberSet, ValueSet, boolean, everything, only_missing
+from rulegen.ir.values import NumberSet, ValueSet, boolean, everything, only_missing, size
 
 
 def aligned(first: Tree, second: Tree) -> tuple[Tree, Tree, dict[str, str]]:
@@ -60,10 +60,8 @@ def _shared_kind(first: Tree, second: Tree, name: str) -> Feature:
 
 def _reads_values(tree: Tree, name: str) -> bool:
     """As opposed to asking only whether the column is missing, which any type can answer."""
-    conditions = (tree.assumptions.condition, *(c for node in tree.nodes for c in node.conditions))
-    return any(
-        test.feature == name and size(test.values) for c in conditions for test in tests_of(c)
-    )
+    tests = chain(tests_of(tree.assumptions.condition), tree.tests())
+    return any(test.feature == name and size(test.values) for test in tests)
 
 
 def _as_kind(values: ValueSet, feature: Feature) -> ValueSet:

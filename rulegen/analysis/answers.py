@@ -1,4 +1,4 @@
-"""What two trees give at their leaves, and whether that is the same thing."""
+"""What a tree gives at its leaves, and whether two trees give the same thing."""
 
 import math
 from dataclasses import dataclass
@@ -9,23 +9,32 @@ from rulegen.ir.nodes import Answer
 from rulegen.ir.outcomes import probabilities
 from rulegen.ir.tree import Tree
 
+Result = Answer | dict[Answer, float] | None
 # Each label that has any probability, with that probability.
 Shares = tuple[tuple[Answer, float], ...]
 Given = Answer | Shares | None
 
 
-def given_by(tree: Tree, output: str) -> dict[int, Given]:
-    """The output at each leaf, by position."""
-    if output == "rule":
-        ids = rule_ids(tree)
-        return {leaf: ids.get(leaf) for leaf in tree.leaves}
+def leaf_results(tree: Tree, output: str) -> dict[int, Result]:
+    """By the leaf's position. A gap gives None."""
     if output == "label":
         return {leaf: tree.nodes[leaf].answer for leaf in tree.leaves}
-    found = ((leaf, probabilities(tree, tree.nodes[leaf])) for leaf in tree.leaves)
+    if output == "rule":
+        return {**dict.fromkeys(tree.leaves), **rule_ids(tree)}
+    shares = {leaf: probabilities(tree, tree.nodes[leaf]) for leaf in tree.leaves}
+    return {leaf: dict(zip(tree.classes, row)) if row else None for leaf, row in shares.items()}
+
+
+def given_by(tree: Tree, output: str) -> dict[int, Given]:
+    """`leaf_results` in a form that hashes, and that trees with different classes can share."""
     return {
-        leaf: tuple([pair for pair in zip(tree.classes, shares) if pair[1]]) if shares else None
-        for leaf, shares in found
+        leaf: _shares(result) if isinstance(result, dict) else result
+        for leaf, result in leaf_results(tree, output).items()
     }
+
+
+def _shares(by_label: dict[Answer, float]) -> Shares:
+    return tuple([(label, share) for label, share in by_label.items() if share])
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,7 @@ from typing import NamedTuple, TypeVar
 from rulegen.analysis.flattening import flat_alternatives
 from rulegen.analysis.rules import path_condition
 from rulegen.analysis.wording import column_name, describe, describe_value
-from rulegen.ir.clauses import conjuncts
-from rulegen.ir.conditions import Condition, In, all_of, tests_of
+from rulegen.ir.conditions import Condition, In, all_of, conjuncts, tests_of
 from rulegen.ir.examples import Value
 from rulegen.ir.path import Box, Path, restrict
 from rulegen.ir.schema import Feature

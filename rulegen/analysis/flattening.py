@@ -1,7 +1,6 @@
 """A condition as a few flat alternatives, each with one merged test a column."""
 
-from rulegen.ir.clauses import conjuncts
-from rulegen.ir.conditions import And, Condition, In, Or
+from rulegen.ir.conditions import And, Condition, In, Or, conjuncts
 from rulegen.ir.path import Box
 
 # With more, the nested form is the shorter one.

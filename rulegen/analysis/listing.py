@@ -18,8 +18,7 @@ from rulegen.analysis.wording import (
     printable,
 )
 from rulegen.errors import listing, plural
-from rulegen.ir.clauses import conjuncts
-from rulegen.ir.conditions import In
+from rulegen.ir.conditions import In, conjuncts
 from rulegen.ir.nodes import Node
 from rulegen.ir.outcomes import probabilities
 from rulegen.ir.tree import Tree

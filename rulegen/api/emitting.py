@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rulegen.backends.answers import tree_to_emit
 from rulegen.backends.languages import LANGUAGES, write_in
 from rulegen.backends.options import Form, Module, Options
 from rulegen.collector import collector_paused
@@ -15,6 +14,7 @@ from rulegen.ir.nodes import Answer
 from rulegen.ir.outcomes import Output
 from rulegen.ir.tree import Tree
 from rulegen.outputs import PathLike, write_files
+from rulegen.passes.pipeline import optimized
 
 FORMATS = {".json": "model"} | {end: name for name, ends in LANGUAGES.items() for end in ends}
 _MODULE_OF: dict[str, Module] = {".mjs": "esm", ".cjs": "commonjs"}
@@ -66,7 +66,10 @@ def emit(
     )
     options.check(tree)
     with collector_paused():
-        return write_in(to, tree_to_emit(tree, output, optimize), options)
+        # Rule ids belong to the optimised tree, whatever `optimize` says.
+        if optimize or output == "rule":
+            tree = optimized(tree, output)
+        return write_in(to, tree, options)
 
 
 def save(tree: Tree, path: PathLike, **options: Any) -> None:

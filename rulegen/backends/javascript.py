@@ -3,9 +3,10 @@
 import json
 import re
 
-from rulegen.backends.answers import Result
+from rulegen.analysis.answers import Result
 from rulegen.backends.header import header_lines
 from rulegen.backends.lowering import Step, lower
+from rulegen.backends.names import PLAIN_NAME
 from rulegen.backends.options import Options
 from rulegen.backends.rendering import render
 from rulegen.backends.scripts import Script
@@ -14,6 +15,7 @@ from rulegen.ir.comparisons import Bound, Comparison
 from rulegen.ir.nodes import Answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
+from rulegen.ir.values import MAX_EXACT
 
 _KEYWORDS = """arguments await break case catch class const continue debugger default delete do else
 enum eval export extends false finally for function if implements import in instanceof interface let
@@ -24,8 +26,6 @@ readNumber readRanked readText readBoolean readDate readAnything refuse absent O
 
 _LONGEST_FUNCTION = 300
 _MOST_MEMBERS_TO_SPELL_OUT = 4
-_LARGEST_SAFE_INTEGER = 2**53 - 1
-_PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _TAG_START = re.compile("<(?=[/!])")
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number", type(None): "null"}
 
@@ -76,7 +76,7 @@ class _JavaScript(Script):
         # The name of each set that is too long to spell out, by its members.
         self.sets: dict[str, str] = {}
         whole = [result for result in self.results.values() if type(result) is int]
-        self.big_integers = any(abs(result) > _LARGEST_SAFE_INTEGER for result in whole)
+        self.big_integers = any(abs(result) >= MAX_EXACT for result in whole)
 
     def type_name(self, result: Result) -> str:
         if isinstance(result, dict):
@@ -141,4 +141,4 @@ def property_name(label: Answer) -> str:
 
 def _member(key: str) -> str:
     """What follows `row` to read a column, given its name as a literal."""
-    return f".{key[1:-1]}" if _PLAIN_NAME.fullmatch(key[1:-1]) else f"[{key}]"
+    return f".{key[1:-1]}" if PLAIN_NAME.fullmatch(key[1:-1]) else f"[{key}]"

@@ -10,13 +10,10 @@ from typing import NamedTuple
 from rulegen.analysis.rules import leaf_paths, path_condition
 from rulegen.ir.conditions import NEVER, And, Condition, In, all_of, negate, tests_of
 from rulegen.ir.path import Path
+from rulegen.ir.places import ROOT, Place, sides
 from rulegen.ir.tree import Tree
 
 Present = frozenset[str]
-
-# A node from one of its arms onward: its position, the arm, and the position of that arm's child.
-Place = tuple[int, int, int]
-ROOT: Place = (0, 0, 1)
 
 
 class Step(NamedTuple):
@@ -37,14 +34,6 @@ class Step(NamedTuple):
 def lower(tree: Tree, flat: bool, most_levels: int = 64, spare_guards: bool = False) -> list[Step]:
     """With `spare_guards`, levels to spare go to sides that need no guard for missing values."""
     return _flat_steps(tree) if flat else list(_nested_steps(tree, most_levels, spare_guards))
-
-
-def sides(tree: Tree, place: Place) -> tuple[Place, Place]:
-    """Where a row goes if it passes the arm, and where if it fails."""
-    index, arm, child = place
-    sibling = tree.ends[child]
-    last = arm + 1 == len(tree.nodes[index].conditions)
-    return (child, 0, child + 1), (sibling, 0, sibling + 1) if last else (index, arm + 1, sibling)
 
 
 def _nested_steps(tree: Tree, most_levels: int, spare_guards: bool) -> Iterator[Step]:

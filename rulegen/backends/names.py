@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Set
 
+PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _LONGEST = 32
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 

@@ -4,8 +4,8 @@ import keyword
 import re
 from itertools import pairwise
 
+from rulegen.analysis.answers import Result
 from rulegen.analysis.wording import printable
-from rulegen.backends.answers import Result
 from rulegen.backends.header import header_lines
 from rulegen.backends.lowering import Step, lower
 from rulegen.backends.options import Options

@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -21,7 +22,7 @@ def render(template: str, folder: PathLike | None, **context: object) -> str:
     own = jinja2.FileSystemLoader(folder, encoding="utf-8-sig")
     loader = jinja2.ChoiceLoader([own, built_in, jinja2.PrefixLoader({"rulegen": built_in})])
     try:
-        return _environment(loader).get_template(template).render(context)
+        return environment_for(loader).get_template(template).render(context)
     except Exception as error:  # A template is a program, and may raise anything.
         where = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
         raise RulegenError(f"Cannot use {Path(folder, template)}{where}: {error}") from error
@@ -29,14 +30,15 @@ def render(template: str, folder: PathLike | None, **context: object) -> str:
 
 @cache
 def _built_in() -> jinja2.Environment:
-    return _environment(jinja2.PackageLoader("rulegen.templates", ""))
+    return environment_for(jinja2.PackageLoader("rulegen.templates", ""))
 
 
-def _environment(loader: jinja2.BaseLoader) -> jinja2.Environment:
+def environment_for(loader: jinja2.BaseLoader, **settings: Any) -> jinja2.Environment:
     return jinja2.Environment(
         loader=loader,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        **settings,
     )

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence, Set
 from typing import ClassVar, Literal, NamedTuple
 
-from rulegen.backends.answers import Result, leaf_results
+from rulegen.analysis.answers import Result, leaf_results
 from rulegen.backends.header import remark
 from rulegen.backends.lowering import Step
 from rulegen.backends.names import variable_names
@@ -19,7 +19,7 @@ from rulegen.ir.comparisons import Bound, Comparison, Lookup
 from rulegen.ir.conditions import tests_of
 from rulegen.ir.schema import Feature, date_text
 from rulegen.ir.tree import Tree
-from rulegen.ir.values import CategorySet, Order, ValueSet
+from rulegen.ir.values import Order, ValueSet, size
 
 # Up to this size the columns are all read at the top, which is easiest on the eye. Larger trees
 # read each where it is first needed, since a row meets only a few of their tests.
@@ -153,13 +153,8 @@ def _reads(steps: Sequence[Step], first: list[str]) -> Iterator[list[str]]:
 
 def _readers(tree: Tree) -> Iterator[str]:
     """A column that is tested only for being missing has no known type, so it may hold any."""
-    compared = {
-        test.feature
-        for node in (tree.nodes if any(f.kind == "text" for f in tree.used_features) else ())
-        for condition in node.conditions
-        for test in tests_of(condition)
-        if isinstance(test.values, CategorySet) and test.values.members
-    }
+    has_text = any(feature.kind == "text" for feature in tree.used_features)
+    compared = {test.feature for test in tree.tests() if size(test.values)} if has_text else set()
     for feature in tree.used_features:
         if feature.kind == "text" and feature.name not in compared:
             yield "anything"

@@ -7,6 +7,7 @@ from rulegen.backends import sql_literals, sql_text_guard
 from rulegen.backends.dialects import Dialect, find_dialect
 from rulegen.backends.header import header_lines, remark
 from rulegen.backends.lowering import Present, lower
+from rulegen.backends.names import PLAIN_NAME
 from rulegen.backends.options import Options
 from rulegen.backends.rendering import render
 from rulegen.backends.sql_conditions import SqlSpeller
@@ -21,7 +22,6 @@ _LONGEST_LINE = 80
 _MOST_LINES = 64
 
 _RECORDED = ("dialect", "output", "name", "form", "label", "from_table", "table_alias", "rename")
-_PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _JINJA_ACTS_ON = re.compile(r"\{(?=[{%#])|\r")
 
 
@@ -72,7 +72,7 @@ def qualified(name: str, dialect: Dialect) -> str:
 def _arms(tree: Tree, speller: SqlSpeller) -> list[Arm]:
     arms: list[Arm] = []
     steps = lower(tree, speller.options.flat, _MOST_LEVELS, spare_guards=True)
-    answers = {tree.nodes[leaf].answer for leaf in tree.leaves}
+    answers = {node.answer for node in tree.leaf_nodes}
     literals = {answer: sql_literals.answer(answer, speller.dialect) for answer in answers}
     for depth, condition, leaf, present, _ in steps:
         lines = [] if condition is None else _lines(condition, present, speller)
@@ -125,14 +125,14 @@ def _check_names(options: Options) -> None:
     # An alias stays bare, so that the engine folds its case as it does in the user's own FROM.
     bare = {"--table-alias": options.table_alias, "--name": options.form == "dbt" and options.name}
     for option, name in bare.items():
-        if name and not _PLAIN_NAME.fullmatch(name):
+        if name and not PLAIN_NAME.fullmatch(name):
             raise RulegenError(f"{option} must be letters, digits and _, not {name!r}.")
 
 
 def _check_brackets(tree: Tree, dialect: Dialect) -> None:
     if dialect.most_brackets is None:
         return
-    deepest = max((nesting(c) for node in tree.nodes for c in node.conditions), default=0)
+    deepest = max(map(nesting, tree.conditions()), default=0)
     if deepest > dialect.most_brackets:
         raise RulegenError(
             f"A condition nests AND and OR {deepest} deep, and {dialect.title} can parse "

@@ -13,10 +13,7 @@ from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import Bound, Comparison
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
-from rulegen.ir.values import ValueSet
-
-# From here on, a BIGINT column holds numbers that a float rounds.
-_LARGEST_EXACT = 2**53
+from rulegen.ir.values import MAX_EXACT, ValueSet
 
 
 class SqlSpeller(Speller):
@@ -60,7 +57,8 @@ class SqlSpeller(Speller):
             # A list that took the type of a float32 column would have its members rounded.
             listed = len(numbers) > 1 and dialect.lists_take_column_type
             rounded = listed and not all(text.strip("-").isdigit() for text in literals)
-            if rounded or max(map(abs, numbers)) >= _LARGEST_EXACT:
+            # A BIGINT column can hold numbers that the other targets round to a float.
+            if rounded or max(map(abs, numbers)) >= MAX_EXACT:
                 operand = dialect.float_column.format(operand)
         if isinstance(comparison, Bound):
             return f"{operand} {comparison.operator} {literals[0]}", ""

@@ -38,8 +38,7 @@ def result_trees(tree: Tree, dialect: Dialect, options: Options) -> list[tuple[s
 
 def find_label(tree: Tree, label: Answer | None) -> Answer:
     """The answer that a user means, who on the command line can only type text."""
-    answers = [node.answer for node in tree.nodes if node.answer is not None]
-    labels = list(dict.fromkeys([*tree.classes, *answers]))
+    labels = list(dict.fromkeys([*tree.classes, *tree.answers()]))
     for known in labels:
         spellings = [known] if isinstance(known, str) else [known, str(known), literal(known)]
         if label in spellings or (isinstance(known, bool) and label == str(known).lower()):

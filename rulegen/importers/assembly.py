@@ -13,9 +13,7 @@ from rulegen.ir.nodes import Answer
 from rulegen.ir.origin import Origin
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
-
-# Past this, float64 cannot tell one whole number from the next.
-MAX_EXACT = 2**53
+from rulegen.ir.values import MAX_EXACT
 
 
 def is_answer(value: object) -> TypeGuard[Answer | None]:

@@ -6,9 +6,8 @@ from contextlib import suppress
 from datetime import date, datetime
 from typing import Any, Literal
 
-from rulegen.importers.assembly import MAX_EXACT
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Kind, to_seconds
-from rulegen.ir.values import CategorySet, Order, ValueSet, categories, compare, points
+from rulegen.ir.values import MAX_EXACT, CategorySet, Order, ValueSet, categories, compare, points
 
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
@@ -56,8 +55,7 @@ def _typed(value: Any) -> tuple[Kind, Any]:
     if isinstance(value, int | float) and value == value:
         return "number", float(value)
     if isinstance(value, date) and getattr(value, "tzinfo", None) is None:
-        midnight = datetime(value.year, value.month, value.day)
-        seconds = to_seconds(value if isinstance(value, datetime) else midnight)
+        seconds = to_seconds(value)
         if FIRST_DATE <= seconds <= LAST_DATE:
             return "date", seconds
     raise Unsupported("Compare with text, a number, a boolean or a date without a time zone.")

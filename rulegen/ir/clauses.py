@@ -9,19 +9,11 @@ from collections.abc import Iterator
 from functools import reduce
 from operator import or_, xor
 
-from rulegen.ir.conditions import And, Condition, In, Or
+from rulegen.ir.conditions import Condition, In
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet
 
 # A run that crosses more cuts than this is not worth telling the clauses apart on.
 _MOST_CUTS = 1024
-
-
-def alternatives(condition: Condition) -> tuple[Condition, ...]:
-    return condition.parts if isinstance(condition, Or) else (condition,)
-
-
-def conjuncts(condition: Condition) -> tuple[Condition, ...]:
-    return condition.parts if isinstance(condition, And) else (condition,)
 
 
 class FeatureIndex:

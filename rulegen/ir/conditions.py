@@ -82,6 +82,14 @@ def negate(condition: Condition) -> Condition:
     return Or(parts) if isinstance(condition, And) else And(parts)
 
 
+def alternatives(condition: Condition) -> tuple[Condition, ...]:
+    return condition.parts if isinstance(condition, Or) else (condition,)
+
+
+def conjuncts(condition: Condition) -> tuple[Condition, ...]:
+    return condition.parts if isinstance(condition, And) else (condition,)
+
+
 def tests_of(condition: Condition) -> Iterator[In]:
     stack = [condition]
     while stack:

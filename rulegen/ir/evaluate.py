@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from datetime import date, datetime
+from datetime import date
 from decimal import Decimal
 from numbers import Real
 
@@ -64,8 +64,7 @@ def read_value(feature: Feature, value: object) -> str | bool | float | None:
     elif isinstance(value, str) and feature.kind == "text":
         return value
     elif isinstance(value, date) and feature.kind == "date":
-        midnight = datetime(value.year, value.month, value.day)
-        return to_seconds(value if isinstance(value, datetime) else midnight)
+        return to_seconds(value)
     raise RulegenError(f"Column {feature.name!r} must hold {feature.kind} values, not {value!r}.")
 
 

@@ -23,8 +23,7 @@ def check_output(tree: Tree, output: str) -> None:
             "This model was optimised for labels, so its merged leaves no longer carry "
             "probabilities. Use the model that it was made from."
         )
-    for leaf in tree.leaves:
-        node = tree.nodes[leaf]
+    for node in tree.leaf_nodes:
         counted = node.stats or node.probabilities or node.override is not None
         if node.answer is not None and not (counted and tree.classes):
             raise RulegenError(

@@ -6,7 +6,7 @@ from rulegen.ir.clauses import ClauseIndex
 from rulegen.ir.conditions import ALWAYS, NEVER, And, Condition, In, Or, negate
 from rulegen.ir.decimals import tighten
 from rulegen.ir.tree import Assumptions
-from rulegen.ir.values import NumberSet, ValueSet
+from rulegen.ir.values import NumberSet, ValueSet, size
 
 Box = Mapping[str, ValueSet]
 
@@ -127,12 +127,6 @@ class Path:
             fewer = clauses & ~digit
             clauses, count = fewer or clauses, 2 * count + (not fewer)
         return clauses, count
-
-
-def size(values: ValueSet | None) -> int:
-    if values is None:
-        return 0
-    return len(values.cuts if isinstance(values, NumberSet) else values.members)
 
 
 def verdict(condition: Condition, box: Box) -> bool | None:

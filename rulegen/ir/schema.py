@@ -1,6 +1,6 @@
 """The columns that rules read, and how their values are held."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Literal
 
 from msgspec import Struct
@@ -44,8 +44,10 @@ class Feature(Record, frozen=True):
         return self.kind in ("number", "date")
 
 
-def to_seconds(moment: datetime) -> float:
+def to_seconds(moment: date) -> float:
     """A date as value sets hold it: seconds since 1970, in UTC if it has a time zone."""
+    if not isinstance(moment, datetime):
+        moment = datetime(moment.year, moment.month, moment.day)
     if moment.tzinfo is not None:
         moment = moment.astimezone(UTC).replace(tzinfo=None)
     return (moment - _EPOCH) // timedelta(microseconds=1) / 1_000_000

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from rulegen.ir.clauses import alternatives
-from rulegen.ir.conditions import And, Condition, In, Or, all_of, negate, tests_of
+from rulegen.ir.conditions import And, Condition, In, Or, all_of, alternatives, negate, tests_of
 from rulegen.ir.path import NO_ASSUMPTIONS, Box, Path, restrict, verdict
 from rulegen.ir.tree import Assumptions
 from rulegen.ir.values import NumberSet, only_missing

@@ -1,6 +1,7 @@
 """The tree: a flat, frozen tuple of nodes in preorder, with what is known about it."""
 
 import importlib
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Literal, get_args
 
@@ -89,19 +90,32 @@ class Tree(Struct, frozen=True, dict=True):
         return [index for index, node in enumerate(self.nodes) if not node.conditions]
 
     @cached_property
+    def leaf_nodes(self) -> list[Node]:
+        return [self.nodes[leaf] for leaf in self.leaves]
+
+    def answers(self) -> Iterator[Answer]:
+        """Every answer that a node holds, in preorder, with repeats."""
+        return (node.answer for node in self.nodes if node.answer is not None)
+
+    def conditions(self) -> Iterator[Condition]:
+        return (condition for node in self.nodes for condition in node.conditions)
+
+    def tests(self) -> Iterator[In]:
+        """Every test of one column, in preorder, with repeats."""
+        for condition in self.conditions():
+            if isinstance(condition, In):
+                yield condition
+            else:
+                yield from tests_of(condition)
+
+    @cached_property
     def schema(self) -> dict[str, Feature]:
         return {feature.name: feature for feature in self.features}
 
     @cached_property
     def used_features(self) -> tuple[Feature, ...]:
         """The features that some condition reads, in the order of `features`."""
-        used = set()
-        for node in self.nodes:
-            for condition in node.conditions:
-                if isinstance(condition, In):
-                    used.add(condition.feature)
-                else:
-                    used.update(test.feature for test in tests_of(condition))
+        used = {test.feature for test in self.tests()}
         return tuple(feature for feature in self.features if feature.name in used)
 
     @cached_property
@@ -112,7 +126,7 @@ class Tree(Struct, frozen=True, dict=True):
     @cached_property
     def n_tests(self) -> int:
         """Comparisons and set lookups."""
-        return sum(count_tests(condition) for node in self.nodes for condition in node.conditions)
+        return sum(map(count_tests, self.conditions()))
 
     def replace(self, **changes: Any) -> "Tree":
         return replace(self, **changes)

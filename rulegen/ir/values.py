@@ -13,6 +13,9 @@ from msgspec.structs import replace
 
 Order = Literal["<", "<=", ">", ">="]
 
+# Past this, float64 cannot tell one whole number from the next.
+MAX_EXACT = 2**53
+
 
 def after(number: float) -> float:
     # Adding zero turns -0.0 into 0.0.
@@ -175,3 +178,10 @@ def everything(ordered: bool) -> ValueSet:
 
 def only_missing(ordered: bool) -> ValueSet:
     return (~everything(ordered)).with_missing(True)
+
+
+def size(values: ValueSet | None) -> int:
+    """How many cuts or categories it takes to write."""
+    if values is None:
+        return 0
+    return len(values.cuts if isinstance(values, NumberSet) else values.members)

@@ -22,7 +22,7 @@ def check_tree(tree: Tree) -> None:
         "classes",
         "they must be listed for classification, and only then",
     )
-    answers = [*tree.classes, *(node.answer for node in tree.nodes if node.answer is not None)]
+    answers = [*tree.classes, *tree.answers()]
     types = sorted({type(answer).__name__ for answer in answers})
     _require(len(types) < 2, "answer", f"answers must have one type, not {' and '.join(types)}")
     allowed = {"int", "float"} if tree.task == "regression" else {"int", "float", "str", "bool"}

@@ -10,7 +10,7 @@ from rulegen.errors import plural
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.tree import Tree
 from rulegen.overrides.policy import Policy
-from rulegen.prediction.routing import leaves_of
+from rulegen.prediction.routing import answers_of
 from rulegen.tables.options import ReadOptions
 from rulegen.tables.sources import Data, frame_for
 
@@ -23,8 +23,8 @@ def describe_effects(
     choice = Tree(policy.features, flatten(split(arms, leaf(None))))
     both = choice.replace(nodes=choice.nodes[:-1] + model.nodes)
     frame = frame_for(both, data, **options)
-    chosen = np.array([node.answer for node in choice.nodes], float)[leaves_of(choice, frame)]
-    before = np.array([node.answer for node in model.nodes], object)[leaves_of(model, frame)]
+    chosen = answers_of(choice, frame, float)
+    before = answers_of(model, frame, object)
     for number, override in enumerate(policy.overrides):
         matched = before[chosen == number]
         changed = int(np.count_nonzero(matched != override.answer))

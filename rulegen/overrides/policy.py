@@ -6,12 +6,13 @@ import tomllib
 from typing import Any, NamedTuple
 
 from rulegen.errors import RulegenError, listing, unknown
-from rulegen.importers.assembly import MAX_EXACT, is_answer
+from rulegen.importers.assembly import is_answer
 from rulegen.importers.sql.conditions import parse_open_condition
 from rulegen.ir.conditions import ALWAYS, Condition
 from rulegen.ir.nodes import Answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
+from rulegen.ir.values import MAX_EXACT
 
 _KEYS = ("when", "answer", "reason")
 _SHAPE = "Write each override as [[override]], followed by its when, answer and reason."
@@ -95,8 +96,7 @@ def _condition(when: str, schema: dict[str, Feature]) -> Condition:
 
 
 def _answer(answer: object, tree: Tree) -> Answer:
-    answers = (tree.nodes[leaf].answer for leaf in tree.leaves)
-    sample = next((each for each in (*tree.classes, *answers) if each is not None), 0)
+    sample = tree.classes[0] if tree.classes else next(tree.answers(), 0)
     if type(sample) is float and type(answer) is int and abs(answer) <= MAX_EXACT:
         answer = float(answer)
     if not is_answer(answer) or answer is None or type(answer) is not type(sample):

@@ -1,7 +1,7 @@
 """Skipping ahead in a long list of arms, to the next one that rows in a box could match."""
 
-from rulegen.ir.clauses import ClauseIndex, alternatives
-from rulegen.ir.conditions import negate
+from rulegen.ir.clauses import ClauseIndex
+from rulegen.ir.conditions import alternatives, negate
 from rulegen.ir.path import Box
 from rulegen.passes.forks import Fork, Subtree
 

@@ -6,10 +6,10 @@ This is the one proof of equality: the redundant-test pass, the self-check and `
 import math
 from collections.abc import Callable, Iterator
 
-from rulegen.ir.clauses import alternatives
-from rulegen.ir.conditions import ALWAYS, Condition, In, Or
-from rulegen.ir.path import LARGE_SET, size, verdict
+from rulegen.ir.conditions import ALWAYS, Condition, In, Or, alternatives
+from rulegen.ir.path import LARGE_SET, verdict
 from rulegen.ir.search import Search
+from rulegen.ir.values import size
 from rulegen.passes.arms import Arms
 from rulegen.passes.forks import Fork, Leaf, Subtree, preorder
 

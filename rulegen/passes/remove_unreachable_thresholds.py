@@ -4,9 +4,8 @@ import math
 
 from rulegen.ir.comparisons import count_comparisons
 from rulegen.ir.conditions import ALWAYS, NEVER, And, Condition, In, all_of, any_of, count_tests
-from rulegen.ir.path import size
 from rulegen.ir.search import Search
-from rulegen.ir.values import CategorySet, NumberSet, ValueSet, after, from_spans
+from rulegen.ir.values import CategorySet, NumberSet, ValueSet, after, from_spans, size
 from rulegen.passes.forks import Fork, Subtree
 from rulegen.passes.work import Work
 

@@ -30,6 +30,11 @@ def leaves_of(tree: Tree, frame: pd.DataFrame, threads: int = 1) -> NDArray[np.i
     return np.array(tree.leaves, np.int32).take(leaf_ranks(tree, frame, threads))
 
 
+def answers_of(tree: Tree, frame: pd.DataFrame, dtype: type) -> NDArray[Any]:
+    """Each row's answer. A gap is None among objects, and NaN among floats."""
+    return np.array([node.answer for node in tree.leaf_nodes], dtype)[leaf_ranks(tree, frame, 1)]
+
+
 def leaf_ranks(tree: Tree, frame: pd.DataFrame, threads: int) -> NDArray[np.intp]:
     """For each row, its leaf's position in `tree.leaves`."""
     ranks = np.zeros(len(frame), np.intp)

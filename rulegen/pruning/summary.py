@@ -5,7 +5,7 @@ import numpy as np
 from rulegen.errors import plural
 from rulegen.ir.tree import Tree
 from rulegen.passes.pipeline import optimized
-from rulegen.prediction.routing import leaves_of
+from rulegen.prediction.routing import answers_of
 from rulegen.prediction.scores import score
 from rulegen.pruning.counting import skeleton_of
 from rulegen.pruning.selection import as_score
@@ -60,7 +60,7 @@ def _figure(tree: Tree, value: float) -> str:
 
 
 def _one_label(tree: Tree) -> list[str]:
-    answers = {tree.nodes[leaf].answer for leaf in tree.leaves}
+    answers = {node.answer for node in tree.leaf_nodes}
     if len(answers) > 1 or len(tree.classes) < 2:
         return []
     return [
@@ -70,10 +70,7 @@ def _one_label(tree: Tree) -> list[str]:
 
 
 def _on_rows(before: Tree, after: Tree, rows: Labelled) -> tuple[float, float, int, int]:
-    old, new = (
-        np.array([node.answer for node in tree.nodes], object)[leaves_of(tree, rows.frame)]
-        for tree in (before, after)
-    )
+    old, new = (answers_of(tree, rows.frame, object) for tree in (before, after))
     changed = int(np.count_nonzero(old != new))
     return score(before, rows).value, score(after, rows).value, changed, len(old)
 

@@ -37,7 +37,7 @@ def confusion_of(tree: Tree) -> Confusion:
     count = len(tree.classes)
     given: dict[object, int] = {label: at for at, label in enumerate([*tree.classes, None])}
     whole = np.zeros((count, count + 1))
-    for node in (tree.nodes[leaf] for leaf in tree.leaves):
+    for node in tree.leaf_nodes:
         if node.stats:
             whole[:, given[node.answer]] += node.stats.weights
     labels = [*map(literal, tree.classes)]

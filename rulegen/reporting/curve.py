@@ -29,7 +29,7 @@ def _chosen_size(tree: Tree) -> int:
     """Its leaves when it was chosen. Since then, some may have been merged or overrides added."""
     if tree.optimized_for and (alpha := tree.origin.alpha) is not None:
         return min(tree.origin.curve, key=lambda point: (point.alpha > alpha, -point.alpha)).leaves
-    return sum(tree.nodes[leaf].override is None for leaf in tree.leaves)
+    return sum(node.override is None for node in tree.leaf_nodes)
 
 
 def _chart(tree: Tree, caption: str, curve: tuple[CurvePoint, ...], name: str, size: int) -> Chart:

@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from rulegen.analysis.alignment import aligned
 from rulegen.analysis.wording import literal, printable
-from rulegen.ir.conditions import tests_of
 from rulegen.ir.examples import example_value
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.tree import Tree
@@ -31,9 +30,8 @@ def fields(trees: list[Tree]) -> Iterator[Field]:
     features = {each.name: shared[each.name] for tree in trees for each in tree.used_features}
     tested: dict[str, list[ValueSet]] = defaultdict(list)
     for tree in trees:
-        for condition in (condition for node in tree.nodes for condition in node.conditions):
-            for test in tests_of(condition):
-                tested[test.feature].append(test.values)
+        for test in tree.tests():
+            tested[test.feature].append(test.values)
     for name, feature in features.items():
         if feature.ordered:
             yield Field(name, printable(name), feature.kind, start=_start(feature, tested[name]))

@@ -68,8 +68,7 @@ def _score_tile(where: str, found: Score, detail: str) -> Tile:
 
 def notices(shown: Tree, gaps: Gaps, dead: DeadBranches, counts: list[Counts]) -> Iterator[Notice]:
     yield from map(Notice, describe_assumptions(shown))
-    leaves = [shown.nodes[leaf] for leaf in shown.leaves]
-    if overrides := sum(node.override is not None for node in leaves):
+    if overrides := sum(node.override is not None for node in shown.leaf_nodes):
         yield Notice(f"Policy comes ahead of the model in {plural(overrides, 'rule')}.", "rules")
     if any(gaps):
         yield Notice(f"Some rows {'get' if gaps.areas else 'may get'} no answer.", "faults")
@@ -80,8 +79,7 @@ def notices(shown: Tree, gaps: Gaps, dead: DeadBranches, counts: list[Counts]) -
     for each in (each for each in counts if each.sample):
         if not each.labelled:
             yield Notice(f"There is no accuracy on {each.name}: name its label with --target.")
-        nodes = [each.shown.nodes[leaf] for leaf in shown.leaves]
-        rows = [(node.answer, node.stats.rows) for node in nodes if node.stats]
+        rows = [(node.answer, node.stats.rows) for node in each.shown.leaf_nodes if node.stats]
         if unanswered := sum(count for answer, count in rows if answer is None):
             yield Notice(f"No rule answers {plural(unanswered, 'row')} of {each.name}.", "faults")
         if idle := sum(answer is not None and not count for answer, count in rows):

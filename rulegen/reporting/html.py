@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from rulegen.analysis.layout import Table
 from rulegen.analysis.wording import printable
+from rulegen.backends.rendering import environment_for
 from rulegen.errors import plural
 
 
@@ -30,14 +31,10 @@ def figure(value: float) -> str:
 @cache
 def _environment() -> jinja2.Environment:
     loader = jinja2.PackageLoader("rulegen.templates", "")
-    environment = jinja2.Environment(
-        loader=loader,
+    environment = environment_for(
+        loader,
         autoescape=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
     )
     environment.policies["json.dumps_kwargs"] = {
         "default": msgspec.to_builtins,

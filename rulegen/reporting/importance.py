@@ -19,9 +19,8 @@ class Importance(NamedTuple):
 def importances(shown: Tree, counted: Tree | None) -> list[Importance]:
     """The weightiest first. Shares need `counted`, the tree as it was grown with its counts."""
     tests: Counter[str] = Counter()
-    for node in shown.nodes:
-        for test in (test for condition in node.conditions for test in tests_of(condition)):
-            tests[test.feature] += count_tests(test)
+    for test in shown.tests():
+        tests[test.feature] += count_tests(test)
     gains = _gains(counted) if counted else {}
     total = sum(gains.values())
     found = [

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Set
 from typing import NamedTuple
 
 from rulegen.analysis.alignment import aligned
-from rulegen.backends.lowering import ROOT, Place, sides
 from rulegen.ir.conditions import ALWAYS, Condition, tests_of
+from rulegen.ir.places import ROOT, Place, condition_at, sides
 from rulegen.ir.search import Search
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import NumberSet
@@ -34,27 +34,31 @@ def overlay_of(larger: Tree, smaller: Tree) -> Overlay:
     """Walk the larger tree, following in the smaller one as far as the path so far decides."""
     larger, smaller, _ = aligned(larger, smaller)
     search, tested = Search(), _places_of_boundaries(smaller)
-    pruned, leaves = set(), {}
+    pruned: set[int] = set()
+    leaves: dict[int, int] = {}
 
     def tested_below(place: Place, boundary: _Boundary) -> bool:
-        places = tested.get(boundary, [])
-        return bisect_left(places, place[2]) < bisect_left(places, smaller.ends[place[0]])
+        index, _, child = place
+        nodes = tested.get(boundary, [])
+        return bisect_left(nodes, child) < bisect_left(nodes, smaller.ends[index])
 
     stack: list[tuple[Place, Place, int, Condition, bool]] = [(ROOT, ROOT, 1, ALWAYS, True)]
     while stack:
         own, other, length, step, holds = stack.pop()
         search.rewind(length)
         search.push(step, holds)
-        condition = _condition_at(larger, own)
+        condition = condition_at(larger, own)
         other = _followed(smaller, other, search, condition)
-        if own[1] == 0 and _condition_at(smaller, other) is None:
-            leaves[own[0]] = other[0]
+        index, arm, _ = own
+        if arm == 0 and condition_at(smaller, other) is None:
+            leaves[index] = other[0]
         if condition is None:
             continue
         passing, failing = sides(larger, own)
-        in_step = condition == _condition_at(smaller, other)
+        in_step = condition == condition_at(smaller, other)
         if not (in_step or any(tested_below(other, each) for each in _boundaries(condition))):
-            pruned.update([passing[0], failing[0]] if failing[1] == 0 else [passing[0]])
+            # Failing an arm leads to a node of its own only after the last one.
+            pruned.update(node for node, next_arm, _ in (passing, failing) if next_arm == 0)
         others = sides(smaller, other) if in_step else (other, other)
         stack.append((failing, others[1], length + 1, condition, False))
         stack.append((passing, others[0], length + 1, condition, True))
@@ -64,7 +68,7 @@ def overlay_of(larger: Tree, smaller: Tree) -> Overlay:
 def _followed(tree: Tree, place: Place, search: Search, sought: Condition | None) -> Place:
     """Onward from the place, to the sought test or the first that rows here may pass or fail."""
     for _ in range(_MOST_STEPS):
-        if (condition := _condition_at(tree, place)) is None or condition == sought:
+        if (condition := condition_at(tree, place)) is None or condition == sought:
             break
         passing, failing = sides(tree, place)
         # An override is laid over a tree, and is no part of its shape.
@@ -75,11 +79,6 @@ def _followed(tree: Tree, place: Place, search: Search, sought: Condition | None
         else:
             break
     return place
-
-
-def _condition_at(tree: Tree, place: Place) -> Condition | None:
-    conditions = tree.nodes[place[0]].conditions
-    return conditions[place[1]] if conditions else None
 
 
 def _places_of_boundaries(tree: Tree) -> dict[_Boundary, list[int]]:

@@ -5,7 +5,7 @@ import numpy as np
 from rulegen.analysis.listing import leaf_fit
 from rulegen.errors import plural
 from rulegen.ir.tree import Tree
-from rulegen.prediction.routing import leaves_of
+from rulegen.prediction.routing import answers_of
 from rulegen.reporting.charts import Chart, Point, Series, linear_axis
 from rulegen.reporting.counts import Counts
 from rulegen.reporting.html import figure
@@ -23,7 +23,7 @@ def residual_charts(counts: Counts) -> list[Chart]:
 
 
 def _of_rows(tree: Tree, rows: Labelled) -> list[Chart]:
-    answers = np.array([node.answer for node in tree.nodes], float)[leaves_of(tree, rows.frame)]
+    answers = answers_of(tree, rows.frame, float)
     answered = ~np.isnan(answers)
     if not answered.any():
         return []
@@ -63,7 +63,7 @@ def _of_rules(tree: Tree) -> list[Chart]:
     """A model holds no rows, only each rule's totals."""
     rules = [
         (node.stats.rows, float(node.answer), error)
-        for node in (tree.nodes[leaf] for leaf in tree.leaves)
+        for node in tree.leaf_nodes
         if node.stats and node.answer is not None and (error := leaf_fit(tree, node)) is not None
     ]
     dots = [

@@ -9,7 +9,6 @@ import pandas as pd
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError, unknown
-from rulegen.ir.conditions import tests_of
 from rulegen.ir.schema import Feature, from_seconds
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import CategorySet
@@ -29,10 +28,9 @@ def features_of(tree: Tree) -> list[Feature]:
     """The features that the tree tests. Text from imported rules has `seen` what they name."""
     named: dict[str, set[Any]] = defaultdict(set)
     if any(feature.kind == "text" and not feature.seen for feature in tree.used_features):
-        for node in tree.nodes:
-            for test in (test for condition in node.conditions for test in tests_of(condition)):
-                if isinstance(test.values, CategorySet):
-                    named[test.feature] |= test.values.members
+        for test in tree.tests():
+            if isinstance(test.values, CategorySet):
+                named[test.feature] |= test.values.members
     return [
         replace(feature, seen=tuple(sorted(named[feature.name])))
         if feature.kind == "text" and not feature.seen

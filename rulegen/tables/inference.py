@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from rulegen.errors import RulegenError, listing, plural
 from rulegen.ir.schema import Kind
+from rulegen.ir.values import MAX_EXACT
 from rulegen.tables.cells import SPELLINGS, CellReader, are_booleans
 from rulegen.tables.layout import TableFile
-from rulegen.tables.numbers import EXACT_LIMIT, has_leading_zero
+from rulegen.tables.numbers import has_leading_zero
 from rulegen.tables.text import Cells, cast_or_none, folded, one_array, recoded, respelled
 
 _PROBED_CELLS = 200
@@ -54,7 +55,7 @@ def _plain_numbers(reader: CellReader, cells: Cells) -> Any:
 
 
 def _beyond_floats(numbers: Any) -> bool:
-    return bool((np.abs(numbers.to_numpy(zero_copy_only=False)) >= EXACT_LIMIT).any())
+    return bool((np.abs(numbers.to_numpy(zero_copy_only=False)) >= MAX_EXACT).any())
 
 
 def inferred(reader: CellReader, column: Any, categorical: bool) -> Any:

@@ -11,9 +11,6 @@ import pyarrow.compute as pc
 from rulegen.tables.options import Decimal
 from rulegen.tables.text import Cells, layout_of
 
-# A float holds every whole number below this.
-EXACT_LIMIT = 2.0**53
-
 _SPACERS = " '’\u00a0\u202f"
 _GROUPERS: dict[Decimal, str] = {".": f"[,{_SPACERS}]", ",": f"[.{_SPACERS}]"}
 

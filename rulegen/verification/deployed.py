@@ -10,6 +10,7 @@ import msgspec
 from rulegen.backends.header import read_options
 from rulegen.backends.options import Options
 from rulegen.errors import RulegenError
+from rulegen.importers.files import read_text
 from rulegen.ir.schema import Feature
 from rulegen.outputs import PathLike
 
@@ -23,13 +24,7 @@ class Deployed:
         self.path, self.language = Path(path), language
         if self.language == "model":
             raise RulegenError(f"{path} is a model, not code. Compare models with: rulegen diff")
-        try:
-            # Not as text, which would change the line ends inside quotes.
-            self.text = self.path.read_bytes().decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise RulegenError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-        except OSError as error:
-            raise RulegenError(f"Cannot read {path}: {error.strerror}.") from error
+        self.text = read_text(self.path, limited=False)
         recorded = read_options(self.text)
         try:
             self.options = msgspec.convert(defaults if recorded is None else recorded, Options)

@@ -6,12 +6,12 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
+from rulegen.analysis.answers import Result
 from rulegen.analysis.rules import leaf_paths
-from rulegen.backends.answers import Result
-from rulegen.backends.lowering import ROOT, Place, sides
-from rulegen.ir.conditions import ALWAYS, And, Condition, In, negate, tests_of
+from rulegen.ir.conditions import ALWAYS, And, Condition, In, negate
 from rulegen.ir.examples import Value, example_value
 from rulegen.ir.path import Box
+from rulegen.ir.places import ROOT, Place, condition_at, sides
 from rulegen.ir.schema import Feature
 from rulegen.ir.search import Search
 from rulegen.ir.tree import Tree
@@ -68,8 +68,7 @@ class RowMaker:
     def mixed_rows(self, literals: Sequence[float | str]) -> Iterator[Row]:
         """Seeded rows all over each leaf, with a file's own `literals`, to show up other trees."""
         pools = {feature.name: oddities(feature) for feature in self.features}
-        tests = (t for node in self.tree.nodes for c in node.conditions for t in tests_of(c))
-        for test in dict.fromkeys(tests):
+        for test in dict.fromkeys(self.tree.tests()):
             pools[test.feature] += self._probes(test)
         numbers = [x + step for x in literals if isinstance(x, float) for step in (-0.01, 0, 0.01)]
         foreign: dict[str, Sequence[Value]] = {
@@ -118,12 +117,11 @@ class RowMaker:
             search.update()
             if search.blocked:
                 continue
-            index, arm, _ = place
-            if conditions := self.tree.nodes[index].conditions:
+            if (tested := condition_at(self.tree, place)) is not None:
                 inner, onward = sides(self.tree, place)
-                waiting.append((onward, length + 1, conditions[arm], False))
-                waiting.append((inner, length + 1, conditions[arm], True))
-            if every_arm == bool(conditions):
+                waiting.append((onward, length + 1, tested, False))
+                waiting.append((inner, length + 1, tested, True))
+            if every_arm == (tested is not None):
                 yield place
         search.rewind(start)
 

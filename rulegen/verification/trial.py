@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
+from rulegen.analysis.answers import Result, leaf_results
 from rulegen.analysis.rules import rule_ids
-from rulegen.backends.answers import Result, leaf_results, tree_to_emit
 from rulegen.backends.javascript import property_name
 from rulegen.backends.sql_results import find_label
 from rulegen.engines.database import Database, QueryError
@@ -18,6 +18,7 @@ from rulegen.ir.decimals import round_down
 from rulegen.ir.evaluate import Row, holds
 from rulegen.ir.outcomes import Output
 from rulegen.ir.tree import Tree
+from rulegen.passes.pipeline import optimized
 from rulegen.verification.deployed import Deployed
 from rulegen.verification.findings import Disagreement, FileResult
 from rulegen.verification.routing import find_leaves
@@ -46,7 +47,7 @@ class Trial:
         self.features = [feature for feature in tree.features if feature in needed]
         self.features += [f for f in others if any(file.mentions(f) for file in files)]
 
-        ruled = tree_to_emit(tree, "rule", True)
+        ruled = optimized(tree)
         self.ids = rule_ids(ruled)
         judge = ruled if output == "rule" else tree
         results = leaf_results(judge, output)
@@ -65,7 +66,7 @@ class Trial:
 
     def _make_rows(self, ruled: Tree, output: Output, files: Sequence[Deployed]) -> list[Row]:
         """From the tree of each kind of file: optimised, or written as it was."""
-        emitted = ruled if output != "probabilities" else tree_to_emit(self.tree, output, True)
+        emitted = optimized(self.tree, output) if output == "probabilities" else ruled
         rows: list[Row] = []
         for tree in {tree.nodes: tree for tree in (self.tree, emitted)}.values():
             maker = RowMaker(tree, leaf_results(tree, output), self.features)

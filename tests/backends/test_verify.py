@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import rulegen
-from rulegen.backends.answers import leaf_results
+from rulegen.analysis.answers import leaf_results
 from rulegen.engines.drivers import connect
 from rulegen.ir.builder import leaf
 from rulegen.ir.conditions import In, all_of

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rulegen.errors import RulegenError, unknown
-from rulegen.importers.assembly import MAX_EXACT
 from rulegen.importers.scikit.columns import MISSING, PASSED_ON, Column
 from rulegen.ir.schema import Feature, Kind
+from rulegen.ir.values import MAX_EXACT
 
 
 class RawTable:
