@@ -28,8 +28,9 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(quoted[:most]) + more
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+def plural(count: int, noun: str, many: str = "") -> str:
+    """`many` is the noun's plural, if that is not made with an s."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {many or noun + 's'}"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

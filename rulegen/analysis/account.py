@@ -49,7 +49,8 @@ def account_blocks(optimization: Optimization, most: int | None) -> Iterator[Blo
     if optimization.steps:
         kept = "probabilities" if after.optimized_for == "probabilities" else "answer"
         rows = "answered row" if after.assumptions.gaps_filled else "row"
-        rows += " that keeps to the assumptions" * limits_rows(after.assumptions)
+        if limits_rows(after.assumptions):
+            rows += " that keeps to the assumptions"
         yield (
             f"From {describe_size(before)} to {describe_size(after)}. "
             f"Proved: the same {kept} on every {rows}."
@@ -68,7 +69,7 @@ def check_blocks(dead: DeadBranches, gaps: Gaps, tree: Tree) -> Iterator[Block]:
     if not any((*dead, *gaps)):
         yield "No dead branches and no gaps."
     if count := len(dead.findings):
-        yield f"{count:,} dead {'branch' if count == 1 else 'branches'}:"
+        yield f"{plural(count, 'dead branch', 'dead branches')}:"
         yield from finding_blocks(dead.findings, tree, None)
     if dead.undecided:
         yield "The search ran out of budget on some branches, which may be dead."
@@ -78,7 +79,7 @@ def check_blocks(dead: DeadBranches, gaps: Gaps, tree: Tree) -> Iterator[Block]:
 def finding_blocks(findings: list[Finding], tree: Tree, most: int | None) -> Iterator[Block]:
     def row(finding: Finding) -> tuple[str, str]:
         place = "" if finding.line is None else f"line {finding.line}"
-        caveat = f" ({OPAQUE_CAVEAT})" * opaque_in(finding.condition, tree.schema)
+        caveat = f" ({OPAQUE_CAVEAT})" if opaque_in(finding.condition, tree.schema) else ""
         return place, f"{describe(finding.condition, tree.schema)}: {finding.reason}{caveat}"
 
     in_order = sorted(findings, key=lambda finding: finding.line or 0)
@@ -99,7 +100,7 @@ def gap_blocks(gaps: Gaps, tree: Tree, most: int | None) -> Iterator[Block]:
             str(number),
             describe_rows(area.condition, area.after_earlier, tree.schema),
             describe_example(area, example_row(area.box, tree.features), tree.schema),
-            OPAQUE_CAVEAT * bool(area.opaque(tree.schema)),
+            area.caveat(tree.schema),
         )
         for number, area in enumerate(gaps.areas[:most], 1)
     ]

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from rulegen.analysis.flattening import flat_alternatives
 from rulegen.analysis.rules import path_condition
-from rulegen.analysis.wording import column_name, describe, describe_value
+from rulegen.analysis.wording import OPAQUE_CAVEAT, column_name, describe, describe_value
 from rulegen.ir.conditions import Condition, In, all_of, conjuncts, tests_of
 from rulegen.ir.examples import Value
 from rulegen.ir.path import Box, Path, restrict
@@ -26,6 +26,9 @@ class Area(NamedTuple):
         """The expressions that were taken to be free to have any value here."""
         return [name for name in self.box if schema[name].opaque]
 
+    def caveat(self, schema: Mapping[str, Feature]) -> str:
+        return OPAQUE_CAVEAT if self.opaque(schema) else ""
+
 
 def area_at(search: Search, assumed: Path, tidy: bool = True) -> Area | None:
     """The rows that the search leads to, less the tests that only repeat the assumptions."""
@@ -45,7 +48,7 @@ def describe_rows(
 ) -> list[str]:
     """Lines that together are one SQL condition: one for each flat alternative."""
     first, *others = (describe(each, schema) for each in flat_alternatives(condition))
-    caveat = ["/* unless an earlier rule applies */"] * after_earlier
+    caveat = ["/* unless an earlier rule applies */"] if after_earlier else []
     return [first, *(f"OR {other}" for other in others), *caveat]
 
 

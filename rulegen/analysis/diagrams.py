@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rulegen.analysis.listing import answer_text, leaf_facts
+from rulegen.analysis.leaves import answer_text, leaf_facts
 from rulegen.analysis.rules import rule_ids
 from rulegen.analysis.wording import describe, describe_assumptions, printable
 from rulegen.ir.tree import Tree

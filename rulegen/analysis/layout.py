@@ -85,7 +85,7 @@ def _code(cell: str) -> str:
     if _FIGURE.fullmatch(cell):
         return cell
     fence = "`" * (max(map(len, re.findall("`+", cell)), default=0) + 1)
-    gap = " " * (len(fence) > 1)
+    gap = " " if len(fence) > 1 else ""
     return fence + gap + cell.replace("|", "\\|") + gap + fence
 
 

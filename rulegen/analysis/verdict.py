@@ -11,7 +11,6 @@ from rulegen.analysis.layout import Block, Cell, Table, left_out
 from rulegen.analysis.moves import Effect, Move
 from rulegen.analysis.rules import Rule
 from rulegen.analysis.wording import (
-    OPAQUE_CAVEAT,
     describe,
     describe_assumptions,
     describe_shares,
@@ -36,18 +35,18 @@ def diff_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
     yield from diff_notes(diff)
     effect = diff.effect
     if effect:
-        yield _effect_line(effect) + " Those rows break an assumption." * bool(
-            diff.same and effect.moved
-        )
+        excuse = " Those rows break an assumption." if diff.same and effect.moved else ""
+        yield _effect_line(effect) + excuse
     regions = Counter(_direction(diff, change) for change in diff.changes)
     rows: Counter[tuple[str, str]] = Counter()
     for move in effect.moves if effect else ():
         rows[_direction(diff, move)] += move.rows
     ways = sorted({**regions, **rows}, key=lambda way: (-rows[way], -regions[way]))
     if len(diff.changes) > MOST_LISTED or rows:
-        totals = [(*way, f"{regions[way]:,}", f"{rows[way]:,}" * bool(effect)) for way in ways]
-        yield Table(("Before", "After", "Regions", "Rows"), totals[: most and 2 * most])
-        yield from left_out(len(ways), most and 2 * most)
+        totals = [(*way, f"{regions[way]:,}", f"{rows[way]:,}" if effect else "") for way in ways]
+        most_totals = None if most is None else 2 * most
+        yield Table(("Before", "After", "Regions", "Rows"), totals[:most_totals])
+        yield from left_out(len(ways), most_totals)
     if effect and effect.moves:
         yield "The rules that the rows leave and join:"
         listed = [_move_row(diff, move, most) for move in effect.moves[:most]]
@@ -72,12 +71,16 @@ def diff_notes(diff: "Diff") -> Iterator[str]:
     if old != new:
         yield "The two have different assumptions."
     for subject, own, other in (("The first", old, new), ("The second", new, old)):
-        yield from (f"{subject} a{line[1:]}" for line in own if line not in other)
-    yield from (f"Each a{line[1:]}" for line in old if line in new)
+        yield from (_said_of(subject, line) for line in own if line not in other)
+    yield from (_said_of("Each", line) for line in old if line in new)
     if _limits_rows(diff):
         yield "The proof and the regions cover only rows that keep to every assumption."
     if flags := diff.changes and diff.changes[0].nan_flags:
         yield f"Only one of the two ranks NaN above every number in: {', '.join(flags.values())}."
+
+
+def _said_of(subject: str, assumption: str) -> str:
+    return f"{subject} assumes{assumption.removeprefix('Assumes')}"
 
 
 def _limits_rows(diff: "Diff") -> bool:
@@ -86,7 +89,7 @@ def _limits_rows(diff: "Diff") -> bool:
 
 def _headline(diff: "Diff") -> str:
     sizes = f"{plural(diff.first.n_rules, 'rule')} before and {diff.second.n_rules:,} after"
-    within = f", within {literal(diff.tolerance)}," * bool(diff.tolerance)
+    within = f", within {literal(diff.tolerance)}," if diff.tolerance else ""
     if diff.same:
         rows = "row that keeps to the assumptions" if _limits_rows(diff) else "possible row"
         return f"Same: {sizes} give the same {_SUBJECTS[diff.output]}{within} on every {rows}."
@@ -135,7 +138,7 @@ def _change_row(change: Change) -> tuple[Cell, ...]:
         _given(change.after),
         describe_rows(area.condition, area.after_earlier, schema),
         describe_example(area, change.example, schema),
-        OPAQUE_CAVEAT * bool(area.opaque(schema)),
+        area.caveat(schema),
     )
 
 
@@ -148,7 +151,7 @@ def _move_row(diff: "Diff", move: Move, most: int | None) -> tuple[Cell, ...]:
         _given(move.after),
         _rule_text(move.rule_before, diff.first),
         _rule_text(move.rule_after, diff.second),
-        ids + f" and {more:,} more" * bool(more),
+        f"{ids} and {more:,} more" if more else ids,
     )
 
 

@@ -69,6 +69,11 @@ def describe_shares(shares: Iterable[tuple[object, float]]) -> str:
     return ", ".join(f"{literal(label)} {share:.4g}" for label, share in shares)
 
 
+def describe_percent(share: float) -> str:
+    """Never rounded up to 100%, which is kept for all."""
+    return f"{share if share == 1 else min(share, 0.999):.1%}"
+
+
 def describe_size(tree: Tree) -> str:
     return f"{plural(tree.n_rules, 'rule')} and {plural(tree.n_tests, 'test')}"
 

@@ -66,7 +66,7 @@ def with_assumptions(
 
         parts += [Assumptions(parse_condition(text, tree.schema)) for text in texts]
     if assume_from is not None:
-        from rulegen.api.limits import limits_of
+        from rulegen.tables.limits import limits_of
 
         parts.append(limits_of(tree, assume_from, options))
     assumed = together(parts)

@@ -8,8 +8,8 @@ from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.ir.tree import Task, Tree
 from rulegen.outputs import PathLike, write_files
-from rulegen.reporting.counts import read_sample
 from rulegen.reporting.page import page
+from rulegen.reporting.sample import read_sample
 from rulegen.tables.options import ReadOptions, check_options
 from rulegen.tables.sources import Data
 

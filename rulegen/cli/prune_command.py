@@ -34,7 +34,7 @@ def command(rules: Path, paths: tuple[Path, ...], plot: Path | None, **options: 
       rulegen prune full.json --data credit.csv --select 1se --plot path.png -o small.json
     """
     from rulegen.api.pruning import prune_as_requested
-    from rulegen.pruning.summary import pruning_summary
+    from rulegen.reporting.summary import pruning_summary
     from rulegen.training.request import SizeOptions, make_request
 
     check_paths(paths, options["dialect"])

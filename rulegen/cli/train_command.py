@@ -50,7 +50,7 @@ def command(
       rulegen train credit.csv --target Status -o credit.json -o credit.sql --dialect postgres
       rulegen train --database postgres://ann@db/bank --table loans --target status -o loans.json
     """
-    from rulegen.pruning.summary import training_summary
+    from rulegen.reporting.summary import training_summary
 
     check_paths(paths, dialect)
     writing = take_writing_options(options)

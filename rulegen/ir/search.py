@@ -49,7 +49,7 @@ class Search(Path):
         return found
 
     def plainly_splits(self, condition: Condition) -> bool:
-        """A quick way to see that every test is a threshold that matters here. False is no news."""
+        """True if every test is plainly a threshold that matters here. False proves nothing."""
         self.update()
         if self.live or self.blocked:
             return False

@@ -23,9 +23,9 @@ def eliminate_dead_branches(root: Subtree, work: Work) -> Subtree:
             work.note(DEAD_BRANCH, fork)
             return fork.no
         # That a long CASE has no rows left is hard to show; that each later arm is dead is easy.
-        if (isinstance(fork.no, Fork) and search.live) or search.allows(
-            fork.condition, False
-        ) is not False:
+        if isinstance(fork.no, Fork) and search.live:
+            return fork
+        if search.allows(fork.condition, False) is not False:
             return fork
         if is_gap(fork.no):
             work.note(ALWAYS_TRUE, fork)

@@ -84,11 +84,8 @@ def _inputs(program: Program, frame: pd.DataFrame, threads: int) -> list[_Input]
 
 def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Input:
     series = series_of(frame, feature.name)
-    if (
-        feature.kind == "number"
-        and isinstance(series.dtype, np.dtype)
-        and series.dtype.kind in "iuf"
-    ):
+    plain_numbers = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf"
+    if feature.kind == "number" and plain_numbers:
         return series.to_numpy(), None
     if feature.kind == "text" and not numbering:
         # The rules only ask whether it is missing, so they cannot have known its type.

@@ -41,7 +41,7 @@ class Tally:
         sentences = [f"Predicted {plural(self._rows, 'row')}."]
         for what, counts in self._by_column.items():
             if named := [f"{name!r}: {count:,}" for name, count in (+counts).most_common()]:
-                where = ", ".join(named[:_MOST_NAMED] + ["..."] * (len(named) > _MOST_NAMED))
+                where = ", ".join(named[:_MOST_NAMED]) + (", ..." if named[_MOST_NAMED:] else "")
                 sentences.append(
                     f"{plural(self._rows_with[what], 'row')} held {what} values ({where})."
                 )

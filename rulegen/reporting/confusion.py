@@ -49,7 +49,8 @@ def confusion_of(tree: Tree) -> Confusion:
 
     named = sorted(sorted(range(count), key=lambda at: -actual[at])[:MOST_CLASSES])
     headings = [labels[at] for at in named]
-    headings += [plural(count - len(named), "other")] * (count > len(named))
+    if count > len(named):
+        headings.append(plural(count - len(named), "other"))
     groups = np.full(count + 1, len(named))
     groups[named], groups[count] = range(len(named)), len(headings)
     cells = np.zeros((len(headings), len(headings) + 1))

@@ -1,5 +1,6 @@
 """The pruning curve: the one that chose the tree, or else that of its own counts."""
 
+from rulegen.errors import plural
 from rulegen.ir.origin import CurvePoint
 from rulegen.ir.tree import Tree
 from rulegen.pruning import selection
@@ -7,7 +8,7 @@ from rulegen.pruning.cost_complexity import Path
 from rulegen.pruning.counting import skeleton_of
 from rulegen.reporting.charts import Chart, Point, Series, count_axis, linear_axis
 from rulegen.reporting.counts import Counts
-from rulegen.reporting.html import figure, percent
+from rulegen.reporting.html import score_wording
 
 
 def pruning_chart(tree: Tree, counts: Counts | None) -> Chart | None:
@@ -34,7 +35,7 @@ def _chosen_size(tree: Tree) -> int:
 
 def _chart(tree: Tree, caption: str, curve: tuple[CurvePoint, ...], name: str, size: int) -> Chart:
     regression = tree.task == "regression"
-    metric, worded = ("RMSE", figure) if regression else ("Accuracy", percent)
+    metric, worded = score_wording(regression)
 
     def point(each: CurvePoint, score: float) -> Point:
         tip = f"{_leaves(each.leaves)}, alpha {each.alpha:.3g}: {worded(score)}"
@@ -54,4 +55,4 @@ def _chart(tree: Tree, caption: str, curve: tuple[CurvePoint, ...], name: str, s
 
 
 def _leaves(count: int) -> str:
-    return "1 leaf" if count == 1 else f"{count:,} leaves"
+    return plural(count, "leaf", "leaves")

@@ -10,10 +10,9 @@ from rulegen.errors import plural
 from rulegen.ir.origin import Score
 from rulegen.ir.tree import Tree
 from rulegen.prediction.scores import score
-from rulegen.pruning.counting import skeleton_of
-from rulegen.pruning.selection import scored
-from rulegen.reporting.counts import TRAINING_ROWS, Counts
-from rulegen.reporting.html import figure, percent
+from rulegen.reporting.counts import Counts
+from rulegen.reporting.html import score_wording
+from rulegen.reporting.scores import TRAINING_ROWS, training_score
 
 
 class Tile(NamedTuple):
@@ -31,38 +30,31 @@ class Notice(NamedTuple):
 
 
 def tiles(given: Tree, shown: Tree, counts: list[Counts], diff: Diff | None) -> Iterator[Tile]:
-    merged = f", optimised from {given.n_rules:,} leaves" * (given.n_rules != shown.n_rules)
+    merged = f", optimised from {given.n_rules:,} leaves" if given.n_rules != shown.n_rules else ""
     yield Tile("Rules", f"{shown.n_rules:,}", plural(shown.n_tests, "test") + merged)
     read, known = len(shown.used_features), len(shown.features)
-    yield Tile("Columns read", f"{read:,}", f"of {known:,} on offer" * (read < known))
+    yield Tile("Columns read", f"{read:,}", f"of {known:,} on offer" if read < known else "")
     caveat = counts[0].caveat if counts else ""
     if (found := given.origin.score) and found.method != TRAINING_ROWS:
         yield _score_tile("on held-out rows", found, found.method + caveat)
     for each in counts:
         rows = plural(each.rows, "row")
         if each.labelled and not each.sample:
-            yield _score_tile("in training", _training_score(each.given), rows + caveat)
+            yield _score_tile("in training", training_score(each.given), rows + caveat)
         elif each.sample and each.sample.rows:
             yield _score_tile(
                 "on the data", score(shown, each.sample.rows), f"{rows} of {each.name}"
             )
     if diff:
         verdicts = {True: "Same", False: "Different", None: "Undecided"}
-        detail = f"in {plural(len(diff.changes), 'region')}" * bool(diff.changes)
+        detail = f"in {plural(len(diff.changes), 'region')}" if diff.changes else ""
         if diff.effect:
             detail = f"{diff.effect.moved:,} of {plural(diff.effect.rows, 'row')} changed"
         yield Tile("Against the earlier rules", verdicts[diff.same], detail)
 
 
-def _training_score(tree: Tree) -> Score:
-    skeleton = skeleton_of(tree)
-    root = skeleton.totals[:1]
-    baseline = root.errors(root.answers)[0] / root.weight[0]
-    return scored(skeleton.risks("error")[~skeleton.splits].sum(), baseline, root.regression, "")
-
-
 def _score_tile(where: str, found: Score, detail: str) -> Tile:
-    metric, worded = ("RMSE", figure) if found.metric == "RMSE" else ("Accuracy", percent)
+    metric, worded = score_wording(found.metric == "RMSE")
     return Tile(f"{metric} {where}", worded(found.value), detail, worded(found.baseline))
 
 

@@ -1,5 +1,6 @@
 """The report's templates, in which whatever is printed is escaped."""
 
+from collections.abc import Callable
 from functools import cache
 
 import jinja2
@@ -7,7 +8,7 @@ import msgspec
 from markupsafe import Markup
 
 from rulegen.analysis.layout import Table
-from rulegen.analysis.wording import printable
+from rulegen.analysis.wording import describe_percent, printable
 from rulegen.backends.rendering import environment_for
 from rulegen.errors import plural
 
@@ -18,14 +19,17 @@ def render(template: str, **context: object) -> str:
 
 def percent(share: float) -> str:
     """0% and 100% are kept for none and all."""
-    if 0 < share < 0.0005:
-        return "<0.1%"
-    return f"{share if share == 1 else min(share, 0.999):.1%}"
+    return "<0.1%" if 0 < share < 0.0005 else describe_percent(share)
 
 
 def figure(value: float) -> str:
     """Four significant digits, or every digit before the point."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
+
+
+def score_wording(regression: bool) -> tuple[str, Callable[[float], str]]:
+    """The name of the score, and how to write one."""
+    return ("RMSE", figure) if regression else ("Accuracy", percent)
 
 
 @cache

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from rulegen.analysis.comparison import Diff
-from rulegen.analysis.listing import count_notes
+from rulegen.analysis.leaves import count_notes
 from rulegen.analysis.rules import rule_ids
 from rulegen.analysis.verdict import MOST_LISTED, diff_blocks
 from rulegen.analysis.wording import describe_assumptions, describe_size

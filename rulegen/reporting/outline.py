@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from rulegen.analysis.listing import answer_text, fit_text
+from rulegen.analysis.branches import branches
+from rulegen.analysis.leaves import answer_text, fit_text
 from rulegen.analysis.wording import describe, printable
-from rulegen.ir.conditions import Condition
 from rulegen.ir.nodes import Answer, Stats, pool
 from rulegen.ir.tree import Tree
 from rulegen.reporting.overlay import Overlay
@@ -68,7 +68,7 @@ def outline(
     tree: Tree, palette: Palette, overlay: Overlay = _NO_OVERLAY, smaller: Tree | None = None
 ) -> Iterator[Line]:
     totals = _totals(tree)
-    for index, depth, lead, condition in _branches(tree, overlay):
+    for index, depth, lead, condition in branches(tree, overlay.pruned):
         node, stats, pruned = tree.nodes[index], totals[index], index in overlay.pruned
         becomes = None
         if smaller and (leaf := overlay.leaves.get(index)) is not None:
@@ -87,27 +87,6 @@ def outline(
             pruned,
             becomes,
         )
-
-
-def _branches(tree: Tree, overlay: Overlay) -> Iterator[tuple[int, int, str, Condition | None]]:
-    stack: list[tuple[int, int, str, Condition | None]] = [(0, 0, "always", None)]
-    while stack:
-        index, depth, lead, _ = branch = stack.pop()
-        conditions = tree.nodes[index].conditions
-        # A split that is the last branch of another carries on at its level, unless pruning
-        # starts there.
-        carries_on = lead == "else" and (index in overlay.pruned) == (index + 1 in overlay.pruned)
-        if not (conditions and (carries_on or index == 0)):
-            yield branch
-            depth += 1
-        if conditions:
-            leads = [
-                "else if" if carries_on else "if",
-                *["else if"] * (len(conditions) - 1),
-                "else",
-            ]
-            arms = zip(tree.children(index), leads, [*conditions, None])
-            stack += reversed([(child, depth, word, test) for child, word, test in arms])
 
 
 def _totals(tree: Tree) -> Mapping[int, Stats | None]:

@@ -6,7 +6,7 @@ from rulegen import __version__
 from rulegen.analysis.account import account_blocks, check_blocks
 from rulegen.analysis.comparison import Diff
 from rulegen.analysis.faults import find_dead_branches, find_gaps
-from rulegen.analysis.listing import count_notes
+from rulegen.analysis.leaves import count_notes
 from rulegen.analysis.verdict import diff_blocks
 from rulegen.errors import listing
 from rulegen.ir.codec import encode
@@ -14,7 +14,7 @@ from rulegen.ir.tree import Tree
 from rulegen.passes.pipeline import optimized
 from rulegen.passes.self_check import proved_optimization
 from rulegen.reporting.confusion import confusion_of
-from rulegen.reporting.counts import Counts, Sample, all_counts
+from rulegen.reporting.counts import Counts, all_counts
 from rulegen.reporting.curve import pruning_chart
 from rulegen.reporting.form import fields
 from rulegen.reporting.headline import notices, tiles
@@ -25,6 +25,7 @@ from rulegen.reporting.outline import Palette
 from rulegen.reporting.passes import pass_rows
 from rulegen.reporting.residuals import residual_charts
 from rulegen.reporting.rule_table import figure_headings, rule_rows
+from rulegen.reporting.sample import Sample
 from rulegen.reporting.views import pruning_view, rules_view
 
 

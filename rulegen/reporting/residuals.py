@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulegen.analysis.listing import leaf_fit
+from rulegen.analysis.leaves import leaf_fit
 from rulegen.errors import plural
 from rulegen.ir.tree import Tree
 from rulegen.prediction.routing import answers_of

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from rulegen.analysis.areas import describe_rows
-from rulegen.analysis.listing import fit_text, leaf_fit, unseen_note
+from rulegen.analysis.leaves import fit_text, leaf_fit, unseen_note
 from rulegen.analysis.rules import list_rules
 from rulegen.analysis.wording import printable
 from rulegen.ir.nodes import Answer

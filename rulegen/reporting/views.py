@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from rulegen.ir.tree import Tree
-from rulegen.reporting.counts import Sample, with_rows
+from rulegen.reporting.counts import with_rows
 from rulegen.reporting.listings import router
 from rulegen.reporting.outline import Line, Palette, outline
 from rulegen.reporting.overlay import overlay_of
+from rulegen.reporting.sample import Sample
 
 _PRUNED = "With pruned branches", "The earlier tree, grey where these rules lack it.", "now"
 _GROWN = "With added branches", "This tree as given, grey where the earlier rules lack it.", "was"

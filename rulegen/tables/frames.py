@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from rulegen.ir.schema import Feature
 from rulegen.tables.cells import CellReader
-from rulegen.tables.layout import Names, TableFile
+from rulegen.tables.layout import TableFile
 from rulegen.tables.options import ReadOptions
 from rulegen.tables.text import one_array
 
@@ -34,6 +34,12 @@ def as_series(values: Any) -> "pd.Series[Any]":
     return series
 
 
+def text_as(feature: Feature, text: "pd.Series[Any]", options: ReadOptions) -> Any:
+    """A frame's column of text, read as the feature's kind as a file's cells would be."""
+    cells = pa.array(text.astype(object), pa.large_string(), from_pandas=True)
+    return as_series(CellReader(feature.name, options).read(cells, feature)).array
+
+
 def cell_reader(table: TableFile, position: int, name: str, options: ReadOptions) -> CellReader:
     return CellReader(name, options, table.decimal, lambda: table.column(position))
 
@@ -42,7 +48,7 @@ class FeatureReader:
     """Reads the columns that rules test, batch by batch, each as its feature's kind."""
 
     def __init__(self, table: TableFile, features: Sequence[Feature], options: ReadOptions) -> None:
-        self.names = Names(table.header, options, trim=not table.typed)
+        self.names = table.names(options)
         self.features = {self.names.position(feature.name): feature for feature in features}
         self._typed = table.typed
         self._readers = {

@@ -36,7 +36,8 @@ def read_columns(table: TableFile, readers: Mapping[int, CellReader]) -> dict[in
             if numbers is None and position in plain:
                 plain.remove(position)
                 reader.markers.clear()
-                again += [position] * (index > 0)
+                if index > 0:
+                    again.append(position)
             chunks[position].append(cells if numbers is None else numbers)
     if again:
         chunks.update(zip(again, map(list, zip(*table.batches(again)))))

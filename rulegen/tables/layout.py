@@ -30,6 +30,9 @@ class TableFile:
     typed: bool = False
     decimal: Decimal | None = "."
 
+    def names(self, options: ReadOptions) -> "Names":
+        return Names(self.header, options, trim=not self.typed)
+
     def column(self, position: int) -> Iterator[Any]:
         return (values for (values,) in self.batches([position]))
 

@@ -11,11 +11,10 @@ import pyarrow as pa
 from rulegen.errors import RulegenError
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
-from rulegen.tables.cells import CellReader
 from rulegen.tables.columns import holds_text
 from rulegen.tables.features import features_of, runnable_features
 from rulegen.tables.files import file_name, open_table
-from rulegen.tables.frames import FeatureReader, as_series, cell_reader, frame_of
+from rulegen.tables.frames import FeatureReader, cell_reader, frame_of, text_as
 from rulegen.tables.inference import inferred, read_columns, without_filler
 from rulegen.tables.layout import Names, TableFile
 from rulegen.tables.options import ReadOptions, check_options
@@ -55,9 +54,7 @@ def _conformed(
         for feature in features:
             position = names.position(feature.name)
             if feature.kind == "date" and holds_text(text := frame.iloc[:, position]):
-                cells = pa.array(text.astype(object), pa.large_string(), from_pandas=True)
-                dates = CellReader(feature.name, options).read(cells, feature)
-                frame[feature.name] = as_series(dates).array
+                frame[feature.name] = text_as(feature, text, options)
         return frame
     with opened(data, options) as table:
         reader = FeatureReader(table, features, options)
@@ -78,7 +75,7 @@ def infer_frame(
         positions = names.all_but(ignore)
         return frame if len(positions) == frame.shape[1] else frame.iloc[:, positions]
     with opened(data, options) as table:
-        names = Names(table.header, options, trim=not table.typed)
+        names = table.names(options)
         positions = names.all_but(ignore)
         if table.typed:
             # pandas saves a frame's index under such a name, though it was no column.

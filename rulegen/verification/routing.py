@@ -34,11 +34,8 @@ def find_leaves(tree: Tree, rows: Sequence[Row]) -> list[int]:
 
 def _passing(condition: Condition, rows: set[int], columns: Columns) -> set[int]:
     if isinstance(condition, In):
-        column, has, missing = (
-            columns[condition.feature],
-            condition.values.has,
-            condition.values.missing,
-        )
+        column = columns[condition.feature]
+        has, missing = condition.values.has, condition.values.missing
         return {row for row in rows if (missing if (value := column[row]) is None else has(value))}
     undecided = rows
     for part in condition.parts:

@@ -22,6 +22,7 @@ Row = dict[str, Value]
 
 _STEPS_PER_PROBE = 120
 _MOST_LEAVES_TO_OUTLINE = 500
+_MOST_EDGES = 12
 _MIXED_ROWS = 2000
 
 
@@ -46,7 +47,7 @@ class RowMaker:
             yield (row := self._row(box))
             if len(self.boxes) <= _MOST_LEAVES_TO_OUTLINE:
                 for name in filter(row.__contains__, box):
-                    edges = self._probes(In(name, box[name]))[:12]
+                    edges = self._probes(In(name, box[name]))[:_MOST_EDGES]
                     yield from ({**row, name: value} for value in edges)
 
     def test_rows(self) -> Iterator[Row]:
@@ -97,10 +98,9 @@ class RowMaker:
         inner, onward = sides(self.tree, place)
         for taken, _, _ in self._walk(inner):
             for passed, _, _ in self._walk(onward):
-                if (
-                    results[taken] != results[passed]
-                    and (box := search.sample(tidy=False)) is not None
-                ):
+                if results[taken] == results[passed]:
+                    continue
+                if (box := search.sample(tidy=False)) is not None:
                     return box
         search.rewind(start)
         return search.sample(tidy=False)

@@ -146,10 +146,8 @@ def _assumed_columns(tree: Tree) -> list[str]:
 def _is_assumed(tree: Tree, row: Row) -> bool:
     for name, places in tree.assumptions.decimals:
         value = row.get(name)
-        if (
-            isinstance(value, float)
-            and not math.isnan(value)
-            and round_down(value, places) != value
-        ):
+        if not isinstance(value, float) or math.isnan(value):
+            continue
+        if round_down(value, places) != value:
             return False
     return holds(tree.assumptions.condition, row, tree.schema)

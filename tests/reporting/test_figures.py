@@ -14,11 +14,12 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import rulegen
 from rulegen.reporting.charts import count_axis, linear_axis
 from rulegen.reporting.confusion import MOST_CLASSES, confusion_of
-from rulegen.reporting.counts import all_counts, read_sample
+from rulegen.reporting.counts import all_counts
 from rulegen.reporting.curve import pruning_chart
 from rulegen.reporting.html import percent
 from rulegen.reporting.importance import importances
 from rulegen.reporting.residuals import residual_charts
+from rulegen.reporting.sample import read_sample
 from tests.reporting.support import CREDIT, PARCELS, data_of, from_sql, header, section
 
 

@@ -12,6 +12,8 @@ from rulegen.importers.sql.predicates import Predicate, Predicates
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.schema import Feature
 
+_EXAMPLES = {"number": "2.5", "text": "'abc'", "boolean": "TRUE", "date": "DATE '2024-01-05'"}
+
 
 def parse_condition(text: str, schema: Mapping[str, Feature]) -> Condition:
     """True on the rows that `WHERE text` would keep. It may read only features of `schema`."""
@@ -50,6 +52,3 @@ def parse_open_condition(
         return In(feature.name, test.values_where(wanted, feature))
 
     return lower(formula, lowering), added
-
-
-_EXAMPLES = {"number": "2.5", "text": "'abc'", "boolean": "TRUE", "date": "DATE '2024-01-05'"}

@@ -1,6 +1,7 @@
 """dbt's Jinja, which is set aside and never rendered."""
 
 import re
+from contextlib import suppress
 
 from sqlglot import TokenType
 
@@ -21,12 +22,10 @@ _STAND_INS = {"{{": f" {_MARK} ", "{%": f"/*{_MARK}*/", "{#": ""}
 def without_jinja(text: str, language: Language) -> Tokens:
     """A text is a template only if some Jinja stands outside its strings and comments."""
     if _OPENER.search(text):
-        try:
+        with suppress(LineError):
             tokens = language.tokens(text)
-        except LineError:
-            return language.tokens(_stripped(text))
-        if {TokenType.L_BRACE, TokenType.BLOCK_START}.isdisjoint(tokens.types):
-            return tokens
+            if {TokenType.L_BRACE, TokenType.BLOCK_START}.isdisjoint(tokens.types):
+                return tokens
     return language.tokens(_stripped(text))
 
 

@@ -56,7 +56,8 @@ class _Meaning:
         settled = []
         for when, condition, told in zip(whens, conditions, telling):
             hidden = set(filter(self._is_number, told)) - largest
-            hidden |= largest and largest & nan.singling_out_nan(condition)
+            if largest:
+                hidden |= largest & nan.singling_out_nan(condition)
             settled.append(nan.without_nan(self.condition(when, hidden) if hidden else condition))
         return settled
 

@@ -19,6 +19,10 @@ _LIST_ENDS = frozenset(
 )
 
 
+# After a CASE or a bracket, these go on with the expression and are no alias.
+_POSTFIX = (TokenType.ISNULL, TokenType.NOTNULL, TokenType.L_BRACKET, TokenType.NOT)
+
+
 class Item(NamedTuple):
     expression: Span
     alias: str | None
@@ -99,6 +103,3 @@ def _item(column: Span, assigns: bool) -> Item | None:
         case [TokenType.CASE | TokenType.L_PAREN, last] if last not in _POSTFIX:
             return Item(column.cut(column.start, positions[1]), words[positions[1]].text)
     return Item(column, None)
-
-
-_POSTFIX = (TokenType.ISNULL, TokenType.NOTNULL, TokenType.L_BRACKET, TokenType.NOT)

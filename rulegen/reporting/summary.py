@@ -1,5 +1,7 @@
 """What training and pruning did, in a few lines."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rulegen.errors import plural
@@ -8,8 +10,17 @@ from rulegen.passes.pipeline import optimized
 from rulegen.prediction.routing import answers_of
 from rulegen.prediction.scores import score
 from rulegen.pruning.counting import skeleton_of
-from rulegen.pruning.selection import as_score
+from rulegen.reporting.scores import TRAINING_ROWS, training_score
 from rulegen.tables.labels import Labelled
+
+
+class _Change(NamedTuple):
+    """The scores before and after pruning, and how many of the rows changed answer."""
+
+    old: float
+    new: float
+    changed: int
+    rows: int
 
 
 def training_summary(tree: Tree) -> list[str]:
@@ -35,10 +46,9 @@ def pruning_summary(before: Tree, after: Tree, tables: dict[str, Labelled]) -> l
         f"After:  {_size(after)}; {'; '.join(steps) or 'no pruning'}.",
     ]
     results = {name: _on_rows(before, after, rows) for name, rows in tables.items()}
+    results = results or {TRAINING_ROWS: _on_counts(before, after)}
     metric = "RMSE" if after.task == "regression" else "accuracy"
-    for name, (old, new, changed, rows) in (
-        results or {"the training rows": _on_counts(before, after)}
-    ).items():
+    for name, (old, new, changed, rows) in results.items():
         lines.append(
             f"On {name}: {metric} {_figure(after, old)} before, {_figure(after, new)} after; "
             f"{changed:,} of {plural(rows, 'row')} changed answer."
@@ -69,13 +79,13 @@ def _one_label(tree: Tree) -> list[str]:
     ]
 
 
-def _on_rows(before: Tree, after: Tree, rows: Labelled) -> tuple[float, float, int, int]:
+def _on_rows(before: Tree, after: Tree, rows: Labelled) -> _Change:
     old, new = (answers_of(tree, rows.frame, object) for tree in (before, after))
     changed = int(np.count_nonzero(old != new))
-    return score(before, rows).value, score(after, rows).value, changed, len(old)
+    return _Change(score(before, rows).value, score(after, rows).value, changed, len(old))
 
 
-def _on_counts(before: Tree, after: Tree) -> tuple[float, float, int, int]:
+def _on_counts(before: Tree, after: Tree) -> _Change:
     """Without rows no subtree is raised, so each new leaf stands for a stretch of old nodes."""
     old, new = skeleton_of(before), skeleton_of(after)
     answers, start = np.empty(len(before.nodes)), 0
@@ -83,5 +93,5 @@ def _on_counts(before: Tree, after: Tree) -> tuple[float, float, int, int]:
         stop = start + 1 if node.conditions else before.ends[start]
         answers[start:stop], start = answer, stop
     changed = old.totals.rows[~old.splits & (old.answers != answers)].sum()
-    scores = (as_score(s.risks("error")[~s.splits].sum(), s.totals.regression) for s in (old, new))
-    return next(scores), next(scores), int(changed), int(old.totals.rows[0])
+    rows = int(old.totals.rows[0])
+    return _Change(training_score(before).value, training_score(after).value, int(changed), rows)
