@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rulegen.analysis.leaves import has_weights
 from rulegen.errors import plural
 from rulegen.ir.tree import Tree
 from rulegen.passes.pipeline import optimized
@@ -27,10 +28,11 @@ def training_summary(tree: Tree) -> list[str]:
     lines = [f"{_size(tree)} for {tree.target!r}: {'; '.join(tree.origin.steps)}."]
     if found := tree.origin.score:
         weights = tree.nodes[0].stats.weights if tree.nodes[0].stats else ()
-        weighted = any(weight % 1 for weight in weights)
+        # Balanced classes can leave a lone leaf's total equal to its number of rows.
+        weighted = has_weights(tree) or any(weight % 1 for weight in weights)
         one_answer = repr(tree.classes[np.argmax(weights)]) if tree.classes else "the mean"
         lines.append(
-            f"Scored on {found.method}: {'weighted ' if weighted else ''}{found.metric} "
+            f"Scored on {found.method}: {_metric(tree, weighted)} "
             f"{_figure(tree, found.value)}; always answering {one_answer} gives "
             f"{_figure(tree, found.baseline)}."
         )
@@ -47,7 +49,8 @@ def pruning_summary(before: Tree, after: Tree, tables: dict[str, Labelled]) -> l
     ]
     results = {name: _on_rows(before, after, rows) for name, rows in tables.items()}
     results = results or {TRAINING_ROWS: _on_counts(before, after)}
-    metric = "RMSE" if after.task == "regression" else "accuracy"
+    given_weights = any(rows.weights is not None for rows in tables.values())
+    metric = _metric(after, given_weights if tables else has_weights(before))
     for name, (old, new, changed, rows) in results.items():
         lines.append(
             f"On {name}: {metric} {_figure(after, old)} before, {_figure(after, new)} after; "
@@ -63,6 +66,11 @@ def _size(tree: Tree) -> str:
     size = f"{plural(lean.n_rules, 'rule')}, {plural(lean.n_tests, 'test')}"
     merged = tree.n_rules != lean.n_rules
     return size + (f" (optimised from {tree.n_rules:,} leaves)" if merged else "")
+
+
+def _metric(tree: Tree, weighted: bool) -> str:
+    metric = "RMSE" if tree.task == "regression" else "accuracy"
+    return f"weighted {metric}" if weighted else metric
 
 
 def _figure(tree: Tree, value: float) -> str:
