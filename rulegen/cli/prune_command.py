@@ -33,8 +33,8 @@ def command(rules: Path, paths: tuple[Path, ...], plot: Path | None, **options: 
       rulegen prune full.json --max-leaves 10 -o small.json
       rulegen prune full.json --data credit.csv --select 1se --plot path.png -o small.json
     """
-    from rulegen.api.pruning import prune_as_requested
     from rulegen.reporting.summary import pruning_summary
+    from rulegen.training.repruning import prune_as_requested
     from rulegen.training.request import SizeOptions, make_request
 
     check_paths(paths, options["dialect"])
