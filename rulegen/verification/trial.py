@@ -25,7 +25,8 @@ from rulegen.verification.routing import find_leaves
 from rulegen.verification.rows import RowMaker
 from rulegen.verification.sql_files import run_sql_file
 
-_ENGINES = {"python": "Python", "javascript": "Node"}
+# For each language but SQL: what runs it, by name, and how.
+_INTERPRETERS = {"python": ("Python", run_python), "javascript": ("Node", run_javascript)}
 
 
 class Case(NamedTuple):
@@ -79,7 +80,7 @@ class Trial:
         cases = self.cases
         if database:
             cases = [case for case in cases if all(map(database.holds, case.row.values()))]
-        engine = database.dialect.title if database else _ENGINES[file.language]
+        engine = database.dialect.title if database else _INTERPRETERS[file.language][0]
         reached = len({case.rule for case in cases} - {None})
         result = FileResult(str(file.path), engine, len(cases), reached, len(self.ids))
         try:
@@ -101,7 +102,7 @@ class Trial:
     def _run(self, file: Deployed, database: Database | None, rows: list[Row]) -> list[object]:
         options = file.options
         if database is None:
-            run = run_python if file.language == "python" else run_javascript
+            _, run = _INTERPRETERS[file.language]
             # The tested columns go last, so that they win a name that an untested one has too.
             keys = {options.column(feature.name): feature.name for feature in self.features[::-1]}
             renamed = [{key: row[name] for key, name in keys.items()} for row in rows]
