@@ -38,7 +38,8 @@ class Path:
     def alphas(self) -> Floats:
         """Where each tree of the path starts."""
         links: Floats = np.unique(np.append(self.links[np.isfinite(self.links)], 0))
-        return links[np.append(True, links[1:] > links[:-1] * (1 + _SAME))]
+        distinct: Mask = np.append(True, links[1:] > links[:-1] * (1 + _SAME))
+        return links[distinct]
 
     @cached_property
     def typical_alphas(self) -> Floats:

@@ -43,8 +43,8 @@ class Source(Protocol):
     def histograms(self, nodes: Ints, rules: Rules, by_gain: bool) -> list[Iterator[Histograms]]:
         """Streams of cells for these nodes of the current level, which threads may read at once.
 
-        A cell's NODE is a position in `nodes`. If `by_gain`, bins may be merged where no cut
-        between them could be the node's best.
+        A cell's NODE is a position in `nodes`. If `by_gain`, a source may leave out cells, and
+        merge bins, wherever the node's best cut cannot be.
         """
 
     def divide(self, splits: Splits) -> Level:

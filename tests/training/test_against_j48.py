@@ -11,7 +11,20 @@ pytestmark = pytest.mark.skipif(
     not weka.JAR.exists() and not os.environ.get("CI"), reason="needs Debian's weka package"
 )
 
-TABLES = "breast-cancer contact-lenses credit-g diabetes glass ionosphere iris segment-challenge soybean vote weather.nominal weather.numeric".split()
+TABLES = [
+    "breast-cancer",
+    "contact-lenses",
+    "credit-g",
+    "diabetes",
+    "glass",
+    "ionosphere",
+    "iris",
+    "segment-challenge",
+    "soybean",
+    "vote",
+    "weather.nominal",
+    "weather.numeric",
+]
 
 
 @pytest.mark.parametrize("name", TABLES)

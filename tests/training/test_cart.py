@@ -17,6 +17,7 @@ from rulegen.ir.codec import encode
 from rulegen.ir.comparisons import Bound, comparisons
 from rulegen.ir.evaluate import answer
 from rulegen.ir.schema import date_text
+from rulegen.training.memory import MemorySource
 from rulegen.training.thresholds import number_cuts
 from tests.strategies import SAMPLES
 from tests.tables_for_training import loss, random_table, rows_by_node
@@ -216,3 +217,23 @@ def test_many_categories_and_classes():
     tree = grown(frame)
     assert tree.n_rules == 40
     assert list(rulegen.predict(tree, frame)) == list(frame["y"])
+
+
+@pytest.mark.parametrize("least_rows", [1, 7])
+@pytest.mark.parametrize(
+    ("criterion", "classes"), [("gini", 2), ("gini", 9), ("entropy", 3), ("squared_error", 0)]
+)
+def test_passing_over_cuts_never_changes_the_tree(criterion, classes, least_rows, monkeypatch):
+    frame = random_table(8, 6000, classes, missing=0.2)
+    noise = np.random.RandomState(0).normal(size=(2, 6000))
+    frame = frame.assign(whole=frame["whole"] + noise[0], tied=noise[1].round(3).clip(-1.5))
+    options = {"criterion": criterion, "min_samples_leaf": least_rows, "weight": "w"}
+    quick = grown(frame, **options)
+    histograms = MemorySource.histograms
+    monkeypatch.setattr(
+        MemorySource,
+        "histograms",
+        lambda self, nodes, rules, _: histograms(self, nodes, rules, False),
+    )
+    thorough = grown(frame, **options)
+    assert quick.nodes == thorough.nodes

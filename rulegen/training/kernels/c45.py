@@ -3,22 +3,18 @@
 import math
 
 from rulegen.jit import inlined, kernel
+from rulegen.training.kernels.choice import Choice, choice_at
 from rulegen.training.kernels.cuts import best_cut, record_cut
-from rulegen.training.kernels.groups import group_singly, record_groups
+from rulegen.training.kernels.groups import propose_branches
 from rulegen.training.kernels.layout import (
     BRANCHES,
-    COLUMN,
-    FIRST,
     GAIN,
     HIGH,
     LOW,
     MERIT,
-    NODE,
     ROUTES,
     ROWS,
-    STOP,
     SUMS,
-    WIDTH,
     Columns,
     Floats,
     Histograms,
@@ -45,22 +41,18 @@ MOST_EMPTY_BRANCHES = 64
 def propose(
     histograms: Histograms, columns: Columns, rules: Rules, proposals: Proposals, scratch: Scratch
 ) -> None:
-    for cell in histograms.cells:
-        node, column, width = cell[NODE], cell[COLUMN], cell[WIDTH]
-        bins = histograms.bins[cell[FIRST] : cell[STOP]]
-        found = proposals.found[node, column]
-        routes = proposals.routes[proposals.offsets[node, column] :]
-        ordered = columns.ordered[column]
-        if ordered:
+    for index in range(len(histograms.cells)):
+        choice = choice_at(index, histograms, columns, proposals)
+        column = choice.column
+        if choice.ordered:
             values = columns.values[columns.starts[column] : columns.starts[column + 1]]
-            _threshold(found, routes, bins[: _join_close(bins, width, values)], width, rules)
+            _propose_threshold(choice, _join_close(choice.bins, choice.width, values), rules)
             continue
-        group_singly(bins, rules.least_rows, scratch.groups)
-        record_groups(found, routes, bins, width, rules.criterion, ordered, scratch)
-        if found[GAIN] > -math.inf:
-            _rate_branches(found, scratch.bins, width)
+        propose_branches(choice, rules, scratch)
+        if choice.found[GAIN] > -math.inf:
+            _rate_branches(choice.found, scratch.bins, choice.width)
             if rules.least_rows == 1 and columns.sizes[column] <= MOST_EMPTY_BRANCHES:
-                _add_empty_branches(found, routes, columns.sizes[column])
+                _add_empty_branches(choice.found, choice.routes, columns.sizes[column])
 
 
 @inlined
@@ -86,7 +78,8 @@ def _join_close(bins: Floats, width: int, values: Floats) -> int:
 
 
 @inlined
-def _threshold(found: Floats, routes: Ints, bins: Floats, width: int, rules: Rules) -> None:
+def _propose_threshold(choice: Choice, count: int, rules: Rules) -> None:
+    bins, width, found = choice.bins[:count], choice.width, choice.found
     rows = 0.0
     for at in range(len(bins)):
         rows += bins[at, ROWS]
@@ -99,7 +92,7 @@ def _threshold(found: Floats, routes: Ints, bins: Floats, width: int, rules: Rul
     weight = _weight(bins, len(bins) - 1, width) + missing
     gain -= math.log2(max(tried, 1)) * weight / rows
     if gain > LEAST_GAIN * weight:
-        record_cut(found, routes, bins, gain, at, missing_left)
+        record_cut(found, choice.routes, bins, gain, at, missing_left)
         left = _weight(bins, at, width) + (missing if missing_left else 0.0)
         information = x_log_x(weight) - x_log_x(left) - x_log_x(weight - left)
         found[MERIT] = gain / information if information > 0 else 0.0

@@ -3,22 +3,16 @@
 import math
 
 from rulegen.jit import inlined, kernel
-from rulegen.training.kernels.cuts import best_cut, record_cut, record_sides
+from rulegen.training.kernels.choice import Choice, choice_at
+from rulegen.training.kernels.cuts import best_cut, propose_cut, record_sides
 from rulegen.training.kernels.layout import (
-    COLUMN,
-    FIRST,
     GAIN,
     LOW,
-    NODE,
     ROUTES,
     SQUARED_ERROR,
-    STOP,
     TIE,
-    WIDTH,
     Columns,
-    Floats,
     Histograms,
-    Ints,
     Proposals,
     Rules,
     Scratch,
@@ -35,23 +29,17 @@ MOST_ORDERS = 6
 def propose(
     histograms: Histograms, columns: Columns, rules: Rules, proposals: Proposals, scratch: Scratch
 ) -> None:
-    for cell in histograms.cells:
-        node, column, width = cell[NODE], cell[COLUMN], cell[WIDTH]
-        bins = histograms.bins[cell[FIRST] : cell[STOP]]
-        found = proposals.found[node, column]
-        routes = proposals.routes[proposals.offsets[node, column] :]
-        if columns.ordered[column]:
-            gain, at, missing_left, _ = best_cut(bins, width, rules.criterion, rules.least_rows)
-            if at:
-                record_cut(found, routes, bins, gain, at, missing_left)
+    for index in range(len(histograms.cells)):
+        choice = choice_at(index, histograms, columns, proposals)
+        if choice.ordered:
+            propose_cut(choice, rules)
         else:
-            _best_subset(found, routes, bins, width, rules, scratch)
+            _propose_subset(choice, rules, scratch)
 
 
 @inlined
-def _best_subset(
-    found: Floats, routes: Ints, bins: Floats, width: int, rules: Rules, scratch: Scratch
-) -> None:
+def _propose_subset(choice: Choice, rules: Rules, scratch: Scratch) -> None:
+    _, _, bins, width, found, routes = choice
     count = len(bins) - 1
     ordered = scratch.bins[: count + 1]
     one_order = width == 2 or count <= 2 or rules.criterion >= SQUARED_ERROR

@@ -3,18 +3,14 @@
 import math
 
 from rulegen.jit import inlined, kernel
+from rulegen.training.kernels.choice import choice_at
 from rulegen.training.kernels.groups import record_groups
 from rulegen.training.kernels.layout import (
     BRANCHES,
-    COLUMN,
-    FIRST,
     GAIN,
     MERIT,
-    NODE,
     ROWS,
     SQUARED_ERROR,
-    STOP,
-    WIDTH,
     Columns,
     Floats,
     Histograms,
@@ -35,15 +31,12 @@ MOST_POOLS = 32
 def propose(
     histograms: Histograms, columns: Columns, rules: Rules, proposals: Proposals, scratch: Scratch
 ) -> None:
-    for cell in histograms.cells:
-        node, column, width = cell[NODE], cell[COLUMN], cell[WIDTH]
-        bins = histograms.bins[cell[FIRST] : cell[STOP]]
-        found = proposals.found[node, column]
-        routes = proposals.routes[proposals.offsets[node, column] :]
-        ordered = columns.ordered[column]
+    for index in range(len(histograms.cells)):
+        choice = choice_at(index, histograms, columns, proposals)
+        _, ordered, bins, width, found, _ = choice
         pools = _pool(bins, width, rules.criterion, ordered, scratch)
         _merge(len(bins), pools, width, rules, ordered, scratch)
-        record_groups(found, routes, bins, width, rules.criterion, ordered, scratch)
+        record_groups(choice, rules.criterion, scratch)
         if found[GAIN] == -math.inf:
             continue
         branches, missing = int(found[BRANCHES]), bins[0, ROWS] > 0

@@ -3,6 +3,7 @@
 import math
 
 from rulegen.jit import inlined, kernel
+from rulegen.training.kernels.choice import Choice
 from rulegen.training.kernels.layout import (
     BRANCHES,
     GAIN,
@@ -18,8 +19,17 @@ from rulegen.training.kernels.layout import (
     TIE,
     Floats,
     Ints,
+    Rules,
 )
 from rulegen.training.kernels.losses import NONE, add_bin, loss
+
+
+@inlined
+def propose_cut(choice: Choice, rules: Rules) -> None:
+    bins = choice.bins
+    gain, at, missing_left, _ = best_cut(bins, choice.width, rules.criterion, rules.least_rows)
+    if at:
+        record_cut(choice.found, choice.routes, bins, gain, at, missing_left)
 
 
 @kernel

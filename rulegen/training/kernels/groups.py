@@ -1,6 +1,7 @@
 """Splits into any number of branches, given as a group for each bin."""
 
 from rulegen.jit import kernel
+from rulegen.training.kernels.choice import Choice
 from rulegen.training.kernels.layout import (
     BRANCHES,
     GAIN,
@@ -11,28 +12,20 @@ from rulegen.training.kernels.layout import (
     MISSING,
     ROUTES,
     ROWS,
-    Floats,
-    Ints,
+    Rules,
     Scratch,
 )
 from rulegen.training.kernels.losses import NONE, add_bin, clear_bin, loss
 
 
 @kernel
-def record_groups(
-    found: Floats,
-    routes: Ints,
-    bins: Floats,
-    width: int,
-    criterion: int,
-    ordered: bool,
-    scratch: Scratch,
-) -> None:
+def record_groups(choice: Choice, criterion: int, scratch: Scratch) -> None:
     """Fill in a proposal from `scratch.groups`, and leave each branch's sums in `scratch.bins`.
 
     A group is named by the position of one of its bins. Branches are numbered as their first bins
     come, with a group of missing values alone last.
     """
+    _, ordered, bins, width, found, routes = choice
     count, groups, branch_of, sums = len(bins), scratch.groups, scratch.items, scratch.bins
     for at in range(count):
         branch_of[at] = -1
@@ -67,11 +60,13 @@ def record_groups(
 
 
 @kernel
-def group_singly(bins: Floats, least_rows: int, groups: Ints) -> None:
-    """A group for each bin, except that bins too small for a leaf join the largest."""
+def propose_branches(choice: Choice, rules: Rules, scratch: Scratch) -> None:
+    """A branch for each bin, except that bins too small for a leaf join the largest."""
+    bins = choice.bins
     largest = 0
     for at in range(len(bins)):
         if bins[at, ROWS] >= bins[largest, ROWS]:
             largest = at
     for at in range(len(bins)):
-        groups[at] = at if bins[at, ROWS] >= least_rows else largest
+        scratch.groups[at] = at if bins[at, ROWS] >= rules.least_rows else largest
+    record_groups(choice, rules.criterion, scratch)

@@ -1,14 +1,10 @@
 """ID3: a branch for each category, or a cut of an ordered column, by plain gain."""
 
 from rulegen.jit import kernel
-from rulegen.training.kernels.cuts import best_cut, record_cut
-from rulegen.training.kernels.groups import group_singly, record_groups
+from rulegen.training.kernels.choice import choice_at
+from rulegen.training.kernels.cuts import propose_cut
+from rulegen.training.kernels.groups import propose_branches
 from rulegen.training.kernels.layout import (
-    COLUMN,
-    FIRST,
-    NODE,
-    STOP,
-    WIDTH,
     Columns,
     Histograms,
     Proposals,
@@ -21,16 +17,9 @@ from rulegen.training.kernels.layout import (
 def propose(
     histograms: Histograms, columns: Columns, rules: Rules, proposals: Proposals, scratch: Scratch
 ) -> None:
-    for cell in histograms.cells:
-        node, column, width = cell[NODE], cell[COLUMN], cell[WIDTH]
-        bins = histograms.bins[cell[FIRST] : cell[STOP]]
-        found = proposals.found[node, column]
-        routes = proposals.routes[proposals.offsets[node, column] :]
-        ordered = columns.ordered[column]
-        if ordered:
-            gain, at, missing_left, _ = best_cut(bins, width, rules.criterion, rules.least_rows)
-            if at:
-                record_cut(found, routes, bins, gain, at, missing_left)
+    for index in range(len(histograms.cells)):
+        choice = choice_at(index, histograms, columns, proposals)
+        if choice.ordered:
+            propose_cut(choice, rules)
         else:
-            group_singly(bins, rules.least_rows, scratch.groups)
-            record_groups(found, routes, bins, width, rules.criterion, ordered, scratch)
+            propose_branches(choice, rules, scratch)

@@ -1,8 +1,8 @@
 """The histogram of a column with many values, from its rows in sorted order.
 
-No cut inside a block of rows has less loss than the rows on either side of the block have between
-them. A block that cannot beat the best cut so far is not opened, so the search stays exact while
-most rows are only ever added up.
+A chooser that goes by gain is shown only the cuts that might be the node's best. No cut inside a
+block of rows has less loss than the rows on either side of the block have between them, so most
+blocks are only added up. The others are sifted row by row. The search stays exact.
 """
 
 import math
@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from rulegen.jit import inlined
-from rulegen.training.kernels.layout import HIGH, LOW, ROWS, SUMS, Floats, Ranks
-from rulegen.training.kernels.losses import NONE, amount, clear_bin, copy_bin, loss
+from rulegen.training.kernels.layout import DEVIATION, HIGH, LOW, ROWS, SUMS, Floats, Ranks
+from rulegen.training.kernels.losses import NONE, clear_bin, copy_bin, loss
 from rulegen.training.kernels.rows import Cell, Slots, Tallies, add_row
+from rulegen.training.kernels.sifting import Sieve, sift
 
-_LEAST_BLOCK = 16
+_LEAST_BLOCK = 32
 # Far wider than a tie, so that rounding never decides which cuts a chooser sees.
 _MARGIN = 1e-7
 
@@ -31,39 +32,39 @@ def read_in_order(
     bins: Floats,
     scratch: Tallies,
 ) -> int:
-    """Gives the number of bins filled: one a value, or one for a stretch of unopened blocks."""
+    """Gives the number of bins filled."""
     ranks, width, present = cell.ranks, cell.width, len(rows)
     while present and ranks[rows[present - 1]] == cell.size:
         present -= 1
     clear_bin(bins, 0, width)
     _add_rows(cell, rows[present:], slots, bins[0])
-    if len(bar) == 0 or present < 3 * _LEAST_BLOCK:
-        return _each_value(cell, rows[:present], slots, bins, 1)
+    rows = rows[:present]
+    if len(bar) == 0 or criterion == DEVIATION or present == 0:
+        return _each_value(cell, rows, slots, bins)
 
     blocks, ends = scratch.blocks, scratch.ends
     copy_bin(blocks, 0, bins, 0, width)
-    last = _sum_blocks(cell, rows[:present], slots, scratch)
-    least = bar[0]
+    last = _sum_blocks(cell, rows, slots, scratch)
     for block in range(2, last):
         if least_rows <= ends[block] <= present - least_rows:
-            least = min(least, _loss_beside(blocks, block, block, last, width, criterion))
-    bar[0] = least
-    least += _MARGIN * loss(blocks, last, NONE, 0, width, criterion)
+            bar[0] = min(bar[0], _loss_beside(blocks, block, block, last, width, criterion))
+    margin = _MARGIN * loss(blocks, last, NONE, 0, width, criterion)
+    sieve = Sieve(cell, rows, slots, criterion, least_rows, bar, margin, blocks[0], blocks[last])
+    filled = 1
+    bins[1, LOW] = ranks[rows[0]]
+    for block in range(2, last + 1):
+        if (
+            last == 2
+            or _loss_beside(blocks, block - 1, block, last, width, criterion) <= bar[0] + margin
+        ):
+            filled = sift(sieve, ends[block - 1], ends[block], blocks[block - 1], bins, filled)
 
-    filled, done = 1, 1
-    for block in range(2, last + 2):
-        past_end = block > last
-        if past_end or _loss_beside(blocks, block - 1, block, last, width, criterion) <= least:
-            if done < block - 1:
-                for field in range(ROWS, SUMS + width):
-                    bins[filled, field] = amount(blocks, field, block - 1, done, NONE)
-                bins[filled, LOW] = ranks[rows[ends[done]]]
-                bins[filled, HIGH] = ranks[rows[ends[block - 1] - 1]]
-                filled += 1
-            if not past_end:
-                filled = _each_value(cell, rows[ends[block - 1] : ends[block]], slots, bins, filled)
-            done = block
-    return filled
+    bins[filled, HIGH] = ranks[rows[present - 1]]
+    for field in range(ROWS, SUMS + width):
+        bins[filled, field] = blocks[last, field]
+        for at in range(filled, 1, -1):
+            bins[at, field] -= bins[at - 1, field]
+    return filled + 1
 
 
 @inlined
@@ -72,10 +73,10 @@ def _sum_blocks(cell: Cell, rows: Ranks, slots: Slots, scratch: Tallies) -> int:
     blocks, ends, ranks = scratch.blocks, scratch.ends, cell.ranks
     has_ties = cell.size < len(ranks)
     clear_bin(blocks, 1, cell.width)
-    step, last = max(_LEAST_BLOCK, int(math.sqrt(len(rows))) // 4), 1
+    step, last = max(_LEAST_BLOCK, 2 * cell.width, int(math.sqrt(len(rows))) // 4), 1
     ends[1] = 0
     while ends[last] < len(rows):
-        end = min(ends[last] + step, len(rows))
+        end = ends[last] + step if ends[last] + 2 * step <= len(rows) else len(rows)
         while has_ties and end < len(rows) and ranks[rows[end]] == ranks[rows[end - 1]]:
             end += 1
         copy_bin(blocks, last + 1, blocks, last, cell.width)
@@ -113,7 +114,8 @@ def _loss_beside(
 
 
 @inlined
-def _each_value(cell: Cell, rows: Ranks, slots: Slots, bins: Floats, filled: int) -> int:
+def _each_value(cell: Cell, rows: Ranks, slots: Slots, bins: Floats) -> int:
+    filled = 1
     previous: Any = -1
     for at in range(len(rows)):
         rank = np.int64(cell.ranks[rows[at]])

@@ -47,6 +47,12 @@ def tally(
             cell[NODE], cell[COLUMN], cell[WIDTH] = node, column, width
             cell[FIRST], cell[STOP] = used, used + filled
             count, used = count + 1, used + filled
+            # Every column that parts two rows ties, and the first wins.
+            if (
+                len(frontier.bars)
+                and frontier.segments[node, END] - frontier.segments[node, START] == 2
+            ):
+                cursor, column = cursor + columns - 1 - column, columns - 1
         cursor, column = cursor + 1, column + 1
         if column == columns:
             node, column = node + 1, 0
