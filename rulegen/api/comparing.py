@@ -19,6 +19,9 @@ def diff(
     second: Tree,
     *,
     data: Any = None,
+    database: str | None = None,
+    table: str | None = None,
+    query: str | None = None,
     id: str | None = None,
     target: str | None = None,
     task: Task | None = None,
@@ -32,6 +35,8 @@ def diff(
     The result has `same`, `changes`, and `text()`, `markdown()` and `json()`. With `data`, a table,
     its `effect` says which rows move, by their `id` column, and the score against `target`.
     Amounts and probabilities that differ by no more than `tolerance` count as equal.
+
+    The rows of a Spark DataFrame, or of a `table` or `query` in a `database`, are counted there.
     """
     check_options(options)
     alike = Likeness(tolerance)
@@ -39,16 +44,22 @@ def diff(
         check_output(tree, output)
         if tolerance and tree.task == "classification" and output != "probabilities":
             raise RulegenError("--tolerance is for amounts and probabilities, not for labels.")
-    if data is None and (id or target):
+    has_rows = data is not None or bool(database or table or query)
+    if not has_rows and (id or target):
         raise RulegenError("--id and --target name columns of a table. Give it with --data.")
     if output == "rule":
         first, second = optimized(first), optimized(second)
     effect = None
-    if data is not None:
+    if has_rows:
         from rulegen.api.counting import measure
+        from rulegen.warehouse.comparing import measure_in
+        from rulegen.warehouse.location import locate
 
         old, new = optimized(first, output), optimized(second, output)
-        routes, scores = measure(old, new, data, id, target, task, options)
+        if location := locate(data, database, table, query, options):
+            routes, scores = measure_in(location, (old, new), id, target, task, output, alike)
+        else:
+            routes, scores = measure(old, new, data, id, target, task, options)
         effect = effect_of(old, new, routes, output, alike)._replace(scores=scores)
     changes, complete = find_differences(first, second, output, alike, budget)
     return Diff(first, second, output, tolerance, changes, complete, effect)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from rulegen.cli.database import database_options
 from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
 from rulegen.ir.outcomes import OUTPUTS
@@ -18,7 +19,7 @@ _STATUS = {True: 0, False: 1, None: 3}
 @click.argument("before")
 @click.argument("after")
 @click.option("--data", metavar="DATA", help="Count the rows of this table that change.")
-@click.option("--id", metavar="COL", help="The column of --data that names each row.")
+@click.option("--id", metavar="COL", help="The table's column that names each row.")
 @click.option("--target", metavar="COL", help="The label column, if the rules do not name it.")
 @click.option(
     "--task",
@@ -48,6 +49,7 @@ _STATUS = {True: 0, False: 1, None: 3}
 @click.option("--json", "form", flag_value="json", help="Print every change as JSON.")
 @click.option("--markdown", "form", flag_value="markdown", help="Print for a pull request.")
 @click.option("--all", "everything", is_flag=True, help="List everything, not the first ten.")
+@database_options
 @rules_options
 @reading_options
 def command(before: str, after: str, form: str | None, everything: bool, **options: Any) -> None:
@@ -59,10 +61,22 @@ def command(before: str, after: str, form: str | None, everything: bool, **optio
     Examples:
       rulegen diff old.sql new.sql
       rulegen diff full.json pruned.json --data credit.csv --markdown
+      rulegen diff old.json new.json --database sqlite:///bank.db --table loans --id loan
     """
     from rulegen.api.comparing import diff
 
-    keys = ("data", "id", "target", "task", "output", "tolerance", "budget")
+    keys = (
+        "data",
+        "database",
+        "table",
+        "query",
+        "id",
+        "target",
+        "task",
+        "output",
+        "tolerance",
+        "budget",
+    )
     own = {key: options[key] for key in keys}
     first, second = load_rules(before, options), load_rules(after, options)
     result = diff(first, second, **own, **read_options(options))

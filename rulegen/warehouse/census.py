@@ -35,11 +35,12 @@ def take_census(
         f"SELECT place, item, count(*) AS n FROM {stacked} AS t "
         "WHERE item IS NOT NULL GROUP BY place, item"
     )
+    # Windows in one order share one sort.
+    upto = "OVER (PARTITION BY place ORDER BY item ROWS BETWEEN UNBOUNDED PRECEDING AND {})"
+    whole, so_far = upto.format("UNBOUNDED FOLLOWING"), upto.format("CURRENT ROW")
     ranked = (
-        "SELECT place, item, n, count(*) OVER (PARTITION BY place) AS kinds, "
-        "sum(n) OVER (PARTITION BY place) AS total, "
-        "sum(n) OVER (PARTITION BY place ORDER BY item ROWS UNBOUNDED PRECEDING) AS upto "
-        f"FROM ({counted}) AS t"
+        f"SELECT place, item, n, count(*) {whole} AS kinds, sum(n) {whole} AS total, "
+        f"sum(n) {so_far} AS upto FROM ({counted}) AS t"
     )
     # A value belongs to the run that its middle row is in. Whole numbers leave nothing to round.
     middle = f"(2 * upto - n) * {runs}"

@@ -42,7 +42,7 @@ def coded(table: Table, survey: Survey, target: Target, lots: Lots) -> str:
     else:
         others["label"] = target.value
     if lots.of > 1:
-        others["lot"] = sql.hash(lots.seed, [lots.key] if lots.key else survey.values)
+        others["hashed"] = sql.hash(lots.seed, [lots.key] if lots.key else survey.values)
     source = select({**values, **others}, table.source, target.where)
 
     searches = {name: _search(sql, f"v{name}", name, starts[name]) for name in starts}
@@ -51,17 +51,17 @@ def coded(table: Table, survey: Survey, target: Target, lots: Lots) -> str:
         source = select({**kept(*values, *others), **steps}, source)
 
     small = sql.flavour.small.format
-    result = kept("label", *others)
+    result = kept("label", *others.keys() & {"weight"})
     if target.classes:
         result["label"] = small("label")
     for code in codes:
         result[code] = small(f"CASE WHEN v{code} IS NULL THEN 0 ELSE {code} + 1 END")
     if lots.of > 1:
         # Equal rows share a hash. Held out all together, they would leave a hole in the tree.
-        alike = ", ".join(["lot", "label", *codes])
-        turn_among_equals = f" + row_number() OVER (PARTITION BY {alike} ORDER BY lot)"
+        alike = ", ".join(["hashed", "label", *codes])
+        turn_among_equals = f" + row_number() OVER (PARTITION BY {alike} ORDER BY hashed)"
         spread = turn_among_equals if survey.repeats and not lots.key else ""
-        result["lot"] = small(f"(lot{spread}) % {lots.of}")
+        result["lot"] = small(f"(hashed{spread}) % {lots.of}")
     return select(result, source)
 
 

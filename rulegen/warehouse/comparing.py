@@ -11,7 +11,7 @@ from rulegen.analysis.moves import Route
 from rulegen.engines.database import Record
 from rulegen.errors import RulegenError
 from rulegen.ir.origin import Score
-from rulegen.ir.tree import Tree
+from rulegen.ir.tree import Task, Tree
 from rulegen.pruning.selection import scored
 from rulegen.warehouse.answering import Reading, leaf_tree, tested_columns
 from rulegen.warehouse.census import decoded
@@ -31,6 +31,7 @@ def measure_in(
     trees: tuple[Tree, Tree],
     id: str | None,
     target: str | None,
+    task: Task | None,
     output: str,
     alike: Likeness,
 ) -> tuple[list[Route], tuple[Score, Score] | None]:
@@ -45,11 +46,11 @@ def measure_in(
         leaves = {key: reading.expression(leaf_tree(tree)) for key, tree in zip("ab", trees)}
         routed = select({**leaves, **carried}, reading.source)
 
-        regression = label is not None and _is_regression(trees, label)
+        regression = label is not None and _is_regression(trees, label, task)
         centre = _typical(trees) if regression else 0.0
         offset = f"(y - {table.sql.literal(centre)})"
-        sums, keys = (f"count(y), sum({offset}), sum({offset} * {offset})", "a, b")
-        sums, keys = (sums, keys) if regression else ("y", "a, b, y")
+        moments = f"count(y), sum({offset}), sum({offset} * {offset})"
+        sums, keys = (moments, "a, b") if regression else ("y", "a, b, y")
         found = table.session.query(
             f"SELECT a, b, count(*), {sums} FROM {routed} AS t GROUP BY {keys}"
         )
@@ -77,8 +78,8 @@ def _answers(trees: Sequence[Tree]) -> list[object]:
 
 
 def _can_score(trees: Sequence[Tree], label: Column, demanded: bool) -> bool:
-    kinds = ("text",) if isinstance(next(iter(_answers(trees)), ""), str) else ("number", "boolean")
-    if label.kind in kinds:
+    worded = {isinstance(answer, str) for answer in _answers(trees)}
+    if label.kind in ("text", "number", "boolean") and worded == {label.kind == "text"}:
         return True
     cause = f"The label {label.name!r} holds {label.type} values, unlike the rules' answers."
     if demanded:
@@ -87,9 +88,10 @@ def _can_score(trees: Sequence[Tree], label: Column, demanded: bool) -> bool:
     return False
 
 
-def _is_regression(trees: Sequence[Tree], label: Column) -> bool:
-    task = trees[0].task or trees[1].task
-    return task == "regression" or (task is None and label.kind == "number" and not label.whole)
+def _is_regression(trees: Sequence[Tree], label: Column, task: Task | None) -> bool:
+    """Rules that answer with whole numbers do not say, and then the label's type decides."""
+    task = task or trees[0].task or trees[1].task
+    return label.kind == "number" and (task == "regression" if task else not label.whole)
 
 
 def _typical(trees: Sequence[Tree]) -> float:

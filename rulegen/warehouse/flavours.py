@@ -48,7 +48,8 @@ FLAVOURS = {
         # Its hash of several values mixes them too little, so that is hashed again.
         hash="CAST(hash(hash({}, {})) >> 2 AS BIGINT)",
         seconds="(epoch_us(CAST({} AS TIMESTAMP)) / 1e6)",
-        text='CAST({} AS VARCHAR) COLLATE "binary"',
+        # COLLATE "binary" would clash with another column's collation inside a hash.
+        text="decode(encode(CAST({} AS VARCHAR)))",
         utc="make_timestamp(epoch_us({}))",
         small="CAST({} AS SMALLINT)",
         array="[{}]",
@@ -83,6 +84,8 @@ FLAVOURS = {
             "(timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({} AS TIMESTAMP_NTZ))"
             " / 1e6)"
         ),
+        # With nullif, its optimiser takes time exponential in the number of columns.
+        number="nanvl(CAST({} AS DOUBLE), NULL)",
         text="CAST({} AS STRING COLLATE UTF8_BINARY)",
         utc="(TIMESTAMP_NTZ '1970-01-01' + INTERVAL '0.000001' SECOND * unix_micros({}))",
         small="CAST({} AS SMALLINT)",

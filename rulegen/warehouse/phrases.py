@@ -61,7 +61,7 @@ class Phrases:
 
     def key(self, column: Column) -> str:
         """The column for hashing, where a float64 would round a long id."""
-        return self.value(column) if column.kind == "date" else self.name(column.name)
+        return self.value(column) if column.kind in ("text", "date") else self.name(column.name)
 
     def hash(self, seed: int, values: Sequence[str]) -> str:
         if len(values) > _HASHED_AT_ONCE:

@@ -2,7 +2,7 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from typing import Any
@@ -88,7 +88,7 @@ class Session(ABC):
             self.query(f"CREATE OR REPLACE VIEW {quoted} AS {select}")
         else:
             draft = qualified(".".join([*name.split(".")[:-1], scratch_name()]), dialect)
-            self.cleanup.callback(self._quietly, f"DROP TABLE IF EXISTS {draft}")
+            self._afterwards(self.query, f"DROP TABLE IF EXISTS {draft}")
             self.query(f"CREATE TABLE {draft} AS {select}")
             self.query(f"DROP TABLE IF EXISTS {quoted}")
             self.query(f"ALTER TABLE {draft} RENAME TO {quoted}")
@@ -116,6 +116,9 @@ class Session(ABC):
     def _streaming_cursor(self) -> Any:
         return self.connection.cursor()
 
-    def _quietly(self, sql: str) -> None:
-        with suppress(RulegenError):  # The error that led here says more.
-            self.query(sql)
+    def _afterwards(self, undo: Callable[..., object], *arguments: str) -> None:
+        def quietly() -> None:
+            with suppress(Exception):  # If the connection is gone, so is what there was to undo.
+                undo(*arguments)
+
+        self.cleanup.callback(quietly)

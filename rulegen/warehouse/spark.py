@@ -1,7 +1,6 @@
 """Spark, which keeps binned rows in its cache while a tree grows."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -12,12 +11,24 @@ from rulegen.pruning.totals import Floats
 from rulegen.warehouse.columns import Column
 from rulegen.warehouse.session import BATCH_ROWS, Session, scratch_name
 
+# These hold while a command runs. They change speed, and no result.
+_SETTINGS = {
+    # Java never compiles a larger method. Told so, Spark generates several small ones.
+    "spark.sql.codegen.hugeMethodLimit": "8000",
+    # Codes are small already, and looking for a way to pack them takes longer than binning does.
+    "spark.sql.inMemoryColumnarStorage.compressed": "false",
+}
+
 
 class SparkSession(Session):
     ROLLS_BACK = False
 
     def begin(self, writable: bool) -> None:
-        """The session is the user's, so its settings stay as they are."""
+        settings = self.connection.conf
+        with self.reporting():
+            for name, value in _SETTINGS.items():
+                self._afterwards(settings.set, name, settings.get(name))
+                settings.set(name, value)
 
     def view_of(self, frame: Any) -> str:
         # Dropping a view uncaches its plan, which must not be the frame's own.
@@ -45,11 +56,7 @@ class SparkSession(Session):
 
     def _view(self, frame: Any) -> str:
         name = scratch_name()
-        self.cleanup.callback(self._drop, name)
+        self._afterwards(self.connection.catalog.dropTempView, name)
         with self.reporting():
             frame.createTempView(name)
         return name
-
-    def _drop(self, view: str) -> None:
-        with suppress(Exception):  # If the session has stopped, the view went with it.
-            self.connection.catalog.dropTempView(view)

@@ -16,7 +16,7 @@ from rulegen.warehouse.target import Target
 MOST_BINS = 10_000
 
 _SAMPLED_FOR_A_BIN = 200
-_LEAST_SAMPLED = 20_000
+_LEAST_SAMPLED = 10_000
 # No seed of the folds, so that the sample has nothing to do with them.
 _SAMPLE_SEED = -1
 # A sample this much short of its expected distinct rows is not so by chance.

@@ -59,6 +59,7 @@ def open_table(location: Location, writable: bool = False) -> Iterator[Table]:
     with ExitStack() as cleanup:
         if location.frame is not None:
             spark = SparkSession(borrow(location.frame.sparkSession), cleanup)
+            spark.begin(writable)
             yield Table(spark, spark.view_of(location.frame), "")
             return
         database = cleanup.enter_context(connect(location.database, writable))
