@@ -11,14 +11,11 @@ from msgspec.structs import replace
 from rulegen import optimize, save, show
 from rulegen.ir.builder import leaf
 from rulegen.ir.nodes import Stats
+from tests.building import counted
 from tests.passes.support import case, rules
 from tests.strategies import chain
 
 HOSTILE = 'say "hi"\\N <b>&amp; `x` $$y$$ #9; \x1b[2J\n</script>'
-
-
-def counted(answer, *weights):
-    return leaf(answer, stats=Stats(sum(weights), weights))
 
 
 @pytest.fixture

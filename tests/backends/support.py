@@ -8,39 +8,26 @@ from datetime import datetime
 from pathlib import Path
 
 from rulegen.engines.interpreters import run_javascript
-from rulegen.ir.builder import flatten, leaf, split
+from rulegen.ir.builder import flatten, leaf
 from rulegen.ir.conditions import In
 from rulegen.ir.nodes import Node
 from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import boolean, categories, compare, only_missing
+from tests.building import halved, tree_of
 from tests.servers import require
 from tests.strategies import FEATURES, every_row
 
 COLUMNS = "abcdefgh"
 
 
-def tree_of(features, arms, rest, **fields):
-    """One split. An arm's child, like `rest`, is an answer or a draft."""
-
-    def child(value):
-        return value if hasattr(value, "children") else leaf(value)
-
-    root = split([(condition, child(value)) for condition, value in arms], child(rest))
-    return Tree(tuple(features), flatten(root), **fields)
-
-
 def balanced(leaves, label=lambda n: f"class {n % 5}"):
     """The tree that nests deepest for its size: x below n + 0.5 reaches leaf n."""
-    level = [(leaf(label(n)), n + 0.5) for n in range(leaves)]
-    while len(level) > 1:
-        pairs = zip(level[::2], level[1::2])
-        joined = [
-            (split([(In("x", compare("<=", cut, missing=cut % 3 < 1)), low)], high), top)
-            for (low, cut), (high, top) in pairs
-        ]
-        level = joined + level[2 * len(joined) :]
-    return Tree((Feature("x", "number"),), flatten(level[0][0]))
+
+    def up_to(n):
+        return In("x", compare("<=", n + 0.5, missing=n % 3 == 0))
+
+    return Tree((Feature("x", "number"),), halved([leaf(label(n)) for n in range(leaves)], up_to))
 
 
 def bushy(seed, splits):

@@ -21,7 +21,8 @@ from rulegen.ir.nodes import Stats
 from rulegen.ir.origin import Origin
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import categories
-from tests.backends.support import node_answers, tree_of
+from tests.backends.support import node_answers
+from tests.building import tree_of
 from tests.servers import ENGINES
 
 TARGETS = ["python", "javascript", *ENGINES]

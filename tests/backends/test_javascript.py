@@ -10,7 +10,8 @@ import rulegen
 from rulegen.ir.conditions import In
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import categories, compare, only_missing
-from tests.backends.support import EVERY_KIND, tree_of
+from tests.backends.support import EVERY_KIND
+from tests.building import tree_of
 from tests.servers import require
 
 

@@ -19,7 +19,8 @@ from rulegen.ir.nodes import Stats
 from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.values import NumberSet, after, before, categories, compare, points
 from rulegen.passes.pipeline import optimized
-from tests.backends.support import rows_for, tree_of
+from tests.backends.support import rows_for
+from tests.building import tree_of
 from tests.servers import ENGINES
 from tests.strategies import FEATURES, trees
 

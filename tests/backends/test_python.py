@@ -16,7 +16,8 @@ from rulegen.ir.conditions import In, all_of, any_of
 from rulegen.ir.nodes import Stats
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import categories, compare, only_missing
-from tests.backends.support import EVERY_KIND, ORDINARY, bushy, python_function, tree_of
+from tests.backends.support import EVERY_KIND, ORDINARY, bushy, python_function
+from tests.building import tree_of
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,8 @@ from rulegen.backends.lowering import lower
 from rulegen.ir.conditions import And, In, Or
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import compare
-from tests.backends.support import balanced, bushy, bushy_rows, tree_of
+from tests.backends.support import balanced, bushy, bushy_rows
+from tests.building import tree_of
 from tests.servers import ENGINES
 from tests.strategies import chain
 

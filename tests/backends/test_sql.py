@@ -18,7 +18,8 @@ from rulegen.ir.evaluate import answer
 from rulegen.ir.schema import Feature, Opaque
 from rulegen.ir.tree import Assumptions
 from rulegen.ir.values import boolean, compare, everything
-from tests.backends.support import EVERY_KIND, rows_for, tree_of
+from tests.backends.support import EVERY_KIND, rows_for
+from tests.building import tree_of
 from tests.servers import ENGINES
 from tests.strategies import chain, trees
 

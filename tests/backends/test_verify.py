@@ -24,8 +24,9 @@ from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Assumptions
 from rulegen.ir.values import after, categories, compare
 from rulegen.verification.rows import RowMaker
-from tests.backends.support import EVERY_KIND, bushy, tree_of
+from tests.backends.support import EVERY_KIND, bushy
 from tests.backends.test_sql import opaque_tree
+from tests.building import tree_of
 from tests.servers import PASSWORD, require
 
 FEATURES = [Feature("income", "number"), Feature("home", "text"), Feature("age", "number")]

@@ -7,12 +7,12 @@ from unittest.mock import patch
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from rulegen.analysis.rules import list_rules
 from rulegen.analysis.wording import describe
 from rulegen.importers.sql.conditions import parse_condition
-from rulegen.ir.builder import Draft, flatten, leaf, split
+from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
+from tests.building import as_draft
 from tests.strategies import FEATURES, conditions, trees
 
 # Few features and labels, so that tests often overlap and answers often agree.
@@ -27,17 +27,13 @@ def when(text):
 def case(*parts):
     """`case("x <= 1", "a", "b")`: conditions and their results in turn, then the rest."""
     *pairs, rest = parts
-    arms = zip(map(when, pairs[::2]), map(_draft, pairs[1::2]))
-    return split(arms, _draft(rest))
+    arms = zip(map(when, pairs[::2]), map(as_draft, pairs[1::2]))
+    return split(arms, as_draft(rest))
 
 
 def rules(*parts, **fields):
     root = case(*parts)
     return Tree(tuple(SCHEMA.values()), flatten(root), **fields)
-
-
-def _draft(part):
-    return part if isinstance(part, Draft) else leaf(part)
 
 
 def shape(tree):
@@ -46,10 +42,6 @@ def shape(tree):
         [describe(condition, tree.schema) for condition in node.conditions] or node.answer
         for node in tree.nodes
     ]
-
-
-def listed(tree):
-    return {describe(rule.condition, tree.schema): rule.answer for rule in list_rules(tree)}
 
 
 def uncounted(tree):

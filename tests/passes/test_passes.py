@@ -8,6 +8,7 @@ from rulegen.ir.nodes import Stats
 from rulegen.passes import pipeline
 from rulegen.passes.forks import Leaf
 from rulegen.passes.self_check import proved_optimization
+from tests.building import counted
 from tests.passes.support import case, pigeonholes, rules, shape
 from tests.strategies import chain
 
@@ -85,10 +86,6 @@ def test_pass(name, before, after):
 def test_a_misspelt_pass_is_named():
     with pytest.raises(RulegenError, match="Did you mean 'dead-branches'"):
         optimize(rules(*Y), passes="dead-branch")
-
-
-def counted(answer, *weights):
-    return leaf(answer, stats=Stats(sum(weights), weights))
 
 
 LABELLED = {"task": "classification", "classes": ("a", "b")}

@@ -19,7 +19,7 @@ from rulegen.ir.nodes import Stats
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import categories, compare
-from rulegen.tables import text_file, writing
+from rulegen.tables import writing
 from tests.strategies import every_row, trees
 
 MODEL = Tree(
@@ -48,12 +48,6 @@ def predict(cli):
     save(MODEL, "m.json")
     Path("t.csv").write_bytes(TABLE.encode())
     return lambda *arguments, **keywords: cli("predict", "m.json", *arguments, **keywords)
-
-
-@pytest.fixture
-def small_batches(monkeypatch):
-    monkeypatch.setattr(text_file, "_LONGEST_ROW", 4096)
-    monkeypatch.setattr(text_file, "_BATCH_ROWS", 1)
 
 
 def records(text):

@@ -25,14 +25,14 @@ from rulegen.prediction.program import program_of
 from rulegen.prediction.routing import inputs_of, leaves_of
 from rulegen.prediction.scores import score
 from rulegen.tables.labels import read_labelled
+from tests.building import tree_of
 from tests.strategies import chain, every_row, trees
 
 X = Feature("x", "number")
 
 
 def stump(feature, values, yes="yes", no="no", **fields):
-    root = split([(In(feature.name, values), leaf(yes))], leaf(no))
-    return Tree((feature,), flatten(root), **fields)
+    return tree_of([feature], [(In(feature.name, values), yes)], no, **fields)
 
 
 def some_rows(tree):

@@ -3,11 +3,12 @@ import json
 import re
 
 import rulegen
-from rulegen.ir.builder import flatten, leaf, split
+from rulegen.ir.builder import leaf
 from rulegen.ir.conditions import In
 from rulegen.ir.nodes import Stats
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import compare
+from tests.building import halved
 from tests.strategies import FEATURES, LABELS, SAMPLES
 
 CREDIT = SAMPLES / "credit.csv"
@@ -27,22 +28,14 @@ def from_sql(folder, text):
 
 def balanced(leaves):
     """Leaf n takes x from n - 1 to n, and answers unlike the three leaves beside it."""
-    level = [
-        (
-            n,
-            leaf(
-                LABELS[n % 3], stats=Stats(n + 1, tuple((n + 1.0) * (n % 3 == c) for c in range(3)))
-            ),
+
+    def pure(n):
+        return leaf(
+            LABELS[n % 3], stats=Stats(n + 1, tuple((n + 1.0) * (n % 3 == c) for c in range(3)))
         )
-        for n in range(leaves)
-    ]
-    while len(level) > 1:
-        pairs = zip(level[::2], level[1::2])
-        joined = [
-            (high, split([(In("x", compare("<=", cut)), a)], b)) for (cut, a), (high, b) in pairs
-        ]
-        level = joined + level[2 * len(joined) :]
-    return Tree(FEATURES[:1], flatten(level[0][1]), "classification", LABELS)
+
+    nodes = halved(map(pure, range(leaves)), lambda n: In("x", compare("<=", n)))
+    return Tree(FEATURES[:1], nodes, "classification", LABELS)
 
 
 def data_of(page):

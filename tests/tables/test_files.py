@@ -9,7 +9,6 @@ import polars as pl
 import pytest
 
 from rulegen import RulegenError
-from rulegen.tables import text_file
 from rulegen.tables.columns import column_of
 from rulegen.tables.features import python_values
 from rulegen.tables.sources import to_frame
@@ -80,12 +79,6 @@ def read(tmp_path):
         return values(to_frame(tmp_path / name, **options))
 
     return run
-
-
-@pytest.fixture
-def small_batches(monkeypatch):
-    monkeypatch.setattr(text_file, "_LONGEST_ROW", 4096)
-    monkeypatch.setattr(text_file, "_BATCH_ROWS", 1)
 
 
 @pytest.mark.parametrize("way", SAVED)
