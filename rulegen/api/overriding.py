@@ -10,7 +10,7 @@ from rulegen.ir.tree import Tree
 from rulegen.outputs import PathLike
 from rulegen.overrides.placing import place
 from rulegen.overrides.policy import read_policy
-from rulegen.tables.options import ReadOptions
+from rulegen.tables.options import ReadOptions, check_options
 
 
 def override(
@@ -20,6 +20,7 @@ def override(
 
     With `data`, a table, how many rows each override changes is logged to "rulegen" as INFO.
     """
+    check_options(options)
     result, effects = override_with_effects(tree, Path(policy), data, options)
     for line in effects:
         logging.getLogger("rulegen").info(line)

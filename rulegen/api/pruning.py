@@ -9,7 +9,7 @@ from rulegen.pruning.cost_complexity import Path
 from rulegen.pruning.counting import skeleton_of
 from rulegen.pruning.options import Pruning
 from rulegen.tables.labels import read_labelled
-from rulegen.tables.options import ReadOptions
+from rulegen.tables.options import ReadOptions, check_options
 from rulegen.tables.sources import Data
 from rulegen.training.repruning import counted, prune_as_requested, task_for
 from rulegen.training.request import ClassWeight, SizeOptions, make_request
@@ -47,6 +47,7 @@ def pruning_path(
     **options: Unpack[ReadOptions],
 ) -> pd.DataFrame:
     """Each tree of the cost-complexity path: the `alpha` where it starts, `leaves` and `risk`."""
+    check_options(options)
     Pruning(risk=risk)  # Refuses an unknown risk.
     rows = (
         None if data is None else read_labelled(tree, data, target, task_for(tree, task), **options)

@@ -16,7 +16,7 @@ from rulegen.ir.evaluate import Row
 from rulegen.ir.outcomes import Output, check_output
 from rulegen.ir.tree import Tree
 from rulegen.outputs import PathLike
-from rulegen.tables.options import ReadOptions
+from rulegen.tables.options import ReadOptions, as_list, check_options
 from rulegen.verification.deployed import Deployed
 from rulegen.verification.findings import Verification
 from rulegen.verification.trial import Trial
@@ -45,7 +45,8 @@ def verify(
     embedded SQLite, DuckDB or Spark. `dialect`, `output` and `name` describe files that have no
     rulegen header. This runs the files, so give it only files that you trust.
     """
-    urls = [database] if isinstance(database, str) else database or []
+    check_options(reading)
+    urls = as_list(database)
     servers = {parse_url(url).dialect: url for url in urls}
     if len(servers) < len(urls):
         raise RulegenError("Give one --database for each dialect, and run again for the others.")
