@@ -104,10 +104,15 @@ def printable(text: str) -> str:
 
 
 # Text, and the operator that joins its outermost parts ("" if it has just one).
-_Phrase = tuple[str, str]
+Phrase = tuple[str, str]
 
 
-def _phrase(condition: Condition, schema: Mapping[str, Feature]) -> _Phrase:
+def operands(operator: str, parts: list[Phrase]) -> list[str]:
+    """The parts' texts, in brackets where they are joined by another operator."""
+    return [text if inner in ("", operator) else f"({text})" for text, inner in parts]
+
+
+def _phrase(condition: Condition, schema: Mapping[str, Feature]) -> Phrase:
     if isinstance(condition, In):
         feature = schema[condition.feature]
         return _test(column_name(feature), feature.kind, condition.values)
@@ -115,15 +120,14 @@ def _phrase(condition: Condition, schema: Mapping[str, Feature]) -> _Phrase:
     return _join("AND" if isinstance(condition, And) else "OR", parts)
 
 
-def _join(operator: str, parts: list[_Phrase]) -> _Phrase:
+def _join(operator: str, parts: list[Phrase]) -> Phrase:
     if len(parts) < 2:
         return parts[0] if parts else (literal(operator == "AND"), "")
-    texts = [text if inner in ("", operator) else f"({text})" for text, inner in parts]
-    return f" {operator} ".join(texts), operator
+    return f" {operator} ".join(operands(operator, parts)), operator
 
 
 @lru_cache(maxsize=4096)
-def _test(name: str, kind: Kind, values: ValueSet) -> _Phrase:
+def _test(name: str, kind: Kind, values: ValueSet) -> Phrase:
     alternatives, missing = comparisons(values), values.missing
     if alternatives == [[]]:
         return "TRUE" if missing else f"{name} IS NOT NULL", ""
@@ -134,7 +138,7 @@ def _test(name: str, kind: Kind, values: ValueSet) -> _Phrase:
     return _join("OR", [*phrases, (f"{name} IS NULL", "")] if missing else phrases)
 
 
-def _range(name: str, parts: list[Comparison], kind: Kind) -> _Phrase:
+def _range(name: str, parts: list[Comparison], kind: Kind) -> Phrase:
     texts = []
     match parts:
         case [Bound(">=", low), Bound("<=", high), *parts]:

@@ -6,11 +6,9 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Unpack
 
 from rulegen.api.emitting import format_of
-from rulegen.backends.dialects import find_dialect
 from rulegen.collector import collector_paused
 from rulegen.engines.database import Database
 from rulegen.engines.drivers import connect
-from rulegen.engines.urls import parse_url
 from rulegen.errors import RulegenError
 from rulegen.ir.evaluate import Row
 from rulegen.ir.outcomes import Output, check_output
@@ -19,12 +17,11 @@ from rulegen.outputs import PathLike
 from rulegen.tables.options import ReadOptions, as_list, check_options
 from rulegen.verification.deployed import Deployed
 from rulegen.verification.findings import Verification
+from rulegen.verification.servers import by_dialect, urls_for
 from rulegen.verification.trial import Trial
 
 if TYPE_CHECKING:
     from rulegen.tables.sources import Data
-
-_EMBEDDED = ("sqlite", "duckdb", "spark")
 
 
 def verify(
@@ -46,10 +43,7 @@ def verify(
     rulegen header. This runs the files, so give it only files that you trust.
     """
     check_options(reading)
-    urls = as_list(database)
-    servers = {parse_url(url).dialect: url for url in urls}
-    if len(servers) < len(urls):
-        raise RulegenError("Give one --database for each dialect, and run again for the others.")
+    servers = by_dialect(as_list(database))
     if dialect is None and len(servers) == 1:
         [dialect] = servers
     paths = [files] if isinstance(files, str | os.PathLike) else list(files)
@@ -60,14 +54,8 @@ def verify(
     for file in deployed:
         check_output(tree, file.options.output)
 
+    engines = urls_for(deployed, servers)
     with ExitStack() as stack, collector_paused():
-        engines = [_url_for(file, servers) if file.language == "sql" else "" for file in deployed]
-        if unused := [url for url in urls if url not in engines]:
-            address = parse_url(unused[0])
-            raise RulegenError(
-                f"No file here is {address.dialect} SQL, so none would run on {address}. Emit one "
-                f"with --dialect {address.dialect}, or leave out --database."
-            )
         opened: dict[str, Database] = {
             url: stack.enter_context(connect(url)) for url in dict.fromkeys(engines) if url
         }
@@ -81,23 +69,6 @@ def verify(
             for file, url in zip(deployed, engines)
         ]
     return Verification(tuple(results))
-
-
-def _url_for(file: Deployed, servers: dict[str, str]) -> str:
-    if file.options.dialect is None:
-        raise RulegenError(f"{file.path} has no rulegen header to name its engine. Add --dialect.")
-    dialect = find_dialect(file.options.dialect)
-    if not dialect.runs:
-        raise RulegenError(
-            f"Cannot verify {file.path}: rulegen cannot connect to {dialect.title}. Compare its "
-            "results there with those of: rulegen predict"
-        )
-    if dialect.name not in (*servers, *_EMBEDDED):
-        raise RulegenError(
-            f"{file.path} is SQL for {dialect.title}, which needs a server. Add --database "
-            f"{dialect.name}://user:password@host/name"
-        )
-    return servers.get(dialect.name, f"{dialect.name}://")
 
 
 def _rows_of(tree: Tree, data: "Data", reading: ReadOptions) -> Sequence[Row]:

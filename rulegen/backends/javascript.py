@@ -4,13 +4,13 @@ import json
 import re
 
 from rulegen.analysis.answers import Result
+from rulegen.analysis.wording import Phrase
 from rulegen.backends.header import header_lines
 from rulegen.backends.lowering import Step, lower
 from rulegen.backends.names import PLAIN_NAME
 from rulegen.backends.options import Options
 from rulegen.backends.rendering import render
 from rulegen.backends.scripts import Script
-from rulegen.backends.spelling import Phrase
 from rulegen.ir.comparisons import Bound, Comparison
 from rulegen.ir.nodes import Answer
 from rulegen.ir.schema import Feature

@@ -5,14 +5,13 @@ import re
 from itertools import pairwise
 
 from rulegen.analysis.answers import Result
-from rulegen.analysis.wording import printable
+from rulegen.analysis.wording import Phrase, printable
 from rulegen.backends.header import header_lines
 from rulegen.backends.lowering import Step, lower
 from rulegen.backends.options import Options
 from rulegen.backends.python_layout import fit_lines
 from rulegen.backends.rendering import render
 from rulegen.backends.scripts import Script
-from rulegen.backends.spelling import Phrase
 from rulegen.ir.comparisons import Bound, Comparison
 from rulegen.ir.conditions import negate
 from rulegen.ir.schema import Feature

@@ -9,11 +9,12 @@ from collections.abc import Iterator, Sequence, Set
 from typing import ClassVar, Literal, NamedTuple
 
 from rulegen.analysis.answers import Result, leaf_results
+from rulegen.analysis.wording import Phrase
 from rulegen.backends.header import remark
 from rulegen.backends.lowering import Step
 from rulegen.backends.names import variable_names
 from rulegen.backends.options import Options
-from rulegen.backends.spelling import Phrase, Speller
+from rulegen.backends.spelling import Speller
 from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
 from rulegen.ir.conditions import tests_of

@@ -4,14 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
+from rulegen.analysis.wording import Phrase, operands
 from rulegen.backends.lowering import Present
 from rulegen.ir.comparisons import Bound, Comparison, Lookup, comparisons
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.schema import Feature, from_seconds, to_seconds
 from rulegen.ir.values import ValueSet
-
-# Text, and the operator that joins its outermost parts ("" if it has just one).
-Phrase = tuple[str, str]
 
 # SQLite refuses an expression 1,000 deep, and each link of a chain is one level.
 _LONGEST_CHAIN = 200
@@ -75,7 +73,7 @@ class Speller(ABC):
     def join(self, operator: str, parts: list[Phrase]) -> Phrase:
         if len(parts) < 2:
             return parts[0] if parts else (self.TRUE if operator == self.AND else self.FALSE, "")
-        texts = [text if inner in ("", operator) else f"({text})" for text, inner in parts]
+        texts = operands(operator, parts)
         link = f" {operator} "
         while len(texts) > _LONGEST_CHAIN:
             starts = range(0, len(texts), _LONGEST_CHAIN)

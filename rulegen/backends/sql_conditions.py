@@ -4,10 +4,11 @@ A comparison with NULL is neither true nor false. WHEN takes only true, and no N
 AND or OR, so it acts as false.
 """
 
+from rulegen.analysis.wording import Phrase
 from rulegen.backends import sql_literals
 from rulegen.backends.dialects import Dialect
 from rulegen.backends.options import Options
-from rulegen.backends.spelling import Phrase, Speller
+from rulegen.backends.spelling import Speller
 from rulegen.backends.sql_opaque import column_reference, opaque_text
 from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import Bound, Comparison
