@@ -1,13 +1,10 @@
 """The options of every command that can work on a table inside a database."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import click
 
-Command = TypeVar("Command", bound=Callable[..., object])
+from rulegen.cli.options import option_group
 
-_OPTIONS = (
+database_options = option_group(
     click.option(
         "--database",
         metavar="URL",
@@ -18,10 +15,3 @@ _OPTIONS = (
     ),
     click.option("--query", metavar="SQL", help="A SELECT to read in place of --table."),
 )
-
-
-def database_options(command: Command) -> Command:
-    """Add the keywords `database`, `table` and `query`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command

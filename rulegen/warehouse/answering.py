@@ -8,7 +8,6 @@ from rulegen.backends.options import Options, columns_of
 from rulegen.backends.sql import emit_sql
 from rulegen.backends.sql_results import answering, result_trees
 from rulegen.errors import RulegenError
-from rulegen.ir.conditions import tests_of
 from rulegen.ir.nodes import Answer
 from rulegen.ir.outcomes import Output, check_output
 from rulegen.ir.schema import Feature
@@ -94,5 +93,5 @@ def tested_columns(trees: Sequence[Tree]) -> list[str]:
 
 def _compared(tree: Tree) -> set[str]:
     """The features that are asked more than whether they are missing."""
-    tests = (t for node in tree.nodes for condition in node.conditions for t in tests_of(condition))
+    tests = tree.tests()
     return {t.feature for t in tests if not isinstance(t.values, CategorySet) or t.values.members}

@@ -1,5 +1,6 @@
 """A column's bins, made from its census."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +19,6 @@ Starts = Sequence[str] | Sequence[float]
 
 # Room about a quantile, in widths of a bin, that lets its cut move a fifth of one to be shorter.
 _ROOM = {"number": 4.0, "date": 0.2}
-_LARGEST_FLOAT = float(np.finfo(float).max)
 
 
 class Bins(NamedTuple):
@@ -37,7 +37,7 @@ def starts_of(values: Sequence[Any]) -> Starts:
     """A bin for each of the ascending values."""
     if values and isinstance(values[0], str):
         return values[1:]
-    starts: list[float] = np.minimum(values[1:], _LARGEST_FLOAT).tolist()
+    starts: list[float] = np.minimum(values[1:], sys.float_info.max).tolist()
     return starts
 
 

@@ -72,13 +72,8 @@ def measure_in(
     return routes, (first, second)
 
 
-def _answers(trees: Sequence[Tree]) -> list[object]:
-    answers = (tree.nodes[leaf].answer for tree in trees for leaf in tree.leaves)
-    return [answer for answer in answers if answer is not None]
-
-
 def _can_score(trees: Sequence[Tree], label: Column, demanded: bool) -> bool:
-    worded = {isinstance(answer, str) for answer in _answers(trees)}
+    worded = {isinstance(answer, str) for tree in trees for answer in tree.answers()}
     if label.kind in ("text", "number", "boolean") and worded == {label.kind == "text"}:
         return True
     cause = f"The label {label.name!r} holds {label.type} values, unlike the rules' answers."
@@ -96,7 +91,9 @@ def _is_regression(trees: Sequence[Tree], label: Column, task: Task | None) -> b
 
 def _typical(trees: Sequence[Tree]) -> float:
     """Squares are taken about a value near the labels, which keeps their precision."""
-    return float(np.median(np.array(_answers(trees), float)))
+    return float(
+        np.median(np.array([answer for tree in trees for answer in tree.answers()], float))
+    )
 
 
 def _accuracy(tree: Tree, side: int, records: Sequence[Record]) -> Score:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -44,7 +43,7 @@ class Counts:
     def __getitem__(self, chosen: Any) -> "Counts":
         return Counts(self.layout, self.keys[chosen], self.sums[chosen])
 
-    @cached_property
+    @property
     def slots(self) -> Ints:
         return self.keys // self.layout.a_slot
 
@@ -72,10 +71,22 @@ class Counts:
         chosen = np.arange(lengths.sum()) + (stops - lengths.cumsum()).repeat(lengths)
         return self[chosen], (np.arange(len(starts)) >> 1).repeat(lengths)
 
-    def moved(self, nodes: Ints, sign: int = 1) -> "Counts":
+    def moved(self, nodes: Ints) -> "Counts":
         """Each count as another node's, which may put the keys out of order; -1 drops it."""
         keys = self.keys + (nodes - self.nodes) * 2 * self.layout.a_slot
-        return Counts(self.layout, keys[nodes >= 0], sign * self.sums[nodes >= 0])
+        return Counts(self.layout, keys, self.sums)[nodes >= 0]
+
+    def less(self, part: "Counts") -> "Counts":
+        """The counts that remain without some of their own rows."""
+        sums = self.sums.copy()
+        np.subtract.at(sums, np.searchsorted(self.keys, part.keys), part.sums)
+        return Counts(self.layout, self.keys, sums)[sums[:, ROWS] > 0]
+
+    def merged(self, other: "Counts") -> "Counts":
+        """With the counts of other nodes."""
+        places = np.searchsorted(self.keys, other.keys)
+        keys = np.insert(self.keys, places, other.keys)
+        return Counts(self.layout, keys, np.insert(self.sums, places, other.sums, 0))
 
     def totals(self, centres: Floats) -> Totals:
         """A line for each slot, from the counts of one column a node, about its centre."""
@@ -101,11 +112,13 @@ class Counts:
 
     def histograms(self, nodes: Ints) -> Iterator[Histograms]:
         """The cells of these ascending nodes, without their held-out rows."""
-        mine = self[(self.slots & 1 == 0) & np.isin(self.nodes, nodes)]
         step = max(_NUMBERS_AT_ONCE // (layout.SUMS + self.layout.labels), 1)
-        edges = np.unique(np.searchsorted(mine.slots, mine.slots[::step])).tolist()
-        for start, stop in pairwise([*edges, len(mine.keys)]):
-            yield mine[start:stop]._as_cells(nodes)
+        firsts = np.unique(self[::step].nodes) * 2 * self.layout.a_slot
+        for start, stop in pairwise([*np.searchsorted(self.keys, firsts).tolist(), None]):
+            piece = self[start:stop]
+            piece = piece[(piece.slots & 1 == 0) & np.isin(piece.nodes, nodes)]
+            if len(piece.keys):
+                yield piece._as_cells(nodes)
 
     def _as_cells(self, nodes: Ints) -> Histograms:
         firsts, labels = self.layout
@@ -134,11 +147,3 @@ class Counts:
         stops = np.append(starts[1:], len(bins))
         cells = np.column_stack([positions[opens_cell], columns[opens_cell], starts, stops, widths])
         return Histograms(cells[stops - starts + (bins[starts, layout.ROWS] > 0) > 2], bins)
-
-
-def added(parts: list[Counts]) -> Counts:
-    """In order, with the rows and weights of equal keys added up, and without empty counts."""
-    keys, places = np.unique(np.concatenate([part.keys for part in parts]), return_inverse=True)
-    fields = np.concatenate([part.sums for part in parts]).T
-    sums = np.array([np.bincount(places, field) for field in fields], np.float64).T
-    return Counts(parts[0].layout, keys, sums)[sums[:, ROWS] != 0]

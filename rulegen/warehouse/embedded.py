@@ -16,11 +16,15 @@ from rulegen.warehouse.flavours import SQLITE_HASH
 from rulegen.warehouse.session import BATCH_ROWS, Session, scratch_name
 
 # DuckDB would fill most of the machine's memory before it spilled to disk.
-_LEAST_MEGABYTES = 1000
+_LEAST_MEGABYTES = 750
 _MEGABYTES_A_THREAD = 250
 
 
 class _Embedded(Session):
+    @property
+    def is_fleeting(self) -> bool:
+        return self.database.address.path in ("", ":memory:")
+
     def stage(self, subquery: str) -> str:
         table = scratch_name()
         self.query(f"CREATE TEMPORARY TABLE {table} AS SELECT * FROM {subquery} AS t")
@@ -84,6 +88,13 @@ class DuckDBSession(_Embedded):
 
     def describe(self, source: str) -> list[Column]:
         return [Column(*found[:2]) for found in self.query(f"DESCRIBE SELECT * FROM {source} AS t")]
+
+    def use_threads(self, threads: int) -> None:
+        self.query(f"SET threads = {threads:d}")
+
+    def stage(self, subquery: str) -> str:
+        self.query("SET preserve_insertion_order = false")  # Keeping the order takes memory.
+        return super().stage(subquery)
 
     def tables(self, sql: str, columns: Sequence[Column]) -> Iterator[Any]:
         with self.reporting():

@@ -55,6 +55,10 @@ class Prediction:
         what, name, replace = destination
         if name.lower() == self.table.name.lower():
             raise RulegenError(f"The rules read {name!r}, so they cannot replace it. Name another.")
+        if self.table.session.is_fleeting:
+            raise RulegenError(
+                f"A {what} in memory would be lost. Name a database file, or use -o."
+            )
         try:
             self.table.session.publish(what.upper(), name, self.select, replace)
         except QueryError as error:
@@ -92,5 +96,4 @@ def predict_in(
 
 
 def _answer_type(tree: Tree) -> str:
-    answers = (node.answer for node in tree.nodes if node.answer is not None)
-    return _ANSWER_TYPES[type(next(answers, ""))]
+    return _ANSWER_TYPES[type(next(tree.answers(), ""))]

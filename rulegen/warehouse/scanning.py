@@ -14,6 +14,10 @@ from rulegen.warehouse.session import Session
 from rulegen.warehouse.target import Target
 
 
+def keys_of(columns: Sequence[Bins], target: Target) -> Keys:
+    return Keys(np.cumsum([0, *(bins.size + 1 for bins in columns)]), len(target.classes) or 1)
+
+
 class Scanner:
     """`source` is the coded table."""
 
@@ -21,8 +25,7 @@ class Scanner:
         self, session: Session, source: str, columns: Sequence[Bins], target: Target
     ) -> None:
         self.session, self.source, self.columns, self.target = session, source, columns, target
-        firsts = np.cumsum([0, *(bins.size + 1 for bins in columns)])
-        self.layout = Keys(firsts, len(target.classes) or 1)
+        self.layout = keys_of(columns, target)
 
     def count(self, cases: Mapping[int, str], parts: Sequence[Part], centres: Floats) -> Counts:
         """`cases` route the rows of some trees, and `centres` has a typical label for each node."""

@@ -48,6 +48,14 @@ class Session(ABC):
         """The columns, with the types that only their values reveal."""
         return list(columns)
 
+    @property
+    def is_fleeting(self) -> bool:
+        """Whether the database ends with the connection."""
+        return False
+
+    def use_threads(self, threads: int) -> None:  # noqa: B027
+        """A server decides that for itself."""
+
     def stage(self, subquery: str) -> str:
         """A source of the same rows, to scan many times. A server is never written to."""
         return subquery

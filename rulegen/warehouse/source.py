@@ -9,11 +9,11 @@ from rulegen.pruning.totals import Floats, Ints
 from rulegen.training.kernels.layout import Histograms, Rules, Splits
 from rulegen.training.parts import Part
 from rulegen.training.source import Level, Scale
-from rulegen.warehouse.counts import WEIGHT, Counts, added
+from rulegen.warehouse.counts import WEIGHT, Counts
 from rulegen.warehouse.routing import Router
 from rulegen.warehouse.scanning import Scanner
 
-# Each count of a level takes some 200 bytes while it is fetched and put in order.
+# Each count of a level takes some 100 bytes while it is fetched and put in order.
 MOST_COUNTS = 40_000_000
 # The nodes that the estimate of work allows for, in each tree.
 _TYPICAL_NODES = 256
@@ -80,8 +80,10 @@ class ScanSource:
             # So far these squares were about the parent's mean, which may be far from their own.
             totals.sums[scanned], held.sums[scanned] = (part.sums[scanned] for part in seen)
         if has_heir.any():
-            inherited = self.counts.moved(heirs[self.counts.nodes])
-            counts = added([counts, inherited, counts.moved(heirs[self.parents[counts.nodes]], -1)])
+            self.counts = self.counts.moved(heirs[self.counts.nodes])
+            counts = counts.merged(
+                self.counts.less(counts.moved(heirs[self.parents[counts.nodes]]))
+            )
         self.counts = counts
 
     def _heirs(self, nodes: Ints, rows: Floats) -> Ints:
@@ -89,7 +91,7 @@ class ScanSource:
 
         That spares the engine the larger half of the rows. Only whole numbers subtract exactly.
         """
-        heirs = np.full(self.counts.nodes[-1] + 1, -1)
+        heirs = np.full(self.counts[-1:].nodes[0] + 1, -1)
         if self.target.classes and not self.target.weight:
             order = np.lexsort((rows, self.parents))
             largest = order[np.diff(self.parents[order], append=-1) != 0]

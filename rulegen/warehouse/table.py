@@ -76,4 +76,6 @@ def _source(session: Session, location: Location) -> tuple[str, str]:
     if not (sql.flavour.parquet and ("/" in name or "\\" in name or name.endswith(".parquet"))):
         return qualified(name, sql.dialect), name
     files = str(Path(escape(name), "**", "*.parquet")) if Path(name).is_dir() else name
-    return sql.flavour.parquet.format(sql.literal(files), sql.name(name)), Path(name).name
+    # What follows ? in the URL of a file may be a key.
+    shown = Path(name.partition("?")[0]).name
+    return sql.flavour.parquet.format(sql.literal(files), sql.name(name)), shown

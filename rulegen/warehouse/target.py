@@ -1,5 +1,6 @@
 """The label and the weights of a table in an engine, checked by counting."""
 
+import sys
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from rulegen.errors import RulegenError
 from rulegen.ir.nodes import Answer
 from rulegen.ir.tree import Task
+from rulegen.ir.values import MAX_EXACT
 from rulegen.pruning.totals import Floats
 from rulegen.tables import guards, labels
 from rulegen.training.in_memory import LARGEST_LABEL, MOST_CLASSES, check_label_size
@@ -19,9 +21,6 @@ from rulegen.warehouse.census import decoded
 from rulegen.warehouse.columns import Column
 from rulegen.warehouse.phrases import select
 from rulegen.warehouse.table import Table
-
-_LARGEST_EXACT = 2**53
-_LARGEST_FLOAT = float(np.finfo(float).max)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,20 +51,21 @@ def read_target(
         labels.check_weight_kind(weight.name, weight.testable_kind())
     number = value if kind in ("number", "boolean") else "0"
     source = select({"y": value, "n": number, "w": weighed or "1"}, table.source)
-    largest, bounded = sql.literal(_LARGEST_FLOAT), sql.literal(LARGEST_LABEL)
+    largest, bounded = sql.literal(sys.float_info.max), sql.literal(LARGEST_LABEL)
+    is_fractional = "1 = 0" if label.whole else "n <> round(n)"
     [(every, labelled, rows, unweighed, total, least, most, mean, fractional)] = (
         table.session.query(
             "SELECT count(*), count(y), count(CASE WHEN w > 0 THEN y END), "
             f"count(CASE WHEN w BETWEEN 0 AND {largest} THEN NULL ELSE y END), "
             "sum(CASE WHEN y IS NOT NULL THEN w END), min(n), max(n), "
             f"avg(CASE WHEN abs(n) <= {bounded} THEN n END), "
-            f"count(CASE WHEN n <> round(n) THEN y END) FROM {source} AS t"
+            f"count(CASE WHEN {is_fractional} THEN y END) FROM {source} AS t"
         )
     )
     labels.check_labelled(table.name, name, every, every - labelled)
     if weight is not None:
         labels.check_weights(weight.name, unweighed, float(total or 0))
-    labels.check_finite(name, max(-least, most) <= _LARGEST_FLOAT)
+    labels.check_finite(name, max(-least, most) <= sys.float_info.max)
     where = f"{value} IS NOT NULL" + (f" AND {weighed} > 0" if weighed else "")
 
     by_label = f"FROM {source} AS t WHERE y IS NOT NULL AND w > 0"
@@ -92,7 +92,7 @@ def read_target(
 
     found, counts, totals = zip(*first_classes())
     check_label_size(name, distinct(), 0)
-    if label.whole and max(-least, most) >= _LARGEST_EXACT:
+    if label.whole and max(-least, most) >= MAX_EXACT:
         raise RulegenError(f"The classes in {name!r} are too large to tell apart. Make them text.")
     values = decoded(found)
     as_answer = {"text": str, "boolean": bool}.get(kind, int if label.whole else float)

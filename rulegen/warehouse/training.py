@@ -13,13 +13,15 @@ from rulegen.training.parts import folds_of, holdout_of
 from rulegen.training.plan import Plan
 from rulegen.training.request import Request
 from rulegen.training.trainer import fit
+from rulegen.warehouse.bins import Bins
 from rulegen.warehouse.coding import Lots, coded
 from rulegen.warehouse.ground import EngineGround
 from rulegen.warehouse.location import Location
-from rulegen.warehouse.scanning import Scanner
+from rulegen.warehouse.scanning import Scanner, keys_of
+from rulegen.warehouse.source import MOST_COUNTS
 from rulegen.warehouse.survey import MOST_BINS, survey
 from rulegen.warehouse.table import open_table
-from rulegen.warehouse.target import read_target
+from rulegen.warehouse.target import Target, read_target
 
 BINS = 256
 FOLDS = 5
@@ -60,6 +62,8 @@ def train_in(
         task = "classification"
 
     with open_table(location) as table:
+        if request.threads:
+            table.session.use_threads(request.threads)
         table.check_names([*special, *ignore, *categorical])
         spared = {*special, *ignore}
         names = [name for name in table.names if name not in spared]
@@ -68,8 +72,12 @@ def train_in(
             columns[name].testable_kind()
         weights = None if weight is None else columns[weight]
         label = read_target(table, columns[target], weights, task, request.class_weight)
-        plan = _plan(request, label.task == "regression", label.rows, len(names))
+        regression = label.task == "regression"
+        plan = request.plan(regression, label.rows, len(names))
         found = survey(table, [columns[n] for n in names], categorical, label, int(bins or BINS))
+        if label.rows > LARGE_TABLE and plan.method != "none":
+            request = _with_depth(request, found.columns, label)
+        plan = _with_folds(request.plan(regression, label.rows, len(names)), label.rows)
 
         key = "" if id is None else table.sql.key(columns[id])
         lots = Lots(len(plan.folds) or plan.part.of, int(plan.pruning.seed), key)
@@ -81,13 +89,20 @@ def train_in(
         return fit(EngineGround(scanner, blank, 1 + len(plan.folds), progress), plan, validation)
 
 
-def _plan(request: Request, regression: bool, rows: int, columns: int) -> Plan:
-    plan, pruning = request.plan(regression, rows, columns), request.pruning
-    large = rows > LARGE_TABLE
-    if large and plan.method != "none" and request.stopping.max_depth is None:
-        logger.info(f"Growing to depth {LARGE_DEPTH}, a scan a level. --max-depth changes that.")
-        stopping = replace(request.stopping, max_depth=LARGE_DEPTH)
-        plan = replace(request, stopping=stopping).plan(regression, rows, columns)
+def _with_depth(request: Request, columns: Sequence[Bins], target: Target) -> Request:
+    """Fewer levels still, if the last could bring back more counts than are allowed."""
+    if request.stopping.max_depth is not None:
+        return request
+    depth = LARGE_DEPTH
+    if target.rows * len(columns) > MOST_COUNTS:
+        nodes = MOST_COUNTS // keys_of(columns, target).a_slot
+        depth = max(min(depth, nodes.bit_length()), 1)
+    logger.info(f"Growing to depth {depth}, a scan a level. --max-depth changes that.")
+    return replace(request, stopping=replace(request.stopping, max_depth=depth))
+
+
+def _with_folds(plan: Plan, rows: int) -> Plan:
+    pruning, large = plan.pruning, rows > LARGE_TABLE
     if pruning.folds and not plan.folds:
         raise RulegenError("In a database, --folds is for choosing alpha. Leave it out.")
     if not plan.folds or pruning.folds:

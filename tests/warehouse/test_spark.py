@@ -1,0 +1,109 @@
+"""Spark frames: the same trees and answers, with nothing left in the session."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rulegen
+from tests.servers import require
+from tests.warehouse.support import assert_same_tree, binnable, run
+
+
+@pytest.fixture
+def in_spark(spark, tmp_path):
+    def read(frame):
+        frame.to_parquet(tmp_path / "rows.parquet", coerce_timestamps="us")
+        return spark.read.parquet(str(tmp_path / "rows.parquet"))
+
+    return read
+
+
+def test_on_two_executors(tmp_path):
+    require(importlib.util.find_spec("pyspark") and shutil.which("java"), "pyspark or Java")
+    import pyspark
+
+    # A local cluster starts its executors from a Spark home, in which it keeps their logs.
+    home = tmp_path / "home"
+    home.mkdir()
+    for folder in ("bin", "jars", "python"):
+        (home / folder).symlink_to(Path(pyspark.__file__).with_name(folder))
+    settings = {"SPARK_HOME": str(home), "PYTHONPATH": str(Path(__file__).parents[2])}
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.warehouse.on_a_cluster"],
+        cwd=tmp_path,
+        env={**os.environ, **settings, "SPARK_SCALA_VERSION": "2.13"},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.stdout == "2 executors worked\n", done.stderr
+
+
+def test_weighted_regression_leaves_the_session_as_it_was(spark, in_spark):
+    frame = binnable(1, classes=0).rename(columns={"word": "a.b `c`"})
+    rows = in_spark(frame).cache()
+    rows.count()
+
+    def state():
+        cached = spark.sparkContext._jsc.getPersistentRDDs().size()
+        limit = spark.conf.get("spark.sql.codegen.hugeMethodLimit")
+        return spark.catalog.listTables(), cached, rows.storageLevel.useMemory, limit
+
+    before, options = state(), {"weight": "w", "prune": "none", "max_depth": 3}
+    assert_same_tree(rulegen.train(rows, "y", **options), rulegen.train(frame, "y", **options))
+    assert state() == before
+    rows.unpersist()
+
+
+def test_folds_of_equal_rows_in_a_wide_frame(in_spark):
+    frame = pd.DataFrame({f"x{at}": np.resize([*"abc"], 300) for at in range(24)})
+    rows = in_spark(frame.assign(y=np.resize([3, 7, 7], 300))).dropna()
+    tree = rulegen.train(rows, "y")
+    assert (tree.classes, tree.n_rules, tree.origin.score.value) == ((3, 7), 2, 1)
+
+
+def test_predict_and_diff(in_spark):
+    frame = binnable(2).assign(id=range(120))
+    small, large = (
+        rulegen.train(binnable(1), "y", ignore="w", prune="none", max_depth=depth)
+        for depth in (2, 6)
+    )
+    rows, options = in_spark(frame), {"output": "probabilities", "explain": True}
+    scored, expected = (rulegen.predict(large, table, **options) for table in (rows, frame))
+    assert scored.columns == [*frame, *expected]
+    assert scored.toArrow().select([*expected]).to_pydict() == expected.to_dict("list")
+    assert "Python" not in scored._jdf.queryExecution().executedPlan().toString()
+
+    found, expected = (rulegen.diff(small, large, data=t, id="id").effect for t in (rows, frame))
+    assert found.moves == expected.moves
+    assert found.scores[1].value == pytest.approx(expected.scores[1].value)
+
+
+def test_the_command_line(cli, in_spark):
+    frame = binnable(2)
+    in_spark(frame)
+    tree = rulegen.train(frame, "y", prune="none", max_depth=3)
+    rulegen.save(tree, "m.json")
+    predict = [
+        "predict",
+        "m.json",
+        "--database",
+        "spark://",
+        "--table",
+        Path("rows.parquet").resolve(),
+    ]
+    expected = rulegen.predict(tree, frame).tolist()
+    cli(*predict, "-o", "out.csv")
+    assert pd.read_csv("out.csv")["prediction"].tolist() == expected
+    cli(*predict, "--into", "scored")
+    assert "give --replace" in cli(*predict, "--into", "scored", status=2).stderr
+    cli(*predict, "--into", "scored", "--replace", "--prefix", "new_")
+    assert [p for (p,) in run("spark://", "SELECT new_prediction FROM scored")] == expected
+    run("spark://", "DROP TABLE scored")
