@@ -14,7 +14,7 @@ from rulegen.tables.dataset import Dataset, prepare
 from rulegen.tables.labels import Labelled, read_labelled
 from rulegen.tables.options import as_list
 from rulegen.tables.sources import Data
-from rulegen.training.in_memory import cross_validate, train_on
+from rulegen.training.in_memory import cross_validate, train_on, with_cleaning_noted
 from rulegen.training.request import ClassWeight, Request, SizeOptions, make_request
 from rulegen.training.weighting import weighted
 from rulegen.warehouse.location import locate
@@ -66,6 +66,7 @@ def train(
         algorithm=algorithm,
         criterion=criterion,
         significance=significance,
+        weight=weight,
         class_weight=class_weight,
         threads=threads,
     )
@@ -98,7 +99,9 @@ def train(
             weight=weight,
             **request.reading,
         )
-        tree = train_on(dataset, request, validating, progress)
+        tree = with_cleaning_noted(
+            train_on(dataset, request, validating, progress), request.reading
+        )
     if tree.origin.score or not (scored or request.pruning.folds):
         return tree
     found = score(tree, checked[0], VALIDATION) if checked else _score(tree, dataset, request)

@@ -51,7 +51,7 @@ class Dialect(NamedTuple):
     date: str = "DATE '{}'"
     timestamp: str = "TIMESTAMP '{}'"
 
-    any_column_holds_text: bool = False
+    checks_types: bool = True
     most_bytes: int | None = None
     most_brackets: int | None = None
 
@@ -75,7 +75,7 @@ _SQLITE = Dialect(
     timestamp="unixepoch('{1}') + 0{2}",
     most_bytes=1_000_000_000,
     most_brackets=22,
-    any_column_holds_text=True,
+    checks_types=False,
 )
 _DUCKDB = Dialect("duckdb", "DuckDB", "duckdb", longest_name=1_000_000, nan="largest")
 _POSTGRES = Dialect(

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from rulegen.backends import sql_literals, sql_text_guard
+from rulegen.backends import sql_literals, sql_type_guard
 from rulegen.backends.dialects import Dialect, find_dialect
 from rulegen.backends.header import header_lines, remark
 from rulegen.backends.lowering import Present, lower
@@ -83,10 +83,10 @@ def _arms(tree: Tree, speller: SqlSpeller) -> list[Arm]:
             arms.append(Arm(depth, lines, literals[node.answer], remark(node)))
         if condition is None:
             _drop_empty_case(arms)
-    numbers = [f for f in tree.used_features if f.kind == "number" and not f.opaque]
-    if numbers and len(arms) > 1 and speller.dialect.any_column_holds_text:
-        condition_text = sql_text_guard.holds_text(speller.operands[f.name] for f in numbers)
-        arms.insert(0, Arm(0, [condition_text], sql_text_guard.RAISE, ""))
+    guarded = len(arms) > 1 and not speller.dialect.checks_types
+    if guarded and (wrong := sql_type_guard.wrong_types(tree, speller.operands)):
+        lines = [wrong[0], *(f"OR {text}" for text in wrong[1:])]
+        arms.insert(0, Arm(0, lines, sql_type_guard.RAISE, sql_type_guard.COMMENT))
     return arms
 
 

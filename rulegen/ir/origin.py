@@ -1,5 +1,8 @@
 """Where a tree came from. Nothing here affects an answer."""
 
+from typing import Literal
+
+from rulegen.ir.nodes import Answer
 from rulegen.ir.schema import Record
 
 
@@ -32,6 +35,8 @@ class Growth(Record, frozen=True):
     algorithm: str = "cart"
     stopping: tuple[tuple[str, float], ...] = ()
     significance: float | None = None
+    weight: str | None = None
+    class_weight: Literal["balanced"] | tuple[tuple[Answer, float], ...] | None = None
 
 
 class Origin(Record, frozen=True):

@@ -1,5 +1,6 @@
 """The pruning methods that need only a skeleton, and what each has to say of its choice."""
 
+import logging
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from rulegen.pruning.selection import Trial
 from rulegen.pruning.skeleton import Skeleton
 from rulegen.pruning.stopping import Stopping
 from rulegen.pruning.totals import Ints, Mask, Totals
+
+logger = logging.getLogger("rulegen")
 
 
 class Choice(NamedTuple):
@@ -81,10 +84,16 @@ def cost_complexity(
     if budget is not None and path.leaves[at] > budget:
         kept = best_within(Path(skeleton.within(kept), path.risk), budget)
         at = min(int(np.count_nonzero(path.leaves > budget)), len(path.alphas) - 1)
-        alpha, reasons = float(path.alphas[at]), [f"at most {budget} leaves"]
+        alpha, reasons = (
+            float(path.alphas[at]),
+            [f"a budget of {budget:,} {'leaf' if budget == 1 else 'leaves'}"],
+        )
+        if path.leaves[-1] > budget:
+            logger.warning(f"The overrides alone need {path.leaves[-1]} leaves, and they all stay.")
     elif judge and evidence:
         regression = skeleton.totals.regression
-        score = selection.scored(evidence.risks[at], evidence.baseline, regression, judge.name)
+        baseline = skeleton.risks("error")[0] if judge.folds > 1 else evidence.baseline
+        score = selection.scored(evidence.risks[at], baseline, regression, judge.name)
     step = f"cost-complexity pruning, {reasons[0] if reasons else 'alpha 0'}"
     least_risk = evidence.risks.min() if evidence else np.inf
     return Choice(kept, step, alpha or 0.0, selection.curve(path, evidence, at), score, least_risk)

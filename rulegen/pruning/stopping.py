@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,7 +36,7 @@ class Stopping:
 
     @property
     def given(self) -> dict[str, float]:
-        return {name: float(value) for name, value in asdict(self).items() if value is not None}
+        return {name: float(value) for name, value in vars(self).items() if value is not None}
 
     @property
     def has_budget(self) -> bool:

@@ -1,17 +1,19 @@
 """Training on a table in memory, and scoring the whole procedure by cross-validation."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from rulegen import jit
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, listing
 from rulegen.ir.origin import Score
 from rulegen.ir.tree import Tree
 from rulegen.prediction.scores import score
 from rulegen.tables.dataset import Dataset
 from rulegen.tables.labels import Labelled, subset
+from rulegen.tables.options import ReadOptions, as_list
 from rulegen.training.kernels.layout import Ranks
 from rulegen.training.memory import Sample
 from rulegen.training.memory_ground import MemoryGround, samples_of
@@ -20,6 +22,8 @@ from rulegen.training.request import Request
 from rulegen.training.search import count_openings
 from rulegen.training.trainer import fit
 from rulegen.training.weighting import weighted
+
+logger = logging.getLogger("rulegen")
 
 MOST_CLASSES = 1_000
 # Squares of larger labels, summed over many rows, would overflow.
@@ -45,6 +49,19 @@ def train_on(
     trees = 1 + len(plan.folds) + plan.searches * count_openings(rows, columns) // 3
     ground = MemoryGround(dataset, jit.thread_count(request.threads), trees, progress, folds)
     return fit(ground, plan, validation)
+
+
+def with_cleaning_noted(tree: Tree, reading: ReadOptions) -> Tree:
+    """Rules see only cleaned cells, so whoever runs them must clean their rows the same way."""
+    steps = []
+    if markers := as_list(reading.get("missing")):
+        steps.append(f"expects {listing(markers)} to arrive as missing (--missing)")
+    if reading.get("case") == "merge":
+        steps.append("expects each category in its commonest spelling (--case merge)")
+    for step in steps:
+        logger.warning(f"The model {step}. Give predict that option too, and clean rows likewise.")
+        tree = tree.with_step(step)
+    return tree
 
 
 def cross_validate(dataset: Dataset, request: Request, folds: int) -> Score:

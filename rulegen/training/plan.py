@@ -7,7 +7,7 @@ from rulegen.errors import RulegenError, plural
 from rulegen.ir.origin import Growth
 from rulegen.pruning.options import HOLDOUT, Pruning
 from rulegen.training.parts import WHOLE, Part, folds_of, holdout_of
-from rulegen.training.recipe import SIGNIFICANCE, Recipe
+from rulegen.training.recipe import Recipe
 
 _CATEGORY_COST = 1.0
 
@@ -22,20 +22,15 @@ class Plan:
 
     recipe: Recipe
     pruning: Pruning
+    growth: Growth
     method: str
     part: Part
     folds: Sequence[Part]
     budget: int | None
     searches: bool
 
-    @property
-    def growth(self) -> Growth:
-        recipe = self.recipe
-        significance = None if recipe.significance == SIGNIFICANCE else recipe.significance
-        return Growth(recipe.algorithm.name, tuple(recipe.stopping.given.items()), significance)
 
-
-def make_plan(recipe: Recipe, pruning: Pruning, rows: int, columns: int) -> Plan:
+def make_plan(recipe: Recipe, pruning: Pruning, growth: Growth, rows: int, columns: int) -> Plan:
     method, stopping = pruning.method_or(recipe.algorithm.pruning), recipe.stopping
     if method == "pessimistic" and recipe.regression:
         raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
@@ -47,7 +42,7 @@ def make_plan(recipe: Recipe, pruning: Pruning, rows: int, columns: int) -> Plan
                 f"{plural(rows, 'row')} cannot spare a held-out share. Use --prune none."
             )
     if method != "cost-complexity":
-        return Plan(recipe, pruning, method, part, [], None, False)
+        return Plan(recipe, pruning, growth, method, part, [], None, False)
 
     budget, stopping = stopping.without_leaf_budget()
     if budget is not None:
@@ -58,7 +53,7 @@ def make_plan(recipe: Recipe, pruning: Pruning, rows: int, columns: int) -> Plan
     if searches:
         recipe = replace(recipe, category_cost=_CATEGORY_COST)
     folds = default_folds(pruning, rows, columns) if pruning.needs_folds(budget) else []
-    return Plan(recipe, pruning, method, part, folds, budget, searches)
+    return Plan(recipe, pruning, growth, method, part, folds, budget, searches)
 
 
 def default_folds(pruning: Pruning, rows: int, columns: int) -> list[Part]:

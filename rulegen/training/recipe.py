@@ -13,7 +13,7 @@ _CODES = {
     "squared_error": layout.SQUARED_ERROR,
     "std": layout.DEVIATION,
 }
-SIGNIFICANCE = 0.05
+_SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Recipe:
     algorithm: Algorithm
     criterion: str
     stopping: Stopping
-    significance: float = SIGNIFICANCE
+    significance: float = _SIGNIFICANCE
     category_cost: float = 0.0
     least_risk: float = 0.0
 
@@ -61,5 +61,5 @@ def make_recipe(
         raise RulegenError("--significance is for --algorithm chaid: above 0, and at most 1.")
     stopping.check_task(regression)
     return Recipe(
-        algorithm, criterion or criteria[0], stopping, float(significance or SIGNIFICANCE)
+        algorithm, criterion or criteria[0], stopping, float(significance or _SIGNIFICANCE)
     )

@@ -7,6 +7,7 @@ from rulegen import jit
 from rulegen.errors import RulegenError
 from rulegen.ir.origin import Growth
 from rulegen.ir.tree import Task, Tree
+from rulegen.pruning.chains import as_chains
 from rulegen.pruning.counting import has_counts, with_counts
 from rulegen.pruning.methods import Judge
 from rulegen.pruning.options import HOLDOUT
@@ -22,7 +23,7 @@ from rulegen.training.memory_ground import MemoryGround, samples_of
 from rulegen.training.parts import holdout_of
 from rulegen.training.plan import default_folds
 from rulegen.training.recipe import make_recipe
-from rulegen.training.request import Request
+from rulegen.training.request import ClassWeight, Request
 from rulegen.training.trainer import cross_validation
 from rulegen.training.weighting import weighted
 
@@ -46,6 +47,7 @@ def prune_as_requested(
     task: Task | None,
     weight: str | None,
 ) -> Pruned:
+    weight, class_weight = _weighting(tree, weight, request.class_weight, data is not None)
     options, (budget, _) = request.pruning, request.stopping.without_leaf_budget()
     method = options.method_or(_default_method(tree, request, data is not None))
     needs_folds = method == "cost-complexity" and options.needs_folds(budget)
@@ -60,7 +62,7 @@ def prune_as_requested(
             every_feature=every_feature,
             **request.reading,
         )
-        return weighted(found, request.class_weight)
+        return weighted(found, class_weight)
 
     rows = None if data is None else read(data, needs_folds)
     held, held_name = None, VALIDATION
@@ -88,8 +90,29 @@ def prune_as_requested(
     after = prune_tree(
         tree, method, options, request.stopping, rows, (held_name, held) if held else None, judge
     )
+    if tree.origin.growth is None and judge:
+        # The folds' trees only stand in for this one, so their score is not its own.
+        after = after.with_origin(score=None)
     named = {"the data": rows, held_name: held}
     return Pruned(tree, after, {name: found for name, found in named.items() if found})
+
+
+def _weighting(
+    tree: Tree, weight: str | None, class_weight: ClassWeight, has_data: bool
+) -> tuple[str | None, ClassWeight]:
+    """Rows are weighted as they were for the tree's counts, which pruning does not redo."""
+    growth = tree.origin.growth
+    if growth is None and (has_data or not (weight or class_weight)):
+        return weight, class_weight
+    growth = growth or Growth()
+    known = growth.class_weight
+    recorded: ClassWeight = dict(known) if isinstance(known, tuple) else known
+    if weight not in (None, growth.weight) or class_weight not in (None, recorded):
+        raise RulegenError(
+            "This tree's counts were not made with these weights, and pruning goes by its counts. "
+            "Give --weight and --class-weight to train instead."
+        )
+    return growth.weight, recorded
 
 
 def _default_method(tree: Tree, request: Request, has_data: bool) -> str:
@@ -116,10 +139,10 @@ def task_for(tree: Tree, task: Task | None) -> Task:
 
 def counted(tree: Tree, rows: Labelled | None) -> Tree:
     if has_counts(tree):
-        return tree
+        return as_chains(tree)
     if rows is None:
         raise RulegenError("These rules carry no counts to prune by. Give --data and --target.")
-    return with_counts(tree, rows)
+    return with_counts(as_chains(tree), rows)
 
 
 def _regrowing(tree: Tree, rows: Labelled, request: Request) -> Judge | None:

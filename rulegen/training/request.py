@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, TypedDict
 
+import numpy as np
+from msgspec.structs import replace
+
 from rulegen import jit
-from rulegen.errors import unknown
+from rulegen.errors import RulegenError, unknown
 from rulegen.ir.nodes import Answer
+from rulegen.ir.origin import Growth
 from rulegen.pruning.options import Pruning
 from rulegen.pruning.stopping import Stopping
 from rulegen.tables.options import ReadOptions
@@ -46,6 +50,7 @@ class Request:
     algorithm: str = "cart"
     criterion: str | None = None
     significance: float | None = None
+    weight: str | None = None
     class_weight: ClassWeight = None
     threads: int | None = None
 
@@ -59,7 +64,16 @@ class Request:
         recipe = make_recipe(
             algorithm, self.criterion, self.stopping, self.significance, regression
         )
-        return make_plan(recipe, self.pruning, rows, columns)
+        return make_plan(recipe, self.pruning, self._growth(), rows, columns)
+
+    def _growth(self) -> Growth:
+        # A budget of leaves is the pruning's business, not the growth's.
+        stopping = tuple(self.stopping.without_leaf_budget()[1].given.items())
+        growth = Growth(self.algorithm, stopping, self.significance, self.weight)
+        if isinstance(self.class_weight, Mapping):
+            pairs = [(np.array(key).item(), float(x)) for key, x in self.class_weight.items()]
+            return replace(growth, class_weight=tuple(pairs))
+        return replace(growth, class_weight=self.class_weight)
 
 
 def make_request(
@@ -68,6 +82,10 @@ def make_request(
     """Sort SizeOptions into their homes. `growing` has the other fields of a Request."""
     for name in options.keys() - SizeOptions.__annotations__:
         raise unknown("option", name, [*SizeOptions.__annotations__, *growing])
+
+    for name, value in options.items():
+        if isinstance(value, str) and name not in (*ReadOptions.__annotations__, "risk", "select"):
+            raise RulegenError(f"{name} must be a number, not the text {value!r}.")
 
     def among(names: Any) -> Any:
         return {name: options[name] for name in names if options.get(name) is not None}

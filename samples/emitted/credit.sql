@@ -2,7 +2,8 @@
    8 rules for Status, from credit.csv: CART on 4,454 rows; cost-complexity pruning,
    alpha 0.00157162 from 3 rounds of 10-fold cross-validation. */
 CASE
-  WHEN 'text' IN (typeof(`Seniority`), typeof(`Time`), typeof(`Income`), typeof(`Assets`), typeof(`Amount`), typeof(`Price`)) THEN json_extract('{}', 'A column of numbers holds text')
+  /* SQLite does not check types */
+  WHEN 'text' IN (typeof(`Seniority`), typeof(`Time`), typeof(`Income`), typeof(`Assets`), typeof(`Amount`), typeof(`Price`)) THEN json_extract('{}', 'A column holds a value of the wrong type')
   WHEN `Records` = 'yes' THEN CASE
     WHEN `Amount` <= 612 THEN CASE
       WHEN `Price` <= 812 THEN 'bad'

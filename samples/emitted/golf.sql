@@ -2,7 +2,8 @@
    5 rules for Decision, from golf.csv: C4.5 on 14 rows; pessimistic pruning,
    confidence 0.25. */
 CASE
-  WHEN 'text' IN (typeof(`Humidity`)) THEN json_extract('{}', 'A column of numbers holds text')
+  /* SQLite does not check types */
+  WHEN 'text' IN (typeof(`Humidity`)) THEN json_extract('{}', 'A column holds a value of the wrong type')
   WHEN `Outlook` = 'Overcast' THEN 'Yes'
   WHEN `Outlook` = 'Rain' THEN CASE
     WHEN `Wind` = 'Strong' THEN 'No'

@@ -13,15 +13,16 @@ from rulegen.backends.dialects import DIALECTS
 from rulegen.backends.header import read_options
 from rulegen.engines.database import QueryError
 from rulegen.engines.drivers import connect
+from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
 from rulegen.ir.evaluate import answer
 from rulegen.ir.schema import Feature, Opaque
-from rulegen.ir.tree import Assumptions
-from rulegen.ir.values import boolean, compare, everything
+from rulegen.ir.tree import Assumptions, Tree
+from rulegen.ir.values import boolean, categories, compare, everything
 from tests.backends.support import EVERY_KIND, rows_for
 from tests.building import tree_of
 from tests.servers import ENGINES
-from tests.strategies import chain, trees
+from tests.strategies import trees
 
 X = Feature("x", "number")
 SMALL = tree_of([X], [(In("x", compare("<=", 2.5, missing=True)), "low")], "high")
@@ -171,13 +172,24 @@ def test_other_targets_refuse_an_opaque_test_by_name(text, source, to, dialect):
     assert text in str(refusal.value)
 
 
-@pytest.mark.parametrize(("column", "cell"), [("TEXT", "10"), ("REAL", "")])
-def test_sqlite_raises_on_text_in_a_column_of_numbers(column, cell):
-    query = f"SELECT {rulegen.emit(chain(3), 'sql', dialect='sqlite')} FROM t"
+@pytest.mark.parametrize(
+    ("kind", "values", "right", "wrong"),
+    [
+        ("number", compare("<=", 5), 2, ["10", ""]),
+        ("boolean", boolean(True), 1, ["true", ""]),
+        ("date", compare("<", 2e9), "2024-01-02T10:00", ["01/02/2024", "2024-1-2", 45306, ""]),
+        ("text", categories(["2"]), "2", [2, 2.5]),
+    ],
+)
+def test_sqlite_raises_on_a_value_of_the_wrong_type(kind, values, right, wrong):
+    nodes = flatten(split([(In("x", values), leaf("yes"))], leaf("no")))
+    sql = rulegen.emit(Tree((Feature("x", kind),), nodes), "sql", dialect="sqlite")
     with closing(sqlite3.connect(":memory:")) as database:
-        database.execute(f"CREATE TABLE t (x {column})")
-        database.execute("INSERT INTO t VALUES (NULL)")
-        assert database.execute(query).fetchall() == [("c",)]
-        database.execute("INSERT INTO t VALUES (?)", [cell])
-        with pytest.raises(sqlite3.OperationalError, match="A column of numbers holds text"):
-            database.execute(query).fetchall()
+
+        def answer(cell):
+            return database.execute(f"SELECT {sql} FROM (SELECT ? AS x)", [cell]).fetchone()[0]
+
+        assert [answer(right), answer(None)] == ["yes", "no"]
+        for cell in wrong:
+            with pytest.raises(sqlite3.OperationalError, match="wrong type"):
+                answer(cell)

@@ -10,6 +10,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulegen
+from rulegen.pruning.chains import as_chains
 from rulegen.training.memory_ground import samples_of
 from rulegen.training.parts import folds_of
 from tests.strategies import chain, trees
@@ -25,7 +26,7 @@ def iris_halves():
 
 def every_pruning(tree):
     """(leaves, training errors) of every subtree."""
-    options = {}
+    options, tree = {}, as_chains(tree)
     for index in reversed(range(len(tree.nodes))):
         children = [options[child] for child in tree.children(index)]
         weights = np.sum(

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
 from sklearn.datasets import make_regression
 from sklearn.tree import DecisionTreeRegressor
 
@@ -8,8 +9,9 @@ import rulegen
 from rulegen import RulegenError
 from rulegen.ir.evaluate import answer
 from rulegen.ir.verifier import check_tree
+from rulegen.pruning.chains import as_chains
 from rulegen.pruning.kernels import estimates
-from tests.strategies import SAMPLES
+from tests.strategies import SAMPLES, trees
 from tests.tables_for_training import accuracy, random_table, sample
 
 PLAYERS = """\
@@ -168,6 +170,7 @@ def test_no_pruning_removes_an_override(options, with_data, tmp_path):
         ({"criterion": "std"}, "Use gini or entropy"),
         ({"min_std_ratio": 0.4}, "for regression"),
         ({"class_weight": {"yes": 2}}, "Did you mean 'Yes'"),
+        ({"max_depth": "2"}, "must be a number"),
         ({"threads": 0}, "--threads"),
     ],
     ids=str,
@@ -175,3 +178,46 @@ def test_no_pruning_removes_an_override(options, with_data, tmp_path):
 def test_bad_options_are_named(options, message):
     with pytest.raises(RulegenError, match=message):
         rulegen.train(sample("golf"), "Decision", **options)
+
+
+@pytest.mark.parametrize("name", ["rules.sql", "rules.py"])
+def test_a_list_of_rules_is_pruned_an_arm_at_a_time(name, tmp_path):
+    table = sample("credit")
+    small = rulegen.train(table, "Status", max_leaves=10, risk="error")
+    rulegen.save(small, tmp_path / name, dialect="sqlite")
+    imported = rulegen.load(tmp_path / name)
+    scores = [
+        accuracy(rulegen.predict(pruned, table), table["Status"])
+        for budget in (1, 3, 20)
+        for pruned in [rulegen.prune(imported, data=table, target="Status", max_leaves=budget)]
+    ]
+    assert scores[0] + 0.01 < scores[1] < scores[2]
+    assert scores[2] == accuracy(rulegen.predict(small, table), table["Status"])
+
+
+@given(trees())
+def test_chains_give_the_same_answers(tree):
+    chained = as_chains(tree)
+    check_tree(chained)
+    assert rulegen.diff(tree, chained).same
+
+
+@pytest.mark.parametrize(
+    "weighting",
+    [{"class_weight": "balanced"}, {"class_weight": {"p": 3}}, {"weight": "w"}],
+    ids=str,
+)
+def test_pruning_later_weights_rows_as_training_did(weighting, tmp_path):
+    frame = random_table(0, 400).query("y == 'q' or index % 3 == 0")
+    rulegen.save(rulegen.train(frame, "y", prune="none", **weighting), tmp_path / "full.json")
+    full, options = rulegen.load(tmp_path / "full.json"), {"folds": 4, "select": "best"}
+    later = rulegen.prune(full, data=frame, **options)
+    at_once = rulegen.train(frame, "y", **weighting, **options)
+    assert later.origin.score.value == pytest.approx(at_once.origin.score.value)
+    with pytest.raises(RulegenError, match="not made with these weights"):
+        rulegen.prune(full, max_leaves=3, weight="whole")
+
+
+def test_the_baseline_is_that_of_the_whole_table():
+    frame = pd.DataFrame({"x": [1, 1, 1, 1], "y": list("abab")})
+    assert rulegen.train(frame, "y").origin.score.baseline == 0.5

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 from sqlglot import TokenType
 
-from rulegen.backends.sql_text_guard import without_guard
+from rulegen.backends.sql_type_guard import without_guard
 from rulegen.importers.assembly import assemble
 from rulegen.importers.files import LineError
 from rulegen.importers.generated import Comments

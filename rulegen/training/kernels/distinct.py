@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rulegen.jit import kernel
 from rulegen.training.kernels.layout import Floats, Ints, Ranks
@@ -59,13 +58,16 @@ def rank_sorted(values: Floats, order: Ranks, ranks: Ranks) -> int:
 
 
 @kernel
-def select(order: Ranks, chosen: NDArray[np.uint8], out: Ranks) -> None:
-    """Copy the chosen rows in their order. `chosen` is 0 or 1 for each row."""
-    count = np.uint64(0)
-    for at in range(len(order)):
-        if count < np.uint64(len(out)):
-            out[count] = order[at]
-            count += chosen[order[at]]
+def sort_by_rank(ranks: Ranks, rows: Ranks, places: Ranks, out: Ranks) -> None:
+    """A counting sort. `places` is zeroed, and longer than the greatest rank by two."""
+    for at in range(len(rows)):
+        places[ranks[rows[at]] + np.uint32(1)] += 1
+    for rank in range(1, len(places)):
+        places[rank] += places[rank - 1]
+    for at in range(len(rows)):
+        rank = ranks[rows[at]]
+        out[places[rank]] = rows[at]
+        places[rank] += 1
 
 
 @kernel

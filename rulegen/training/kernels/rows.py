@@ -23,6 +23,8 @@ TILE = 4
 class Table(NamedTuple):
     """`weights` is empty when all are 1; one of `labels` and `values` is empty.
 
+    `width` is the number of classes, or 3 for regression.
+
     `ranks` is [tile, row, column in the tile].
     `lists[column]` is the column's row in `Lists.by_rank`, or -1 for one with few values.
     """
@@ -34,6 +36,7 @@ class Table(NamedTuple):
     labels: Slots
     values: Floats
     weights: Floats
+    width: int
 
 
 class Lists(NamedTuple):
