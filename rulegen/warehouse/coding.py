@@ -11,6 +11,7 @@ import numpy as np
 
 from rulegen.warehouse.bins import Starts
 from rulegen.warehouse.phrases import Phrases, halving, kept, select
+from rulegen.warehouse.session import Session
 from rulegen.warehouse.survey import Survey
 from rulegen.warehouse.table import Table
 from rulegen.warehouse.target import Target
@@ -45,7 +46,7 @@ def coded(table: Table, survey: Survey, target: Target, lots: Lots) -> str:
         others["hashed"] = sql.hash(lots.seed, [lots.key] if lots.key else survey.values)
     source = select({**values, **others}, table.source, target.where)
 
-    searches = {name: _search(sql, f"v{name}", name, starts[name]) for name in starts}
+    searches = {name: _search(table.session, f"v{name}", name, starts[name]) for name in starts}
     for turn in range(max(map(len, searches.values()))):
         steps = {name: (search[turn:] or [name])[0] for name, search in searches.items()}
         source = select({**kept(*values, *others), **steps}, source)
@@ -65,13 +66,14 @@ def coded(table: Table, survey: Survey, target: Target, lots: Lots) -> str:
     return select(result, source)
 
 
-def _search(sql: Phrases, value: str, rank: str, starts: Starts) -> list[str]:
+def _search(session: Session, value: str, rank: str, starts: Starts) -> list[str]:
     """Expressions that close in on a value's rank. Each reads the one before by the name `rank`."""
-    literals, flavour = [sql.literal(start) for start in starts], sql.flavour
     numbers = [start for start in starts if isinstance(start, float)]
-    if numbers and flavour.search:
-        return [flavour.search.format(value, ", ".join(literals))]
-    if flavour.search or not flavour.item or len(starts) < 4:
+    if numbers and (native := session.search(value, numbers)):
+        return [native]
+    sql = session.sql
+    literals = [sql.literal(start) for start in starts]
+    if sql.flavour.search or not sql.flavour.item or len(starts) < 4:
         return [halving(value, literals, [*map(str, range(len(starts) + 1))])]
 
     # Engines that work on vectors take far longer over a large CASE than over a few look-ups.

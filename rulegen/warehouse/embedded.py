@@ -4,7 +4,9 @@ import hashlib
 import marshal
 import re
 import tempfile
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,6 +56,12 @@ class SQLiteSession(_Embedded):
                 types -= {narrow} if wide in types else set()
             examined.append(Column(column.name, " and ".join(sorted(types)) or EMPTY))
         return examined
+
+    def search(self, value: str, starts: Sequence[float]) -> str:
+        # SQLite takes quadratic time to prepare a statement with many constants.
+        function = scratch_name()
+        self.connection.create_function(function, 1, partial(bisect_right, starts))
+        return f"{function}(coalesce({value}, 0))"
 
     def _type_of(self, column: Column) -> str:
         name = self.sql.name(column.name)

@@ -92,14 +92,16 @@ class Phrases:
             pattern = flavour.numbered if numbered else flavour.unnest
             stacked = pattern.format(self._array(items), self._array(places))
             return select({**kept(stacked), **beside}, source, where)
-        if self.dialect.name == "sqlite":  # It takes at most 500 SELECTs in a UNION.
+        numbers, after = " UNION ALL ".join(f"SELECT {place} AS place" for place in places), ""
+        if self.dialect.name == "sqlite":
+            # It takes at most 500 SELECTs in a UNION, and unfenced would sort all items with each.
             numbers = f"SELECT column1 AS place FROM (VALUES ({'), ('.join(places)}))"
-        else:
-            numbers = " UNION ALL ".join(f"SELECT {place} AS place" for place in places)
+            after = flavour.fence
         named = {f"item{place}": item for place, item in zip(places, items)}
         once = f"SELECT {_named({**named, **beside})} FROM {source} AS t{_where(where)}"
         picked = _named({"item": self.pick("place", [*named]), **kept("place", *beside)})
-        return f"(SELECT {picked} FROM ({once}{flavour.fence}) AS t CROSS JOIN ({numbers}) AS p)"
+        pairs = f"({once}{flavour.fence}) AS t CROSS JOIN ({numbers}) AS p"
+        return f"(SELECT {picked} FROM {pairs}{after})"
 
     def _array(self, members: Sequence[str]) -> str:
         return self.flavour.array.format(", ".join(members))

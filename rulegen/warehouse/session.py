@@ -56,6 +56,10 @@ class Session(ABC):
     def use_threads(self, threads: int) -> None:  # noqa: B027
         """A server decides that for itself."""
 
+    def search(self, value: str, starts: Sequence[float]) -> str:
+        """SQL for how many of the ascending starts a number reaches; empty if there is none."""
+        return self.sql.flavour.search.format(value, ", ".join(map(self.sql.literal, starts)))
+
     def stage(self, subquery: str) -> str:
         """A source of the same rows, to scan many times. A server is never written to."""
         return subquery
