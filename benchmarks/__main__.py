@@ -1,6 +1,7 @@
 """`python -m benchmarks [SUITE...]` prints Markdown tables; with no suite named, all of them."""
 
 import importlib
+import logging
 import pkgutil
 import sys
 
@@ -11,6 +12,7 @@ HEADING = "| Work | Peer | Peer's | rulegen's | Ratio |\n|---|---|---|---|---|"
 
 
 def main() -> None:
+    logging.disable(logging.WARNING)
     every_suite = [module.name for module in pkgutil.iter_modules(suites.__path__)]
     for name in sys.argv[1:] or every_suite:
         print(f"\n## {name}\n")
@@ -27,7 +29,8 @@ def _row(result: Result) -> str:
         f"{amount:,.0f}" if amount >= 1000 else f"{amount:.3g}"
         for amount in (result.theirs, result.ours)
     )
-    cells = f"{theirs} {result.unit} | {ours} {result.unit} | {result.ratio:,.1f}x"
+    ratio = f"{result.ratio:,.{2 if result.ratio < 1 else 1 if result.ratio < 100 else 0}f}"
+    cells = f"{theirs} {result.unit} | {ours} {result.unit} | {ratio}x"
     return f"| {result.work} | {result.peer} | {cells} |"
 
 

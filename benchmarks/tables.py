@@ -48,3 +48,13 @@ def as_numbers(features: pd.DataFrame) -> pd.DataFrame:
 
 
 SPEED_TABLES = {"diamonds": diamonds, "flights": flights, "make_classification": synthetic}
+SMALL_TABLES = (
+    ("modeldata", "credit_data", "Status"),
+    ("modeldata", "mlc_churn", "churn"),
+    ("modeldata", "wa_churn", "churn"),
+    ("modeldata", "hpc_data", "class"),
+    ("modeldata", "attrition", "Attrition"),
+    ("AER", "HMDA", "deny"),
+    ("carData", "Chile", "vote"),
+    ("DAAG", "spam7", "yesno"),
+)

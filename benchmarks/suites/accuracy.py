@@ -6,11 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import rulegen
-from benchmarks.tables import public
-
-TABLES = """modeldata.credit_data.Status modeldata.mlc_churn.churn modeldata.wa_churn.churn
-modeldata.hpc_data.class modeldata.attrition.Attrition AER.HMDA.deny carData.Chile.vote
-DAAG.spam7.yesno"""
+from benchmarks.tables import SMALL_TABLES, public
 
 OTHER_TABLES = """ISLR.OJ.Purchase ISLR.College.Private ISLR.Default.default ISLR.Carseats.ShelveLoc
 ISLR.Wage.jobclass AER.SwissLabor.participation AER.HealthInsurance.insurance AER.CPS1985.gender
@@ -32,7 +28,7 @@ SETTINGS: dict[str, dict[str, object]] = {
 def run() -> Iterator[str]:
     yield f"| Table | {' | '.join(SETTINGS)} |"
     yield "|---" * (len(SETTINGS) + 1) + "|"
-    results = {name.split(".")[1]: _measure(*name.split(".")) for name in TABLES.split()}
+    results = {source[1]: _measure(*source) for source in SMALL_TABLES}
     for name, cells in results.items():
         yield _row(name, [cells], 3)
     yield _row("**mean / geometric mean**", list(results.values()), 4)

@@ -1,4 +1,4 @@
-"""`predict` against scikit-learn on a million rows, as a whole process, and as its input grows."""
+"""`predict` against scikit-learn on a million rows, in memory and as a whole process."""
 
 import pickle
 import sys
@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.pipeline import make_pipeline
@@ -15,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import rulegen
 from benchmarks.harness import RULEGEN, Result, mean_of, race, require, run_process, seconds
-from benchmarks.tables import SPEED_TABLES, as_numbers, flights, synthetic
+from benchmarks.tables import SPEED_TABLES, as_numbers, flights
 
 ROWS = 1_000_000
 TRAINING_ROWS = 100_000
@@ -26,20 +25,12 @@ import pickle, sys, pandas as pd
 model, frame = pickle.load(open(sys.argv[1], "rb")), pd.read_csv(sys.argv[2])
 frame.assign(prediction=model.predict(frame)).to_csv(sys.argv[3], index=False)
 """
-# A small parent of its own, because a child's peak memory starts at its parent's.
-MEASURE_SCRIPT = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def run() -> Iterator[Result]:
     yield from _in_memory()
     with tempfile.TemporaryDirectory() as folder:
         yield _whole_process(Path(folder))
-        yield from _growth(Path(folder))
 
 
 def _sample(features: pd.DataFrame, rows: int) -> pd.DataFrame:
@@ -108,26 +99,3 @@ def _whole_process(folder: Path) -> Result:
     )
     require(pd.read_csv(theirs).equals(pd.read_csv(ours)), "the two files differ")
     return result
-
-
-def _growth(folder: Path) -> Iterator[Result]:
-    features, labels = synthetic()
-
-    def cost(rows: int = 50_000, columns: int = 20, leaves: int = 400) -> np.ndarray:
-        rules, data = folder / f"{leaves}.json", folder / "data.csv"
-        if not rules.exists():
-            model = _fitted(features, labels, max_leaf_nodes=leaves)
-            require(model.get_n_leaves() == leaves, "the tree stopped growing")
-            rulegen.save(rulegen.from_sklearn(model), rules)
-        copies = [features[:rows].add_suffix("_" * copy) for copy in range(columns // 20)]
-        pd.concat(copies, axis=1).round(4).to_csv(data, index=False)
-        command = RULEGEN, "predict", rules, data, "--explain", "-o", folder / "out.csv"
-        runs = [run_process(sys.executable, "-c", MEASURE_SCRIPT, *command) for _ in range(2)]
-        return np.array([printed.split() for printed in runs], float).min(axis=0)
-
-    base = cost()
-    for what, larger in (("rows", 500_000), ("columns", 200), ("leaves", 4000)):
-        time, memory = cost(**{what: larger}) / base
-        work = f"`rulegen predict --explain` at ten times the {what}"
-        yield Result(f"{work}: time", "the limit", 15, time, "x")
-        yield Result(f"{work}: memory", "the limit", 12, memory, "x")

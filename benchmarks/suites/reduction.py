@@ -6,18 +6,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import rulegen
 from benchmarks.harness import require
-from benchmarks.tables import SPEED_TABLES, as_numbers, public
+from benchmarks.tables import SMALL_TABLES, SPEED_TABLES, as_numbers, public
 
-SMALL_TABLES = (
-    ("modeldata", "credit_data", "Status"),
-    ("modeldata", "mlc_churn", "churn"),
-    ("modeldata", "wa_churn", "churn"),
-    ("modeldata", "hpc_data", "class"),
-    ("modeldata", "attrition", "Attrition"),
-    ("AER", "HMDA", "deny"),
-    ("carData", "Chile", "vote"),
-    ("DAAG", "spam7", "yesno"),
-)
 TREES = {"depth 8": {"max_depth": 8}, "full": {}}
 
 

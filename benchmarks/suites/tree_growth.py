@@ -1,7 +1,6 @@
 """Time and memory of whole commands at ten times the nodes."""
 
 import random
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,21 +8,13 @@ from tempfile import TemporaryDirectory
 from sklearn.tree import DecisionTreeClassifier
 
 import rulegen
-from benchmarks.harness import RULEGEN, require, run_process
+from benchmarks.harness import GROWTH_HEADING, growth_row, measure
 from benchmarks.tables import synthetic
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In, all_of
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import compare
-
-# A child's peak memory starts at its parent's, so a small parent measures it.
-METER = """
-import resource, subprocess, sys, time
-start = time.perf_counter()
-status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
-print(status, time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 
 
 def fitted(nodes: int) -> tuple[Tree, Tree]:
@@ -66,16 +57,8 @@ def rule_list(length: int) -> tuple[Tree, Tree]:
 SHAPES = {"nodes": (fitted, 10_000), "deep": (chain, 500), "arms": (rule_list, 200)}
 
 
-def measure(*words: object) -> tuple[float, float]:
-    """The best of two runs, in seconds and megabytes."""
-    runs = [run_process(sys.executable, "-c", METER, RULEGEN, *words).split() for _ in range(2)]
-    require(runs[0][0] == ("1" if words[0] == "diff" else "0"), f"{words} failed")
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return min(float(run[1]) for run in runs), int(runs[0][2]) / unit
-
-
 def run() -> Iterator[str]:
-    yield "| Command | Sizes | Seconds | Growth | Megabytes | Growth |\n|---|---|---|---|---|---|"
+    yield GROWTH_HEADING
     with TemporaryDirectory() as folder:
         for noun, (make, small) in SHAPES.items():
             figures: dict[str, list[tuple[float, float]]] = {}
@@ -87,5 +70,4 @@ def run() -> Iterator[str]:
                 for name, words in (commands | {"emit": ("--to", "python")}).items():
                     figures.setdefault(name, []).append(measure(name, tree, *words))
             for name, (before, after) in figures.items():
-                cells = (f"{a:.3g} to {b:.3g} | {b / a:.1f}x" for a, b in zip(before, after))
-                yield f"| `{name}` | {small:,} to {10 * small:,} {noun} | {' | '.join(cells)} |"
+                yield growth_row(name, f"{small:,} to {10 * small:,} {noun}", before, after)
