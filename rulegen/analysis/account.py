@@ -80,7 +80,8 @@ def finding_blocks(findings: list[Finding], tree: Tree, most: int | None) -> Ite
     def row(finding: Finding) -> tuple[str, str]:
         place = "" if finding.line is None else f"line {finding.line}"
         caveat = f" ({OPAQUE_CAVEAT})" if opaque_in(finding.condition, tree.schema) else ""
-        return place, f"{describe(finding.condition, tree.schema)}: {finding.reason}{caveat}"
+        test = describe(finding.condition, tree.schema, brief=most is not None)
+        return place, f"{test}: {finding.reason}{caveat}"
 
     in_order = sorted(findings, key=lambda finding: finding.line or 0)
     yield Table(("Where", "Test"), [*map(row, in_order[:most])])
@@ -98,7 +99,7 @@ def gap_blocks(gaps: Gaps, tree: Tree, most: int | None) -> Iterator[Block]:
     rows = [
         (
             str(number),
-            describe_rows(area.condition, area.after_earlier, tree.schema),
+            describe_rows(area.condition, area.after_earlier, tree.schema, brief=most is not None),
             describe_example(area, example_row(area.box, tree.features), tree.schema),
             area.caveat(tree.schema),
         )

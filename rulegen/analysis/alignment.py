@@ -1,17 +1,16 @@
 """Two trees over one set of features, though each may read a shared column in its own way."""
 
 import math
-from collections.abc import Callable
-from itertools import chain
 
 from msgspec.structs import replace
 
 from rulegen.analysis.wording import column_name
 from rulegen.errors import RulegenError
-from rulegen.ir.conditions import Condition, In, all_of, any_of, map_tests, negate, tests_of
+from rulegen.ir.conditions import Condition, In, all_of, any_of, negate
+from rulegen.ir.retyping import as_kind, compared_columns, with_tests
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
-from rulegen.ir.values import NumberSet, ValueSet, boolean, everything, only_missing, size
+from rulegen.ir.values import NumberSet, boolean, only_missing
 
 
 def aligned(first: Tree, second: Tree) -> tuple[Tree, Tree, dict[str, str]]:
@@ -34,21 +33,21 @@ def aligned(first: Tree, second: Tree) -> tuple[Tree, Tree, dict[str, str]]:
         def convert(test: In) -> Condition:
             own, feature = tree.schema[test.feature], features[test.feature]
             if own.kind != feature.kind:
-                test = In(test.feature, _as_kind(test.values, feature))
+                test = In(test.feature, as_kind(test.values, feature))
             ranked = own.nan_is_largest and own.name in flags
             return _with_flag(test, flags[own.name]) if ranked else test
 
         alike = not flags and all(features[each.name].kind == each.kind for each in tree.features)
-        return (tree if alike else _with_tests(tree, convert)).replace(features=shared)
+        return (tree if alike else with_tests(tree, convert)).replace(features=shared)
 
     return converted(first), converted(second), {flag: name for name, flag in flags.items()}
 
 
 def _shared_kind(first: Tree, second: Tree, name: str) -> Feature:
     one, other = first.schema[name], second.schema[name]
-    if not _reads_values(second, name):
+    if name not in compared_columns(second):
         return one
-    if not _reads_values(first, name):
+    if name not in compared_columns(first):
         return other
     if {one.kind, other.kind} == {"boolean", "number"}:
         return one if one.kind == "boolean" else other
@@ -56,21 +55,6 @@ def _shared_kind(first: Tree, second: Tree, name: str) -> Feature:
         f"The first rules read {name!r} as {one.kind} and the second as {other.kind}, so no row "
         "suits both. Give the column one type."
     )
-
-
-def _reads_values(tree: Tree, name: str) -> bool:
-    """As opposed to asking only whether the column is missing, which any type can answer."""
-    tests = chain(tests_of(tree.assumptions.condition), tree.tests())
-    return any(test.feature == name and size(test.values) for test in tests)
-
-
-def _as_kind(values: ValueSet, feature: Feature) -> ValueSet:
-    """For a set of 0 and 1 as false and true, or one that asks only about missing values."""
-    if isinstance(values, NumberSet) and values.has(0.0) != values.has(1.0):
-        return boolean(values.has(1.0), values.missing)
-    present = values.has(0.0) if isinstance(values, NumberSet) else values.negated
-    whole = everything(feature.ordered)
-    return (whole if present else ~whole).with_missing(values.missing)
 
 
 def _with_flag(test: In, flag: str) -> Condition:
@@ -81,12 +65,3 @@ def _with_flag(test: In, flag: str) -> Condition:
     if values.missing:
         return all_of([test, negate(unranked)])
     return any_of([test, unranked])
-
-
-def _with_tests(tree: Tree, change: Callable[[In], Condition]) -> Tree:
-    nodes = [
-        replace(node, conditions=tuple([map_tests(c, change) for c in node.conditions]))
-        for node in tree.nodes
-    ]
-    assumed = replace(tree.assumptions, condition=map_tests(tree.assumptions.condition, change))
-    return tree.replace(nodes=tuple(nodes), assumptions=assumed)

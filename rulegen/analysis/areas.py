@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from rulegen.analysis.flattening import flat_alternatives
-from rulegen.analysis.rules import path_condition
+from rulegen.analysis.rules import Rule, path_condition
 from rulegen.analysis.wording import OPAQUE_CAVEAT, column_name, describe, describe_value
 from rulegen.ir.conditions import Condition, In, all_of, conjuncts, tests_of
 from rulegen.ir.examples import Value
@@ -44,12 +44,17 @@ def opaque_in(condition: Condition, schema: Mapping[str, Feature]) -> bool:
 
 
 def describe_rows(
-    condition: Condition, after_earlier: bool, schema: Mapping[str, Feature]
+    condition: Condition, after_earlier: bool, schema: Mapping[str, Feature], brief: bool = False
 ) -> list[str]:
     """Lines that together are one SQL condition: one for each flat alternative."""
-    first, *others = (describe(each, schema) for each in flat_alternatives(condition))
+    first, *others = (describe(each, schema, brief) for each in flat_alternatives(condition))
     caveat = ["/* unless an earlier rule applies */"] if after_earlier else []
     return [first, *(f"OR {other}" for other in others), *caveat]
+
+
+def explanation(rule: Rule, schema: Mapping[str, Feature]) -> str:
+    """The condition that `predict --explain` repeats on each of the rule's rows."""
+    return " ".join(describe_rows(rule.condition, rule.after_earlier, schema, brief=True))
 
 
 def describe_example(area: Area, row: Mapping[str, Value], schema: Mapping[str, Feature]) -> str:

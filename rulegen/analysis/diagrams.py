@@ -22,19 +22,19 @@ class _Shape(NamedTuple):
     exits: tuple[str, ...] = ()
 
 
-def mermaid(tree: Tree, output: str) -> str:
+def mermaid(tree: Tree, output: str, brief: bool) -> str:
     lines = ["flowchart TD"]
-    for name, label, exits in _shapes(tree, output):
+    for name, label, exits in _shapes(tree, output, brief):
         text = "<br>".join(map(_mermaid_text, label))
         lines.append(f'    {name}["{text}"]' if exits else f'    {name}("{text}")')
         lines += [f"    {name} -->|{way}| {to}" for way, to in zip(("yes", "no"), exits)]
     return "\n".join(lines) + "\n"
 
 
-def graphviz(tree: Tree, output: str) -> str:
+def graphviz(tree: Tree, output: str, brief: bool) -> str:
     lines = ["digraph rules {", '    node [shape=box, fontname="Helvetica"];']
     lines.append('    edge [fontname="Helvetica"];')
-    for name, label, exits in _shapes(tree, output):
+    for name, label, exits in _shapes(tree, output, brief):
         text = "\\n".join(map(_graphviz_text, label))
         style = "" if exits else ', style="rounded,filled", fillcolor="#eeeeee"'
         lines.append(f'    {name} [label="{text}"{style}];')
@@ -42,7 +42,7 @@ def graphviz(tree: Tree, output: str) -> str:
     return "\n".join([*lines, "}"]) + "\n"
 
 
-def _shapes(tree: Tree, output: str) -> Iterator[_Shape]:
+def _shapes(tree: Tree, output: str, brief: bool) -> Iterator[_Shape]:
     ids = rule_ids(tree)
     if assumptions := describe_assumptions(tree):
         yield _Shape("assumptions", _wrapped(*assumptions))
@@ -54,7 +54,7 @@ def _shapes(tree: Tree, output: str) -> Iterator[_Shape]:
         *children, rest = (f"n{child}" for child in tree.children(index))
         names = [f"n{index}", *(f"n{index}_{arm}" for arm in range(1, len(children))), rest]
         for arm, condition in enumerate(node.conditions):
-            label = _wrapped(describe(condition, tree.schema))
+            label = _wrapped(describe(condition, tree.schema, brief))
             yield _Shape(names[arm], label, (children[arm], names[arm + 1]))
 
 

@@ -7,6 +7,7 @@ from rulegen.analysis.rules import Rule
 from rulegen.analysis.wording import (
     column_name,
     describe_assumptions,
+    describe_figure,
     describe_percent,
     describe_shares,
     literal,
@@ -49,7 +50,7 @@ def leaf_fit(tree: Tree, node: Node) -> float | None:
 def fit_text(tree: Tree, node: Node) -> str:
     if (fit := leaf_fit(tree, node)) is None:
         return ""
-    return describe_percent(fit) if tree.classes else f"{fit:.4g}"
+    return describe_percent(fit) if tree.classes else describe_figure(fit)
 
 
 def count_notes(tree: Tree) -> Iterator[str]:

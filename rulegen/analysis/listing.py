@@ -30,14 +30,14 @@ from rulegen.ir.tree import Tree
 _DEEPEST_INDENT = 30
 
 
-def rule_blocks(tree: Tree, output: str) -> Iterator[Block]:
+def rule_blocks(tree: Tree, output: str, brief: bool) -> Iterator[Block]:
     yield from _heading(tree)
     rules = list_rules(tree)
     rows = []
     for rule in rules:
         node = tree.nodes[rule.leaf]
         counts = (f"{node.stats.rows:,}", fit_text(tree, node)) if node.stats else ("", "")
-        when = describe_rows(rule.condition, rule.after_earlier, tree.schema)
+        when = describe_rows(rule.condition, rule.after_earlier, tree.schema, brief)
         answer, line = answer_text(tree, node, output), str(node.line or "")
         rows.append(
             (rule.id, answer, *counts, line, when, node.override or "", unseen_note(tree, rule))
@@ -45,13 +45,13 @@ def rule_blocks(tree: Tree, output: str) -> Iterator[Block]:
     fit = "Right" if tree.classes else "RMSE"
     if rows:
         yield Table(("Id", "Answer", "Rows", fit, "Line", "When", "Override", "Values"), rows, 2)
-    if gaps := _gaps(tree):
+    if gaps := _gaps(tree, brief):
         yield f"{plural(len(gaps), 'gap')}, where a row gets no answer:"
         yield Table(("Gap", "When"), [(str(number), gap) for number, gap in enumerate(gaps, 1)])
     yield from count_notes(tree)
 
 
-def outline_text(tree: Tree, output: str) -> str:
+def outline_text(tree: Tree, output: str, brief: bool) -> str:
     """The tree as nested if, else if and else."""
     ids = rule_ids(tree)
     lines = [*_heading(tree), ""]
@@ -59,7 +59,7 @@ def outline_text(tree: Tree, output: str) -> str:
         node = tree.nodes[index]
         indent = "    " * min(depth, _DEEPEST_INDENT)
         level = f"({depth}) " if depth > _DEEPEST_INDENT else ""
-        test = "" if condition is None else f" {describe(condition, tree.schema)}"
+        test = "" if condition is None else f" {describe(condition, tree.schema, brief)}"
         line = f"{indent}{level}{lead}{test}:"
         if not node.conditions:
             line += f" {answer_text(tree, node, output)}"
@@ -90,14 +90,14 @@ def rules_json(tree: Tree, output: str) -> dict[str, Any]:
         "classes": tree.classes,
         "tests": tree.n_tests,
         "rules": [*map(record, list_rules(tree))],
-        "gaps": [*map(" ".join, _gaps(tree))],
+        "gaps": [*map(" ".join, _gaps(tree, brief=False))],
         "notes": [*describe_assumptions(tree), *count_notes(tree)],
     }
 
 
-def _gaps(tree: Tree) -> list[list[str]]:
+def _gaps(tree: Tree, brief: bool) -> list[list[str]]:
     areas = find_gaps(tree).areas
-    return [describe_rows(area.condition, area.after_earlier, tree.schema) for area in areas]
+    return [describe_rows(area.condition, area.after_earlier, tree.schema, brief) for area in areas]
 
 
 def _heading(tree: Tree) -> list[str]:

@@ -13,6 +13,7 @@ from rulegen.analysis.rules import Rule
 from rulegen.analysis.wording import (
     describe,
     describe_assumptions,
+    describe_figure,
     describe_shares,
     literal,
 )
@@ -59,7 +60,7 @@ def diff_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
     for kind in _KINDS:
         if changes := sorted((each for each in diff.changes if each.kind == kind), key=importance):
             yield f"{kind.capitalize()}:"
-            listed = [*map(_change_row, changes[:most])]
+            listed = [_change_row(change, most) for change in changes[:most]]
             yield Table(("Before", "After", "When", "Example", "Note"), listed, details=2)
             yield from left_out(len(changes), most)
 
@@ -108,7 +109,8 @@ def _effect_line(effect: Effect) -> str:
     line = f"Of {plural(effect.rows, 'row')} of data, {effect.moved:,} changed{share}."
     if effect.scores:
         before, after = effect.scores
-        line += f" The {before.metric} was {before.value:.4g} and is now {after.value:.4g}."
+        old, new = describe_figure(before.value), describe_figure(after.value)
+        line += f" The {before.metric} was {old} and is now {new}."
     return line
 
 
@@ -131,12 +133,12 @@ def _given(given: Given) -> str:
     return describe_shares(given) if isinstance(given, tuple) else literal(given)
 
 
-def _change_row(change: Change) -> tuple[Cell, ...]:
+def _change_row(change: Change, most: int | None) -> tuple[Cell, ...]:
     area, schema = change.area, change.schema
     return (
         _given(change.before),
         _given(change.after),
-        describe_rows(area.condition, area.after_earlier, schema),
+        describe_rows(area.condition, area.after_earlier, schema, brief=most is not None),
         describe_example(area, change.example, schema),
         area.caveat(schema),
     )
@@ -149,11 +151,13 @@ def _move_row(diff: "Diff", move: Move, most: int | None) -> tuple[Cell, ...]:
         f"{move.rows:,}",
         _given(move.before),
         _given(move.after),
-        _rule_text(move.rule_before, diff.first),
-        _rule_text(move.rule_after, diff.second),
+        _rule_text(move.rule_before, diff.first, most),
+        _rule_text(move.rule_after, diff.second, most),
         f"{ids} and {more:,} more" if more else ids,
     )
 
 
-def _rule_text(rule: Rule | None, tree: Tree) -> str:
-    return "a gap" if rule is None else f"{rule.id}, {describe(rule.condition, tree.schema)}"
+def _rule_text(rule: Rule | None, tree: Tree, most: int | None) -> str:
+    if rule is None:
+        return "a gap"
+    return f"{rule.id}, {describe(rule.condition, tree.schema, brief=most is not None)}"

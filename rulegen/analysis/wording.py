@@ -12,6 +12,7 @@ from rulegen.ir.schema import Feature, Kind, date_text, to_seconds
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import ValueSet
 
+MOST_MEMBERS = 30
 OPAQUE_CAVEAT = "depends on an opaque expression, taken to be free to have any value"
 
 # Words that SQL would not read as a column's name.
@@ -32,9 +33,12 @@ _RESERVED = frozenset(
 )
 
 
-def describe(condition: Condition, schema: Mapping[str, Feature]) -> str:
-    """SQL that is true on exactly the rows where the condition holds."""
-    return _phrase(condition, schema)[0]
+def describe(condition: Condition, schema: Mapping[str, Feature], brief: bool = False) -> str:
+    """SQL that is true on exactly the rows where the condition holds.
+
+    `brief` cuts a long list short, in a way that is not SQL, so that it cannot pass for the whole.
+    """
+    return _phrase(condition, schema, brief)[0]
 
 
 def column_name(feature: Feature) -> str:
@@ -72,6 +76,13 @@ def describe_shares(shares: Iterable[tuple[object, float]]) -> str:
 def describe_percent(share: float) -> str:
     """Never rounded up to 100%, which is kept for all."""
     return f"{share if share == 1 else min(share, 0.999):.1%}"
+
+
+def describe_figure(value: float, digits: int = 4) -> str:
+    """So many significant digits, or every digit before the point."""
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
 
 
 def describe_size(tree: Tree) -> str:
@@ -112,11 +123,11 @@ def operands(operator: str, parts: list[Phrase]) -> list[str]:
     return [text if inner in ("", operator) else f"({text})" for text, inner in parts]
 
 
-def _phrase(condition: Condition, schema: Mapping[str, Feature]) -> Phrase:
+def _phrase(condition: Condition, schema: Mapping[str, Feature], brief: bool) -> Phrase:
     if isinstance(condition, In):
         feature = schema[condition.feature]
-        return _test(column_name(feature), feature.kind, condition.values)
-    parts = [_phrase(part, schema) for part in condition.parts]
+        return _test(column_name(feature), feature.kind, condition.values, brief)
+    parts = [_phrase(part, schema, brief) for part in condition.parts]
     return _join("AND" if isinstance(condition, And) else "OR", parts)
 
 
@@ -127,18 +138,18 @@ def _join(operator: str, parts: list[Phrase]) -> Phrase:
 
 
 @lru_cache(maxsize=4096)
-def _test(name: str, kind: Kind, values: ValueSet) -> Phrase:
+def _test(name: str, kind: Kind, values: ValueSet, brief: bool) -> Phrase:
     alternatives, missing = comparisons(values), values.missing
     if alternatives == [[]]:
         return "TRUE" if missing else f"{name} IS NOT NULL", ""
     if kind == "boolean" and alternatives:
         passes = values.has(True)
         return f"{name} IS {'NOT ' + literal(not passes) if missing else literal(passes)}", ""
-    phrases = [_range(name, parts, kind) for parts in alternatives]
+    phrases = [_range(name, parts, kind, brief) for parts in alternatives]
     return _join("OR", [*phrases, (f"{name} IS NULL", "")] if missing else phrases)
 
 
-def _range(name: str, parts: list[Comparison], kind: Kind) -> Phrase:
+def _range(name: str, parts: list[Comparison], kind: Kind, brief: bool) -> Phrase:
     texts = []
     match parts:
         case [Bound(">=", low), Bound("<=", high), *parts]:
@@ -150,7 +161,10 @@ def _range(name: str, parts: list[Comparison], kind: Kind) -> Phrase:
             operator = "=" if part.operator == "in" else "<>"
             texts.append(f"{operator} {_value(part.values[0], kind)}")
         else:
-            listed = ", ".join([_value(value, kind) for value in part.values])
+            shown = part.values[:MOST_MEMBERS] if brief else part.values
+            listed = ", ".join([_value(value, kind) for value in shown])
+            if more := len(part.values) - len(shown):
+                listed += f" ... and {more:,} more"
             texts.append(f"{part.operator.upper()} ({listed})")
     return _join("AND", [(f"{name} {text}", "") for text in texts])
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from rulegen.api.arguments import require_tree
 from rulegen.backends.languages import LANGUAGES, write_in
 from rulegen.backends.options import Form, Module, Options
 from rulegen.collector import collector_paused
@@ -50,6 +51,7 @@ def emit(
     module: JavaScript as "esm" or "commonjs".
     templates: a folder of Jinja templates to use in place of the built-in ones.
     """
+    require_tree(tree)
     options = Options(
         dialect=dialect,
         output=output,
@@ -77,6 +79,7 @@ def save(tree: Tree, path: PathLike, **options: Any) -> None:
 
     A .json file holds the tree as it is; .py, .sql, .js, .mjs and .cjs hold code.
     """
+    require_tree(tree)
     write_files({Path(path): file_text(tree, path, **options)})
 
 

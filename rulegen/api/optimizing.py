@@ -3,10 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Unpack
 
+from rulegen.api.arguments import require_tree
 from rulegen.errors import RulegenError, plural, unknown
 from rulegen.ir.assuming import together
 from rulegen.ir.conditions import ALWAYS
 from rulegen.ir.outcomes import Output
+from rulegen.ir.retyping import retyped, untyped
+from rulegen.ir.schema import Feature
 from rulegen.ir.search import Search
 from rulegen.ir.tree import Assumptions, Tree
 from rulegen.passes.pipeline import PASSES
@@ -34,6 +37,7 @@ def optimize(
     to; `decimals` gives columns' decimal places, 0 for whole numbers; and `fill_gaps` says that any
     answer will do where there was none.
     """
+    require_tree(tree)
     assuming = with_assumptions(tree, assume, assume_from, decimals or {}, fill_gaps, options)
     return optimization_of(assuming, output, passes).after
 
@@ -58,18 +62,21 @@ def with_assumptions(
 ) -> Tree:
     """The tree with these assumptions recorded beside any that it has."""
     check_options(options)
+    if names := untyped(tree) & decimals.keys():
+        tree = retyped(tree, {name: Feature(name, "number") for name in names})
     for name, places in decimals.items():
         _check_decimals(tree, name, places)
-    parts = [tree.assumptions, Assumptions(ALWAYS, tuple(decimals.items()), fill_gaps)]
+    parts = [Assumptions(ALWAYS, tuple(decimals.items()), fill_gaps)]
     if texts := as_list(assume):
-        from rulegen.importers.sql.conditions import parse_condition
+        from rulegen.importers.sql.conditions import parse_condition, typed_by
 
+        tree = typed_by(tree, texts)
         parts += [Assumptions(parse_condition(text, tree.schema)) for text in texts]
     if assume_from is not None:
         from rulegen.tables.limits import limits_of
 
         parts.append(limits_of(tree, assume_from, options))
-    assumed = together(parts)
+    assumed = together([tree.assumptions, *parts])
     if Search(assumed).has_rows() is False:
         raise RulegenError("No row can keep to these assumptions. Remove those that conflict.")
     return tree.replace(assumptions=assumed)

@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Unpack
 
+from rulegen.api.arguments import require_tree
 from rulegen.api.comparing import diff
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.ir.tree import Task, Tree
 from rulegen.outputs import PathLike, write_files
+from rulegen.pruning.counting import has_counts
 from rulegen.reporting.page import page
 from rulegen.reporting.sample import read_sample
 from rulegen.tables.options import ReadOptions, check_options
@@ -40,6 +42,8 @@ def report(
     dialect: the one SQL dialect to include.
     all: list every difference and removal, not the first fifty of each.
     """
+    trees = [tree] if against is None else [tree, against]
+    require_tree(*trees)
     check_options(options)
     if path is not None and Path(path).suffix.lower() not in (".html", ".htm"):
         raise RulegenError(f"The report is a web page, so end {path} with .html.")
@@ -47,9 +51,9 @@ def report(
         raise RulegenError("--target, --task and --id describe a table. Give it with --data.")
     if id and against is None:
         raise RulegenError("--id names the rows whose answer changes. Give --against too.")
-    if tree.task and task not in (None, tree.task):
+    # For rules without counts, the task is only a guess from the type of their answers.
+    if has_counts(tree) and task not in (None, tree.task):
         raise RulegenError(f"These rules are for {tree.task}. Leave out --task.")
-    trees = [tree] if against is None else [tree, against]
     sample = None if data is None else read_sample(trees, data, target, task, options)
     changes = None
     if against is not None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Unpack
 
+from rulegen.api.arguments import require_tree
 from rulegen.api.emitting import format_of
 from rulegen.collector import collector_paused
 from rulegen.engines.database import Database
@@ -12,6 +13,7 @@ from rulegen.engines.drivers import connect
 from rulegen.errors import RulegenError
 from rulegen.ir.evaluate import Row
 from rulegen.ir.outcomes import Output, check_output
+from rulegen.ir.retyping import untyped
 from rulegen.ir.tree import Tree
 from rulegen.outputs import PathLike
 from rulegen.tables.options import ReadOptions, as_list, check_options
@@ -42,6 +44,7 @@ def verify(
     embedded SQLite, DuckDB or Spark. `dialect`, `output` and `name` describe files that have no
     rulegen header. This runs the files, so give it only files that you trust.
     """
+    require_tree(tree)
     check_options(reading)
     servers = by_dialect(as_list(database))
     if dialect is None and len(servers) == 1:
@@ -72,7 +75,8 @@ def verify(
 
 
 def _rows_of(tree: Tree, data: "Data", reading: ReadOptions) -> Sequence[Row]:
-    from rulegen.tables.features import rows_of
+    from rulegen.tables.features import rows_of, with_text
     from rulegen.tables.sources import frame_for
 
-    return rows_of(frame_for(tree, data, **reading), tree.used_features)
+    frame = with_text(frame_for(tree, data, **reading), untyped(tree))
+    return rows_of(frame, tree.used_features)

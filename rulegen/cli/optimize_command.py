@@ -87,7 +87,7 @@ def command(
     options["optimize"] = False
     write_files(render_files(done.after, paths, **options))
     for step in done.steps if trace else ():
-        outline = outline_text(rebuilt(tree, step.root, output), output)
+        outline = outline_text(rebuilt(tree, step.root, output), output, brief=not everything)
         write_stdout(f"After {step.name}: {outline}\n")
     write_stdout(as_text([*account_blocks(done, most), *gap_blocks(gaps, tree, most)]))
     if not paths:

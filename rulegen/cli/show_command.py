@@ -25,9 +25,16 @@ from rulegen.outputs import write_stdout
 @click.option("--json", "shortcut", flag_value="json", help="Short for --format json.")
 @output_option("Show the label (default) or the probabilities of each rule.")
 @no_optimize_option("Show the tree as it is.")
+@click.option("--all", is_flag=True, help="List every value of a long list, not the first 30.")
 @rules_options
 def command(
-    rules: str, format: str, shortcut: str | None, output: Output, optimize: bool, **options: Any
+    rules: str,
+    format: str,
+    shortcut: str | None,
+    output: Output,
+    optimize: bool,
+    all: bool,
+    **options: Any,
 ) -> None:
     """Print RULES, each with its id, training rows and share right.
 
@@ -39,4 +46,4 @@ def command(
     from rulegen.api.showing import show
 
     tree = load_rules(rules, options)
-    write_stdout(show(tree, format=shortcut or format, output=output, optimize=optimize))
+    write_stdout(show(tree, format=shortcut or format, output=output, optimize=optimize, all=all))

@@ -1,6 +1,8 @@
 """`rulegen verify`."""
 
+import logging
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +13,7 @@ from rulegen.cli.options import (
 from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
 from rulegen.cli.status import FOUND
+from rulegen.importers.files import read_text
 from rulegen.outputs import write_stdout
 
 
@@ -44,6 +47,23 @@ def command(rules: str, files: tuple[str, ...], **options: Any) -> None:
     from rulegen.api.verifying import verify
 
     chosen = {key: options[key] for key in ("data", "database", "dialect", "output", "name")}
+    if Path(rules).suffix.lower() == ".sql" and not (options["dialect"] or options["from_dialect"]):
+        options["from_dialect"] = _dialect_read_in(rules, files)
     found = verify(load_rules(rules, options), files, **chosen, **read_options(options))
     write_stdout(f"{found}\n")
     sys.exit(0 if found.ok else FOUND)
+
+
+def _dialect_read_in(rules: str, files: tuple[str, ...]) -> str | None:
+    """The same SQL means different things to different engines, so read it as `emit` did."""
+    from rulegen.importers.generated import Comments
+
+    named = {Comments(read_text(Path(file), limited=False)).source_dialect() for file in files}
+    if len(named := named - {None}) != 1 or Comments(read_text(Path(rules))).options is not None:
+        return None
+    dialect = named.pop()
+    logging.getLogger("rulegen").info(
+        f"Reading {rules} as {dialect} SQL, as the files' headers say that their rules were read. "
+        "--from-dialect changes that."
+    )
+    return dialect

@@ -2,6 +2,7 @@
 
 import re
 
+from rulegen.backends.dialects import DIALECTS
 from rulegen.backends.header import read_options
 from rulegen.importers.files import split_lines
 from rulegen.ir.origin import Origin
@@ -22,6 +23,12 @@ class Comments:
     def option(self, name: str) -> str | None:
         value = (self.options or {}).get(name)
         return value if isinstance(value, str) else None
+
+    def source_dialect(self) -> str | None:
+        """The dialect in which the rules behind this file were read, if they came from SQL."""
+        words = " ".join(word for word in self._header.split() if word != "//")
+        found = (d.name for d in DIALECTS.values() if f": imported from {d.title}" in words)
+        return next(found, None)
 
     def reason_above(self, line: int) -> str | None:
         """The reason, if the answer on this line is an override."""

@@ -49,6 +49,10 @@ def read_policy(text: str, tree: Tree) -> Policy:
     return Policy(overrides, tuple(schema.values()))
 
 
+def conditions_in(text: str) -> list[str]:
+    return [table["when"] for table in _tables(text) if isinstance(table.get("when"), str)]
+
+
 def _tables(text: str) -> list[dict[str, Any]]:
     try:
         document = tomllib.loads(text)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulegen.analysis.areas import describe_rows
+from rulegen.analysis.areas import explanation
 from rulegen.analysis.rules import Rule, list_rules
 from rulegen.ir.outcomes import Output, check_output, probabilities
 from rulegen.ir.tree import Assumptions, Tree
@@ -88,4 +88,4 @@ class Predictor:
     def _in_words(self, leaf: int) -> str | None:
         if (rule := self._rules.get(leaf)) is None:
             return None
-        return " ".join(describe_rows(rule.condition, rule.after_earlier, self._explained.schema))
+        return explanation(rule, self._explained.schema)

@@ -8,7 +8,7 @@ import msgspec
 from markupsafe import Markup
 
 from rulegen.analysis.layout import Table
-from rulegen.analysis.wording import describe_percent, printable
+from rulegen.analysis.wording import describe_figure, describe_percent, printable
 from rulegen.backends.rendering import environment_for
 from rulegen.errors import plural
 
@@ -22,14 +22,9 @@ def percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else describe_percent(share)
 
 
-def figure(value: float) -> str:
-    """Four significant digits, or every digit before the point."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.4g}"
-
-
 def score_wording(regression: bool) -> tuple[str, Callable[[float], str]]:
     """The name of the score, and how to write one."""
-    return ("RMSE", figure) if regression else ("Accuracy", percent)
+    return ("RMSE", describe_figure) if regression else ("Accuracy", percent)
 
 
 @cache
@@ -44,7 +39,7 @@ def _environment() -> jinja2.Environment:
         "default": msgspec.to_builtins,
         "separators": (",", ":"),
     }
-    environment.filters.update(percent=percent, figure=figure, plural=plural)
+    environment.filters.update(percent=percent, figure=describe_figure, plural=plural)
     environment.tests["table"] = lambda block: isinstance(block, Table)
     environment.globals["asset"] = lambda name: Markup(
         loader.get_source(environment, f"report/{name}")[0]

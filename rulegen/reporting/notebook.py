@@ -18,7 +18,7 @@ MOST_LINES = 150
 def tree_html(tree: Tree) -> str:
     """The rules that `show` lists, as a tree that folds."""
     shown = optimized(tree)
-    lines = list(islice(outline(shown, Palette(shown)), MOST_LINES))
+    lines = list(islice(outline(shown, Palette(shown), brief=True), MOST_LINES))
     return render(
         "notebook_tree.html.j2",
         tree=shown,

@@ -65,7 +65,11 @@ class Palette:
 
 
 def outline(
-    tree: Tree, palette: Palette, overlay: Overlay = _NO_OVERLAY, smaller: Tree | None = None
+    tree: Tree,
+    palette: Palette,
+    brief: bool,
+    overlay: Overlay = _NO_OVERLAY,
+    smaller: Tree | None = None,
 ) -> Iterator[Line]:
     totals = _totals(tree)
     for index, depth, lead, condition in branches(tree, overlay.pruned):
@@ -78,7 +82,7 @@ def outline(
             index,
             depth,
             lead,
-            "" if condition is None else printable(describe(condition, tree.schema)),
+            "" if condition is None else printable(describe(condition, tree.schema, brief)),
             None if node.conditions else palette.badge(tree, index),
             None if node.override is None else printable(node.override),
             stats.rows if stats else None,

@@ -47,9 +47,9 @@ def page(
     counts = all_counts(tree, shown, sample)
     labelled = next((each for each in reversed(counts) if each.labelled), None)
     counted = counts[-1].shown if counts else shown
-    palette = Palette(counted)
-    views = [rules_view(counted, palette)]
-    if diff and (pruning := pruning_view(diff.first, tree, palette, sample)):
+    palette, brief = Palette(counted), most is not None
+    views = [rules_view(counted, palette, brief)]
+    if diff and (pruning := pruning_view(diff.first, tree, palette, sample, brief)):
         views.append(pruning)
     gaps, dead = find_gaps(shown), find_dead_branches(tree)
     code = listings(shown, dialect)
@@ -79,7 +79,7 @@ def page(
         javascript=code["javascript"].code,
         data={
             "views": [{"lines": view.lines, "other": view.other} for view in views],
-            "rules": list(rule_rows(shown, counts, palette)),
+            "rules": list(rule_rows(shown, counts, palette, brief)),
             "fields": list(fields([view.tree for view in views])),
             "listings": list(code.values()),
         },

@@ -3,12 +3,12 @@
 import numpy as np
 
 from rulegen.analysis.leaves import leaf_fit
+from rulegen.analysis.wording import describe_figure
 from rulegen.errors import plural
 from rulegen.ir.tree import Tree
 from rulegen.prediction.routing import answers_of
 from rulegen.reporting.charts import Chart, Point, Series, linear_axis
 from rulegen.reporting.counts import Counts
-from rulegen.reporting.html import figure
 from rulegen.tables.labels import Labelled
 
 MOST_DOTS = 1500
@@ -67,7 +67,7 @@ def _of_rules(tree: Tree) -> list[Chart]:
         if node.stats and node.answer is not None and (error := leaf_fit(tree, node)) is not None
     ]
     dots = [
-        Point(answer, error, f"{plural(rows, 'row')}: RMSE {figure(error)}")
+        Point(answer, error, f"{plural(rows, 'row')}: RMSE {describe_figure(error)}")
         for rows, answer, error in sorted(rules, reverse=True)[:MOST_DOTS]
     ]
     if not dots:

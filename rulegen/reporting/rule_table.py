@@ -35,13 +35,14 @@ def figure_headings(counts: Counts) -> list[str]:
     return ["Rows", "Coverage", fit] if counts.labelled else ["Rows", "Coverage"]
 
 
-def rule_rows(tree: Tree, counts: list[Counts], palette: Palette) -> Iterator[RuleRow]:
+def rule_rows(tree: Tree, counts: list[Counts], palette: Palette, brief: bool) -> Iterator[RuleRow]:
     rules = list_rules(tree)
     answers: list[Answer] = sorted({rule.answer for rule in rules})
     ranks = {answer: rank for rank, answer in enumerate(answers)}
     totals = [each.rows for each in counts]
     for rule in rules:
         node = tree.nodes[rule.leaf]
+        when = describe_rows(rule.condition, rule.after_earlier, tree.schema, brief)
         notes = [
             "" if node.override is None else f"Override: {node.override}",
             unseen_note(tree, rule),
@@ -52,7 +53,7 @@ def rule_rows(tree: Tree, counts: list[Counts], palette: Palette) -> Iterator[Ru
             rule.id,
             palette.badge(tree, rule.leaf),
             ranks[rule.answer],
-            [*map(printable, describe_rows(rule.condition, rule.after_earlier, tree.schema))],
+            [*map(printable, when)],
             [printable(note) for note in notes if note],
             [cell for pair in zip(counts, totals) for cell in _figures(rule.leaf, *pair)],
         )

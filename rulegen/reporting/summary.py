@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulegen.analysis.leaves import has_weights
+from rulegen.analysis.wording import describe_figure
 from rulegen.errors import plural
 from rulegen.ir.tree import Tree
 from rulegen.passes.pipeline import optimized
@@ -74,7 +75,7 @@ def _metric(tree: Tree, weighted: bool) -> str:
 
 
 def _figure(tree: Tree, value: float) -> str:
-    return f"{value:.5g}" if tree.task == "regression" else f"{value:.3f}"
+    return describe_figure(value, 5) if tree.task == "regression" else f"{value:.3f}"
 
 
 def _one_label(tree: Tree) -> list[str]:

@@ -24,12 +24,14 @@ class View(NamedTuple):
     other: str = ""
 
 
-def rules_view(tree: Tree, palette: Palette) -> View:
+def rules_view(tree: Tree, palette: Palette, brief: bool) -> View:
     caption = "The first test that a row passes picks its branch."
-    return View("These rules", caption, tree, list(outline(tree, palette)), router(tree))
+    return View("These rules", caption, tree, list(outline(tree, palette, brief)), router(tree))
 
 
-def pruning_view(before: Tree, after: Tree, palette: Palette, sample: Sample | None) -> View | None:
+def pruning_view(
+    before: Tree, after: Tree, palette: Palette, sample: Sample | None, brief: bool
+) -> View | None:
     """The larger of the two trees, grey where the smaller one lacks it; None if that is nowhere."""
     grew = after.n_tests > before.n_tests
     larger, smaller = (after, before) if grew else (before, after)
@@ -38,7 +40,7 @@ def pruning_view(before: Tree, after: Tree, palette: Palette, sample: Sample | N
         return None
     if sample:
         larger = with_rows(larger, sample.frame)
-    lines = list(outline(larger, palette, overlay, smaller))
+    lines = list(outline(larger, palette, brief, overlay, smaller))
     title, caption, other = _GROWN if grew else _PRUNED
     if _reasons(smaller) - _reasons(larger):
         caption += " The other tree's overrides are not drawn."

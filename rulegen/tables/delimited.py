@@ -41,8 +41,8 @@ def open_delimited(name: str, stream: Callable[[], Any], options: ReadOptions) -
         width = len(header)
     header = (header + [""] * width)[:width]
 
-    table = Body(source, delimiter, skipped, width)
-    read = table.by_python if padded_quotes or not body else table.by_arrow
+    table = Body(source, delimiter, skipped, width, padded_quotes)
+    read = table.by_python if padded_quotes or width == 1 or not body else table.by_arrow
     cells = set(islice(chain.from_iterable(body), _SAMPLE_CELLS))
     return TableFile(header, read, decimal=likely_mark(cells, delimiter))
 

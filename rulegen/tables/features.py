@@ -1,7 +1,7 @@
 """A frame's columns as the kinds that a tree expects."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,15 @@ def series_of(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
     if name not in frame.columns:
         raise unknown("column", name, frame.columns)
     return frame[name]
+
+
+def with_text(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """The frame with these columns as text, as a CSV file would have given them."""
+    frame = frame.copy(deep=False)
+    for name in names:
+        series = series_of(frame, name)
+        frame[name] = series.astype(object).astype("string").where(series.notna())
+    return frame
 
 
 def column_as(feature: Feature, frame: pd.DataFrame) -> Column:

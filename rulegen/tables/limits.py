@@ -4,10 +4,11 @@ import numpy as np
 
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import In, all_of
+from rulegen.ir.retyping import untyped
 from rulegen.ir.tree import Assumptions, Tree
 from rulegen.ir.values import ValueSet, boolean, categories, compare, only_missing
 from rulegen.tables.columns import Column
-from rulegen.tables.features import column_as
+from rulegen.tables.features import column_as, series_of
 from rulegen.tables.options import ReadOptions
 from rulegen.tables.sources import Data, source_name, to_frame
 
@@ -23,10 +24,16 @@ def limits_of(tree: Tree, data: Data, options: ReadOptions) -> Assumptions:
         raise RulegenError(
             f"{source_name(data) or 'The table'} has no rows to assume anything from."
         )
-    columns = [column_as(feature, frame) for feature in features]
+    # Of a column whose kind is unknown, all that can be assumed is that it is never missing.
+    unknown = sorted(untyped(tree))
+    columns = [column_as(feature, frame) for feature in features if feature.name not in unknown]
+    limits = [In(column.name, _values(column)) for column in columns]
+    limits += [
+        In(name, ~only_missing(False)) for name in unknown if series_of(frame, name).notna().all()
+    ]
     places = ((column.name, _decimals(column)) for column in columns)
     return Assumptions(
-        all_of(In(column.name, _values(column)) for column in columns),
+        all_of(limits),
         tuple((name, count) for name, count in places if count is not None),
     )
 

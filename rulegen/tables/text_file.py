@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -68,11 +68,16 @@ class Body:
     delimiter: str
     skipped_lines: int
     width: int
+    padded_quotes: bool
 
     def by_python(self, positions: Sequence[int]) -> Iterator[list[Any]]:
         with self.source.lines() as lines:
             body = islice(lines, self.skipped_lines, None)
-            reader = csv.reader(body, delimiter=self.delimiter, skipinitialspace=True)
+            reader: Iterator[list[str]] = csv.reader(
+                body, delimiter=self.delimiter, skipinitialspace=self.padded_quotes
+            )
+            if self.width == 1:
+                reader = _with_empty_cells(reader)
             while rows := list(islice(reader, _BATCH_ROWS)):
                 for row in rows:
                     if len(row) != self.width and filled(row):
@@ -144,3 +149,13 @@ def _enlarged(blocks: Iterator[Any]) -> Iterator[Any]:
     for first in blocks:
         wanted = min(_BATCH_ROWS // (len(first) + 1), _MOST_BLOCKS_A_BATCH)
         yield pa.concat_batches([first, *islice(blocks, wanted)])
+
+
+def _with_empty_cells(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    """In a table of one column a blank line is an empty cell, unless only blank lines follow."""
+    blanks = 0
+    for row in rows:
+        if row:
+            yield from repeat([""], blanks)
+            yield row
+        blanks = 0 if row else blanks + 1

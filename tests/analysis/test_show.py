@@ -110,3 +110,8 @@ def test_graphviz_draws_text_as_it_is():
 @pytest.mark.parametrize("format", ["rules", "tree", "json", "mermaid"])
 def test_a_chain_five_thousand_deep(format):
     assert len(set(re.findall("r[0-9a-f]{8}", show(chain(5000), format=format)))) == 5001
+
+
+def test_a_large_error_is_written_out():
+    priced = rules(leaf(5.0, stats=Stats(2, (2.0,), 5.0, 29_830.0**2)), task="regression")
+    assert "29,830" in show(priced) and "RMSE 29,830" in show(priced, format="tree")

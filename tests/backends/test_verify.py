@@ -224,3 +224,13 @@ def test_a_sqlite_file_is_left_byte_for_byte(cli, files):
     rulegen.save(loans(), "a.sql", dialect="sqlite", form="view", from_table="t")
     cli("verify", "model.json", "a.sql", "--database", "sqlite:///live.db")
     assert Path("live.db").read_bytes() == before
+
+
+def test_foreign_sql_is_read_as_it_was_for_emitting(cli):
+    Path("k.sql").write_text("CASE WHEN x > 1 THEN 'a' ELSE 'c' END")
+    cli("emit", "k.sql", "-o", "duck.sql", "-o", "duck.js", "--dialect", "duckdb")
+    assert "as duckdb SQL" in cli("verify", "k.sql", "duck.sql", "duck.js").stderr
+    cli("verify", "k.sql", "duck.js")
+    cli("verify", "k.sql", "duck.sql", "--from-dialect", "standard", status=1)
+    cli("emit", "k.sql", "-o", "plain.sql", "--dialect", "duckdb", "--from-dialect", "standard")
+    assert "Reading" not in cli("verify", "k.sql", "plain.sql").stderr

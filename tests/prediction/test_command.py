@@ -176,3 +176,11 @@ def test_ctrl_c_and_a_full_disk_leave_the_output_whole(
     assert message in predict("t.csv", "-o", "o.csv", status=status).stderr
     assert Path("o.csv").read_text() == "earlier"
     assert len(list(Path().iterdir())) == 3
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_blank_line_in_a_table_of_one_column_is_a_row(cli, end):
+    Path("r.sql").write_text("CASE WHEN x > 2 THEN 'high' WHEN x <= 2 THEN 'low' ELSE 'none' END")
+    Path("t.csv").write_bytes(end.join(["x", "1", "", "", " 5", '""', "", ""]).encode())
+    printed = cli("predict", "r.sql", "t.csv").stdout
+    assert printed == "x,prediction\n1,low\n,none\n,none\n 5,high\n,none\n"

@@ -141,3 +141,11 @@ def test_bad_input_is_named_and_nothing_is_overwritten(models, cli, words, messa
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in cli("report", "small.json", "-o", "r.html", *words, status=2).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_imported_fractions_may_be_classes(cli):
+    Path("r.sql").write_text("CASE WHEN x <= 1 THEN 0.5 ELSE 1.5 END")
+    Path("t.csv").write_text("x,y\n1,0.5\n2,1.5\n1,0.5\n2,0.5\n")
+    table = ["--data", "t.csv", "--target", "y", "--task", "classification"]
+    cli("report", "r.sql", "--against", "r.sql", *table, "-o", "r.html")
+    assert "Accuracy on the data 75.0%" in header(Path("r.html").read_text("utf-8"))

@@ -86,6 +86,11 @@ def _unwrap(model: Any) -> tuple[list[Any], Any]:
                     f"This {type(model).__name__} holds no fitted model. Fit it with refit=True."
                 )
             model = model.best_estimator_
+        elif type(model).__module__ == "rulegen.estimators":
+            raise RulegenError(
+                f"A {type(model).__name__} needs no importing: once it is fitted, its rules are "
+                "its .tree_."
+            )
         else:
             raise RulegenError(
                 f"A {type(model).__name__} cannot be imported. Give one DecisionTreeClassifier or "

@@ -1,16 +1,19 @@
 """A condition in standard SQL, as `show` prints one, for assumptions and overrides."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.importers.files import excerpt
-from rulegen.importers.formulas import Test, infer_features, lower, tests_in
+from rulegen.importers.formulas import Formula, Test, infer_features, lower, tests_in
 from rulegen.importers.sql.language import Language
 from rulegen.importers.sql.logic import read_formula
 from rulegen.importers.sql.names import Names
 from rulegen.importers.sql.predicates import Predicate, Predicates
 from rulegen.ir.conditions import Condition, In
+from rulegen.ir.retyping import retyped, untyped
 from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Tree
 
 _EXAMPLES = {"number": "2.5", "text": "'abc'", "boolean": "TRUE", "date": "DATE '2024-01-05'"}
 
@@ -32,13 +35,8 @@ def parse_open_condition(
     text: str, schema: Mapping[str, Feature]
 ) -> tuple[Condition, list[Feature]]:
     """The same, and the features that it reads beyond those of `schema`."""
-    language = Language(None)
-    span = language.tokens(text).span()
-    if not span.size:
-        raise RulegenError("The condition is empty. Write one such as: age >= 18")
-    predicates = Predicates(Names(span, language, schema))
-    formula = read_formula(span, predicates)
-    features = infer_features(tests_in(formula)) | predicates.opaque
+    formula, opaque = _read(text, schema)
+    features = infer_features(tests_in(formula)) | opaque
     added = [feature for name, feature in features.items() if name not in schema]
 
     def lowering(test: Test, wanted: bool) -> In:
@@ -52,3 +50,24 @@ def parse_open_condition(
         return In(feature.name, test.values_where(wanted, feature))
 
     return lower(formula, lowering), added
+
+
+def typed_by(tree: Tree, texts: Iterable[str]) -> Tree:
+    """The tree with each untyped column given the kind that these conditions reveal."""
+    if not (names := untyped(tree)):
+        return tree
+    tests: list[Test] = []
+    for text in texts:
+        with suppress(RulegenError):  # Whoever reads the condition itself says what is wrong.
+            tests += tests_in(_read(text, tree.schema)[0])
+    return retyped(tree, infer_features(test for test in tests if test.column in names))
+
+
+def _read(text: str, schema: Mapping[str, Feature]) -> tuple[Formula, dict[str, Feature]]:
+    """The condition as written, and its opaque features."""
+    language = Language(None)
+    span = language.tokens(text).span()
+    if not span.size:
+        raise RulegenError("The condition is empty. Write one such as: age >= 18")
+    predicates = Predicates(Names(span, language, schema))
+    return read_formula(span, predicates), predicates.opaque

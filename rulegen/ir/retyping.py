@@ -1,0 +1,52 @@
+"""Giving a column another kind, where its tests allow that."""
+
+from collections.abc import Callable, Mapping
+from itertools import chain
+
+from msgspec.structs import replace
+
+from rulegen.ir.conditions import Condition, In, map_tests, tests_of
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Tree
+from rulegen.ir.values import NumberSet, ValueSet, boolean, everything, size
+
+
+def compared_columns(tree: Tree) -> set[str]:
+    """Those that are asked more than whether they are missing, which any type can answer."""
+    tests = chain(tests_of(tree.assumptions.condition), tree.tests())
+    return {test.feature for test in tests if size(test.values)}
+
+
+def untyped(tree: Tree) -> set[str]:
+    """Imported columns that are tested only for being missing: "text", for want of a known kind."""
+    guessed = {f.name for f in tree.used_features if f.kind == "text" and not f.seen}
+    return guessed - compared_columns(tree) if guessed else guessed
+
+
+def retyped(tree: Tree, features: Mapping[str, Feature]) -> Tree:
+    """The tree with these features in place of the untyped ones of the same names."""
+
+    def convert(test: In) -> In:
+        feature = features.get(test.feature)
+        return test if feature is None else In(test.feature, as_kind(test.values, feature))
+
+    changed = tuple(features.get(feature.name, feature) for feature in tree.features)
+    return with_tests(tree, convert).replace(features=changed) if features else tree
+
+
+def as_kind(values: ValueSet, feature: Feature) -> ValueSet:
+    """For a set of 0 and 1 as false and true, or one that asks only about missing values."""
+    if isinstance(values, NumberSet) and values.has(0.0) != values.has(1.0):
+        return boolean(values.has(1.0), values.missing)
+    present = values.has(0.0) if isinstance(values, NumberSet) else values.negated
+    whole = everything(feature.ordered)
+    return (whole if present else ~whole).with_missing(values.missing)
+
+
+def with_tests(tree: Tree, change: Callable[[In], Condition]) -> Tree:
+    nodes = [
+        replace(node, conditions=tuple([map_tests(c, change) for c in node.conditions]))
+        for node in tree.nodes
+    ]
+    assumed = replace(tree.assumptions, condition=map_tests(tree.assumptions.condition, change))
+    return tree.replace(nodes=tuple(nodes), assumptions=assumed)
