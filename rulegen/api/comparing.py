@@ -6,6 +6,7 @@ from rulegen.analysis.answers import Likeness
 from rulegen.analysis.comparison import Diff
 from rulegen.analysis.differences import find_differences
 from rulegen.analysis.moves import effect_of
+from rulegen.api.arguments import require_tree
 from rulegen.errors import RulegenError
 from rulegen.ir.outcomes import Output, check_output
 from rulegen.ir.search import DEFAULT_BUDGET
@@ -38,6 +39,7 @@ def diff(
 
     The rows of a Spark DataFrame, or of a `table` or `query` in a `database`, are counted there.
     """
+    require_tree(first, second)
     check_options(options)
     alike = Likeness(tolerance)
     for tree in (first, second):
@@ -51,7 +53,7 @@ def diff(
         first, second = optimized(first), optimized(second)
     effect = None
     if has_rows:
-        from rulegen.api.counting import measure
+        from rulegen.prediction.comparing import measure
         from rulegen.warehouse.comparing import measure_in
         from rulegen.warehouse.location import locate
 

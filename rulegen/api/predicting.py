@@ -6,13 +6,16 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from rulegen.api.arguments import require_tree
+from rulegen.ir.assuming import limits_rows
 from rulegen.ir.outcomes import Output
 from rulegen.ir.tree import Tree
 from rulegen.jit import thread_count
+from rulegen.prediction.breaches import Breaches
 from rulegen.prediction.predictor import Predictor
 from rulegen.prediction.tally import Tally
 from rulegen.tables.options import ReadOptions
-from rulegen.tables.sources import Data, frame_for
+from rulegen.tables.sources import Data, column_names, frame_for
 from rulegen.warehouse.location import destination_of, locate
 
 logger = logging.getLogger("rulegen")
@@ -44,6 +47,7 @@ def predict(
     does a `table` or `query` of a `database`, as a pandas frame; unless `into` or `view` names a
     table or view to make there, which may exist already only with `replace`.
     """
+    require_tree(tree)
     location = locate(data, database, table, query, options)
     destination = destination_of(location, into, view, replace)
     if location:
@@ -52,7 +56,11 @@ def predict(
         return predict_in(tree, location, output, explain, prefix, destination)
     columns = getattr(data, "column_names" if hasattr(data, "num_rows") else "columns", ())
     predictor = Predictor(tree, output, explain, {*map(str, columns)})
-    frame = frame_for(predictor.tree, data, **options)
+    names = column_names(data, options) if limits_rows(tree.assumptions) else None
+    breaches = Breaches(tree, names or [f.name for f in predictor.tree.used_features])
+    frame = frame_for(predictor.tree, data, breaches.features, **options)
+    breaches.add(frame)
+    breaches.warn()
     outcomes = predictor.outcomes(frame, thread_count(threads))
     if logger.isEnabledFor(logging.INFO):
         tally = Tally(predictor.tree.used_features)

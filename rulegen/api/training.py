@@ -7,9 +7,8 @@ from rulegen.errors import RulegenError
 from rulegen.ir.origin import Score
 from rulegen.ir.tree import Task, Tree
 from rulegen.prediction.scores import score
-from rulegen.pruning import selection
-from rulegen.pruning.counting import skeleton_of
 from rulegen.pruning.pruner import VALIDATION
+from rulegen.reporting.scores import training_score
 from rulegen.tables.dataset import Dataset, prepare
 from rulegen.tables.labels import Labelled, read_labelled
 from rulegen.tables.options import as_list
@@ -115,8 +114,4 @@ def _score(tree: Tree, dataset: Dataset | None, request: Request) -> Score:
         affordable = folds or rows * len(dataset.columns) <= _CELLS_TO_SCORE
         if affordable and rows >= 2 * _FOLDS_TO_SCORE:
             return cross_validate(dataset, request, min(folds or _FOLDS_TO_SCORE, rows))
-    skeleton = skeleton_of(tree)
-    risks, regression = skeleton.risks("error"), tree.task == "regression"
-    return selection.scored(
-        risks[~skeleton.splits].sum(), risks[0], regression, "the training rows"
-    )
+    return training_score(tree)

@@ -6,13 +6,20 @@ from typing import Any
 import click
 
 from rulegen.cli.database import database_options
+from rulegen.cli.options import (
+    output_option,
+    target_option,
+    task_option,
+)
 from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
-from rulegen.ir.outcomes import OUTPUTS
+from rulegen.cli.status import FOUND, UNDECIDED
 from rulegen.ir.search import DEFAULT_BUDGET
 from rulegen.outputs import write_stdout
 
-_STATUS = {True: 0, False: 1, None: 3}
+_TABLE = ("data", "database", "table", "query", "id", "target", "task")
+_COMPARISON = ("output", "tolerance", "budget")
+_STATUS = {True: 0, False: FOUND, None: UNDECIDED}
 
 
 @click.command("diff")
@@ -20,18 +27,9 @@ _STATUS = {True: 0, False: 1, None: 3}
 @click.argument("after")
 @click.option("--data", metavar="DATA", help="Count the rows of this table that change.")
 @click.option("--id", metavar="COL", help="The table's column that names each row.")
-@click.option("--target", metavar="COL", help="The label column, if the rules do not name it.")
-@click.option(
-    "--task",
-    type=click.Choice(["classification", "regression"]),
-    help="How to score rules whose answers are all integers.",
-)
-@click.option(
-    "--output",
-    type=click.Choice(OUTPUTS),
-    default="label",
-    help="Compare labels (default), probabilities or rule ids.",
-)
+@target_option
+@task_option("How to score rules whose answers are all integers.")
+@output_option("Compare labels (default), probabilities or rule ids.")
 @click.option(
     "--tolerance",
     type=float,
@@ -65,19 +63,7 @@ def command(before: str, after: str, form: str | None, everything: bool, **optio
     """
     from rulegen.api.comparing import diff
 
-    keys = (
-        "data",
-        "database",
-        "table",
-        "query",
-        "id",
-        "target",
-        "task",
-        "output",
-        "tolerance",
-        "budget",
-    )
-    own = {key: options[key] for key in keys}
+    own = {key: options[key] for key in (*_TABLE, *_COMPARISON)}
     first, second = load_rules(before, options), load_rules(after, options)
     result = diff(first, second, **own, **read_options(options))
     if form == "json":

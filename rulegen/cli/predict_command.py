@@ -6,10 +6,13 @@ from typing import Any
 import click
 
 from rulegen.cli.database import database_options
+from rulegen.cli.options import (
+    output_option,
+)
 from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
 from rulegen.errors import RulegenError
-from rulegen.ir.outcomes import OUTPUTS, Output
+from rulegen.ir.outcomes import Output
 from rulegen.warehouse.location import destination_of, locate
 
 
@@ -24,11 +27,8 @@ from rulegen.warehouse.location import destination_of, locate
     metavar="OUT",
     help="Write a .csv, .tsv, .csv.gz or .parquet file instead of printing CSV. Repeatable.",
 )
-@click.option(
-    "--output",
-    type=click.Choice(OUTPUTS),
-    default="label",
-    help="Predict the label, add a probability for each class, or give the rule's id instead.",
+@output_option(
+    "Predict the label, add a probability for each class, or give the rule's id instead."
 )
 @click.option("--explain", is_flag=True, help="Add the id and the condition of each row's rule.")
 @click.option("--prefix", default="", help="Start the names of the new columns with this.")

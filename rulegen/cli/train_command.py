@@ -10,7 +10,7 @@ from rulegen.cli.database import database_options
 from rulegen.cli.progress import progress_bar
 from rulegen.cli.reading import reading_options
 from rulegen.cli.rules import dialect_option
-from rulegen.cli.sizing import plot_file, sizing_options
+from rulegen.cli.sizing import plot_file, sizing_options, write_summary
 from rulegen.cli.writing import check_paths, render_files, take_writing_options, writing_options
 from rulegen.outputs import write_files, write_stdout
 from rulegen.pruning.options import METHODS
@@ -59,5 +59,4 @@ def command(
     write_files({**render_files(tree, paths, dialect, **writing), **plot_file(tree, plot)})
     if not paths and tree.n_rules <= _MOST_RULES_SHOWN:
         write_stdout(f"{rulegen.show(tree).rstrip()}\n\n")
-    lines = training_summary(tree) + ([] if paths else ["Nothing was saved; -o FILE does that."])
-    write_stdout("".join(f"{line}\n" for line in lines))
+    write_summary(training_summary(tree), saved=bool(paths))

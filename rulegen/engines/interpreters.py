@@ -29,12 +29,14 @@ function = runpy.run_path(module)[name]
 def attempt(row):
     try:
         result = function(row)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return f"{type(error).__name__}: {error}"
     return [list(result.items()) if isinstance(result, dict) else result]
 
-with open(rows, "rb") as source, open(out, "w") as results:
-    results.write(json.dumps([attempt(row) for row in pickle.load(source)], default=repr))
+with open(rows, "rb") as source:
+    text = json.dumps([attempt(row) for row in pickle.load(source)], default=repr)
+with open(out, "w") as results:
+    results.write(text)
 """
 _NODE_DRIVER = """
 import { readFileSync, writeFileSync } from "node:fs";

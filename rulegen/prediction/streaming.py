@@ -10,11 +10,11 @@ import pyarrow as pa
 from rulegen.errors import RulegenError
 from rulegen.ir.outcomes import Output
 from rulegen.ir.tree import Tree
+from rulegen.prediction.breaches import Breaches
 from rulegen.prediction.predictor import Outcome, Predictor
 from rulegen.prediction.tally import Tally
 from rulegen.tables.features import features_of
 from rulegen.tables.frames import FeatureReader
-from rulegen.tables.layout import Names
 from rulegen.tables.options import ReadOptions
 from rulegen.tables.sources import Data, opened
 from rulegen.tables.writing import writing
@@ -31,9 +31,10 @@ def predict_to_files(
 ) -> None:
     """Write the input's cells as they were, then the new columns. No paths: standard output."""
     with writing(paths) as write, opened(data, options) as table:
-        names = Names(table.header, options, trim=not table.typed)
+        names = table.names(options)
         predictor = Predictor(tree, output, explain, names.known)
-        reader = FeatureReader(table, features_of(predictor.tree), options)
+        breaches = Breaches(tree, names.known)
+        reader = FeatureReader(table, [*breaches.features, *features_of(predictor.tree)], options)
         tally = Tally(predictor.tree.used_features)
         types = _column_types(predictor.tree, output)
         for batch in table.batches(range(len(table.header))):
@@ -44,7 +45,9 @@ def predict_to_files(
             columns = map(_as_arrow, outcomes.values(), types)
             write(pa.table([*batch, *columns], names=[*table.header, *added]))
             tally.add(frame, outcomes["prediction"])
+            breaches.add(frame)
     logging.getLogger("rulegen").info(tally.summary())
+    breaches.warn()
 
 
 def check_new_names(taken: Sequence[str]) -> None:
@@ -58,7 +61,7 @@ def check_new_names(taken: Sequence[str]) -> None:
 
 def _column_types(tree: Tree, output: Output) -> list[Any]:
     """Fixed at the start, since a batch that falls wholly in gaps would not show them."""
-    answers = [node.answer for node in tree.nodes if node.answer is not None]
+    answers = list(tree.answers())
     if any(isinstance(answer, int) and answer.bit_length() > 63 for answer in answers):
         raise RulegenError("An answer is too large for a 64-bit integer column. Make it text.")
     prediction = pa.array(answers[:1]).type if answers and output != "rule" else pa.string()

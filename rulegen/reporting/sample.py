@@ -1,6 +1,5 @@
 """The table that a report measures rules on."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,7 +10,7 @@ from rulegen.ir.tree import Task, Tree
 from rulegen.tables.features import features_of
 from rulegen.tables.labels import Labelled, read_labelled
 from rulegen.tables.options import ReadOptions
-from rulegen.tables.sources import Data, opened, source_name, to_frame
+from rulegen.tables.sources import Data, column_names, source_name, to_frame
 
 
 class Sample(NamedTuple):
@@ -44,9 +43,5 @@ def read_sample(
 
 
 def _lacks(data: Data, column: str, options: ReadOptions) -> bool:
-    if isinstance(data, pd.DataFrame):
-        return column not in map(str, data.columns)
-    if source_name(data) and not Path(data).is_file():
-        return False  # A pipe can be read only once.
-    with opened(data, options) as table:
-        return column not in table.names(options).names
+    names = column_names(data, options)
+    return names is not None and column not in names

@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Unpack
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.origin import LeftOut
 from rulegen.ir.tree import Task
+from rulegen.ir.values import MAX_EXACT
 from rulegen.tables import guards
 from rulegen.tables.columns import Column, column_of, is_nominal
 from rulegen.tables.labels import Labelled, labelled
@@ -43,7 +47,8 @@ def prepare(
     as_categories = [name for name in as_list(categorical) if name not in ignored]
     # A text file's label may mix numbers and words, if the user says that these are classes.
     classes_meant = [target] if task == "classification" else []
-    frame = infer_frame(data, ignored, {*as_categories, *classes_meant}, options)
+    codes = [name for name in as_categories if name not in (target, weight)]
+    frame = infer_frame(data, ignored, {*as_categories, *classes_meant}, codes, options)
     for name in as_categories:
         if name not in frame.columns:
             raise unknown("column", name, frame.columns)
@@ -61,11 +66,13 @@ def prepare(
         column = column_of(name, series)
         if name in as_categories or (column.kind == "number" and is_nominal(series)):
             column = column.as_categories()
+            _check_told_apart(column, series)
         elif guard_rails and (reason := _reason_to_leave_out(column)):
             left_out.append(guards.leave_out(name, reason))
             continue
-        elif guard_rails:
+        elif guard_rails and column.kind == "text":
             guards.point_out_numbers_as_text(column)
+            guards.point_out_free_text(name, *_text_counts(column))
         if guard_rails:
             guards.point_out(column, rows.labels, probe)
         columns.append(column)
@@ -80,5 +87,18 @@ def prepare(
 def _reason_to_leave_out(column: Column) -> str | None:
     if column.kind != "text":
         return None
-    rows, distinct = len(column.values), len(column.categories or ())
-    return guards.reason_to_leave_out(rows, rows - int(column.missing.sum()), distinct)
+    return guards.reason_to_leave_out(len(column.values), *_text_counts(column))
+
+
+def _text_counts(column: Column) -> tuple[int, int]:
+    """How many values are present, and how many of them differ."""
+    return len(column.values) - int(np.count_nonzero(column.missing)), len(column.categories or ())
+
+
+def _check_told_apart(column: Column, series: "pd.Series[Any]") -> None:
+    large = column.kind == "number" and any(abs(x) >= MAX_EXACT for x in column.categories or ())
+    if large and series.nunique() > len(column.categories or ()):
+        raise RulegenError(
+            f"The categories of {column.name!r} are too large to tell apart as numbers. "
+            "Make them text."
+        )

@@ -17,6 +17,8 @@ from rulegen.tables.columns import Column
 # With fewer rows, chance alone would trip a check.
 LEAST_ROWS = 10
 _PROBED_ROWS = 512
+_MANY_CATEGORIES = 50
+_LEAST_ROWS_A_CATEGORY = 5
 _NUMBER_LIKE = re.compile(r"(?!0\d)\W{0,2}\d[\d.,]*\s?[^\w\s]{0,2}")
 
 logger = logging.getLogger("rulegen")
@@ -30,9 +32,8 @@ def reason_to_leave_out(rows: int, present: int, distinct: int) -> str | None:
 
 
 def leave_out(name: str, reason: str, can_keep: bool = True) -> LeftOut:
-    logger.warning(
-        f"Left out {name!r}: {reason}." + f" --categorical {name!r} keeps it." * can_keep
-    )
+    remedy = f" --categorical {name!r} keeps it." if can_keep else ""
+    logger.warning(f"Left out {name!r}: {reason}.{remedy}")
     return LeftOut(name, reason)
 
 
@@ -49,6 +50,15 @@ def point_out(column: Column, labels: NDArray[Any], probe: NDArray[np.intp]) -> 
         warn_of_counter(column.name)
     elif len(labels) >= LEAST_ROWS and _gives_away(column, labels, probe):
         warn_of_leak(column.name)
+
+
+def point_out_free_text(name: str, present: int, distinct: int) -> None:
+    """For a column of text, from the counts of its values."""
+    if distinct >= _MANY_CATEGORIES and present < _LEAST_ROWS_A_CATEGORY * distinct:
+        logger.warning(
+            f"Column {name!r} has {distinct:,} categories in {present:,} rows, so rules on it will "
+            f"be long and fit new rows poorly. Group the rare ones, or give --ignore {name!r}."
+        )
 
 
 def warn_of_counter(name: str) -> None:

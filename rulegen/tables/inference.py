@@ -1,7 +1,7 @@
 """Work out what each column of a text file holds, when no model says."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import reduce
 from typing import Any
 
@@ -22,14 +22,17 @@ _PROBED_CELLS = 200
 logger = logging.getLogger("rulegen")
 
 
-def read_columns(table: TableFile, readers: Mapping[int, CellReader]) -> dict[int, Any]:
-    """Columns of plain numbers as float64, and the others as text, by position.
+def read_columns(
+    table: TableFile, readers: Mapping[int, CellReader], codes: Collection[str]
+) -> dict[int, Any]:
+    """Columns of plain numbers as float64, and `codes` and the others as text, by position.
 
     Numbers are converted batch by batch, since their text is several times their size. A column
     that turns out to be something else halfway down is read again.
     """
     chunks: dict[int, list[Any]] = {position: [] for position in readers}
-    plain, again = set(readers), []
+    plain = {position for position, reader in readers.items() if reader.name not in codes}
+    again = []
     for index, batch in enumerate(table.batches(list(readers))):
         for (position, reader), cells in zip(readers.items(), batch):
             numbers = _plain_numbers(reader, cells) if position in plain else None
@@ -59,7 +62,7 @@ def _beyond_floats(numbers: Any) -> bool:
     return bool((np.abs(numbers.to_numpy(zero_copy_only=False)) >= MAX_EXACT).any())
 
 
-def inferred(reader: CellReader, column: Any, categorical: bool) -> Any:
+def inferred(reader: CellReader, column: Any, categorical: bool, is_code: bool) -> Any:
     """A column from `read_columns`, as the kind that all its cells fit."""
     if column.type != pa.float64():
         cells = one_array(column)
@@ -67,9 +70,9 @@ def inferred(reader: CellReader, column: Any, categorical: bool) -> Any:
         distinct = coded.dictionary
         counts = pa.array(np.bincount(coded.indices.drop_null(), minlength=len(distinct)))
         kind = _kind(reader, reader.present(distinct), counts, categorical)
-        if kind == "text":
+        values = None if kind == "text" else reader.spelled(distinct, kind)
+        if values is None or (is_code and kind == "number" and _blurs(reader, distinct, values)):
             return recoded(coded, _categories(reader, reader.trimmed(distinct), counts))
-        values = reader.spelled(distinct, kind)
         if kind == "number" and _beyond_floats(values):
             values = cast_or_none(reader.present(distinct), pa.int64()) or values
         column = values.take(coded.indices)
@@ -81,6 +84,12 @@ def inferred(reader: CellReader, column: Any, categorical: bool) -> Any:
         )
     whole = cast_or_none(column, pa.int64()) if column.type == pa.float64() else None
     return column if whole is None else whole
+
+
+def _blurs(reader: CellReader, cells: Cells, numbers: Any) -> bool:
+    """Whether two codes, such as 1.1 and 1.10, are one number, or one is too long for a float."""
+    spellings = pc.count_distinct(reader.present(cells)).as_py()
+    return bool(pc.count_distinct(numbers).as_py() < spellings) or _beyond_floats(numbers)
 
 
 def _kind(reader: CellReader, cells: Cells, counts: Any, categorical: bool) -> Kind:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Unpack, get_args
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError, listing, plural, unknown
 from rulegen.ir.nodes import Answer
+from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature, Kind
-from rulegen.ir.tree import Task, Tree
+from rulegen.ir.tree import TASKS, Task, Tree
 from rulegen.tables.columns import column_of, is_nominal
-from rulegen.tables.features import features_of, series_of
+from rulegen.tables.features import features_of, series_of, with_text
 from rulegen.tables.options import ReadOptions
 from rulegen.tables.sources import Data, source_name, to_frame
 
 MOST_INTEGER_CLASSES = 20
 LEAST_ROWS_A_CLASS = 3
-
 _KIND_OF_ANSWER: dict[type, Kind] = {str: "text", bool: "boolean", int: "number", float: "number"}
 
 logger = logging.getLogger("rulegen")
@@ -102,8 +102,8 @@ def settle_task(
     nominal: bool = False,
 ) -> Task:
     """`count_integers` gives the number of distinct labels, or None if some are fractional."""
-    if task not in (None, *get_args(Task)):
-        raise unknown("task", task, get_args(Task))
+    if task not in (None, *TASKS):
+        raise unknown("task", task, TASKS)
     if kind == "date":
         raise RulegenError(f"The label {target!r} holds dates. Convert them to numbers or text.")
     if task == "regression" and kind == "text":
@@ -171,13 +171,13 @@ def read_labelled(
     target = tree.target if target is None else str(target)
     if target is None:
         raise RulegenError("These rules do not say which column is the label. Give --target.")
-    answers = tree.classes or sorted({n.answer for n in tree.nodes if n.answer is not None})
+    answers = tree.classes or sorted(set(tree.answers()))
     answer_type = type(answers[0]) if answers else str
     kind = _KIND_OF_ANSWER[answer_type]
     columns = [Feature(target, kind, tuple(map(str, tree.classes)))]
     columns += [] if weight is None else [Feature(weight, "number")]
     features = [*(tree.features if every_feature else ()), *features_of(tree), *columns]
-    frame = to_frame(data, features, **options)
+    frame = with_text(to_frame(data, features, **options), untyped(tree) - {target, weight})
     found = labelled(frame, source_name(data), target, task or tree.task, weight)
     if found.task == "regression":
         if kind != "number":

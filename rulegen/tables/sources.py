@@ -11,6 +11,7 @@ import pyarrow as pa
 from rulegen.errors import RulegenError
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
+from rulegen.tables.cells import CellReader
 from rulegen.tables.columns import holds_text
 from rulegen.tables.features import features_of, runnable_features
 from rulegen.tables.files import file_name, open_table
@@ -28,6 +29,16 @@ def source_name(data: Data) -> str:
     return file_name(data) if isinstance(data, str | os.PathLike) else ""
 
 
+def column_names(data: Data, options: ReadOptions) -> Collection[str] | None:
+    """None for a pipe, which can be read only once."""
+    if isinstance(data, pd.DataFrame):
+        return {*map(str, data.columns)}
+    if source_name(data) and not os.path.isfile(data):
+        return None
+    with opened(data, options) as table:
+        return table.names(options).known
+
+
 def to_frame(
     data: Data, features: Sequence[Feature] | None = None, **options: Unpack[ReadOptions]
 ) -> pd.DataFrame:
@@ -36,14 +47,16 @@ def to_frame(
     Without `features`, every column of a text file is read as what it seems to hold.
     """
     if features is None:
-        return infer_frame(data, (), (), options)
+        return infer_frame(data, (), (), (), options)
     return _conformed(data, features, options, whole=True)
 
 
-def frame_for(tree: Tree, data: Data, **options: Unpack[ReadOptions]) -> pd.DataFrame:
-    """The columns that the tree tests, with one row for each of the table's, even an empty one."""
+def frame_for(
+    tree: Tree, data: Data, also: Sequence[Feature] = (), /, **options: Unpack[ReadOptions]
+) -> pd.DataFrame:
+    """The columns that the tree tests, and `also`, with every row of the table, empty or not."""
     features = features_of(tree) if source_name(data) else runnable_features(tree)
-    return _conformed(data, features, options, whole=False)
+    return _conformed(data, [*also, *features], options, whole=False)
 
 
 def _conformed(
@@ -67,9 +80,16 @@ def _conformed(
 
 
 def infer_frame(
-    data: Data, ignore: Collection[str], categorical: Collection[str], options: ReadOptions
+    data: Data,
+    ignore: Collection[str],
+    categorical: Collection[str],
+    codes: Collection[str],
+    options: ReadOptions,
 ) -> pd.DataFrame:
-    """The table without the ignored columns, a text file's being read as what they seem to hold."""
+    """The table without the ignored columns, a text file's being read as what they seem to hold.
+
+    `categorical` columns may mix numbers and words. `codes` stay text if numbers would blur them.
+    """
     if isinstance(data, pd.DataFrame):
         frame, names = _with_names(data, options)
         positions = names.all_but(ignore)
@@ -82,9 +102,13 @@ def infer_frame(
             positions = [at for at in positions if not names.names[at].startswith("__index_level_")]
             return frame_of((names.names[at], _joined([*table.column(at)])) for at in positions)
         readers = {at: cell_reader(table, at, names.names[at], options) for at in positions}
-        columns = without_filler(source_name(data), read_columns(table, readers))
+        columns = without_filler(source_name(data), read_columns(table, readers, codes))
+
+        def typed(reader: CellReader, cells: Any) -> Any:
+            return inferred(reader, cells, reader.name in categorical, reader.name in codes)
+
         frame = frame_of(
-            (reader.name, inferred(reader, columns.pop(at), reader.name in categorical))
+            (reader.name, typed(reader, columns.pop(at)))
             for at, reader in readers.items()
             if table.header[at].strip() or columns[at].null_count < len(columns[at])
         )

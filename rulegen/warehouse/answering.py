@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from rulegen.analysis.areas import describe_rows
+from rulegen.analysis.areas import explanation
 from rulegen.analysis.rules import list_rules
 from rulegen.backends.options import Options, columns_of
 from rulegen.backends.sql import emit_sql
@@ -29,8 +29,7 @@ def answer_trees(tree: Tree, table: Table, output: Output, explain: bool) -> dic
         options = Options(output=output)
         trees |= result_trees(optimized(tree, output), table.sql.dialect, options)
     if explain:
-        lines = (describe_rows(rule.condition, rule.after_earlier, tree.schema) for rule in rules)
-        words = {rule.leaf: " ".join(text) for rule, text in zip(rules, lines)}
+        words = {rule.leaf: explanation(rule, tree.schema) for rule in rules}
         trees |= {"rule": ids, "condition": answering(by_label, words)}
     return trees
 

@@ -71,6 +71,8 @@ def survey(
             continue
         if not asked and _counts_rows(column, census, target.rows):
             guards.warn_of_counter(column.name)
+        if not asked and column.kind == "text":
+            guards.point_out_free_text(column.name, census.present, census.distinct)
         kept.append(bins_of(column, value, census, asked))
     guards.check_some_kept(target.name, len(kept))
     repeats = found[fingerprint].distinct < _DISTINCT_SHARE * target.rows / step

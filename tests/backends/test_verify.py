@@ -234,3 +234,13 @@ def test_foreign_sql_is_read_as_it_was_for_emitting(cli):
     cli("verify", "k.sql", "duck.sql", "--from-dialect", "standard", status=1)
     cli("emit", "k.sql", "-o", "plain.sql", "--dialect", "duckdb", "--from-dialect", "standard")
     assert "Reading" not in cli("verify", "k.sql", "plain.sql").stderr
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [("raise SystemExit(0)", "fails with SystemExit"), ("import os; os._exit(0)", "DOES NOT RUN")],
+)
+def test_a_file_that_exits_fails_verification(cli, body, said):
+    rulegen.save(loans(), "m.json")
+    Path("exits.py").write_text(f"def decide(row):\n    {body}\n")
+    assert said in cli("verify", "m.json", "exits.py", status=1).stdout

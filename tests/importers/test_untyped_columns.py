@@ -31,6 +31,7 @@ def test_a_table_may_give_it_any_type(cli, tree, kind):
     table(kind).to_parquet("n.parquet")
     rulegen.save(tree, "n.py")
     assert "agrees" in cli("verify", "n.sql", "n.py", "--data", "n.parquet").stdout
+    assert rulegen.prune(tree, data="n.parquet", target="y").n_rules == 3
     assert rulegen.optimize(tree, assume_from="n.parquet").n_rules == 3
     assert rulegen.optimize(tree, assume_from=table(kind).dropna()).n_rules == 2
 

@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import given, settings
 
+import rulegen
 from rulegen import save
 from rulegen.cli.main import main
 from rulegen.ir.builder import flatten, leaf, split
@@ -184,3 +185,17 @@ def test_a_blank_line_in_a_table_of_one_column_is_a_row(cli, end):
     Path("t.csv").write_bytes(end.join(["x", "1", "", "", " 5", '""', "", ""]).encode())
     printed = cli("predict", "r.sql", "t.csv").stdout
     assert printed == "x,prediction\n1,low\n,none\n,none\n 5,high\n,none\n"
+
+
+def test_rows_that_break_an_assumption_are_counted(cli, caplog):
+    Path("r.sql").write_text("CASE WHEN age < 18 THEN 'no' WHEN pay > 5 THEN 'yes' ELSE 'ask' END")
+    cli("optimize", "r.sql", "--assume", "age >= 18", "--decimals", "pay", 1, "-o", "r.json")
+    Path("t.csv").write_text("age,pay\n30,0.3\n17,9\n,9\n40,2.25\n50,\n60,inf\n")
+    assert "3 rows broke the model's assumptions" in cli("predict", "r.json", "t.csv").stderr
+    frame = pd.read_csv("t.csv")
+    for data, count in (("t.csv", "3 rows"), (frame, "3 rows"), (frame[["pay"]], "1 row")):
+        caplog.clear()
+        rulegen.predict(rulegen.load("r.json"), data)
+        assert f"{count} broke" in caplog.text
+    frame[:1].to_csv("t.csv", index=False)
+    assert "broke" not in cli("predict", "r.json", "t.csv").stderr

@@ -17,6 +17,4 @@ def test_a_score_says_whether_it_is_weighted(cli, weight, metric):
     assert f"cross-validation: {metric} " in trained.stdout
     prune = ["prune", "m.json", "--max-leaves", 2]
     assert f"On the training rows: {metric} " in cli(*prune).stdout
-    assert "On the data: accuracy " in cli(*prune, "--data", "t.csv").stdout
-    weighed = cli(*prune, "--data", "t.csv", "--weight", "w").stdout
-    assert "On the data: weighted accuracy " in weighed
+    assert f"On the data: {metric} " in cli(*prune, "--data", "t.csv").stdout

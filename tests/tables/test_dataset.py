@@ -183,3 +183,31 @@ def test_an_ordinary_table_draws_no_warning(caplog):
 def test_an_ignored_column_is_never_read(tmp_path):
     (tmp_path / "t.csv").write_text("d,x,x,n,y\n03/04/2024,1,1,1,a\n05/06/2024,1,1,2,b\n")
     assert [c.name for c in prepare(tmp_path / "t.csv", "y", ignore=["d", "x"]).columns] == ["n"]
+
+
+@pytest.mark.parametrize(
+    ("codes", "categories"),
+    [
+        (["1.1", "1.10"], ("1.1", "1.10")),
+        (["9007199254740992", "9007199254740993"], ("9007199254740992", "9007199254740993")),
+        (["1.5", " 1.5", "2", "NA"], (1.5, 2.0)),
+    ],
+)
+def test_codes_that_numbers_would_blur_stay_text(tmp_path, codes, categories):
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{code},a\n" for code in codes))
+    assert prepare(tmp_path / "t.csv", "y", categorical="x").columns[0].categories == categories
+
+
+def test_a_frames_integers_that_floats_would_blur_are_refused_as_categories():
+    frame = pd.DataFrame({"x": [2**53, 2**53 + 1], "y": ["a", "b"]})
+    with pytest.raises(RulegenError, match="too large to tell apart"):
+        prepare(frame, "y", categorical="x")
+
+
+@pytest.mark.parametrize(
+    ("distinct", "asked", "warns"), [(900, (), True), (900, "job", False), (100, (), False)]
+)
+def test_free_text_is_pointed_out(loans, caplog, distinct, asked, warns):
+    jobs = [f"job {row % distinct}" for row in range(len(loans))]
+    prepare(loans.assign(job=jobs), "y", categorical=asked)
+    assert ("categories in 3,000 rows" in caplog.text) == warns

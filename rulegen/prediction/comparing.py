@@ -4,7 +4,6 @@ import logging
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from rulegen.analysis.moves import Route
 from rulegen.errors import RulegenError
@@ -13,10 +12,9 @@ from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Task, Tree
 from rulegen.prediction.routing import leaves_of
 from rulegen.prediction.scores import score
-from rulegen.tables.cells import CellReader
 from rulegen.tables.columns import holds_text
 from rulegen.tables.features import features_of, series_of
-from rulegen.tables.frames import as_series
+from rulegen.tables.frames import text_as
 from rulegen.tables.labels import read_labelled
 from rulegen.tables.options import ReadOptions
 from rulegen.tables.sources import Data, source_name, to_frame
@@ -56,12 +54,11 @@ def _with_typed_labels(
     frame: pd.DataFrame, label: str, tree: Tree, options: ReadOptions
 ) -> pd.DataFrame:
     """A text file's labels arrive as text, and standard input cannot be read a second time."""
-    answer = next((node.answer for node in tree.nodes if node.answer is not None), "")
+    answer = next(tree.answers(), "")
     if isinstance(answer, str) or not holds_text(text := series_of(frame, label)):
         return frame
     feature = Feature(label, "boolean" if isinstance(answer, bool) else "number")
-    cells = pa.array(text.astype(object), pa.large_string(), from_pandas=True)
-    return frame.assign(**{label: as_series(CellReader(label, options).read(cells, feature)).array})
+    return frame.assign(**{label: text_as(feature, text, options)})
 
 
 def _routes(first: Tree, second: Tree, frame: pd.DataFrame, id: str | None) -> list[Route]:
