@@ -1,5 +1,5 @@
 """`python -m rulegen`."""
 
-from rulegen.cli.main import main
+from rulegen.cli.main import run
 
-main(prog_name="rulegen")
+run()

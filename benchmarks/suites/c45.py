@@ -14,7 +14,7 @@ from benchmarks.harness import Result, require, seconds
 from benchmarks.tables import SPEED_TABLES
 
 _J48_ROWS = 100_000
-_CHEFBOOST_ROWS = 2_000
+_CHEFBOOST_ROWS = 500
 
 
 def run() -> Iterator[Result]:

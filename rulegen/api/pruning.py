@@ -4,6 +4,7 @@ from typing import Unpack
 
 import pandas as pd
 
+from rulegen.api.arguments import require_tree
 from rulegen.ir.tree import Task, Tree
 from rulegen.pruning.cost_complexity import Path
 from rulegen.pruning.counting import skeleton_of
@@ -33,6 +34,7 @@ def prune(
     The keywords are the options of `rulegen prune`. `data` supplies counts to a tree that has none,
     and rows for cross-validation and subtree raising.
     """
+    require_tree(tree)
     request = make_request(options, method, validation, class_weight=class_weight, threads=threads)
     return prune_as_requested(tree, request, data, validation, target, task, weight).after
 
@@ -47,6 +49,7 @@ def pruning_path(
     **options: Unpack[ReadOptions],
 ) -> pd.DataFrame:
     """Each tree of the cost-complexity path: the `alpha` where it starts, `leaves` and `risk`."""
+    require_tree(tree)
     check_options(options)
     Pruning(risk=risk)  # Refuses an unknown risk.
     rows = (

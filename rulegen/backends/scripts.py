@@ -18,9 +18,10 @@ from rulegen.backends.spelling import Speller
 from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
 from rulegen.ir.conditions import tests_of
+from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature, date_text
 from rulegen.ir.tree import Tree
-from rulegen.ir.values import Order, ValueSet, size
+from rulegen.ir.values import Order, ValueSet
 
 # Up to this size the columns are all read at the top, which is easiest on the eye. Larger trees
 # read each where it is first needed, since a row meets only a few of their tests.
@@ -155,7 +156,7 @@ def _reads(steps: Sequence[Step], first: list[str]) -> Iterator[list[str]]:
 def _readers(tree: Tree) -> Iterator[str]:
     """A column that is tested only for being missing has no known type, so it may hold any."""
     has_text = any(feature.kind == "text" for feature in tree.used_features)
-    compared = {test.feature for test in tree.tests() if size(test.values)} if has_text else set()
+    compared = compared_columns(tree) if has_text else set()
     for feature in tree.used_features:
         if feature.kind == "text" and feature.name not in compared:
             yield "anything"

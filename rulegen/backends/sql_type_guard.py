@@ -7,7 +7,6 @@ compare '10' with 5 as text, take 'true' for false, and take '01/02/2024' for a 
 import re
 from collections.abc import Mapping
 
-from rulegen.ir.conditions import tests_of
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import CategorySet
 
@@ -25,9 +24,7 @@ def wrong_types(tree: Tree, operands: Mapping[str, str]) -> list[str]:
     # A number can only be mistaken for a category that looks like one.
     coded = {
         test.feature
-        for node in (tree.nodes if "text" in kinds.values() else ())
-        for condition in node.conditions
-        for test in tests_of(condition)
+        for test in (tree.tests() if "text" in kinds.values() else ())
         if isinstance(test.values, CategorySet)
         and any(_NUMBER_LIKE.fullmatch(str(member)) for member in test.values.members)
     }

@@ -1,5 +1,6 @@
 """The `rulegen` program: finds a command, routes its notes, and turns errors into exit status."""
 
+import gc
 import importlib
 import logging
 import sys
@@ -55,6 +56,8 @@ class _Commands(click.Group):
         except OSError as error:
             subject = f"{error.filename}: " if error.filename else ""
             message, status = f"Error: {subject}{error.strerror or error}.", BAD_INPUT
+        except MemoryError:
+            message, status = "Error: Out of memory. Use fewer rows, or smaller rules.", BAD_INPUT
         except KeyboardInterrupt:
             message, status = "Interrupted. Output files are as they were.", INTERRUPTED
         finally:
@@ -72,3 +75,12 @@ def main() -> None:
     RULES is a model (.json) or a rule file (.py, .txt, .sql). DATA is a CSV, TSV, Parquet or xlsx
     file.
     """
+
+
+def run() -> None:
+    """The entry point. It spares a short run the garbage collections of importing and exiting."""
+    gc.set_threshold(200_000)
+    try:
+        main(prog_name="rulegen")
+    finally:
+        gc.freeze()
