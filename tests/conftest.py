@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
@@ -16,6 +18,9 @@ settings.register_profile(
     "thorough", settings.get_profile("seeded"), derandomize=False, max_examples=3000
 )
 settings.load_profile("seeded")
+
+# Without it, scikit-learn skips one of its checks of the estimators.
+os.environ["SCIPY_ARRAY_API"] = "1"
 
 pytest_plugins = ["tests.servers"]
 

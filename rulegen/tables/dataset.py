@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.origin import LeftOut
@@ -56,6 +57,8 @@ def prepare(
         task = "classification"
     rows = labelled(frame, source, target, task, weight)
     del frame
+    # Training allocates elsewhere, so it could not reuse what reading took.
+    pa.default_memory_pool().release_unused()
 
     columns, left_out = [], []
     probe = guards.telling_rows(rows.labels)

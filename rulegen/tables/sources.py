@@ -107,14 +107,11 @@ def infer_frame(
         def typed(reader: CellReader, cells: Any) -> Any:
             return inferred(reader, cells, reader.name in categorical, reader.name in codes)
 
-        frame = frame_of(
+        return frame_of(
             (reader.name, typed(reader, columns.pop(at)))
             for at, reader in readers.items()
             if table.header[at].strip() or columns[at].null_count < len(columns[at])
         )
-    # Training allocates elsewhere, so it could not reuse what the batches took.
-    pa.default_memory_pool().release_unused()
-    return frame
 
 
 @contextmanager
