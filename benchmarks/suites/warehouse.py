@@ -55,7 +55,7 @@ def in_spark(rows: int) -> Result:
         mine, theirs = (answers.where("prediction = y").count() / rows for answers in scored)
         require(mine > theirs - 0.005, f"accuracy {mine:.4f} against MLlib's {theirs:.4f}")
         work = f"Train in Spark, {rows:,} x {SPARK_COLUMNS}, depth {DEPTH}, {BINS} bins"
-        return race(work, "MLlib", lambda: peer.fit(assemble(frame)), ours, runs=2)
+        return race(work, "MLlib", lambda: peer.fit(assemble(frame)), ours)
 
 
 def through_duckdb(rows: int) -> str:

@@ -32,7 +32,7 @@ class Scanner:
         sums = self._sums()
         stacked = self._stacked([_slot(case, parts[root]) for root, case in cases.items()], centres)
         found = self.session.numbers(
-            f"SELECT k, {', '.join(sums)} FROM {stacked} AS t GROUP BY k", 1 + len(sums)
+            f"SELECT item, {', '.join(sums)} FROM {stacked} AS t GROUP BY item", 1 + len(sums)
         )
         found = found[found[:, 0].argsort()]
         lines = (
@@ -48,12 +48,17 @@ class Scanner:
         return sums
 
     def _stacked(self, slots: list[str], centres: Floats) -> str:
-        """A row for each tree, row and column, with its key `k`."""
+        """A row for each tree, row and column, with its key as `item`."""
         sql, (firsts, labels) = self.session.sql, self.layout
         big = sql.flavour.big.format
         codes = [code_name(at) for at in range(len(self.columns))]
         carried = kept("weight") if self.target.weight else {}
-        routed = sql.stack(slots, kept("label", *carried, *codes), self.source)
+        beside = kept("label", *carried, *codes)
+        if len(slots) == 1 and sql.dialect.name == "spark":
+            # Elsewhere even a stack of one pays, since it stops the CASE being copied about.
+            routed = select({"item": slots[0], **beside}, self.source)
+        else:
+            routed = sql.stack(slots, beside, self.source)
 
         base = f"{big('item')} * {self.layout.a_slot}"
         if self.target.classes:
@@ -63,9 +68,8 @@ class Scanner:
             by_slot = [sql.literal(centre) for centre in centres.repeat(2).tolist()]
             carried |= {"label": "label", "d": f"label - {sql.pick('item', by_slot)}"}
         placed = select({"base": base, **carried, **kept(*codes)}, routed, "item >= 0")
-        places = [f"{big(code)} + {first}" for code, first in zip(codes, firsts.tolist())]
-        stacked = sql.stack(places, kept("base", *carried), placed)
-        return select({"k": f"base + item * {labels}", **kept(*carried)}, stacked)
+        keys = [f"base + ({big(code)} + {first}) * {labels}" for code, first in zip(codes, firsts)]
+        return sql.stack(keys, kept(*carried), placed)
 
 
 def _slot(case: str, part: Part) -> str:
