@@ -17,6 +17,8 @@ from rulegen.warehouse.table import Table
 from rulegen.warehouse.target import Target
 
 _GRID_CELLS_A_BIN = 4
+# So few rows are dealt out in turn, since chance could leave a fold with none.
+_FEW_ROWS = 100
 
 
 class Lots(NamedTuple):
@@ -58,12 +60,19 @@ def coded(table: Table, survey: Survey, target: Target, lots: Lots) -> str:
     for code in codes:
         result[code] = small(f"CASE WHEN v{code} IS NULL THEN 0 ELSE {code} + 1 END")
     if lots.of > 1:
-        # Equal rows share a hash. Held out all together, they would leave a hole in the tree.
-        alike = ", ".join(["hashed", "label", *codes])
-        turn_among_equals = f" + row_number() OVER (PARTITION BY {alike} ORDER BY hashed)"
-        spread = turn_among_equals if survey.repeats and not lots.key else ""
-        result["lot"] = small(f"(hashed{spread}) % {lots.of}")
+        result["lot"] = small(f"({_number(survey, target, lots, codes)}) % {lots.of}")
     return select(result, source)
+
+
+def _number(survey: Survey, target: Target, lots: Lots, codes: Sequence[str]) -> str:
+    """A row's number, from its hash. Rows that tie in a window are alike, so it is repeatable."""
+    alike = ", ".join(["hashed", "label", *codes])
+    if not lots.key and target.rows <= _FEW_ROWS:
+        return f"row_number() OVER (ORDER BY {alike}) - 1"
+    if not lots.key and survey.repeats:
+        # Equal rows share a hash. Held out all together, they would leave a hole in the tree.
+        return f"hashed + row_number() OVER (PARTITION BY {alike} ORDER BY hashed)"
+    return "hashed"
 
 
 def _search(session: Session, value: str, rank: str, starts: Starts) -> list[str]:

@@ -5,6 +5,7 @@ from itertools import count
 
 import numpy as np
 
+from rulegen.errors import RulegenError
 from rulegen.ir.tree import Tree
 from rulegen.tables import guards
 from rulegen.training.forest import Forest
@@ -32,6 +33,12 @@ class EngineGround:
 
     def grow(self, parts: Sequence[Part], recipe: Recipe) -> Iterator[Forest]:
         source, depths = ScanSource(self.scanner, parts), count()
+        learning, held = source.roots()
+        if parts[0].held and not (learning.rows.all() and held.rows.any()):
+            raise RulegenError(
+                "There are too few different ids to hold some rows out. Name another column with "
+                "--id, or use --prune none."
+            )
         if not self.grown:
             self._point_out_leaks(source.counts)
 

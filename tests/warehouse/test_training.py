@@ -79,6 +79,14 @@ def test_equal_rows_are_not_held_out_together(store, engine):
     assert tree.origin.score.value == 1
 
 
+@pytest.mark.parametrize("engine", QUICK_ENGINES)
+def test_a_few_rows_are_dealt_out_evenly(store, engine):
+    stored = store(engine, continuous(8).assign(same=1))
+    assert rulegen.train(**stored, target="y", holdout=0.25).nodes[0].stats.rows == 6
+    with pytest.raises(RulegenError, match="too few different ids"):
+        rulegen.train(**stored, target="y", id="same")
+
+
 def test_rows_of_one_id_are_held_out_together(store):
     frame = continuous(400).assign(person=np.arange(400) // 40)
     tree = rulegen.train(**store("sqlite", frame), target="y", id="person", holdout=0.5)
