@@ -1,7 +1,6 @@
-"""Labels and weights: the task that they imply, and reading them against a tree's answers."""
+"""A frame's labels and weights as arrays, for training or against a tree's answers."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -9,18 +8,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulegen.errors import RulegenError, listing, plural, unknown
+from rulegen.errors import RulegenError, listing
 from rulegen.ir.nodes import Answer
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature, Kind
-from rulegen.ir.tree import TASKS, Task, Tree
+from rulegen.ir.tree import Task, Tree
 from rulegen.tables.columns import column_of, is_nominal
 from rulegen.tables.features import features_of, series_of, with_text
+from rulegen.tables.label_rules import (
+    check_finite,
+    check_labelled,
+    check_weight_kind,
+    check_weights,
+    settle_task,
+)
 from rulegen.tables.options import ReadOptions
 from rulegen.tables.sources import Data, source_name, to_frame
 
-MOST_INTEGER_CLASSES = 20
-LEAST_ROWS_A_CLASS = 3
 _KIND_OF_ANSWER: dict[type, Kind] = {str: "text", bool: "boolean", int: "number", float: "number"}
 
 logger = logging.getLogger("rulegen")
@@ -79,56 +83,6 @@ def labelled(
     return Labelled(frame, target, task, tuple(sorted(classes)), ranks.take(codes), weights)
 
 
-def check_labelled(source: str, target: str, rows: int, unlabelled: int) -> None:
-    if not rows:
-        raise RulegenError(f"{source or 'The table'} is empty: it has no rows of data.")
-    if unlabelled == rows:
-        raise RulegenError(f"Every label in {target!r} is missing. Name another with --target.")
-    if unlabelled:
-        logger.warning(f"Left out {plural(unlabelled, 'row')} whose label {target!r} is missing.")
-
-
-def check_finite(target: str, finite: bool) -> None:
-    if not finite:
-        raise RulegenError(f"The label {target!r} must be finite. Remove the rows where it is not.")
-
-
-def settle_task(
-    target: str,
-    kind: Kind,
-    task: Task | None,
-    rows: int,
-    count_integers: Callable[[], int | None],
-    nominal: bool = False,
-) -> Task:
-    """`count_integers` gives the number of distinct labels, or None if some are fractional."""
-    if task not in (None, *TASKS):
-        raise unknown("task", task, TASKS)
-    if kind == "date":
-        raise RulegenError(f"The label {target!r} holds dates. Convert them to numbers or text.")
-    if task == "regression" and kind == "text":
-        raise RulegenError(f"Regression needs numbers, but the label {target!r} holds text.")
-    if task is None:
-        task, reason = _task_of(kind, rows, count_integers, nominal)
-        logger.info(f"Task: {task}, since {target!r} holds {reason}.")
-    return task
-
-
-def _task_of(
-    kind: Kind, rows: int, count_integers: Callable[[], int | None], nominal: bool
-) -> tuple[Task, str]:
-    if kind != "number":
-        return "classification", "text" if kind == "text" else "true and false"
-    if nominal:
-        return "classification", "categories"
-    if (count := count_integers()) is None:
-        return "regression", "fractional numbers (--task classification overrides this)"
-    reason = f"{plural(count, 'distinct integer')} in {plural(rows, 'row')}"
-    if count <= MOST_INTEGER_CLASSES and rows >= LEAST_ROWS_A_CLASS * count:
-        return "classification", f"{reason} (--task regression overrides this)"
-    return "regression", f"{reason} (--task classification overrides this)"
-
-
 def _weights(frame: pd.DataFrame, name: str) -> NDArray[np.float64]:
     column = column_of(name, series_of(frame, name))
     check_weight_kind(name, column.kind)
@@ -137,21 +91,6 @@ def _weights(frame: pd.DataFrame, name: str) -> NDArray[np.float64]:
     with np.errstate(all="ignore"):
         check_weights(name, bad, weights.sum())
     return weights
-
-
-def check_weight_kind(name: str, kind: Kind) -> None:
-    if kind != "number":
-        raise RulegenError(f"The weights in {name!r} must be numbers, not {kind} values.")
-
-
-def check_weights(name: str, bad_rows: int, total: float) -> None:
-    if bad_rows:
-        raise RulegenError(
-            f"The weight {name!r} is missing, negative or infinite in {plural(bad_rows, 'row')}. "
-            "Give every row a weight of zero or more."
-        )
-    if not 0 < total < np.inf:
-        raise RulegenError(f"The weights in {name!r} need a finite sum above zero.")
 
 
 def read_labelled(

@@ -10,9 +10,9 @@ from rulegen.backends.sql_results import answering, result_trees
 from rulegen.errors import RulegenError
 from rulegen.ir.nodes import Answer
 from rulegen.ir.outcomes import Output, check_output
+from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
-from rulegen.ir.values import CategorySet
 from rulegen.passes.pipeline import optimized
 from rulegen.warehouse.columns import EMPTY, Column
 from rulegen.warehouse.table import Table
@@ -51,7 +51,7 @@ class Reading:
         self.sql, self.helpers, self._stand_ins = table.sql, list[str](), dict[Feature, str]()
         for tree in trees:
             as_is = {c for f in tree.used_features if f.opaque for c in columns_of(f)}
-            compared = _compared(tree)
+            compared = compared_columns(tree)
             for feature in tree.used_features:
                 if feature.opaque or feature in self._stand_ins:
                     continue
@@ -88,9 +88,3 @@ class Reading:
 
 def tested_columns(trees: Sequence[Tree]) -> list[str]:
     return [f.name for tree in trees for f in tree.used_features if not f.opaque]
-
-
-def _compared(tree: Tree) -> set[str]:
-    """The features that are asked more than whether they are missing."""
-    tests = tree.tests()
-    return {t.feature for t in tests if not isinstance(t.values, CategorySet) or t.values.members}

@@ -12,7 +12,7 @@ from rulegen.ir.nodes import Answer
 from rulegen.ir.tree import Task
 from rulegen.ir.values import MAX_EXACT
 from rulegen.pruning.totals import Floats
-from rulegen.tables import guards, labels
+from rulegen.tables import guards, label_rules
 from rulegen.training.in_memory import LARGEST_LABEL, MOST_CLASSES, check_label_size
 from rulegen.training.request import ClassWeight
 from rulegen.training.weighting import class_factors
@@ -48,7 +48,7 @@ def read_target(
     sql, name, kind = table.sql, label.name, label.testable_kind()
     value, weighed = sql.value(label), "" if weight is None else sql.value(weight)
     if weight is not None:
-        labels.check_weight_kind(weight.name, weight.testable_kind())
+        label_rules.check_weight_kind(weight.name, weight.testable_kind())
     number = value if kind in ("number", "boolean") else "0"
     source = select({"y": value, "n": number, "w": weighed or "1"}, table.source)
     largest, bounded = sql.literal(sys.float_info.max), sql.literal(LARGEST_LABEL)
@@ -62,10 +62,10 @@ def read_target(
             f"count(CASE WHEN {is_fractional} THEN y END) FROM {source} AS t"
         )
     )
-    labels.check_labelled(table.name, name, every, every - labelled)
+    label_rules.check_labelled(table.name, name, every, every - labelled)
     if weight is not None:
-        labels.check_weights(weight.name, unweighed, float(total or 0))
-    labels.check_finite(name, max(-least, most) <= sys.float_info.max)
+        label_rules.check_weights(weight.name, unweighed, float(total or 0))
+    label_rules.check_finite(name, max(-least, most) <= sys.float_info.max)
     where = f"{value} IS NOT NULL" + (f" AND {weighed} > 0" if weighed else "")
 
     by_label = f"FROM {source} AS t WHERE y IS NOT NULL AND w > 0"
@@ -81,7 +81,9 @@ def read_target(
             return len(first_classes())
         return int(table.session.query(f"SELECT count(DISTINCT y) {by_label}")[0][0])
 
-    task = labels.settle_task(name, kind, task, rows, lambda: None if fractional else distinct())
+    task = label_rules.settle_task(
+        name, kind, task, rows, lambda: None if fractional else distinct()
+    )
     if task == "regression":
         check_label_size(name, 0, max(-least, most))
         if by_class is not None:
