@@ -9,7 +9,7 @@ import logging
 import os
 import sys
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -32,6 +32,8 @@ STEPS_ONCE_LOADED = 2_000
 
 # Without Numba's runtime, passing an array costs no reference count.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_MOST_THREADS = 256
 
 _steps_so_far: Counter[str] = Counter()
 _in_use: set[str] = set()
@@ -129,10 +131,25 @@ def _cores() -> int:
 
 def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> list[Result]:
     """The results of the jobs, in their order."""
-    if threads == 1:
-        return [work(job) for job in jobs]
-    pool = ThreadPoolExecutor(threads)
+    waiting, results = iter(list(enumerate(jobs))), {}
+
+    def take_jobs() -> None:
+        for place, job in waiting:
+            results[place] = work(job)
+
+    # The caller works too, so a helper that wakes late, or never, holds nothing up.
+    helpers = [_pool(os.getpid()).submit(take_jobs) for _ in range(threads - 1)]
     try:
-        return list(pool.map(work, jobs))
+        take_jobs()
     finally:
-        pool.shutdown(cancel_futures=True)
+        deque(waiting, maxlen=0)
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return [results[place] for place in sorted(results)]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork. They start only as needed."""
+    return ThreadPoolExecutor(_MOST_THREADS)
