@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import sys
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -47,6 +48,7 @@ def _chefboost(table: pd.DataFrame) -> None:
 
     text = table.select_dtypes(exclude="number").columns
     table = table.astype(dict.fromkeys(text, object))
+    sys.path.append("")  # It imports the rules that it writes under the current folder.
     quiet = contextlib.redirect_stdout(io.StringIO())
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), quiet:
         Chefboost.fit(table, {"algorithm": "C4.5", "enableParallelism": False}, silent=True)

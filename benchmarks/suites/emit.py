@@ -37,7 +37,7 @@ const timer = (f) => new Function("f", "rows", `
   for (let pass = 0; pass < 10; pass++) for (const row of rows) letters += f(row).length;
   return letters && (performance.now() - start) / 1000; // ${f.name}`);
 const sides = [theirs, decide].map((f) => ({ f, time: timer(f), best: Infinity }));
-for (let run = 0; run < 3; run++) {
+for (let run = 0; run < 9; run++) {
   for (const side of sides) side.best = Math.min(side.best, side.time(side.f, rows));
 }
 console.log(JSON.stringify(sides.map(({ f, best }) => [rows.map((row) => f(row)), best])));
@@ -47,6 +47,12 @@ console.log(JSON.stringify(sides.map(({ f, best }) => [rows.map((row) => f(row))
 @cache
 def _features():
     return as_numbers(diamonds()[0])
+
+
+@cache
+def _rows() -> list[dict]:
+    """Made once: rows made later lie scattered in memory, which slows every run over them."""
+    return _features().to_dict("records")
 
 
 @cache
@@ -90,11 +96,11 @@ def _python(model: DecisionTreeClassifier, spelt_out: bool = False) -> Result:
         f"    return {tuple(model.classes_)}[shares.index(max(shares))]",
         code,
     )
-    rows = _features().to_dict("records")
+    rows = _rows()
     theirs, ours = (lambda f=code[name]: [f(row) for row in rows] for name in ("theirs", "decide"))
     _check(model, theirs(), ours())
     peer = "m2cgen, list spelt out" if spelt_out else "m2cgen"
-    return race(f"Emitted Python, {_size(model)}", peer, theirs, ours)
+    return race(f"Emitted Python, {_size(model)}", peer, theirs, ours, runs=9)
 
 
 def _javascript(model: DecisionTreeClassifier) -> Result:
@@ -106,7 +112,7 @@ def _javascript(model: DecisionTreeClassifier) -> Result:
         f"export function theirs(row) {{\n  const shares = score([{listed}]);\n  let best = 0;\n"
         "  for (let i = 1; i < shares.length; i++) if (shares[i] > shares[best]) best = i;\n"
         "  return labels[best];\n}",
-        "rows.json": json.dumps(_features().to_dict("records")),
+        "rows.json": json.dumps(_rows()),
         "race.mjs": NODE_RACE,
     }
     with tempfile.TemporaryDirectory() as folder:
