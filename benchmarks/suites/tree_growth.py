@@ -54,7 +54,7 @@ def rule_list(length: int) -> tuple[Tree, Tree]:
     return Tree(features, first), Tree(features, second)
 
 
-SHAPES = {"nodes": (fitted, 10_000), "deep": (chain, 500), "arms": (rule_list, 200)}
+SHAPES = {"nodes": (fitted, 10_000), "deep": (chain, 500), "arms": (rule_list, 500)}
 
 
 def run() -> Iterator[str]:
@@ -66,8 +66,16 @@ def run() -> Iterator[str]:
                 tree, other, out = (Path(folder, name) for name in ("a.json", "b.json", "c.json"))
                 for made, path in zip(make(size), (tree, other)):
                     rulegen.save(made, path)
-                commands = {"optimize": ("-o", out), "diff": (other,), "show": ()}
-                for name, words in (commands | {"emit": ("--to", "python")}).items():
+                code = Path(folder, "a.py")
+                commands = {
+                    "optimize": ("-o", out),
+                    "diff": (other,),
+                    "show": (),
+                    "emit": ("-o", code),
+                    "verify": (code,),
+                    "report": ("-o", Path(folder, "a.html")),
+                }
+                for name, words in commands.items():
                     figures.setdefault(name, []).append(measure(name, tree, *words))
             for name, (before, after) in figures.items():
                 yield growth_row(name, f"{small:,} to {10 * small:,} {noun}", before, after)

@@ -23,6 +23,8 @@ Row = dict[str, Value]
 _STEPS_PER_PROBE = 120
 _MOST_LEAVES_TO_OUTLINE = 500
 _MOST_EDGES = 12
+# Preferring values that are present takes a search for each column, on top of the leaf's own.
+_MOST_LEAVES_TO_TIDY = 64
 _MIXED_ROWS = 2000
 
 
@@ -39,7 +41,9 @@ class RowMaker:
         self.anywhere = {f.name: self.example(f.name, everything(f.ordered)) for f in features}
         # For each leaf that a row can reach, a box of such rows.
         search = Search(tree.assumptions)
-        self.boxes = [box for _ in leaf_paths(tree, search) if (box := search.sample()) is not None]
+        tidy = len(tree.leaves) <= _MOST_LEAVES_TO_TIDY
+        boxes = (search.sample(tidy=tidy) for _ in leaf_paths(tree, search))
+        self.boxes = [box for box in boxes if box is not None]
 
     def rule_rows(self) -> Iterator[Row]:
         """One row for each leaf; in a small tree, also rows on both sides of each of its edges."""
