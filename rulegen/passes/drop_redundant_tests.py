@@ -9,6 +9,8 @@ from rulegen.passes.work import Work
 
 # A longer AND or OR is left as it is, since each part is tried against all of the others.
 _MOST_PARTS = 24
+# So is one this far down a list, where each try must get past all of the earlier arms.
+_MOST_ARMS_ABOVE = 1_000
 
 
 def drop_redundant_tests(root: Subtree, work: Work) -> Subtree:
@@ -67,6 +69,8 @@ class _Dropper:
         """Without one part of an AND or OR, some rows change sides; their answers may not."""
         condition = fork.condition
         if isinstance(condition, In) or len(condition.parts) > _MOST_PARTS:
+            return fork
+        if len(self.search.steps) > _MOST_ARMS_ABOVE:
             return fork
         conjunction = isinstance(condition, And)
         source, target = (fork.no, fork.yes) if conjunction else (fork.yes, fork.no)
