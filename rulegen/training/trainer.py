@@ -37,7 +37,9 @@ def fit(ground: Ground, plan: Plan, validation: Callable[[Tree], Labelled] | Non
     choice = _choose(ground, plan, forest)
     kept = choice.kept
     if plan.searches and isinstance(ground, MemoryGround):
-        if plan.folds and worth_trying_without_handicap(ground):
+        # Folds that are there only to draw the curve must not steer the tree.
+        judged = bool(plan.folds) and plan.pruning.chooses_alpha(plan.budget)
+        if judged and worth_trying_without_handicap(ground):
             other_plan = replace(plan, recipe=replace(plan.recipe, category_cost=0.0))
             [other] = ground.grow([plan.part], other_plan.recipe)
             other_choice = _choose(ground, other_plan, other)
@@ -45,7 +47,7 @@ def fit(ground: Ground, plan: Plan, validation: Callable[[Tree], Labelled] | Non
                 plan, forest, choice = other_plan, other, other_choice
         # Where a budget of leaves set the size, a leaf has no price.
         path, alpha = Path(forest.skeleton, "error"), choice.alpha or 0.0
-        price = path.typical_alphas[path.position(alpha)] if choice.score else 0.0
+        price = path.typical_alphas[path.position(alpha)] if judged and choice.score else 0.0
         forest, kept = search(ground, plan.recipe, forest, choice.kept, price, plan.budget)
     return choice.recorded_in(_tree(ground, plan, forest, kept))
 

@@ -109,3 +109,14 @@ def test_cleaning_that_the_rules_rely_on_is_in_their_header(cli, tmp_path):
     printed = cli("train", "t.csv", "--target", "y", "--missing", "-999", "-o", "m.py")
     assert "Give predict that option too" in printed.stderr
     assert "'-999' to arrive as missing" in " ".join((tmp_path / "m.py").read_text().split())
+
+
+def test_asking_for_the_curve_does_not_change_the_tree():
+    random = np.random.RandomState(0)
+    for _ in range(6):
+        shops = random.randint(0, 60, 400)
+        frame = pd.DataFrame({"shop": [f"s{shop}" for shop in shops], "x": random.normal(size=400)})
+        frame["y"] = frame["x"] + 1.5 * (shops % 2) + random.normal(size=400) > 0.7
+        plain, drawn = (rulegen.train(frame, "y", max_leaves=4, curve=c) for c in (False, True))
+        assert drawn.origin.curve[0].held_out is not None
+        assert drawn.nodes == plain.nodes
