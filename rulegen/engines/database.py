@@ -84,7 +84,7 @@ class Database(ABC):
     @contextmanager
     def scratch_table(self, columns: Mapping[str, Kind], rows: Sequence[Row]) -> Iterator[str]:
         """The name of a temporary table of the rows, which POSITION numbers from 0."""
-        table = f"rulegen_{os.urandom(6).hex()}"
+        table = scratch_name()
         records: list[Record] = [
             [float(position), *(row[name] for name in columns)] for position, row in enumerate(rows)
         ]
@@ -131,3 +131,8 @@ def arrow_table(columns: Mapping[str, Kind], records: list[Record]) -> "pyarrow.
             for place, kind in enumerate(columns.values())
         }
     )
+
+
+def scratch_name() -> str:
+    """For a table, view or cursor that no one else can be using."""
+    return f"rulegen_{os.urandom(6).hex()}"

@@ -10,6 +10,9 @@ from rulegen.ir.tree import TASKS, Task
 
 MOST_INTEGER_CLASSES = 20
 LEAST_ROWS_A_CLASS = 3
+MOST_CLASSES = 1_000
+# Squares of larger labels, summed over many rows, would overflow.
+LARGEST_LABEL = 1e100
 
 logger = logging.getLogger("rulegen")
 
@@ -77,3 +80,13 @@ def check_weights(name: str, bad_rows: int, total: float) -> None:
         )
     if not 0 < total < math.inf:
         raise RulegenError(f"The weights in {name!r} need a finite sum above zero.")
+
+
+def check_label_size(target: str, classes: int, largest: float) -> None:
+    if classes > MOST_CLASSES:
+        raise RulegenError(
+            f"The label {target!r} has {classes:,} classes, and the limit is {MOST_CLASSES:,}. "
+            "Group the rare ones, or name another column with --target."
+        )
+    if not classes and largest > LARGEST_LABEL:
+        raise RulegenError(f"The label {target!r} goes beyond {LARGEST_LABEL}. Rescale it.")

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from rulegen import jit
-from rulegen.errors import RulegenError, listing
+from rulegen.errors import listing
 from rulegen.ir.origin import Score
 from rulegen.ir.tree import Tree
 from rulegen.prediction.scores import score
 from rulegen.tables.dataset import Dataset
+from rulegen.tables.label_rules import check_label_size
 from rulegen.tables.labels import Labelled, subset
 from rulegen.tables.options import ReadOptions, as_list
 from rulegen.training.kernels.layout import Ranks
@@ -24,10 +25,6 @@ from rulegen.training.trainer import fit
 from rulegen.training.weighting import weighted
 
 logger = logging.getLogger("rulegen")
-
-MOST_CLASSES = 1_000
-# Squares of larger labels, summed over many rows, would overflow.
-LARGEST_LABEL = 1e100
 
 
 def train_on(
@@ -100,13 +97,3 @@ def without_weightless(
 def _only(dataset: Dataset, positions: Ranks) -> Dataset:
     columns = tuple(replace(column, values=column.values[positions]) for column in dataset.columns)
     return replace(dataset, columns=columns, rows=subset(dataset.rows, positions))
-
-
-def check_label_size(target: str, classes: int, largest: float) -> None:
-    if classes > MOST_CLASSES:
-        raise RulegenError(
-            f"The label {target!r} has {classes:,} classes, and the limit is {MOST_CLASSES:,}. "
-            "Group the rare ones, or name another column with --target."
-        )
-    if not classes and largest > LARGEST_LABEL:
-        raise RulegenError(f"The label {target!r} goes beyond {LARGEST_LABEL}. Rescale it.")

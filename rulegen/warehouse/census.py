@@ -59,11 +59,5 @@ def take_census(
 
 def decoded(values: Sequence[Any]) -> list[Any]:
     """MariaDB gives exact text as bytes, and minus zero is zero."""
-    return [
-        value.decode()
-        if isinstance(value, bytes)
-        else value
-        if isinstance(value, str)
-        else value + 0.0
-        for value in values
-    ]
+    texts_or_numbers = (value.decode() if isinstance(value, bytes) else value for value in values)
+    return [value if isinstance(value, str) else value + 0.0 for value in texts_or_numbers]

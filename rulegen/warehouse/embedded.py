@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rulegen.engines.database import scratch_name
 from rulegen.pruning.totals import Floats
 from rulegen.warehouse.columns import EMPTY, Column
 from rulegen.warehouse.flavours import SQLITE_HASH
-from rulegen.warehouse.session import BATCH_ROWS, Session, scratch_name
+from rulegen.warehouse.session import BATCH_ROWS, Session
 
 # DuckDB would fill most of the machine's memory before it spilled to disk.
 _LEAST_MEGABYTES = 750

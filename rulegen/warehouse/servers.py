@@ -4,8 +4,9 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
+from rulegen.engines.database import scratch_name
 from rulegen.warehouse.columns import Column
-from rulegen.warehouse.session import Session, scratch_name
+from rulegen.warehouse.session import Session
 
 # MySQL's protocol calls TEXT a blob, and BOOLEAN a TINYINT one digit wide.
 _MYSQL_TYPES = {"CHAR": "tinyint", "INTERVAL": "enum"}

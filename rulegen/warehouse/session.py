@@ -1,6 +1,5 @@
 """A connection, with what work inside an engine needs beyond running a query."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rulegen.backends.sql import qualified
-from rulegen.engines.database import Database, QueryError, Record
+from rulegen.engines.database import Database, QueryError, Record, scratch_name
 from rulegen.errors import RulegenError
 from rulegen.pruning.totals import Floats
 from rulegen.warehouse.columns import Column
@@ -18,10 +17,6 @@ from rulegen.warehouse.fetching import arrow_table
 from rulegen.warehouse.phrases import Phrases
 
 BATCH_ROWS = 20_000
-
-
-def scratch_name() -> str:
-    return f"rulegen_{os.urandom(6).hex()}"
 
 
 class Session(ABC):

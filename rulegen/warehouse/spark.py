@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rulegen.engines.database import Record
+from rulegen.engines.database import Record, scratch_name
 from rulegen.pruning.totals import Floats
 from rulegen.warehouse.columns import Column
-from rulegen.warehouse.session import BATCH_ROWS, Session, scratch_name
+from rulegen.warehouse.session import BATCH_ROWS, Session
 
 # These hold while a command runs. They change speed, and no result.
 _SETTINGS = {

@@ -13,7 +13,6 @@ from rulegen.ir.tree import Task
 from rulegen.ir.values import MAX_EXACT
 from rulegen.pruning.totals import Floats
 from rulegen.tables import guards, label_rules
-from rulegen.training.in_memory import LARGEST_LABEL, MOST_CLASSES, check_label_size
 from rulegen.training.request import ClassWeight
 from rulegen.training.weighting import class_factors
 from rulegen.warehouse.bins import Starts, starts_of
@@ -51,7 +50,7 @@ def read_target(
         label_rules.check_weight_kind(weight.name, weight.testable_kind())
     number = value if kind in ("number", "boolean") else "0"
     source = select({"y": value, "n": number, "w": weighed or "1"}, table.source)
-    largest, bounded = sql.literal(sys.float_info.max), sql.literal(LARGEST_LABEL)
+    largest, bounded = sql.literal(sys.float_info.max), sql.literal(label_rules.LARGEST_LABEL)
     is_fractional = "1 = 0" if label.whole else "n <> round(n)"
     [(every, labelled, rows, unweighed, total, least, most, mean, fractional)] = (
         table.session.query(
@@ -73,11 +72,12 @@ def read_target(
     @cache
     def first_classes() -> list[Any]:
         return table.session.query(
-            f"SELECT y, count(*), sum(w) {by_label} GROUP BY y ORDER BY y LIMIT {MOST_CLASSES + 1}"
+            f"SELECT y, count(*), sum(w) {by_label} GROUP BY y ORDER BY y "
+            f"LIMIT {label_rules.MOST_CLASSES + 1}"
         )
 
     def distinct() -> int:
-        if len(first_classes()) <= MOST_CLASSES:
+        if len(first_classes()) <= label_rules.MOST_CLASSES:
             return len(first_classes())
         return int(table.session.query(f"SELECT count(DISTINCT y) {by_label}")[0][0])
 
@@ -85,7 +85,7 @@ def read_target(
         name, kind, task, rows, lambda: None if fractional else distinct()
     )
     if task == "regression":
-        check_label_size(name, 0, max(-least, most))
+        label_rules.check_label_size(name, 0, max(-least, most))
         if by_class is not None:
             class_factors(by_class, (), np.empty(0))
         if least == most:
@@ -93,7 +93,7 @@ def read_target(
         return Target(name, task, value, weighed, where, rows, float(mean))
 
     found, counts, totals = zip(*first_classes())
-    check_label_size(name, distinct(), 0)
+    label_rules.check_label_size(name, distinct(), 0)
     if label.whole and max(-least, most) >= MAX_EXACT:
         raise RulegenError(f"The classes in {name!r} are too large to tell apart. Make them text.")
     values = decoded(found)
