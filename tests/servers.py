@@ -18,8 +18,11 @@ from rulegen.engines.drivers import connect
 from rulegen.errors import RulegenError
 
 ENGINES = [dialect.name for dialect in DIALECTS.values() if dialect.runs]
+MYSQL_SERVERS = ["mariadb", "mysqld"]
 PASSWORD = "s3cret-pass"
 
+_MYSQL_IDS = [pytest.HIDDEN_PARAM, "mysqld"]
+_MYSQL_SERVER = pytest.StashKey[str]()
 _AS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
 
 
@@ -76,15 +79,72 @@ def postgres_url():
         yield url
 
 
-@pytest.fixture(scope="session")
-def mysql_url():
-    shared = ["--no-defaults", "--datadir={0}/data", "--innodb-log-file-size=8M"]
-    prepare = [_program("mariadb-install-db"), *shared, "--auth-root-authentication-method=normal"]
-    serve = [_program("mariadbd"), *shared, "--socket={0}/socket", "--skip-networking"]
-    with _server("mysql", prepare, serve, "mysql://root@/test?unix_socket={0}/socket") as url:
+@contextmanager
+def _mysql_server(program, prepare, options):
+    shared = ["--no-defaults", "--datadir={0}/data", *options]
+    serve = [program, *shared, "--socket={0}/socket", "--skip-networking"]
+    prepare = [prepare[0], *shared, *prepare[1:]]
+    with _server("mysql", prepare, serve, "mysql://root@/?unix_socket={0}/socket") as url:
         with connect(url) as root:
-            root.query(f"GRANT ALL ON *.* TO tester@localhost IDENTIFIED BY '{PASSWORD}'")
-        yield url.replace("root@", f"tester:{PASSWORD}@")
+            root.query("CREATE DATABASE IF NOT EXISTS test")
+            root.query(f"CREATE USER tester@localhost IDENTIFIED BY '{PASSWORD}'")
+            root.query("GRANT ALL ON *.* TO tester@localhost")
+        yield url.replace("root@/", f"tester:{PASSWORD}@/test")
+
+
+@pytest.fixture(scope="session")
+def mariadb_url():
+    prepare = [_program("mariadb-install-db"), "--auth-root-authentication-method=normal"]
+    with _mysql_server(_program("mariadbd"), prepare, ["--innodb-log-file-size=8M"]) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mysqld_url():
+    """MySQL itself, at RULEGEN_TEST_MYSQLD or on the PATH. MariaDB installs a mysqld too."""
+    program = os.environ.get("RULEGEN_TEST_MYSQLD") or _program("mysqld")
+    version = subprocess.check_output([program, "--version"], text=True)
+    require("MariaDB" not in version, "MySQL (set RULEGEN_TEST_MYSQLD to its mysqld)")
+    options = [
+        "--loose-mysqlx=OFF",
+        "--skip-log-bin",
+        "--performance-schema=OFF",
+        "--innodb-redo-log-capacity=8M",
+        "--innodb-flush-log-at-trx-commit=0",
+    ]
+    with _mysql_server(program, [program, "--initialize-insecure"], options) as url:
+        yield url
+
+
+def pytest_generate_tests(metafunc):
+    """One dialect has two servers, so a test of "mysql" runs on each."""
+    if "url_of" in metafunc.fixturenames:
+        metafunc.parametrize("mysql_server", MYSQL_SERVERS, indirect=True, ids=_MYSQL_IDS)
+
+
+def pytest_collection_modifyitems(items):
+    """Keep the second run only where the test names MySQL, in a parameter or in its own name."""
+
+    def is_needed(item):
+        given = dict(item.callspec.params) if hasattr(item, "callspec") else {}
+        if given.pop("mysql_server", None) != "mysqld":
+            return True
+        words = [item.originalname, *(v for v in given.values() if isinstance(v, str))]
+        return any("mysql" in word for word in words)
+
+    items[:] = filter(is_needed, items)
+
+
+@pytest.fixture(autouse=True)
+def mysql_server(request):
+    """The server that "mysql" means in this test: one of MYSQL_SERVERS."""
+    server = request.config.stash[_MYSQL_SERVER] = getattr(request, "param", "mariadb")
+    return server
+
+
+@pytest.fixture
+def mysql_url(url_of):
+    return url_of("mysql")
 
 
 @pytest.fixture(scope="session")
@@ -112,8 +172,9 @@ def url_of(request):
     """`url_of(dialect)` starts that engine the first time that it is asked for."""
 
     def url(dialect):
-        if dialect in ("postgres", "mysql"):
-            return request.getfixturevalue(f"{dialect}_url")
+        server = request.config.stash[_MYSQL_SERVER] if dialect == "mysql" else dialect
+        if server in ("postgres", *MYSQL_SERVERS):
+            return request.getfixturevalue(f"{server}_url")
         if dialect == "spark":
             request.getfixturevalue("spark")
         return f"{dialect}://"
@@ -127,9 +188,9 @@ def database(url_of):
     opened = {}
 
     def shared(dialect):
-        if dialect not in opened:
-            opened[dialect] = stack.enter_context(connect(url_of(dialect)))
-        return opened[dialect]
+        if (url := url_of(dialect)) not in opened:
+            opened[url] = stack.enter_context(connect(url))
+        return opened[url]
 
     with ExitStack() as stack:
         yield shared

@@ -35,16 +35,13 @@ def test_emitted_samples_are_current(cli, name):
         assert_current(SAMPLES / "emitted" / file, Path(file).read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize(
-    ("dialect", "engine"),
-    [("sqlite", None), ("duckdb", None), ("postgres", "postgres_url"), ("mysql", "mysql_url")],
-)
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgres", "mysql"])
 @pytest.mark.parametrize("prune", ["none", "cost-complexity"])
-def test_credit_rules_give_the_models_answer_on_every_row(cli, request, dialect, engine, prune):
+def test_credit_rules_give_the_models_answer_on_every_row(cli, url_of, dialect, prune):
     data, files = SAMPLES / "credit.csv", ["c.py", "c.js", "c.sql"]
     outputs = [word for file in ["c.json", *files] for word in ("-o", file)]
     cli("train", data, "--target", "Status", "--prune", prune, *outputs, "--dialect", dialect)
-    database = ["--database", request.getfixturevalue(engine)] if engine else []
+    database = ["--database", url_of(dialect)] if dialect in ("postgres", "mysql") else []
     printed = cli("verify", "c.json", *files, "--data", data, *database).stdout
     tried = [int(count.replace(",", "")) for count in re.findall(r"([\d,]+) rows", printed)]
     assert len(tried) >= 3 and min(tried) > 4454

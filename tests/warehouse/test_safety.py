@@ -31,7 +31,8 @@ def test_an_account_that_may_only_select(cli, store, engine):
             admin.replace(f"tester:{PASSWORD}", "root"),
             "CREATE DATABASE guarded",
             f"RENAME TABLE {table} TO guarded.{table}",
-            f"GRANT SELECT ON guarded.{table} TO reader@localhost IDENTIFIED BY 'on/ly@read'",
+            "CREATE USER reader@localhost IDENTIFIED BY 'on/ly@read'",
+            f"GRANT SELECT ON guarded.{table} TO reader@localhost",
         )
     url = admin.replace(f"tester:{PASSWORD}", "reader:on/ly@read").replace("/test?", "/guarded?")
     where = ["--database", url, "--table", table]
