@@ -10,6 +10,7 @@ from rulegen.backends.languages import LANGUAGES, write_in
 from rulegen.backends.options import Form, Module, Options
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
+from rulegen.importers.overwriting import check_only_rules
 from rulegen.ir.codec import encode
 from rulegen.ir.nodes import Answer
 from rulegen.ir.outcomes import Output
@@ -77,19 +78,22 @@ def emit(
 def save(tree: Tree, path: PathLike, **options: Any) -> None:
     """Write the tree in the format that the extension names, with the keywords of `emit`.
 
-    A .json file holds the tree as it is; .py, .sql, .js, .mjs and .cjs hold code.
+    A .json file holds the tree as it is; .py, .sql, .js, .mjs and .cjs hold code. A file that
+    holds more than rules, such as a whole query, is never written over.
     """
     require_tree(tree)
     write_files({Path(path): file_text(tree, path, **options)})
 
 
 def file_text(tree: Tree, path: PathLike, **options: Any) -> str:
+    """The text for a file, which is refused if it would replace more than rules."""
     to = format_of(path)
-    if to == "model":
-        return encode(tree)
     if module := _MODULE_OF.get(Path(path).suffix.lower()):
         options["module"] = module
-    return emit(tree, to, **options)
+    text = encode(tree) if to == "model" else emit(tree, to, **options)
+    with collector_paused():
+        check_only_rules(path, text)
+    return text
 
 
 def format_of(path: PathLike) -> str:

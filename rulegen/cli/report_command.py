@@ -11,6 +11,7 @@ from rulegen.cli.options import (
 )
 from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
+from rulegen.cli.writing import check_inputs_kept
 
 _OWN = ("data", "target", "task", "id", "title", "dialect", "optimize", "all")
 
@@ -38,6 +39,7 @@ def command(rules: str, path: str, against: str | None, **options: Any) -> None:
     """
     from rulegen.api.reporting import report
 
+    check_inputs_kept()
     tree = load_rules(rules, options)
     earlier = None if against is None else load_rules(against, options)
     own = {key: options[key] for key in _OWN}

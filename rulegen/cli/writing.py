@@ -1,6 +1,6 @@
 """The options of every command that writes rules."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import click
 from rulegen.backends.dialects import find_dialect
 from rulegen.backends.options import FORMS, MODULES, Options
 from rulegen.cli.options import no_optimize_option, option_group, output_option
+from rulegen.importers.overwriting import check_not_read, check_only_rules
 from rulegen.ir.tree import Tree
 
 # `paths`, and one keyword for each of `rulegen.emit`'s but `dialect`.
@@ -61,12 +62,33 @@ def take_writing_options(options: dict[str, Any]) -> dict[str, Any]:
     return {key: options.pop(key) for key in keys}
 
 
-def check_paths(paths: Iterable[Path], dialect: str | None) -> None:
+def check_paths(paths: Sequence[Path], dialect: str | None) -> None:
     """Refuse, before any long work, files that could not be written after it."""
     from rulegen.api.emitting import format_of
 
     if "sql" in [format_of(path) for path in paths]:
         find_dialect(dialect)
+    check_inputs_kept()
+    # What a user's own templates put around the rules is known only once they have run.
+    if not click.get_current_context().params["templates"]:
+        for path in paths:
+            check_only_rules(path, None)
+
+
+def check_inputs_kept() -> None:
+    """Refuse to write over what the running command reads. Only rules may replace rules."""
+    from rulegen.api.importing import is_pickle
+
+    given = click.get_current_context().params
+
+    def named(*keys: str) -> list[Path]:
+        return [Path(given[key]) for key in keys if given.get(key)]
+
+    rule_files = given.get("paths", ()) if "templates" in given else ()
+    outputs = [*given.get("paths", ()), *named("path", "plot")]
+    pickles = [source for source in named("source") if is_pickle(source)]
+    check_not_read(outputs, [*named("data", "validation", "assume_from", "policy"), *pickles])
+    check_not_read([path for path in outputs if path not in rule_files], named("rules", "against"))
 
 
 def render_files(

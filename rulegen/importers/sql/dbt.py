@@ -29,6 +29,11 @@ def without_jinja(text: str, language: Language) -> Tokens:
     return language.tokens(_stripped(text))
 
 
+def count_tags(tokens: Tokens) -> int:
+    """How many Jinja expressions and statements were set aside."""
+    return tokens.text.count(_MARK)
+
+
 def check_static(case: Span) -> None:
     before, mark, _ = case.text.partition(_MARK)
     if mark:
