@@ -12,6 +12,7 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -42,7 +43,7 @@ _lock = threading.Lock()
 
 def kernel(function: Function) -> Function:
     """Mark a function for compilation. It may not allocate: callers pass in its scratch arrays."""
-    vars(function)["numba_options"] = {"cache": True}
+    vars(function)["numba_options"] = {}
     return function
 
 
@@ -62,22 +63,26 @@ def kernels(module: Module, steps: float) -> Module:
         if not _was_cached(name):
             if _steps_so_far[name] <= STEPS_TO_COMPILE and not _in_use:
                 return module
-            _announce_compiling()
+            _announce_compiling(bool(_cache_folders(name)))
         _in_use.add(name)
         return cast(Module, _compiled(name))
 
 
 @cache
-def _announce_compiling() -> None:
-    logging.getLogger("rulegen").info("Compiling for this machine. Later runs start at once.")
+def _announce_compiling(kept: bool) -> None:
+    later = "Later runs start at once." if kept else "To keep the result, set NUMBA_CACHE_DIR."
+    logging.getLogger("rulegen").info(f"Compiling for this machine. {later}")
 
 
 @cache
 def _was_cached(name: str) -> bool:
-    module = _compiled(name)
-    paths = {vars(module)[key].stats.cache_path for key in _marked(sys.modules[name])}
     pattern = f"{name.rpartition('.')[2]}.*{_digest(name)}*.nbi"
-    return any(any(Path(path).glob(pattern)) for path in paths if path)
+    return any(any(Path(path).glob(pattern)) for path in _cache_folders(name))
+
+
+def _cache_folders(name: str) -> set[str]:
+    module = _compiled(name)
+    return {vars(module)[key].stats.cache_path for key in _marked(sys.modules[name])} - {None}
 
 
 def _marked(module: ModuleType) -> dict[str, Any]:
@@ -111,9 +116,36 @@ def _compiled(name: str) -> ModuleType:
             rebound = FunctionType(function.__code__, vars(copy), key, function.__defaults__)
             rebound.__qualname__ = f"{key}_{_digest(name)}"
             vars(copy)[key] = numba.njit(**_OPTIONS, **function.numba_options)(rebound)
+            if "forceinline" not in function.numba_options:
+                _enable_cache(vars(copy)[key])
         else:
             vars(copy)[key] = getattr(_compiled(function.__module__), function.__name__)
     return copy
+
+
+def _enable_cache(dispatcher: Any) -> None:
+    """As Numba's `cache=True`, but a cache that cannot be used costs only the time to compile."""
+    try:
+        dispatcher.enable_caching()
+    except (RuntimeError, OSError):  # No folder is writable.
+        return
+    # Numba has no public way to handle errors in its cache.
+    stored = dispatcher._cache
+    load, save = stored.load_overload, stored.save_overload
+
+    def load_if_sound(*key: object) -> object:
+        try:
+            return load(*key)
+        except Exception:  # Unpickling a damaged file can raise anything.
+            with suppress(OSError):
+                stored.flush()
+            return None
+
+    def save_if_possible(*entry: object) -> None:
+        with suppress(Exception):
+            save(*entry)
+
+    stored.load_overload, stored.save_overload = load_if_sound, save_if_possible
 
 
 def thread_count(threads: int | None) -> int:

@@ -1,0 +1,49 @@
+"""Compiled kernels run whatever state Numba's cache is in."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+KERNEL = "from rulegen.jit import kernel\n\n@kernel\ndef double(x):\n    return 2 * x\n"
+PROGRAM = """
+import doubling
+from rulegen import jit
+double = jit.kernels(doubling, jit.STEPS_TO_COMPILE + 1).double
+print(double(21), len(double.stats.cache_hits))
+"""
+COMPILED, LOADED = "42 0\n", "42 1\n"
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "doubling.py").write_text(KERNEL)
+
+    def run(before="", **variables):
+        environment = {**os.environ, "NUMBA_CACHE_DIR": "", **variables}
+        command = [sys.executable, "-B", "-c", before + PROGRAM]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+
+    return run
+
+
+def test_no_folder_is_writable(run, tmp_path):
+    # Not even root can make a folder where a file is.
+    (blocked := tmp_path / "__pycache__").touch()
+    assert run(HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == COMPILED
+
+
+def test_a_truncated_cache_is_rebuilt(run, tmp_path):
+    assert run() == COMPILED
+    for pattern in ("*.nbi", "*.nbc"):
+        [file] = tmp_path.glob(f"__pycache__/{pattern}")
+        file.write_bytes(file.read_bytes()[:40])
+        assert run() == COMPILED
+    assert run() == LOADED
+
+
+def test_the_cache_cannot_be_written(run, tmp_path):
+    pytest.importorskip("resource")
+    assert run("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))") == COMPILED
+    assert not [*tmp_path.glob("__pycache__/*.nbc")]
