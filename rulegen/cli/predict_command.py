@@ -11,6 +11,7 @@ from rulegen.cli.options import (
 )
 from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
+from rulegen.cli.writing import check_inputs_kept
 from rulegen.errors import RulegenError
 from rulegen.ir.outcomes import Output
 from rulegen.warehouse.location import destination_of, locate
@@ -59,6 +60,7 @@ def command(
     """
     from rulegen.prediction.streaming import predict_to_files
 
+    check_inputs_kept()
     reading = read_options(options)
     location = locate(data, options["database"], options["table"], options["query"], reading)
     destination = destination_of(location, options["into"], options["view"], options["replace"])
