@@ -13,12 +13,17 @@ class RulegenError(ValueError):
 def unknown(what: str, name: object, known: Iterable[object]) -> RulegenError:
     """The error for a misspelt name, suggesting the nearest one."""
     names = [str(candidate) for candidate in known]
-    folded = {candidate.strip().casefold(): candidate for candidate in names}
-    nearest = difflib.get_close_matches(str(name).strip().casefold(), folded, n=1)
-    if nearest:
-        return RulegenError(f"There is no {what} {name!r}. Did you mean {folded[nearest[0]]!r}?")
+    if (near := nearest(str(name), names)) is not None:
+        return RulegenError(f"There is no {what} {name!r}. Did you mean {near!r}?")
     choices = f" Choose from {listing(names)}." if names else ""
     return RulegenError(f"There is no {what} {name!r}.{choices}")
+
+
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known name most like this one, ignoring case, if one reaches difflib's `cutoff`."""
+    folded = {candidate.strip().casefold(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.strip().casefold(), folded, n=1, cutoff=cutoff)
+    return folded[matches[0]] if matches else None
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:

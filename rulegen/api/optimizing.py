@@ -68,10 +68,17 @@ def with_assumptions(
         _check_decimals(tree, name, places)
     parts = [Assumptions(ALWAYS, tuple(decimals.items()), fill_gaps)]
     if texts := as_list(assume):
-        from rulegen.importers.sql.conditions import parse_condition, typed_by
+        from rulegen.importers.sql.conditions import (
+            parse_condition,
+            typed_by,
+            warn_of_unknown_categories,
+        )
 
         tree = typed_by(tree, texts)
-        parts += [Assumptions(parse_condition(text, tree.schema)) for text in texts]
+        for text in texts:
+            condition = parse_condition(text, tree.schema)
+            warn_of_unknown_categories(condition, tree, "An assumption")
+            parts.append(Assumptions(condition))
     if assume_from is not None:
         from rulegen.tables.limits import limits_of
 

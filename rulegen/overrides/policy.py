@@ -1,13 +1,12 @@
 """The policy file: TOML tables of `when`, `answer` and `reason`, checked against a tree."""
 
-import difflib
 import logging
 import tomllib
 from typing import Any, NamedTuple
 
-from rulegen.errors import RulegenError, listing, unknown
+from rulegen.errors import RulegenError, listing, nearest, unknown
 from rulegen.importers.assembly import is_answer
-from rulegen.importers.sql.conditions import parse_open_condition
+from rulegen.importers.sql.conditions import parse_open_condition, warn_of_unknown_categories
 from rulegen.ir.conditions import ALWAYS, Condition
 from rulegen.ir.nodes import Answer
 from rulegen.ir.schema import Feature
@@ -41,6 +40,7 @@ def read_policy(text: str, tree: Tree) -> Policy:
         try:
             _check_keys(table)
             condition = _condition(table["when"], schema)
+            warn_of_unknown_categories(condition, tree, f"Override {number}")
             overrides.append(Override(condition, _answer(table["answer"], tree), table["reason"]))
         except RulegenError as error:
             raise RulegenError(f"Override {number}: {error}") from None
@@ -86,13 +86,13 @@ def _condition(when: str, schema: dict[str, Feature]) -> Condition:
     condition, added = parse_open_condition(when, schema)
     if condition == ALWAYS:
         raise RulegenError("Its when is true of every row, which leaves no model. Narrow it.")
-    known = {name.casefold(): name for name in schema}
+    known = list(schema)
     for feature in added:
         name = feature.name
-        near = difflib.get_close_matches(name.casefold(), known, n=1, cutoff=0.8)
+        near = nearest(name, known, cutoff=0.8)
         if near and not feature.opaque and f'"{name}"' not in when:
             raise RulegenError(
-                f"The model has no column {name!r}. Did you mean {known[near[0]]!r}? "
+                f"The model has no column {name!r}. Did you mean {near!r}? "
                 f'If it is another column, write it in double quotes: "{name}".'
             )
         schema[name] = feature

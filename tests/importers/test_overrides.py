@@ -15,7 +15,7 @@ from rulegen.ir.evaluate import answer, holds
 from rulegen.ir.verifier import check_tree
 from rulegen.overrides.placing import place
 from rulegen.overrides.policy import read_policy
-from tests.strategies import FEATURES, chain, conditions, every_row, trees
+from tests.strategies import FEATURES, SAMPLES, chain, conditions, every_row, trees
 
 PEOPLE = pd.DataFrame(
     {
@@ -145,3 +145,24 @@ def test_a_bad_policy_is_refused_and_nothing_is_written(cli, model, text, messag
 def test_damaged_policies_are_read_or_refused(at, cut, piece):
     with contextlib.suppress(RulegenError):
         check_tree(place(read_policy(POLICY[:at] + piece + POLICY[at + cut :], chain(2)), chain(2)))
+
+
+@pytest.mark.parametrize(
+    ("category", "hint"),
+    [("Partime", "Did you mean 'partime'?"), ("zzz", "It knows 'fixed'"), ("partime", None)],
+)
+def test_a_category_that_the_model_does_not_know(cli, tmp_path, category, hint):
+    model, when = SAMPLES / "emitted/credit.json", f"Job = '{category}'"
+    (tmp_path / "p.toml").write_text(f'when = "{when}"\nanswer = "bad"\nreason = "Policy"')
+    for done in (
+        cli("override", model, "p.toml", "-o", "final.json"),
+        cli("optimize", model, "--assume", when),
+    ):
+        assert hint in done.stderr if hint else "does not know" not in done.stderr
+
+
+def test_imported_rules_point_out_only_a_near_miss(cli, tmp_path):
+    (tmp_path / "q.sql").write_text("CASE WHEN job = 'partime' THEN 1 ELSE 0 END")
+    noted = cli("optimize", "q.sql", "--assume", "job IN ('Partime', 'fixed')").stderr
+    assert "'Partime'" in noted
+    assert "'fixed'" not in noted

@@ -1,19 +1,22 @@
 """A condition in standard SQL, as `show` prints one, for assumptions and overrides."""
 
+import logging
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError, listing, nearest, unknown
 from rulegen.importers.files import excerpt
 from rulegen.importers.formulas import Formula, Test, infer_features, lower, tests_in
 from rulegen.importers.sql.language import Language
 from rulegen.importers.sql.logic import read_formula
 from rulegen.importers.sql.names import Names
 from rulegen.importers.sql.predicates import Predicate, Predicates
-from rulegen.ir.conditions import Condition, In
+from rulegen.ir.conditions import Condition, In, tests_of
 from rulegen.ir.retyping import retyped, untyped
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
+from rulegen.ir.values import CategorySet
 
 _EXAMPLES = {"number": "2.5", "text": "'abc'", "boolean": "TRUE", "date": "DATE '2024-01-05'"}
 
@@ -61,6 +64,34 @@ def typed_by(tree: Tree, texts: Iterable[str]) -> Tree:
         with suppress(RulegenError):  # Whoever reads the condition itself says what is wrong.
             tests += tests_in(_read(text, tree.schema)[0])
     return retyped(tree, infer_features(test for test in tests if test.column in names))
+
+
+def warn_of_unknown_categories(condition: Condition, tree: Tree, subject: str) -> None:
+    """Point out text that the model was not trained on and never tests, which may be misspelt.
+
+    Imported rules need not name every category, so there only a near miss is pointed out.
+    """
+    named = _categories_in(each for node in tree.nodes for each in node.conditions)
+    for name, categories in _categories_in([condition]).items():
+        seen = tree.schema[name].seen if name in tree.schema else ()
+        known = sorted({*map(str, seen), *named[name]})
+        for category in sorted(categories.difference(known)):
+            near = nearest(category, known, cutoff=0.6 if seen else 0.8)
+            if near is None and not seen:
+                continue
+            hint = f"It knows {listing(known)}." if near is None else f"Did you mean {near!r}?"
+            logging.getLogger("rulegen").warning(
+                f"{subject} compares {name!r} with {category!r}, which the model does not know. "
+                f"Text must match exactly. {hint}"
+            )
+
+
+def _categories_in(conditions: Iterable[Condition]) -> defaultdict[str, set[str]]:
+    found = defaultdict[str, set[str]](set)
+    for test in (test for condition in conditions for test in tests_of(condition)):
+        if isinstance(test.values, CategorySet):
+            found[test.feature].update(m for m in test.values.members if isinstance(m, str))
+    return found
 
 
 def _read(text: str, schema: Mapping[str, Feature]) -> tuple[Formula, dict[str, Feature]]:
