@@ -96,6 +96,7 @@ def train(
             ignore=ignore,
             categorical=categorical,
             weight=weight,
+            can_regress=request.can_regress,
             **request.reading,
         )
         tree = with_cleaning_noted(

@@ -38,6 +38,7 @@ def prepare(
     categorical: str | Sequence[str] | None = (),
     weight: str | None = None,
     guard_rails: bool = True,
+    can_regress: bool = True,
     **options: Unpack[ReadOptions],
 ) -> Dataset:
     """Read a table for training. Without `guard_rails`, no column is left out or remarked on."""
@@ -55,7 +56,7 @@ def prepare(
             raise unknown("column", name, frame.columns)
     if task is None and target in as_categories:
         task = "classification"
-    rows = labelled(frame, source, target, task, weight)
+    rows = labelled(frame, source, target, task, weight, can_regress)
     del frame
     # Training allocates elsewhere, so it could not reuse what reading took.
     pa.default_memory_pool().release_unused()

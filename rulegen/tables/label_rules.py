@@ -38,8 +38,12 @@ def settle_task(
     rows: int,
     count_integers: Callable[[], int | None],
     nominal: bool = False,
+    can_regress: bool = True,
 ) -> Task:
-    """`count_integers` gives the number of distinct labels, or None if some are fractional."""
+    """`count_integers` gives the number of distinct labels, or None if some are fractional.
+
+    If the algorithm cannot regress, a few integers are classes however few the rows.
+    """
     if task not in (None, *TASKS):
         raise unknown("task", task, TASKS)
     if kind == "date":
@@ -47,13 +51,17 @@ def settle_task(
     if task == "regression" and kind == "text":
         raise RulegenError(f"Regression needs numbers, but the label {target!r} holds text.")
     if task is None:
-        task, reason = _task_of(kind, rows, count_integers, nominal)
+        task, reason = _task_of(kind, rows, count_integers, nominal, can_regress)
         logger.info(f"Task: {task}, since {target!r} holds {reason}.")
     return task
 
 
 def _task_of(
-    kind: Kind, rows: int, count_integers: Callable[[], int | None], nominal: bool
+    kind: Kind,
+    rows: int,
+    count_integers: Callable[[], int | None],
+    nominal: bool,
+    can_regress: bool,
 ) -> tuple[Task, str]:
     if kind != "number":
         return "classification", "text" if kind == "text" else "true and false"
@@ -62,6 +70,8 @@ def _task_of(
     if (count := count_integers()) is None:
         return "regression", "fractional numbers (--task classification overrides this)"
     reason = f"{plural(count, 'distinct integer')} in {plural(rows, 'row')}"
+    if count <= MOST_INTEGER_CLASSES and not can_regress:
+        return "classification", reason
     if count <= MOST_INTEGER_CLASSES and rows >= LEAST_ROWS_A_CLASS * count:
         return "classification", f"{reason} (--task regression overrides this)"
     return "regression", f"{reason} (--task classification overrides this)"

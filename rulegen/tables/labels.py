@@ -49,7 +49,12 @@ def subset(rows: Labelled, positions: NDArray[Any]) -> Labelled:
 
 
 def labelled(
-    frame: pd.DataFrame, source: str, target: str, task: Task | None, weight: str | None
+    frame: pd.DataFrame,
+    source: str,
+    target: str,
+    task: Task | None,
+    weight: str | None,
+    can_regress: bool = True,
 ) -> Labelled:
     known = series_of(frame, target).notna().to_numpy()
     unlabelled = len(known) - int(known.sum())
@@ -64,7 +69,9 @@ def labelled(
     def count_integers() -> int | None:
         return None if (values != np.rint(values)).any() else len(pd.unique(values + 0.0))
 
-    task = settle_task(target, column.kind, task, len(values), count_integers, is_nominal(series))
+    task = settle_task(
+        target, column.kind, task, len(values), count_integers, is_nominal(series), can_regress
+    )
     weights = None if weight is None else _weights(frame, weight)
     if task == "regression":
         return Labelled(frame, target, task, (), np.asarray(column.values, np.float64), weights)

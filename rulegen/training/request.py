@@ -59,6 +59,10 @@ class Request:
             raise unknown("algorithm", self.algorithm, ALGORITHMS)
         jit.thread_count(self.threads)
 
+    @property
+    def can_regress(self) -> bool:
+        return bool(ALGORITHMS[self.algorithm].regression_criteria)
+
     def plan(self, regression: bool, rows: int, columns: int) -> Plan:
         algorithm = ALGORITHMS[self.algorithm]
         recipe = make_recipe(

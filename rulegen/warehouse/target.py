@@ -42,7 +42,12 @@ class Target:
 
 
 def read_target(
-    table: Table, label: Column, weight: Column | None, task: Task | None, by_class: ClassWeight
+    table: Table,
+    label: Column,
+    weight: Column | None,
+    task: Task | None,
+    by_class: ClassWeight,
+    can_regress: bool,
 ) -> Target:
     sql, name, kind = table.sql, label.name, label.testable_kind()
     value, weighed = sql.value(label), "" if weight is None else sql.value(weight)
@@ -82,7 +87,7 @@ def read_target(
         return int(table.session.query(f"SELECT count(DISTINCT y) {by_label}")[0][0])
 
     task = label_rules.settle_task(
-        name, kind, task, rows, lambda: None if fractional else distinct()
+        name, kind, task, rows, lambda: None if fractional else distinct(), can_regress=can_regress
     )
     if task == "regression":
         label_rules.check_label_size(name, 0, max(-least, most))

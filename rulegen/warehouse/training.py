@@ -71,7 +71,9 @@ def train_in(
         for name in names:
             columns[name].testable_kind()
         weights = None if weight is None else columns[weight]
-        label = read_target(table, columns[target], weights, task, request.class_weight)
+        label = read_target(
+            table, columns[target], weights, task, request.class_weight, request.can_regress
+        )
         regression = label.task == "regression"
         plan = request.plan(regression, label.rows, len(names))
         found = survey(table, [columns[n] for n in names], categorical, label, int(bins or BINS))

@@ -1,4 +1,6 @@
 import math
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -113,3 +115,13 @@ def test_bonferroni_multipliers():
     assert math.exp(chaid.log_free_mergings(5, 3, np.empty(4))) == pytest.approx(25)
     assert math.exp(chaid.log_ordered_mergings(5, 3, False)) == pytest.approx(6)
     assert math.exp(chaid.log_ordered_mergings(5, 3, True)) == pytest.approx(4 + 3 * 6)
+
+
+def test_c45_takes_a_few_integers_for_classes(tmp_path):
+    frame = pd.DataFrame({"x": [1, 2, 3, 4], "y": [0, 0, 1, 1]})
+    with closing(sqlite3.connect(tmp_path / "t.db")) as connection:
+        frame.to_sql("t", connection, index=False)
+    for source in ({"data": frame}, {"database": f"sqlite:///{tmp_path}/t.db", "table": "t"}):
+        tree = rulegen.train(target="y", algorithm="c45", **source)
+        assert (tree.task, tree.classes) == ("classification", (0, 1))
+        assert rulegen.predict(tree, frame).tolist() == [0, 0, 1, 1]
