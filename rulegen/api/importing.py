@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Unpack
 
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
@@ -9,7 +10,7 @@ from rulegen.importers.files import blaming, read_text
 from rulegen.ir.codec import decode
 from rulegen.ir.tree import Tree
 from rulegen.outputs import PathLike
-from rulegen.tables.options import as_list
+from rulegen.tables.options import ReadOptions, as_list, check_options
 
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
 _RULE_SUFFIXES = (".json", ".py", ".txt", ".sql")
@@ -68,6 +69,8 @@ def from_sklearn(
     *,
     booleans: Sequence[str] = (),
     target: str | None = None,
+    data: Any = None,
+    **options: Unpack[ReadOptions],
 ) -> Tree:
     """The rules of a fitted scikit-learn tree, bare or in a Pipeline or a search.
 
@@ -77,8 +80,12 @@ def from_sklearn(
     booleans: the true/false columns that no encoder reads. scikit-learn does not record them, and
         they are otherwise taken to hold 0 and 1.
     target: the label's name, for headers and reports.
+    data: rows as the model takes them: a frame, an array or a path. They show which columns are
+        float32 or boolean, and the rules are checked against the model on each of them.
     """
     from rulegen.importers.scikit.reader import read_model
 
+    check_options(options)
     with collector_paused():
-        return read_model(model, feature_names, as_list(booleans)).replace(target=target)
+        tree = read_model(model, feature_names, as_list(booleans), data, options)
+    return tree.replace(target=target)

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from rulegen.api.importing import from_sklearn, is_pickle
+from rulegen.cli.reading import read_options, reading_options
 from rulegen.cli.rules import load_rules, rules_options
 from rulegen.cli.writing import check_paths, render_files, writing_options
 from rulegen.errors import RulegenError, listing, plural
@@ -25,13 +26,20 @@ from rulegen.outputs import write_files
     metavar="COL",
     help="A true/false column that a scikit-learn model reads as 0 and 1. Repeatable.",
 )
+@click.option(
+    "--data",
+    metavar="DATA",
+    help="Rows that give a scikit-learn model's types, and check its rules.",
+)
 @rules_options
 @writing_options
+@reading_options
 def command(
     source: Path,
     paths: tuple[Path, ...],
     target: str | None,
     booleans: tuple[str, ...],
+    data: str | None,
     **options: Any,
 ) -> None:
     """Bring in a scikit-learn tree, Python rules or a SQL CASE.
@@ -42,7 +50,7 @@ def command(
 
     \b
     Examples:
-      rulegen import pipeline.joblib -o credit.json
+      rulegen import pipeline.joblib --data credit.parquet -o credit.json
       rulegen import orders.sql --alias carrier --dialect postgres -o carrier.json
     """
     if not paths:
@@ -50,8 +58,18 @@ def command(
     check_paths(paths, options["dialect"])
     if is_pickle(source):
         with blaming(source):
-            tree = from_sklearn(open_pickle(source), options["feature_names"], booleans=booleans)
+            tree = from_sklearn(
+                open_pickle(source),
+                options["feature_names"],
+                booleans=booleans,
+                data=data,
+                **read_options(options),
+            )
         tree = tree.with_origin(source=source.name)
+    elif data is not None:
+        raise RulegenError(
+            "--data is for a scikit-learn model. To check other rules on rows, use rulegen verify."
+        )
     else:
         tree = load_rules(source, options)
     tree = tree.replace(target=target or tree.target)

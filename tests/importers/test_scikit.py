@@ -1,4 +1,5 @@
 import math
+import pickle
 
 import joblib
 import numpy as np
@@ -60,13 +61,14 @@ def probes(tree, frame):
     for node in tree.nodes:
         for test in (test for condition in node.conditions for test in each_test(condition)):
             for cut in getattr(test.values, "cuts", ()):
-                near = [math.nextafter(cut, -math.inf), cut, math.nextafter(cut, math.inf)]
+                cut = frame[test.feature].dtype.type(cut)
+                near = [np.nextafter(cut, -math.inf), cut, np.nextafter(cut, math.inf)]
                 parts.append(frame.head(18).assign(**{test.feature: near * 6}))
     return pd.concat(parts, ignore_index=True).astype(frame.dtypes)
 
 
-def assert_same(model, frame):
-    tree = rulegen.from_sklearn(model)
+def assert_same(model, frame, **options):
+    tree = rulegen.from_sklearn(model, **options)
     check_tree(tree)
     leaves = [tree.nodes[find_leaf(tree, row)] for row in frame.to_dict("records")]
     assert [leaf.answer for leaf in leaves] == model.predict(frame).tolist()
@@ -110,8 +112,8 @@ def category_steps(draw, fill):
     return make_pipeline(*draw(st.sampled_from(imputers)), encoder, *draw(st.sampled_from(after)))
 
 
-@given(st.data(), st.integers(0, 1000))
-def test_random_pipelines_answer_as_they_predict(data, seed):
+@given(st.data(), st.integers(0, 1000), st.sets(st.sampled_from(["size", "count", "grade"])))
+def test_random_pipelines_answer_as_they_predict(data, seed, float64):
     columns = ColumnTransformer(
         [
             ("numbers", data.draw(number_steps()), ["size", "count"]),
@@ -129,10 +131,11 @@ def test_random_pipelines_answer_as_they_predict(data, seed):
     last = (
         [SimpleImputer(), pre.StandardScaler(with_mean=False)] if columns.sparse_threshold else []
     )
-    frame = table(seed)
+    frame = table(seed).astype(dict.fromkeys({"size", "count", "grade"} - float64, "float32"))
     labels = np.random.default_rng(seed).choice([3, 7, 9], len(frame))
     model = make_pipeline(columns, *last, estimator).fit(frame, labels)
-    assert_same(model, probes(rulegen.from_sklearn(model), frame))
+    given = {} if len(float64) == 3 else {"data": frame}
+    assert_same(model, probes(rulegen.from_sklearn(model, **given), frame), **given)
 
 
 @pytest.mark.parametrize(
@@ -298,3 +301,90 @@ def test_only_the_import_command_opens_a_pickle(cli, tmp_path):
     assert "1 column" in refused.stderr
     (tmp_path / "cut.pkl").write_bytes(b"\x80\x04")
     assert "cut.pkl: It cannot be" in cli("import", "cut.pkl", "-o", "x.json", status=2).stderr
+
+
+def credit_in_float32(*steps):
+    frame = pd.read_csv(SAMPLES / "credit.csv").dropna()
+    numbers = frame.select_dtypes("number").astype("float32")
+    model = make_pipeline(*steps, DecisionTreeClassifier(random_state=0))
+    return model.fit(numbers[:3000], frame["Status"][:3000]), numbers
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [pre.MinMaxScaler()],
+        [pre.MaxAbsScaler()],
+        [pre.RobustScaler()],
+        [SimpleImputer(), pre.StandardScaler()],
+        [pre.StandardScaler(), make_pipeline(pre.MinMaxScaler())],
+    ],
+)
+def test_float32_is_known_from_the_fitted_steps(steps, caplog):
+    model, numbers = credit_in_float32(*steps)
+    assert (rulegen.predict(rulegen.from_sklearn(model), numbers) == model.predict(numbers)).all()
+    assert "float32" not in caplog.text
+
+
+def test_float32_is_known_from_the_data_or_else_pointed_out(cli):
+    model, numbers = credit_in_float32(pre.StandardScaler(copy=False))
+    expected = model.predict(numbers.copy())
+    joblib.dump(model, "model.pkl")
+    numbers.to_parquet("rows.parquet")
+    for untyped in ((), ("--data", SAMPLES / "credit.csv")):
+        assert "assume float64" in cli("import", "model.pkl", "-o", "m.json", *untyped).stderr
+        assert (rulegen.predict(rulegen.load("m.json"), numbers) != expected).any()
+    noted = cli("import", "model.pkl", "-o", "m.json", "--data", "rows.parquet").stderr
+    assert f"agree with the model on {len(numbers):,} rows" in noted
+    assert "float64" not in noted
+    imported = [rulegen.from_sklearn(model, data=rows) for rows in (numbers, numbers.to_numpy())]
+    for tree in (rulegen.load("m.json"), *imported):
+        assert (rulegen.predict(tree, numbers) == expected).all()
+
+
+def test_a_text_file_is_checked_in_the_types_that_were_fitted(cli):
+    frame = pd.read_csv(SAMPLES / "credit.csv")
+    labels, numbers = frame.pop("Status"), [*frame.select_dtypes("number")]
+    columns = make_column_transformer(
+        (make_pipeline(SimpleImputer(), pre.StandardScaler()), numbers),
+        (pre.OneHotEncoder(handle_unknown="ignore"), ["Home", "Job", "Records"]),
+    )
+    model = make_pipeline(columns, DecisionTreeClassifier(random_state=0))
+    model.fit(frame.astype(dict.fromkeys(numbers, "float32"))[:3000], labels[:3000])
+    joblib.dump(model, "model.pkl")
+    done = cli("import", "model.pkl", "-o", "m.json", "--data", SAMPLES / "credit.csv")
+    assert "agree with the model on 4,454 rows" in done.stderr
+    lacking = cli("import", "model.pkl", "-o", "m.json", "--data", SAMPLES / "golf.csv", status=2)
+    assert "Seniority" in lacking.stderr
+
+
+def test_data_shows_booleans_and_any_difference():
+    frame = pd.DataFrame({"vip": [False, True]})
+    tree = rulegen.from_sklearn(DecisionTreeClassifier().fit(frame, Y), data=frame)
+    assert tree.schema["vip"].kind == "boolean"
+    # To the encoder None is a new category, and to rules it is missing, as NaN is.
+    homes = pd.DataFrame({"home": pd.Series(["a", "b", np.nan], dtype=object)})
+    model = make_pipeline(pre.OneHotEncoder(handle_unknown="ignore"), DecisionTreeClassifier())
+    with pytest.raises(RulegenError, match="differ from the model on 1 of 1 row"):
+        rulegen.from_sklearn(model.fit(homes, [0, 0, 1]), data=pd.DataFrame({"home": [None]}))
+    with pytest.raises(RulegenError, match="model itself fails"):
+        rulegen.from_sklearn(with_tree(pre.OneHotEncoder()), data=[[7.0]])
+
+
+def test_class_counts_as_scikit_learn_1_3_kept_them():
+    model = DecisionTreeClassifier(max_depth=1).fit([[0], [0], [0], [1], [1]], [*"aabbb"])
+    expected = rulegen.from_sklearn(model)
+    model.tree_.value[:] = [[[2, 3]], [[2, 1]], [[0, 2]]]
+    assert rulegen.from_sklearn(model).nodes == expected.nodes
+
+
+def test_a_pickle_from_before_scikit_learn_1_3(cli, tmp_path):
+    kind, arguments, state = DecisionTreeClassifier().fit(X, Y).tree_.__reduce__()
+    fields = [name for name in state["nodes"].dtype.names if name != "missing_go_to_left"]
+
+    class OldTree:
+        def __reduce__(self):
+            return kind, arguments, {**state, "nodes": state["nodes"][fields]}
+
+    (tmp_path / "old.pkl").write_bytes(pickle.dumps(OldTree()))
+    assert "scikit-learn before 1.3" in cli("import", "old.pkl", "-o", "m.json", status=2).stderr

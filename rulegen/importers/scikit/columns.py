@@ -11,6 +11,7 @@ from rulegen.ir.schema import Kind
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, points
 
 Floats = NDArray[np.float64]
+FloatType = type[np.floating[Any]]
 Scaling = Callable[[Floats], Floats]
 
 # The key in `Column.fixed` for a missing raw value.

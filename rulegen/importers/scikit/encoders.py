@@ -2,10 +2,13 @@
 
 import math
 import operator
+import warnings
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
+
+from sklearn.preprocessing import OneHotEncoder
 
 from rulegen.importers.scikit.columns import MISSING, PASSED_ON, Column, natives
 from rulegen.importers.scikit.raw import RawTable
@@ -20,7 +23,7 @@ def one_hot(encoder: Any, columns: Sequence[Column], raw: RawTable) -> list[Colu
     for position, column in enumerate(columns):
         known = _categories(encoder, position)
         codes, infrequent = _codes(encoder, position, known)
-        grouped = encoder.handle_unknown in ("infrequent_if_exist", "warn")
+        grouped = infrequent is not None and _groups_unknown(encoder.handle_unknown)
         coded = _coded(encoder, column, raw, codes, infrequent if grouped else None)
         drop = None if encoder.drop_idx_ is None else encoder.drop_idx_[position]
         members = defaultdict(list)
@@ -35,6 +38,16 @@ def one_hot(encoder: Any, columns: Sequence[Column], raw: RawTable) -> list[Colu
             fault = coded.fault if ambiguous else column.fault
             outputs.append(output._replace(sparse=encoder.sparse_output, fault=fault))
     return outputs
+
+
+@cache
+def _groups_unknown(handle_unknown: str) -> bool:
+    """Whether a new category joins the infrequent ones. Under "warn", it depends on the release."""
+    if handle_unknown != "warn":
+        return handle_unknown == "infrequent_if_exist"
+    encoder = OneHotEncoder(handle_unknown="warn", min_frequency=2).fit([[0], [0], [1]])
+    with warnings.catch_warnings(action="ignore"):
+        return bool(encoder.transform([[2]]).sum())
 
 
 def ordinal(encoder: Any, columns: Sequence[Column], raw: RawTable) -> list[Column]:

@@ -26,6 +26,9 @@ def read_nodes(
     shares: Sequence[tuple[float, ...] | None] = nothing
     if classes:
         answers = [classes[best] for best in values.argmax(axis=1).tolist()]
+        # Before 1.4, scikit-learn kept each class's weight, and not its share.
+        if not np.allclose(sums := values.sum(axis=1, keepdims=True), 1, rtol=1e-9, atol=0):
+            values = values / sums
         weights = np.rint(values * totals[:, None])
         if not np.array_equal(weights / totals[:, None], values):
             weights, shares = values * totals[:, None], [*zip(*values.T.tolist())]
@@ -35,16 +38,19 @@ def read_nodes(
         stats = map(Stats, rows, zip(totals.tolist()), answers, impurities)
     conditions = _conditions(arrays, columns, features)
     nodes = [*map(Node, conditions, answers, stats, nothing, nothing, shares)]
+    return tuple(map(nodes.__getitem__, preorder(arrays)))
 
-    # A tree grown best first is not stored in preorder.
+
+def preorder(arrays: Any) -> list[int]:
+    """The nodes' positions in preorder, in which a tree grown best first is not stored."""
     left, right = arrays.children_left.tolist(), arrays.children_right.tolist()
-    preorder, stack = [], [0]
+    order, stack = [], [0]
     while stack:
         index = stack.pop()
-        preorder.append(nodes[index])
+        order.append(index)
         if left[index] >= 0:
             stack += right[index], left[index]
-    return tuple(preorder)
+    return order
 
 
 def _conditions(

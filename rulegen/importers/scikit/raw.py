@@ -1,17 +1,26 @@
 """The table that a pipeline is given: its names, and what the steps reveal about its types."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from rulegen.errors import RulegenError, unknown
-from rulegen.importers.scikit.columns import MISSING, PASSED_ON, Column
+from rulegen.importers.scikit.columns import MISSING, PASSED_ON, Column, FloatType
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.values import MAX_EXACT
 
 
 class RawTable:
-    def __init__(self, names: Sequence[str], booleans: Sequence[str]) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        booleans: Sequence[str],
+        types: Mapping[int, FloatType],
+        guess: FloatType = np.float64,
+    ) -> None:
+        """`types` are the steps' float types, by id(); a step without one gets the `guess`."""
         for name in booleans:
             if name not in names:
                 raise unknown("column", name, names)
@@ -20,6 +29,18 @@ class RawTable:
         self.seen: dict[str, list[Any]] = {}
         # Columns on which the pipeline raises for a category that it has not seen.
         self.strict: set[str] = set()
+        # Columns that a step reads in less than float64, and whether any step's type was guessed.
+        self.narrow: dict[str, FloatType] = {}
+        self.guessed = False
+        self._types, self._guess = types, guess
+
+    def float_type(self, step: object, columns: Iterable[Column]) -> FloatType:
+        """The type in which a step computes on these columns."""
+        self.guessed |= id(step) not in self._types
+        found = self._types.get(id(step), self._guess)
+        if found is not np.float64:
+            self.narrow |= {self.names[c.source]: found for c in columns if c.others is PASSED_ON}
+        return found
 
     def columns(self) -> list[Column]:
         return [Column(source, {MISSING: math.nan}) for source in range(len(self.names))]
