@@ -9,7 +9,7 @@ from rulegen.errors import RulegenError
 from rulegen.importers.files import blaming, read_text
 from rulegen.ir.codec import decode
 from rulegen.ir.tree import Tree
-from rulegen.outputs import PathLike
+from rulegen.outputs import PathLike, refuse_url
 from rulegen.tables.options import ReadOptions, as_list, check_options
 
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
@@ -38,6 +38,7 @@ def load(
     function: which Python function to read, from a file that has several.
     feature_names: the columns that Python rules call `obj[0]`, `obj[1]` and so on.
     """
+    refuse_url(path)
     path = Path(path)
     suffix = path.suffix.lower()
     if is_pickle(path):

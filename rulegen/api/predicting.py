@@ -15,7 +15,7 @@ from rulegen.prediction.breaches import Breaches
 from rulegen.prediction.predictor import Predictor
 from rulegen.prediction.tally import Tally
 from rulegen.tables.options import ReadOptions
-from rulegen.tables.sources import Data, column_names, frame_for
+from rulegen.tables.sources import Data, as_fitted, column_names, frame_for
 from rulegen.warehouse.location import destination_of, locate
 
 logger = logging.getLogger("rulegen")
@@ -39,6 +39,8 @@ def predict(
 ) -> Any:
     """One answer for each row of `data`: a path, or a pandas, Polars or Arrow table.
 
+    Rules from scikit-learn also take an array, with its columns in the order they were fitted in.
+
     Labels and rule ids come as a NumPy array of the labels' own type, with None in gaps.
     Probabilities come as a DataFrame with one column a class, and NaN in gaps. With `explain`, the
     result is a DataFrame of the columns that the command adds: `prediction`, `rule`, `condition`.
@@ -54,6 +56,7 @@ def predict(
         from rulegen.warehouse.predicting import predict_in
 
         return predict_in(tree, location, output, explain, prefix, destination)
+    data, options = as_fitted(tree, data, options)
     columns = getattr(data, "column_names" if hasattr(data, "num_rows") else "columns", ())
     predictor = Predictor(tree, output, explain, {*map(str, columns)})
     names = column_names(data, options) if limits_rows(tree.assumptions) else None

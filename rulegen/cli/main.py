@@ -3,7 +3,10 @@
 import gc
 import importlib
 import logging
+import signal
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -11,6 +14,7 @@ import click
 from rulegen import __version__
 from rulegen.cli.status import BAD_INPUT, INTERRUPTED
 from rulegen.errors import RulegenError
+from rulegen.outputs import StdoutClosed, ignoring_broken_pipe, refuse_url
 
 # Each lives in rulegen/cli/<name>_command.py as `command`, and is imported only when it runs.
 COMMANDS = (
@@ -28,6 +32,33 @@ COMMANDS = (
 )
 
 
+class _Terminated(KeyboardInterrupt):
+    """A signal to stop, raised like Ctrl-C so that temporary files are removed."""
+
+    def __init__(self, number: int) -> None:
+        self.status = 128 + number
+
+
+def _terminate(number: int, _frame: object) -> None:
+    # `timeout` signals the process and then its group. The second must not cut the clean-up short.
+    signal.signal(number, signal.SIG_IGN)
+    raise _Terminated(number)
+
+
+def _refuse_urls(command: click.Command, ctx: click.Context, args: list[str]) -> None:
+    """Check the words that click or the command would take for paths, and quote in an error."""
+    with suppress(click.UsageError):  # click reports this itself, when it parses them again.
+        values, words, _ = command.make_parser(click.Context(command, ctx)).parse_args(list(args))
+        for param in command.params:
+            is_path = isinstance(param.type, click.Path) or getattr(param.type, "func", 0) is Path
+            if is_path or isinstance(param, click.Argument):
+                value: Any = values.get(param.name or "")
+                words += value if isinstance(value, list | tuple) else [value]
+        for word in words:
+            if isinstance(word, str):
+                refuse_url(word)
+
+
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(record.getMessage(), err=True)
@@ -43,14 +74,23 @@ class _Commands(click.Group):
         found: click.Command = importlib.import_module(f"rulegen.cli.{cmd_name}_command").command
         return found
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        refuse_url(args[0])
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            _refuse_urls(command, ctx, rest)
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         logger, notes = logging.getLogger("rulegen"), _Notes()
         logger.setLevel(logging.INFO)
         logger.addHandler(notes)
         try:
             return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # click ends quietly when the reader, such as `head`, has had enough.
+        except StdoutClosed:
+            return None
         except RulegenError as error:
             message, status = f"Error: {error}", BAD_INPUT
         except OSError as error:
@@ -58,6 +98,8 @@ class _Commands(click.Group):
             message, status = f"Error: {subject}{error.strerror or error}.", BAD_INPUT
         except MemoryError:
             message, status = "Error: Out of memory. Use fewer rows, or smaller rules.", BAD_INPUT
+        except _Terminated as stop:
+            message, status = "Terminated. Output files are as they were.", stop.status
         except KeyboardInterrupt:
             message, status = "Interrupted. Output files are as they were.", INTERRUPTED
         finally:
@@ -72,14 +114,19 @@ class _Commands(click.Group):
 def main() -> None:
     """Compile decision trees into small, verified Python, SQL and JavaScript rules.
 
-    RULES is a model (.json) or a rule file (.py, .txt, .sql). DATA is a CSV, TSV, Parquet or xlsx
-    file.
+    RULES is a model (.json) or a rule file (.py, .txt, .sql). DATA is a CSV, TSV, ARFF, Parquet or
+    xlsx file, or a folder of Parquet files.
     """
 
 
 def run() -> None:
     """The entry point. It spares a short run the garbage collections of importing and exiting."""
     gc.set_threshold(200_000)
+    sys.stdout, sys.stderr = map(ignoring_broken_pipe, (sys.stdout, sys.stderr))
+    for name in ("SIGTERM", "SIGHUP"):
+        # Windows has no SIGHUP, and under nohup it must stay ignored.
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, _terminate)
     try:
         main(prog_name="rulegen")
     finally:

@@ -26,7 +26,12 @@ from rulegen.warehouse.location import destination_of, locate
     multiple=True,
     type=Path,
     metavar="OUT",
-    help="Write a .csv, .tsv, .csv.gz or .parquet file instead of printing CSV. Repeatable.",
+    help="Write a .csv, .tsv, .csv.gz, .parquet or .xlsx file, not standard output. Repeatable.",
+)
+@click.option(
+    "--raw-cells",
+    is_flag=True,
+    help="In CSV and TSV, do not escape text that a spreadsheet would run as a formula.",
 )
 @output_option(
     "Predict the label, add a probability for each class, or give the rule's id instead."
@@ -46,6 +51,7 @@ def command(
     output: Output,
     explain: bool,
     prefix: str,
+    raw_cells: bool,
     **options: Any,
 ) -> None:
     """Answer every row of a table.
@@ -70,6 +76,6 @@ def command(
     if location:
         from rulegen.warehouse.predicting import predict_in
 
-        predict_in(tree, location, output, explain, prefix, destination, paths)
+        predict_in(tree, location, output, explain, prefix, destination, paths, raw_cells)
     else:
-        predict_to_files(tree, data, paths, output, explain, prefix, reading)
+        predict_to_files(tree, data, paths, output, explain, prefix, reading, raw_cells)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from rulegen.prediction.predictor import Outcome, Predictor
 from rulegen.prediction.tally import Tally
 from rulegen.tables.features import features_of
 from rulegen.tables.frames import FeatureReader
+from rulegen.tables.layout import TableFile
 from rulegen.tables.options import ReadOptions
 from rulegen.tables.sources import Data, opened
 from rulegen.tables.writing import writing
@@ -28,15 +30,17 @@ def predict_to_files(
     explain: bool,
     prefix: str,
     options: ReadOptions,
+    raw_cells: bool = False,
 ) -> None:
     """Write the input's cells as they were, then the new columns. No paths: standard output."""
-    with writing(paths) as write, opened(data, options) as table:
+    with ExitStack() as outputs, opened(data, options) as table:
         names = table.names(options)
         predictor = Predictor(tree, output, explain, names.known)
         breaches = Breaches(tree, names.known)
         reader = FeatureReader(table, [*breaches.features, *features_of(predictor.tree)], options)
         tally = Tally(predictor.tree.used_features)
         types = _column_types(predictor.tree, output)
+        write = outputs.enter_context(writing(paths, raw_cells, _untyped(table, predictor.tree)))
         for batch in table.batches(range(len(table.header))):
             frame = reader.frame(batch)
             outcomes = predictor.outcomes(frame, threads=1)
@@ -57,6 +61,14 @@ def check_new_names(taken: Sequence[str]) -> None:
             f"The table already has a column {taken[0]!r}. Give the new columns other "
             "names, as in --prefix new_"
         )
+
+
+def _untyped(table: TableFile, tree: Tree) -> list[int]:
+    """The columns of a text file that may hold plain numbers or dates."""
+    if table.typed or table.decimal != ".":
+        return []
+    text = {feature.name.strip() for feature in tree.features if feature.kind == "text"}
+    return [at for at, name in enumerate(table.header) if name.strip() not in text]
 
 
 def _column_types(tree: Tree, output: Output) -> list[Any]:

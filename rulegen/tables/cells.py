@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rulegen.errors import RulegenError
 from rulegen.ir.schema import Feature, Kind
-from rulegen.tables.dates import MOMENT, read_dates
+from rulegen.tables.dates import MOMENT, read_dates, with_century
 from rulegen.tables.numbers import currency_of, read_numbers
-from rulegen.tables.options import Decimal, ReadOptions, as_list
+from rulegen.tables.options import DateOrder, Decimal, ReadOptions, as_list
 from rulegen.tables.text import Cells, among, cast_or_none, recoded, respelled, without
 
 # These mean missing among numbers, dates and booleans. Among text they are categories.
@@ -132,7 +132,12 @@ class CellReader:
         values = cast_or_none(present, MOMENT) if kind == "date" else None
         if values is None:
             coded = present.dictionary_encode()
-            values = self._settled(coded.dictionary, kind).take(coded.indices)
+            values = self._settled(coded.dictionary, kind)
+            if kind == "date":
+                order = cast(DateOrder, self.spellings[kind][0])
+                earliest = self.options.get("earliest_year")
+                values = with_century(self.name, order, coded.dictionary, values, earliest)
+            values = values.take(coded.indices)
         return values
 
     def count_markers(self, cells: Cells, values: Any) -> None:

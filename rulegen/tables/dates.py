@@ -8,10 +8,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rulegen.errors import RulegenError
 from rulegen.tables.options import DateOrder
 from rulegen.tables.text import Cells
 
 MOMENT = pa.timestamp("us")
+
+# The first of the 100 years that a two-digit year can mean.
+_EXCEL_EARLIEST, _POSIX_EARLIEST = 1930, 1969
 
 # Not from `calendar`, whose names follow the locale.
 _MONTHS = "january february march april may june july august september october november december"
@@ -41,11 +45,38 @@ _TIME = (
 )
 
 
-def read_dates(order: DateOrder, cells: Cells) -> Any:
+def read_dates(order: DateOrder, cells: Cells, earliest_year: int = _POSIX_EARLIEST) -> Any:
     """The cells as moments, in UTC if they name an offset, with null where one is not a date."""
     days, times = pc.extract_regex(cells, _DAY_AND_TIME).flatten()
-    midnights = _each_distinct(days, lambda text: _day(order, text), pa.date32()).cast(MOMENT)
+    dates = _each_distinct(days, lambda text: _day(order, text, earliest_year), pa.date32())
+    midnights = dates.cast(MOMENT)
     return pc.add(midnights, _each_distinct(times, _microseconds, pa.duration("us")))
+
+
+def with_century(
+    column: str, order: DateOrder, cells: Cells, moments: Any, earliest_year: int | None
+) -> Any:
+    """`moments`, which `read_dates` made of the cells, with their two-digit years settled."""
+    if earliest_year is not None:
+        moments = read_dates(order, cells, earliest_year)
+        if moments.null_count:
+            raise RulegenError(
+                f"In column {column!r}, {cells.filter(moments.is_null())[0].as_py()!r} is not a "
+                f"date in the 100 years from {earliest_year}. Check --earliest-year."
+            )
+        return moments
+    # A year early, since an offset from UTC can move a moment across New Year.
+    late = pc.greater_equal(pc.year(moments), _EXCEL_EARLIEST + 99)
+    if late.true_count:
+        cells, by_posix = cells.filter(late), moments.filter(late)
+        differing = cells.filter(pc.not_equal(read_dates(order, cells, _EXCEL_EARLIEST), by_posix))
+        if len(differing):
+            raise RulegenError(
+                f"In column {column!r}, the year of {differing[0].as_py()!r} could be in the 1900s "
+                "or the 2000s. Give the earliest year that the table can hold, as in "
+                f"--earliest-year {_EXCEL_EARLIEST} or --earliest-year 2000."
+            )
+    return moments
 
 
 def _each_distinct(cells: Cells, read: Callable[[str], object], to: Any) -> Any:
@@ -54,13 +85,13 @@ def _each_distinct(cells: Cells, read: Callable[[str], object], to: Any) -> Any:
     return pa.array(values, to).take(coded.indices)
 
 
-def _day(order: DateOrder, text: str) -> date | None:
+def _day(order: DateOrder, text: str, earliest_year: int) -> date | None:
     match = next(filter(None, (re.fullmatch(pattern, text) for pattern in _DAYS[order])), None)
     if match is None:
         return None
     year = int(match["y"])
     if len(match["y"]) == 2:
-        year += 1900 if year >= 69 else 2000  # As POSIX has it.
+        year = earliest_year + (year - earliest_year) % 100
     try:
         return date(year, _MONTH_NUMBERS.get(match["m"]) or int(match["m"]), int(match["d"]))
     except ValueError:

@@ -1,5 +1,6 @@
 """Open a table file of any format, or standard input."""
 
+import os
 import shutil
 import sys
 import tempfile
@@ -12,19 +13,23 @@ from typing import Any
 import pyarrow as pa
 
 from rulegen.errors import RulegenError
-from rulegen.outputs import PathLike
+from rulegen.outputs import PathLike, refuse_url
+from rulegen.tables.arff import is_arff, open_arff
 from rulegen.tables.delimited import open_delimited
-from rulegen.tables.layout import TableFile
+from rulegen.tables.layout import TableFile, refuse_header_options
 from rulegen.tables.options import ReadOptions
+from rulegen.tables.text_file import TextFile
 
 STANDARD_INPUT = "-"
 
 _GZIP, _PARQUET, _WORKBOOKS = b"\x1f\x8b", b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_PARQUET_BATCH_ROWS = 1 << 16
 
 
 def file_name(path: PathLike) -> str:
-    return "standard input" if str(path) == STANDARD_INPUT else Path(path).name
+    refuse_url(path)
+    if str(path) == STANDARD_INPUT:
+        return "standard input"
+    return os.path.basename(os.path.abspath(path)) or str(path)
 
 
 @contextmanager
@@ -32,7 +37,7 @@ def open_table(path: PathLike, options: ReadOptions) -> Iterator[TableFile]:
     name = file_name(path)
     with ExitStack() as stack:
         with _reading(path):
-            table = _open(name, _rereadable(path, stack), options, stack)
+            table = _open(name, _rereadable(path, stack), options)
 
         def batches(positions: Sequence[int]) -> Iterator[list[Any]]:
             with _reading(path):
@@ -54,10 +59,12 @@ def _reading(path: PathLike) -> Iterator[None]:
         ) from error
 
 
-def _open(name: str, path: Path, options: ReadOptions, stack: ExitStack) -> TableFile:
+def _open(name: str, path: Path, options: ReadOptions) -> TableFile:
     """The format is told by the first bytes, since standard input has no extension."""
-    with path.open("rb") as file:
-        start = file.read(4)
+    start = _PARQUET
+    if not path.is_dir():
+        with path.open("rb") as file:
+            start = file.read(4)
     if start in _WORKBOOKS or path.suffix.lower() == ".xlsx":
         from rulegen.tables.workbook import open_workbook
 
@@ -65,15 +72,22 @@ def _open(name: str, path: Path, options: ReadOptions, stack: ExitStack) -> Tabl
     if options.get("sheet") is not None:
         raise RulegenError(f"{name} is not a workbook, so it has no sheets. Drop --sheet.")
     if start == _PARQUET or path.suffix.lower() == ".parquet":
-        return _open_parquet(path, stack)
+        from rulegen.tables.parquet import open_parquet
+
+        refuse_header_options(name, options)
+        return open_parquet(name, path)
     codec = "gzip" if start.startswith(_GZIP) else None
-    return open_delimited(name, lambda: pa.input_stream(path, codec), options)
+    text = TextFile(name, lambda: pa.input_stream(path, codec), options.get("encoding") or "utf-8")
+    if is_arff(text):
+        refuse_header_options(name, options)
+        return open_arff(text)
+    return open_delimited(text, options)
 
 
 def _rereadable(path: PathLike, stack: ExitStack) -> Path:
     """The file itself, or a copy of what a pipe holds."""
     piped = str(path) == STANDARD_INPUT
-    if not piped and Path(path).is_file():
+    if not piped and (Path(path).is_file() or Path(path).is_dir()):
         return Path(path)
     copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "table")
     with (
@@ -82,19 +96,3 @@ def _rereadable(path: PathLike, stack: ExitStack) -> Path:
     ):
         shutil.copyfileobj(pipe, file)
     return copy
-
-
-def _open_parquet(path: Path, stack: ExitStack) -> TableFile:
-    import pyarrow.parquet as pq
-
-    file = stack.enter_context(pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20))
-    header = file.schema_arrow.names
-
-    def batches(positions: Sequence[int]) -> Iterator[list[Any]]:
-        names = [header[position] for position in positions]
-        if not file.metadata.num_rows:
-            yield [pa.array([], file.schema_arrow.types[position]) for position in positions]
-        for batch in file.iter_batches(_PARQUET_BATCH_ROWS, columns=names):
-            yield [batch[column] for column in names]
-
-    return TableFile(header, batches, typed=True)

@@ -25,8 +25,14 @@ def frame_of(columns: Iterable[tuple[str, Any]]) -> pd.DataFrame:
 def as_series(values: Any) -> "pd.Series[Any]":
     if pa.types.is_string_view(values.type):
         values = values.cast(pa.large_string())
-    elif pa.types.is_dictionary(values.type) and pa.types.is_string_view(values.type.value_type):
-        values = values.cast(pa.dictionary(pa.int32(), pa.large_string()))
+    elif pa.types.is_dictionary(values.type):
+        # Polars gives string views and unsigned indices, which pyarrow 19 cannot convert.
+        entries = values.type.value_type
+        entries = pa.large_string() if pa.types.is_string_view(entries) else entries
+        if entries != values.type.value_type or pa.types.is_unsigned_integer(
+            values.type.index_type
+        ):
+            values = values.cast(pa.dictionary(pa.int32(), entries, values.type.ordered))
     exact = values.null_count and (pa.types.is_integer(values.type) or values.type == pa.bool_())
     # NumPy would turn whole numbers with gaps into floats, and booleans into objects.
     mapper = pd.ArrowDtype if exact or values.type == pa.string() else None
@@ -50,7 +56,7 @@ class FeatureReader:
     def __init__(self, table: TableFile, features: Sequence[Feature], options: ReadOptions) -> None:
         self.names = table.names(options)
         self.features = {self.names.position(feature.name): feature for feature in features}
-        self._typed = table.typed
+        self._typed, self._from_text = table.typed, table.from_text
         self._readers = {
             position: cell_reader(table, position, feature.name, options)
             for position, feature in self.features.items()
@@ -65,6 +71,8 @@ class FeatureReader:
         if feature is None:
             return values
         is_text = values.type in (pa.string(), pa.large_string(), pa.string_view())
+        if position in self._from_text and is_text != (feature.kind == "text"):
+            return self._readers[position].read(one_array(values.cast(pa.string())), feature)
         if not self._typed or (is_text and feature.kind == "date"):
             return self._readers[position].read(one_array(values), feature)
         if feature.nan_is_largest and pa.types.is_floating(values.type):

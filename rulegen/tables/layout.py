@@ -1,20 +1,27 @@
 """Where the table sits in a grid of cells, and what its columns are called."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import pyarrow as pa
 
-from rulegen.errors import RulegenError, plural, unknown
+from rulegen.errors import RulegenError, listing, plural, unknown
 from rulegen.tables.numbers import marks_that_fit
-from rulegen.tables.options import Decimal, ReadOptions
+from rulegen.tables.options import Decimal, ReadOptions, as_list
 
 Row = Sequence[str]
 
 SAMPLE_ROWS = 200
+
+_COMPARED_ROWS = 50
+_DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{2,4}([T ].*)?")
+_YEAR = re.compile(r"(19|20)\d\d")
+_NO_VALUE = re.compile(r"\W*|n/?a|nan|null|none", re.IGNORECASE)
 
 logger = logging.getLogger("rulegen")
 
@@ -23,12 +30,16 @@ logger = logging.getLogger("rulegen")
 class TableFile:
     """An open table. `batches(positions)` goes through those columns, as often as it is called,
     in at least one batch of Arrow arrays. They hold cells as written, unless the file is `typed`.
+
+    `from_text` are the columns of a typed table that were stored as text, and so may be read as
+    another kind if rules need that.
     """
 
     header: Row
     batches: Callable[[Sequence[int]], Iterator[list[Any]]]
     typed: bool = False
     decimal: Decimal | None = "."
+    from_text: Collection[int] = ()
 
     def names(self, options: ReadOptions) -> "Names":
         return Names(self.header, options, trim=not self.typed)
@@ -45,15 +56,97 @@ def filled(row: Row) -> set[int]:
     return {position for position, cell in enumerate(row) if cell.strip()}
 
 
-def find_header(name: str, rows: Sequence[Row], header_row: int | None) -> int:
-    """The position of the header among a file's first rows, past any title."""
+def find_header(name: str, rows: Sequence[Row], options: ReadOptions) -> tuple[Row | None, int]:
+    """The header among a file's first rows, if it has one, and the position of the data."""
     cells = {index: found for index, row in enumerate(rows) if (found := filled(row))}
     if not cells:
         raise RulegenError(f"{name} is empty. It needs a row of column names, then the data.")
-    if header_row is not None:
+    if (header_row := options.get("header_row")) is not None:
         if header_row - 1 not in cells:
             raise RulegenError(f"Row {header_row} of {name} is empty. Check --header-row.")
-        return header_row - 1
+        return rows[header_row - 1], header_row
+    has_header, names = options.get("header"), as_list(options.get("names"))
+    if has_header is False:
+        return None, min(cells)
+    at = min(cells) if names and not has_header else _below_titles(name, rows, cells)
+    first = [cell.strip() for cell in rows[at]]
+    if has_header or first == names:
+        return rows[at], at + 1
+    is_data = _is_data(first, [rows[index] for index in cells if index > at])
+    shown = listing([cell[:40] for cell in first], most=4)
+    if names and is_data is False:
+        raise RulegenError(
+            f"Row {at + 1} of {name} looks like a header: {shown}. Give --header-row {at + 1} if "
+            "--names should replace it, or --no-header if it is data."
+        )
+    if is_data and not names:
+        raise RulegenError(
+            f"{name} seems to have no header, since row {at + 1} looks like data: {shown}. Give "
+            f"--names A,B,... or --no-header; or --header-row {at + 1} if these are the names."
+        )
+    return (None, at) if names else (rows[at], at + 1)
+
+
+def header_names(header: Sequence[object] | None, width: int, options: ReadOptions) -> Row:
+    """The names that the user gave, or else the table's own, or else x0, x1 and so on."""
+    names = as_list(options.get("names"))
+    if names and len(names) != width:
+        raise RulegenError(
+            f"--names gives {plural(len(names), 'name')}, but the table has "
+            f"{plural(width, 'column')}. Name every column, in order."
+        )
+    if names or header is None:
+        return names or [f"x{position}" for position in range(width)]
+    return [*map(str, header), *[""] * width][:width]
+
+
+def refuse_header_options(name: str, options: ReadOptions) -> None:
+    if options.get("header") is False or as_list(options.get("names")):
+        raise RulegenError(f"{name} names its own columns. Leave out --no-header and --names.")
+
+
+def _is_data(first: Row, below: Sequence[Row]) -> bool | None:
+    """Whether the first row is like those below it. None if nothing tells."""
+    below = [row for row in below if [cell.strip() for cell in row] != first]
+    alike, recurring, words, years = [], 0, 0, 0
+    for top, column in zip(first, zip_longest(*below, fillvalue="")):
+        cells = [cell for cell in map(str.strip, column) if not _NO_VALUE.fullmatch(cell)]
+        if not cells or _NO_VALUE.fullmatch(top):
+            continue
+        kind, count = Counter(map(_kind_of, cells[:_COMPARED_ROWS])).most_common(1)[0]
+        if kind == "text" or count < 0.8 * len(cells[:_COMPARED_ROWS]):
+            words += 1
+            recurring += top in cells
+        elif _kind_of(top) != kind:
+            return False
+        else:
+            alike.append(top)
+            years += bool(_YEAR.fullmatch(top)) and not any(map(_YEAR.fullmatch, cells))
+    if not alike:
+        return True if recurring > max(1, words / 2) else None
+    if recurring or not (years == len(alike) or _are_numbered(alike, len(first))):
+        return True
+    return None
+
+
+def _kind_of(cell: str) -> str:
+    if marks_that_fit(cell.strip("$€£¥₹% ")):
+        return "number"
+    return "date" if _DATE.fullmatch(cell) else "text"
+
+
+def _are_numbered(cells: Row, width: int) -> bool:
+    """Whether they count up evenly, like the names that pandas gives to an array's columns."""
+    if not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
+        return False
+    steps = {int(after) - int(before) for before, after in pairwise(cells)}
+    if len(steps) != 1 or min(steps) <= 0:
+        return False
+    return len(cells) > 3 or (cells[:2] == ["0", "1"] and len(cells) >= width - 1)
+
+
+def _below_titles(name: str, rows: Sequence[Row], cells: dict[int, set[int]]) -> int:
+    """The position of the first row that is no title. `cells` are each row's filled positions."""
     used = set().union(*list(cells.values())[len(cells) // 2 :])
     # An exported index leaves the first column unnamed.
     needed = used - {min(used)} or used

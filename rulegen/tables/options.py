@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, TypedDict, get_args
 
-from rulegen.errors import unknown
+from rulegen.errors import RulegenError, unknown
 
 Decimal = Literal[".", ","]
 DateOrder = Literal["day-first", "month-first"]
@@ -23,8 +23,11 @@ class ReadOptions(TypedDict, total=False):
     encoding: str | None
     delimiter: str | None
     header_row: int | None
+    header: bool | None
+    names: Sequence[str] | None
     decimal: Decimal | None
     dates: DateOrder | None
+    earliest_year: int | None
     missing: Sequence[str]
     case: Case | None
     number_duplicates: bool
@@ -36,6 +39,12 @@ def check_options(options: ReadOptions) -> None:
             raise unknown("option", name, ReadOptions.__annotations__)
         if name in CHOICES and value not in (None, *CHOICES[name]):
             raise unknown(f"--{name} setting", value, CHOICES[name])
+    if not isinstance(header := options.get("header"), bool | None):
+        raise RulegenError(f"header is True or False, not {header!r}. For a row, give header_row.")
+    if header is False and options.get("header_row") is not None:
+        raise RulegenError("Give either --no-header or --header-row, not both.")
+    if (year := options.get("earliest_year")) is not None and year not in range(1000, 9901):
+        raise RulegenError(f"--earliest-year takes a year such as 1930, not {year!r}.")
 
 
 def as_list(names: str | Sequence[object] | None) -> list[str]:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, plural
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.tables.cells import CellReader
@@ -17,8 +18,8 @@ from rulegen.tables.features import features_of, runnable_features
 from rulegen.tables.files import file_name, open_table
 from rulegen.tables.frames import FeatureReader, cell_reader, frame_of, text_as
 from rulegen.tables.inference import inferred, read_columns, without_filler
-from rulegen.tables.layout import Names, TableFile
-from rulegen.tables.options import ReadOptions, check_options
+from rulegen.tables.layout import Names, TableFile, header_names, refuse_header_options
+from rulegen.tables.options import ReadOptions, as_list, check_options
 
 # A path, `-` for standard input, a pandas frame, or a table that speaks Arrow, as Polars does.
 Data = Any
@@ -33,10 +34,74 @@ def column_names(data: Data, options: ReadOptions) -> Collection[str] | None:
     """None for a pipe, which can be read only once."""
     if isinstance(data, pd.DataFrame):
         return {*map(str, data.columns)}
-    if source_name(data) and not os.path.isfile(data):
+    if source_name(data) and not (os.path.isfile(data) or os.path.isdir(data)):
         return None
     with opened(data, options) as table:
         return table.names(options).known
+
+
+def as_fitted(tree: Tree, data: Data, options: ReadOptions) -> tuple[Data, ReadOptions]:
+    """The table as scikit-learn would take it, and the options that remain to be applied.
+
+    An array, or a frame with numbers for names, gives its columns by position.
+    """
+    imported = any(step.startswith("imported from scikit-learn") for step in tree.origin.steps)
+    is_array = isinstance(data, np.ndarray | list | tuple) or hasattr(data, "toarray")
+    if is_array:
+        data = _array_frame(data)
+    if not isinstance(data, pd.DataFrame):
+        return data, options
+    tested = {feature.name for feature in tree.used_features}
+    if _is_unnamed(data):
+        check_options(options)
+        if as_list(options.get("names")) or options.get("header") is False:
+            data = data.set_axis([*header_names(None, data.shape[1], options)], axis=1)
+            options = {**options, "names": None, "header": None}
+        elif not tested <= {*map(str, data.columns)}:
+            data = data.set_axis(_names_by_position(tree, data.shape[1], imported), axis=1)
+    return (_with_numbers(tree, data) if imported else data), options
+
+
+def _array_frame(data: Data) -> pd.DataFrame:
+    if hasattr(data, "toarray"):
+        data = data.toarray()
+    elif not isinstance(data, np.ndarray):
+        data = np.array(data, dtype=object)
+    if data.ndim != (1 if data.dtype.names else 2):
+        raise RulegenError(
+            f"A table has rows and columns, but this array has the shape {data.shape}. "
+            "For one row, give [row]."
+        )
+    return pd.DataFrame(data, copy=False).infer_objects()
+
+
+def _is_unnamed(frame: pd.DataFrame) -> bool:
+    return not any(isinstance(name, str) for name in frame.columns)
+
+
+def _names_by_position(tree: Tree, width: int, imported: bool) -> list[str]:
+    names = [feature.name for feature in tree.features]
+    # Only these two record the order of the columns. RuleTree estimators name them x0, x1, ...
+    if len(names) == width and (imported or names == header_names(None, width, {})):
+        return names
+    expected = f", and the rules have {len(names):,}" if len(names) != width else ""
+    raise RulegenError(
+        f"This table has {plural(width, 'column')} without names{expected}. Give a frame with "
+        "column names, or name them in order with names=[...]."
+    )
+
+
+def _with_numbers(tree: Tree, frame: pd.DataFrame) -> pd.DataFrame:
+    """scikit-learn casts a column of objects to floats, even if it holds text such as "1.5"."""
+    numeric = {feature.name for feature in tree.used_features if feature.kind == "number"}
+    for position, (name, dtype) in enumerate(frame.dtypes.items()):
+        if name in numeric and dtype.kind in "OUS":
+            # What does not convert is refused later, with the cell that is at fault.
+            with suppress(TypeError, ValueError, OverflowError):
+                numbers = frame.iloc[:, position].astype(np.float64)
+                frame = frame.copy(deep=False)
+                frame.isetitem(position, numbers.to_numpy())
+    return frame
 
 
 def to_frame(
@@ -121,6 +186,7 @@ def opened(data: Data, options: ReadOptions) -> Iterator[TableFile]:
         with open_table(data, options) as table:
             yield table
     elif hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
+        refuse_header_options("This table", options)
         try:
             arrow = pa.table(data)
         except pa.ArrowException as error:
@@ -135,7 +201,10 @@ def opened(data: Data, options: ReadOptions) -> Iterator[TableFile]:
 
 def _with_names(frame: pd.DataFrame, options: ReadOptions) -> tuple[pd.DataFrame, Names]:
     check_options(options)
-    names = Names(frame.columns, options, trim=False)
+    if not _is_unnamed(frame):
+        refuse_header_options("This frame", options)
+    header = None if options.get("header") is False else [*frame.columns]
+    names = Names(header_names(header, frame.shape[1], options), options, trim=False)
     frame = frame.copy(deep=False)
     frame.columns = pd.Index(names.names, dtype=object)
     return frame, names

@@ -10,6 +10,18 @@ from numpy.typing import NDArray
 
 Cells = Any  # An Arrow array of text, in which null is an empty cell.
 
+# At most 15 digits, which is what both a float and a spreadsheet keep.
+_SHORT_DECIMAL = "|".join(
+    rf"-?(0|[1-9]\d{{0,{whole - 1}}})(\.\d{{1,{15 - whole}}})?" for whole in range(1, 15)
+)
+_PLAIN = (
+    (r"0|-?[1-9]\d{0,14}", pa.int64()),
+    (_SHORT_DECIMAL, pa.float64()),
+    (r"\d{4}-\d\d-\d\d", pa.date32()),
+    (r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d:\d\d)?", pa.timestamp("us")),
+    (r"(?i)true|false", pa.bool_()),
+)
+
 
 def among(cells: Cells, texts: Sequence[str]) -> Any:
     return pc.is_in(cells, pa.array(texts, cells.type))
@@ -51,6 +63,37 @@ def cast_or_none(cells: Cells, to: Any) -> Any:
         return cells.cast(to)
     except pa.ArrowInvalid:
         return None
+
+
+def as_text(column: Any) -> Cells:
+    """A column of any type, as a text file spells it."""
+    text = pa.large_string()
+    if column.type == pa.bool_():
+        return pc.if_else(column, "True", "False").cast(text)
+    try:
+        return column.cast(text)
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+        return pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], text)
+
+
+def plain_values(cells: Cells) -> Any:
+    """The cells as numbers, dates or booleans, if all are plainly such and nothing would be lost.
+
+    Otherwise they stay text: 01234, +15550100, 1.1 beside 1.10, or an id of 16 digits.
+    """
+    distinct = cells.unique().drop_null()
+    for pattern, to in _PLAIN:
+        if len(distinct) and pc.all(pc.match_substring_regex(distinct, f"^({pattern})$")).as_py():
+            values = cast_or_none(distinct, to)
+            if values is not None and len(values.unique()) == len(distinct):
+                return cells.cast(to)
+    return cells
+
+
+def bytes_of(cells: Cells) -> memoryview:
+    """The cells' bytes end to end, as Arrow already holds them."""
+    starts, content = layout_of(cells)
+    return content[starts[0] : starts[-1]].data
 
 
 def layout_of(cells: Cells) -> tuple[NDArray[Any], NDArray[np.uint8]]:

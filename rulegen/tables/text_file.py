@@ -2,9 +2,11 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, repeat
 from typing import Any
 
@@ -14,10 +16,26 @@ import pyarrow.csv
 
 from rulegen.errors import RulegenError, plural
 from rulegen.tables.layout import SAMPLE_ROWS, as_arrays, filled
+from rulegen.tables.text import bytes_of
 
 _LONGEST_ROW = 2 << 20
 _BATCH_ROWS = 40_000
 _MOST_BLOCKS_A_BATCH = 32
+# An address or a verse may have a few lines that look like rows, but not this many delimiters.
+_MOST_DELIMITERS_BY_CHANCE = 7
+
+
+def csv_rows(lines: Iterable[str], delimiter: str, padded: bool, strict: bool = False) -> Any:
+    """Python's reader. With `padded`, spaces after a delimiter are skipped."""
+    if padded and delimiter == " ":
+        lines = map(_without_alignment, lines)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=strict)
+
+
+def _without_alignment(line: str) -> str:
+    if "\t" in line:
+        line = re.sub(r'("[^"]*")|\t', lambda found: found[1] or " ", line)
+    return line.strip(" \r\n") + "\n"
 
 
 @dataclass(frozen=True)
@@ -68,14 +86,12 @@ class Body:
     delimiter: str
     skipped_lines: int
     width: int
-    padded_quotes: bool
+    padded: bool
 
     def by_python(self, positions: Sequence[int]) -> Iterator[list[Any]]:
         with self.source.lines() as lines:
             body = islice(lines, self.skipped_lines, None)
-            reader: Iterator[list[str]] = csv.reader(
-                body, delimiter=self.delimiter, skipinitialspace=self.padded_quotes
-            )
+            reader: Iterator[list[str]] = csv_rows(body, self.delimiter, self.padded)
             if self.width == 1:
                 reader = _with_empty_cells(reader)
             while rows := list(islice(reader, _BATCH_ROWS)):
@@ -83,8 +99,9 @@ class Body:
                     if len(row) != self.width and filled(row):
                         raise self._ragged(len(row), self.delimiter.join(row))
                 whole = [row for row in rows if len(row) == self.width]
-                self._check_quotes(*as_arrays(whole, [-1]))
-                yield as_arrays(whole, positions)
+                columns = as_arrays(whole, range(self.width))
+                self._check_quotes(columns)
+                yield [columns[position] for position in positions]
         yield as_arrays([], positions)
 
     def by_arrow(self, positions: Sequence[int]) -> Iterator[list[Any]]:
@@ -96,8 +113,10 @@ class Body:
             ragged.append(row)
             return "error"
 
-        names, last = [str(position) for position in range(self.width)], str(self.width - 1)
+        names = [str(position) for position in range(self.width)]
         wanted = [names[position] for position in positions]
+        # A stray quote in any column takes rows away from all of them.
+        checked = len(set(wanted)) == self.width or self._has_quotes
         reading = pa.csv.ReadOptions(
             block_size=_LONGEST_ROW,
             skip_rows=self.skipped_lines,
@@ -109,15 +128,16 @@ class Body:
             delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=skip_if_blank
         )
         converting = pa.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            include_columns=list(dict.fromkeys([*wanted, last])),
+            column_types=dict.fromkeys(names, pa.binary()) | dict.fromkeys(wanted, pa.string()),
+            include_columns=names if checked else list(dict.fromkeys(wanted)),
             null_values=[""],
             strings_can_be_null=True,
         )
         try:
             with pa.csv.open_csv(self.source.stream(), reading, parsing, converting) as reader:
                 for batch in _enlarged(reader):
-                    self._check_quotes(batch[last])
+                    if checked:
+                        self._check_quotes(batch.columns)
                     yield [batch[name] for name in wanted]
         except (pa.ArrowInvalid, UnicodeError) as error:
             if ragged:
@@ -126,22 +146,64 @@ class Body:
             raise (self.source.too_long() if too_long else self.source.not_text()) from error
 
     def _ragged(self, cells: int, text: str) -> RulegenError:
-        return RulegenError(
+        return self._unclosed_quote or RulegenError(
             f"A row of {self.source.name} has {plural(cells, 'cell')} where the header has "
             f"{self.width}: {text[:80]!r}. Mend or remove it, or give --delimiter or --header-row "
             "if the layout was misread."
         )
 
-    def _check_quotes(self, last_column: Any) -> None:
-        """A stray quote in the last column swallows the rows below without upsetting the count."""
-        for cell in last_column.filter(pc.match_substring(last_column, "\n")).to_pylist():
-            first, *others = cell.split("\n")
-            counts = {line.count(self.delimiter) for line in others if line.strip()}
-            if len(others) > 1 and self.width > 1 and counts == {self.width - 1}:
-                raise RulegenError(
-                    f"In {self.source.name}, the quote before {first[:80]!r} is never closed, so "
-                    "it takes in the rows below. Close it or remove it."
-                )
+    @cached_property
+    def _has_quotes(self) -> bool:
+        with self.source.stream() as stream:
+            return any(b'"' in block for block in iter(lambda: stream.read(1 << 18), b""))
+
+    def _check_quotes(self, columns: Sequence[Any]) -> None:
+        """A stray quote can take in the rows up to the next quote and leave the width as it was."""
+        for position, column in enumerate(columns):
+            content = bytes_of(column).tobytes()
+            if b"\n" not in content and b"\r" not in content:
+                continue
+            # Such a cell holds the rest of its own row, then whole rows.
+            delimiter, rest = re.escape(self.delimiter), self.width - 1 - position
+            pattern = rf"^[^\r\n]*{delimiter if rest else ''}[^\r\n]*[\r\n]"
+            column = column.filter(pc.match_substring_regex(column, pattern))
+            wide = pc.greater_equal(pc.count_substring(column, self.delimiter), self.width - 1)
+            for cell in column.filter(wide).cast(pa.binary()).to_pylist():
+                self._check_lines(cell.decode(errors="replace").splitlines(), rest)
+
+    def _check_lines(self, lines: list[str], rest: int) -> None:
+        first, *others = [line.count(self.delimiter) for line in lines if line.strip()] or [0]
+        if first < rest or any(count < self.width - 1 for count in others[:-1]):
+            return
+        if self._unclosed_quote:
+            raise self._unclosed_quote
+        # Two stray quotes, such as ditto marks, make valid CSV. Only the lines' shape shows them.
+        like_rows = first == rest and others == [self.width - 1] * (len(others) - 1) + [
+            self.width - 1 - rest
+        ]
+        if like_rows and first + sum(others) > _MOST_DELIMITERS_BY_CHANCE:
+            raise self._stray_quote(f"before {lines[0][:80]!r}")
+
+    @cached_property
+    def _unclosed_quote(self) -> RulegenError | None:
+        """The error for a quote that runs past its line, and does not end where a cell does."""
+        with self.source.lines() as lines:
+            body = islice(lines, self.skipped_lines, None)
+            reader = csv_rows(body, self.delimiter, self.padded, strict=True)
+            while True:
+                start = reader.line_num + 1
+                try:
+                    if next(reader, None) is None:
+                        return None
+                except csv.Error:
+                    if reader.line_num > start:
+                        return self._stray_quote(f"on line {self.skipped_lines + start:,}")
+
+    def _stray_quote(self, where: str) -> RulegenError:
+        return RulegenError(
+            f"In {self.source.name}, the quote {where} is not closed on its line, so it takes in "
+            "the rows below. Close it or remove it."
+        )
 
 
 def _enlarged(blocks: Iterator[Any]) -> Iterator[Any]:

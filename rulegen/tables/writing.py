@@ -1,62 +1,92 @@
-"""Write a table batch by batch: CSV or TSV, gzipped or not, or Parquet."""
+"""Write a table batch by batch: CSV or TSV, gzipped or not, Parquet or xlsx."""
 
 import gzip
+import logging
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulegen.errors import RulegenError
-from rulegen.outputs import replacing
-from rulegen.tables.text import layout_of
+from rulegen.errors import RulegenError, plural
+from rulegen.outputs import replacing, stop_if_stdout_closed
+from rulegen.tables.text import as_text, bytes_of, cast_or_none, layout_of
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
-_PARQUET = ".parquet"
+_PARQUET, _WORKBOOK = ".parquet", ".xlsx"
 _TEXT = pa.large_string()
+
+# What a spreadsheet takes for a formula. Some trim spaces first, or accept full-width signs.
+_FORMULA = r"^[\s\x00]*[-+=@＝＋－＠]"
+# Numbers, phone numbers and lone signs start in the same way, but can call or refer to nothing.
+_NUMBER = r"[-+] ?[$€£¥₹]? ?[.,]?\d[\d.,'’ \x{a0}\x{202f}]*(e[-+]?\d+)? ?[%$€£¥₹]?"
+_PHONE = r"\+[ (]*\d[-\d ()./\x{a0}]*( ?(x|ext\.?) ?\d+)?"
+_HARMLESS = rf"(?i)^\s*({_NUMBER}|{_PHONE}|[-+]inf(inity)?|[-+]+)\s*$"
+_FIRST_BYTES = np.zeros(256, bool)
+_FIRST_BYTES[[*range(ord(" ") + 1), *b"-+=@", "＝".encode()[0]]] = True
 
 Write = Callable[[Any], None]
 
 
 @contextmanager
-def writing(paths: Sequence[Path]) -> Iterator[Write]:
-    """Yield a function that adds an Arrow table's rows to each file, or to standard output."""
-    if not paths:
-        yield _delimited(sys.stdout.buffer, ",")
-        return
+def writing(
+    paths: Sequence[Path], raw_cells: bool = False, untyped: Collection[int] = ()
+) -> Iterator[Write]:
+    """Yield a function that adds an Arrow table's rows to each file, or to standard output.
+
+    raw_cells: do not escape the text that a spreadsheet would run as a formula.
+    untyped: the columns that are text only because a text file has no types. A workbook gets
+        them as numbers or dates, where they plainly are.
+    """
     formats = [_format(path) for path in paths]
-    with replacing(paths) as scratch, ExitStack() as stack:
-        writers = [_writer(*file, stack) for file in zip(scratch, formats)]
+    with ExitStack() as stack:
+        scratch = stack.enter_context(replacing(paths)) if paths else []
+        writers = [_writer(*file, stack, raw_cells, untyped) for file in zip(scratch, formats)]
+        writers = writers or [_Delimited(sys.stdout.buffer, ",", raw_cells)]
 
         def write(table: Any) -> None:
             for writer in writers:
                 writer(table)
+            if not paths:
+                stop_if_stdout_closed()
 
         yield write
+    if escaped := next((each.escaped for each in writers if isinstance(each, _Delimited)), 0):
+        logging.getLogger("rulegen").warning(
+            f"Escaped {plural(escaped, 'cell')} that a spreadsheet would run as a formula, with a "
+            "leading '. To keep cells as they are, give --raw-cells, or write .xlsx or .parquet."
+        )
 
 
 def _format(path: Path) -> str:
-    for ending in (*_DELIMITERS, _PARQUET):
+    for ending in (*_DELIMITERS, _PARQUET, _WORKBOOK):
         if path.name.lower().endswith(ending):
             return ending
     raise RulegenError(
-        f"Cannot write {path}. Its name must end in .csv, .tsv, .csv.gz or .parquet."
+        f"Cannot write {path}. Its name must end in .csv, .tsv, .csv.gz, .parquet or .xlsx."
     )
 
 
-def _writer(path: Path, ending: str, stack: ExitStack) -> Write:
+def _writer(
+    path: Path, ending: str, stack: ExitStack, raw_cells: bool, untyped: Collection[int]
+) -> Write:
     file = stack.enter_context(path.open("wb"))
     if ending == _PARQUET:
         return _parquet(file, stack)
+    if ending == _WORKBOOK:
+        from rulegen.tables.workbook_writing import writing_workbook
+
+        return stack.enter_context(writing_workbook(file, untyped))
     if ending.endswith(".gz"):
         # With no name or time in its header, the same input gives the same bytes.
         packed = stack.enter_context(gzip.GzipFile("", "wb", 3, file, mtime=0))
-        return _delimited(packed, _DELIMITERS[ending])
-    return _delimited(file, _DELIMITERS[ending])
+        return _Delimited(packed, _DELIMITERS[ending], raw_cells)
+    return _Delimited(file, _DELIMITERS[ending], raw_cells)
 
 
 def _parquet(file: BinaryIO, stack: ExitStack) -> Write:
@@ -78,35 +108,60 @@ def _decoded(field: Any) -> Any:
     return field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
 
 
-def _delimited(file: BinaryIO | BufferedIOBase, delimiter: str) -> Write:
+class _Delimited:
     """Arrow's own writer quotes every text cell, so lines are joined here."""
-    started = False
 
-    def write(table: Any) -> None:
-        nonlocal started
-        if not started:
-            names = _quoted(pa.array(table.column_names, _TEXT), delimiter)
-            file.write(f"{delimiter.join(names.to_pylist())}\n".encode())
-            started = True
+    def __init__(self, file: BinaryIO | BufferedIOBase, delimiter: str, raw_cells: bool) -> None:
+        self._file, self._delimiter, self._raw_cells = file, delimiter, raw_cells
+        self._started = False
+        self.escaped = 0
+
+    def __call__(self, table: Any) -> None:
+        if not self._started:
+            names = self._cells(pa.array(table.column_names, _TEXT))
+            self._file.write(f"{self._delimiter.join(names.to_pylist())}\n".encode())
+            self._started = True
         for batch in table.to_batches(max_chunksize=20_000):
-            cells = [_quoted(column, delimiter) for column in batch.columns]
-            lines = _join(*cells, between=delimiter)
-            file.write(_bytes(_join(lines, pa.scalar("", _TEXT), between="\n")))
-        file.flush()
+            lines = _join(*map(self._cells, batch.columns), between=self._delimiter)
+            self._file.write(bytes_of(_join(lines, pa.scalar("", _TEXT), between="\n")))
+        self._file.flush()
 
-    return write
+    def _cells(self, column: Any) -> Any:
+        coded = pa.types.is_dictionary(column.type)
+        values = column.dictionary if coded else column
+        text = as_text(values)
+        numeric = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+        formulas = None if self._raw_cells or numeric else _formulas(text)
+        if formulas is not None:
+            text = pc.if_else(formulas, _join(pa.scalar("'", _TEXT), text, between=""), text)
+            self.escaped += (formulas.take(column.indices) if coded else formulas).true_count
+        text = _quoted(text, self._delimiter)
+        return text.take(column.indices) if coded else text
+
+
+def _formulas(text: Any) -> Any:
+    """Which cells a spreadsheet would run. None where a quick look shows that there are none."""
+    starts, content = layout_of(text)
+    if not len(content):
+        return None
+    suspect = _FIRST_BYTES.take(content.take(starts[:-1], mode="clip"))
+    if not suspect.any() or cast_or_none(text.filter(suspect), pa.float64()) is not None:
+        return None
+    suspects = text.filter(suspect)
+    live = pc.and_not(
+        pc.match_substring_regex(suspects, _FORMULA), pc.match_substring_regex(suspects, _HARMLESS)
+    )
+    suspect[suspect.copy()] = live.fill_null(False).to_numpy(zero_copy_only=False)
+    return pa.array(suspect) if live.true_count else None
 
 
 def _join(*parts: Any, between: str) -> Any:
     return pc.binary_join_element_wise(*parts, pa.scalar(between, _TEXT), null_handling="replace")
 
 
-def _quoted(column: Any, delimiter: str) -> Any:
-    """The column as text, in quotes only where a cell needs them."""
-    if pa.types.is_dictionary(column.type):
-        return _quoted(column.dictionary, delimiter).take(column.indices)
-    text = _as_text(column)
-    special, content = f'"\r\n{delimiter}', _bytes(text).tobytes()
+def _quoted(text: Any, delimiter: str) -> Any:
+    """The cells, in quotes only where they need them."""
+    special, content = f'"\r\n{delimiter}', bytes_of(text).tobytes()
     if not any(byte in content for byte in special.encode()):
         return text
     quote = pa.scalar('"', _TEXT)
@@ -114,18 +169,3 @@ def _quoted(column: Any, delimiter: str) -> Any:
         quote, pc.replace_substring(text, '"', '""'), quote, pa.scalar("", _TEXT)
     )
     return pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
-
-
-def _as_text(column: Any) -> Any:
-    if column.type == pa.bool_():
-        return pc.if_else(column, "True", "False").cast(_TEXT)
-    try:
-        return column.cast(_TEXT)
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        return pa.array([None if cell is None else str(cell) for cell in column.to_pylist()], _TEXT)
-
-
-def _bytes(text: Any) -> memoryview:
-    """The cells' bytes end to end, as Arrow already holds them."""
-    starts, content = layout_of(text)
-    return content[starts[0] : starts[-1]].data

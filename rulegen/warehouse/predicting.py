@@ -78,6 +78,7 @@ def predict_in(
     prefix: str,
     destination: Destination | None,
     paths: Sequence[Path] | None = None,
+    raw_cells: bool = False,
 ) -> Any:
     """To the `destination`; or to `paths`, none of them for standard output; or as a frame."""
     with open_table(location, writable=destination is not None) as table:
@@ -89,7 +90,7 @@ def predict_in(
         elif paths is None:
             return pa.concat_tables(prediction.fetch()).to_pandas()
         else:
-            with writing(paths) as write:
+            with writing(paths, raw_cells) as write:
                 for rows in prediction.fetch():
                     write(rows)
         return None

@@ -153,7 +153,7 @@ def test_date_spellings(read, cell):
         ("x,y\n1,2\n3\n4,5\n", r"1 cell where the header has 2: '3'"),
         ("x,y\n1,2,3\n4,5,6\n", r"3 cells where the header has 2"),
         ("x\n1,5\n2,5\n", r"2 cells where the header has 1.*--delimiter"),
-        ('x,y\n1,"a\n2,b\n3,c\n', r"quote before 'a' is never closed"),
+        ('x,y\n1,"a\n2,b\n3,c\n', r"quote on line 2 is not closed"),
         (CLEAN.encode("cp1252"), r"not UTF-8.*--encoding"),
         (CLEAN.encode("utf-16"), r"not UTF-8.*--encoding"),
         ("x,y\n1,2\n".encode("utf-16-le"), r"not UTF-8.*--encoding"),
