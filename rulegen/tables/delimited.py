@@ -41,7 +41,7 @@ def open_delimited(source: TextFile, options: ReadOptions) -> TableFile:
     rows = [row for row, _ in parsed]
     if "\0" in "".join(next((row for row in rows if filled(row)), [])):
         raise source.not_text()
-    if delimiter == " " and _has_row_names(rows):
+    if delimiter == " " and _has_row_names(sample, rows):
         rows[0] = ["", *rows[0]]
     header, start = find_header(source.name, rows, options)
     body = [row for row in rows[start:] if filled(row)]
@@ -94,7 +94,7 @@ def _is_space_separated(sample: list[str], rival: str) -> bool:
         return False
     rows = list(csv_rows(lines, " ", _is_aligned(lines)))
     width = _usual_width(rows)
-    if len(rows[0]) != width and not (_has_row_names(rows) and lines[0].startswith('"')):
+    if len(rows[0]) != width and not _has_row_names(lines, rows):
         return False
     regular = 1 + sum(len(row) == width for row in rows[1:])
     if width < 2 or regular < 0.75 * len(rows) or regular <= by_rival:
@@ -111,10 +111,12 @@ def _is_aligned(sample: list[str]) -> bool:
     return _regular_rows(sample, " ", True) >= _regular_rows(sample, " ", False)
 
 
-def _has_row_names(rows: Sequence[Row]) -> bool:
-    """R's write.table starts each row with a name, and gives that column no header."""
+def _has_row_names(lines: list[str], rows: Sequence[Row]) -> bool:
+    """R's write.table quotes its header, which has no cell for the name that starts each row."""
     body = [row for row in rows[1:] if row]
-    if not body or any(len(row) != len(rows[0]) + 1 for row in body):
+    if not body or not rows[1] or not lines[0].startswith('"'):
+        return False
+    if any(len(row) != len(rows[0]) + 1 for row in body):
         return False
     return len({row[0] for row in body}) == len(body) and any(row[-1] for row in body)
 

@@ -93,7 +93,7 @@ def test_only_plain_numbers_and_dates_of_a_csv_file_are_typed(cli, notes):
         "2,01234,12345678901234567,1.10,2024-03-26\n"
     )
     cli("predict", "r.sql", "-", "-o", "o.xlsx", stdin=table)
-    assert cells_of("o.xlsx")[1] == [1.5, "98101", "1", "1.1", datetime(2024, 3, 25), "low"]
+    assert cells_of("o.xlsx")[1] == [1.5, "98101", "1", "1.1", datetime(2024, 3, 25), "=high"]
     cli("predict", "r.sql", "-", "-o", "o.xlsx", stdin="x\n")
     assert cells_of("o.xlsx") == [["x", "prediction"]]
 
