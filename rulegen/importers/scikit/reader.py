@@ -49,7 +49,7 @@ def read_model(
 
         named = hasattr(first, "feature_names_in_")
         frame, typed = read_rows(
-            data, names, [*_features(raw).values()], not named, options
+            data, names, [*_features(columns, raw).values()], not named, options
         )
         booleans = [*booleans, *(name for name in names if frame[name].dtype.kind == "b")]
         # A text file has no types, so its numbers get those that the steps were fitted on.
@@ -66,7 +66,10 @@ def read_model(
         raw = RawTable(names, booleans, types)
         columns = _folded(steps, estimator, raw)
 
-    features, classes = _features(raw), _classes(estimator)
+    # An array is matched by position, so even the columns that the pipeline drops are recorded.
+    by_position = not hasattr(first, "feature_names_in_")
+    features = _features(raw.columns() if by_position else columns, raw)
+    classes = _classes(estimator)
     tree = Tree(
         tuple(features.values()),
         read_nodes(estimator.tree_, classes, columns, features),
@@ -100,9 +103,8 @@ def _folded(steps: list[Any], estimator: Any, raw: RawTable) -> list[Column]:
     return columns
 
 
-def _features(raw: RawTable) -> dict[int, Feature]:
-    """Even the columns that the pipeline drops, so that an array can be matched by position."""
-    return {source: raw.feature(source) for source in range(len(raw.names))}
+def _features(columns: Sequence[Column], raw: RawTable) -> dict[int, Feature]:
+    return {source: raw.feature(source) for source in sorted({c.source for c in columns})}
 
 
 def _warn_if_type_matters(arrays: Any, wide: Sequence[Column], narrow: Sequence[Column]) -> None:
