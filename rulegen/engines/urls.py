@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from rulegen.errors import RulegenError
 
@@ -16,12 +16,7 @@ _DIALECT_OF = {
     "spark": "spark",
     "sc": "spark",
 }
-# The password runs to the last @, so that one with / ? # or @ in it is never taken for a host.
-_URL = re.compile(
-    r"(?P<scheme>[a-z]+)(?:\+\w+)?://(?:(?P<user>[^:/?]*)(?::(?P<password>.*))?@)?"
-    r"(?P<host>\[[^\]]*\]|[^:/?]*)(?::(?P<port>\d+))?(?:/(?P<path>[^?]*))?(?:\?(?P<query>.*))?"
-)
-_SECRET_SETTING = re.compile(r"(?<=[?&;])(\w*password|token)=([^&;]*)")
+_SECRET_NAME = re.compile(r"passw|pwd|secret|token|(access|account|api).?key", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,6 +31,7 @@ class Address:
     path: str = field(default="", repr=False)
     settings: dict[str, str] = field(default_factory=dict, repr=False)
     url: str = field(default="", repr=False)
+    secrets: tuple[str, ...] = field(default=(), repr=False)
 
     def __str__(self) -> str:
         user, port = f"{self.user}@" if self.user else "", f":{self.port}" if self.port else ""
@@ -44,30 +40,49 @@ class Address:
 
     def hide(self, text: str) -> str:
         """The text without the URL's secrets."""
-        secrets = [self.password, *(value for _, value in _SECRET_SETTING.findall(self.url))]
-        for secret in filter(None, [*secrets, *map(unquote, secrets)]):
+        spellings = {s for raw in self.secrets for s in (raw, unquote(raw), quote(raw, safe=""))}
+        for secret in sorted(filter(None, spellings), key=len, reverse=True):
             text = text.replace(secret, "***")
         return text
 
 
 def parse_url(url: str) -> Address:
     """Read `dialect://user:password@host:port/database?settings`."""
-    masked = _SECRET_SETTING.sub(lambda setting: setting[0].replace("@", "%40"), url)
-    found = _URL.fullmatch(masked)
-    if not found or found["scheme"] not in _DIALECT_OF:
+    try:
+        return _address(url)
+    except (KeyError, ValueError):
+        # Neither the URL nor the parser's message is shown, since both may hold the password.
         raise RulegenError(
             "Cannot read the database URL. Write it like sqlite:///file.db, duckdb:///file.duckdb, "
             "postgres://user:password@host:5432/name, mysql://user:password@host/name or "
-            "spark://host:7077."
-        )
-    settings = dict(parse_qsl((found["query"] or "").replace("+", "%2B")))
+            "spark://host:7077. In a password, write / ? # [ ] as %2F %3F %23 %5B %5D."
+        ) from None
+
+
+def _address(url: str) -> Address:
+    parts = urlsplit(url, allow_fragments=False)
+    dialect = _DIALECT_OF[parts.scheme.partition("+")[0]]  # SQLAlchemy names a driver after a +.
+    path, settings = parts.path.removeprefix("/"), _settings(parts.query, "&")
+    if parts.scheme == "sc":
+        path, settings = "", settings | _settings(path.strip(";"), ";")
+    # An @ in a server's path means that an unescaped / in the password ended the host early.
+    misplaced = parts.netloc if dialect in ("sqlite", "duckdb") else "@" in path
+    if misplaced or "://" not in url:
+        raise ValueError
+    secrets = [value for name, value in settings.items() if _SECRET_NAME.search(name)]
     return Address(
-        dialect=_DIALECT_OF[found["scheme"]],
-        user=unquote(found["user"] or ""),
-        password=settings.pop("password", "") or unquote(found["password"] or ""),
-        host=unquote(found["host"]).strip("[]"),
-        port=int(found["port"]) if found["port"] else None,
-        path=unquote(found["path"] or ""),
+        dialect=dialect,
+        user=unquote(parts.username or ""),
+        password=settings.pop("password", "") or unquote(parts.password or ""),
+        host=unquote(parts.hostname or ""),
+        port=parts.port,
+        path=unquote(path),
         settings=settings,
         url=url,
+        secrets=(parts.password or "", *secrets),
     )
+
+
+def _settings(text: str, separator: str) -> dict[str, str]:
+    """A + stays a +, as it does in libpq."""
+    return dict(parse_qsl(text.replace("+", "%2B"), strict_parsing=True, separator=separator))

@@ -7,6 +7,7 @@ from rulegen.analysis.rules import list_rules
 from rulegen.backends.options import Options, columns_of
 from rulegen.backends.sql import emit_sql
 from rulegen.backends.sql_results import answering, result_trees
+from rulegen.engines.columns import EMPTY, Column
 from rulegen.errors import RulegenError
 from rulegen.ir.nodes import Answer
 from rulegen.ir.outcomes import Output, check_output
@@ -14,7 +15,6 @@ from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.passes.pipeline import optimized
-from rulegen.warehouse.columns import EMPTY, Column
 from rulegen.warehouse.table import Table
 
 

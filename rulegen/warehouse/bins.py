@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rulegen.engines.columns import Column
 from rulegen.errors import RulegenError
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
 from rulegen.pruning.totals import Floats
 from rulegen.training.source import Scale
 from rulegen.training.thresholds import date_cuts, number_cuts
 from rulegen.warehouse.census import Census
-from rulegen.warehouse.columns import Column
 
 # Where each bin but the first begins, ascending.
 Starts = Sequence[str] | Sequence[float]

@@ -45,7 +45,7 @@ def take_census(
     # A value belongs to the run that its middle row is in. Whole numbers leave nothing to round.
     middle = f"(2 * upto - n) * {runs}"
     run = f"CASE WHEN kinds <= {most} THEN upto ELSE {middle} - {middle} % (2 * total) END"
-    found = table.session.query(
+    found = table.database.query(
         "SELECT place, max(total), max(kinds), min(item), max(item) "
         f"FROM (SELECT t.*, {run} AS run FROM ({ranked}) AS t) AS t "
         "GROUP BY place, run ORDER BY place, run"

@@ -11,7 +11,6 @@ import numpy as np
 
 from rulegen.warehouse.bins import Starts
 from rulegen.warehouse.phrases import Phrases, halving, kept, select
-from rulegen.warehouse.session import Session
 from rulegen.warehouse.survey import Survey
 from rulegen.warehouse.table import Table
 from rulegen.warehouse.target import Target
@@ -48,7 +47,7 @@ def coded(table: Table, survey: Survey, target: Target, lots: Lots) -> str:
         others["hashed"] = sql.hash(lots.seed, [lots.key] if lots.key else survey.values)
     source = select({**values, **others}, table.source, target.where)
 
-    searches = {name: _search(table.session, f"v{name}", name, starts[name]) for name in starts}
+    searches = {name: _search(table, f"v{name}", name, starts[name]) for name in starts}
     for turn in range(max(map(len, searches.values()))):
         steps = {name: (search[turn:] or [name])[0] for name, search in searches.items()}
         source = select({**kept(*values, *others), **steps}, source)
@@ -75,12 +74,12 @@ def _number(survey: Survey, target: Target, lots: Lots, codes: Sequence[str]) ->
     return "hashed"
 
 
-def _search(session: Session, value: str, rank: str, starts: Starts) -> list[str]:
+def _search(table: Table, value: str, rank: str, starts: Starts) -> list[str]:
     """Expressions that close in on a value's rank. Each reads the one before by the name `rank`."""
     numbers = [start for start in starts if isinstance(start, float)]
-    if numbers and (native := session.search(value, numbers)):
+    if numbers and (native := table.database.search(value, numbers)):
         return [native]
-    sql = session.sql
+    sql = table.sql
     literals = [sql.literal(start) for start in starts]
     if sql.flavour.search or not sql.flavour.item or len(starts) < 4:
         return [halving(value, literals, [*map(str, range(len(starts) + 1))])]

@@ -8,6 +8,7 @@ import numpy as np
 
 from rulegen.analysis.answers import Likeness, given_by
 from rulegen.analysis.moves import Route
+from rulegen.engines.columns import Column
 from rulegen.engines.database import Record
 from rulegen.errors import RulegenError
 from rulegen.ir.origin import Score
@@ -15,7 +16,6 @@ from rulegen.ir.tree import Task, Tree
 from rulegen.pruning.selection import scored
 from rulegen.warehouse.answering import Reading, leaf_tree, tested_columns
 from rulegen.warehouse.census import decoded
-from rulegen.warehouse.columns import Column
 from rulegen.warehouse.location import Location
 from rulegen.warehouse.phrases import select
 from rulegen.warehouse.table import Table, open_table
@@ -42,7 +42,7 @@ def measure_in(
         label = columns[name] if name and _can_score(trees, columns[name], bool(target)) else None
         reading = Reading(table, trees, columns)
         carried = {"y": table.sql.value(label) if label else "0"}
-        carried |= {"id": table.sql.name(id)} if id else {}
+        carried |= {"id": _id(table, columns[id])} if id else {}
         leaves = {key: reading.expression(leaf_tree(tree)) for key, tree in zip("ab", trees)}
         routed = select({**leaves, **carried}, reading.source)
 
@@ -51,7 +51,7 @@ def measure_in(
         offset = f"(y - {table.sql.literal(centre)})"
         moments = f"count(y), sum({offset}), sum({offset} * {offset})"
         sums, keys = (moments, "a, b") if regression else ("y", "a, b, y")
-        found = table.session.query(
+        found = table.database.query(
             f"SELECT a, b, count(*), {sums} FROM {routed} AS t GROUP BY {keys}"
         )
         rows: dict[tuple[int, int], int] = defaultdict(int)
@@ -118,6 +118,13 @@ def _rmse(tree: Tree, side: int, records: Sequence[Record], centre: float) -> Sc
     return scored(error, baseline, True, _METHOD)
 
 
+def _id(table: Table, column: Column) -> str:
+    """An id that a report can show."""
+    if column.kind is None or column.binary:
+        return table.sql.as_text(column)
+    return table.sql.as_fetched(column) if column.is_integral else table.sql.name(column.name)
+
+
 def _ids(
     table: Table, routed: str, moved: Sequence[tuple[int, int]], width: int
 ) -> dict[tuple[int, int], list[object]]:
@@ -130,6 +137,6 @@ def _ids(
     )
     ids = defaultdict(list)
     query = f"SELECT a, b, id FROM {numbered} AS t WHERE n <= {MOST_IDS} ORDER BY a, b, n"
-    for before, after, id in table.session.query(query):
+    for before, after, id in table.database.query(query):
         ids[before, after].append(id)
     return ids

@@ -1,36 +1,38 @@
-"""A driver's records as Arrow, typed by their columns so that every batch agrees."""
+"""Select a table's columns so that their values reach Python unchanged."""
 
 from collections.abc import Sequence
-from datetime import UTC
-from typing import Any
 
-import pyarrow as pa
-
-from rulegen.engines.database import Record
-from rulegen.warehouse.columns import Column
-
-_TYPES = {
-    r"double|float\d?|real": pa.float64(),
-    r"bool(ean)?": pa.bool_(),
-    r"date": pa.date32(),
-    r"datetime|timestamp(_ntz)?": pa.timestamp("us"),
-}
+from rulegen.engines.columns import Column
+from rulegen.warehouse.table import Table
 
 
-def arrow_table(records: Sequence[Record], columns: Sequence[Column]) -> Any:
-    cells = list(zip(*records)) or [()] * len(columns)
-    return pa.table([*map(_array, cells, columns)], names=[column.name for column in columns])
+def lossless(table: Table, columns: Sequence[Column], for_text: bool) -> dict[Column, str]:
+    """Each column with the type that it will arrive as, and the SQL that selects it.
+
+    What Arrow or Python cannot hold comes as text that the engine wrote. So do bytes and nested
+    values, if they are `for_text` output.
+    """
+    sql, unfit = table.sql, _with_unfit_values(table, columns)
+    selected = {}
+    for column in columns:
+        has_no_text = column.binary or column.nested
+        if column in unfit or not table.database.can_fetch(column) or (for_text and has_no_text):
+            selected[Column(column.name, "text")] = sql.as_text(column)
+        else:
+            selected[column] = sql.as_fetched(column)
+    return selected
 
 
-def _array(cells: Sequence[Any], column: Column) -> Any:
-    """What has no type here, such as a decimal of any length, becomes text and loses nothing."""
-    if column.zoned:
-        return pa.array(
-            [cell and cell.astimezone(UTC) for cell in cells], pa.timestamp("us", "UTC")
-        )
-    if column.whole:
-        return pa.array(cells, pa.int64())
-    for types, arrow_type in _TYPES.items():
-        if column.is_a(types):
-            return pa.array(cells).cast(arrow_type)
-    return pa.array([None if cell is None else str(cell) for cell in cells], pa.string())
+def _with_unfit_values(table: Table, columns: Sequence[Column]) -> set[Column]:
+    """Such as the date 'infinity'. They are looked for first, since a file has one schema."""
+    tests = {
+        column: test.format(table.sql.name(column.name), table.sql.plain(column))
+        for column in columns
+        for types, test in table.sql.flavour.unfit.items()
+        if column.is_a(types)
+    }
+    if not tests:
+        return set()
+    counts = ", ".join(f"count(CASE WHEN {test} THEN 1 END)" for test in tests.values())
+    [found] = table.database.query(f"SELECT {counts} FROM {table.source} AS t")
+    return {column for column, count in zip(tests, found) if count}

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from rulegen.backends import sql_literals
 from rulegen.backends.dialects import Dialect
-from rulegen.warehouse.columns import Column
-from rulegen.warehouse.flavours import FLAVOURS
+from rulegen.engines.columns import Column
+from rulegen.engines.flavours import FLAVOURS
 
 # SQLite and PostgreSQL limit the arguments of a function and the fields of a row.
 _HASHED_AT_ONCE = 100
@@ -61,7 +61,25 @@ class Phrases:
 
     def key(self, column: Column) -> str:
         """The column for hashing, where a float64 would round a long id."""
-        return self.value(column) if column.kind in ("text", "date") else self.name(column.name)
+        if column.kind in ("text", "date"):
+            return self.value(column)
+        if column.binary:
+            return self.as_text(column)
+        return self.as_fetched(column) if column.is_integral else self.name(column.name)
+
+    def as_fetched(self, column: Column) -> str:
+        """The column as `Database.tables` expects it."""
+        name = self.name(column.name)
+        if column.is_integral:
+            return self.flavour.whole.format(name)
+        if column.arrow_type == "float32":
+            return self.flavour.single.format(name)
+        return self.plain(column) if column.zoned else name
+
+    def as_text(self, column: Column) -> str:
+        flavour = self.flavour
+        pattern = flavour.as_hex if column.binary else flavour.as_json if column.nested else ""
+        return (pattern or flavour.as_text).format(self.name(column.name))
 
     def hash(self, seed: int, values: Sequence[str]) -> str:
         if len(values) > _HASHED_AT_ONCE:

@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
-from rulegen.engines.database import QueryError
+from rulegen.engines.columns import Column
+from rulegen.engines.database import DependencyError, QueryError
 from rulegen.errors import RulegenError
 from rulegen.ir.outcomes import Output
 from rulegen.ir.tree import Tree
 from rulegen.prediction.streaming import check_new_names
 from rulegen.tables.writing import writing
 from rulegen.warehouse.answering import Reading, answer_trees, tested_columns
-from rulegen.warehouse.columns import Column
+from rulegen.warehouse.fetching import lossless
 from rulegen.warehouse.location import Destination, Location
 from rulegen.warehouse.table import Table, open_table
 
@@ -35,32 +37,54 @@ class Prediction:
         parts = list(trees.values())
         reading = Reading(table, parts, table.columns(tested_columns(parts)))
         self.helpers = reading.helpers
-        self.results = [
-            *map(quoted, table.names),
-            *(f"{reading.expression(part)} AS {quoted(name)}" for name, part in self.trees.items()),
+        self.source = reading.source
+        self.added = [
+            f"{reading.expression(part)} AS {quoted(name)}" for name, part in self.trees.items()
         ]
-        self.select = f"SELECT {', '.join(self.results)} FROM {reading.source} AS t"
+        self.results = [*map(quoted, table.names), *self.added]
 
-    def fetch(self) -> Iterator[Any]:
+    def fetch(self, for_text: bool) -> Iterator[Any]:
         """Arrow tables of one schema; at least one, even if there are no rows."""
-        own = self.table.columns(self.table.names).values()
+        table = self.table
+        own = lossless(table, [*table.columns(table.names).values()], for_text)
+        named = [f"{sql} AS {table.sql.name(column.name)}" for column, sql in own.items()]
         added = [Column(name, _answer_type(tree)) for name, tree in self.trees.items()]
-        return self.table.session.tables(self.select, [*own, *added])
+        return table.database.tables(self._select([*named, *self.added]), [*own, *added])
+
+    def pandas_frame(self) -> Any:
+        rows = pa.concat_tables(self.fetch(for_text=False))
+        frame = rows.to_pandas()
+        for name in self.table.names:
+            # Arrow would turn these into floats, which round a long id.
+            if pa.types.is_integer(rows[name].type) and rows[name].null_count:
+                frame[name] = rows[name].to_pandas(types_mapper=pd.ArrowDtype)
+        return frame
+
+    def write(self, paths: Sequence[Path], raw_cells: bool) -> None:
+        if existing := [path for path in paths if path.exists()]:
+            for file in self.table.database.files(self.table.source):
+                for path in filter(file.samefile, existing):
+                    raise DependencyError(path)
+        for_text = {path.suffix.lower() for path in paths} != {".parquet"}
+        with writing(paths, raw_cells) as write:
+            for rows in self.fetch(for_text):
+                write(rows)
+
+    def _select(self, results: Sequence[str]) -> str:
+        return f"SELECT {', '.join(results)} FROM {self.source} AS t"
 
     def spark_frame(self, frame: Any) -> Any:
-        with self.table.session.reporting():
+        with self.table.database.reporting():
             return frame.selectExpr("*", *self.helpers).selectExpr(*self.results)
 
     def publish(self, destination: Destination) -> None:
         what, name, replace = destination
-        if name.lower() == self.table.name.lower():
-            raise RulegenError(f"The rules read {name!r}, so they cannot replace it. Name another.")
-        if self.table.session.is_fleeting:
+        if self.table.database.is_in_memory:
             raise RulegenError(
                 f"A {what} in memory would be lost. Name a database file, or use -o."
             )
         try:
-            self.table.session.publish(what.upper(), name, self.select, replace)
+            self.table.database.publish(what.upper(), name, self._select(self.results), replace)
         except QueryError as error:
             advice = " Choose another name, or give --replace."
             exists = not replace and "already exists" in str(error)
@@ -88,11 +112,9 @@ def predict_in(
         if destination is not None:
             prediction.publish(destination)
         elif paths is None:
-            return pa.concat_tables(prediction.fetch()).to_pandas()
+            return prediction.pandas_frame()
         else:
-            with writing(paths, raw_cells) as write:
-                for rows in prediction.fetch():
-                    write(rows)
+            prediction.write(paths, raw_cells)
         return None
 
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rulegen.engines.database import Database
 from rulegen.pruning.totals import Floats
 from rulegen.training.parts import Part
 from rulegen.warehouse.bins import Bins
 from rulegen.warehouse.coding import code_name
 from rulegen.warehouse.counts import WEIGHT, Counts, Keys
-from rulegen.warehouse.phrases import kept, select
-from rulegen.warehouse.session import Session
+from rulegen.warehouse.phrases import Phrases, kept, select
 from rulegen.warehouse.target import Target
 
 
@@ -22,16 +22,17 @@ class Scanner:
     """`source` is the coded table."""
 
     def __init__(
-        self, session: Session, source: str, columns: Sequence[Bins], target: Target
+        self, database: Database, source: str, columns: Sequence[Bins], target: Target
     ) -> None:
-        self.session, self.source, self.columns, self.target = session, source, columns, target
+        self.database, self.source, self.columns, self.target = database, source, columns, target
+        self.sql = Phrases(database.dialect)
         self.layout = keys_of(columns, target)
 
     def count(self, cases: Mapping[int, str], parts: Sequence[Part], centres: Floats) -> Counts:
         """`cases` route the rows of some trees, and `centres` has a typical label for each node."""
         sums = self._sums()
         stacked = self._stacked([_slot(case, parts[root]) for root, case in cases.items()], centres)
-        found = self.session.numbers(
+        found = self.database.numbers(
             f"SELECT item, {', '.join(sums)} FROM {stacked} AS t GROUP BY item", 1 + len(sums)
         )
         found = found[found[:, 0].argsort()]
@@ -49,7 +50,7 @@ class Scanner:
 
     def _stacked(self, slots: list[str], centres: Floats) -> str:
         """A row for each tree, row and column, with its key as `item`."""
-        sql, (firsts, labels) = self.session.sql, self.layout
+        sql, (firsts, labels) = self.sql, self.layout
         big = sql.flavour.big.format
         codes = [code_name(at) for at in range(len(self.columns))]
         carried = kept("weight") if self.target.weight else {}

@@ -37,7 +37,7 @@ class ScanSource:
         )
         self.centres = centres
         has_missing = np.isin(firsts[:-1], self.counts.places)
-        self.router = Router(columns, has_missing, scanner.session.database.dialect.name)
+        self.router = Router(columns, has_missing, scanner.database.dialect.name)
         self.level = self._level(self.counts.of_columns(roots, 0 * roots)[0], centres)
         self.parents = np.empty(0, np.int64)
 

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from rulegen.engines.columns import Column
 from rulegen.errors import RulegenError
 from rulegen.ir.origin import LeftOut
 from rulegen.tables import guards
 from rulegen.warehouse.bins import Bins, bins_of
 from rulegen.warehouse.census import Census, take_census
-from rulegen.warehouse.columns import Column
 from rulegen.warehouse.table import Table
 from rulegen.warehouse.target import Target
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rulegen.engines.columns import Column
 from rulegen.errors import RulegenError
 from rulegen.ir.nodes import Answer
 from rulegen.ir.tree import Task
@@ -17,7 +18,6 @@ from rulegen.training.request import ClassWeight
 from rulegen.training.weighting import class_factors
 from rulegen.warehouse.bins import Starts, starts_of
 from rulegen.warehouse.census import decoded
-from rulegen.warehouse.columns import Column
 from rulegen.warehouse.phrases import select
 from rulegen.warehouse.table import Table
 
@@ -58,7 +58,7 @@ def read_target(
     largest, bounded = sql.literal(sys.float_info.max), sql.literal(label_rules.LARGEST_LABEL)
     is_fractional = "1 = 0" if label.whole else "n <> round(n)"
     [(every, labelled, rows, unweighed, total, least, most, mean, fractional)] = (
-        table.session.query(
+        table.database.query(
             "SELECT count(*), count(y), count(CASE WHEN w > 0 THEN y END), "
             f"count(CASE WHEN w BETWEEN 0 AND {largest} THEN NULL ELSE y END), "
             "sum(CASE WHEN y IS NOT NULL THEN w END), min(n), max(n), "
@@ -76,7 +76,7 @@ def read_target(
 
     @cache
     def first_classes() -> list[Any]:
-        return table.session.query(
+        return table.database.query(
             f"SELECT y, count(*), sum(w) {by_label} GROUP BY y ORDER BY y "
             f"LIMIT {label_rules.MOST_CLASSES + 1}"
         )
@@ -84,7 +84,7 @@ def read_target(
     def distinct() -> int:
         if len(first_classes()) <= label_rules.MOST_CLASSES:
             return len(first_classes())
-        return int(table.session.query(f"SELECT count(DISTINCT y) {by_label}")[0][0])
+        return int(table.database.query(f"SELECT count(DISTINCT y) {by_label}")[0][0])
 
     task = label_rules.settle_task(
         name, kind, task, rows, lambda: None if fractional else distinct(), can_regress=can_regress

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rulegen.errors import RulegenError
 from rulegen.ir.origin import Origin
 from rulegen.ir.tree import Task, Tree
+from rulegen.tables import guards
 from rulegen.tables.labels import Labelled
 from rulegen.training.parts import folds_of, holdout_of
 from rulegen.training.plan import Plan
@@ -63,11 +64,15 @@ def train_in(
 
     with open_table(location) as table:
         if request.threads:
-            table.session.use_threads(request.threads)
+            table.database.use_threads(request.threads)
         table.check_names([*special, *ignore, *categorical])
         spared = {*special, *ignore}
         names = [name for name in table.names if name not in spared]
         columns = table.columns([*special, *names])
+        # Bytes are most often a key, and never something that rules could test.
+        keys = [name for name in names if columns[name].binary and columns[name].kind is None]
+        left_out = [guards.leave_out(name, "it holds bytes", can_keep=False) for name in keys]
+        names = [name for name in names if name not in keys]
         for name in names:
             columns[name].testable_kind()
         weights = None if weight is None else columns[weight]
@@ -83,11 +88,11 @@ def train_in(
 
         key = "" if id is None else table.sql.key(columns[id])
         lots = Lots(len(plan.folds) or plan.part.of, int(plan.pruning.seed), key)
-        rows = table.session.stage(coded(table, found, label, lots))
+        rows = table.database.stage(coded(table, found, label, lots))
         features = tuple(column.scale.feature for column in found.columns)
-        origin = Origin(table.name, left_out=found.left_out)
+        origin = Origin(table.name, left_out=(*left_out, *found.left_out))
         blank = Tree(features, (), label.task, label.classes, target, origin=origin)
-        scanner = Scanner(table.session, rows, found.columns, label)
+        scanner = Scanner(table.database, rows, found.columns, label)
         return fit(EngineGround(scanner, blank, 1 + len(plan.folds), progress), plan, validation)
 
 

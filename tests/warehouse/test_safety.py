@@ -34,7 +34,7 @@ def test_an_account_that_may_only_select(cli, store, engine):
             "CREATE USER reader@localhost IDENTIFIED BY 'on/ly@read'",
             f"GRANT SELECT ON guarded.{table} TO reader@localhost",
         )
-    url = admin.replace(f"tester:{PASSWORD}", "reader:on/ly@read").replace("/test?", "/guarded?")
+    url = admin.replace(f"tester:{PASSWORD}", "reader:on%2Fly@read").replace("/test?", "/guarded?")
     where = ["--database", url, "--table", table]
     files = ["-o", "m.json", "-o", "m.py", "-o", "m.sql", "--dialect", engine]
     results = [
@@ -63,7 +63,7 @@ def before_second_scan(monkeypatch, action):
     def counted(self, *arguments):
         calls.append(self)
         if len(calls) == 2:
-            action(self.session.connection)
+            action(self.database.connection)
         return count(self, *arguments)
 
     monkeypatch.setattr(scanning.Scanner, "count", counted)

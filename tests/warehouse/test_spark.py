@@ -1,5 +1,6 @@
 """Spark frames: the same trees and answers, with nothing left in the session."""
 
+import csv
 import importlib.util
 import os
 import shutil
@@ -12,6 +13,7 @@ import pandas as pd
 import pytest
 
 import rulegen
+from rulegen import RulegenError
 from tests.servers import require
 from tests.warehouse.support import assert_same_tree, binnable, run
 
@@ -107,3 +109,56 @@ def test_the_command_line(cli, in_spark):
     cli(*predict, "--into", "scored", "--replace", "--prefix", "new_")
     assert [p for (p,) in run("spark://", "SELECT new_prediction FROM scored")] == expected
     run("spark://", "DROP TABLE scored")
+
+
+def test_what_the_source_reads_is_not_replaced(spark, tmp_path):
+    tree = rulegen.train(pd.DataFrame({"id": range(4), "y": [*"aabb"]}), "y", prune="none")
+    run(
+        "spark://",
+        "CREATE TABLE apps USING parquet AS SELECT * FROM range(4)",
+        "CREATE VIEW late AS SELECT * FROM apps WHERE id = 3",
+        "CREATE VIEW later AS SELECT * FROM late",
+    )
+    spark.table("apps").where("id = 3").createTempView("brief")
+    folder = Path(spark.table("apps").inputFiles()[0].removeprefix("file:")).parent
+    for source, target in [
+        ({"query": "select * from APPS where id = 3"}, {"into": "default.apps"}),
+        ({"query": "select (select max(id) from apps) as id"}, {"into": "apps"}),
+        ({"table": "later"}, {"into": "apps"}),
+        ({"table": "later"}, {"view": "late"}),
+        ({"table": "brief"}, {"into": "apps"}),
+        ({"table": "brief"}, {"into": "brief"}),
+        ({"table": folder}, {"into": "apps"}),
+    ]:
+        with pytest.raises(RulegenError, match="cannot replace it"):
+            rulegen.predict(tree, database="spark://", **source, **target, replace=True)
+    assert run("spark://", "SELECT count(*) FROM apps") == [(4,)]
+    run("spark://", "DROP VIEW brief", "DROP VIEW later", "DROP VIEW late", "DROP TABLE apps")
+
+
+def test_columns_pass_through(cli, spark):
+    rulegen.save(rulegen.train(pd.DataFrame({"id": range(4), "y": [*"aabb"]}), "y"), "m.json")
+    cells = {
+        "named_struct('a', 1, 'b', NULL + 1)": '{"a":1,"b":null}',
+        "array('x')": '["x"]',
+        "X'00FF'": "0x00FF",
+        "INTERVAL '1-2' YEAR TO MONTH": "INTERVAL '1-2' YEAR TO MONTH",
+        "DATE '+12345-01-01'": "+12345-01-01",
+        "TIMESTAMP '2024-01-01 12:00:00.000001+01:00'": "2024-01-01 11:00:00.000001Z",
+        "CAST(0.1 AS FLOAT)": "0.1",
+    }
+    query = f"SELECT {', '.join(f'{sql} AS c{n}' for n, sql in enumerate(cells))}, 1 AS id"
+    printed = cli("predict", "m.json", "--database", "spark://", "--query", query).stdout
+    row = list(csv.reader(printed.splitlines()))[1]
+    assert [cell.removeprefix("'") for cell in row[:-2]] == [*cells.values()]
+
+
+def test_where_settings_and_caching_are_forbidden(spark, in_spark, monkeypatch):
+    def forbidden(*_):
+        raise RuntimeError("[NOT_SUPPORTED_WITH_SERVERLESS]")
+
+    frame, options = binnable(1), {"ignore": "w", "prune": "none", "max_depth": 2}
+    rows = in_spark(frame)
+    monkeypatch.setattr(type(spark.conf), "set", forbidden)
+    monkeypatch.setattr(type(rows), "persist", forbidden)
+    assert_same_tree(rulegen.train(rows, "y", **options), rulegen.train(frame, "y", **options))
