@@ -69,8 +69,9 @@ def train_in(
         spared = {*special, *ignore}
         names = [name for name in table.names if name not in spared]
         columns = table.columns([*special, *names])
-        # Bytes are most often a key, and never something that rules could test.
-        keys = [name for name in names if columns[name].binary and columns[name].kind is None]
+        # MySQL has no type for a UUID, so keys there are often bytes.
+        in_mysql = table.sql.dialect.name == "mysql"
+        keys = [name for name in names if in_mysql and columns[name].type == "binary"]
         left_out = [guards.leave_out(name, "it holds bytes", can_keep=False) for name in keys]
         names = [name for name in names if name not in keys]
         for name in names:
