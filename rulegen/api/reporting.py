@@ -45,8 +45,8 @@ def report(
     trees = [tree] if against is None else [tree, against]
     require_tree(*trees)
     check_options(options)
-    if path is not None and Path(path).suffix.lower() not in (".html", ".htm"):
-        raise RulegenError(f"The report is a web page, so end {path} with .html.")
+    if path is not None:
+        check_suffix(path)
     if data is None and (target or task or id):
         raise RulegenError("--target, --task and --id describe a table. Give it with --data.")
     if id and against is None:
@@ -65,3 +65,8 @@ def report(
     if path is not None:
         write_files({Path(path): html})
     return html
+
+
+def check_suffix(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise RulegenError(f"The report is a web page, so end {path} with .html.")

@@ -37,8 +37,9 @@ def command(rules: str, path: str, against: str | None, **options: Any) -> None:
       rulegen report credit.json -o report.html
       rulegen report pruned.json --against full.json --data credit.csv -o report.html
     """
-    from rulegen.api.reporting import report
+    from rulegen.api.reporting import check_suffix, report
 
+    check_suffix(path)
     check_inputs_kept()
     tree = load_rules(rules, options)
     earlier = None if against is None else load_rules(against, options)
