@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rulegen.analysis.wording import column_name
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import Condition, In, all_of, any_of, negate
-from rulegen.ir.retyping import as_kind, compared_columns, with_tests
+from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import NumberSet, boolean, only_missing
@@ -16,7 +16,7 @@ from rulegen.ir.values import NumberSet, boolean, only_missing
 def aligned(first: Tree, second: Tree) -> tuple[Tree, Tree, dict[str, str]]:
     """Both trees with the same features, and the column that each added NaN flag stands for.
 
-    Where only one tree ranks NaN above every number, NaN is a missing value with its flag set.
+    Where only one tree takes NaN for a value, NaN is a missing value with its flag set.
     """
     features = second.schema | first.schema
     flags: dict[str, str] = {}
@@ -24,7 +24,7 @@ def aligned(first: Tree, second: Tree) -> tuple[Tree, Tree, dict[str, str]]:
         one, other = first.schema[name], second.schema[name]
         if one.kind != other.kind:
             features[name] = _shared_kind(first, second, name)
-        if one.nan_is_largest != other.nan_is_largest and features[name].kind == "number":
+        if one.nan_is_largest != other.nan_is_largest and _can_be_nan(first, second, name):
             features[name] = replace(features[name], nan_is_largest=False)
             flags[name] = f"isnan({column_name(one)})"
     shared = (*features.values(), *(Feature(flag, "boolean") for flag in flags.values()))
@@ -43,6 +43,12 @@ def aligned(first: Tree, second: Tree) -> tuple[Tree, Tree, dict[str, str]]:
     return converted(first), converted(second), {flag: name for name, flag in flags.items()}
 
 
+def _can_be_nan(first: Tree, second: Tree, name: str) -> bool:
+    return all(
+        tree.schema[name].kind == "number" or name in untyped(tree) for tree in (first, second)
+    )
+
+
 def _shared_kind(first: Tree, second: Tree, name: str) -> Feature:
     one, other = first.schema[name], second.schema[name]
     if name not in compared_columns(second):
@@ -59,9 +65,11 @@ def _shared_kind(first: Tree, second: Tree, name: str) -> Feature:
 
 def _with_flag(test: In, flag: str) -> Condition:
     values = test.values
-    if not isinstance(values, NumberSet) or values.has(math.inf) == values.missing:
+    ordered = isinstance(values, NumberSet)
+    nan_passes = values.has(math.inf) if isinstance(values, NumberSet) else values.negated
+    if nan_passes == values.missing:
         return test
-    unranked = all_of([In(test.feature, only_missing(True)), In(flag, boolean(True))])
+    unranked = all_of([In(test.feature, only_missing(ordered)), In(flag, boolean(True))])
     if values.missing:
         return all_of([test, negate(unranked)])
     return any_of([test, unranked])

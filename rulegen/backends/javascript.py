@@ -22,7 +22,8 @@ enum eval export extends false finally for function if implements import in inst
 new null package private protected public return static super switch this throw true try typeof
 undefined var void while with yield"""
 _IN_USE = """row module exports require Date Infinity NaN Number Set String TypeError ISO_DATE
-readNumber readRanked readText readBoolean readDate readAnything refuse absent Object"""
+readNumber readRanked readText readBoolean readDate readAnything readNullable readTruth refuse
+absent Object"""
 
 _LONGEST_FUNCTION = 300
 _MOST_MEMBERS_TO_SPELL_OUT = 4

@@ -20,7 +20,7 @@ from rulegen.ir.tree import Tree
 # What the template's own code refers to, and a name that linters take for the digit 1.
 _IN_USE = """row type float str bool dict int isinstance isnan inf nan date datetime timedelta l
 Any Mapping Decimal Real TypeError ValueError object repr
-_number _ranked _text _boolean _date _anything _missing"""
+_number _ranked _text _boolean _date _anything _nullable _truth _missing"""
 
 _LONG_BLOCK = 10
 # Up to this many steps, people may read the code, and that counts for more than the last of speed.

@@ -159,9 +159,11 @@ def _readers(tree: Tree) -> Iterator[str]:
     compared = compared_columns(tree) if has_text else set()
     for feature in tree.used_features:
         if feature.kind == "text" and feature.name not in compared:
-            yield "anything"
+            yield "nullable" if feature.nan_is_largest else "anything"
+        elif feature.nan_is_largest:
+            yield {"number": "ranked", "boolean": "truth"}.get(feature.kind, feature.kind)
         else:
-            yield "ranked" if feature.nan_is_largest and feature.kind == "number" else feature.kind
+            yield feature.kind
 
 
 def _missing_passes(feature: Feature, choices: list[list[Comparison]]) -> bool | Literal["raises"]:

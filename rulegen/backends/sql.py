@@ -10,6 +10,7 @@ from rulegen.backends.lowering import Present, lower
 from rulegen.backends.names import PLAIN_NAME
 from rulegen.backends.options import Options
 from rulegen.backends.rendering import render
+from rulegen.backends.sql_answers import Answers
 from rulegen.backends.sql_conditions import SqlSpeller
 from rulegen.backends.sql_results import result_trees
 from rulegen.errors import RulegenError
@@ -37,7 +38,8 @@ class Arm(NamedTuple):
     comment: str
 
 
-def emit_sql(tree: Tree, options: Options) -> str:
+def emit_sql(tree: Tree, options: Options, check_types: bool = True) -> str:
+    """Leave out `check_types` only where the columns are known to hold the right kinds."""
     dialect = find_dialect(options.dialect)
     if dialect.columns_shadow_booleans and {"true", "false"} & {*map(str.lower, tree.schema)}:
         dialect = dialect._replace(booleans=("0", "1"))
@@ -45,7 +47,7 @@ def emit_sql(tree: Tree, options: Options) -> str:
     _check_brackets(tree, dialect)
     speller = SqlSpeller(tree, dialect, options)
     results = [
-        (_arms(part, speller), sql_literals.identifier(name, dialect) if name else "")
+        (_arms(part, speller, check_types), sql_literals.identifier(name, dialect) if name else "")
         for name, part in result_trees(tree, dialect, options)
     ]
     text = render(
@@ -69,24 +71,26 @@ def qualified(name: str, dialect: Dialect) -> str:
     return ".".join(sql_literals.identifier(part, dialect) for part in name.split("."))
 
 
-def _arms(tree: Tree, speller: SqlSpeller) -> list[Arm]:
+def _arms(tree: Tree, speller: SqlSpeller, check_types: bool) -> list[Arm]:
     arms: list[Arm] = []
-    steps = lower(tree, speller.options.flat, _MOST_LEVELS, spare_guards=True)
-    answers = {node.answer for node in tree.leaf_nodes}
-    literals = {answer: sql_literals.answer(answer, speller.dialect) for answer in answers}
+    has_text = any(feature.kind == "text" for feature in tree.used_features)
+    levels = _MOST_LEVELS - has_text * speller.dialect.text_column_levels
+    steps = lower(tree, speller.options.flat, levels, spare_guards=True)
+    answers = Answers(tree, speller.dialect)
     for depth, condition, leaf, present, _ in steps:
         lines = [] if condition is None else _lines(condition, present, speller)
         if leaf is None:
             arms.append(Arm(depth, lines, "", ""))
         else:
             node = tree.nodes[leaf]
-            arms.append(Arm(depth, lines, literals[node.answer], remark(node)))
+            arms.append(Arm(depth, lines, answers.text(node), remark(node)))
         if condition is None:
             _drop_empty_case(arms)
-    guarded = len(arms) > 1 and not speller.dialect.checks_types
-    if guarded and (wrong := sql_type_guard.wrong_types(tree, speller.operands)):
-        lines = [wrong[0], *(f"OR {text}" for text in wrong[1:])]
-        arms.insert(0, Arm(0, lines, sql_type_guard.RAISE, sql_type_guard.COMMENT))
+    guard = sql_type_guard.GUARDS.get(speller.dialect.name)
+    if check_types and guard and len(arms) > 1 and (lines := guard.lines(tree, speller.operands)):
+        arms.insert(0, Arm(0, lines, guard.answer, guard.comment))
+    note = "Never true: it keeps the type of the result"
+    arms[-1:-1] = [Arm(0, [speller.FALSE], text, note) for text in answers.setting_the_type()]
     return arms
 
 
@@ -116,8 +120,8 @@ def _notes(tree: Tree, dialect: Dialect) -> list[str]:
     notes = [dialect.note]
     if not dialect.runs:
         notes.append(f"Follows the documentation of {dialect.title}, but is not tested on it.")
-    if dialect.date_column == "{}" and any(f.kind == "date" for f in tree.used_features):
-        notes.append("Dates are in UTC: a column with a time zone needs a UTC session.")
+    if dialect.name == "mysql" and any(f.kind == "date" for f in tree.used_features):
+        notes.append("On MariaDB, a TIMESTAMP column needs a UTC session.")
     return notes
 
 

@@ -4,6 +4,9 @@ A comparison with NULL is neither true nor false. WHEN takes only true, and no N
 AND or OR, so it acts as false.
 """
 
+from collections.abc import Mapping
+from decimal import Decimal
+
 from rulegen.analysis.wording import Phrase
 from rulegen.backends import sql_literals
 from rulegen.backends.dialects import Dialect
@@ -11,10 +14,13 @@ from rulegen.backends.options import Options
 from rulegen.backends.spelling import Speller
 from rulegen.backends.sql_opaque import column_reference, opaque_text
 from rulegen.errors import RulegenError
-from rulegen.ir.comparisons import Bound, Comparison
-from rulegen.ir.schema import Feature
+from rulegen.ir.comparisons import Bound, Comparison, Lookup
+from rulegen.ir.retyping import untyped
+from rulegen.ir.schema import Feature, SqlLiteral
 from rulegen.ir.tree import Tree
-from rulegen.ir.values import MAX_EXACT, ValueSet
+from rulegen.ir.values import MAX_EXACT, Order, ValueSet, after, before
+
+_OTHER_END: dict[Order, Order] = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 
 
 class SqlSpeller(Speller):
@@ -24,6 +30,13 @@ class SqlSpeller(Speller):
         super().__init__(tree.schema)
         self.dialect, self.options = dialect, options
         self.operands = {feature.name: self._operand(feature) for feature in tree.used_features}
+        self._untyped = untyped(tree)
+        # The constants of the columns that were imported from this dialect, by value.
+        self._written: dict[str, dict[object, SqlLiteral]] = {
+            feature.name: {literal.value: literal for literal in feature.literals.items}
+            for feature in tree.used_features
+            if feature.literals and feature.literals.dialect == dialect.name
+        }
         spellings: dict[str, str] = {}
         for name in (options.column(f.name) for f in tree.used_features if not f.opaque):
             other = spellings.setdefault(name.lower(), name)
@@ -39,38 +52,78 @@ class SqlSpeller(Speller):
         return column_reference(feature.name, self.dialect, self.options)
 
     def compare(self, feature: Feature, comparison: Comparison) -> Phrase:
-        operand, dialect = self.operands[feature.name], self.dialect
-        values = (comparison.value,) if isinstance(comparison, Bound) else comparison.values
+        written = self._written.get(feature.name, {})
         if feature.kind == "boolean":
-            if feature.opaque or dialect.predicates_are_values:
-                return operand if values[0] else f"NOT {operand}", ""
-            literals = [dialect.booleans[bool(values[0])]]
-        elif feature.kind == "text":
-            operand = dialect.text_column.format(operand)
-            strings = [sql_literals.string(str(value), dialect) for value in values]
-            literals = [dialect.text_member.format(string) for string in strings]
-        elif feature.kind == "date":
-            operand = dialect.date_column.format(operand)
-            literals = [sql_literals.date(float(value), dialect) for value in values]
-        else:
-            numbers = [float(value) for value in values]
-            literals = [sql_literals.threshold(number, dialect) for number in numbers]
-            # A list that took the type of a float32 column would have its members rounded.
-            listed = len(numbers) > 1 and dialect.lists_take_column_type
-            rounded = listed and not all(text.strip("-").isdigit() for text in literals)
-            # A BIGINT column can hold numbers that the other targets round to a float.
-            if rounded or max(map(abs, numbers)) >= MAX_EXACT:
-                operand = dialect.float_column.format(operand)
+            assert isinstance(comparison, Lookup)
+            return self._boolean(feature, bool(comparison.values[0]), written.get(True))
         if isinstance(comparison, Bound):
-            return f"{operand} {comparison.operator} {literals[0]}", ""
-        if len(literals) == 1:
-            return f"{operand} {'=' if comparison.operator == 'in' else '<>'} {literals[0]}", ""
-        return f"{operand} {comparison.operator.upper()} ({', '.join(literals)})", ""
+            operator, value = _as_written(comparison, written)
+            operand, [literal] = self._sides(feature, [value])
+            return f"{operand} {operator} {literal}", ""
+        inside, parts = comparison.operator == "in", []
+        for values in _lists(feature, comparison, written):
+            operand, literals = self._sides(feature, values)
+            if len(values) == 1 and values[0] in written and written[values[0]].type == "listed":
+                literals *= 2  # PostgreSQL reads a list of one as `=`, which types it otherwise.
+            if len(literals) == 1:
+                parts.append((f"{operand} {'=' if inside else '<>'} {literals[0]}", ""))
+            else:
+                parts.append(
+                    (f"{operand} {comparison.operator.upper()} ({', '.join(literals)})", "")
+                )
+        return self.join(self.OR if inside else self.AND, parts)
+
+    def _boolean(self, feature: Feature, value: bool, true: SqlLiteral | None) -> Phrase:
+        operand = self.operands[feature.name]
+        if true:
+            return f"{operand} {'=' if value else '<>'} {true.text}", ""
+        if feature.opaque or self.dialect.predicates_are_values:
+            return operand if value else f"NOT {operand}", ""
+        return f"{operand} = {self.dialect.booleans[value]}", ""
+
+    def _sides(self, feature: Feature, values: list[str | float]) -> tuple[str, list[str]]:
+        """The column and the constants of one comparison."""
+        operand, dialect = self.operands[feature.name], self.dialect
+        written = self._written.get(feature.name)
+        if feature.kind == "text":
+            strings = [sql_literals.string(str(value), dialect) for value in values]
+            if written is not None:
+                return operand, strings
+            return dialect.text_column.format(operand), [*map(dialect.text_member.format, strings)]
+        if written and values[0] in written:
+            own = [written[value] for value in values]
+            literals = [literal.text for literal in own]
+            merged = len(own) > 1 and any(literal.type == "decimal" for literal in own)
+            if merged and dialect.lists_take_column_type:
+                operand = dialect.float_column.format(operand)
+            return operand, literals
+        numbers = [float(value) for value in values]
+        if feature.kind == "date":
+            literals = [sql_literals.date(seconds, dialect) for seconds in numbers]
+            return dialect.date_column.format(operand), literals
+        literals = [sql_literals.threshold(number, dialect) for number in numbers]
+        # A BIGINT column can hold numbers that the other targets round to a float.
+        if self._would_round(literals) or max(map(abs, numbers)) >= MAX_EXACT:
+            operand = dialect.float_column.format(operand)
+        return operand, literals
+
+    def _would_round(self, literals: list[str]) -> bool:
+        """Whether the engine would round these numbers to the type of the column."""
+        if len(literals) > 1 and self.dialect.lists_take_column_type:
+            return not all(text.strip("-").isdigit() for text in literals)
+        places = self.dialect.literal_places
+        return places is not None and any(
+            -int(Decimal(text).as_tuple().exponent) > places for text in literals
+        )
 
     def is_missing(self, feature: Feature, missing: bool) -> Phrase:
         parts = [self._is_null(feature, missing)]
+        any_type = self.dialect.is_nan_of_any_type
         if self._holds_nan(feature) and not feature.nan_is_largest:
             parts.append(self._is_nan(feature, missing))
+        elif any_type and feature.name in self._untyped and not feature.nan_is_largest:
+            is_nan = any_type.format(self.operands[feature.name])
+            parts.append((is_nan if missing else f"NOT {is_nan}", ""))
         return self.join(self.OR if missing else self.AND, parts)
 
     def guarded(
@@ -107,7 +160,35 @@ class SqlSpeller(Speller):
         operand = self.operands[feature.name]
         if feature.opaque and feature.kind == "boolean" and not self.dialect.predicates_are_values:
             operand = f"CASE WHEN {operand} THEN 1 WHEN NOT {operand} THEN 0 END"
+        if feature.kind == "date" and self.dialect.zero_dates and feature.name not in self._written:
+            operand = self.dialect.date_column.format(operand)
         return f"{operand} IS NULL" if null else f"{operand} IS NOT NULL", ""
+
+
+def _as_written(bound: Bound, written: Mapping[object, SqlLiteral]) -> Bound:
+    """The bound by its author's number, which may be the next float: `<= 5` is `< after(5)`."""
+    if not written or bound.value in written:
+        return bound
+    other = (after if bound.operator in ("<=", ">") else before)(bound.value)
+    return Bound(_OTHER_END[bound.operator], other) if other in written else bound
+
+
+def _lists(
+    feature: Feature, lookup: Lookup, written: Mapping[object, SqlLiteral]
+) -> list[list[str | float]]:
+    """The members, in lists that the engine can give one type without changing any of them."""
+    if feature.kind == "date":
+        # Without ANSI mode, Spark compares a timestamp with a list of text as text.
+        return [[value] for value in lookup.values]
+    lists: dict[str | None, list[str | float]] = {}
+    types = {written[value].type for value in lookup.values if value in written}
+    # A number with no type of its own is the same in any list.
+    shared = max(types, default="")
+    for value in lookup.values:
+        lists.setdefault((written[value].type or shared) if value in written else None, []).append(
+            value
+        )
+    return list(lists.values())
 
 
 def _passes(choices: list[list[Comparison]], nan: str) -> bool:

@@ -48,6 +48,10 @@ def string(text: str, dialect: Dialect) -> str:
     return STRING_STYLES[dialect.strings](text)
 
 
+def needs_escape(text: str) -> bool:
+    return bool(_NEEDS_ESCAPE.search(text) or _UNWRITABLE.search(text))
+
+
 def threshold(number: float, dialect: Dialect) -> str:
     """A whole one is an integer, which integer columns compare with fastest."""
     if number.is_integer() and abs(number) <= _LARGEST_WHOLE:
@@ -118,8 +122,11 @@ def _escape_string(text: str) -> str:
 
 
 def _hex_string(text: str) -> str:
-    """Hexadecimal means the same whether or not NO_BACKSLASH_ESCAPES is on."""
-    if _NEEDS_ESCAPE.search(text):
+    """Hexadecimal means the same whether or not NO_BACKSLASH_ESCAPES is on.
+
+    It also survives in a view, where MySQL 9.6 garbles other text that is compared with bytes.
+    """
+    if _NEEDS_ESCAPE.search(text) or not text.isascii():
         return f"CONVERT(x'{text.encode().hex()}' USING utf8mb4)"
     return _quoted(text)
 

@@ -70,4 +70,4 @@ def answering(tree: Tree, answers: Mapping[int, Answer | None]) -> Tree:
         Node(node.conditions, answers.get(index), override=node.override)
         for index, node in enumerate(tree.nodes)
     )
-    return tree.replace(nodes=nodes, task=None, classes=(), optimized_for=None)
+    return tree.replace(nodes=nodes, task=None, classes=(), optimized_for=None, literals=None)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rulegen.backends.dialects import DIALECTS
+from rulegen.backends.dialects import DIALECTS, MYSQL_UTC
 
 # SQLite has no hash of its own, so its connection defines this one.
 SQLITE_HASH = "rulegen_hash"
@@ -99,6 +99,7 @@ FLAVOURS = {
         hash="CAST(CONV(LEFT(SHA2(JSON_ARRAY({}, {}), 256), 15), 16, 10) AS SIGNED)",
         seconds="(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {}) / 1e6)",
         number="CAST({} AS DOUBLE)",
+        utc=f"({MYSQL_UTC})",
         big="{}",
         search="INTERVAL({}, {})",
         fence=" LIMIT 18446744073709551615",

@@ -34,7 +34,7 @@ class Test(Struct, frozen=True, gc=False):
     """A test of one column. `kind` is None if any type would do, as in `x IS NULL`.
 
     It is true on the `passing` values, `on_missing` on a missing one, and `otherwise` on the rest,
-    which is false or unknown.
+    which is false or unknown. `on_nan` is its result on NaN, where that is told from missing.
     """
 
     column: str
@@ -43,6 +43,7 @@ class Test(Struct, frozen=True, gc=False):
     on_missing: Truth
     otherwise: Truth = False
     line: int = 0
+    on_nan: Truth = False
 
     def suits(self, kind: Kind) -> bool:
         return self.kind in (None, kind)

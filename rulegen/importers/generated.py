@@ -24,6 +24,14 @@ class Comments:
         value = (self.options or {}).get(name)
         return value if isinstance(value, str) else None
 
+    def nan_is_largest(self) -> set[str]:
+        """The columns in which NaN is a value, by the names that the code gives them."""
+        names, renamed = ((self.options or {}).get(key) for key in ("nan_is_largest", "rename"))
+        if not isinstance(names, list):
+            return set()
+        renamed = renamed if isinstance(renamed, dict) else {}
+        return {str(renamed.get(name, name)) for name in map(str, names)}
+
     def source_dialect(self) -> str | None:
         """The dialect in which the rules behind this file were read, if they came from SQL."""
         words = " ".join(word for word in self._header.split() if word != "//")

@@ -9,7 +9,7 @@ from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or
 from rulegen.ir.nodes import Answer, Node, Stats
 from rulegen.ir.origin import Origin
-from rulegen.ir.schema import Feature, Record
+from rulegen.ir.schema import Feature, Record, SqlLiterals
 from rulegen.ir.tree import Assumptions, Task, Tree
 from rulegen.ir.values import CategorySet, NumberSet, after, from_spans
 from rulegen.ir.verifier import check_tree
@@ -44,6 +44,7 @@ class _Node(Record, frozen=True, gc=False):
     line: int | None = None
     override: str | None = None
     probabilities: tuple[float, ...] | None = None
+    literal: str | None = None
 
 
 class _Stamp(msgspec.Struct):
@@ -63,6 +64,7 @@ class _File(Record, frozen=True, kw_only=True):
     decimals: tuple[tuple[str, int], ...] = ()
     gaps_filled: bool = False
     origin: Origin = Origin()
+    literals: SqlLiterals | None = None
     features: tuple[Feature, ...]
     nodes: tuple[_Node, ...]
 
@@ -82,6 +84,7 @@ def encode(tree: Tree) -> str:
         decimals=assumed.decimals,
         gaps_filled=assumed.gaps_filled,
         origin=tree.origin,
+        literals=tree.literals,
         features=(),
         nodes=(),
     )
@@ -155,6 +158,7 @@ def _to_tree(file: _File) -> Tree:
         file.optimized_for,
         Assumptions(assumed, file.decimals, file.gaps_filled),
         file.origin,
+        file.literals,
     )
 
 

@@ -58,9 +58,13 @@ def read_value(feature: Feature, value: object) -> str | bool | float | None:
     if type(value).__name__ == "bool":
         if feature.kind == "boolean":
             return bool(value)
+        if feature.kind == "number" and feature.literals:
+            return float(bool(value))  # SQL that compared the column with TRUE and FALSE.
     elif isinstance(value, Real | Decimal):
         if feature.kind == "number":
             return math.inf if math.isnan(value) else float(value)
+        if feature.kind == "boolean" and math.isnan(value):
+            return True
     elif isinstance(value, str) and feature.kind == "text":
         return value
     elif isinstance(value, date) and feature.kind == "date":

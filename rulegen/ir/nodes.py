@@ -33,6 +33,7 @@ class Node(Struct, frozen=True, gc=False):
     line: the source line of the branch that leads here, for imported rules.
     override: the reason, on a leaf that states policy. Pruning never removes one.
     probabilities: set only where they are not the shares of `stats.weights`.
+    literal: the answer's SQL, where the engine tells it from the one in `Tree.literals`.
     """
 
     conditions: tuple[Condition, ...] = ()
@@ -41,6 +42,7 @@ class Node(Struct, frozen=True, gc=False):
     line: int | None = None
     override: str | None = None
     probabilities: tuple[float, ...] | None = None
+    literal: str | None = None
 
 
 def pool(parts: Sequence[Stats | None]) -> Stats | None:

@@ -19,7 +19,9 @@ def compared_columns(tree: Tree) -> set[str]:
 
 def untyped(tree: Tree) -> set[str]:
     """Imported columns that are tested only for being missing: "text", for want of a known kind."""
-    guessed = {f.name for f in tree.used_features if f.kind == "text" and not f.seen}
+    guessed = {
+        f.name for f in tree.used_features if f.kind == "text" and not (f.seen or f.literals)
+    }
     return guessed - compared_columns(tree) if guessed else guessed
 
 
@@ -30,7 +32,12 @@ def retyped(tree: Tree, features: Mapping[str, Feature]) -> Tree:
         feature = features.get(test.feature)
         return test if feature is None else In(test.feature, as_kind(test.values, feature))
 
-    changed = tuple(features.get(feature.name, feature) for feature in tree.features)
+    def typed(old: Feature) -> Feature:
+        new = features.get(old.name, old)
+        ranked = old.nan_is_largest and new.kind == "number"
+        return replace(new, nan_is_largest=True) if ranked else new
+
+    changed = tuple(map(typed, tree.features))
     return with_tests(tree, convert).replace(features=changed) if features else tree
 
 

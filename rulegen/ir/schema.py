@@ -24,12 +24,28 @@ class Opaque(Record, frozen=True):
     columns: tuple[str, ...] = ()
 
 
+class SqlLiteral(Record, frozen=True):
+    """A constant as its author wrote it. `type` is set where the engine's typing of it matters."""
+
+    value: str | bool | int | float | None
+    text: str
+    type: str = ""
+
+
+class SqlLiterals(Record, frozen=True):
+    """The constants of imported SQL, which are written back unchanged for the same dialect."""
+
+    dialect: str
+    items: tuple[SqlLiteral, ...] = ()
+
+
 class Feature(Record, frozen=True):
     """A column, or an opaque expression treated as one.
 
     Whole-number categories are numbers, tested against sets of points. `seen` lists the categories
-    met in training: it is information, never a limit. `nan_is_largest` keeps the meaning of SQL
-    from engines that tell NaN from NULL and rank it above every number.
+    met in training: it is information, never a limit. `nan_is_largest` says that NaN is a value and
+    is not missing: above every number, true as a boolean, and present in an untyped column.
+    `literals` is set if SQL of a named dialect compared the bare column with constants.
     """
 
     name: str
@@ -37,6 +53,7 @@ class Feature(Record, frozen=True):
     seen: tuple[str | float, ...] = ()
     opaque: Opaque | None = None
     nan_is_largest: bool = False
+    literals: SqlLiterals | None = None
 
     @property
     def ordered(self) -> bool:

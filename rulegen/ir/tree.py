@@ -12,7 +12,7 @@ from rulegen.errors import plural
 from rulegen.ir.conditions import ALWAYS, Condition, In, count_tests, tests_of
 from rulegen.ir.nodes import Answer, Node
 from rulegen.ir.origin import Origin
-from rulegen.ir.schema import Feature
+from rulegen.ir.schema import Feature, SqlLiterals
 
 Task = Literal["classification", "regression"]
 TASKS: tuple[Task, ...] = get_args(Task)
@@ -36,6 +36,7 @@ class Tree(Struct, frozen=True, dict=True):
     classes: every label, in the order of `Stats.weights`; empty unless it is classification.
     criterion: the impurity that grew it: gini, entropy, squared_error or another loss.
     optimized_for: the output that the optimiser preserved, if it has run.
+    literals: the answers as imported SQL wrote them.
     """
 
     features: tuple[Feature, ...]
@@ -47,6 +48,7 @@ class Tree(Struct, frozen=True, dict=True):
     optimized_for: Literal["label", "probabilities"] | None = None
     assumptions: Assumptions = Assumptions()
     origin: Origin = Origin()
+    literals: SqlLiterals | None = None
 
     @cached_property
     def ends(self) -> list[int]:

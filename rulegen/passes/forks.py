@@ -12,9 +12,9 @@ from rulegen.ir.nodes import Answer, Node, pool
 from rulegen.ir.outcomes import probabilities
 from rulegen.ir.tree import Tree
 
-# What must be preserved: the answer, an override's reason, and any probabilities wanted.
-Outcome = tuple[Answer | None, str | None, tuple[float, ...] | None]
-GAP: Outcome = (None, None, None)
+# What must be preserved: the answer, an override's reason, any probabilities wanted, and its SQL.
+Outcome = tuple[Answer | None, str | None, tuple[float, ...] | None, str | None]
+GAP: Outcome = (None, None, None, None)
 GAP_BIT = 1
 
 
@@ -31,9 +31,9 @@ class Leaf:
 
     def absorbing(self, other: "Leaf") -> "Leaf":
         """This leaf with the rows of another that has the same outcome."""
-        answer, reason, shares = self.outcome
+        answer, reason, shares, literal = self.outcome
         stats = pool((self.node.stats, other.node.stats))
-        return Leaf(Node((), answer, stats, self.node.line, reason, shares), self.outcome)
+        return Leaf(Node((), answer, stats, self.node.line, reason, shares, literal), self.outcome)
 
 
 class Fork:
@@ -121,7 +121,7 @@ def to_forks(tree: Tree, output: str) -> Subtree:
     for node in reversed(tree.nodes):
         if not node.conditions:
             shares = probabilities(tree, node) if wants_shares else None
-            done.append(Leaf(node, (node.answer, node.override, shares)))
+            done.append(Leaf(node, (node.answer, node.override, shares, node.literal)))
             continue
         first = len(done) - len(node.conditions)
         for place, condition in enumerate(reversed(node.conditions), first):

@@ -102,7 +102,7 @@ class CellReader:
             values = (values.cast(pa.float64()) if flags else values).take(coded.indices)
         if feature.nan_is_largest:
             is_nan = among(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), ["nan"])
-            return pc.if_else(is_nan, float("inf"), values)
+            return pc.if_else(is_nan, True if feature.kind == "boolean" else float("inf"), values)
         return values
 
     def plain_numbers(self, cells: Cells) -> Any:

@@ -76,7 +76,9 @@ class FeatureReader:
         if not self._typed or (is_text and feature.kind == "date"):
             return self._readers[position].read(one_array(values), feature)
         if feature.nan_is_largest and pa.types.is_floating(values.type):
-            return pc.if_else(pc.is_nan(values), float("inf"), values)
+            return pc.if_else(
+                pc.is_nan(values), 1.0 if feature.kind == "boolean" else float("inf"), values
+            )
         return values
 
     def frame(self, batch: Sequence[Any]) -> pd.DataFrame:

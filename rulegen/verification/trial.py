@@ -17,6 +17,8 @@ from rulegen.ir.conditions import tests_of
 from rulegen.ir.decimals import round_down
 from rulegen.ir.evaluate import Row, holds
 from rulegen.ir.outcomes import Output
+from rulegen.ir.retyping import untyped
+from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
 from rulegen.passes.pipeline import optimized
 from rulegen.verification.deployed import Deployed
@@ -59,7 +61,8 @@ class Trial:
         if left_out := len(data) - len(given):
             note = "Left out %s of the data that the model's assumptions exclude."
             logging.getLogger("rulegen").warning(note, plural(left_out, "row"))
-        rows = [*made, *given]
+        self.untyped = untyped(tree) & {feature.name for feature in self.features}
+        rows = [*made, *self._with_nan(made), *given]
         self.cases = [
             Case(row, self.ids.get(rule), results[leaf])
             for row, rule, leaf in zip(rows, find_leaves(ruled, rows), find_leaves(judge, rows))
@@ -76,15 +79,46 @@ class Trial:
         distinct = {tuple(row.values()): row for row in rows}
         return [row for row in distinct.values() if _is_assumed(self.tree, row)]
 
+    def _with_nan(self, rows: Sequence[Row]) -> list[Row]:
+        """Columns of unknown type may hold numbers, so NaN is tried in place of their NULLs."""
+        found: dict[tuple[object, ...], Row] = {}
+        for row in rows if self.untyped else ():
+            if any(row[name] is None for name in self.untyped):
+                new = {**row, **{name: math.nan for name in self.untyped if row[name] is None}}
+                found[tuple(new.values())] = new
+        return [row for row in found.values() if _is_assumed(self.tree, row)]
+
     def check(self, file: Deployed, database: Database | None) -> FileResult:
-        cases = self.cases
-        if database:
-            cases = [case for case in cases if all(map(database.holds, case.row.values()))]
+        if database is None:
+            return self._check(file, None, self.cases, self.features)
+        cases = [case for case in self.cases if all(map(database.holds, case.row.values()))]
+        plain, with_nan = list[Case](), list[Case]()
+        for case in cases:
+            if any(isinstance(case.row[name], float) for name in self.untyped):
+                numbers = {name: 0.0 for name in self.untyped if isinstance(case.row[name], str)}
+                with_nan.append(case._replace(row={**case.row, **numbers}))
+            else:
+                plain.append(case)
+        result = self._check(file, database, plain, self.features)
+        if result.failure or not with_nan:
+            return result
+        # These rows need columns of numbers. A file that fails on those is for another type.
+        features = [
+            Feature(f.name, "number") if f.name in self.untyped else f for f in self.features
+        ]
+        more = self._check(file, database, with_nan, features)
+        return result._replace(
+            rows=result.rows + more.rows, disagreements=result.disagreements + more.disagreements
+        )
+
+    def _check(
+        self, file: Deployed, database: Database | None, cases: list[Case], features: list[Feature]
+    ) -> FileResult:
         engine = database.dialect.title if database else _INTERPRETERS[file.language][0]
         reached = len({case.rule for case in cases} - {None})
         result = FileResult(str(file.path), engine, len(cases), reached, len(self.ids))
         try:
-            answers = self._run(file, database, [case.row for case in cases])
+            answers = self._run(file, database, [case.row for case in cases], features)
         except (QueryError, ModuleError) as error:
             return result._replace(rows=0, rules_reached=0, failure=str(error))
         if len(answers) != len(cases):
@@ -99,17 +133,19 @@ class Trial:
         ]
         return result._replace(disagreements=tuple(wrong))
 
-    def _run(self, file: Deployed, database: Database | None, rows: list[Row]) -> list[object]:
+    def _run(
+        self, file: Deployed, database: Database | None, rows: list[Row], features: list[Feature]
+    ) -> list[object]:
         options = file.options
         if database is None:
             _, run = _INTERPRETERS[file.language]
             # The tested columns go last, so that they win a name that an untested one has too.
-            keys = {options.column(feature.name): feature.name for feature in self.features[::-1]}
+            keys = {options.column(feature.name): feature.name for feature in features[::-1]}
             renamed = [{key: row[name] for key, name in keys.items()} for row in rows]
             return run(file.path, options.name, renamed)
         records = [
             [float(value) if isinstance(value, Decimal) else value for value in record]
-            for record in run_sql_file(file, database, self.features, rows)
+            for record in run_sql_file(file, database, features, rows)
         ]
         if options.output != "probabilities":
             return [record[0] if len(record) == 1 else record for record in records]

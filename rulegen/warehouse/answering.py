@@ -64,6 +64,7 @@ class Reading:
 
     def expression(self, tree: Tree) -> str:
         rename = {f.name: self._stand_ins[f] for f in tree.used_features if f in self._stand_ins}
+        tree = tree.replace(literals=None)  # `predict` gives the same types on every engine.
         return emit_sql(tree, Options(self.sql.dialect.name, optimize=False, rename=rename)).strip()
 
     def _as_kind(self, column: Column, feature: Feature, compared: bool) -> str:
@@ -75,7 +76,8 @@ class Reading:
         if kinds == ("number", "boolean") and column.whole:
             return f"{name} <> 0"
         if not compared and feature.kind == "text":
-            return self.sql.value(column) if column.kind == "number" else name
+            nan_is_null = column.kind == "number" and not feature.nan_is_largest
+            return self.sql.value(column) if nan_is_null else name
         if column.type == EMPTY or (
             kinds == ("text", "date") and self.sql.dialect.name == "sqlite"
         ):

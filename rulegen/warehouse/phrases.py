@@ -46,7 +46,8 @@ class Phrases:
         name = self.name(column.name)
         if column.kind == "text":
             return self.flavour.text.format(name)
-        return self.flavour.utc.format(name) if column.zoned else name
+        zoned = column.zoned or (self.dialect.name == "mysql" and column.is_a("timestamp"))
+        return self.flavour.utc.format(name) if zoned else name
 
     def value(self, column: Column) -> str:
         """Exact text, or else a float64: booleans as 0 and 1, dates as seconds."""

@@ -53,7 +53,7 @@ class Router:
         tree = Tree(features, builder.flatten(draft))
         present = [In(f.name, everything(True).with_missing(False)) for f in tree.used_features]
         tree = tree.replace(assumptions=Assumptions(all_of(present)))
-        return emit_sql(tree, Options(self.dialect, optimize=False))
+        return emit_sql(tree, Options(self.dialect, optimize=False), check_types=False)
 
     def _branches(self, splits: Splits, at: int) -> Ints:
         column = splits.columns[at]

@@ -100,7 +100,7 @@ def test_it_survives_being_joined_into_one_line(database):
 def test_missing_values_fall_to_the_else_with_the_fewest_guards(dialect, test):
     sql = rulegen.emit(SMALL, "sql", dialect=dialect)
     assert sql.endswith(
-        f"CASE\n  WHEN {test} THEN {'N' * (dialect == 'tsql')}'high'\n  ELSE "
+        f"\n  WHEN {test} THEN {'N' * (dialect == 'tsql')}'high'\n  ELSE "
         + f"{'N' * (dialect == 'tsql')}'low'\nEND\n"
     )
     assert read_options(sql) == {"dialect": dialect}

@@ -32,9 +32,12 @@ _READERS: dict[str, Kind] = {
     "_ranked": "number",
     "_text": "text",
     "_anything": "text",
+    "_nullable": "text",
     "_boolean": "boolean",
+    "_truth": "boolean",
     "_date": "date",
 }
+_KEEPING_NAN = ("_ranked", "_nullable", "_truth")
 
 
 class Column(Struct, frozen=True):
@@ -80,7 +83,7 @@ class Scope:
     def formula(self, node: ast.expr) -> Formula:
         meaning = self.meaning(node)
         if isinstance(meaning, Column):
-            return Test(meaning.name, None, "truthy", False, line=node.lineno)
+            return Test(meaning.name, None, "truthy", False, line=node.lineno, on_nan=True)
         return bool(meaning.value) if isinstance(meaning, Constant) else meaning
 
     def meaning(self, node: ast.expr) -> Meaning:
@@ -104,7 +107,9 @@ class Scope:
             case ast.Call(ast.Name(reader), [cell, ast.Constant(str(name))], []) if (
                 reader in _READERS and self.meaning(cell) == Column(name)
             ):
-                self.declared[name] = Feature(name, _READERS[reader], (), None, reader == "_ranked")
+                self.declared[name] = Feature(
+                    name, _READERS[reader], nan_is_largest=reader in _KEEPING_NAN
+                )
                 return Column(name)
             case ast.Call(_, [argument], []) if isinstance(inner := self.meaning(argument), Column):
                 return self._call(node, inner)
@@ -123,7 +128,7 @@ class Scope:
         if isinstance(left, Constant) and not listed:
             left, right, order = right, left, order and FLIPPED[order]
         if isinstance(left, Column) and left == right and isinstance(operator, ast.Eq | ast.NotEq):
-            is_nan = Test(left.name, None, "nothing", True, line=node.lineno)
+            is_nan = Test(left.name, None, "nothing", True, line=node.lineno, on_nan=True)
             return Not(is_nan) if isinstance(operator, ast.Eq) else is_nan
         if not (isinstance(left, Column) and isinstance(right, Constant)):
             raise self.refuse(node, "Compare one column with a constant.")
@@ -165,7 +170,7 @@ class Scope:
         if name not in _MISSING_TESTS:
             raise self.refuse(node, "Work it out as a column beforehand.")
         kind, on_missing = _MISSING_TESTS[name]
-        test = Test(column.name, kind, "nothing", True, line=node.lineno)
+        test = Test(column.name, kind, "nothing", True, line=node.lineno, on_nan=True)
         return test if on_missing else Not(test)
 
     def _named_constant(self, name: str) -> Any:

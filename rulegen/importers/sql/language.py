@@ -46,6 +46,8 @@ class Language:
 
     def fits(self, node: exp.Expr, pattern: str, column: exp.Column) -> bool:
         """Whether the node is one of the dialect's patterns, around the column."""
+        if type(node) is not type(_pattern(pattern.format("c"), self.dialect.sqlglot)):
+            return False
         blanked = node.transform(lambda part: exp.column("c") if part == column else part)
         return blanked == _pattern(pattern.format("c"), self.dialect.sqlglot)
 

@@ -75,6 +75,8 @@ def _cast(node: exp.Cast, language: Language) -> Any:
     if isinstance(value, str) and not node.to.expressions and language.name != "sqlite":
         if to in (_Type.TEXT, _Type.VARCHAR) and language.name != "tsql":
             return value
+        if to is _Type.DATETIME and language.dialect.datetime_rounds and "." in value:
+            raise Unsupported
         if to in _TIMESTAMPS or (to is _Type.DATE and ":" not in value):
             return moment(value)
     raise Unsupported

@@ -16,6 +16,8 @@ _TRUTHS: dict[TokenType, Truth] = {
 
 
 def read_formula(span: Span, predicates: Predicates, depth: int = 0) -> Formula:
+    # rulegen puts brackets around a single test only if it is opaque.
+    opaque = predicates.language.generated and span.is_group(TokenType.L_PAREN)
     span = span.unbracketed()
     if not span.size:
         raise span.fault("A condition is missing here. Complete it.")
@@ -27,10 +29,12 @@ def read_formula(span: Span, predicates: Predicates, depth: int = 0) -> Formula:
         return Junction(not ors, tuple(parts))
     if plain and span.first.token_type is TokenType.NOT and span.first.text != "!":
         return Not(read_formula(span.cut(span.start + 1), predicates, depth + 1))
-    if span.size > 4 and (asked := _truth_test(span, predicates)):
+    if span.size > 4 and not opaque and (asked := _truth_test(span, predicates)):
         subject, truth, negated = asked
         formula = Is(read_formula(subject, predicates, depth + 1), truth)
         return Not(formula) if negated else formula
+    if opaque:
+        return predicates.as_opaque(span.text, span.first.line)
     return predicates.read(span.text, span.first.line)
 
 
@@ -47,7 +51,11 @@ def _truth_test(span: Span, predicates: Predicates) -> tuple[Span, Truth, bool] 
             return None
         subject = span.cut(span.start + 2, min(span.tokens.past[span.start + 2], after))
     # `(a + b) IS NULL` looks the same, and holds no condition.
-    is_condition = truth is not TokenType.NULL or predicates.knows(subject.unbracketed().text)
+    is_condition = (
+        truth is not TokenType.NULL
+        or language.generated
+        or predicates.knows(subject.unbracketed().text)
+    )
     if subject.is_group(TokenType.L_PAREN) and is_condition:
         return subject, _TRUTHS[truth], TokenType.NOT in words
     return None

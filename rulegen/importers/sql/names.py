@@ -61,7 +61,9 @@ class Names:
         if isinstance(node, exp.Column):
             return self.column(node), None
         dialect = self.language.dialect
-        casts: dict[Kind, str] = {"text": dialect.text_column}
+        casts: dict[Kind, str] = {}
+        if self.language.generated or dialect.case_blind:
+            casts["text"] = dialect.text_column
         if self.language.generated:
             casts |= {"date": dialect.date_column, "number": dialect.float_column}
         if column := node.find(exp.Column):

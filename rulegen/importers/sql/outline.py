@@ -12,8 +12,10 @@ from rulegen.importers.sql.language import Language
 from rulegen.importers.sql.literals import literal
 from rulegen.importers.sql.logic import read_formula
 from rulegen.importers.sql.predicates import Predicates
+from rulegen.importers.sql.source_literals import answer_literal
 from rulegen.importers.sql.tokens import Span
-from rulegen.ir.nodes import Answer, Node
+from rulegen.ir.nodes import Node
+from rulegen.ir.schema import SqlLiteral
 
 _KEYWORDS = (TokenType.WHEN, TokenType.THEN, TokenType.ELSE)
 
@@ -23,11 +25,12 @@ class Entry(NamedTuple):
 
     whens: tuple[Formula, ...]
     node: Node
+    literal: SqlLiteral | None = None
 
 
 def read_outline(expression: Span, predicates: Predicates) -> list[Entry]:
     entries = []
-    answers: dict[str, Answer | None] = {}
+    answers: dict[str, SqlLiteral] = {}
     stack: list[tuple[Span | None, int | None]] = [(expression, None)]
     while stack:
         span, line = stack.pop()
@@ -43,7 +46,8 @@ def read_outline(expression: Span, predicates: Predicates) -> list[Entry]:
         else:
             if span.text not in answers:
                 answers[span.text] = _answer(span, predicates.language)
-            entries.append(Entry((), Node(answer=answers[span.text], line=line)))
+            answer = answers[span.text]
+            entries.append(Entry((), Node(answer=answer.value, line=line), answer))
     return entries
 
 
@@ -77,11 +81,12 @@ def _is_one_term(span: Span) -> bool:
     return rest in ([], [TokenType.L_PAREN]) or (len(rest) == 2 and rest[0] is TokenType.DOT)
 
 
-def _answer(span: Span, language: Language) -> Answer | None:
+def _answer(span: Span, language: Language) -> SqlLiteral:
     if not span.size:
         raise span.fault("An answer is missing here. Complete the CASE.")
+    node = language.parse(language.tokens(span.text), span.first.line)
     try:
-        value = literal(language.parse(language.tokens(span.text), span.first.line), language)
+        value = literal(node, language)
     except Unsupported:
         value = Unsupported
     if not is_answer(value):
@@ -89,4 +94,4 @@ def _answer(span: Span, language: Language) -> Answer | None:
             f"The answer {excerpt(span.text)} is not supported. An answer is text, a number, a "
             "boolean, NULL or another CASE."
         )
-    return value
+    return answer_literal(node, value, span.spelling(), language.dialect)

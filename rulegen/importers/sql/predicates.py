@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,8 +13,9 @@ from rulegen.importers.files import LineError, excerpt
 from rulegen.importers.formulas import Test, Truth
 from rulegen.importers.sql.literals import literal
 from rulegen.importers.sql.names import Names
-from rulegen.importers.sql.tokens import Tokens
-from rulegen.ir.schema import Feature, Opaque
+from rulegen.importers.sql.source_literals import constant_texts, threshold
+from rulegen.importers.sql.tokens import Span, Tokens
+from rulegen.ir.schema import Feature, Opaque, SqlLiteral
 from rulegen.ir.values import NumberSet, Order, ValueSet
 
 _ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
@@ -22,11 +24,14 @@ _RANDOM = (exp.Rand, exp.Randn, exp.Uuid, exp.NextValueFor)
 
 
 class Predicate(Test, frozen=True, gc=False):
-    """A test, or its opposite if `negated`. `on_nan` is its result on NaN, before negation."""
+    """A test, or its opposite if `negated`. `on_nan` is its result before negation.
+
+    `literals` is set if it compares the bare column with constants, in a named dialect.
+    """
 
     negated: bool = False
-    on_nan: Truth = False
     text: str = ""
+    literals: tuple[SqlLiteral, ...] | None = None
 
     def values_where(self, wanted: bool, feature: Feature) -> ValueSet:
         return Test.values_where(self, wanted != self.negated, feature)
@@ -40,15 +45,17 @@ class Predicates:
         self.language = names.language
         self.opaque: dict[str, Feature] = {}
         self._known: dict[str, Predicate | Truth] = {}
+        self._as_opaque: dict[str, Predicate] = {}
 
     def read(self, text: str, line: int) -> Predicate | Truth:
         if text not in self._known:
-            node = self.language.parse(self.language.tokens(text), line)
+            tokens = self.language.tokens(text)
+            node = self.language.parse(tokens, line)
             try:
                 # MySQL's `!` binds more tightly than sqlglot takes it to.
                 if text.startswith("!"):
                     raise Unsupported
-                found = self._test(node)
+                found = self._test(node, tokens.span())
                 self._known[text] = replace(found, text=text) if isinstance(found, Test) else found
             except Unsupported:
                 self._known[text] = self.as_opaque(text, line)
@@ -61,6 +68,11 @@ class Predicates:
         return text in self._known or bool(feature and feature.opaque)
 
     def as_opaque(self, text: str, line: int) -> Predicate:
+        if text not in self._as_opaque:
+            self._as_opaque[text] = self._opaque(text, line)
+        return replace(self._as_opaque[text], line=line)
+
+    def _opaque(self, text: str, line: int) -> Predicate:
         tokens = self.language.tokens(text)
         node = self.language.parse(tokens, line)
         if node.find(*_RANDOM):
@@ -79,14 +91,14 @@ class Predicates:
         self.opaque[name] = Feature(name, "boolean", opaque=Opaque(self.language.name, columns))
         return Predicate(name, "boolean", "truthy", None, line=line, text=text)
 
-    def _test(self, node: exp.Expr) -> Predicate | Truth:
+    def _test(self, node: exp.Expr, span: Span) -> Predicate | Truth:
         negated = isinstance(node, exp.Not)
         node = node.this if negated else node
         negated ^= bool(node.args.get("negate")) or isinstance(node, exp.NEQ | exp.NullSafeNEQ)
         if not node.find(exp.Column):
             truth = self._constant(node)
             return truth if truth is None else truth != negated
-        test = self._affirmed(node)
+        test = self._affirmed(node, span)
         return replace(test, negated=test.negated != negated)
 
     def _constant(self, node: exp.Expr) -> Truth:
@@ -97,7 +109,7 @@ class Predicates:
             return bool(self._literal(node.left) == self._literal(node.right))
         raise Unsupported
 
-    def _affirmed(self, node: exp.Expr) -> Predicate:
+    def _affirmed(self, node: exp.Expr, span: Span) -> Predicate:
         """The test, leaving aside the negation in `<>`, IS NOT and IS DISTINCT FROM."""
         if isinstance(node, exp.Column):
             return Predicate(self.names.column(node), None, "truthy", None, on_nan=True)
@@ -106,38 +118,56 @@ class Predicates:
             return Predicate(
                 self.names.column(node.this), "number", "nothing", on_null, on_nan=True
             )
+        if name := self._tested_for_nan(node):
+            return Predicate(name, None, "nothing", False, on_nan=True)
         if isinstance(node, exp.Is):
-            name, value = self.names.column(node.this), self._literal(node.expression)
+            subject, value = node.this.unnest(), self._literal(node.expression)
+            name, cast_to = self.names.operand(subject)
+            if cast_to and (cast_to, value) != ("date", None):
+                raise Unsupported
             if value is None:
-                return Predicate(name, None, "nothing", True)
+                return Predicate(name, cast_to, "nothing", True)
             if isinstance(value, bool):
                 return Predicate(name, None, "truthy", not value, negated=not value, on_nan=True)
         if isinstance(node, exp.In) and node.expressions:
-            return self._compared(node.this, (), node.expressions)
+            return self._compared(node.this, (), node.expressions, span)
         if isinstance(node, exp.Between) and not node.args.get("symmetric"):
-            return self._compared(node.this, (">=", "<="), [node.args["low"], node.args["high"]])
+            ends = [node.args["low"], node.args["high"]]
+            return self._compared(node.this, (">=", "<="), ends, span)
         if type(node) in _ORDERS or isinstance(node, _EQUALITIES):
             subject, other, order = node.this, node.expression, _ORDERS.get(type(node))
             if not subject.find(exp.Column):
                 subject, other, order = other, subject, order and FLIPPED[order]
             if not isinstance(node, exp.NullSafeEQ | exp.NullSafeNEQ):
-                return self._compared(subject, (order,) if order else (), [other])
-            test = self._compared(subject, (), [other])
+                return self._compared(subject, (order,) if order else (), [other], span)
+            test = self._compared(subject, (), [other], span)
             if test.otherwise is None:
                 return Predicate(self.names.column(subject), None, "nothing", True)
             return replace(test, on_missing=bool(test.on_missing))
         raise Unsupported
 
+    def _tested_for_nan(self, node: exp.Expr) -> str | None:
+        """The column, if this is rulegen's test for NaN in a column of unknown type."""
+        pattern = self.language.dialect.is_nan_of_any_type
+        column = self.language.generated and pattern and node.find(exp.Column)
+        return (
+            self.names.of(column) if column and self.language.fits(node, pattern, column) else None
+        )
+
     def _compared(
-        self, subject: exp.Expr, orders: Sequence[Order], others: Sequence[exp.Expr]
+        self, subject: exp.Expr, orders: Sequence[Order], others: Sequence[exp.Expr], span: Span
     ) -> Predicate:
         """The subject against one bound for each order or, without orders, a list of values."""
-        subject, default = subject.unnest(), None
-        if isinstance(subject, exp.Coalesce) and len(subject.expressions) == 1:
-            subject, default = subject.this, self._literal(subject.expressions[0])
+        subject, fallback, default = subject.unnest(), None, None
+        coalesces = isinstance(subject, exp.Coalesce) and len(subject.expressions) == 1
+        if coalesces and not self.language.generated:
+            subject, fallback = subject.this, subject.expressions[0]
+            default = self._literal(fallback)
         name, cast_to = self.names.operand(subject)
         values = [*map(self._literal, others)]
-        if name in self.names.schema and self.names.schema[name].kind == "date":
+        if cast_to == "date":
+            values = [_in_utc(value) if isinstance(value, str) else value for value in values]
+        elif name in self.names.schema and self.names.schema[name].kind == "date":
             values = [moment(value) if isinstance(value, str) else value for value in values]
         largest = self.language.dialect.nan == "largest"
         if largest and not orders and default is None and [x != x for x in values] == [True]:
@@ -164,10 +194,40 @@ class Predicates:
             if default_kind != kind:
                 raise Unsupported
             on_null = not (passing & only_default).empty or otherwise
-        return Predicate(name, kind, passing, on_null, otherwise, on_nan=nan_passes or otherwise)
+        literals = None
+        if self.language.name and kind and cast_to is None:
+            literals = () if kind == "text" else self._as_written(others, values, orders, span)
+            types = {literal.type for literal in literals}
+            if fallback is not None and kind == "number" and default is not None:
+                types.add(
+                    threshold(fallback, default, fallback.name, False, self.language.dialect).type
+                )
+            # One double makes doubles of the decimals beside it, which could not be kept apart.
+            if "double" in types and types & {"decimal", "listed"}:
+                raise Unsupported
+        on_nan = nan_passes or otherwise
+        return Predicate(name, kind, passing, on_null, otherwise, on_nan=on_nan, literals=literals)
+
+    def _as_written(
+        self, nodes: Sequence[exp.Expr], values: Sequence[Any], orders: Sequence[Order], span: Span
+    ) -> tuple[SqlLiteral, ...]:
+        if all(isinstance(node, exp.Literal) for node in nodes):
+            texts = [node.name for node in nodes]
+        else:
+            texts = constant_texts(span, len(nodes), first=nodes[0].arg_key == "this")
+        listed = len(nodes) > 1 and not orders
+        return tuple(
+            threshold(node, value, text, listed, self.language.dialect)
+            for node, value, text in zip(nodes, values, texts)
+            if value is not None
+        )
 
     def _literal(self, node: exp.Expr) -> Any:
         return literal(node, self.language)
+
+
+def _in_utc(text: str) -> datetime:
+    return moment(text.removesuffix("+00:00"))
 
 
 def _unqualified(tokens: Tokens, columns: list[exp.Column]) -> str:

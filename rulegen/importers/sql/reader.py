@@ -14,7 +14,9 @@ from rulegen.importers.sql.names import Names
 from rulegen.importers.sql.outline import Entry, read_outline
 from rulegen.importers.sql.predicates import Predicates
 from rulegen.importers.sql.query import Item, find_case
+from rulegen.importers.sql.source_literals import leaves_as_written
 from rulegen.importers.sql.tokens import Span, Tokens, Unparsed
+from rulegen.ir.schema import SqlLiterals
 from rulegen.ir.tree import Tree
 
 
@@ -30,11 +32,22 @@ def read_sql(text: str, name: str, dialect: str | None, alias: str | None) -> Tr
     except Unparsed as error:
         hint = "If it is meant for another engine, name that with --dialect."
         raise LineError(error.line, f"{error} {hint}") from None
+    literals = None
+    if language.name and comments.option("form") != "where":
+        entries, literals = _with_literals(entries, language)
     if language.generated:
         entries, target = [_restored(entry, comments) for entry in entries], None
-    root, features = read_meaning(entries, predicates)
+    root, features = read_meaning(entries, predicates, comments.nan_is_largest())
     tree = assemble(root, features, comments.origin(name, language.dialect.title))
-    return tree.replace(target=target)
+    return tree.replace(target=target, literals=literals)
+
+
+def _with_literals(entries: list[Entry], language: Language) -> tuple[list[Entry], SqlLiterals]:
+    leaves = [(entry.node, entry.literal) for entry in entries if entry.literal]
+    nodes, literals = leaves_as_written(leaves, language.dialect)
+    each = iter(nodes)
+    entries = [entry._replace(node=next(each)) if entry.literal else entry for entry in entries]
+    return entries, SqlLiterals(language.dialect.name, literals)
 
 
 def _chosen(tokens: Tokens, language: Language, comments: Comments, alias: str | None) -> Item:
