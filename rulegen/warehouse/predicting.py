@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from rulegen.backends.sql import qualified
 from rulegen.engines.columns import Column
 from rulegen.engines.database import DependencyError, QueryError
 from rulegen.errors import RulegenError
@@ -79,6 +80,8 @@ class Prediction:
 
     def publish(self, destination: Destination) -> None:
         what, name, replace = destination
+        if self.table.source == qualified(name, self.table.sql.dialect):
+            raise DependencyError(name)  # The engine would only say that it exists, or is a table.
         if self.table.database.is_in_memory:
             raise RulegenError(
                 f"A {what} in memory would be lost. Name a database file, or use -o."

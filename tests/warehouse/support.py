@@ -2,6 +2,7 @@ import sqlite3
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from rulegen.backends.sql_literals import identifier
@@ -32,7 +33,7 @@ def fill(database, name, frame):
     typed = [f"{identifier(column, dialect)} {types[frame[column].dtype.kind]}" for column in frame]
     database.query(f"CREATE TABLE {table} ({', '.join(typed)})")
     if dialect.name == "duckdb":
-        database.connection.register("given", frame)
+        database.connection.register("given", pa.Table.from_pandas(frame, preserve_index=False))
         database.query(f"INSERT INTO {table} SELECT * FROM given")
         return
     records = [

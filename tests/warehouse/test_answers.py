@@ -74,7 +74,7 @@ def test_nothing_is_replaced_unasked(store, engine, option):
     rulegen.predict(large, **stored, **{option: name}, replace=True)
     assert written() == rulegen.predict(large, frame).tolist()
     with pytest.raises(RulegenError, match="cannot replace it"):
-        rulegen.predict(large, **stored, into=stored["table"], replace=True)
+        rulegen.predict(large, **stored, **{option: stored["table"]}, replace=True)
 
 
 @every_engine
