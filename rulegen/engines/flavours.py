@@ -8,7 +8,7 @@ from rulegen.backends.dialects import DIALECTS, MYSQL_UTC
 # SQLite has no hash of its own, so its connection defines this one.
 SQLITE_HASH = "rulegen_hash"
 
-_DATES = r"date.*|timestamp.*"
+_DATES = r"(date|timestamp)[\w ]*"
 
 
 class Flavour(NamedTuple):
@@ -64,10 +64,11 @@ FLAVOURS = {
     "duckdb": Flavour(
         # Its hash of several values mixes them too little, so that is hashed again.
         hash="CAST(hash(hash({}, {})) >> 2 AS BIGINT)",
-        seconds="(epoch_us(CAST({} AS TIMESTAMP)) / 1e6)",
+        # epoch_us gives NULL for an infinite date, which must not pass for a missing one.
+        seconds="coalesce(epoch_us(CAST({0} AS TIMESTAMP)) / 1e6, CAST({0} AS VARCHAR)::DOUBLE)",
         # COLLATE "binary" would clash with another column's collation inside a hash.
         text="decode(encode(CAST({} AS VARCHAR)))",
-        utc="make_timestamp(epoch_us({}))",
+        utc="coalesce(make_timestamp(epoch_us({0})), CAST({0} AS VARCHAR)::TIMESTAMP)",
         small="CAST({} AS SMALLINT)",
         array="[{}]",
         item="{}[{} + 1]",

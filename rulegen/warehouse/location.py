@@ -1,5 +1,6 @@
 """How a user names a table that stays where it is. Light to import."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -39,6 +40,8 @@ def locate(
         raise RulegenError("Give either DATA or --database, not both.")
     if database is not None and bool(table) == bool(query):
         raise RulegenError("--database needs either --table NAME or --query SQL.")
+    if re.search(r"://[^/@]*:[^/]*@", str(table)):  # Messages and models show the table's name.
+        raise RulegenError("--table has a URL with a password. Give that as --database instead.")
     for name in (name for name, value in reading.items() if value):
         raise RulegenError(f"--{name.replace('_', '-')} is for reading files. Leave it out.")
     return Location(data, database or "", str(table or ""), query or "")

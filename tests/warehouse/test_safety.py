@@ -49,6 +49,12 @@ def test_an_account_that_may_only_select(cli, store, engine):
     assert not any("ly@read" in text or "reader:" in text for text in texts)
 
 
+def test_a_url_given_as_the_table_is_not_repeated(cli):
+    where = ["--database", "sqlite://", "--table", f"postgres://ann:{PASSWORD}@localhost/bank"]
+    message = cli("train", *where, "--target", "y", status=2).stderr
+    assert "--database" in message and PASSWORD not in message
+
+
 def test_a_query_cannot_write(store):
     stored = store("postgres", binnable(1))
     run(stored["database"], "CREATE SEQUENCE tickets")

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rulegen
+from rulegen import RulegenError
 from tests.servers import PASSWORD
 from tests.warehouse.support import QUICK_ENGINES, run
 
@@ -22,6 +23,7 @@ CELLS = {
     "duckdb": [
         ("STRUCT(a INT, b TEXT)", "{'a': 1, 'b': NULL}", '{"a":1,"b":null}'),
         ("TEXT[]", "['x', 'y z']", '["x","y z"]'),
+        ("DATE[]", "['2024-01-01']", '["2024-01-01"]'),
         ("MAP(TEXT, INT)", "MAP {'k': 1}", '{"k":1}'),
         ("BLOB", "'\\x00\\xFF'", "0x00FF"),
         ("INTERVAL", "'1 month 2 days'", "1 month 2 days"),
@@ -99,6 +101,19 @@ def test_columns_pass_through(cli, url_for, tree, engine):
     cli(*predict, "--table", "odd", "--into", "odd_copy")
     copied = cli(*predict, "--table", "odd_copy", "--prefix", "new_").stdout
     assert [row[:-1] for row in csv.reader(copied.splitlines())][1:] == rows
+
+
+@pytest.mark.parametrize("of", ["DATE", "TIMESTAMPTZ"])
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+def test_an_infinite_date_is_not_a_missing_one(url_of, engine, of):
+    days = pd.to_datetime(["2020-01-01", "2021-01-01", None] * 2)
+    tree = rulegen.train(pd.DataFrame({"d": days, "y": [*"abcabc"]}), "y", prune="none")
+    rows = "('-infinity', 'a'), ('infinity', 'b'), (NULL, 'c'), ('2022-01-01', 'b')"
+    query = f"SELECT CAST(d AS {of}) AS d, y FROM (VALUES {rows}) AS v(d, y)"
+    found = rulegen.predict(tree, database=url_of(engine), query=query)
+    assert found["prediction"].tolist() == [*"abcb"]
+    with pytest.raises(RulegenError, match="outside the years 1 to 9999"):
+        rulegen.train(database=url_of(engine), query=query, target="y")
 
 
 def test_sqlite_columns_of_mixed_types(url_for, tree):
