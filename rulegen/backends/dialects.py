@@ -158,9 +158,11 @@ _MYSQL = Dialect(
     bars_concatenate=False,
     decimals_keep_places=True,
     true_is_one=True,
-    # JSON tells a TIMESTAMP from a DATETIME, though not on MariaDB. A zero month or day is NULL.
+    # JSON tells a TIMESTAMP from a DATETIME, except on MariaDB, which is spared its cost.
+    # A date with a zero month or day is NULL.
     date_column=(
-        "IF(JSON_TYPE(JSON_EXTRACT(JSON_ARRAY({0}), '$[0]')) = 'TIMESTAMP', "
+        "IF(INSTR(VERSION(), 'MariaDB') = 0"
+        " AND JSON_TYPE(JSON_EXTRACT(JSON_ARRAY({0}), '$[0]')) = 'TIMESTAMP', "
         + MYSQL_UTC
         + ", IF(MONTH({0}) * DAYOFMONTH({0}) > 0, {0}, NULL))"
     ),

@@ -79,6 +79,8 @@ def test_random_cases_keep_their_values_and_types(database, dialect):
         ("duckdb", "CASE WHEN x = TRUE THEN 1 ELSE 2 END", ["0", "1", "2"]),
         ("postgres", "CASE WHEN x > 1 THEN 0.10 ELSE 0.1 END", ["1", "2"]),
         ("postgres", "CASE WHEN x = 'a ' THEN 1 ELSE 2 END", ["'a'::char(3)"]),
+        ("postgres", "CASE WHEN x IN (0.1, 0.2) OR x < 0.100000001 THEN 1 ELSE 2 END",
+         ["0.1::real"]),
         ("sqlite", "CASE WHEN x > 1 THEN 0 ELSE 0.0 END", ["1", "2"]),
         ("mysql", "CASE WHEN x < CAST('2024-01-31 23:59:59.999' AS DATETIME) THEN 1 ELSE 2 END",
          [f"TIMESTAMP '2024-01-31 23:59:59.{fraction}'" for fraction in ("0", "5", "9995")]),

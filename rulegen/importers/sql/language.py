@@ -36,6 +36,8 @@ class Language:
         if not self._nests_typed_calls(tokens):
             try:
                 return self._parse_guarding_names(tokens)
+            except RecursionError:
+                pass  # Some versions of sqlglot wrap it in a ParseError, and some do not.
             except ParseError as error:
                 if not isinstance(error.__cause__, RecursionError):
                     fault = f"{excerpt(tokens.span().text)} is not {self.dialect.title}. Mend it."

@@ -77,19 +77,28 @@ class Thresholds:
     def add(self, literals: Iterable[SqlLiteral]) -> bool:
         """False if the engine may order one of them against another unlike float64 does."""
         for literal in literals:
-            if isinstance(value := literal.value, float):
-                near = c_float(value).value if self.dialect.rounds_literals else f"{value:.15g}"
-                others = self._near.setdefault(near, literal), self.by_value.get(value, literal)
-                if not all(other == literal or _agree(literal, other) for other in others):
-                    return False
+            if self.by_value.get(literal.value) == literal:
+                continue
+            if isinstance(literal.value, float) and not self._fits(literal, literal.value):
+                return False
             self.by_value.setdefault(literal.value, literal)
         return True
 
+    def _fits(self, literal: SqlLiteral, value: float) -> bool:
+        if value in self.by_value:
+            return _are_equal(literal, self.by_value[value])
+        # A decimal column sees more digits than float64 has, and a float32 column fewer.
+        rounded = ("listed", "decimal") if self.dialect.rounds_literals else ("listed",)
+        for key, types in ((f"{value:.15g}", ("decimal",)), (c_float(value).value, rounded)):
+            near = self._near.setdefault(key, literal)
+            if near is not literal and (near.type in types or literal.type in types):
+                return False
+        return True
 
-def _agree(one: SqlLiteral, other: SqlLiteral) -> bool:
+
+def _are_equal(one: SqlLiteral, other: SqlLiteral) -> bool:
+    """Whether the engine takes two spellings of one float64 for the same number."""
     types = {one.type, other.type}
-    if one.value != other.value:
-        return types.isdisjoint(("decimal", "listed"))
     if len(types) > 1:
         return types == {"", "double"}
     return types == {"double"} or _exact(one.text, one.value) == _exact(other.text, other.value)
