@@ -23,12 +23,16 @@ class Answers:
             # Line breaks and backslashes are spelt again, so that editors cannot change them.
             if literal.type or not sql_literals.needs_escape(str(literal.value))
         }
+        self._spellings = {(literal.value, literal.text) for literal in self._written}
         self._used: set[str] = set()
 
     def text(self, leaf: Node) -> str:
         if leaf.answer not in self._texts:
             self._texts[leaf.answer] = sql_literals.answer(leaf.answer, self.dialect)
-        text = (self._written and leaf.literal) or self._texts[leaf.answer]
+        text = self._texts[leaf.answer]
+        # A leaf's own text no longer applies once its answer has been changed.
+        if leaf.literal and (leaf.answer, leaf.literal) in self._spellings:
+            text = leaf.literal
         self._used.add(text)
         return text
 

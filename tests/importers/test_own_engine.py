@@ -102,6 +102,13 @@ def test_true_is_one(database, dialect):
     check()
 
 
+def test_an_edited_answer_loses_its_literal(run_sql):
+    tree = read_sql("CASE WHEN x > 1 THEN 0 ELSE 0.0 END", "rules.sql", "sqlite", None)
+    edited = decode(encode(tree).replace('"answer":0.0', '"answer":7.0'))
+    sql = rulegen.emit(edited, "sql", dialect="sqlite")
+    assert run_sql("sqlite", sql, tree.features, [{"x": 0.0}, {"x": 2.0}]) == [7.0, 7.0]
+
+
 def test_other_dialects_get_no_foreign_literals():
     tree = read_sql("CASE WHEN x > 0.10 THEN 0.10 ELSE 1 END", "rules.sql", "postgres", None)
     assert "`x` > 0.1e0 THEN 0.1e0" in rulegen.emit(tree, "sql", dialect="mysql")
