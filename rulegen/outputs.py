@@ -81,9 +81,12 @@ class _Pipe(io.FileIO):
 
     def write(self, data: Any, /) -> int:
         try:
-            return super().write(data)
-        except BrokenPipeError:
+            return len(data) if self.broken else super().write(data)
+        except OSError as error:
+            # Any other error is raised once, and not again when the buffer is flushed at exit.
             self.broken = True
+            if not isinstance(error, BrokenPipeError):
+                raise
             return len(data)
 
 

@@ -65,10 +65,11 @@ def check_new_names(taken: Sequence[str]) -> None:
 
 def _untyped(table: TableFile, tree: Tree) -> list[int]:
     """The columns of a text file that may hold plain numbers or dates."""
-    if table.typed or table.decimal != ".":
+    if table.typed:
         return []
     text = {feature.name.strip() for feature in tree.features if feature.kind == "text"}
-    return [at for at, name in enumerate(table.header) if name.strip() not in text]
+    plain = range(len(table.header)) if table.decimal == "." else table.with_point
+    return [at for at in plain if table.header[at].strip() not in text]
 
 
 def _column_types(tree: Tree, output: Output) -> list[Any]:

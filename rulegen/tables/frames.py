@@ -47,7 +47,8 @@ def text_as(feature: Feature, text: "pd.Series[Any]", options: ReadOptions) -> A
 
 
 def cell_reader(table: TableFile, position: int, name: str, options: ReadOptions) -> CellReader:
-    return CellReader(name, options, table.decimal, lambda: table.column(position))
+    decimal = "." if position in table.with_point else table.decimal
+    return CellReader(name, options, decimal, lambda: table.column(position))
 
 
 class FeatureReader:

@@ -32,7 +32,8 @@ class TableFile:
     in at least one batch of Arrow arrays. They hold cells as written, unless the file is `typed`.
 
     `from_text` are the columns of a typed table that were stored as text, and so may be read as
-    another kind if rules need that.
+    another kind if rules need that. `decimal` is the likely decimal mark, except in the columns
+    `with_point`.
     """
 
     header: Row
@@ -40,6 +41,7 @@ class TableFile:
     typed: bool = False
     decimal: Decimal | None = "."
     from_text: Collection[int] = ()
+    with_point: Collection[int] = ()
 
     def names(self, options: ReadOptions) -> "Names":
         return Names(self.header, options, trim=not self.typed)

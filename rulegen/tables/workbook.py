@@ -16,17 +16,18 @@ from html import unescape
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from rulegen.errors import RulegenError, listing, unknown
 from rulegen.tables.layout import (
     SAMPLE_ROWS,
     TableFile,
-    as_arrays,
     filled,
     find_header,
     header_names,
 )
+from rulegen.tables.numbers import likely_mark
 from rulegen.tables.options import ReadOptions
 
 # Formats that make a number a code: 00000, 00000-0000, 000-00-0000.
@@ -35,6 +36,8 @@ _CODE_FORMAT = re.compile(r"0[-0 ]*0")
 _BY_SIZE = re.compile(r"\[<=(\d+)\]([^;]*);([^;]*)")
 _EXACT_BELOW, _LONGEST_ID = 2.0**53, 1e21
 _MOST_DENSE_CELLS = 50_000_000
+
+Values = list[Any]
 
 logger = logging.getLogger("rulegen")
 
@@ -47,16 +50,24 @@ def open_workbook(name: str, path: Path, options: ReadOptions) -> TableFile:
         raise RulegenError(
             f"{name} is not a workbook that can be read ({error}). Save it again as xlsx or CSV."
         ) from error
-    sample = rows[: SAMPLE_ROWS + (options.get("header_row") or 0)]
+    sample = [[*map(_text, row)] for row in rows[: SAMPLE_ROWS + (options.get("header_row") or 0)]]
     header, start = find_header(name, sample, options)
+    names, body = header_names(header, len(rows[0]), options), rows[start:]
 
     def batches(positions: Sequence[int]) -> Iterator[list[Any]]:
-        yield as_arrays(rows[start:], positions)
+        yield [pa.array([_text(row[at]) or None for row in body], pa.string()) for at in positions]
 
-    return TableFile(header_names(header, len(rows[0]), options), batches)
+    # Numbers that were typed as text may have a decimal comma. Those stored as numbers never do.
+    typed = {cell for row in body[:SAMPLE_ROWS] for cell in row if isinstance(cell, str)}
+    decimal = likely_mark(typed, "\t")
+    checked = () if decimal == "." else body
+    stored = {
+        at for row in checked for at, cell in enumerate(row) if isinstance(cell, float) and cell % 1
+    }
+    return TableFile(names, batches, decimal=decimal, with_point=stored)
 
 
-def _read_sheet(name: str, path: Path, chosen: str | None) -> dict[int, list[str]]:
+def _read_sheet(name: str, path: Path, chosen: str | None) -> dict[int, Values]:
     """The rows that hold something, by position."""
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
@@ -64,12 +75,13 @@ def _read_sheet(name: str, path: Path, chosen: str | None) -> dict[int, list[str
     is_xlsx, needs_openpyxl = _inspect(path)
     if not needs_openpyxl:
         sheet = book.get_sheet_by_name(chosen, load_merged_cells=False)
-        long_integers: list[float] = []
-        rows = _filled(
-            [_text(cell, long_integers) for cell in row] if row.count("") < len(row) else []
-            for row in sheet.iter_rows()
+        rows = _filled(sheet.iter_rows())
+        rounded = (
+            type(cell) is float and abs(cell) >= _EXACT_BELOW and abs(cell) < _LONGEST_ID
+            for row in rows.values()
+            for cell in row
         )
-        if not (is_xlsx and long_integers):
+        if not (is_xlsx and any(rounded)):
             return rows
     return _read_with_formats(path, chosen)
 
@@ -98,25 +110,25 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - ord("A") + 1) * 26**at for at, letter in enumerate(reversed(letters)))
 
 
-def _read_with_formats(path: Path, chosen: str) -> dict[int, list[str]]:
+def _read_with_formats(path: Path, chosen: str) -> dict[int, Values]:
     import openpyxl
 
-    def text(cell: Any) -> str:
+    def value_of(cell: Any) -> object:
         value = cell.value
         if value is None or cell.data_type == "e":
             return ""
         if isinstance(value, datetime) and value.time() == time():
-            return str(value.date())
+            return value.date()
         if cell.data_type == "n" and value >= 0 and value % 1 == 0:
-            return _as_code(int(value), cell.number_format) or _text(value, [])
-        return _text(value, [])
+            return _as_code(int(value), cell.number_format) or value
+        return value
 
     # Its warnings are about features that it would lose on saving.
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
         with closing(book):
             book[chosen].reset_dimensions()
-            return _filled([*map(text, row)] for row in book[chosen].iter_rows())
+            return _filled([*map(value_of, row)] for row in book[chosen].iter_rows())
 
 
 def _as_code(number: int, number_format: str) -> str | None:
@@ -131,11 +143,18 @@ def _as_code(number: int, number_format: str) -> str | None:
     return digits[:-places] + pattern.replace("0", "{}").format(*digits[-places:])
 
 
-def _filled(rows: Iterable[list[str]]) -> dict[int, list[str]]:
-    return {at: row for at, row in enumerate(rows) if any(map(str.strip, row))}
+def _filled(rows: Iterable[Values]) -> dict[int, Values]:
+    return {at: row for at, row in enumerate(rows) if _any_filled(row)}
 
 
-def _trimmed(rows: dict[int, list[str]]) -> list[list[str]]:
+def _any_filled(cells: Values) -> bool:
+    for cell in cells:  # noqa: SIM110 (a generator takes twice as long)
+        if not isinstance(cell, str) or cell.strip():
+            return True
+    return False
+
+
+def _trimmed(rows: dict[int, Values]) -> list[Values]:
     """A rectangle without the blank rows below the table, or blank columns on either side.
 
     Blank rows above it stay, so that row numbers are those that the user sees.
@@ -144,10 +163,10 @@ def _trimmed(rows: dict[int, list[str]]) -> list[list[str]]:
         return []
     left, right = max(map(len, rows.values())), 0
     for row in rows.values():
-        if any(map(str.strip, row[:left])) or any(map(str.strip, row[right:])):
-            used = filled(row)
+        if (left and _any_filled(row[:left])) or (right < len(row) and _any_filled(row[right:])):
+            used = filled([*map(str, row)])
             left, right = min(left, *used), max(right, max(used) + 1)
-    blank = [""] * (right - left)
+    blank: Values = [""] * (right - left)
     for at, row in rows.items():
         if left or len(row) != right:
             rows[at] = (row[left:right] + blank)[: right - left]
@@ -165,11 +184,10 @@ def _sheet_name(name: str, sheets: list[str], chosen: str | None) -> str:
     return chosen or sheets[0]
 
 
-def _text(cell: object, long_integers: list[float]) -> str:
-    """Numbers that may have been rounded on the way here are added to `long_integers`."""
+def _text(cell: object) -> str:
     if not isinstance(cell, float):
         return str(cell)
-    if _EXACT_BELOW <= abs(cell) < _LONGEST_ID:
-        long_integers.append(cell)
-        return str(int(Decimal(repr(cell))))
-    return repr(cell).removesuffix(".0")
+    text = repr(cell)
+    if "e+" in text and abs(cell) < _LONGEST_ID:
+        return str(int(Decimal(text)))
+    return text.removesuffix(".0")

@@ -12,10 +12,11 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError, plural
 from rulegen.outputs import replacing, stop_if_stdout_closed
-from rulegen.tables.text import as_text, bytes_of, cast_or_none, layout_of
+from rulegen.tables.text import as_text, bytes_of, layout_of
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _PARQUET, _WORKBOOK = ".parquet", ".xlsx"
@@ -26,7 +27,7 @@ _FORMULA = r"^[\s\x00]*[-+=@＝＋－＠]"
 # Numbers, phone numbers and lone signs start in the same way, but can call or refer to nothing.
 _NUMBER = r"[-+] ?[$€£¥₹]? ?[.,]?\d[\d.,'’ \x{a0}\x{202f}]*(e[-+]?\d+)? ?[%$€£¥₹]?"
 _PHONE = r"\+[ (]*\d[-\d ()./\x{a0}]*( ?(x|ext\.?) ?\d+)?"
-_HARMLESS = rf"(?i)^\s*({_NUMBER}|{_PHONE}|[-+]inf(inity)?|[-+]+)\s*$"
+_HARMLESS = rf"(?i)^\s*({_NUMBER}|{_PHONE}|[-+]inf(inity)?|[-+]+|-[\d.]*)\s*$"
 _FIRST_BYTES = np.zeros(256, bool)
 _FIRST_BYTES[[*range(ord(" ") + 1), *b"-+=@", "＝".encode()[0]]] = True
 
@@ -144,8 +145,10 @@ def _formulas(text: Any) -> Any:
     starts, content = layout_of(text)
     if not len(content):
         return None
-    suspect = _FIRST_BYTES.take(content.take(starts[:-1], mode="clip"))
-    if not suspect.any() or cast_or_none(text.filter(suspect), pa.float64()) is not None:
+    first = content.take(starts[:-1], mode="clip")
+    if _only_plain_numbers(content[starts[0] : starts[-1]], first, starts):
+        return None
+    if not (suspect := _FIRST_BYTES.take(first)).any():
         return None
     suspects = text.filter(suspect)
     live = pc.and_not(
@@ -153,6 +156,15 @@ def _formulas(text: Any) -> Any:
     )
     suspect[suspect.copy()] = live.fill_null(False).to_numpy(zero_copy_only=False)
     return pa.array(suspect) if live.true_count else None
+
+
+def _only_plain_numbers(content: NDArray[Any], first: NDArray[Any], starts: NDArray[Any]) -> bool:
+    """Whether the bytes are only digits, points, and minus signs that start their cells."""
+    if not len(content) or content.max() > ord("9"):
+        return False
+    signs = np.count_nonzero((first == ord("-")) & (starts[1:] > starts[:-1]))
+    others = np.count_nonzero(content < ord("0")) - np.count_nonzero(content == ord("."))
+    return bool(signs == others)
 
 
 def _join(*parts: Any, between: str) -> Any:

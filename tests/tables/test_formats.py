@@ -310,3 +310,9 @@ def test_a_workbook_with_no_header(tmp_path):
     with pytest.raises(RulegenError, match="no header"):
         values(path)
     assert values(path, names=["x", "y"]) == {"x": [1.5, 2.5], "y": ["a", "b"]}
+
+
+def test_numbers_typed_as_text_have_their_own_decimal_mark(tmp_path):
+    rows = [["pay", "visits", "stored"], ["12.500,5", "1.500", 1.234], ["7,25", "3", 2]]
+    table = values(workbook(tmp_path / "t.xlsx", rows))
+    assert table == {"pay": [12500.5, 7.25], "visits": [1500, 3], "stored": [1.234, 2]}

@@ -201,3 +201,9 @@ def test_a_url_given_as_a_path_is_not_repeated(cli, notes, url):
         with pytest.raises(RulegenError, match="is a URL") as caught:
             call()
         assert "s3cret" not in str(caught.value)
+
+
+def test_arithmetic_among_plain_numbers_is_escaped(tmp_path):
+    with writing([tmp_path / "o.csv"]) as write:
+        write(pa.table({"a": ["", "-1.5", "-2-3"], "b": [None, "-1.5", "7"]}))
+    assert (tmp_path / "o.csv").read_text() == "a,b\n,\n-1.5,-1.5\n'-2-3,7\n"
