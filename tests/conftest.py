@@ -17,6 +17,7 @@ settings.register_profile(
 settings.register_profile(
     "thorough", settings.get_profile("seeded"), derandomize=False, max_examples=3000
 )
+settings.register_profile("quick", settings.get_profile("seeded"), max_examples=10)
 settings.load_profile("seeded")
 
 # Without it, scikit-learn skips one of its checks of the estimators.

@@ -6,8 +6,10 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
+from packaging.version import Version
 from sklearn.datasets import load_iris, make_classification, make_regression
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -83,7 +85,9 @@ def test_large_nodes_split_as_scikit_learns_do(criterion, classes, weighted):
         X, y = make_regression(9000, 6, noise=30, random_state=1)
     random = np.random.RandomState(0)
     X = X.round(3).astype(np.float32).astype(float)
-    X[:, :2][random.rand(9000, 2) < 0.2] = np.nan
+    # Before 1.8, scikit-learn's own trees come out otherwise where values are missing.
+    if Version(sklearn.__version__) >= Version("1.8"):
+        X[:, :2][random.rand(9000, 2) < 0.2] = np.nan
     weights = random.rand(9000) + 0.5 if weighted else np.ones(9000)
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y, w=weights)
     shared = {"criterion": criterion, "max_depth": 5, "min_samples_leaf": 40}
