@@ -80,11 +80,11 @@ def postgres_url():
 
 
 @contextmanager
-def _mysql_server(program, prepare, options):
+def _mysql_server(account, program, prepare, options):
     shared = ["--no-defaults", "--datadir={0}/data", *options]
     serve = [program, *shared, "--socket={0}/socket", "--skip-networking"]
     prepare = [prepare[0], *shared, *prepare[1:]]
-    with _server("mysql", prepare, serve, "mysql://root@/?unix_socket={0}/socket") as url:
+    with _server(account, prepare, serve, "mysql://root@/?unix_socket={0}/socket") as url:
         with connect(url) as root:
             root.query("CREATE DATABASE IF NOT EXISTS test")
             root.query(f"CREATE USER tester@localhost IDENTIFIED BY '{PASSWORD}'")
@@ -95,7 +95,9 @@ def _mysql_server(program, prepare, options):
 @pytest.fixture(scope="session")
 def mariadb_url():
     prepare = [_program("mariadb-install-db"), "--auth-root-authentication-method=normal"]
-    with _mysql_server(_program("mariadbd"), prepare, ["--innodb-log-file-size=8M"]) as url:
+    with _mysql_server(
+        "mysql", _program("mariadbd"), prepare, ["--innodb-log-file-size=8M"]
+    ) as url:
         yield url
 
 
@@ -112,7 +114,9 @@ def mysqld_url():
         "--innodb-redo-log-capacity=8M",
         "--innodb-flush-log-at-trx-commit=0",
     ]
-    with _mysql_server(program, [program, "--initialize-insecure"], options) as url:
+    # It may be installed inside a clone that no other account can read.
+    options += ["--user=root"] * _AS_ROOT
+    with _mysql_server(None, program, [program, "--initialize-insecure"], options) as url:
         yield url
 
 

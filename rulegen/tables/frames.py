@@ -22,17 +22,23 @@ def frame_of(columns: Iterable[tuple[str, Any]]) -> pd.DataFrame:
     return frame
 
 
-def as_series(values: Any) -> "pd.Series[Any]":
+def convertible(values: Any) -> Any:
+    """An Arrow array in a type that every supported pyarrow can hand to pandas."""
     if pa.types.is_string_view(values.type):
         values = values.cast(pa.large_string())
     elif pa.types.is_dictionary(values.type):
-        # Polars gives string views and unsigned indices, which pyarrow 19 cannot convert.
+        # Polars and DuckDB give string views and unsigned indices, which pyarrow 19 cannot convert.
         entries = values.type.value_type
         entries = pa.large_string() if pa.types.is_string_view(entries) else entries
         if entries != values.type.value_type or pa.types.is_unsigned_integer(
             values.type.index_type
         ):
             values = values.cast(pa.dictionary(pa.int32(), entries, values.type.ordered))
+    return values
+
+
+def as_series(values: Any) -> "pd.Series[Any]":
+    values = convertible(values)
     exact = values.null_count and (pa.types.is_integer(values.type) or values.type == pa.bool_())
     # NumPy would turn whole numbers with gaps into floats, and booleans into objects.
     mapper = pd.ArrowDtype if exact or values.type == pa.string() else None

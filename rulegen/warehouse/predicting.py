@@ -15,6 +15,7 @@ from rulegen.errors import RulegenError
 from rulegen.ir.outcomes import Output
 from rulegen.ir.tree import Tree
 from rulegen.prediction.streaming import check_new_names
+from rulegen.tables.frames import convertible
 from rulegen.tables.writing import writing
 from rulegen.warehouse.answering import Reading, answer_trees, tested_columns
 from rulegen.warehouse.fetching import lossless
@@ -54,7 +55,7 @@ class Prediction:
 
     def pandas_frame(self) -> Any:
         rows = pa.concat_tables(self.fetch(for_text=False))
-        frame = rows.to_pandas()
+        frame = pa.table([*map(convertible, rows.columns)], rows.column_names).to_pandas()
         for name in self.table.names:
             # Arrow would turn these into floats, which round a long id.
             if pa.types.is_integer(rows[name].type) and rows[name].null_count:

@@ -39,7 +39,9 @@ TABLES = {
 @pytest.mark.parametrize("kind", TABLES)
 def test_the_table_it_was_fitted_on(kind):
     model = DecisionTreeClassifier(random_state=0).fit(table := TABLES[kind], Y)
-    assert rulegen.predict(rulegen.from_sklearn(model), table).tolist() == [*model.predict(table)]
+    # scikit-learn 1.6 does not record the column names of a recent Polars frame.
+    tree = rulegen.from_sklearn(model, table.columns if kind == "polars" else None)
+    assert rulegen.predict(tree, table).tolist() == [*model.predict(table)]
 
 
 @pytest.mark.parametrize("names", [None, ["id", "sign", "b", "spare"]])

@@ -223,6 +223,9 @@ def test_a_partitioned_folder(tmp_path):
         f"t(x, month, zip, tag)) TO '{tmp_path / 't'}' "
         "(FORMAT parquet, PARTITION_BY (month, zip, tag))"
     )
+    # DuckDB 1.4 names the folder of NULLs as if it held that text.
+    for folder in [*tmp_path.glob("t/*/*/tag=NULL")]:
+        folder.rename(folder.with_name("tag=__HIVE_DEFAULT_PARTITION__"))
     (tmp_path / "t/_SUCCESS").touch()
     assert values(tmp_path / "t") == {
         "x": [1.5, 2.5],
