@@ -4,23 +4,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from rulegen.errors import RulegenError as RulegenError
-from rulegen.ir.tree import Tree as Tree
+from rulegen.ir.model import Model as Model
 
 if TYPE_CHECKING:
-    from rulegen.api.comparing import diff as diff
-    from rulegen.api.emitting import emit as emit
-    from rulegen.api.emitting import save as save
-    from rulegen.api.importing import from_sklearn as from_sklearn
-    from rulegen.api.importing import load as load
-    from rulegen.api.optimizing import optimize as optimize
-    from rulegen.api.overriding import override as override
-    from rulegen.api.predicting import predict as predict
-    from rulegen.api.pruning import prune as prune
-    from rulegen.api.pruning import pruning_path as pruning_path
-    from rulegen.api.reporting import report as report
-    from rulegen.api.showing import show as show
-    from rulegen.api.training import train as train
-    from rulegen.api.verifying import verify as verify
+    from rulegen.api.diff import diff as diff
+    from rulegen.api.io import emit as emit
+    from rulegen.api.io import from_sklearn as from_sklearn
+    from rulegen.api.io import load as load
+    from rulegen.api.io import save as save
+    from rulegen.api.learn import prune as prune
+    from rulegen.api.learn import pruning_path as pruning_path
+    from rulegen.api.learn import train as train
+    from rulegen.api.predict import predict as predict
+    from rulegen.api.report import report as report
+    from rulegen.api.show import show as show
+    from rulegen.api.transform import optimize as optimize
+    from rulegen.api.transform import override as override
+    from rulegen.api.verify import verify as verify
     from rulegen.estimators import RuleTreeClassifier as RuleTreeClassifier
     from rulegen.estimators import RuleTreeRegressor as RuleTreeRegressor
 

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulegen.data.dataset import prepare
+from rulegen.data.frames import to_frame
 from rulegen.errors import import_extra
-from rulegen.ir.outcomes import probabilities
-from rulegen.ir.tree import Task
-from rulegen.prediction.routing import leaves_of
-from rulegen.tables.dataset import prepare
-from rulegen.tables.sources import to_frame
-from rulegen.training.in_memory import train_on
-from rulegen.training.memory import Sample
-from rulegen.training.request import make_request
+from rulegen.ir.model import Task
+from rulegen.ir.outputs import probabilities
+from rulegen.learn.config import make_config
+from rulegen.learn.memory import FoldRows
+from rulegen.learn.trainer import train_on
+from rulegen.runtime.routing import leaves_of
 
 import_extra("sklearn", "sklearn")
 
@@ -73,7 +73,7 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         names = ("algorithm", "criterion", "significance", "class_weight", "threads")
         growing = {name: options.pop(name) for name in names}
         options["folds"] = cv if isinstance(cv, Integral) else None
-        request = make_request(options, method, None, **growing)
+        config = make_config(options, method, None, **growing)
 
         frame, target = self._frame(X, reset=True), str(getattr(y, "name", None) or "target")
         y = validation.check_array(
@@ -94,9 +94,9 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         if cv is not None and not isinstance(cv, Integral):
             splits = model_selection.check_cv(cv).split(frame, y)
             folds = [
-                Sample(*(np.unique(rows).astype(np.uint32) for rows in pair)) for pair in splits
+                FoldRows(*(np.unique(rows).astype(np.uint32) for rows in pair)) for pair in splits
             ]
-        self.tree_ = train_on(dataset, request, folds=folds)
+        self.tree_ = train_on(dataset, config, folds=folds)
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         if hasattr(X, "columns"):
@@ -111,7 +111,7 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         return frame.set_axis(list(names), axis=1)
 
     def apply(self, X: Any) -> Array:
-        """The position in `tree_.nodes` of each row's leaf."""
+        """The position in `tree_.tree.nodes` of each row's leaf."""
         validation.check_is_fitted(self)
         return leaves_of(self.tree_, self._frame(X, reset=False))
 
@@ -128,13 +128,13 @@ class RuleTreeClassifier(base.ClassifierMixin, _RuleTree):  # type: ignore[misc]
         positions: dict[object, int] = {
             label: position for position, label in enumerate(self.tree_.classes)
         }
-        codes = np.array([positions.get(node.answer, 0) for node in self.tree_.nodes])
+        codes = np.array([positions.get(node.answer, 0) for node in self.tree_.tree.nodes])
         labels: Array = self.classes_[codes[leaves]]
         return labels
 
     def predict_proba(self, X: Any) -> Array:
         leaves = self.apply(X)
-        return np.array([probabilities(self.tree_, node) for node in self.tree_.nodes])[leaves]
+        return np.array([probabilities(self.tree_, node) for node in self.tree_.tree.nodes])[leaves]
 
 
 class RuleTreeRegressor(base.RegressorMixin, _RuleTree):  # type: ignore[misc]
@@ -146,4 +146,4 @@ class RuleTreeRegressor(base.RegressorMixin, _RuleTree):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         leaves = self.apply(X)
-        return np.array([node.answer for node in self.tree_.nodes], float)[leaves]
+        return np.array([node.answer for node in self.tree_.tree.nodes], float)[leaves]

@@ -1,13 +1,13 @@
 """Short ways to build a tree by hand."""
 
-from rulegen.ir.builder import Draft, flatten, leaf, split
-from rulegen.ir.nodes import Stats
-from rulegen.ir.tree import Tree
+from rulegen.ir.builder import LinkedNode, flatten, leaf, split
+from rulegen.ir.model import Model
+from rulegen.ir.tree import Stats
 
 
 def as_draft(part):
     """A draft as it is, or an answer as a leaf."""
-    return part if isinstance(part, Draft) else leaf(part)
+    return part if isinstance(part, LinkedNode) else leaf(part)
 
 
 def counted(answer, *weights):
@@ -17,7 +17,7 @@ def counted(answer, *weights):
 def tree_of(features, arms, rest, **fields):
     """One split. An arm's child, like `rest`, is an answer or a draft."""
     root = split([(condition, as_draft(child)) for condition, child in arms], as_draft(rest))
-    return Tree(tuple(features), flatten(root), **fields)
+    return Model.of(tuple(features), flatten(root), **fields)
 
 
 def halved(leaves, up_to):

@@ -43,5 +43,5 @@ def cli(tmp_path, monkeypatch):
 @pytest.fixture
 def small_batches(monkeypatch):
     """Make a text file of a few thousand bytes arrive in several batches."""
-    monkeypatch.setattr("rulegen.tables.text_file._LONGEST_ROW", 4096)
-    monkeypatch.setattr("rulegen.tables.text_file._BATCH_ROWS", 1)
+    monkeypatch.setattr("rulegen.data.delimited._LONGEST_ROW", 4096)
+    monkeypatch.setattr("rulegen.data.delimited._BATCH_ROWS", 1)

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from rulegen.backends.dialects import DIALECTS
-from rulegen.engines.drivers import connect
+from rulegen.db.table import connect
 from rulegen.errors import RulegenError
+from rulegen.syntax.dialects import DIALECTS
 
 ENGINES = [dialect.name for dialect in DIALECTS.values() if dialect.runs]
 MYSQL_SERVERS = ["mariadb", "mysqld"]

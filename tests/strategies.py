@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In, all_of, any_of, tests_of
-from rulegen.ir.nodes import Stats
+from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature, from_seconds, to_seconds
-from rulegen.ir.tree import Tree
+from rulegen.ir.tree import Stats
 from rulegen.ir.values import boolean, categories, compare, only_missing, points
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -81,7 +81,7 @@ def trees(draw, features=FEATURES, words=WORDS, labels=LABELS, compound=True, ga
         built.append(split(arms, child()))
     root = built.pop() if built else new_leaf()
     root = split([(draw(tests), subtree) for subtree in built], root)
-    return Tree(tuple(features), flatten(root), "classification", tuple(labels), target="label")
+    return Model.of(tuple(features), flatten(root), "classification", tuple(labels), target="label")
 
 
 def telling_values(feature, conditions):
@@ -102,7 +102,10 @@ def telling_values(feature, conditions):
 
 def every_row(*trees, conditions=()):
     """Rows that between them meet every combination of outcomes of the trees' tests."""
-    tested = [*conditions, *(c for tree in trees for node in tree.nodes for c in node.conditions)]
+    tested = [
+        *conditions,
+        *(c for tree in trees for node in tree.tree.nodes for c in node.conditions),
+    ]
     schema = {feature.name: feature for tree in trees for feature in tree.features}
     columns = [telling_values(feature, tested) for feature in schema.values()]
     return [dict(zip(schema, values)) for values in itertools.product(*columns)]
@@ -113,4 +116,4 @@ def chain(depth):
     draft = leaf("c")
     for level in reversed(range(depth)):
         draft = split([(In("x", compare("<=", float(level))), leaf("ab"[level % 2]))], draft)
-    return Tree(FEATURES[:1], flatten(draft), "classification", LABELS)
+    return Model.of(FEATURES[:1], flatten(draft), "classification", LABELS)

@@ -50,12 +50,12 @@ def loss(rows, criterion):
 
 def rows_by_node(tree, frame):
     """The rows that the reference evaluator sends through each node."""
-    reaching = [[] for _ in tree.nodes]
+    reaching = [[] for _ in tree.tree.nodes]
     for row in frame.to_dict("records"):
         node = find_leaf(tree, row)
         while node >= 0:
             reaching[node].append(row)
-            node = tree.parents[node]
+            node = tree.tree.parents[node]
     return reaching
 
 

@@ -25,7 +25,7 @@ def test_a_frame_with_text_and_gaps_gives_the_tree_that_train_does(estimator, cl
     X, y = frame.drop(columns="y"), frame["y"]
     model = pickle.loads(pickle.dumps(estimator(cv=4).fit(X, y)))
     tree = rulegen.train(frame, "y", folds=4)
-    assert model.tree_.nodes == tree.nodes
+    assert model.tree_.tree.nodes == tree.tree.nodes
     assert list(model.predict(X)) == list(rulegen.predict(tree, frame))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import rulegen
-from rulegen.ir.codec import decode
+from rulegen.ir.serialize import decode
 from tests.strategies import SAMPLES
 
 ROOT = SAMPLES.parent

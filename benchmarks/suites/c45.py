@@ -33,7 +33,7 @@ def run() -> Iterator[Result]:
         yield _result(name, "ChefBoost", seconds(partial(_chefboost, table)), table)
 
 
-def _train(table: pd.DataFrame) -> rulegen.Tree:
+def _train(table: pd.DataFrame) -> rulegen.Model:
     return rulegen.train(table, "Decision", algorithm="c45", threads=1)
 
 

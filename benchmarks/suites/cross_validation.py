@@ -15,8 +15,8 @@ import rulegen
 from benchmarks import peers
 from benchmarks.harness import Result, require, seconds
 from benchmarks.tables import SPEED_TABLES, as_numbers
-from rulegen.training.memory_ground import samples_of
-from rulegen.training.parts import folds_of
+from rulegen.learn.folds import folds_of
+from rulegen.learn.memory import fold_rows
 
 _GRID_ROWS = 20_000
 _RPART_ROWS = 100_000
@@ -43,7 +43,7 @@ def run() -> Iterator[Result]:
 
 def _folds(labels: pd.Series) -> np.ndarray:
     folds = np.empty(len(labels), int)
-    for fold, sample in enumerate(samples_of(folds_of(5, 0), pd.factorize(labels, sort=True)[0])):
+    for fold, sample in enumerate(fold_rows(folds_of(5, 0), pd.factorize(labels, sort=True)[0])):
         folds[sample.held] = fold
     return folds
 

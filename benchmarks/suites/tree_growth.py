@@ -12,12 +12,12 @@ from benchmarks.harness import GROWTH_HEADING, growth_row, measure
 from benchmarks.tables import synthetic
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In, all_of
+from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Tree
 from rulegen.ir.values import compare
 
 
-def fitted(nodes: int) -> tuple[Tree, Tree]:
+def fitted(nodes: int) -> tuple[Model, Model]:
     """A tree and its pruned self. Shuffled labels make it grow to any size."""
     features, labels = synthetic(250_000, 12)
     model = DecisionTreeClassifier(max_leaf_nodes=nodes // 2, random_state=0)
@@ -26,19 +26,19 @@ def fitted(nodes: int) -> tuple[Tree, Tree]:
     return tree, rulegen.prune(tree, max_leaves=20)
 
 
-def chain(depth: int) -> tuple[Tree, Tree]:
+def chain(depth: int) -> tuple[Model, Model]:
     """Each threshold nested in the one before, and the same chain cut short."""
 
-    def nested(levels: int) -> Tree:
+    def nested(levels: int) -> Model:
         draft = leaf(2)
         for level in reversed(range(levels)):
             draft = split([(In("x", compare("<=", level)), leaf(level % 2))], draft)
-        return Tree((Feature("x", "number"),), flatten(draft))
+        return Model.of((Feature("x", "number"),), flatten(draft))
 
     return nested(depth), nested(20)
 
 
-def rule_list(length: int) -> tuple[Tree, Tree]:
+def rule_list(length: int) -> tuple[Model, Model]:
     """Overlapping arms of three tests over 30 columns, and the list without its fourth arm."""
     draw = random.Random(0)
     features = tuple(Feature(f"x{number}", "number") for number in range(30))
@@ -51,7 +51,7 @@ def rule_list(length: int) -> tuple[Tree, Tree]:
         for _ in range(length)
     ]
     first, second = (flatten(split(each, leaf(0))) for each in (arms, arms[:3] + arms[4:]))
-    return Tree(features, first), Tree(features, second)
+    return Model.of(features, first), Model.of(features, second)
 
 
 SHAPES = {"nodes": (fitted, 10_000), "deep": (chain, 500), "arms": (rule_list, 500)}

@@ -45,7 +45,7 @@ def in_spark(rows: int) -> Result:
         assemble = VectorAssembler(inputCols=[*features], outputCol="features").transform
         peer = DecisionTreeClassifier(labelCol="y", maxDepth=DEPTH, maxBins=BINS)
 
-        def ours() -> rulegen.Tree:
+        def ours() -> rulegen.Model:
             return rulegen.train(frame, "y", prune="none", max_depth=DEPTH, bins=BINS)
 
         scored = (

@@ -5,16 +5,16 @@ import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rulegen.analysis.leaves import answer_text, leaf_facts
 from rulegen.analysis.rules import rule_ids
-from rulegen.analysis.wording import describe, describe_assumptions, printable
-from rulegen.ir.tree import Tree
+from rulegen.analysis.show import answer_text, leaf_facts
+from rulegen.ir.model import Model
+from rulegen.syntax.wording import describe, describe_assumptions, printable
 
 _LINE_WIDTH = 44
 _MOST_LINES = 40
 
 
-class _Shape(NamedTuple):
+class _Box(NamedTuple):
     """One test, with the names of the shapes that follow yes and no; or a leaf or note, without."""
 
     name: str
@@ -22,19 +22,19 @@ class _Shape(NamedTuple):
     exits: tuple[str, ...] = ()
 
 
-def mermaid(tree: Tree, output: str, brief: bool) -> str:
+def mermaid(model: Model, output: str, brief: bool) -> str:
     lines = ["flowchart TD"]
-    for name, label, exits in _shapes(tree, output, brief):
+    for name, label, exits in _shapes(model, output, brief):
         text = "<br>".join(map(_mermaid_text, label))
         lines.append(f'    {name}["{text}"]' if exits else f'    {name}("{text}")')
         lines += [f"    {name} -->|{way}| {to}" for way, to in zip(("yes", "no"), exits)]
     return "\n".join(lines) + "\n"
 
 
-def graphviz(tree: Tree, output: str, brief: bool) -> str:
+def graphviz(model: Model, output: str, brief: bool) -> str:
     lines = ["digraph rules {", '    node [shape=box, fontname="Helvetica"];']
     lines.append('    edge [fontname="Helvetica"];')
-    for name, label, exits in _shapes(tree, output, brief):
+    for name, label, exits in _shapes(model, output, brief):
         text = "\\n".join(map(_graphviz_text, label))
         style = "" if exits else ', style="rounded,filled", fillcolor="#eeeeee"'
         lines.append(f'    {name} [label="{text}"{style}];')
@@ -42,20 +42,20 @@ def graphviz(tree: Tree, output: str, brief: bool) -> str:
     return "\n".join([*lines, "}"]) + "\n"
 
 
-def _shapes(tree: Tree, output: str, brief: bool) -> Iterator[_Shape]:
-    ids = rule_ids(tree)
-    if assumptions := describe_assumptions(tree):
-        yield _Shape("assumptions", _wrapped(*assumptions))
-    for index, node in enumerate(tree.nodes):
+def _shapes(model: Model, output: str, brief: bool) -> Iterator[_Box]:
+    ids = rule_ids(model)
+    if assumptions := describe_assumptions(model):
+        yield _Box("assumptions", _wrapped(*assumptions))
+    for index, node in enumerate(model.tree.nodes):
         if not node.conditions:
-            answer, facts = answer_text(tree, node, output), ", ".join(leaf_facts(tree, node))
-            yield _Shape(f"n{index}", _wrapped(answer, facts, ids.get(index, "")))
+            answer, facts = answer_text(model, node, output), ", ".join(leaf_facts(model, node))
+            yield _Box(f"n{index}", _wrapped(answer, facts, ids.get(index, "")))
             continue
-        *children, rest = (f"n{child}" for child in tree.children(index))
+        *children, rest = (f"n{child}" for child in model.tree.children(index))
         names = [f"n{index}", *(f"n{index}_{arm}" for arm in range(1, len(children))), rest]
         for arm, condition in enumerate(node.conditions):
-            label = _wrapped(describe(condition, tree.schema, brief))
-            yield _Shape(names[arm], label, (children[arm], names[arm + 1]))
+            label = _wrapped(describe(condition, model.schema, brief))
+            yield _Box(names[arm], label, (children[arm], names[arm + 1]))
 
 
 def _wrapped(*texts: str) -> list[str]:

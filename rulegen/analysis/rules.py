@@ -1,16 +1,62 @@
-"""A tree as flat rules, each with one merged test a column and an id that outlives the tree."""
+"""A tree as a flat list of rules, each with a stable id."""
 
 from collections import Counter
 from collections.abc import Iterator
 from hashlib import blake2s
 from typing import NamedTuple
 
-from rulegen.analysis.flattening import flat_alternatives
-from rulegen.ir.conditions import NEVER, Condition, In, Or, all_of
-from rulegen.ir.nodes import Answer, Stats
-from rulegen.ir.path import Path, restrict
-from rulegen.ir.tree import Tree
+from rulegen.ir.conditions import NEVER, And, Condition, In, Or, all_of, conjuncts
+from rulegen.ir.model import Model
+from rulegen.ir.tree import Answer, Stats
 from rulegen.ir.values import NumberSet
+from rulegen.solver.path import Box, PathCondition, restrict
+
+# With more, the nested form is the shorter one.
+MOST_ALTERNATIVES = 8
+
+
+def flat_alternatives(condition: Condition) -> list[Condition]:
+    """Conditions whose OR is this one. They may overlap, but none lies within another."""
+    flat = all(isinstance(part, In) for part in conjuncts(condition))
+    if flat or not (boxes := _boxes(condition, [{}])):
+        return [condition]
+    tests = ([In(name, values) for name, values in box.items()] for box in boxes)
+    return [parts[0] if len(parts) == 1 else And(tuple(parts)) for parts in tests]
+
+
+def _boxes(condition: Condition, within: list[Box]) -> list[Box] | None:
+    """Where the condition holds within these boxes; None if that takes too many."""
+    if isinstance(condition, In):
+        name, values = condition.feature, condition.values
+        narrowed = ((box, box[name] & values if name in box else values) for box in within)
+        return [{**box, name: both} for box, both in narrowed if not both.empty]
+    found: list[Box] = [] if isinstance(condition, Or) else within
+    for part in condition.parts:
+        if isinstance(condition, Or):
+            more = _boxes(part, within)
+            boxes = None if more is None else _widest(found + more)
+        else:
+            boxes = _boxes(part, found)
+        if boxes is None or len(boxes) > MOST_ALTERNATIVES:
+            return None
+        found = boxes
+    return found
+
+
+def _widest(boxes: list[Box]) -> list[Box]:
+    kept: list[Box] = []
+    for box in boxes:
+        if not any(_contains(other, box) for other in kept):
+            kept = [other for other in kept if not _contains(box, other)] + [box]
+    return kept
+
+
+def _contains(outer: Box, inner: Box) -> bool:
+    return outer.keys() <= inner.keys() and all(
+        inner[name] is values or inner[name] & values == inner[name]
+        for name, values in outer.items()
+    )
+
 
 # A late arm of a long CASE overlaps too many earlier ones to spell them all out.
 MOST_EXCLUSIONS = 6
@@ -27,29 +73,29 @@ class Rule(NamedTuple):
     after_earlier: bool = False
 
 
-def list_rules(tree: Tree) -> list[Rule]:
+def list_rules(model: Model) -> list[Rule]:
     """The rules of the tree as it is, in order. A leaf that no row reaches has NEVER."""
     found = [
-        (leaf, answer, *path_condition(path))
-        for leaf, path in leaf_paths(tree, Path())
-        if (answer := tree.nodes[leaf].answer) is not None
+        (leaf, answer, *condition_of(path))
+        for leaf, path in leaf_paths(model, PathCondition())
+        if (answer := model.tree.nodes[leaf].answer) is not None
     ]
     ids = _unique_ids([condition for _, _, condition, _ in found])
     return [
-        Rule(leaf, rule_id, condition, answer, tree.nodes[leaf].stats, abridged)
+        Rule(leaf, rule_id, condition, answer, model.tree.nodes[leaf].stats, abridged)
         for rule_id, (leaf, answer, condition, abridged) in zip(ids, found)
     ]
 
 
-def rule_ids(tree: Tree) -> dict[int, str]:
+def rule_ids(model: Model) -> dict[int, str]:
     """The id of each leaf that answers, by position. A gap has none."""
-    return {rule.leaf: rule.id for rule in list_rules(tree)}
+    return {rule.leaf: rule.id for rule in list_rules(model)}
 
 
-def leaf_paths(tree: Tree, path: Path) -> Iterator[tuple[int, Path]]:
+def leaf_paths(model: Model, path: PathCondition) -> Iterator[tuple[int, PathCondition]]:
     """Each leaf in order, with the path, which leads to it until the next one is taken."""
     waiting: list[tuple[int, tuple[Condition, ...], int]] = []
-    for index, node in enumerate(tree.nodes):
+    for index, node in enumerate(model.tree.nodes):
         conditions, arm = node.conditions, 0
         if not conditions:
             yield index, path
@@ -63,7 +109,7 @@ def leaf_paths(tree: Tree, path: Path) -> Iterator[tuple[int, Path]]:
             path.push(conditions[arm])
 
 
-def path_condition(path: Path) -> tuple[Condition, bool]:
+def condition_of(path: PathCondition) -> tuple[Condition, bool]:
     """Where the path leads, and whether earlier arms were left out of that for being too many."""
     path.update()
     if path.blocked:

@@ -5,17 +5,19 @@ from typing import Any
 
 import click
 
-from rulegen.cli.database import database_options
 from rulegen.cli.options import (
+    database_options,
+    load_rules,
     output_option,
+    read_options,
+    reading_options,
+    rules_options,
     target_option,
     task_option,
 )
-from rulegen.cli.reading import read_options, reading_options
-from rulegen.cli.rules import load_rules, rules_options
 from rulegen.cli.status import FOUND, UNDECIDED
-from rulegen.ir.search import DEFAULT_BUDGET
 from rulegen.outputs import write_stdout
+from rulegen.solver.search import DEFAULT_BUDGET
 
 _TABLE = ("data", "database", "table", "query", "id", "target", "task")
 _COMPARISON = ("output", "tolerance", "budget")
@@ -61,7 +63,7 @@ def command(before: str, after: str, form: str | None, everything: bool, **optio
       rulegen diff full.json pruned.json --data credit.csv --markdown
       rulegen diff old.json new.json --database sqlite:///bank.db --table loans --id loan
     """
-    from rulegen.api.comparing import diff
+    from rulegen.api.diff import diff
 
     own = {key: options[key] for key in (*_TABLE, *_COMPARISON)}
     first, second = load_rules(before, options), load_rules(after, options)

@@ -5,9 +5,15 @@ from typing import Any
 
 import click
 
-from rulegen.backends.languages import LANGUAGES
-from rulegen.cli.rules import load_rules, rules_options
-from rulegen.cli.writing import check_paths, render_files, take_writing_options, writing_options
+from rulegen.cli.options import (
+    check_paths,
+    load_rules,
+    render_files,
+    rules_options,
+    take_writing_options,
+    writing_options,
+)
+from rulegen.codegen.targets import LANGUAGES
 from rulegen.errors import RulegenError
 from rulegen.outputs import write_files, write_stdout
 
@@ -29,14 +35,14 @@ def command(rules: str, to: str | None, paths: tuple[Path, ...], **options: Any)
       rulegen emit credit.json -o credit.py -o credit.js
       rulegen emit credit.json --to sql --dialect postgres --form view --from-table loans
     """
-    from rulegen.api.emitting import emit
+    from rulegen.api.io import emit
 
     if bool(to) == bool(paths):
         raise RulegenError("Give either -o FILE, or --to python, sql or javascript to print code.")
     dialect, chosen = options["dialect"], take_writing_options(options)
     check_paths(paths, dialect)
-    tree = load_rules(rules, options)
+    model = load_rules(rules, options)
     if to:
-        write_stdout(emit(tree, to, dialect=dialect, **chosen))
+        write_stdout(emit(model, to, dialect=dialect, **chosen))
     else:
-        write_files(render_files(tree, paths, dialect, **chosen))
+        write_files(render_files(model, paths, dialect, **chosen))

@@ -6,13 +6,19 @@ from typing import Any
 
 import click
 
-from rulegen.api.importing import from_sklearn, is_pickle
-from rulegen.cli.reading import read_options, reading_options
-from rulegen.cli.rules import load_rules, rules_options
-from rulegen.cli.writing import check_paths, render_files, writing_options
+from rulegen.api.io import from_sklearn, is_pickle
+from rulegen.cli.options import (
+    check_paths,
+    load_rules,
+    read_options,
+    reading_options,
+    render_files,
+    rules_options,
+    writing_options,
+)
 from rulegen.errors import RulegenError, listing, plural
-from rulegen.importers.files import blaming
-from rulegen.importers.scikit.pickles import open_pickle
+from rulegen.frontends.sklearn.importer import open_pickle
+from rulegen.frontends.source import locating_errors
 from rulegen.outputs import write_files
 
 
@@ -57,28 +63,28 @@ def command(
         raise RulegenError("Say where the rules should go, as in: -o model.json")
     check_paths(paths, options["dialect"])
     if is_pickle(source):
-        with blaming(source):
-            tree = from_sklearn(
+        with locating_errors(source):
+            model = from_sklearn(
                 open_pickle(source),
                 options["feature_names"],
                 booleans=booleans,
                 data=data,
                 **read_options(options),
             )
-        tree = tree.with_origin(source=source.name)
+        model = model.with_origin(source=source.name)
     elif data is not None:
         raise RulegenError(
             "--data is for a scikit-learn model. To check other rules on rows, use rulegen verify."
         )
     else:
-        tree = load_rules(source, options)
-    tree = tree.replace(target=target or tree.target)
-    write_files(render_files(tree, paths, **options))
+        model = load_rules(source, options)
+    model = model.replace(target=target or model.target)
+    write_files(render_files(model, paths, **options))
 
     logger = logging.getLogger("rulegen")
     logger.info(
-        f"Imported {plural(tree.n_rules, 'rule')} with {plural(tree.n_tests, 'test')} "
+        f"Imported {plural(model.n_rules, 'rule')} with {plural(model.n_tests, 'test')} "
         f"from {source.name}."
     )
-    if opaque := [feature.name for feature in tree.features if feature.opaque]:
+    if opaque := [feature.name for feature in model.features if feature.opaque]:
         logger.info(f"Kept as SQL, which no other target can run: {listing(opaque)}.")

@@ -7,13 +7,19 @@ from typing import Any
 
 import click
 
-from rulegen.cli.reading import read_options, reading_options
-from rulegen.cli.rules import load_rules, rules_options
+from rulegen.cli.options import (
+    check_paths,
+    load_rules,
+    read_options,
+    reading_options,
+    render_files,
+    rules_options,
+    writing_options,
+)
 from rulegen.cli.status import FOUND, UNDECIDED
-from rulegen.cli.writing import check_paths, render_files, writing_options
 from rulegen.errors import RulegenError
 from rulegen.outputs import write_files, write_stdout
-from rulegen.passes.pipeline import PASSES, rebuilt
+from rulegen.passes.manager import PASSES, rebuilt
 
 _MOST_LISTED = 20
 
@@ -55,16 +61,16 @@ def command(
       rulegen optimize shipping.sql --check
       rulegen optimize credit.json --assume "Age >= 18" --decimals Age 0 -o adults.json
     """
-    from rulegen.analysis.account import account_blocks, check_blocks, gap_blocks
-    from rulegen.analysis.faults import Gaps, find_dead_branches, find_gaps
-    from rulegen.analysis.layout import as_text
-    from rulegen.analysis.listing import outline_text
-    from rulegen.api.optimizing import optimization_of, with_assumptions
+    from rulegen.analysis.blocks import as_text
+    from rulegen.analysis.lint import Gaps, find_dead_branches, find_gaps
+    from rulegen.analysis.optimization_report import check_blocks, gap_blocks, report_blocks
+    from rulegen.analysis.show import outline_text
+    from rulegen.api.transform import optimization_of, with_assumptions
 
     if check and paths:
         raise RulegenError("--check writes nothing. Leave out either it or -o.")
     check_paths(paths, options["dialect"])
-    tree = with_assumptions(
+    model = with_assumptions(
         load_rules(rules, options),
         options["assume"],
         options["assume_from"],
@@ -72,23 +78,23 @@ def command(
         options["fill_gaps"],
         read_options(options),
     )
-    gaps = find_gaps(tree)
+    gaps = find_gaps(model)
     if check:
-        dead = find_dead_branches(tree)
-        write_stdout(as_text(check_blocks(dead, gaps, tree)))
-        unwanted = Gaps([], 0) if tree.assumptions.gaps_filled else gaps
-        if dead.findings or unwanted.areas:
+        dead = find_dead_branches(model)
+        write_stdout(as_text(check_blocks(dead, gaps, model)))
+        unwanted = Gaps([], 0) if model.assumptions.gaps_filled else gaps
+        if dead.findings or unwanted.regions:
             sys.exit(FOUND)
         sys.exit(UNDECIDED if dead.undecided or unwanted.undecided else 0)
 
     output, most = options["output"], None if everything else _MOST_LISTED
-    done = optimization_of(tree, output, options["passes"])
+    done = optimization_of(model, output, options["passes"])
     # What was proved is what is written.
     options["optimize"] = False
     write_files(render_files(done.after, paths, **options))
     for step in done.steps if trace else ():
-        outline = outline_text(rebuilt(tree, step.root, output), output, brief=not everything)
+        outline = outline_text(rebuilt(model, step.root, output), output, brief=not everything)
         write_stdout(f"After {step.name}: {outline}\n")
-    write_stdout(as_text([*account_blocks(done, most), *gap_blocks(gaps, tree, most)]))
+    write_stdout(as_text([*report_blocks(done, most), *gap_blocks(gaps, model, most)]))
     if not paths:
         logging.getLogger("rulegen").info("Nothing was written. To keep the result, add -o FILE.")

@@ -6,9 +6,15 @@ from typing import Any
 
 import click
 
-from rulegen.cli.reading import read_options, reading_options
-from rulegen.cli.rules import load_rules, rules_options
-from rulegen.cli.writing import check_paths, render_files, writing_options
+from rulegen.cli.options import (
+    check_paths,
+    load_rules,
+    read_options,
+    reading_options,
+    render_files,
+    rules_options,
+    writing_options,
+)
 from rulegen.errors import RulegenError
 from rulegen.outputs import write_files, write_lines
 
@@ -38,14 +44,14 @@ def command(
     Example:
       rulegen override credit.json policy.toml --data credit.csv -o final.json
     """
-    from rulegen.api.overriding import override_with_effects
+    from rulegen.api.transform import override_with_effects
 
     if not (paths or data):
         raise RulegenError("Give -o FILE to save the result, or --data DATA to see its effect.")
     check_paths(paths, options["dialect"])
-    model = load_rules(rules, options)
-    tree, effects = override_with_effects(model, policy, data, read_options(options))
-    write_files(render_files(tree, paths, **options))
+    original = load_rules(rules, options)
+    model, effects = override_with_effects(original, policy, data, read_options(options))
+    write_files(render_files(model, paths, **options))
     write_lines(effects)
     if paths:
-        logging.getLogger("rulegen").info(f"Put {tree.origin.steps[-1]} ahead of the rules.")
+        logging.getLogger("rulegen").info(f"Put {model.origin.steps[-1]} ahead of the rules.")

@@ -5,16 +5,18 @@ from typing import Any
 
 import click
 
-from rulegen.cli.database import database_options
 from rulegen.cli.options import (
+    check_inputs_kept,
+    database_options,
+    load_rules,
     output_option,
+    read_options,
+    reading_options,
+    rules_options,
 )
-from rulegen.cli.reading import read_options, reading_options
-from rulegen.cli.rules import load_rules, rules_options
-from rulegen.cli.writing import check_inputs_kept
+from rulegen.db.location import destination_of, locate
 from rulegen.errors import RulegenError
-from rulegen.ir.outcomes import Output
-from rulegen.warehouse.location import destination_of, locate
+from rulegen.ir.outputs import Output
 
 
 @click.command("predict")
@@ -64,7 +66,7 @@ def command(
       rulegen predict credit.json applicants.csv --explain -o decisions.csv
       rulegen predict credit.json --database sqlite:///bank.db --table loans --into decisions
     """
-    from rulegen.prediction.streaming import predict_to_files
+    from rulegen.runtime.streaming import predict_to_files
 
     check_inputs_kept()
     reading = read_options(options)
@@ -72,10 +74,10 @@ def command(
     destination = destination_of(location, options["into"], options["view"], options["replace"])
     if destination and paths:
         raise RulegenError(f"Write either files (-o) or a {destination.what}, not both.")
-    tree = load_rules(rules, options)
+    model = load_rules(rules, options)
     if location:
-        from rulegen.warehouse.predicting import predict_in
+        from rulegen.db.predicting import predict_in
 
-        predict_in(tree, location, output, explain, prefix, destination, paths, raw_cells)
+        predict_in(model, location, output, explain, prefix, destination, paths, raw_cells)
     else:
-        predict_to_files(tree, data, paths, output, explain, prefix, reading, raw_cells)
+        predict_to_files(model, data, paths, output, explain, prefix, reading, raw_cells)

@@ -6,14 +6,19 @@ from typing import Any
 import click
 
 from rulegen.cli.options import (
+    check_paths,
+    load_rules,
+    plot_file,
+    reading_options,
+    render_files,
+    rules_options,
+    sizing_options,
     target_option,
+    write_summary,
+    writing_options,
 )
-from rulegen.cli.reading import reading_options
-from rulegen.cli.rules import load_rules, rules_options
-from rulegen.cli.sizing import plot_file, sizing_options, write_summary
-from rulegen.cli.writing import check_paths, render_files, writing_options
+from rulegen.learn.pruning.options import METHODS
 from rulegen.outputs import write_files
-from rulegen.pruning.options import METHODS
 
 
 @click.command("prune")
@@ -33,12 +38,12 @@ def command(rules: Path, paths: tuple[Path, ...], plot: Path | None, **options: 
       rulegen prune full.json --max-leaves 10 -o small.json
       rulegen prune full.json --data credit.csv --select 1se --plot path.png -o small.json
     """
+    from rulegen.learn.config import SizeOptions, make_config
+    from rulegen.learn.prune_model import prune_as_requested
     from rulegen.reporting.summary import pruning_summary
-    from rulegen.training.repruning import prune_as_requested
-    from rulegen.training.request import SizeOptions, make_request
 
     check_paths(paths, options["dialect"])
-    request = make_request(
+    config = make_config(
         {name: options.get(name) for name in SizeOptions.__annotations__} | {"curve": bool(plot)},
         options["method"],
         options["validation"],
@@ -46,7 +51,7 @@ def command(rules: Path, paths: tuple[Path, ...], plot: Path | None, **options: 
         threads=options["threads"],
     )
     tables = (options[name] for name in ("data", "validation", "target", "task", "weight"))
-    pruned = prune_as_requested(load_rules(rules, options), request, *tables)
+    pruned = prune_as_requested(load_rules(rules, options), config, *tables)
     lines = pruning_summary(*pruned)
     write_files({**render_files(pruned.after, paths, **options), **plot_file(pruned.after, plot)})
     write_summary(lines, saved=bool(paths))

@@ -5,13 +5,15 @@ from typing import Any
 import click
 
 from rulegen.cli.options import (
+    check_inputs_kept,
+    load_rules,
     no_optimize_option,
+    read_options,
+    reading_options,
+    rules_options,
     target_option,
     task_option,
 )
-from rulegen.cli.reading import read_options, reading_options
-from rulegen.cli.rules import load_rules, rules_options
-from rulegen.cli.writing import check_inputs_kept
 
 _OWN = ("data", "target", "task", "id", "title", "dialect", "optimize", "all")
 
@@ -37,11 +39,11 @@ def command(rules: str, path: str, against: str | None, **options: Any) -> None:
       rulegen report credit.json -o report.html
       rulegen report pruned.json --against full.json --data credit.csv -o report.html
     """
-    from rulegen.api.reporting import check_suffix, report
+    from rulegen.api.report import check_suffix, report
 
     check_suffix(path)
     check_inputs_kept()
-    tree = load_rules(rules, options)
+    model = load_rules(rules, options)
     earlier = None if against is None else load_rules(against, options)
     own = {key: options[key] for key in _OWN}
-    report(tree, path, against=earlier, **own, **read_options(options))
+    report(model, path, against=earlier, **own, **read_options(options))

@@ -4,12 +4,8 @@ from typing import Any
 
 import click
 
-from rulegen.cli.options import (
-    no_optimize_option,
-    output_option,
-)
-from rulegen.cli.rules import load_rules, rules_options
-from rulegen.ir.outcomes import Output
+from rulegen.cli.options import load_rules, no_optimize_option, output_option, rules_options
+from rulegen.ir.outputs import Output
 from rulegen.outputs import write_stdout
 
 
@@ -43,7 +39,7 @@ def command(
       rulegen show credit.json
       rulegen show credit.json --format graphviz | dot -Tsvg > credit.svg
     """
-    from rulegen.api.showing import show
+    from rulegen.api.show import show
 
-    tree = load_rules(rules, options)
-    write_stdout(show(tree, format=shortcut or format, output=output, optimize=optimize, all=all))
+    model = load_rules(rules, options)
+    write_stdout(show(model, format=shortcut or format, output=output, optimize=optimize, all=all))

@@ -6,14 +6,21 @@ from typing import Any
 import click
 
 import rulegen
-from rulegen.cli.database import database_options
+from rulegen.cli.options import (
+    check_paths,
+    database_options,
+    dialect_option,
+    plot_file,
+    reading_options,
+    render_files,
+    sizing_options,
+    take_writing_options,
+    write_summary,
+    writing_options,
+)
 from rulegen.cli.progress import progress_bar
-from rulegen.cli.reading import reading_options
-from rulegen.cli.rules import dialect_option
-from rulegen.cli.sizing import plot_file, sizing_options, write_summary
-from rulegen.cli.writing import check_paths, render_files, take_writing_options, writing_options
+from rulegen.learn.pruning.options import METHODS
 from rulegen.outputs import write_files, write_stdout
-from rulegen.pruning.options import METHODS
 
 _MOST_RULES_SHOWN = 40
 
@@ -55,8 +62,8 @@ def command(
     check_paths(paths, dialect)
     writing = take_writing_options(options)
     with progress_bar("Training") as progress:
-        tree = rulegen.train(data, progress=progress, scored=True, curve=bool(plot), **options)
-    write_files({**render_files(tree, paths, dialect, **writing), **plot_file(tree, plot)})
-    if not paths and tree.n_rules <= _MOST_RULES_SHOWN:
-        write_stdout(f"{rulegen.show(tree).rstrip()}\n\n")
-    write_summary(training_summary(tree), saved=bool(paths))
+        model = rulegen.train(data, progress=progress, scored=True, curve=bool(plot), **options)
+    write_files({**render_files(model, paths, dialect, **writing), **plot_file(model, plot)})
+    if not paths and model.n_rules <= _MOST_RULES_SHOWN:
+        write_stdout(f"{rulegen.show(model).rstrip()}\n\n")
+    write_summary(training_summary(model), saved=bool(paths))

@@ -8,12 +8,14 @@ from typing import Any
 import click
 
 from rulegen.cli.options import (
+    load_rules,
     output_option,
+    read_options,
+    reading_options,
+    rules_options,
 )
-from rulegen.cli.reading import read_options, reading_options
-from rulegen.cli.rules import load_rules, rules_options
 from rulegen.cli.status import FOUND
-from rulegen.importers.files import read_text
+from rulegen.frontends.source import read_text
 from rulegen.outputs import write_stdout
 
 
@@ -44,7 +46,7 @@ def command(rules: str, files: tuple[str, ...], **options: Any) -> None:
     Example:
       rulegen verify credit.json credit.py credit.js credit.sql --data credit.csv
     """
-    from rulegen.api.verifying import verify
+    from rulegen.api.verify import verify
 
     chosen = {key: options[key] for key in ("data", "database", "dialect", "output", "name")}
     if Path(rules).suffix.lower() == ".sql" and not (options["dialect"] or options["from_dialect"]):
@@ -56,10 +58,15 @@ def command(rules: str, files: tuple[str, ...], **options: Any) -> None:
 
 def _dialect_read_in(rules: str, files: tuple[str, ...]) -> str | None:
     """The same SQL means different things to different engines, so read it as `emit` did."""
-    from rulegen.importers.generated import Comments
+    from rulegen.frontends.source import GeneratedComments
 
-    named = {Comments(read_text(Path(file), limited=False)).source_dialect() for file in files}
-    if len(named := named - {None}) != 1 or Comments(read_text(Path(rules))).options is not None:
+    named = {
+        GeneratedComments(read_text(Path(file), limited=False)).source_dialect() for file in files
+    }
+    if (
+        len(named := named - {None}) != 1
+        or GeneratedComments(read_text(Path(rules))).options is not None
+    ):
         return None
     dialect = named.pop()
     logging.getLogger("rulegen").info(

@@ -1,1 +1,1 @@
-"""The decision-tree IR, where front ends, passes and back ends meet."""
+"""The intermediate representation: models, trees, conditions, value sets and expressions."""

@@ -6,27 +6,29 @@ from typing import Any
 from msgspec.structs import replace
 
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition
-from rulegen.ir.nodes import Answer, Node
-from rulegen.ir.tree import Tree
+from rulegen.ir.model import Model
+from rulegen.ir.tree import Answer, Node
 
 _BLANK = Node()
 
 
-class Draft:
+class LinkedNode:
     """A node with its children. It compares by identity, so nothing recurses through it."""
 
     __slots__ = ("children", "node")
 
-    def __init__(self, node: Node, children: Sequence["Draft"] = ()) -> None:
+    def __init__(self, node: Node, children: Sequence["LinkedNode"] = ()) -> None:
         self.node = node
         self.children = children
 
 
-def leaf(answer: Answer | None, **fields: Any) -> Draft:
-    return Draft(Node(answer=answer, **fields))
+def leaf(answer: Answer | None, **fields: Any) -> LinkedNode:
+    return LinkedNode(Node(answer=answer, **fields))
 
 
-def split(arms: Iterable[tuple[Condition, Draft]], rest: Draft, like: Node = _BLANK) -> Draft:
+def split(
+    arms: Iterable[tuple[Condition, LinkedNode]], rest: LinkedNode, like: Node = _BLANK
+) -> LinkedNode:
     """First match wins. Constant conditions are folded; other fields come from `like`."""
     conditions, children = [], []
     for condition, child in arms:
@@ -38,10 +40,10 @@ def split(arms: Iterable[tuple[Condition, Draft]], rest: Draft, like: Node = _BL
             children.append(child)
     if not conditions:
         return rest
-    return Draft(replace(like, conditions=tuple(conditions)), [*children, rest])
+    return LinkedNode(replace(like, conditions=tuple(conditions)), [*children, rest])
 
 
-def flatten(root: Draft) -> tuple[Node, ...]:
+def flatten(root: LinkedNode) -> tuple[Node, ...]:
     nodes, stack = [], [root]
     while stack:
         draft = stack.pop()
@@ -50,9 +52,9 @@ def flatten(root: Draft) -> tuple[Node, ...]:
     return tuple(nodes)
 
 
-def unflatten(tree: Tree) -> Draft:
-    done: list[Draft] = []
-    for node in reversed(tree.nodes):
+def unflatten(model: Model) -> LinkedNode:
+    done: list[LinkedNode] = []
+    for node in reversed(model.tree.nodes):
         count = len(node.conditions) + 1 if node.conditions else 0
-        done.append(Draft(node, [done.pop() for _ in range(count)]))
+        done.append(LinkedNode(node, [done.pop() for _ in range(count)]))
     return done[0]

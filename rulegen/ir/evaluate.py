@@ -8,26 +8,26 @@ from numbers import Real
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.conditions import And, Condition, In
-from rulegen.ir.nodes import Answer
+from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature, to_seconds
-from rulegen.ir.tree import Tree
+from rulegen.ir.tree import Answer
 from rulegen.ir.values import CategorySet
 
 Row = Mapping[str, object]
 
 
-def answer(tree: Tree, row: Row) -> Answer | None:
-    return tree.nodes[find_leaf(tree, row)].answer
+def answer(model: Model, row: Row) -> Answer | None:
+    return model.tree.nodes[find_leaf(model, row)].answer
 
 
-def find_leaf(tree: Tree, row: Row) -> int:
+def find_leaf(model: Model, row: Row) -> int:
     index = 0
-    while conditions := tree.nodes[index].conditions:
+    while conditions := model.tree.nodes[index].conditions:
         index += 1
         for condition in conditions:
-            if holds(condition, row, tree.schema):
+            if holds(condition, row, model.schema):
                 break
-            index = tree.ends[index]
+            index = model.tree.ends[index]
     return index
 
 

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from rulegen.ir.nodes import Answer
 from rulegen.ir.schema import Record
+from rulegen.ir.tree import Answer
 
 
 class Score(Record, frozen=True):

@@ -6,26 +6,26 @@ from itertools import chain
 from msgspec.structs import replace
 
 from rulegen.ir.conditions import Condition, In, map_tests, tests_of
+from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Tree
 from rulegen.ir.values import NumberSet, ValueSet, boolean, everything, size
 
 
-def compared_columns(tree: Tree) -> set[str]:
+def compared_columns(model: Model) -> set[str]:
     """Those that are asked more than whether they are missing, which any type can answer."""
-    tests = chain(tests_of(tree.assumptions.condition), tree.tests())
+    tests = chain(tests_of(model.assumptions.condition), model.tests())
     return {test.feature for test in tests if size(test.values)}
 
 
-def untyped(tree: Tree) -> set[str]:
+def untyped(model: Model) -> set[str]:
     """Imported columns that are tested only for being missing: "text", for want of a known kind."""
     guessed = {
-        f.name for f in tree.used_features if f.kind == "text" and not (f.seen or f.literals)
+        f.name for f in model.used_features if f.kind == "text" and not (f.seen or f.literals)
     }
-    return guessed - compared_columns(tree) if guessed else guessed
+    return guessed - compared_columns(model) if guessed else guessed
 
 
-def retyped(tree: Tree, features: Mapping[str, Feature]) -> Tree:
+def retyped(model: Model, features: Mapping[str, Feature]) -> Model:
     """The tree with these features in place of the untyped ones of the same names."""
 
     def convert(test: In) -> In:
@@ -37,8 +37,8 @@ def retyped(tree: Tree, features: Mapping[str, Feature]) -> Tree:
         ranked = old.nan_is_largest and new.kind == "number"
         return replace(new, nan_is_largest=True) if ranked else new
 
-    changed = tuple(map(typed, tree.features))
-    return with_tests(tree, convert).replace(features=changed) if features else tree
+    changed = tuple(map(typed, model.features))
+    return with_tests(model, convert).replace(features=changed) if features else model
 
 
 def as_kind(values: ValueSet, feature: Feature) -> ValueSet:
@@ -50,10 +50,10 @@ def as_kind(values: ValueSet, feature: Feature) -> ValueSet:
     return (whole if present else ~whole).with_missing(values.missing)
 
 
-def with_tests(tree: Tree, change: Callable[[In], Condition]) -> Tree:
+def with_tests(model: Model, change: Callable[[In], Condition]) -> Model:
     nodes = [
         replace(node, conditions=tuple([map_tests(c, change) for c in node.conditions]))
-        for node in tree.nodes
+        for node in model.tree.nodes
     ]
-    assumed = replace(tree.assumptions, condition=map_tests(tree.assumptions.condition, change))
-    return tree.replace(nodes=tuple(nodes), assumptions=assumed)
+    assumed = replace(model.assumptions, condition=map_tests(model.assumptions.condition, change))
+    return model.with_nodes(tuple(nodes), assumptions=assumed)

@@ -1,149 +1,85 @@
-"""The tree: a flat, frozen tuple of nodes in preorder, with what is known about it."""
+"""Nodes, and the training statistics that they may carry."""
 
-import importlib
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any, Literal, get_args
+from collections.abc import Sequence
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from rulegen.errors import plural
-from rulegen.ir.conditions import ALWAYS, Condition, In, count_tests, tests_of
-from rulegen.ir.nodes import Answer, Node
-from rulegen.ir.origin import Origin
-from rulegen.ir.schema import Feature, SqlLiterals
+from rulegen.ir.conditions import Condition
+from rulegen.ir.model import Model
+from rulegen.ir.schema import Record
 
-Task = Literal["classification", "regression"]
-TASKS: tuple[Task, ...] = get_args(Task)
+Answer = str | bool | int | float
 
 
-class Assumptions(Struct, frozen=True):
-    """What the user promised about rows. Answers are preserved only for rows that keep to it.
+class Stats(Record, frozen=True, gc=False):
+    """The training rows that reached a node.
 
-    `decimals` pairs a column with its decimal places: 0 for whole numbers.
+    `weights` has one total a class, or for regression the single total. Regression adds the `mean`
+    and the `impurity`, which is the variance unless the tree's criterion names another loss.
     """
 
-    condition: Condition = ALWAYS
-    decimals: tuple[tuple[str, int], ...] = ()
-    gaps_filled: bool = False
+    rows: int
+    weights: tuple[float, ...]
+    mean: float | None = None
+    impurity: float | None = None
 
 
-class Tree(Struct, frozen=True, dict=True):
-    """A decision tree. Parents come before children, so bottom-up work is a reversed loop.
+class Node(Struct, frozen=True, gc=False):
+    """A leaf if it has no conditions. Otherwise a split, with one more child than conditions.
 
-    task: None for imported rules whose answers are all integers, which could be either.
-    classes: every label, in the order of `Stats.weights`; empty unless it is classification.
-    criterion: the impurity that grew it: gini, entropy, squared_error or another loss.
-    optimized_for: the output that the optimiser preserved, if it has run.
-    literals: the answers as imported SQL wrote them.
+    The first true condition picks its child, and the last child takes the rest. A node holds no
+    positions, so a subtree is a slice that can move.
+
+    answer: None on a leaf is a gap. On a split, what it would answer if pruned, when known.
+    line: the source line of the branch that leads here, for imported rules.
+    override: the reason, on a leaf that states policy. Pruning never removes one.
+    probabilities: set only where they are not the shares of `stats.weights`.
+    literal: the answer's SQL, where the engine tells it from the one in `Tree.literals`.
     """
 
-    features: tuple[Feature, ...]
-    nodes: tuple[Node, ...]
-    task: Task | None = None
-    classes: tuple[Answer, ...] = ()
-    target: str | None = None
-    criterion: str | None = None
-    optimized_for: Literal["label", "probabilities"] | None = None
-    assumptions: Assumptions = Assumptions()
-    origin: Origin = Origin()
-    literals: SqlLiterals | None = None
+    conditions: tuple[Condition, ...] = ()
+    answer: Answer | None = None
+    stats: Stats | None = None
+    line: int | None = None
+    override: str | None = None
+    probabilities: tuple[float, ...] | None = None
+    literal: str | None = None
 
-    @cached_property
-    def ends(self) -> list[int]:
-        """For each node, the position just past its subtree."""
-        ends = list(range(1, len(self.nodes) + 1))
-        for index in range(len(ends) - 1, -1, -1):
-            if conditions := self.nodes[index].conditions:
-                end = ends[index + 1]
-                for _ in conditions:
-                    end = ends[end]
-                ends[index] = end
-        return ends
 
-    def children(self, index: int) -> list[int]:
-        ends = self.ends
-        found, child = [], index + 1
-        while child < ends[index]:
-            found.append(child)
-            child = ends[child]
-        return found
+def pool(parts: Sequence[Stats | None]) -> Stats | None:
+    """The statistics of several nodes' rows together; None if no node has any."""
+    known = [part for part in parts if part is not None]
+    if len(known) < 2:
+        return known[0] if known else None
+    rows = sum(part.rows for part in known)
+    weights = tuple(map(sum, zip(*(part.weights for part in known))))
+    if known[0].mean is None:
+        return Stats(rows, weights)
+    moments = [
+        (part.weights[0] / (weights[0] or 1), part.mean or 0.0, part.impurity or 0.0)
+        for part in known
+    ]
+    mean = sum(share * centre for share, centre, _ in moments)
+    variance = sum(share * (spread + (centre - mean) ** 2) for share, centre, spread in moments)
+    return Stats(rows, weights, mean, variance)
 
-    @cached_property
-    def parents(self) -> list[int]:
-        """For each node, its parent's position; -1 for the root."""
-        parents, waiting = [], [-1]
-        for index, node in enumerate(self.nodes):
-            parents.append(waiting.pop())
-            if node.conditions:
-                waiting += [index] * (len(node.conditions) + 1)
-        return parents
 
-    @cached_property
-    def depths(self) -> list[int]:
-        depths = [0]
-        for parent in self.parents[1:]:
-            depths.append(depths[parent] + 1)
-        return depths
+# A node from one of its arms onward: its position, the arm, and the position of that arm's child.
+Cursor = tuple[int, int, int]
 
-    @cached_property
-    def leaves(self) -> list[int]:
-        return [index for index, node in enumerate(self.nodes) if not node.conditions]
+ROOT: Cursor = (0, 0, 1)
 
-    @cached_property
-    def leaf_nodes(self) -> list[Node]:
-        return [self.nodes[leaf] for leaf in self.leaves]
 
-    def answers(self) -> Iterator[Answer]:
-        """Every answer that a node holds, in preorder, with repeats."""
-        return (node.answer for node in self.nodes if node.answer is not None)
+def sides(model: Model, place: Cursor) -> tuple[Cursor, Cursor]:
+    """Where a row goes if it passes the arm, and where if it fails."""
+    index, arm, child = place
+    sibling = model.tree.ends[child]
+    last = arm + 1 == len(model.tree.nodes[index].conditions)
+    return (child, 0, child + 1), (sibling, 0, sibling + 1) if last else (index, arm + 1, sibling)
 
-    def conditions(self) -> Iterator[Condition]:
-        return (condition for node in self.nodes for condition in node.conditions)
 
-    def tests(self) -> Iterator[In]:
-        """Every test of one column, in preorder, with repeats."""
-        for condition in self.conditions():
-            if isinstance(condition, In):
-                yield condition
-            else:
-                yield from tests_of(condition)
-
-    @cached_property
-    def schema(self) -> dict[str, Feature]:
-        return {feature.name: feature for feature in self.features}
-
-    @cached_property
-    def used_features(self) -> tuple[Feature, ...]:
-        """The features that some condition reads, in the order of `features`."""
-        used = {test.feature for test in self.tests()}
-        return tuple(feature for feature in self.features if feature.name in used)
-
-    @cached_property
-    def n_rules(self) -> int:
-        """Answers written out. A gap is not a rule."""
-        return sum(self.nodes[leaf].answer is not None for leaf in self.leaves)
-
-    @cached_property
-    def n_tests(self) -> int:
-        """Comparisons and set lookups."""
-        return sum(map(count_tests, self.conditions()))
-
-    def replace(self, **changes: Any) -> "Tree":
-        return replace(self, **changes)
-
-    def with_origin(self, **changes: Any) -> "Tree":
-        return self.replace(origin=replace(self.origin, **changes))
-
-    def with_step(self, step: str) -> "Tree":
-        """The tree with one more phrase in its history."""
-        return self.with_origin(steps=(*self.origin.steps, step))
-
-    def __repr__(self) -> str:
-        subject = f" for {self.target!r}" if self.target else ""
-        return f"<Tree{subject}: {plural(self.n_rules, 'rule')}, {plural(self.n_tests, 'test')}>"
-
-    def _repr_html_(self) -> str:
-        # Found by name when a notebook asks, so that the IR depends on nothing above it.
-        return str(importlib.import_module("rulegen.reporting.notebook").tree_html(self))
+def condition_at(model: Model, place: Cursor) -> Condition | None:
+    """None at a leaf."""
+    index, arm, _ = place
+    conditions = model.tree.nodes[index].conditions
+    return conditions[arm] if conditions else None

@@ -3,62 +3,62 @@
 from collections.abc import Hashable, Iterator
 from itertools import islice
 
+from rulegen.ir.binary import BinaryNode, Leaf, Subtree, merged, preorder
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.values import CategorySet, NumberSet, after, points
-from rulegen.passes.forks import Fork, Leaf, Subtree, merged, preorder
-from rulegen.passes.work import Work
+from rulegen.passes.context import PassContext
 
 # The values that a test picks out; None stands for missing.
 Picked = set[str | bool | float | None]
 
 
-def group_one_hot_tests(root: Subtree, work: Work) -> Subtree:
+def group_one_hot_tests(root: Subtree, context: PassContext) -> Subtree:
     """In a run of tests that each pick out values of one column, keep one for each outcome.
 
     Before: `c = 'a'` gives 1, `c = 'b'` gives 2, `c = 'c'` gives 1.
     After: `c IN ('a', 'c')` gives 1, `c = 'b'` gives 2.
     """
-    examined: set[Fork] = set()
+    examined: set[BinaryNode] = set()
 
-    def rewrite(head: Fork) -> Subtree:
+    def rewrite(head: BinaryNode) -> Subtree:
         if head in examined or not isinstance(head.condition, In):
             return head
         run = list(_run(head, head.condition.feature))
         if len(run) < 2:
             return head
-        examined.update(fork for fork, *_ in run)
+        examined.update(split for split, *_ in run)
         # The last branch comes first, so that arms equal to it vanish into it.
-        groups: list[tuple[Fork, Picked, Subtree]] = [(head, set(), run[-1][3])]
+        groups: list[tuple[BinaryNode, Picked, Subtree]] = [(head, set(), run[-1][3])]
         places = {_outline(groups[0][2]): 0}
         taken: Picked = set()
-        for fork, picked, target, _ in run:
+        for split, picked, target, _ in run:
             place = places.setdefault(_outline(target), len(groups))
             if place < len(groups) and (both := merged(groups[place][2], target)) is not None:
-                work.note("another value of the column has the same outcome", fork)
+                context.note("another value of the column has the same outcome", split)
                 groups[place][1].update(picked - taken)
                 groups[place] = (*groups[place][:2], both)
             else:
-                groups.append((fork, picked - taken, target))
+                groups.append((split, picked - taken, target))
             taken |= picked
         if len(groups) > len(run):
             return head
         subtree = groups[0][2]
-        for fork, picked, target in reversed(groups[1:]):
+        for split, picked, target in reversed(groups[1:]):
             if picked:
-                subtree = Fork(
-                    _lookup(head.condition, picked), target, subtree, head.node, fork.line
+                subtree = BinaryNode(
+                    _lookup(head.condition, picked), target, subtree, head.node, split.line
                 )
         return subtree
 
-    return work.top_down(root, rewrite)
+    return context.top_down(root, rewrite)
 
 
-def _run(subtree: Subtree, feature: str) -> Iterator[tuple[Fork, Picked, Subtree, Subtree]]:
+def _run(subtree: Subtree, feature: str) -> Iterator[tuple[BinaryNode, Picked, Subtree, Subtree]]:
     """Each fork of the run, the values that it picks out, where they go, and where the rest go."""
-    while isinstance(fork := subtree, Fork):
-        if not isinstance(test := fork.condition, In) or test.feature != feature:
+    while isinstance(split := subtree, BinaryNode):
+        if not isinstance(test := split.condition, In) or test.feature != feature:
             return
-        values, target, subtree = test.values, fork.yes, fork.no
+        values, target, subtree = test.values, split.yes, split.no
         if isinstance(values, NumberSet) and len(values.cuts) % 2:
             return
         if values.low if isinstance(values, NumberSet) else values.negated:
@@ -70,7 +70,7 @@ def _run(subtree: Subtree, feature: str) -> Iterator[tuple[Fork, Picked, Subtree
             picked.update(values.cuts[::2])
         else:
             return
-        yield fork, picked, target, subtree
+        yield split, picked, target, subtree
 
 
 def _outline(subtree: Subtree) -> Hashable:

@@ -1,20 +1,20 @@
 """Equal-subtree merge."""
 
-from rulegen.passes.forks import Fork, Subtree, merged
-from rulegen.passes.work import Work
+from rulegen.ir.binary import BinaryNode, Subtree, merged
+from rulegen.passes.context import PassContext
 
 
-def merge_equal_subtrees(root: Subtree, work: Work) -> Subtree:
+def merge_equal_subtrees(root: Subtree, context: PassContext) -> Subtree:
     """Remove each test that has the same rules on both sides.
 
     Before: under `x <= 5`, and otherwise too, `y > 0` gives a, else b.
     After: `y > 0` gives a, else b.
     """
 
-    def rewrite(fork: Fork) -> Subtree:
-        if (both := merged(fork.yes, fork.no)) is None:
-            return fork
-        work.note("the same rules follow either way", fork)
+    def rewrite(split: BinaryNode) -> Subtree:
+        if (both := merged(split.yes, split.no)) is None:
+            return split
+        context.note("the same rules follow either way", split)
         return both
 
-    return work.bottom_up(root, rewrite)
+    return context.bottom_up(root, rewrite)

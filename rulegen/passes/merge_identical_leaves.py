@@ -1,20 +1,20 @@
 """Identical-leaf merge."""
 
-from rulegen.passes.forks import Fork, Leaf, Subtree
-from rulegen.passes.work import Work
+from rulegen.ir.binary import BinaryNode, Leaf, Subtree
+from rulegen.passes.context import PassContext
 
 
-def merge_identical_leaves(root: Subtree, work: Work) -> Subtree:
+def merge_identical_leaves(root: Subtree, context: PassContext) -> Subtree:
     """Remove each test whose outcomes agree.
 
     Before: `Wind = 'Weak'` gives Yes, otherwise Yes.  After: Yes.
     """
 
-    def rewrite(fork: Fork) -> Subtree:
-        yes, no = fork.yes, fork.no
+    def rewrite(split: BinaryNode) -> Subtree:
+        yes, no = split.yes, split.no
         if isinstance(yes, Leaf) and isinstance(no, Leaf) and yes.outcome == no.outcome:
-            work.note("the answer is the same either way", fork)
-            return yes.absorbing(no)
-        return fork
+            context.note("the answer is the same either way", split)
+            return yes.merged_with(no)
+        return split
 
-    return work.bottom_up(root, rewrite)
+    return context.bottom_up(root, rewrite)

@@ -2,66 +2,66 @@
 
 import math
 
+from rulegen.ir.binary import BinaryNode, Subtree
 from rulegen.ir.comparisons import count_comparisons
 from rulegen.ir.conditions import ALWAYS, NEVER, And, Condition, In, all_of, any_of, count_tests
-from rulegen.ir.search import Search
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, after, from_spans, size
-from rulegen.passes.forks import Fork, Subtree
-from rulegen.passes.work import Work
+from rulegen.passes.context import PassContext
+from rulegen.solver.search import Solver
 
 # How many parts on each side of one are taken as known; all of them would be quadratic.
 _NEIGHBOURS = 12
 
 
-def remove_unreachable_thresholds(root: Subtree, work: Work) -> Subtree:
+def remove_unreachable_thresholds(root: Subtree, context: PassContext) -> Subtree:
     """Remove each cut or category that lies outside the values that can arrive.
 
     Before: under `x <= 5`, `x <= 9 AND y > 0`.  After: `y > 0`.
     """
 
-    def rewrite(fork: Fork) -> Subtree:
+    def rewrite(split: BinaryNode) -> Subtree:
         # A lone threshold that is out of reach leaves a dead branch, which has its own pass.
-        if isinstance(fork.condition, In) and size(fork.condition.values) < 2:
-            return fork
-        lean = _simplify(fork.condition, work.search)
-        if lean is fork.condition or count_tests(lean) > count_tests(fork.condition):
-            return fork
-        work.note("it names values that cannot arrive here", fork)
-        return fork.remade(lean, fork.yes, fork.no)
+        if isinstance(split.condition, In) and size(split.condition.values) < 2:
+            return split
+        lean = _simplify(split.condition, context.solver)
+        if lean is split.condition or count_tests(lean) > count_tests(split.condition):
+            return split
+        context.note("it names values that cannot arrive here", split)
+        return split.rebuilt(lean, split.yes, split.no)
 
-    return work.top_down(root, rewrite)
+    return context.top_down(root, rewrite)
 
 
-def _simplify(condition: Condition, search: Search) -> Condition:
+def _simplify(condition: Condition, solver: Solver) -> Condition:
     """The very same object if there is nothing to remove."""
-    if search.plainly_splits(condition):
+    if solver.plainly_splits(condition):
         return condition
     if isinstance(condition, In):
-        return _simplify_test(condition, search)
+        return _simplify_test(condition, solver)
     conjunction = isinstance(condition, And)
-    parts, length = list(condition.parts), len(search.steps)
+    parts, length = list(condition.parts), len(solver.steps)
     # Without clauses to link them, tests of different features say nothing about each other.
     features = {part.feature for part in parts if isinstance(part, In)}
-    reach = _NEIGHBOURS if search.live or len(features) < len(parts) else 0
+    reach = _NEIGHBOURS if solver.live or len(features) < len(parts) else 0
     for place, part in enumerate(parts):
         # A part matters only on the rows that the others leave open.
         for other in parts[max(place - reach, 0) : place] + parts[place + 1 : place + 1 + reach]:
-            search.push(other, conjunction)
-        parts[place] = _simplify(part, search)
-        search.rewind(length)
+            solver.push(other, conjunction)
+        parts[place] = _simplify(part, solver)
+        solver.rewind(length)
     if tuple(parts) == condition.parts:
         return condition
     return all_of(parts) if conjunction else any_of(parts)
 
 
-def _simplify_test(test: In, search: Search) -> Condition:
-    if search.allows(test, False) is False:
+def _simplify_test(test: In, solver: Solver) -> Condition:
+    if solver.allows(test, False) is False:
         return ALWAYS
-    if search.allows(test) is False:
+    if solver.allows(test) is False:
         return NEVER
 
     def arrives(values: ValueSet) -> bool:
-        return search.allows(In(test.feature, values)) is not False
+        return solver.allows(In(test.feature, values)) is not False
 
     values = test.values
     if isinstance(values, NumberSet):

@@ -2,20 +2,19 @@
 
 import math
 
+from rulegen.ir.binary import BinaryNode, Subtree
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import In, count_tests, map_tests, tests_of
-from rulegen.ir.decimals import round_down, round_up
-from rulegen.ir.values import NumberSet, after, before, from_spans
-from rulegen.passes.forks import Fork, Subtree
-from rulegen.passes.work import Work
+from rulegen.ir.values import NumberSet, after, before, from_spans, round_down, round_up
+from rulegen.passes.context import PassContext
 
 
-def shorten_thresholds(root: Subtree, work: Work) -> Subtree:
+def shorten_thresholds(root: Subtree, context: PassContext) -> Subtree:
     """Move each cut onto a value that the column is assumed able to hold.
 
     Before: `age <= 30.5`, with `age` in whole numbers.  After: `age <= 30`.
     """
-    decimals = dict(work.tree.assumptions.decimals)
+    decimals = dict(context.model.assumptions.decimals)
 
     def shorten(test: In) -> In:
         if test.feature not in decimals or not isinstance(test.values, NumberSet):
@@ -23,16 +22,16 @@ def shorten_thresholds(root: Subtree, work: Work) -> Subtree:
         spans = (_short_span(*span, decimals[test.feature]) for span in test.values.spans())
         return In(test.feature, from_spans(spans, test.values.missing))
 
-    def rewrite(fork: Fork) -> Subtree:
-        if all(shorten(test) == test for test in tests_of(fork.condition)):
-            return fork
-        short = map_tests(fork.condition, shorten)
-        if count_tests(short) > count_tests(fork.condition):
-            return fork
-        work.note("it has more decimals than the column", fork)
-        return fork.remade(short, fork.yes, fork.no)
+    def rewrite(split: BinaryNode) -> Subtree:
+        if all(shorten(test) == test for test in tests_of(split.condition)):
+            return split
+        short = map_tests(split.condition, shorten)
+        if count_tests(short) > count_tests(split.condition):
+            return split
+        context.note("it has more decimals than the column", split)
+        return split.rebuilt(short, split.yes, split.no)
 
-    return work.bottom_up(root, rewrite) if decimals else root
+    return context.bottom_up(root, rewrite) if decimals else root
 
 
 def _short_span(start: float, stop: float | None, places: int) -> tuple[float, float | None]:

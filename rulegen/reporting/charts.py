@@ -1,8 +1,23 @@
-"""Charts as data, with round ticks. A template draws them as SVG."""
+"""The charts of the report and of `--plot`: the pruning curve and the residuals."""
 
 import math
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
+
+import numpy as np
+
+from rulegen.analysis.show import leaf_fit
+from rulegen.data.labels import LabelledRows
+from rulegen.errors import plural
+from rulegen.ir.model import Model
+from rulegen.ir.origin import CurvePoint
+from rulegen.learn.pruning import cost_complexity
+from rulegen.learn.pruning.cost_complexity import PruningPath
+from rulegen.learn.pruning.tree_arrays import to_arrays
+from rulegen.reporting.counts import RowCounts
+from rulegen.reporting.html import score_wording
+from rulegen.runtime.routing import answers_of
+from rulegen.syntax.wording import describe_figure
 
 _ABOUT_TICKS = 6
 
@@ -71,3 +86,124 @@ def count_axis(label: str, most: int) -> Axis:
     powers = [10**power for power in range(len(str(most - 1)))]
     last = next(powers[-1] * factor for factor in (3, 10) if powers[-1] * factor >= most)
     return Axis(label, {tick: f"{tick:,}" for tick in [*powers, last]}, logarithmic=True)
+
+
+def pruning_chart(model: Model, counts: RowCounts | None) -> Chart | None:
+    if curve := model.origin.curve:
+        caption = "The sizes that cost-complexity pruning could choose from, before optimising."
+        return _chart(model, caption, curve, "Training", _chosen_size(model))
+    if counts is None:
+        return None
+    curve = cost_complexity.curve(PruningPath(to_arrays(counts.given), "error"), None, 0)
+    caption = (
+        f"What further cost-complexity pruning would leave, scored on {counts.name}. "
+        "No rows were held out for this curve."
+    )
+    name = "Data" if counts.sample else "Training"
+    return _chart(counts.given, caption, curve, name, len(model.tree.leaves))
+
+
+def _chosen_size(model: Model) -> int:
+    """Its leaves when it was chosen. Since then, some may have been merged or overrides added."""
+    if model.optimized_for and (alpha := model.origin.alpha) is not None:
+        return min(model.origin.curve, key=lambda point: (point.alpha > alpha, -point.alpha)).leaves
+    return sum(node.override is None for node in model.tree.leaf_nodes)
+
+
+def _chart(
+    model: Model, caption: str, curve: tuple[CurvePoint, ...], name: str, size: int
+) -> Chart:
+    regression = model.task == "regression"
+    metric, worded = score_wording(regression)
+
+    def point(each: CurvePoint, score: float) -> Point:
+        tip = f"{_leaves(each.leaves)}, alpha {each.alpha:.3g}: {worded(score)}"
+        return Point(each.leaves, score, tip)
+
+    series = [Series(name, "line", [point(each, each.training) for each in curve])]
+    if held := [point(each, each.held_out) for each in curve if each.held_out is not None]:
+        series.append(Series("Held out", "line", held))
+    scores = [each.y for line in series for each in line.points]
+    return Chart(
+        caption,
+        count_axis("Leaves", max(size, *(each.leaves for each in curve))),
+        linear_axis(metric, scores, "" if regression else "%"),
+        series,
+        (size, f"This size: {_leaves(size)}"),
+    )
+
+
+def _leaves(count: int) -> str:
+    return plural(count, "leaf", "leaves")
+
+
+MOST_DOTS = 1500
+_BARS_A_TICK = 8
+_RESIDUAL = "Residual: label less answer"
+
+
+def residual_charts(counts: RowCounts) -> list[Chart]:
+    if counts.sample and counts.sample.rows:
+        return _of_rows(counts.shown, counts.sample.rows)
+    return _of_rules(counts.shown)
+
+
+def _of_rows(model: Model, rows: LabelledRows) -> list[Chart]:
+    answers = answers_of(model, rows.frame, float)
+    answered = ~np.isnan(answers)
+    if not answered.any():
+        return []
+    answers, residuals = answers[answered], (rows.labels - answers)[answered]
+    subject = plural(len(answers), "row" if answered.all() else "answered row")
+    axis = linear_axis(_RESIDUAL, (0, residuals.min(), residuals.max()))
+
+    low, *_, high = axis.ticks
+    bars = _BARS_A_TICK * (len(axis.ticks) - 1)
+    heights, edges = np.histogram(residuals.clip(low, high), bars, (low, high))
+    columns = [
+        Point(edge, height, plural(height, "row"))
+        for edge, height in zip(edges.tolist(), [*heights.tolist(), 0])
+    ]
+    histogram = Chart(
+        f"The residuals of all {subject}.",
+        axis,
+        linear_axis("Rows", (0, heights.max()), "whole"),
+        [Series("", "bars", columns)],
+        (0, ""),
+    )
+
+    # Evenly through the ranking, so that both extremes are among them.
+    ranks = np.linspace(0, len(answers) - 1, min(len(answers), MOST_DOTS)).round().astype(int)
+    drawn = np.argsort(residuals, kind="stable")[ranks]
+    dots = [*map(Point, answers[drawn].tolist(), residuals[drawn].tolist())]
+    scatter = Chart(
+        f"Residual against answer, for {len(dots):,} of {subject}.",
+        linear_axis("Answer", (dot.x for dot in dots)),
+        axis,
+        [Series("", "dots", dots)],
+    )
+    return [histogram, scatter]
+
+
+def _of_rules(model: Model) -> list[Chart]:
+    """A model holds no rows, only each rule's totals."""
+    rules = [
+        (node.stats.rows, float(node.answer), error)
+        for node in model.tree.leaf_nodes
+        if node.stats and node.answer is not None and (error := leaf_fit(model, node)) is not None
+    ]
+    dots = [
+        Point(answer, error, f"{plural(rows, 'row')}: RMSE {describe_figure(error)}")
+        for rows, answer, error in sorted(rules, reverse=True)[:MOST_DOTS]
+    ]
+    if not dots:
+        return []
+    which = "each rule" if len(dots) == len(rules) else f"the {len(dots):,} largest rules"
+    return [
+        Chart(
+            f"The size of the residuals under {which}. For those of single rows, give --data.",
+            linear_axis("Answer", (dot.x for dot in dots)),
+            linear_axis("RMSE", (0, *(dot.y for dot in dots))),
+            [Series("", "dots", dots)],
+        )
+    ]

@@ -6,24 +6,75 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from rulegen.analysis.leaves import counted_before_overrides, has_weights, leaf_fit
-from rulegen.ir.nodes import Stats
-from rulegen.ir.tree import Tree
-from rulegen.prediction.routing import leaves_of
-from rulegen.pruning.counting import has_counts, with_counts
-from rulegen.reporting.sample import Sample
-from rulegen.reporting.scores import TRAINING_ROWS
+from rulegen.analysis.show import counted_before_overrides, has_weights, leaf_fit
+from rulegen.data.columns import features_of
+from rulegen.data.frames import Data, column_names, source_name, to_frame
+from rulegen.data.labels import LabelledRows, read_labelled
+from rulegen.data.read_options import ReadOptions
+from rulegen.errors import RulegenError
+from rulegen.ir.model import Model, Task
+from rulegen.ir.origin import Score
+from rulegen.ir.tree import Stats
+from rulegen.learn.pruning.cost_complexity import scored
+from rulegen.learn.pruning.tree_arrays import has_counts, to_arrays, with_counts
+from rulegen.runtime.routing import leaves_of
+from rulegen.solver.alignment import aligned
 
 
-class Counts(NamedTuple):
+class ReportData(NamedTuple):
+    """A table that has been read. `rows` is None if it has no labels."""
+
+    name: str
+    frame: pd.DataFrame
+    rows: LabelledRows | None
+
+
+def read_report_data(
+    trees: list[Model], data: Data, target: str | None, task: Task | None, options: ReadOptions
+) -> ReportData:
+    """The columns that any of the trees tests, and labels as the first one answers them."""
+    model, name = trees[0], source_name(data) or "the given table"
+    shared = aligned(model, trees[-1])[0].schema
+    features = {
+        each.name: each if each.kind == shared[each.name].kind else shared[each.name]
+        for other in reversed(trees)
+        for each in features_of(other)
+    }
+    if target is None and (model.target is None or _lacks(data, model.target, options)):
+        frame = to_frame(data, list(features.values()), **options)
+        if not len(frame):
+            raise RulegenError(f"There are no rows in {name}. Give another table, or none.")
+        return ReportData(name, frame, None)
+    reader = model.replace(features=tuple(features.values()))
+    rows = read_labelled(reader, data, target, task, every_feature=True, **options)
+    return ReportData(name, rows.frame, rows)
+
+
+def _lacks(data: Data, column: str, options: ReadOptions) -> bool:
+    names = column_names(data, options)
+    return names is not None and column not in names
+
+
+TRAINING_ROWS = "the training rows"
+
+
+def training_score(model: Model) -> Score:
+    arrays = to_arrays(model)
+    root = arrays.totals[:1]
+    risk = arrays.risks("error")[~arrays.splits].sum()
+    baseline = root.errors(root.answers)[0] / root.weight[0]
+    return scored(risk, baseline, root.regression, TRAINING_ROWS)
+
+
+class RowCounts(NamedTuple):
     """The tree as given and as shown, with the statistics of one set of rows in their leaves.
 
     `sample` is None for the training rows, of which a model holds only totals.
     """
 
-    given: Tree
-    shown: Tree
-    sample: Sample | None = None
+    given: Model
+    shown: Model
+    sample: ReportData | None = None
 
     @property
     def name(self) -> str:
@@ -34,11 +85,11 @@ class Counts(NamedTuple):
         """Whether errors can be worked out. Training by another loss leaves no variances."""
         if self.sample:
             return self.sample.rows is not None
-        return any(leaf_fit(self.given, node) is not None for node in self.given.nodes)
+        return any(leaf_fit(self.given, node) is not None for node in self.given.tree.nodes)
 
     @property
     def rows(self) -> int:
-        return sum(node.stats.rows for node in self.given.leaf_nodes if node.stats)
+        return sum(node.stats.rows for node in self.given.tree.leaf_nodes if node.stats)
 
     @property
     def caveat(self) -> str:
@@ -49,24 +100,24 @@ class Counts(NamedTuple):
         return weighted + (", before the overrides" if counted_before_overrides(self.given) else "")
 
 
-def all_counts(given: Tree, shown: Tree, sample: Sample | None) -> list[Counts]:
+def all_counts(given: Model, shown: Model, sample: ReportData | None) -> list[RowCounts]:
     """Those of training, if the tree has them, and then those of the table."""
-    found = [Counts(given, shown)] if has_counts(given) else []
+    found = [RowCounts(given, shown)] if has_counts(given) else []
     if sample:
-        found.append(Counts(_counted(given, sample), _counted(shown, sample), sample))
+        found.append(RowCounts(_counted(given, sample), _counted(shown, sample), sample))
     return found
 
 
-def _counted(tree: Tree, sample: Sample) -> Tree:
+def _counted(model: Model, sample: ReportData) -> Model:
     if sample.rows is None:
-        return with_rows(tree, sample.frame)
-    counted = with_counts(tree, sample.rows)
+        return with_rows(model, sample.frame)
+    counted = with_counts(model, sample.rows)
     # Whatever loss grew the tree, these statistics hold variances.
     return counted.replace(criterion=None) if counted.task == "regression" else counted
 
 
-def with_rows(tree: Tree, frame: pd.DataFrame) -> Tree:
+def with_rows(model: Model, frame: pd.DataFrame) -> Model:
     """The tree with only the number of the frame's rows at each leaf."""
-    counts = np.bincount(leaves_of(tree, frame), minlength=len(tree.nodes)).tolist()
-    nodes = [replace(node, stats=Stats(rows, ())) for node, rows in zip(tree.nodes, counts)]
-    return tree.replace(nodes=tuple(nodes))
+    counts = np.bincount(leaves_of(model, frame), minlength=len(model.tree.nodes)).tolist()
+    nodes = [replace(node, stats=Stats(rows, ())) for node, rows in zip(model.tree.nodes, counts)]
+    return model.with_nodes(tuple(nodes))

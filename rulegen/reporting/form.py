@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from rulegen.analysis.alignment import aligned
-from rulegen.analysis.wording import literal, printable
-from rulegen.ir.examples import example_value
+from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature, Kind
-from rulegen.ir.tree import Tree
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, compare
+from rulegen.solver.alignment import aligned
+from rulegen.solver.examples import example_value
+from rulegen.syntax.wording import literal, printable
 
 
 class Field(Struct, frozen=True):
@@ -24,13 +24,13 @@ class Field(Struct, frozen=True):
     start: str = ""
 
 
-def fields(trees: list[Tree]) -> Iterator[Field]:
+def fields(trees: list[Model]) -> Iterator[Field]:
     """One for each column that any of the trees tests, of the kind that suits them all."""
     shared = aligned(trees[0], trees[-1])[0].schema
-    features = {each.name: shared[each.name] for tree in trees for each in tree.used_features}
+    features = {each.name: shared[each.name] for model in trees for each in model.used_features}
     tested: dict[str, list[ValueSet]] = defaultdict(list)
-    for tree in trees:
-        for test in tree.tests():
+    for model in trees:
+        for test in model.tests():
             tested[test.feature].append(test.values)
     for name, feature in features.items():
         if feature.ordered:

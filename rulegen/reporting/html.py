@@ -7,10 +7,10 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from rulegen.analysis.layout import Table
-from rulegen.analysis.wording import describe_figure, describe_percent, printable
-from rulegen.backends.rendering import environment_for
+from rulegen.analysis.blocks import TextTable
+from rulegen.codegen.templates import environment_for
 from rulegen.errors import plural
+from rulegen.syntax.wording import describe_figure, describe_percent, printable
 
 
 def render(template: str, **context: object) -> str:
@@ -40,7 +40,7 @@ def _environment() -> jinja2.Environment:
         "separators": (",", ":"),
     }
     environment.filters.update(percent=percent, figure=describe_figure, plural=plural)
-    environment.tests["table"] = lambda block: isinstance(block, Table)
+    environment.tests["table"] = lambda block: isinstance(block, TextTable)
     environment.globals["asset"] = lambda name: Markup(
         loader.get_source(environment, f"report/{name}")[0]
     )

@@ -5,19 +5,19 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rulegen.backends.dialects import DIALECTS, find_dialect
-from rulegen.backends.javascript import emit_javascript
-from rulegen.backends.options import Options
-from rulegen.backends.python import emit_python
-from rulegen.backends.sql import emit_sql
+from rulegen.codegen.emit_options import EmitOptions
+from rulegen.codegen.javascript import emit_javascript
+from rulegen.codegen.python import emit_python
+from rulegen.codegen.sql import emit_sql
 from rulegen.errors import RulegenError
-from rulegen.ir.nodes import Node
-from rulegen.ir.tree import Tree
+from rulegen.ir.model import Model
+from rulegen.ir.tree import Node
+from rulegen.syntax.dialects import DIALECTS, find_dialect
 
 # With more, eight copies of the SQL would be most of the file.
 MOST_RULES_FOR_EVERY_DIALECT = 500
 
-_Emitter = Callable[[Tree, Options], str]
+_Emitter = Callable[[Model, EmitOptions], str]
 
 
 class Listing(Struct, frozen=True):
@@ -29,14 +29,14 @@ class Listing(Struct, frozen=True):
     note: str
 
 
-def listings(tree: Tree, dialect: str | None) -> dict[str, Listing]:
+def listings(model: Model, dialect: str | None) -> dict[str, Listing]:
     """By language or dialect. The tree is written as it is."""
 
     def listing(
         title: str, file: str, emit: _Emitter, dialect: str = "", note: str = ""
     ) -> Listing:
         try:
-            return Listing(title, file, emit(tree, Options(dialect or None)), note)
+            return Listing(title, file, emit(model, EmitOptions(dialect or None)), note)
         except RulegenError as refusal:
             return Listing(title, file, "", str(refusal))
 
@@ -44,7 +44,7 @@ def listings(tree: Tree, dialect: str | None) -> dict[str, Listing]:
         "python": listing("Python", "rules.py", emit_python),
         "javascript": listing("JavaScript", "rules.js", emit_javascript),
     }
-    if dialect is None and tree.n_rules > MOST_RULES_FOR_EVERY_DIALECT:
+    if dialect is None and model.n_rules > MOST_RULES_FOR_EVERY_DIALECT:
         note = "For the SQL of so many rules, make the report again with --dialect."
         return found | {"sql": Listing("SQL", "rules.sql", "", note)}
     for each in DIALECTS.values() if dialect is None else [find_dialect(dialect)]:
@@ -53,11 +53,11 @@ def listings(tree: Tree, dialect: str | None) -> dict[str, Listing]:
     return found
 
 
-def router(tree: Tree) -> str:
+def router(model: Model) -> str:
     """JavaScript that gives the position of a row's leaf. An opaque test is one more column."""
     nodes = [
         Node(node.conditions, None if node.conditions else index)
-        for index, node in enumerate(tree.nodes)
+        for index, node in enumerate(model.tree.nodes)
     ]
-    features = tuple(replace(feature, opaque=None) for feature in tree.features)
-    return emit_javascript(Tree(features, tuple(nodes)), Options())
+    features = tuple(replace(feature, opaque=None) for feature in model.features)
+    return emit_javascript(Model.of(features, tuple(nodes)), EmitOptions())

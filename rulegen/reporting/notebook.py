@@ -2,32 +2,32 @@
 
 from itertools import islice
 
-from rulegen.analysis.comparison import Diff
-from rulegen.analysis.leaves import count_notes
+from rulegen.analysis.diff_report import MOST_LISTED, Diff, diff_blocks
 from rulegen.analysis.rules import rule_ids
-from rulegen.analysis.verdict import MOST_LISTED, diff_blocks
-from rulegen.analysis.wording import describe_assumptions, describe_size
-from rulegen.ir.tree import Tree
-from rulegen.passes.pipeline import optimized
+from rulegen.analysis.show import count_notes
+from rulegen.ir.model import Model
+from rulegen.passes.manager import optimized
 from rulegen.reporting.html import render
-from rulegen.reporting.outline import Palette, outline
+from rulegen.reporting.tree_view import Palette, outline
+from rulegen.syntax.wording import describe_assumptions, describe_size
 
 MOST_LINES = 150
 
 
-def tree_html(tree: Tree) -> str:
+def tree_html(model: Model) -> str:
     """The rules that `show` lists, as a tree that folds."""
-    shown = optimized(tree)
+    shown = optimized(model)
     lines = list(islice(outline(shown, Palette(shown), brief=True), MOST_LINES))
     return render(
         "notebook_tree.html.j2",
-        tree=shown,
+        model=shown,
         size=describe_size(shown),
-        leaves=tree.n_rules,
+        leaves=model.n_rules,
         lines=lines,
         ids=rule_ids(shown),
         more=sum(
-            leaf > lines[-1].node and shown.nodes[leaf].answer is not None for leaf in shown.leaves
+            leaf > lines[-1].node and shown.tree.nodes[leaf].answer is not None
+            for leaf in shown.tree.leaves
         ),
         notes=[*describe_assumptions(shown), *count_notes(shown)],
     )

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from typing import NamedTuple
 
-from rulegen.analysis.alignment import aligned
 from rulegen.ir.conditions import ALWAYS, Condition, tests_of
-from rulegen.ir.places import ROOT, Place, condition_at, sides
-from rulegen.ir.search import Search
-from rulegen.ir.tree import Tree
+from rulegen.ir.model import Model
+from rulegen.ir.tree import ROOT, Cursor, condition_at, sides
 from rulegen.ir.values import NumberSet
+from rulegen.solver.alignment import aligned
+from rulegen.solver.search import Solver
 
 # For each node. Without a limit, two long and unrelated lists would take quadratic time.
 _MOST_STEPS = 64
@@ -30,25 +30,25 @@ class Overlay(NamedTuple):
     leaves: Mapping[int, int]
 
 
-def overlay_of(larger: Tree, smaller: Tree) -> Overlay:
+def overlay_of(larger: Model, smaller: Model) -> Overlay:
     """Walk the larger tree, following in the smaller one as far as the path so far decides."""
     larger, smaller, _ = aligned(larger, smaller)
-    search, tested = Search(), _places_of_boundaries(smaller)
+    solver, tested = Solver(), _places_of_boundaries(smaller)
     pruned: set[int] = set()
     leaves: dict[int, int] = {}
 
-    def tested_below(place: Place, boundary: _Boundary) -> bool:
+    def tested_below(place: Cursor, boundary: _Boundary) -> bool:
         index, _, child = place
         nodes = tested.get(boundary, [])
-        return bisect_left(nodes, child) < bisect_left(nodes, smaller.ends[index])
+        return bisect_left(nodes, child) < bisect_left(nodes, smaller.tree.ends[index])
 
-    stack: list[tuple[Place, Place, int, Condition, bool]] = [(ROOT, ROOT, 1, ALWAYS, True)]
+    stack: list[tuple[Cursor, Cursor, int, Condition, bool]] = [(ROOT, ROOT, 1, ALWAYS, True)]
     while stack:
         own, other, length, step, holds = stack.pop()
-        search.rewind(length)
-        search.push(step, holds)
+        solver.rewind(length)
+        solver.push(step, holds)
         condition = condition_at(larger, own)
-        other = _followed(smaller, other, search, condition)
+        other = _followed(smaller, other, solver, condition)
         index, arm, _ = own
         if arm == 0 and condition_at(smaller, other) is None:
             leaves[index] = other[0]
@@ -65,27 +65,27 @@ def overlay_of(larger: Tree, smaller: Tree) -> Overlay:
     return Overlay(pruned, leaves)
 
 
-def _followed(tree: Tree, place: Place, search: Search, sought: Condition | None) -> Place:
+def _followed(model: Model, place: Cursor, solver: Solver, sought: Condition | None) -> Cursor:
     """Onward from the place, to the sought test or the first that rows here may pass or fail."""
     for _ in range(_MOST_STEPS):
-        if (condition := condition_at(tree, place)) is None or condition == sought:
+        if (condition := condition_at(model, place)) is None or condition == sought:
             break
-        passing, failing = sides(tree, place)
+        passing, failing = sides(model, place)
         # An override is laid over a tree, and is no part of its shape.
-        if tree.nodes[passing[0]].override is not None or search.allows(condition) is False:
+        if model.tree.nodes[passing[0]].override is not None or solver.allows(condition) is False:
             place = failing
-        elif search.allows(condition, False) is False:
+        elif solver.allows(condition, False) is False:
             place = passing
         else:
             break
     return place
 
 
-def _places_of_boundaries(tree: Tree) -> dict[_Boundary, list[int]]:
+def _places_of_boundaries(model: Model) -> dict[_Boundary, list[int]]:
     """For each boundary, the nodes whose branch tests it, in order."""
     places = defaultdict(list)
-    for index, node in enumerate(tree.nodes):
-        for child, condition in zip(tree.children(index), node.conditions):
+    for index, node in enumerate(model.tree.nodes):
+        for child, condition in zip(model.tree.children(index), node.conditions):
             for boundary in _boundaries(condition):
                 places[boundary].append(child)
     return {boundary: sorted(found) for boundary, found in places.items()}

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulegen.analysis.leaves import has_weights
-from rulegen.analysis.wording import describe_figure
+from rulegen.analysis.show import has_weights
+from rulegen.data.labels import LabelledRows
 from rulegen.errors import plural
-from rulegen.ir.tree import Tree
-from rulegen.passes.pipeline import optimized
-from rulegen.prediction.routing import answers_of
-from rulegen.prediction.scores import score
-from rulegen.pruning.counting import skeleton_of
-from rulegen.reporting.scores import TRAINING_ROWS, training_score
-from rulegen.tables.labels import Labelled
+from rulegen.ir.model import Model
+from rulegen.learn.pruning.tree_arrays import to_arrays
+from rulegen.passes.manager import optimized
+from rulegen.reporting.counts import TRAINING_ROWS, training_score
+from rulegen.runtime.metrics import score
+from rulegen.runtime.routing import answers_of
+from rulegen.syntax.wording import describe_figure
 
 
 class _Change(NamedTuple):
@@ -25,24 +25,24 @@ class _Change(NamedTuple):
     rows: int
 
 
-def training_summary(tree: Tree) -> list[str]:
-    lines = [f"{_size(tree)} for {tree.target!r}: {'; '.join(tree.origin.steps)}."]
-    if found := tree.origin.score:
-        weights = tree.nodes[0].stats.weights if tree.nodes[0].stats else ()
+def training_summary(model: Model) -> list[str]:
+    lines = [f"{_size(model)} for {model.target!r}: {'; '.join(model.origin.steps)}."]
+    if found := model.origin.score:
+        weights = model.tree.nodes[0].stats.weights if model.tree.nodes[0].stats else ()
         # Balanced classes can leave a lone leaf's total equal to its number of rows.
-        weighted = has_weights(tree) or any(weight % 1 for weight in weights)
-        one_answer = repr(tree.classes[np.argmax(weights)]) if tree.classes else "the mean"
+        weighted = has_weights(model) or any(weight % 1 for weight in weights)
+        one_answer = repr(model.classes[np.argmax(weights)]) if model.classes else "the mean"
         lines.append(
-            f"Scored on {found.method}: {_metric(tree, weighted)} "
-            f"{_figure(tree, found.value)}; always answering {one_answer} gives "
-            f"{_figure(tree, found.baseline)}."
+            f"Scored on {found.method}: {_metric(model, weighted)} "
+            f"{_figure(model, found.value)}; always answering {one_answer} gives "
+            f"{_figure(model, found.baseline)}."
         )
-    if left_out := tree.origin.left_out:
+    if left_out := model.origin.left_out:
         lines.append(f"Columns left out: {', '.join(repr(item.column) for item in left_out)}.")
-    return lines + _one_label(tree)
+    return lines + _one_label(model)
 
 
-def pruning_summary(before: Tree, after: Tree, tables: dict[str, Labelled]) -> list[str]:
+def pruning_summary(before: Model, after: Model, tables: dict[str, LabelledRows]) -> list[str]:
     steps = after.origin.steps[len(before.origin.steps) :]
     lines = [
         f"Before: {_size(before)}.",
@@ -62,25 +62,25 @@ def pruning_summary(before: Tree, after: Tree, tables: dict[str, Labelled]) -> l
     return lines + _one_label(after)
 
 
-def _size(tree: Tree) -> str:
-    lean = optimized(tree, "label")
+def _size(model: Model) -> str:
+    lean = optimized(model, "label")
     size = f"{plural(lean.n_rules, 'rule')}, {plural(lean.n_tests, 'test')}"
-    merged = tree.n_rules != lean.n_rules
-    return size + (f" (optimised from {tree.n_rules:,} leaves)" if merged else "")
+    merged = model.n_rules != lean.n_rules
+    return size + (f" (optimised from {model.n_rules:,} leaves)" if merged else "")
 
 
-def _metric(tree: Tree, weighted: bool) -> str:
-    metric = "RMSE" if tree.task == "regression" else "accuracy"
+def _metric(model: Model, weighted: bool) -> str:
+    metric = "RMSE" if model.task == "regression" else "accuracy"
     return f"weighted {metric}" if weighted else metric
 
 
-def _figure(tree: Tree, value: float) -> str:
-    return describe_figure(value, 5) if tree.task == "regression" else f"{value:.3f}"
+def _figure(model: Model, value: float) -> str:
+    return describe_figure(value, 5) if model.task == "regression" else f"{value:.3f}"
 
 
-def _one_label(tree: Tree) -> list[str]:
-    answers = {node.answer for node in tree.leaf_nodes}
-    if len(answers) > 1 or len(tree.classes) < 2:
+def _one_label(model: Model) -> list[str]:
+    answers = {node.answer for node in model.tree.leaf_nodes}
+    if len(answers) > 1 or len(model.classes) < 2:
         return []
     return [
         f"These rules always answer {answers.pop()!r}. If rarer classes matter, try "
@@ -88,18 +88,18 @@ def _one_label(tree: Tree) -> list[str]:
     ]
 
 
-def _on_rows(before: Tree, after: Tree, rows: Labelled) -> _Change:
-    old, new = (answers_of(tree, rows.frame, object) for tree in (before, after))
+def _on_rows(before: Model, after: Model, rows: LabelledRows) -> _Change:
+    old, new = (answers_of(model, rows.frame, object) for model in (before, after))
     changed = int(np.count_nonzero(old != new))
     return _Change(score(before, rows).value, score(after, rows).value, changed, len(old))
 
 
-def _on_counts(before: Tree, after: Tree) -> _Change:
+def _on_counts(before: Model, after: Model) -> _Change:
     """Without rows no subtree is raised, so each new leaf stands for a stretch of old nodes."""
-    old, new = skeleton_of(before), skeleton_of(after)
-    answers, start = np.empty(len(before.nodes)), 0
-    for node, answer in zip(after.nodes, new.answers):
-        stop = start + 1 if node.conditions else before.ends[start]
+    old, new = to_arrays(before), to_arrays(after)
+    answers, start = np.empty(len(before.tree.nodes)), 0
+    for node, answer in zip(after.tree.nodes, new.answers):
+        stop = start + 1 if node.conditions else before.tree.ends[start]
         answers[start:stop], start = answer, stop
     changed = old.totals.rows[~old.splits & (old.answers != answers)].sum()
     rows = int(old.totals.rows[0])

@@ -1,23 +1,32 @@
-"""A deployed file, and how to run it."""
+"""A deployed file, and running it on a database if it is SQL."""
 
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import jinja2.sandbox
 import msgspec
 
-from rulegen.backends.header import read_options
-from rulegen.backends.options import Options
+from rulegen.codegen.emit_options import EmitOptions
+from rulegen.codegen.sql import qualified
+from rulegen.codegen.sql_conditions import opaque_text
+from rulegen.db.database import Database, QueryError, Record
+from rulegen.db.urls import parse_url
 from rulegen.errors import RulegenError
-from rulegen.importers.files import read_text
+from rulegen.frontends.source import read_text
+from rulegen.ir.evaluate import Row
 from rulegen.ir.schema import Feature
 from rulegen.outputs import PathLike
+from rulegen.syntax.dialects import find_dialect
+from rulegen.syntax.header import read_options
+from rulegen.syntax.sql_literals import fits_as_name
 
 _LITERAL = re.compile(r""""([^"\\\n]*)"|'([^'\\\n]*)'|(?<![\w.])(-?\d+\.?\d*(?:e[-+]?\d+)?)""")
 
 
-class Deployed:
+class DeployedFile:
     """Its `options` are those in its header; `defaults` stand in where the header has none."""
 
     def __init__(self, path: PathLike, language: str, defaults: Mapping[str, Any]) -> None:
@@ -27,7 +36,7 @@ class Deployed:
         self.text = read_text(self.path, limited=False)
         recorded = read_options(self.text)
         try:
-            self.options = msgspec.convert(defaults if recorded is None else recorded, Options)
+            self.options = msgspec.convert(defaults if recorded is None else recorded, EmitOptions)
         except msgspec.ValidationError as error:
             raise RulegenError(f"Cannot tell how to run {path}: {error}. Emit it again.") from error
 
@@ -38,3 +47,91 @@ class Deployed:
 
     def mentions(self, feature: Feature) -> bool:
         return self.options.column(feature.name) in self.text
+
+
+_EMBEDDED = ("sqlite", "duckdb", "spark")
+
+
+def by_dialect(urls: Sequence[str]) -> dict[str, str]:
+    servers = {parse_url(url).dialect: url for url in urls}
+    if len(servers) < len(urls):
+        raise RulegenError("Give one --database for each dialect, and run again for the others.")
+    return servers
+
+
+def urls_for(files: Sequence[DeployedFile], servers: dict[str, str]) -> list[str]:
+    """Empty for a file that is not SQL. A server that would go unused is refused."""
+    urls = [_url_for(file, servers) if file.language == "sql" else "" for file in files]
+    if unused := [url for url in servers.values() if url not in urls]:
+        address = parse_url(unused[0])
+        raise RulegenError(
+            f"No file here is {address.dialect} SQL, so none would run on {address}. Emit one "
+            f"with --dialect {address.dialect}, or leave out --database."
+        )
+    return urls
+
+
+def _url_for(file: DeployedFile, servers: dict[str, str]) -> str:
+    if file.options.dialect is None:
+        raise RulegenError(f"{file.path} has no rulegen header to name its engine. Add --dialect.")
+    dialect = find_dialect(file.options.dialect)
+    if not dialect.runs:
+        raise RulegenError(
+            f"Cannot verify {file.path}: rulegen cannot connect to {dialect.title}. Compare its "
+            "results there with those of: rulegen predict"
+        )
+    if dialect.name not in (*servers, *_EMBEDDED):
+        raise RulegenError(
+            f"{file.path} is SQL for {dialect.title}, which needs a server. Add --database "
+            f"{dialect.name}://user:password@host/name"
+        )
+    return servers.get(dialect.name, f"{dialect.name}://")
+
+
+def run_sql_file(
+    file: DeployedFile, database: Database, features: Sequence[Feature], rows: Sequence[Row]
+) -> list[Record]:
+    """The columns that the file adds to each row. Rows name their columns as the model does."""
+    options, dialect = file.options, database.dialect
+    sql = (_call_macro(file) if options.form == "dbt" else file.text).strip().removesuffix(";")
+    sources: dict[str, Feature] = {}
+    taken: set[str] = set()
+    for feature in features:
+        name = options.column(feature.name)
+        if feature.opaque:
+            name = f"rulegen_test_{len(sources)}"
+            sql = sql.replace(f"({opaque_text(feature, dialect, options)})", f"({name})")
+            logging.getLogger("rulegen").warning(
+                "%s: trying each outcome of %s, without running it.", file.path, feature.name
+            )
+        folded = name.lower() if dialect.names_ignore_case else name
+        if fits_as_name(name, dialect) and folded not in taken:
+            sources[name] = feature
+            taken.add(folded)
+    columns = {name: feature.kind for name, feature in sources.items()}
+    table_rows = [{name: row[feature.name] for name, feature in sources.items()} for row in rows]
+    if options.form not in ("select", "view"):
+        return database.evaluate(sql, columns, table_rows, options.table_alias or "t")
+
+    # The query reads the temporary table in place of the real one, and no view is made.
+    if options.form == "view":
+        sql = _swap(sql, f"CREATE VIEW {qualified(options.name, dialect)} AS", "")
+    source = f"FROM {qualified(options.from_table or '', dialect)}"
+    with database.scratch_table(columns, table_rows) as table:
+        found = database.query(_swap(sql, source, f"FROM {table}"))
+    return [record[1 + len(columns) :] for record in sorted(found, key=lambda record: record[0])]
+
+
+def _swap(sql: str, old: str, new: str) -> str:
+    before, found, after = sql.rpartition(f"\n{old}")
+    if not found:
+        raise QueryError(f"no line starts with {old}, as its header says that one does")
+    return f"{before}\n{new}{after}"
+
+
+def _call_macro(file: DeployedFile) -> str:
+    try:
+        template = jinja2.sandbox.SandboxedEnvironment().from_string(file.text)
+        return str(getattr(template.module, file.options.name)())
+    except (jinja2.TemplateError, AttributeError, TypeError) as error:
+        raise QueryError(f"Jinja: {error}") from error

@@ -1,22 +1,82 @@
-"""Rows that reach every rule, and on which a fault in any one test changes the answer."""
+"""Generate rows that reach every rule, and on which a fault in any one test changes the answer."""
 
 import itertools
 import math
 import random
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import cache
 
-from rulegen.analysis.answers import Result
+from rulegen.analysis.projection import Result
 from rulegen.analysis.rules import leaf_paths
+from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import ALWAYS, And, Condition, In, negate
-from rulegen.ir.examples import Value, example_value
-from rulegen.ir.path import Box
-from rulegen.ir.places import ROOT, Place, condition_at, sides
-from rulegen.ir.schema import Feature
-from rulegen.ir.search import Search
-from rulegen.ir.tree import Tree
-from rulegen.ir.values import everything
-from rulegen.verification.probes import oddities, probes, set_of
+from rulegen.ir.model import Model
+from rulegen.ir.schema import Feature, from_seconds, to_seconds
+from rulegen.ir.tree import ROOT, Cursor, condition_at, sides
+from rulegen.ir.values import (
+    CategorySet,
+    ValueSet,
+    after,
+    before,
+    boolean,
+    categories,
+    everything,
+    only_missing,
+    points,
+    round_down,
+    round_up,
+)
+from rulegen.solver.examples import Value, example_value
+from rulegen.solver.path import Box
+from rulegen.solver.search import Solver
+
+UNSEEN = "never seen before"
+
+
+def boundary_values(feature: Feature, values: ValueSet, places: int | None = None) -> list[Value]:
+    """Missing, and values at every edge of the set. `places` is the column's assumed decimals."""
+    if feature.kind == "boolean":
+        return [None, False, True]
+    if isinstance(values, CategorySet):
+        members = sorted(map(str, values.members))
+        # What a careless collation would take for the same text.
+        lookalikes = [text for word in members[:2] for text in (word.swapcase(), f"{word} ")]
+        return [None, UNSEEN, *members, *lookalikes]
+    found: list[Value] = [None]
+    for cut in values.cuts:
+        threshold = bound_at(cut, below=True).value
+        if feature.kind == "date":
+            for step in (-1, 0, 1):
+                with suppress(OverflowError):
+                    found.append(from_seconds(threshold) + timedelta(microseconds=step))
+        elif places is None:
+            found += [before(threshold), threshold, after(threshold)]
+        else:
+            found += [round_down(before(cut), places), round_up(cut, places)]
+    return found
+
+
+def special_values(feature: Feature) -> list[Value]:
+    """Values worth trying in a column, whatever it is tested against."""
+    if feature.kind == "number":
+        return [None, math.nan, math.inf, -math.inf, 0.0, -0.0]
+    return [None, "", *feature.seen] if feature.kind == "text" else [None]
+
+
+def set_of(value: Value, feature: Feature) -> ValueSet:
+    """The set that holds just this value."""
+    if value is None:
+        return only_missing(feature.ordered)
+    if isinstance(value, bool):
+        return boolean(value)
+    if isinstance(value, str):
+        return categories([value])
+    if isinstance(value, datetime):
+        return points([to_seconds(value)])
+    return only_missing(True) if math.isnan(value) else points([value])
+
 
 Row = dict[str, Value]
 
@@ -28,21 +88,21 @@ _MOST_LEAVES_TO_TIDY = 64
 _MIXED_ROWS = 2000
 
 
-class RowMaker:
+class RowGenerator:
     """`results` gives what each leaf answers. Rows hold the `features`, and no other column."""
 
     def __init__(
-        self, tree: Tree, results: Mapping[int, Result], features: Sequence[Feature]
+        self, model: Model, results: Mapping[int, Result], features: Sequence[Feature]
     ) -> None:
-        self.tree, self.results, self.features = tree, results, features
-        self.search = Search(tree.assumptions)
+        self.model, self.results, self.features = model, results, features
+        self.solver = Solver(model.assumptions)
         self.steps_left = 0
-        self.example = cache(lambda name, values: example_value(values, tree.schema[name]))
+        self.example = cache(lambda name, values: example_value(values, model.schema[name]))
         self.anywhere = {f.name: self.example(f.name, everything(f.ordered)) for f in features}
         # For each leaf that a row can reach, a box of such rows.
-        search = Search(tree.assumptions)
-        tidy = len(tree.leaves) <= _MOST_LEAVES_TO_TIDY
-        boxes = (search.sample(tidy=tidy) for _ in leaf_paths(tree, search))
+        solver = Solver(model.assumptions)
+        tidy = len(model.tree.leaves) <= _MOST_LEAVES_TO_TIDY
+        boxes = (solver.sample(tidy=tidy) for _ in leaf_paths(model, solver))
         self.boxes = [box for box in boxes if box is not None]
 
     def rule_rows(self) -> Iterator[Row]:
@@ -56,24 +116,24 @@ class RowMaker:
 
     def test_rows(self) -> Iterator[Row]:
         """For each test and each of its telling values, a row whose answer hangs on that test."""
-        tree, search = self.tree, self.search
+        model, solver = self.model, self.solver
         for place in self._walk(ROOT, every_arm=True):
             index, arm, _ = place
-            start = len(search.steps)
-            for test, context in _decisive(tree.nodes[index].conditions[arm]):
-                feature = tree.schema[test.feature]
+            start = len(solver.steps)
+            for test, context in _decisive(model.tree.nodes[index].conditions[arm]):
+                feature = model.schema[test.feature]
                 for value in self._probes(test):
-                    search.push(And((In(feature.name, set_of(value, feature)), *context)))
+                    solver.push(And((In(feature.name, set_of(value, feature)), *context)))
                     if (box := self._where_sides_differ(place)) is not None:
                         yield (row := {**self._row(box), feature.name: value})
                         if value is None and feature.kind == "number":
                             yield {**row, feature.name: math.nan}
-                    search.rewind(start)
+                    solver.rewind(start)
 
     def mixed_rows(self, literals: Sequence[float | str]) -> Iterator[Row]:
         """Seeded rows all over each leaf, with a file's own `literals`, to show up other trees."""
-        pools = {feature.name: oddities(feature) for feature in self.features}
-        for test in dict.fromkeys(self.tree.tests()):
+        pools = {feature.name: special_values(feature) for feature in self.features}
+        for test in dict.fromkeys(self.model.tests()):
             pools[test.feature] += self._probes(test)
         numbers = [x + step for x in literals if isinstance(x, float) for step in (-0.01, 0, 0.01)]
         foreign: dict[str, Sequence[Value]] = {
@@ -93,45 +153,45 @@ class RowMaker:
                         break
             yield row
 
-    def _where_sides_differ(self, place: Place) -> Box | None:
+    def _where_sides_differ(self, place: Cursor) -> Box | None:
         """Rows that get one answer if the arm is taken and another if not; failing that, any."""
-        search, results = self.search, self.results
-        if not search.has_rows():
+        solver, results = self.solver, self.results
+        if not solver.has_rows():
             return None
-        start, self.steps_left = len(search.steps), _STEPS_PER_PROBE
-        inner, onward = sides(self.tree, place)
+        start, self.steps_left = len(solver.steps), _STEPS_PER_PROBE
+        inner, onward = sides(self.model, place)
         for taken, _, _ in self._walk(inner):
             for passed, _, _ in self._walk(onward):
                 if results[taken] == results[passed]:
                     continue
-                if (box := search.sample(tidy=False)) is not None:
+                if (box := solver.sample(tidy=False)) is not None:
                     return box
-        search.rewind(start)
-        return search.sample(tidy=False)
+        solver.rewind(start)
+        return solver.sample(tidy=False)
 
-    def _walk(self, first: Place, every_arm: bool = False) -> Iterator[Place]:
+    def _walk(self, first: Cursor, every_arm: bool = False) -> Iterator[Cursor]:
         """The leaves from this arm onward, or else the arms, each with the search leading to it."""
-        search, start = self.search, len(self.search.steps)
-        waiting: list[tuple[Place, int, Condition, bool]] = [(first, start, ALWAYS, True)]
+        solver, start = self.solver, len(self.solver.steps)
+        waiting: list[tuple[Cursor, int, Condition, bool]] = [(first, start, ALWAYS, True)]
         while waiting and (every_arm or self.steps_left > 0):
             self.steps_left -= 1
             place, length, condition, holds = waiting.pop()
-            search.rewind(length)
-            search.push(condition, holds)
-            search.update()
-            if search.blocked:
+            solver.rewind(length)
+            solver.push(condition, holds)
+            solver.update()
+            if solver.blocked:
                 continue
-            if (tested := condition_at(self.tree, place)) is not None:
-                inner, onward = sides(self.tree, place)
+            if (tested := condition_at(self.model, place)) is not None:
+                inner, onward = sides(self.model, place)
                 waiting.append((onward, length + 1, tested, False))
                 waiting.append((inner, length + 1, tested, True))
             if every_arm == (tested is not None):
                 yield place
-        search.rewind(start)
+        solver.rewind(start)
 
     def _probes(self, test: In) -> list[Value]:
-        places = self.search.decimals.get(test.feature)
-        return probes(self.tree.schema[test.feature], test.values, places)
+        places = self.solver.decimals.get(test.feature)
+        return boundary_values(self.model.schema[test.feature], test.values, places)
 
     def _row(self, box: Box) -> Row:
         known = {name: self.example(name, box[name]) for name in box if name in self.anywhere}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from rulegen import RulegenError, diff, load, optimize, save
 from rulegen.ir.builder import leaf
 from rulegen.ir.evaluate import answer
-from rulegen.ir.nodes import Stats
+from rulegen.ir.tree import Stats
 from tests.passes.support import case, pigeonholes, rules
 from tests.passes.worked import write_worked_files
 from tests.strategies import chain
@@ -169,8 +169,8 @@ def test_markdown_keeps_text_inside_its_cells():
 def test_thousands_of_changes_still_print_briefly():
     tree = chain(5000)
     nodes = tuple(
-        n if n.conditions else replace(n, answer=float(i)) for i, n in enumerate(tree.nodes)
+        n if n.conditions else replace(n, answer=float(i)) for i, n in enumerate(tree.tree.nodes)
     )
-    result = diff(tree.replace(nodes=nodes, task="regression", classes=()), rules(0.5))
+    result = diff(tree.with_nodes(nodes, task="regression", classes=()), rules(0.5))
     assert len(result.changes) == 5001
     assert len(result.text().splitlines()) < 40 and "higher" not in result.text()

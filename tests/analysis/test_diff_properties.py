@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rulegen import diff
 from rulegen.ir.evaluate import answer, holds
-from rulegen.passes.pipeline import optimized
+from rulegen.passes.manager import optimized
 from tests.passes.support import FEW, as_if_long, rule_sets
 from tests.strategies import FEATURES, every_row
 
@@ -28,10 +28,10 @@ def check_diff(old, new, rows):
 
 @st.composite
 def edited(draw, tree):
-    nodes = list(tree.nodes)
-    leaf = draw(st.sampled_from(tree.leaves))
+    nodes = list(tree.tree.nodes)
+    leaf = draw(st.sampled_from(tree.tree.leaves))
     nodes[leaf] = replace(nodes[leaf], answer=draw(st.sampled_from([*tree.classes, None])))
-    changed = tree.replace(nodes=tuple(nodes))
+    changed = tree.with_nodes(tuple(nodes))
     return optimized(changed) if draw(st.booleans()) else changed
 
 
@@ -42,7 +42,7 @@ def test_regions_hold_exactly_the_rows_that_differ(data, features, long):
     rows = every_row(old, new)
     with as_if_long(long):
         changes = check_diff(old, new, rows).changes
-    abridged = any(change.area.after_earlier for change in changes)
+    abridged = any(change.region.after_earlier for change in changes)
     for row in rows:
         pair = answer(old, row), answer(new, row)
         found = [(c.before, c.after) for c in changes if holds(c.condition, row, old.schema)]

@@ -4,16 +4,15 @@ import pytest
 from hypothesis import given
 from sqlglot.tokens import Tokenizer
 
-from rulegen.analysis.flattening import flat_alternatives
-from rulegen.analysis.rules import list_rules, rule_ids
-from rulegen.analysis.wording import describe
-from rulegen.importers.sql.conditions import parse_condition
+from rulegen.analysis.rules import flat_alternatives, list_rules, rule_ids
+from rulegen.frontends.sql.where import parse_condition
 from rulegen.ir.conditions import In, any_of
 from rulegen.ir.evaluate import find_leaf, holds
+from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Tree
 from rulegen.ir.values import compare
-from rulegen.passes.pipeline import optimized
+from rulegen.passes.manager import optimized
+from rulegen.syntax.wording import describe
 from tests.passes.support import SCHEMA, case, rule_sets, rules
 from tests.strategies import FEATURES, conditions, every_row
 
@@ -37,7 +36,7 @@ def test_a_row_meets_its_own_rule_and_no_exact_other(tree):
 def test_wording_and_flattening_keep_the_meaning(condition):
     read_back = parse_condition(describe(condition, SCHEMA), SCHEMA)
     flat = any_of(flat_alternatives(condition))
-    for row in every_row(Tree(FEATURES, ()), conditions=[condition]):
+    for row in every_row(Model.of(FEATURES, ()), conditions=[condition]):
         assert len({holds(each, row, SCHEMA) for each in (condition, read_back, flat)}) == 1
 
 

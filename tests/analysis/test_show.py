@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from rulegen import optimize, save, show
 from rulegen.ir.builder import leaf
-from rulegen.ir.nodes import Stats
+from rulegen.ir.tree import Stats
 from tests.building import counted
 from tests.passes.support import case, rules
 from tests.strategies import chain

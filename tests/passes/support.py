@@ -7,11 +7,11 @@ from unittest.mock import patch
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from rulegen.analysis.wording import describe
-from rulegen.importers.sql.conditions import parse_condition
+from rulegen.frontends.sql.where import parse_condition
 from rulegen.ir.builder import flatten, leaf, split
+from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Tree
+from rulegen.syntax.wording import describe
 from tests.building import as_draft
 from tests.strategies import FEATURES, conditions, trees
 
@@ -33,19 +33,19 @@ def case(*parts):
 
 def rules(*parts, **fields):
     root = case(*parts)
-    return Tree(tuple(SCHEMA.values()), flatten(root), **fields)
+    return Model.of(tuple(SCHEMA.values()), flatten(root), **fields)
 
 
 def shape(tree):
     """Each split's conditions and each leaf's answer, in preorder."""
     return [
         [describe(condition, tree.schema) for condition in node.conditions] or node.answer
-        for node in tree.nodes
+        for node in tree.tree.nodes
     ]
 
 
 def uncounted(tree):
-    return tree.replace(nodes=tuple(replace(node, stats=None) for node in tree.nodes))
+    return tree.with_nodes(tuple(replace(node, stats=None) for node in tree.tree.nodes))
 
 
 @st.composite
@@ -53,7 +53,7 @@ def rule_lists(draw, features=FEW, most=14):
     answers = st.sampled_from(["a", "b", "c", None]).map(leaf)
     tests = conditions(draw(st.sampled_from([features, features[:1], features[-1:]])))
     root = split(draw(st.lists(st.tuples(tests, answers), max_size=most)), draw(answers))
-    return Tree(features, flatten(root), "classification", ("a", "b", "c"))
+    return Model.of(features, flatten(root), "classification", ("a", "b", "c"))
 
 
 def rule_sets(features=FEW):
@@ -82,4 +82,4 @@ def pigeonholes(holes):
     for (one, other), hole in itertools.product(itertools.combinations(schema, 2), range(holes)):
         texts.append(f"{one} = {hole} AND {other} = {hole}")
     arms = [(parse_condition(text, schema), leaf("a")) for text in texts]
-    return Tree(features, flatten(split(arms, leaf("b"))))
+    return Model.of(features, flatten(split(arms, leaf("b"))))

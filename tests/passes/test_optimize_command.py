@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from rulegen import diff, load, save
-from rulegen.ir.search import Search
+from rulegen.solver.search import Solver
 from tests.passes.support import pigeonholes, shape
 from tests.passes.worked import write_worked_files
 from tests.strategies import SAMPLES
@@ -74,7 +74,7 @@ def test_check(cli, sql, options, status, said):
 
 
 def test_check_does_not_pass_what_it_could_not_decide(cli, monkeypatch):
-    monkeypatch.setattr("rulegen.analysis.faults.Search", partial(Search, budget=0))
+    monkeypatch.setattr("rulegen.analysis.lint.Search", partial(Solver, budget=0))
     save(pigeonholes(6), "hard.json")
     assert "may be dead" in cli("optimize", "hard.json", "--check", status=3).stdout
 

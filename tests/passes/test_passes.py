@@ -3,11 +3,11 @@
 import pytest
 
 from rulegen import RulegenError, optimize
+from rulegen.ir.binary import Leaf
 from rulegen.ir.builder import leaf
-from rulegen.ir.nodes import Stats
-from rulegen.passes import pipeline
-from rulegen.passes.forks import Leaf
-from rulegen.passes.self_check import proved_optimization
+from rulegen.ir.tree import Stats
+from rulegen.passes import manager
+from rulegen.passes.manager import proved_optimization
 from tests.building import counted
 from tests.passes.support import case, pigeonholes, rules, shape
 from tests.strategies import chain
@@ -94,7 +94,7 @@ LABELLED = {"task": "classification", "classes": ("a", "b")}
 def test_nine_to_one_and_six_to_four_are_one_rule_for_labels_and_two_for_probabilities():
     tree = rules("x > 0", counted("a", 9, 1), counted("a", 6, 4), **LABELLED)
     lean = optimize(tree)
-    assert [node.stats for node in lean.nodes] == [Stats(20, (15, 5))]
+    assert [node.stats for node in lean.tree.nodes] == [Stats(20, (15, 5))]
     assert optimize(tree, output="probabilities").n_rules == 2
     with pytest.raises(RulegenError, match="optimised for labels"):
         optimize(lean, output="probabilities")
@@ -117,7 +117,7 @@ def test_a_test_stays_if_its_rows_could_not_be_counted_without_it():
 
 def test_an_override_keeps_its_reason_beside_a_plain_leaf_with_its_answer():
     tree = rules("x > 0", leaf("a", override="policy"), "x > -1", "a", "b")
-    assert [node.override for node in optimize(tree).nodes] == [None, "policy", None, None]
+    assert [node.override for node in optimize(tree).tree.nodes] == [None, "policy", None, None]
 
 
 def test_assumptions_specialise_the_rules_and_are_recorded():
@@ -158,25 +158,25 @@ def test_bad_assumptions_are_refused(options, message):
 
 
 def test_the_self_check_stops_at_a_pass_that_changes_an_answer(monkeypatch, caplog):
-    def faulty(root, work):
+    def faulty(root, context):
         return root if isinstance(root, Leaf) else root.yes
 
-    monkeypatch.setitem(pipeline.PASSES, "fuse-chains", faulty)
+    monkeypatch.setitem(manager.PASSES, "fuse-chains", faulty)
     done = proved_optimization(rules("x > 0", case("y > 0", "a", "a"), "b"))
     assert (shape(done.after), done.unproved) == ([["x > 0"], "a", "b"], "fuse-chains")
     assert "last tree that it did prove" in caplog.text
 
 
 def test_the_self_check_keeps_what_it_proved_before_the_budget_ran_out(monkeypatch):
-    monkeypatch.setattr(pipeline, "BUDGET", 100_000)
+    monkeypatch.setattr(manager, "BUDGET", 100_000)
     tree = pigeonholes(6)
     assert shape(proved_optimization(tree).after) == ["a"]
     done = proved_optimization(tree, budget=0)
-    assert (done.after.nodes, done.unproved) == (tree.nodes, "dead-branches")
+    assert (done.after.tree.nodes, done.unproved) == (tree.tree.nodes, "dead-branches")
 
 
 def test_a_branch_too_hard_to_judge_is_left_alone(monkeypatch):
-    monkeypatch.setattr(pipeline, "BUDGET", 0)
+    monkeypatch.setattr(manager, "BUDGET", 0)
     assert "b" in shape(optimize(pigeonholes(6), passes="dead-branches"))
 
 

@@ -9,12 +9,11 @@ from msgspec.structs import replace
 
 from rulegen.ir.conditions import ALWAYS
 from rulegen.ir.evaluate import answer, find_leaf, holds
-from rulegen.ir.nodes import Stats
-from rulegen.ir.outcomes import probabilities
-from rulegen.ir.tree import Assumptions
-from rulegen.ir.verifier import check_tree
-from rulegen.passes.pipeline import PASSES, optimized, rebuilt, run_passes
-from rulegen.passes.self_check import proved_optimization
+from rulegen.ir.model import Assumptions
+from rulegen.ir.outputs import probabilities
+from rulegen.ir.tree import Stats
+from rulegen.ir.validate import validate
+from rulegen.passes.manager import PASSES, optimized, proved_optimization, rebuilt, run_passes
 from tests.passes.support import FEW, as_if_long, rule_sets
 from tests.strategies import FEATURES, conditions, every_row, trees
 
@@ -25,7 +24,7 @@ def check_steps(tree, rows, names=PASSES):
     last = tree
     for step in run_passes(tree, "label", names):
         lean = rebuilt(tree, step.root, "label")
-        check_tree(lean)
+        validate(lean)
         assert step.findings
         assert lean.n_tests <= last.n_tests, step.name
         assert all(answer(lean, row) == found for row, found in wanted), step.name
@@ -48,8 +47,8 @@ def test_the_pipeline_keeps_every_answer_and_leaves_nothing_dead(tree, long):
     with as_if_long(long):
         lean = check_steps(tree, rows)
         proved = proved_optimization(tree)
-    assert (proved.after.nodes, proved.unproved) == (lean.nodes, None)
-    assert {find_leaf(lean, row) for row in rows} == set(lean.leaves) or "day" in tree.schema
+    assert (proved.after.tree.nodes, proved.unproved) == (lean.tree.nodes, None)
+    assert {find_leaf(lean, row) for row in rows} == set(lean.tree.leaves) or "day" in tree.schema
 
 
 @given(rule_sets(), st.just(ALWAYS) | conditions(FEW), st.booleans())
@@ -59,7 +58,7 @@ def test_answers_are_kept_on_the_assumed_and_answered_rows(tree, condition, fill
     tree = tree.replace(assumptions=Assumptions(condition, (), fill))
     lean = check_steps(tree, rows)
     assert proved_optimization(tree).unproved is None
-    assert not fill or lean.n_rules in (0, len(lean.leaves))
+    assert not fill or lean.n_rules in (0, len(lean.tree.leaves))
 
 
 @given(rule_sets(FEATURES[:2]), st.sampled_from([0, 1]))
@@ -70,16 +69,16 @@ def test_answers_are_kept_on_a_column_of_assumed_decimals(tree, places):
     rows = [{"x": x, "y": y} for y in {row["y"] for row in every_row(tree)} for x in xs]
     lean = check_steps(tree, rows)
     assert proved_optimization(tree).unproved is None
-    assert {find_leaf(lean, row) for row in rows} == set(lean.leaves)
+    assert {find_leaf(lean, row) for row in rows} == set(lean.tree.leaves)
 
 
 @given(trees(FEW, labels=("a", "b")))
 def test_probabilities_are_kept_to_the_bit(tree):
     def shares(tree, row):
-        return probabilities(tree, tree.nodes[find_leaf(tree, row)])
+        return probabilities(tree, tree.tree.nodes[find_leaf(tree, row)])
 
     lean = optimized(tree, "probabilities")
-    check_tree(lean)
+    validate(lean)
     assert all(shares(lean, row) == shares(tree, row) for row in every_row(tree))
 
 
@@ -92,11 +91,11 @@ def test_row_counts_stay_true(output, tree, data):
             index = find_leaf(tree, row)
             while index >= 0:
                 reached[index] += 1
-                index = tree.parents[index]
-        return [reached[index] for index in range(len(tree.nodes))]
+                index = tree.tree.parents[index]
+        return [reached[index] for index in range(len(tree.tree.nodes))]
 
     rows = every_row(tree)[:: data.draw(st.sampled_from([1, 7, 31]))]
     stats = (Stats(count, (count, 0.0)) for count in counts(tree))
-    tree = tree.replace(nodes=tuple(replace(n, stats=s) for n, s in zip(tree.nodes, stats)))
+    tree = tree.with_nodes(tuple(replace(n, stats=s) for n, s in zip(tree.tree.nodes, stats)))
     lean = optimized(tree, output)
-    assert [node.stats.rows for node in lean.nodes] == counts(lean)
+    assert [node.stats.rows for node in lean.tree.nodes] == counts(lean)

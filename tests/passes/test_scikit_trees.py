@@ -29,4 +29,4 @@ def test_never_larger_than_merging_equal_siblings_bottom_up(seed):
     lean = optimize(from_sklearn(model))
     assert lean.n_tests + 1 <= leaves_after_merging_equal_siblings(model) <= model.get_n_leaves()
     assert (predict(lean, frame) == model.predict(frame)).all()
-    assert sum(lean.nodes[leaf].stats.rows for leaf in lean.leaves) == len(frame)
+    assert sum(lean.tree.nodes[leaf].stats.rows for leaf in lean.tree.leaves) == len(frame)

@@ -5,8 +5,8 @@ import re
 import rulegen
 from rulegen.ir.builder import leaf
 from rulegen.ir.conditions import In
-from rulegen.ir.nodes import Stats
-from rulegen.ir.tree import Tree
+from rulegen.ir.model import Model
+from rulegen.ir.tree import Stats
 from rulegen.ir.values import compare
 from tests.building import halved
 from tests.strategies import FEATURES, LABELS, SAMPLES
@@ -35,7 +35,7 @@ def balanced(leaves):
         )
 
     nodes = halved(map(pure, range(leaves)), lambda n: In("x", compare("<=", n)))
-    return Tree(FEATURES[:1], nodes, "classification", LABELS)
+    return Model.of(FEATURES[:1], nodes, "classification", LABELS)
 
 
 def data_of(page):

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 
 import rulegen
 from rulegen.analysis.rules import rule_ids
-from rulegen.analysis.wording import literal, printable
 from rulegen.ir.evaluate import find_leaf
 from rulegen.reporting.notebook import MOST_LINES
+from rulegen.syntax.wording import literal, printable
 from tests.reporting.support import CREDIT, PARCELS, balanced, from_sql
 from tests.strategies import chain, every_row, trees
 
@@ -66,7 +66,7 @@ def test_the_form_answers_as_the_model_does(visit):
         rows = rows[:: len(rows) // 25 + 1]
         expected = []
         for row in rows:
-            answer = tree.nodes[find_leaf(tree, row)].answer
+            answer = tree.tree.nodes[find_leaf(tree, row)].answer
             text = "no answer" if answer is None else literal(answer)
             expected.append([text, (answer and f"Rule {ids[find_leaf(lean, row)]}") or "", text])
         typed = [{name: as_typed(value) for name, value in row.items()} for row in rows]

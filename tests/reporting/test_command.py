@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 
 import rulegen
-from rulegen.backends.dialects import DIALECTS
+from rulegen.syntax.dialects import DIALECTS
 from tests.reporting.support import CREDIT, PARCELS, balanced, data_of, from_sql, header, section
 from tests.strategies import every_row, trees
 

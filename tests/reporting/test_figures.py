@@ -12,14 +12,10 @@ from sklearn.metrics import confusion_matrix, precision_score, recall_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulegen
-from rulegen.reporting.charts import count_axis, linear_axis
-from rulegen.reporting.confusion import MOST_CLASSES, confusion_of
-from rulegen.reporting.counts import all_counts
-from rulegen.reporting.curve import pruning_chart
+from rulegen.reporting.charts import count_axis, linear_axis, pruning_chart, residual_charts
+from rulegen.reporting.counts import all_counts, read_report_data
+from rulegen.reporting.figures import MOST_CLASSES, confusion_of, importances
 from rulegen.reporting.html import percent
-from rulegen.reporting.importance import importances
-from rulegen.reporting.residuals import residual_charts
-from rulegen.reporting.sample import read_sample
 from tests.reporting.support import CREDIT, PARCELS, data_of, from_sql, header, section
 
 
@@ -29,7 +25,9 @@ def credit():
 
 
 def counted_on(tree, data, target=None):
-    return all_counts(tree, rulegen.optimize(tree), read_sample([tree], data, target, None, {}))[-1]
+    return all_counts(
+        tree, rulegen.optimize(tree), read_report_data([tree], data, target, None, {})
+    )[-1]
 
 
 def test_the_rule_table_has_the_rules_of_show_with_their_figures_on_the_data(small, credit):
@@ -151,7 +149,7 @@ def test_the_curve_is_the_recorded_one_or_else_that_of_the_counts(full, credit):
     for tree in (chosen, rulegen.optimize(chosen)):
         chart = pruning_chart(tree, None)
         assert [p.y for p in chart.series[1].points] == [p.held_out for p in chosen.origin.curve]
-        assert chart.mark[0] == len(chosen.leaves)
+        assert chart.mark[0] == len(chosen.tree.leaves)
 
 
 @given(st.lists(st.floats(-1e150, 1e150), min_size=1, max_size=3))

@@ -18,20 +18,22 @@ def grey_conditions(after, before):
 
 @given(trees(), st.data())
 def test_cutting_off_a_subtree_greys_exactly_that(tree, data):
-    cut = data.draw(st.sampled_from(range(len(tree.nodes))))
+    cut = data.draw(st.sampled_from(range(len(tree.tree.nodes))))
     stump = flatten(leaf("a"))
-    smaller = tree.replace(nodes=tree.nodes[:cut] + stump + tree.nodes[tree.ends[cut] :])
-    assert overlay_of(tree, smaller).pruned == set(range(cut + 1, tree.ends[cut]))
+    smaller = tree.with_nodes(
+        tree.tree.nodes[:cut] + stump + tree.tree.nodes[tree.tree.ends[cut] :]
+    )
+    assert overlay_of(tree, smaller).pruned == set(range(cut + 1, tree.tree.ends[cut]))
 
 
 @given(trees(FEATURES[1:4]), trees(FEATURES[1:4]))
 def test_rows_reach_the_leaf_that_the_overlay_names(larger, smaller):
-    leaves = overlay_of(larger, smaller).leaves
+    leaves = overlay_of(larger, smaller).tree.leaves
     for row in every_row(larger, smaller):
         node = find_leaf(larger, row)
         while node >= 0:
             assert leaves.get(node) in (None, find_leaf(smaller, row))
-            node = larger.parents[node]
+            node = larger.tree.parents[node]
 
 
 def test_optimising_or_overriding_the_pruned_tree_greys_the_same(tmp_path):
@@ -40,7 +42,7 @@ def test_optimising_or_overriding_the_pruned_tree_greys_the_same(tmp_path):
     policy = tmp_path / "policy.toml"
     policy.write_text('[[override]]\nwhen = "Age < 21"\nanswer = "bad"\nreason = "Too young"\n')
     pruned = overlay_of(full, small).pruned
-    assert len(pruned) == len(full.nodes) - len(small.nodes) > 0
+    assert len(pruned) == len(full.tree.nodes) - len(small.tree.nodes) > 0
     assert overlay_of(full, rulegen.optimize(small)).pruned == pruned
     assert overlay_of(full, rulegen.override(small, policy)).pruned == pruned
 

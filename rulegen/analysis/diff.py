@@ -1,0 +1,160 @@
+"""Compare two models: the regions where they differ, and the rows of a table that change."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from rulegen.analysis.projection import LeafOutput, Tolerance, leaf_outputs
+from rulegen.analysis.regions import Region, describe_rows, join_regions, region_at
+from rulegen.analysis.rules import Rule, list_rules
+from rulegen.collector import collector_paused
+from rulegen.errors import RulegenError
+from rulegen.ir.binary import Leaf, Subtree, preorder, to_binary
+from rulegen.ir.conditions import Condition
+from rulegen.ir.model import Model, combine_assumptions
+from rulegen.ir.origin import Score
+from rulegen.ir.schema import Feature
+from rulegen.solver.alignment import aligned
+from rulegen.solver.equivalence import tree_disagreements
+from rulegen.solver.examples import Value, example_row
+from rulegen.solver.path import PathCondition
+from rulegen.solver.search import Solver
+
+# Two unrelated trees can differ in as many regions as the product of their sizes.
+MOST_REGIONS = 200_000
+# Examples that avoid missing values take searching, and few people read past this many.
+_TIDY_EXAMPLES = 200
+# After this many questions that it could not answer, the search gives up on the rest.
+_MOST_UNDECIDED = 1_000
+
+ChangeKind = Literal["changed", "newly answered", "no longer answered"]
+
+
+@dataclass(frozen=True)
+class Change:
+    """A region in which every row had the answer `before` and now has `after`."""
+
+    before: LeafOutput
+    after: LeafOutput
+    region: Region = field(repr=False)
+    schema: Mapping[str, Feature] = field(repr=False)
+    nan_flags: Mapping[str, str] = field(repr=False)
+
+    @property
+    def kind(self) -> ChangeKind:
+        return kind_of(self.before, self.after)
+
+    @property
+    def condition(self) -> Condition:
+        return self.region.condition
+
+    @property
+    def when(self) -> str:
+        return " ".join(describe_rows(self.condition, self.region.after_earlier, self.schema))
+
+    @cached_property
+    def example(self) -> dict[str, Value]:
+        """A whole row of the region."""
+        row = example_row(self.region.box, self.schema.values())
+        for flag, name in self.nan_flags.items():
+            if row.pop(flag) and flag in self.region.box and row[name] is None:
+                row[name] = math.nan
+        return row
+
+
+def kind_of(before: LeafOutput, after: LeafOutput) -> ChangeKind:
+    if before is None:
+        return "newly answered"
+    return "no longer answered" if after is None else "changed"
+
+
+class Differences(NamedTuple):
+    """`complete` is false if there may be more: the search or the list ran past its limit."""
+
+    changes: list[Change]
+    complete: bool
+
+
+@collector_paused()
+def find_differences(
+    first: Model, second: Model, output: str, alike: Tolerance, budget: int
+) -> Differences:
+    """Among the rows that keep to both trees' assumptions."""
+    given = [leaf_outputs(first, output), leaf_outputs(second, output)]
+    first, second, nan_flags = aligned(first, second)
+    assumptions = combine_assumptions([first.assumptions, second.assumptions])
+    solver, assumed = Solver(assumptions, budget), PathCondition(assumptions)
+    if solver.has_rows() is False:
+        raise RulegenError(
+            "The two rule sets' assumptions leave no row in common. Compare the models that they "
+            "were made from."
+        )
+    roots = [to_binary(model, "label") for model in (first, second)]
+    answers = _by_leaf(roots[0], given[0]) | _by_leaf(roots[1], given[1])
+
+    found: list[tuple[tuple[LeafOutput, LeafOutput], Region]] = []
+    undecided = 0
+    for pair in tree_disagreements(
+        roots[0], roots[1], solver, lambda old, new: alike(answers[old], answers[new])
+    ):
+        if pair and (region := region_at(solver, assumed, tidy=len(found) < _TIDY_EXAMPLES)):
+            found.append(((answers[pair[0]], answers[pair[1]]), region))
+        else:
+            undecided += 1
+        if len(found) == MOST_REGIONS or undecided == _MOST_UNDECIDED:
+            break
+    changes = [Change(*key, region, first.schema, nan_flags) for key, region in join_regions(found)]
+    return Differences(changes, not undecided and len(found) < MOST_REGIONS)
+
+
+def _by_leaf(root: Subtree, given: Mapping[int, LeafOutput]) -> dict[Leaf, LeafOutput]:
+    return dict(zip((part for part in preorder(root) if isinstance(part, Leaf)), given.values()))
+
+
+class LeafPair(NamedTuple):
+    """The rows that reach one leaf of each tree, by position; and their ids, if they are wanted."""
+
+    before: int
+    after: int
+    rows: int
+    ids: Sequence[object] = ()
+
+
+class Move(NamedTuple):
+    """Rows that pass from one rule to another, and get another answer. A gap has no rule."""
+
+    before: LeafOutput
+    after: LeafOutput
+    rule_before: Rule | None
+    rule_after: Rule | None
+    rows: int
+    ids: Sequence[object]
+
+
+class Effect(NamedTuple):
+    """`moves` has the largest first. `scores` is before and after, if the rows have labels."""
+
+    rows: int
+    moves: list[Move]
+    scores: tuple[Score, Score] | None = None
+
+    @property
+    def moved(self) -> int:
+        return sum(move.rows for move in self.moves)
+
+
+def effect_of(
+    first: Model, second: Model, routes: Iterable[LeafPair], output: str, alike: Tolerance
+) -> Effect:
+    """Count the routes on optimised trees, as rule ids are theirs, and pass those trees."""
+    old, new = leaf_outputs(first, output), leaf_outputs(second, output)
+    old_rules, new_rules = ({rule.leaf: rule for rule in list_rules(t)} for t in (first, second))
+    total, moves = 0, []
+    for before, after, rows, ids in sorted(routes, key=lambda route: (-route.rows, *route[:2])):
+        total += rows
+        if not alike(old[before], new[after]):
+            rules = old_rules.get(before), new_rules.get(after)
+            moves.append(Move(old[before], new[after], *rules, rows, ids))
+    return Effect(total, moves)

@@ -1,0 +1,250 @@
+"""The result of `diff`, as text, Markdown and JSON."""
+
+import importlib
+import json
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import msgspec
+
+from rulegen.analysis.blocks import Block, Cell, TextTable, as_json, as_markdown, as_text, left_out
+from rulegen.analysis.diff import Change, ChangeKind, Effect, Move, kind_of
+from rulegen.analysis.projection import LeafOutput
+from rulegen.analysis.regions import describe_example, describe_rows
+from rulegen.analysis.rules import Rule
+from rulegen.errors import plural
+from rulegen.ir.conditions import count_tests
+from rulegen.ir.model import Model, limits_rows
+from rulegen.syntax.wording import (
+    describe,
+    describe_assumptions,
+    describe_figure,
+    describe_shares,
+    literal,
+)
+
+MOST_LISTED = 10
+
+_KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
+_SUBJECTS = {"label": "answer", "probabilities": "probabilities", "rule": "rule"}
+
+
+def diff_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
+    yield _headline(diff)
+    yield from diff_notes(diff)
+    effect = diff.effect
+    if effect:
+        excuse = " Those rows break an assumption." if diff.same and effect.moved else ""
+        yield _effect_line(effect) + excuse
+    regions = Counter(_direction(diff, change) for change in diff.changes)
+    rows: Counter[tuple[str, str]] = Counter()
+    for move in effect.moves if effect else ():
+        rows[_direction(diff, move)] += move.rows
+    ways = sorted({**regions, **rows}, key=lambda way: (-rows[way], -regions[way]))
+    if len(diff.changes) > MOST_LISTED or rows:
+        totals = [(*way, f"{regions[way]:,}", f"{rows[way]:,}" if effect else "") for way in ways]
+        most_totals = None if most is None else 2 * most
+        yield TextTable(("Before", "After", "Regions", "Rows"), totals[:most_totals])
+        yield from left_out(len(ways), most_totals)
+    if effect and effect.moves:
+        yield "The rules that the rows leave and join:"
+        listed = [_move_row(diff, move, most) for move in effect.moves[:most]]
+        yield TextTable(("Rows", "Before", "After", "From", "To", "Ids"), listed, details=3)
+        yield from left_out(len(effect.moves), most)
+
+    def importance(change: Change) -> tuple[int, int]:
+        return -rows[_direction(diff, change)], count_tests(change.condition)
+
+    for kind in _KINDS:
+        if changes := sorted((each for each in diff.changes if each.kind == kind), key=importance):
+            yield f"{kind.capitalize()}:"
+            listed = [_change_row(change, most) for change in changes[:most]]
+            yield TextTable(("Before", "After", "When", "Example", "Note"), listed, details=2)
+            yield from left_out(len(changes), most)
+
+
+def diff_notes(diff: "Diff") -> Iterator[str]:
+    if diff.changes and not diff.complete:
+        yield "The search reached its limit, so there may be more differences than these."
+    old, new = describe_assumptions(diff.first), describe_assumptions(diff.second)
+    if old != new:
+        yield "The two have different assumptions."
+    for subject, own, other in (("The first", old, new), ("The second", new, old)):
+        yield from (_said_of(subject, line) for line in own if line not in other)
+    yield from (_said_of("Each", line) for line in old if line in new)
+    if _limits_rows(diff):
+        yield "The proof and the regions cover only rows that keep to every assumption."
+    if flags := diff.changes and diff.changes[0].nan_flags:
+        yield f"Only one of the two ranks NaN above every number in: {', '.join(flags.values())}."
+
+
+def _said_of(subject: str, assumption: str) -> str:
+    return f"{subject} assumes{assumption.removeprefix('Assumes')}"
+
+
+def _limits_rows(diff: "Diff") -> bool:
+    return any(limits_rows(model.assumptions) for model in (diff.first, diff.second))
+
+
+def _headline(diff: "Diff") -> str:
+    sizes = f"{plural(diff.first.n_rules, 'rule')} before and {diff.second.n_rules:,} after"
+    within = f", within {literal(diff.tolerance)}," if diff.tolerance else ""
+    if diff.same:
+        rows = "row that keeps to the assumptions" if _limits_rows(diff) else "possible row"
+        return f"Same: {sizes} give the same {_SUBJECTS[diff.output]}{within} on every {rows}."
+    if diff.same is None:
+        return (
+            "Undecided: the search ran out of budget before it found a difference or proved that "
+            "there is none. Raise --budget."
+        )
+    kinds = Counter(change.kind for change in diff.changes)
+    counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _KINDS if kinds[kind])
+    return f"Different: {sizes} disagree in {plural(len(diff.changes), 'region')} ({counts})."
+
+
+def _effect_line(effect: Effect) -> str:
+    share = f" ({effect.moved / effect.rows:.1%})" if effect.moved else ""
+    line = f"Of {plural(effect.rows, 'row')} of data, {effect.moved:,} changed{share}."
+    if effect.scores:
+        before, after = effect.scores
+        old, new = describe_figure(before.value), describe_figure(after.value)
+        line += f" The {before.metric} was {old} and is now {new}."
+    return line
+
+
+def _direction(diff: "Diff", change: Change | Move) -> tuple[str, str]:
+    """The line of the totals that it counts towards. Amounts and ids are too many to list."""
+    old, new = change.before, change.after
+    tasks = (diff.first.task, diff.second.task)
+    if diff.output == "label" and "regression" not in tasks:
+        return _output_text(old), _output_text(new)
+    if kind_of(old, new) != "changed":
+        return ("no answer", "any") if old is None else ("any", "no answer")
+    if isinstance(old, int | float) and isinstance(new, int | float):
+        return "any", "higher" if new > old else "lower"
+    return "any", "another"
+
+
+def _output_text(given: LeafOutput) -> str:
+    if given is None:
+        return "no answer"
+    return describe_shares(given) if isinstance(given, tuple) else literal(given)
+
+
+def _change_row(change: Change, most: int | None) -> tuple[Cell, ...]:
+    region, schema = change.region, change.schema
+    return (
+        _output_text(change.before),
+        _output_text(change.after),
+        describe_rows(region.condition, region.after_earlier, schema, brief=most is not None),
+        describe_example(region, change.example, schema),
+        region.caveat(schema),
+    )
+
+
+def _move_row(diff: "Diff", move: Move, most: int | None) -> tuple[Cell, ...]:
+    ids = ", ".join(map(str, move.ids[:most]))
+    more = move.rows - len(move.ids[:most]) if move.ids else 0
+    return (
+        f"{move.rows:,}",
+        _output_text(move.before),
+        _output_text(move.after),
+        _rule_text(move.rule_before, diff.first, most),
+        _rule_text(move.rule_after, diff.second, most),
+        f"{ids} and {more:,} more" if more else ids,
+    )
+
+
+def _rule_text(rule: Rule | None, model: Model, most: int | None) -> str:
+    if rule is None:
+        return "a gap"
+    return f"{rule.id}, {describe(rule.condition, model.schema, brief=most is not None)}"
+
+
+@dataclass(frozen=True, repr=False)
+class Diff:
+    """How two rule sets differ. Printing it gives the report that the command prints.
+
+    complete: there is no difference beyond `changes`.
+    effect: what the changes do to the rows of a table, if one was given.
+    """
+
+    first: Model
+    second: Model
+    output: str
+    tolerance: float
+    changes: list[Change]
+    complete: bool
+    effect: Effect | None = None
+
+    @property
+    def same(self) -> bool | None:
+        """True is a proof for every possible row. None means that the search could not decide."""
+        return False if self.changes else self.complete or None
+
+    def text(self, most: int | None = MOST_LISTED) -> str:
+        return as_text(diff_blocks(self, most))
+
+    def markdown(self, most: int | None = MOST_LISTED) -> str:
+        return as_markdown(diff_blocks(self, most))
+
+    def json(self) -> str:
+        record = {
+            "same": self.same,
+            "complete": self.complete,
+            "notes": list(diff_notes(self)),
+            "changes": [*map(_change_record, self.changes)],
+        }
+        return as_json(record | ({"data": _effect_record(self.effect)} if self.effect else {}))
+
+    __repr__ = text
+
+    def _repr_html_(self) -> str:
+        # Found by name when a notebook asks, so that analysis depends on nothing above it.
+        return str(importlib.import_module("rulegen.reporting.notebook").diff_html(self))
+
+
+def _change_record(change: Change) -> dict[str, Any]:
+    # JSON has no NaN or infinity.
+    example = {
+        name: json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in change.example.items()
+    }
+    return {
+        "kind": change.kind,
+        "before": _plain(change.before),
+        "after": _plain(change.after),
+        "when": change.when,
+        "example": example,
+        "opaque": change.region.opaque(change.schema),
+    }
+
+
+def _effect_record(effect: Effect) -> dict[str, Any]:
+    score = None
+    if effect.scores:
+        before, after = effect.scores
+        score = {"metric": before.metric, "before": before.value, "after": after.value}
+    moves = [*map(_move_record, effect.moves)]
+    return {"rows": effect.rows, "moved": effect.moved, "score": score, "moves": moves}
+
+
+def _move_record(move: Move) -> dict[str, Any]:
+    return {
+        "before": _plain(move.before),
+        "after": _plain(move.after),
+        "rows": move.rows,
+        "rule_before": move.rule_before and move.rule_before.id,
+        "rule_after": move.rule_after and move.rule_after.id,
+        "ids": msgspec.to_builtins(move.ids, enc_hook=str),
+    }
+
+
+def _plain(given: LeafOutput) -> object:
+    """JSON's keys are text, so labels that are not are spelt as JSON spells them."""
+    if not isinstance(given, tuple):
+        return given
+    return {str(name).lower() if isinstance(name, bool) else str(name): p for name, p in given}

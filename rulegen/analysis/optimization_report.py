@@ -1,0 +1,112 @@
+"""What `optimize` prints: what each pass removed and why, and the gaps."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rulegen.analysis.blocks import Block, TextTable, left_out
+from rulegen.analysis.lint import DeadBranches, Gaps
+from rulegen.analysis.regions import describe_example, describe_rows, opaque_in
+from rulegen.errors import plural
+from rulegen.ir.binary import BinaryNode, Leaf, Subtree, preorder
+from rulegen.ir.conditions import count_tests
+from rulegen.ir.model import Model, limits_rows
+from rulegen.passes.context import Finding
+from rulegen.passes.manager import Optimization
+from rulegen.solver.examples import example_row
+from rulegen.syntax.wording import OPAQUE_CAVEAT, describe, describe_assumptions, describe_size
+
+
+class PassSummary(NamedTuple):
+    """What one pass did in all of its runs."""
+
+    name: str
+    tests: int
+    rules: int
+    findings: list[Finding]
+
+
+def pass_summaries(optimization: Optimization) -> list[PassSummary]:
+    totals: dict[str, PassSummary] = {}
+    tests, rules = optimization.before.n_tests, optimization.before.n_rules
+    for name, findings, root in optimization.steps:
+        tests_left, rules_left = _size(root)
+        _, fewer_tests, fewer_rules, earlier = totals.get(name, PassSummary(name, 0, 0, []))
+        fewer = fewer_tests + tests - tests_left, fewer_rules + rules - rules_left
+        totals[name] = PassSummary(name, *fewer, earlier + findings)
+        tests, rules = tests_left, rules_left
+    return list(totals.values())
+
+
+def _size(root: Subtree) -> tuple[int, int]:
+    parts = list(preorder(root))
+    tests = sum(count_tests(part.condition) for part in parts if isinstance(part, BinaryNode))
+    return tests, sum(isinstance(part, Leaf) and part.node.answer is not None for part in parts)
+
+
+def report_blocks(optimization: Optimization, most: int | None) -> Iterator[Block]:
+    before, after = optimization.before, optimization.after
+    if optimization.steps:
+        kept = "probabilities" if after.optimized_for == "probabilities" else "answer"
+        rows = "answered row" if after.assumptions.gaps_filled else "row"
+        if limits_rows(after.assumptions):
+            rows += " that keeps to the assumptions"
+        yield (
+            f"From {describe_size(before)} to {describe_size(after)}. "
+            f"Proved: the same {kept} on every {rows}."
+        )
+    else:
+        yield f"{describe_size(before)}. Nothing was removed."
+    yield from describe_assumptions(after)
+    for name, tests, rules, findings in pass_summaries(optimization):
+        fewer = [plural(*each) for each in ((tests, "test"), (rules, "rule")) if each[0] > 0]
+        rewrote = f"rewrote {plural(len(findings), 'test')}"
+        yield f"{name} {'removed ' + ' and '.join(fewer) if fewer else rewrote}:"
+        yield from finding_blocks(findings, before, most)
+
+
+def check_blocks(dead: DeadBranches, gaps: Gaps, model: Model) -> Iterator[Block]:
+    if not any((*dead, *gaps)):
+        yield "No dead branches and no gaps."
+    if count := len(dead.findings):
+        yield f"{plural(count, 'dead branch', 'dead branches')}:"
+        yield from finding_blocks(dead.findings, model, None)
+    if dead.undecided:
+        yield "The search ran out of budget on some branches, which may be dead."
+    yield from gap_blocks(gaps, model, None)
+
+
+def finding_blocks(findings: list[Finding], model: Model, most: int | None) -> Iterator[Block]:
+    def row(finding: Finding) -> tuple[str, str]:
+        place = "" if finding.line is None else f"line {finding.line}"
+        caveat = f" ({OPAQUE_CAVEAT})" if opaque_in(finding.condition, model.schema) else ""
+        test = describe(finding.condition, model.schema, brief=most is not None)
+        return place, f"{test}: {finding.reason}{caveat}"
+
+    in_order = sorted(findings, key=lambda finding: finding.line or 0)
+    yield TextTable(("Where", "Test"), [*map(row, in_order[:most])])
+    yield from left_out(len(findings), most)
+
+
+def gap_blocks(gaps: Gaps, model: Model, most: int | None) -> Iterator[Block]:
+    if gaps.undecided:
+        places = plural(gaps.undecided, "place")
+        yield f"The search ran out of budget on {places} with no answer, which rows may reach."
+    if not gaps.regions:
+        return
+    filled = model.assumptions.gaps_filled
+    yield f"{plural(len(gaps.regions), 'gap')}, where a row {'had' if filled else 'gets'} no answer:"
+    rows = [
+        (
+            str(number),
+            describe_rows(
+                region.condition, region.after_earlier, model.schema, brief=most is not None
+            ),
+            describe_example(region, example_row(region.box, model.features), model.schema),
+            region.caveat(model.schema),
+        )
+        for number, region in enumerate(gaps.regions[:most], 1)
+    ]
+    yield TextTable(("Gap", "When", "Example", "Note"), rows, details=2)
+    yield from left_out(len(gaps.regions), most)
+    if not filled:
+        yield "If any answer will do in the gaps, --fill-gaps lets the optimiser use them."

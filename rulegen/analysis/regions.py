@@ -1,0 +1,102 @@
+"""Sets of rows to show a person: a condition and an example. Neighbouring ones can be joined."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import NamedTuple, TypeVar
+
+from rulegen.analysis.rules import Rule, condition_of, flat_alternatives
+from rulegen.ir.conditions import Condition, In, all_of, conjuncts, tests_of
+from rulegen.ir.schema import Feature
+from rulegen.solver.examples import Value
+from rulegen.solver.path import Box, PathCondition, restrict
+from rulegen.solver.search import Solver
+from rulegen.syntax.wording import OPAQUE_CAVEAT, column_name, describe, describe_value
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Region(NamedTuple):
+    """With `after_earlier`, rows that earlier rules take are excepted. `box` lies inside it."""
+
+    condition: Condition
+    after_earlier: bool
+    box: Box
+
+    def opaque(self, schema: Mapping[str, Feature]) -> list[str]:
+        """The expressions that were taken to be free to have any value here."""
+        return [name for name in self.box if schema[name].opaque]
+
+    def caveat(self, schema: Mapping[str, Feature]) -> str:
+        return OPAQUE_CAVEAT if self.opaque(schema) else ""
+
+
+def region_at(solver: Solver, assumed: PathCondition, tidy: bool = True) -> Region | None:
+    """The rows that the search leads to, less the tests that only repeat the assumptions."""
+    if (box := solver.sample(tidy)) is None:
+        return None
+    condition, after_earlier = condition_of(solver)
+    assumed.update()
+    return Region(
+        restrict(condition, assumed.box) if assumed.box else condition, after_earlier, box
+    )
+
+
+def opaque_in(condition: Condition, schema: Mapping[str, Feature]) -> bool:
+    return any(schema[test.feature].opaque for test in tests_of(condition))
+
+
+def describe_rows(
+    condition: Condition, after_earlier: bool, schema: Mapping[str, Feature], brief: bool = False
+) -> list[str]:
+    """Lines that together are one SQL condition: one for each flat alternative."""
+    first, *others = (describe(each, schema, brief) for each in flat_alternatives(condition))
+    caveat = ["/* unless an earlier rule applies */"] if after_earlier else []
+    return [first, *(f"OR {other}" for other in others), *caveat]
+
+
+def explanation(rule: Rule, schema: Mapping[str, Feature]) -> str:
+    """The condition that `predict --explain` repeats on each of the rule's rows."""
+    return " ".join(describe_rows(rule.condition, rule.after_earlier, schema, brief=True))
+
+
+def describe_example(
+    region: Region, row: Mapping[str, Value], schema: Mapping[str, Feature]
+) -> str:
+    """The values of the row that matter."""
+    features = [feature for name, feature in schema.items() if name in region.box and name in row]
+    pairs = (f"{column_name(each)} = {describe_value(row[each.name])}" for each in features)
+    return ", ".join(pairs) or "any row"
+
+
+def join_regions(regions: Iterable[tuple[Key, Region]]) -> list[tuple[Key, Region]]:
+    """Join areas that have one key and differ in one column only, until none do."""
+    kept: list[tuple[Key, Region] | None] = []
+    # By key, the column left out, and a hash of the other tests.
+    partners: dict[tuple[Key, str, int], int] = {}
+    for key, region in regions:
+        while not region.after_earlier:
+            parts = conjuncts(region.condition)
+            total = sum(hashes := [*map(hash, parts)])
+            signs = [
+                (key, part.feature, total - own)
+                for part, own in zip(parts, hashes)
+                if isinstance(part, In)
+            ]
+            for sign in signs:
+                found = kept[partners[sign]] if sign in partners else None
+                if found and (both := _union(found[1].condition, region.condition, sign[1])):
+                    kept[partners[sign]] = None
+                    region = Region(both, False, found[1].box)
+                    break
+            else:
+                partners.update(dict.fromkeys(signs, len(kept)))
+                break
+        kept.append((key, region))
+    return [item for item in kept if item]
+
+
+def _union(first: Condition, second: Condition, feature: str) -> Condition | None:
+    match [*set(conjuncts(first)) ^ set(conjuncts(second))]:
+        case [In() as one, In() as other] if one.feature == other.feature == feature:
+            both = In(feature, one.values | other.values)
+            return all_of([both if part in (one, other) else part for part in conjuncts(first)])
+    return None

@@ -1,1 +1,0 @@
-"""Back ends: a tree printed as Python, JavaScript or SQL."""

@@ -1,0 +1,1 @@
+"""Code generators, which print a model as Python, JavaScript or SQL."""

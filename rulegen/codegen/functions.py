@@ -1,0 +1,205 @@
+"""What Python and JavaScript share: a function of early returns that reads columns from a row.
+
+A missing number is NaN, which fails every comparison, and any other missing value is the
+language's null. A date is ISO text, which sorts as time does.
+"""
+
+import itertools
+import re
+import unicodedata
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from typing import ClassVar, Literal, NamedTuple
+
+from rulegen.analysis.projection import Result, leaf_results
+from rulegen.codegen.emit_options import EmitOptions
+from rulegen.codegen.lowering import Step
+from rulegen.errors import RulegenError
+from rulegen.ir.comparisons import Bound, Comparison, Lookup
+from rulegen.ir.conditions import tests_of
+from rulegen.ir.model import Model
+from rulegen.ir.retyping import compared_columns
+from rulegen.ir.schema import Feature, date_text
+from rulegen.ir.values import Order, ValueSet
+from rulegen.syntax.header import remark
+from rulegen.syntax.printer import ConditionPrinter
+from rulegen.syntax.wording import Term
+
+PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_LONGEST = 32
+_WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
+
+
+def variable_names(
+    columns: Iterable[str], spell: Callable[[list[str]], str], taken: Set[str]
+) -> dict[str, str]:
+    """A distinct name for each column: `spell` joins its words, and none is one of `taken`."""
+    names, used = {}, set(taken)
+    for column in columns:
+        words = _words(column)
+        if not words or not words[0].isidentifier():
+            words = ["column", *words]
+        elif spell(words) in taken:
+            words.append("value")
+        endings = ([str(count)] if count > 1 else [] for count in itertools.count(1))
+        # Python reads an identifier in this normal form.
+        spelt = (unicodedata.normalize("NFKC", spell(words + ending)) for ending in endings)
+        names[column] = next(name for name in spelt if name not in used)
+        used.add(names[column])
+    return names
+
+
+def _words(column: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", _WORD_START.sub(" ", column)).lower()[:_LONGEST]
+    return "".join(c if c.isalnum() and f"a{c}".isidentifier() else " " for c in text).split()
+
+
+# Up to this size the columns are all read at the top, which is easiest on the eye. Larger trees
+# read each where it is first needed, since a row meets only a few of their tests.
+_MOST_RULES_TO_READ_FIRST = 16
+
+_OPPOSITE: dict[Order, Order] = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+
+
+class Variable(NamedTuple):
+    """`key` is its name as a literal; `reader` is the template's helper that checks its type."""
+
+    variable: str
+    key: str
+    reader: str
+
+
+class Statement(NamedTuple):
+    """Read some columns, then answer if the condition holds. An empty answer opens a block.
+
+    An empty condition answers for the rest of the block, and ends it.
+    """
+
+    depth: int
+    reads: list[Variable]
+    condition: str
+    answer: str
+    comment: str
+
+
+class FunctionPrinter(ConditionPrinter):
+    LANGUAGE: ClassVar[str]
+    RESERVED: ClassVar[Set[str]]
+
+    def __init__(self, model: Model, options: EmitOptions) -> None:
+        super().__init__(model.schema)
+        self.model, self.options = model, options
+        self.results = leaf_results(model, options.output)
+        self.reads_first = model.n_rules <= _MOST_RULES_TO_READ_FIRST
+        if not options.name.isascii() or not options.name.isidentifier():
+            raise RulegenError(f"--name must be letters, digits and _, not {options.name!r}.")
+        if options.name in self.RESERVED:
+            raise RulegenError(
+                f"{options.name!r} is taken in {self.LANGUAGE}. Give another --name."
+            )
+        for feature in model.used_features:
+            if feature.opaque:
+                raise RulegenError(
+                    f"{self.LANGUAGE} cannot express the SQL test {feature.name}. Emit SQL, or "
+                    "compute that test as a column of its own and have the rules read the column."
+                )
+        keys = {feature.name: options.column(feature.name) for feature in model.used_features}
+        variables = variable_names(keys.values(), self.variable, {*self.RESERVED, options.name})
+        self.columns = {
+            name: Variable(variables[key], self.literal(key), reader)
+            for (name, key), reader in zip(keys.items(), _readers(model))
+        }
+
+    @abstractmethod
+    def type_name(self, result: Result) -> str: ...
+
+    @abstractmethod
+    def variable(self, words: list[str]) -> str: ...
+
+    @abstractmethod
+    def literal(self, value: Result) -> str: ...
+
+    @abstractmethod
+    def negated(self, comparison: str) -> str: ...
+
+    def value(self, feature: Feature, value: str | bool | float) -> str:
+        """The literal that a column is compared with."""
+        return self.literal(date_text(float(value)) if feature.kind == "date" else value)
+
+    def guarded(self, feature: Feature, values: ValueSet, choices: list[list[Comparison]]) -> Term:
+        passes = _missing_passes(feature, choices)
+        if passes == values.missing:
+            return self.plain(feature, choices)
+        match choices:
+            case [[Bound(operator, value)]] if feature.kind == "number":
+                opposite, _ = self.compare(feature, Bound(_OPPOSITE[operator], value))
+                return self.negated(opposite), ""
+        parts = [self.is_missing(feature, values.missing), self.plain(feature, choices)]
+        return self.join(self.OR if values.missing else self.AND, parts)
+
+    def context(self) -> dict[str, object]:
+        """What the template prints."""
+        samples = {result is None: result for result in self.results.values()}
+        return {
+            "name": self.options.name,
+            "returns": " | ".join(self.type_name(samples[gap]) for gap in sorted(samples)),
+            "columns": list(self.columns.values()),
+            "readers": {column.reader for column in self.columns.values()},
+            "reads_first": self.reads_first,
+        }
+
+    def statements(self, steps: Sequence[Step]) -> list[Statement]:
+        """The body of one function."""
+        statements = []
+        reads = _reads(steps, list(self.columns) if self.reads_first else [])
+        for (depth, condition, leaf, present, part), names in zip(steps, reads):
+            text = "" if condition is None else self.condition(condition, present)[0]
+            answer = "" if leaf is None else self.literal(self.results[leaf])
+            if part:
+                answer = f"{self.options.name}_{part}(row)"
+            comment = "" if leaf is None else remark(self.model.tree.nodes[leaf])
+            columns = [self.columns[name] for name in names]
+            statements.append(Statement(depth, columns, text, answer, comment))
+        return statements
+
+
+def _reads(steps: Sequence[Step], first: list[str]) -> Iterator[list[str]]:
+    """The columns to read before each step, so that no path reads one twice."""
+    # The columns read so far, in order, and how many of them each open block began with.
+    read: dict[str, None] = {}
+    marks = [0]
+    for step in steps:
+        if step.condition is None:
+            yield []
+            for _ in range(len(read) - marks.pop()):
+                read.popitem()
+            continue
+        wanted = [*first, *[test.feature for test in tests_of(step.condition)]]
+        fresh = {name: None for name in wanted if name not in read}
+        yield list(fresh)
+        read |= fresh
+        if step.leaf is None:
+            marks.append(len(read))
+
+
+def _readers(model: Model) -> Iterator[str]:
+    """A column that is tested only for being missing has no known type, so it may hold any."""
+    has_text = any(feature.kind == "text" for feature in model.used_features)
+    compared = compared_columns(model) if has_text else set()
+    for feature in model.used_features:
+        if feature.kind == "text" and feature.name not in compared:
+            yield "nullable" if feature.nan_is_largest else "anything"
+        elif feature.nan_is_largest:
+            yield {"number": "ranked", "boolean": "truth"}.get(feature.kind, feature.kind)
+        else:
+            yield feature.kind
+
+
+def _missing_passes(feature: Feature, choices: list[list[Comparison]]) -> bool | Literal["raises"]:
+    """What the comparisons make of a missing value, left to themselves."""
+    if feature.kind == "date" and any(isinstance(part, Bound) for c in choices for part in c):
+        return "raises"
+    return any(
+        all(isinstance(part, Lookup) and part.operator == "not in" for part in parts)
+        for parts in choices
+    )

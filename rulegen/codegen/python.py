@@ -1,0 +1,123 @@
+"""Python: a typed module that imports only the standard library."""
+
+import keyword
+import re
+from itertools import pairwise
+
+from rulegen.analysis.projection import Result
+from rulegen.codegen.emit_options import EmitOptions
+from rulegen.codegen.functions import FunctionPrinter
+from rulegen.codegen.lowering import Step, lower
+from rulegen.codegen.python_layout import fit_lines
+from rulegen.codegen.templates import render
+from rulegen.ir.comparisons import Bound, Comparison
+from rulegen.ir.conditions import negate
+from rulegen.ir.model import Model
+from rulegen.ir.schema import Feature
+from rulegen.syntax.header import header_lines
+from rulegen.syntax.wording import Term, printable
+
+# What the template's own code refers to, and a name that linters take for the digit 1.
+_IN_USE = """row type float str bool dict int isinstance isnan inf nan date datetime timedelta l
+Any Mapping Decimal Real TypeError ValueError object repr
+_number _ranked _text _boolean _date _anything _nullable _truth _missing"""
+
+_LONG_BLOCK = 10
+# Up to this many steps, people may read the code, and that counts for more than the last of speed.
+_READABLE = 100
+
+
+def emit_python(model: Model, options: EmitOptions) -> str:
+    script = _PythonPrinter(model, options)
+    header = header_lines(model, options.recorded("output", "name", "rename"))
+    steps, under_else = _with_short_jumps(lower(model, options.flat))
+    statements = script.statements(steps)
+    text = render(
+        "python/module.py.j2",
+        options.templates,
+        header=[re.sub('"(?="")', '" ', line) for line in header],
+        statements=statements,
+        under_else=under_else,
+        spells_out_truth=any(
+            {one.answer, other.answer} == {"True", "False"}
+            and one.condition
+            and not other.condition
+            for one, other in pairwise(statements)
+        ),
+        **script.context(),
+    )
+    return fit_lines(text)
+
+
+def _with_short_jumps(steps: list[Step]) -> tuple[list[Step], set[int]]:
+    """The steps with long blocks' conditions negated, and which they are: those go in an `else`.
+
+    CPython 3.11 speeds up a comparison only if the jump after it is short.
+    """
+    negated, opened = {}, []
+    for position, step in enumerate(steps):
+        if step.condition is not None and step.leaf is None:
+            opened.append((position, step.condition))
+        elif step.condition is None and opened:
+            start, condition = opened.pop()
+            if position - start > _LONG_BLOCK and len(steps) > _READABLE:
+                negated[start] = steps[start]._replace(condition=negate(condition))
+    return [negated.get(position, step) for position, step in enumerate(steps)], set(negated)
+
+
+class _PythonPrinter(FunctionPrinter):
+    LANGUAGE = "Python"
+    RESERVED = frozenset([*keyword.kwlist, *_IN_USE.split()])
+    AND, OR, TRUE, FALSE = "and", "or", "True", "False"
+
+    def type_name(self, result: Result) -> str:
+        if isinstance(result, dict):
+            return f"dict[{self.type_name(next(iter(result)))}, float]"
+        return "None" if result is None else type(result).__name__
+
+    def variable(self, words: list[str]) -> str:
+        return "_".join(words)
+
+    def literal(self, value: Result) -> str:
+        if isinstance(value, str):
+            return _string(value)
+        if isinstance(value, dict):
+            pairs = [f"{self.literal(key)}: {self.literal(share)}" for key, share in value.items()]
+            return f"{{{', '.join(pairs)}}}"
+        # Whole thresholds keep their ".0": CPython compares two floats faster than a mixed pair.
+        return repr(value).replace("e+", "e")
+
+    def negated(self, comparison: str) -> str:
+        return f"not {comparison}"
+
+    def is_missing(self, feature: Feature, missing: bool) -> Term:
+        name = self.columns[feature.name].variable
+        if feature.kind != "number":
+            return f"{name} is None" if missing else f"{name} is not None", ""
+        return f"isnan({name})" if missing else f"not isnan({name})", ""
+
+    def compare(self, feature: Feature, comparison: Comparison) -> Term:
+        name = self.columns[feature.name].variable
+        if isinstance(comparison, Bound):
+            return f"{name} {comparison.operator} {self.value(feature, comparison.value)}", ""
+        members = [self.value(feature, value) for value in comparison.values]
+        if len(members) > 1:
+            return f"{name} {comparison.operator} {{{', '.join(members)}}}", ""
+        equals = "is" if feature.kind == "boolean" else "=="
+        return f"{name} {equals if comparison.operator == 'in' else '!='} {members[0]}", ""
+
+    def all_hold(self, feature: Feature, parts: list[Comparison]) -> Term:
+        match parts:
+            case [Bound(operator, low), Bound() as high, *holes]:
+                below, _ = self.compare(feature, high)
+                between = f"{self.value(feature, low)} {operator.replace('>', '<')} {below}"
+                others = [self.compare(feature, hole) for hole in holes]
+                return self.join(self.AND, [(between, ""), *others])
+        return super().all_hold(feature, parts)
+
+
+def _string(text: str) -> str:
+    """In the quotes that black would choose."""
+    quote = "'" if text.count('"') > text.count("'") else '"'
+    escaped = text.replace("\\", "\\\\").replace(quote, f"\\{quote}")
+    return f"{quote}{printable(escaped)}{quote}"

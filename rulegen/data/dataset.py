@@ -1,0 +1,108 @@
+"""A table made ready for training: typed columns, coded labels, weights and the task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from rulegen.data import guards
+from rulegen.data.columns import Column, column_of, is_nominal
+from rulegen.data.frames import Data, infer_frame, source_name
+from rulegen.data.labels import LabelledRows, labelled
+from rulegen.data.read_options import ReadOptions, as_list
+from rulegen.errors import RulegenError, unknown
+from rulegen.ir.model import Task
+from rulegen.ir.origin import LeftOut
+from rulegen.ir.values import MAX_EXACT
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """The columns to learn from, and the rows that they were made of, with labels and weights."""
+
+    columns: tuple[Column, ...]
+    rows: LabelledRows
+    source: str = ""
+    left_out: tuple[LeftOut, ...] = ()
+
+
+def prepare(
+    data: Data,
+    target: str,
+    *,
+    task: Task | None = None,
+    ignore: str | Sequence[str] | None = (),
+    categorical: str | Sequence[str] | None = (),
+    weight: str | None = None,
+    guard_rails: bool = True,
+    can_regress: bool = True,
+    **options: Unpack[ReadOptions],
+) -> Dataset:
+    """Read a table for training. Without `guard_rails`, no column is left out or remarked on."""
+    target, weight, source = str(target), None if weight is None else str(weight), source_name(data)
+    if weight == target:
+        raise RulegenError(f"{target!r} cannot be both the label and the weight.")
+    ignored = [name for name in as_list(ignore) if name not in (target, weight)]
+    as_categories = [name for name in as_list(categorical) if name not in ignored]
+    # A text file's label may mix numbers and words, if the user says that these are classes.
+    classes_meant = [target] if task == "classification" else []
+    codes = [name for name in as_categories if name not in (target, weight)]
+    frame = infer_frame(data, ignored, {*as_categories, *classes_meant}, codes, options)
+    for name in as_categories:
+        if name not in frame.columns:
+            raise unknown("column", name, frame.columns)
+    if task is None and target in as_categories:
+        task = "classification"
+    rows = labelled(frame, source, target, task, weight, can_regress)
+    del frame
+    # Training allocates elsewhere, so it could not reuse what reading took.
+    pa.default_memory_pool().release_unused()
+
+    columns, left_out = [], []
+    probe = guards.sample_rows(rows.labels)
+    for label, series in rows.frame.items():
+        name = str(label)
+        if name in (target, weight):
+            continue
+        column = column_of(name, series)
+        if name in as_categories or (column.kind == "number" and is_nominal(series)):
+            column = column.as_categories()
+            _check_told_apart(column, series)
+        elif guard_rails and (reason := _reason_to_leave_out(column)):
+            left_out.append(guards.leave_out(name, reason))
+            continue
+        elif guard_rails and column.kind == "text":
+            guards.point_out_numbers_as_text(column)
+            guards.point_out_free_text(name, *_text_counts(column))
+        if guard_rails:
+            guards.point_out(column, rows.labels, probe)
+        columns.append(column)
+
+    guards.check_some_kept(target, len(columns))
+    if guard_rails and rows.labels.min() == rows.labels.max():
+        only = rows.classes[0] if rows.classes else float(rows.labels[0])
+        guards.warn_of_one_label(target, only, bool(rows.classes))
+    return Dataset(tuple(columns), rows, source, tuple(left_out))
+
+
+def _reason_to_leave_out(column: Column) -> str | None:
+    if column.kind != "text":
+        return None
+    return guards.reason_to_leave_out(len(column.values), *_text_counts(column))
+
+
+def _text_counts(column: Column) -> tuple[int, int]:
+    """How many values are present, and how many of them differ."""
+    return len(column.values) - int(np.count_nonzero(column.missing)), len(column.categories or ())
+
+
+def _check_told_apart(column: Column, series: "pd.Series[Any]") -> None:
+    large = column.kind == "number" and any(abs(x) >= MAX_EXACT for x in column.categories or ())
+    if large and series.nunique() > len(column.categories or ()):
+        raise RulegenError(
+            f"The categories of {column.name!r} are too large to tell apart as numbers. "
+            "Make them text."
+        )

@@ -1,0 +1,146 @@
+"""Guard rails: columns that would make rules look better than they are.
+
+Each check tries a few rows first, which clears nearly every column at no cost.
+"""
+
+import logging
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulegen.data.columns import Column
+from rulegen.errors import RulegenError, listing
+from rulegen.ir.origin import LeftOut
+
+# With fewer rows, chance alone would trip a check.
+LEAST_ROWS = 10
+_PROBED_ROWS = 512
+_MANY_CATEGORIES = 50
+_LEAST_ROWS_A_CATEGORY = 5
+_NUMBER_LIKE = re.compile(r"(?!0\d)\W{0,2}\d[\d.,]*\s?[^\w\s]{0,2}")
+
+logger = logging.getLogger("rulegen")
+
+
+def reason_to_leave_out(rows: int, present: int, distinct: int) -> str | None:
+    """For a column of text, from the counts of its values."""
+    if distinct == present > max(2, rows / 2):
+        return "its text is different on every row"
+    return None
+
+
+def leave_out(name: str, reason: str, can_keep: bool = True) -> LeftOut:
+    remedy = f" --categorical {name!r} keeps it." if can_keep else ""
+    logger.warning(f"Left out {name!r}: {reason}.{remedy}")
+    return LeftOut(name, reason)
+
+
+def sample_rows(labels: NDArray[Any]) -> NDArray[np.intp]:
+    """A few rows from all over the table, with more than one label however rare the others are."""
+    like_first = labels == labels[0]
+    groups = np.flatnonzero(like_first), np.flatnonzero(~like_first)
+    return np.concatenate([rows[:: len(rows) // _PROBED_ROWS + 1] for rows in groups])
+
+
+def point_out(column: Column, labels: NDArray[Any], probe: NDArray[np.intp]) -> None:
+    """Warn of what is probably a mistake. `labels` are class codes, or floats for regression."""
+    if len(labels) >= LEAST_ROWS and _counts_rows(column):
+        warn_of_counter(column.name)
+    elif len(labels) >= LEAST_ROWS and _gives_away(column, labels, probe):
+        warn_of_leak(column.name)
+
+
+def point_out_free_text(name: str, present: int, distinct: int) -> None:
+    """For a column of text, from the counts of its values."""
+    if distinct >= _MANY_CATEGORIES and present < _LEAST_ROWS_A_CATEGORY * distinct:
+        logger.warning(
+            f"Column {name!r} has {distinct:,} categories in {present:,} rows, so rules on it will "
+            f"be long and fit new rows poorly. Group the rare ones, or give --ignore {name!r}."
+        )
+
+
+def warn_of_counter(name: str) -> None:
+    logger.warning(
+        f"Column {name!r} looks like a row counter, which says nothing about new rows. "
+        f"If it is one, give --ignore {name!r}."
+    )
+
+
+def warn_of_leak(name: str) -> None:
+    logger.warning(
+        f"Column {name!r} gives the label away: it alone predicts every row. If it is not known "
+        f"at the time of the decision, give --ignore {name!r}."
+    )
+
+
+def warn_of_one_label(target: str, only: object, is_class: bool) -> None:
+    logger.warning(
+        f"The label {target!r} has only one {'class' if is_class else 'value'}, {only!r}, "
+        "so there is nothing to learn: the rules always give that answer."
+    )
+
+
+def check_some_kept(target: str, columns: int) -> None:
+    if not columns:
+        raise RulegenError(f"The table has no column to predict {target!r} from. Add or keep one.")
+
+
+def point_out_numbers_as_text(column: Column) -> None:
+    categories = column.categories if column.kind == "text" and column.categories else ()
+    probed = categories[:: len(categories) // 1000 + 1]
+    if sum(bool(_NUMBER_LIKE.fullmatch(text)) for text in probed) > max(10, len(probed) / 2):
+        odd = [text for text in categories if not re.fullmatch(r"-?[\d.]+", text)]
+        logger.warning(
+            f"Column {column.name!r} looks like numbers but is text, so it makes "
+            f"{len(categories):,} categories, such as {listing((odd or categories)[:3])}. Convert "
+            f"it to plain numbers, or give --categorical {column.name!r} if that is meant."
+        )
+
+
+def _counts_rows(column: Column) -> bool:
+    """Whole numbers that never repeat, and either only rise or leave no gaps."""
+    values = column.values
+    if column.kind != "number" or column.categories is not None:
+        return False
+    for part in (values[:_PROBED_ROWS], values):
+        if (part != np.rint(part)).any() or len(np.unique(part)) < len(part):
+            return False
+    return bool((values[1:] > values[:-1]).all() or np.ptp(values) == len(values) - 1)
+
+
+def _gives_away(column: Column, labels: NDArray[Any], probe: NDArray[np.intp]) -> bool:
+    few_values, few_labels = column.values[probe], labels[probe]
+    checks = [_is_lookup]
+    if column.categories is None:
+        checks.append(_is_in_step if labels.dtype.kind == "f" else _separates)
+    return bool(few_labels.min() < few_labels.max()) and any(
+        check(few_values, few_labels) and check(column.values, labels) for check in checks
+    )
+
+
+def _is_lookup(values: NDArray[Any], labels: NDArray[Any]) -> bool:
+    """Whether equal values always have equal labels, and values repeat enough for that to tell."""
+    distinct, first, groups = np.unique(values, return_index=True, return_inverse=True)
+    return len(distinct) * 3 <= len(values) and bool((labels == labels[first][groups]).all())
+
+
+def _separates(values: NDArray[Any], labels: NDArray[Any]) -> bool:
+    """Whether each class has a range of values to itself, missing counting as the highest."""
+    order = np.argsort(values)
+    changes = np.flatnonzero(np.diff(labels[order]))
+    below, above = values[order[changes]], values[order[changes + 1]]
+    tied = (below == above) | np.isnan(below)
+    return len(changes) < len(np.unique(labels)) <= len(labels) / 3 and not tied.any()
+
+
+def _is_in_step(values: NDArray[Any], labels: NDArray[Any]) -> bool:
+    """Whether the label only ever rises, or only ever falls, as the column rises."""
+    if np.isnan(values).any():
+        return False
+    order = np.argsort(values)
+    values, labels = values[order], labels[order]
+    rises, falls = labels[1:] > labels[:-1], labels[1:] < labels[:-1]
+    tied = (values[1:] == values[:-1]) & (rises | falls)
+    return not (tied.any() or (rises.any() and falls.any()))

@@ -1,0 +1,234 @@
+"""Labels and weights: their checks, the task that they imply, and their arrays."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Unpack
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulegen.data.columns import column_of, features_of, is_nominal, series_of, with_text
+from rulegen.data.frames import Data, source_name, to_frame
+from rulegen.data.read_options import ReadOptions
+from rulegen.errors import RulegenError, listing, plural, unknown
+from rulegen.ir.model import TASKS, Model, Task
+from rulegen.ir.retyping import untyped
+from rulegen.ir.schema import Feature, Kind
+from rulegen.ir.tree import Answer
+
+MOST_INTEGER_CLASSES = 20
+LEAST_ROWS_A_CLASS = 3
+MOST_CLASSES = 1_000
+# Squares of larger labels, summed over many rows, would overflow.
+LARGEST_LABEL = 1e100
+
+logger = logging.getLogger("rulegen")
+
+
+def check_labelled(source: str, target: str, rows: int, unlabelled: int) -> None:
+    if not rows:
+        raise RulegenError(f"{source or 'The table'} is empty: it has no rows of data.")
+    if unlabelled == rows:
+        raise RulegenError(f"Every label in {target!r} is missing. Name another with --target.")
+    if unlabelled:
+        logger.warning(f"Left out {plural(unlabelled, 'row')} whose label {target!r} is missing.")
+
+
+def check_finite(target: str, finite: bool) -> None:
+    if not finite:
+        raise RulegenError(f"The label {target!r} must be finite. Remove the rows where it is not.")
+
+
+def settle_task(
+    target: str,
+    kind: Kind,
+    task: Task | None,
+    rows: int,
+    count_integers: Callable[[], int | None],
+    nominal: bool = False,
+    can_regress: bool = True,
+) -> Task:
+    """`count_integers` gives the number of distinct labels, or None if some are fractional.
+
+    If the algorithm cannot regress, a few integers are classes however few the rows.
+    """
+    if task not in (None, *TASKS):
+        raise unknown("task", task, TASKS)
+    if kind == "date":
+        raise RulegenError(f"The label {target!r} holds dates. Convert them to numbers or text.")
+    if task == "regression" and kind == "text":
+        raise RulegenError(f"Regression needs numbers, but the label {target!r} holds text.")
+    if task is None:
+        task, reason = _task_of(kind, rows, count_integers, nominal, can_regress)
+        logger.info(f"Task: {task}, since {target!r} holds {reason}.")
+    return task
+
+
+def _task_of(
+    kind: Kind,
+    rows: int,
+    count_integers: Callable[[], int | None],
+    nominal: bool,
+    can_regress: bool,
+) -> tuple[Task, str]:
+    if kind != "number":
+        return "classification", "text" if kind == "text" else "true and false"
+    if nominal:
+        return "classification", "categories"
+    if (count := count_integers()) is None:
+        return "regression", "fractional numbers (--task classification overrides this)"
+    reason = f"{plural(count, 'distinct integer')} in {plural(rows, 'row')}"
+    if count <= MOST_INTEGER_CLASSES and not can_regress:
+        return "classification", reason
+    if count <= MOST_INTEGER_CLASSES and rows >= LEAST_ROWS_A_CLASS * count:
+        return "classification", f"{reason} (--task regression overrides this)"
+    return "regression", f"{reason} (--task classification overrides this)"
+
+
+def check_weight_kind(name: str, kind: Kind) -> None:
+    if kind != "number":
+        raise RulegenError(f"The weights in {name!r} must be numbers, not {kind} values.")
+
+
+def check_weights(name: str, bad_rows: int, total: float) -> None:
+    if bad_rows:
+        raise RulegenError(
+            f"The weight {name!r} is missing, negative or infinite in {plural(bad_rows, 'row')}. "
+            "Give every row a weight of zero or more."
+        )
+    if not 0 < total < math.inf:
+        raise RulegenError(f"The weights in {name!r} need a finite sum above zero.")
+
+
+def check_label_size(target: str, classes: int, largest: float) -> None:
+    if classes > MOST_CLASSES:
+        raise RulegenError(
+            f"The label {target!r} has {classes:,} classes, and the limit is {MOST_CLASSES:,}. "
+            "Group the rare ones, or name another column with --target."
+        )
+    if not classes and largest > LARGEST_LABEL:
+        raise RulegenError(f"The label {target!r} goes beyond {LARGEST_LABEL}. Rescale it.")
+
+
+_KIND_OF_ANSWER: dict[type, Kind] = {str: "text", bool: "boolean", int: "number", float: "number"}
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledRows:
+    """The rows that have a label. `labels` are int32 positions in `classes`, or float64 values."""
+
+    frame: pd.DataFrame
+    target: str
+    task: Task
+    classes: tuple[Answer, ...]
+    labels: NDArray[Any]
+    weights: NDArray[np.float64] | None
+
+
+def subset(rows: LabelledRows, positions: NDArray[Any]) -> LabelledRows:
+    weights = None if rows.weights is None else rows.weights[positions]
+    frame, labels = rows.frame.iloc[positions], rows.labels[positions]
+    return replace(rows, frame=frame, labels=labels, weights=weights)
+
+
+def labelled(
+    frame: pd.DataFrame,
+    source: str,
+    target: str,
+    task: Task | None,
+    weight: str | None,
+    can_regress: bool = True,
+) -> LabelledRows:
+    known = series_of(frame, target).notna().to_numpy()
+    unlabelled = len(known) - int(known.sum())
+    check_labelled(source, target, len(known), unlabelled)
+    if unlabelled:
+        frame = frame[known]
+    series = frame[target]
+    column = column_of(target, series)
+    values = column.values
+    check_finite(target, column.kind != "number" or bool(np.isfinite(values).all()))
+
+    def count_integers() -> int | None:
+        return None if (values != np.rint(values)).any() else len(pd.unique(values + 0.0))
+
+    task = settle_task(
+        target, column.kind, task, len(values), count_integers, is_nominal(series), can_regress
+    )
+    weights = None if weight is None else _weights(frame, weight)
+    if task == "regression":
+        return LabelledRows(frame, target, task, (), np.asarray(column.values, np.float64), weights)
+    if column.kind == "text":
+        return LabelledRows(frame, target, task, column.categories or (), column.values, weights)
+    # From the frame, not from float64, so that labels keep their type and every digit.
+    codes, distinct = pd.factorize(series)
+    classes = [label.item() if isinstance(label, np.generic) else label for label in distinct]
+    types = set(map(type, classes))
+    if types not in ({bool}, {int}):
+        classes = [float(label) + 0.0 for label in classes]
+        # pandas turns whole numbers into floats when some are missing.
+        if unlabelled and all(label.is_integer() for label in classes):
+            classes = [*map(int, classes)]
+    ranks = np.argsort(np.argsort(classes)).astype(np.int32)
+    return LabelledRows(frame, target, task, tuple(sorted(classes)), ranks.take(codes), weights)
+
+
+def _weights(frame: pd.DataFrame, name: str) -> NDArray[np.float64]:
+    column = column_of(name, series_of(frame, name))
+    check_weight_kind(name, column.kind)
+    weights = column.values
+    bad = len(weights) - int((np.isfinite(weights) & (weights >= 0)).sum())
+    with np.errstate(all="ignore"):
+        check_weights(name, bad, weights.sum())
+    return weights
+
+
+def read_labelled(
+    model: Model,
+    data: Data,
+    target: str | None = None,
+    task: Task | None = None,
+    weight: str | None = None,
+    every_feature: bool = False,
+    **options: Unpack[ReadOptions],
+) -> LabelledRows:
+    """Data for a tree that exists, with labels of its answers' type.
+
+    `classes` are the tree's own, in its order, followed by any that only the data holds.
+    `every_feature` also reads the features that the tree does not test.
+    """
+    target = model.target if target is None else str(target)
+    if target is None:
+        raise RulegenError("These rules do not say which column is the label. Give --target.")
+    answers = model.classes or sorted(set(model.answers()))
+    answer_type = type(answers[0]) if answers else str
+    kind = _KIND_OF_ANSWER[answer_type]
+    columns = [Feature(target, kind, tuple(map(str, model.classes)))]
+    columns += [] if weight is None else [Feature(weight, "number")]
+    features = [*(model.features if every_feature else ()), *features_of(model), *columns]
+    frame = with_text(to_frame(data, features, **options), untyped(model) - {target, weight})
+    found = labelled(frame, source_name(data), target, task or model.task, weight)
+    if found.task == "regression":
+        if kind != "number":
+            raise RulegenError(f"Regression needs numbers, but these rules answer {answers[0]!r}.")
+        return found
+    labels = [_as_answer(label, answer_type, target) for label in found.classes]
+    new = [label for label in labels if label not in {*answers}]
+    if new and answers:
+        logger.warning(f"The label {target!r} holds {listing(new)}, which the rules never answer.")
+    positions = {label: position for position, label in enumerate([*answers, *new])}
+    codes = np.array([positions[label] for label in labels], np.int32).take(found.labels)
+    return LabelledRows(found.frame, target, found.task, tuple(positions), codes, found.weights)
+
+
+def _as_answer(label: Answer, answer_type: type, target: str) -> Answer:
+    if isinstance(label, str) == (answer_type is str) and answer_type(label) == label:
+        answer: Answer = answer_type(label)
+        return answer
+    raise RulegenError(
+        f"The label {target!r} holds {label!r}, but the rules answer with values of type "
+        f"{answer_type.__name__}. Convert the column, or name another with --target."
+    )

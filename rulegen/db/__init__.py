@@ -1,0 +1,1 @@
+"""Connections, and training, predicting and comparing inside a database or Spark."""

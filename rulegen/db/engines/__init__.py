@@ -1,0 +1,1 @@
+"""One connection class for each database engine."""

@@ -1,0 +1,68 @@
+"""How a user names a table that stays where it is. Light to import."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rulegen.data.read_options import ReadOptions
+from rulegen.errors import RulegenError
+
+
+@dataclass(frozen=True)
+class Location:
+    """A Spark `frame`, or a `database` with a `table` or a `query`."""
+
+    frame: Any = None
+    database: str = field(default="", repr=False)
+    table: str = ""
+    query: str = field(default="", repr=False)
+
+
+class Destination(NamedTuple):
+    """`what` is "table" or "view"."""
+
+    what: str
+    name: str
+    replace: bool
+
+
+def locate(
+    data: Any, database: str | None, table: Any, query: str | None, reading: ReadOptions
+) -> Location | None:
+    """None if `data` is a file or a table in memory."""
+    if database is None and (table or query):
+        raise RulegenError("--table and --query need a database. Add --database URL.")
+    if database is None and data is None:
+        raise RulegenError("There is no table to read. Give DATA, or --database and --table.")
+    if database is None and not _is_spark_frame(data):
+        return None
+    if database is not None and data is not None:
+        raise RulegenError("Give either DATA or --database, not both.")
+    if database is not None and bool(table) == bool(query):
+        raise RulegenError("--database needs either --table NAME or --query SQL.")
+    if re.search(r"://[^/@]*:[^/]*@", str(table)):  # Messages and models show the table's name.
+        raise RulegenError("--table has a URL with a password. Give that as --database instead.")
+    for name in (name for name, value in reading.items() if value):
+        raise RulegenError(f"--{name.replace('_', '-')} is for reading files. Leave it out.")
+    return Location(data, database or "", str(table or ""), query or "")
+
+
+def destination_of(
+    location: Location | None, into: str | None, view: str | None, replace: bool
+) -> Destination | None:
+    if not (into or view):
+        if replace:
+            raise RulegenError("--replace is for --into or --view. Give one of them.")
+        return None
+    if into and view:
+        raise RulegenError("Give either --into or --view, not both.")
+    if location is None or not location.database:
+        raise RulegenError("--into and --view write to a database. Name it with --database.")
+    return Destination("table" if into else "view", into or view or "", replace)
+
+
+def _is_spark_frame(data: Any) -> bool:
+    return any(
+        kind.__module__.startswith("pyspark.sql") and kind.__name__ == "DataFrame"
+        for kind in type(data).__mro__
+    )

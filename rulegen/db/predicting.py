@@ -1,0 +1,210 @@
+"""`predict` as SQL in the database: a result to fetch, a table, a view or a Spark frame."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from rulegen.analysis.regions import explanation
+from rulegen.analysis.rules import list_rules
+from rulegen.codegen.emit_options import EmitOptions, columns_of
+from rulegen.codegen.sql import emit_sql, qualified, result_trees, with_answers
+from rulegen.data.frames import convertible
+from rulegen.data.writers import writing
+from rulegen.db.column_types import EMPTY, DbColumn
+from rulegen.db.database import DependencyError, QueryError
+from rulegen.db.location import Destination, Location
+from rulegen.db.table import DbTable, lossless, open_table
+from rulegen.errors import RulegenError
+from rulegen.ir.model import Model
+from rulegen.ir.outputs import Output, check_output
+from rulegen.ir.retyping import compared_columns
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Answer
+from rulegen.passes.manager import optimized
+from rulegen.runtime.streaming import check_new_names
+
+
+def answer_trees(model: Model, table: DbTable, output: Output, explain: bool) -> dict[str, Model]:
+    """The columns that `predict` adds, each as a tree whose leaves hold its value."""
+    check_output(model, output)
+    by_label = optimized(model, "label")
+    rules = list_rules(by_label) if explain or output == "rule" else []
+    ids = with_answers(by_label, {rule.leaf: rule.id for rule in rules})
+    trees = {"prediction": ids if output == "rule" else by_label}
+    if output == "probabilities":
+        options = EmitOptions(output=output)
+        trees |= result_trees(optimized(model, output), table.sql.dialect, options)
+    if explain:
+        words = {rule.leaf: explanation(rule, model.schema) for rule in rules}
+        trees |= {"rule": ids, "condition": with_answers(by_label, words)}
+    return trees
+
+
+def leaf_tree(model: Model) -> Model:
+    """The tree that answers with each leaf's position."""
+    positions: dict[int, Answer | None] = {leaf: leaf for leaf in model.tree.leaves}
+    return with_answers(model, positions)
+
+
+class TypedSource:
+    """Checks that a table has the columns that some trees test, with values of the right kinds.
+
+    Emitted SQL takes a column as it is. Where that would not give the model's answer, as under a
+    collation or a time zone, `helpers` define stand-ins, and `source` is the table with them.
+    """
+
+    def __init__(
+        self, table: DbTable, trees: Sequence[Model], columns: Mapping[str, DbColumn]
+    ) -> None:
+        self.sql, self.helpers, self._stand_ins = table.sql, list[str](), dict[Feature, str]()
+        for model in trees:
+            as_is = {c for f in model.used_features if f.opaque for c in columns_of(f)}
+            compared = compared_columns(model)
+            for feature in model.used_features:
+                if feature.opaque or feature in self._stand_ins:
+                    continue
+                column = columns[feature.name]
+                value = self._as_kind(column, feature, feature.name in compared)
+                if value != self.sql.name(column.name) and column.name not in as_is:
+                    name = self._stand_ins[feature] = f"rulegen_{len(self.helpers)}"
+                    self.helpers.append(f"{value} AS {name}")
+        self.source = f"(SELECT {', '.join(['t.*', *self.helpers])} FROM {table.source} AS t)"
+
+    def expression(self, model: Model) -> str:
+        rename = {f.name: self._stand_ins[f] for f in model.used_features if f in self._stand_ins}
+        model = model.replace(literals=None)  # `predict` gives the same types on every engine.
+        return emit_sql(
+            model, EmitOptions(self.sql.dialect.name, optimize=False, rename=rename)
+        ).strip()
+
+    def _as_kind(self, column: DbColumn, feature: Feature, compared: bool) -> str:
+        name, kinds = self.sql.name(column.name), (column.kind, feature.kind)
+        if column.kind == feature.kind:
+            return self.sql.plain(column)
+        if kinds == ("boolean", "number"):
+            return self.sql.value(column)
+        if kinds == ("number", "boolean") and column.whole:
+            return f"{name} <> 0"
+        if not compared and feature.kind == "text":
+            nan_is_null = column.kind == "number" and not feature.nan_is_largest
+            return self.sql.value(column) if nan_is_null else name
+        if column.type == EMPTY or (
+            kinds == ("text", "date") and self.sql.dialect.name == "sqlite"
+        ):
+            return name
+        raise RulegenError(
+            f"Column {column.name!r} must hold {feature.kind} values, not {column.type}. "
+            "Convert it in a --query."
+        )
+
+
+def tested_columns(trees: Sequence[Model]) -> list[str]:
+    return [f.name for model in trees for f in model.used_features if not f.opaque]
+
+
+_ANSWER_TYPES = {str: "text", bool: "boolean", int: "bigint", float: "double"}
+
+
+class Prediction:
+    """The table's own columns, and then the new ones."""
+
+    def __init__(
+        self, table: DbTable, model: Model, output: Output, explain: bool, prefix: str
+    ) -> None:
+        self.table, quoted = table, table.sql.name
+        trees = answer_trees(model, table, output, explain)
+        self.trees = {prefix + name: column for name, column in trees.items()}
+        known = {name.lower(): name for name in table.names}
+        check_new_names([known[name.lower()] for name in self.trees if name.lower() in known])
+        parts = list(trees.values())
+        reading = TypedSource(table, parts, table.columns(tested_columns(parts)))
+        self.helpers = reading.helpers
+        self.source = reading.source
+        self.added = [
+            f"{reading.expression(part)} AS {quoted(name)}" for name, part in self.trees.items()
+        ]
+        self.results = [*map(quoted, table.names), *self.added]
+
+    def fetch(self, for_text: bool) -> Iterator[Any]:
+        """Arrow tables of one schema; at least one, even if there are no rows."""
+        table = self.table
+        own = lossless(table, [*table.columns(table.names).values()], for_text)
+        named = [f"{sql} AS {table.sql.name(column.name)}" for column, sql in own.items()]
+        added = [DbColumn(name, _answer_type(model)) for name, model in self.trees.items()]
+        return table.database.tables(self._select([*named, *self.added]), [*own, *added])
+
+    def pandas_frame(self) -> Any:
+        rows = pa.concat_tables(self.fetch(for_text=False))
+        frame = pa.table([*map(convertible, rows.columns)], rows.column_names).to_pandas()
+        for name in self.table.names:
+            # Arrow would turn these into floats, which round a long id.
+            if pa.types.is_integer(rows[name].type) and rows[name].null_count:
+                frame[name] = rows[name].to_pandas(types_mapper=pd.ArrowDtype)
+        return frame
+
+    def write(self, paths: Sequence[Path], raw_cells: bool) -> None:
+        if existing := [path for path in paths if path.exists()]:
+            for file in self.table.database.files(self.table.source):
+                for path in filter(file.samefile, existing):
+                    raise DependencyError(path)
+        for_text = {path.suffix.lower() for path in paths} != {".parquet"}
+        with writing(paths, raw_cells) as write:
+            for rows in self.fetch(for_text):
+                write(rows)
+
+    def _select(self, results: Sequence[str]) -> str:
+        return f"SELECT {', '.join(results)} FROM {self.source} AS t"
+
+    def spark_frame(self, frame: Any) -> Any:
+        with self.table.database.reporting():
+            return frame.selectExpr("*", *self.helpers).selectExpr(*self.results)
+
+    def publish(self, destination: Destination) -> None:
+        what, name, replace = destination
+        if self.table.source == qualified(name, self.table.sql.dialect):
+            raise DependencyError(name)  # The engine would only say that it exists, or is a table.
+        if self.table.database.is_in_memory:
+            raise RulegenError(
+                f"A {what} in memory would be lost. Name a database file, or use -o."
+            )
+        try:
+            self.table.database.publish(what.upper(), name, self._select(self.results), replace)
+        except QueryError as error:
+            advice = " Choose another name, or give --replace."
+            exists = not replace and "already exists" in str(error)
+            raise RulegenError(
+                f"Cannot make the {what} {name!r}. {str(error).rstrip('.')}.{advice * exists}"
+            ) from None
+        logging.getLogger("rulegen").info(f"Made the {what} {name!r}.")
+
+
+def predict_in(
+    model: Model,
+    location: Location,
+    output: Output,
+    explain: bool,
+    prefix: str,
+    destination: Destination | None,
+    paths: Sequence[Path] | None = None,
+    raw_cells: bool = False,
+) -> Any:
+    """To the `destination`; or to `paths`, none of them for standard output; or as a frame."""
+    with open_table(location, writable=destination is not None) as table:
+        prediction = Prediction(table, model, output, explain, prefix)
+        if location.frame is not None:
+            return prediction.spark_frame(location.frame)
+        if destination is not None:
+            prediction.publish(destination)
+        elif paths is None:
+            return prediction.pandas_frame()
+        else:
+            prediction.write(paths, raw_cells)
+        return None
+
+
+def _answer_type(model: Model) -> str:
+    return _ANSWER_TYPES[type(next(model.answers(), ""))]

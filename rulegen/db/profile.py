@@ -1,0 +1,330 @@
+"""Profile a table for training: its label, and the distinct values or quantiles that make bins."""
+
+import sys
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rulegen.data import guards, labels
+from rulegen.db.column_types import DbColumn
+from rulegen.db.sql_builder import select
+from rulegen.db.table import DbTable
+from rulegen.errors import RulegenError
+from rulegen.ir.model import Task
+from rulegen.ir.origin import LeftOut
+from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
+from rulegen.ir.tree import Answer
+from rulegen.ir.values import MAX_EXACT
+from rulegen.learn.binning import date_cuts, number_cuts
+from rulegen.learn.config import ClassWeight
+from rulegen.learn.histograms import BinMapper
+from rulegen.learn.trainer import class_factors
+from rulegen.runtime.metrics import Floats
+
+
+class ColumnProfile(NamedTuple):
+    """Of the `present` values, `distinct` differ. They fall in runs from `lows` to `highs`."""
+
+    present: int = 0
+    distinct: int = 0
+    lows: Sequence[Any] = ()
+    highs: Sequence[Any] = ()
+
+    @property
+    def complete(self) -> bool:
+        """Whether each value is a run of its own."""
+        return len(self.lows) == self.distinct
+
+
+def profile_columns(
+    table: DbTable, values: Sequence[str], where: str, most: int, runs: int
+) -> list[ColumnProfile]:
+    """`values` are all text or all numbers. Past `most` distinct ones, they make `runs` runs.
+
+    The engines' own approximate quantiles would differ from run to run.
+    """
+    if not values:
+        return []
+    stacked = table.sql.stack(values, {}, table.source, where, numbered=True)
+    counted = (
+        f"SELECT place, item, count(*) AS n FROM {stacked} AS t "
+        "WHERE item IS NOT NULL GROUP BY place, item"
+    )
+    # Windows in one order share one sort.
+    upto = "OVER (PARTITION BY place ORDER BY item ROWS BETWEEN UNBOUNDED PRECEDING AND {})"
+    whole, so_far = upto.format("UNBOUNDED FOLLOWING"), upto.format("CURRENT ROW")
+    ranked = (
+        f"SELECT place, item, n, count(*) {whole} AS kinds, sum(n) {whole} AS total, "
+        f"sum(n) {so_far} AS upto FROM ({counted}) AS t"
+    )
+    # A value belongs to the run that its middle row is in. Whole numbers leave nothing to round.
+    middle = f"(2 * upto - n) * {runs}"
+    run = f"CASE WHEN kinds <= {most} THEN upto ELSE {middle} - {middle} % (2 * total) END"
+    found = table.database.query(
+        "SELECT place, max(total), max(kinds), min(item), max(item) "
+        f"FROM (SELECT t.*, {run} AS run FROM ({ranked}) AS t) AS t "
+        "GROUP BY place, run ORDER BY place, run"
+    )
+    profiles = [ColumnProfile()] * len(values)
+    for place, records in groupby(found, lambda record: record[0]):
+        _, present, distinct, lows, highs = zip(*records)
+        profiles[place] = ColumnProfile(int(present[0]), distinct[0], decoded(lows), decoded(highs))
+    return profiles
+
+
+def decoded(values: Sequence[Any]) -> list[Any]:
+    """MariaDB gives exact text as bytes, and minus zero is zero."""
+    texts_or_numbers = (value.decode() if isinstance(value, bytes) else value for value in values)
+    return [value if isinstance(value, str) else value + 0.0 for value in texts_or_numbers]
+
+
+# Where each bin but the first begins, ascending.
+Starts = Sequence[str] | Sequence[float]
+
+# Room about a quantile, in widths of a bin, that lets its cut move a fifth of one to be shorter.
+_ROOM = {"number": 4.0, "date": 0.2}
+
+
+class Bins(NamedTuple):
+    """`value` is the SQL that `starts` apply to."""
+
+    value: str
+    starts: Starts
+    mapper: BinMapper
+
+    @property
+    def size(self) -> int:
+        return len(self.starts) + 1
+
+
+def starts_of(values: Sequence[Any]) -> Starts:
+    """A bin for each of the ascending values."""
+    if values and isinstance(values[0], str):
+        return values[1:]
+    starts: list[float] = np.minimum(values[1:], sys.float_info.max).tolist()
+    return starts
+
+
+def bins_of(column: DbColumn, value: str, profile: ColumnProfile, categorical: bool) -> Bins:
+    name, kind = column.name, column.testable_kind()
+    if kind == "boolean":
+        return Bins(value, [1.0], BinMapper(Feature(name, kind), (False, True), _no_extremes))
+    if kind == "text" or categorical:
+        seen = tuple(profile.lows)
+        mapper = BinMapper(Feature(name, kind, tuple(sorted(seen))), seen, _no_extremes)
+        return Bins(value, starts_of(seen), mapper)
+
+    lows, highs = (np.array(ends or [0], float) for ends in (profile.lows, profile.highs))
+    if kind == "date" and not FIRST_DATE <= lows[0] <= highs[-1] <= LAST_DATE:
+        raise RulegenError(f"Column {name!r} has a date outside the years 1 to 9999. Correct it.")
+    if not profile.complete:
+        # Values that the census did not see lie between its runs, so bins must meet at their cuts.
+        cuts = _round_cuts(lows, highs, kind)
+        lows, highs = np.append(lows[0], cuts), np.append(np.nextafter(cuts, -np.inf), highs[-1])
+    mapper = BinMapper(Feature(name, kind), None, lambda: (lows, highs))
+    return Bins(value, starts_of(lows.tolist()), mapper)
+
+
+def _round_cuts(lows: Floats, highs: Floats, kind: str) -> Floats:
+    with np.errstate(all="ignore"):
+        widths = np.nan_to_num(highs - lows, posinf=0)
+        room = _ROOM[kind] * np.minimum(widths[:-1], widths[1:])
+        cuts = (date_cuts if kind == "date" else number_cuts)(highs[:-1] - room, lows[1:] + room)
+    return np.unique(cuts)
+
+
+def _no_extremes() -> tuple[Floats, Floats]:
+    return np.empty(0), np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class LabelColumn:
+    """`value`, `weight` (empty for none) and `where` (the `rows` to learn from) are SQL.
+
+    Classification has `starts` that number the `classes`, and `factors` to weigh each by.
+    """
+
+    name: str
+    task: Task
+    value: str
+    weight: str
+    where: str
+    rows: int
+    mean: float = 0.0
+    classes: tuple[Answer, ...] = ()
+    starts: Starts = ()
+    factors: Floats | None = None
+
+
+def read_target(
+    table: DbTable,
+    label: DbColumn,
+    weight: DbColumn | None,
+    task: Task | None,
+    by_class: ClassWeight,
+    can_regress: bool,
+) -> LabelColumn:
+    sql, name, kind = table.sql, label.name, label.testable_kind()
+    value, weighed = sql.value(label), "" if weight is None else sql.value(weight)
+    if weight is not None:
+        labels.check_weight_kind(weight.name, weight.testable_kind())
+    number = value if kind in ("number", "boolean") else "0"
+    source = select({"y": value, "n": number, "w": weighed or "1"}, table.source)
+    largest, bounded = sql.literal(sys.float_info.max), sql.literal(labels.LARGEST_LABEL)
+    is_fractional = "1 = 0" if label.whole else "n <> round(n)"
+    [(every, labelled, rows, unweighed, total, least, most, mean, fractional)] = (
+        table.database.query(
+            "SELECT count(*), count(y), count(CASE WHEN w > 0 THEN y END), "
+            f"count(CASE WHEN w BETWEEN 0 AND {largest} THEN NULL ELSE y END), "
+            "sum(CASE WHEN y IS NOT NULL THEN w END), min(n), max(n), "
+            f"avg(CASE WHEN abs(n) <= {bounded} THEN n END), "
+            f"count(CASE WHEN {is_fractional} THEN y END) FROM {source} AS t"
+        )
+    )
+    labels.check_labelled(table.name, name, every, every - labelled)
+    if weight is not None:
+        labels.check_weights(weight.name, unweighed, float(total or 0))
+    labels.check_finite(name, max(-least, most) <= sys.float_info.max)
+    where = f"{value} IS NOT NULL" + (f" AND {weighed} > 0" if weighed else "")
+
+    by_label = f"FROM {source} AS t WHERE y IS NOT NULL AND w > 0"
+
+    @cache
+    def first_classes() -> list[Any]:
+        return table.database.query(
+            f"SELECT y, count(*), sum(w) {by_label} GROUP BY y ORDER BY y "
+            f"LIMIT {labels.MOST_CLASSES + 1}"
+        )
+
+    def distinct() -> int:
+        if len(first_classes()) <= labels.MOST_CLASSES:
+            return len(first_classes())
+        return int(table.database.query(f"SELECT count(DISTINCT y) {by_label}")[0][0])
+
+    task = labels.settle_task(
+        name, kind, task, rows, lambda: None if fractional else distinct(), can_regress=can_regress
+    )
+    if task == "regression":
+        labels.check_label_size(name, 0, max(-least, most))
+        if by_class is not None:
+            class_factors(by_class, (), np.empty(0))
+        if least == most:
+            guards.warn_of_one_label(name, float(least), False)
+        return LabelColumn(name, task, value, weighed, where, rows, float(mean))
+
+    found, counts, totals = zip(*first_classes())
+    labels.check_label_size(name, distinct(), 0)
+    if label.whole and max(-least, most) >= MAX_EXACT:
+        raise RulegenError(f"The classes in {name!r} are too large to tell apart. Make them text.")
+    values = decoded(found)
+    as_answer = {"text": str, "boolean": bool}.get(kind, int if label.whole else float)
+    classes = tuple(map(as_answer, values))
+    if len(classes) == 1:
+        guards.warn_of_one_label(name, classes[0], True)
+    factors = None
+    if by_class is not None:
+        factors = class_factors(by_class, classes, np.array(totals, float))
+        for at in np.flatnonzero(factors == 0):
+            where += f" AND {value} <> {sql.literal(values[at])}"
+            rows -= counts[at]
+    starts = starts_of(values)
+    return LabelColumn(name, task, value, weighed, where, rows, 0.0, classes, starts, factors)
+
+
+# The most bins of one column, and so the most categories.
+MOST_BINS = 10_000
+
+_SAMPLED_FOR_A_BIN = 200
+_LEAST_SAMPLED = 10_000
+# No seed of the folds, so that the sample has nothing to do with them.
+_SAMPLE_SEED = -1
+# A sample this much short of its expected distinct rows is not so by chance.
+_DISTINCT_SHARE = 0.95
+
+
+@dataclass(frozen=True)
+class TableProfile:
+    """`values` is the SQL of all that a row holds. `repeats`: many rows equal another."""
+
+    columns: Sequence[Bins]
+    left_out: tuple[LeftOut, ...]
+    values: Sequence[str]
+    repeats: bool
+
+
+def profile_table(
+    table: DbTable,
+    columns: Sequence[DbColumn],
+    categorical: Collection[str],
+    target: LabelColumn,
+    bins: int,
+) -> TableProfile:
+    """Quantiles come from a sample. A column with few values there is then counted in full."""
+    sql = table.sql
+    row = [*map(sql.key, columns), *filter(None, (target.value, target.weight))]
+    step = max(target.rows // max(_SAMPLED_FOR_A_BIN * bins, _LEAST_SAMPLED), 1)
+    hashed = sql.hash(_SAMPLE_SEED, row)
+    sample = target.where + (f" AND {hashed} % {step} = 0" if step > 1 else "")
+
+    def count(values: list[str], where: str, most: int, runs: int) -> dict[str, ColumnProfile]:
+        return dict(zip(values, profile_columns(table, values, where, most, runs)))
+
+    ordered = [sql.value(c) for c in columns if c.kind in ("number", "date")]
+    texts = [sql.value(c) for c in columns if c.kind == "text"]
+    coded = [sql.value(c) for c in columns if c.kind == "number" and c.name in categorical]
+    fingerprint = sql.flavour.number.format(hashed)
+    ordered = [value for value in ordered if value not in coded]
+    found: dict[str, ColumnProfile] = {}
+    for values, most, runs in (
+        ([*ordered, fingerprint], bins, bins),
+        (texts, MOST_BINS, 1),
+        (coded, MOST_BINS, 1),
+    ):
+        found |= count(values, sample, most, runs)
+        if step > 1:
+            few = [value for value in values if found[value].complete and value != fingerprint]
+            found |= count(few, target.where, most, runs)
+
+    kept, left_out = [], []
+    for column in columns:
+        value = sql.value(column)
+        profile, asked = found.get(value, ColumnProfile()), column.name in categorical
+        if reason := _reason_to_leave_out(column, profile, asked, target.rows):
+            left_out.append(guards.leave_out(column.name, reason, can_keep=profile.complete))
+            continue
+        if not asked and _counts_rows(column, profile, target.rows):
+            guards.warn_of_counter(column.name)
+        if not asked and column.kind == "text":
+            guards.point_out_free_text(column.name, profile.present, profile.distinct)
+        kept.append(bins_of(column, value, profile, asked))
+    guards.check_some_kept(target.name, len(kept))
+    repeats = found[fingerprint].distinct < _DISTINCT_SHARE * target.rows / step
+    return TableProfile(kept, tuple(left_out), row, repeats)
+
+
+def _reason_to_leave_out(
+    column: DbColumn, profile: ColumnProfile, asked: bool, rows: int
+) -> str | None:
+    if asked and column.kind == "date":
+        raise RulegenError(f"Column {column.name!r} holds dates. For categories, make it text.")
+    if asked and not profile.complete:
+        raise RulegenError(
+            f"Column {column.name!r} has more than {MOST_BINS:,} categories, which is the limit in "
+            "a database. Group the rare ones in a --query."
+        )
+    if asked or column.kind != "text":
+        return None
+    if not profile.complete:
+        return f"it has more than {MOST_BINS:,} categories"
+    return guards.reason_to_leave_out(rows, profile.present, profile.distinct)
+
+
+def _counts_rows(column: DbColumn, profile: ColumnProfile, rows: int) -> bool:
+    """Whole numbers that never repeat, and have no room for gaps."""
+    if not column.whole or profile.distinct < max(profile.present, guards.LEAST_ROWS):
+        return False
+    return bool(rows * 0.99 - 1 <= profile.highs[-1] - profile.lows[0] < rows)

@@ -1,0 +1,261 @@
+"""The query that training runs for each level: bin the rows, route them, and count their labels.
+
+Column `c<i>` has a code: 0 for a missing value, and else one more than its rank. Then come the
+`label` (a class's position, or the value), the `weight` if there is one, and the row's `lot`.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rulegen.codegen.emit_options import EmitOptions
+from rulegen.codegen.sql import emit_sql
+from rulegen.db.database import Database
+from rulegen.db.histogram_counts import WEIGHT, HistogramCounts, KeyLayout
+from rulegen.db.profile import Bins, LabelColumn, Starts, TableProfile
+from rulegen.db.sql_builder import SqlBuilder, halving, kept, select
+from rulegen.db.table import DbTable
+from rulegen.ir import builder
+from rulegen.ir.conditions import Condition, In, all_of
+from rulegen.ir.model import Assumptions, Model
+from rulegen.ir.schema import Feature
+from rulegen.ir.values import NumberSet, everything, points
+from rulegen.learn.folds import Fold
+from rulegen.learn.kernels.layout import Splits
+from rulegen.runtime.metrics import Floats, Ints, Mask
+
+_GRID_CELLS_A_BIN = 4
+# So few rows are dealt out in turn, since chance could leave a fold with none.
+_FEW_ROWS = 100
+
+
+class FoldHash(NamedTuple):
+    """Rows are numbered from 0 up to `of` by a hash: of the SQL `key`, or else of their values."""
+
+    of: int
+    seed: int
+    key: str
+
+
+def code_name(column: int) -> str:
+    return f"c{column}"
+
+
+def coded(table: DbTable, profile: TableProfile, target: LabelColumn, fold_hash: FoldHash) -> str:
+    """A subquery."""
+    sql = table.sql
+    codes = [code_name(at) for at in range(len(profile.columns))]
+    values = {f"v{code}": bins.value for code, bins in zip(codes, profile.columns)}
+    starts = {code: bins.starts for code, bins in zip(codes, profile.columns)}
+    others = {"weight": target.weight} if target.weight else {}
+    if target.classes:
+        values["vlabel"], starts["label"] = target.value, target.starts
+    else:
+        others["label"] = target.value
+    if fold_hash.of > 1:
+        others["hashed"] = sql.hash(
+            fold_hash.seed, [fold_hash.key] if fold_hash.key else profile.values
+        )
+    source = select({**values, **others}, table.source, target.where)
+
+    searches = {name: _search(table, f"v{name}", name, starts[name]) for name in starts}
+    for turn in range(max(map(len, searches.values()))):
+        steps = {name: (search[turn:] or [name])[0] for name, search in searches.items()}
+        source = select({**kept(*values, *others), **steps}, source)
+
+    small = sql.flavour.small.format
+    result = kept("label", *others.keys() & {"weight"})
+    if target.classes:
+        result["label"] = small("label")
+    for code in codes:
+        result[code] = small(f"CASE WHEN v{code} IS NULL THEN 0 ELSE {code} + 1 END")
+    if fold_hash.of > 1:
+        result["lot"] = small(f"({_number(profile, target, fold_hash, codes)}) % {fold_hash.of}")
+    return select(result, source)
+
+
+def _number(
+    profile: TableProfile, target: LabelColumn, fold_hash: FoldHash, codes: Sequence[str]
+) -> str:
+    """A row's number, from its hash. Rows that tie in a window are alike, so it is repeatable."""
+    alike = ", ".join(["hashed", "label", *codes])
+    if not fold_hash.key and target.rows <= _FEW_ROWS:
+        return f"row_number() OVER (ORDER BY {alike}) - 1"
+    if not fold_hash.key and profile.repeats:
+        # Equal rows share a hash. Held out all together, they would leave a hole in the tree.
+        return f"hashed + row_number() OVER (PARTITION BY {alike} ORDER BY hashed)"
+    return "hashed"
+
+
+def _search(table: DbTable, value: str, rank: str, starts: Starts) -> list[str]:
+    """Expressions that close in on a value's rank. Each reads the one before by the name `rank`."""
+    numbers = [start for start in starts if isinstance(start, float)]
+    if numbers and (native := table.database.search(value, numbers)):
+        return [native]
+    sql = table.sql
+    literals = [sql.literal(start) for start in starts]
+    if sql.flavour.search or not sql.flavour.item or len(starts) < 4:
+        return [halving(value, literals, [*map(str, range(len(starts) + 1))])]
+
+    # Engines that work on vectors take far longer over a large CASE than over a few look-ups.
+    first, open_ranks = _guess(sql, value, numbers) if numbers else ("0", len(starts) + 1)
+    steps = [first]
+    while open_ranks > 1:
+        half = open_ranks // 2
+        start = sql.pick(f"{rank} + {half - 1}", literals)
+        steps.append(f"{rank} + {half} * CAST({value} >= {start} AS INTEGER)")
+        open_ranks -= half
+    return steps
+
+
+def _guess(sql: SqlBuilder, value: str, starts: Sequence[float]) -> tuple[str, int]:
+    """The least rank that an even grid allows a value, and how many ranks that leaves open.
+
+    The starts go through the same arithmetic as the value, so rounding cannot put them in disorder.
+    """
+    low, high = starts[0], starts[-1]
+    scale = _GRID_CELLS_A_BIN * len(starts) / (high - low)
+    if not 0 < scale < np.inf:
+        return "0", len(starts) + 1
+    crowds = np.bincount(np.floor((np.array(starts) - low) * scale).astype(np.intp))
+    open_ranks = int(crowds.max()) + 1
+    firsts = np.minimum(crowds.cumsum() - crowds, len(starts) + 1 - open_ranks)
+    inside = f"least(greatest({value}, {sql.literal(low)}), {sql.literal(high)})"
+    cell = f"CAST(floor(({inside} - {sql.literal(low)}) * {sql.literal(scale)}) AS INTEGER)"
+    return sql.pick(cell, [*map(str, firsts.tolist())]), open_ranks
+
+
+# The slot of a row whose node is not being counted. It stays negative with one added.
+NO_SLOT = -2
+
+
+class SqlRouter:
+    def __init__(self, columns: Sequence[Bins], has_missing: Mask, dialect: str) -> None:
+        self.columns, self.has_missing, self.dialect = columns, has_missing, dialect
+        # For each level, its splits: the node, its first child, and its conditions.
+        self.levels: list[list[tuple[int, int, list[Condition]]]] = []
+
+    def extend(self, splits: Splits) -> list[Ints]:
+        """Add a level. Gives, for each split, the branch that each code takes."""
+        branches = [self._branches(splits, at) for at in range(len(splits.nodes))]
+        conditions = map(self._conditions, splits.columns, branches, splits.branches)
+        first_children = splits.branches.cumsum() - splits.branches
+        self.levels.append([*zip(splits.nodes.tolist(), first_children.tolist(), conditions)])
+        return branches
+
+    def cases(self, nodes: Ints) -> dict[int, str]:
+        """For each root above one of these nodes of the last level, SQL for twice a row's node."""
+        drafts = {node: builder.leaf(2 * node) for node in nodes.tolist()}
+        elsewhere = builder.leaf(NO_SLOT)
+        for level in reversed(self.levels):
+            below, drafts = drafts, {}
+            for node, first, conditions in level:
+                children = [below.get(first + at, elsewhere) for at in range(len(conditions) + 1)]
+                if any(child is not elsewhere for child in children):
+                    drafts[node] = builder.split(zip(conditions, children), children[-1])
+        return {root: self._emitted(draft) for root, draft in drafts.items()}
+
+    def _emitted(self, draft: builder.LinkedNode) -> str:
+        # Codes are never NULL or NaN. Saying so spares every guard.
+        names = map(code_name, range(len(self.columns)))
+        features = tuple(Feature(name, "number", nan_is_largest=True) for name in names)
+        model = Model.of(features, builder.flatten(draft))
+        present = [In(f.name, everything(True).with_missing(False)) for f in model.used_features]
+        model = model.replace(assumptions=Assumptions(all_of(present)))
+        return emit_sql(model, EmitOptions(self.dialect, optimize=False), check_types=False)
+
+    def _branches(self, splits: Splits, at: int) -> Ints:
+        column = splits.columns[at]
+        bins, routes = (
+            self.columns[column],
+            splits.routes[splits.bounds[at] : splits.bounds[at + 1]],
+        )
+        if bins.mapper.categories is None:
+            # Only held-out rows can fall between a cut's ranks.
+            of_ranks = np.searchsorted(routes.sum(1) // 2, np.arange(bins.size))
+        else:
+            of_ranks = np.full(bins.size, splits.largest[at])
+            of_ranks[routes[:, 0]] = routes[:, 1]
+        # Where nothing is missing, code 0 goes the way that needs no test.
+        return np.append(splits.missing[at] if self.has_missing[column] else of_ranks[0], of_ranks)
+
+    def _conditions(self, column: int, branches: Ints, count: int) -> list[Condition]:
+        ordered = self.columns[column].mapper.categories is None
+        sets = (_codes(branches == branch, ordered) for branch in range(count - 1))
+        return [In(code_name(column), codes) for codes in sets]
+
+
+def _codes(members: Mask, ordered: bool) -> NumberSet:
+    if not ordered:
+        return points(np.flatnonzero(members).astype(float).tolist())
+    cuts = np.flatnonzero(np.diff(members)) + 1.0
+    return NumberSet(tuple(cuts.tolist()), bool(members[0]))
+
+
+def keys_of(columns: Sequence[Bins], target: LabelColumn) -> KeyLayout:
+    return KeyLayout(np.cumsum([0, *(bins.size + 1 for bins in columns)]), len(target.classes) or 1)
+
+
+class Scanner:
+    """`source` is the coded table."""
+
+    def __init__(
+        self, database: Database, source: str, columns: Sequence[Bins], target: LabelColumn
+    ) -> None:
+        self.database, self.source, self.columns, self.target = database, source, columns, target
+        self.sql = SqlBuilder(database.dialect)
+        self.layout = keys_of(columns, target)
+
+    def count(
+        self, cases: Mapping[int, str], parts: Sequence[Fold], centres: Floats
+    ) -> HistogramCounts:
+        """`cases` route the rows of some trees, and `centres` has a typical label for each node."""
+        sums = self._sums()
+        stacked = self._stacked([_slot(case, parts[root]) for root, case in cases.items()], centres)
+        found = self.database.numbers(
+            f"SELECT item, {', '.join(sums)} FROM {stacked} AS t GROUP BY item", 1 + len(sums)
+        )
+        found = found[found[:, 0].argsort()]
+        lines = (
+            found[:, 1:] if self.target.weight else np.insert(found[:, 1:], WEIGHT, found[:, 1], 1)
+        )
+        return HistogramCounts(self.layout, found[:, 0].astype(np.int64), lines)
+
+    def _sums(self) -> list[str]:
+        weight = self.target.weight and "weight * "
+        sums = ["count(*)", *(["sum(weight)"] if weight else [])]
+        if not self.target.classes:
+            sums += [f"sum({weight}d)", f"sum({weight}d * d)", "min(label)", "max(label)"]
+        return sums
+
+    def _stacked(self, slots: list[str], centres: Floats) -> str:
+        """A row for each tree, row and column, with its key as `item`."""
+        sql, (firsts, labels) = self.sql, self.layout
+        big = sql.flavour.big.format
+        codes = [code_name(at) for at in range(len(self.columns))]
+        carried = kept("weight") if self.target.weight else {}
+        beside = kept("label", *carried, *codes)
+        if len(slots) == 1 and sql.dialect.name == "spark":
+            # Elsewhere even a stack of one pays, since it stops the CASE being copied about.
+            routed = select({"item": slots[0], **beside}, self.source)
+        else:
+            routed = sql.stack(slots, beside, self.source)
+
+        base = f"{big('item')} * {self.layout.a_slot}"
+        if self.target.classes:
+            base += " + label"
+        else:
+            # Squares about the node's own mean keep their precision.
+            by_slot = [sql.literal(centre) for centre in centres.repeat(2).tolist()]
+            carried |= {"label": "label", "d": f"label - {sql.pick('item', by_slot)}"}
+        placed = select({"base": base, **carried, **kept(*codes)}, routed, "item >= 0")
+        keys = [f"base + ({big(code)} + {first}) * {labels}" for code, first in zip(codes, firsts)]
+        return sql.stack(keys, kept(*carried), placed)
+
+
+def _slot(case: str, part: Fold) -> str:
+    if not part.held:
+        return case
+    held = f"(lot + {part.shift}) * {part.held} % {part.of} < {part.held}"
+    return f"{case} + CASE WHEN {held} THEN 1 ELSE 0 END"

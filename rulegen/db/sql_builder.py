@@ -1,0 +1,134 @@
+"""Pieces of SQL for one engine: values, hashes, look-ups, and columns stacked into rows."""
+
+from collections.abc import Mapping, Sequence
+
+from rulegen.db.column_types import DbColumn
+from rulegen.db.flavours import FLAVOURS
+from rulegen.syntax import sql_literals
+from rulegen.syntax.dialects import Dialect
+
+# SQLite and PostgreSQL limit the arguments of a function and the fields of a row.
+_HASHED_AT_ONCE = 100
+
+
+def select(columns: Mapping[str, str], source: str, where: str = "") -> str:
+    """A subquery. `columns` maps names to expressions, and `source` is a table or a subquery."""
+    return f"(SELECT {_named(columns)} FROM {source} AS t{_where(where)})"
+
+
+def kept(*names: str) -> dict[str, str]:
+    """Columns that a subquery passes on as they are."""
+    return {name: name for name in names}
+
+
+def halving(operand: str, starts: Sequence[str], results: Sequence[str]) -> str:
+    """The result of the last start that the operand reaches; `starts` begin with the second's."""
+    if len(results) == 1:
+        return results[0]
+    half = len(results) // 2
+    below = halving(operand, starts[: half - 1], results[:half])
+    above = halving(operand, starts[half:], results[half:])
+    return f"CASE WHEN {operand} < {starts[half - 1]} THEN {below} ELSE {above} END"
+
+
+class SqlBuilder:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect, self.flavour = dialect, FLAVOURS[dialect.name]
+
+    def name(self, name: str) -> str:
+        return sql_literals.identifier(name, self.dialect)
+
+    def literal(self, value: str | float) -> str:
+        return sql_literals.answer(value, self.dialect)
+
+    def plain(self, column: DbColumn) -> str:
+        """The column as emitted SQL expects it: text that compares exactly, dates in UTC."""
+        name = self.name(column.name)
+        if column.kind == "text":
+            return self.flavour.text.format(name)
+        zoned = column.zoned or (self.dialect.name == "mysql" and column.is_a("timestamp"))
+        return self.flavour.utc.format(name) if zoned else name
+
+    def value(self, column: DbColumn) -> str:
+        """Exact text, or else a float64: booleans as 0 and 1, dates as seconds."""
+        plain = self.plain(column)
+        if column.kind == "text":
+            return self.dialect.text_column.format(plain)
+        if column.kind == "date":
+            return self.flavour.seconds.format(plain)
+        if column.kind == "boolean":
+            plain = f"CASE WHEN {plain} THEN 1 WHEN NOT {plain} THEN 0 END"
+        return self.flavour.number.format(plain)
+
+    def key(self, column: DbColumn) -> str:
+        """The column for hashing, where a float64 would round a long id."""
+        if column.kind in ("text", "date"):
+            return self.value(column)
+        if column.binary:
+            return self.as_text(column)
+        return self.as_fetched(column) if column.is_integral else self.name(column.name)
+
+    def as_fetched(self, column: DbColumn) -> str:
+        """The column as `Database.tables` expects it."""
+        name = self.name(column.name)
+        if column.is_integral:
+            return self.flavour.whole.format(name)
+        if column.arrow_type == "float32":
+            return self.flavour.single.format(name)
+        return self.plain(column) if column.zoned else name
+
+    def as_text(self, column: DbColumn) -> str:
+        flavour = self.flavour
+        pattern = flavour.as_hex if column.binary else flavour.as_json if column.nested else ""
+        return (pattern or flavour.as_text).format(self.name(column.name))
+
+    def hash(self, seed: int, values: Sequence[str]) -> str:
+        if len(values) > _HASHED_AT_ONCE:
+            starts = range(0, len(values), _HASHED_AT_ONCE)
+            values = [self.hash(seed, values[at : at + _HASHED_AT_ONCE]) for at in starts]
+        return self.flavour.hash.format(seed, ", ".join(values))
+
+    def pick(self, place: str, members: Sequence[str]) -> str:
+        """The member at a place, which counts from 0."""
+        if self.flavour.item:
+            return self.flavour.item.format(self._array(members), place)
+        return halving(place, [*map(str, range(1, len(members)))], members)
+
+    def stack(
+        self,
+        items: Sequence[str],
+        beside: Mapping[str, str],
+        source: str,
+        where: str = "",
+        numbered: bool = False,
+    ) -> str:
+        """A subquery with a row for each item of each row: `item`, and if `numbered` its `place`.
+
+        This is how one GROUP BY counts every column in one scan.
+        """
+        flavour, places = self.flavour, [*map(str, range(len(items)))]
+        if flavour.unnest:
+            pattern = flavour.numbered if numbered else flavour.unnest
+            stacked = pattern.format(self._array(items), self._array(places))
+            return select({**kept(stacked), **beside}, source, where)
+        numbers, after = " UNION ALL ".join(f"SELECT {place} AS place" for place in places), ""
+        if self.dialect.name == "sqlite":
+            # It takes at most 500 SELECTs in a UNION, and unfenced would sort all items with each.
+            numbers = f"SELECT column1 AS place FROM (VALUES ({'), ('.join(places)}))"
+            after = flavour.fence
+        named = {f"item{place}": item for place, item in zip(places, items)}
+        once = f"SELECT {_named({**named, **beside})} FROM {source} AS t{_where(where)}"
+        picked = _named({"item": self.pick("place", [*named]), **kept("place", *beside)})
+        pairs = f"({once}{flavour.fence}) AS t CROSS JOIN ({numbers}) AS p"
+        return f"(SELECT {picked} FROM {pairs}{after})"
+
+    def _array(self, members: Sequence[str]) -> str:
+        return self.flavour.array.format(", ".join(members))
+
+
+def _named(columns: Mapping[str, str]) -> str:
+    return ", ".join(sql if sql == name else f"{sql} AS {name}" for name, sql in columns.items())
+
+
+def _where(condition: str) -> str:
+    return f" WHERE {condition}" if condition else ""

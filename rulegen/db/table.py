@@ -1,0 +1,126 @@
+"""A table in a database: connecting to it, and selecting its columns unchanged."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from glob import escape
+from pathlib import Path
+from typing import Any
+
+from rulegen.codegen.sql import qualified
+from rulegen.db.column_types import DbColumn
+from rulegen.db.database import Database, QueryError
+from rulegen.db.engines.duckdb import DuckDB
+from rulegen.db.engines.mysql import MySQL
+from rulegen.db.engines.postgres import Postgres
+from rulegen.db.engines.spark import Spark
+from rulegen.db.engines.sqlite import SQLite
+from rulegen.db.location import Location
+from rulegen.db.sql_builder import SqlBuilder
+from rulegen.db.urls import parse_url
+from rulegen.errors import RulegenError, unknown
+
+_ENGINES: dict[str, type[Database]] = {
+    "sqlite": SQLite,
+    "duckdb": DuckDB,
+    "postgres": Postgres,
+    "mysql": MySQL,
+    "spark": Spark,
+}
+
+
+def connect(url: str, writable: bool = False) -> Database:
+    """`sqlite://`, `duckdb://` and `spark://` alone run here, in memory. A file must exist."""
+    address = parse_url(url)
+    return _ENGINES[address.dialect](address, writable)
+
+
+def borrow(session: Any) -> Spark:
+    """A SparkSession that is already running, with its settings left as they are."""
+    return Spark(parse_url("spark://"), connection=session)
+
+
+class DbTable:
+    """`source` is what follows FROM. `name` is for headers, so it is never a path or a query."""
+
+    def __init__(self, database: Database, source: str, name: str) -> None:
+        self.database, self.source, self.name = database, source, name
+        self.sql = SqlBuilder(database.dialect)
+        try:
+            described = database.describe(source)
+        except QueryError as error:
+            raise RulegenError(f"Cannot read {name or 'the table'}. {error}") from None
+        self._columns = {column.name: column for column in described}
+        self.names = list(self._columns)
+        for repeated, count in Counter(column.name for column in described).items():
+            if count > 1:
+                raise RulegenError(f"Two columns are named {repeated!r}. Rename one of them.")
+
+    def check_names(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self._columns:
+                raise unknown("column", name, self.names)
+
+    def columns(self, names: Iterable[str]) -> dict[str, DbColumn]:
+        """This may take a scan, so ask for all at once."""
+        wanted = list(dict.fromkeys(names))
+        self.check_names(wanted)
+        found = self.database.examine(self.source, [self._columns[name] for name in wanted])
+        return dict(zip(wanted, found))
+
+
+@contextmanager
+def open_table(location: Location, writable: bool = False) -> Iterator[DbTable]:
+    if location.frame is not None:
+        with borrow(location.frame.sparkSession) as spark:
+            spark.begin()
+            yield DbTable(spark, spark.view_of(location.frame), "")
+    else:
+        with connect(location.database, writable) as database:
+            database.begin()
+            yield DbTable(database, *_source(SqlBuilder(database.dialect), location))
+
+
+def _source(sql: SqlBuilder, location: Location) -> tuple[str, str]:
+    if location.query:
+        # On a line of its own, the bracket outlives a closing comment.
+        return f"({location.query.strip().removesuffix(';')}\n)", "a query"
+    name = location.table
+    if not (sql.flavour.parquet and ("/" in name or "\\" in name or name.endswith(".parquet"))):
+        return qualified(name, sql.dialect), name
+    files = str(Path(escape(name), "**", "*.parquet")) if Path(name).is_dir() else name
+    # What follows ? in the URL of a file may be a key.
+    shown = Path(name.partition("?")[0]).name
+    return sql.flavour.parquet.format(sql.literal(files), sql.name(name)), shown
+
+
+def lossless(table: DbTable, columns: Sequence[DbColumn], for_text: bool) -> dict[DbColumn, str]:
+    """Each column with the type that it will arrive as, and the SQL that selects it.
+
+    What Arrow or Python cannot hold comes as text that the engine wrote. So do bytes and nested
+    values, if they are `for_text` output.
+    """
+    sql, unfit = table.sql, _with_unfit_values(table, columns)
+    selected = {}
+    for column in columns:
+        has_no_text = column.binary or column.nested
+        if column in unfit or not table.database.can_fetch(column) or (for_text and has_no_text):
+            selected[DbColumn(column.name, "text")] = sql.as_text(column)
+        else:
+            selected[column] = sql.as_fetched(column)
+    return selected
+
+
+def _with_unfit_values(table: DbTable, columns: Sequence[DbColumn]) -> set[DbColumn]:
+    """Such as the date 'infinity'. They are looked for first, since a file has one schema."""
+    tests = {
+        column: test.format(table.sql.name(column.name), table.sql.plain(column))
+        for column in columns
+        for types, test in table.sql.flavour.unfit.items()
+        if column.is_a(types)
+    }
+    if not tests:
+        return set()
+    counts = ", ".join(f"count(CASE WHEN {test} THEN 1 END)" for test in tests.values())
+    [found] = table.database.query(f"SELECT {counts} FROM {table.source} AS t")
+    return {column for column, count in zip(tests, found) if count}

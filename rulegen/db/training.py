@@ -1,0 +1,279 @@
+"""Train inside a database, with one scan for each level of the tree."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from rulegen.data import guards
+from rulegen.data.labels import LabelledRows
+from rulegen.db.histogram_counts import WEIGHT, HistogramCounts
+from rulegen.db.location import Location
+from rulegen.db.profile import MOST_BINS, Bins, LabelColumn, profile_table, read_target
+from rulegen.db.scan import FoldHash, Scanner, SqlRouter, coded, keys_of
+from rulegen.db.table import open_table
+from rulegen.errors import RulegenError
+from rulegen.ir.model import Model, Task
+from rulegen.ir.origin import Origin
+from rulegen.learn.config import GrowthParams, TrainConfig, TrainPlan
+from rulegen.learn.folds import Fold, folds_of, holdout_of
+from rulegen.learn.grower import grow
+from rulegen.learn.histograms import BinMapper, Level
+from rulegen.learn.kernels.layout import Histograms, SplitParams, Splits
+from rulegen.learn.trainer import fit
+from rulegen.learn.tree_batch import TreeBatch
+from rulegen.runtime.metrics import Floats, Ints
+
+# Each count of a level takes some 100 bytes while it is fetched and put in order.
+MOST_COUNTS = 40_000_000
+# The nodes that the estimate of work allows for, in each tree.
+_TYPICAL_NODES = 256
+
+
+class DatabaseHistograms:
+    """A child's totals come from its parent's counts, so the last level needs no scan."""
+
+    def __init__(self, scanner: Scanner, parts: Sequence[Fold]) -> None:
+        self.scanner, self.parts, self.target = scanner, parts, scanner.target
+        columns, firsts = scanner.columns, scanner.layout.firsts
+        self.mappers: Sequence[BinMapper] = [bins.mapper for bins in columns]
+        self.sizes = np.array([bins.size for bins in columns], np.int64)
+        self.most_bins = int(self.sizes.max()) + 3
+        a_tree = min(10 * self.target.rows * len(columns), _TYPICAL_NODES * int(firsts[-1]))
+        self.steps = float(a_tree * len(parts))
+
+        roots, centres = np.arange(len(parts)), np.full(len(parts), self.target.mean)
+        self.counts = scanner.count(
+            {root: str(2 * root) for root in roots.tolist()}, parts, centres
+        )
+        self.centres = centres
+        has_missing = np.isin(firsts[:-1], self.counts.places)
+        self.router = SqlRouter(columns, has_missing, scanner.database.dialect.name)
+        self.level = self._level(self.counts.of_columns(roots, 0 * roots)[0], centres)
+        self.parents = np.empty(0, np.int64)
+
+    def roots(self) -> Level:
+        return self.level
+
+    def histograms(
+        self, nodes: Ints, split_params: SplitParams, by_gain: bool
+    ) -> list[Iterator[Histograms]]:
+        if len(self.parents):
+            self._count(nodes)
+        return [self._weighted(self.counts).histograms(nodes)]
+
+    def divide(self, splits: Splits) -> Level:
+        branches = self.router.extend(splits)
+        counts, split = self.counts.of_columns(splits.nodes, splits.columns)
+        codes = counts.places - self.scanner.layout.firsts[splits.columns[split]]
+        first_codes = np.cumsum([0, *map(len, branches)])
+        first_children = splits.branches.cumsum() - splits.branches
+        children = first_children[split] + np.concatenate(branches)[first_codes[split] + codes]
+        self.parents = splits.nodes.repeat(splits.branches)
+        self.level = self._level(counts.moved(children), self.centres[self.parents])
+        return self.level
+
+    def _count(self, nodes: Ints) -> None:
+        totals, held = self.level
+        rows = totals.rows + held.rows
+        derived = self._derived_by_subtraction(nodes, rows)
+        has_derived = derived[self.parents] >= 0
+        scanned = np.setdiff1d(np.union1d(nodes, np.flatnonzero(has_derived)), derived)
+        self._check_size(rows[nodes])
+
+        self.centres = totals.answers.copy()
+        counts = self.scanner.count(self.router.cases(scanned), self.parts, self.centres)
+        seen = self._level(counts.of_columns(scanned, 0 * scanned)[0], self.centres)
+        if ((seen.totals.rows + seen.held.rows) != rows)[scanned].any():
+            raise RulegenError(
+                "The rows changed between two scans. Train on a table that holds still, or on a "
+                "--query that gives the same rows every time."
+            )
+        if totals.regression:
+            # So far these squares were about the parent's mean, which may be far from their own.
+            totals.sums[scanned], held.sums[scanned] = (part.sums[scanned] for part in seen)
+        if has_derived.any():
+            self.counts = self.counts.moved(derived[self.counts.nodes])
+            counts = counts.merged(
+                self.counts.less(counts.moved(derived[self.parents[counts.nodes]]))
+            )
+        self.counts = counts
+
+    def _derived_by_subtraction(self, nodes: Ints, rows: Floats) -> Ints:
+        """For each parent, the child whose counts are its own less the other children's, or -1.
+
+        That spares the engine the larger half of the rows. Only whole numbers subtract exactly.
+        """
+        derived = np.full(self.counts[-1:].nodes[0] + 1, -1)
+        if self.target.classes and not self.target.weight:
+            order = np.lexsort((rows, self.parents))
+            largest = order[np.diff(self.parents[order], append=-1) != 0]
+            wanted = np.intersect1d(largest, nodes)
+            derived[self.parents[wanted]] = wanted
+        return derived
+
+    def _check_size(self, rows: Floats) -> None:
+        most = np.minimum(rows * len(self.sizes), self.scanner.layout.a_slot).sum()
+        if most > MOST_COUNTS:
+            depth = len(self.router.levels)
+            raise RulegenError(
+                f"Depth {depth + 1} could bring back {most:,.0f} counts, and the limit is "
+                f"{MOST_COUNTS:,}. Give --max-depth {depth}, fewer --bins, or --min-samples-leaf."
+            )
+
+    def _level(self, counts: HistogramCounts, centres: Floats) -> Level:
+        slots = self._weighted(counts).totals(centres)
+        return Level(slots[::2], slots[1::2])
+
+    def _weighted(self, counts: HistogramCounts) -> HistogramCounts:
+        if (factors := self.target.factors) is None:
+            return counts
+        sums = counts.sums.copy()
+        sums[:, WEIGHT] *= factors[counts.keys % len(factors)]
+        return HistogramCounts(counts.layout, counts.keys, sums)
+
+
+# Bins of fewer rows than this, on average, are pure by chance.
+_LEAST_ROWS_A_BIN = 3
+
+
+class DatabaseData:
+    """All the parts of one call share each scan. `trees` is how many will grow, for `progress`."""
+
+    def __init__(
+        self, scanner: Scanner, schema: Model, trees: int, progress: Callable[[float], None] | None
+    ) -> None:
+        self.scanner, self.schema, self.rows = scanner, schema, scanner.target.rows
+        self.mappers: Sequence[BinMapper] = [bins.mapper for bins in scanner.columns]
+        self.trees, self.grown, self.progress = trees, 0, progress
+
+    def grow(self, parts: Sequence[Fold], params: GrowthParams) -> Iterator[TreeBatch]:
+        source, depths = DatabaseHistograms(self.scanner, parts), count()
+        learning, held = source.roots()
+        if parts[0].held and not (learning.rows.all() and held.rows.any()):
+            raise RulegenError(
+                "There are too few different ids to hold some rows out. Name another column with "
+                "--id, or use --prune none."
+            )
+        if not self.grown:
+            self._point_out_leaks(source.counts)
+
+        def report(in_leaves: float) -> None:
+            share = max(in_leaves, next(depths) / (params.stopping.max_depth or np.inf))
+            if self.progress:
+                self.progress(min((self.grown + len(parts) * share) / self.trees, 1))
+
+        yield grow(source, params, report)
+        self.grown += len(parts)
+
+    def _point_out_leaks(self, roots: HistogramCounts) -> None:
+        """Warn of a column in which no bin has rows of two classes."""
+        layout = roots.layout
+        if layout.labels < 2 or self.rows < guards.LEAST_ROWS:
+            return
+        places = np.unique(roots.keys % layout.a_slot) // layout.labels
+        pairs = np.diff(np.searchsorted(places, layout.firsts))
+        bins = np.diff(np.searchsorted(np.unique(places), layout.firsts))
+        for column in np.flatnonzero((pairs == bins) & (bins * _LEAST_ROWS_A_BIN <= self.rows)):
+            guards.warn_of_leak(self.mappers[int(column)].feature.name)
+
+
+BINS = 256
+FOLDS = 5
+# Past this many rows, one hold-out judges as well as folds do, and depth needs a limit.
+LARGE_TABLE = 50_000
+LARGE_HOLDOUT = 0.2
+LARGE_DEPTH = 10
+
+logger = logging.getLogger("rulegen")
+
+
+class ColumnRoles(NamedTuple):
+    """The columns that the user named. `id` is the key whose hash picks a row's fold."""
+
+    target: str
+    weight: str | None
+    id: str | None
+    ignore: Sequence[str]
+    categorical: Sequence[str]
+
+
+def train_in(
+    location: Location,
+    roles: ColumnRoles,
+    task: Task | None,
+    bins: int | None,
+    config: TrainConfig,
+    validation: Callable[[Model], LabelledRows] | None,
+    progress: Callable[[float], None] | None,
+) -> Model:
+    target, weight, id, ignore, categorical = roles
+    if bins is not None and bins not in range(2, MOST_BINS + 1):
+        raise RulegenError(f"--bins must be a whole number from 2 to {MOST_BINS:,}, not {bins}.")
+    special = [name for name in (target, weight, id) if name is not None]
+    if len(set(special)) < len(special):
+        raise RulegenError("The label, the weight and the id must be three different columns.")
+    if task is None and target in categorical:
+        task = "classification"
+
+    with open_table(location) as table:
+        if config.threads:
+            table.database.use_threads(config.threads)
+        table.check_names([*special, *ignore, *categorical])
+        spared = {*special, *ignore}
+        names = [name for name in table.names if name not in spared]
+        columns = table.columns([*special, *names])
+        # MySQL has no type for a UUID, so keys there are often bytes.
+        in_mysql = table.sql.dialect.name == "mysql"
+        keys = [name for name in names if in_mysql and columns[name].type == "binary"]
+        left_out = [guards.leave_out(name, "it holds bytes", can_keep=False) for name in keys]
+        names = [name for name in names if name not in keys]
+        for name in names:
+            columns[name].testable_kind()
+        weights = None if weight is None else columns[weight]
+        label = read_target(
+            table, columns[target], weights, task, config.class_weight, config.can_regress
+        )
+        regression = label.task == "regression"
+        plan = config.plan(regression, label.rows, len(names))
+        found = profile_table(
+            table, [columns[n] for n in names], categorical, label, int(bins or BINS)
+        )
+        if label.rows > LARGE_TABLE and plan.method != "none":
+            config = _with_depth(config, found.columns, label)
+        plan = _with_folds(config.plan(regression, label.rows, len(names)), label.rows)
+
+        key = "" if id is None else table.sql.key(columns[id])
+        fold_hash = FoldHash(len(plan.folds) or plan.part.of, int(plan.pruning.seed), key)
+        rows = table.database.stage(coded(table, found, label, fold_hash))
+        features = tuple(column.mapper.feature for column in found.columns)
+        origin = Origin(table.name, left_out=(*left_out, *found.left_out))
+        schema = Model.of(features, (), label.task, label.classes, target, origin=origin)
+        scanner = Scanner(table.database, rows, found.columns, label)
+        return fit(DatabaseData(scanner, schema, 1 + len(plan.folds), progress), plan, validation)
+
+
+def _with_depth(config: TrainConfig, columns: Sequence[Bins], target: LabelColumn) -> TrainConfig:
+    """Fewer levels still, if the last could bring back more counts than are allowed."""
+    if config.stopping.max_depth is not None:
+        return config
+    depth = LARGE_DEPTH
+    if target.rows * len(columns) > MOST_COUNTS:
+        nodes = MOST_COUNTS // keys_of(columns, target).a_slot
+        depth = max(min(depth, nodes.bit_length()), 1)
+    logger.info(f"Growing to depth {depth}, a scan a level. --max-depth changes that.")
+    return replace(config, stopping=replace(config.stopping, max_depth=depth))
+
+
+def _with_folds(plan: TrainPlan, rows: int) -> TrainPlan:
+    pruning, large = plan.pruning, rows > LARGE_TABLE
+    if pruning.folds and not plan.folds:
+        raise RulegenError("In a database, --folds is for choosing alpha. Leave it out.")
+    if not plan.folds or pruning.folds:
+        return plan
+    if large and pruning.chooses_alpha(plan.budget) and pruning.select in (None, "best"):
+        return replace(plan, part=holdout_of(LARGE_HOLDOUT, pruning.seed), folds=[])
+    return replace(plan, folds=folds_of(min(FOLDS, rows), pruning.seed))

@@ -1,1 +1,0 @@
-"""Engines: the databases and interpreters that emitted code runs on."""

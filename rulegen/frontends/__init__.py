@@ -1,0 +1,1 @@
+"""Importers, which bring existing models and rule files into the IR."""

@@ -1,0 +1,166 @@
+"""Parse a CASE, nested to any depth, into a flat list of conditions and answers."""
+
+from typing import NamedTuple
+
+from sqlglot import TokenType
+
+from rulegen.frontends.assembly import is_answer
+from rulegen.frontends.formulas import Formula, Is, Junction, Not, Truth, Unsupported
+from rulegen.frontends.source import excerpt
+from rulegen.frontends.sql.literals import literal
+from rulegen.frontends.sql.parser import SqlParser, TokenRange
+from rulegen.frontends.sql.predicates import Predicates
+from rulegen.frontends.sql.source_literals import answer_literal
+from rulegen.ir.schema import SqlLiteral
+from rulegen.ir.tree import Node
+
+MAX_BRACKETS = 200
+
+_TRUTHS: dict[TokenType, Truth] = {
+    TokenType.TRUE: True,
+    TokenType.FALSE: False,
+    TokenType.NULL: None,
+}
+
+
+def read_formula(span: TokenRange, predicates: Predicates, depth: int = 0) -> Formula:
+    # rulegen puts brackets around a single test only if it is opaque.
+    opaque = predicates.parser.generated and span.is_group(TokenType.L_PAREN)
+    span = span.unbracketed()
+    if not span.size:
+        raise span.fault("A condition is missing here. Complete it.")
+    if depth > MAX_BRACKETS:
+        raise span.fault(f"This condition nests more than {MAX_BRACKETS} deep. Split it.")
+    ors, ands, plain = _connectives(span, predicates.parser.name == "mysql")
+    if ors or (ands and plain):
+        parts = [read_formula(part, predicates, depth + 1) for part in span.split_at(ors or ands)]
+        return Junction(not ors, tuple(parts))
+    if plain and span.first.token_type is TokenType.NOT and span.first.text != "!":
+        return Not(read_formula(span.cut(span.start + 1), predicates, depth + 1))
+    if span.size > 4 and not opaque and (asked := _truth_test(span, predicates)):
+        subject, truth, negated = asked
+        formula = Is(read_formula(subject, predicates, depth + 1), truth)
+        return Not(formula) if negated else formula
+    if opaque:
+        return predicates.as_opaque(span.text, span.first.line)
+    return predicates.read(span.text, span.first.line)
+
+
+def _truth_test(span: TokenRange, predicates: Predicates) -> tuple[TokenRange, Truth, bool] | None:
+    """The parts of `(condition) IS [NOT] TRUE`, FALSE or NULL."""
+    types, after = span.tokens.types, span.tokens.past[span.start]
+    *words, truth = types[after : span.stop] or [TokenType.UNKNOWN]
+    if truth not in _TRUTHS or words not in ([TokenType.IS], [TokenType.IS, TokenType.NOT]):
+        return None
+    subject, parser = span.cut(span.start, after), predicates.parser
+    if not parser.dialect.predicates_are_values:
+        # There rulegen makes one a value as CASE WHEN (condition) THEN 1 WHEN NOT ...
+        if not (parser.generated and subject.is_group(TokenType.CASE)):
+            return None
+        subject = span.cut(span.start + 2, min(span.tokens.past[span.start + 2], after))
+    # `(a + b) IS NULL` looks the same, and holds no condition.
+    is_condition = (
+        truth is not TokenType.NULL
+        or parser.generated
+        or predicates.knows(subject.unbracketed().text)
+    )
+    if subject.is_group(TokenType.L_PAREN) and is_condition:
+        return subject, _TRUTHS[truth], TokenType.NOT in words
+    return None
+
+
+def _connectives(span: TokenRange, mysql: bool) -> tuple[list[int], list[int], bool]:
+    """Where OR and AND stand outside brackets, and whether nothing binds between the two."""
+    ors, ands, plain, between = [], [], True, False
+    for at, kind in span.outermost():
+        if kind is TokenType.OR or (mysql and kind is TokenType.DPIPE):
+            ors.append(at)
+        elif kind is TokenType.AND or (mysql and kind is TokenType.DAMP):
+            if not between:
+                ands.append(at)
+            between = False
+        elif kind is TokenType.BETWEEN:
+            between = True
+        elif kind is TokenType.XOR:
+            plain = False
+    return ors, ands, plain
+
+
+_KEYWORDS = (TokenType.WHEN, TokenType.THEN, TokenType.ELSE)
+
+
+class ParsedNode(NamedTuple):
+    """As a node of the IR is, in preorder: a CASE has one more child than it has WHENs."""
+
+    whens: tuple[Formula, ...]
+    node: Node
+    literal: SqlLiteral | None = None
+
+
+def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNode]:
+    entries = []
+    answers: dict[str, SqlLiteral] = {}
+    stack: list[tuple[TokenRange | None, int | None]] = [(expression, None)]
+    while stack:
+        span, line = stack.pop()
+        if span is None:
+            entries.append(ParsedNode((), Node()))
+        elif (span := span.unbracketed()).is_group(TokenType.CASE):
+            operand, *clauses = _clauses(span)
+            tested = clauses[0 : len(clauses) // 2 * 2 : 2]
+            whens = tuple([_when(operand, each, predicates) for each in tested])
+            entries.append(ParsedNode(whens, Node(line=line)))
+            stack.append((clauses[-1], _line(clauses[-1])) if len(clauses) % 2 else (None, None))
+            stack += reversed([*zip(clauses[1::2], map(_line, tested))])
+        else:
+            if span.text not in answers:
+                answers[span.text] = _answer(span, predicates.parser)
+            answer = answers[span.text]
+            entries.append(ParsedNode((), Node(answer=answer.value, line=line), answer))
+    return entries
+
+
+def _clauses(case: TokenRange) -> list[TokenRange]:
+    """What follows CASE, each WHEN and THEN, and the ELSE if there is one."""
+    inside = case.cut(case.start + 1, case.stop - 1)
+    keywords = [(at, kind) for at, kind in inside.outermost() if kind in _KEYWORDS]
+    expected = [TokenType.WHEN, TokenType.THEN] * max(len(keywords) // 2, 1) + [TokenType.ELSE]
+    for (at, kind), wanted in zip(keywords, expected):
+        if kind is not wanted:
+            raise inside.cut(at).fault(f"This {kind.name} is out of place. Mend the CASE.")
+    if len(keywords) < 2:
+        raise case.fault("This CASE lacks WHEN ... THEN. Complete it.")
+    return inside.split_at([at for at, _ in keywords])
+
+
+def _line(clause: TokenRange) -> int:
+    return clause.cut(clause.start - 1).first.line
+
+
+def _when(operand: TokenRange, tested: TokenRange, predicates: Predicates) -> Formula:
+    if not (operand.size and tested.size):
+        return read_formula(tested, predicates)
+    sides = [side.text if _is_one_term(side) else f"({side.text})" for side in (operand, tested)]
+    return predicates.read(" = ".join(sides), tested.first.line)
+
+
+def _is_one_term(span: TokenRange) -> bool:
+    """Whether it is a word, a dotted name or a call, which need no brackets."""
+    _, *rest = [kind for _, kind in span.outermost()]
+    return rest in ([], [TokenType.L_PAREN]) or (len(rest) == 2 and rest[0] is TokenType.DOT)
+
+
+def _answer(span: TokenRange, parser: SqlParser) -> SqlLiteral:
+    if not span.size:
+        raise span.fault("An answer is missing here. Complete the CASE.")
+    node = parser.parse(parser.tokens(span.text), span.first.line)
+    try:
+        value = literal(node, parser)
+    except Unsupported:
+        value = Unsupported
+    if not is_answer(value):
+        raise span.fault(
+            f"The answer {excerpt(span.text)} is not supported. An answer is text, a number, a "
+            "boolean, NULL or another CASE."
+        )
+    return answer_literal(node, value, span.spelling(), parser.dialect)

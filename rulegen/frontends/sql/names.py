@@ -1,0 +1,72 @@
+"""Which column a SQL name means."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from sqlglot import TokenType, exp
+
+from rulegen.frontends.formulas import Unsupported
+from rulegen.frontends.sql.parser import SqlParser, TokenRange
+from rulegen.ir.schema import Feature, Kind
+
+
+class NameResolver:
+    """Names in `rules`, which is part of a query or the whole of its text.
+
+    `o.zone` is the column `zone`, unless another table's `zone` is read too, or `o` is no table of
+    the query but a struct. `schema` holds the columns that are known beforehand.
+    """
+
+    def __init__(self, rules: TokenRange, parser: SqlParser, schema: Mapping[str, Feature]) -> None:
+        self.parser = parser
+        self.schema = schema
+        self._spellings = {name.lower(): name for name in schema}
+        words, types = [token.text.lower() for token in rules.tokens.all], rules.tokens.types
+        self._qualifiers: dict[str, set[str]] = defaultdict(set)
+        for at in range(rules.start + 1, rules.stop - 1):
+            if types[at] is TokenType.DOT:
+                self._qualifiers[words[at + 1]].add(words[at - 1])
+        outside = [*range(rules.start), *range(rules.stop, len(words))]
+        self._tables = None
+        if not parser.generated and any(types[at] is TokenType.FROM for at in outside):
+            self._tables = {
+                words[at] for at in outside if TokenType.DOT not in types[at + 1 : at + 2]
+            }
+
+    def of(self, column: exp.Column) -> str | None:
+        """None if the name means nothing without its qualifier."""
+        if not isinstance(column.this, exp.Identifier) or column.db:
+            return None
+        name, table = column.name, column.table.lower()
+        if table and len(self._qualifiers[name.lower()]) > 1:
+            return None
+        if table and self._tables is not None and table not in self._tables:
+            return None
+        if not self.parser.dialect.names_ignore_case:
+            # The back end quotes every name, so a bare one is folded as its engine would fold it.
+            return self.parser.grammar.normalize_identifier(column.this.copy()).name
+        if name in self.schema or (column.this.quoted and self.parser.name is None):
+            return name
+        return self._spellings.setdefault(name.lower(), name)
+
+    def column(self, node: exp.Expr) -> str:
+        node = node.unnest()
+        if isinstance(node, exp.Column) and (name := self.of(node)) is not None:
+            return name
+        raise Unsupported
+
+    def operand(self, node: exp.Expr) -> tuple[str, Kind | None]:
+        """A column, and the type that it is cast to, if the back end would cast it so again."""
+        if isinstance(node, exp.Column):
+            return self.column(node), None
+        dialect = self.parser.dialect
+        casts: dict[Kind, str] = {}
+        if self.parser.generated or dialect.case_blind:
+            casts["text"] = dialect.text_column
+        if self.parser.generated:
+            casts |= {"date": dialect.date_column, "number": dialect.float_column}
+        if column := node.find(exp.Column):
+            for kind, pattern in casts.items():
+                if pattern != "{}" and self.parser.fits(node, pattern, column):
+                    return self.column(column), kind
+        raise Unsupported

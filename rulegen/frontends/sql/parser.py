@@ -1,0 +1,206 @@
+"""Tokenise and parse SQL in one dialect, with sqlglot.
+
+sqlglot's parser recurses, and gives up at about 50 nested CASEs. So the outline of a CASE is read
+from tokens, and the parser gets one comparison at a time. Tokens also keep lines and spelling.
+"""
+
+from collections.abc import Container, Iterator
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import sqlglot
+from sqlglot import Token, TokenType, exp
+from sqlglot.errors import ParseError, TokenError
+
+from rulegen.frontends.source import LineError, excerpt, split_lines
+from rulegen.syntax.dialects import Dialect, find_dialect
+
+_CLOSERS = {
+    TokenType.L_PAREN: TokenType.R_PAREN,
+    TokenType.L_BRACKET: TokenType.R_BRACKET,
+    TokenType.L_BRACE: TokenType.R_BRACE,
+    TokenType.CASE: TokenType.END,
+}
+_BRACKET_CLOSERS = frozenset(_CLOSERS.values()) - {TokenType.END}
+
+
+class Unparsed(LineError):
+    """Text that is not of this dialect, though it may be of another."""
+
+
+class Tokens:
+    def __init__(self, text: str, grammar: sqlglot.Dialect) -> None:
+        # After a first word such as REPLACE or SHOW, sqlglot would take the rest for one string.
+        self.text = text = "," + text
+        tokenizer = grammar.tokenizer()
+        try:
+            self.all = tokenizer.tokenize(text)[1:]
+        except TokenError:
+            read = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 1
+            rest = text[read:].lstrip()
+            line = len(split_lines(text[: len(text) - len(rest)]))
+            raise Unparsed(
+                line, f"A quote or comment does not end, in {excerpt(rest[:200])}. Mend it."
+            ) from None
+        self.types = [token.token_type for token in self.all]
+        # For each token, the position past it, or past the group that it opens.
+        self.past = list(range(1, len(self.all) + 1))
+        self._pair()
+
+    def _pair(self) -> None:
+        types, opened = self.types, []
+        for at, kind in enumerate(types):
+            if at and types[at - 1] is TokenType.DOT and self.all[at].text.isidentifier():
+                types[at] = TokenType.VAR  # `o.end` is a column.
+            elif kind in _CLOSERS:
+                opened.append(at)
+            elif opened and kind is _CLOSERS[types[opened[-1]]]:
+                self.past[opened.pop()] = at + 1
+            elif kind in _BRACKET_CLOSERS:
+                if opened:
+                    break
+                raise LineError(
+                    self.all[at].line, f"`{self.all[at].text}` closes nothing. Mend it."
+                )
+        if opened:
+            token = self.all[opened[-1]]
+            raise LineError(token.line, f"This `{token.text}` is never closed. Mend it.")
+
+    def span(self) -> "TokenRange":
+        return TokenRange(self, 0, len(self.all))
+
+
+class TokenRange(NamedTuple):
+    """A run of tokens. Positions are those of the whole text."""
+
+    tokens: Tokens
+    start: int
+    stop: int
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def first(self) -> Token:
+        """Or the nearest token, if it is empty."""
+        return self.tokens.all[min(self.start, len(self.tokens.all) - 1)]
+
+    @property
+    def text(self) -> str:
+        if not self.size:
+            return ""
+        return self.tokens.text[self.first.start : self.tokens.all[self.stop - 1].end + 1]
+
+    def cut(self, start: int, stop: int | None = None) -> "TokenRange":
+        return TokenRange(self.tokens, start, self.stop if stop is None else stop)
+
+    def outermost(self) -> Iterator[tuple[int, TokenType]]:
+        """Its tokens, with each group standing as its first."""
+        at, past, types = self.start, self.tokens.past, self.tokens.types
+        while at < self.stop:
+            yield at, types[at]
+            at = past[at]
+
+    def is_group(self, opener: TokenType) -> bool:
+        tokens, start, stop = self
+        return start < stop and tokens.types[start] is opener and tokens.past[start] == stop
+
+    def unbracketed(self) -> "TokenRange":
+        span = self
+        while span.is_group(TokenType.L_PAREN):
+            span = span.cut(span.start + 1, span.stop - 1)
+        return span
+
+    def split_at(self, positions: list[int]) -> list["TokenRange"]:
+        edges = [self.start - 1, *positions, self.stop]
+        return [self.cut(before + 1, after) for before, after in pairwise(edges)]
+
+    def spelling(self, without: Container[int] = ()) -> str:
+        """As it was written, less comments, runs of white space and the given tokens."""
+        pieces, end = [], None
+        for at in range(self.start, self.stop):
+            token = self.tokens.all[at]
+            if end is not None and token.start > end + 1:
+                pieces.append(" ")
+            # Spark's `1.5D` is three tokens in one place.
+            if at not in without and (end is None or token.start > end):
+                pieces.append(self.tokens.text[token.start : token.end + 1])
+            end = token.end
+        return "".join(pieces)
+
+    def fault(self, message: str) -> LineError:
+        return LineError(self.first.line, message)
+
+
+# sqlglot reads DATE(...) first as a type and then as a call, so each level doubles its work.
+MAX_TYPED_CALLS = 6
+
+_HIDDEN_DOT = "\ud800"  # No UTF-8 file holds one.
+_STANDARD = Dialect("", "standard SQL", "")
+
+
+class SqlParser:
+    """`generated` says that rulegen wrote the text, so its casts are known to change no value."""
+
+    def __init__(self, name: str | None, generated: bool = False) -> None:
+        self.name = name
+        self.generated = generated
+        self.dialect = _STANDARD if name is None else find_dialect(name)
+        self.has_nan = self.dialect.nan != "absent"
+        self.grammar = sqlglot.Dialect.get_or_raise(self.dialect.sqlglot)
+        self._sqlglot = self.grammar.parser()
+
+    def tokens(self, text: str) -> Tokens:
+        return Tokens(text, self.grammar)
+
+    def parse(self, tokens: Tokens, line: int) -> exp.Expr:
+        """One expression, which has no AND or OR outside brackets."""
+        if not self._nests_typed_calls(tokens):
+            try:
+                return self._parse_guarding_names(tokens)
+            except RecursionError:
+                pass  # Some versions of sqlglot wrap it in a ParseError, and some do not.
+            except ParseError as error:
+                if not isinstance(error.__cause__, RecursionError):
+                    fault = f"{excerpt(tokens.span().text)} is not {self.dialect.title}. Mend it."
+                    raise Unparsed(line, fault) from None
+        raise LineError(
+            line, f"{excerpt(tokens.span().text)} nests too deeply. Make part of it a column."
+        )
+
+    def fits(self, node: exp.Expr, pattern: str, column: exp.Column) -> bool:
+        """Whether the node is one of the dialect's patterns, around the column."""
+        if type(node) is not type(_pattern(pattern.format("c"), self.dialect.sqlglot)):
+            return False
+        blanked = node.transform(lambda part: exp.column("c") if part == column else part)
+        return blanked == _pattern(pattern.format("c"), self.dialect.sqlglot)
+
+    def _parse_guarding_names(self, tokens: Tokens) -> exp.Expr:
+        """Left alone, sqlglot takes `range <` for a type, and splits BigQuery's `a.b` in two."""
+        if tokens.types[1:2] == [TokenType.LT] and tokens.types[0] in self._sqlglot.TYPE_TOKENS:
+            tokens.all[0].token_type = TokenType.VAR
+        dotted = [t for t in tokens.all if t.token_type is TokenType.IDENTIFIER and "." in t.text]
+        for token in dotted:
+            token.text = token.text.replace(".", _HIDDEN_DOT)
+        parsed = next(iter(self._sqlglot.parse_into(exp.Condition, tokens.all, tokens.text)), None)
+        if parsed is None or TokenType.SEMICOLON in tokens.types:
+            raise ParseError("It is not one expression.")
+        for name in parsed.find_all(exp.Identifier) if dotted else ():
+            name.set("this", name.name.replace(_HIDDEN_DOT, "."))
+        return parsed
+
+    def _nests_typed_calls(self, tokens: Tokens) -> bool:
+        open_until: list[int] = []
+        for at, kind in enumerate(tokens.types[:-1]):
+            if kind in self._sqlglot.TYPE_TOKENS and tokens.past[at + 1] > at + 2:
+                open_until = [*(end for end in open_until if end > at), tokens.past[at + 1]]
+                if len(open_until) > MAX_TYPED_CALLS:
+                    return True
+        return False
+
+
+@cache
+def _pattern(text: str, grammar: str) -> exp.Expr:
+    return sqlglot.parse_one(text, dialect=grammar)

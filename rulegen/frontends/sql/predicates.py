@@ -1,0 +1,249 @@
+"""One SQL comparison as a test of a column, or else as an opaque feature."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+from sqlglot import exp
+
+from rulegen.frontends.formulas import (
+    FLIPPED,
+    Test,
+    Truth,
+    Unsupported,
+    comparison,
+    membership,
+    moment,
+)
+from rulegen.frontends.source import LineError, excerpt
+from rulegen.frontends.sql.literals import literal
+from rulegen.frontends.sql.names import NameResolver
+from rulegen.frontends.sql.parser import TokenRange, Tokens
+from rulegen.frontends.sql.source_literals import constant_texts, threshold
+from rulegen.ir.schema import Feature, Opaque, SqlLiteral
+from rulegen.ir.values import NumberSet, Order, ValueSet
+
+_ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
+_EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ)
+_RANDOM = (exp.Rand, exp.Randn, exp.Uuid, exp.NextValueFor)
+
+
+class Predicate(Test, frozen=True, gc=False):
+    """A test, or its opposite if `negated`. `on_nan` is its result before negation.
+
+    `literals` is set if it compares the bare column with constants, in a named dialect.
+    """
+
+    negated: bool = False
+    text: str = ""
+    literals: tuple[SqlLiteral, ...] | None = None
+
+    def values_where(self, wanted: bool, feature: Feature) -> ValueSet:
+        return Test.values_where(self, wanted != self.negated, feature)
+
+
+class Predicates:
+    """`opaque` gathers the features that stand for what could not be read as a test."""
+
+    def __init__(self, names: NameResolver) -> None:
+        self.names = names
+        self.parser = names.parser
+        self.opaque: dict[str, Feature] = {}
+        self._known: dict[str, Predicate | Truth] = {}
+        self._as_opaque: dict[str, Predicate] = {}
+
+    def read(self, text: str, line: int) -> Predicate | Truth:
+        if text not in self._known:
+            tokens = self.parser.tokens(text)
+            node = self.parser.parse(tokens, line)
+            try:
+                # MySQL's `!` binds more tightly than sqlglot takes it to.
+                if text.startswith("!"):
+                    raise Unsupported
+                found = self._test(node, tokens.span())
+                self._known[text] = replace(found, text=text) if isinstance(found, Test) else found
+            except Unsupported:
+                self._known[text] = self.as_opaque(text, line)
+        found = self._known[text]
+        return replace(found, line=line) if isinstance(found, Test) else found
+
+    def knows(self, text: str) -> bool:
+        """Whether the text has been met as a condition, here or in the schema."""
+        feature = self.names.schema.get(text)
+        return text in self._known or bool(feature and feature.opaque)
+
+    def as_opaque(self, text: str, line: int) -> Predicate:
+        if text not in self._as_opaque:
+            self._as_opaque[text] = self._opaque(text, line)
+        return replace(self._as_opaque[text], line=line)
+
+    def _opaque(self, text: str, line: int) -> Predicate:
+        tokens = self.parser.tokens(text)
+        node = self.parser.parse(tokens, line)
+        if node.find(*_RANDOM):
+            raise LineError(
+                line, f"{excerpt(text)} is random, so no rule can repeat it. Make it a column."
+            )
+        own = [
+            (column, self.names.of(column))
+            for column in node.walk(prune=lambda part: isinstance(part, exp.Select))
+            if isinstance(column, exp.Column)
+        ]
+        name = _unqualified(tokens, [column for column, name in own if name and column.table])
+        if isinstance(node, exp.Column):
+            name = f"({name})"  # Set apart from the column itself.
+        columns = tuple(sorted({name or column.sql() for column, name in own}))
+        self.opaque[name] = Feature(name, "boolean", opaque=Opaque(self.parser.name, columns))
+        return Predicate(name, "boolean", "truthy", None, line=line, text=text)
+
+    def _test(self, node: exp.Expr, span: TokenRange) -> Predicate | Truth:
+        negated = isinstance(node, exp.Not)
+        node = node.this if negated else node
+        negated ^= bool(node.args.get("negate")) or isinstance(node, exp.NEQ | exp.NullSafeNEQ)
+        if not node.find(exp.Column):
+            truth = self._constant(node)
+            return truth if truth is None else truth != negated
+        test = self._affirmed(node, span)
+        return replace(test, negated=test.negated != negated)
+
+    def _constant(self, node: exp.Expr) -> Truth:
+        """TRUE, NULL, or `1 = 1`, which is how some engines spell TRUE."""
+        if isinstance(node, exp.Boolean | exp.Null):
+            return node.to_py()
+        if isinstance(node, exp.EQ | exp.NEQ) and node.left.is_int and node.right.is_int:
+            return bool(self._literal(node.left) == self._literal(node.right))
+        raise Unsupported
+
+    def _affirmed(self, node: exp.Expr, span: TokenRange) -> Predicate:
+        """The test, leaving aside the negation in `<>`, IS NOT and IS DISTINCT FROM."""
+        if isinstance(node, exp.Column):
+            return Predicate(self.names.column(node), None, "truthy", None, on_nan=True)
+        if isinstance(node, exp.IsNan) and self.parser.has_nan:
+            on_null = False if self.parser.name == "spark" else None
+            return Predicate(
+                self.names.column(node.this), "number", "nothing", on_null, on_nan=True
+            )
+        if name := self._tested_for_nan(node):
+            return Predicate(name, None, "nothing", False, on_nan=True)
+        if isinstance(node, exp.Is):
+            subject, value = node.this.unnest(), self._literal(node.expression)
+            name, cast_to = self.names.operand(subject)
+            if cast_to and (cast_to, value) != ("date", None):
+                raise Unsupported
+            if value is None:
+                return Predicate(name, cast_to, "nothing", True)
+            if isinstance(value, bool):
+                return Predicate(name, None, "truthy", not value, negated=not value, on_nan=True)
+        if isinstance(node, exp.In) and node.expressions:
+            return self._compared(node.this, (), node.expressions, span)
+        if isinstance(node, exp.Between) and not node.args.get("symmetric"):
+            ends = [node.args["low"], node.args["high"]]
+            return self._compared(node.this, (">=", "<="), ends, span)
+        if type(node) in _ORDERS or isinstance(node, _EQUALITIES):
+            subject, other, order = node.this, node.expression, _ORDERS.get(type(node))
+            if not subject.find(exp.Column):
+                subject, other, order = other, subject, order and FLIPPED[order]
+            if not isinstance(node, exp.NullSafeEQ | exp.NullSafeNEQ):
+                return self._compared(subject, (order,) if order else (), [other], span)
+            test = self._compared(subject, (), [other], span)
+            if test.otherwise is None:
+                return Predicate(self.names.column(subject), None, "nothing", True)
+            return replace(test, on_missing=bool(test.on_missing))
+        raise Unsupported
+
+    def _tested_for_nan(self, node: exp.Expr) -> str | None:
+        """The column, if this is rulegen's test for NaN in a column of unknown type."""
+        pattern = self.parser.dialect.is_nan_of_any_type
+        column = self.parser.generated and pattern and node.find(exp.Column)
+        return self.names.of(column) if column and self.parser.fits(node, pattern, column) else None
+
+    def _compared(
+        self,
+        subject: exp.Expr,
+        orders: Sequence[Order],
+        others: Sequence[exp.Expr],
+        span: TokenRange,
+    ) -> Predicate:
+        """The subject against one bound for each order or, without orders, a list of values."""
+        subject, fallback, default = subject.unnest(), None, None
+        coalesces = isinstance(subject, exp.Coalesce) and len(subject.expressions) == 1
+        if coalesces and not self.parser.generated:
+            subject, fallback = subject.this, subject.expressions[0]
+            default = self._literal(fallback)
+        name, cast_to = self.names.operand(subject)
+        values = [*map(self._literal, others)]
+        if cast_to == "date":
+            values = [_in_utc(value) if isinstance(value, str) else value for value in values]
+        elif name in self.names.schema and self.names.schema[name].kind == "date":
+            values = [moment(value) if isinstance(value, str) else value for value in values]
+        largest = self.parser.dialect.nan == "largest"
+        if largest and not orders and default is None and [x != x for x in values] == [True]:
+            return Predicate(name, "number", "nothing", None, on_nan=True)
+        if orders:
+            kinds, sets = zip(*map(comparison, orders, values))
+            if kinds[0] != kinds[-1]:
+                raise Unsupported
+            kind, passing = kinds[0], sets[0] & sets[-1]
+        else:
+            kind, passing = membership(values)
+        # Infinity stands for NaN while conditions are joined, so it cannot be told apart.
+        if isinstance(passing, NumberSet) and math.inf in passing.cuts and self.parser.has_nan:
+            raise Unsupported
+        case_blind = kind == "text" and self.parser.dialect.case_blind and cast_to is None
+        if case_blind or cast_to not in (None, kind):
+            raise Unsupported
+        # With NULL in the list, a value that is not in it gives unknown.
+        otherwise = None if None in values else False
+        nan_passes = largest and isinstance(passing, NumberSet) and passing.has(math.inf)
+        on_null = None
+        if default is not None:
+            default_kind, only_default = membership([default])
+            if default_kind != kind:
+                raise Unsupported
+            on_null = not (passing & only_default).empty or otherwise
+        literals = None
+        if self.parser.name and kind and cast_to is None:
+            literals = () if kind == "text" else self._as_written(others, values, orders, span)
+            types = {literal.type for literal in literals}
+            if fallback is not None and kind == "number" and default is not None:
+                types.add(
+                    threshold(fallback, default, fallback.name, False, self.parser.dialect).type
+                )
+            # One double makes doubles of the decimals beside it, which could not be kept apart.
+            if "double" in types and types & {"decimal", "listed"}:
+                raise Unsupported
+        on_nan = nan_passes or otherwise
+        return Predicate(name, kind, passing, on_null, otherwise, on_nan=on_nan, literals=literals)
+
+    def _as_written(
+        self,
+        nodes: Sequence[exp.Expr],
+        values: Sequence[Any],
+        orders: Sequence[Order],
+        span: TokenRange,
+    ) -> tuple[SqlLiteral, ...]:
+        if all(isinstance(node, exp.Literal) for node in nodes):
+            texts = [node.name for node in nodes]
+        else:
+            texts = constant_texts(span, len(nodes), first=nodes[0].arg_key == "this")
+        listed = len(nodes) > 1 and not orders
+        return tuple(
+            threshold(node, value, text, listed, self.parser.dialect)
+            for node, value, text in zip(nodes, values, texts)
+            if value is not None
+        )
+
+    def _literal(self, node: exp.Expr) -> Any:
+        return literal(node, self.parser)
+
+
+def _in_utc(text: str) -> datetime:
+    return moment(text.removesuffix("+00:00"))
+
+
+def _unqualified(tokens: Tokens, columns: list[exp.Column]) -> str:
+    starts = {column.args["table"].meta.get("start") for column in columns}
+    tables = [at for at, token in enumerate(tokens.all) if token.start in starts]
+    return tokens.span().spelling(without={*tables, *(at + 1 for at in tables)})

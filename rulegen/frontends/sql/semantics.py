@@ -1,0 +1,229 @@
+"""Lower a parsed CASE to IR nodes that mean what it means on its own engine.
+
+While a condition is joined, infinity stands for NaN in its sets; no literal is infinite, so the
+place is free. Afterwards each set shows whether NaN went the way of NULL.
+"""
+
+import math
+import sys
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence, Set
+from functools import partial
+
+from msgspec.structs import replace
+
+from rulegen.frontends.formulas import Formula, Test, infer_features, lower, tests_in
+from rulegen.frontends.sql.case import ParsedNode
+from rulegen.frontends.sql.predicates import Predicate, Predicates
+from rulegen.frontends.sql.source_literals import Thresholds
+from rulegen.ir.builder import LinkedNode, split
+from rulegen.ir.conditions import And, Condition, In, map_tests, negate, tests_of
+from rulegen.ir.retyping import as_kind
+from rulegen.ir.schema import Feature, SqlLiteral, SqlLiterals
+from rulegen.ir.values import NumberSet, ValueSet, points
+
+
+def with_nan(values: ValueSet, passes: bool) -> ValueSet:
+    assert isinstance(values, NumberSet)
+    if values.has(sys.float_info.max) == passes:
+        return values
+    return replace(values, cuts=(*values.cuts, math.inf))
+
+
+def without_nan(condition: Condition) -> Condition:
+    """Infinity means itself again."""
+    if not isinstance(condition, In):
+        return type(condition)(tuple(map(without_nan, condition.parts)))
+    name, values = condition.feature, condition.values
+    if isinstance(values, NumberSet) and _singles_out_nan(condition):
+        return In(name, replace(values, cuts=values.cuts[:-1]))
+    return condition
+
+
+def singling_out_nan(condition: Condition) -> set[str]:
+    """The columns on which NaN does not go the way of the largest numbers."""
+    return {test.feature for test in tests_of(condition) if _singles_out_nan(test)}
+
+
+def telling_nan_from_null(splits: Sequence[Sequence[Condition]]) -> Iterator[set[str]]:
+    """For each condition of a tree in preorder, the columns on which NaN and NULL part ways.
+
+    A test is exempt where the tests before it have turned both away.
+    """
+    # Sets of columns are bit masks, since every arm keeps one.
+    bits: defaultdict[str, int] = defaultdict(lambda: 1 << len(bits))
+    waiting = [0]
+    for conditions in splits:
+        present = waiting.pop()
+        children = []
+        for condition in conditions:
+            inside = present | sum(bits[name] for name in _present(condition))
+            present |= sum(bits[name] for name in _present(negate(condition)))
+            yield {
+                test.feature
+                for test in tests_of(condition)
+                if isinstance(values := test.values, NumberSet)
+                and values.has(math.inf) != values.missing
+                and not bits[test.feature] & (inside | present)
+            }
+            children.append(inside)
+        if conditions:
+            waiting += [present, *reversed(children)]
+
+
+def _present(condition: Condition) -> set[str]:
+    """The columns that hold neither NaN nor NULL where the condition holds."""
+    return {
+        part.feature
+        for part in (condition.parts if isinstance(condition, And) else [condition])
+        if isinstance(part, In)
+        and isinstance(part.values, NumberSet)
+        and not (part.values.missing or part.values.has(math.inf))
+    }
+
+
+def _singles_out_nan(test: In) -> bool:
+    return isinstance(test.values, NumberSet) and test.values.cuts[-1:] == (math.inf,)
+
+
+def lower_case(
+    entries: Sequence[ParsedNode], predicates: Predicates, declared: Set[str]
+) -> tuple[LinkedNode, list[Feature]]:
+    """`declared` are the columns that rulegen's own header lists as `nan_is_largest`."""
+    whens = [when for entry in entries for when in entry.whens]
+    meaning = _Lowering(whens, predicates, declared)
+    conditions = [*map(meaning.condition, whens)]
+    if predicates.parser.has_nan:
+        each = iter(conditions)
+        splits = [[next(each) for _ in entry.whens] for entry in entries]
+        conditions = meaning.settle_nan(whens, conditions, [*telling_nan_from_null(splits)])
+    if meaning.untyped:
+        conditions = [map_tests(condition, meaning.as_untyped) for condition in conditions]
+    used = {test.feature for condition in conditions for test in tests_of(condition)}
+
+    done: list[LinkedNode] = []
+    for own_whens, node, _ in reversed(entries):
+        if own_whens:
+            own = [conditions.pop() for _ in own_whens][::-1]
+            done.append(split([(condition, done.pop()) for condition in own], done.pop(), node))
+        else:
+            done.append(LinkedNode(node))
+    return done[0], [feature for feature in meaning.final_features() if feature.name in used]
+
+
+class _Lowering:
+    def __init__(
+        self, whens: Sequence[Formula], predicates: Predicates, declared: Set[str]
+    ) -> None:
+        self.predicates, self.parser, self.declared = predicates, predicates.parser, declared
+        tests = [test for when in whens for test in tests_in(when) if isinstance(test, Predicate)]
+        self.features = infer_features(tests)
+        self._thresholds: dict[str, Thresholds] = defaultdict(
+            partial(Thresholds, self.parser.dialect)
+        )
+        # Columns of unknown type may hold NaN, so they are numbers until that is settled.
+        self.untyped: set[str] = set()
+        if self.parser.has_nan:
+            self.untyped = self._untyped(tests)
+        # Booleans in which a value such as 2 is neither `= TRUE` nor `= FALSE`.
+        self._numeric = self._equal_to_true_and_more(tests)
+        # Where NaN exists, booleans are a type of their own, which a guard for NaN would refuse.
+        as_numbers = set() if self.parser.has_nan else self._numeric
+        for name in self.untyped | as_numbers:
+            self.features[name] = Feature(name, "number")
+
+    def _untyped(self, tests: Sequence[Predicate]) -> set[str]:
+        typed = {test.column for test in tests if test.kind or test.passing == "truthy"}
+        untyped = self.features.keys() - typed
+        if self.parser.generated:
+            # There a plain IS NULL is for a column of text or dates, unless the header says more.
+            untyped &= self.declared | {test.column for test in tests if test.on_nan}
+        return untyped
+
+    def _equal_to_true_and_more(self, tests: Sequence[Predicate]) -> set[str]:
+        """The columns that are compared with TRUE, and also with FALSE or a number, or bare."""
+        if not self.parser.dialect.true_is_one:
+            return set()
+        with_true, with_more = set[str](), set[str]()
+        for test in tests:
+            for literal in test.literals or ():
+                (with_true if literal.value is True else with_more).add(test.column)
+            if test.passing == "truthy":
+                with_more.add(test.column)
+        flags = {name for name in with_true if self.features[name].kind in ("boolean", "number")}
+        return flags & with_more
+
+    def condition(self, when: Formula, hidden: Container[str] = ()) -> Condition:
+        """Tests of the `hidden` columns are kept opaque."""
+        return lower(when, partial(self._lowered, hidden))
+
+    def settle_nan(
+        self, whens: Sequence[Formula], conditions: Sequence[Condition], telling: list[set[str]]
+    ) -> list[Condition]:
+        """Rank NaN as largest where it shows and the engine agrees; hide what is left over."""
+        largest = {name for name in set().union(*telling) if self._is_number(name)}
+        if self.parser.dialect.nan != "largest":
+            largest -= set().union(*map(singling_out_nan, conditions))
+        for name in largest:
+            self.features[name] = replace(self.features[name], nan_is_largest=True)
+        settled = []
+        for when, condition, told in zip(whens, conditions, telling):
+            hidden = set(filter(self._is_number, told)) - largest
+            if largest:
+                hidden |= largest & singling_out_nan(condition)
+            settled.append(without_nan(self.condition(when, hidden) if hidden else condition))
+        return settled
+
+    def as_untyped(self, test: In) -> In:
+        if test.feature not in self.untyped:
+            return test
+        return In(test.feature, as_kind(test.values, Feature(test.feature, "text")))
+
+    def final_features(self) -> list[Feature]:
+        features = []
+        for name, feature in self.features.items():
+            if name in self.untyped:
+                feature = replace(feature, kind="text")
+            elif name in self.declared and not (self.parser.has_nan and self._is_number(name)):
+                feature = replace(feature, nan_is_largest=True)  # This SQL cannot show it.
+            if name in self._thresholds:
+                items = tuple(self._thresholds[name].by_value.values())
+                feature = replace(feature, literals=SqlLiterals(self.parser.dialect.name, items))
+            features.append(feature)
+        return [
+            *({feature.name: feature for feature in features} | self.predicates.opaque).values()
+        ]
+
+    def _is_number(self, name: str) -> bool:
+        return name in self.features and self.features[name].kind == "number"
+
+    def _lowered(self, hidden: Container[str], test: Test, wanted: bool) -> In:
+        assert isinstance(test, Predicate)
+        feature = self.features[test.column]
+        if test.column in self._numeric and test.kind == "boolean":
+            test = _as_numbers(test) if feature.kind == "number" else replace(test, literals=None)
+        # Engines differ on what text means as a condition, or beside a number.
+        coerced = test.passing == "truthy" and feature.kind in ("text", "date")
+        unfit = coerced or test.column in hidden or not test.suits(feature.kind)
+        if unfit or not self._keeps_literals(test):
+            test = self.predicates.as_opaque(test.text, test.line)
+            feature = self.predicates.opaque[test.column]
+        values = test.values_where(wanted, feature)
+        if feature.kind == "number" and self.parser.has_nan:
+            values = with_nan(values, test.on_nan is (wanted != test.negated))
+        return In(feature.name, values)
+
+    def _keeps_literals(self, test: Predicate) -> bool:
+        if test.literals is None or (
+            test.kind == "boolean" and not self.parser.dialect.true_is_one
+        ):
+            return True
+        # What rulegen wrote as plain tests is known to mean what the IR takes it to.
+        return self._thresholds[test.column].add(test.literals) or self.parser.generated
+
+
+def _as_numbers(test: Predicate) -> Predicate:
+    """A comparison with TRUE or FALSE, as one with 1 or 0."""
+    numbers = [1.0 if literal.value else 0.0 for literal in test.literals or ()]
+    literals = tuple(SqlLiteral(number, f"{number:.0f}") for number in numbers)
+    return replace(test, kind="number", passing=points(numbers), literals=literals)

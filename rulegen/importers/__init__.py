@@ -1,1 +1,0 @@
-"""Front ends that bring existing trees and rules into the IR."""

@@ -1,0 +1,163 @@
+"""A tree as linked binary nodes, one for each arm. The passes and the solver work on this form."""
+
+from collections.abc import Iterator
+from functools import lru_cache, reduce
+from operator import or_
+from zlib import crc32
+
+from msgspec.structs import replace
+
+from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In
+from rulegen.ir.model import Model
+from rulegen.ir.outputs import probabilities
+from rulegen.ir.tree import Answer, Node, pool
+
+# What must be preserved: the answer, an override's reason, any probabilities wanted, and its SQL.
+Outcome = tuple[Answer | None, str | None, tuple[float, ...] | None, str | None]
+GAP: Outcome = (None, None, None, None)
+GAP_BIT = 1
+
+
+class Leaf:
+    __slots__ = ("node", "outcome", "outcomes", "rows")
+    leaves = 1
+    features = 0
+
+    def __init__(self, node: Node, outcome: Outcome) -> None:
+        self.node = node
+        self.outcome = outcome
+        self.outcomes = _bit(node.answer)
+        self.rows = node.stats.rows if node.stats else 0
+
+    def merged_with(self, other: "Leaf") -> "Leaf":
+        """This leaf with the rows of another that has the same outcome."""
+        answer, reason, shares, literal = self.outcome
+        stats = pool((self.node.stats, other.node.stats))
+        return Leaf(Node((), answer, stats, self.node.line, reason, shares, literal), self.outcome)
+
+
+class BinaryNode:
+    """Never changed once made, and compared by identity. The arms of one split share `node`.
+
+    `leaves` and `rows` are totals for the subtree. `features` and `outcomes` have a bit for each
+    one in it, which is enough to rule most comparisons of subtrees out.
+    """
+
+    __slots__ = ("condition", "features", "leaves", "line", "no", "node", "outcomes", "rows", "yes")
+
+    def __init__(
+        self, condition: Condition, yes: "Subtree", no: "Subtree", node: Node, line: int | None
+    ) -> None:
+        self.condition = condition
+        self.yes = yes
+        self.no = no
+        self.node = node
+        self.line = line
+        self.leaves: int = yes.leaves + no.leaves
+        self.rows: int = yes.rows + no.rows
+        self.features: int = yes.features | no.features | feature_bits(condition)
+        self.outcomes: int = yes.outcomes | no.outcomes
+
+    def rebuilt(self, condition: Condition, yes: "Subtree", no: "Subtree") -> "Subtree":
+        if condition in (ALWAYS, NEVER):
+            return yes if condition == ALWAYS else no
+        return BinaryNode(condition, yes, no, self.node, self.line)
+
+
+Subtree = Leaf | BinaryNode
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _bit(name: Answer | None) -> int:
+    # Not hash(), which changes from run to run. Two names may share a bit.
+    return GAP_BIT if name is None else 2 << crc32(ascii(name).encode()) % 239
+
+
+def feature_bits(condition: Condition) -> int:
+    if isinstance(condition, In):
+        return _bit(condition.feature)
+    return reduce(or_, map(feature_bits, condition.parts), 0)
+
+
+def is_gap(subtree: Subtree) -> bool:
+    return isinstance(subtree, Leaf) and subtree.outcome == GAP
+
+
+def preorder(root: Subtree) -> Iterator[Subtree]:
+    stack = [root]
+    while stack:
+        yield (subtree := stack.pop())
+        if isinstance(subtree, BinaryNode):
+            stack += (subtree.no, subtree.yes)
+
+
+def merged(first: Subtree, second: Subtree) -> Subtree | None:
+    """One subtree with the rows of both, or None unless their tests and outcomes are equal."""
+    if first.tree.leaves != second.tree.leaves or first.outcomes != second.outcomes:
+        return None
+    pairs, waiting = [], [(first, second)]
+    while waiting:
+        pairs.append(pair := waiting.pop())
+        one, other = pair
+        if isinstance(one, Leaf):
+            if not isinstance(other, Leaf) or one.outcome != other.outcome:
+                return None
+        elif isinstance(other, Leaf) or one.condition != other.condition:
+            return None
+        else:
+            waiting += ((one.no, other.no), (one.yes, other.yes))
+    done: list[Subtree] = []
+    for one, other in reversed(pairs):
+        if isinstance(one, BinaryNode):
+            done.append(BinaryNode(one.condition, done.pop(), done.pop(), one.node, one.line))
+        elif isinstance(other, Leaf):
+            done.append(one.merged_with(other))
+    return done[0]
+
+
+def to_binary(model: Model, output: str) -> Subtree:
+    wants_shares = output == "probabilities"
+    done: list[Subtree] = []
+    for node in reversed(model.tree.nodes):
+        if not node.conditions:
+            shares = probabilities(model, node) if wants_shares else None
+            done.append(Leaf(node, (node.answer, node.override, shares, node.literal)))
+            continue
+        first = len(done) - len(node.conditions)
+        for place, condition in enumerate(reversed(node.conditions), first):
+            child = done[place]
+            done[first - 1] = BinaryNode(condition, child, done[first - 1], node, child.node.line)
+        del done[first:]
+    return done[0]
+
+
+def to_nodes(root: Subtree) -> tuple[Node, ...]:
+    nodes: list[Node] = []
+    stack = [root]
+    # The splits that gained or lost rows, with their children's positions.
+    stale: list[tuple[int, list[int]]] = []
+    places: dict[Subtree, list[int]] = {}
+    while stack:
+        subtree = stack.pop()
+        node = subtree.node
+        if subtree in places:
+            places[subtree].append(len(nodes))
+        if isinstance(subtree, BinaryNode):
+            recount = node.stats is not None and node.stats.rows != subtree.rows
+            conditions, children = [], []
+            while isinstance(subtree, BinaryNode) and subtree.node is node:
+                conditions.append(subtree.condition)
+                children.append(subtree.yes)
+                subtree = subtree.no
+            children.append(subtree)
+            stack += reversed(children)
+            if recount:
+                stale.append((len(nodes), []))
+                places.update(dict.fromkeys(children, stale[-1][1]))
+            if (tested := tuple(conditions)) != node.conditions:
+                node = replace(node, conditions=tested)
+        nodes.append(node)
+    for index, below in reversed(stale):
+        stats = pool([nodes[child].stats for child in below])
+        nodes[index] = replace(nodes[index], stats=stats, answer=None)
+    return tuple(nodes)

@@ -1,0 +1,76 @@
+"""The one grower: a level at a time, for any algorithm and any source of statistics."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rulegen.learn.config import GrowthParams
+from rulegen.learn.histograms import HistogramSource
+from rulegen.learn.kernels.layout import Floats, Ints, Splits
+from rulegen.learn.splitter import Splitter
+from rulegen.learn.tree_batch import TreeBatch, joined_splits
+from rulegen.runtime.metrics import Mask, joined
+
+
+def grow(
+    source: HistogramSource,
+    params: GrowthParams,
+    progress: Callable[[float], None] | None = None,
+    openings: Ints | None = None,
+) -> TreeBatch:
+    """Grow every tree of the source. `progress` is told the share of rows that reached a leaf.
+
+    `openings[tree, depth]` is how many of the best columns to pass over there.
+    """
+    stopping = params.stopping
+    levels = [source.roots()]
+    roots = levels[0].totals
+    splitter = Splitter(source, params, roots)
+    parents, trees = [np.full(len(roots), -1)], [np.arange(len(roots))]
+    gains: list[Floats] = []
+    chosen: list[Splits] = []
+    starts = [0]
+    while True:
+        totals, own_roots = levels[-1].totals, roots[trees[-1]]
+        losses = totals.losses(params.criterion)
+        wanted = (losses > 0) & stopping.may_split(totals, losses, len(chosen), own_roots)
+        if params.least_risk:
+            wanted &= totals.errors(totals.answers) > params.least_risk * own_roots.weight
+        gains.append(np.full(len(totals), -np.inf))
+        if stopping.has_budget and chosen:
+            # A split that has lost its place in the budget never wins it back.
+            wanted &= _within_budget(params, parents, gains)[parents[-1]]
+        nodes = np.flatnonzero(wanted)
+        if progress:
+            progress(1 - totals.rows[nodes].sum() / roots.rows.sum())
+        if not len(nodes):
+            break
+        passed_over = None
+        if openings is not None and len(chosen) < openings.shape[1]:
+            passed_over = openings[trees[-1][nodes], len(chosen)]
+        splits, split_gains = splitter.best_splits(
+            nodes, totals[nodes], losses[nodes], own_roots.weight[nodes], passed_over
+        )
+        if not len(splits.nodes):
+            break
+        gains[-1][splits.nodes] = split_gains
+        chosen.append(splits)
+        levels.append(source.divide(splits))
+        parent = splits.nodes.repeat(splits.branches)
+        parents.append(parent + starts[-1])
+        trees.append(trees[-1][parent])
+        starts.append(starts[-1] + len(totals))
+    return TreeBatch(
+        np.concatenate(parents),
+        np.concatenate(trees),
+        joined([level.totals for level in levels]),
+        joined([level.held for level in levels]),
+        joined_splits(chosen, starts),
+        _within_budget(params, parents, gains),
+        params.criterion,
+    )
+
+
+def _within_budget(params: GrowthParams, parents: list[Ints], gains: list[Floats]) -> Mask:
+    every_gain = np.concatenate(gains)
+    return params.stopping.best_first(np.concatenate(parents), every_gain, every_gain > -np.inf)

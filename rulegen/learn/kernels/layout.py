@@ -1,0 +1,205 @@
+"""The arrays that the kernels exchange with the grower and the splitter.
+
+A column's values are replaced by their ranks (or category codes), and the rank of a missing value
+is the column's size.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulegen.jit import inlined
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Ranks = NDArray[np.uint32]
+
+# Criteria. From SQUARED_ERROR on they are for regression.
+GINI, ENTROPY, SQUARED_ERROR, DEVIATION = range(4)
+
+# Gains closer than this share of the node's loss tie, and the first one wins.
+TIE = 1e-10
+
+# Fields of a bin: its least and greatest rank, its rows, then `width` sums. The sums are one weight
+# a class present in the node, or for regression the weight, weighted sum and sum of squares.
+LOW, HIGH, ROWS, SUMS = range(4)
+
+# Fields of a cell, which is one column's histogram in one node: bins[FIRST:STOP]. The bin at FIRST
+# holds the missing values, if any. The others are not empty, and ascend.
+NODE, COLUMN, FIRST, STOP, WIDTH = range(5)
+
+# Fields of a proposal, which is a cell's best split. GAIN stays minus infinity if it has none.
+# MERIT is what the algorithm ranks columns by. Missing and unseen values take the LARGEST branch,
+# unless MISSING names the one that they were seen to suit.
+GAIN, MERIT, BRANCHES, LARGEST, MISSING, ROUTES = range(6)
+
+
+class Histograms(NamedTuple):
+    cells: Ints
+    bins: Floats
+
+
+class Columns(NamedTuple):
+    """For an algorithm that cuts at data, a rank's value is `values[starts[column] + rank]`."""
+
+    ordered: NDArray[np.bool_]
+    sizes: Ints
+    starts: Ints = np.empty(0, np.int64)
+    values: Floats = np.empty(0)
+
+
+class SplitParams(NamedTuple):
+    """What a chooser is told."""
+
+    criterion: int
+    least_rows: int
+    classes: int
+    significance: float
+
+
+class Proposals(NamedTuple):
+    """`found[node, column]`, with its ROUTES pairs from `routes[offsets[node, column]]` on.
+
+    An ordered column has one pair a cut: the ranks on either side. Categories have a pair each:
+    the code and its branch.
+    """
+
+    found: Floats
+    offsets: Ints
+    routes: Ints
+
+
+class Splits(NamedTuple):
+    """The chosen proposals. Split i has the pairs `routes[bounds[i] : bounds[i + 1]]`."""
+
+    nodes: Ints
+    columns: Ints
+    branches: Ints
+    largest: Ints
+    missing: Ints
+    bounds: Ints
+    routes: Ints
+
+
+class Scratch(NamedTuple):
+    """A chooser's working space, with room for every bin of one cell and a few more."""
+
+    bins: Floats
+    keys: Floats
+    items: Ints
+    groups: Ints
+
+
+class SplitContext(NamedTuple):
+    column: int
+    ordered: bool
+    bins: Floats
+    width: int
+    found: Floats
+    routes: Ints
+
+
+@inlined
+def split_context(
+    index: int, histograms: Histograms, columns: Columns, proposals: Proposals
+) -> SplitContext:
+    cell = histograms.cells[index]
+    node, column = cell[NODE], cell[COLUMN]
+    return SplitContext(
+        column,
+        columns.ordered[column],
+        histograms.bins[cell[FIRST] : cell[STOP]],
+        cell[WIDTH],
+        proposals.found[node, column],
+        proposals.routes[proposals.offsets[node, column] :],
+    )
+
+
+Slots = NDArray[np.uint16]
+
+# Fields of a segment: a node's rows are at START to END in every list of `RowLists`. Several trees
+# grow at once, so what they note about a row is at BASE + row. SLOTS is a histogram's width.
+START, END, BASE, SLOTS = range(4)
+
+
+# Ranks are stored row by row in tiles of this many columns. The rows of a deep node lie far apart,
+# and this way one fetch from memory serves several columns.
+TILE = 4
+
+
+class BinnedTable(NamedTuple):
+    """`weights` is empty when all are 1; one of `labels` and `values` is empty.
+
+    `width` is the number of classes, or 3 for regression.
+
+    `ranks` is [tile, row, column in the tile].
+    `lists[column]` is the column's row in `RowLists.by_rank`, or -1 for one with few values.
+    """
+
+    ranks: Ranks
+    sizes: Ints
+    ordered: NDArray[np.bool_]
+    lists: Ints
+    labels: Slots
+    values: Floats
+    weights: Floats
+    width: int
+
+
+class RowLists(NamedTuple):
+    """Row numbers grouped by node: ascending in `rows`, and by each sorted column in `by_rank`.
+
+    A row's slot is its class among those in its node. `slots` runs beside `rows`; `slot_of` and
+    `branch_of` are by row.
+    """
+
+    rows: Ranks
+    by_rank: Ranks
+    slots: Slots
+    slot_of: Slots
+    branch_of: Ranks
+
+
+class Frontier(NamedTuple):
+    """The nodes to be split. `bars` holds the least loss yet seen for each of them; it is empty if
+    the chooser must see every cut.
+    """
+
+    table: BinnedTable
+    lists: RowLists
+    segments: Ints
+    centres: Floats
+    bars: Floats
+
+
+class HistogramScratch(NamedTuple):
+    """One thread's working space. `counts`, `sums` and `marks` are all zero between cells."""
+
+    counts: NDArray[np.int32]
+    sums: Floats
+    marks: Ints
+    blocks: Floats
+    ends: Ints
+
+
+class Cell(NamedTuple):
+    """One column in one node. Regression sums are taken about `centre`, to keep their precision."""
+
+    table: BinnedTable
+    ranks: Ranks
+    size: int
+    width: int
+    centre: float
+
+
+@inlined
+def add_row(cell: Cell, row: int, slot: int, sums: Floats, at: Any) -> None:
+    """Add a row's label to the `width` sums that start at `at`."""
+    table = cell.table
+    weight = table.weights[row] if len(table.weights) else 1.0
+    sums[np.uint64(at + np.int64(slot))] += weight
+    if len(table.values):
+        offset = table.values[row] - cell.centre
+        sums[np.uint64(at + 1)] += weight * offset
+        sums[np.uint64(at + 2)] += weight * offset * offset

@@ -1,0 +1,327 @@
+"""Training data in memory: its rows partitioned by node, and their histograms."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulegen import jit
+from rulegen.data.columns import Column
+from rulegen.data.dataset import Dataset
+from rulegen.ir.model import Model
+from rulegen.ir.origin import Origin
+from rulegen.ir.schema import Feature
+from rulegen.learn.binning import bin_columns
+from rulegen.learn.config import GrowthParams
+from rulegen.learn.folds import Fold
+from rulegen.learn.grower import grow
+from rulegen.learn.histograms import BinMapper, Level
+from rulegen.learn.kernels import histogram, partition, ranking
+from rulegen.learn.kernels.layout import (
+    BASE,
+    END,
+    SLOTS,
+    START,
+    SUMS,
+    WIDTH,
+    BinnedTable,
+    Floats,
+    Frontier,
+    Histograms,
+    HistogramScratch,
+    Ints,
+    Ranks,
+    RowLists,
+    SplitParams,
+    Splits,
+)
+from rulegen.learn.tree_batch import TreeBatch
+from rulegen.runtime.metrics import NodeTotals
+
+# Below this many cells, starting a thread costs more than it saves.
+_CELLS_FOR_A_THREAD = 100_000
+# A node costs about as much as this many rows.
+_NODE_ROWS = 16
+
+
+def divide_work(segments: Ints, columns: int, threads: int) -> tuple[int, list[tuple[int, int]]]:
+    """The threads worth using, and ranges of cells (numbered node by node) of equal work."""
+    if threads > 1:
+        work = np.append(0, (segments[:, END] - segments[:, START] + _NODE_ROWS).cumsum())
+        threads = min(int(work[-1]) * max(columns, 4) // _CELLS_FOR_A_THREAD, threads)
+    if threads <= 1:
+        return 1, [(0, len(segments) * columns)]
+    shares = np.linspace(0, work[-1], 4 * threads + 1)
+    edges = np.interp(shares, work, np.arange(len(work)) * columns).round().astype(int)
+    return threads, list(pairwise(edges.tolist()))
+
+
+class RowPartition:
+    """A group of rows for each tree. `by_rank` is None for rows that no split is chosen from."""
+
+    def __init__(
+        self,
+        table: BinnedTable,
+        groups: Sequence[Ranks],
+        by_rank: Ranks | None,
+        steps: float,
+        threads: int,
+    ) -> None:
+        self.table, self.threads = table, threads
+        self.kernels = jit.kernels(partition, steps)
+        rows, table_rows = np.concatenate(groups), table.ranks.shape[1]
+        self.segments = np.zeros((len(groups), SLOTS + 1), np.int64)
+        self.segments[:, END] = np.cumsum([len(group) for group in groups])
+        self.segments[1:, START] = self.segments[:-1, END]
+        self.segments[:, BASE] = np.arange(len(groups)) * table_rows
+        slotted = by_rank is not None
+        self.lists = RowLists(
+            rows,
+            np.empty((0, len(rows)), np.uint32) if by_rank is None else by_rank,
+            np.zeros(len(rows) * slotted, np.uint16),
+            np.zeros(len(groups) * table_rows * slotted, np.uint16),
+            np.empty(len(groups) * table_rows, np.uint32),
+        )
+        self.totals = self._summarise()
+
+    def _summarise(self) -> NodeTotals:
+        sums: Floats = np.zeros((len(self.segments), 1 + self.table.width))
+        if len(self.lists.rows):
+            slot_of_label = np.empty(self.table.width, np.int64)
+            self.kernels.summarise(self.table, self.lists, self.segments, sums, slot_of_label)
+        return NodeTotals(sums, len(self.table.values) > 0)
+
+    def divide(self, splits: Splits) -> NodeTotals:
+        first_child = splits.branches.cumsum() - splits.branches
+        children = np.zeros((splits.branches.sum(), SLOTS + 1), np.int64)
+
+        def scratch() -> tuple[Ranks, Ints]:
+            spare = np.empty(self.table.ranks.shape[1], np.uint32)
+            return spare, np.empty(self.table.sizes.max() + 3, np.int64)
+
+        def divide_rows(job: tuple[int, int]) -> None:
+            given = (self.table, self.lists, self.segments, splits, first_child, children)
+            self.kernels.divide(*given, *job, *scratch())
+
+        def divide_sorted(job: tuple[int, int]) -> None:
+            self.kernels.divide_sorted(self.lists, self.segments, splits, *job, *scratch())
+
+        if len(self.lists.rows):
+            threads, jobs = divide_work(self.segments[splits.nodes], 1, self.threads)
+            jit.in_threads(divide_rows, jobs, threads)
+            if sorted_lists := len(self.lists.by_rank):
+                edges = [sorted_lists * part // threads for part in range(threads + 1)]
+                jit.in_threads(divide_sorted, pairwise(edges), min(threads, sorted_lists))
+        self.segments = children
+        self.totals = self._summarise()
+        return self.totals
+
+
+# A batch of histograms is about this many numbers, so that it is still in the cache when read.
+_BATCH = 100_000
+
+
+class FoldRows(NamedTuple):
+    """The rows that one tree learns from, ascending, and the rows that it is scored on."""
+
+    learn: Ranks
+    held: Ranks
+
+
+class MemoryHistograms:
+    """`by_rank` has the samples' rows in order of each sorted column, and is used up."""
+
+    def __init__(
+        self,
+        table: BinnedTable,
+        mappers: Sequence[BinMapper],
+        samples: Sequence[FoldRows],
+        by_rank: Ranks,
+        steps: float,
+        threads: int,
+    ) -> None:
+        self.table, self.steps, self.threads = table, steps, threads
+        self.mappers, self.sizes = mappers, table.sizes
+        self.most_bins = int(table.sizes.max()) + 3
+        self.learning = RowPartition(
+            table, [sample.learn for sample in samples], by_rank, steps, threads
+        )
+        self.holding = RowPartition(table, [sample.held for sample in samples], None, 0, threads)
+        self.tally = jit.kernels(histogram, steps).tally
+        self.workspaces: list[tuple[Histograms, HistogramScratch]] = []
+
+    def roots(self) -> Level:
+        return Level(self.learning.totals, self.holding.totals)
+
+    def divide(self, splits: Splits) -> Level:
+        return Level(self.learning.divide(splits), self.holding.divide(splits))
+
+    def histograms(
+        self, nodes: Ints, split_params: SplitParams, by_gain: bool
+    ) -> list[Iterator[Histograms]]:
+        segments, totals = self.learning.segments[nodes], self.learning.totals
+        centres = totals.answers[nodes] if totals.regression else np.zeros(len(nodes))
+        bars = np.full(len(nodes) if by_gain else 0, np.inf)
+        frontier = Frontier(self.table, self.learning.lists, segments, centres, bars)
+        threads, jobs = divide_work(segments, len(self.sizes), self.threads)
+        self.workspaces += [self._workspace() for _ in range(len(self.workspaces), threads)]
+        waiting = iter(jobs)
+
+        def stream(out: Histograms, scratch: HistogramScratch) -> Iterator[Histograms]:
+            budget = len(out.bins) - self.most_bins
+            for cursor, stop in waiting:
+                while cursor < stop:
+                    count, cursor = self.tally(
+                        frontier, split_params, cursor, stop, budget, out, scratch
+                    )
+                    yield Histograms(out.cells[:count], out.bins)
+
+        return [stream(*workspace) for workspace in self.workspaces[:threads]]
+
+    def _workspace(self) -> tuple[Histograms, HistogramScratch]:
+        fields, budget = SUMS + self.table.width, max(_BATCH // (SUMS + self.table.width), 2)
+        counted = int(self.table.sizes[self.table.lists < 0].max(initial=0)) + 1
+        blocks = 8 * int(self.table.ranks.shape[1] ** 0.5) + 64
+        histograms = Histograms(
+            np.empty((budget, WIDTH + 1), np.int64), np.empty((budget + self.most_bins, fields))
+        )
+        return histograms, HistogramScratch(
+            np.zeros(counted * self.table.width, np.int32),
+            np.zeros(counted * self.table.width),
+            np.zeros(counted // 32 + 1, np.int64),
+            np.empty((blocks, fields)),
+            np.empty(blocks, np.int64),
+        )
+
+
+# Trees grow side by side, which shares the cost of steering, up to this many cells in all.
+_CELLS_AT_ONCE = 2_000_000
+_CELLS_FOR_THREADS = 100_000
+_NO_ROWS = np.empty(0, np.uint32)
+
+
+class MemoryData:
+    """`trees` is about how many will be grown: it decides on compiling, and paces `progress`.
+
+    `folds` that a caller drew stand in for the folds that parts name.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        threads: int = 1,
+        trees: int = 1,
+        progress: Callable[[float], None] | None = None,
+        folds: Sequence[FoldRows] | None = None,
+    ) -> None:
+        labelled = self.labelled = dataset.rows
+        self.rows, self.threads = len(labelled.labels), threads
+        self.cells = self.rows * len(dataset.columns)
+        self.trees, self.grown, self.progress, self.folds = trees, 0, progress, folds
+        self.steps_ahead = self.cells * np.log2(self.rows + 1) * trees
+        self.setup_threads = threads if self.cells > _CELLS_FOR_THREADS else 1
+        tiles, self.ranked, orders = bin_columns(
+            dataset.columns, self.steps_ahead, self.setup_threads
+        )
+        self.unused_orders = [orders]
+        self.ranks = [one.ranks for one in self.ranked]
+        is_sorted = np.array([one.has_many for one in self.ranked], bool)
+        none, labels = np.empty(0), labelled.labels
+        self.table = BinnedTable(
+            tiles,
+            np.array([one.size for one in self.ranked], np.int64),
+            np.array([column.categories is None for column in dataset.columns], bool),
+            np.where(is_sorted, is_sorted.cumsum() - 1, -1),
+            (labels if labelled.classes else none).astype(np.uint16),
+            (none if labelled.classes else labels).astype(np.float64),
+            none if labelled.weights is None else labelled.weights.astype(np.float64),
+            len(labelled.classes) or 3,
+        )
+        self.mappers: Sequence[BinMapper] = [
+            BinMapper(_feature(one.column), one.column.categories, one.extremes)
+            for one in self.ranked
+        ]
+        features = tuple(mapper.feature for mapper in self.mappers)
+        origin = Origin(dataset.source, left_out=dataset.left_out)
+        self.schema = Model.of(
+            features, (), labelled.task, labelled.classes, labelled.target, origin=origin
+        )
+
+    def grow(
+        self, parts: Sequence[Fold], params: GrowthParams, openings: Ints | None = None
+    ) -> Iterator[TreeBatch]:
+        at_once = max(_CELLS_AT_ONCE // self.cells, 1)
+        for start in range(0, len(parts), at_once):
+            batch = slice(start, start + at_once)
+            if self.folds and (parts[start].held, parts[start].of) == (1, len(self.folds)):
+                samples = [self.folds[part.shift] for part in parts[batch]]
+            else:
+                samples = fold_rows(parts[batch], self.labelled.labels)
+            report = partial(self._report, len(samples))
+            yield grow(
+                self._source(samples),
+                params,
+                report,
+                None if openings is None else openings[batch],
+            )
+            self.grown += len(samples)
+
+    def totals(self, groups: Sequence[Ranks]) -> NodeTotals:
+        """The labels in each group of rows."""
+        return RowPartition(self.table, groups, None, 0, 1).totals
+
+    def _source(self, samples: Sequence[FoldRows]) -> MemoryHistograms:
+        steps, self.steps_ahead = self.steps_ahead, 0
+        by_rank = self._sorted([sample.learn for sample in samples])
+        return MemoryHistograms(self.table, self.mappers, samples, by_rank, steps, self.threads)
+
+    def _sorted(self, groups: Sequence[Ranks]) -> Ranks:
+        """Only a first tree of all rows can use the first sort. Keeping a copy would cost as much
+        memory as the ranks, from which any rows are sorted again in linear time.
+        """
+        if self.unused_orders and [len(group) for group in groups] == [self.rows]:
+            return self.unused_orders.pop()
+        self.unused_orders.clear()
+        columns = [one for one in self.ranked if one.has_many]
+        edges = np.cumsum([0, *map(len, groups)])
+        by_rank = np.empty((len(columns), edges[-1]), np.uint32)
+
+        def sort(line: int) -> None:
+            sort_by_rank = jit.kernels(ranking, 0).sort_by_rank
+            for group, start, stop in zip(groups, edges, edges[1:]):
+                places = np.zeros(columns[line].size + 2, np.uint32)
+                sort_by_rank(columns[line].ranks, group, places, by_rank[line, start:stop])
+
+        jit.in_threads(sort, range(len(columns)), self.setup_threads)
+        return by_rank
+
+    def _report(self, growing: int, share: float) -> None:
+        if self.progress:
+            self.progress(min((self.grown + growing * share) / self.trees, 1))
+
+
+def fold_rows(parts: Sequence[Fold], labels: NDArray[Any]) -> list[FoldRows]:
+    """Rows are numbered in order of label, and at random within one, so that parts are alike."""
+    numberings: dict[int, Ints] = {}
+    samples = []
+    for part in parts:
+        if not part.held:
+            samples.append(FoldRows(np.arange(len(labels), dtype=np.uint32), _NO_ROWS))
+        else:
+            if part.seed not in numberings:
+                shuffled = np.random.RandomState(part.seed).permutation(len(labels))
+                numbers = numberings[part.seed] = np.empty(len(labels), np.int64)
+                numbers[shuffled[labels[shuffled].argsort(kind="stable")]] = np.arange(len(labels))
+            held = (numberings[part.seed] + part.shift) * part.held % part.of < part.held
+            samples.append(
+                FoldRows(*(np.flatnonzero(rows).astype(np.uint32) for rows in (~held, held)))
+            )
+    return samples
+
+
+def _feature(column: Column) -> Feature:
+    seen = () if column.kind == "boolean" else column.categories or ()
+    return Feature(column.name, column.kind, seen)

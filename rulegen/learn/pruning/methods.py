@@ -1,0 +1,136 @@
+"""The pruning methods that need only a skeleton, and what each has to say of its choice."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from rulegen import jit
+from rulegen.ir.model import Model
+from rulegen.ir.origin import CurvePoint, Score
+from rulegen.learn.kernels import error_estimates
+from rulegen.learn.pruning.cost_complexity import (
+    FoldResult,
+    PruningPath,
+    best_within,
+    curve,
+    score_folds,
+    scored,
+    select_alpha,
+)
+from rulegen.learn.pruning.options import CONFIDENCE, PruningConfig
+from rulegen.learn.pruning.stopping import StoppingRules
+from rulegen.learn.pruning.tree_arrays import TreeArrays
+from rulegen.runtime.metrics import Ints, Mask, NodeTotals
+
+logger = logging.getLogger("rulegen")
+
+
+class PruningResult(NamedTuple):
+    """`least_risk` is the best held-out risk of any tree on the path."""
+
+    kept: Mask
+    step: str = ""
+    alpha: float | None = None
+    curve: tuple[CurvePoint, ...] = ()
+    score: Score | None = None
+    least_risk: float = np.inf
+
+    def recorded_in(self, model: Model) -> Model:
+        model = model.with_origin(alpha=self.alpha, curve=self.curve, score=self.score)
+        return model.with_step(self.step) if self.step else model
+
+
+class Validator(NamedTuple):
+    """Where held-out scores come from: `folds` is 1 for one set of rows held out from this tree."""
+
+    fold_results: Callable[[], Iterable[FoldResult]]
+    folds: int
+    name: str
+
+
+def holdout_validator(arrays: TreeArrays, held: NodeTotals, name: str) -> Validator:
+    trial = FoldResult(arrays, held, np.zeros(len(held), np.int64))
+    return Validator(lambda: [trial], 1, name)
+
+
+def stop_early(arrays: TreeArrays, depths: Ints, stopping: StoppingRules) -> TreeArrays:
+    """The stopping rules, applied after the fact."""
+    totals, roots = arrays.totals, arrays.totals[:1]
+    losses = totals.losses(arrays.criterion)
+    gains = losses - arrays.over_children(losses)
+    kept = stopping.may_split(totals, losses, depths, roots)
+    kept &= stopping.gains_enough(gains, losses, roots.weight)
+    # A branch that no row took, such as a gap, is not a small leaf.
+    too_small = (totals.rows > 0) & (totals.rows < (stopping.min_samples_leaf or 0))
+    arrays = arrays.within(kept & (arrays.over_children(too_small.astype(float)) == 0))
+    gains[arrays.fixed] = np.inf
+    return arrays.within(stopping.best_first(arrays.parents, gains, arrays.splits))
+
+
+def cost_complexity(
+    arrays: TreeArrays, options: PruningConfig, validator: Validator | None, budget: int | None
+) -> PruningResult:
+    """Alpha is the one given, or the judge's choice, or 0; then the budget of leaves applies."""
+    path = PruningPath(arrays, options.risk or "error")
+    alpha, cv_scores, score = options.alpha, None, None
+    reasons = [f"alpha {alpha:.6g}"] if alpha is not None else []
+    if validator:
+        alphas = path.typical_alphas if validator.folds > 1 else path.alphas
+        cv_scores = score_folds(validator.fold_results(), path.risk, alphas)
+        if options.chooses_alpha(budget):
+            alpha = float(
+                path.alphas[select_alpha(path, cv_scores, options.select, validator.folds)]
+            )
+            reasons.append(f"alpha {alpha:.6g} from {validator.name}")
+    at = path.position(alpha or 0)
+    kept = path.at(alpha or 0)
+    if budget is not None and path.leaves[at] > budget:
+        kept = best_within(PruningPath(arrays.within(kept), path.risk), budget)
+        at = min(int(np.count_nonzero(path.leaves > budget)), len(path.alphas) - 1)
+        alpha, reasons = (
+            float(path.alphas[at]),
+            [f"a budget of {budget:,} {'leaf' if budget == 1 else 'leaves'}"],
+        )
+        if path.leaves[-1] > budget:
+            logger.warning(f"The overrides alone need {path.leaves[-1]} leaves, and they all stay.")
+    elif validator and cv_scores:
+        regression = arrays.totals.regression
+        baseline = arrays.risks("error")[0] if validator.folds > 1 else cv_scores.baseline
+        score = scored(cv_scores.risks[at], baseline, regression, validator.name)
+    step = f"cost-complexity pruning, {reasons[0] if reasons else 'alpha 0'}"
+    least_risk = cv_scores.risks.min() if cv_scores else np.inf
+    return PruningResult(kept, step, alpha or 0.0, curve(path, cv_scores, at), score, least_risk)
+
+
+def reduced_error(arrays: TreeArrays, held: NodeTotals, name: str) -> PruningResult:
+    """Quinlan's: a split stays only if its subtree does better on the held-out rows."""
+    errors = held.errors(arrays.answers)
+    return PruningResult(
+        arrays.cheapest(errors, 1e-12 * errors), f"reduced-error pruning on {name}"
+    )
+
+
+def collapsed(arrays: TreeArrays) -> TreeArrays:
+    """Without the subtrees that correct no training row."""
+    errors = arrays.risks("error") * arrays.at_roots(arrays.totals.rows)
+    return arrays.within(arrays.cheapest(errors, error_estimates.COLLAPSE_SLACK))
+
+
+def pessimistic(arrays: TreeArrays, confidence: float | None) -> PruningResult:
+    """C4.5's, without subtree raising: compare upper confidence limits of the errors."""
+    totals = arrays.totals
+    # Weights are scaled to count as rows, whatever their unit.
+    scale = arrays.at_roots(totals.rows) / arrays.root_weights
+    counts, errors = totals.weight * scale, totals.errors(arrays.answers) * scale
+    limits = np.empty(len(errors))
+    certainty = error_estimates.certainty(confidence or CONFIDENCE)
+    jit.kernels(error_estimates, len(errors)).upper_limits(counts, errors, certainty, limits)
+    return PruningResult(
+        collapsed(arrays).cheapest(limits, error_estimates.SLACK), pessimistic_step(confidence)
+    )
+
+
+def pessimistic_step(confidence: float | None) -> str:
+    return f"pessimistic pruning, confidence {confidence or CONFIDENCE:g}"

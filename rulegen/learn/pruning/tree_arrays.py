@@ -1,0 +1,212 @@
+"""Trees as parallel arrays, which is the form that pruning works on, and conversion both ways."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+from numpy.typing import ArrayLike
+
+from rulegen import jit
+from rulegen.data.labels import LabelledRows
+from rulegen.ir.model import Model
+from rulegen.ir.tree import Node, Stats, pool
+from rulegen.learn.kernels import sweeps
+from rulegen.runtime.metrics import Floats, Ints, Mask, NodeTotals
+from rulegen.runtime.routing import leaves_of
+
+
+@dataclass(frozen=True, eq=False)
+class TreeShape:
+    """A parent precedes its children, and a root's parent is -1."""
+
+    parents: Ints
+
+    def added_up(self, values: ArrayLike) -> Floats:
+        """For each node, the sum of the values in its subtree."""
+        sums = np.array(values, np.float64, order="C")
+        jit.kernels(sweeps, sums.size / 8).add_up(self.parents, sums.reshape(len(sums), -1))
+        return sums
+
+    def least_on_path(self, values: Floats) -> Floats:
+        """For each node, the least value from the root down to it."""
+        least = np.array(values, np.float64)
+        jit.kernels(sweeps, len(least) / 8).pass_least_down(self.parents, least)
+        return least
+
+    def of_parents(self, values: Floats, at_root: float) -> Floats:
+        return np.append(values, at_root)[self.parents]
+
+    def over_children(self, values: Floats) -> Floats:
+        """For each node, the sum of its children's values."""
+        return np.bincount(self.parents + 1, values, len(values) + 1)[1:].astype(np.float64)
+
+    def at_roots(self, values: Floats) -> Floats:
+        """For each node, its root's value."""
+        return self.least_on_path(np.where(self.parents < 0, values, np.inf))
+
+    def preorder(self, inside: Mask, last: Mask) -> Ints:
+        """One tree's nodes in preorder, with a child marked `last` after its siblings."""
+        sizes = self.added_up(inside.astype(float)).astype(np.int64)
+        places, free = np.empty((2, len(sizes)), np.int64)
+        jit.kernels(sweeps, len(sizes) / 4).number_in_preorder(
+            self.parents, sizes, last, places, free
+        )
+        order = np.empty(np.count_nonzero(inside), np.int64)
+        order[places[inside]] = np.flatnonzero(inside)
+        return order
+
+    @cached_property
+    def branches(self) -> Floats:
+        return self.over_children(np.ones(len(self.parents)))
+
+
+@dataclass(frozen=True, eq=False)
+class TreeArrays(TreeShape):
+    """A pruning is a mask of the splits that it keeps.
+
+    Nodes below one that is not in `splits` are not part of the tree. `answers` are what each node
+    would say as a leaf. `fixed` marks splits that no pruning may remove.
+    """
+
+    splits: Mask
+    totals: NodeTotals
+    answers: Floats
+    criterion: str | None
+    fixed: Mask
+
+    def reached(self, kept: Mask) -> Mask:
+        """The nodes that remain when only the `kept` splits do."""
+        return self.least_on_path(self.of_parents((kept & self.splits).astype(float), 1)) > 0
+
+    def leaves(self, kept: Mask) -> Mask:
+        return self.reached(kept) & ~(kept & self.splits)
+
+    def cheapest(self, costs: Floats, slack: Floats | float) -> Mask:
+        """The splits whose best subtree costs less than a leaf would, by more than `slack`."""
+        kept, below = self.splits.copy(), np.zeros(len(costs))
+        slack = np.where(self.fixed, -np.inf, slack)
+        jit.kernels(sweeps, len(kept) / 4).keep_cheaper(self.parents, kept, costs, slack, below)
+        return kept
+
+    def within(self, kept: Mask) -> "TreeArrays":
+        """The skeleton with only the kept splits, and the fixed ones."""
+        kept = (kept | self.fixed) & self.splits
+        return replace(self, splits=kept & self.reached(kept))
+
+    @cached_property
+    def root_weights(self) -> Floats:
+        return self.at_roots(self.totals.weight)
+
+    def risks(self, risk: str) -> Floats:
+        """Each node's risk as a leaf, for each unit of its tree's weight."""
+        totals = self.totals
+        losses = (
+            totals.losses(self.criterion) if risk == "impurity" else totals.errors(self.answers)
+        )
+        return losses / self.root_weights
+
+    def gains(self, risk: str) -> Floats:
+        risks = self.risks(risk)
+        return risks - self.over_children(risks)
+
+
+def has_counts(model: Model) -> bool:
+    leaves = [model.tree.nodes[leaf] for leaf in model.tree.leaves]
+    learnt = [node.stats for node in leaves if node.answer is not None and node.override is None]
+    return model.task is not None and all(learnt) and any(stats and stats.rows for stats in learnt)
+
+
+def to_arrays(model: Model) -> TreeArrays:
+    """The skeleton of a tree that has counts."""
+    regression, nodes = model.task == "regression", model.tree.nodes
+    stats = [node.stats for node in nodes]
+    for index in range(len(nodes) - 1, -1, -1):
+        if stats[index] is None and nodes[index].conditions:
+            stats[index] = pool([stats[child] for child in model.tree.children(index)])
+    blank = Stats(0, (0.0,) * (len(model.classes) or 1), 0.0, 0.0)
+    known = [part or blank for part in stats]
+    columns: list[Any] = [[part.rows for part in known], np.array([part.weights for part in known])]
+    if regression:
+        columns += [
+            [part.mean for part in known],
+            [part.weights[0] * (part.impurity or 0) for part in known],
+        ]
+    totals = NodeTotals(np.column_stack(columns), regression)
+
+    splits = np.array([bool(node.conditions) for node in nodes])
+    shape = TreeShape(np.array(model.tree.parents))
+    overrides = np.array([node.override is not None for node in nodes], float)
+    fixed = splits & (shape.added_up(overrides) > 0)
+    answers = _answers(model, shape, splits, totals)
+    return TreeArrays(shape.parents, splits, totals, answers, model.criterion, fixed)
+
+
+def _answers(model: Model, shape: TreeShape, splits: Mask, totals: NodeTotals) -> Floats:
+    """A node's own answer if it has one; for a split, that of the nearest rows on its path."""
+    positions = {label: position for position, label in enumerate(model.classes)}
+    given = [
+        positions.get(n.answer) if positions and n.answer is not None else n.answer
+        for n in model.tree.nodes
+    ]
+    own = np.array(given, float)
+    nearest = -shape.least_on_path(-np.arange(len(own)) * (totals.weight > 0).astype(float))
+    pooled = totals.answers[nearest.astype(np.intp)]
+    # As in scores, a gap is always wrong, or for regression answers the mean.
+    in_gap = pooled[0] if totals.regression else -1
+    return np.where(np.isnan(own), np.where(splits, pooled, in_gap), own)
+
+
+def totals_on(model: Model, rows: LabelledRows) -> NodeTotals:
+    """The labels of the rows that reach each node."""
+    size, labels, leaves = (
+        len(model.tree.nodes),
+        rows.labels,
+        leaves_of(model, rows.frame).astype(np.intp),
+    )
+    weights = np.ones(len(labels)) if rows.weights is None else rows.weights
+    shape = TreeShape(np.array(model.tree.parents))
+    counts = shape.added_up(np.bincount(leaves, weights > 0, size))
+    if rows.task == "classification":
+        width = len(rows.classes)
+        by_class = np.bincount(leaves * width + labels, weights, size * width).reshape(size, width)
+        return NodeTotals(np.column_stack([counts, shape.added_up(by_class)]), False)
+    weight = shape.added_up(np.bincount(leaves, weights, size))
+    means = shape.added_up(np.bincount(leaves, weights * labels, size)) / np.where(
+        weight > 0, weight, 1
+    )
+    # Squares within leaves, plus those between each node and its parent, lose no precision.
+    within = np.bincount(leaves, weights * (labels - means[leaves]) ** 2, size)
+    between = shape.over_children(weight * (means - means[shape.parents]) ** 2)
+    return NodeTotals(
+        np.column_stack([counts, weight, means, shape.added_up(within + between)]), True
+    )
+
+
+def with_counts(model: Model, rows: LabelledRows) -> Model:
+    """The tree with the counts of these rows. Leaves keep their answers."""
+    nodes = []
+    for node, stats in zip(model.tree.nodes, totals_on(model, rows).to_stats()):
+        answer = None if node.conditions else node.answer
+        if rows.task == "regression" and answer is not None:
+            answer = float(answer)
+        nodes.append(Node(node.conditions, answer, stats, node.line, node.override))
+    return model.replace(
+        nodes=tuple(nodes), task=rows.task, classes=rows.classes, target=rows.target
+    )
+
+
+def cut(model: Model, arrays: TreeArrays, kept: Mask) -> Model:
+    """The tree with a leaf in place of each split that is not kept."""
+    kept = kept & arrays.splits
+    remaining = np.flatnonzero(arrays.reached(kept))
+    nodes = [model.tree.nodes[index] for index in remaining.tolist()]
+    ended = [at for at in np.flatnonzero(~kept[remaining]).tolist() if nodes[at].conditions]
+    answers = arrays.answers[remaining[ended]].tolist()
+    for at, value, stats in zip(ended, answers, arrays.totals[remaining[ended]].to_stats()):
+        answer = model.classes[int(value)] if model.classes else value
+        nodes[at] = structs.replace(
+            nodes[at], conditions=(), answer=answer, stats=nodes[at].stats or stats
+        )
+    return model.with_nodes(tuple(nodes))

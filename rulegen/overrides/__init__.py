@@ -1,1 +1,0 @@
-"""Policy that is put ahead of a model."""

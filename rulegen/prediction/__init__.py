@@ -1,1 +1,0 @@
-"""Run a tree over a whole table."""

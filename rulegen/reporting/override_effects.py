@@ -1,0 +1,34 @@
+"""What each override does to the rows of a table."""
+
+from collections.abc import Iterator
+from typing import Unpack
+
+import numpy as np
+
+from rulegen.data.frames import Data, frame_for
+from rulegen.data.read_options import ReadOptions
+from rulegen.errors import plural
+from rulegen.frontends.overrides import Policy
+from rulegen.ir.builder import flatten, leaf, split
+from rulegen.ir.model import Model
+from rulegen.runtime.routing import answers_of
+from rulegen.syntax.wording import printable
+
+
+def describe_effects(
+    policy: Policy, model: Model, data: Data, **options: Unpack[ReadOptions]
+) -> Iterator[str]:
+    """A line for each override. A row counts towards the first one that it matches."""
+    arms = [(each.condition, leaf(number)) for number, each in enumerate(policy.overrides)]
+    choice = Model.of(policy.features, flatten(split(arms, leaf(None))))
+    both = choice.with_nodes(choice.nodes[:-1] + model.tree.nodes)
+    frame = frame_for(both, data, **options)
+    chosen = answers_of(choice, frame, float)
+    before = answers_of(model, frame, object)
+    for number, override in enumerate(policy.overrides):
+        matched = before[chosen == number]
+        changed = int(np.count_nonzero(matched != override.answer))
+        yield (
+            f"Override {number + 1} changes {changed:,} of {plural(len(frame), 'row')} "
+            f"(it matches {len(matched):,}): {printable(override.reason)}"
+        )

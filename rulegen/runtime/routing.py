@@ -1,0 +1,98 @@
+"""Which leaf each row of a frame reaches."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulegen import jit
+from rulegen.data.columns import column_as, series_of
+from rulegen.ir.model import Model
+from rulegen.ir.schema import Feature
+from rulegen.runtime import kernels
+from rulegen.runtime.kernels import BLOCK_ROWS
+from rulegen.runtime.program import Numbering, Program, program_of
+
+_LANES = 256
+_LEAST_ROWS_A_THREAD = 50_000
+# NumPy takes this many steps for one of the interpreter's, so files and small frames seldom wait
+# for Numba. A process that holds a large frame will probably route again, and earn the wait back.
+_NUMPY_SPEED = 400
+_LARGE_FRAME = 100_000
+
+# A feature's values; for categories, their codes and the number that each code stands for.
+_Input = tuple[NDArray[Any], NDArray[np.float64] | None]
+
+
+def leaves_of(model: Model, frame: pd.DataFrame, threads: int = 1) -> NDArray[np.int32]:
+    """For each row, its leaf's position in `model.tree.nodes`."""
+    return np.array(model.tree.leaves, np.int32).take(leaf_ranks(model, frame, threads))
+
+
+def answers_of(model: Model, frame: pd.DataFrame, dtype: type) -> NDArray[Any]:
+    """Each row's answer. A gap is None among objects, and NaN among floats."""
+    return np.array([node.answer for node in model.tree.leaf_nodes], dtype)[
+        leaf_ranks(model, frame, 1)
+    ]
+
+
+def leaf_ranks(model: Model, frame: pd.DataFrame, threads: int) -> NDArray[np.intp]:
+    """For each row, its leaf's position in `model.tree.leaves`."""
+    ranks = np.zeros(len(frame), np.intp)
+    if len(model.tree.nodes) == 1:
+        return ranks
+    program = program_of(model)
+    threads = min(threads, len(frame) // _LEAST_ROWS_A_THREAD + 1)
+    inputs = _inputs(program, frame, threads)
+    steps = len(frame) * program.longest_path
+    chosen = jit.kernels(kernels, steps if len(frame) >= _LARGE_FRAME else steps / _NUMPY_SPEED)
+
+    def route_share(thread: int) -> None:
+        block = np.empty((len(inputs), BLOCK_ROWS))
+        rows, at = np.empty((2, _LANES), np.uint32)
+        for start in range(thread * BLOCK_ROWS, len(ranks), threads * BLOCK_ROWS):
+            _fill(block, inputs, start)
+            found = ranks[start : start + BLOCK_ROWS]
+            job = block.ravel(), program.cuts, program.links, len(model.tree.leaves)
+            if chosen is kernels:
+                kernels.route_in_numpy(*job, found)
+            else:
+                chosen.route(*job, rows, at, found)
+
+    jit.in_threads(route_share, range(threads), threads)
+    return ranks
+
+
+def inputs_of(model: Model, frame: pd.DataFrame) -> NDArray[np.float64]:
+    """Every block of rows at once, for `kernels.child_of`."""
+    inputs, starts = _inputs(program_of(model), frame, 1), range(0, len(frame), BLOCK_ROWS)
+    blocks = np.empty((len(starts), len(inputs), BLOCK_ROWS))
+    for block, start in zip(blocks, starts):
+        _fill(block, inputs, start)
+    return blocks.reshape(len(starts), -1)
+
+
+def _fill(block: NDArray[np.float64], inputs: list[_Input], start: int) -> None:
+    for line, (values, numbers) in zip(block, inputs):
+        part = values[start : start + BLOCK_ROWS]
+        line[: len(part)] = part if numbers is None else numbers.take(part)
+
+
+def _inputs(program: Program, frame: pd.DataFrame, threads: int) -> list[_Input]:
+    tested = zip(program.features, program.numbering)
+    return jit.in_threads(lambda pair: _input(frame, *pair), tested, threads)
+
+
+def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Input:
+    series = series_of(frame, feature.name)
+    plain_numbers = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf"
+    if feature.kind == "number" and plain_numbers:
+        return series.to_numpy(), None
+    if feature.kind == "text" and not numbering:
+        # The rules only ask whether it is missing, so they cannot have known its type.
+        return np.where(series.isna(), np.nan, 0.0), None
+    column = column_as(feature, frame)
+    if column.categories is None:
+        return column.values, None
+    return column.values, np.array([*(numbering.get(x, -1) for x in column.categories), np.nan])

@@ -1,0 +1,1 @@
+"""Reasoning about all possible rows: satisfiability, equivalence and examples."""

@@ -1,0 +1,75 @@
+"""Two trees over one set of features, though each may read a shared column in its own way."""
+
+import math
+
+from msgspec.structs import replace
+
+from rulegen.errors import RulegenError
+from rulegen.ir.conditions import Condition, In, all_of, any_of, negate
+from rulegen.ir.model import Model
+from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
+from rulegen.ir.schema import Feature
+from rulegen.ir.values import NumberSet, boolean, only_missing
+from rulegen.syntax.wording import column_name
+
+
+def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
+    """Both trees with the same features, and the column that each added NaN flag stands for.
+
+    Where only one tree takes NaN for a value, NaN is a missing value with its flag set.
+    """
+    features = second.schema | first.schema
+    flags: dict[str, str] = {}
+    for name in sorted(first.schema.keys() & second.schema.keys()):
+        one, other = first.schema[name], second.schema[name]
+        if one.kind != other.kind:
+            features[name] = _shared_kind(first, second, name)
+        if one.nan_is_largest != other.nan_is_largest and _can_be_nan(first, second, name):
+            features[name] = replace(features[name], nan_is_largest=False)
+            flags[name] = f"isnan({column_name(one)})"
+    shared = (*features.values(), *(Feature(flag, "boolean") for flag in flags.values()))
+
+    def converted(model: Model) -> Model:
+        def convert(test: In) -> Condition:
+            own, feature = model.schema[test.feature], features[test.feature]
+            if own.kind != feature.kind:
+                test = In(test.feature, as_kind(test.values, feature))
+            ranked = own.nan_is_largest and own.name in flags
+            return _with_flag(test, flags[own.name]) if ranked else test
+
+        alike = not flags and all(features[each.name].kind == each.kind for each in model.features)
+        return (model if alike else with_tests(model, convert)).replace(features=shared)
+
+    return converted(first), converted(second), {flag: name for name, flag in flags.items()}
+
+
+def _can_be_nan(first: Model, second: Model, name: str) -> bool:
+    return all(
+        model.schema[name].kind == "number" or name in untyped(model) for model in (first, second)
+    )
+
+
+def _shared_kind(first: Model, second: Model, name: str) -> Feature:
+    one, other = first.schema[name], second.schema[name]
+    if name not in compared_columns(second):
+        return one
+    if name not in compared_columns(first):
+        return other
+    if {one.kind, other.kind} == {"boolean", "number"}:
+        return one if one.kind == "boolean" else other
+    raise RulegenError(
+        f"The first rules read {name!r} as {one.kind} and the second as {other.kind}, so no row "
+        "suits both. Give the column one type."
+    )
+
+
+def _with_flag(test: In, flag: str) -> Condition:
+    values = test.values
+    ordered = isinstance(values, NumberSet)
+    nan_passes = values.has(math.inf) if isinstance(values, NumberSet) else values.negated
+    if nan_passes == values.missing:
+        return test
+    unranked = all_of([In(test.feature, only_missing(ordered)), In(flag, boolean(True))])
+    if values.missing:
+        return all_of([test, negate(unranked)])
+    return any_of([test, unranked])

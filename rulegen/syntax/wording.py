@@ -1,0 +1,178 @@
+"""Conditions and values in standard SQL: exact, so that `override` and `--assume` can read them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from functools import lru_cache
+
+from rulegen.errors import plural
+from rulegen.ir.comparisons import Bound, Comparison, comparisons
+from rulegen.ir.conditions import ALWAYS, And, Condition, In
+from rulegen.ir.model import Model
+from rulegen.ir.schema import Feature, Kind, date_text, to_seconds
+from rulegen.ir.values import ValueSet
+
+MOST_MEMBERS = 30
+OPAQUE_CAVEAT = "depends on an opaque expression, taken to be free to have any value"
+
+# Words that SQL would not read as a column's name.
+_RESERVED = frozenset(
+    """
+    add all alter analyse analyze and anti any apply array as asc asof asymmetric at authorization
+    between binary both by case cast check collate collation column commit connect_by_root
+    constraint create cross cube current current_catalog current_date current_datetime current_role
+    current_time current_timestamp current_user default deferrable delete desc describe distinct div
+    do drop else end escape except exists false fetch for foreign from full glob grant group having
+    if ilike in index inner insert intersect interval into is isnull join lambda lateral leading
+    left like limit localtime localtimestamp natural not notnull null offset on only or order outer
+    over overlaps partitioned_by pivot primary qualify references regexp returning revoke right
+    rlike rollback rollup select semi session_user set show similar some straight_join symmetric
+    table tablesample then to trailing transaction true uncache union unique unknown unnest unpivot
+    update user using values when where window with xor
+    """.split()  # noqa: SIM905
+)
+
+
+def describe(condition: Condition, schema: Mapping[str, Feature], brief: bool = False) -> str:
+    """SQL that is true on exactly the rows where the condition holds.
+
+    `brief` cuts a long list short, in a way that is not SQL, so that it cannot pass for the whole.
+    """
+    return _phrase(condition, schema, brief)[0]
+
+
+def column_name(feature: Feature) -> str:
+    return f"({feature.name})" if feature.opaque else _identifier(feature.name)
+
+
+@lru_cache(maxsize=4096)
+def _identifier(name: str) -> str:
+    if re.fullmatch("[A-Za-z_][A-Za-z0-9_]*", name) and name.lower() not in _RESERVED:
+        return name
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: object) -> str:
+    if value is None:
+        return "NULL"
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, int | float):
+        return repr(value).removesuffix(".0")
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def describe_value(value: object) -> str:
+    """A value of an example row."""
+    if isinstance(value, datetime):
+        return _date(to_seconds(value))
+    return "NaN" if value != value else literal(value)
+
+
+def describe_shares(shares: Iterable[tuple[object, float]]) -> str:
+    return ", ".join(f"{literal(label)} {share:.4g}" for label, share in shares)
+
+
+def describe_percent(share: float) -> str:
+    """Never rounded up to 100%, which is kept for all."""
+    return f"{share if share == 1 else min(share, 0.999):.1%}"
+
+
+def describe_figure(value: float, digits: int = 4) -> str:
+    """So many significant digits, or every digit before the point."""
+    if 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{value:,.0f}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def describe_size(model: Model) -> str:
+    return f"{plural(model.n_rules, 'rule')} and {plural(model.n_tests, 'test')}"
+
+
+def describe_assumptions(model: Model) -> list[str]:
+    """One sentence for each."""
+    assumed, sentences = model.assumptions, []
+    if assumed.condition != ALWAYS:
+        sentences.append(f"Assumes {describe(assumed.condition, model.schema)}.")
+    for places in sorted({places for _, places in assumed.decimals}):
+        names = [column_name(model.schema[name]) for name, own in assumed.decimals if own == places]
+        digits = f"at most {plural(places, 'decimal')}" if places else "whole numbers"
+        sentences.append(
+            f"Assumes that {', '.join(names)} {'have' if names[1:] else 'has'} {digits}."
+        )
+    if assumed.gaps_filled:
+        sentences.append(
+            "Assumes that any answer will do where the original rules gave none (--fill-gaps)."
+        )
+    return sentences
+
+
+def printable(text: str) -> str:
+    """Text on one line, with nothing in it that a terminal would obey."""
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+# Text, and the operator that joins its outermost parts ("" if it has just one).
+Term = tuple[str, str]
+
+
+def operands(operator: str, parts: list[Term]) -> list[str]:
+    """The parts' texts, in brackets where they are joined by another operator."""
+    return [text if inner in ("", operator) else f"({text})" for text, inner in parts]
+
+
+def _phrase(condition: Condition, schema: Mapping[str, Feature], brief: bool) -> Term:
+    if isinstance(condition, In):
+        feature = schema[condition.feature]
+        return _test(column_name(feature), feature.kind, condition.values, brief)
+    parts = [_phrase(part, schema, brief) for part in condition.parts]
+    return _join("AND" if isinstance(condition, And) else "OR", parts)
+
+
+def _join(operator: str, parts: list[Term]) -> Term:
+    if len(parts) < 2:
+        return parts[0] if parts else (literal(operator == "AND"), "")
+    return f" {operator} ".join(operands(operator, parts)), operator
+
+
+@lru_cache(maxsize=4096)
+def _test(name: str, kind: Kind, values: ValueSet, brief: bool) -> Term:
+    alternatives, missing = comparisons(values), values.missing
+    if alternatives == [[]]:
+        return "TRUE" if missing else f"{name} IS NOT NULL", ""
+    if kind == "boolean" and alternatives:
+        passes = values.has(True)
+        return f"{name} IS {'NOT ' + literal(not passes) if missing else literal(passes)}", ""
+    phrases = [_range(name, parts, kind, brief) for parts in alternatives]
+    return _join("OR", [*phrases, (f"{name} IS NULL", "")] if missing else phrases)
+
+
+def _range(name: str, parts: list[Comparison], kind: Kind, brief: bool) -> Term:
+    texts = []
+    match parts:
+        case [Bound(">=", low), Bound("<=", high), *parts]:
+            texts.append(f"BETWEEN {_value(low, kind)} AND {_value(high, kind)}")
+    for part in parts:
+        if isinstance(part, Bound):
+            texts.append(f"{part.operator} {_value(part.value, kind)}")
+        elif len(part.values) == 1:
+            operator = "=" if part.operator == "in" else "<>"
+            texts.append(f"{operator} {_value(part.values[0], kind)}")
+        else:
+            shown = part.values[:MOST_MEMBERS] if brief else part.values
+            listed = ", ".join([_value(value, kind) for value in shown])
+            if more := len(part.values) - len(shown):
+                listed += f" ... and {more:,} more"
+            texts.append(f"{part.operator.upper()} ({listed})")
+    return _join("AND", [(f"{name} {text}", "") for text in texts])
+
+
+def _value(value: str | float, kind: Kind) -> str:
+    return _date(float(value)) if kind == "date" else literal(value)
+
+
+def _date(seconds: float) -> str:
+    text = date_text(seconds)
+    return f"{'TIMESTAMP' if ' ' in text else 'DATE'} '{text}'"

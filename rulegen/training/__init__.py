@@ -1,1 +1,0 @@
-"""Growing trees: one grower, the algorithms as split choosers, and sources of statistics."""

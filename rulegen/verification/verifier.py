@@ -1,0 +1,223 @@
+"""Compare deployed files' answers with the model's."""
+
+import logging
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cache, partial
+from typing import NamedTuple
+
+import pandas as pd
+
+from rulegen.analysis.projection import Result, leaf_results
+from rulegen.analysis.rules import rule_ids
+from rulegen.codegen.javascript import property_name
+from rulegen.codegen.sql import find_label
+from rulegen.db.database import Database, QueryError
+from rulegen.errors import RulegenError, plural
+from rulegen.ir.conditions import In, tests_of
+from rulegen.ir.evaluate import Row, holds, read_value
+from rulegen.ir.model import Model
+from rulegen.ir.outputs import Output
+from rulegen.ir.retyping import untyped
+from rulegen.ir.schema import Feature
+from rulegen.ir.values import only_missing, round_down
+from rulegen.passes.manager import optimized
+from rulegen.runtime.routing import leaves_of
+from rulegen.verification.deployed import DeployedFile, run_sql_file
+from rulegen.verification.results import Disagreement, FileResult
+from rulegen.verification.rows import RowGenerator
+from rulegen.verification.runners import ModuleError, run_javascript, run_python
+
+
+def find_leaves(model: Model, rows: Sequence[Row]) -> list[int]:
+    """Values are first read as value sets hold them, so every column is then a plain one."""
+    columns, plain = {}, []
+    any_type = untyped(model)
+    for feature in model.used_features:
+        read = cache(partial(_presence if feature.name in any_type else read_value, feature))
+        values = [read(row[feature.name]) for row in rows]
+        columns[feature.name] = pd.Series(values, dtype=float if feature.ordered else object)
+        plain.append(Feature(feature.name, "number" if feature.ordered else feature.kind))
+    frame = pd.DataFrame(columns, index=range(len(rows)))
+    leaves: list[int] = leaves_of(model.replace(features=tuple(plain)), frame).tolist()
+    return leaves
+
+
+def _presence(feature: Feature, value: object) -> str | None:
+    """Text for any value that is present in a column of unknown type."""
+    missing = holds(
+        In(feature.name, only_missing(False)), {feature.name: value}, {feature.name: feature}
+    )
+    return None if missing else ""
+
+
+# For each language but SQL: what runs it, by name, and how.
+_INTERPRETERS = {"python": ("Python", run_python), "javascript": ("Node", run_javascript)}
+
+
+class Case(NamedTuple):
+    row: Row
+    rule: str | None
+    expected: Result
+
+
+class Verifier:
+    """For files that all give one output. The answers come from the tree as it was given."""
+
+    def __init__(
+        self, model: Model, output: Output, files: Sequence[DeployedFile], data: Sequence[Row]
+    ) -> None:
+        self.model = model
+        # A stale file may read a column that the model no longer tests.
+        needed = {*model.used_features, *(model.schema[n] for n in _assumed_columns(model))}
+        others = [f for f in model.features if f not in needed and not f.opaque]
+        self.features = [feature for feature in model.features if feature in needed]
+        self.features += [f for f in others if any(file.mentions(f) for file in files)]
+
+        ruled = optimized(model)
+        self.ids = rule_ids(ruled)
+        reference = ruled if output == "rule" else model
+        results = leaf_results(reference, output)
+        if not (made := self._make_rows(ruled, output, files)):
+            raise RulegenError("No row was found that keeps to the model's assumptions. Ease them.")
+        # The data gives only the tested columns, and a made row the rest.
+        given = [row for found in data if _is_assumed(model, row := {**made[0], **found})]
+        if left_out := len(data) - len(given):
+            note = "Left out %s of the data that the model's assumptions exclude."
+            logging.getLogger("rulegen").warning(note, plural(left_out, "row"))
+        self.untyped = untyped(model) & {feature.name for feature in self.features}
+        rows = [*made, *self._with_nan(made), *given]
+        self.cases = [
+            Case(row, self.ids.get(rule), results[leaf])
+            for row, rule, leaf in zip(rows, find_leaves(ruled, rows), find_leaves(reference, rows))
+        ]
+
+    def _make_rows(self, ruled: Model, output: Output, files: Sequence[DeployedFile]) -> list[Row]:
+        """From the tree of each kind of file: optimised, or written as it was."""
+        emitted = optimized(self.model, output) if output == "probabilities" else ruled
+        rows: list[Row] = []
+        for model in {model.tree.nodes: model for model in (self.model, emitted)}.values():
+            generator = RowGenerator(model, leaf_results(model, output), self.features)
+            rows += [*generator.rule_rows(), *generator.test_rows()]
+        rows += generator.mixed_rows([literal for file in files for literal in file.literals()])
+        distinct = {tuple(row.values()): row for row in rows}
+        return [row for row in distinct.values() if _is_assumed(self.model, row)]
+
+    def _with_nan(self, rows: Sequence[Row]) -> list[Row]:
+        """Columns of unknown type may hold numbers, so NaN is tried in place of their NULLs."""
+        found: dict[tuple[object, ...], Row] = {}
+        for row in rows if self.untyped else ():
+            if any(row[name] is None for name in self.untyped):
+                new = {**row, **{name: math.nan for name in self.untyped if row[name] is None}}
+                found[tuple(new.values())] = new
+        return [row for row in found.values() if _is_assumed(self.model, row)]
+
+    def check(self, file: DeployedFile, database: Database | None) -> FileResult:
+        if database is None:
+            return self._check(file, None, self.cases, self.features)
+        cases = [case for case in self.cases if all(map(database.holds, case.row.values()))]
+        plain, with_nan = list[Case](), list[Case]()
+        for case in cases:
+            if any(isinstance(case.row[name], float) for name in self.untyped):
+                numbers = {name: 0.0 for name in self.untyped if isinstance(case.row[name], str)}
+                with_nan.append(case._replace(row={**case.row, **numbers}))
+            else:
+                plain.append(case)
+        result = self._check(file, database, plain, self.features)
+        if result.failure or not with_nan:
+            return result
+        # These rows need columns of numbers. A file that fails on those is for another type.
+        features = [
+            Feature(f.name, "number") if f.name in self.untyped else f for f in self.features
+        ]
+        more = self._check(file, database, with_nan, features)
+        return result._replace(
+            rows=result.rows + more.rows, disagreements=result.disagreements + more.disagreements
+        )
+
+    def _check(
+        self,
+        file: DeployedFile,
+        database: Database | None,
+        cases: list[Case],
+        features: list[Feature],
+    ) -> FileResult:
+        engine = database.dialect.title if database else _INTERPRETERS[file.language][0]
+        reached = len({case.rule for case in cases} - {None})
+        result = FileResult(str(file.path), engine, len(cases), reached, len(self.ids))
+        try:
+            answers = self._run(file, database, [case.row for case in cases], features)
+        except (QueryError, ModuleError) as error:
+            return result._replace(rows=0, rules_reached=0, failure=str(error))
+        if len(answers) != len(cases):
+            return result._replace(
+                failure=f"It gave {plural(len(answers), 'row')} of {len(cases)}."
+            )
+        wanted = self._as_the_file_gives(file, [case.expected for case in cases])
+        wrong = [
+            Disagreement(case.row, case.rule, expected, found)
+            for case, expected, found in zip(cases, wanted, answers)
+            if not _agree(expected, found)
+        ]
+        return result._replace(disagreements=tuple(wrong))
+
+    def _run(
+        self,
+        file: DeployedFile,
+        database: Database | None,
+        rows: list[Row],
+        features: list[Feature],
+    ) -> list[object]:
+        options = file.options
+        if database is None:
+            _, run = _INTERPRETERS[file.language]
+            # The tested columns go last, so that they win a name that an untested one has too.
+            keys = {options.column(feature.name): feature.name for feature in features[::-1]}
+            renamed = [{key: row[name] for key, name in keys.items()} for row in rows]
+            return run(file.path, options.name, renamed)
+        records = [
+            [float(value) if isinstance(value, Decimal) else value for value in record]
+            for record in run_sql_file(file, database, features, rows)
+        ]
+        if options.output != "probabilities":
+            return [record[0] if len(record) == 1 else record for record in records]
+        classes = self.model.classes
+        return [None if {*row} == {None} else dict(zip(classes, row)) for row in records]
+
+    def _as_the_file_gives(self, file: DeployedFile, results: list[Result]) -> Sequence[Result]:
+        if file.options.form == "where":
+            label = find_label(self.model, file.options.label)
+            return [result == label for result in results]
+        if file.language != "javascript":
+            return results
+        return [
+            {property_name(k): v for k, v in result.items()} if isinstance(result, dict) else result
+            for result in results
+        ]
+
+
+def _agree(expected: Result, found: object) -> bool:
+    if not (isinstance(expected, dict) and isinstance(found, dict)):
+        # Node prints a large float as its shortest digits and zeros, which is another integer.
+        whole_float = type(expected) is float and type(found) is int
+        return expected == (float(str(found)) if whole_float else found)
+    # Leaves with equal shares are merged, and their pooled shares may differ in the last place.
+    return expected.keys() == found.keys() and all(
+        isinstance(found[label], int | float) and math.isclose(share, found[label], rel_tol=1e-14)
+        for label, share in expected.items()
+    )
+
+
+def _assumed_columns(model: Model) -> list[str]:
+    return [test.feature for test in tests_of(model.assumptions.condition)]
+
+
+def _is_assumed(model: Model, row: Row) -> bool:
+    for name, places in model.assumptions.decimals:
+        value = row.get(name)
+        if not isinstance(value, float) or math.isnan(value):
+            continue
+        if round_down(value, places) != value:
+            return False
+    return holds(model.assumptions.condition, row, model.schema)

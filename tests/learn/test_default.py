@@ -1,0 +1,122 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rulegen
+from rulegen.data.labels import read_labelled
+from rulegen.ir.validate import validate
+from rulegen.runtime.metrics import score
+from tests.strategies import SAMPLES
+from tests.tables_for_training import accuracy, random_table, rows_by_node, sample
+
+
+def training_error(tree, frame):
+    value = score(tree, read_labelled(tree, frame, weight="w")).value
+    return value if tree.task == "regression" else 1 - value
+
+
+def test_the_default_is_small_and_better_than_the_full_tree():
+    table = sample("credit").sample(frac=1, random_state=0)
+    learn, held = table[:3000], table[3000:]
+    full, default = (rulegen.train(learn, "Status", prune=method) for method in ("none", None))
+    scores = [accuracy(rulegen.predict(tree, held), held["Status"]) for tree in (full, default)]
+    assert default.n_rules < 25
+    assert scores[1] > scores[0] + 0.03
+    assert default.origin.score.value == pytest.approx(scores[1], abs=0.03)
+
+
+@pytest.mark.parametrize("classes", [0, 2, 4])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_search_keeps_counts_true_and_never_loses_to_plain_pruning(classes, seed):
+    frame = random_table(seed, 400, classes, missing=0.25)
+    searched = rulegen.train(frame, "y", weight="w", max_leaves=7)
+    validate(searched)
+    assert searched.n_rules <= 7
+    assert [node.stats.rows for node in searched.tree.nodes] == [
+        *map(len, rows_by_node(searched, frame))
+    ]
+    frame = frame.drop(columns="word")
+    searched, plain = (
+        rulegen.train(frame, "y", weight="w", max_leaves=7, risk=r) for r in (None, "error")
+    )
+    assert training_error(searched, frame) <= training_error(plain, frame) + 1e-9
+
+
+def test_the_search_sees_past_a_tempting_first_split():
+    cells = pd.DataFrame(list(itertools.product([0, 1], repeat=2)) * 50, columns=["a", "b"])
+    frame = cells.assign(y=cells["a"] != cells["b"])
+    frame["hint"] = frame["y"] ^ (np.arange(200) % 5 == 0)
+    greedy = rulegen.train(frame, "y", max_leaves=4, prune="none")
+    searched = rulegen.train(frame, "y", max_leaves=4)
+    assert accuracy(rulegen.predict(greedy, frame), frame["y"]) < 0.9
+    assert accuracy(rulegen.predict(searched, frame), frame["y"]) == 1
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+@pytest.mark.parametrize("algorithm", ["cart", "id3", "c45", "chaid"])
+def test_the_smallest_tables_train(rows, algorithm):
+    frame = pd.DataFrame({"x": [1.0, 2, 3], "gaps": np.nan, "y": ["a", "b", "b"]})[:rows]
+    tree = rulegen.train(frame, "y", algorithm=algorithm, scored=True)
+    assert None not in list(rulegen.predict(tree, frame))
+
+
+@pytest.mark.parametrize("options", [[], ["--algorithm", "c45"], ["--prune", "none"]], ids=str)
+def test_train_ends_with_a_cross_validated_summary(cli, options):
+    printed = cli("train", SAMPLES / "credit.csv", "--target", "Status", "-o", "m.json", *options)
+    found = rulegen.load("m.json").origin.score
+    assert "classification" in printed.stderr
+    assert f"cross-validation: accuracy {found.value:.3f}" in printed.stdout
+    assert "always answering 'good' gives 0.718" in printed.stdout
+    assert 0.68 < found.value < 0.8
+
+
+def test_rules_that_always_give_one_label_say_so(cli):
+    pd.DataFrame({"x": [0] * 18 + [1] * 10, "y": ["a"] * 25 + ["b"] * 3}).to_csv(
+        "t.csv", index=False
+    )
+    printed = cli("train", "t.csv", "--target", "y").stdout
+    assert "always answer 'a'" in printed and "--class-weight" in printed
+    assert "2 rules" in cli("train", "t.csv", "--target", "y", "--class-weight", "balanced").stdout
+
+
+def test_prune_reports_the_same_change_from_counts_as_from_rows(cli, tmp_path):
+    credit = SAMPLES / "credit.csv"
+    cli("train", credit, "--target", "Status", "--prune", "none", "--max-depth", 6, "-o", "m.json")
+    words = ["prune", "m.json", "--max-leaves", 5, "-o", "small.json"]
+    from_counts = cli(*words).stdout
+    from_rows = cli(*words, "--data", credit, "--plot", "path.png").stdout
+    before, after = (
+        rulegen.predict(rulegen.load(name), credit) for name in ("m.json", "small.json")
+    )
+    assert f"{(before != after).sum()} of 4,454 rows changed answer" in from_counts
+    assert from_counts.replace("the training rows", "the data") == from_rows
+    assert (tmp_path / "path.png").read_bytes().startswith(b"\x89PNG")
+    assert all(point.held_out for point in rulegen.load("small.json").origin.curve)
+
+
+def test_a_failed_train_writes_nothing(cli, tmp_path):
+    (tmp_path / "m.json").write_text("earlier")
+    words = ["train", SAMPLES / "golf.csv", "--target", "Decision", "-o", "m.json"]
+    assert "--dialect" in cli(*words, "-o", "m.sql", status=2).stderr
+    assert "--plot" in cli(*words, "--prune", "none", "--plot", "p.png", status=2).stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_cleaning_that_the_rules_rely_on_is_in_their_header(cli, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "1,a\n2,b\n-999,b\n" * 5)
+    printed = cli("train", "t.csv", "--target", "y", "--missing", "-999", "-o", "m.py")
+    assert "Give predict that option too" in printed.stderr
+    assert "'-999' to arrive as missing" in " ".join((tmp_path / "m.py").read_text().split())
+
+
+def test_asking_for_the_curve_does_not_change_the_tree():
+    random = np.random.RandomState(0)
+    for _ in range(6):
+        shops = random.randint(0, 60, 400)
+        frame = pd.DataFrame({"shop": [f"s{shop}" for shop in shops], "x": random.normal(size=400)})
+        frame["y"] = frame["x"] + 1.5 * (shops % 2) + random.normal(size=400) > 0.7
+        plain, drawn = (rulegen.train(frame, "y", max_leaves=4, curve=c) for c in (False, True))
+        assert drawn.origin.curve[0].held_out is not None
+        assert drawn.tree.nodes == plain.tree.nodes
