@@ -1,57 +1,93 @@
 """rulegen: compile decision trees into small, verified Python, SQL and JavaScript rules."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from rulegen.errors import RulegenError as RulegenError
-from rulegen.ir.model import Model as Model
+from rulegen.errors import RulegenError
+from rulegen.ir.model import Model
 
 if TYPE_CHECKING:
-    from rulegen.api.diff import diff as diff
-    from rulegen.api.io import emit as emit
-    from rulegen.api.io import from_sklearn as from_sklearn
-    from rulegen.api.io import load as load
-    from rulegen.api.io import save as save
-    from rulegen.api.learn import prune as prune
-    from rulegen.api.learn import pruning_path as pruning_path
-    from rulegen.api.learn import train as train
-    from rulegen.api.predict import predict as predict
-    from rulegen.api.report import report as report
-    from rulegen.api.show import show as show
-    from rulegen.api.transform import optimize as optimize
-    from rulegen.api.transform import override as override
-    from rulegen.api.verify import verify as verify
+    from rulegen.analysis.diff import Change, Effect, Move
+    from rulegen.analysis.diff_report import Diff
+    from rulegen.api.diff import diff
+    from rulegen.api.io import emit, from_sklearn, load, save
+    from rulegen.api.learn import prune, pruning_path, train
+    from rulegen.api.predict import predict
+    from rulegen.api.report import report
+    from rulegen.api.show import show
+    from rulegen.api.transform import optimize, override
+    from rulegen.api.verify import verify
     from rulegen.estimators import RuleTreeClassifier as RuleTreeClassifier
     from rulegen.estimators import RuleTreeRegressor as RuleTreeRegressor
+    from rulegen.ir.origin import Score
+    from rulegen.verification.results import Disagreement, FileResult, Verification
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-# Imported on first use, so that work on rules alone never waits for pandas.
-_HOMES = {
-    "diff": "api.comparing",
-    "emit": "api.emitting",
-    "save": "api.emitting",
-    "from_sklearn": "api.importing",
-    "load": "api.importing",
-    "optimize": "api.optimizing",
-    "override": "api.overriding",
-    "predict": "api.predicting",
-    "prune": "api.pruning",
-    "pruning_path": "api.pruning",
-    "report": "api.reporting",
-    "show": "api.showing",
-    "train": "api.training",
-    "verify": "api.verifying",
-    "RuleTreeClassifier": "estimators",
-    "RuleTreeRegressor": "estimators",
+# The estimators are left out, so that `from rulegen import *` works without scikit-learn.
+__all__ = [
+    "Change",
+    "Diff",
+    "Disagreement",
+    "Effect",
+    "FileResult",
+    "Model",
+    "Move",
+    "RulegenError",
+    "Score",
+    "Verification",
+    "diff",
+    "emit",
+    "from_sklearn",
+    "load",
+    "optimize",
+    "override",
+    "predict",
+    "prune",
+    "pruning_path",
+    "report",
+    "save",
+    "show",
+    "train",
+    "verify",
+]
+
+# Each is imported on first use, so that work on rules alone never waits for pandas.
+_EXPORTS = {
+    "analysis.diff": ("Change", "Effect", "Move"),
+    "analysis.diff_report": ("Diff",),
+    "api.diff": ("diff",),
+    "api.io": ("emit", "from_sklearn", "load", "save"),
+    "api.learn": ("prune", "pruning_path", "train"),
+    "api.predict": ("predict",),
+    "api.report": ("report",),
+    "api.show": ("show",),
+    "api.transform": ("optimize", "override"),
+    "api.verify": ("verify",),
+    "estimators": ("RuleTreeClassifier", "RuleTreeRegressor"),
+    "ir.origin": ("Score",),
+    "verification.results": ("Disagreement", "FileResult", "Verification"),
 }
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+def _model_html(model: Model) -> str:
+    from rulegen.reporting.notebook import model_html
+
+    return model_html(model)
+
+
+# Notebooks look for this method. It is added here because the IR may not import the report.
+Model._repr_html_ = _model_html  # type: ignore[attr-defined]
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _EXPORTS.items():
+            if name in names:
+                return getattr(importlib.import_module(f"rulegen.{module}"), name)
         raise AttributeError(f"module 'rulegen' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"rulegen.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return ["RulegenError", "Tree", *_HOMES]
+    return sorted([*__all__, *_EXPORTS["estimators"]])

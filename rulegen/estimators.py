@@ -1,25 +1,29 @@
-"""scikit-learn estimators, which take frames with text columns and gaps as they are."""
+"""scikit-learn estimators, which take frames with text columns and missing values as they are."""
 
+import inspect
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulegen.api.arguments import check_arguments, python_terms, spell_out_options, unknown_keyword
 from rulegen.data.dataset import prepare
 from rulegen.data.frames import to_frame
 from rulegen.errors import import_extra
-from rulegen.ir.model import Task
+from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import probabilities
-from rulegen.learn.config import make_config
-from rulegen.learn.memory import FoldRows
+from rulegen.ir.serialize import decode, encode
+from rulegen.learn.config import checked_options
+from rulegen.learn.pruning.tree_arrays import impurity_gains
 from rulegen.learn.trainer import train_on
+from rulegen.options import Folds, TreeOptions, declarations
+from rulegen.runtime.metrics import answer_codes
 from rulegen.runtime.routing import leaves_of
 
 import_extra("sklearn", "sklearn")
-
 from sklearn import base, model_selection  # noqa: E402
 from sklearn.utils import multiclass, validation  # noqa: E402
 
@@ -27,54 +31,44 @@ Array = NDArray[Any]
 
 
 class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
-    """Parameters are `rulegen.train`'s. `cv` is a number of folds, a splitter or a list of splits.
+    tree_: Model
 
-    After `fit`, `tree_` is a rulegen Tree, ready for `rulegen.emit`.
-    """
+    def __init__(self, *, cv: Folds = None, **options: Unpack[TreeOptions]) -> None:
+        """Set the parameters, which are those of `rulegen.train`.
 
-    def __init__(
-        self,
-        *,
-        algorithm: str = "cart",
-        criterion: str | None = None,
-        categorical: Any = None,
-        class_weight: Any = None,
-        max_depth: int | None = None,
-        max_leaves: int | None = None,
-        max_nodes: int | None = None,
-        min_samples_split: int | None = None,
-        min_samples_leaf: int | None = None,
-        min_gain: float | None = None,
-        min_impurity: float | None = None,
-        min_std_ratio: float | None = None,
-        significance: float | None = None,
-        prune: str | None = None,
-        alpha: float | None = None,
-        risk: str | None = None,
-        cv: Any = None,
-        select: str | None = None,
-        confidence: float | None = None,
-        holdout: float | None = None,
-        seed: int = 0,
-        threads: int | None = None,
-    ) -> None:
-        # scikit-learn wants each parameter kept, untouched, under its own name.
-        for name, value in list(locals().items())[1:]:
-            setattr(self, name, value)
+        Args:
+            cv: A number of folds, a splitter or a list of splits, for choosing the tree's size.
+            **options: How the tree is grown and pruned.
+        """
+        declared = declarations(TreeOptions)
+        for name in options.keys() - declared.keys():
+            raise unknown_keyword(name, inspect.signature(type(self)))
+        self.cv = cv
+        # scikit-learn wants each parameter kept, unchecked, under its own name.
+        for name, (_, option) in declared.items():
+            setattr(self, name, options.get(name, option.default))
+
+    spell_out_options(__init__)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, task: Task) -> None:
-        options = self.get_params(deep=False)
-        cv, categorical, method = map(options.pop, ("cv", "categorical", "prune"))
-        names = ("algorithm", "criterion", "significance", "class_weight", "threads")
-        growing = {name: options.pop(name) for name in names}
-        options["folds"] = cv if isinstance(cv, Integral) else None
-        config = make_config(options, method, None, **growing)
+    def __getstate__(self) -> dict[str, Any]:
+        """The model is pickled as its file, which every later version of rulegen can read."""
+        state: dict[str, Any] = super().__getstate__()
+        return {**state, "tree_": encode(self.tree_)} if "tree_" in state else state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        defaults = {name: option.default for name, (_, option) in declarations(TreeOptions).items()}
+        fitted = {"tree_": decode(state["tree_"])} if "tree_" in state else {}
+        super().__setstate__({**defaults, **state, **fitted})
+
+    @python_terms()
+    def _fit(self, X: Any, y: Any, sample_weight: Any, task: Task) -> None:
+        params = self.get_params(deep=False)
+        check_arguments(inspect.signature(_RuleTree), params)
         frame, target = self._frame(X, reset=True), str(getattr(y, "name", None) or "target")
         y = validation.check_array(
             validation.column_or_1d(y, warn=True), ensure_2d=False, dtype=None
@@ -83,20 +77,19 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         if task == "classification":
             multiclass.check_classification_targets(y)
             self.classes_ = np.unique(y)
+        folds: Any = self.cv
+        if folds is not None and not isinstance(folds, Integral):
+            folds = list(model_selection.check_cv(folds).split(frame, y))
+        options = checked_options({**params, "folds": folds})
         while target in frame.columns:
             target += "_"
         table = frame.assign(**{target: y if task == "classification" else y.astype(float)})
+        categorical = options["categorical"]
         dataset = prepare(table, target, task=task, categorical=categorical, guard_rails=False)
         if sample_weight is not None:
             weights = validation._check_sample_weight(sample_weight, y, ensure_non_negative=True)
             dataset = replace(dataset, rows=replace(dataset.rows, weights=weights.astype(float)))
-        folds = None
-        if cv is not None and not isinstance(cv, Integral):
-            splits = model_selection.check_cv(cv).split(frame, y)
-            folds = [
-                FoldRows(*(np.unique(rows).astype(np.uint32) for rows in pair)) for pair in splits
-            ]
-        self.tree_ = train_on(dataset, config, folds=folds)
+        self.tree_ = train_on(dataset, options)
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         if hasattr(X, "columns"):
@@ -110,26 +103,44 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(frame.shape[1])])
         return frame.set_axis(list(names), axis=1)
 
+    @property
+    def feature_importances_(self) -> Array:
+        """Each column's share of the impurity that the splits remove, as scikit-learn counts it."""
+        validation.check_is_fitted(self)
+        by_name = impurity_gains(self.tree_)
+        gains = np.array([by_name.get(feature.name, 0.0) for feature in self.tree_.features])
+        shares: Array = gains / (gains.sum() or 1)
+        return shares
+
+    @python_terms()
     def apply(self, X: Any) -> Array:
-        """The position in `tree_.tree.nodes` of each row's leaf."""
+        """The position of each row's leaf among the tree's nodes."""
         validation.check_is_fitted(self)
         return leaves_of(self.tree_, self._frame(X, reset=False))
 
+    def _answers(self, X: Any) -> Array:
+        leaves = self.apply(X)
+        answers = (node.answer for node in self.tree_.tree.nodes)
+        return answer_codes(answers, self.tree_.classes).take(leaves)
+
 
 class RuleTreeClassifier(base.ClassifierMixin, _RuleTree):  # type: ignore[misc]
-    __doc__ = _RuleTree.__doc__
+    """A classification tree. After `fit`, `tree_` is a `rulegen.Model`, ready for `rulegen.emit`.
+
+    Example:
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> rulegen.RuleTreeClassifier(max_leaves=3).fit(X, y).score(X, y)
+        0.96
+    """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._fit(X, y, sample_weight, "classification")
         return self
 
     def predict(self, X: Any) -> Array:
-        leaves = self.apply(X)
-        positions: dict[object, int] = {
-            label: position for position, label in enumerate(self.tree_.classes)
-        }
-        codes = np.array([positions.get(node.answer, 0) for node in self.tree_.tree.nodes])
-        labels: Array = self.classes_[codes[leaves]]
+        codes = self._answers(X).astype(np.intp)
+        labels: Array = self.classes_[codes]
         return labels
 
     def predict_proba(self, X: Any) -> Array:
@@ -138,12 +149,17 @@ class RuleTreeClassifier(base.ClassifierMixin, _RuleTree):  # type: ignore[misc]
 
 
 class RuleTreeRegressor(base.RegressorMixin, _RuleTree):  # type: ignore[misc]
-    __doc__ = _RuleTree.__doc__
+    """A regression tree. After `fit`, `tree_` is a `rulegen.Model`, ready for `rulegen.emit`.
+
+    Example:
+        >>> fitted = rulegen.RuleTreeRegressor(prune="none").fit([[1], [2]], [10.0, 20.0])
+        >>> fitted.predict([[0], [3]]).tolist()
+        [10.0, 20.0]
+    """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         self._fit(X, y, sample_weight, "regression")
         return self
 
     def predict(self, X: Any) -> Array:
-        leaves = self.apply(X)
-        return np.array([node.answer for node in self.tree_.tree.nodes], float)[leaves]
+        return self._answers(X)

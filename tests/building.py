@@ -1,5 +1,8 @@
 """Short ways to build a tree by hand."""
 
+from pathlib import Path
+
+from rulegen.frontends.registry import import_rules
 from rulegen.ir.builder import LinkedNode, flatten, leaf, split
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Stats
@@ -30,3 +33,11 @@ def halved(leaves, up_to):
         ]
         level = joined + level[2 * len(joined) :]
     return flatten(level[0][1])
+
+
+def read_sql(text, name, dialect, alias):
+    return import_rules(Path(name), text, {"dialect": dialect, "alias": alias})
+
+
+def read_python(text, name, function, feature_names):
+    return import_rules(Path(name), text, {"function": function, "feature_names": feature_names})

@@ -100,13 +100,14 @@ def telling_values(feature, conditions):
     return [None, *(m + timedelta(seconds=step) for m in moments for step in (-1, 0, 1))]
 
 
-def every_row(*trees, conditions=()):
+def every_row(*trees, conditions=(), features=()):
     """Rows that between them meet every combination of outcomes of the trees' tests."""
     tested = [
         *conditions,
         *(c for tree in trees for node in tree.tree.nodes for c in node.conditions),
     ]
     schema = {feature.name: feature for tree in trees for feature in tree.features}
+    schema |= {feature.name: feature for feature in features}
     columns = [telling_values(feature, tested) for feature in schema.values()]
     return [dict(zip(schema, values)) for values in itertools.product(*columns)]
 

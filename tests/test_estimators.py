@@ -1,10 +1,13 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
 from sklearn.compose import ColumnTransformer
+from sklearn.datasets import load_diabetes
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rulegen
@@ -40,3 +43,15 @@ def test_in_a_pipeline_and_a_grid_search():
     search = GridSearchCV(pipeline, grid, cv=3, error_score="raise").fit(frame, frame["y"])
     assert search.best_params_["ruletreeclassifier__max_depth"] == 3
     assert np.allclose(search.predict_proba(frame).sum(1), 1)
+
+
+def test_feature_importances_are_scikit_learns():
+    X, y = load_diabetes(return_X_y=True)
+    ours = RuleTreeRegressor(max_depth=2, prune="none").fit(X, y)
+    theirs = DecisionTreeRegressor(max_depth=2).fit(X, y)
+    assert np.allclose(ours.feature_importances_, theirs.feature_importances_)
+
+
+def test_a_pickle_names_no_code_but_the_estimator():
+    pickled = pickle.dumps(RuleTreeClassifier(prune="none").fit([[1], [2]], ["a", "b"]))
+    assert set(re.findall(rb"rulegen\.[a-z_.]+", pickled)) == {b"rulegen.estimators"}

@@ -17,7 +17,7 @@ from rulegen.ir.model import Model, combine_assumptions
 from rulegen.ir.origin import Score
 from rulegen.ir.schema import Feature
 from rulegen.solver.alignment import aligned
-from rulegen.solver.equivalence import tree_disagreements
+from rulegen.solver.equivalence import MOST_UNDECIDED, tree_disagreements
 from rulegen.solver.examples import Value, example_row
 from rulegen.solver.path import PathCondition
 from rulegen.solver.search import Solver
@@ -26,8 +26,6 @@ from rulegen.solver.search import Solver
 MOST_REGIONS = 200_000
 # Examples that avoid missing values take searching, and few people read past this many.
 _TIDY_EXAMPLES = 200
-# After this many questions that it could not answer, the search gives up on the rest.
-_MOST_UNDECIDED = 1_000
 
 ChangeKind = Literal["changed", "newly answered", "no longer answered"]
 
@@ -103,7 +101,7 @@ def find_differences(
             found.append(((answers[pair[0]], answers[pair[1]]), region))
         else:
             undecided += 1
-        if len(found) == MOST_REGIONS or undecided == _MOST_UNDECIDED:
+        if len(found) == MOST_REGIONS or undecided == MOST_UNDECIDED:
             break
     changes = [Change(*key, region, first.schema, nan_flags) for key, region in join_regions(found)]
     return Differences(changes, not undecided and len(found) < MOST_REGIONS)

@@ -1,6 +1,5 @@
 """The result of `diff`, as text, Markdown and JSON."""
 
-import importlib
 import json
 import math
 from collections import Counter
@@ -17,7 +16,9 @@ from rulegen.analysis.regions import describe_example, describe_rows
 from rulegen.analysis.rules import Rule
 from rulegen.errors import plural
 from rulegen.ir.conditions import count_tests
+from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model, limits_rows
+from rulegen.solver.alignment import trimmed_by_one
 from rulegen.syntax.wording import (
     describe,
     describe_assumptions,
@@ -77,6 +78,10 @@ def diff_notes(diff: "Diff") -> Iterator[str]:
     yield from (_said_of("Each", line) for line in old if line in new)
     if _limits_rows(diff):
         yield "The proof and the regions cover only rows that keep to every assumption."
+    if diff.changes and (diff.first.answer_exprs or diff.second.answer_exprs):
+        yield "Answers that are expressions were compared as text, so some may still be equal."
+    if diff.changes and (names := trimmed_by_one(diff.first, diff.second)):
+        yield f"Only one of the two trims {', '.join(names)}. One padded value stands for all such."
     if flags := diff.changes and diff.changes[0].nan_flags:
         yield f"Only one of the two ranks NaN above every number in: {', '.join(flags.values())}."
 
@@ -202,10 +207,6 @@ class Diff:
 
     __repr__ = text
 
-    def _repr_html_(self) -> str:
-        # Found by name when a notebook asks, so that analysis depends on nothing above it.
-        return str(importlib.import_module("rulegen.reporting.notebook").diff_html(self))
-
 
 def _change_record(change: Change) -> dict[str, Any]:
     # JSON has no NaN or infinity.
@@ -246,5 +247,5 @@ def _move_record(move: Move) -> dict[str, Any]:
 def _plain(given: LeafOutput) -> object:
     """JSON's keys are text, so labels that are not are spelt as JSON spells them."""
     if not isinstance(given, tuple):
-        return given
+        return {"sql": given.text} if isinstance(given, Sql) else given
     return {str(name).lower() if isinstance(name, bool) else str(name): p for name, p in given}

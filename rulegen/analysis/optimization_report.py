@@ -7,7 +7,7 @@ from rulegen.analysis.blocks import Block, TextTable, left_out
 from rulegen.analysis.lint import DeadBranches, Gaps
 from rulegen.analysis.regions import describe_example, describe_rows, opaque_in
 from rulegen.errors import plural
-from rulegen.ir.binary import BinaryNode, Leaf, Subtree, preorder
+from rulegen.ir.binary import BinaryNode, Leaf, Subtree, is_gap, preorder
 from rulegen.ir.conditions import count_tests
 from rulegen.ir.model import Model, limits_rows
 from rulegen.passes.context import Finding
@@ -27,20 +27,20 @@ class PassSummary(NamedTuple):
 
 def pass_summaries(optimization: Optimization) -> list[PassSummary]:
     totals: dict[str, PassSummary] = {}
-    tests, rules = optimization.before.n_tests, optimization.before.n_rules
-    for name, findings, root in optimization.steps:
-        tests_left, rules_left = _size(root)
+    sizes = [(tree.n_tests, tree.n_rules) for tree in optimization.before.trees]
+    for name, findings, root, tree in optimization.steps:
+        (tests, rules), sizes[tree] = sizes[tree], _size(root)
+        tests_left, rules_left = sizes[tree]
         _, fewer_tests, fewer_rules, earlier = totals.get(name, PassSummary(name, 0, 0, []))
         fewer = fewer_tests + tests - tests_left, fewer_rules + rules - rules_left
         totals[name] = PassSummary(name, *fewer, earlier + findings)
-        tests, rules = tests_left, rules_left
     return list(totals.values())
 
 
 def _size(root: Subtree) -> tuple[int, int]:
     parts = list(preorder(root))
     tests = sum(count_tests(part.condition) for part in parts if isinstance(part, BinaryNode))
-    return tests, sum(isinstance(part, Leaf) and part.node.answer is not None for part in parts)
+    return tests, sum(isinstance(part, Leaf) and not is_gap(part) for part in parts)
 
 
 def report_blocks(optimization: Optimization, most: int | None) -> Iterator[Block]:
@@ -94,7 +94,8 @@ def gap_blocks(gaps: Gaps, model: Model, most: int | None) -> Iterator[Block]:
     if not gaps.regions:
         return
     filled = model.assumptions.gaps_filled
-    yield f"{plural(len(gaps.regions), 'gap')}, where a row {'had' if filled else 'gets'} no answer:"
+    verb = "had" if filled else "gets"
+    yield f"{plural(len(gaps.regions), 'gap')}, where a row {verb} no answer:"
     rows = [
         (
             str(number),

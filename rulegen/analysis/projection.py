@@ -1,34 +1,78 @@
-"""What a tree gives at its leaves, and whether two trees give the same thing."""
+"""Project a model onto an output: what each leaf gives, and when two such results are equal."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
-from rulegen.analysis.rules import rule_ids
+from rulegen.analysis.regions import explanation
+from rulegen.analysis.rules import list_rules, rule_ids
 from rulegen.errors import RulegenError
+from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
-from rulegen.ir.tree import Answer
+from rulegen.ir.tree import Answer, Node
 
+# One column of output: the value for the leaf at a position, which is None in a gap.
+LeafValues = Callable[[int], Answer | None]
 Result = Answer | dict[Answer, float] | None
 # Each label that has any probability, with that probability.
 Shares = tuple[tuple[Answer, float], ...]
-LeafOutput = Answer | Shares | None
+LeafOutput = Answer | Sql | Shares | None
+
+
+def project(model: Model, output: str) -> dict[str, LeafValues]:
+    """An output's columns, by name. Values are worked out only for the leaves that are asked."""
+    nodes = model.tree.nodes
+    if output == "label":
+        return {"prediction": lambda leaf: nodes[leaf].answer}
+    if output == "rule":
+        return {"rule": rule_ids(model).get}
+    shares = cache(lambda leaf: probabilities(model, nodes[leaf]))
+
+    def share(position: int, leaf: int) -> float | None:
+        return row[position] if (row := shares(leaf)) else None
+
+    return {f"probability_{label}": partial(share, at) for at, label in enumerate(model.classes)}
+
+
+def project_explanation(model: Model) -> dict[str, LeafValues]:
+    """The columns that `--explain` adds."""
+    rules = {rule.leaf: rule for rule in list_rules(model)}
+    return {
+        "rule": lambda leaf: rules[leaf].id if leaf in rules else None,
+        "condition": cache(
+            lambda leaf: explanation(rules[leaf], model.schema) if leaf in rules else None
+        ),
+    }
+
+
+def with_answers(model: Model, values: LeafValues) -> Model:
+    """The same splits, with one column's values for answers."""
+    nodes = (
+        Node(node.conditions, None if node.conditions else values(index), override=node.override)
+        for index, node in enumerate(model.tree.nodes)
+    )
+    return Model.of(model.features, nodes, assumptions=model.assumptions, origin=model.origin)
 
 
 def leaf_results(model: Model, output: str) -> dict[int, Result]:
-    """By the leaf's position. A gap gives None."""
-    if output == "label":
-        return {leaf: model.tree.nodes[leaf].answer for leaf in model.tree.leaves}
-    if output == "rule":
-        return {**dict.fromkeys(model.tree.leaves), **rule_ids(model)}
-    shares = {leaf: probabilities(model, model.tree.nodes[leaf]) for leaf in model.tree.leaves}
-    return {leaf: dict(zip(model.classes, row)) if row else None for leaf, row in shares.items()}
+    """What emitted Python returns at each leaf, by position."""
+    columns, leaves = list(project(model, output).values()), model.tree.leaves
+    if output != "probabilities":
+        return dict(zip(leaves, map(columns[0], leaves)))
+    rows = zip(*(map(column, leaves) for column in columns))
+    return {
+        leaf: None if row[0] is None else dict(zip(model.classes, row))
+        for leaf, row in zip(leaves, rows)
+    }
 
 
 def leaf_outputs(model: Model, output: str) -> dict[int, LeafOutput]:
-    """`leaf_results` in a form that hashes, and that trees with different classes can share."""
+    """`leaf_results` in a form that hashes, and that models with different classes can share."""
+    exprs: dict[object, Sql] = {sql.text: Sql(sql.text) for sql in model.answer_exprs}
     return {
-        leaf: _shares(result) if isinstance(result, dict) else result
+        leaf: _shares(result) if isinstance(result, dict) else exprs.get(result, result)
         for leaf, result in leaf_results(model, output).items()
     }
 

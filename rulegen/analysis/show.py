@@ -18,6 +18,7 @@ from rulegen.syntax.wording import (
     column_name,
     describe,
     describe_assumptions,
+    describe_cleaning,
     describe_figure,
     describe_percent,
     describe_shares,
@@ -52,7 +53,7 @@ def answer_text(model: Model, node: Node, output: str) -> str:
         return "no answer"
     if output == "probabilities" and (shares := probabilities(model, node)):
         return describe_shares(zip(model.classes, shares))
-    return literal(node.answer)
+    return str(node.answer) if model.answer_exprs else literal(node.answer)
 
 
 def leaf_facts(model: Model, node: Node) -> list[str]:
@@ -82,6 +83,7 @@ def fit_text(model: Model, node: Node) -> str:
 
 def count_notes(model: Model) -> Iterator[str]:
     """Where unseen values go, and what counts mean if not the training rows that meet each rule."""
+    yield from describe_cleaning(model)
     if any(feature.seen for feature in model.used_features):
         yield "A category unseen in training passes <> and NOT IN, and fails = and IN."
     if not any(node.stats for node in model.tree.leaf_nodes):

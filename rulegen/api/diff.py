@@ -1,51 +1,71 @@
 """`rulegen.diff`."""
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from rulegen.analysis.diff import effect_of, find_differences
 from rulegen.analysis.diff_report import Diff
 from rulegen.analysis.projection import Tolerance
-from rulegen.api.arguments import require_model
-from rulegen.data.read_options import ReadOptions, check_options
+from rulegen.api.arguments import public
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import Output, check_output
+from rulegen.options import Data, DatabaseOptions, ReadOptions, SourceOptions, given_in
 from rulegen.passes.manager import optimized
 from rulegen.solver.search import DEFAULT_BUDGET
 
 
+def _diff_html(result: Diff) -> str:
+    from rulegen.reporting.notebook import diff_html
+
+    return diff_html(result)
+
+
+# Notebooks look for this method. It is added here because analysis may not import the report.
+Diff._repr_html_ = _diff_html  # type: ignore[attr-defined]
+
+
+@public
 def diff(
     first: Model,
     second: Model,
     *,
-    data: Any = None,
-    database: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
+    data: Data = None,
     id: str | None = None,
     target: str | None = None,
     task: Task | None = None,
     output: Output = "label",
     tolerance: float = 0.0,
     budget: int = DEFAULT_BUDGET,
-    **options: Unpack[ReadOptions],
+    **options: Unpack[SourceOptions],
 ) -> Diff:
-    """Prove that two rule sets agree on every possible row, or find where they do not.
+    """Prove that two models agree on every possible row, or find where they do not.
 
-    The result has `same`, `changes`, and `text()`, `markdown()` and `json()`. With `data`, a table,
-    its `effect` says which rows move, by their `id` column, and the score against `target`.
-    Amounts and probabilities that differ by no more than `tolerance` count as equal.
+    Args:
+        first: The earlier model.
+        second: The later one.
+        data: A table whose changed rows are counted. A Spark DataFrame is counted in Spark.
+        id: The table's column that names each row.
+        target: The label's column, if the models do not name it.
+        task: Whether whole-number answers are scored as classes or amounts.
+        output: What to compare.
+        tolerance: Amounts or probabilities this close count as equal.
+        budget: The solver's steps to spend on hard questions.
+        **options: Where the table is, and how to read it.
 
-    The rows of a Spark DataFrame, or of a `table` or `query` in a `database`, are counted there.
+    Returns:
+        `same` (None if undecided), the `changes`, and with a table their `effect` on its rows.
+
+    Example:
+        >>> golf = rulegen.load("samples/emitted/golf.json")
+        >>> rulegen.diff(golf, rulegen.load("samples/emitted/golf.py")).same
+        True
     """
-    require_model(first, second)
-    check_options(options)
     alike = Tolerance(tolerance)
     for model in (first, second):
         check_output(model, output)
         if tolerance and model.task == "classification" and output != "probabilities":
             raise RulegenError("--tolerance is for amounts and probabilities, not for labels.")
-    has_rows = data is not None or bool(database or table or query)
+    has_rows = data is not None or bool(given_in(DatabaseOptions, options))
     if not has_rows and (id or target):
         raise RulegenError("--id and --target name columns of a table. Give it with --data.")
     if output == "rule":
@@ -57,10 +77,11 @@ def diff(
         from rulegen.runtime.compare import measure
 
         old, new = optimized(first, output), optimized(second, output)
-        if location := locate(data, database, table, query, options):
+        reading = given_in(ReadOptions, options)
+        if location := locate(data, options, reading):
             routes, scores = measure_in(location, (old, new), id, target, task, output, alike)
         else:
-            routes, scores = measure(old, new, data, id, target, task, options)
+            routes, scores = measure(old, new, data, id, target, task, reading)
         effect = effect_of(old, new, routes, output, alike)._replace(scores=scores)
     changes, complete = find_differences(first, second, output, alike, budget)
     return Diff(first, second, output, tolerance, changes, complete, effect)

@@ -1,27 +1,32 @@
 """`load`, `from_sklearn`, `emit` and `save`."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
-from rulegen.api.arguments import require_model
-from rulegen.codegen.emit_options import EmitOptions, Form, Module
-from rulegen.codegen.targets import LANGUAGES, write_in
+from rulegen.api.arguments import public
+from rulegen.codegen.emit_options import check_emit_options
+from rulegen.codegen.targets import TargetName, find_target, target_of
 from rulegen.collector import collector_paused
-from rulegen.data.read_options import ReadOptions, as_list, check_options
 from rulegen.errors import RulegenError
-from rulegen.frontends.overwriting import check_only_rules
+from rulegen.files import PathLike, refuse_url, write_files
+from rulegen.frontends.registry import IMPORTERS, import_rules
 from rulegen.frontends.source import locating_errors, read_text
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import Output
 from rulegen.ir.serialize import decode, encode
-from rulegen.ir.tree import Answer
-from rulegen.outputs import PathLike, refuse_url, write_files
+from rulegen.options import (
+    Data,
+    EmitOptions,
+    LoadOptions,
+    ReadOptions,
+    as_list,
+    with_defaults,
+)
+from rulegen.overwriting import check_only_rules
 from rulegen.passes.manager import optimized
 
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
-_RULE_SUFFIXES = (".json", ".py", ".txt", ".sql")
+_RULE_SUFFIXES = (".json", *IMPORTERS)
 
 
 def is_pickle(path: Path) -> bool:
@@ -30,21 +35,20 @@ def is_pickle(path: Path) -> bool:
     return any(each in _PICKLE_SUFFIXES for each in suffixes) and suffixes[-1] not in _RULE_SUFFIXES
 
 
-def load(
-    path: PathLike,
-    *,
-    dialect: str | None = None,
-    alias: str | None = None,
-    function: str | None = None,
-    feature_names: Sequence[str] | None = None,
-) -> Model:
+@public
+def load(path: PathLike, **options: Unpack[LoadOptions]) -> Model:
     """Read a model (.json), Python rules (.py, .txt) or a SQL CASE (.sql). Nothing is executed.
 
-    dialect: the engine that SQL was written for; standard SQL by default. SQL that rulegen wrote
-        names its own.
-    alias: which CASE to read, from a query that has several.
-    function: which Python function to read, from a file that has several.
-    feature_names: the columns that Python rules call `obj[0]`, `obj[1]` and so on.
+    Args:
+        path: The file. SQL is read as standard SQL, unless `dialect` or its header names an engine.
+        **options: How to read a rule file.
+
+    Returns:
+        The model, as it was written: not optimised.
+
+    Example:
+        >>> rulegen.load("samples/emitted/golf.json")
+        <Model for 'Decision': 5 rules, 4 tests>
     """
     refuse_url(path)
     path = Path(path)
@@ -63,122 +67,97 @@ def load(
     if suffix == ".json":
         return decode(text, str(path))
     with locating_errors(path), collector_paused():
-        if suffix == ".sql":
-            from rulegen.frontends.sql.importer import read_sql
-
-            return read_sql(text, path.name, dialect, alias)
-        from rulegen.frontends.python.importer import read_python
-
-        return read_python(text, path.name, function, as_list(feature_names))
+        return import_rules(path, text, options)
 
 
+@public
 def from_sklearn(
-    fitted: object,
+    model: object,
     feature_names: Sequence[str] | None = None,
     *,
     booleans: Sequence[str] = (),
     target: str | None = None,
-    data: Any = None,
+    data: Data = None,
     **options: Unpack[ReadOptions],
 ) -> Model:
-    """The rules of a fitted scikit-learn tree, bare or in a Pipeline or a search.
+    """Import a fitted scikit-learn tree, bare or in a Pipeline or a search.
 
     Imputers, encoders and scalers are folded in, so the rules read the raw columns.
 
-    feature_names: the columns, if the model was fitted on an array; x0, x1, ... by default.
-    booleans: the true/false columns that no encoder reads. scikit-learn does not record them, and
-        they are otherwise taken to hold 0 and 1.
-    target: the label's name, for headers and reports.
-    data: rows as the model takes them: a frame, an array or a path. They show which columns are
-        float32 or boolean, and the rules are checked against the model on each of them.
+    Args:
+        model: The fitted estimator.
+        feature_names: The columns, if it was fitted on an array; x0, x1, ... by default.
+        booleans: The true/false columns that no encoder reads, which scikit-learn does not record.
+        target: The label's name, for headers and reports.
+        data: Rows as the estimator takes them. They show which columns are float32 or boolean, and
+            the rules are checked against the estimator on each of them.
+        **options: How to read `data`.
+
+    Returns:
+        A model that gives the estimator's answer on every row.
+
+    Example:
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> fitted = DecisionTreeClassifier().fit([[1], [2]], ["low", "high"])
+        >>> rulegen.from_sklearn(fitted, ["x"])
+        <Model: 2 rules, 1 test>
     """
     from rulegen.frontends.sklearn.importer import read_sklearn
 
-    check_options(options)
     with collector_paused():
-        model = read_sklearn(fitted, feature_names, as_list(booleans), data, options)
-    return model.replace(target=target)
+        imported = read_sklearn(model, feature_names, as_list(booleans), data, options)
+    return imported.replace(target=target)
 
 
-FORMATS = {".json": "model"} | {end: name for name, ends in LANGUAGES.items() for end in ends}
-_MODULE_OF: dict[str, Module] = {".mjs": "esm", ".cjs": "commonjs"}
+@public
+def emit(model: Model, to: TargetName, **options: Unpack[EmitOptions]) -> str:
+    """Write the model as code.
 
+    Args:
+        model: The model.
+        to: The language. SQL also needs a `dialect`.
+        **options: The shape of the code.
 
-def emit(
-    model: Model,
-    to: str,
-    *,
-    dialect: str | None = None,
-    output: Output = "label",
-    name: str = "decide",
-    optimize: bool = True,
-    flat: bool = False,
-    rename: Mapping[str, str] | None = None,
-    form: Form = "expression",
-    label: Answer | None = None,
-    from_table: str | None = None,
-    table_alias: str | None = None,
-    module: Module = "esm",
-    templates: PathLike | None = None,
-) -> str:
-    """The rules as "python", "javascript" or "sql", which needs a `dialect`.
+    Returns:
+        The text of a Python or JavaScript module, or of SQL.
 
-    output: "label", "probabilities" or "rule" (the id of the rule that answers).
-    name: of the function, view or dbt macro, or of the column that a SELECT adds.
-    optimize: shrink the tree first, which never changes an answer.
-    flat: one rule a line, each with its whole condition. Slower, and meant for reading.
-    rename: the model's column names, mapped to those where the code runs.
-    form: SQL as an "expression"; a "select" or "view" on `from_table`; a "dbt" macro; or a "where"
-        predicate that is true for one `label`.
-    table_alias: put before every column in SQL.
-    module: JavaScript as "esm" or "commonjs".
-    templates: a folder of Jinja templates to use in place of the built-in ones.
+    Example:
+        >>> golf = rulegen.load("samples/emitted/golf.json")
+        >>> "def decide(row" in rulegen.emit(golf, "python")
+        True
     """
-    require_model(model)
-    options = EmitOptions(
-        dialect=dialect,
-        output=output,
-        name=name,
-        optimize=optimize,
-        flat=flat,
-        rename=dict(sorted(dict(rename or {}).items())),
-        form=form,
-        label=label,
-        from_table=from_table,
-        table_alias=table_alias,
-        module=module,
-        templates=None if templates is None else os.fspath(templates),
-    )
-    options.check(model)
+    options = with_defaults(EmitOptions, options)
+    check_emit_options(model, options)
     with collector_paused():
         # Rule ids belong to the optimised tree, whatever `optimize` says.
-        if optimize or output == "rule":
-            model = optimized(model, output)
-        return write_in(to, model, options)
+        if options["optimize"] or options["output"] == "rule":
+            model = optimized(model, options["output"])
+        return find_target(to).generate(model, options)
 
 
-def save(model: Model, path: PathLike, **options: Any) -> None:
-    """Write the tree in the format that the extension names, with the keywords of `emit`.
+@public
+def save(model: Model, path: PathLike, **options: Unpack[EmitOptions]) -> None:
+    """Write the model to a file, in the format that the extension names.
 
-    A .json file holds the tree as it is; .py, .sql, .js, .mjs and .cjs hold code. A file that
-    holds more than rules, such as a whole query, is never written over.
+    Args:
+        model: The model.
+        path: A .json file holds the model as it is; .py, .sql, .js, .mjs and .cjs hold code. A file
+            that holds more than rules, such as a whole query, is never written over.
+        **options: The shape of the code.
+
+    Example:
+        >>> golf = rulegen.load("samples/emitted/golf.json")
+        >>> rulegen.save(golf, "golf.sql", dialect="sqlite")
     """
-    require_model(model)
-    write_files({Path(path): file_text(model, path, **options)})
+    write_files({Path(path): file_text(model, path, options)})
 
 
-def file_text(model: Model, path: PathLike, **options: Any) -> str:
+def file_text(model: Model, path: PathLike, options: EmitOptions) -> str:
     """The text for a file, which is refused if it would replace more than rules."""
-    to = format_of(path)
-    if module := _MODULE_OF.get(Path(path).suffix.lower()):
-        options["module"] = module
-    text = encode(model) if to == "model" else emit(model, to, **options)
+    if target := target_of(path):
+        text = emit(model, target.name, **options | target.extensions[Path(path).suffix.lower()])
+    else:
+        text = encode(model)
     with collector_paused():
         check_only_rules(path, text)
     return text
-
-
-def format_of(path: PathLike) -> str:
-    if (found := FORMATS.get(Path(path).suffix.lower())) is None:
-        raise RulegenError(f"Cannot tell the format of {path}. End it with {', '.join(FORMATS)}.")
-    return found

@@ -1,27 +1,35 @@
 """`train`, `prune` and `pruning_path`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Unpack
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from rulegen.api.arguments import require_model
+from rulegen.api.arguments import public
+from rulegen.data.cleaning import warn_if_reader_matters
 from rulegen.data.dataset import Dataset, prepare
-from rulegen.data.frames import Data
+from rulegen.data.frames import with_labels
 from rulegen.data.labels import LabelledRows, read_labelled
-from rulegen.data.read_options import ReadOptions, as_list, check_options
 from rulegen.db.location import locate
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
-from rulegen.learn.config import ClassWeight, SizeOptions, TrainConfig, make_config
-from rulegen.learn.prune_model import counted, prune_as_requested, task_for
+from rulegen.learn.config import can_regress, checked_options, fold_count
+from rulegen.learn.prune_model import counted, prune_model, task_for
 from rulegen.learn.pruning.cost_complexity import PruningPath
-from rulegen.learn.pruning.options import PruningConfig
 from rulegen.learn.pruning.pruner import VALIDATION
-from rulegen.learn.pruning.tree_arrays import to_arrays
-from rulegen.learn.trainer import cross_validate, train_on, weighted, with_cleaning_noted
-from rulegen.reporting.counts import training_score
+from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
+from rulegen.learn.trainer import cross_validate, train_on, weighted
+from rulegen.options import (
+    Data,
+    PruneOptions,
+    PruningMethod,
+    ReadOptions,
+    Risk,
+    TrainOptions,
+    given_in,
+)
 from rulegen.runtime.metrics import score
 
 # A table up to this size is cross-validated for its summary even when pruning did not need it.
@@ -29,67 +37,51 @@ _CELLS_TO_SCORE = 500_000
 _FOLDS_TO_SCORE = 5
 
 
+@public
 def train(
     data: Data = None,
-    target: str | None = None,
+    target: str | ArrayLike | None = None,
     *,
-    database: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
-    id: str | None = None,
-    bins: int | None = None,
-    algorithm: str = "cart",
-    criterion: str | None = None,
-    task: Task | None = None,
-    ignore: str | Sequence[str] | None = (),
-    categorical: str | Sequence[str] | None = (),
-    weight: str | None = None,
-    class_weight: ClassWeight = None,
-    significance: float | None = None,
-    prune: str | None = None,
-    validation: Data | None = None,
-    threads: int | None = None,
     progress: Callable[[float], None] | None = None,
     scored: bool = False,
-    **options: Unpack[SizeOptions],
+    **options: Unpack[TrainOptions],
 ) -> Model:
-    """Grow and prune a tree that predicts `target` from the other columns of `data`.
+    """Grow and prune a model that predicts `target` from the other columns of `data`.
 
-    `data` is a path, or a pandas, Polars or Arrow table. The keywords are the options of
-    `rulegen train`. `progress` is called with the share done. `model.origin.score` has the held-out
-    score if pruning made one; with `scored`, it always has one, at the cost of more training.
+    Args:
+        data: A path, an array, or a pandas, Polars or Arrow table. A Spark table stays in Spark.
+        target: The name of the label's column, or the labels themselves, as in `train(X, y)`.
+        progress: Called now and then with the share of the work that is done.
+        scored: Always fill `origin.score`, even where that takes more training.
+        **options: The options of `rulegen train`.
 
-    A Spark DataFrame stays in Spark, as a `table` or `query` stays in its `database` (a URL). There
-    a column of numbers has at most so many `bins`, and rows that share an `id` share a fold.
+    Returns:
+        The model, not yet optimised. `origin.score` has its held-out score, if pruning made one.
+
+    Example:
+        >>> model = rulegen.train("samples/iris.csv", "species", max_leaves=3)
+        >>> model.n_rules
+        3
     """
     if target is None:
         raise RulegenError("Name the column to predict, with target=.")
-    config = make_config(
-        options,
-        prune,
-        validation,
-        algorithm=algorithm,
-        criterion=criterion,
-        significance=significance,
-        weight=weight,
-        class_weight=class_weight,
-        threads=threads,
-    )
+    options, reading = checked_options(options), given_in(ReadOptions, options)
+    if pd.api.types.is_list_like(target):
+        data, target = with_labels(data, target, reading)
     checked: list[LabelledRows] = []
 
     def read_validation(model: Model) -> LabelledRows:
-        rows = read_labelled(model, validation, weight=weight, **config.reading)
-        checked.append(weighted(rows, class_weight))
+        rows = read_labelled(model, options["validation"], weight=options["weight"], **reading)
+        checked.append(weighted(rows, options["class_weight"]))
         return checked[0]
 
-    validating = None if validation is None else read_validation
+    validation = None if options["validation"] is None else read_validation
     dataset = None
-    if location := locate(data, database, table, query, {} if validating else config.reading):
-        from rulegen.db.training import ColumnRoles, train_in
+    if location := locate(data, options, {} if validation else reading):
+        from rulegen.db.training import train_in
 
-        roles = ColumnRoles(str(target), weight, id, as_list(ignore), as_list(categorical))
-        model = train_in(location, roles, task, bins, config, validating, progress)
-    elif id is not None or bins is not None:
+        model = train_in(location, str(target), options, validation, progress)
+    elif options["id"] is not None or options["bins"] is not None:
         raise RulegenError(
             "--id and --bins are for a database. In memory, splits are exact, and --ignore leaves "
             "a column out."
@@ -97,72 +89,93 @@ def train(
     else:
         dataset = prepare(
             data,
-            target,
-            task=task,
-            ignore=ignore,
-            categorical=categorical,
-            weight=weight,
-            can_regress=config.can_regress,
-            **config.reading,
+            str(target),
+            task=options["task"],
+            ignore=options["ignore"],
+            categorical=options["categorical"],
+            weight=options["weight"],
+            can_regress=can_regress(options),
+            **reading,
         )
-        model = with_cleaning_noted(train_on(dataset, config, validating, progress), config.reading)
-    if model.origin.score or not (scored or config.pruning.folds):
+        model = train_on(dataset, options, validation, progress)
+        warn_if_reader_matters(model)
+    if model.origin.score or not (scored or options["folds"] is not None):
         return model
-    found = score(model, checked[0], VALIDATION) if checked else _score(model, dataset, config)
+    found = score(model, checked[0], VALIDATION) if checked else _score(model, dataset, options)
     return model.with_origin(score=found)
 
 
-def _score(model: Model, dataset: Dataset | None, config: TrainConfig) -> Score:
-    """By cross-validation if the rows are here and that is cheap or asked for."""
+def _score(model: Model, dataset: Dataset | None, options: TrainOptions) -> Score:
+    """By cross-validation, if the rows are in memory and that is cheap or was asked for."""
     if dataset is not None:
-        rows, folds = len(dataset.rows.labels), config.pruning.folds
-        affordable = folds or rows * len(dataset.columns) <= _CELLS_TO_SCORE
-        if affordable and rows >= 2 * _FOLDS_TO_SCORE:
-            return cross_validate(dataset, config, min(folds or _FOLDS_TO_SCORE, rows))
+        rows = len(dataset.rows.labels)
+        wanted = options["folds"] is not None or rows * len(dataset.columns) <= _CELLS_TO_SCORE
+        if wanted and rows >= 2 * _FOLDS_TO_SCORE:
+            folds = min(fold_count(options) or _FOLDS_TO_SCORE, rows)
+            return cross_validate(dataset, options, folds)
     return training_score(model)
 
 
+@public
 def prune(
     model: Model,
     *,
-    data: Data | None = None,
-    validation: Data | None = None,
+    data: Data = None,
     target: str | None = None,
-    task: Task | None = None,
-    method: str | None = None,
-    weight: str | None = None,
-    class_weight: ClassWeight = None,
-    threads: int | None = None,
-    **options: Unpack[SizeOptions],
+    method: PruningMethod | None = None,
+    **options: Unpack[PruneOptions],
 ) -> Model:
-    """A smaller tree, which may answer some rows differently.
+    """Make a tree smaller, at the price of changing some answers.
 
-    The keywords are the options of `rulegen prune`. `data` supplies counts to a tree that has none,
-    and rows for cross-validation and subtree raising.
+    Args:
+        model: A trained or imported tree.
+        data: Training rows: to count at each leaf, to cross-validate on, and for subtree raising.
+        target: The label's column, if the model does not name it.
+        method: The pruning method. By default, the one that the other options imply.
+        **options: The options of `rulegen prune`.
+
+    Returns:
+        The pruned model.
+
+    Example:
+        >>> full = rulegen.train("samples/iris.csv", "species", prune="none")
+        >>> rulegen.prune(full, max_leaves=3).n_rules
+        3
     """
-    require_model(model)
-    config = make_config(options, method, validation, class_weight=class_weight, threads=threads)
-    return prune_as_requested(model, config, data, validation, target, task, weight).after
+    return prune_model(model, checked_options({**options, "prune": method}), data, target).after
 
 
+@public
 def pruning_path(
     model: Model,
     *,
-    risk: str = "error",
-    data: Data | None = None,
+    risk: Risk = "error",
+    data: Data = None,
     target: str | None = None,
     task: Task | None = None,
     **options: Unpack[ReadOptions],
 ) -> pd.DataFrame:
-    """Each tree of the cost-complexity path: the `alpha` where it starts, `leaves` and `risk`."""
-    require_model(model)
-    check_options(options)
-    PruningConfig(risk=risk)  # Refuses an unknown risk.
-    rows = (
-        None
-        if data is None
-        else read_labelled(model, data, target, task_for(model, task), **options)
-    )
+    """List the trees that cost-complexity pruning can choose from.
+
+    Args:
+        model: A trained or imported tree.
+        risk: What alpha is weighed against.
+        data: Rows to count at each leaf, for a tree that has no counts.
+        target: The label's column, if the model does not name it.
+        task: Whether whole-number answers are classes or amounts.
+        **options: How to read `data`.
+
+    Returns:
+        One row for each tree: the `alpha` at which it starts, its `leaves` and its `risk`.
+
+    Example:
+        >>> full = rulegen.train("samples/iris.csv", "species", prune="none")
+        >>> rulegen.pruning_path(full)["leaves"].tolist()[-3:]
+        [3, 2, 1]
+    """
+    rows = None
+    if data is not None:
+        rows = read_labelled(model, data, target, task_for(model, task), **options)
     path = PruningPath(to_arrays(counted(model, rows)), risk)
     risks = path.along(path.arrays.risks(risk))
     return pd.DataFrame({"alpha": path.alphas, "leaves": path.leaves, "risk": risks})

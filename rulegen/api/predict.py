@@ -6,18 +6,19 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from rulegen.api.arguments import require_model
-from rulegen.data.frames import Data, as_fitted, column_names, frame_for
-from rulegen.data.read_options import ReadOptions
+from rulegen.api.arguments import public
+from rulegen.data.frames import as_fitted, column_names, frame_for
 from rulegen.db.location import destination_of, locate
 from rulegen.ir.model import Model, limits_rows
 from rulegen.ir.outputs import Output
 from rulegen.jit import thread_count
+from rulegen.options import Data, ReadOptions, SourceOptions, given_in
 from rulegen.runtime.predictor import AssumptionViolations, PredictionSummary, Predictor
 
 logger = logging.getLogger("rulegen")
 
 
+@public
 def predict(
     model: Model,
     data: Data = None,
@@ -25,42 +26,52 @@ def predict(
     output: Output = "label",
     explain: bool = False,
     threads: int | None = None,
-    database: str | None = None,
-    table: str | None = None,
-    query: str | None = None,
     into: str | None = None,
     view: str | None = None,
     replace: bool = False,
     prefix: str = "",
-    **options: Unpack[ReadOptions],
+    **options: Unpack[SourceOptions],
 ) -> Any:
-    """One answer for each row of `data`: a path, or a pandas, Polars or Arrow table.
+    """Answer every row of a table.
 
-    Rules from scikit-learn also take an array, with its columns in the order they were fitted in.
+    Args:
+        model: The model.
+        data: A path, or a pandas, Polars, Arrow or Spark table. A model that was fitted on an
+            array also takes one, with its columns in the same order.
+        output: Labels, one probability for each class, or the id of the rule that answers.
+        explain: Add the id and the condition of each row's rule.
+        threads: How many threads (default: one for each core).
+        into: A table to make in the database.
+        view: A view to make in the database.
+        replace: Let `into` or `view` replace one that exists.
+        prefix: Start the names of the new columns with this.
+        **options: Where the table is, and how to read it.
 
-    Labels and rule ids come as a NumPy array of the labels' own type, with None in gaps.
-    Probabilities come as a DataFrame with one column a class, and NaN in gaps. With `explain`, the
-    result is a DataFrame of the columns that the command adds: `prediction`, `rule`, `condition`.
+    Returns:
+        Labels and rule ids as a NumPy array, with None in gaps. Probabilities as a DataFrame with
+        a column for each class. With `explain`, a DataFrame of `prediction`, `rule` and
+        `condition`. From Spark or a database, the table with the new columns added.
 
-    A Spark DataFrame comes back with those columns added, their names starting with `prefix`. So
-    does a `table` or `query` of a `database`, as a pandas frame; unless `into` or `view` names a
-    table or view to make there, which may exist already only with `replace`.
+    Example:
+        >>> golf = rulegen.load("samples/emitted/golf.json")
+        >>> rulegen.predict(golf, "samples/golf.csv")[:3].tolist()
+        ['No', 'No', 'Yes']
     """
-    require_model(model)
-    location = locate(data, database, table, query, options)
+    reading = given_in(ReadOptions, options)
+    location = locate(data, options, reading)
     destination = destination_of(location, into, view, replace)
     if location:
         from rulegen.db.predicting import predict_in
 
         return predict_in(model, location, output, explain, prefix, destination)
-    data, options = as_fitted(model, data, options)
+    data, reading = as_fitted(model, data, reading)
     columns = getattr(data, "column_names" if hasattr(data, "num_rows") else "columns", ())
     predictor = Predictor(model, output, explain, {*map(str, columns)})
-    names = column_names(data, options) if limits_rows(model.assumptions) else None
+    names = column_names(data, reading) if limits_rows(model.assumptions) else None
     violations = AssumptionViolations(
         model, names or [f.name for f in predictor.model.used_features]
     )
-    frame = frame_for(predictor.model, data, violations.features, **options)
+    frame = frame_for(predictor.model, data, violations.features, **reading)
     violations.add(frame)
     violations.warn()
     outcomes = predictor.outcomes(frame, thread_count(threads))

@@ -3,48 +3,62 @@
 from pathlib import Path
 from typing import Unpack
 
-from rulegen.api.arguments import require_model
+from rulegen.api.arguments import public
 from rulegen.api.diff import diff
 from rulegen.collector import collector_paused
-from rulegen.data.frames import Data
-from rulegen.data.read_options import ReadOptions, check_options
 from rulegen.errors import RulegenError
+from rulegen.files import PathLike, write_files
 from rulegen.ir.model import Model, Task
 from rulegen.learn.pruning.tree_arrays import has_counts
-from rulegen.outputs import PathLike, write_files
+from rulegen.options import Data, DialectName, ReadOptions
 from rulegen.reporting.counts import read_report_data
 from rulegen.reporting.page import page
 
 MOST_LISTED = 50
 
 
+@public
 @collector_paused()
 def report(
     model: Model,
     path: PathLike | None = None,
     *,
     against: Model | None = None,
-    data: Data | None = None,
+    data: Data = None,
     target: str | None = None,
     task: Task | None = None,
     id: str | None = None,
     title: str | None = None,
-    dialect: str | None = None,
+    dialect: DialectName | None = None,
     optimize: bool = True,
     all: bool = False,
     **options: Unpack[ReadOptions],
 ) -> str:
-    """One HTML page for a reviewer, which works offline. It is also written to `path`, if given.
+    """Make one HTML page for a reviewer, which works offline.
 
-    against: earlier rules to compare with, such as the tree before pruning.
-    data: a table to measure the rules on. `target` and `task` say what its label is, if the rules
-        do not, and the `id` column names the rows whose answer changes.
-    dialect: the one SQL dialect to include.
-    all: list every difference and removal, not the first fifty of each.
+    Args:
+        model: The model.
+        path: A .html file to write the page to.
+        against: An earlier model to compare with, such as the tree before pruning.
+        data: A table to measure the model on.
+        target: The label's column, if the model does not name it.
+        task: Whether whole-number answers are classes or amounts.
+        id: The table's column that names the rows whose answer changes.
+        title: The page's heading.
+        dialect: The one SQL dialect to include.
+        optimize: Shrink the model first, which never changes an answer.
+        all: List every difference and removal, not the first fifty of each.
+        **options: How to read `data`.
+
+    Returns:
+        The page.
+
+    Example:
+        >>> golf = rulegen.load("samples/emitted/golf.json")
+        >>> "Rules for Decision" in rulegen.report(golf, data="samples/golf.csv")
+        True
     """
     trees = [model] if against is None else [model, against]
-    require_model(*trees)
-    check_options(options)
     if path is not None:
         check_suffix(path)
     if data is None and (target or task or id):

@@ -3,45 +3,58 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
-from rulegen.api.arguments import require_model
-from rulegen.data.read_options import ReadOptions, as_list, check_options
+from rulegen.api.arguments import public
 from rulegen.errors import RulegenError, plural, unknown
-from rulegen.frontends.overrides import conditions_in, place, read_policy
+from rulegen.files import PathLike
 from rulegen.frontends.source import locating_errors, read_text
-from rulegen.frontends.sql.where import typed_by
 from rulegen.ir.conditions import ALWAYS
 from rulegen.ir.model import Assumptions, Model, combine_assumptions
 from rulegen.ir.outputs import Output
 from rulegen.ir.retyping import retyped, untyped
 from rulegen.ir.schema import Feature
-from rulegen.outputs import PathLike
+from rulegen.options import Data, ReadOptions, as_list
 from rulegen.passes.manager import PASSES, Optimization, proved_optimization
 from rulegen.solver.search import Solver
 
 MOST_DECIMALS = 15
 
 
+@public
 def optimize(
     model: Model,
     *,
     output: Output = "label",
     passes: str | Iterable[str] | None = None,
     assume: str | Sequence[str] | None = None,
-    assume_from: Any = None,
+    assume_from: Data = None,
     decimals: Mapping[str, int] | None = None,
     fill_gaps: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Model:
-    """A tree with no more tests, proved to give the same `output` on every row.
+    """Shrink a model, and prove that it gives the same `output` on every row.
 
-    The other keywords narrow "every row", and are recorded in the result. `assume` is a SQL
-    condition; `assume_from` is a table whose ranges, categories and decimal places all rows keep
-    to; `decimals` gives columns' decimal places, 0 for whole numbers; and `fill_gaps` says that any
-    answer will do where there was none.
+    Assumptions narrow "every row", and are recorded in the result.
+
+    Args:
+        model: The model.
+        output: What must stay the same.
+        passes: Run only these passes.
+        assume: SQL conditions that every row meets.
+        assume_from: A table whose ranges, categories and decimal places every row keeps to.
+        decimals: The decimal places of some columns; 0 for whole numbers.
+        fill_gaps: Any answer will do where the model gave none.
+        **options: How to read `assume_from`.
+
+    Returns:
+        A model with no more tests than before.
+
+    Example:
+        >>> golf = rulegen.load("samples/emitted/golf.json")
+        >>> rulegen.optimize(golf, assume="Outlook = 'Overcast'").n_rules
+        1
     """
-    require_model(model)
     assuming = with_assumptions(model, assume, assume_from, decimals or {}, fill_gaps, options)
     return optimization_of(assuming, output, passes).after
 
@@ -59,13 +72,12 @@ def optimization_of(model: Model, output: str, passes: str | Iterable[str] | Non
 def with_assumptions(
     model: Model,
     assume: str | Sequence[str] | None,
-    assume_from: Any,
+    assume_from: Data,
     decimals: Mapping[str, int],
     fill_gaps: bool,
     options: ReadOptions,
 ) -> Model:
     """The tree with these assumptions recorded beside any that it has."""
-    check_options(options)
     if names := untyped(model) & decimals.keys():
         model = retyped(model, {name: Feature(name, "number") for name in names})
     for name, places in decimals.items():
@@ -102,15 +114,26 @@ def _check_decimals(model: Model, name: str, places: int) -> None:
         raise RulegenError(f"--decimals takes 0 to {MOST_DECIMALS} places, not {places!r}.")
 
 
+@public
 def override(
-    model: Model, policy: PathLike, *, data: Any = None, **options: Unpack[ReadOptions]
+    model: Model, policy: PathLike, *, data: Data = None, **options: Unpack[ReadOptions]
 ) -> Model:
-    """The tree with the overrides of a TOML policy file ahead of it.
+    """Put the overrides of a policy file ahead of a model.
 
-    With `data`, a table, how many rows each override changes is logged to "rulegen" as INFO.
+    Args:
+        model: The model.
+        policy: A TOML file of `when`, `answer` and `reason`.
+        data: A table. How many of its rows each override changes is logged to "rulegen" as INFO.
+        **options: How to read `data`.
+
+    Returns:
+        The model with the overrides first.
+
+    Example:
+        >>> credit = rulegen.load("samples/emitted/credit.json")
+        >>> rulegen.override(credit, "samples/policy.toml").n_rules - credit.n_rules
+        1
     """
-    require_model(model)
-    check_options(options)
     result, effects = override_with_effects(model, Path(policy), data, options)
     for line in effects:
         logging.getLogger("rulegen").info(line)
@@ -118,8 +141,11 @@ def override(
 
 
 def override_with_effects(
-    model: Model, path: Path, data: Any, options: ReadOptions
+    model: Model, path: Path, data: Data, options: ReadOptions
 ) -> tuple[Model, list[str]]:
+    from rulegen.frontends.overrides import conditions_in, place, read_policy
+    from rulegen.frontends.sql.where import typed_by
+
     text = read_text(path)
     with locating_errors(path):
         model = typed_by(model, conditions_in(text))

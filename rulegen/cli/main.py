@@ -1,7 +1,6 @@
 """The `rulegen` program: finds a command, routes its notes, and turns errors into exit status."""
 
 import gc
-import importlib
 import logging
 import signal
 import sys
@@ -12,24 +11,12 @@ from typing import Any
 import click
 
 from rulegen import __version__
-from rulegen.cli.status import BAD_INPUT, INTERRUPTED
+from rulegen.api.arguments import caller
+from rulegen.cli.commands import BAD_INPUT, COMMANDS
 from rulegen.errors import RulegenError
-from rulegen.outputs import StdoutClosed, ignoring_broken_pipe, refuse_url
+from rulegen.files import StdoutClosed, ignoring_broken_pipe, refuse_url
 
-# Each lives in rulegen/cli/<name>_command.py as `command`, and is imported only when it runs.
-COMMANDS = (
-    "train",
-    "prune",
-    "optimize",
-    "emit",
-    "show",
-    "predict",
-    "diff",
-    "verify",
-    "import",
-    "override",
-    "report",
-)
+INTERRUPTED = 130
 
 
 class _Terminated(KeyboardInterrupt):
@@ -66,13 +53,7 @@ class _Notes(logging.Handler):
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        found: click.Command = importlib.import_module(f"rulegen.cli.{cmd_name}_command").command
-        return found
+        return list(self.commands)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -87,6 +68,7 @@ class _Commands(click.Group):
         logger, notes = logging.getLogger("rulegen"), _Notes()
         logger.setLevel(logging.INFO)
         logger.addHandler(notes)
+        token = caller.set("command line")
         try:
             return super().invoke(ctx)
         except StdoutClosed:
@@ -103,13 +85,16 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             message, status = "Interrupted. Output files are as they were.", INTERRUPTED
         finally:
+            caller.reset(token)
             logger.removeHandler(notes)
             logger.setLevel(logging.NOTSET)
         click.echo(message, err=True)
         sys.exit(status)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="rulegen")
 def main() -> None:
     """Compile decision trees into small, verified Python, SQL and JavaScript rules.

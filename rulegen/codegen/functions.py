@@ -12,18 +12,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import ClassVar, Literal, NamedTuple
 
 from rulegen.analysis.projection import Result, leaf_results
-from rulegen.codegen.emit_options import EmitOptions
+from rulegen.codegen.emit_options import renamed
 from rulegen.codegen.lowering import Step
 from rulegen.errors import RulegenError
+from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
 from rulegen.ir.conditions import tests_of
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature, date_text
 from rulegen.ir.values import Order, ValueSet
+from rulegen.options import EmitOptions
 from rulegen.syntax.header import remark
-from rulegen.syntax.printer import ConditionPrinter
-from rulegen.syntax.wording import Term
+from rulegen.syntax.printer import CodePrinter, Term
 
 PLAIN_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _LONGEST = 32
@@ -82,20 +83,23 @@ class Statement(NamedTuple):
     comment: str
 
 
-class FunctionPrinter(ConditionPrinter):
+class FunctionPrinter(CodePrinter):
     LANGUAGE: ClassVar[str]
     RESERVED: ClassVar[Set[str]]
 
     def __init__(self, model: Model, options: EmitOptions) -> None:
+        if options["output"] != "rule":
+            model.require_constant_answers(self.LANGUAGE)
+        self.results = leaf_results(model, options["output"])
+        self.model = model = on_raw_values(model)
+        self.options = options
         super().__init__(model.schema)
-        self.model, self.options = model, options
-        self.results = leaf_results(model, options.output)
         self.reads_first = model.n_rules <= _MOST_RULES_TO_READ_FIRST
-        if not options.name.isascii() or not options.name.isidentifier():
-            raise RulegenError(f"--name must be letters, digits and _, not {options.name!r}.")
-        if options.name in self.RESERVED:
+        if not options["name"].isascii() or not options["name"].isidentifier():
+            raise RulegenError(f"--name must be letters, digits and _, not {options['name']!r}.")
+        if options["name"] in self.RESERVED:
             raise RulegenError(
-                f"{options.name!r} is taken in {self.LANGUAGE}. Give another --name."
+                f"{options['name']!r} is taken in {self.LANGUAGE}. Give another --name."
             )
         for feature in model.used_features:
             if feature.opaque:
@@ -103,8 +107,8 @@ class FunctionPrinter(ConditionPrinter):
                     f"{self.LANGUAGE} cannot express the SQL test {feature.name}. Emit SQL, or "
                     "compute that test as a column of its own and have the rules read the column."
                 )
-        keys = {feature.name: options.column(feature.name) for feature in model.used_features}
-        variables = variable_names(keys.values(), self.variable, {*self.RESERVED, options.name})
+        keys = {feature.name: renamed(feature.name, options) for feature in model.used_features}
+        variables = variable_names(keys.values(), self.variable, {*self.RESERVED, options["name"]})
         self.columns = {
             name: Variable(variables[key], self.literal(key), reader)
             for (name, key), reader in zip(keys.items(), _readers(model))
@@ -141,7 +145,7 @@ class FunctionPrinter(ConditionPrinter):
         """What the template prints."""
         samples = {result is None: result for result in self.results.values()}
         return {
-            "name": self.options.name,
+            "name": self.options["name"],
             "returns": " | ".join(self.type_name(samples[gap]) for gap in sorted(samples)),
             "columns": list(self.columns.values()),
             "readers": {column.reader for column in self.columns.values()},
@@ -156,7 +160,7 @@ class FunctionPrinter(ConditionPrinter):
             text = "" if condition is None else self.condition(condition, present)[0]
             answer = "" if leaf is None else self.literal(self.results[leaf])
             if part:
-                answer = f"{self.options.name}_{part}(row)"
+                answer = f"{self.options['name']}_{part}(row)"
             comment = "" if leaf is None else remark(self.model.tree.nodes[leaf])
             columns = [self.columns[name] for name in names]
             statements.append(Statement(depth, columns, text, answer, comment))
@@ -187,7 +191,9 @@ def _readers(model: Model) -> Iterator[str]:
     has_text = any(feature.kind == "text" for feature in model.used_features)
     compared = compared_columns(model) if has_text else set()
     for feature in model.used_features:
-        if feature.kind == "text" and feature.name not in compared:
+        if feature.is_trimmed:
+            yield "trimmed"
+        elif feature.kind == "text" and feature.name not in compared:
             yield "nullable" if feature.nan_is_largest else "anything"
         elif feature.nan_is_largest:
             yield {"number": "ranked", "boolean": "truth"}.get(feature.kind, feature.kind)

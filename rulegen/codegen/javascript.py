@@ -1,28 +1,39 @@
 """JavaScript: an ES or CommonJS module, typed by JSDoc."""
 
 import json
+import math
 import re
+import shutil
+import tempfile
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
 
 from rulegen.analysis.projection import Result
-from rulegen.codegen.emit_options import EmitOptions
+from rulegen.codegen.child_process import run_driver
+from rulegen.codegen.emit_options import recorded
 from rulegen.codegen.functions import PLAIN_NAME, FunctionPrinter
 from rulegen.codegen.lowering import Step, lower
+from rulegen.codegen.targets import Target
 from rulegen.codegen.templates import render
+from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import Bound, Comparison
+from rulegen.ir.evaluate import Row
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
 from rulegen.ir.values import MAX_EXACT
+from rulegen.options import EmitOptions
 from rulegen.syntax.header import header_lines
-from rulegen.syntax.wording import Term
+from rulegen.syntax.printer import Term
 
 _KEYWORDS = """arguments await break case catch class const continue debugger default delete do else
 enum eval export extends false finally for function if implements import in instanceof interface let
 new null package private protected public return static super switch this throw true try typeof
 undefined var void while with yield"""
 _IN_USE = """row module exports require Date Infinity NaN Number Set String TypeError ISO_DATE
-readNumber readRanked readText readBoolean readDate readAnything readNullable readTruth refuse
-absent Object"""
+readNumber readRanked readText readTrimmed readBoolean readDate readAnything readNullable readTruth
+refuse absent Object"""
 
 _LONGEST_FUNCTION = 300
 _MOST_MEMBERS_TO_SPELL_OUT = 4
@@ -30,15 +41,43 @@ _TAG_START = re.compile("<(?=[/!])")
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number", type(None): "null"}
 
 
+_EXPORTS = re.compile(r"^\s*export\b", re.MULTILINE)
+_NODE_DRIVER = """
+import { readFileSync, writeFileSync } from "node:fs";
+import { pathToFileURL } from "node:url";
+
+const [file, name, rows, out] = process.argv.slice(1);
+const loaded = await import(pathToFileURL(file));
+const decide = loaded[name] ?? loaded.default?.[name];
+if (!decide) throw new Error(`it exports no ${name}`);
+
+function attempt(pairs) {
+  const values = pairs.map(([key, value]) => [key, Array.isArray(value) ? Number(value) : value]);
+  try {
+    const result = decide(Object.fromEntries(values));
+    if (result === undefined || Number.isNaN(result)) return `it returned ${result}`;
+    if (typeof result === "bigint") return [{ bigint: String(result) }];
+    return [result && typeof result === "object" ? Object.entries(result) : result];
+  } catch (error) {
+    return String(error);
+  }
+}
+
+writeFileSync(out, JSON.stringify(JSON.parse(readFileSync(rows, "utf8")).map(attempt)));
+"""
+
+
 def emit_javascript(model: Model, options: EmitOptions) -> str:
     script = _JavaScriptPrinter(model, options)
-    steps = lower(model, options.flat)
-    functions = [script.statements(part) for part in ([steps] if options.flat else _parts(steps))]
+    steps = lower(script.model, options["flat"])
+    functions = [
+        script.statements(part) for part in ([steps] if options["flat"] else _parts(steps))
+    ]
     return render(
         "javascript/module.js.j2",
-        options.templates,
-        header=header_lines(model, options.recorded("output", "name", "module", "rename")),
-        module=options.module,
+        options["templates"],
+        header=header_lines(model, recorded(options, "output", "name", "module", "rename")),
+        module=options["module"],
         functions=functions,
         sets=script.sets,
         member=_member,
@@ -142,3 +181,30 @@ def property_name(label: Answer) -> str:
 def _member(key: str) -> str:
     """What follows `row` to read a column, given its name as a literal."""
     return f".{key[1:-1]}" if PLAIN_NAME.fullmatch(key[1:-1]) else f"[{key}]"
+
+
+def run_javascript(module: Path, name: str, rows: Sequence[Row]) -> list[object]:
+    if (node := shutil.which("node")) is None:
+        raise RulegenError(f"Cannot run {module}: node is not on the PATH. Install Node.js.")
+    encoded = json.dumps([[(key, _as_json(value)) for key, value in row.items()] for row in rows])
+    with tempfile.TemporaryDirectory() as folder:
+        # Node decides what a .js file is by a package.json that may lie only where it is deployed.
+        guessed = ".mjs" if _EXPORTS.search(module.read_text("utf-8-sig")) else ".cjs"
+        copy = Path(folder, f"rules{module.suffix.lower().replace('.js', guessed)}")
+        shutil.copyfile(module, copy)
+        command = [node, "--input-type=module", "-e", _NODE_DRIVER, str(copy)]
+        return run_driver([*command, name], encoded.encode(), Path(folder))
+
+
+def _as_json(value: object) -> object:
+    if isinstance(value, float) and not math.isfinite(value):
+        return [json.dumps(value)]
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+_EXTENSIONS: dict[str, EmitOptions] = {
+    ".js": {},
+    ".mjs": {"module": "esm"},
+    ".cjs": {"module": "commonjs"},
+}
+TARGET = Target("javascript", "JavaScript", _EXTENSIONS, emit_javascript, run_javascript, "Node")

@@ -12,8 +12,7 @@ from rulegen.ir.conditions import NEVER, And, Condition, In, all_of, negate, tes
 from rulegen.ir.model import Model
 from rulegen.ir.tree import ROOT, Cursor, sides
 from rulegen.solver.path import PathCondition
-
-Present = frozenset[str]
+from rulegen.syntax.printer import Present
 
 
 class Step(NamedTuple):
@@ -54,7 +53,7 @@ def _nested_steps(model: Model, most_levels: int, spare_guards: bool) -> Iterato
             yield Step(depth, all_of(outer) if outer else None, index, present)
             continue
         condition, room = conditions[arm], levels - depth - 1
-        inner, onward = sides(model, place)
+        inner, onward = sides(model.tree, place)
         inner_needs, onward_needs = needs[child], needs_from[model.tree.ends[child]]
 
         if arm + 1 < len(conditions):

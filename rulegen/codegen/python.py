@@ -1,40 +1,74 @@
 """Python: a typed module that imports only the standard library."""
 
 import keyword
+import pickle
 import re
+import sys
+import tempfile
+from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import Path
 
 from rulegen.analysis.projection import Result
-from rulegen.codegen.emit_options import EmitOptions
+from rulegen.codegen.child_process import run_driver
+from rulegen.codegen.emit_options import recorded
 from rulegen.codegen.functions import FunctionPrinter
 from rulegen.codegen.lowering import Step, lower
-from rulegen.codegen.python_layout import fit_lines
+from rulegen.codegen.targets import Target
 from rulegen.codegen.templates import render
 from rulegen.ir.comparisons import Bound, Comparison
 from rulegen.ir.conditions import negate
+from rulegen.ir.evaluate import Row
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
+from rulegen.options import EmitOptions
 from rulegen.syntax.header import header_lines
-from rulegen.syntax.wording import Term, printable
+from rulegen.syntax.printer import Term
+from rulegen.syntax.wording import printable
 
 # What the template's own code refers to, and a name that linters take for the digit 1.
 _IN_USE = """row type float str bool dict int isinstance isnan inf nan date datetime timedelta l
 Any Mapping Decimal Real TypeError ValueError object repr
-_number _ranked _text _boolean _date _anything _nullable _truth _missing"""
+_number _ranked _text _trimmed _boolean _date _anything _nullable _truth _missing"""
 
 _LONG_BLOCK = 10
 # Up to this many steps, people may read the code, and that counts for more than the last of speed.
 _READABLE = 100
 
 
+_PYTHON_DRIVER = """
+import json, pickle, runpy, sys
+
+module, name, rows, out = sys.argv[1:]
+function = runpy.run_path(module)[name]
+
+def attempt(row):
+    try:
+        result = function(row)
+    except (Exception, SystemExit) as error:
+        return f"{type(error).__name__}: {error}"
+    return [list(result.items()) if isinstance(result, dict) else result]
+
+with open(rows, "rb") as source:
+    text = json.dumps([attempt(row) for row in pickle.load(source)], default=repr)
+with open(out, "w") as results:
+    results.write(text)
+"""
+
+_WIDTH = 88
+_STATEMENT = re.compile(r"( *)(if .*:|return .*|\w+ = .*|def .*:)")
+# Black takes a millisecond or more for each line that it has to wrap.
+_MOST_LINES_TO_WRAP = 100
+
+
 def emit_python(model: Model, options: EmitOptions) -> str:
     script = _PythonPrinter(model, options)
-    header = header_lines(model, options.recorded("output", "name", "rename"))
-    steps, under_else = _with_short_jumps(lower(model, options.flat))
+    header = header_lines(model, recorded(options, "output", "name", "rename"))
+    steps, under_else = _with_short_jumps(lower(script.model, options["flat"]))
     statements = script.statements(steps)
     text = render(
         "python/module.py.j2",
-        options.templates,
+        options["templates"],
         header=[re.sub('"(?="")', '" ', line) for line in header],
         statements=statements,
         under_else=under_else,
@@ -46,7 +80,31 @@ def emit_python(model: Model, options: EmitOptions) -> str:
         ),
         **script.context(),
     )
-    return fit_lines(text)
+    return _formatted(text)
+
+
+def _formatted(module: str) -> str:
+    """Black wraps the long statements. If there are many, it is told to leave the code alone."""
+    preamble, start, code = module.partition("\n\n\ndef ")
+    lines = (start + code).split("\n")
+    # A character outside ASCII may be two columns wide.
+    widths = (2 * len(line) - len(line.encode("ascii", "ignore")) for line in lines)
+    long = {line for line, width in zip(lines, widths) if width > _WIDTH}
+    if len(long) > _MOST_LINES_TO_WRAP:
+        return f"{preamble}\n\n\n# fmt: off\ndef {code}"
+    wrapped = {line: _wrapped(line) for line in long}
+    return preamble + "\n".join([wrapped.get(line, line) for line in lines])
+
+
+def _wrapped(line: str) -> str:
+    if not (found := _STATEMENT.fullmatch(line)):
+        return line
+    import black
+
+    indent, statement = found.groups()
+    body = "\n    pass" if statement.endswith(":") else ""
+    text = black.format_str(statement + body, mode=black.Mode(line_length=_WIDTH - len(indent)))
+    return "\n".join(indent + piece for piece in text.removesuffix(f"{body}\n").split("\n"))
 
 
 def _with_short_jumps(steps: list[Step]) -> tuple[list[Step], set[int]]:
@@ -121,3 +179,13 @@ def _string(text: str) -> str:
     quote = "'" if text.count('"') > text.count("'") else '"'
     escaped = text.replace("\\", "\\\\").replace(quote, f"\\{quote}")
     return f"{quote}{printable(escaped)}{quote}"
+
+
+def run_python(module: Path, name: str, rows: Sequence[Row]) -> list[object]:
+    # Isolated and without site-packages, so that the module has the standard library alone.
+    command = [sys.executable, "-I", "-S", "-B", "-c", _PYTHON_DRIVER, str(module)]
+    with tempfile.TemporaryDirectory() as folder:
+        return run_driver([*command, name], pickle.dumps(rows), Path(folder))
+
+
+TARGET = Target("python", "Python", {".py": {}}, emit_python, run_python, "Python")

@@ -2,48 +2,46 @@
 
 import itertools
 import re
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from rulegen.analysis.rules import rule_ids
-from rulegen.codegen.emit_options import EmitOptions
+from rulegen.analysis.projection import LeafValues, project, with_answers
+from rulegen.codegen.emit_options import DEFAULTS, recorded
 from rulegen.codegen.functions import PLAIN_NAME
-from rulegen.codegen.lowering import Present, lower
+from rulegen.codegen.lowering import lower
 from rulegen.codegen.sql_answers import Answers
 from rulegen.codegen.sql_conditions import SqlPrinter
+from rulegen.codegen.targets import Target
 from rulegen.codegen.templates import render
 from rulegen.errors import RulegenError, unknown
+from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import Condition, In, nesting
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import probabilities
-from rulegen.ir.tree import Answer, Node
+from rulegen.ir.tree import Answer
+from rulegen.options import EmitOptions
 from rulegen.passes.manager import optimized
 from rulegen.syntax import sql_literals, sql_type_guard
 from rulegen.syntax.dialects import Dialect, find_dialect
 from rulegen.syntax.header import header_lines, remark
+from rulegen.syntax.printer import Present
 from rulegen.syntax.sql_literals import fits_as_name
 from rulegen.syntax.wording import literal
 
 
 def result_trees(model: Model, dialect: Dialect, options: EmitOptions) -> list[tuple[str, Model]]:
-    """Each with its column's name, which is empty where the form names none."""
-    if options.output == "probabilities":
-        shares = {leaf: probabilities(model, model.tree.nodes[leaf]) for leaf in model.tree.leaves}
-        results = []
-        for place, name in enumerate(_probability_columns(model, dialect)):
-            column = {leaf: row[place] for leaf, row in shares.items() if row}
-            results.append((name, _simpler(model, column, options)))
-        return results
-    if options.form == "where":
-        label = find_label(model, options.label)
-        chosen = {leaf: int(model.tree.nodes[leaf].answer == label) for leaf in model.tree.leaves}
-        return [("", _simpler(model, chosen, options))]
-    name = "prediction" if options.output == "label" else "rule"
-    if options.form == "select" and options.name != EmitOptions().name:
-        name = options.name
-    if options.output == "rule":
-        model = with_answers(model, rule_ids(model))
-    return [(name if options.form in ("select", "view") else "", model)]
+    """A tree for each column of the result, with its name if the form gives it one."""
+    columns, form = project(model, options["output"]), options["form"]
+    if options["output"] == "probabilities":
+        trees = (_column_tree(model, values, options) for values in columns.values())
+        return list(zip(_probability_columns(model, dialect), trees))
+    [(name, values)] = columns.items()
+    if form == "where":
+        model.require_constant_answers("--form where")
+        label = find_label(model, options["label"])
+        return [("", _column_tree(model, lambda leaf: int(values(leaf) == label), options))]
+    if form == "select" and options["name"] != DEFAULTS["name"]:
+        name = options["name"]
+    tree = model if options["output"] == "label" else with_answers(model, values)
+    return [(name if form in ("select", "view") else "", tree)]
 
 
 def find_label(model: Model, label: Answer | None) -> Answer:
@@ -68,19 +66,10 @@ def _probability_columns(model: Model, dialect: Dialect) -> list[str]:
     return list(names.values())
 
 
-def _simpler(model: Model, answers: Mapping[int, Answer | None], options: EmitOptions) -> Model:
-    """Leaves that differ in the tree may agree in one column."""
-    changed = with_answers(model, answers)
-    return optimized(changed, "label") if options.optimize else changed
-
-
-def with_answers(model: Model, answers: Mapping[int, Answer | None]) -> Model:
-    """The same splits, with these answers by leaf position."""
-    nodes = tuple(
-        Node(node.conditions, answers.get(index), override=node.override)
-        for index, node in enumerate(model.tree.nodes)
-    )
-    return model.with_nodes(nodes, task=None, classes=(), optimized_for=None, literals=None)
+def _column_tree(model: Model, values: LeafValues, options: EmitOptions) -> Model:
+    """Leaves that differ in the model may agree in one column, so it is optimised again."""
+    tree = with_answers(model, values)
+    return optimized(tree, "label") if options["optimize"] else tree
 
 
 # SQL Server's limit, which also keeps within what SQLite before 3.46 can parse inside a view.
@@ -106,25 +95,28 @@ class Arm(NamedTuple):
 
 def emit_sql(model: Model, options: EmitOptions, check_types: bool = True) -> str:
     """Leave out `check_types` only where the columns are known to hold the right kinds."""
-    dialect = find_dialect(options.dialect)
+    dialect = find_dialect(options["dialect"])
     if dialect.columns_shadow_booleans and {"true", "false"} & {*map(str.lower, model.schema)}:
         dialect = dialect._replace(booleans=("0", "1"))
     _check_names(options)
     _check_brackets(model, dialect)
-    printer = SqlPrinter(model, dialect, options)
+    printer = SqlPrinter(on_raw_values(model), dialect, options)
     results = [
-        (_arms(part, printer, check_types), sql_literals.identifier(name, dialect) if name else "")
+        (
+            _arms(on_raw_values(part), printer, check_types),
+            sql_literals.identifier(name, dialect) if name else "",
+        )
         for name, part in result_trees(model, dialect, options)
     ]
     text = render(
-        f"sql/{options.form}.sql.j2",
-        options.templates,
-        header=header_lines(model, options.recorded(*_RECORDED), _notes(model, dialect)),
+        f"sql/{options['form']}.sql.j2",
+        options["templates"],
+        header=header_lines(model, recorded(options, *_RECORDED), _notes(model, dialect)),
         dialect=dialect,
-        name=options.name,
-        view=qualified(options.name, dialect) if options.form == "view" else "",
-        table=qualified(options.from_table, dialect) if options.from_table else "",
-        alias=options.table_alias,
+        name=options["name"],
+        view=qualified(options["name"], dialect) if options["form"] == "view" else "",
+        table=qualified(options["from_table"], dialect) if options["from_table"] else "",
+        alias=options["table_alias"],
         results=results,
         hide_from_jinja=lambda sql: _JINJA_ACTS_ON.sub(lambda at: f"{{{{ {at[0]!r} }}}}", sql),
     )
@@ -141,8 +133,8 @@ def _arms(model: Model, printer: SqlPrinter, check_types: bool) -> list[Arm]:
     arms: list[Arm] = []
     has_text = any(feature.kind == "text" for feature in model.used_features)
     levels = _MOST_LEVELS - has_text * printer.dialect.text_column_levels
-    steps = lower(model, printer.options.flat, levels, spare_guards=True)
-    answers = Answers(model, printer.dialect)
+    steps = lower(model, printer.options["flat"], levels, spare_guards=True)
+    answers = Answers(model, printer.dialect, printer.options)
     for depth, condition, leaf, present, _ in steps:
         lines = [] if condition is None else _lines(condition, present, printer)
         if leaf is None:
@@ -174,7 +166,7 @@ def _drop_empty_case(arms: list[Arm]) -> None:
 def _lines(condition: Condition, present: Present, printer: SqlPrinter) -> list[str]:
     """A long AND or OR has one part a line."""
     text, operator = printer.condition(condition, present)
-    short = len(text) <= _LONGEST_LINE or printer.options.flat
+    short = len(text) <= _LONGEST_LINE or printer.options["flat"]
     if short or isinstance(condition, In) or len(condition.parts) > _MOST_LINES:
         return [text]
     phrases = [printer.condition(part, present) for part in condition.parts]
@@ -193,7 +185,10 @@ def _notes(model: Model, dialect: Dialect) -> list[str]:
 
 def _check_names(options: EmitOptions) -> None:
     # An alias stays bare, so that the engine folds its case as it does in the user's own FROM.
-    bare = {"--table-alias": options.table_alias, "--name": options.form == "dbt" and options.name}
+    bare = {
+        "--table-alias": options["table_alias"],
+        "--name": options["form"] == "dbt" and options["name"],
+    }
     for option, name in bare.items():
         if name and not PLAIN_NAME.fullmatch(name):
             raise RulegenError(f"{option} must be letters, digits and _, not {name!r}.")
@@ -219,3 +214,6 @@ def _check_size(text: str, model: Model, dialect: Dialect) -> None:
             f"This SQL takes {size:,} bytes, and {dialect.title} accepts {dialect.most_bytes:,}. "
             f"Prune the tree first: rulegen prune RULES --max-leaves {leaves} -o OUT"
         )
+
+
+TARGET = Target("sql", "SQL", {".sql": {}}, emit_sql)

@@ -3,17 +3,20 @@
 import re
 from collections.abc import Iterable
 
+from rulegen.codegen.sql_conditions import foreign_text
 from rulegen.ir.model import Model
 from rulegen.ir.schema import SqlLiteral
 from rulegen.ir.tree import Answer, Node
+from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
 
+_TEXT = re.compile(r"'[^']*'")
 _DIGITS = re.compile(r"(?=\.?\d)0*(\d*)\.?(\d*)")
 
 
 class Answers:
-    def __init__(self, model: Model, dialect: Dialect) -> None:
+    def __init__(self, model: Model, dialect: Dialect, options: EmitOptions) -> None:
         self.dialect = dialect
         source = model.literals
         self._written = source.items if source and source.dialect == dialect.name else ()
@@ -23,6 +26,10 @@ class Answers:
             # Line breaks and backslashes are spelt again, so that editors cannot change them.
             if literal.type or not sql_literals.needs_escape(str(literal.value))
         }
+        self._computed = {
+            sql.text: foreign_text(sql, dialect, options) for sql in model.answer_exprs
+        }
+        self._texts.update(self._computed.items())
         self._spellings = {(literal.value, literal.text) for literal in self._written}
         self._used: set[str] = set()
 
@@ -38,6 +45,10 @@ class Answers:
 
     def setting_the_type(self) -> list[str]:
         """The answers that `text` never gave, without which the CASE would have another type."""
+        if self._computed and self.dialect.case_type != "per row":
+            # The types of expressions are unknown, so only text is sure to change nothing.
+            unused = (text for text in self._computed.values() if text not in self._used)
+            return [text for text in unused if not _TEXT.fullmatch(text)]
         kept = [literal for literal in self._written if literal.text in self._used]
         if not kept or self.dialect.case_type == "per row":
             return []

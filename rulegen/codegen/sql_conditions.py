@@ -4,73 +4,38 @@ A comparison with NULL is neither true nor false. WHEN takes only true, and no N
 AND or OR, so it acts as false.
 """
 
-import re
 from collections.abc import Mapping
 from decimal import Decimal
 
-from rulegen.codegen.emit_options import EmitOptions
+from rulegen.codegen.emit_options import renamed
 from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
+from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature, SqlLiteral
 from rulegen.ir.values import MAX_EXACT, Order, ValueSet, after, before
+from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
-from rulegen.syntax.printer import ConditionPrinter
-from rulegen.syntax.wording import Term
-
-_STANDARD_STRING = r"'(?:[^']|'')*'"
-_ESCAPED_STRING = r"'(?:[^'\\]|\\.|'')*'"
-_WORD = r"[^\W\d]\w*\b(?!\s*[('.])"
+from rulegen.syntax.printer import CodePrinter, Term
 
 
 def column_reference(name: str, dialect: Dialect, options: EmitOptions) -> str:
-    column = sql_literals.identifier(options.column(name), dialect)
-    return f"{options.table_alias}.{column}" if options.table_alias else column
+    column = sql_literals.identifier(renamed(name, options), dialect)
+    return f"{options['table_alias']}.{column}" if options["table_alias"] else column
 
 
-def opaque_text(feature: Feature, dialect: Dialect, options: EmitOptions) -> str:
-    """The expression, with its columns named as asked. Standard SQL gets this dialect's quotes."""
-    assert feature.opaque is not None
-    source, columns = feature.opaque.dialect, feature.opaque.columns
-    standard = source is None
-    if not standard and source != dialect.name:
-        raise _refusal(feature, dialect, f"it is {source} SQL. Use --dialect {source}")
-    escapes = not standard and dialect.strings in ("hex", "backslash")
-    opening, closing = map(re.escape, '""' if standard else dialect.quotes)
-    tokens = (
-        rf"(?P<string>{_ESCAPED_STRING if escapes else _STANDARD_STRING})"
-        rf"|{opening}(?P<quoted>(?:[^{closing}]|{closing}{closing})*){closing}"
-        rf'|"[^"]*"|(?<![\w.:])(?P<word>{_WORD})|\|\|'
-    )
+def foreign_text(sql: Sql, dialect: Dialect, options: EmitOptions) -> str:
+    from rulegen.codegen.foreign_sql import rewritten  # Only such rules wait for sqlglot.
 
-    def respell(token: re.Match[str]) -> str:
-        if token["string"] and standard:
-            return sql_literals.string(token[0][1:-1].replace("''", "'"), dialect)
-        if token[0] == "||" and standard and not dialect.bars_concatenate:
-            raise _refusal(feature, dialect, "|| means something else there. Rewrite that test")
-        if token["quoted"] is not None:
-            name = token["quoted"].replace(token[0][-1] * 2, token[0][-1])
-            if standard or name in columns:
-                return column_reference(name, dialect, options)
-        elif token["word"] in options.rename and token["word"] in columns:
-            return column_reference(token[0], dialect, options)
-        elif token["word"] in columns and options.table_alias:
-            return f"{options.table_alias}.{token[0]}"
-        return token[0]
-
-    return re.sub(tokens, respell, feature.name, flags=re.DOTALL)
-
-
-def _refusal(feature: Feature, dialect: Dialect, reason: str) -> RulegenError:
-    return RulegenError(f"{dialect.title} cannot be given the test {feature.name}: {reason}.")
+    return rewritten(sql, dialect, options)
 
 
 _OTHER_END: dict[Order, Order] = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 
 
-class SqlPrinter(ConditionPrinter):
+class SqlPrinter(CodePrinter):
     AND, OR, TRUE, FALSE = "AND", "OR", "1 = 1", "1 = 0"
 
     def __init__(self, model: Model, dialect: Dialect, options: EmitOptions) -> None:
@@ -85,7 +50,7 @@ class SqlPrinter(ConditionPrinter):
             if feature.literals and feature.literals.dialect == dialect.name
         }
         spellings: dict[str, str] = {}
-        for name in (options.column(f.name) for f in model.used_features if not f.opaque):
+        for name in (renamed(f.name, options) for f in model.used_features if not f.opaque):
             other = spellings.setdefault(name.lower(), name)
             if other != name and dialect.names_ignore_case:
                 raise RulegenError(
@@ -95,7 +60,7 @@ class SqlPrinter(ConditionPrinter):
 
     def _operand(self, feature: Feature) -> str:
         if feature.opaque:
-            return f"({opaque_text(feature, self.dialect, self.options)})"
+            return f"({foreign_text(feature.opaque, self.dialect, self.options)})"
         return column_reference(feature.name, self.dialect, self.options)
 
     def compare(self, feature: Feature, comparison: Comparison) -> Term:
@@ -134,7 +99,9 @@ class SqlPrinter(ConditionPrinter):
         written = self._written.get(feature.name)
         if feature.kind == "text":
             strings = [sql_literals.string(str(value), dialect) for value in values]
-            if written is not None:
+            if feature.is_trimmed:
+                operand = dialect.trim.format(operand)
+            elif written is not None:
                 return operand, strings
             return dialect.text_column.format(operand), [*map(dialect.text_member.format, strings)]
         if written and values[0] in written:

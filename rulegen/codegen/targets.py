@@ -1,23 +1,47 @@
-"""The languages that rules can be written in."""
+"""The languages that a model can be written in."""
 
 import importlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple, get_args
 
-from rulegen.codegen.emit_options import EmitOptions
-from rulegen.errors import unknown
+from rulegen.errors import RulegenError
+from rulegen.files import PathLike
+from rulegen.ir.evaluate import Row
 from rulegen.ir.model import Model
+from rulegen.options import EmitOptions
 
-# Each has `emit_<name>` in a module of that name, imported on first use, and these extensions.
-LANGUAGES = {
-    "python": (".py",),
-    "sql": (".sql",),
-    "javascript": (".js", ".mjs", ".cjs"),
-}
+# Each is a module of this package that defines TARGET.
+TargetName = Literal["python", "javascript", "sql"]
 
 
-def write_in(language: str, model: Model, options: EmitOptions) -> str:
-    """The code of the tree as it is."""
-    if language not in LANGUAGES:
-        raise unknown("target", language, LANGUAGES)
-    module = importlib.import_module(f"rulegen.codegen.{language}")
-    code: str = getattr(module, f"emit_{language}")(model, options)
-    return code
+class Target(NamedTuple):
+    """`extensions` has the options that each file extension implies; the first is the usual one.
+
+    generate: the code of a model as it is, given every option.
+    run: calls the named function of a module on each row, in `runtime`. SQL runs in a database.
+    """
+
+    name: TargetName
+    title: str
+    extensions: Mapping[str, EmitOptions]
+    generate: Callable[[Model, EmitOptions], str]
+    run: Callable[[Path, str, Sequence[Row]], list[object]] | None = None
+    runtime: str = ""
+
+
+def find_target(name: TargetName) -> Target:
+    target: Target = importlib.import_module(f"rulegen.codegen.{name}").TARGET
+    return target
+
+
+def target_of(path: PathLike) -> Target | None:
+    """The target that a file's extension names; None for a model file."""
+    if (suffix := Path(path).suffix.lower()) == ".json":
+        return None
+    known = [".json"]
+    for target in map(find_target, get_args(TargetName)):
+        if suffix in target.extensions:
+            return target
+        known += target.extensions
+    raise RulegenError(f"Cannot tell the format of {path}. End it with {', '.join(known)}.")

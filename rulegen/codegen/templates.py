@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from rulegen.errors import RulegenError
-from rulegen.outputs import PathLike
+from rulegen.files import PathLike
 
 
 def render(template: str, folder: PathLike | None, **context: object) -> str:

@@ -1,5 +1,6 @@
 """Read one column's cells as numbers, dates, booleans or text."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -12,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rulegen.data.read_options import DateOrder, Decimal, ReadOptions, as_list
 from rulegen.errors import RulegenError
 from rulegen.ir.schema import Feature, Kind
+from rulegen.options import DateOrder, Decimal, ReadOptions, as_list
 
 Cells = Any  # An Arrow array of text, in which null is an empty cell.
 
@@ -307,6 +308,9 @@ class CellReader:
 
     `whole_column` goes through every batch. It is called only when one batch cannot tell 3 April
     from March 4. `markers` counts the cells such as `n/a` that were read as missing.
+
+    For the model to record, `missing_met` has the --missing texts that the column held, and
+    `readings` has what each distinct cell of a text column was read as.
     """
 
     def __init__(
@@ -319,7 +323,10 @@ class CellReader:
         self.name = name
         self.options = options
         self.markers = Counter[str]()
-        self._missing = as_list(options.get("missing"))
+        self.missing = as_list(options.get("missing"))
+        self.missing_met: set[str] = set()
+        self.readings: dict[str, str | None] = {}
+        self.from_text = False
         self._whole_column = whole_column
         self._currency: str | None = None
         decimal, order = options.get("decimal"), options.get("dates")
@@ -332,7 +339,10 @@ class CellReader:
         }
 
     def trimmed(self, cells: Cells) -> Cells:
-        return without(pc.utf8_trim_whitespace(cells), ["", *self._missing])
+        cells = pc.utf8_trim_whitespace(cells)
+        if self.missing:
+            self.missing_met.update(cells.filter(among(cells, self.missing)).unique().to_pylist())
+        return without(cells, ["", *self.missing])
 
     def present(self, cells: Cells) -> Cells:
         """The cells that are not missing, without the currency sign that the first one has."""
@@ -364,7 +374,7 @@ class CellReader:
             return None
         if self._decimal and self._decimal not in self.spellings["number"]:
             return None
-        numbers = None if self._missing else self._cast(cells)
+        numbers = None if self.missing else self._cast(cells)
         if numbers is None and self._cast(self.present(cells[:32])) is not None:
             numbers = self._cast(self.present(cells))
         if numbers is None:
@@ -428,10 +438,31 @@ class CellReader:
             f"Correct it, or give --missing {stray!r} if it means missing."
         )
 
+    def with_case_merged(self, text: Cells, counts: Any, known: Sequence[str] | None) -> Cells:
+        """Under --case merge, respell distinct cells as the `known` categories.
+
+        Without those, the spelling with the highest of the `counts` wins.
+        """
+        case = self.options.get("case")
+        if known is not None:
+            return respelled(text, pa.array(known, text.type)) if case == "merge" else text
+        by_use = text.take(pc.array_sort_indices(counts, order="descending")).drop_null().unique()
+        keys = folded(by_use)
+        if case == "keep" or len(keys.unique()) == len(keys):
+            return text
+        commonest = by_use.take(pc.index_in(keys, keys))
+        if case == "merge":
+            return respelled(text, commonest.unique())
+        at = pc.index(pc.not_equal(by_use, commonest), True).as_py()
+        logging.getLogger("rulegen").warning(
+            f"Column {self.name!r} has {by_use[at].as_py()!r} beside {commonest[at].as_py()!r}, "
+            "which rules tell apart. Give --case merge if they mean the same, or --case keep if "
+            "not."
+        )
+        return text
+
     def _text(self, cells: Cells, known: list[str]) -> Cells:
-        text = self.trimmed(cells)
-        if self.options.get("case") == "merge":
-            text = respelled(text, pa.array(known, text.type))
+        text = self.with_case_merged(self.trimmed(cells), None, known)
         # Outer spaces are noise, unless the rules know a category that has them.
         if padded := [category for category in known if category != category.strip()]:
             text = pc.if_else(among(cells, padded), cells, text)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.evaluate import read_value
+from rulegen.ir.expr import Expr, Function, apply, markers_of
 from rulegen.ir.model import Model
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature, Kind, from_seconds
 from rulegen.ir.values import CategorySet
@@ -119,7 +120,7 @@ def _seconds(name: str, series: "pd.Series[Any]") -> NDArray[np.float64]:
     ticks = moments.cast(pa.timestamp("ns" if finer else "us"), safe=False).cast(pa.int64())
     micro = ticks.fill_null(0).to_numpy() // (1000 if finer else 1)
     whole, part = np.divmod(micro, 1_000_000)
-    if ((whole < FIRST_DATE) | (whole > LAST_DATE)).any():
+    if ((whole < FIRST_DATE) | (whole >= LAST_DATE)).any():
         raise RulegenError(f"Column {name!r} has a date outside the years 1 to 9999. Correct it.")
     # Dividing once rounds as ir.schema does; whole seconds stay exact even in the year 9999.
     seconds: NDArray[np.float64] = np.where(part == 0, whole, micro / 1e6)
@@ -178,6 +179,7 @@ def _coded(name: str, kind: Kind, codes: NDArray[Any], categories: list[Any]) ->
 
 
 def runnable_features(model: Model) -> tuple[Feature, ...]:
+    model.require_constant_answers("Work on a table")
     if opaque := [feature.name for feature in model.used_features if feature.opaque]:
         raise RulegenError(
             f"These rules test {opaque[0]!r}, which only a database can work out. Emit them as SQL "
@@ -217,7 +219,31 @@ def with_text(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
 
 
 def column_as(feature: Feature, frame: pd.DataFrame) -> Column:
-    """The feature's column. Booleans and the numbers 0 and 1 stand for each other."""
+    """The feature's column, cleaned as the model records."""
+    return cleaned(_column_of_kind(feature, frame), feature.expr)
+
+
+def missing_in(feature: Feature, frame: pd.DataFrame) -> NDArray[np.bool_]:
+    if feature.is_cleaned:
+        return column_as(feature, frame).missing
+    return series_of(frame, feature.name).isna().to_numpy()
+
+
+def cleaned(column: Column, expr: Expr | None) -> Column:
+    if not isinstance(expr, Function) or column.kind == "boolean":
+        return column
+    if column.categories is None:
+        markers = [marker for marker in markers_of(expr) if not isinstance(marker, str)]
+        values = np.where(np.isin(column.values, markers), np.nan, column.values)
+        return replace(column, values=values)
+    # The last entry is for missing values, whose code is -1.
+    results = [apply(expr, category) for category in (*column.categories, None)]
+    codes, distinct = pd.factorize(np.array(results, object))
+    return _coded(column.name, column.kind, codes.take(column.values), distinct.tolist())
+
+
+def _column_of_kind(feature: Feature, frame: pd.DataFrame) -> Column:
+    """Booleans and the numbers 0 and 1 stand for each other."""
     name, kind = feature.name, feature.kind
     column = column_of(name, series_of(frame, name))
     if column.kind == kind:
@@ -246,6 +272,6 @@ def python_values(column: Column) -> list[Any]:
 
 
 def rows_of(frame: pd.DataFrame, features: Sequence[Feature]) -> list[dict[str, Any]]:
-    """The features' values, row by row."""
-    columns = {feature.name: python_values(column_as(feature, frame)) for feature in features}
+    """The features' cells, row by row, before the model's cleaning."""
+    columns = {feature.name: python_values(_column_of_kind(feature, frame)) for feature in features}
     return [{name: values[row] for name, values in columns.items()} for row in range(len(frame))]

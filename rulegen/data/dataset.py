@@ -1,7 +1,7 @@
 """A table made ready for training: typed columns, coded labels, weights and the task."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
@@ -9,14 +9,16 @@ import pandas as pd
 import pyarrow as pa
 
 from rulegen.data import guards
+from rulegen.data.cleaning import cleaning_of
 from rulegen.data.columns import Column, column_of, is_nominal
-from rulegen.data.frames import Data, infer_frame, source_name
+from rulegen.data.frames import infer_frame, source_name
 from rulegen.data.labels import LabelledRows, labelled
-from rulegen.data.read_options import ReadOptions, as_list
 from rulegen.errors import RulegenError, unknown
+from rulegen.ir.expr import Expr
 from rulegen.ir.model import Task
 from rulegen.ir.origin import LeftOut
 from rulegen.ir.values import MAX_EXACT
+from rulegen.options import Data, ReadOptions, as_list
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,8 @@ class Dataset:
     rows: LabelledRows
     source: str = ""
     left_out: tuple[LeftOut, ...] = ()
+    # What was done to each column's cells, for the model to do to new rows.
+    cleaning: Mapping[str, Expr] = field(default_factory=dict)
 
 
 def prepare(
@@ -50,7 +54,7 @@ def prepare(
     # A text file's label may mix numbers and words, if the user says that these are classes.
     classes_meant = [target] if task == "classification" else []
     codes = [name for name in as_categories if name not in (target, weight)]
-    frame = infer_frame(data, ignored, {*as_categories, *classes_meant}, codes, options)
+    frame, readers = infer_frame(data, ignored, {*as_categories, *classes_meant}, codes, options)
     for name in as_categories:
         if name not in frame.columns:
             raise unknown("column", name, frame.columns)
@@ -61,7 +65,7 @@ def prepare(
     # Training allocates elsewhere, so it could not reuse what reading took.
     pa.default_memory_pool().release_unused()
 
-    columns, left_out = [], []
+    columns, left_out, cleaning = [], [], {}
     probe = guards.sample_rows(rows.labels)
     for label, series in rows.frame.items():
         name = str(label)
@@ -80,12 +84,14 @@ def prepare(
         if guard_rails:
             guards.point_out(column, rows.labels, probe)
         columns.append(column)
+        if name in readers and (expr := cleaning_of(column, readers[name])):
+            cleaning[name] = expr
 
     guards.check_some_kept(target, len(columns))
     if guard_rails and rows.labels.min() == rows.labels.max():
         only = rows.classes[0] if rows.classes else float(rows.labels[0])
         guards.warn_of_one_label(target, only, bool(rows.classes))
-    return Dataset(tuple(columns), rows, source, tuple(left_out))
+    return Dataset(tuple(columns), rows, source, tuple(left_out), cleaning)
 
 
 def _reason_to_leave_out(column: Column) -> str | None:

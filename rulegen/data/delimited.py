@@ -26,8 +26,8 @@ from rulegen.data.header_row import (
     find_header,
     header_names,
 )
-from rulegen.data.read_options import ReadOptions, as_list
 from rulegen.errors import RulegenError, plural
+from rulegen.options import ReadOptions, as_list
 
 _LONGEST_ROW = 2 << 20
 _BATCH_ROWS = 40_000

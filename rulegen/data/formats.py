@@ -15,9 +15,9 @@ import pyarrow as pa
 from rulegen.data.arff import is_arff, open_arff
 from rulegen.data.delimited import TextFile, open_delimited
 from rulegen.data.header_row import TableFile, refuse_header_options
-from rulegen.data.read_options import ReadOptions
 from rulegen.errors import RulegenError
-from rulegen.outputs import PathLike, refuse_url
+from rulegen.files import PathLike, refuse_url
+from rulegen.options import ReadOptions
 
 STANDARD_INPUT = "-"
 

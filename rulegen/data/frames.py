@@ -10,15 +10,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rulegen.data.cells import CellReader, one_array
-from rulegen.data.columns import features_of, holds_text, runnable_features
+from rulegen.data.cells import CellReader, marks_that_fit, one_array
+from rulegen.data.cleaning import asks_for_cleaning, clean_series
+from rulegen.data.columns import features_of, holds_text, rows_of, runnable_features, with_text
 from rulegen.data.formats import file_name, open_table
 from rulegen.data.header_row import ColumnNames, TableFile, header_names, refuse_header_options
 from rulegen.data.inference import inferred, read_columns, without_filler
-from rulegen.data.read_options import ReadOptions, as_list, check_options
 from rulegen.errors import RulegenError, plural
+from rulegen.ir.evaluate import Row
+from rulegen.ir.expr import markers_of
 from rulegen.ir.model import Model
+from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
+from rulegen.options import Data, ReadOptions, as_list, check_read_options
 
 
 def frame_of(columns: Iterable[tuple[str, Any]]) -> pd.DataFrame:
@@ -70,9 +74,10 @@ class FeatureReader:
     def __init__(self, table: TableFile, features: Sequence[Feature], options: ReadOptions) -> None:
         self.names = table.names(options)
         self.features = {self.names.position(feature.name): feature for feature in features}
+        self._options = options
         self._typed, self._from_text = table.typed, table.from_text
         self._readers = {
-            position: cell_reader(table, position, feature.name, options)
+            position: cell_reader(table, position, feature.name, _with_markers(options, feature))
             for position, feature in self.features.items()
         }
 
@@ -97,11 +102,27 @@ class FeatureReader:
 
     def frame(self, batch: Sequence[Any]) -> pd.DataFrame:
         """The features' columns of a batch that holds every column."""
-        return frame_of((self.name(at), self.read(at, batch[at])) for at in self.features or [0])
+        frame = frame_of((self.name(at), self.read(at, batch[at])) for at in self.features or [0])
+        return _cleaned_as_asked(frame, self.features.values(), self._options, not self._typed)
 
 
-# A path, `-` for standard input, a pandas frame, or a table that speaks Arrow, as Polars does.
-Data = Any
+def _with_markers(options: ReadOptions, feature: Feature) -> ReadOptions:
+    """A word that training took as missing among numbers must not stop the reading of them."""
+    words = [word for word in markers_of(feature.expr) if isinstance(word, str)]
+    if feature.kind == "text" or not words:
+        return options
+    return options | {"missing": [*as_list(options.get("missing")), *words]}
+
+
+def _cleaned_as_asked(
+    frame: pd.DataFrame, features: Iterable[Feature], options: ReadOptions, from_text: bool
+) -> pd.DataFrame:
+    """Apply --missing and --case. In a text file, reading has done so for columns of text."""
+    for feature in features if asks_for_cleaning(options) else ():
+        if feature.ordered or not from_text:
+            reader, known = CellReader(feature.name, options), [*map(str, feature.seen)]
+            frame[feature.name] = clean_series(frame[feature.name], reader, known)
+    return frame
 
 
 def source_name(data: Data) -> str:
@@ -125,20 +146,45 @@ def as_fitted(model: Model, data: Data, options: ReadOptions) -> tuple[Data, Rea
     An array, or a frame with numbers for names, gives its columns by position.
     """
     imported = any(step.startswith("imported from scikit-learn") for step in model.origin.steps)
-    is_array = isinstance(data, np.ndarray | list | tuple) or hasattr(data, "toarray")
-    if is_array:
+    if _is_array(data):
         data = _array_frame(data)
     if not isinstance(data, pd.DataFrame):
         return data, options
     tested = {feature.name for feature in model.used_features}
     if _is_unnamed(data):
-        check_options(options)
+        check_read_options(options)
         if as_list(options.get("names")) or options.get("header") is False:
             data = data.set_axis([*header_names(None, data.shape[1], options)], axis=1)
             options = {**options, "names": None, "header": None}
         elif not tested <= {*map(str, data.columns)}:
             data = data.set_axis(_names_by_position(model, data.shape[1], imported), axis=1)
     return (_with_numbers(model, data) if imported else data), options
+
+
+def with_labels(data: Data, labels: Any, options: ReadOptions) -> tuple[pd.DataFrame, str]:
+    """For `train(X, y)`: the table with the labels as one more column, and that column's name."""
+    if source_name(data) or data is None or hasattr(data, "sparkSession"):
+        raise RulegenError("For a file or a database, target is the name of the label's column.")
+    if _is_array(data):
+        data = _array_frame(data)
+        data.columns = pd.Index(header_names(None, data.shape[1], {}))
+    frame = data if isinstance(data, pd.DataFrame) else to_frame(data, **options)
+    series: Any = labels.squeeze(axis=1) if isinstance(labels, pd.DataFrame) else labels
+    if np.shape(series) != (len(frame),):
+        raise RulegenError(
+            f"target is a column's name, or one label for each of the {plural(len(frame), 'row')}, "
+            f"but it has the shape {np.shape(series)}."
+        )
+    name = str(getattr(series, "name", None) or "target")
+    if name in frame.columns and name != "target":
+        raise RulegenError(f"The table holds the label {name!r} too. Give target={name!r} instead.")
+    while name in frame.columns:
+        name += "_"
+    return frame.assign(**{name: pd.Series(series).set_axis(frame.index)}), name
+
+
+def _is_array(data: Data) -> bool:
+    return isinstance(data, np.ndarray | list | tuple) or hasattr(data, "toarray")
 
 
 def _array_frame(data: Data) -> pd.DataFrame:
@@ -191,7 +237,7 @@ def to_frame(
     Without `features`, every column of a text file is read as what it seems to hold.
     """
     if features is None:
-        return infer_frame(data, (), (), (), options)
+        return infer_frame(data, (), (), (), options)[0]
     return _conformed(data, features, options, whole=True)
 
 
@@ -211,8 +257,8 @@ def _conformed(
         for feature in features:
             position = names.position(feature.name)
             if feature.kind == "date" and holds_text(text := frame.iloc[:, position]):
-                frame[feature.name] = text_as(feature, text, options)
-        return frame
+                frame[feature.name] = text_as(feature, text, _with_markers(options, feature))
+        return _cleaned_as_asked(frame, features, options, from_text=False)
     with opened(data, options) as table:
         reader = FeatureReader(table, features, options)
         positions = list(range(len(table.header)) if whole else reader.features or [0])
@@ -220,7 +266,43 @@ def _conformed(
         columns = dict(zip(positions, map(_joined, zip(*map(list, batches)))))
     if whole and not table.typed:
         columns = without_filler(source_name(data), columns)
-    return frame_of((reader.name(at), columns.pop(at)) for at in positions)
+    frame = frame_of((reader.name(at), columns.pop(at)) for at in positions)
+    return _cleaned_as_asked(frame, features, options, not table.typed)
+
+
+def raw_rows(model: Model, data: Data, options: ReadOptions) -> Iterator[tuple[Row, Row]]:
+    """Each row as `predict` reads it, and as deployed code would be given it.
+
+    Other programs trim nothing, and give an empty cell of text as '' or as missing, so a row with
+    one comes both ways.
+    """
+    features = features_of(model)
+    words = [word for word in as_list(options.get("missing")) if not marks_that_fit(word)]
+    plain: ReadOptions = options | {"missing": words, "case": None}
+
+    def rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
+        return rows_of(with_text(frame, untyped(model)), model.used_features)
+
+    if not source_name(data):
+        read, given = (_conformed(data, features, each, whole=False) for each in (options, plain))
+        yield from zip(rows(read), rows(given))
+        return
+    with opened(data, options) as table:
+        reader, plain_reader = (FeatureReader(table, features, each) for each in (options, plain))
+        texts = {at: each.name for at, each in reader.features.items() if each.kind == "text"}
+        any_type = untyped(model)
+        for batch in table.batches(range(len(table.header))):
+            cells = (
+                {} if table.typed else {name: batch[at].to_pylist() for at, name in texts.items()}
+            )
+            pairs = zip(rows(reader.frame(batch)), rows(plain_reader.frame(batch)))
+            for position, (row, raw) in enumerate(pairs):
+                written = {name: column[position] for name, column in cells.items()}
+                yield row, raw | written
+                if empty := [
+                    name for name, cell in written.items() if not cell and name not in any_type
+                ]:
+                    yield row, raw | written | dict.fromkeys(empty, "")
 
 
 def infer_frame(
@@ -229,38 +311,54 @@ def infer_frame(
     categorical: Collection[str],
     codes: Collection[str],
     options: ReadOptions,
-) -> pd.DataFrame:
-    """The table without the ignored columns, a text file's being read as what they seem to hold.
+) -> tuple[pd.DataFrame, dict[str, CellReader]]:
+    """The table without the ignored columns, and the readers that know what each column needed.
 
-    `categorical` columns may mix numbers and words. `codes` stay text if numbers would blur them.
+    A text file's columns are read as what they seem to hold. `categorical` columns may mix numbers
+    and words. `codes` stay text if numbers would blur them.
     """
+    frame, readers = _inferred_columns(data, ignore, categorical, codes, options)
+    for position, name in enumerate(frame.columns) if asks_for_cleaning(options) else ():
+        reader = readers.setdefault(name, CellReader(name, options))
+        frame.isetitem(position, clean_series(frame[name], reader).array)
+    return frame, readers
+
+
+def _inferred_columns(
+    data: Data,
+    ignore: Collection[str],
+    categorical: Collection[str],
+    codes: Collection[str],
+    options: ReadOptions,
+) -> tuple[pd.DataFrame, dict[str, CellReader]]:
     if isinstance(data, pd.DataFrame):
         frame, names = _with_names(data, options)
         positions = names.all_but(ignore)
-        return frame if len(positions) == frame.shape[1] else frame.iloc[:, positions]
+        return frame if len(positions) == frame.shape[1] else frame.iloc[:, positions], {}
     with opened(data, options) as table:
         names = table.names(options)
         positions = names.all_but(ignore)
         if table.typed:
             # pandas saves a frame's index under such a name, though it was no column.
             positions = [at for at in positions if not names.names[at].startswith("__index_level_")]
-            return frame_of((names.names[at], _joined([*table.column(at)])) for at in positions)
+            return frame_of((names.names[at], _joined([*table.column(at)])) for at in positions), {}
         readers = {at: cell_reader(table, at, names.names[at], options) for at in positions}
         columns = without_filler(source_name(data), read_columns(table, readers, codes))
 
         def typed(reader: CellReader, cells: Any) -> Any:
             return inferred(reader, cells, reader.name in categorical, reader.name in codes)
 
-        return frame_of(
+        frame = frame_of(
             (reader.name, typed(reader, columns.pop(at)))
             for at, reader in readers.items()
             if table.header[at].strip() or columns[at].null_count < len(columns[at])
         )
+        return frame, {reader.name: reader for reader in readers.values()}
 
 
 @contextmanager
 def opened(data: Data, options: ReadOptions) -> Iterator[TableFile]:
-    check_options(options)
+    check_read_options(options)
     if isinstance(data, str | os.PathLike):
         with open_table(data, options) as table:
             yield table
@@ -279,7 +377,7 @@ def opened(data: Data, options: ReadOptions) -> Iterator[TableFile]:
 
 
 def _with_names(frame: pd.DataFrame, options: ReadOptions) -> tuple[pd.DataFrame, ColumnNames]:
-    check_options(options)
+    check_read_options(options)
     if not _is_unnamed(frame):
         refuse_header_options("This frame", options)
     header = None if options.get("header") is False else [*frame.columns]

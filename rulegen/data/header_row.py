@@ -11,8 +11,8 @@ from typing import Any
 import pyarrow as pa
 
 from rulegen.data.cells import marks_that_fit
-from rulegen.data.read_options import Decimal, ReadOptions, as_list
 from rulegen.errors import RulegenError, listing, plural, unknown
+from rulegen.options import Decimal, ReadOptions, as_list
 
 Row = Sequence[str]
 
@@ -179,8 +179,6 @@ class ColumnNames:
     def __init__(self, header: Iterable[object], options: ReadOptions, trim: bool) -> None:
         self.written = [str(name) for name in header]
         self.names = self.written
-        if not trim and (options.get("missing") or options.get("case") == "merge"):
-            raise RulegenError("--missing and --case apply only to CSV files and workbooks.")
         if trim:
             self.names = [name.strip() or f"Unnamed: {at}" for at, name in enumerate(self.written)]
         if options.get("number_duplicates"):

@@ -15,11 +15,9 @@ from rulegen.data.cells import (
     Cells,
     are_booleans,
     cast_or_none,
-    folded,
     has_leading_zero,
     one_array,
     recoded,
-    respelled,
 )
 from rulegen.data.header_row import TableFile
 from rulegen.errors import RulegenError, listing, plural
@@ -81,7 +79,11 @@ def inferred(reader: CellReader, column: Any, categorical: bool, is_code: bool) 
         kind = _kind(reader, reader.present(distinct), counts, categorical)
         values = None if kind == "text" else reader.spelled(distinct, kind)
         if values is None or (is_code and kind == "number" and _blurs(reader, distinct, values)):
-            return recoded(coded, _categories(reader, reader.trimmed(distinct), counts))
+            text = reader.with_case_merged(reader.trimmed(distinct), counts, None)
+            reader.readings = dict(zip(distinct.to_pylist(), text.to_pylist()))
+            reader.readings |= {"": None} if cells.null_count else {}
+            reader.from_text = True
+            return recoded(coded, text)
         if kind == "number" and _beyond_floats(values):
             values = cast_or_none(reader.present(distinct), pa.int64()) or values
         column = values.take(coded.indices)
@@ -139,23 +141,6 @@ def _are_slips(stray: Any, counts: Any) -> bool:
     if fitting_values > 10:
         return bool(stray.true_count <= 3 or stray_rows <= 0.05 * rows)
     return bool(stray_rows == 1 and fitting_values >= 4)
-
-
-def _categories(reader: CellReader, text: Cells, counts: Any) -> Cells:
-    case = reader.options.get("case")
-    by_use = text.take(pc.array_sort_indices(counts, order="descending")).drop_null().unique()
-    keys = folded(by_use)
-    if case == "keep" or len(keys.unique()) == len(keys):
-        return text
-    commonest = by_use.take(pc.index_in(keys, keys))
-    if case == "merge":
-        return respelled(text, commonest.unique())
-    at = pc.index(pc.not_equal(by_use, commonest), True).as_py()
-    logger.warning(
-        f"Column {reader.name!r} has {by_use[at].as_py()!r} beside {commonest[at].as_py()!r}, "
-        "which rules tell apart. Give --case merge if they mean the same, or --case keep if not."
-    )
-    return text
 
 
 def without_filler(name: str, columns: dict[int, Any]) -> dict[int, Any]:

@@ -1,7 +1,6 @@
 """Labels and weights: their checks, the task that they imply, and their arrays."""
 
 import logging
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
@@ -11,19 +10,18 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.data.columns import column_of, features_of, is_nominal, series_of, with_text
-from rulegen.data.frames import Data, source_name, to_frame
-from rulegen.data.read_options import ReadOptions
+from rulegen.data.frames import source_name, to_frame
 from rulegen.errors import RulegenError, listing, plural, unknown
 from rulegen.ir.model import TASKS, Model, Task
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.tree import Answer
+from rulegen.ir.validate import LARGEST
+from rulegen.options import Data, ReadOptions
 
 MOST_INTEGER_CLASSES = 20
 LEAST_ROWS_A_CLASS = 3
 MOST_CLASSES = 1_000
-# Squares of larger labels, summed over many rows, would overflow.
-LARGEST_LABEL = 1e100
 
 logger = logging.getLogger("rulegen")
 
@@ -99,8 +97,10 @@ def check_weights(name: str, bad_rows: int, total: float) -> None:
             f"The weight {name!r} is missing, negative or infinite in {plural(bad_rows, 'row')}. "
             "Give every row a weight of zero or more."
         )
-    if not 0 < total < math.inf:
-        raise RulegenError(f"The weights in {name!r} need a finite sum above zero.")
+    if not 0 < total <= LARGEST:
+        raise RulegenError(
+            f"The weights in {name!r} need a finite sum above zero, at most {LARGEST}."
+        )
 
 
 def check_label_size(target: str, classes: int, largest: float) -> None:
@@ -109,8 +109,8 @@ def check_label_size(target: str, classes: int, largest: float) -> None:
             f"The label {target!r} has {classes:,} classes, and the limit is {MOST_CLASSES:,}. "
             "Group the rare ones, or name another column with --target."
         )
-    if not classes and largest > LARGEST_LABEL:
-        raise RulegenError(f"The label {target!r} goes beyond {LARGEST_LABEL}. Rescale it.")
+    if not classes and largest > LARGEST:
+        raise RulegenError(f"The label {target!r} goes beyond {LARGEST}. Rescale it.")
 
 
 _KIND_OF_ANSWER: dict[type, Kind] = {str: "text", bool: "boolean", int: "number", float: "number"}

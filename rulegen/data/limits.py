@@ -3,13 +3,13 @@
 import numpy as np
 
 from rulegen.data.columns import Column, column_as, series_of
-from rulegen.data.frames import Data, source_name, to_frame
-from rulegen.data.read_options import ReadOptions
+from rulegen.data.frames import source_name, to_frame
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import In, all_of
 from rulegen.ir.model import Assumptions, Model
 from rulegen.ir.retyping import untyped
 from rulegen.ir.values import ValueSet, boolean, categories, compare, only_missing
+from rulegen.options import Data, ReadOptions
 
 # With more places than this, a column is taken to hold any number.
 _MOST_DECIMALS = 6

@@ -21,8 +21,8 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from rulegen.data.cells import likely_mark
 from rulegen.data.header_row import SAMPLE_ROWS, TableFile, filled, find_header, header_names
-from rulegen.data.read_options import ReadOptions
 from rulegen.errors import RulegenError, listing, unknown
+from rulegen.options import ReadOptions
 
 # Formats that make a number a code: 00000, 00000-0000, 000-00-0000.
 _CODE_FORMAT = re.compile(r"0[-0 ]*0")

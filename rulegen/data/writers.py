@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from rulegen.data.cells import as_text, bytes_of, layout_of
 from rulegen.errors import RulegenError, plural
-from rulegen.outputs import replacing, stop_if_stdout_closed
+from rulegen.files import replacing, stop_if_stdout_closed
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _PARQUET, _WORKBOOK = ".parquet", ".xlsx"

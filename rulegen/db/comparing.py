@@ -7,23 +7,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulegen.analysis.diff import LeafPair
-from rulegen.analysis.projection import Tolerance, leaf_outputs
+from rulegen.analysis.projection import Tolerance, leaf_outputs, with_answers
 from rulegen.db.column_types import DbColumn
 from rulegen.db.database import Record
 from rulegen.db.location import Location
-from rulegen.db.predicting import TypedSource, leaf_tree, tested_columns
+from rulegen.db.predicting import TypedSource, tested_columns
 from rulegen.db.profile import decoded
 from rulegen.db.sql_builder import select
 from rulegen.db.table import DbTable, open_table
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
-from rulegen.learn.pruning.cost_complexity import scored
+from rulegen.runtime.metrics import GIVEN_DATA, NodeTotals, answer_codes, score_totals
 
 # Of each pair of rules, so that a huge table cannot flood the report.
 MOST_IDS = 1000
-
-_METHOD = "on the given data"
 
 
 def measure_in(
@@ -36,6 +34,8 @@ def measure_in(
     alike: Tolerance,
 ) -> tuple[list[LeafPair], tuple[Score, Score] | None]:
     """There are scores if `target` is given, or the table has the column that the rules name."""
+    for model in trees:
+        model.require_constant_answers("Work on a table")
     with open_table(location) as table:
         name = target or next((t.target for t in trees if t.target in table.names), None)
         columns = table.columns([*tested_columns(trees), *filter(None, (name, id))])
@@ -43,7 +43,10 @@ def measure_in(
         reading = TypedSource(table, trees, columns)
         carried = {"y": table.sql.value(label) if label else "0"}
         carried |= {"id": _id(table, columns[id])} if id else {}
-        leaves = {key: reading.expression(leaf_tree(model)) for key, model in zip("ab", trees)}
+        leaves = {
+            key: reading.expression(with_answers(model, lambda leaf: leaf))
+            for key, model in zip("ab", trees)
+        }
         routed = select({**leaves, **carried}, reading.source)
 
         regression = label is not None and _is_regression(trees, label, task)
@@ -65,8 +68,16 @@ def measure_in(
     labelled = [record for record in found if (record[3] if regression else record[3] is not None)]
     if label is None or not labelled:
         return routes, None
+    if regression:
+        totals, classes = _moments(labelled, centre), list[object]()
+    else:
+        totals, classes = _class_counts(labelled)
     first, second = (
-        _rmse(model, side, labelled, centre) if regression else _accuracy(model, side, labelled)
+        score_totals(
+            totals,
+            answer_codes((model.tree.nodes[record[side]].answer for record in labelled), classes),
+            GIVEN_DATA,
+        )
         for side, model in enumerate(trees)
     )
     return routes, (first, second)
@@ -96,28 +107,21 @@ def _typical(trees: Sequence[Model]) -> float:
     )
 
 
-def _accuracy(model: Model, side: int, records: Sequence[Record]) -> Score:
-    by_label: dict[object, int] = defaultdict(int)
-    wrong = 0
-    for record, label in zip(records, decoded([record[3] for record in records])):
-        by_label[label] += record[2]
-        wrong += record[2] * (model.tree.nodes[record[side]].answer != label)
-    rows = sum(by_label.values())
-    return scored(wrong / rows, 1 - max(by_label.values()) / rows, False, _METHOD)
+def _class_counts(records: Sequence[Record]) -> tuple[NodeTotals, list[object]]:
+    """From records of two leaves, a count and a label. Also gives the labels, in order."""
+    labels = decoded([record[3] for record in records])
+    classes = {label: position for position, label in enumerate(dict.fromkeys(labels), 1)}
+    sums = np.zeros((len(records), 1 + len(classes)))
+    for line, record, label in zip(sums, records, labels):
+        line[0] = line[classes[label]] = record[2]
+    return NodeTotals(sums, False), list(classes)
 
 
-def _rmse(model: Model, side: int, records: Sequence[Record], centre: float) -> Score:
-    """A gap counts as answering the mean."""
+def _moments(records: Sequence[Record], centre: float) -> NodeTotals:
+    """From records that end in a count, and the sums of offsets from `centre` and their squares."""
     rows, offsets, squares = np.array([record[3:] for record in records], float).T
-    mean = offsets.sum() / rows.sum()
-    answers = (
-        np.array([model.tree.nodes[record[side]].answer for record in records], float) - centre
-    )
-    error, baseline = (
-        max((squares - 2 * guess * offsets + rows * guess**2).sum() / rows.sum(), 0.0)
-        for guess in (np.where(np.isnan(answers), mean, answers), mean)
-    )
-    return scored(error, baseline, True, _METHOD)
+    spread = np.maximum(squares - offsets**2 / rows, 0)
+    return NodeTotals(np.column_stack([rows, rows, centre + offsets / rows, spread]), True)
 
 
 def _id(table: DbTable, column: DbColumn) -> str:
@@ -135,7 +139,7 @@ def _ids(
     numbered = select(
         {"a": "a", "b": "b", "id": "id", "n": "row_number() OVER (PARTITION BY a, b ORDER BY id)"},
         routed,
-        f"{table.sql.flavour.big.format('a')} * {width} + b IN ({pairs})",
+        f"{table.sql.dialect.as_bigint.format('a')} * {width} + b IN ({pairs})",
     )
     ids = defaultdict(list)
     query = f"SELECT a, b, id FROM {numbered} AS t WHERE n <= {MOST_IDS} ORDER BY a, b, n"

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from rulegen.codegen.sql import qualified
 from rulegen.db.column_types import DbColumn
-from rulegen.db.flavours import FLAVOURS
 from rulegen.db.urls import Address
 from rulegen.errors import RulegenError
 from rulegen.ir.evaluate import Row
@@ -61,7 +60,7 @@ class Database(ABC):
 
     def __init__(self, address: Address, writable: bool = False, connection: Any = None) -> None:
         self.address, self.dialect, self.writable = address, DIALECTS[address.dialect], writable
-        self.flavour, self._cleanup = FLAVOURS[address.dialect], ExitStack()
+        self._cleanup = ExitStack()
         with self.reporting(f"Cannot connect to {address}"):
             self.connection = self._connect() if connection is None else connection
 
@@ -102,7 +101,7 @@ class Database(ABC):
 
     def search(self, value: str, starts: Sequence[float]) -> str:
         """SQL for how many of the ascending starts a number reaches; empty if there is none."""
-        return self.flavour.search.format(value, ", ".join(map(self._literal, starts)))
+        return self.dialect.bucket.format(value, ", ".join(map(self._literal, starts)))
 
     def stage(self, subquery: str) -> str:
         """A source of the same rows, to scan many times. A server is never written to."""

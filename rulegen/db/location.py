@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rulegen.data.read_options import ReadOptions
 from rulegen.errors import RulegenError
+from rulegen.options import DatabaseOptions, ReadOptions
 
 
 @dataclass(frozen=True)
@@ -26,18 +26,19 @@ class Destination(NamedTuple):
     replace: bool
 
 
-def locate(
-    data: Any, database: str | None, table: Any, query: str | None, reading: ReadOptions
-) -> Location | None:
+def locate(data: Any, options: DatabaseOptions, reading: ReadOptions) -> Location | None:
     """None if `data` is a file or a table in memory."""
+    database, table, query = options.get("database"), options.get("table"), options.get("query")
     if database is None and (table or query):
         raise RulegenError("--table and --query need a database. Add --database URL.")
     if database is None and data is None:
-        raise RulegenError("There is no table to read. Give DATA, or --database and --table.")
+        raise RulegenError(
+            "There is no table to read. Give a table of data, or --database and --table."
+        )
     if database is None and not _is_spark_frame(data):
         return None
     if database is not None and data is not None:
-        raise RulegenError("Give either DATA or --database, not both.")
+        raise RulegenError("Give either a table of data or --database, not both.")
     if database is not None and bool(table) == bool(query):
         raise RulegenError("--database needs either --table NAME or --query SQL.")
     if re.search(r"://[^/@]*:[^/]*@", str(table)):  # Messages and models show the table's name.

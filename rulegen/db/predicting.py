@@ -8,10 +8,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from rulegen.analysis.regions import explanation
-from rulegen.analysis.rules import list_rules
-from rulegen.codegen.emit_options import EmitOptions, columns_of
-from rulegen.codegen.sql import emit_sql, qualified, result_trees, with_answers
+from rulegen.analysis.projection import project, project_explanation, with_answers
+from rulegen.codegen.sql import emit_sql, qualified, result_trees
 from rulegen.data.frames import convertible
 from rulegen.data.writers import writing
 from rulegen.db.column_types import EMPTY, DbColumn
@@ -19,11 +17,12 @@ from rulegen.db.database import DependencyError, QueryError
 from rulegen.db.location import Destination, Location
 from rulegen.db.table import DbTable, lossless, open_table
 from rulegen.errors import RulegenError
+from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Answer
+from rulegen.options import EmitOptions, with_defaults
 from rulegen.passes.manager import optimized
 from rulegen.runtime.streaming import check_new_names
 
@@ -32,22 +31,17 @@ def answer_trees(model: Model, table: DbTable, output: Output, explain: bool) ->
     """The columns that `predict` adds, each as a tree whose leaves hold its value."""
     check_output(model, output)
     by_label = optimized(model, "label")
-    rules = list_rules(by_label) if explain or output == "rule" else []
-    ids = with_answers(by_label, {rule.leaf: rule.id for rule in rules})
-    trees = {"prediction": ids if output == "rule" else by_label}
+    trees = {"prediction": by_label}
+    if output == "rule":
+        trees["prediction"] = with_answers(by_label, project(by_label, output)["rule"])
+    else:
+        model.require_constant_answers("Work on a table")
     if output == "probabilities":
-        options = EmitOptions(output=output)
+        options = with_defaults(EmitOptions, {"output": output})
         trees |= result_trees(optimized(model, output), table.sql.dialect, options)
-    if explain:
-        words = {rule.leaf: explanation(rule, model.schema) for rule in rules}
-        trees |= {"rule": ids, "condition": with_answers(by_label, words)}
+    for name, values in project_explanation(by_label).items() if explain else ():
+        trees[name] = with_answers(by_label, values)
     return trees
-
-
-def leaf_tree(model: Model) -> Model:
-    """The tree that answers with each leaf's position."""
-    positions: dict[int, Answer | None] = {leaf: leaf for leaf in model.tree.leaves}
-    return with_answers(model, positions)
 
 
 class TypedSource:
@@ -62,8 +56,8 @@ class TypedSource:
     ) -> None:
         self.sql, self.helpers, self._stand_ins = table.sql, list[str](), dict[Feature, str]()
         for model in trees:
-            as_is = {c for f in model.used_features if f.opaque for c in columns_of(f)}
-            compared = compared_columns(model)
+            as_is = {c for f in model.used_features if f.opaque for c in f.columns}
+            compared = compared_columns(on_raw_values(model))
             for feature in model.used_features:
                 if feature.opaque or feature in self._stand_ins:
                     continue
@@ -78,7 +72,7 @@ class TypedSource:
         rename = {f.name: self._stand_ins[f] for f in model.used_features if f in self._stand_ins}
         model = model.replace(literals=None)  # `predict` gives the same types on every engine.
         return emit_sql(
-            model, EmitOptions(self.sql.dialect.name, optimize=False, rename=rename)
+            model, with_defaults(EmitOptions, {"dialect": self.sql.dialect.name, "rename": rename})
         ).strip()
 
     def _as_kind(self, column: DbColumn, feature: Feature, compared: bool) -> str:

@@ -18,11 +18,12 @@ from rulegen.ir.model import Task
 from rulegen.ir.origin import LeftOut
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
 from rulegen.ir.tree import Answer
+from rulegen.ir.validate import LARGEST
 from rulegen.ir.values import MAX_EXACT
 from rulegen.learn.binning import date_cuts, number_cuts
-from rulegen.learn.config import ClassWeight
 from rulegen.learn.histograms import BinMapper
 from rulegen.learn.trainer import class_factors
+from rulegen.options import ClassWeight
 from rulegen.runtime.metrics import Floats
 
 
@@ -174,7 +175,7 @@ def read_target(
         labels.check_weight_kind(weight.name, weight.testable_kind())
     number = value if kind in ("number", "boolean") else "0"
     source = select({"y": value, "n": number, "w": weighed or "1"}, table.source)
-    largest, bounded = sql.literal(sys.float_info.max), sql.literal(labels.LARGEST_LABEL)
+    largest, bounded = sql.literal(sys.float_info.max), sql.literal(LARGEST)
     is_fractional = "1 = 0" if label.whole else "n <> round(n)"
     [(every, labelled, rows, unweighed, total, least, most, mean, fractional)] = (
         table.database.query(
@@ -276,7 +277,7 @@ def profile_table(
     ordered = [sql.value(c) for c in columns if c.kind in ("number", "date")]
     texts = [sql.value(c) for c in columns if c.kind == "text"]
     coded = [sql.value(c) for c in columns if c.kind == "number" and c.name in categorical]
-    fingerprint = sql.flavour.number.format(hashed)
+    fingerprint = sql.dialect.as_float.format(hashed)
     ordered = [value for value in ordered if value not in coded]
     found: dict[str, ColumnProfile] = {}
     for values, most, runs in (

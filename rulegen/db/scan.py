@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulegen.codegen.emit_options import EmitOptions
 from rulegen.codegen.sql import emit_sql
 from rulegen.db.database import Database
 from rulegen.db.histogram_counts import WEIGHT, HistogramCounts, KeyLayout
@@ -23,6 +22,7 @@ from rulegen.ir.schema import Feature
 from rulegen.ir.values import NumberSet, everything, points
 from rulegen.learn.folds import Fold
 from rulegen.learn.kernels.layout import Splits
+from rulegen.options import EmitOptions, with_defaults
 from rulegen.runtime.metrics import Floats, Ints, Mask
 
 _GRID_CELLS_A_BIN = 4
@@ -64,7 +64,7 @@ def coded(table: DbTable, profile: TableProfile, target: LabelColumn, fold_hash:
         steps = {name: (search[turn:] or [name])[0] for name, search in searches.items()}
         source = select({**kept(*values, *others), **steps}, source)
 
-    small = sql.flavour.small.format
+    small = sql.dialect.as_smallint.format
     result = kept("label", *others.keys() & {"weight"})
     if target.classes:
         result["label"] = small("label")
@@ -95,7 +95,7 @@ def _search(table: DbTable, value: str, rank: str, starts: Starts) -> list[str]:
         return [native]
     sql = table.sql
     literals = [sql.literal(start) for start in starts]
-    if sql.flavour.search or not sql.flavour.item or len(starts) < 4:
+    if sql.dialect.bucket or not sql.dialect.array_item or len(starts) < 4:
         return [halving(value, literals, [*map(str, range(len(starts) + 1))])]
 
     # Engines that work on vectors take far longer over a large CASE than over a few look-ups.
@@ -163,7 +163,9 @@ class SqlRouter:
         model = Model.of(features, builder.flatten(draft))
         present = [In(f.name, everything(True).with_missing(False)) for f in model.used_features]
         model = model.replace(assumptions=Assumptions(all_of(present)))
-        return emit_sql(model, EmitOptions(self.dialect, optimize=False), check_types=False)
+        return emit_sql(
+            model, with_defaults(EmitOptions, {"dialect": self.dialect}), check_types=False
+        )
 
     def _branches(self, splits: Splits, at: int) -> Ints:
         column = splits.columns[at]
@@ -232,7 +234,7 @@ class Scanner:
     def _stacked(self, slots: list[str], centres: Floats) -> str:
         """A row for each tree, row and column, with its key as `item`."""
         sql, (firsts, labels) = self.sql, self.layout
-        big = sql.flavour.big.format
+        big = sql.dialect.as_bigint.format
         codes = [code_name(at) for at in range(len(self.columns))]
         carried = kept("weight") if self.target.weight else {}
         beside = kept("label", *carried, *codes)

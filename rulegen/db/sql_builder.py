@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 
 from rulegen.db.column_types import DbColumn
-from rulegen.db.flavours import FLAVOURS
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
 
@@ -33,7 +32,7 @@ def halving(operand: str, starts: Sequence[str], results: Sequence[str]) -> str:
 
 class SqlBuilder:
     def __init__(self, dialect: Dialect) -> None:
-        self.dialect, self.flavour = dialect, FLAVOURS[dialect.name]
+        self.dialect = dialect
 
     def name(self, name: str) -> str:
         return sql_literals.identifier(name, self.dialect)
@@ -45,9 +44,9 @@ class SqlBuilder:
         """The column as emitted SQL expects it: text that compares exactly, dates in UTC."""
         name = self.name(column.name)
         if column.kind == "text":
-            return self.flavour.text.format(name)
+            return self.dialect.exact_text.format(name)
         zoned = column.zoned or (self.dialect.name == "mysql" and column.is_a("timestamp"))
-        return self.flavour.utc.format(name) if zoned else name
+        return self.dialect.in_utc.format(name) if zoned else name
 
     def value(self, column: DbColumn) -> str:
         """Exact text, or else a float64: booleans as 0 and 1, dates as seconds."""
@@ -55,10 +54,10 @@ class SqlBuilder:
         if column.kind == "text":
             return self.dialect.text_column.format(plain)
         if column.kind == "date":
-            return self.flavour.seconds.format(plain)
+            return self.dialect.as_seconds.format(plain)
         if column.kind == "boolean":
             plain = f"CASE WHEN {plain} THEN 1 WHEN NOT {plain} THEN 0 END"
-        return self.flavour.number.format(plain)
+        return self.dialect.as_float.format(plain)
 
     def key(self, column: DbColumn) -> str:
         """The column for hashing, where a float64 would round a long id."""
@@ -72,26 +71,26 @@ class SqlBuilder:
         """The column as `Database.tables` expects it."""
         name = self.name(column.name)
         if column.is_integral:
-            return self.flavour.whole.format(name)
+            return self.dialect.fetch_integer.format(name)
         if column.arrow_type == "float32":
-            return self.flavour.single.format(name)
+            return self.dialect.fetch_float32.format(name)
         return self.plain(column) if column.zoned else name
 
     def as_text(self, column: DbColumn) -> str:
-        flavour = self.flavour
-        pattern = flavour.as_hex if column.binary else flavour.as_json if column.nested else ""
-        return (pattern or flavour.as_text).format(self.name(column.name))
+        dialect = self.dialect
+        pattern = dialect.as_hex if column.binary else dialect.as_json if column.nested else ""
+        return (pattern or dialect.as_text).format(self.name(column.name))
 
     def hash(self, seed: int, values: Sequence[str]) -> str:
         if len(values) > _HASHED_AT_ONCE:
             starts = range(0, len(values), _HASHED_AT_ONCE)
             values = [self.hash(seed, values[at : at + _HASHED_AT_ONCE]) for at in starts]
-        return self.flavour.hash.format(seed, ", ".join(values))
+        return self.dialect.hash.format(seed, ", ".join(values))
 
     def pick(self, place: str, members: Sequence[str]) -> str:
         """The member at a place, which counts from 0."""
-        if self.flavour.item:
-            return self.flavour.item.format(self._array(members), place)
+        if self.dialect.array_item:
+            return self.dialect.array_item.format(self._array(members), place)
         return halving(place, [*map(str, range(1, len(members)))], members)
 
     def stack(
@@ -106,24 +105,24 @@ class SqlBuilder:
 
         This is how one GROUP BY counts every column in one scan.
         """
-        flavour, places = self.flavour, [*map(str, range(len(items)))]
-        if flavour.unnest:
-            pattern = flavour.numbered if numbered else flavour.unnest
+        dialect, places = self.dialect, [*map(str, range(len(items)))]
+        if dialect.unnest:
+            pattern = dialect.unnest_numbered if numbered else dialect.unnest
             stacked = pattern.format(self._array(items), self._array(places))
             return select({**kept(stacked), **beside}, source, where)
         numbers, after = " UNION ALL ".join(f"SELECT {place} AS place" for place in places), ""
         if self.dialect.name == "sqlite":
             # It takes at most 500 SELECTs in a UNION, and unfenced would sort all items with each.
             numbers = f"SELECT column1 AS place FROM (VALUES ({'), ('.join(places)}))"
-            after = flavour.fence
+            after = dialect.fence
         named = {f"item{place}": item for place, item in zip(places, items)}
         once = f"SELECT {_named({**named, **beside})} FROM {source} AS t{_where(where)}"
         picked = _named({"item": self.pick("place", [*named]), **kept("place", *beside)})
-        pairs = f"({once}{flavour.fence}) AS t CROSS JOIN ({numbers}) AS p"
+        pairs = f"({once}{dialect.fence}) AS t CROSS JOIN ({numbers}) AS p"
         return f"(SELECT {picked} FROM {pairs}{after})"
 
     def _array(self, members: Sequence[str]) -> str:
-        return self.flavour.array.format(", ".join(members))
+        return self.dialect.array.format(", ".join(members))
 
 
 def _named(columns: Mapping[str, str]) -> str:

@@ -86,12 +86,14 @@ def _source(sql: SqlBuilder, location: Location) -> tuple[str, str]:
         # On a line of its own, the bracket outlives a closing comment.
         return f"({location.query.strip().removesuffix(';')}\n)", "a query"
     name = location.table
-    if not (sql.flavour.parquet and ("/" in name or "\\" in name or name.endswith(".parquet"))):
+    if not (
+        sql.dialect.read_parquet and ("/" in name or "\\" in name or name.endswith(".parquet"))
+    ):
         return qualified(name, sql.dialect), name
     files = str(Path(escape(name), "**", "*.parquet")) if Path(name).is_dir() else name
     # What follows ? in the URL of a file may be a key.
     shown = Path(name.partition("?")[0]).name
-    return sql.flavour.parquet.format(sql.literal(files), sql.name(name)), shown
+    return sql.dialect.read_parquet.format(sql.literal(files), sql.name(name)), shown
 
 
 def lossless(table: DbTable, columns: Sequence[DbColumn], for_text: bool) -> dict[DbColumn, str]:
@@ -116,7 +118,7 @@ def _with_unfit_values(table: DbTable, columns: Sequence[DbColumn]) -> set[DbCol
     tests = {
         column: test.format(table.sql.name(column.name), table.sql.plain(column))
         for column in columns
-        for types, test in table.sql.flavour.unfit.items()
+        for types, test in table.sql.dialect.unfit_for_arrow.items()
         if column.is_a(types)
     }
     if not tests:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,15 +15,23 @@ from rulegen.db.profile import MOST_BINS, Bins, LabelColumn, profile_table, read
 from rulegen.db.scan import FoldHash, Scanner, SqlRouter, coded, keys_of
 from rulegen.db.table import open_table
 from rulegen.errors import RulegenError
-from rulegen.ir.model import Model, Task
+from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
-from rulegen.learn.config import GrowthParams, TrainConfig, TrainPlan
+from rulegen.learn.config import (
+    GrowthParams,
+    TrainConfig,
+    can_regress,
+    chooses_alpha,
+    fold_count,
+    make_config,
+)
 from rulegen.learn.folds import Fold, folds_of, holdout_of
 from rulegen.learn.grower import grow
 from rulegen.learn.histograms import BinMapper, Level
 from rulegen.learn.kernels.layout import Histograms, SplitParams, Splits
 from rulegen.learn.trainer import fit
 from rulegen.learn.tree_batch import TreeBatch
+from rulegen.options import TrainOptions, as_list
 from rulegen.runtime.metrics import Floats, Ints
 
 # Each count of a level takes some 100 bytes while it is fetched and put in order.
@@ -36,18 +43,18 @@ _TYPICAL_NODES = 256
 class DatabaseHistograms:
     """A child's totals come from its parent's counts, so the last level needs no scan."""
 
-    def __init__(self, scanner: Scanner, parts: Sequence[Fold]) -> None:
-        self.scanner, self.parts, self.target = scanner, parts, scanner.target
+    def __init__(self, scanner: Scanner, folds: Sequence[Fold]) -> None:
+        self.scanner, self.folds, self.target = scanner, folds, scanner.target
         columns, firsts = scanner.columns, scanner.layout.firsts
         self.mappers: Sequence[BinMapper] = [bins.mapper for bins in columns]
         self.sizes = np.array([bins.size for bins in columns], np.int64)
         self.most_bins = int(self.sizes.max()) + 3
         a_tree = min(10 * self.target.rows * len(columns), _TYPICAL_NODES * int(firsts[-1]))
-        self.steps = float(a_tree * len(parts))
+        self.steps = float(a_tree * len(folds))
 
-        roots, centres = np.arange(len(parts)), np.full(len(parts), self.target.mean)
+        roots, centres = np.arange(len(folds)), np.full(len(folds), self.target.mean)
         self.counts = scanner.count(
-            {root: str(2 * root) for root in roots.tolist()}, parts, centres
+            {root: str(2 * root) for root in roots.tolist()}, folds, centres
         )
         self.centres = centres
         has_missing = np.isin(firsts[:-1], self.counts.places)
@@ -85,7 +92,7 @@ class DatabaseHistograms:
         self._check_size(rows[nodes])
 
         self.centres = totals.answers.copy()
-        counts = self.scanner.count(self.router.cases(scanned), self.parts, self.centres)
+        counts = self.scanner.count(self.router.cases(scanned), self.folds, self.centres)
         seen = self._level(counts.of_columns(scanned, 0 * scanned)[0], self.centres)
         if ((seen.totals.rows + seen.held.rows) != rows)[scanned].any():
             raise RulegenError(
@@ -141,7 +148,7 @@ _LEAST_ROWS_A_BIN = 3
 
 
 class DatabaseData:
-    """All the parts of one call share each scan. `trees` is how many will grow, for `progress`."""
+    """All the folds of one call share each scan. `trees` is how many will grow, for `progress`."""
 
     def __init__(
         self, scanner: Scanner, schema: Model, trees: int, progress: Callable[[float], None] | None
@@ -150,10 +157,10 @@ class DatabaseData:
         self.mappers: Sequence[BinMapper] = [bins.mapper for bins in scanner.columns]
         self.trees, self.grown, self.progress = trees, 0, progress
 
-    def grow(self, parts: Sequence[Fold], params: GrowthParams) -> Iterator[TreeBatch]:
-        source, depths = DatabaseHistograms(self.scanner, parts), count()
+    def grow(self, folds: Sequence[Fold], params: GrowthParams) -> Iterator[TreeBatch]:
+        source, depths = DatabaseHistograms(self.scanner, folds), count()
         learning, held = source.roots()
-        if parts[0].held and not (learning.rows.all() and held.rows.any()):
+        if folds[0].held and not (learning.rows.all() and held.rows.any()):
             raise RulegenError(
                 "There are too few different ids to hold some rows out. Name another column with "
                 "--id, or use --prune none."
@@ -162,12 +169,14 @@ class DatabaseData:
             self._point_out_leaks(source.counts)
 
         def report(in_leaves: float) -> None:
-            share = max(in_leaves, next(depths) / (params.stopping.max_depth or np.inf))
+            share = max(
+                in_leaves, next(depths) / (params.stopping.given.get("max_depth") or np.inf)
+            )
             if self.progress:
-                self.progress(min((self.grown + len(parts) * share) / self.trees, 1))
+                self.progress(min((self.grown + len(folds) * share) / self.trees, 1))
 
         yield grow(source, params, report)
-        self.grown += len(parts)
+        self.grown += len(folds)
 
     def _point_out_leaks(self, roots: HistogramCounts) -> None:
         """Warn of a column in which no bin has rows of two classes."""
@@ -191,26 +200,17 @@ LARGE_DEPTH = 10
 logger = logging.getLogger("rulegen")
 
 
-class ColumnRoles(NamedTuple):
-    """The columns that the user named. `id` is the key whose hash picks a row's fold."""
-
-    target: str
-    weight: str | None
-    id: str | None
-    ignore: Sequence[str]
-    categorical: Sequence[str]
-
-
 def train_in(
     location: Location,
-    roles: ColumnRoles,
-    task: Task | None,
-    bins: int | None,
-    config: TrainConfig,
+    target: str,
+    options: TrainOptions,
     validation: Callable[[Model], LabelledRows] | None,
     progress: Callable[[float], None] | None,
 ) -> Model:
-    target, weight, id, ignore, categorical = roles
+    weight, id, task, bins = options["weight"], options["id"], options["task"], options["bins"]
+    ignore, categorical = as_list(options["ignore"]), as_list(options["categorical"])
+    if options["folds"] is not None and not fold_count(options):
+        raise RulegenError("In a database, --folds is a number. Give --id to keep rows together.")
     if bins is not None and bins not in range(2, MOST_BINS + 1):
         raise RulegenError(f"--bins must be a whole number from 2 to {MOST_BINS:,}, not {bins}.")
     special = [name for name in (target, weight, id) if name is not None]
@@ -220,8 +220,8 @@ def train_in(
         task = "classification"
 
     with open_table(location) as table:
-        if config.threads:
-            table.database.use_threads(config.threads)
+        if threads := options["threads"]:
+            table.database.use_threads(threads)
         table.check_names([*special, *ignore, *categorical])
         spared = {*special, *ignore}
         names = [name for name in table.names if name not in spared]
@@ -235,45 +235,49 @@ def train_in(
             columns[name].testable_kind()
         weights = None if weight is None else columns[weight]
         label = read_target(
-            table, columns[target], weights, task, config.class_weight, config.can_regress
+            table, columns[target], weights, task, options["class_weight"], can_regress(options)
         )
         regression = label.task == "regression"
-        plan = config.plan(regression, label.rows, len(names))
+        config = make_config(options, regression, label.rows, len(names))
         found = profile_table(
             table, [columns[n] for n in names], categorical, label, int(bins or BINS)
         )
-        if label.rows > LARGE_TABLE and plan.method != "none":
-            config = _with_depth(config, found.columns, label)
-        plan = _with_folds(config.plan(regression, label.rows, len(names)), label.rows)
+        if label.rows > LARGE_TABLE and config.method != "none":
+            options = _with_depth(options, found.columns, label)
+        config = _with_folds(make_config(options, regression, label.rows, len(names)), label.rows)
 
         key = "" if id is None else table.sql.key(columns[id])
-        fold_hash = FoldHash(len(plan.folds) or plan.part.of, int(plan.pruning.seed), key)
+        fold_hash = FoldHash(len(config.folds) or config.holdout.of, int(options["seed"]), key)
         rows = table.database.stage(coded(table, found, label, fold_hash))
         features = tuple(column.mapper.feature for column in found.columns)
         origin = Origin(table.name, left_out=(*left_out, *found.left_out))
         schema = Model.of(features, (), label.task, label.classes, target, origin=origin)
         scanner = Scanner(table.database, rows, found.columns, label)
-        return fit(DatabaseData(scanner, schema, 1 + len(plan.folds), progress), plan, validation)
+        return fit(
+            DatabaseData(scanner, schema, 1 + len(config.folds), progress), config, validation
+        )
 
 
-def _with_depth(config: TrainConfig, columns: Sequence[Bins], target: LabelColumn) -> TrainConfig:
+def _with_depth(
+    options: TrainOptions, columns: Sequence[Bins], target: LabelColumn
+) -> TrainOptions:
     """Fewer levels still, if the last could bring back more counts than are allowed."""
-    if config.stopping.max_depth is not None:
-        return config
+    if options["max_depth"] is not None:
+        return options
     depth = LARGE_DEPTH
     if target.rows * len(columns) > MOST_COUNTS:
         nodes = MOST_COUNTS // keys_of(columns, target).a_slot
         depth = max(min(depth, nodes.bit_length()), 1)
     logger.info(f"Growing to depth {depth}, a scan a level. --max-depth changes that.")
-    return replace(config, stopping=replace(config.stopping, max_depth=depth))
+    return options | {"max_depth": depth}
 
 
-def _with_folds(plan: TrainPlan, rows: int) -> TrainPlan:
-    pruning, large = plan.pruning, rows > LARGE_TABLE
-    if pruning.folds and not plan.folds:
+def _with_folds(config: TrainConfig, rows: int) -> TrainConfig:
+    options, large = config.options, rows > LARGE_TABLE
+    if options["folds"] and not config.folds:
         raise RulegenError("In a database, --folds is for choosing alpha. Leave it out.")
-    if not plan.folds or pruning.folds:
-        return plan
-    if large and pruning.chooses_alpha(plan.budget) and pruning.select in (None, "best"):
-        return replace(plan, part=holdout_of(LARGE_HOLDOUT, pruning.seed), folds=[])
-    return replace(plan, folds=folds_of(min(FOLDS, rows), pruning.seed))
+    if not config.folds or options["folds"]:
+        return config
+    if large and chooses_alpha(options, config.budget) and options["select"] in (None, "best"):
+        return replace(config, holdout=holdout_of(LARGE_HOLDOUT, options["seed"]), folds=[])
+    return replace(config, folds=folds_of(min(FOLDS, rows), options["seed"]))

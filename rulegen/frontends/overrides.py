@@ -38,6 +38,7 @@ class Policy(NamedTuple):
 
 
 def read_policy(text: str, model: Model) -> Policy:
+    model.require_constant_answers("An override")
     schema = dict(model.schema)
     overrides = []
     for number, table in enumerate(_tables(text), 1):
@@ -147,8 +148,4 @@ def _with_labels(model: Model, labels: Sequence[Answer]) -> Model:
             probabilities=node.probabilities and node.probabilities + zeros,
         )
 
-    return (
-        model.replace(classes=classes, nodes=tuple(map(padded, model.tree.nodes)))
-        if zeros
-        else model
-    )
+    return model.with_nodes(map(padded, model.tree.nodes), classes=classes) if zeros else model

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
-from rulegen.ir.tree import Answer, Node, pool
+from rulegen.ir.tree import Answer, Node, Span, pool
 
-# What must be preserved: the answer, an override's reason, any probabilities wanted, and its SQL.
+# What must be preserved: the answer, an override's reason, its vector, and its SQL.
 Outcome = tuple[Answer | None, str | None, tuple[float, ...] | None, str | None]
 GAP: Outcome = (None, None, None, None)
 GAP_BIT = 1
@@ -26,14 +26,14 @@ class Leaf:
     def __init__(self, node: Node, outcome: Outcome) -> None:
         self.node = node
         self.outcome = outcome
-        self.outcomes = _bit(node.answer)
+        self.outcomes = _bit(node.scores or node.answer)
         self.rows = node.stats.rows if node.stats else 0
 
     def merged_with(self, other: "Leaf") -> "Leaf":
         """This leaf with the rows of another that has the same outcome."""
-        answer, reason, shares, literal = self.outcome
-        stats = pool((self.node.stats, other.node.stats))
-        return Leaf(Node((), answer, stats, self.node.line, reason, shares, literal), self.outcome)
+        node, stats = self.node, pool((self.node.stats, other.node.stats))
+        shares = None if node.scores else self.outcome[2]
+        return Leaf(replace(node, stats=stats, probabilities=shares), self.outcome)
 
 
 class BinaryNode:
@@ -43,16 +43,16 @@ class BinaryNode:
     one in it, which is enough to rule most comparisons of subtrees out.
     """
 
-    __slots__ = ("condition", "features", "leaves", "line", "no", "node", "outcomes", "rows", "yes")
+    __slots__ = ("condition", "features", "leaves", "no", "node", "outcomes", "rows", "span", "yes")
 
     def __init__(
-        self, condition: Condition, yes: "Subtree", no: "Subtree", node: Node, line: int | None
+        self, condition: Condition, yes: "Subtree", no: "Subtree", node: Node, span: Span | None
     ) -> None:
         self.condition = condition
         self.yes = yes
         self.no = no
         self.node = node
-        self.line = line
+        self.span = span
         self.leaves: int = yes.leaves + no.leaves
         self.rows: int = yes.rows + no.rows
         self.features: int = yes.features | no.features | feature_bits(condition)
@@ -61,14 +61,14 @@ class BinaryNode:
     def rebuilt(self, condition: Condition, yes: "Subtree", no: "Subtree") -> "Subtree":
         if condition in (ALWAYS, NEVER):
             return yes if condition == ALWAYS else no
-        return BinaryNode(condition, yes, no, self.node, self.line)
+        return BinaryNode(condition, yes, no, self.node, self.span)
 
 
 Subtree = Leaf | BinaryNode
 
 
 @lru_cache(maxsize=4096, typed=True)
-def _bit(name: Answer | None) -> int:
+def _bit(name: Answer | tuple[float, ...] | None) -> int:
     # Not hash(), which changes from run to run. Two names may share a bit.
     return GAP_BIT if name is None else 2 << crc32(ascii(name).encode()) % 239
 
@@ -93,7 +93,7 @@ def preorder(root: Subtree) -> Iterator[Subtree]:
 
 def merged(first: Subtree, second: Subtree) -> Subtree | None:
     """One subtree with the rows of both, or None unless their tests and outcomes are equal."""
-    if first.tree.leaves != second.tree.leaves or first.outcomes != second.outcomes:
+    if first.leaves != second.leaves or first.outcomes != second.outcomes:
         return None
     pairs, waiting = [], [(first, second)]
     while waiting:
@@ -109,24 +109,25 @@ def merged(first: Subtree, second: Subtree) -> Subtree | None:
     done: list[Subtree] = []
     for one, other in reversed(pairs):
         if isinstance(one, BinaryNode):
-            done.append(BinaryNode(one.condition, done.pop(), done.pop(), one.node, one.line))
+            done.append(BinaryNode(one.condition, done.pop(), done.pop(), one.node, one.span))
         elif isinstance(other, Leaf):
             done.append(one.merged_with(other))
     return done[0]
 
 
-def to_binary(model: Model, output: str) -> Subtree:
+def to_binary(model: Model, output: str, tree: int = 0) -> Subtree:
+    """One of the model's trees, with leaves that are equal if they give the same `output`."""
     wants_shares = output == "probabilities"
     done: list[Subtree] = []
-    for node in reversed(model.tree.nodes):
+    for node in reversed(model.trees[tree].nodes):
         if not node.conditions:
-            shares = probabilities(model, node) if wants_shares else None
-            done.append(Leaf(node, (node.answer, node.override, shares, node.literal)))
+            vector = node.scores or (probabilities(model, node) if wants_shares else None)
+            done.append(Leaf(node, (node.answer, node.override, vector, node.literal)))
             continue
         first = len(done) - len(node.conditions)
         for place, condition in enumerate(reversed(node.conditions), first):
             child = done[place]
-            done[first - 1] = BinaryNode(condition, child, done[first - 1], node, child.node.line)
+            done[first - 1] = BinaryNode(condition, child, done[first - 1], node, child.node.span)
         del done[first:]
     return done[0]
 

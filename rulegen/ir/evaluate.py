@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
 from numbers import Real
+from operator import add
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.conditions import And, Condition, In
+from rulegen.ir.expr import apply
 from rulegen.ir.model import Model
+from rulegen.ir.outputs import answer_from_scores
 from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.tree import Answer
 from rulegen.ir.values import CategorySet
@@ -17,17 +20,27 @@ Row = Mapping[str, object]
 
 
 def answer(model: Model, row: Row) -> Answer | None:
+    if model.is_additive:
+        return answer_from_scores(model, scores(model, row))
     return model.tree.nodes[find_leaf(model, row)].answer
 
 
-def find_leaf(model: Model, row: Row) -> int:
-    index = 0
-    while conditions := model.tree.nodes[index].conditions:
+def scores(model: Model, row: Row) -> tuple[float, ...]:
+    """An additive model's sums: in float64, from the base score, in the order of the trees."""
+    sums = model.base_score
+    for number, tree in enumerate(model.trees):
+        sums = tuple(map(add, sums, tree.nodes[find_leaf(model, row, number)].scores or ()))
+    return sums
+
+
+def find_leaf(model: Model, row: Row, tree: int = 0) -> int:
+    index, nodes, ends = 0, model.trees[tree].nodes, model.trees[tree].ends
+    while conditions := nodes[index].conditions:
         index += 1
         for condition in conditions:
             if holds(condition, row, model.schema):
                 break
-            index = model.tree.ends[index]
+            index = ends[index]
     return index
 
 
@@ -38,7 +51,9 @@ def holds(condition: Condition, row: Row, schema: Mapping[str, Feature]) -> bool
     if condition.feature not in row:
         raise unknown("column", condition.feature, row)
     feature, value, values = schema[condition.feature], row[condition.feature], condition.values
-    if not (values.members if isinstance(values, CategorySet) else values.cuts):
+    if not (
+        feature.is_cleaned or (values.members if isinstance(values, CategorySet) else values.cuts)
+    ):
         # A test for missing values alone does not care what type the others have.
         present = values.negated if isinstance(values, CategorySet) else values.low
         return values.missing if _is_missing(feature, value) else present
@@ -52,7 +67,11 @@ def holds(condition: Condition, row: Row, schema: Mapping[str, Feature]) -> bool
 
 
 def read_value(feature: Feature, value: object) -> str | bool | float | None:
-    """A row's value as value sets hold it; None if it is missing."""
+    """A row's cell, cleaned, as value sets hold it; None if it is missing."""
+    return apply(feature.expr, _read_cell(feature, value))
+
+
+def _read_cell(feature: Feature, value: object) -> str | bool | float | None:
     if _is_missing(feature, value):
         return None
     if type(value).__name__ == "bool":

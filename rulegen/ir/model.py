@@ -1,21 +1,24 @@
-"""The tree: a flat, frozen tuple of nodes in preorder, with what is known about it."""
+"""The model: its features, its trees, and how the leaves that a row reaches become an answer."""
 
-import importlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rulegen.errors import plural
-from rulegen.ir.conditions import ALWAYS, Condition, In, all_of, count_tests, tests_of
+from rulegen.errors import RulegenError, plural
+from rulegen.ir.conditions import ALWAYS, Condition, In, all_of
+from rulegen.ir.expr import Sql
 from rulegen.ir.origin import Origin
-from rulegen.ir.schema import Feature, SqlLiterals
-from rulegen.ir.tree import Answer, Node
+from rulegen.ir.schema import Feature, Record, SqlLiterals
+from rulegen.ir.tree import Answer, Node, Tree
 
 Task = Literal["classification", "regression"]
 TASKS: tuple[Task, ...] = get_args(Task)
+
+# How an additive model's scores become its value or its probabilities: see `outputs.apply_link`.
+Link = Literal["identity", "exp", "logistic", "softmax"]
 
 
 class Assumptions(Struct, frozen=True):
@@ -29,18 +32,44 @@ class Assumptions(Struct, frozen=True):
     gaps_filled: bool = False
 
 
-class Model(Struct, frozen=True, dict=True):
-    """A decision tree. Parents come before children, so bottom-up work is a reversed loop.
+class Decision(Record, frozen=True):
+    """How class probabilities become a label. By default the likeliest class wins.
 
-    task: None for imported rules whose answers are all integers, which could be either.
-    classes: every label, in the order of `Stats.weights`; empty unless it is classification.
-    criterion: the impurity that grew it: gini, entropy, squared_error or another loss.
-    optimized_for: the output that the optimiser preserved, if it has run.
-    literals: the answers as imported SQL wrote them.
+    positive: the class that matters. With a `threshold`, it wins when its probability is higher.
+    costs: what it costs to miss a row of each class; 1 for a class that is not listed.
+    """
+
+    positive: Answer | None = None
+    threshold: float | None = None
+    costs: tuple[tuple[Answer, float], ...] = ()
+
+
+LIKELIEST_CLASS = Decision()
+
+
+class Model(Struct, frozen=True, dict=True):
+    """A compiled model: what `train`, `load` and `from_sklearn` return. It never changes.
+
+    Most models are one tree whose leaves hold answers. An additive model has a `base_score`: each
+    tree adds its leaf's `scores` to that, in order, and the `link` and the `decision` turn the sums
+    into an answer.
+
+    Attributes:
+        features: the columns, or expressions over columns, that the trees may test.
+        task: None for imported rules whose answers are all integers, which could be either.
+        classes: every label, in the order of the probabilities. Empty for regression.
+        target: the name of the label's column, if known.
+        criterion: the impurity that grew it: gini, entropy, squared_error or another loss.
+        optimized_for: the output that the optimiser preserved, if it has run.
+        origin: where it came from, and its held-out `score`.
+        literals: the answers as imported SQL wrote them.
+        answer_exprs: if not empty, each answer is the text of one of these expressions.
+        n_rules: the number of leaves that answer.
+        n_tests: the number of comparisons and set lookups.
     """
 
     features: tuple[Feature, ...]
-    nodes: tuple[Node, ...]
+    trees: tuple[Tree, ...]
     task: Task | None = None
     classes: tuple[Answer, ...] = ()
     target: str | None = None
@@ -49,66 +78,48 @@ class Model(Struct, frozen=True, dict=True):
     assumptions: Assumptions = Assumptions()
     origin: Origin = Origin()
     literals: SqlLiterals | None = None
+    answer_exprs: tuple[Sql, ...] = ()
+    base_score: tuple[float, ...] = ()
+    link: Link = "identity"
+    decision: Decision = LIKELIEST_CLASS
+
+    @classmethod
+    def of(
+        cls, features: Iterable[Feature], nodes: Iterable[Node], *fields: Any, **named: Any
+    ) -> "Model":
+        """A model of one tree."""
+        return cls(tuple(features), (Tree(tuple(nodes)),), *fields, **named)
+
+    @property
+    def is_additive(self) -> bool:
+        return bool(self.base_score)
 
     @cached_property
-    def ends(self) -> list[int]:
-        """For each node, the position just past its subtree."""
-        ends = list(range(1, len(self.nodes) + 1))
-        for index in range(len(ends) - 1, -1, -1):
-            if conditions := self.nodes[index].conditions:
-                end = ends[index + 1]
-                for _ in conditions:
-                    end = ends[end]
-                ends[index] = end
-        return ends
+    def tree(self) -> Tree:
+        """The one tree, for work that needs leaves with answers. An additive model is refused."""
+        if self.is_additive:
+            trees = plural(len(self.trees), "tree")
+            raise RulegenError(f"This needs a single tree, but the model adds up {trees}.")
+        return self.trees[0]
 
-    def children(self, index: int) -> list[int]:
-        ends = self.ends
-        found, child = [], index + 1
-        while child < ends[index]:
-            found.append(child)
-            child = ends[child]
-        return found
-
-    @cached_property
-    def parents(self) -> list[int]:
-        """For each node, its parent's position; -1 for the root."""
-        parents, waiting = [], [-1]
-        for index, node in enumerate(self.nodes):
-            parents.append(waiting.pop())
-            if node.conditions:
-                waiting += [index] * (len(node.conditions) + 1)
-        return parents
-
-    @cached_property
-    def depths(self) -> list[int]:
-        depths = [0]
-        for parent in self.parents[1:]:
-            depths.append(depths[parent] + 1)
-        return depths
-
-    @cached_property
-    def leaves(self) -> list[int]:
-        return [index for index, node in enumerate(self.nodes) if not node.conditions]
-
-    @cached_property
-    def leaf_nodes(self) -> list[Node]:
-        return [self.nodes[leaf] for leaf in self.leaves]
+    def require_constant_answers(self, work: str) -> None:
+        if self.answer_exprs:
+            example = next((sql for sql in self.answer_exprs if sql.columns), self.answer_exprs[0])
+            raise RulegenError(
+                f"{work} needs constant answers, but these rules answer with {example.text}. "
+                "Emit them as SQL and run that, or use diff to compare them."
+            )
 
     def answers(self) -> Iterator[Answer]:
         """Every answer that a node holds, in preorder, with repeats."""
-        return (node.answer for node in self.nodes if node.answer is not None)
+        return (n.answer for tree in self.trees for n in tree.nodes if n.answer is not None)
 
     def conditions(self) -> Iterator[Condition]:
-        return (condition for node in self.nodes for condition in node.conditions)
+        return (condition for tree in self.trees for condition in tree.conditions())
 
     def tests(self) -> Iterator[In]:
-        """Every test of one column, in preorder, with repeats."""
-        for condition in self.conditions():
-            if isinstance(condition, In):
-                yield condition
-            else:
-                yield from tests_of(condition)
+        """Every test of one feature, in order, with repeats."""
+        return (test for tree in self.trees for test in tree.tests())
 
     @cached_property
     def schema(self) -> dict[str, Feature]:
@@ -120,38 +131,37 @@ class Model(Struct, frozen=True, dict=True):
         used = {test.feature for test in self.tests()}
         return tuple(feature for feature in self.features if feature.name in used)
 
-    @cached_property
+    @property
     def n_rules(self) -> int:
-        """Answers written out. A gap is not a rule."""
-        return sum(self.nodes[leaf].answer is not None for leaf in self.leaves)
+        return sum(tree.n_rules for tree in self.trees)
 
-    @cached_property
+    @property
     def n_tests(self) -> int:
-        """Comparisons and set lookups."""
-        return sum(map(count_tests, self.conditions()))
+        return sum(tree.n_tests for tree in self.trees)
 
     def replace(self, **changes: Any) -> "Model":
         return replace(self, **changes)
+
+    def with_nodes(self, nodes: Iterable[Node], **changes: Any) -> "Model":
+        """The model with these nodes as its one tree."""
+        return replace(self, trees=(Tree(tuple(nodes)),), **changes)
 
     def with_origin(self, **changes: Any) -> "Model":
         return self.replace(origin=replace(self.origin, **changes))
 
     def with_step(self, step: str) -> "Model":
-        """The tree with one more phrase in its history."""
+        """The model with one more phrase in its history."""
         return self.with_origin(steps=(*self.origin.steps, step))
 
     def __repr__(self) -> str:
         subject = f" for {self.target!r}" if self.target else ""
-        return f"<Tree{subject}: {plural(self.n_rules, 'rule')}, {plural(self.n_tests, 'test')}>"
-
-    def _repr_html_(self) -> str:
-        # Found by name when a notebook asks, so that the IR depends on nothing above it.
-        return str(importlib.import_module("rulegen.reporting.notebook").tree_html(self))
+        size = plural(len(self.trees), "tree") if self.is_additive else plural(self.n_rules, "rule")
+        return f"<Model{subject}: {size}, {plural(self.n_tests, 'test')}>"
 
 
 def combine_assumptions(parts: Sequence[Assumptions]) -> Assumptions:
     """Rows keep to the result exactly when they keep to every part."""
-    # Most places first, so that the fewest is the one that stays.
+    # Sorted with the most decimal places first, so that the dict keeps the fewest.
     decimals = dict(sorted((pair for part in parts for pair in part.decimals), reverse=True))
     return Assumptions(
         all_of(part.condition for part in parts),

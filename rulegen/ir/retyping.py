@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rulegen.ir.conditions import Condition, In, map_tests, tests_of
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import NumberSet, ValueSet, boolean, everything, size
 
 
@@ -20,7 +21,9 @@ def compared_columns(model: Model) -> set[str]:
 def untyped(model: Model) -> set[str]:
     """Imported columns that are tested only for being missing: "text", for want of a known kind."""
     guessed = {
-        f.name for f in model.used_features if f.kind == "text" and not (f.seen or f.literals)
+        f.name
+        for f in model.used_features
+        if f.kind == "text" and not (f.seen or f.literals or f.expr)
     }
     return guessed - compared_columns(model) if guessed else guessed
 
@@ -51,9 +54,10 @@ def as_kind(values: ValueSet, feature: Feature) -> ValueSet:
 
 
 def with_tests(model: Model, change: Callable[[In], Condition]) -> Model:
-    nodes = [
-        replace(node, conditions=tuple([map_tests(c, change) for c in node.conditions]))
-        for node in model.tree.nodes
-    ]
+    def changed(node: Node) -> Node:
+        conditions = tuple([map_tests(condition, change) for condition in node.conditions])
+        return replace(node, conditions=conditions) if conditions else node
+
+    trees = tuple(Tree(tuple(map(changed, tree.nodes))) for tree in model.trees)
     assumed = replace(model.assumptions, condition=map_tests(model.assumptions.condition, change))
-    return model.with_nodes(tuple(nodes), assumptions=assumed)
+    return model.replace(trees=trees, assumptions=assumed)

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from rulegen.ir.expr import Expr, Function, Sql, Trim, layers, source_of
+
 Kind = Literal["number", "text", "boolean", "date"]
 
 _EPOCH = datetime(1970, 1, 1)
@@ -12,16 +14,6 @@ _EPOCH = datetime(1970, 1, 1)
 
 class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """An immutable part of the IR that the model file holds as it is."""
-
-
-class Opaque(Record, frozen=True):
-    """A SQL expression that the IR cannot reason about, which only its own dialect can run.
-
-    `dialect` is None for standard SQL. The feature's name is the expression's text.
-    """
-
-    dialect: str | None = None
-    columns: tuple[str, ...] = ()
 
 
 class SqlLiteral(Record, frozen=True):
@@ -51,9 +43,29 @@ class Feature(Record, frozen=True):
     name: str
     kind: Kind
     seen: tuple[str | float, ...] = ()
-    opaque: Opaque | None = None
+    expr: Expr | None = None
     nan_is_largest: bool = False
     literals: SqlLiterals | None = None
+    categorical: bool = False
+
+    @property
+    def opaque(self) -> Sql | None:
+        """The foreign SQL that the feature's value comes from, if any."""
+        source = self.expr and source_of(self.expr)
+        return source if isinstance(source, Sql) else None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of a row that it reads."""
+        return self.opaque.columns if self.opaque else (self.name,)
+
+    @property
+    def is_cleaned(self) -> bool:
+        return isinstance(self.expr, Function)
+
+    @property
+    def is_trimmed(self) -> bool:
+        return self.expr is not None and any(isinstance(part, Trim) for part in layers(self.expr))
 
     @property
     def ordered(self) -> bool:
@@ -71,7 +83,7 @@ def to_seconds(moment: date) -> float:
 
 
 def from_seconds(seconds: float) -> datetime:
-    return _EPOCH + timedelta(seconds=seconds)
+    return datetime.max if seconds >= LAST_DATE else _EPOCH + timedelta(seconds=seconds)
 
 
 def date_text(seconds: float) -> str:
@@ -80,4 +92,5 @@ def date_text(seconds: float) -> str:
 
 
 FIRST_DATE = to_seconds(datetime.min)
-LAST_DATE = to_seconds(datetime.max.replace(microsecond=0))
+# As a float64, the last microseconds of the year 9999 round up to its end.
+LAST_DATE = to_seconds(datetime.max)

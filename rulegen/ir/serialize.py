@@ -1,30 +1,34 @@
 """The model file: versioned JSON with one node a line, so that version control diffs read well."""
 
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
 
 import msgspec
+from msgspec import UNSET, UnsetType
+from msgspec.structs import astuple, replace
 
 from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import bound_at
-from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or
-from rulegen.ir.model import Assumptions, Model, Task
+from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or, tests_of
+from rulegen.ir.expr import Sql, without_recoding
+from rulegen.ir.model import LIKELIEST_CLASS, Assumptions, Decision, Link, Model, Task
 from rulegen.ir.origin import Origin
 from rulegen.ir.schema import Feature, Record, SqlLiterals
-from rulegen.ir.tree import Answer, Node, Stats
+from rulegen.ir.tree import Answer, Node, Span, Stats, Tree
 from rulegen.ir.validate import validate
 from rulegen.ir.values import CategorySet, NumberSet, after, from_spans
 
 FORMAT = "rulegen"
-VERSION = 1
+VERSION = 2
 
 _INFINITY = float("inf")
 
 
 class _Range(Record, frozen=True, gc=False, rename={"gt": ">", "ge": ">=", "lt": "<", "le": "<="}):
-    gt: float | None = None
-    ge: float | None = None
-    lt: float | None = None
-    le: float | None = None
+    gt: float | UnsetType = UNSET
+    ge: float | UnsetType = UNSET
+    lt: float | UnsetType = UNSET
+    le: float | UnsetType = UNSET
 
 
 class _When(Record, frozen=True, gc=False, rename={"members": "in"}):
@@ -41,9 +45,10 @@ class _Node(Record, frozen=True, gc=False):
     when: tuple[_When, ...] = ()
     answer: Answer | None = None
     stats: Stats | None = None
-    line: int | None = None
+    span: Span | None = None
     override: str | None = None
     probabilities: tuple[float, ...] | None = None
+    scores: tuple[float, ...] | None = None
     literal: str | None = None
 
 
@@ -64,9 +69,21 @@ class _File(Record, frozen=True, kw_only=True):
     decimals: tuple[tuple[str, int], ...] = ()
     gaps_filled: bool = False
     origin: Origin = Origin()
+    base_score: tuple[float, ...] = ()
+    link: Link = "identity"
+    decision: Decision = LIKELIEST_CLASS
     literals: SqlLiterals | None = None
+    answer_exprs: tuple[Sql, ...] = ()
     features: tuple[Feature, ...]
-    nodes: tuple[_Node, ...]
+    trees: tuple[tuple[_Node, ...], ...]
+
+
+# The fields that the file holds just as the model does.
+_SHARED = [
+    name
+    for name in Model.__struct_fields__
+    if name in _File.__struct_fields__ and name not in ("features", "trees")
+]
 
 
 def encode(model: Model) -> str:
@@ -75,37 +92,47 @@ def encode(model: Model) -> str:
     header = _File(
         format=FORMAT,
         version=VERSION,
-        target=model.target,
-        task=model.task,
-        classes=model.classes,
-        criterion=model.criterion,
-        optimized_for=model.optimized_for,
         assume=None if assumed.condition == ALWAYS else _to_when(assumed.condition),
         decimals=assumed.decimals,
         gaps_filled=assumed.gaps_filled,
-        origin=model.origin,
-        literals=model.literals,
         features=(),
-        nodes=(),
+        trees=(),
+        **{name: getattr(model, name) for name in _SHARED},
     )
-    nodes = [
-        _Node(tuple(map(_to_when, node.conditions)), *msgspec.structs.astuple(node)[1:])
-        for node in model.tree.nodes
-    ]
     to_json = msgspec.json.Encoder().encode
+
+    def one_a_line(items: Iterable[bytes]) -> bytes:
+        return b"[\n%s\n]" % b",\n".join(items)
+
+    def node_json(node: Node) -> bytes:
+        return to_json(_Node(tuple(map(_to_when, node.conditions)), *astuple(node)[1:]))
+
     fields = {name: to_json(value) for name, value in msgspec.to_builtins(header).items()}
-    for name, items in (("features", model.features), ("nodes", nodes)):
-        fields[name] = b"[\n%s\n]" % b",\n".join(map(to_json, items))
+    fields["features"] = one_a_line(map(to_json, _features_to_save(model)))
+    fields["trees"] = one_a_line(one_a_line(map(node_json, tree.nodes)) for tree in model.trees)
     lines = b",\n".join(b'"%s": %s' % (name.encode(), text) for name, text in fields.items())
     return "{\n" + lines.decode() + "\n}\n"
 
 
+def _features_to_save(model: Model) -> Iterator[Feature]:
+    """A column that no rule tests may hold personal data, so none of its values is saved."""
+    tested = {test.feature for test in (*model.tests(), *tests_of(model.assumptions.condition))}
+    for feature in model.features:
+        if feature.name in tested:
+            yield feature
+        else:
+            categorical = feature.categorical or (feature.kind == "number" and bool(feature.seen))
+            expr = feature.expr and without_recoding(feature.expr)
+            yield replace(feature, seen=(), expr=expr, literals=None, categorical=categorical)
+
+
 def decode(text: str, name: str = "The model") -> Model:
-    """The tree in a model file's text. `name` is what messages call the file."""
+    """The model in a file's text, of any released version. Messages call the file `name`."""
     try:
         stamp = msgspec.json.decode(text, type=_Stamp)
-        if stamp.format == FORMAT and stamp.version == VERSION:
-            model = _to_tree(msgspec.json.decode(text, type=_File))
+        if stamp.format == FORMAT and 1 <= stamp.version <= VERSION:
+            current = text if stamp.version == VERSION else _upgraded_from_version_1(text)
+            model = _to_model(msgspec.json.decode(current, type=_File))
             validate(model)
             return model
     except (msgspec.DecodeError, RulegenError, RecursionError) as error:
@@ -115,8 +142,28 @@ def decode(text: str, name: str = "The model") -> Model:
         raise RulegenError(f'{name} is not a rulegen model: it lacks "format": "{FORMAT}".')
     remedy = "Upgrade rulegen." if stamp.version > VERSION else "Restore it, or make it again."
     raise RulegenError(
-        f"{name} has format version {stamp.version}; this rulegen reads version {VERSION}. {remedy}"
+        f"{name} has format version {stamp.version}; this rulegen reads versions 1 to {VERSION}. "
+        f"{remedy}"
     )
+
+
+class _Version1(msgspec.Struct):
+    """The parts of a version 1 file that have changed since."""
+
+    features: list[dict[str, Any]]
+    nodes: list[dict[str, Any]]
+
+
+def _upgraded_from_version_1(text: str) -> bytes:
+    old, file = msgspec.json.decode(text, type=_Version1), msgspec.json.decode(text)
+    for feature in old.features:
+        if isinstance(feature.get("opaque"), dict):
+            feature["expr"] = {"op": "sql", "text": feature.get("name"), **feature.pop("opaque")}
+    for node in old.nodes:
+        if line := node.pop("line", None):
+            node["span"] = [line]
+    del file["nodes"]
+    return msgspec.json.encode(file | {"features": old.features, "trees": [old.nodes]})
 
 
 def _to_when(condition: Condition) -> _When:
@@ -139,47 +186,45 @@ def _to_range(start: float, stop: float | None) -> _Range:
         ends.update([bound_at(start, below=False)])
     if stop is not None:
         ends.update([bound_at(stop, below=True)])
-    return _Range(*map(ends.get, (">", ">=", "<", "<=")))
+    return _Range(*[ends.get(operator, UNSET) for operator in (">", ">=", "<", "<=")])
 
 
-def _to_tree(file: _File) -> Model:
-    nodes = []
-    for index, node in enumerate(file.nodes):
-        conditions = tuple([_to_condition(when, index) for when in node.when])
-        nodes.append(Node(conditions, *msgspec.structs.astuple(node)[1:]))
-    assumed = ALWAYS if file.assume is None else _to_condition(file.assume, None)
-    return Model.of(
+def _to_model(file: _File) -> Model:
+    trees = []
+    for number, stored in enumerate(file.trees):
+        nodes = []
+        for index, node in enumerate(stored):
+            field = f"trees[{number}][{index}].when" if node.when else ""
+            conditions = tuple([_to_condition(when, field) for when in node.when])
+            nodes.append(Node(conditions, *astuple(node)[1:]))
+        trees.append(Tree(tuple(nodes)))
+    assumed = ALWAYS if file.assume is None else _to_condition(file.assume, "assume")
+    return Model(
         file.features,
-        tuple(nodes),
-        file.task,
-        file.classes,
-        file.target,
-        file.criterion,
-        file.optimized_for,
-        Assumptions(assumed, file.decimals, file.gaps_filled),
-        file.origin,
-        file.literals,
+        tuple(trees),
+        assumptions=Assumptions(assumed, file.decimals, file.gaps_filled),
+        **{name: getattr(file, name) for name in _SHARED},
     )
 
 
-def _to_condition(when: _When, node: int | None) -> Condition:
+def _to_condition(when: _When, field: str) -> Condition:
     if (when.ranges, when.members, when.not_in, when.all, when.any).count(None) == 4:
         if when.column is None:
-            if parts := tuple([_to_condition(part, node) for part in when.all or when.any or ()]):
+            if parts := tuple([_to_condition(part, field) for part in when.all or when.any or ()]):
                 return And(parts) if when.all else Or(parts)
         elif when.ranges is not None:
             return In(when.column, from_spans(map(_to_span, when.ranges), when.missing))
         elif when.all is when.any is None:
             members = frozenset(when.members or when.not_in or ())
             return In(when.column, CategorySet(members, when.not_in is not None, when.missing))
-    field = "assume" if node is None else f"nodes[{node}].when"
     raise RulegenError(f"{field}: it needs `all`, `any`, or a `column` with one list of values")
 
 
 def _to_span(ends: _Range) -> tuple[float, float | None]:
-    start = -_INFINITY if ends.ge is None else ends.ge
-    if ends.gt is not None:
+    start = -_INFINITY if ends.ge is UNSET else ends.ge
+    if ends.gt is not UNSET:
         start = max(start, after(ends.gt))
-    if ends.le is None:
-        return start, ends.lt
-    return start, min(after(ends.le), _INFINITY if ends.lt is None else ends.lt)
+    stop = None if ends.lt is UNSET else ends.lt
+    if ends.le is UNSET:
+        return start, stop
+    return start, min(after(ends.le), _INFINITY if stop is None else stop)

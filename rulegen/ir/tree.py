@@ -1,11 +1,11 @@
-"""Nodes, and the training statistics that they may carry."""
+"""A decision tree: a flat, frozen tuple of nodes in preorder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from msgspec import Struct
 
-from rulegen.ir.conditions import Condition
-from rulegen.ir.model import Model
+from rulegen.ir.conditions import Condition, In, count_tests, tests_of
 from rulegen.ir.schema import Record
 
 Answer = str | bool | int | float
@@ -14,8 +14,8 @@ Answer = str | bool | int | float
 class Stats(Record, frozen=True, gc=False):
     """The training rows that reached a node.
 
-    `weights` has one total a class, or for regression the single total. Regression adds the `mean`
-    and the `impurity`, which is the variance unless the tree's criterion names another loss.
+    `weights` has one total for each class. Regression has a single total, the `mean`, and the
+    `impurity`, which is the variance unless the model's criterion names another loss.
     """
 
     rows: int
@@ -24,26 +24,117 @@ class Stats(Record, frozen=True, gc=False):
     impurity: float | None = None
 
 
+class Span(Record, frozen=True, gc=False, array_like=True):
+    """Where a branch is written in the file that `origin.source` names.
+
+    Lines and columns count characters from 1, and the end is just past the branch. 0 is unknown.
+    """
+
+    line: int
+    column: int = 0
+    end_line: int = 0
+    end_column: int = 0
+
+
 class Node(Struct, frozen=True, gc=False):
     """A leaf if it has no conditions. Otherwise a split, with one more child than conditions.
 
-    The first true condition picks its child, and the last child takes the rest. A node holds no
-    positions, so a subtree is a slice that can move.
+    The first true condition picks its child, and the last child takes the rest. A node does not
+    store its children's positions, so a subtree is a slice that can be moved.
 
     answer: None on a leaf is a gap. On a split, what it would answer if pruned, when known.
-    line: the source line of the branch that leads here, for imported rules.
-    override: the reason, on a leaf that states policy. Pruning never removes one.
+    span: the source of the branch that leads here, for imported rules.
+    override: the reason, on a leaf that states policy. Pruning never removes such a leaf.
     probabilities: set only where they are not the shares of `stats.weights`.
-    literal: the answer's SQL, where the engine tells it from the one in `Tree.literals`.
+    scores: in an additive model, what a leaf adds to each score. Such a leaf has no answer.
+    literal: the answer's SQL, where the engine tells it from the one in `Model.literals`.
     """
 
     conditions: tuple[Condition, ...] = ()
     answer: Answer | None = None
     stats: Stats | None = None
-    line: int | None = None
+    span: Span | None = None
     override: str | None = None
     probabilities: tuple[float, ...] | None = None
+    scores: tuple[float, ...] | None = None
     literal: str | None = None
+
+    @property
+    def line(self) -> int | None:
+        return self.span.line if self.span else None
+
+
+class Tree(Struct, frozen=True, dict=True):
+    """Parents come before their children, so bottom-up work is a reversed loop."""
+
+    nodes: tuple[Node, ...]
+
+    @cached_property
+    def ends(self) -> list[int]:
+        """For each node, the position just past its subtree."""
+        ends = list(range(1, len(self.nodes) + 1))
+        for index in range(len(ends) - 1, -1, -1):
+            if conditions := self.nodes[index].conditions:
+                end = ends[index + 1]
+                for _ in conditions:
+                    end = ends[end]
+                ends[index] = end
+        return ends
+
+    def children(self, index: int) -> list[int]:
+        ends = self.ends
+        found, child = [], index + 1
+        while child < ends[index]:
+            found.append(child)
+            child = ends[child]
+        return found
+
+    @cached_property
+    def parents(self) -> list[int]:
+        """For each node, its parent's position; -1 for the root."""
+        parents, waiting = [], [-1]
+        for index, node in enumerate(self.nodes):
+            parents.append(waiting.pop())
+            if node.conditions:
+                waiting += [index] * (len(node.conditions) + 1)
+        return parents
+
+    @cached_property
+    def depths(self) -> list[int]:
+        depths = [0]
+        for parent in self.parents[1:]:
+            depths.append(depths[parent] + 1)
+        return depths
+
+    @cached_property
+    def leaves(self) -> list[int]:
+        """The leaves' positions."""
+        return [index for index, node in enumerate(self.nodes) if not node.conditions]
+
+    @cached_property
+    def leaf_nodes(self) -> list[Node]:
+        return [self.nodes[leaf] for leaf in self.leaves]
+
+    def conditions(self) -> Iterator[Condition]:
+        return (condition for node in self.nodes for condition in node.conditions)
+
+    def tests(self) -> Iterator[In]:
+        """Every test of one feature, in preorder, with repeats."""
+        for condition in self.conditions():
+            if isinstance(condition, In):
+                yield condition
+            else:
+                yield from tests_of(condition)
+
+    @cached_property
+    def n_rules(self) -> int:
+        """The leaves that are not gaps."""
+        return sum(node.answer is not None or node.scores is not None for node in self.leaf_nodes)
+
+    @cached_property
+    def n_tests(self) -> int:
+        """Comparisons and set lookups."""
+        return sum(map(count_tests, self.conditions()))
 
 
 def pool(parts: Sequence[Stats | None]) -> Stats | None:
@@ -64,22 +155,21 @@ def pool(parts: Sequence[Stats | None]) -> Stats | None:
     return Stats(rows, weights, mean, variance)
 
 
-# A node from one of its arms onward: its position, the arm, and the position of that arm's child.
+# For walking a tree one arm at a time: a node's position, an arm, and that arm's child's position.
 Cursor = tuple[int, int, int]
-
 ROOT: Cursor = (0, 0, 1)
 
 
-def sides(model: Model, place: Cursor) -> tuple[Cursor, Cursor]:
+def sides(tree: Tree, cursor: Cursor) -> tuple[Cursor, Cursor]:
     """Where a row goes if it passes the arm, and where if it fails."""
-    index, arm, child = place
-    sibling = model.tree.ends[child]
-    last = arm + 1 == len(model.tree.nodes[index].conditions)
+    index, arm, child = cursor
+    sibling = tree.ends[child]
+    last = arm + 1 == len(tree.nodes[index].conditions)
     return (child, 0, child + 1), (sibling, 0, sibling + 1) if last else (index, arm + 1, sibling)
 
 
-def condition_at(model: Model, place: Cursor) -> Condition | None:
-    """None at a leaf."""
-    index, arm, _ = place
-    conditions = model.tree.nodes[index].conditions
+def condition_at(tree: Tree, cursor: Cursor) -> Condition | None:
+    """The arm's condition; None at a leaf."""
+    index, arm, _ = cursor
+    conditions = tree.nodes[index].conditions
     return conditions[arm] if conditions else None

@@ -6,16 +6,24 @@ from itertools import pairwise
 
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import ALWAYS, MAX_NESTING, Condition, In
+from rulegen.ir.expr import Coalesce, ColumnRef, NullIf, Scalar, Sql, Trim, layers
 from rulegen.ir.model import Model
-from rulegen.ir.schema import FIRST_DATE, LAST_DATE
-from rulegen.ir.tree import Answer, Node
-from rulegen.ir.values import NumberSet, after
+from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
+from rulegen.ir.tree import Answer, Node, Stats, Tree
+from rulegen.ir.values import MAX_EXACT, NumberSet, after
+
+# A bound on weights, means and scores, under which sums of their squares cannot overflow.
+LARGEST = 1e100
 
 
 def validate(model: Model) -> None:
     """Raise an error that names the first field that breaks an invariant."""
     for name, count in Counter(feature.name for feature in model.features).items():
         _require(count == 1, "features", f"{name!r} is listed twice")
+    for feature in model.features:
+        _require(
+            _is_well_formed(feature), "features", f"the expr of {feature.name!r} does not suit it"
+        )
     _require(len(set(model.classes)) == len(model.classes), "classes", "a label is listed twice")
     _require(
         bool(model.classes) == (model.task == "classification"),
@@ -35,15 +43,73 @@ def validate(model: Model) -> None:
         is_number = name in model.schema and model.schema[name].kind == "number"
         _require(is_number and places >= 0, "decimals", f"{name!r} cannot have {places} decimals")
 
+    texts = {sql.text for sql in model.answer_exprs}
+    _require(not texts or texts >= {*answers}, "answer_exprs", "some answer is not among them")
+    _validate_scoring(model)
+    for number, tree in enumerate(model.trees):
+        _validate_tree(model, tree, f"trees[{number}]")
+
+
+def _is_well_formed(feature: Feature) -> bool:
+    """An expression reads the feature's own column, trims it first, and keeps its kind."""
+    if feature.expr is None:
+        return True
+    *functions, source = layers(feature.expr)
+    if isinstance(source, Sql):
+        return not functions and source.text == feature.name
+    values: list[Scalar] = []
+    for function in functions:
+        if isinstance(function, Trim) and function.operand != source:
+            return False
+        if isinstance(function, NullIf | Coalesce):
+            values += function.values if isinstance(function, NullIf) else [function.value]
+    # Text among other values is a word such as `unknown`, which a file's reader takes as missing.
+    low, high = (FIRST_DATE, LAST_DATE) if feature.kind == "date" else (-math.inf, math.inf)
+    suits = all(isinstance(x, str) or (feature.ordered and low <= x <= high) for x in values)
+    if feature.kind != "text":
+        suits &= all(isinstance(function, NullIf) for function in functions)
+    return suits and source == ColumnRef(feature.name) and len(functions) <= MAX_NESTING
+
+
+def _validate_scoring(model: Model) -> None:
+    """The base score, the link and the decision."""
+    count, width, decision = len(model.classes), len(model.base_score), model.decision
+    if model.is_additive:
+        widths = {
+            "identity": count or 1,
+            "exp": not count,
+            "logistic": count == 2,
+            "softmax": count,
+        }
+        _require(model.task is not None, "task", "an additive model needs one")
+        _require(width == widths[model.link], "base_score", "it does not suit the link and classes")
+        _require(_in_range(model.base_score), "base_score", "it is too large")
+    else:
+        _require(len(model.trees) == 1, "trees", "without a base_score there must be one")
+        _require(model.link == "identity", "link", "it needs a base_score")
+    named = [label for label, _ in decision.costs] + [decision.positive]
+    _require({*named} <= {*model.classes, None}, "decision", "it names an unknown class")
+    _require(
+        all(0 < cost < math.inf for _, cost in decision.costs), "decision", "a cost is not > 0"
+    )
+    if decision.threshold is not None:
+        usable = decision.positive is not None and 0 < decision.threshold < 1 and not decision.costs
+        _require(usable, "decision", "a threshold is between 0 and 1, for a positive class")
+        _require(
+            count == 2 or model.link == "identity", "decision", "a threshold needs two classes"
+        )
+
+
+def _validate_tree(model: Model, tree: Tree, field: str) -> None:
     classes = set(model.classes)
     awaited = 1
-    for index, node in enumerate(model.tree.nodes):
+    for index, node in enumerate(tree.nodes):
         if not awaited:
-            raise RulegenError(f"nodes[{index}]: the tree is already complete before this node")
+            raise RulegenError(f"{field}[{index}]: the tree is already complete before this node")
         awaited += len(node.conditions) if node.conditions else -1
         if fault := _node_fault(model, node, classes):
-            raise RulegenError(f"nodes[{index}].{fault}")
-    _require(not awaited, "nodes", f"the list ends {awaited} short of a complete tree")
+            raise RulegenError(f"{field}[{index}].{fault}")
+    _require(not awaited, field, f"the list ends {awaited} short of a complete tree")
 
 
 def _require(holds: bool, field: str, fault: str) -> None:
@@ -61,19 +127,35 @@ def _node_fault(model: Model, node: Node, classes: set[Answer]) -> str | None:
         return f"answer: {node.answer!r} is not one of the classes"
     if node.override is not None and node.conditions:
         return "override: only a leaf can be one"
-    if node.probabilities is not None and not _are_weights(node.probabilities, len(classes)):
-        return "probabilities: there must be one for each class, none negative"
-    if stats := node.stats:
-        if stats.rows < 0 or not _are_weights(stats.weights, len(classes) or 1):
-            return "stats: it needs one weight a class (one for regression), none negative"
-        moments = (stats.mean, stats.impurity)
-        if not classes and not all(x is not None and math.isfinite(x) for x in moments):
-            return "stats: regression needs a finite mean and impurity"
+    if len(node.scores or ()) != (0 if node.conditions else len(model.base_score)):
+        return "scores: a leaf has one for each base_score, and a split has none"
+    if node.scores and (node.answer is not None or not _in_range(node.scores)):
+        return "scores: they must be finite, and on a leaf with no answer"
+    shares = node.probabilities
+    if shares is not None and not (
+        len(shares) == len(classes) > 0 and all(0 <= p <= 1 for p in shares)
+    ):
+        return "probabilities: there must be one for each class, from 0 to 1"
+    return _stats_fault(node.stats, len(classes)) if node.stats else None
+
+
+def _stats_fault(stats: Stats, classes: int) -> str | None:
+    weights = stats.weights
+    if not 0 <= stats.rows <= MAX_EXACT:
+        return f"stats: rows must be from 0 to {MAX_EXACT}"
+    if len(weights) != (classes or 1) or min(weights) < 0 or not sum(weights) <= LARGEST:
+        return f"stats: it needs one weight a class (one for regression), from 0 to {LARGEST}"
+    if classes:
+        return None
+    if stats.mean is None or stats.impurity is None:
+        return "stats: regression needs a mean and an impurity"
+    if not (abs(stats.mean) <= LARGEST and abs(stats.impurity) <= 4 * LARGEST**2):
+        return "stats: the mean or the impurity is too large"
     return None
 
 
-def _are_weights(weights: tuple[float, ...], count: int) -> bool:
-    return len(weights) == count > 0 and min(weights) >= 0 and math.isfinite(sum(weights))
+def _in_range(numbers: tuple[float, ...]) -> bool:
+    return all(abs(number) <= LARGEST for number in numbers)
 
 
 def _condition_fault(model: Model, condition: Condition, depth: int) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from rulegen.learn.kernels import c45, cart, chaid, id3
 from rulegen.learn.kernels.layout import GAIN, MERIT, TIE, Columns, Floats
+from rulegen.options import PruningMethod
 
 Merits = Callable[[Floats, Floats, Columns, float], Floats]
 
@@ -39,7 +40,7 @@ class Algorithm:
     splitter: ModuleType
     criteria: tuple[str, ...]
     regression_criteria: tuple[str, ...]
-    pruning: str
+    pruning: PruningMethod
     by_gain: bool = True
     merits: Merits = _as_proposed
     tie: float = TIE

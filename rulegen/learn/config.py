@@ -1,37 +1,117 @@
-"""The options of `train` and `prune`, checked, and with their defaults settled."""
+"""Check the options of `train` and `prune`, and settle what they leave open.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, TypedDict
+Functions here take `options` with every default filled in, as `checked_options` returns them.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from msgspec import structs
 
 from rulegen import jit
-from rulegen.data.read_options import ReadOptions
-from rulegen.errors import RulegenError, plural, unknown
+from rulegen.errors import RulegenError, plural
 from rulegen.ir.origin import Growth
-from rulegen.ir.tree import Answer
 from rulegen.learn.algorithms import ALGORITHMS, Algorithm
 from rulegen.learn.folds import ALL_ROWS, Fold, folds_of, holdout_of
 from rulegen.learn.kernels import layout
-from rulegen.learn.pruning.options import HOLDOUT, PruningConfig
-from rulegen.learn.pruning.stopping import StoppingRules
+from rulegen.learn.stopping import StoppingRules
+from rulegen.options import PruningMethod, TrainOptions, with_defaults
 
-_CODES = {
+CONFIDENCE = 0.25
+HOLDOUT = 0.25
+_SIGNIFICANCE = 0.05
+_CATEGORY_COST = 1.0
+
+_CRITERION_CODES = {
     "gini": layout.GINI,
     "entropy": layout.ENTROPY,
     "squared_error": layout.SQUARED_ERROR,
     "std": layout.DEVIATION,
 }
-_SIGNIFICANCE = 0.05
+# The pruning methods that each option applies to. Giving the option implies the first.
+_METHODS_OF: dict[str, tuple[PruningMethod, ...]] = {
+    "alpha": ("cost-complexity",),
+    "risk": ("cost-complexity",),
+    "select": ("cost-complexity",),
+    "confidence": ("pessimistic",),
+    "holdout": ("cost-complexity", "reduced-error"),
+    "validation": ("cost-complexity", "reduced-error"),
+}
+_EXCLUSIVE = (("alpha", "select"), ("holdout", "validation"))
+_RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "alpha": (lambda x: 0 <= x < math.inf, "zero or more"),
+    "folds": (lambda x: 2 <= x <= 1000 and x % 1 == 0, "a whole number from 2 to 1,000"),
+    "confidence": (lambda x: 0 < x <= 0.5, "above 0 and at most 0.5"),
+    "holdout": (lambda x: 0.01 <= x <= 0.99, "from 0.01 to 0.99"),
+    "seed": (lambda x: 0 <= x < 2**32 and x % 1 == 0, "a whole number from 0 to 4,294,967,295"),
+}
+
+
+def checked_options(given: Mapping[str, Any]) -> TrainOptions:
+    """Refuse bad values and combinations before any table is read, and fill in the defaults."""
+    for name, (allowed, wording) in _RANGES.items():
+        if isinstance(value := given.get(name), Real) and not allowed(value):
+            raise RulegenError(f"--{name} must be {wording}, not {value}.")
+    for one, other in _EXCLUSIVE:
+        if given.get(one) is not None and given.get(other) is not None:
+            raise RulegenError(f"--{one} and --{other} do the same job. Give one of them.")
+    options = with_defaults(TrainOptions, given)
+    if options["select"] not in (None, "best") and holds_out(options):
+        raise RulegenError(f"--select {options['select']} compares folds. Use --folds with it.")
+    StoppingRules(options)
+    jit.thread_count(options["threads"])
+    return options
+
+
+def can_regress(options: TrainOptions) -> bool:
+    return bool(ALGORITHMS[options["algorithm"]].regression_criteria)
+
+
+def holds_out(options: TrainOptions) -> bool:
+    return options["holdout"] is not None or options["validation"] is not None
+
+
+def chooses_alpha(options: TrainOptions, budget: int | None) -> bool:
+    """Whether held-out scores choose alpha. With a budget of leaves, they do only if asked to."""
+    asked = holds_out(options) or options["select"] is not None or options["folds"] is not None
+    return options["alpha"] is None and (budget is None or asked)
+
+
+def needs_folds(options: TrainOptions, budget: int | None) -> bool:
+    wanted = chooses_alpha(options, budget) or options["folds"] is not None or options["curve"]
+    return wanted and not holds_out(options)
+
+
+def fold_count(options: TrainOptions) -> int | None:
+    """None unless `folds` was given as a number."""
+    return int(folds) if isinstance(folds := options["folds"], int | float | np.number) else None
+
+
+def pruning_method(options: TrainOptions, default: PruningMethod) -> PruningMethod:
+    """The method that was named, else the one that the other options imply, else the default."""
+    given = [name for name in _METHODS_OF if options.get(name) is not None]
+    fits = all(default in _METHODS_OF[name] for name in given)
+    method = options["prune"] or (default if fits else _METHODS_OF[given[0]][0])
+    for name in given:
+        if method not in _METHODS_OF[name]:
+            raise RulegenError(
+                f"--{name} is for {' or '.join(_METHODS_OF[name])} pruning, not {method}. "
+                "Leave it out, or choose that method."
+            )
+    return method
 
 
 @dataclass(frozen=True)
 class GrowthParams:
-    """`category_cost` handicaps a split by so many rows' impurity for each category past two,
-    since some subset of many categories always looks good. A node whose risk is no more than
-    `least_risk` is not split: pruning at that alpha would undo it.
+    """Everything that decides how a tree grows.
+
+    category_cost: a split on categories is charged this many rows' impurity for each category
+        past two, since some subset of many categories always looks good by chance.
+    least_risk: a node with no more risk than this is not split, as pruning would undo the split.
     """
 
     algorithm: Algorithm
@@ -41,13 +121,10 @@ class GrowthParams:
     category_cost: float = 0.0
     least_risk: float = 0.0
 
-    @property
-    def regression(self) -> bool:
-        return _CODES[self.criterion] >= layout.SQUARED_ERROR
-
     def split_params(self, classes: int) -> layout.SplitParams:
-        least_rows = int(self.stopping.min_samples_leaf or 1)
-        return layout.SplitParams(_CODES[self.criterion], least_rows, classes, self.significance)
+        least_rows = int(self.stopping.given.get("min_samples_leaf", 1))
+        criterion = _CRITERION_CODES[self.criterion]
+        return layout.SplitParams(criterion, least_rows, classes, self.significance)
 
 
 def make_growth_params(
@@ -76,143 +153,70 @@ def make_growth_params(
     )
 
 
-_CATEGORY_COST = 1.0
-
-
 @dataclass(frozen=True)
-class TrainPlan:
-    """The tree grows from `part`; `folds` choose its alpha; `budget` then limits its leaves.
+class TrainConfig:
+    """The options of one training run, settled for a table of known size.
 
-    `searches` is for the default pruning alone. Naming alpha, a risk or a rule of selection gives
-    the textbook's tree.
+    holdout: the rows that the final tree does not learn from.
+    folds: the cross-validation that chooses alpha.
+    budget: the most leaves that may remain after pruning.
+    searches: whether local search follows. It does not if alpha, a risk or a selection rule is
+        named, so that those give the textbook's tree.
     """
 
+    options: TrainOptions
     params: GrowthParams
-    pruning: PruningConfig
-    growth: Growth
-    method: str
-    part: Fold
-    folds: Sequence[Fold]
-    budget: int | None
-    searches: bool
+    method: PruningMethod
+    holdout: Fold = ALL_ROWS
+    folds: Sequence[Fold] = ()
+    budget: int | None = None
+    searches: bool = False
 
 
-def make_plan(
-    params: GrowthParams, pruning: PruningConfig, growth: Growth, rows: int, columns: int
-) -> TrainPlan:
-    method, stopping = pruning.method_or(params.algorithm.pruning), params.stopping
-    if method == "pessimistic" and params.regression:
+def make_config(options: TrainOptions, regression: bool, rows: int, columns: int) -> TrainConfig:
+    algorithm, stopping = ALGORITHMS[options["algorithm"]], StoppingRules(options)
+    params = make_growth_params(
+        algorithm, options["criterion"], stopping, options["significance"], regression
+    )
+    method = pruning_method(options, algorithm.pruning)
+    if method == "pessimistic" and regression:
         raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
-    part = ALL_ROWS
-    if pruning.holdout or (method == "reduced-error" and not pruning.validation):
-        part = holdout_of(pruning.holdout or HOLDOUT, pruning.seed)
-        if (rows - 1) * part.held // part.of + 1 >= rows:
+    holdout = ALL_ROWS
+    if options["holdout"] or (method == "reduced-error" and options["validation"] is None):
+        holdout = holdout_of(options["holdout"] or HOLDOUT, options["seed"])
+        if (rows - 1) * holdout.held // holdout.of + 1 >= rows:
             raise RulegenError(
                 f"{plural(rows, 'row')} cannot spare a held-out share. Use --prune none."
             )
     if method != "cost-complexity":
-        return TrainPlan(params, pruning, growth, method, part, [], None, False)
+        return TrainConfig(options, params, method, holdout)
 
     budget, stopping = stopping.without_leaf_budget()
     if budget is not None:
-        depth = budget - 1 if stopping.max_depth is None else min(stopping.max_depth, budget - 1)
-        params = replace(params, stopping=replace(stopping, max_depth=depth))
-    textbook = pruning.holds_out or any(map(pruning.has, ("alpha", "select", "risk")))
-    searches = params.algorithm.name == "cart" and not textbook
+        depth = min(stopping.given.get("max_depth", math.inf), budget - 1)
+        params = replace(params, stopping=StoppingRules(stopping.given | {"max_depth": depth}))
+    named = any(options.get(name) is not None for name in ("alpha", "select", "risk"))
+    searches = algorithm.name == "cart" and not (named or holds_out(options))
     if searches:
         params = replace(params, category_cost=_CATEGORY_COST)
-    folds = default_folds(pruning, rows, columns) if pruning.needs_folds(budget) else []
-    return TrainPlan(params, pruning, growth, method, part, folds, budget, searches)
+    folds = default_folds(options, rows, columns) if needs_folds(options, budget) else []
+    return TrainConfig(options, params, method, holdout, folds, budget, searches)
 
 
-def default_folds(pruning: PruningConfig, rows: int, columns: int) -> list[Fold]:
-    """Ten folds, or five on a large table; three rounds of them where that is noisy and cheap."""
-    cells = rows * columns
-    folds = min(int(pruning.folds or (10 if cells <= 500_000 else 5)), rows)
-    rounds = 3 if not pruning.folds and rows >= 100 and cells <= 150_000 else 1
-    return folds_of(folds, pruning.seed, rounds) if folds > 1 else []
+def default_folds(options: TrainOptions, rows: int, columns: int) -> list[Fold]:
+    """Ten folds, or five on a large table. A small table gets three rounds, to reduce noise."""
+    cells, asked = rows * columns, fold_count(options)
+    folds = min(asked or (10 if cells <= 500_000 else 5), rows)
+    rounds = 3 if not asked and rows >= 100 and cells <= 150_000 else 1
+    return folds_of(folds, options["seed"], rounds) if folds > 1 else []
 
 
-ClassWeight = Literal["balanced"] | Mapping[Answer, float] | None
-
-
-class SizeOptions(ReadOptions, TypedDict, total=False):
-    """The keywords that `train` and `prune` share."""
-
-    max_depth: int | None
-    max_leaves: int | None
-    max_nodes: int | None
-    min_samples_split: int | None
-    min_samples_leaf: int | None
-    min_gain: float | None
-    min_impurity: float | None
-    min_std_ratio: float | None
-    alpha: float | None
-    risk: str | None
-    folds: int | None
-    select: str | None
-    confidence: float | None
-    holdout: float | None
-    curve: bool
-    seed: int
-
-
-@dataclass(frozen=True)
-class TrainConfig:
-    stopping: StoppingRules
-    pruning: PruningConfig
-    reading: ReadOptions
-    algorithm: str = "cart"
-    criterion: str | None = None
-    significance: float | None = None
-    weight: str | None = None
-    class_weight: ClassWeight = None
-    threads: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.algorithm not in ALGORITHMS:
-            raise unknown("algorithm", self.algorithm, ALGORITHMS)
-        jit.thread_count(self.threads)
-
-    @property
-    def can_regress(self) -> bool:
-        return bool(ALGORITHMS[self.algorithm].regression_criteria)
-
-    def plan(self, regression: bool, rows: int, columns: int) -> TrainPlan:
-        algorithm = ALGORITHMS[self.algorithm]
-        params = make_growth_params(
-            algorithm, self.criterion, self.stopping, self.significance, regression
-        )
-        return make_plan(params, self.pruning, self._growth(), rows, columns)
-
-    def _growth(self) -> Growth:
-        # A budget of leaves is the pruning's business, not the growth's.
-        stopping = tuple(self.stopping.without_leaf_budget()[1].given.items())
-        growth = Growth(self.algorithm, stopping, self.significance, self.weight)
-        if isinstance(self.class_weight, Mapping):
-            pairs = [(np.array(key).item(), float(x)) for key, x in self.class_weight.items()]
-            return structs.replace(growth, class_weight=tuple(pairs))
-        return structs.replace(growth, class_weight=self.class_weight)
-
-
-def make_config(
-    options: Mapping[str, Any], method: str | None, validation: object, **growing: Any
-) -> TrainConfig:
-    """Sort SizeOptions into their homes. `growing` has the other fields of a TrainConfig."""
-    for name in options.keys() - SizeOptions.__annotations__:
-        raise unknown("option", name, [*SizeOptions.__annotations__, *growing])
-
-    for name, value in options.items():
-        if isinstance(value, str) and name not in (*ReadOptions.__annotations__, "risk", "select"):
-            raise RulegenError(f"{name} must be a number, not the text {value!r}.")
-
-    def among(names: Any) -> Any:
-        return {name: options[name] for name in names if options.get(name) is not None}
-
-    given = among(field.name for field in fields(PruningConfig))
-    return TrainConfig(
-        StoppingRules(**among(field.name for field in fields(StoppingRules))),
-        PruningConfig(method, validation=validation is not None or None, **given),
-        among(ReadOptions.__annotations__),
-        **growing,
-    )
+def growth_record(options: TrainOptions) -> Growth:
+    """What the model keeps of the options, so that `prune` can grow its folds the same way."""
+    _, stopping = StoppingRules(options).without_leaf_budget()
+    rules = tuple(stopping.given.items())
+    growth = Growth(options["algorithm"], rules, options["significance"], options["weight"])
+    if isinstance(class_weight := options["class_weight"], Mapping):
+        pairs = [(np.array(label).item(), float(x)) for label, x in class_weight.items()]
+        return structs.replace(growth, class_weight=tuple(pairs))
+    return structs.replace(growth, class_weight=class_weight)

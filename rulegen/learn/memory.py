@@ -150,7 +150,7 @@ class MemoryHistograms:
             table, [sample.learn for sample in samples], by_rank, steps, threads
         )
         self.holding = RowPartition(table, [sample.held for sample in samples], None, 0, threads)
-        self.tally = jit.kernels(histogram, steps).tally
+        self.build_histograms = jit.kernels(histogram, steps).build_histograms
         self.workspaces: list[tuple[Histograms, HistogramScratch]] = []
 
     def roots(self) -> Level:
@@ -174,7 +174,7 @@ class MemoryHistograms:
             budget = len(out.bins) - self.most_bins
             for cursor, stop in waiting:
                 while cursor < stop:
-                    count, cursor = self.tally(
+                    count, cursor = self.build_histograms(
                         frontier, split_params, cursor, stop, budget, out, scratch
                     )
                     yield Histograms(out.cells[:count], out.bins)
@@ -241,7 +241,7 @@ class MemoryData:
             len(labelled.classes) or 3,
         )
         self.mappers: Sequence[BinMapper] = [
-            BinMapper(_feature(one.column), one.column.categories, one.extremes)
+            BinMapper(_feature(one.column, dataset), one.column.categories, one.extremes)
             for one in self.ranked
         ]
         features = tuple(mapper.feature for mapper in self.mappers)
@@ -322,6 +322,6 @@ def fold_rows(parts: Sequence[Fold], labels: NDArray[Any]) -> list[FoldRows]:
     return samples
 
 
-def _feature(column: Column) -> Feature:
+def _feature(column: Column, dataset: Dataset) -> Feature:
     seen = () if column.kind == "boolean" else column.categories or ()
-    return Feature(column.name, column.kind, seen)
+    return Feature(column.name, column.kind, seen, dataset.cleaning.get(column.name))

@@ -1,26 +1,42 @@
 """The `prune` command's work: find an existing model's counts, held-out rows and folds."""
 
 import logging
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rulegen import jit
 from rulegen.data.columns import column_as
 from rulegen.data.dataset import Dataset
-from rulegen.data.frames import Data
 from rulegen.data.labels import LabelledRows, read_labelled, subset
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Growth
 from rulegen.learn.algorithms import ALGORITHMS
-from rulegen.learn.config import ClassWeight, TrainConfig, default_folds, make_growth_params
-from rulegen.learn.folds import holdout_of
+from rulegen.learn.config import (
+    HOLDOUT,
+    chooses_alpha,
+    default_folds,
+    holds_out,
+    make_growth_params,
+    needs_folds,
+    pruning_method,
+)
+from rulegen.learn.folds import folds_of, holdout_of
 from rulegen.learn.memory import MemoryData, fold_rows
 from rulegen.learn.pruning.methods import Validator
-from rulegen.learn.pruning.options import HOLDOUT
 from rulegen.learn.pruning.pruner import VALIDATION, as_chains, prune_tree
-from rulegen.learn.pruning.stopping import StoppingRules
 from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
-from rulegen.learn.trainer import cross_validation, weighted, without_weightless
+from rulegen.learn.stopping import StoppingRules
+from rulegen.learn.trainer import cross_validation, given_folds, weighted, without_weightless
+from rulegen.options import (
+    ClassWeight,
+    Data,
+    PruningMethod,
+    ReadOptions,
+    StoppingOptions,
+    TrainOptions,
+    declarations,
+    given_in,
+)
 
 logger = logging.getLogger("rulegen")
 
@@ -33,19 +49,16 @@ class Pruned(NamedTuple):
     rows: dict[str, LabelledRows]
 
 
-def prune_as_requested(
-    model: Model,
-    config: TrainConfig,
-    data: Data | None,
-    validation: Data | None,
-    target: str | None,
-    task: Task | None,
-    weight: str | None,
+def prune_model(
+    model: Model, options: TrainOptions, data: Data | None, target: str | None
 ) -> Pruned:
-    weight, class_weight = _weighting(model, weight, config.class_weight, data is not None)
-    options, (budget, _) = config.pruning, config.stopping.without_leaf_budget()
-    method = options.method_or(_default_method(model, config, data is not None))
-    needs_folds = method == "cost-complexity" and options.needs_folds(budget)
+    validation, task, stopping = options["validation"], options["task"], StoppingRules(options)
+    weight, class_weight = _weighting(
+        model, options["weight"], options["class_weight"], data is not None
+    )
+    budget, _ = stopping.without_leaf_budget()
+    method = pruning_method(options, _default_method(model, options, data is not None))
+    regrows = method == "cost-complexity" and needs_folds(options, budget)
 
     def read(table: Data, every_feature: bool = False) -> LabelledRows:
         found = read_labelled(
@@ -55,14 +68,14 @@ def prune_as_requested(
             task_for(model, task),
             weight,
             every_feature=every_feature,
-            **config.reading,
+            **given_in(ReadOptions, options),
         )
         return weighted(found, class_weight)
 
-    rows = None if data is None else read(data, needs_folds)
+    rows = None if data is None else read(data, regrows)
     held, held_name = None, VALIDATION
-    if rows and validation is None and (options.holdout or method == "reduced-error"):
-        part = holdout_of(options.holdout or HOLDOUT, options.seed)
+    if rows and validation is None and (options["holdout"] or method == "reduced-error"):
+        part = holdout_of(options["holdout"] or HOLDOUT, options["seed"])
         [sample] = fold_rows([part], rows.labels)
         rows, held = subset(rows, sample.learn), subset(rows, sample.held)
         held_name = part.held_rows
@@ -74,19 +87,19 @@ def prune_as_requested(
     model = counted(model, rows)
     if validation is not None:
         held = read(validation)
-    if held is None and (options.holdout or method == "reduced-error"):
+    if held is None and (options["holdout"] or method == "reduced-error"):
         raise RulegenError("Pruning on held-out rows needs them. Give --validation, or --data.")
-    if needs_folds and rows is None and options.chooses_alpha(budget):
+    if regrows and rows is None and chooses_alpha(options, budget):
         raise RulegenError(
             "Cost-complexity pruning needs a way to choose its size. Give --alpha, --max-leaves, "
             "--validation, or the training rows as --data."
         )
-    validator = _regrowing(model, rows, config) if needs_folds and rows else None
+    validator = _regrowing(model, rows, options) if regrows and rows else None
     after = prune_tree(
         model,
         method,
         options,
-        config.stopping,
+        stopping,
         rows,
         (held_name, held) if held else None,
         validator,
@@ -116,13 +129,12 @@ def _weighting(
     return growth.weight, recorded
 
 
-def _default_method(model: Model, config: TrainConfig, has_data: bool) -> str:
-    options = config.pruning
-    if config.stopping.max_leaves or options.folds or options.validation or options.holdout:
+def _default_method(model: Model, options: TrainOptions, has_data: bool) -> PruningMethod:
+    if options["max_leaves"] or options["folds"] is not None or holds_out(options):
         return "cost-complexity"
-    if config.stopping.given:
+    if StoppingRules(options).given:
         return "none"
-    if has_data or options.curve or model.task == "regression":
+    if has_data or options["curve"] or model.task == "regression":
         return "cost-complexity"
     return "pessimistic"
 
@@ -146,23 +158,29 @@ def counted(model: Model, rows: LabelledRows | None) -> Model:
     return with_counts(as_chains(model), rows)
 
 
-def _regrowing(model: Model, rows: LabelledRows, config: TrainConfig) -> Validator | None:
+def _regrowing(model: Model, rows: LabelledRows, options: TrainOptions) -> Validator | None:
     """Cross-validation with trees grown as this one was, or else by CART on the same columns."""
     growth = model.origin.growth or Growth()
-    if growth.algorithm not in ALGORITHMS or dict(growth.stopping).keys() - vars(StoppingRules()):
+    if growth.algorithm not in ALGORITHMS or dict(growth.stopping).keys() - declarations(
+        StoppingOptions
+    ):
         raise RulegenError("The model's origin.growth is damaged. Restore it, or give --alpha.")
     algorithm, regression = ALGORITHMS[growth.algorithm], model.task == "regression"
     criteria = algorithm.regression_criteria if regression else algorithm.criteria
-    rules: dict[str, Any] = dict(growth.stopping) | config.stopping.without_leaf_budget()[1].given
+    rules = dict(growth.stopping) | StoppingRules(options).without_leaf_budget()[1].given
     criterion = model.criterion if model.criterion in criteria else None
     params = make_growth_params(
-        algorithm, criterion, StoppingRules(**rules), growth.significance, regression
+        algorithm, criterion, StoppingRules(rules), growth.significance, regression
     )
     columns = [column_as(feature, rows.frame) for feature in model.features]
-    columns = [c.as_categories() if f.seen else c for c, f in zip(columns, model.features)]
-    dataset, _ = without_weightless(Dataset(tuple(columns), rows))
-    folds = default_folds(config.pruning, len(dataset.rows.labels), len(columns))
+    columns = [
+        c.as_categories() if f.seen or f.categorical else c for c, f in zip(columns, model.features)
+    ]
+    dataset, splits = without_weightless(Dataset(tuple(columns), rows), given_folds(options, rows))
+    folds = default_folds(options, len(dataset.rows.labels), len(columns))
+    if splits:
+        folds = folds_of(len(splits), 0)
     if not (columns and folds):
         return None
-    data = MemoryData(dataset, jit.thread_count(config.threads), len(folds))
+    data = MemoryData(dataset, jit.thread_count(options["threads"]), len(folds), None, splits)
     return cross_validation(data, params, folds)

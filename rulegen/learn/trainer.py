@@ -3,19 +3,25 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from rulegen import jit
 from rulegen.data.dataset import Dataset
 from rulegen.data.labels import LabelledRows, check_label_size, subset
-from rulegen.data.read_options import ReadOptions, as_list
-from rulegen.errors import RulegenError, listing, plural, unknown
+from rulegen.errors import RulegenError, plural, unknown
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
 from rulegen.ir.tree import Answer
-from rulegen.learn.config import ClassWeight, GrowthParams, TrainConfig, TrainPlan
+from rulegen.learn.config import (
+    GrowthParams,
+    TrainConfig,
+    chooses_alpha,
+    fold_count,
+    growth_record,
+    make_config,
+)
 from rulegen.learn.folds import Fold, folds_of
 from rulegen.learn.histograms import BinMapper
 from rulegen.learn.kernels.layout import Ranks
@@ -25,8 +31,9 @@ from rulegen.learn.pruning import methods
 from rulegen.learn.pruning.cost_complexity import FoldResult, PruningPath
 from rulegen.learn.pruning.methods import PruningResult, Validator
 from rulegen.learn.pruning.pruner import VALIDATION, prune_tree
-from rulegen.learn.pruning.stopping import StoppingRules
+from rulegen.learn.stopping import StoppingRules
 from rulegen.learn.tree_batch import TreeBatch, to_nodes
+from rulegen.options import ClassWeight, TrainOptions
 from rulegen.runtime.metrics import Floats, Mask, score
 
 
@@ -37,8 +44,8 @@ class TrainingData(Protocol):
     rows: int
     mappers: Sequence[BinMapper]
 
-    def grow(self, parts: Sequence[Fold], params: GrowthParams) -> Iterator[TreeBatch]:
-        """A tree for each part, in one forest or several."""
+    def grow(self, folds: Sequence[Fold], params: GrowthParams) -> Iterator[TreeBatch]:
+        """A tree for each fold, in one batch or several."""
 
 
 def class_factors(class_weight: ClassWeight, classes: tuple[Answer, ...], totals: Floats) -> Floats:
@@ -70,71 +77,78 @@ def weighted(rows: LabelledRows, class_weight: ClassWeight) -> LabelledRows:
 
 
 def fit(
-    data: TrainingData, plan: TrainPlan, validation: Callable[[Model], LabelledRows] | None = None
+    data: TrainingData,
+    config: TrainConfig,
+    validation: Callable[[Model], LabelledRows] | None = None,
 ) -> Model:
     """Subtree raising and the search go back to single rows, so they run in memory only."""
-    [batch] = data.grow([plan.part], plan.params)
+    [batch] = data.grow([config.holdout], config.params)
     if validation is not None:
-        grown, budget = _tree(data, plan, batch, batch.kept), StoppingRules(max_leaves=plan.budget)
+        grown, budget = (
+            _tree(data, config, batch, batch.kept),
+            StoppingRules({"max_leaves": config.budget}),
+        )
         held_out = (VALIDATION, validation(grown))
-        return prune_tree(grown, plan.method, plan.pruning, budget, None, held_out)
-    if plan.method == "pessimistic" and isinstance(data, MemoryData):
-        grown = _tree(data, plan, batch, methods.collapsed(batch.arrays).splits)
-        return prune_tree(grown, plan.method, plan.pruning, StoppingRules(), data.labelled, None)
+        return prune_tree(grown, config.method, config.options, budget, None, held_out)
+    if config.method == "pessimistic" and isinstance(data, MemoryData):
+        grown = _tree(data, config, batch, methods.collapsed(batch.arrays).splits)
+        return prune_tree(
+            grown, config.method, config.options, StoppingRules({}), data.labelled, None
+        )
 
-    choice = _choose(data, plan, batch)
+    choice = _choose(data, config, batch)
     kept = choice.kept
-    if plan.searches and isinstance(data, MemoryData):
+    if config.searches and isinstance(data, MemoryData):
         # Folds that are there only to draw the curve must not steer the tree.
-        validated = bool(plan.folds) and plan.pruning.chooses_alpha(plan.budget)
+        validated = bool(config.folds) and chooses_alpha(config.options, config.budget)
         if validated and worth_trying_without_handicap(data):
-            other_plan = replace(plan, params=replace(plan.params, category_cost=0.0))
-            [other] = data.grow([plan.part], other_plan.params)
-            other_choice = _choose(data, other_plan, other)
+            other_config = replace(config, params=replace(config.params, category_cost=0.0))
+            [other] = data.grow([config.holdout], other_config.params)
+            other_choice = _choose(data, other_config, other)
             if other_choice.least_risk < choice.least_risk:
-                plan, batch, choice = other_plan, other, other_choice
+                config, batch, choice = other_config, other, other_choice
         # Where a budget of leaves set the size, a leaf has no price.
         path, alpha = PruningPath(batch.arrays, "error"), choice.alpha or 0.0
         price = path.typical_alphas[path.position(alpha)] if validated and choice.score else 0.0
-        batch, kept = improve(data, plan.params, batch, choice.kept, price, plan.budget)
-    return choice.recorded_in(_tree(data, plan, batch, kept))
+        batch, kept = improve(data, config.params, batch, choice.kept, price, config.budget)
+    return choice.recorded_in(_tree(data, config, batch, kept))
 
 
-def _choose(data: TrainingData, plan: TrainPlan, batch: TreeBatch) -> PruningResult:
-    arrays, held_rows = batch.arrays, plan.part.held_rows
-    if plan.method == "none":
+def _choose(data: TrainingData, config: TrainConfig, batch: TreeBatch) -> PruningResult:
+    arrays, held_rows = batch.arrays, config.holdout.held_rows
+    if config.method == "none":
         return PruningResult(batch.kept)
-    if plan.method == "pessimistic":
-        return methods.pessimistic(arrays, plan.pruning.confidence)
-    if plan.method == "reduced-error":
+    if config.method == "pessimistic":
+        return methods.pessimistic(arrays, config.options["confidence"])
+    if config.method == "reduced-error":
         return methods.reduced_error(arrays, batch.held, held_rows)
-    if plan.part.held:
+    if config.holdout.held:
         validator: Validator | None = methods.holdout_validator(arrays, batch.held, held_rows)
     else:
-        validator = cross_validation(data, plan.params, plan.folds)
-    return methods.cost_complexity(arrays, plan.pruning, validator, plan.budget)
+        validator = cross_validation(data, config.params, config.folds)
+    return methods.cost_complexity(arrays, config.options, validator, config.budget)
 
 
 def cross_validation(
-    data: TrainingData, params: GrowthParams, parts: Sequence[Fold]
+    data: TrainingData, params: GrowthParams, folds: Sequence[Fold]
 ) -> Validator | None:
-    if not parts:
+    if not folds:
         return None
-    folds = parts[0].of
-    rounds = f"{len(parts) // folds} rounds of " if len(parts) > folds else ""
+    count = folds[0].of
+    rounds = f"{len(folds) // count} rounds of " if len(folds) > count else ""
     return Validator(
-        lambda: (FoldResult(f.arrays, f.held, f.trees) for f in data.grow(parts, params)),
-        folds,
-        f"{rounds}{folds}-fold cross-validation",
+        lambda: (FoldResult(f.arrays, f.held, f.trees) for f in data.grow(folds, params)),
+        count,
+        f"{rounds}{count}-fold cross-validation",
     )
 
 
-def _tree(data: TrainingData, plan: TrainPlan, batch: TreeBatch, kept: Mask) -> Model:
-    schema, params = data.schema, plan.params
+def _tree(data: TrainingData, config: TrainConfig, batch: TreeBatch, kept: Mask) -> Model:
+    schema, params = data.schema, config.params
     nodes = to_nodes(batch, kept, data.mappers, schema.classes, params.algorithm.cuts_at_data)
     step = f"{params.algorithm.title} on {plural(int(batch.totals.rows[0]), 'row')}"
     model = schema.with_nodes(nodes, criterion=params.criterion)
-    return model.with_origin(steps=(step,), growth=plan.growth)
+    return model.with_origin(steps=(step,), growth=growth_record(config.options))
 
 
 logger = logging.getLogger("rulegen")
@@ -142,56 +156,59 @@ logger = logging.getLogger("rulegen")
 
 def train_on(
     dataset: Dataset,
-    config: TrainConfig,
+    options: TrainOptions,
     validation: Callable[[Model], LabelledRows] | None = None,
     progress: Callable[[float], None] | None = None,
-    folds: Sequence[FoldRows] | None = None,
 ) -> Model:
-    """`folds` replace the ones that the request would draw."""
+    """Train on a table in memory."""
     labels, classes = dataset.rows.labels, len(dataset.rows.classes)
     check_label_size(dataset.rows.target, classes, max(labels.max(), -labels.min()))
-    dataset = replace(dataset, rows=weighted(dataset.rows, config.class_weight))
-    dataset, folds = without_weightless(dataset, folds)
+    dataset = replace(dataset, rows=weighted(dataset.rows, options["class_weight"]))
+    dataset, folds = without_weightless(dataset, given_folds(options, dataset.rows))
     rows, columns = len(dataset.rows.labels), len(dataset.columns)
-    plan = config.plan(dataset.rows.task == "regression", rows, columns)
-    if folds is not None and plan.folds:
-        plan = replace(plan, folds=folds_of(len(folds), 0))
-    trees = 1 + len(plan.folds) + plan.searches * count_openings(rows, columns) // 3
-    data = MemoryData(dataset, jit.thread_count(config.threads), trees, progress, folds)
-    return fit(data, plan, validation)
+    config = make_config(options, dataset.rows.task == "regression", rows, columns)
+    if folds is not None and config.folds:
+        config = replace(config, folds=folds_of(len(folds), 0))
+    trees = 1 + len(config.folds) + config.searches * count_openings(rows, columns) // 3
+    data = MemoryData(dataset, jit.thread_count(options["threads"]), trees, progress, folds)
+    return fit(data, config, validation)
 
 
-def with_cleaning_noted(model: Model, reading: ReadOptions) -> Model:
-    """Rules see only cleaned cells, so whoever runs them must clean their rows the same way."""
-    steps = []
-    if markers := as_list(reading.get("missing")):
-        steps.append(f"expects {listing(markers)} to arrive as missing (--missing)")
-    if reading.get("case") == "merge":
-        steps.append("expects each category in its commonest spelling (--case merge)")
-    for step in steps:
-        logger.warning(f"The model {step}. Give predict that option too, and clean rows likewise.")
-        model = model.with_step(step)
-    return model
+def given_folds(options: TrainOptions, rows: LabelledRows) -> list[FoldRows] | None:
+    """The splits, if `folds` is a scikit-learn splitter or a list of pairs of row positions."""
+    folds: Any = options["folds"]
+    if folds is None or fold_count(options):
+        return None
+    try:
+        splits = folds.split(rows.frame, rows.labels) if hasattr(folds, "split") else folds
+        positions = np.arange(len(rows.labels), dtype=np.uint32)
+        found = [FoldRows(*(np.unique(positions[part]) for part in pair)) for pair in splits]
+    except (TypeError, ValueError, IndexError) as error:
+        raise RulegenError(
+            f"--folds cannot split the rows that have a label: {str(error).rstrip('.')}. Give a "
+            "number, a splitter, or a list of pairs of row positions."
+        ) from error
+    if len(found) < 2 or not all(len(part) for fold in found for part in fold):
+        raise RulegenError("--folds needs two or more splits, each with rows on both sides.")
+    return found
 
 
-def cross_validate(dataset: Dataset, config: TrainConfig, folds: int) -> Score:
+def cross_validate(dataset: Dataset, options: TrainOptions, count: int) -> Score:
     """Train once without each fold, exactly as asked, and score the rows left out."""
-    dataset, _ = without_weightless(
-        replace(dataset, rows=weighted(dataset.rows, config.class_weight))
-    )
-    config = replace(
-        config, class_weight=None, pruning=replace(config.pruning, folds=None, curve=False)
-    )
+    dataset = replace(dataset, rows=weighted(dataset.rows, options["class_weight"]))
+    dataset, folds = without_weightless(dataset, given_folds(options, dataset.rows))
+    folds = folds or fold_rows(folds_of(count, options["seed"]), dataset.rows.labels)
+    options = options | {"class_weight": None, "folds": None, "curve": False}
     scores, weights = [], []
-    for learn, held in fold_rows(folds_of(folds, config.pruning.seed), dataset.rows.labels):
-        model = train_on(_only(dataset, learn), config)
+    for learn, held in folds:
+        model = train_on(_only(dataset, learn), options)
         rows = subset(dataset.rows, held)
         scores.append(score(model, rows).value)
         weights.append(len(held) if rows.weights is None else rows.weights.sum())
     whole = score(model, dataset.rows)
     power = 2 if dataset.rows.task == "regression" else 1
     value = np.average(np.power(scores, power), weights=weights) ** (1 / power)
-    return Score(whole.metric, f"{folds}-fold cross-validation", float(value), whole.baseline)
+    return Score(whole.metric, f"{len(folds)}-fold cross-validation", float(value), whole.baseline)
 
 
 def without_weightless(

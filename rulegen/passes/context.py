@@ -6,17 +6,22 @@ from typing import NamedTuple
 from rulegen.ir.binary import BinaryNode, Subtree
 from rulegen.ir.conditions import ALWAYS, Condition
 from rulegen.ir.model import Model
+from rulegen.ir.tree import Span
 from rulegen.solver.search import Solver
 
 Rewrite = Callable[[BinaryNode], Subtree]
 
 
 class Finding(NamedTuple):
-    """A condition that a pass removed or rewrote, and why. `line` is its line in the source."""
+    """A condition that a pass removed or rewrote, and why. `span` is its place in the source."""
 
     reason: str
     condition: Condition
-    line: int | None
+    span: Span | None
+
+    @property
+    def line(self) -> int | None:
+        return self.span.line if self.span else None
 
 
 class PassContext:
@@ -34,7 +39,7 @@ class PassContext:
         self.rerouted = False
 
     def note(self, reason: str, split: BinaryNode, condition: Condition | None = None) -> None:
-        self.findings.append(Finding(reason, condition or split.condition, split.line))
+        self.findings.append(Finding(reason, condition or split.condition, split.span))
 
     def top_down(self, root: Subtree, rewrite: Rewrite) -> Subtree:
         """Rewrite each fork until it stays, then its children. `solver` leads to that fork."""
@@ -91,4 +96,4 @@ class PassContext:
 
 def _relinked(split: BinaryNode, new: dict[Subtree, Subtree]) -> BinaryNode:
     yes, no = new.get(split.yes, split.yes), new.get(split.no, split.no)
-    return BinaryNode(split.condition, yes, no, split.node, split.line)
+    return BinaryNode(split.condition, yes, no, split.node, split.span)

@@ -34,7 +34,7 @@ def eliminate_dead_branches(root: Subtree, context: PassContext) -> Subtree:
             context.note(DEAD_BRANCH, rest)
             rest = rest.no
         if not is_gap(rest):
-            context.findings.append(Finding(DEAD_ELSE, negate(split.condition), rest.node.line))
+            context.findings.append(Finding(DEAD_ELSE, negate(split.condition), rest.node.span))
         return split.yes
 
     return context.top_down(root, rewrite)

@@ -46,7 +46,7 @@ def group_one_hot_tests(root: Subtree, context: PassContext) -> Subtree:
         for split, picked, target in reversed(groups[1:]):
             if picked:
                 subtree = BinaryNode(
-                    _lookup(head.condition, picked), target, subtree, head.node, split.line
+                    _lookup(head.condition, picked), target, subtree, head.node, split.span
                 )
         return subtree
 

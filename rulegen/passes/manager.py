@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from rulegen.collector import collector_paused
-from rulegen.errors import unknown
-from rulegen.ir.binary import GAP, Leaf, Subtree, to_binary, to_nodes
+from rulegen.errors import RulegenError, unknown
+from rulegen.ir.binary import Subtree, to_binary, to_nodes
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import check_output
+from rulegen.ir.tree import Tree
 from rulegen.passes.context import Finding, PassContext
 from rulegen.passes.drop_redundant_tests import drop_redundant_tests
 from rulegen.passes.eliminate_dead_branches import eliminate_dead_branches
@@ -19,7 +20,7 @@ from rulegen.passes.merge_equal_subtrees import merge_equal_subtrees
 from rulegen.passes.merge_identical_leaves import merge_identical_leaves
 from rulegen.passes.remove_unreachable_thresholds import remove_unreachable_thresholds
 from rulegen.passes.shorten_thresholds import shorten_thresholds
-from rulegen.solver.equivalence import tree_disagreements
+from rulegen.solver.equivalence import check_equivalence
 from rulegen.solver.search import DEFAULT_BUDGET, Solver
 
 # A pass runs only when those before it find nothing. Fusing is last: it hides tests from the rest.
@@ -40,20 +41,31 @@ BUDGET = 20_000
 
 
 class PassRun(NamedTuple):
-    """One run of a pass that changed something, and the tree that it left."""
+    """One run of a pass that changed something. `root` is what it left of tree number `tree`."""
 
     name: str
     findings: list[Finding]
     root: Subtree
+    tree: int
+
+
+class Optimization(NamedTuple):
+    """`after` is proved equal to `before`. `unproved` names the pass at which the proof stopped."""
+
+    before: Model
+    after: Model
+    steps: list[PassRun]
+    unproved: str | None = None
+
+
+class MiscompileError(RulegenError):
+    """A pass changed an answer. This is a fault in rulegen, not in its input."""
 
 
 @collector_paused()
 def optimized(model: Model, output: str = "label") -> Model:
-    """The smallest tree that the passes find for this output. Rule ids are those of labels."""
-    root = None
-    for step in run_passes(model, output):
-        root = step.root
-    return rebuilt(model, root, output)
+    """The smallest model that the passes find for this output. Rule ids are those of labels."""
+    return after_runs(model, run_passes(model, output), output)
 
 
 def run_passes(model: Model, output: str, names: Iterable[str] = PASSES) -> Iterator[PassRun]:
@@ -62,9 +74,14 @@ def run_passes(model: Model, output: str, names: Iterable[str] = PASSES) -> Iter
     for name in chosen:
         if name not in PASSES:
             raise unknown("pass", name, PASSES)
+    for tree in range(len(model.trees)):
+        yield from _run_on_tree(model, tree, output, [name for name in PASSES if name in chosen])
+
+
+def _run_on_tree(model: Model, tree: int, output: str, names: list[str]) -> Iterator[PassRun]:
     solver = Solver(model.assumptions, BUDGET)
-    contexts = {name: PassContext(model, solver) for name in PASSES if name in chosen}
-    root = to_binary(model, output)
+    contexts = {name: PassContext(model, solver) for name in names}
+    root = to_binary(model, output, tree)
     while True:
         for name, context in contexts.items():
             if (changed := PASSES[name](root, context)) is not root:
@@ -72,41 +89,35 @@ def run_passes(model: Model, output: str, names: Iterable[str] = PASSES) -> Iter
         else:
             return
         if context.rerouted:
-            contexts = {name: PassContext(model, solver) for name in contexts}
-        yield PassRun(name, context.findings, root := changed)
+            contexts = {name: PassContext(model, solver) for name in names}
+        yield PassRun(name, context.findings, root := changed, tree)
         context.findings = []
 
 
-def rebuilt(model: Model, root: Subtree | None, output: str) -> Model:
-    """The tree with this root in place of its own, marked with the output that it still gives."""
-    nodes = model.tree.nodes if root is None else to_nodes(root)
-    kept = "probabilities" if output == "probabilities" else "label"
-    return model.with_nodes(nodes, optimized_for=kept)
-
-
-class Optimization(NamedTuple):
-    """`after` is proved equal to `before`. `unproved` names the pass at which it had to stop."""
-
-    before: Model
-    after: Model
-    steps: list[PassRun]
-    unproved: str | None = None
+def after_runs(model: Model, runs: Iterable[PassRun], output: str) -> Model:
+    """The model as these runs left it, marked with the output that it still gives."""
+    trees = list(model.trees)
+    for tree, root in {run.tree: run.root for run in runs}.items():
+        trees[tree] = Tree(to_nodes(root))
+    kept = "probabilities" if output == "probabilities" or model.is_additive else "label"
+    return model.replace(trees=tuple(trees), optimized_for=kept)
 
 
 @collector_paused()
 def proved_optimization(
     model: Model, output: str = "label", names: Iterable[str] = PASSES, budget: int = DEFAULT_BUDGET
 ) -> Optimization:
-    """Run the passes, and keep the last tree that can be proved equal to the first."""
+    """Run the passes, and keep the last model that can be proved equal to the first."""
     steps = list(run_passes(model, output, names))
-    result = rebuilt(model, steps[-1].root if steps else None, output)
-    if not steps or _proved_equal(model, result, output, budget):
+    result = after_runs(model, steps, output)
+    changed = dict.fromkeys(step.tree for step in steps)
+    if all(_is_proved(model, result, tree, output, budget, "The passes") for tree in changed):
         return Optimization(model, result, steps)
-    # Small steps are easier to prove than their sum.
-    proved = rebuilt(model, None, output)
+    # One step at a time is easier to prove than all of them at once.
+    proved = after_runs(model, [], output)
     for count, step in enumerate(steps):
-        result = rebuilt(model, step.root, output)
-        if not _proved_equal(proved, result, output, budget):
+        result = after_runs(proved, [step], output)
+        if not _is_proved(proved, result, step.tree, output, budget, f"The {step.name} pass"):
             logging.getLogger("rulegen").warning(
                 f"The self-check could not prove the work of the {step.name} pass within its "
                 "budget, so the result is the last tree that it did prove."
@@ -116,11 +127,12 @@ def proved_optimization(
     return Optimization(model, proved, steps)
 
 
-def _proved_equal(old: Model, new: Model, output: str, budget: int) -> bool:
-    def agree(before: Leaf, after: Leaf) -> bool:
-        filled = old.assumptions.gaps_filled and before.outcome == GAP
-        return filled or before.outcome == after.outcome
-
-    solver = Solver(old.assumptions, budget)
-    doubts = tree_disagreements(to_binary(old, output), to_binary(new, output), solver, agree)
-    return not any(True for _ in doubts)
+def _is_proved(old: Model, new: Model, tree: int, output: str, budget: int, author: str) -> bool:
+    """False means undecided. A counterexample raises."""
+    verdict = check_equivalence(old, new, output, budget, tree)
+    if verdict.equal is False:
+        raise MiscompileError(
+            f"{author} changed the answer for the row {verdict.row}. This is a fault in rulegen: "
+            "please report it. Until it is mended, --no-optimize leaves the passes out."
+        )
+    return bool(verdict.equal)

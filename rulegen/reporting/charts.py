@@ -48,7 +48,7 @@ class Series(NamedTuple):
 
     name: str
     shape: Literal["line", "dots", "bars"]
-    points: Sequence[Point]
+    points: list[Point]
 
 
 class Chart(NamedTuple):
@@ -101,6 +101,24 @@ def pruning_chart(model: Model, counts: RowCounts | None) -> Chart | None:
     )
     name = "Data" if counts.sample else "Training"
     return _chart(counts.given, caption, curve, name, len(model.tree.leaves))
+
+
+def alpha_chart(model: Model) -> Chart:
+    """The recorded pruning curve against alpha."""
+    curve, chosen = model.origin.curve, model.origin.alpha or 0.0
+    by_size = _chart(model, "", curve, "Training", 1)
+    series = [
+        line._replace(points=[p._replace(x=each.alpha) for p, each in zip(line.points, curve)])
+        for line in by_size.series
+    ]
+    powers = [math.floor(math.log10(each.alpha)) for each in curve if each.alpha] or [-1]
+    ticks = {10.0**power: f"{10.0**power:g}" for power in range(min(powers) - 1, max(powers) + 2)}
+    # A logarithmic axis has no place for zero, so the first tick stands for it.
+    zero = min(ticks)
+    for line in series:
+        line.points[0] = line.points[0]._replace(x=max(line.points[0].x, zero))
+    axis = Axis("Alpha", ticks | {zero: "0"}, logarithmic=True)
+    return Chart("", axis, by_size.y, series, (max(chosen, zero), f"Chosen: alpha {chosen:.3g}"))
 
 
 def _chosen_size(model: Model) -> int:

@@ -8,15 +8,14 @@ from msgspec.structs import replace
 
 from rulegen.analysis.show import counted_before_overrides, has_weights, leaf_fit
 from rulegen.data.columns import features_of
-from rulegen.data.frames import Data, column_names, source_name, to_frame
+from rulegen.data.frames import column_names, source_name, to_frame
 from rulegen.data.labels import LabelledRows, read_labelled
-from rulegen.data.read_options import ReadOptions
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
-from rulegen.ir.origin import Score
 from rulegen.ir.tree import Stats
-from rulegen.learn.pruning.cost_complexity import scored
-from rulegen.learn.pruning.tree_arrays import has_counts, to_arrays, with_counts
+from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
+from rulegen.options import Data, ReadOptions
+from rulegen.runtime.metrics import TRAINING_ROWS
 from rulegen.runtime.routing import leaves_of
 from rulegen.solver.alignment import aligned
 
@@ -53,17 +52,6 @@ def read_report_data(
 def _lacks(data: Data, column: str, options: ReadOptions) -> bool:
     names = column_names(data, options)
     return names is not None and column not in names
-
-
-TRAINING_ROWS = "the training rows"
-
-
-def training_score(model: Model) -> Score:
-    arrays = to_arrays(model)
-    root = arrays.totals[:1]
-    risk = arrays.risks("error")[~arrays.splits].sum()
-    baseline = root.errors(root.answers)[0] / root.weight[0]
-    return scored(risk, baseline, root.regression, TRAINING_ROWS)
 
 
 class RowCounts(NamedTuple):

@@ -1,6 +1,6 @@
 """The report's figures: the headline, the confusion matrix and feature importance."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,15 +9,13 @@ import numpy as np
 from rulegen.analysis.diff_report import Diff
 from rulegen.analysis.lint import DeadBranches, Gaps
 from rulegen.errors import plural
-from rulegen.ir.binary import BinaryNode, preorder, to_binary
-from rulegen.ir.conditions import count_tests, tests_of
+from rulegen.ir.conditions import count_tests
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
-from rulegen.ir.tree import Node
-from rulegen.learn.pruning.tree_arrays import to_arrays
-from rulegen.reporting.counts import TRAINING_ROWS, RowCounts, training_score
+from rulegen.learn.pruning.tree_arrays import impurity_gains, training_score
+from rulegen.reporting.counts import RowCounts
 from rulegen.reporting.html import score_wording
-from rulegen.runtime.metrics import score
+from rulegen.runtime.metrics import TRAINING_ROWS, score
 from rulegen.syntax.wording import describe_assumptions, literal
 
 
@@ -149,7 +147,7 @@ def importances(shown: Model, counted: Model | None) -> list[Importance]:
     tests: Counter[str] = Counter()
     for test in shown.tests():
         tests[test.feature] += count_tests(test)
-    gains = _impurity_gains(counted) if counted else {}
+    gains = impurity_gains(counted) if counted else {}
     total = sum(gains.values())
     found = [
         Importance(name, tests[name], gains.get(name, 0) / total if total else None)
@@ -157,18 +155,3 @@ def importances(shown: Model, counted: Model | None) -> list[Importance]:
         if name in tests or name in gains
     ]
     return sorted(found, key=lambda each: (-(each.share or 0), -each.tests))
-
-
-def _impurity_gains(model: Model) -> dict[str, float]:
-    """Each arm is weighed as a two-way split, and its columns share its gain equally."""
-    nodes = [
-        Node((part.condition,)) if isinstance(part, BinaryNode) else part.node
-        for part in preorder(to_binary(model, "label"))
-    ]
-    arms = to_arrays(model.with_nodes(tuple(nodes))).gains("impurity").tolist()
-    gains: dict[str, float] = defaultdict(float)
-    for node, gain in zip(nodes, arms):
-        names = {test.feature for condition in node.conditions for test in tests_of(condition)}
-        for name in names:
-            gains[name] += max(gain, 0) / len(names)
-    return dict(sorted(gains.items()))

@@ -1,23 +1,21 @@
 """The emitted code: to copy, and to run in the page."""
 
-from collections.abc import Callable
+from typing import get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rulegen.codegen.emit_options import EmitOptions
+from rulegen.analysis.projection import with_answers
+from rulegen.codegen.emit_options import DEFAULTS
 from rulegen.codegen.javascript import emit_javascript
-from rulegen.codegen.python import emit_python
-from rulegen.codegen.sql import emit_sql
+from rulegen.codegen.targets import Target, TargetName, find_target
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model
-from rulegen.ir.tree import Node
+from rulegen.options import EmitOptions, with_defaults
 from rulegen.syntax.dialects import DIALECTS, find_dialect
 
 # With more, eight copies of the SQL would be most of the file.
 MOST_RULES_FOR_EVERY_DIALECT = 500
-
-_Emitter = Callable[[Model, EmitOptions], str]
 
 
 class Listing(Struct, frozen=True):
@@ -32,32 +30,29 @@ class Listing(Struct, frozen=True):
 def listings(model: Model, dialect: str | None) -> dict[str, Listing]:
     """By language or dialect. The tree is written as it is."""
 
-    def listing(
-        title: str, file: str, emit: _Emitter, dialect: str = "", note: str = ""
-    ) -> Listing:
+    def listing(target: Target, title: str, dialect: str | None = None, note: str = "") -> Listing:
+        file = f"rules{next(iter(target.extensions))}"
         try:
-            return Listing(title, file, emit(model, EmitOptions(dialect or None)), note)
+            options = with_defaults(EmitOptions, {"dialect": dialect})
+            return Listing(title, file, target.generate(model, options), note)
         except RulegenError as refusal:
             return Listing(title, file, "", str(refusal))
 
-    found = {
-        "python": listing("Python", "rules.py", emit_python),
-        "javascript": listing("JavaScript", "rules.js", emit_javascript),
+    targets = map(find_target, get_args(TargetName))
+    found: dict[str, Listing] = {
+        each.name: listing(each, each.title) for each in targets if each.name != "sql"
     }
     if dialect is None and model.n_rules > MOST_RULES_FOR_EVERY_DIALECT:
         note = "For the SQL of so many rules, make the report again with --dialect."
         return found | {"sql": Listing("SQL", "rules.sql", "", note)}
     for each in DIALECTS.values() if dialect is None else [find_dialect(dialect)]:
         note = "" if each.runs else f"Untested: rulegen's SQL has never been run on {each.title}."
-        found[each.name] = listing(each.title, "rules.sql", emit_sql, each.name, note)
+        found[each.name] = listing(find_target("sql"), each.title, each.name, note)
     return found
 
 
 def router(model: Model) -> str:
     """JavaScript that gives the position of a row's leaf. An opaque test is one more column."""
-    nodes = [
-        Node(node.conditions, None if node.conditions else index)
-        for index, node in enumerate(model.tree.nodes)
-    ]
-    features = tuple(replace(feature, opaque=None) for feature in model.features)
-    return emit_javascript(Model.of(features, tuple(nodes)), EmitOptions())
+    features = [replace(each, expr=None) if each.opaque else each for each in model.features]
+    positions = with_answers(model, lambda leaf: leaf)
+    return emit_javascript(Model(tuple(features), positions.trees), DEFAULTS)

@@ -14,7 +14,7 @@ from rulegen.syntax.wording import describe_assumptions, describe_size
 MOST_LINES = 150
 
 
-def tree_html(model: Model) -> str:
+def model_html(model: Model) -> str:
     """The rules that `show` lists, as a tree that folds."""
     shown = optimized(model)
     lines = list(islice(outline(shown, Palette(shown), brief=True), MOST_LINES))

@@ -47,19 +47,19 @@ def overlay_of(larger: Model, smaller: Model) -> Overlay:
         own, other, length, step, holds = stack.pop()
         solver.rewind(length)
         solver.push(step, holds)
-        condition = condition_at(larger, own)
+        condition = condition_at(larger.tree, own)
         other = _followed(smaller, other, solver, condition)
         index, arm, _ = own
-        if arm == 0 and condition_at(smaller, other) is None:
+        if arm == 0 and condition_at(smaller.tree, other) is None:
             leaves[index] = other[0]
         if condition is None:
             continue
-        passing, failing = sides(larger, own)
-        in_step = condition == condition_at(smaller, other)
+        passing, failing = sides(larger.tree, own)
+        in_step = condition == condition_at(smaller.tree, other)
         if not (in_step or any(tested_below(other, each) for each in _boundaries(condition))):
             # Failing an arm leads to a node of its own only after the last one.
             pruned.update(node for node, next_arm, _ in (passing, failing) if next_arm == 0)
-        others = sides(smaller, other) if in_step else (other, other)
+        others = sides(smaller.tree, other) if in_step else (other, other)
         stack.append((failing, others[1], length + 1, condition, False))
         stack.append((passing, others[0], length + 1, condition, True))
     return Overlay(pruned, leaves)
@@ -68,9 +68,9 @@ def overlay_of(larger: Model, smaller: Model) -> Overlay:
 def _followed(model: Model, place: Cursor, solver: Solver, sought: Condition | None) -> Cursor:
     """Onward from the place, to the sought test or the first that rows here may pass or fail."""
     for _ in range(_MOST_STEPS):
-        if (condition := condition_at(model, place)) is None or condition == sought:
+        if (condition := condition_at(model.tree, place)) is None or condition == sought:
             break
-        passing, failing = sides(model, place)
+        passing, failing = sides(model.tree, place)
         # An override is laid over a tree, and is no part of its shape.
         if model.tree.nodes[passing[0]].override is not None or solver.allows(condition) is False:
             place = failing

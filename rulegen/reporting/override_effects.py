@@ -5,12 +5,12 @@ from typing import Unpack
 
 import numpy as np
 
-from rulegen.data.frames import Data, frame_for
-from rulegen.data.read_options import ReadOptions
+from rulegen.data.frames import frame_for
 from rulegen.errors import plural
 from rulegen.frontends.overrides import Policy
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.model import Model
+from rulegen.options import Data, ReadOptions
 from rulegen.runtime.routing import answers_of
 from rulegen.syntax.wording import printable
 
@@ -21,7 +21,7 @@ def describe_effects(
     """A line for each override. A row counts towards the first one that it matches."""
     arms = [(each.condition, leaf(number)) for number, each in enumerate(policy.overrides)]
     choice = Model.of(policy.features, flatten(split(arms, leaf(None))))
-    both = choice.with_nodes(choice.nodes[:-1] + model.tree.nodes)
+    both = choice.with_nodes(choice.tree.nodes[:-1] + model.tree.nodes)
     frame = frame_for(both, data, **options)
     chosen = answers_of(choice, frame, float)
     before = answers_of(model, frame, object)

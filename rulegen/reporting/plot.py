@@ -1,11 +1,11 @@
-"""The pruning curve as a picture."""
+"""`--plot`: the pruning charts, drawn by Matplotlib as a PNG or PDF file."""
 
 import io
-import math
 
 from matplotlib.figure import Figure
 
 from rulegen.ir.model import Model
+from rulegen.reporting.charts import alpha_chart, pruning_chart
 
 # Without these, two runs would differ in their dates and version stamps.
 _NO_STAMPS: dict[str, dict[str, str | None]] = {
@@ -16,27 +16,18 @@ _NO_STAMPS: dict[str, dict[str, str | None]] = {
 
 def plot(model: Model, kind: str) -> bytes:
     """Training and held-out score against alpha and against size, with the choice marked."""
-    curve, chosen_alpha = model.origin.curve, model.origin.alpha or 0.0
-    alphas, sizes = [point.alpha for point in curve], [point.leaves for point in curve]
     figure = Figure(figsize=(10, 4), dpi=120, layout="constrained")
-    by_alpha, by_size = figure.subplots(1, 2, sharey=True)
-    lines = {"training": [point.training for point in curve]}
-    if curve[0].held_out is not None:
-        lines["held out"] = [point.held_out or 0.0 for point in curve]
-    for name, scores in lines.items():
-        by_alpha.plot(alphas, scores, marker=".", drawstyle="steps-post", label=name)
-        by_size.plot(sizes, scores, marker=".", label=name)
-    leaves = len(model.tree.leaves)
-    mark = {"color": "0.3", "linestyle": "--", "linewidth": 1}
-    by_alpha.axvline(chosen_alpha, label=f"chosen: alpha {chosen_alpha:.3g}", **mark)
-    by_size.axvline(leaves, label=f"chosen: {leaves:,} leaves", **mark)
-    least = min((alpha for alpha in alphas if alpha), default=1)
-    by_alpha.set_xscale("symlog", linthresh=10 ** math.floor(math.log10(least)), linscale=0.4)
-    by_alpha.set(xlabel="alpha", ylabel="RMSE" if model.task == "regression" else "accuracy")
-    by_alpha.set_xlim(left=0)
-    by_size.set(xlabel="leaves", xscale="log")
-    by_size.xaxis.set_major_formatter("{x:,.0f}")
-    for axes in (by_alpha, by_size):
+    charts = filter(None, (alpha_chart(model), pruning_chart(model, None)))
+    for axes, chart in zip(figure.subplots(1, 2, sharey=True), charts):
+        for name, _, points in chart.series:
+            axes.plot([each.x for each in points], [each.y for each in points], ".-", label=name)
+        if chart.mark:
+            axes.axvline(chart.mark[0], label=chart.mark[1], color="0.3", linestyle="--")
+        axes.set(xlabel=chart.x.label, ylabel=chart.y.label)
+        axes.set_xscale("log" if chart.x.logarithmic else "linear")
+        axes.set_xticks(list(chart.x.ticks), chart.x.ticks.values())
+        axes.set_yticks(list(chart.y.ticks), chart.y.ticks.values())
+        axes.minorticks_off()
         axes.grid(alpha=0.3)
         axes.legend()
     picture = io.BytesIO()

@@ -8,10 +8,9 @@ from rulegen.analysis.show import has_weights
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import plural
 from rulegen.ir.model import Model
-from rulegen.learn.pruning.tree_arrays import to_arrays
+from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
 from rulegen.passes.manager import optimized
-from rulegen.reporting.counts import TRAINING_ROWS, training_score
-from rulegen.runtime.metrics import score
+from rulegen.runtime.metrics import TRAINING_ROWS, score
 from rulegen.runtime.routing import answers_of
 from rulegen.syntax.wording import describe_figure
 

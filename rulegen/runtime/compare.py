@@ -7,13 +7,13 @@ import pandas as pd
 
 from rulegen.analysis.diff import LeafPair
 from rulegen.data.columns import features_of, holds_text, series_of
-from rulegen.data.frames import Data, source_name, text_as, to_frame
+from rulegen.data.frames import source_name, text_as, to_frame
 from rulegen.data.labels import read_labelled
-from rulegen.data.read_options import ReadOptions
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
 from rulegen.ir.schema import Feature
+from rulegen.options import Data, ReadOptions
 from rulegen.runtime.metrics import score
 from rulegen.runtime.routing import leaves_of
 

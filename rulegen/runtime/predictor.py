@@ -3,21 +3,20 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulegen.analysis.regions import explanation
-from rulegen.analysis.rules import Rule, list_rules
-from rulegen.data.columns import column_as, features_of, series_of
+from rulegen.analysis.projection import LeafValues, project, project_explanation
+from rulegen.data.columns import column_as, features_of, missing_in
 from rulegen.errors import plural
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import all_of, conjuncts, tests_of
 from rulegen.ir.model import Assumptions, Model
-from rulegen.ir.outputs import Output, check_output, probabilities
+from rulegen.ir.outputs import Output, check_output
 from rulegen.ir.schema import Feature
 from rulegen.passes.manager import optimized
 from rulegen.runtime.routing import answers_of, leaf_ranks
@@ -47,7 +46,6 @@ class Predictor:
     ) -> None:
         check_output(model, output)
         self._given, self._output, self._explain = model, output, explain
-        self._words = cache(self._in_words)
         lacking = any(f.opaque or f.name not in columns for f in model.used_features)
         if output == "rule" or (explain and output == "label"):
             model = self._explained
@@ -59,24 +57,14 @@ class Predictor:
         """The output columns by name, starting with `prediction`."""
         model = self.model
         leaves, codes = self._route(model, frame, threads)
-        nodes = [model.tree.nodes[leaf] for leaf in leaves]
-        columns = {"prediction": OutputColumn([node.answer for node in nodes], codes)}
-        if self._output == "probabilities":
-            shares = [probabilities(model, node) for node in nodes]
-            for at, label in enumerate(model.classes):
-                columns[f"probability_{label}"] = OutputColumn([s and s[at] for s in shares], codes)
-        if self._explain or self._output == "rule":
+        columns = {}
+        for name, values in self._projection.items():
+            columns[name] = OutputColumn([*map(values, leaves)], codes)
+        if self._explain:
             if model is not self._explained:
                 leaves, codes = self._route(self._explained, frame, threads)
-            rules = map(self._rules.get, leaves)
-            ids = OutputColumn([rule and rule.id for rule in rules], codes)
-            if self._output == "rule":
-                columns["prediction"] = ids
-            if self._explain:
-                columns |= {
-                    "rule": ids,
-                    "condition": OutputColumn([*map(self._words, leaves)], codes),
-                }
+            for name, values in self._explanation.items():
+                columns[name] = OutputColumn([*map(values, leaves)], codes)
         return columns
 
     def _route(
@@ -94,13 +82,15 @@ class Predictor:
         return optimized(self._given, "label")
 
     @cached_property
-    def _rules(self) -> dict[int, Rule]:
-        return {rule.leaf: rule for rule in list_rules(self._explained)}
+    def _projection(self) -> dict[str, LeafValues]:
+        columns = project(self.model, self._output)
+        if self._output == "rule":
+            return {"prediction": columns["rule"]}
+        return project(self.model, "label") | columns
 
-    def _in_words(self, leaf: int) -> str | None:
-        if (rule := self._rules.get(leaf)) is None:
-            return None
-        return explanation(rule, self._explained.schema)
+    @cached_property
+    def _explanation(self) -> dict[str, LeafValues]:
+        return project_explanation(self._explained)
 
 
 _MOST_NAMED = 5
@@ -119,7 +109,7 @@ class PredictionSummary:
         self._unanswered += int(gaps[prediction.codes].sum())
         affected = {what: np.zeros(len(frame), bool) for what in self._by_column}
         for feature in self._features:
-            found = {"missing": series_of(frame, feature.name).isna().to_numpy()}
+            found = {"missing": missing_in(feature, frame)}
             if feature.seen:
                 column, seen = column_as(feature, frame).as_categories(), set(feature.seen)
                 is_new = [category not in seen for category in column.categories or ()]

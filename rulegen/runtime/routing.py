@@ -87,9 +87,9 @@ def _inputs(program: Program, frame: pd.DataFrame, threads: int) -> list[_Input]
 def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Input:
     series = series_of(frame, feature.name)
     plain_numbers = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf"
-    if feature.kind == "number" and plain_numbers:
+    if feature.kind == "number" and plain_numbers and not feature.is_cleaned:
         return series.to_numpy(), None
-    if feature.kind == "text" and not numbering:
+    if feature.kind == "text" and not (numbering or feature.is_cleaned):
         # The rules only ask whether it is missing, so they cannot have known its type.
         return np.where(series.isna(), np.nan, 0.0), None
     column = column_as(feature, frame)

@@ -9,13 +9,13 @@ from typing import Any
 import pyarrow as pa
 
 from rulegen.data.columns import features_of
-from rulegen.data.frames import Data, FeatureReader, opened
+from rulegen.data.frames import FeatureReader, opened
 from rulegen.data.header_row import TableFile
-from rulegen.data.read_options import ReadOptions
 from rulegen.data.writers import writing
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output
+from rulegen.options import Data, ReadOptions
 from rulegen.runtime.predictor import (
     AssumptionViolations,
     OutputColumn,

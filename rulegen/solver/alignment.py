@@ -1,15 +1,18 @@
 """Two trees over one set of features, though each may read a shared column in its own way."""
 
 import math
+from itertools import count
 
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
-from rulegen.ir.conditions import Condition, In, all_of, any_of, negate
+from rulegen.ir.cleaning import on_raw_values, tested_on_removed_values
+from rulegen.ir.conditions import Condition, In, all_of, any_of, negate, tests_of
+from rulegen.ir.expr import ColumnRef, Recode
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
 from rulegen.ir.schema import Feature
-from rulegen.ir.values import NumberSet, boolean, only_missing
+from rulegen.ir.values import CategorySet, NumberSet, boolean, only_missing
 from rulegen.syntax.wording import column_name
 
 
@@ -18,7 +21,11 @@ def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
 
     Where only one tree takes NaN for a value, NaN is a missing value with its flag set.
     """
+    first, second = _cleaned_alike(first, second)
+    # A model file keeps the categories of tested columns only.
     features = second.schema | first.schema
+    tested = {feature.name for feature in first.used_features}
+    features |= {f.name: f for f in second.used_features if f.name not in tested}
     flags: dict[str, str] = {}
     for name in sorted(first.schema.keys() & second.schema.keys()):
         one, other = first.schema[name], second.schema[name]
@@ -41,6 +48,44 @@ def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
         return (model if alike else with_tests(model, convert)).replace(features=shared)
 
     return converted(first), converted(second), {flag: name for name, flag in flags.items()}
+
+
+def trimmed_by_one(first: Model, second: Model) -> list[str]:
+    shared = sorted(first.schema.keys() & second.schema.keys())
+    return [n for n in shared if first.schema[n].is_trimmed != second.schema[n].is_trimmed]
+
+
+def _cleaned_alike(first: Model, second: Model) -> tuple[Model, Model]:
+    """Both come to test raw cells where their cleaned values cannot be compared directly."""
+    tested = {feature.name for feature in (*first.used_features, *second.used_features)}
+    shared = first.schema.keys() & second.schema.keys() & tested
+    names = {name for name in shared if first.schema[name].expr != second.schema[name].expr}
+    names |= tested_on_removed_values(first) | tested_on_removed_values(second)
+    if not names:
+        return first, second
+    first, second = on_raw_values(first, names), on_raw_values(second, names)
+    for name in trimmed_by_one(first, second):
+        named = {
+            str(member)
+            for model in (first, second)
+            for test in (*model.tests(), *tests_of(model.assumptions.condition))
+            if test.feature == name and isinstance(test.values, CategorySet)
+            for member in test.values.members
+        }
+        # Padded texts that neither names are all alike to both, so one of each is enough.
+        paddings = ((" " * width + text for width in count(1)) for text in sorted(named))
+        named |= {next(text for text in padded if text not in named) for padded in paddings}
+        first, second = (_untrimmed(model, name, named) for model in (first, second))
+    return first, second
+
+
+def _untrimmed(model: Model, name: str, texts: set[str]) -> Model:
+    """The model with trimming replaced by a list of these texts' trimmed forms."""
+    if not model.schema[name].is_trimmed:
+        return model
+    listed = Recode(ColumnRef(name), tuple((text, text.strip(" ")) for text in sorted(texts)))
+    features = [replace(f, expr=listed) if f.name == name else f for f in model.features]
+    return on_raw_values(model.replace(features=tuple(features)), {name})
 
 
 def _can_be_nan(first: Model, second: Model, name: str) -> bool:

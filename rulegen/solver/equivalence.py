@@ -5,11 +5,14 @@ This is the one proof of equality: the redundant-test pass, the self-check and `
 
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-from rulegen.ir.binary import BinaryNode, Leaf, Subtree, preorder
+from rulegen.ir.binary import GAP, BinaryNode, Leaf, Subtree, preorder, to_binary
 from rulegen.ir.conditions import ALWAYS, Condition, In, Or, alternatives, negate
+from rulegen.ir.model import Model
 from rulegen.ir.values import size
 from rulegen.solver.clauses import ClauseIndex
+from rulegen.solver.examples import Value, example_row
 from rulegen.solver.path import LARGE_SET, Box, truth_in_box
 from rulegen.solver.search import Solver
 
@@ -46,6 +49,8 @@ _Step = tuple[Subtree, Subtree, Condition, bool]
 
 # After passing over this many arms in a row, it pays to index the rest.
 _FEW_ARMS = 8
+# After this many questions that the solver could not answer, callers give up on the rest.
+MOST_UNDECIDED = 1_000
 
 
 class EquivalenceChecker:
@@ -141,10 +146,34 @@ def _in_step(one: Subtree, other: Subtree) -> bool:
     )
 
 
+class Verdict(NamedTuple):
+    """`equal` is None if the solver ran out of budget. If it is False, they differ on `row`."""
+
+    equal: bool | None
+    row: dict[str, Value] | None = None
+
+
+def check_equivalence(old: Model, new: Model, output: str, budget: int, tree: int = 0) -> Verdict:
+    """Whether a rewritten tree gives the same `output` on every row that the old model covers."""
+
+    def agree(before: Leaf, after: Leaf) -> bool:
+        filled = old.assumptions.gaps_filled and before.outcome == GAP
+        return filled or before.outcome == after.outcome
+
+    solver, undecided = Solver(old.assumptions, budget), 0
+    roots = to_binary(old, output, tree), to_binary(new, output, tree)
+    for pair in tree_disagreements(*roots, solver, agree):
+        if pair and (box := solver.sample(tidy=False)) is not None:
+            return Verdict(False, example_row(box, (old.schema[name] for name in box)))
+        if (undecided := undecided + 1) == MOST_UNDECIDED:
+            break
+    return Verdict(None if undecided else True)
+
+
 def tree_disagreements(
     first: Subtree, second: Subtree, solver: Solver, agree: Agree
 ) -> Iterator[tuple[Leaf, Leaf] | None]:
-    """`EquivalenceChecker.disagreements` for whole trees, kept in step the way that a text diff is."""
+    """The disagreeing leaves of two whole trees, whose tests are lined up as in a text diff."""
     first, second = _split_ors(first), _split_ors(second)
     in_first, in_second = _places(first), _places(second)
 
@@ -178,6 +207,6 @@ def _split_ors(root: Subtree) -> Subtree:
             yes, subtree = done.pop(), done.pop()
             ways = alternatives(split.condition) if isinstance(yes, Leaf) else (split.condition,)
             for way in reversed(ways):
-                subtree = BinaryNode(way, yes, subtree, split.node, split.line)
+                subtree = BinaryNode(way, yes, subtree, split.node, split.span)
         done.append(subtree)
     return done[0]

@@ -1,5 +1,6 @@
 """What each SQL engine does differently, as data. In a pattern, `{}` is the column or the value."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from rulegen.errors import RulegenError, unknown
@@ -21,11 +22,26 @@ class Dialect(NamedTuple):
     decimals_keep_places: `0.10` and `0.1` in one CASE stay different results.
     true_is_one: `b = TRUE` means `b = 1`, so it differs from `b` where b is 2.
     text_column, text_member: what makes equality exact. `case_blind` says that a plain `=` is not.
+    trim: removes spaces (U+0020), and no other character, from both ends.
     text_column_levels: the levels of CASE that the engine counts `text_column` as.
     date_column, date, timestamp: what makes dates compare in UTC, whatever the session's zone.
     timestamp: also gets {1}, the text up to the whole second, and {2}, the fraction after it.
     datetime_rounds: a cast to DATETIME does not keep a fraction of a second.
     zero_dates: a column can hold 0000-00-00, which `date_column` makes NULL.
+
+    The rest is for work inside the engine. An empty pattern is something that the engine lacks.
+
+    hash: a whole number, not negative, from a seed and a list of values.
+    as_float, as_seconds: a number, and a date, as a float64 with NULL for NaN.
+    exact_text: text that compares byte by byte. `in_utc` is a timestamp without its time zone.
+    array, array_item: a constant list, and its member `{1}` counting from 0.
+    bucket: how many of the ascending numbers `{1}` do not exceed `{0}`.
+    unnest, unnest_numbered: a row for each member of a list, as `item`, and with its `place` too.
+    fence: ends a subquery whose expressions must be evaluated once, not at each mention.
+    fetch_integer, fetch_float32: a value in a form that the driver reads exactly.
+    as_text, as_hex, as_json: any value, bytes, and a nested value, as text that loses nothing.
+    unfit_for_arrow: for a pattern of types, the test for a value that their Arrow type cannot
+        hold. `{1}` is the operand in UTC.
     """
 
     name: str
@@ -45,6 +61,7 @@ class Dialect(NamedTuple):
     text_column: str = "{}"
     text_column_levels: int = 0
     text_member: str = "{}"
+    trim: str = "TRIM({})"
     bars_concatenate: bool = True
 
     nan: Literal["absent", "largest", "unordered"] = "absent"
@@ -74,6 +91,27 @@ class Dialect(NamedTuple):
     most_bytes: int | None = None
     most_brackets: int | None = None
 
+    hash: str = ""
+    as_seconds: str = ""
+    as_text: str = ""
+    as_hex: str = ""
+    unfit_for_arrow: Mapping[str, str] = {}
+    as_json: str = ""
+    fetch_integer: str = "{}"
+    fetch_float32: str = "{}"
+    as_float: str = "nullif(CAST({} AS DOUBLE), CAST('NaN' AS DOUBLE))"
+    exact_text: str = "{}"
+    in_utc: str = "{}"
+    as_smallint: str = "{}"
+    as_bigint: str = "CAST({} AS BIGINT)"
+    array: str = ""
+    array_item: str = ""
+    bucket: str = ""
+    unnest: str = ""
+    unnest_numbered: str = ""
+    fence: str = ""
+    read_parquet: str = ""
+
 
 # A date becomes a timestamp, and a timestamp keeps its type. Text beside it is read as that type:
 # as a moment in UTC if the column has a time zone, and without the offset if it has none.
@@ -81,6 +119,14 @@ _AS_TIMESTAMP = "COALESCE({{}}, CAST(NULL AS {}))"
 _UTC_DATE, _UTC_TIMESTAMP = "'{} 00:00:00+00:00'", "'{}+00:00'"
 # MySQL shows a TIMESTAMP in the session's zone. This is its value in UTC, or NULL if it is zero.
 MYSQL_UTC = "TIMESTAMP '1970-01-01 00:00:00' + INTERVAL NULLIF(UNIX_TIMESTAMP({0}), 0) SECOND"
+# Seconds since 1970. The fraction is added apart, since SQLite would round it to milliseconds.
+_SQLITE_SECONDS = (
+    "unixepoch(substr({0}, 1, 19) || ltrim(substr({0}, 20), '.0123456789'))"
+    " + ('0' || substr({0}, 20))"
+)
+# SQLite has no hash of its own, so its connection defines this one.
+SQLITE_HASH = "rulegen_hash"
+_DATES = r"(date|timestamp)[\w ]*"
 
 _SQLITE = Dialect(
     "sqlite",
@@ -94,20 +140,29 @@ _SQLITE = Dialect(
     case_type="per row",
     columns_shadow_booleans=True,
     true_is_one=True,
-    # Seconds since 1970. The fraction is added apart, since SQLite would round it to milliseconds.
-    date_column=(
-        "unixepoch(substr({0}, 1, 19) || ltrim(substr({0}, 20), '.0123456789'))"
-        " + ('0' || substr({0}, 20))"
-    ),
+    date_column=_SQLITE_SECONDS,
     date="unixepoch('{}')",
     timestamp="unixepoch('{1}') + 0{2}",
     most_bytes=1_000_000_000,
     most_brackets=22,
+    hash=SQLITE_HASH + "({}, {})",
+    as_seconds=f"({_SQLITE_SECONDS})",
+    as_float="CAST({} AS REAL)",
+    exact_text="{} COLLATE BINARY",
+    fence=" LIMIT -1 OFFSET 0",
+    # Its own cast would round a float, so numbers are left for Python to write.
+    as_text="CASE typeof({0}) WHEN 'blob' THEN '0x' || hex({0}) ELSE {0} END",
+    as_hex="CASE WHEN {0} IS NOT NULL THEN '0x' || hex({0}) END",
+    unfit_for_arrow={
+        "real": f"typeof({{0}}) = 'integer' AND {{0}} NOT BETWEEN {-(2**53)} AND {2**53}"
+    },
 )
 _DUCKDB = Dialect(
     "duckdb",
     "DuckDB",
     "duckdb",
+    # By default it removes every Unicode space. An enum must be cast.
+    trim="trim({}::text, ' ')",
     longest_name=1_000_000,
     nan="largest",
     is_nan_of_any_type=(
@@ -118,6 +173,23 @@ _DUCKDB = Dialect(
     date_column=_AS_TIMESTAMP.format("TIMESTAMP"),
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
+    # Its hash of several values mixes them too little, so that is hashed again.
+    hash="CAST(hash(hash({}, {})) >> 2 AS BIGINT)",
+    # epoch_us gives NULL for an infinite date, which must not pass for a missing one.
+    as_seconds="coalesce(epoch_us(CAST({0} AS TIMESTAMP)) / 1e6, CAST({0} AS VARCHAR)::DOUBLE)",
+    # COLLATE "binary" would clash with another column's collation inside a hash.
+    exact_text="decode(encode(CAST({} AS VARCHAR)))",
+    in_utc="coalesce(make_timestamp(epoch_us({0})), CAST({0} AS VARCHAR)::TIMESTAMP)",
+    as_smallint="CAST({} AS SMALLINT)",
+    array="[{}]",
+    array_item="{}[{} + 1]",
+    unnest="unnest({}) AS item",
+    unnest_numbered="unnest({}) AS item, unnest({}) AS place",
+    read_parquet="read_parquet({}, union_by_name = true)",
+    as_text="CAST({} AS VARCHAR)",
+    as_hex="'0x' || hex({})",
+    as_json="CAST(to_json({}) AS VARCHAR)",
+    unfit_for_arrow={_DATES: "NOT isfinite({0}) OR year({0}) NOT BETWEEN 1 AND 9999"},
 )
 _POSTGRES = Dialect(
     "postgres",
@@ -129,6 +201,7 @@ _POSTGRES = Dialect(
     strings="escape",
     # An enum refuses to be compared with a label that it lacks.
     text_column="{}::text",
+    trim="btrim({}::text)",
     nan="largest",
     is_nan="{} = 'NaN'::float8",
     is_not_nan="{} <> 'NaN'::float8",
@@ -144,6 +217,20 @@ _POSTGRES = Dialect(
     date_column=_AS_TIMESTAMP.format("TIMESTAMP"),
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
+    hash="(hash_record_extended(ROW({1}), {0}) >> 2 & 1152921504606846975)",
+    as_seconds="CAST(extract(epoch FROM {}) AS float8)",
+    as_float="nullif(CAST({} AS float8), 'NaN')",
+    exact_text='CAST({} AS text) COLLATE "C"',
+    in_utc="({} AT TIME ZONE 'UTC')",
+    array="ARRAY[{}]",
+    array_item="({})[{} + 1]",
+    bucket="width_bucket({}, CAST(ARRAY[{}] AS float8[]))",
+    unnest="unnest({}) AS item",
+    unnest_numbered="unnest({}) AS item, unnest({}) AS place",
+    # Unlike a cast, concat writes every type as psql does.
+    as_text="CASE WHEN num_nulls({0}) = 0 THEN concat({0}) END",
+    as_hex="chr(92) || 'x' || encode({}, 'hex')",
+    unfit_for_arrow={_DATES: "extract(year FROM {1}) NOT BETWEEN 1 AND 9999"},
 )
 _MYSQL = Dialect(
     "mysql",
@@ -169,6 +256,20 @@ _MYSQL = Dialect(
     datetime_rounds=True,
     zero_dates=True,
     most_bytes=16 * 2**20,
+    hash="CAST(CONV(LEFT(SHA2(JSON_ARRAY({}, {}), 256), 15), 16, 10) AS SIGNED)",
+    as_seconds="(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {}) / 1e6)",
+    as_float="CAST({} AS DOUBLE)",
+    in_utc=f"({MYSQL_UTC})",
+    as_bigint="{}",
+    bucket="INTERVAL({}, {})",
+    fence=" LIMIT 18446744073709551615",
+    fetch_integer="({} + 0)",  # A BIT is sent as bytes.
+    fetch_float32="CAST({} AS DOUBLE)",  # A FLOAT is sent with six digits.
+    as_text="CAST({} AS CHAR CHARACTER SET utf8mb4)",
+    as_hex="CONCAT('0x', HEX({}))",
+    unfit_for_arrow={
+        _DATES: "YEAR({0}) * MONTH({0}) * DAY({0}) = 0 OR DAY({0}) > DAY(LAST_DAY({0}))",
+    },
 )
 _SPARK = Dialect(
     "spark",
@@ -185,6 +286,28 @@ _SPARK = Dialect(
     date_column=_AS_TIMESTAMP.format("TIMESTAMP_NTZ"),
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
+    hash="shiftrightunsigned(xxhash64({}, {}), 2)",
+    as_seconds=(
+        "(timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({} AS TIMESTAMP_NTZ)) / 1e6)"
+    ),
+    # With nullif, its optimiser takes time exponential in the number of columns.
+    as_float="nanvl(CAST({} AS DOUBLE), NULL)",
+    exact_text="CAST({} AS STRING COLLATE UTF8_BINARY)",
+    in_utc="(TIMESTAMP_NTZ '1970-01-01' + INTERVAL '0.000001' SECOND * unix_micros({}))",
+    as_smallint="CAST({} AS SMALLINT)",
+    array="array({})",
+    array_item="{}[{}]",
+    unnest="explode({}) AS item",
+    unnest_numbered="posexplode({}) AS (place, item)",
+    read_parquet="parquet.{1}",
+    as_text="CAST({} AS STRING)",
+    as_hex="'0x' || hex({})",
+    as_json=(
+        "to_json({}, map('ignoreNullFields', 'false', "
+        "'timestampFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSSXXX', "
+        "'timestampNTZFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS'))"
+    ),
+    unfit_for_arrow={_DATES: "year({1}) NOT BETWEEN 1 AND 9999"},
 )
 _TSQL = Dialect(
     "tsql",
@@ -230,6 +353,7 @@ _BIGQUERY = Dialect(
     floats="plain",
     float_column="CAST({} AS FLOAT64)",
     literal_places=9,
+    trim="TRIM({}, ' ')",
     # A TIMESTAMP compares with neither a DATE nor a DATETIME, and a cast of one follows the
     # session's zone. Its JSON is always in UTC.
     date_column="CAST(RTRIM(JSON_VALUE(TO_JSON({})), 'Z') AS DATETIME)",

@@ -1,22 +1,26 @@
-"""Conditions as text: the part that all languages share."""
+"""Print conditions as text: the part that all languages share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import ClassVar
 
-from rulegen.codegen.lowering import Present
 from rulegen.ir.comparisons import Bound, Comparison, Lookup, comparisons
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.schema import Feature, from_seconds, to_seconds
 from rulegen.ir.values import ValueSet
-from rulegen.syntax.wording import Term, operands
 
 # SQLite refuses an expression 1,000 deep, and each link of a chain is one level.
 _LONGEST_CHAIN = 200
 
 
+# Text, and the operator that joins its outermost parts ("" if it has just one).
+Term = tuple[str, str]
+# The features that cannot be missing at some point in the code.
+Present = frozenset[str]
+
+
 class ConditionPrinter(ABC):
-    """Spells conditions. A language supplies its comparisons and its guards for missing values."""
+    """Prints AND and OR, with brackets where they are needed. A subclass prints single tests."""
 
     AND: ClassVar[str]
     OR: ClassVar[str]
@@ -25,6 +29,34 @@ class ConditionPrinter(ABC):
 
     def __init__(self, schema: Mapping[str, Feature]) -> None:
         self.schema = schema
+
+    @abstractmethod
+    def test(self, test: In, present: bool) -> Term:
+        """`present` says that the feature cannot be missing here."""
+
+    def condition(self, condition: Condition, present: Present = frozenset()) -> Term:
+        if isinstance(condition, In):
+            return self.test(condition, condition.feature in present)
+        parts = [self.condition(part, present) for part in condition.parts]
+        return self.join(self.AND if isinstance(condition, And) else self.OR, parts)
+
+    @classmethod
+    def join(cls, operator: str, parts: list[Term]) -> Term:
+        if len(parts) < 2:
+            return parts[0] if parts else (cls.TRUE if operator == cls.AND else cls.FALSE, "")
+        texts = [text if inner in ("", operator) else f"({text})" for text, inner in parts]
+        link = f" {operator} "
+        while len(texts) > _LONGEST_CHAIN:
+            starts = range(0, len(texts), _LONGEST_CHAIN)
+            texts = [f"({link.join(texts[at : at + _LONGEST_CHAIN])})" for at in starts]
+        return link.join(texts), operator
+
+
+class CodePrinter(ConditionPrinter):
+    """For code that will run. A language supplies its comparisons and its missing-value guards."""
+
+    def __init__(self, schema: Mapping[str, Feature]) -> None:
+        super().__init__(schema)
         self._known: dict[tuple[In, bool], Term] = {}
 
     @abstractmethod
@@ -39,14 +71,10 @@ class ConditionPrinter(ABC):
     def guarded(self, feature: Feature, values: ValueSet, choices: list[list[Comparison]]) -> Term:
         """`choices` spelt so that a missing value passes if, and only if, `values` holds it."""
 
-    def condition(self, condition: Condition, present: Present) -> Term:
-        if not isinstance(condition, In):
-            parts = [self.condition(part, present) for part in condition.parts]
-            return self.join(self.AND if isinstance(condition, And) else self.OR, parts)
-        key = (condition, condition.feature in present)
-        if (phrase := self._known.get(key)) is None:
-            phrase = self._known[key] = self._test(*key)
-        return phrase
+    def test(self, test: In, present: bool) -> Term:
+        if (term := self._known.get((test, present))) is None:
+            term = self._known[test, present] = self._test(test, present)
+        return term
 
     def _test(self, test: In, present: bool) -> Term:
         feature, values = self.schema[test.feature], test.values
@@ -67,16 +95,6 @@ class ConditionPrinter(ABC):
 
     def all_hold(self, feature: Feature, parts: list[Comparison]) -> Term:
         return self.join(self.AND, [self.compare(feature, part) for part in parts])
-
-    def join(self, operator: str, parts: list[Term]) -> Term:
-        if len(parts) < 2:
-            return parts[0] if parts else (self.TRUE if operator == self.AND else self.FALSE, "")
-        texts = operands(operator, parts)
-        link = f" {operator} "
-        while len(texts) > _LONGEST_CHAIN:
-            starts = range(0, len(texts), _LONGEST_CHAIN)
-            texts = [f"({link.join(texts[at : at + _LONGEST_CHAIN])})" for at in starts]
-        return link.join(texts), operator
 
 
 def _in_microseconds(choices: list[list[Comparison]]) -> list[list[Comparison]]:

@@ -83,5 +83,5 @@ _ARM = re.compile(
 
 
 def without_guard(sql: str) -> str:
-    """Emitted SQL less the arm, with every other line where it was."""
-    return _ARM.sub(lambda arm: "\n" * arm[0].count("\n"), sql)
+    """Emitted SQL less the arm, with every other character where it was."""
+    return _ARM.sub(lambda arm: re.sub(r"[^\r\n]", " ", arm[0]), sql)

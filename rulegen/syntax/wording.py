@@ -7,10 +7,12 @@ from functools import lru_cache
 
 from rulegen.errors import plural
 from rulegen.ir.comparisons import Bound, Comparison, comparisons
-from rulegen.ir.conditions import ALWAYS, And, Condition, In
+from rulegen.ir.conditions import ALWAYS, Condition, In
+from rulegen.ir.expr import Coalesce, Expr, NullIf, Recode, Sql, Trim, layers
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature, Kind, date_text, to_seconds
 from rulegen.ir.values import ValueSet
+from rulegen.syntax.printer import ConditionPrinter, Term
 
 MOST_MEMBERS = 30
 OPAQUE_CAVEAT = "depends on an opaque expression, taken to be free to have any value"
@@ -38,7 +40,7 @@ def describe(condition: Condition, schema: Mapping[str, Feature], brief: bool = 
 
     `brief` cuts a long list short, in a way that is not SQL, so that it cannot pass for the whole.
     """
-    return _phrase(condition, schema, brief)[0]
+    return _StandardSql(schema, brief).condition(condition)[0]
 
 
 def column_name(feature: Feature) -> str:
@@ -53,6 +55,8 @@ def _identifier(name: str) -> str:
 
 
 def literal(value: object) -> str:
+    if isinstance(value, Sql):
+        return value.text
     if value is None:
         return "NULL"
     if isinstance(value, bool):
@@ -107,6 +111,31 @@ def describe_assumptions(model: Model) -> list[str]:
     return sentences
 
 
+def describe_cleaning(model: Model) -> list[str]:
+    """One sentence for each way in which the tested columns' cells are cleaned."""
+    columns: dict[str, list[str]] = {}
+    for feature in model.used_features:
+        if feature.expr and feature.is_cleaned:
+            steps = [_cleaning_step(part, feature.kind) for part in layers(feature.expr)]
+            columns.setdefault("; ".join(filter(None, steps[::-1])), []).append(
+                column_name(feature)
+            )
+    return [f"In {', '.join(names)}: {steps}." for steps, names in columns.items()]
+
+
+def _cleaning_step(expr: Expr, kind: Kind) -> str:
+    if isinstance(expr, NullIf):
+        values = [literal(x) if isinstance(x, str) else _value(x, kind) for x in expr.values]
+        return f"{' or '.join(values)} is missing"
+    if isinstance(expr, Recode):
+        old, new = expr.pairs[0]
+        more = f", and {plural(len(expr.pairs) - 1, 'other spelling')} likewise"
+        return f"{literal(old)} is {literal(new)}{more * (len(expr.pairs) > 1)}"
+    if isinstance(expr, Coalesce):
+        return f"missing is {literal(expr.value)}"
+    return "outer spaces are trimmed" if isinstance(expr, Trim) else ""
+
+
 def printable(text: str) -> str:
     """Text on one line, with nothing in it that a terminal would obey."""
     if text.isprintable():
@@ -114,27 +143,16 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-# Text, and the operator that joins its outermost parts ("" if it has just one).
-Term = tuple[str, str]
+class _StandardSql(ConditionPrinter):
+    AND, OR, TRUE, FALSE = "AND", "OR", "TRUE", "FALSE"
 
+    def __init__(self, schema: Mapping[str, Feature], brief: bool) -> None:
+        super().__init__(schema)
+        self.brief = brief
 
-def operands(operator: str, parts: list[Term]) -> list[str]:
-    """The parts' texts, in brackets where they are joined by another operator."""
-    return [text if inner in ("", operator) else f"({text})" for text, inner in parts]
-
-
-def _phrase(condition: Condition, schema: Mapping[str, Feature], brief: bool) -> Term:
-    if isinstance(condition, In):
-        feature = schema[condition.feature]
-        return _test(column_name(feature), feature.kind, condition.values, brief)
-    parts = [_phrase(part, schema, brief) for part in condition.parts]
-    return _join("AND" if isinstance(condition, And) else "OR", parts)
-
-
-def _join(operator: str, parts: list[Term]) -> Term:
-    if len(parts) < 2:
-        return parts[0] if parts else (literal(operator == "AND"), "")
-    return f" {operator} ".join(operands(operator, parts)), operator
+    def test(self, test: In, present: bool) -> Term:
+        feature = self.schema[test.feature]
+        return _test(column_name(feature), feature.kind, test.values, self.brief)
 
 
 @lru_cache(maxsize=4096)
@@ -145,8 +163,8 @@ def _test(name: str, kind: Kind, values: ValueSet, brief: bool) -> Term:
     if kind == "boolean" and alternatives:
         passes = values.has(True)
         return f"{name} IS {'NOT ' + literal(not passes) if missing else literal(passes)}", ""
-    phrases = [_range(name, parts, kind, brief) for parts in alternatives]
-    return _join("OR", [*phrases, (f"{name} IS NULL", "")] if missing else phrases)
+    terms = [_range(name, parts, kind, brief) for parts in alternatives]
+    return _StandardSql.join("OR", [*terms, (f"{name} IS NULL", "")] if missing else terms)
 
 
 def _range(name: str, parts: list[Comparison], kind: Kind, brief: bool) -> Term:
@@ -166,7 +184,7 @@ def _range(name: str, parts: list[Comparison], kind: Kind, brief: bool) -> Term:
             if more := len(part.values) - len(shown):
                 listed += f" ... and {more:,} more"
             texts.append(f"{part.operator.upper()} ({listed})")
-    return _join("AND", [(f"{name} {text}", "") for text in texts])
+    return _StandardSql.join("AND", [(f"{name} {text}", "") for text in texts])
 
 
 def _value(value: str | float, kind: Kind) -> str:

@@ -9,16 +9,18 @@ from typing import Any
 import jinja2.sandbox
 import msgspec
 
-from rulegen.codegen.emit_options import EmitOptions
+from rulegen.codegen.emit_options import renamed
 from rulegen.codegen.sql import qualified
-from rulegen.codegen.sql_conditions import opaque_text
+from rulegen.codegen.sql_conditions import foreign_text
+from rulegen.codegen.targets import target_of
 from rulegen.db.database import Database, QueryError, Record
 from rulegen.db.urls import parse_url
 from rulegen.errors import RulegenError
+from rulegen.files import PathLike
 from rulegen.frontends.source import read_text
 from rulegen.ir.evaluate import Row
 from rulegen.ir.schema import Feature
-from rulegen.outputs import PathLike
+from rulegen.options import EmitOptions, declarations, given_in, with_defaults
 from rulegen.syntax.dialects import find_dialect
 from rulegen.syntax.header import read_options
 from rulegen.syntax.sql_literals import fits_as_name
@@ -29,16 +31,21 @@ _LITERAL = re.compile(r""""([^"\\\n]*)"|'([^'\\\n]*)'|(?<![\w.])(-?\d+\.?\d*(?:e
 class DeployedFile:
     """Its `options` are those in its header; `defaults` stand in where the header has none."""
 
-    def __init__(self, path: PathLike, language: str, defaults: Mapping[str, Any]) -> None:
-        self.path, self.language = Path(path), language
-        if self.language == "model":
+    def __init__(self, path: PathLike, defaults: Mapping[str, Any]) -> None:
+        if (target := target_of(path)) is None:
             raise RulegenError(f"{path} is a model, not code. Compare models with: rulegen diff")
+        self.path, self.target = Path(path), target
         self.text = read_text(self.path, limited=False)
-        recorded = read_options(self.text)
+        header = read_options(self.text)
         try:
-            self.options = msgspec.convert(defaults if recorded is None else recorded, EmitOptions)
+            given = {
+                name: msgspec.convert(value, declarations(EmitOptions)[name][0])
+                for name, value in given_in(EmitOptions, header or {}).items()
+                if name != "templates"
+            }
         except msgspec.ValidationError as error:
             raise RulegenError(f"Cannot tell how to run {path}: {error}. Emit it again.") from error
+        self.options = with_defaults(EmitOptions, defaults if header is None else given)
 
     def literals(self) -> list[float | str]:
         """Roughly, the numbers and the text that the file holds."""
@@ -46,7 +53,7 @@ class DeployedFile:
         return [float(number) if number else double or single for double, single, number in found]
 
     def mentions(self, feature: Feature) -> bool:
-        return self.options.column(feature.name) in self.text
+        return renamed(feature.name, self.options) in self.text
 
 
 _EMBEDDED = ("sqlite", "duckdb", "spark")
@@ -61,7 +68,7 @@ def by_dialect(urls: Sequence[str]) -> dict[str, str]:
 
 def urls_for(files: Sequence[DeployedFile], servers: dict[str, str]) -> list[str]:
     """Empty for a file that is not SQL. A server that would go unused is refused."""
-    urls = [_url_for(file, servers) if file.language == "sql" else "" for file in files]
+    urls = [_url_for(file, servers) if file.target.name == "sql" else "" for file in files]
     if unused := [url for url in servers.values() if url not in urls]:
         address = parse_url(unused[0])
         raise RulegenError(
@@ -72,9 +79,9 @@ def urls_for(files: Sequence[DeployedFile], servers: dict[str, str]) -> list[str
 
 
 def _url_for(file: DeployedFile, servers: dict[str, str]) -> str:
-    if file.options.dialect is None:
+    if file.options["dialect"] is None:
         raise RulegenError(f"{file.path} has no rulegen header to name its engine. Add --dialect.")
-    dialect = find_dialect(file.options.dialect)
+    dialect = find_dialect(file.options["dialect"])
     if not dialect.runs:
         raise RulegenError(
             f"Cannot verify {file.path}: rulegen cannot connect to {dialect.title}. Compare its "
@@ -93,14 +100,14 @@ def run_sql_file(
 ) -> list[Record]:
     """The columns that the file adds to each row. Rows name their columns as the model does."""
     options, dialect = file.options, database.dialect
-    sql = (_call_macro(file) if options.form == "dbt" else file.text).strip().removesuffix(";")
+    sql = (_call_macro(file) if options["form"] == "dbt" else file.text).strip().removesuffix(";")
     sources: dict[str, Feature] = {}
     taken: set[str] = set()
     for feature in features:
-        name = options.column(feature.name)
+        name = renamed(feature.name, options)
         if feature.opaque:
             name = f"rulegen_test_{len(sources)}"
-            sql = sql.replace(f"({opaque_text(feature, dialect, options)})", f"({name})")
+            sql = sql.replace(f"({foreign_text(feature.opaque, dialect, options)})", f"({name})")
             logging.getLogger("rulegen").warning(
                 "%s: trying each outcome of %s, without running it.", file.path, feature.name
             )
@@ -110,13 +117,13 @@ def run_sql_file(
             taken.add(folded)
     columns = {name: feature.kind for name, feature in sources.items()}
     table_rows = [{name: row[feature.name] for name, feature in sources.items()} for row in rows]
-    if options.form not in ("select", "view"):
-        return database.evaluate(sql, columns, table_rows, options.table_alias or "t")
+    if options["form"] not in ("select", "view"):
+        return database.evaluate(sql, columns, table_rows, options["table_alias"] or "t")
 
     # The query reads the temporary table in place of the real one, and no view is made.
-    if options.form == "view":
-        sql = _swap(sql, f"CREATE VIEW {qualified(options.name, dialect)} AS", "")
-    source = f"FROM {qualified(options.from_table or '', dialect)}"
+    if options["form"] == "view":
+        sql = _swap(sql, f"CREATE VIEW {qualified(options['name'], dialect)} AS", "")
+    source = f"FROM {qualified(options['from_table'] or '', dialect)}"
     with database.scratch_table(columns, table_rows) as table:
         found = database.query(_swap(sql, source, f"FROM {table}"))
     return [record[1 + len(columns) :] for record in sorted(found, key=lambda record: record[0])]
@@ -132,6 +139,6 @@ def _swap(sql: str, old: str, new: str) -> str:
 def _call_macro(file: DeployedFile) -> str:
     try:
         template = jinja2.sandbox.SandboxedEnvironment().from_string(file.text)
-        return str(getattr(template.module, file.options.name)())
+        return str(getattr(template.module, file.options["name"])())
     except (jinja2.TemplateError, AttributeError, TypeError) as error:
         raise QueryError(f"Jinja: {error}") from error

@@ -43,12 +43,16 @@ def boundary_values(feature: Feature, values: ValueSet, places: int | None = Non
         members = sorted(map(str, values.members))
         # What a careless collation would take for the same text.
         lookalikes = [text for word in members[:2] for text in (word.swapcase(), f"{word} ")]
+        if feature.is_trimmed:
+            lookalikes += [text for word in members[:2] for text in (f"  {word}", f"\t{word}\xa0")]
         return [None, UNSEEN, *members, *lookalikes]
     found: list[Value] = [None]
     for cut in values.cuts:
         threshold = bound_at(cut, below=True).value
         if feature.kind == "date":
-            for step in (-1, 0, 1):
+            # Centuries from 1970, float64 seconds are coarser than microseconds.
+            least = math.ceil(math.ulp(threshold) * 1e6)
+            for step in (-least, 0, least):
                 with suppress(OverflowError):
                     found.append(from_seconds(threshold) + timedelta(microseconds=step))
         elif places is None:
@@ -159,7 +163,7 @@ class RowGenerator:
         if not solver.has_rows():
             return None
         start, self.steps_left = len(solver.steps), _STEPS_PER_PROBE
-        inner, onward = sides(self.model, place)
+        inner, onward = sides(self.model.tree, place)
         for taken, _, _ in self._walk(inner):
             for passed, _, _ in self._walk(onward):
                 if results[taken] == results[passed]:
@@ -181,8 +185,8 @@ class RowGenerator:
             solver.update()
             if solver.blocked:
                 continue
-            if (tested := condition_at(self.model, place)) is not None:
-                inner, onward = sides(self.model, place)
+            if (tested := condition_at(self.model.tree, place)) is not None:
+                inner, onward = sides(self.model.tree, place)
                 waiting.append((onward, length + 1, tested, False))
                 waiting.append((inner, length + 1, tested, True))
             if every_arm == (tested is not None):

@@ -11,10 +11,13 @@ import pandas as pd
 
 from rulegen.analysis.projection import Result, leaf_results
 from rulegen.analysis.rules import rule_ids
+from rulegen.codegen.child_process import ModuleError
+from rulegen.codegen.emit_options import renamed
 from rulegen.codegen.javascript import property_name
 from rulegen.codegen.sql import find_label
 from rulegen.db.database import Database, QueryError
 from rulegen.errors import RulegenError, plural
+from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import In, tests_of
 from rulegen.ir.evaluate import Row, holds, read_value
 from rulegen.ir.model import Model
@@ -27,7 +30,6 @@ from rulegen.runtime.routing import leaves_of
 from rulegen.verification.deployed import DeployedFile, run_sql_file
 from rulegen.verification.results import Disagreement, FileResult
 from rulegen.verification.rows import RowGenerator
-from rulegen.verification.runners import ModuleError, run_javascript, run_python
 
 
 def find_leaves(model: Model, rows: Sequence[Row]) -> list[int]:
@@ -52,10 +54,6 @@ def _presence(feature: Feature, value: object) -> str | None:
     return None if missing else ""
 
 
-# For each language but SQL: what runs it, by name, and how.
-_INTERPRETERS = {"python": ("Python", run_python), "javascript": ("Node", run_javascript)}
-
-
 class Case(NamedTuple):
     row: Row
     rule: str | None
@@ -63,10 +61,17 @@ class Case(NamedTuple):
 
 
 class Verifier:
-    """For files that all give one output. The answers come from the tree as it was given."""
+    """Checks files that all give one output against the model as it was given.
+
+    `data` has each row of a table as `predict` reads it, and as the files are given it.
+    """
 
     def __init__(
-        self, model: Model, output: Output, files: Sequence[DeployedFile], data: Sequence[Row]
+        self,
+        model: Model,
+        output: Output,
+        files: Sequence[DeployedFile],
+        data: Sequence[tuple[Row, Row]],
     ) -> None:
         self.model = model
         # A stale file may read a column that the model no longer tests.
@@ -82,15 +87,19 @@ class Verifier:
         if not (made := self._make_rows(ruled, output, files)):
             raise RulegenError("No row was found that keeps to the model's assumptions. Ease them.")
         # The data gives only the tested columns, and a made row the rest.
-        given = [row for found in data if _is_assumed(model, row := {**made[0], **found})]
+        whole = (({**made[0], **read}, {**made[0], **raw}) for read, raw in data)
+        given = [(read, raw) for read, raw in whole if _is_assumed(model, read)]
         if left_out := len(data) - len(given):
             note = "Left out %s of the data that the model's assumptions exclude."
             logging.getLogger("rulegen").warning(note, plural(left_out, "row"))
         self.untyped = untyped(model) & {feature.name for feature in self.features}
-        rows = [*made, *self._with_nan(made), *given]
+        made += self._with_nan(made)
+        rows, raw_rows = ([*made, *(pair[side] for pair in given)] for side in (0, 1))
         self.cases = [
             Case(row, self.ids.get(rule), results[leaf])
-            for row, rule, leaf in zip(rows, find_leaves(ruled, rows), find_leaves(reference, rows))
+            for row, rule, leaf in zip(
+                raw_rows, find_leaves(ruled, rows), find_leaves(reference, rows)
+            )
         ]
 
     def _make_rows(self, ruled: Model, output: Output, files: Sequence[DeployedFile]) -> list[Row]:
@@ -98,7 +107,9 @@ class Verifier:
         emitted = optimized(self.model, output) if output == "probabilities" else ruled
         rows: list[Row] = []
         for model in {model.tree.nodes: model for model in (self.model, emitted)}.values():
-            generator = RowGenerator(model, leaf_results(model, output), self.features)
+            generator = RowGenerator(
+                on_raw_values(model), leaf_results(model, output), self.features
+            )
             rows += [*generator.rule_rows(), *generator.test_rows()]
         rows += generator.mixed_rows([literal for file in files for literal in file.literals()])
         distinct = {tuple(row.values()): row for row in rows}
@@ -143,7 +154,7 @@ class Verifier:
         cases: list[Case],
         features: list[Feature],
     ) -> FileResult:
-        engine = database.dialect.title if database else _INTERPRETERS[file.language][0]
+        engine = database.dialect.title if database else file.target.runtime
         reached = len({case.rule for case in cases} - {None})
         result = FileResult(str(file.path), engine, len(cases), reached, len(self.ids))
         try:
@@ -171,25 +182,25 @@ class Verifier:
     ) -> list[object]:
         options = file.options
         if database is None:
-            _, run = _INTERPRETERS[file.language]
+            assert file.target.run is not None
             # The tested columns go last, so that they win a name that an untested one has too.
-            keys = {options.column(feature.name): feature.name for feature in features[::-1]}
-            renamed = [{key: row[name] for key, name in keys.items()} for row in rows]
-            return run(file.path, options.name, renamed)
+            keys = {renamed(feature.name, options): feature.name for feature in features[::-1]}
+            given = [{key: row[name] for key, name in keys.items()} for row in rows]
+            return file.target.run(file.path, options["name"], given)
         records = [
             [float(value) if isinstance(value, Decimal) else value for value in record]
             for record in run_sql_file(file, database, features, rows)
         ]
-        if options.output != "probabilities":
+        if options["output"] != "probabilities":
             return [record[0] if len(record) == 1 else record for record in records]
         classes = self.model.classes
         return [None if {*row} == {None} else dict(zip(classes, row)) for row in records]
 
     def _as_the_file_gives(self, file: DeployedFile, results: list[Result]) -> Sequence[Result]:
-        if file.options.form == "where":
-            label = find_label(self.model, file.options.label)
+        if file.options["form"] == "where":
+            label = find_label(self.model, file.options["label"])
             return [result == label for result in results]
-        if file.language != "javascript":
+        if file.target.name != "javascript":
             return results
         return [
             {property_name(k): v for k, v in result.items()} if isinstance(result, dict) else result

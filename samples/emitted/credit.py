@@ -2,6 +2,7 @@
 
 8 rules for Status, from credit.csv: CART on 4,454 rows; cost-complexity pruning,
 alpha 0.00157162 from 3 rounds of 10-fold cross-validation.
+In Home, Job: '' is missing.
 """
 
 from __future__ import annotations
@@ -45,7 +46,7 @@ def decide(row: Mapping[str, Any]) -> str:
         if seniority <= 4.5 or not income > 109.5:
             return "bad"
         return "good"
-    if job is not None and job != "partime":
+    if job is not None and job not in {"", "partime"}:
         if (
             income > 92.5
             or home not in {"other", "rent"}

@@ -7,13 +7,13 @@ import tempfile
 from datetime import datetime
 from pathlib import Path
 
+from rulegen.codegen.javascript import run_javascript
 from rulegen.ir.builder import flatten, leaf
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.tree import Node
 from rulegen.ir.values import boolean, categories, compare, only_missing
-from rulegen.verification.runners import run_javascript
 from tests.building import halved, tree_of
 from tests.servers import require
 from tests.strategies import FEATURES, every_row

@@ -87,7 +87,9 @@ for name in ("a.py", "a.js", "a.sql"):
     print(open(name).read())
 """
     outputs = {
-        subprocess.check_output([sys.executable, "-c", script], env={"PYTHONHASHSEED": seed})
+        subprocess.check_output(
+            [sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed}
+        )
         for seed in "12"
     }
     assert len(outputs) == 1

@@ -87,7 +87,7 @@ def test_a_statement_that_is_too_long_names_the_pruning_that_fits():
 
     with pytest.raises(rulegen.RulegenError, match="BigQuery accepts 1,024,000") as refusal:
         emit(2500)
-    fitting = int(re.search(r"--max-leaves (\d+)", str(refusal.value))[1])
+    fitting = int(re.search(r"max_leaves=(\d+)", str(refusal.value))[1])
     assert 700_000 < len(emit(fitting)) <= 1_024_000
 
 

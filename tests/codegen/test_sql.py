@@ -14,8 +14,9 @@ from rulegen.db.table import connect
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
 from rulegen.ir.evaluate import answer
+from rulegen.ir.expr import Sql
 from rulegen.ir.model import Assumptions, Model
-from rulegen.ir.schema import Feature, Opaque
+from rulegen.ir.schema import Feature
 from rulegen.ir.values import boolean, categories, compare, everything
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.header import read_options
@@ -135,7 +136,7 @@ def test_every_dialect_and_form_parses(tree):
 
 
 def opaque_tree(text, dialect=None):
-    feature = Feature(text, "boolean", opaque=Opaque(dialect, ("note",)))
+    feature = Feature(text, "boolean", expr=Sql(text, dialect, ("note",)))
     arms = [(In(text, boolean(True)), "yes"), (In(text, boolean(False)), "no")]
     return tree_of([feature], arms, "unknown")
 

@@ -226,9 +226,7 @@ def test_bad_arguments(tmp_path, read):
     with pytest.raises(RulegenError, match="not list"):
         to_frame([[1, 2]])
     for options, message in [
-        ({"encodng": "x"}, "Did you mean 'encoding'"),
         ({"encoding": "klingon"}, "not an encoding"),
-        ({"dates": "dayfirst"}, "Did you mean 'day-first'"),
         ({"delimiter": "::"}, "one ASCII character"),
         ({"sheet": "A"}, "not a workbook"),
         ({"header_row": 99}, "--header-row"),

@@ -20,7 +20,7 @@ import pytest
 import rulegen
 from rulegen import RulegenError
 from rulegen.data.writers import writing
-from rulegen.outputs import replacing
+from rulegen.files import replacing
 
 FORMULAS = ['=HYPERLINK("x","y")', "+A1", "-2+3", "@SUM(1)", "\t=1", " =1", "＝1", "-1+cmd|'x'!A0"]
 HARMLESS = ["-5", "+1.5e-3", "-1,234.50", "-$5", "-12%", "-inf", "-", "--", "a=b", " a", "", "é"]

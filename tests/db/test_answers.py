@@ -68,7 +68,7 @@ def test_nothing_is_replaced_unasked(store, engine, option):
         return [p for (p,) in run(stored["database"], f"SELECT prediction FROM {name} ORDER BY id")]
 
     assert rulegen.predict(small, **stored, **{option: name}) is None
-    with pytest.raises(RulegenError, match="give --replace"):
+    with pytest.raises(RulegenError, match="give replace=True"):
         rulegen.predict(large, **stored, **{option: name})
     assert written() == rulegen.predict(small, frame).tolist()
     rulegen.predict(large, **stored, **{option: name}, replace=True)
@@ -133,8 +133,8 @@ def test_postgres_types_in_another_time_zone(postgres_url):
     [
         ({"real": "1.5"}, {}, "'real' must hold number values, not text"),
         ({"Prediction": 1}, {}, "already has a column 'Prediction'"),
-        ({}, {"into": "a", "view": "b"}, "either --into or --view"),
-        ({}, {"replace": True}, "--replace is for"),
+        ({}, {"into": "a", "view": "b"}, "either into= or view="),
+        ({}, {"replace": True}, "replace=True is for"),
     ],
 )
 def test_bad_input(store, change, options, message):

@@ -107,6 +107,7 @@ def test_a_large_table_gets_a_hold_out_and_a_depth(store, scans, monkeypatch):
     monkeypatch.setattr(training, "MOST_COUNTS", 1400)
     rulegen.train(**stored, target="y")
     assert len(scans) == 2 + 1
+    monkeypatch.setattr(training, "MOST_COUNTS", 10**6)
     assert max(rulegen.train(**stored, target="y", prune="none").tree.depths) > 2
 
 
@@ -162,7 +163,7 @@ def test_too_many_categories(store, monkeypatch):
 
 def test_too_many_counts(store, monkeypatch):
     monkeypatch.setattr(training, "MOST_COUNTS", 300)
-    with pytest.raises(RulegenError, match="Give --max-depth 1"):
+    with pytest.raises(RulegenError, match="Give max_depth=1"):
         rulegen.train(**store("sqlite", binnable(7)), target="y")
 
 
@@ -176,12 +177,12 @@ def test_too_many_counts(store, monkeypatch):
         ("*", {"weight": "word"}, "must be numbers"),
         ("*", {"weight": "real"}, "missing, negative or infinite"),
         ("*", {"id": "y"}, "three different columns"),
-        ("*", {"bins": 1}, "--bins must be"),
+        ("*", {"bins": 1}, "bins= must be"),
         ("*", {"categorical": "day"}, "holds dates"),
-        ("*", {"prune": "none", "folds": 3}, "--folds is for choosing alpha"),
-        ("*", {"sheet": "one"}, "--sheet is for reading files"),
-        ("*", {"table": "other"}, "either --table NAME or --query"),
-        ("*", {"data": "rows.csv"}, "either DATA or --database"),
+        ("*", {"prune": "none", "folds": 3}, "folds= is for choosing alpha"),
+        ("*", {"sheet": "one"}, "sheet= is for reading files"),
+        ("*", {"table": "other"}, "either table=NAME or query="),
+        ("*", {"data": "rows.csv"}, "either a table of data or database="),
         ("y", {}, "no column to predict"),
         ("w, NULL AS y", {}, "Every label in 'y' is missing"),
         ("w, 9e999 AS y", {}, "must be finite"),

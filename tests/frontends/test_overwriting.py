@@ -6,7 +6,7 @@ from hypothesis import given, settings
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.frontends.overwriting import check_only_rules
+from rulegen.overwriting import check_only_rules
 from rulegen.syntax.dialects import DIALECTS
 from tests.strategies import SAMPLES, trees
 
@@ -129,8 +129,6 @@ def test_code_from_a_users_templates_is_replaced_by_the_same_templates(cli):
 @pytest.mark.parametrize(
     ("read", "command"),
     [
-        ("golf.csv", "predict golf.json golf.csv -o ./golf.csv"),
-        ("golf.csv", "predict golf.json golf.csv -o link.csv"),
         ("golf.json", "predict golf.json golf.csv -o link.csv"),
         ("golf.csv", "train golf.csv --target Decision -o link.json"),
         ("golf.csv", "prune golf.json --data golf.csv --plot link.png"),

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rulegen
-from rulegen.frontends.sql.importer import read_sql
 from rulegen.ir.evaluate import answer
 from rulegen.ir.serialize import decode, encode
+from tests.building import read_sql
 from tests.codegen.support import node_answers, python_function
 from tests.servers import ENGINES
 

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.frontends.python.importer import read_python
 from rulegen.ir.evaluate import answer
 from rulegen.ir.validate import validate
+from tests.building import read_python
 from tests.strategies import SAMPLES
 
 CHEFBOOST = """\

@@ -1,13 +1,12 @@
 """What rulegen emits, it reads back as the same rules."""
 
+from typing import get_args
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rulegen
-from rulegen.codegen.emit_options import FORMS
-from rulegen.frontends.python.importer import read_python
-from rulegen.frontends.sql.importer import read_sql
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
 from rulegen.ir.evaluate import answer, find_leaf
@@ -16,8 +15,10 @@ from rulegen.ir.outputs import probabilities
 from rulegen.ir.schema import Feature
 from rulegen.ir.validate import validate
 from rulegen.ir.values import compare, points
+from rulegen.options import Form
 from rulegen.passes.manager import optimized
 from rulegen.syntax.dialects import DIALECTS
+from tests.building import read_python, read_sql
 from tests.strategies import FEATURES, chain, every_row, trees
 
 HOSTILE = (
@@ -70,7 +71,7 @@ def test_python(tree, flat, optimize):
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 @settings(max_examples=settings().max_examples // 3)
-@given(answering_trees().filter(is_answered), st.sampled_from(FORMS), st.data())
+@given(answering_trees().filter(is_answered), st.sampled_from(get_args(Form)), st.data())
 def test_sql(dialect, tree, form, data):
     options = {
         "flat": data.draw(st.booleans()),

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.frontends.sql.importer import read_sql
 from rulegen.frontends.sql.where import parse_condition
 from rulegen.ir.evaluate import answer, holds
 from rulegen.ir.schema import Feature
 from rulegen.ir.validate import validate
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.wording import describe
+from tests.building import read_sql
 from tests.servers import ENGINES
 from tests.strategies import FEATURES, conditions, every_row
 
@@ -268,7 +268,7 @@ def test_depth_and_long_chains():
         ("CASE WHEN a THEN END", "answer is missing"),
         ("CASE\n\nWHEN a = = 1 THEN 1 END", "line 3: `a = = 1` is not standard SQL"),
         ("CASE WHEN `a b` = 1 THEN 1 END", "--dialect"),
-        ("CASE WHEN a THEN\nprice * 2 END", r"line 2: The answer `price \* 2`"),
+        ("CASE WHEN a THEN\nrand() * 2 END", r"line 1: `rand\(\) \* 2` is random"),
         ("CASE WHEN a THEN 1\nELSE 'b' END", "line 2: .*same type"),
         ("CASE WHEN a THEN 1 END + 1", "only part of an expression"),
         ("CASE WHEN rand() < 0.5 THEN 1 END", "is random"),
@@ -325,7 +325,7 @@ SCHEMA = {feature.name: feature for feature in FEATURES}
 @given(conditions(words=("it's", "", "a\\\n")))
 def test_conditions_read_back_as_show_prints_them(condition):
     back = parse_condition(describe(condition, SCHEMA), SCHEMA)
-    blank = rulegen.Model(FEATURES, ())
+    blank = rulegen.Model.of(FEATURES, ())
     for row in every_row(blank, conditions=[condition]):
         assert holds(back, row, SCHEMA) == holds(condition, row, SCHEMA)
 

@@ -104,13 +104,6 @@ def test_a_failed_train_writes_nothing(cli, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_cleaning_that_the_rules_rely_on_is_in_their_header(cli, tmp_path):
-    (tmp_path / "t.csv").write_text("x,y\n" + "1,a\n2,b\n-999,b\n" * 5)
-    printed = cli("train", "t.csv", "--target", "y", "--missing", "-999", "-o", "m.py")
-    assert "Give predict that option too" in printed.stderr
-    assert "'-999' to arrive as missing" in " ".join((tmp_path / "m.py").read_text().split())
-
-
 def test_asking_for_the_curve_does_not_change_the_tree():
     random = np.random.RandomState(0)
     for _ in range(6):

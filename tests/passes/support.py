@@ -64,8 +64,8 @@ def rule_sets(features=FEW):
 @contextmanager
 def as_if_long(pretend=True):
     """Send small inputs down the paths that are meant for long lists."""
-    limits = ["ir.path.LARGE_SET", "passes.pairing.LARGE_SET", "passes.pairing._FEW_ARMS"]
-    patches = [patch(f"rulegen.{name}", 1) for name in limits if pretend]
+    limits = ["path.LARGE_SET", "equivalence.LARGE_SET", "equivalence._FEW_ARMS"]
+    patches = [patch(f"rulegen.solver.{name}", 1) for name in limits if pretend]
     for each in patches:
         each.start()
     try:

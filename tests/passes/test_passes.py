@@ -157,14 +157,13 @@ def test_bad_assumptions_are_refused(options, message):
         optimize(rules(*Y), **options)
 
 
-def test_the_self_check_stops_at_a_pass_that_changes_an_answer(monkeypatch, caplog):
+def test_a_pass_that_changes_an_answer_fails_with_the_row(monkeypatch):
     def faulty(root, context):
         return root if isinstance(root, Leaf) else root.yes
 
     monkeypatch.setitem(manager.PASSES, "fuse-chains", faulty)
-    done = proved_optimization(rules("x > 0", case("y > 0", "a", "a"), "b"))
-    assert (shape(done.after), done.unproved) == ([["x > 0"], "a", "b"], "fuse-chains")
-    assert "last tree that it did prove" in caplog.text
+    with pytest.raises(manager.MiscompileError, match=r"changed the answer for the row {'x': 0.0}"):
+        proved_optimization(rules("x > 0", case("y > 0", "a", "a"), "b"))
 
 
 def test_the_self_check_keeps_what_it_proved_before_the_budget_ran_out(monkeypatch):

@@ -13,7 +13,7 @@ from rulegen.ir.model import Assumptions
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.tree import Stats
 from rulegen.ir.validate import validate
-from rulegen.passes.manager import PASSES, optimized, proved_optimization, rebuilt, run_passes
+from rulegen.passes.manager import PASSES, after_runs, optimized, proved_optimization, run_passes
 from tests.passes.support import FEW, as_if_long, rule_sets
 from tests.strategies import FEATURES, conditions, every_row, trees
 
@@ -23,7 +23,7 @@ def check_steps(tree, rows, names=PASSES):
     wanted = [(row, found) for row in rows if (found := answer(tree, row)) or not filling]
     last = tree
     for step in run_passes(tree, "label", names):
-        lean = rebuilt(tree, step.root, "label")
+        lean = after_runs(tree, [step], "label")
         validate(lean)
         assert step.findings
         assert lean.n_tests <= last.n_tests, step.name

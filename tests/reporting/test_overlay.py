@@ -28,7 +28,7 @@ def test_cutting_off_a_subtree_greys_exactly_that(tree, data):
 
 @given(trees(FEATURES[1:4]), trees(FEATURES[1:4]))
 def test_rows_reach_the_leaf_that_the_overlay_names(larger, smaller):
-    leaves = overlay_of(larger, smaller).tree.leaves
+    leaves = overlay_of(larger, smaller).leaves
     for row in every_row(larger, smaller):
         node = find_leaf(larger, row)
         while node >= 0:

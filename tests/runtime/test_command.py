@@ -120,8 +120,7 @@ def test_a_category_with_outer_spaces_is_matched_as_written(cli):
 
 
 def test_an_existing_prediction_column_is_never_shadowed(predict):
-    predict("t.csv", "-o", "o.csv")
-    Path("o.csv").replace("t.csv")
+    predict("t.csv", "-o", "t.csv")
     assert "--prefix" in predict("t.csv", status=2).stderr
     assert records(predict("t.csv", "--prefix", "new_").stdout)[0]["new_prediction"] == "7"
 

@@ -16,9 +16,10 @@ from rulegen.data.labels import read_labelled
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
 from rulegen.ir.evaluate import answer, find_leaf
+from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
-from rulegen.ir.schema import Feature, Opaque
+from rulegen.ir.schema import Feature
 from rulegen.ir.values import boolean, categories, compare, only_missing
 from rulegen.passes.manager import optimized
 from rulegen.runtime import kernels
@@ -143,7 +144,7 @@ def test_other_types_are_read_where_that_is_safe(feature, values, column, tmp_pa
         (X, compare(">", 0), {"x": [""]}, "'x' must hold number values, not ''"),
         (Feature("x", "text"), categories("1"), {"x": [1]}, "'x' must hold text"),
         (Feature("x", "boolean"), boolean(True), {"x": [2]}, "'x' must hold boolean"),
-        (Feature("f(x)", "boolean", opaque=Opaque()), boolean(True), {"x": [1]}, r"test 'f\(x\)'"),
+        (Feature("f(x)", "boolean", expr=Sql("f(x)")), boolean(True), {"x": [1]}, r"test 'f\(x\)'"),
     ],
 )
 def test_what_cannot_be_read_is_refused_by_name(feature, values, columns, message):

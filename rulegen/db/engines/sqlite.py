@@ -13,8 +13,8 @@ from typing import Any
 
 from rulegen.db.column_types import EMPTY, DbColumn
 from rulegen.db.database import Embedded, Record, scratch_name
-from rulegen.db.flavours import SQLITE_HASH
 from rulegen.ir.schema import Kind
+from rulegen.syntax.dialects import SQLITE_HASH
 from rulegen.syntax.sql_literals import identifier
 
 
@@ -55,7 +55,7 @@ class SQLite(Embedded):
         if column.kind == "boolean":
             return f"CASE WHEN {name} IN (0, 1) THEN 'boolean' ELSE typeof({name}) END"
         if re.search("date|timestamp", column.type, re.IGNORECASE):
-            is_date = f"{name} LIKE '____-__-__%' AND {self.flavour.seconds.format(name)}"
+            is_date = f"{name} LIKE '____-__-__%' AND {self.dialect.as_seconds.format(name)}"
             return f"CASE WHEN {is_date} IS NOT NULL THEN 'timestamp_text' ELSE typeof({name}) END"
         return f"typeof({name})"
 

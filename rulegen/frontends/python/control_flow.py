@@ -26,7 +26,7 @@ from rulegen.ir.conditions import (
     negate,
     tests_of,
 )
-from rulegen.ir.tree import Node
+from rulegen.ir.tree import Node, Span
 
 MAX_JOINED_TESTS = 500_000
 
@@ -34,7 +34,7 @@ MAX_JOINED_TESTS = 500_000
 class Branch(NamedTuple):
     test: Formula
     body: Sequence["Statement"]
-    line: int
+    span: Span
 
 
 class Choice(NamedTuple):
@@ -53,7 +53,7 @@ class _Arm(NamedTuple):
 
     condition: Condition
     then: "Node | list[_Arm]"
-    line: int
+    span: Span
     falls: bool = False
 
 
@@ -64,8 +64,8 @@ class ControlFlow:
         self.lowering = lowering
         self.budget = MAX_JOINED_TESTS
 
-    def draft(self, statements: Sequence[Statement]) -> LinkedNode:
-        return _draft(self._arms(statements), None)
+    def build(self, statements: Sequence[Statement]) -> LinkedNode:
+        return _linked(self._arms(statements), None)
 
     def _arms(self, statements: Sequence[Statement]) -> list[_Arm]:
         """First match wins, and a row that matches none falls through."""
@@ -74,7 +74,7 @@ class ControlFlow:
         later: list[Condition] = []
         for statement in reversed(statements):
             if isinstance(statement, Node):
-                arms = [_Arm(ALWAYS, statement, statement.line or 1)]
+                arms = [_Arm(ALWAYS, statement, statement.span or Span(1))]
             else:
                 arms = [*map(self._arm, statement.branches), *self._arms(statement.otherwise)]
             if later and any(arm.falls for arm in arms):
@@ -90,7 +90,7 @@ class ControlFlow:
     def _arm(self, branch: Branch) -> _Arm:
         arms = self._arms(branch.body)
         falls = not arms or arms[-1].condition != ALWAYS or any(arm.falls for arm in arms)
-        return _Arm(lower(branch.test, self.lowering), arms, branch.line, falls)
+        return _Arm(lower(branch.test, self.lowering), arms, branch.span, falls)
 
     def _opened(self, arms: list[_Arm], later: Condition) -> Iterator[_Arm]:
         """Arms that leave alone the rows that would fall through to an answer in `later`."""
@@ -111,7 +111,9 @@ class ControlFlow:
         joined = all_of([outer, arm.condition])
         self._spend(joined)
         sample = next(tests_of(And((arm.condition, outer))), None)
-        return arm._replace(condition=as_written(joined, sample, arm.line) if sample else joined)
+        return arm._replace(
+            condition=as_written(joined, sample, arm.span.line) if sample else joined
+        )
 
     def _spend(self, condition: Condition) -> None:
         self.budget -= sum(1 for _ in tests_of(condition))
@@ -122,10 +124,10 @@ class ControlFlow:
             )
 
 
-def _draft(then: Node | list[_Arm], line: int | None) -> LinkedNode:
+def _linked(then: Node | list[_Arm], span: Span | None) -> LinkedNode:
     if not isinstance(then, list):
-        return LinkedNode(replace(then, line=line))
+        return LinkedNode(replace(then, span=span))
     if then and then[0].condition == ALWAYS:
-        return _draft(then[0].then, line or then[0].line)
-    arms = [(arm.condition, _draft(arm.then, arm.line)) for arm in then]
-    return split(arms, leaf(None), Node(line=line))
+        return _linked(then[0].then, span or then[0].span)
+    arms = [(arm.condition, _linked(arm.then, arm.span)) for arm in then]
+    return split(arms, leaf(None), Node(span=span))

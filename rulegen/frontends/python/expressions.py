@@ -20,8 +20,9 @@ from rulegen.frontends.formulas import (
     tests_in,
 )
 from rulegen.frontends.python.constants import Constants, NotConstant, called_name
-from rulegen.frontends.python.importer import PythonSource
+from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.source import LineError
+from rulegen.ir.expr import trimmed
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.values import Order
 
@@ -41,6 +42,7 @@ _READERS: dict[str, Kind] = {
     "_number": "number",
     "_ranked": "number",
     "_text": "text",
+    "_trimmed": "text",
     "_anything": "text",
     "_nullable": "text",
     "_boolean": "boolean",
@@ -118,7 +120,10 @@ class Scope:
                 reader in _READERS and self.meaning(cell) == ColumnRef(name)
             ):
                 self.declared[name] = Feature(
-                    name, _READERS[reader], nan_is_largest=reader in _KEEPING_NAN
+                    name,
+                    _READERS[reader],
+                    expr=trimmed(name) if reader == "_trimmed" else None,
+                    nan_is_largest=reader in _KEEPING_NAN,
                 )
                 return ColumnRef(name)
             case ast.Call(_, [argument], []) if isinstance(

@@ -24,6 +24,7 @@ class Statements:
     def __init__(self, scope: Scope, comments: GeneratedComments) -> None:
         self.scope = scope
         self.comments = comments
+        self._span = scope.source.span
         self.classes: tuple[Answer, ...] = ()
         self.tests: list[Test] = []
         self._result: str | None = None
@@ -66,13 +67,15 @@ class Statements:
                 rest: Sequence[ast.stmt] = [node]
                 while len(rest) == 1 and isinstance(link := rest[0], ast.If):
                     test = self.scope.formula(link.test)
-                    branches.append(Branch(test, self._block(link.body), link.lineno))
+                    branches.append(
+                        Branch(test, self._block(link.body), self._span(link, link.body[-1]))
+                    )
                     rest = link.orelse
                 return self._choice(branches, self._block(rest))
             case ast.Return(ast.expr() as value):
                 return None if self._assigning else self._returned(value, node.lineno)
             case ast.Return() | ast.Raise():
-                return None if self._assigning else Node(line=node.lineno)
+                return None if self._assigning else Node(span=self._span(node))
             case ast.Match(subject, cases):
                 return self._match(self.scope.meaning(subject), cases)
             case ast.Pass() | ast.Expr(ast.Constant()) | ast.Import() | ast.ImportFrom():
@@ -99,7 +102,9 @@ class Statements:
             test = self._pattern(subject, case.pattern)
             if case.guard:
                 test = Junction(True, (test, self.scope.formula(case.guard)))
-            branches.append(Branch(test, self._block(case.body), case.pattern.lineno))
+            branches.append(
+                Branch(test, self._block(case.body), self._span(case.pattern, case.body[-1]))
+            )
         return self._choice(branches, [])
 
     def _pattern(self, subject: Symbol, pattern: ast.pattern) -> Formula:
@@ -124,14 +129,14 @@ class Statements:
     def _shares(self, node: ast.expr) -> Node:
         match node:
             case ast.Constant(None):
-                return Node(line=node.lineno)
+                return Node(span=self._span(node))
             case ast.Dict([_, *_] as keys, values):
                 labels = tuple(self._constant(key or node) for key in keys)
                 shares = tuple(map(self._constant, values))
                 self.classes = self.classes or labels
                 if labels == self.classes and all(type(each) is float for each in shares):
                     likeliest = labels[shares.index(max(shares))]
-                    return Node(answer=likeliest, line=node.lineno, probabilities=shares)
+                    return Node(answer=likeliest, span=self._span(node), probabilities=shares)
         raise self.scope.refuse(node, "Give a probability for each label, in the same order.")
 
     def _constant(self, node: ast.expr) -> Any:
@@ -144,15 +149,15 @@ class Statements:
         branches = []
         while isinstance(node, ast.IfExp):
             test = self.scope.formula(node.test)
-            branches.append(Branch(test, self._answers(node.body), node.lineno))
+            branches.append(Branch(test, self._answers(node.body), self._span(node, node.test)))
             node = node.orelse
         if branches:
             return self._choice(branches, self._answers(node))
-        meaning, line = self.scope.meaning(node), node.lineno
+        meaning, span = self.scope.meaning(node), self._span(node)
         if isinstance(meaning, ColumnRef | Constant) or not _is_boolean(meaning):
-            return Node(answer=self._constant(node), line=line)
-        yes, no = Node(answer=True, line=line), Node(answer=False, line=line)
-        return self._choice([Branch(meaning, [yes], line)], [no])
+            return Node(answer=self._constant(node), span=span)
+        yes, no = Node(answer=True, span=span), Node(answer=False, span=span)
+        return self._choice([Branch(meaning, [yes], span)], [no])
 
     def _answers(self, node: ast.expr) -> list[Statement]:
         return [found] if (found := self._answer(node)) else []

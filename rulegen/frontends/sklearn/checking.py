@@ -9,13 +9,13 @@ import pandas as pd
 from sklearn.utils import check_array
 
 from rulegen.data.columns import series_of
-from rulegen.data.frames import Data, opened, to_frame
-from rulegen.data.read_options import ReadOptions
+from rulegen.data.frames import opened, to_frame
 from rulegen.errors import RulegenError, plural
 from rulegen.frontends.sklearn.importer import preorder
 from rulegen.frontends.sklearn.precision import FloatTypes, transformed
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
+from rulegen.options import Data, ReadOptions
 from rulegen.runtime.routing import leaves_of
 
 

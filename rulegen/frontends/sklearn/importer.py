@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from rulegen.data.read_options import ReadOptions
 from rulegen.errors import RulegenError, import_extra, listing, plural
 from rulegen.frontends.sklearn.derived import (
     PASSED_ON,
@@ -25,6 +24,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer, Node, Stats
+from rulegen.options import ReadOptions
 
 
 def open_pickle(path: Path) -> object:
@@ -293,8 +293,8 @@ def _unwrap(fitted: Any) -> tuple[list[Any], Any]:
         raise RulegenError(f"This {type(fitted).__name__} is not fitted. Call fit first.")
     if fitted.n_outputs_ != 1:
         raise RulegenError(
-            f"This {type(fitted).__name__} is multi-output: it has {fitted.n_outputs_} targets, and "
-            "rules give one answer. Fit one tree for each target."
+            f"This {type(fitted).__name__} is multi-output: it has {fitted.n_outputs_} targets, "
+            "and rules give one answer. Fit one tree for each target."
         )
     return steps, fitted
 

@@ -12,7 +12,7 @@ from rulegen.frontends.sql.parser import SqlParser, TokenRange
 from rulegen.frontends.sql.predicates import Predicates
 from rulegen.frontends.sql.source_literals import answer_literal
 from rulegen.ir.schema import SqlLiteral
-from rulegen.ir.tree import Node
+from rulegen.ir.tree import Node, Span
 
 MAX_BRACKETS = 200
 
@@ -86,6 +86,9 @@ def _connectives(span: TokenRange, mysql: bool) -> tuple[list[int], list[int], b
     return ors, ands, plain
 
 
+# The type of an answer that is an expression, not a constant.
+COMPUTED = "computed"
+
 _KEYWORDS = (TokenType.WHEN, TokenType.THEN, TokenType.ELSE)
 
 
@@ -100,23 +103,27 @@ class ParsedNode(NamedTuple):
 def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNode]:
     entries = []
     answers: dict[str, SqlLiteral] = {}
-    stack: list[tuple[TokenRange | None, int | None]] = [(expression, None)]
+    stack: list[tuple[TokenRange | None, Span | None]] = [(expression, None)]
     while stack:
-        span, line = stack.pop()
+        span, source = stack.pop()
         if span is None:
             entries.append(ParsedNode((), Node()))
         elif (span := span.unbracketed()).is_group(TokenType.CASE):
             operand, *clauses = _clauses(span)
             tested = clauses[0 : len(clauses) // 2 * 2 : 2]
             whens = tuple([_when(operand, each, predicates) for each in tested])
-            entries.append(ParsedNode(whens, Node(line=line)))
-            stack.append((clauses[-1], _line(clauses[-1])) if len(clauses) % 2 else (None, None))
-            stack += reversed([*zip(clauses[1::2], map(_line, tested))])
+            entries.append(ParsedNode(whens, Node(span=source)))
+            stack.append(
+                (clauses[-1], _arm_span(clauses[-1], clauses[-1]))
+                if len(clauses) % 2
+                else (None, None)
+            )
+            stack += reversed([*zip(clauses[1::2], map(_arm_span, tested, clauses[1::2]))])
         else:
             if span.text not in answers:
                 answers[span.text] = _answer(span, predicates.parser)
             answer = answers[span.text]
-            entries.append(ParsedNode((), Node(answer=answer.value, line=line), answer))
+            entries.append(ParsedNode((), Node(answer=answer.value, span=source), answer))
     return entries
 
 
@@ -133,8 +140,9 @@ def _clauses(case: TokenRange) -> list[TokenRange]:
     return inside.split_at([at for at, _ in keywords])
 
 
-def _line(clause: TokenRange) -> int:
-    return clause.cut(clause.start - 1).first.line
+def _arm_span(first: TokenRange, last: TokenRange) -> Span:
+    """From the WHEN or ELSE before one clause to the end of another."""
+    return first.cut(first.start - 1, last.stop).source_span()
 
 
 def _when(operand: TokenRange, tested: TokenRange, predicates: Predicates) -> Formula:
@@ -158,9 +166,11 @@ def _answer(span: TokenRange, parser: SqlParser) -> SqlLiteral:
         value = literal(node, parser)
     except Unsupported:
         value = Unsupported
+    if value is Unsupported:
+        return SqlLiteral(span.text, span.text, COMPUTED)
     if not is_answer(value):
         raise span.fault(
             f"The answer {excerpt(span.text)} is not supported. An answer is text, a number, a "
-            "boolean, NULL or another CASE."
+            "boolean, NULL, an expression or another CASE."
         )
     return answer_literal(node, value, span.spelling(), parser.dialect)

@@ -25,7 +25,10 @@ def without_jinja(text: str, parser: SqlParser) -> Tokens:
             tokens = parser.tokens(text)
             if {TokenType.L_BRACE, TokenType.BLOCK_START}.isdisjoint(tokens.types):
                 return tokens
-    return parser.tokens(_stripped(text))
+    stripped, shifts = _stripped(text)
+    tokens = parser.tokens(stripped)
+    tokens.source, tokens.shifts = text, shifts
+    return tokens
 
 
 def count_tags(tokens: Tokens) -> int:
@@ -43,20 +46,24 @@ def check_static(case: TokenRange) -> None:
         )
 
 
-def _stripped(text: str) -> str:
-    """Lines keep their numbers."""
-    pieces, done = [], 0
+def _stripped(text: str) -> tuple[str, list[tuple[int, int]]]:
+    """The text with stand-ins for Jinja, and its `Tokens.shifts`. Lines keep their numbers."""
+    pieces: list[str] = []
+    shifts, done, length = [(0, 0)], 0, 0
     while opener := _OPENER.search(text, done):
         raw = _RAW.match(text, opener.start())
         closer = (_END_RAW if raw else _CLOSERS[opener[0]]).search(text, opener.end())
         if closer is None:
             break
+        count = len(pieces)
         pieces.append(text[done : opener.start()])
         if raw:
+            shifts.append((length + len(pieces[-1]), raw.end()))
             pieces.append(text[raw.end() : closer.start()])
         elif quoted := _QUOTED.fullmatch(text, opener.start(), closer.end()):
             pieces.append(quoted[1].replace("\\r", "\r"))
         else:
             pieces += _STAND_INS[opener[0]], "\n" * text.count("\n", opener.end(), closer.end())
-        done = closer.end()
-    return "".join(pieces) + text[done:]
+        done, length = closer.end(), length + sum(map(len, pieces[count:]))
+        shifts.append((length, done))
+    return "".join(pieces) + text[done:], shifts

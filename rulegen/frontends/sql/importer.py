@@ -9,15 +9,17 @@ from sqlglot import TokenType
 from rulegen.errors import RulegenError, listing, unknown
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.source import GeneratedComments, LineError
-from rulegen.frontends.sql.case import ParsedNode, parse_case
+from rulegen.frontends.sql.case import COMPUTED, ParsedNode, parse_case
 from rulegen.frontends.sql.dbt import check_static, without_jinja
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.parser import SqlParser, TokenRange, Tokens, Unparsed
 from rulegen.frontends.sql.predicates import Predicates
 from rulegen.frontends.sql.semantics import lower_case
 from rulegen.frontends.sql.source_literals import leaves_as_written
+from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.schema import SqlLiterals
+from rulegen.options import LoadOptions
 from rulegen.syntax.sql_type_guard import without_guard
 
 _LIST_ENDS = frozenset(
@@ -115,7 +117,8 @@ def _item(column: TokenRange, assigns: bool) -> SelectItem | None:
     return SelectItem(column, None)
 
 
-def read_sql(text: str, name: str, dialect: str | None, alias: str | None) -> Model:
+def read(text: str, name: str, options: LoadOptions) -> Model:
+    dialect, alias = options.get("dialect"), options.get("alias")
     comments = GeneratedComments(text)
     parser = SqlParser(comments.option("dialect") or dialect, comments.options is not None)
     try:
@@ -127,14 +130,25 @@ def read_sql(text: str, name: str, dialect: str | None, alias: str | None) -> Mo
     except Unparsed as error:
         hint = "If it is meant for another engine, name that with --dialect."
         raise LineError(error.line, f"{error} {hint}") from None
-    literals = None
-    if parser.name and comments.option("form") != "where":
+    literals, computed = None, dict[str, Sql]()
+    if any(entry.literal and entry.literal.type == COMPUTED for entry in entries):
+        entries = [_as_expression(entry, predicates, computed) for entry in entries]
+    elif parser.name and comments.option("form") != "where":
         entries, literals = _with_literals(entries, parser)
     if parser.generated:
         entries, target = [_restored(entry, comments) for entry in entries], None
     root, features = lower_case(entries, predicates, comments.nan_is_largest())
     model = assemble(root, features, comments.origin(name, parser.dialect.title))
-    return model.replace(target=target, literals=literals)
+    return model.replace(target=target, literals=literals, answer_exprs=tuple(computed.values()))
+
+
+def _as_expression(entry: ParsedNode, predicates: Predicates, found: dict[str, Sql]) -> ParsedNode:
+    """In a CASE that computes any answer, each answer is the text of an expression."""
+    if entry.literal is None or entry.node.answer is None:
+        return entry
+    sql = predicates.foreign_sql(entry.literal.text, entry.node.line or 1)
+    found[sql.text] = sql
+    return entry._replace(node=replace(entry.node, answer=sql.text))
 
 
 def _with_literals(

@@ -20,6 +20,8 @@ class NameResolver:
     def __init__(self, rules: TokenRange, parser: SqlParser, schema: Mapping[str, Feature]) -> None:
         self.parser = parser
         self.schema = schema
+        # The columns that rulegen's own SQL trims before it compares them.
+        self.trimmed: set[str] = set()
         self._spellings = {name.lower(): name for name in schema}
         words, types = [token.text.lower() for token in rules.tokens.all], rules.tokens.types
         self._qualifiers: dict[str, set[str]] = defaultdict(set)
@@ -66,6 +68,10 @@ class NameResolver:
         if self.parser.generated:
             casts |= {"date": dialect.date_column, "number": dialect.float_column}
         if column := node.find(exp.Column):
+            trimmed = dialect.text_column.format(dialect.trim.format("{0}"))
+            if self.parser.generated and self.parser.fits(node, trimmed, column):
+                self.trimmed.add(name := self.column(column))
+                return name, "text"
             for kind, pattern in casts.items():
                 if pattern != "{}" and self.parser.fits(node, pattern, column):
                     return self.column(column), kind

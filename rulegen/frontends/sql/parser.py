@@ -4,8 +4,10 @@ sqlglot's parser recurses, and gives up at about 50 nested CASEs. So the outline
 from tokens, and the parser gets one comparison at a time. Tokens also keep lines and spelling.
 """
 
+import re
+from bisect import bisect_right
 from collections.abc import Container, Iterator
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ from sqlglot import Token, TokenType, exp
 from sqlglot.errors import ParseError, TokenError
 
 from rulegen.frontends.source import LineError, excerpt, split_lines
+from rulegen.ir.tree import Span
 from rulegen.syntax.dialects import Dialect, find_dialect
 
 _CLOSERS = {
@@ -31,6 +34,9 @@ class Unparsed(LineError):
 
 class Tokens:
     def __init__(self, text: str, grammar: sqlglot.Dialect) -> None:
+        # The file's own text. From each position `shifts[i][0]` on, the text here is that of the
+        # file from `shifts[i][1]` on. They differ where Jinja was set aside.
+        self.source, self.shifts = text, [(0, 0)]
         # After a first word such as REPLACE or SHOW, sqlglot would take the rest for one string.
         self.text = text = "," + text
         tokenizer = grammar.tokenizer()
@@ -66,6 +72,18 @@ class Tokens:
         if opened:
             token = self.all[opened[-1]]
             raise LineError(token.line, f"This `{token.text}` is never closed. Mend it.")
+
+    def locate(self, position: int) -> tuple[int, int]:
+        """The line and column in the file of a token's character."""
+        position -= 1  # For the comma that was put before the text.
+        start, origin = self.shifts[bisect_right(self.shifts, (position, len(self.source))) - 1]
+        offset = origin + position - start
+        line = bisect_right(self._line_starts, offset)
+        return line, offset - self._line_starts[line - 1] + 1
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(found.end() for found in re.finditer("\r\n?|\n", self.source))]
 
     def span(self) -> "TokenRange":
         return TokenRange(self, 0, len(self.all))
@@ -129,6 +147,10 @@ class TokenRange(NamedTuple):
                 pieces.append(self.tokens.text[token.start : token.end + 1])
             end = token.end
         return "".join(pieces)
+
+    def source_span(self) -> Span:
+        end_line, end_column = self.tokens.locate(self.tokens.all[self.stop - 1].end)
+        return Span(*self.tokens.locate(self.first.start), end_line, end_column + 1)
 
     def fault(self, message: str) -> LineError:
         return LineError(self.first.line, message)

@@ -22,7 +22,8 @@ from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.parser import TokenRange, Tokens
 from rulegen.frontends.sql.source_literals import constant_texts, threshold
-from rulegen.ir.schema import Feature, Opaque, SqlLiteral
+from rulegen.ir.expr import Sql
+from rulegen.ir.schema import Feature, SqlLiteral
 from rulegen.ir.values import NumberSet, Order, ValueSet
 
 _ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
@@ -80,6 +81,12 @@ class Predicates:
         return replace(self._as_opaque[text], line=line)
 
     def _opaque(self, text: str, line: int) -> Predicate:
+        sql = self.foreign_sql(text, line, bracket_column=True)
+        self.opaque[sql.text] = Feature(sql.text, "boolean", expr=sql)
+        return Predicate(sql.text, "boolean", "truthy", None, line=line, text=text)
+
+    def foreign_sql(self, text: str, line: int, bracket_column: bool = False) -> Sql:
+        """An expression as the IR carries it: without comments or table names."""
         tokens = self.parser.tokens(text)
         node = self.parser.parse(tokens, line)
         if node.find(*_RANDOM):
@@ -92,11 +99,10 @@ class Predicates:
             if isinstance(column, exp.Column)
         ]
         name = _unqualified(tokens, [column for column, name in own if name and column.table])
-        if isinstance(node, exp.Column):
+        if bracket_column and isinstance(node, exp.Column):
             name = f"({name})"  # Set apart from the column itself.
         columns = tuple(sorted({name or column.sql() for column, name in own}))
-        self.opaque[name] = Feature(name, "boolean", opaque=Opaque(self.parser.name, columns))
-        return Predicate(name, "boolean", "truthy", None, line=line, text=text)
+        return Sql(name, self.parser.name, columns)
 
     def _test(self, node: exp.Expr, span: TokenRange) -> Predicate | Truth:
         negated = isinstance(node, exp.Not)

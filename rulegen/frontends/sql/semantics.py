@@ -18,6 +18,7 @@ from rulegen.frontends.sql.predicates import Predicate, Predicates
 from rulegen.frontends.sql.source_literals import Thresholds
 from rulegen.ir.builder import LinkedNode, split
 from rulegen.ir.conditions import And, Condition, In, map_tests, negate, tests_of
+from rulegen.ir.expr import trimmed
 from rulegen.ir.retyping import as_kind
 from rulegen.ir.schema import Feature, SqlLiteral, SqlLiterals
 from rulegen.ir.values import NumberSet, ValueSet, points
@@ -186,7 +187,9 @@ class _Lowering:
                 feature = replace(feature, kind="text")
             elif name in self.declared and not (self.parser.has_nan and self._is_number(name)):
                 feature = replace(feature, nan_is_largest=True)  # This SQL cannot show it.
-            if name in self._thresholds:
+            if name in self.predicates.names.trimmed:
+                feature = replace(feature, expr=trimmed(name))
+            elif name in self._thresholds:
                 items = tuple(self._thresholds[name].by_value.values())
                 feature = replace(feature, literals=SqlLiterals(self.parser.dialect.name, items))
             features.append(feature)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rulegen import jit
-from rulegen.ir.origin import CurvePoint, Score
+from rulegen.ir.origin import CurvePoint
 from rulegen.learn.kernels import sweeps
 from rulegen.learn.pruning.tree_arrays import TreeArrays
-from rulegen.runtime.metrics import Floats, Ints, Mask, NodeTotals
+from rulegen.runtime.metrics import Floats, Ints, Mask, NodeTotals, as_score
 
 # Alphas within this share of each other differ only by rounding.
 _SAME = 1e-10
@@ -185,16 +185,6 @@ def select_alpha(path: PruningPath, cv_scores: CVScores, select: str | None, fol
 
 def _last_within(risks: Floats, margin: float) -> int:
     return int(np.flatnonzero(risks <= risks.min() + margin + 1e-12 * risks.max())[-1])
-
-
-def as_score(risk: float, regression: bool) -> float:
-    """RMSE or accuracy."""
-    return float(risk**0.5 if regression else 1 - risk)
-
-
-def scored(risk: float, baseline: float, regression: bool, method: str) -> Score:
-    metric = "RMSE" if regression else "accuracy"
-    return Score(metric, method, as_score(risk, regression), as_score(baseline, regression))
 
 
 def curve(path: PruningPath, cv_scores: CVScores | None, chosen: int) -> tuple[CurvePoint, ...]:

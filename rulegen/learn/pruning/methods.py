@@ -9,6 +9,7 @@ import numpy as np
 from rulegen import jit
 from rulegen.ir.model import Model
 from rulegen.ir.origin import CurvePoint, Score
+from rulegen.learn.config import CONFIDENCE, chooses_alpha
 from rulegen.learn.kernels import error_estimates
 from rulegen.learn.pruning.cost_complexity import (
     FoldResult,
@@ -16,13 +17,12 @@ from rulegen.learn.pruning.cost_complexity import (
     best_within,
     curve,
     score_folds,
-    scored,
     select_alpha,
 )
-from rulegen.learn.pruning.options import CONFIDENCE, PruningConfig
-from rulegen.learn.pruning.stopping import StoppingRules
 from rulegen.learn.pruning.tree_arrays import TreeArrays
-from rulegen.runtime.metrics import Ints, Mask, NodeTotals
+from rulegen.learn.stopping import StoppingRules
+from rulegen.options import TrainOptions
+from rulegen.runtime.metrics import Ints, Mask, NodeTotals, score_of_risk
 
 logger = logging.getLogger("rulegen")
 
@@ -63,25 +63,25 @@ def stop_early(arrays: TreeArrays, depths: Ints, stopping: StoppingRules) -> Tre
     kept = stopping.may_split(totals, losses, depths, roots)
     kept &= stopping.gains_enough(gains, losses, roots.weight)
     # A branch that no row took, such as a gap, is not a small leaf.
-    too_small = (totals.rows > 0) & (totals.rows < (stopping.min_samples_leaf or 0))
+    too_small = (totals.rows > 0) & (totals.rows < stopping.given.get("min_samples_leaf", 0))
     arrays = arrays.within(kept & (arrays.over_children(too_small.astype(float)) == 0))
     gains[arrays.fixed] = np.inf
     return arrays.within(stopping.best_first(arrays.parents, gains, arrays.splits))
 
 
 def cost_complexity(
-    arrays: TreeArrays, options: PruningConfig, validator: Validator | None, budget: int | None
+    arrays: TreeArrays, options: TrainOptions, validator: Validator | None, budget: int | None
 ) -> PruningResult:
     """Alpha is the one given, or the judge's choice, or 0; then the budget of leaves applies."""
-    path = PruningPath(arrays, options.risk or "error")
-    alpha, cv_scores, score = options.alpha, None, None
+    path = PruningPath(arrays, options["risk"] or "error")
+    alpha, cv_scores, score = options["alpha"], None, None
     reasons = [f"alpha {alpha:.6g}"] if alpha is not None else []
     if validator:
         alphas = path.typical_alphas if validator.folds > 1 else path.alphas
         cv_scores = score_folds(validator.fold_results(), path.risk, alphas)
-        if options.chooses_alpha(budget):
+        if chooses_alpha(options, budget):
             alpha = float(
-                path.alphas[select_alpha(path, cv_scores, options.select, validator.folds)]
+                path.alphas[select_alpha(path, cv_scores, options["select"], validator.folds)]
             )
             reasons.append(f"alpha {alpha:.6g} from {validator.name}")
     at = path.position(alpha or 0)
@@ -98,7 +98,7 @@ def cost_complexity(
     elif validator and cv_scores:
         regression = arrays.totals.regression
         baseline = arrays.risks("error")[0] if validator.folds > 1 else cv_scores.baseline
-        score = scored(cv_scores.risks[at], baseline, regression, validator.name)
+        score = score_of_risk(cv_scores.risks[at], baseline, regression, validator.name)
     step = f"cost-complexity pruning, {reasons[0] if reasons else 'alpha 0'}"
     least_risk = cv_scores.risks.min() if cv_scores else np.inf
     return PruningResult(kept, step, alpha or 0.0, curve(path, cv_scores, at), score, least_risk)

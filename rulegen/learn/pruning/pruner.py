@@ -13,12 +13,13 @@ from rulegen.ir.builder import LinkedNode, flatten, unflatten
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Node
+from rulegen.learn.config import CONFIDENCE
 from rulegen.learn.kernels import error_estimates, subtree_raising
 from rulegen.learn.pruning import methods
 from rulegen.learn.pruning.methods import PruningResult, Validator
-from rulegen.learn.pruning.options import CONFIDENCE, PruningConfig
-from rulegen.learn.pruning.stopping import StoppingRules, flag
 from rulegen.learn.pruning.tree_arrays import cut, to_arrays, totals_on, with_counts
+from rulegen.learn.stopping import StoppingRules
+from rulegen.options import TrainOptions, flag
 from rulegen.runtime.program import program_of
 from rulegen.runtime.routing import inputs_of
 
@@ -39,7 +40,7 @@ def as_chains(model: Model) -> Model:
         for run in reversed(runs[1:]):
             last = -len(run) - 1
             children[last:] = [
-                LinkedNode(Node(run, line=children[last].node.line), children[last:])
+                LinkedNode(Node(run, span=children[last].node.span), children[last:])
             ]
         if len(runs) > 1:
             draft.node, draft.children = replace(draft.node, conditions=runs[0]), children
@@ -104,7 +105,7 @@ logger = logging.getLogger("rulegen")
 def prune_tree(
     model: Model,
     method: str,
-    options: PruningConfig,
+    options: TrainOptions,
     stopping: StoppingRules,
     rows: LabelledRows | None,
     held_out: tuple[str, LabelledRows] | None,
@@ -137,9 +138,11 @@ def prune_tree(
         raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
     elif rows is None:
         logger.info("Without --data, no subtree is raised.")
-        choice = methods.pessimistic(arrays, options.confidence)
+        choice = methods.pessimistic(arrays, options["confidence"])
     else:
         kept = methods.collapsed(arrays).splits
-        raised = prune_and_raise(cut(model, arrays, kept), rows, options.confidence)
-        return PruningResult(kept, methods.pessimistic_step(options.confidence)).recorded_in(raised)
+        raised = prune_and_raise(cut(model, arrays, kept), rows, options["confidence"])
+        return PruningResult(kept, methods.pessimistic_step(options["confidence"])).recorded_in(
+            raised
+        )
     return choice.recorded_in(cut(model, arrays, choice.kept))

@@ -1,5 +1,6 @@
 """Trees as parallel arrays, which is the form that pruning works on, and conversion both ways."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,10 +11,22 @@ from numpy.typing import ArrayLike
 
 from rulegen import jit
 from rulegen.data.labels import LabelledRows
+from rulegen.ir.binary import BinaryNode, preorder, to_binary
+from rulegen.ir.conditions import tests_of
 from rulegen.ir.model import Model
+from rulegen.ir.origin import Score
 from rulegen.ir.tree import Node, Stats, pool
 from rulegen.learn.kernels import sweeps
-from rulegen.runtime.metrics import Floats, Ints, Mask, NodeTotals
+from rulegen.runtime.metrics import (
+    TRAINING_ROWS,
+    Floats,
+    Ints,
+    Mask,
+    NodeTotals,
+    answer_codes,
+    score_totals,
+    totals_by,
+)
 from rulegen.runtime.routing import leaves_of
 
 
@@ -145,12 +158,7 @@ def to_arrays(model: Model) -> TreeArrays:
 
 def _answers(model: Model, shape: TreeShape, splits: Mask, totals: NodeTotals) -> Floats:
     """A node's own answer if it has one; for a split, that of the nearest rows on its path."""
-    positions = {label: position for position, label in enumerate(model.classes)}
-    given = [
-        positions.get(n.answer) if positions and n.answer is not None else n.answer
-        for n in model.tree.nodes
-    ]
-    own = np.array(given, float)
+    own = answer_codes((node.answer for node in model.tree.nodes), model.classes)
     nearest = -shape.least_on_path(-np.arange(len(own)) * (totals.weight > 0).astype(float))
     pooled = totals.answers[nearest.astype(np.intp)]
     # As in scores, a gap is always wrong, or for regression answers the mean.
@@ -160,28 +168,40 @@ def _answers(model: Model, shape: TreeShape, splits: Mask, totals: NodeTotals) -
 
 def totals_on(model: Model, rows: LabelledRows) -> NodeTotals:
     """The labels of the rows that reach each node."""
-    size, labels, leaves = (
-        len(model.tree.nodes),
-        rows.labels,
-        leaves_of(model, rows.frame).astype(np.intp),
-    )
-    weights = np.ones(len(labels)) if rows.weights is None else rows.weights
     shape = TreeShape(np.array(model.tree.parents))
-    counts = shape.added_up(np.bincount(leaves, weights > 0, size))
-    if rows.task == "classification":
-        width = len(rows.classes)
-        by_class = np.bincount(leaves * width + labels, weights, size * width).reshape(size, width)
-        return NodeTotals(np.column_stack([counts, shape.added_up(by_class)]), False)
-    weight = shape.added_up(np.bincount(leaves, weights, size))
-    means = shape.added_up(np.bincount(leaves, weights * labels, size)) / np.where(
-        weight > 0, weight, 1
-    )
-    # Squares within leaves, plus those between each node and its parent, lose no precision.
-    within = np.bincount(leaves, weights * (labels - means[leaves]) ** 2, size)
+    at_leaves = totals_by(leaves_of(model, rows.frame), len(shape.parents), rows)
+    if not at_leaves.regression:
+        return NodeTotals(shape.added_up(at_leaves.sums), False)
+    counts, weight, leaf_means, within = at_leaves.sums.T
+    counts, weight, total = map(shape.added_up, (counts, weight, weight * leaf_means))
+    means = np.where(at_leaves.weight > 0, leaf_means, total / np.where(weight > 0, weight, 1))
+    # Summing squares within leaves, and between each node and its parent, loses no precision.
     between = shape.over_children(weight * (means - means[shape.parents]) ** 2)
     return NodeTotals(
         np.column_stack([counts, weight, means, shape.added_up(within + between)]), True
     )
+
+
+def training_score(model: Model) -> Score:
+    """The score on the rows that the model was grown on, from the counts that it holds."""
+    arrays = to_arrays(model)
+    leaves = ~arrays.splits
+    return score_totals(arrays.totals[leaves], arrays.answers[leaves], TRAINING_ROWS)
+
+
+def impurity_gains(model: Model) -> dict[str, float]:
+    """The impurity that each feature removes. The features of one condition share its gain."""
+    nodes = [
+        Node((part.condition,)) if isinstance(part, BinaryNode) else part.node
+        for part in preorder(to_binary(model, "label"))
+    ]
+    arms = to_arrays(model.with_nodes(tuple(nodes))).gains("impurity").tolist()
+    gains: dict[str, float] = defaultdict(float)
+    for node, gain in zip(nodes, arms):
+        names = {test.feature for condition in node.conditions for test in tests_of(condition)}
+        for name in names:
+            gains[name] += max(gain, 0) / len(names)
+    return dict(sorted(gains.items()))
 
 
 def with_counts(model: Model, rows: LabelledRows) -> Model:
@@ -191,10 +211,8 @@ def with_counts(model: Model, rows: LabelledRows) -> Model:
         answer = None if node.conditions else node.answer
         if rows.task == "regression" and answer is not None:
             answer = float(answer)
-        nodes.append(Node(node.conditions, answer, stats, node.line, node.override))
-    return model.replace(
-        nodes=tuple(nodes), task=rows.task, classes=rows.classes, target=rows.target
-    )
+        nodes.append(Node(node.conditions, answer, stats, node.span, node.override))
+    return model.with_nodes(nodes, task=rows.task, classes=rows.classes, target=rows.target)
 
 
 def cut(model: Model, arrays: TreeArrays, kept: Mask) -> Model:

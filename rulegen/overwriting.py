@@ -9,17 +9,16 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rulegen.codegen.targets import LANGUAGES
+from rulegen.codegen.targets import target_of
 from rulegen.errors import RulegenError
+from rulegen.files import PathLike
 from rulegen.frontends.source import LineError, excerpt, split_lines
-from rulegen.outputs import PathLike
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.header import read_options
 
 if TYPE_CHECKING:
     from rulegen.frontends.sql.parser import Tokens
 
-_LANGUAGE_OF = {".txt": "python"} | {end: name for name, ends in LANGUAGES.items() for end in ends}
 
 # A file with no sign of code, such as an empty placeholder, has none to lose.
 _SIGN_OF_CODE = re.compile(
@@ -61,10 +60,8 @@ def check_only_rules(path: PathLike, replacement: str | None) -> None:
     Without a replacement, a file that rulegen generated passes: it is judged once there is one.
     """
     target = Path(os.path.realpath(path))
-    language = _LANGUAGE_OF.get(target.suffix.lower()) or _LANGUAGE_OF.get(
-        Path(path).suffix.lower()
-    )
-    if language is None or not target.is_file():
+    language = target.is_file() and (_language_of(target) or _language_of(Path(path)))
+    if not language:
         return
     try:
         text = target.read_bytes().decode("utf-8-sig", errors="replace")
@@ -74,10 +71,11 @@ def check_only_rules(path: PathLike, replacement: str | None) -> None:
         ) from None
     if text == replacement or (replacement is None and read_options(text) is not None):
         return
-    other_code = {"python": _other_python, "sql": _other_sql, "javascript": _other_javascript}
-    lost = [*other_code[language](text)] if _SIGN_OF_CODE.search(text) else []
+    known = {"python": _other_python, "sql": _other_sql, "javascript": _other_javascript}
+    other_code = known.get(language, _unless_generated)
+    lost = [*other_code(text)] if _SIGN_OF_CODE.search(text) else []
     # A user's own templates put the same code around the rules each time.
-    kept = {*other_code[language](replacement)} if lost and replacement else set()
+    kept = {*other_code(replacement)} if lost and replacement else set()
     for code in lost:
         if code not in kept:
             raise RulegenError(
@@ -86,13 +84,25 @@ def check_only_rules(path: PathLike, replacement: str | None) -> None:
             )
 
 
+def _language_of(path: Path) -> str | None:
+    with suppress(RulegenError):
+        return target.name if (target := target_of(path)) else None
+    return "python" if path.suffix.lower() == ".txt" else None
+
+
+def _unless_generated(text: str) -> Iterator[str]:
+    if read_options(text) is None:
+        yield text
+
+
 def _helpers(template: str) -> list[str]:
     """The names that emitted code defines beside the rules."""
     return _DEFINITION.findall(files("rulegen.templates").joinpath(template).read_text("utf-8"))
 
 
 def _other_python(text: str) -> Iterator[str]:
-    from rulegen.frontends.python.importer import PythonSource, read_python
+    from rulegen.frontends.python.importer import read
+    from rulegen.frontends.python.parser import PythonSource
 
     options = read_options(text)
     try:
@@ -102,7 +112,7 @@ def _other_python(text: str) -> Iterator[str]:
         return
     body, rules, used = source.module.body, None, set[str]()
     with suppress(RulegenError):
-        read_python(text, "", None, None)
+        read(text, "", {})
         rules = source.function((options or {}).get("name"))
     if rules and any(isinstance(node, ast.Assign | ast.AnnAssign) for node in body):
         names = (node for node in ast.walk(source.module) if isinstance(node, ast.Name))

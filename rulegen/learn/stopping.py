@@ -2,11 +2,13 @@
 
 import heapq
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from rulegen.errors import RulegenError
+from rulegen.options import StoppingOptions, declarations, flag
 from rulegen.runtime.metrics import Floats, Ints, Mask, NodeTotals
 
 _LEAST = {"max_leaves": 1, "max_nodes": 1, "min_samples_split": 2, "min_samples_leaf": 1}
@@ -14,61 +16,56 @@ _LEAST = {"max_leaves": 1, "max_nodes": 1, "min_samples_split": 2, "min_samples_
 _ROUNDING = 1e-12
 
 
-@dataclass(frozen=True)
 class StoppingRules:
-    """None leaves a rule off."""
+    """`given` has those of the `StoppingOptions` that were set. Other options are ignored."""
 
-    max_depth: int | None = None
-    max_leaves: int | None = None
-    max_nodes: int | None = None
-    min_samples_split: int | None = None
-    min_samples_leaf: int | None = None
-    min_gain: float | None = None
-    min_impurity: float | None = None
-    min_std_ratio: float | None = None
-
-    def __post_init__(self) -> None:
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        names = [name for name in declarations(StoppingOptions) if options.get(name) is not None]
+        self.given = {name: float(options[name]) for name in names}
         for name, value in self.given.items():
             least, counts = _LEAST.get(name, 0), name in _LEAST or name == "max_depth"
             if not (math.isfinite(value) and value >= least) or (counts and value % 1):
                 kind = "a whole number" if counts else "a number"
-                raise RulegenError(f"{flag(name)} must be {kind}, {least} or more, not {value}.")
-
-    @property
-    def given(self) -> dict[str, float]:
-        return {name: float(value) for name, value in vars(self).items() if value is not None}
+                raise RulegenError(f"{flag(name)} must be {kind}, {least} or more, not {value:g}.")
 
     @property
     def has_budget(self) -> bool:
-        return self.max_leaves is not None or self.max_nodes is not None
+        return "max_leaves" in self.given or "max_nodes" in self.given
 
     def without_leaf_budget(self) -> tuple[int | None, "StoppingRules"]:
-        """Cost-complexity pruning meets a budget of leaves better than stopping does."""
-        budget = None if self.max_leaves is None else int(self.max_leaves)
-        return budget, replace(self, max_leaves=None)
+        """`max_leaves` and the other rules. Pruning meets that budget better than stopping does."""
+        budget = int(self.given["max_leaves"]) if "max_leaves" in self.given else None
+        return budget, StoppingRules(self.given | {"max_leaves": None})
 
     def check_task(self, regression: bool) -> None:
-        if self.min_std_ratio is not None and not regression:
+        if "min_std_ratio" in self.given and not regression:
             raise RulegenError("--min-std-ratio is for regression. Use --min-impurity for classes.")
 
     def may_split(
         self, totals: NodeTotals, losses: Floats, depths: Ints | int, roots: NodeTotals
     ) -> Mask:
         """The rules that look at a node alone. `roots` has each node's root."""
-        least_rows = max(self.min_samples_split or 0, 2 * (self.min_samples_leaf or 0))
+        least_rows = max(
+            self.given.get("min_samples_split", 0), 2 * self.given.get("min_samples_leaf", 0)
+        )
         allowed: Mask = totals.rows >= least_rows
-        if self.max_depth is not None:
-            allowed &= depths < self.max_depth
-        if self.min_impurity is not None:
-            allowed &= losses >= self.min_impurity * totals.weight
-        if self.min_std_ratio is not None:
+        if "max_depth" in self.given:
+            allowed &= depths < self.given["max_depth"]
+        if "min_impurity" in self.given:
+            allowed &= losses >= self.given["min_impurity"] * totals.weight
+        if "min_std_ratio" in self.given:
             root_variance = roots.losses(None) / roots.weight
-            allowed &= totals.losses(None) >= self.min_std_ratio**2 * root_variance * totals.weight
+            allowed &= (
+                totals.losses(None)
+                >= self.given["min_std_ratio"] ** 2 * root_variance * totals.weight
+            )
         return allowed
 
     def gains_enough(self, gains: Floats, losses: Floats, root_weights: Floats) -> Mask:
         """Gain is counted as scikit-learn counts it: the fall in the whole tree's impurity."""
-        enough: Mask = gains + _ROUNDING * losses >= (self.min_gain or -math.inf) * root_weights
+        enough: Mask = (
+            gains + _ROUNDING * losses >= (self.given.get("min_gain") or -math.inf) * root_weights
+        )
         return enough
 
     def best_first(self, parents: Ints, gains: Floats, splits: Mask) -> Mask:
@@ -85,16 +82,12 @@ class StoppingRules:
                 _, node = heapq.heappop(waiting)
                 children = order[starts[node] : starts[node + 1]].tolist()
                 more_leaves, more_nodes = leaves + len(children) - 1, nodes + len(children)
-                if more_leaves > (self.max_leaves or math.inf):
+                if more_leaves > self.given.get("max_leaves", math.inf):
                     continue
-                if more_nodes > (self.max_nodes or math.inf):
+                if more_nodes > self.given.get("max_nodes", math.inf):
                     continue
                 kept[node], leaves, nodes = True, more_leaves, more_nodes
                 for child in children:
                     if splits[child]:
                         heapq.heappush(waiting, (-gains[child], child))
         return kept
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

@@ -1,0 +1,69 @@
+"""Read and write a command's rule files. `options` are all of the command's keywords."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rulegen.api.io import file_text, is_pickle, load
+from rulegen.cli.options import STANDARD_SQL
+from rulegen.codegen.targets import target_of
+from rulegen.errors import RulegenError
+from rulegen.files import PathLike
+from rulegen.ir.model import Model
+from rulegen.options import EmitOptions, LoadOptions, given_in
+from rulegen.overwriting import check_not_read, check_only_rules
+from rulegen.syntax.dialects import find_dialect
+
+
+def load_rules(path: PathLike, options: Mapping[str, Any]) -> Model:
+    dialect = options["from_dialect"] or options["dialect"]
+    chosen = {**options, "dialect": None if dialect == STANDARD_SQL else dialect}
+    return load(path, **given_in(LoadOptions, chosen))
+
+
+def check_paths(paths: Sequence[Path], options: Mapping[str, Any]) -> None:
+    """Refuse, before any long work, rule files that could not be written after it."""
+    if "sql" in [target.name for target in map(target_of, paths) if target]:
+        find_dialect(options["dialect"])
+    check_inputs_kept()
+    # What a user's own templates put around the rules is known only once they have run.
+    if not options["templates"]:
+        for path in paths:
+            check_only_rules(path, None)
+
+
+def check_inputs_kept() -> None:
+    """Refuse to write over what the running command reads. Only rules may replace rules."""
+    given = click.get_current_context().params
+
+    def named(*keys: str) -> list[Path]:
+        return [Path(given[key]) for key in keys if given.get(key)]
+
+    rule_files = given.get("paths", ()) if "templates" in given else ()
+    outputs = [*given.get("paths", ()), *named("path", "plot")]
+    pickles = [source for source in named("source") if is_pickle(source)]
+    if click.get_current_context().command.name == "predict" and given["data"]:
+        # Its output has every cell of the table, so it may replace it. A workbook holds more.
+        same = [path for path in outputs if path.resolve() == given["data"].resolve()]
+        outputs = [path for path in outputs if path not in same or path.suffix.lower() == ".xlsx"]
+    check_not_read(outputs, [*named("data", "validation", "assume_from", "policy"), *pickles])
+    check_not_read([path for path in outputs if path not in rule_files], named("rules", "against"))
+
+
+def render_files(
+    model: Model, paths: Iterable[Path], options: Mapping[str, Any]
+) -> dict[Path, str | bytes]:
+    """The content of each -o file, and of the --plot file if there is one."""
+    chosen = given_in(EmitOptions, options)
+    files: dict[Path, str | bytes] = {path: file_text(model, path, chosen) for path in paths}
+    if picture := options.get("plot"):
+        if not model.origin.curve:
+            raise RulegenError(
+                "--plot draws the path of cost-complexity pruning. Choose that method."
+            )
+        from rulegen.reporting.plot import plot
+
+        files[picture] = plot(model, picture.suffix[1:].lower())
+    return files
