@@ -20,6 +20,10 @@ Row = Mapping[str, object]
 
 
 def answer(model: Model, row: Row) -> Answer | None:
+    if model.overrides:
+        forced = model.overrides.nodes[find_leaf(model, row, len(model.trees))].answer
+        if forced is not None:
+            return forced
     if model.is_additive:
         return answer_from_scores(model, scores(model, row))
     return model.tree.nodes[find_leaf(model, row)].answer
@@ -34,7 +38,8 @@ def scores(model: Model, row: Row) -> tuple[float, ...]:
 
 
 def find_leaf(model: Model, row: Row, tree: int = 0) -> int:
-    index, nodes, ends = 0, model.trees[tree].nodes, model.trees[tree].ends
+    """The position of the row's leaf in one of `model.all_trees`."""
+    index, nodes, ends = 0, model.all_trees[tree].nodes, model.all_trees[tree].ends
     while conditions := nodes[index].conditions:
         index += 1
         for condition in conditions:

@@ -63,6 +63,9 @@ class Model(Struct, frozen=True, dict=True):
         optimized_for: the output that the optimiser preserved, if it has run.
         origin: where it came from, and its held-out `score`.
         literals: the answers as imported SQL wrote them.
+        score_offset, score_scale: the link is given `(sum - score_offset) * score_scale`.
+        overrides: policy that is tried before an additive model's sum. A leaf with no answer
+            passes the row on. A single tree holds its overrides as leaves.
         answer_exprs: if not empty, each answer is the text of one of these expressions.
         n_rules: the number of leaves that answer.
         n_tests: the number of comparisons and set lookups.
@@ -80,8 +83,11 @@ class Model(Struct, frozen=True, dict=True):
     literals: SqlLiterals | None = None
     answer_exprs: tuple[Sql, ...] = ()
     base_score: tuple[float, ...] = ()
+    score_offset: float = 0.0
+    score_scale: float = 1.0
     link: Link = "identity"
     decision: Decision = LIKELIEST_CLASS
+    overrides: Tree | None = None
 
     @classmethod
     def of(
@@ -102,6 +108,11 @@ class Model(Struct, frozen=True, dict=True):
             raise RulegenError(f"This needs a single tree, but the model adds up {trees}.")
         return self.trees[0]
 
+    @property
+    def all_trees(self) -> tuple[Tree, ...]:
+        """The trees, and then the overrides if there are any."""
+        return (*self.trees, self.overrides) if self.overrides else self.trees
+
     def require_constant_answers(self, work: str) -> None:
         if self.answer_exprs:
             example = next((sql for sql in self.answer_exprs if sql.columns), self.answer_exprs[0])
@@ -112,14 +123,14 @@ class Model(Struct, frozen=True, dict=True):
 
     def answers(self) -> Iterator[Answer]:
         """Every answer that a node holds, in preorder, with repeats."""
-        return (n.answer for tree in self.trees for n in tree.nodes if n.answer is not None)
+        return (n.answer for t in self.all_trees for n in t.nodes if n.answer is not None)
 
     def conditions(self) -> Iterator[Condition]:
-        return (condition for tree in self.trees for condition in tree.conditions())
+        return (condition for tree in self.all_trees for condition in tree.conditions())
 
     def tests(self) -> Iterator[In]:
         """Every test of one feature, in order, with repeats."""
-        return (test for tree in self.trees for test in tree.tests())
+        return (test for tree in self.all_trees for test in tree.tests())
 
     @cached_property
     def schema(self) -> dict[str, Feature]:
@@ -133,11 +144,11 @@ class Model(Struct, frozen=True, dict=True):
 
     @property
     def n_rules(self) -> int:
-        return sum(tree.n_rules for tree in self.trees)
+        return sum(tree.n_rules for tree in self.all_trees)
 
     @property
     def n_tests(self) -> int:
-        return sum(tree.n_tests for tree in self.trees)
+        return sum(tree.n_tests for tree in self.all_trees)
 
     def replace(self, **changes: Any) -> "Model":
         return replace(self, **changes)

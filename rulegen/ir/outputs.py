@@ -49,8 +49,14 @@ def probabilities(model: Model, node: Node) -> tuple[float, ...] | None:
     return tuple([float(label == node.answer) for label in model.classes])
 
 
-def apply_link(model: Model, scores: Sequence[float]) -> tuple[float, ...]:
+def margins(model: Model, sums: Sequence[float]) -> list[float]:
+    """An additive model's sums on the scale of its link, such as points turned into log-odds."""
+    return [(total - model.score_offset) * model.score_scale for total in sums]
+
+
+def apply_link(model: Model, sums: Sequence[float]) -> tuple[float, ...]:
     """An additive model's value, or its probability for each class, from its sums."""
+    scores = margins(model, sums)
     if model.link == "identity":
         return tuple(scores)
     if model.link == "exp":
@@ -80,10 +86,11 @@ def decide(model: Model, shares: Sequence[float]) -> Answer:
     return model.classes[merits.index(max(merits))]
 
 
-def answer_from_scores(model: Model, scores: Sequence[float]) -> Answer:
+def answer_from_scores(model: Model, sums: Sequence[float]) -> Answer:
     """An additive model's answer. A label never depends on `exp`, whose last digit may vary."""
     if not model.classes:
-        return apply_link(model, scores)[0]
+        return apply_link(model, sums)[0]
+    scores = margins(model, sums)
     if model.link == "identity":
         return decide(model, scores)
     offsets = [math.log(cost) for cost in class_costs(model)]

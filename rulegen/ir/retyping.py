@@ -29,7 +29,7 @@ def untyped(model: Model) -> set[str]:
 
 
 def retyped(model: Model, features: Mapping[str, Feature]) -> Model:
-    """The tree with these features in place of the untyped ones of the same names."""
+    """The model with these features in place of the untyped ones of the same names."""
 
     def convert(test: In) -> In:
         feature = features.get(test.feature)
@@ -59,5 +59,7 @@ def with_tests(model: Model, change: Callable[[In], Condition]) -> Model:
         return replace(node, conditions=conditions) if conditions else node
 
     trees = tuple(Tree(tuple(map(changed, tree.nodes))) for tree in model.trees)
+    if model.overrides:
+        model = model.replace(overrides=Tree(tuple(map(changed, model.overrides.nodes))))
     assumed = replace(model.assumptions, condition=map_tests(model.assumptions.condition, change))
     return model.replace(trees=trees, assumptions=assumed)

@@ -70,19 +70,22 @@ class _File(Record, frozen=True, kw_only=True):
     gaps_filled: bool = False
     origin: Origin = Origin()
     base_score: tuple[float, ...] = ()
+    score_offset: float = 0.0
+    score_scale: float = 1.0
     link: Link = "identity"
     decision: Decision = LIKELIEST_CLASS
     literals: SqlLiterals | None = None
     answer_exprs: tuple[Sql, ...] = ()
     features: tuple[Feature, ...]
     trees: tuple[tuple[_Node, ...], ...]
+    overrides: tuple[_Node, ...] = ()
 
 
 # The fields that the file holds just as the model does.
 _SHARED = [
     name
     for name in Model.__struct_fields__
-    if name in _File.__struct_fields__ and name not in ("features", "trees")
+    if name in _File.__struct_fields__ and name not in ("features", "trees", "overrides")
 ]
 
 
@@ -110,6 +113,8 @@ def encode(model: Model) -> str:
     fields = {name: to_json(value) for name, value in msgspec.to_builtins(header).items()}
     fields["features"] = one_a_line(map(to_json, _features_to_save(model)))
     fields["trees"] = one_a_line(one_a_line(map(node_json, tree.nodes)) for tree in model.trees)
+    if model.overrides:
+        fields["overrides"] = one_a_line(map(node_json, model.overrides.nodes))
     lines = b",\n".join(b'"%s": %s' % (name.encode(), text) for name, text in fields.items())
     return "{\n" + lines.decode() + "\n}\n"
 
@@ -190,21 +195,23 @@ def _to_range(start: float, stop: float | None) -> _Range:
 
 
 def _to_model(file: _File) -> Model:
-    trees = []
-    for number, stored in enumerate(file.trees):
-        nodes = []
-        for index, node in enumerate(stored):
-            field = f"trees[{number}][{index}].when" if node.when else ""
-            conditions = tuple([_to_condition(when, field) for when in node.when])
-            nodes.append(Node(conditions, *astuple(node)[1:]))
-        trees.append(Tree(tuple(nodes)))
     assumed = ALWAYS if file.assume is None else _to_condition(file.assume, "assume")
     return Model(
         file.features,
-        tuple(trees),
+        tuple(_to_tree(nodes, f"trees[{number}]") for number, nodes in enumerate(file.trees)),
+        overrides=_to_tree(file.overrides, "overrides") if file.overrides else None,
         assumptions=Assumptions(assumed, file.decimals, file.gaps_filled),
         **{name: getattr(file, name) for name in _SHARED},
     )
+
+
+def _to_tree(stored: tuple[_Node, ...], field: str) -> Tree:
+    nodes = []
+    for index, node in enumerate(stored):
+        where = f"{field}[{index}].when" if node.when else ""
+        conditions = tuple([_to_condition(when, where) for when in node.when])
+        nodes.append(Node(conditions, *astuple(node)[1:]))
+    return Tree(tuple(nodes))
 
 
 def _to_condition(when: _When, field: str) -> Condition:

@@ -48,6 +48,9 @@ def validate(model: Model) -> None:
     _validate_scoring(model)
     for number, tree in enumerate(model.trees):
         _validate_tree(model, tree, f"trees[{number}]")
+    if model.overrides:
+        _require(model.is_additive, "overrides", "a single tree holds them as leaves")
+        _validate_tree(model.replace(base_score=()), model.overrides, "overrides")
 
 
 def _is_well_formed(feature: Feature) -> bool:
@@ -84,9 +87,13 @@ def _validate_scoring(model: Model) -> None:
         _require(model.task is not None, "task", "an additive model needs one")
         _require(width == widths[model.link], "base_score", "it does not suit the link and classes")
         _require(_in_range(model.base_score), "base_score", "it is too large")
+        _require(_in_range((model.score_offset,)), "score_offset", "it is too large")
+        _require(0 < abs(model.score_scale) <= LARGEST, "score_scale", "it is 0 or too large")
     else:
         _require(len(model.trees) == 1, "trees", "without a base_score there must be one")
         _require(model.link == "identity", "link", "it needs a base_score")
+        unscaled = (model.score_offset, model.score_scale) == (0, 1)
+        _require(unscaled, "score_scale", "it needs a base_score")
     named = [label for label, _ in decision.costs] + [decision.positive]
     _require({*named} <= {*model.classes, None}, "decision", "it names an unknown class")
     _require(

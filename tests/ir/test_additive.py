@@ -5,11 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rulegen
+from rulegen.ir.conditions import In
 from rulegen.ir.evaluate import answer, scores
 from rulegen.ir.model import Decision, Model
 from rulegen.ir.outputs import answer_from_scores, apply_link, decide
 from rulegen.ir.serialize import decode, encode
 from rulegen.ir.tree import Node, Tree
+from rulegen.ir.values import NumberSet
 from tests.strategies import FEATURES, every_row, trees
 
 FEW = FEATURES[:3]
@@ -50,3 +52,13 @@ def test_a_decision_means_the_same_for_probabilities_and_for_scores(decision, cu
     for share, label in ((cutoff - 0.01, "no"), (cutoff + 0.01, "yes")):
         assert decide(model, (1 - share, share)) == label
         assert answer_from_scores(model, [math.log(share / (1 - share))]) == label
+
+
+def test_points_are_scaled_before_the_link_and_overrides_come_first():
+    large = In("x", NumberSet((5.0,)))
+    policy = Tree((Node((large,)), Node(answer="no", override="too large"), Node()))
+    card = classifier("logistic", 1, score_offset=600.0, score_scale=-math.log(2) / 20)
+    card = card.replace(base_score=(580.0,), overrides=policy)
+    assert decode(encode(card)) == card
+    assert apply_link(card, [580.0]) == pytest.approx((1 / 3, 2 / 3))
+    assert [answer(card, {"x": x}) for x in (4.0, 5.0)] == ["yes", "no"]
