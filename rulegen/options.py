@@ -22,7 +22,7 @@ Columns = str | Sequence[str] | None
 
 Decimal = Literal[".", ","]
 DateOrder = Literal["day-first", "month-first"]
-AlgorithmName = Literal["cart", "c45", "id3", "chaid"]
+AlgorithmName = Literal["cart", "c45", "id3", "chaid", "scorecard"]
 Criterion = Literal["gini", "entropy", "squared_error", "std"]
 PruningMethod = Literal["cost-complexity", "reduced-error", "pessimistic", "none"]
 Risk = Literal["error", "impurity"]
@@ -125,8 +125,30 @@ class StoppingOptions(TypedDict, total=False):
     ]
 
 
-class SizeOptions(StoppingOptions, total=False):
+class DecisionOptions(TypedDict, total=False):
+    """How probabilities become a label. By default the likeliest class wins."""
+
+    positive: Annotated[Answer | None, Option("The class that matters.", "LABEL")]
+    threshold: Annotated[
+        float | None, Option("Answer the positive class above this probability.", "P")
+    ]
+    flag_rate: Annotated[
+        float | None, Option("Answer the positive class for at most this share of rows.", "SHARE")
+    ]
+    cost: Annotated[
+        Mapping[Any, float] | None,
+        Option("What it costs to miss a row of a class (default: 1).", "LABEL=X"),
+    ]
+
+
+class SizeOptions(StoppingOptions, DecisionOptions, total=False):
     """What `train`, `prune` and the estimators all take."""
+
+    count: Annotated[str | None, Option("The column of how many rows each row stands for.", "COL")]
+    id: Annotated[str | None, Option("Rows that share this column's value share a fold.", "COL")]
+    time: Annotated[
+        str | None, Option("Validate on later rows than were learnt from, by this column.", "COL")
+    ]
 
     alpha: Annotated[float | None, Option("Cost-complexity pruning: the price of a leaf.", "X")]
     risk: Annotated[Risk | None, Option("What alpha is weighed against (default: error).")]
@@ -148,6 +170,18 @@ class TreeOptions(SizeOptions, total=False):
     significance: Annotated[float | None, Option("CHAID's p-value (default: 0.05).", "X")]
     prune: Annotated[PruningMethod | None, Option("The method (default: the algorithm's own).")]
     categorical: Annotated[Columns, Option("A column of numbers that are categories.", "COL")]
+    ordered: Annotated[
+        Mapping[str, Sequence[Any]] | None,
+        Option("A column's categories, from lowest to highest.", "COL=A,B,..."),
+    ]
+    increasing: Annotated[
+        Columns, Option("The probability or amount never falls as this column rises.", "COL")
+    ]
+    decreasing: Annotated[
+        Columns, Option("The probability or amount never rises as this column rises.", "COL")
+    ]
+    max_tests: Annotated[int | None, Option("A scorecard of at most this many tests.", "N")]
+    teacher: Annotated[Any, Option("A model whose predictions to learn from.", "MODEL")]
 
 
 class PruneOptions(SizeOptions, ReadOptions, total=False):
@@ -167,9 +201,6 @@ class TrainOptions(TreeOptions, PruneOptions, DatabaseOptions, total=False):
     """What `train` takes."""
 
     ignore: Annotated[Columns, Option("A column to leave out.", "COL")]
-    id: Annotated[
-        str | None, Option("In a database: the key whose hash picks a row's fold.", "COL")
-    ]
     bins: Annotated[int | None, Option("In a database: a column's bins (default: 256).", "N")]
 
 
