@@ -7,12 +7,23 @@ from rulegen.ir.tree import Answer
 
 
 class Score(Record, frozen=True):
-    """`metric` is accuracy or RMSE; `baseline` is the score of always giving one answer."""
+    """`metric` is accuracy or RMSE; `baseline` is the score of always giving one answer.
+
+    The rest are None where they are undefined. `auc` is that of the `positive` class, or without
+    one the mean over the classes. `rate` is the share of rows that are of the positive class, and
+    `flagged` the share that are given it.
+    """
 
     metric: str
     method: str
     value: float
     baseline: float
+    auc: float | None = None
+    positive: Answer | None = None
+    precision: float | None = None
+    recall: float | None = None
+    flagged: float | None = None
+    rate: float | None = None
 
 
 class CurvePoint(Record, frozen=True):
