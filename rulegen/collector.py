@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Also a decorator. Collecting would take up to half of such work's time."""
+    """A context manager or decorator. Collection would take up to half of such work's time."""
     enabled = gc.isenabled()
     gc.disable()
     try:

@@ -54,7 +54,7 @@ def inlined(function: Function) -> Function:
 
 
 def kernels(module: Module, steps: float) -> Module:
-    """The module as it is while all its work so far is small, and from then on compiled."""
+    """Return the plain module until its total work is large, and the compiled one from then on."""
     name = module.__name__
     with _lock:
         _steps_so_far[name] += int(steps)
@@ -169,7 +169,7 @@ def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int)
         for place, job in waiting:
             results[place] = work(job)
 
-    # The caller works too, so a helper that wakes late, or never, holds nothing up.
+    # The caller works too, so a pool thread that starts late delays nothing.
     helpers = [_pool(os.getpid()).submit(take_jobs) for _ in range(threads - 1)]
     try:
         take_jobs()
@@ -183,5 +183,5 @@ def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int)
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One for each process, since threads do not survive a fork. They start only as needed."""
+    """One thread pool for each process, since threads do not survive a fork."""
     return ThreadPoolExecutor(_MOST_THREADS)

@@ -42,7 +42,7 @@ def without(cells: Cells, texts: Sequence[str]) -> Cells:
 
 
 def recoded(coded: Any, texts: Cells) -> Any:
-    """A dictionary array with these texts, which may repeat or be null, for its entries."""
+    """Replace a dictionary array's entries by these texts, which may repeat or be null."""
     distinct = texts.dictionary_encode()
     return pa.DictionaryArray.from_arrays(distinct.indices.take(coded.indices), distinct.dictionary)
 
@@ -53,7 +53,7 @@ def folded(cells: Cells) -> Cells:
 
 
 def respelled(text: Cells, spellings: Cells) -> Cells:
-    """Each cell that is not one of the spellings, as the first of them that differs by case."""
+    """Replace each unlisted cell by the first of the spellings that matches it but for case."""
     exact, near = pc.index_in(text, spellings), pc.index_in(folded(text), folded(spellings))
     return pc.coalesce(spellings.take(pc.coalesce(exact, near)), text)
 
@@ -67,7 +67,7 @@ def one_array(text: Any) -> Any:
 def cast_or_none(cells: Cells, to: Any) -> Any:
     """Arrow's own reading of the cells, which is fast, or None if it refuses one."""
     try:
-        # A refusal is slow in proportion to the cells refused, so try a few first.
+        # A failing cast is slow on many bad cells, so try a few first.
         cells[:32].cast(to)
         return cells.cast(to)
     except pa.ArrowInvalid:
@@ -156,7 +156,7 @@ def marks_that_fit(cell: str) -> list[Decimal]:
 
 
 def likely_mark(cells: Collection[str], delimiter: str) -> Decimal | None:
-    """The decimal mark by which to read 1.234 or 1,234, if the rest of the file tells."""
+    """The decimal mark for an ambiguous 1.234 or 1,234, if the rest of the file shows it."""
     if delimiter != ";" and not any("," in cell for cell in cells):
         return "."
     fits = {cell: marks_that_fit(cell) for cell in cells if "," in cell or "." in cell}
@@ -203,7 +203,7 @@ _TIME = (
 
 
 def read_dates(order: DateOrder, cells: Cells, earliest_year: int = _POSIX_EARLIEST) -> Any:
-    """The cells as moments, in UTC if they name an offset, with null where one is not a date."""
+    """The cells as timestamps, in UTC if they name an offset, with null where one is not a date."""
     days, times = pc.extract_regex(cells, _DAY_AND_TIME).flatten()
     dates = _each_distinct(days, lambda text: _day(order, text, earliest_year), pa.date32())
     midnights = dates.cast(MOMENT)
@@ -293,7 +293,7 @@ def _read_booleans(cells: Cells) -> Any:
     return pc.if_else(among(lower, true + false), among(lower, true), None)
 
 
-# Each gives null for a cell that is not spelt its way.
+# Each parser gives null for a cell that is not in its format.
 SPELLINGS: dict[str, Callable[[Cells], Any]] = {
     ".": partial(read_numbers, "."),
     ",": partial(read_numbers, ","),
@@ -369,7 +369,7 @@ class CellReader:
         return values
 
     def plain_numbers(self, cells: Cells) -> Any:
-        """The fast way to read numbers that a program wrote; None if these are not such."""
+        """Fast path for numbers in plain machine format. None if the cells are in another."""
         if self._decimal != "." and pc.match_substring(cells, ".").true_count:
             return None
         if self._decimal and self._decimal not in self.spellings["number"]:
@@ -390,7 +390,7 @@ class CellReader:
         return cast_or_none(text, pa.float64())
 
     def spelled(self, distinct: Cells, kind: Kind) -> Any:
-        """The slow way, which reads any spelling."""
+        """Slow path, which reads any supported format."""
         present = self.present(distinct)
         values = cast_or_none(present, MOMENT) if kind == "date" else None
         if values is None:
@@ -426,7 +426,7 @@ class CellReader:
         )
 
     def _narrow(self, distinct: Cells, kind: Kind) -> list[Any]:
-        """Keep the spellings that fit all these cells, and give their readings."""
+        """Keep the formats that fit all these cells, and return the values under each."""
         readings = {spelling: SPELLINGS[spelling](distinct) for spelling in self.spellings[kind]}
         self.spellings[kind] = [key for key, values in readings.items() if not values.null_count]
         if self.spellings[kind]:

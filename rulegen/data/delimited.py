@@ -1,4 +1,4 @@
-"""Read CSV and its kin: work out the layout from the first lines, then read rows in batches."""
+"""Read delimited text: work out the layout from the first lines, then read rows in batches."""
 
 import csv
 import io
@@ -32,7 +32,7 @@ from rulegen.options import ReadOptions, as_list
 _LONGEST_ROW = 2 << 20
 _BATCH_ROWS = 40_000
 _MOST_BLOCKS_A_BATCH = 32
-# An address or a verse may have a few lines that look like rows, but not this many delimiters.
+# A real multi-line cell, such as an address, holds fewer delimiters than this.
 _MOST_DELIMITERS_BY_CHANCE = 7
 
 
@@ -234,7 +234,7 @@ def _with_empty_cells(rows: Iterator[list[str]]) -> Iterator[list[str]]:
         blanks = 0 if row else blanks + 1
 
 
-# Where several fit, the rarer in ordinary text wins.
+# If several delimiters fit, prefer the one that is rarer in ordinary text.
 _DELIMITERS = ["\t", ";", ",", "|"]
 _SAMPLE_CELLS = 5000
 _TITLE_LINES = 6
@@ -351,7 +351,7 @@ def _regular_rows(sample: list[str], delimiter: str, padded: bool) -> int:
 def _sniff(sample: list[str]) -> str:
     """The sniffer's proposal, unless another delimiter gives more rows of one width.
 
-    Titles and decimal commas mislead the sniffer, so its word is not final.
+    Titles and decimal commas mislead the sniffer, so its proposal is checked.
     """
     sniffer, proposed = csv.Sniffer(), []
     sniffer.preferred = _DELIMITERS

@@ -26,7 +26,7 @@ from rulegen.options import Data, ReadOptions, as_list, check_read_options
 
 
 def frame_of(columns: Iterable[tuple[str, Any]]) -> pd.DataFrame:
-    """Named Arrow arrays as a frame. Each is let go before the next is converted."""
+    """Named Arrow arrays as a frame. Each is freed before the next is converted."""
     named = [(name, as_series(values)) for name, values in columns]
     frame = pd.DataFrame(dict(enumerate(series for _, series in named)), copy=False)
     frame.columns = pd.Index([name for name, _ in named], dtype=object)
@@ -244,7 +244,7 @@ def to_frame(
 def frame_for(
     model: Model, data: Data, also: Sequence[Feature] = (), /, **options: Unpack[ReadOptions]
 ) -> pd.DataFrame:
-    """The columns that the tree tests, and `also`, with every row of the table, empty or not."""
+    """The columns that the model tests, and `also`, with every row of the table, empty or not."""
     features = features_of(model) if source_name(data) else runnable_features(model)
     return _conformed(data, [*also, *features], options, whole=False)
 

@@ -108,7 +108,7 @@ def refuse_header_options(name: str, options: ReadOptions) -> None:
 
 
 def _is_data(first: Row, below: Sequence[Row]) -> bool | None:
-    """Whether the first row is like those below it. None if nothing tells."""
+    """Whether the first row looks like the rows below it. None if there is no evidence."""
     below = [row for row in below if [cell.strip() for cell in row] != first]
     alike, recurring, words, years = [], 0, 0, 0
     for top, column in zip(first, zip_longest(*below, fillvalue="")):
@@ -148,7 +148,7 @@ def _are_numbered(cells: Row, width: int) -> bool:
 
 
 def _below_titles(name: str, rows: Sequence[Row], cells: dict[int, set[int]]) -> int:
-    """The position of the first row that is no title. `cells` are each row's filled positions."""
+    """The position of the first row below any titles. `cells` are each row's filled positions."""
     used = set().union(*list(cells.values())[len(cells) // 2 :])
     # An exported index leaves the first column unnamed.
     needed = used - {min(used)} or used
@@ -174,7 +174,7 @@ def _is_header(names: int, width: int, first_full_row: Row) -> bool:
 
 
 class ColumnNames:
-    """Finds columns by name: as written if there is such a one, or else without outer spaces."""
+    """Finds columns by name: by exact match, or else ignoring outer spaces."""
 
     def __init__(self, header: Iterable[object], options: ReadOptions, trim: bool) -> None:
         self.written = [str(name) for name in header]

@@ -1,4 +1,4 @@
-"""`--assume-from`: the limits that a table keeps to, as assumptions."""
+"""`--assume-from`: turn the ranges and categories of a table into assumptions."""
 
 import numpy as np
 

@@ -34,7 +34,7 @@ _ARROW_TYPES = {
 
 
 class DbColumn(NamedTuple):
-    """`type` is the engine's own word. The `kind` is None if rules cannot test it."""
+    """`type` is the engine's name for it. The `kind` is None if rules cannot test it."""
 
     name: str
     type: str

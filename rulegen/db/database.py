@@ -71,7 +71,10 @@ class Database(ABC):
         self.close()
 
     def close(self) -> None:
-        with self._cleanup, suppress(Exception):  # A connection that is lost needs no closing.
+        with (
+            self._cleanup,
+            suppress(Exception),
+        ):  # Closing fails if the connection was lost, which is harmless.
             self.connection.close()
 
     @abstractmethod
@@ -84,7 +87,7 @@ class Database(ABC):
         return False
 
     def use_threads(self, threads: int) -> None:  # noqa: B027
-        """A server decides that for itself."""
+        """Only embedded engines take a thread count."""
 
     # Reading
 
@@ -100,7 +103,7 @@ class Database(ABC):
         return []
 
     def search(self, value: str, starts: Sequence[float]) -> str:
-        """SQL for how many of the ascending starts a number reaches; empty if there is none."""
+        """SQL for a binary search of a number in ascending `starts`; empty if unsupported."""
         return self.dialect.bucket.format(value, ", ".join(map(self._literal, starts)))
 
     def stage(self, subquery: str) -> str:
@@ -160,7 +163,7 @@ class Database(ABC):
     def _replace(self, what: str, name: str, select: str) -> None:
         """For an engine that can roll back a DROP.
 
-        The old one goes first, so a SELECT that needs it fails whatever name it knows it by.
+        The old one is dropped first, so a SELECT that depends on it, by any name, fails.
         """
         self.query(f"DROP {what} IF EXISTS {self._quoted(name)}")
         try:
@@ -168,7 +171,7 @@ class Database(ABC):
                 self._probe(select)
                 self._create_as(what, name, select)
             else:
-                # Under its own name, the new table could stand in for the old while it is empty.
+                # Built under a scratch name, so that the SELECT cannot read the new, empty table.
                 self._create_as(what, draft := _beside(name), select)
                 self._rename(draft, name)
         except QueryError as error:
@@ -370,5 +373,5 @@ def _beside(name: str) -> str:
 
 
 def quietly(undo: Callable[..., object], *arguments: str) -> None:
-    with suppress(Exception):  # If the connection is gone, so is what there was to undo.
+    with suppress(Exception):  # If the connection was lost, there is nothing left to undo.
         undo(*arguments)

@@ -1,4 +1,4 @@
-"""How a user names a table that stays where it is. Light to import."""
+"""Work out from the options which database table is meant. Imports no driver."""
 
 import re
 from dataclasses import dataclass, field

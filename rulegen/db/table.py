@@ -83,7 +83,7 @@ def open_table(location: Location, writable: bool = False) -> Iterator[DbTable]:
 
 def _source(sql: SqlBuilder, location: Location) -> tuple[str, str]:
     if location.query:
-        # On a line of its own, the bracket outlives a closing comment.
+        # The bracket goes on its own line, in case the query ends in a comment.
         return f"({location.query.strip().removesuffix(';')}\n)", "a query"
     name = location.table
     if not (
@@ -114,7 +114,7 @@ def lossless(table: DbTable, columns: Sequence[DbColumn], for_text: bool) -> dic
 
 
 def _with_unfit_values(table: DbTable, columns: Sequence[DbColumn]) -> set[DbColumn]:
-    """Such as the date 'infinity'. They are looked for first, since a file has one schema."""
+    """The columns with values that Arrow cannot hold, such as the date 'infinity'."""
     tests = {
         column: test.format(table.sql.name(column.name), table.sql.plain(column))
         for column in columns

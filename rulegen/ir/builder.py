@@ -1,4 +1,4 @@
-"""Drafts: linked nodes for building or rewriting a tree, flattened once at the end."""
+"""Linked nodes for building or rewriting a tree, flattened once at the end."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -29,7 +29,7 @@ def leaf(answer: Answer | None, **fields: Any) -> LinkedNode:
 def split(
     arms: Iterable[tuple[Condition, LinkedNode]], rest: LinkedNode, like: Node = _BLANK
 ) -> LinkedNode:
-    """First match wins. Constant conditions are folded; other fields come from `like`."""
+    """Build a first-match split, folding constant conditions. Other fields come from `like`."""
     conditions, children = [], []
     for condition, child in arms:
         if condition == ALWAYS:

@@ -1,4 +1,4 @@
-"""A value set spelt as the comparisons that every language prints, and that size is counted in."""
+"""Turn a value set into comparisons. Every target prints these, and `n_tests` counts them."""
 
 import math
 from typing import Literal, NamedTuple
@@ -34,7 +34,7 @@ def comparisons(values: ValueSet) -> list[list[Comparison]]:
             return [[Lookup("in", (not values.negated,))]]
         return [[Lookup("not in" if values.negated else "in", tuple(sorted(values.members)))]]
 
-    # Runs that one float separates are a single range with a hole.
+    # Two intervals with one float between them print as one range and a `<>`.
     runs: list[tuple[float, float | None, list[float]]] = []
     for start, stop in values.spans():
         if runs and (hole := runs[-1][1]) is not None and after(hole) == start:

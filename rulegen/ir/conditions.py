@@ -1,7 +1,7 @@
 """Conditions: AND/OR trees over value sets, with negation pushed into the sets.
 
 A condition is true or false on every row; there is no third value. Functions may recurse on a
-condition, since the verifier holds its nesting to MAX_NESTING.
+condition, since `validate` limits its nesting to MAX_NESTING.
 """
 
 from collections.abc import Callable, Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Where a tree came from. Nothing here affects an answer."""
+"""Where a model came from. Nothing here affects an answer."""
 
 from typing import Literal
 

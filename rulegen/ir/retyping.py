@@ -13,13 +13,13 @@ from rulegen.ir.values import NumberSet, ValueSet, boolean, everything, size
 
 
 def compared_columns(model: Model) -> set[str]:
-    """Those that are asked more than whether they are missing, which any type can answer."""
+    """The columns that are compared with values, and not only tested for being missing."""
     tests = chain(tests_of(model.assumptions.condition), model.tests())
     return {test.feature for test in tests if size(test.values)}
 
 
 def untyped(model: Model) -> set[str]:
-    """Imported columns that are tested only for being missing: "text", for want of a known kind."""
+    """Imported columns of unknown kind: only tested for being missing, and recorded as text."""
     guessed = {
         f.name
         for f in model.used_features
@@ -45,7 +45,7 @@ def retyped(model: Model, features: Mapping[str, Feature]) -> Model:
 
 
 def as_kind(values: ValueSet, feature: Feature) -> ValueSet:
-    """For a set of 0 and 1 as false and true, or one that asks only about missing values."""
+    """Convert a set to the feature's kind. It must test 0 against 1, or only missing values."""
     if isinstance(values, NumberSet) and values.has(0.0) != values.has(1.0):
         return boolean(values.has(1.0), values.missing)
     present = values.has(0.0) if isinstance(values, NumberSet) else values.negated

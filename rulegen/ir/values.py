@@ -46,7 +46,7 @@ class _Algebra(Struct, frozen=True, gc=False):
 class NumberSet(_Algebra, frozen=True, gc=False):
     """Numbers or dates. Membership starts as `low` at minus infinity and flips at each cut.
 
-    A cut is the first float on its far side. Numbers are float64, so `x <= 5` is `x < after(5)`,
+    A cut is the first float past a flip. Numbers are float64, so `x <= 5` is `x < after(5)`,
     and open and closed ends need no cases of their own.
     """
 
@@ -66,7 +66,7 @@ class NumberSet(_Algebra, frozen=True, gc=False):
         return self.low != bool(bisect_right(self.cuts, number) & 1)
 
     def spans(self) -> list[tuple[float, float | None]]:
-        """Each run of members as (first, first past it); None if it runs through infinity."""
+        """The half-open intervals (start, stop) of members. A stop of None includes infinity."""
         edges = (-math.inf, *self.cuts) if self.low else self.cuts
         return list(zip(edges[::2], (*edges[1::2], None)))
 
@@ -76,7 +76,7 @@ class NumberSet(_Algebra, frozen=True, gc=False):
     def __and__(self, other: "ValueSet") -> "NumberSet":
         assert isinstance(other, NumberSet)
         if len(other.cuts) == 1:
-            # The optimiser's commonest step, by far.
+            # A fast path for the optimiser's most frequent case.
             cut = other.cuts[0]
             place = (bisect_left if other.low else bisect_right)(self.cuts, cut)
             edge = (cut,) if self.low != bool(place & 1) else ()
@@ -142,7 +142,7 @@ def compare(order: Order, bound: float, missing: bool = False) -> NumberSet:
 
 
 def from_spans(spans: Iterable[tuple[float, float | None]], missing: bool = False) -> NumberSet:
-    """The union of runs given as `NumberSet.spans` gives them, in any order."""
+    """The union of half-open intervals, in any order."""
     edges: list[float] = []
     for start, stop in sorted(spans, key=lambda span: span[0]):
         if stop is not None and stop <= start:
@@ -181,14 +181,14 @@ def only_missing(ordered: bool) -> ValueSet:
 
 
 def size(values: ValueSet | None) -> int:
-    """How many cuts or categories it takes to write."""
+    """The number of cuts or listed categories."""
     if values is None:
         return 0
     return len(values.cuts if isinstance(values, NumberSet) else values.members)
 
 
 def round_down(number: float, places: int) -> float:
-    """The greatest float, no greater than this one, that a decimal of so many places reads as."""
+    """Round down to the float of a decimal with this many places."""
     if math.isinf(number):
         return number
     scale: int = 10**places
@@ -203,7 +203,7 @@ def round_up(number: float, places: int) -> float:
 
 
 def tighten(values: NumberSet, places: int) -> NumberSet:
-    """The set with each run shrunk to its first and last decimal; runs without one go."""
+    """Shrink each interval to its first and last decimal, and drop those that hold none."""
     spans = (
         (round_up(start, places), None if stop is None else after(round_down(before(stop), places)))
         for start, stop in values.spans()

@@ -29,7 +29,7 @@ def names_read(
 ) -> set[Name]:
     """Every name that the SQL reads, directly or through the `definitions` of views and functions.
 
-    `schema` is the default one. The result may have names too many, but never too few.
+    `schema` is the default one. The result may have extra names, but misses none.
     """
     found: set[Name] = set()
     pending = [(sql, schema)]
@@ -42,7 +42,7 @@ def names_read(
 
 
 def _names(sql: str, dialect: str) -> list[Name]:
-    """In what is not a query that sqlglot can parse, such as a function's body, any word counts."""
+    """The names in a query. If sqlglot cannot parse it, as a function's body, every word."""
     if not (_EXECUTABLE_COMMENT.search(sql) or _TABLE_STATEMENT.search(sql)):
         with suppress(SqlglotError, RecursionError):
             statement = sqlglot.parse_one(sql, dialect=dialect)

@@ -156,12 +156,16 @@ class MySQL(AutoCommitting):
         return super().holds(value) and value not in (math.inf, -math.inf)
 
     def _create(self, table: str, columns: Mapping[str, Kind], records: list[Record]) -> None:
-        self._create_empty(table, columns, f"PRIMARY KEY ({POSITION})")  # A server may require one.
+        self._create_empty(
+            table, columns, f"PRIMARY KEY ({POSITION})"
+        )  # Some servers require a primary key.
         marks = ", ".join(["%s"] * len(columns))
         self.connection.cursor().executemany(f"INSERT INTO {table} VALUES ({marks})", records)
 
     def _drop(self, table: str) -> None:
-        self._run(f"DROP TEMPORARY TABLE IF EXISTS {table}")  # Without TEMPORARY, it commits.
+        self._run(
+            f"DROP TEMPORARY TABLE IF EXISTS {table}"
+        )  # Without TEMPORARY, DROP TABLE commits the transaction.
 
 
 def _type_of(field: Any, name: str) -> str:

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 
 # These hold while a command runs. They change speed, and no result.
 _SETTINGS = {
-    # Java never compiles a larger method. Told so, Spark generates several small ones.
+    # The JVM does not compile larger methods, so have Spark split them.
     "spark.sql.codegen.hugeMethodLimit": "8000",
-    # Codes are small already, and looking for a way to pack them takes longer than binning does.
+    # Bin codes are small already, and compressing them takes longer than binning does.
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
 }
 
@@ -106,7 +106,7 @@ class Spark(AutoCommitting):
         return np.array([column.to_numpy() for column in columns], np.float64).T
 
     def _reads(self, select: str, name: str) -> bool:
-        """By the plan, which names each table and view in full, or else by the files they share."""
+        """Look for the table's full name in the query plan, or else for files that both read."""
         with self.reporting():
             table = self.connection.catalog.getTable(self._quoted(name))
         full_name = ".".join(filter(None, [table.catalog, *(table.namespace or ()), table.name]))
