@@ -1,5 +1,6 @@
 """Click options, made from the declarations in `rulegen.options`."""
 
+import csv
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -15,7 +16,7 @@ Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
 STANDARD_SQL = "standard"
-_NUMBER_TYPES = {"N": int, "YEAR": int, "X": float}
+_NUMBER_TYPES = {"N": int, "YEAR": int, "X": float, "P": float, "SHARE": float}
 
 
 def options_of(*groups: type, without: Sequence[str] = ()) -> Decorator:
@@ -59,12 +60,35 @@ def _click_option(name: str, annotation: Any, option: Option) -> Decorator:
         settings["type"] = Path
     elif option.metavar == "A,B,...":
         settings["callback"] = lambda _c, _o, names: names and [*map(str.strip, names.split(","))]
+    elif option.metavar in _PAIR_READERS:
+        settings |= {"multiple": True, "help": f"{option.help} Repeatable."}
+        settings["callback"] = _pairs
     elif Mapping in containers:
         settings |= {"multiple": True, "nargs": 2, "help": f"{option.help} Repeatable."}
         settings["callback"] = lambda _context, _option, pairs: dict(pairs)
     elif Sequence in containers:
         settings |= {"multiple": True, "help": f"{option.help} Repeatable."}
     return click.option(flag(name), name, **settings)
+
+
+def _cost(text: str) -> tuple[str, float]:
+    label, cost = text.rsplit("=", 1)
+    return label, float(cost)
+
+
+def _order(text: str) -> tuple[str, list[str]]:
+    column, categories = text.split("=", 1)
+    return column, [*map(str.strip, next(csv.reader([categories], skipinitialspace=True)))]
+
+
+_PAIR_READERS = {"LABEL=X": _cost, "COL=A,B,...": _order}
+
+
+def _pairs(_context: object, option: click.Parameter, texts: Sequence[str]) -> Any:
+    try:
+        return dict(map(_PAIR_READERS[str(option.metavar)], texts)) or None
+    except ValueError as error:
+        raise click.BadParameter(f"write it as {option.metavar}.") from error
 
 
 def output_option(help: str) -> Decorator:

@@ -48,6 +48,11 @@ class Growth(Record, frozen=True):
     significance: float | None = None
     weight: str | None = None
     class_weight: Literal["balanced"] | tuple[tuple[Answer, float], ...] | None = None
+    count: str | None = None
+    id: str | None = None
+    time: str | None = None
+    increasing: tuple[str, ...] = ()
+    decreasing: tuple[str, ...] = ()
 
 
 class Origin(Record, frozen=True):
@@ -58,5 +63,7 @@ class Origin(Record, frozen=True):
     growth: Growth | None = None
     left_out: tuple[LeftOut, ...] = ()
     score: Score | None = None
+    # Set when the rules test a date: the score on the latest rows, after learning from the others.
+    latest_score: Score | None = None
     alpha: float | None = None
     curve: tuple[CurvePoint, ...] = ()

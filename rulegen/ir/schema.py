@@ -38,6 +38,7 @@ class Feature(Record, frozen=True):
     met in training: it is information, never a limit. `nan_is_largest` says that NaN is a value and
     is not missing: above every number, true as a boolean, and present in an untyped column.
     `literals` is set if SQL of a named dialect compared the bare column with constants.
+    `order` lists ordered categories from the lowest. Their tests are still sets of categories.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Feature(Record, frozen=True):
     nan_is_largest: bool = False
     literals: SqlLiterals | None = None
     categorical: bool = False
+    order: tuple[str, ...] = ()
 
     @property
     def opaque(self) -> Sql | None:
