@@ -11,6 +11,7 @@ import rulegen
 from rulegen import RulegenError
 from rulegen.db import comparing
 from tests.db.support import QUICK_ENGINES, binnable, run
+from tests.servers import ENGINES
 
 every_engine = pytest.mark.parametrize("engine", QUICK_ENGINES)
 
@@ -178,3 +179,17 @@ def test_diff_names_only_so_many_rows(cli, store, monkeypatch):
     ]
     assert effect["score"] is None
     assert effect["moves"][0]["rows"] > len(effect["moves"][0]["ids"]) == 2
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_recorded_cleaning_runs_in_the_database(store, tmp_path, engine):
+    jobs = [" Self", "SELF  ", "Self", "", "  ", "?", None, "Firm", " firm", "Self\t", "Idle"]
+    rows = [(job, x) for job in jobs for x in (-999.0, 1.0, 9.0)] * 3
+    frame = pd.DataFrame(rows, columns=["job", "x"]).astype({"job": object})
+    word = frame["job"].fillna("").str.strip().str.lower().replace("?", "")
+    labels = (word + np.where(frame["x"] == 1, "_low", "_high")).tolist()
+    frame.assign(y=labels).to_csv(tmp_path / "t.csv", index=False)
+    model = rulegen.train(tmp_path / "t.csv", "y", missing=["?", -999], case="merge", prune="none")
+    frame["job"] = [job if isinstance(job, str) else None for job in frame["job"]]
+    found = rulegen.predict(model, **store(engine, frame.assign(y=labels)))
+    assert len(found) == len(labels) and found["prediction"].tolist() == found["y"].tolist()
