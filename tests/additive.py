@@ -1,0 +1,54 @@
+"""Random additive models, small enough to try every kind of row."""
+
+from hypothesis import strategies as st
+
+from rulegen.ir.model import Model
+from rulegen.ir.tree import Node, Tree
+from tests.strategies import FEATURES, trees
+
+FEW = FEATURES[:3]
+WHOLE = (-3.0, 0.0, 1.0, 2.0, 7.0)
+FRACTIONS = (-0.7, 0.0, 0.1, 0.2, 0.3, 1.1)
+SHAPES = {
+    "amount": ("identity", 1, ()),
+    "rate": ("exp", 1, ()),
+    "two classes": ("logistic", 1, ("a", "b")),
+    "three classes": ("softmax", 3, ("a", "b", "c")),
+    "forest": ("identity", 2, ("a", "b")),
+}
+
+
+@st.composite
+def scoring_trees(draw, numbers, width=1, features=FEW):
+    columns = draw(st.sampled_from([features, *([feature] for feature in features)]))
+    shape = draw(trees(columns, gaps=False, size=2, compound=draw(st.booleans()))).tree
+    scores = st.tuples(*[st.sampled_from(numbers)] * width)
+    nodes = [Node(n.conditions, scores=None if n.conditions else draw(scores)) for n in shape.nodes]
+    return Tree(tuple(nodes))
+
+
+@st.composite
+def additive_models(draw, shapes=tuple(SHAPES), numbers=None, features=FEW, overrides=True):
+    link, width, classes = SHAPES[draw(st.sampled_from(shapes))]
+    numbers = numbers or draw(st.sampled_from([WHOLE, FRACTIONS]))
+    members = draw(st.lists(scoring_trees(numbers, width, features), min_size=1, max_size=4))
+    policy = None
+    if overrides and draw(st.integers(0, 3)) == 3:
+        answers = st.sampled_from([None, None, *(classes or (0.5, 4.0))])
+        nodes = []
+        for node in draw(trees(features, size=1, compound=False)).tree.nodes:
+            answer = None if node.conditions else draw(answers)
+            nodes.append(Node(node.conditions, answer, override=answer and "policy"))
+        policy = Tree(tuple(nodes))
+    return Model(
+        tuple(features),
+        tuple(members),
+        "classification" if classes else "regression",
+        classes,
+        base_score=draw(st.tuples(*[st.sampled_from(numbers)] * width)),
+        score_scale=draw(st.sampled_from([1.0, -0.125]))
+        if classes != ("a", "b") or width == 1
+        else 1.0,
+        link=link,
+        overrides=policy,
+    )
