@@ -18,7 +18,7 @@ Task = Literal["classification", "regression"]
 TASKS: tuple[Task, ...] = get_args(Task)
 
 # How an additive model's scores become its value or its probabilities: see `outputs.apply_link`.
-Link = Literal["identity", "exp", "logistic", "softmax"]
+Link = Literal["identity", "exp", "expm1", "logistic", "softmax"]
 
 
 class Assumptions(Struct, frozen=True):

@@ -81,6 +81,7 @@ def _validate_scoring(model: Model) -> None:
         widths = {
             "identity": count or 1,
             "exp": not count,
+            "expm1": not count,
             "logistic": count == 2,
             "softmax": count,
         }
