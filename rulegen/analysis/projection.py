@@ -1,9 +1,12 @@
 """Project a model onto an output: what each leaf gives, and when two such results are equal."""
 
 import math
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import chain
+from typing import NamedTuple
 
 from rulegen.analysis.regions import explanation
 from rulegen.analysis.rules import list_rules, rule_ids
@@ -11,7 +14,7 @@ from rulegen.errors import RulegenError
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
-from rulegen.ir.tree import Answer, Node
+from rulegen.ir.tree import Answer, Node, Tree
 
 # One column of output: the value for the leaf at a position, which is None in a gap.
 LeafValues = Callable[[int], Answer | None]
@@ -19,6 +22,10 @@ Result = Answer | dict[Answer, float] | None
 # Each label that has any probability, with that probability.
 Shares = tuple[tuple[Answer, float], ...]
 LeafOutput = Answer | Sql | Shares | None
+
+# As many as a lender in the United States usually gives in a decline letter.
+MOST_REASONS = 4
+_MOST_COLUMNS_IN_A_NAME = 3
 
 
 def project(model: Model, output: str) -> dict[str, LeafValues]:
@@ -33,7 +40,7 @@ def project(model: Model, output: str) -> dict[str, LeafValues]:
     def share(position: int, leaf: int) -> float | None:
         return row[position] if (row := shares(leaf)) else None
 
-    return {f"probability_{label}": partial(share, at) for at, label in enumerate(model.classes)}
+    return {name: partial(share, at) for at, name in enumerate(column_names(model, output))}
 
 
 def project_explanation(model: Model) -> dict[str, LeafValues]:
@@ -47,13 +54,140 @@ def project_explanation(model: Model) -> dict[str, LeafValues]:
     }
 
 
-def with_answers(model: Model, values: LeafValues) -> Model:
-    """The same splits, with one column's values for answers."""
+def overrides_of(model: Model) -> Model | None:
+    """An additive model's overrides as a single tree, with gaps where the sum decides."""
+    if model.overrides is None:
+        return None
+    return Model(
+        model.features, (model.overrides,), model.task, model.classes, assumptions=model.assumptions
+    )
+
+
+def has_whole_scores(model: Model) -> bool:
+    """Whether every sum is a whole number that fits SQL's INTEGER, so that any order is exact."""
+    vectors = (node.scores or () for tree in model.trees for node in tree.leaf_nodes)
+    numbers = chain(model.base_score, chain.from_iterable(vectors))
+    return all(number % 1 == 0 for number in numbers) and largest_sum(model) < 2**31
+
+
+def largest_sum(model: Model) -> float:
+    """A bound on the size of an additive model's sums."""
+    return max(map(abs, model.base_score)) + sum(
+        max(abs(score) for node in tree.leaf_nodes for score in node.scores or ())
+        for tree in model.trees
+    )
+
+
+def scores_changed(tree: Tree) -> list[int]:
+    """Which of the model's scores the tree adds to. A boosted tree serves one class."""
+    by_score = zip(*(node.scores or () for node in tree.leaf_nodes))
+    return [score for score, numbers in enumerate(by_score) if any(numbers)]
+
+
+def tested_names(tree: Tree) -> list[str]:
+    return list(dict.fromkeys(test.feature for test in tree.tests()))
+
+
+class Part(NamedTuple):
+    """One column of `--output points`: what a tree adds to a score. The base score has no tree."""
+
+    name: str
+    tree: int | None
+    score: int
+
+
+def parts_of(model: Model) -> list[Part]:
+    """The base score and then the trees. A tree that tests few columns is named after them."""
+    width = len(model.base_score)
+    parts = [Part("base", None, score) for score in range(width)]
+    for number, tree in enumerate(model.trees):
+        names = tested_names(tree)
+        is_brief = 0 < len(names) <= _MOST_COLUMNS_IN_A_NAME
+        name = "_".join(names) if is_brief else f"tree_{number + 1}"
+        parts += [Part(name, number, score) for score in scores_changed(tree) or [0]]
+    named: dict[str, Part] = {}
+    repeats = Counter[str]()
+    for part in parts:
+        name = stem = f"{part.name}_{model.classes[part.score]}" if width > 1 else part.name
+        # Most SQL engines ignore case in names.
+        while name.lower() in named:
+            repeats[stem] += 1
+            name = f"{stem}_{repeats[stem] + 1}"
+        named[name.lower()] = part._replace(name=name)
+    return list(named.values())
+
+
+def result_keys(model: Model, output: str) -> Sequence[Answer]:
+    """The keys of an output that has several numbers a row; none if it has one value."""
+    if output == "points":
+        return [part.name for part in parts_of(model)]
+    several = output == "probabilities" or (output == "score" and len(model.base_score) > 1)
+    return model.classes if several else ()
+
+
+def column_names(model: Model, output: str) -> list[str]:
+    """What an output's columns are called in a table."""
+    stem = {"label": "prediction", "probabilities": "probability"}.get(output, output)
+    return [f"{stem}_{key}" for key in result_keys(model, output)] or [stem]
+
+
+class Reason(NamedTuple):
+    """A leaf of an additive model, and the points by which it falls short of its tree's best."""
+
+    tree: int
+    leaf: int
+    points: float
+
+
+def ranked_reasons(model: Model, label: int) -> list[Reason]:
+    """The leaves that speak for the class at this position, strongest first.
+
+    A leaf counts for as much as it leans further to that class than its tree's least leaning leaf.
+    In regression, the reasons are the leaves that lower the value most.
+    """
+    sign = math.copysign(1, model.score_scale)
+
+    def leaning(scores: tuple[float, ...]) -> float:
+        if len(scores) == 1:
+            return sign * scores[0] if label else -sign * scores[0]
+        return sign * (scores[label] - (sum(scores) - scores[label]) / (len(scores) - 1))
+
+    reasons = []
+    for number, tree in enumerate(model.trees):
+        leanings = [leaning(node.scores or ()) for node in tree.leaf_nodes]
+        least = min(leanings)
+        reasons += [
+            Reason(number, *pair) for pair in zip(tree.leaves, (x - least for x in leanings))
+        ]
+    return sorted((each for each in reasons if each.points), key=lambda each: -each.points)
+
+
+def reason_texts(model: Model) -> Callable[[Reason], str]:
+    """A function that words a reason as its leaf's condition."""
+
+    @cache
+    def explanations(number: int) -> LeafValues:
+        return project_explanation(member(model, number, lambda leaf: leaf))["condition"]
+
+    return lambda reason: str(explanations(reason.tree)(reason.leaf))
+
+
+def override_reason(leaf: Node) -> str:
+    return f"Override: {leaf.override}" if leaf.override else "Override"
+
+
+def member(model: Model, number: int, values: LeafValues) -> Model:
+    """One of `model.all_trees` as a model of its own, with these values for answers."""
     nodes = (
         Node(node.conditions, None if node.conditions else values(index), override=node.override)
-        for index, node in enumerate(model.tree.nodes)
+        for index, node in enumerate(model.all_trees[number].nodes)
     )
     return Model.of(model.features, nodes, assumptions=model.assumptions, origin=model.origin)
+
+
+def with_answers(model: Model, values: LeafValues) -> Model:
+    """The same splits, with one column's values for answers."""
+    return member(model, 0, values)
 
 
 def leaf_results(model: Model, output: str) -> dict[int, Result]:

@@ -6,6 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from rulegen.analysis.projection import result_keys
 from rulegen.api.arguments import public
 from rulegen.data.frames import as_fitted, column_names, frame_for
 from rulegen.db.location import destination_of, locate
@@ -38,8 +39,9 @@ def predict(
         model: The model.
         data: A path, or a pandas, Polars, Arrow or Spark table. A model that was fitted on an
             array also takes one, with its columns in the same order.
-        output: Labels, one probability for each class, or the id of the rule that answers.
-        explain: Add the id and the condition of each row's rule.
+        output: Labels, one probability for each class, or the id of the rule that answers. An
+            additive model has no rule ids, but gives its score, or each tree's points.
+        explain: Add the id and the condition of each row's rule, or an additive model's reasons.
         threads: How many threads (default: one for each core).
         into: A table to make in the database.
         view: A view to make in the database.
@@ -48,9 +50,10 @@ def predict(
         **options: Where the table is, and how to read it.
 
     Returns:
-        Labels and rule ids as a NumPy array, with None in gaps. Probabilities as a DataFrame with
-        a column for each class. With `explain`, a DataFrame of `prediction`, `rule` and
-        `condition`. From Spark or a database, the table with the new columns added.
+        Labels, rule ids and a single score as a NumPy array, with None in gaps. Probabilities, and
+        scores for several classes, as a DataFrame with a column for each class; points, with one
+        for the base score and each tree. With `explain`, a DataFrame that starts with `prediction`.
+        From Spark or a database, the table with the new columns added.
 
     Example:
         >>> golf = rulegen.load("samples/emitted/golf.json")
@@ -85,10 +88,12 @@ def predict(
             for name, outcome in outcomes.items()
         }
         return pd.DataFrame(series, copy=False)
-    prediction, *shares = outcomes.values()
-    if not shares:
-        return prediction.to_numpy()
-    by_class = np.array([share.values for share in shares], np.float64).take(
-        prediction.codes, axis=1
-    )
-    return pd.DataFrame(by_class.T, frame.index, pd.Index(model.classes), copy=False)
+    prediction, *numbers = outcomes.values()
+    if not (keys := result_keys(predictor.model, output)):
+        return (numbers[0] if numbers else prediction).to_numpy()
+    if model.is_additive:
+        table = np.array([column.values for column in numbers])
+    else:
+        by_leaf = np.array([column.values for column in numbers], np.float64)
+        table = by_leaf.take(np.asarray(prediction.codes), axis=1)
+    return pd.DataFrame(table.T, frame.index, pd.Index(keys), copy=False)

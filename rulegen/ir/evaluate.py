@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from datetime import date
 from decimal import Decimal
+from functools import reduce
 from numbers import Real
 from operator import add
 
@@ -11,7 +12,7 @@ from rulegen.errors import RulegenError, unknown
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.expr import apply
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import answer_from_scores
+from rulegen.ir.outputs import TREES_PER_GROUP, answer_from_scores
 from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.tree import Answer
 from rulegen.ir.values import CategorySet
@@ -30,11 +31,17 @@ def answer(model: Model, row: Row) -> Answer | None:
 
 
 def scores(model: Model, row: Row) -> tuple[float, ...]:
-    """An additive model's sums: in float64, from the base score, in the order of the trees."""
-    sums = model.base_score
+    """An additive model's sums, in float64 and in the order that `TREES_PER_GROUP` describes."""
+    groups = [model.base_score]
     for number, tree in enumerate(model.trees):
-        sums = tuple(map(add, sums, tree.nodes[find_leaf(model, row, number)].scores or ()))
-    return sums
+        if number and not number % TREES_PER_GROUP:
+            groups.append((0.0,) * len(model.base_score))
+        groups[-1] = _added(groups[-1], tree.nodes[find_leaf(model, row, number)].scores or ())
+    return reduce(_added, groups)
+
+
+def _added(first: tuple[float, ...], second: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(map(add, first, second))
 
 
 def find_leaf(model: Model, row: Row, tree: int = 0) -> int:

@@ -1,8 +1,9 @@
 """The outputs that a model can give, and how scores and probabilities become an answer."""
 
 import math
-from collections.abc import Sequence
-from typing import Literal, get_args
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, get_args
 
 from msgspec.structs import astuple
 
@@ -10,18 +11,33 @@ from rulegen.errors import RulegenError, unknown
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer, Node
 
-Output = Literal["label", "probabilities", "rule"]
+Output = Literal["label", "probabilities", "rule", "score", "points"]
 OUTPUTS: tuple[Output, ...] = get_args(Output)
+
+# Trees are added in order, in groups of this many, and then the groups' totals are added in order.
+# The first group starts from the base score. SQL engines cannot parse a much longer chain of `+`.
+TREES_PER_GROUP = 200
+# `exp` is given nothing further from 0, since SQL engines raise if it overflows or underflows.
+LARGEST_EXPONENT = 700.0
 
 
 def check_output(model: Model, output: str) -> None:
-    """Refuse an output that this tree cannot give."""
+    """Refuse an output that this model cannot give."""
     if output not in OUTPUTS:
         raise unknown("output", output, OUTPUTS)
+    if output == "rule" and model.is_additive:
+        raise RulegenError(
+            "This model adds up several trees, so no one rule answers a row. Use --output points."
+        )
+    if output in ("score", "points") and not model.is_additive:
+        raise RulegenError(
+            f"--output {output} needs a scorecard, a forest or a boosted model, and this model is "
+            "one tree. Use --output probabilities or --output rule."
+        )
     if output != "probabilities":
         return
     if model.task == "regression":
-        raise RulegenError("A regression tree has no probabilities. Use --output label.")
+        raise RulegenError("A regression model has no probabilities. Use --output label.")
     if model.is_additive:
         return
     if model.optimized_for == "label":
@@ -49,7 +65,7 @@ def probabilities(model: Model, node: Node) -> tuple[float, ...] | None:
     return tuple([float(label == node.answer) for label in model.classes])
 
 
-def margins(model: Model, sums: Sequence[float]) -> list[float]:
+def margins(model: Model, sums: Iterable[Any]) -> list[Any]:
     """An additive model's sums on the scale of its link, such as points turned into log-odds."""
     return [(total - model.score_offset) * model.score_scale for total in sums]
 
@@ -60,11 +76,14 @@ def apply_link(model: Model, sums: Sequence[float]) -> tuple[float, ...]:
     if model.link == "identity":
         return tuple(scores)
     if model.link == "exp":
-        return (math.exp(scores[0]),)
+        return (_exp(scores[0]),)
     # The logistic function is the softmax of the score and zero.
     logits = (0.0, scores[0]) if model.link == "logistic" else scores
-    powers = [math.exp(logit - max(logits)) for logit in logits]
-    return tuple([power / sum(powers) for power in powers])
+    return tuple([1 / sum(_exp(other - logit) for other in logits) for logit in logits])
+
+
+def _exp(exponent: float) -> float:
+    return math.exp(min(max(exponent, -LARGEST_EXPONENT), LARGEST_EXPONENT))
 
 
 def class_costs(model: Model) -> list[float]:
@@ -93,8 +112,31 @@ def answer_from_scores(model: Model, sums: Sequence[float]) -> Answer:
     scores = margins(model, sums)
     if model.link == "identity":
         return decide(model, scores)
-    offsets = [math.log(cost) for cost in class_costs(model)]
     if model.link == "logistic":
-        return model.classes[scores[0] > offsets[0] - offsets[1]]
-    merits = [score + offset for score, offset in zip(scores, offsets)]
+        first, second = map(math.log, class_costs(model))
+        return model.classes[int(scores[0] > first - second)]
+    merits = class_merits(model, scores)
     return model.classes[merits.index(max(merits))]
+
+
+def class_merits(model: Model, scores: Sequence[Any]) -> list[Any]:
+    """What each class's margin counts for under the costs. The margins may be NumPy arrays."""
+    costs = class_costs(model) if model.decision.threshold is None else [1.0] * len(scores)
+    if model.link == "identity":
+        return [score * cost for score, cost in zip(scores, costs)]
+    return [score + math.log(cost) for score, cost in zip(scores, class_costs(model))]
+
+
+def score_cutoff(model: Model) -> tuple[float, Answer, Answer]:
+    """Under the logistic link: the least sum that gets the upper label, that label, and the other.
+
+    The label changes just once as the sum rises, so comparing the sum with this decides exactly.
+    """
+    low, high = -sys.float_info.max, sys.float_info.max
+    lower, upper = model.classes if model.score_scale > 0 else model.classes[::-1]
+    while low < (middle := low / 2 + high / 2) < high:
+        if answer_from_scores(model, [middle]) == upper:
+            high = middle
+        else:
+            low = middle
+    return high, upper, lower

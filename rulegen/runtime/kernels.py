@@ -1,8 +1,8 @@
-"""The inner loop of routing."""
+"""The inner loops of routing rows and adding up their scores."""
 
 from typing import Any
 
-from numpy import arange, full, uint64
+from numpy import arange, repeat, tile, uint8, uint64
 from numpy.typing import NDArray
 
 from rulegen.jit import inlined, kernel
@@ -35,9 +35,16 @@ def child_of(
 
 @kernel
 def route(
-    block: Array, cuts: Array, links: Array, leaves: int, rows: Array, at: Array, ranks: Array
+    block: Array,
+    cuts: Array,
+    links: Array,
+    leaves: int,
+    root: int,
+    rows: Array,
+    at: Array,
+    ranks: Array,
 ) -> None:
-    """Run a `Program` on a block of rows, and store the rank of each one's leaf.
+    """Run one tree of a `Program` on a block of rows, and store the rank of each one's leaf.
 
     Rows step in turn, with no branch on the data, so that the processor overlaps their loads.
     After every fourth turn, those at a leaf drop out. `rows` and `at` are scratch: the rows still
@@ -47,7 +54,7 @@ def route(
         moving = min(len(rows), len(ranks) - first)
         for lane in range(moving):
             rows[lane] = first + lane
-            at[lane] = len(links) - 4
+            at[lane] = 4 * root
         while moving:
             for _ in range(4):
                 for lane in range(moving):
@@ -61,11 +68,82 @@ def route(
             moving = kept
 
 
-def route_in_numpy(block: Array, cuts: Array, links: Array, leaves: int, ranks: Array) -> None:
-    """`route` for jobs too small to be worth loading Numba."""
-    rows, at = arange(len(ranks)), full(len(ranks), len(links) - 4)
+def route_in_numpy(
+    block: Array, cuts: Array, links: Array, leaves: int, roots: Array, count: int, ranks: Array
+) -> None:
+    """`route` from each root in turn, for jobs too small to be worth loading Numba."""
+    slots, at = arange(len(ranks)), repeat(4 * roots, count)
+    rows = tile(slots[:count], len(roots))
     while len(rows):
         at = _follow(block, cuts, links, at, rows)
         if not (moving := at >= 4 * leaves).all():
-            ranks[rows] = at >> 2
-            rows, at = rows[moving], at[moving]
+            ranks[slots] = at >> 2
+            slots, rows, at = slots[moving], rows[moving], at[moving]
+
+
+@kernel
+def add_leaves(ranks: Array, scores: Array, first: int, stop: int, sums: Array) -> None:
+    """Add each row's leaf to those of its sums from `first` to `stop`."""
+    for score in range(first, stop):
+        line, values = sums[score], scores[score]
+        for row in range(len(ranks)):
+            line[row] += values[uint64(ranks[row])]
+
+
+# A byte holds a row's bin in one column: how many of the column's cuts its value has reached.
+MISSING_BIN = 255
+# So many rows' bins and sums stay in the first-level cache.
+SWEEP_ROWS = 1024
+
+
+@kernel
+def bin_values(block: Array, columns: Array, edges: Array, count: int, bins: Array) -> None:
+    """Bin `count` rows. `columns` has each one's start in the block and its search's first stride.
+
+    Each level of the binary search is taken for many rows at once, so that their loads overlap.
+    """
+    for first in range(0, count, SWEEP_ROWS):
+        size = min(SWEEP_ROWS, count - first)
+        for column in range(len(columns)):
+            start, stride = columns[column, 0] + first, columns[column, 1]
+            values, cuts = block[start : start + size], edges[column]
+            found = bins[first // SWEEP_ROWS, column]
+            for row in range(size):
+                found[row] = 0
+            while stride:
+                for row in range(size):
+                    found[row] += stride * (values[row] >= cuts[uint64(found[row] + stride - 1)])
+                stride >>= 1
+            for row in range(size):
+                found[row] = found[row] if values[row] == values[row] else MISSING_BIN
+
+
+@kernel
+def sweep(
+    bins: Array, trees: Array, steps: Array, scores: Array, count: int, at: Array, sums: Array
+) -> None:
+    """Add small trees to the sums of `count` rows. `scoring.Scorer` describes the arrays.
+
+    Every step is applied to every row, and moves those that are at it. That is more work than
+    following each row's path, but it is on bytes and has no branch, so it takes dozens at a time.
+    """
+    for first in range(0, count, SWEEP_ROWS):
+        size = min(SWEEP_ROWS, count - first)
+        for tree in range(len(trees)):
+            first_step, stop_step, first_leaf, root, first_score, stop_score = trees[tree]
+            for row in range(size):
+                at[row] = root
+            for step in range(stop_step - 1, first_step - 1, -1):
+                line = bins[first // SWEEP_ROWS, steps[step, 0]]
+                own, edge = uint8(steps[step, 1]), uint8(steps[step, 2])
+                below, above = uint8(steps[step, 3]), uint8(steps[step, 4])
+                missing = uint8(steps[step, 5])
+                for row in range(size):
+                    value, place = line[row], at[row]
+                    onward = above if value > edge else below
+                    onward = missing if value == uint8(MISSING_BIN) else onward
+                    at[row] = onward if place == own else place
+            for score in range(first_score, stop_score):
+                totals, values = sums[score, first:], scores[score, first_leaf:]
+                for row in range(size):
+                    totals[row] += values[at[row]]

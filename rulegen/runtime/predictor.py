@@ -1,8 +1,8 @@
-"""Predict a table: each row's answer, probabilities or rule, with counts of unusual rows."""
+"""Predict a table: each row's outputs, with counts of unusual rows."""
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,7 +10,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulegen.analysis.projection import LeafValues, project, project_explanation
+from rulegen.analysis.projection import (
+    MOST_REASONS,
+    LeafValues,
+    Reason,
+    column_names,
+    override_reason,
+    parts_of,
+    project,
+    project_explanation,
+    ranked_reasons,
+    reason_texts,
+)
 from rulegen.data.columns import column_as, features_of, missing_in
 from rulegen.errors import plural
 from rulegen.ir.builder import flatten, leaf, split
@@ -19,19 +30,27 @@ from rulegen.ir.model import Assumptions, Model
 from rulegen.ir.outputs import Output, check_output
 from rulegen.ir.schema import Feature
 from rulegen.passes.manager import optimized
-from rulegen.runtime.routing import answers_of, leaf_ranks
+from rulegen.runtime.routing import answers_of, leaf_ranks, leaf_ranks_by_tree
+from rulegen.runtime.scoring import class_positions, linked, scorer_of, scores_of
 
 
 class OutputColumn(NamedTuple):
-    """One output column: row i has `values[codes[i]]`, which is None in a gap."""
+    """Row i has `values[codes[i]]`, which is None in a gap. With no codes, it has `values[i]`."""
 
-    values: list[Any]
-    codes: NDArray[np.intp]
+    values: list[Any] | NDArray[Any]
+    codes: NDArray[np.intp] | None = None
 
     def to_numpy(self) -> NDArray[Any]:
         """Numbers and booleans in their own dtype; text, or anything with a gap, as objects."""
+        if self.codes is None:
+            return np.asarray(self.values)
         as_objects = not {str, type(None)}.isdisjoint(map(type, self.values))
         return np.array(self.values, object if as_objects else None).take(self.codes, mode="wrap")
+
+    def count_gaps(self) -> int:
+        if self.codes is None:
+            return 0
+        return int(np.array([value is None for value in self.values], bool)[self.codes].sum())
 
 
 class Predictor:
@@ -47,7 +66,9 @@ class Predictor:
         check_output(model, output)
         self._given, self._output, self._explain = model, output, explain
         lacking = any(f.opaque or f.name not in columns for f in model.used_features)
-        if output == "rule" or (explain and output == "label"):
+        if model.is_additive and (explain or output == "points"):
+            pass  # These name the trees as they were given.
+        elif output == "rule" or (explain and output == "label"):
             model = self._explained
         elif lacking or model.assumptions != Assumptions():
             model = optimized(model, output)
@@ -56,6 +77,8 @@ class Predictor:
     def outcomes(self, frame: pd.DataFrame, threads: int) -> dict[str, OutputColumn]:
         """The output columns by name, starting with `prediction`."""
         model = self.model
+        if model.is_additive:
+            return self._additive.columns(frame, threads)
         leaves, codes = self._route(model, frame, threads)
         columns = {}
         for name, values in self._projection.items():
@@ -78,6 +101,10 @@ class Predictor:
         return [model.tree.leaves[rank] for rank in reached.tolist()], codes
 
     @cached_property
+    def _additive(self) -> "_AdditiveOutputs":
+        return _AdditiveOutputs(self.model, self._output, self._explain)
+
+    @cached_property
     def _explained(self) -> Model:
         return optimized(self._given, "label")
 
@@ -93,6 +120,108 @@ class Predictor:
         return project_explanation(self._explained)
 
 
+class _AdditiveOutputs:
+    """The columns of an additive model. An override decides the label, and leaves the score."""
+
+    def __init__(self, model: Model, output: Output, explain: bool) -> None:
+        self.model, self.output, self.explain = model, output, explain
+        self.scorer = scorer_of(model)
+        self.names = [] if output == "label" else column_names(model, output)
+
+    def columns(self, frame: pd.DataFrame, threads: int) -> dict[str, OutputColumn]:
+        model = self.model
+        sums = scores_of(model, frame, threads)
+        labels = class_positions(model, sums) if model.classes else np.zeros(len(frame), np.intp)
+        by_tree = self.explain or self.output == "points"
+        ranks = leaf_ranks_by_tree(model, frame, threads) if by_tree else np.empty(0, np.intp)
+        numbers = self._numbers(sums, ranks)
+        values = labels if model.classes else linked(model, sums)[0]
+        reasons = self._reasons(ranks, labels) if self.explain else {}
+        if overrides := self.scorer.overrides:
+            self._override(
+                overrides, leaf_ranks(overrides, frame, threads), values, numbers, reasons
+            )
+        prediction = (
+            OutputColumn([*model.classes], labels) if model.classes else OutputColumn(values)
+        )
+        return {
+            "prediction": prediction,
+            **dict(zip(self.names, map(OutputColumn, numbers))),
+            **reasons,
+        }
+
+    def _numbers(self, sums: NDArray[np.float64], ranks: NDArray[np.intp]) -> list[NDArray[Any]]:
+        if self.output == "label":
+            return []
+        if self.output == "probabilities":
+            return list(linked(self.model, sums))
+        lines = list(sums)
+        if self.output == "points":
+            lines = [
+                np.full(sums.shape[1], self.model.base_score[score])
+                if tree is None
+                else self.scorer.scores[score][ranks[tree]]
+                for _, tree, score in parts_of(self.model)
+            ]
+        return [line.astype(np.int64) for line in lines] if self.scorer.is_whole else lines
+
+    def _reasons(
+        self, ranks: NDArray[np.intp], labels: NDArray[np.intp]
+    ) -> dict[str, OutputColumn]:
+        reasons, places = self._ranking
+        found = np.sort(places[labels, ranks[: len(self.model.trees)]], axis=0)
+        columns = {}
+        for number, line in enumerate(found[:MOST_REASONS], 1):
+            codes, given = pd.factorize(line)
+            chosen = [reasons[place] for place in given.tolist()]
+            texts = [each and self._text(each) for each in chosen]
+            points = np.array([each.points if each else 0.0 for each in chosen])[codes]
+            columns[f"reason_{number}"] = OutputColumn(texts, codes)
+            columns[f"reason_{number}_points"] = OutputColumn(points)
+        return columns
+
+    @cached_property
+    def _ranking(self) -> tuple[list[Reason | None], NDArray[np.intp]]:
+        """Every class's reasons and then None; and for each class and leaf, its place there."""
+        model = self.model
+        leaves = [(number, leaf) for number, t in enumerate(model.trees) for leaf in t.leaves]
+        by_label = [ranked_reasons(model, label) for label in range(len(model.classes) or 1)]
+        reasons: list[Reason | None] = []
+        places, total = [], sum(map(len, by_label))
+        for own in by_label:
+            place_of = {each[:2]: place for place, each in enumerate(own, len(reasons))}
+            places.append([place_of.get(leaf, total) for leaf in leaves])
+            reasons += own
+        return [*reasons, None], np.array(places, np.intp)
+
+    @cached_property
+    def _text(self) -> Callable[[Reason], str]:
+        return reason_texts(self.model)
+
+    def _override(
+        self,
+        overrides: Model,
+        ranks: NDArray[np.intp],
+        values: NDArray[Any],
+        numbers: list[NDArray[Any]],
+        reasons: dict[str, OutputColumn],
+    ) -> None:
+        """Change the arrays in place. An override is its row's only reason."""
+        for rank, node in enumerate(overrides.tree.leaf_nodes):
+            if node.answer is None:
+                continue
+            rows, classes = ranks == rank, self.model.classes
+            values[rows] = classes.index(node.answer) if classes else node.answer
+            for line, label in zip(numbers, classes) if self.output == "probabilities" else ():
+                line[rows] = label == node.answer
+            for name, (texts, codes) in reasons.items():
+                if codes is None:
+                    np.asarray(texts)[rows] = 0
+                elif isinstance(texts, list):
+                    codes[rows] = len(texts)
+                    texts.append(override_reason(node) if name == "reason_1" else None)
+
+
 _MOST_NAMED = 5
 
 
@@ -105,8 +234,7 @@ class PredictionSummary:
 
     def add(self, frame: pd.DataFrame, prediction: OutputColumn) -> None:
         self._rows += len(frame)
-        gaps = np.array([value is None for value in prediction.values], bool)
-        self._unanswered += int(gaps[prediction.codes].sum())
+        self._unanswered += prediction.count_gaps()
         affected = {what: np.zeros(len(frame), bool) for what in self._by_column}
         for feature in self._features:
             found = {"missing": missing_in(feature, frame)}

@@ -1,4 +1,4 @@
-"""Lower a tree to steps of one shape: compare a column with a cut, then jump.
+"""Lower trees to steps of one shape: compare a column with a cut, then jump.
 
 Categories are numbered, so a set of them is a set of numbers; a set with many cuts is a binary
 search; AND and OR are jumps. The kernel therefore knows nothing of kinds or conditions.
@@ -14,6 +14,7 @@ from rulegen.data.columns import runnable_features
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Tree
 from rulegen.ir.values import NumberSet
 from rulegen.runtime.kernels import BLOCK_ROWS
 
@@ -22,12 +23,13 @@ Numbering = dict[str | bool, int]
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """The first steps are the leaves, in order, each leading to itself. The last step is the root.
+    """The first steps are the leaves of `model.all_trees`, in order, each leading to itself.
 
     `links` has four entries a step: where its column starts in a block, then the place in `links`
     to go to when the value is below the step's cut, not below it, or missing. `numbering` has, for
     each feature, the categories that some test names; all others are -1. `starts` has each node's
-    first step.
+    first step, and `roots` each tree's. Tree i has the leaves from `first_leaves[i]` and the other
+    steps from `first_steps[i]`, up to those of the next. A step leads only to earlier ones.
     """
 
     features: tuple[Feature, ...]
@@ -35,7 +37,14 @@ class Program:
     cuts: NDArray[np.float64]
     links: NDArray[np.uint32]
     starts: NDArray[np.intp]
-    longest_path: int
+    roots: NDArray[np.intp]
+    first_leaves: NDArray[np.intp]
+    first_steps: NDArray[np.intp]
+    longest_paths: int
+
+    @property
+    def n_leaves(self) -> int:
+        return int(self.first_leaves[-1])
 
     @property
     def owners(self) -> NDArray[np.intp]:
@@ -45,7 +54,7 @@ class Program:
 
 
 def program_of(model: Model) -> Program:
-    """The program of a tree with at least one split. It is kept on the tree, which is frozen."""
+    """The model's program. It is cached on the model, which is frozen."""
     if "program" not in vars(model):
         vars(model)["program"] = _Lowering(model).program()
     program: Program = vars(model)["program"]
@@ -60,16 +69,37 @@ class _Lowering:
         self.features = runnable_features(model)
         self.positions = {feature.name: index for index, feature in enumerate(self.features)}
         self.numbering: tuple[Numbering, ...] = tuple({} for _ in self.features)
-        self.cuts = [0.0] * len(model.tree.leaves)
-        self.heights = [0] * len(model.tree.leaves)
+        self.first_leaves = np.cumsum([0, *(len(tree.leaves) for tree in model.all_trees)])
+        self.cuts = [0.0] * self.first_leaves[-1]
+        self.heights = [0] * self.first_leaves[-1]
         self.links: list[int] = []
 
     def program(self) -> Program:
-        rank = len(self.model.tree.leaves)
-        loops = np.outer(np.arange(rank), (0, 1, 1, 1))
+        starts, roots, first_steps = list[int](), [], [len(self.cuts)]
+        for tree, end in zip(self.model.all_trees, self.first_leaves[1:].tolist()):
+            own = self.tree(tree, end)
+            starts += own
+            roots.append(own[0])
+            first_steps.append(len(self.cuts))
+        loops = np.outer(np.arange(self.first_leaves[-1]), (0, 1, 1, 1))
+        links = np.vstack([loops, np.reshape(self.links, (-1, 4))]) * (BLOCK_ROWS, 4, 4, 4)
+        return Program(
+            self.features,
+            self.numbering,
+            np.array(self.cuts, np.float64),
+            links.astype(np.uint32).ravel(),
+            np.array(starts, np.intp),
+            np.array(roots, np.intp),
+            self.first_leaves,
+            np.array(first_steps, np.intp),
+            sum(self.heights[root] for root in roots),
+        )
+
+    def tree(self, tree: Tree, rank: int) -> list[int]:
+        """Each node's first step. The tree's leaves are the steps just before `rank`."""
         waiting: list[int] = []
         starts = []
-        for node in reversed(self.model.tree.nodes):
+        for node in reversed(tree.nodes):
             if node.conditions:
                 children = [waiting.pop() for _ in node.conditions]
                 start = waiting.pop()
@@ -79,11 +109,7 @@ class _Lowering:
                 start = rank = rank - 1
             waiting.append(start)
             starts.append(start)
-        links = np.vstack([loops, np.reshape(self.links, (-1, 4))]) * (BLOCK_ROWS, 4, 4, 4)
-        arrays = np.array(self.cuts, np.float64), links.astype(np.uint32).ravel()
-        return Program(
-            self.features, self.numbering, *arrays, np.array(starts[::-1]), self.heights[-1]
-        )
+        return starts[::-1]
 
     def condition(self, condition: Condition, yes: int, no: int) -> int:
         if not isinstance(condition, In):

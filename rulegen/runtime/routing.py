@@ -1,5 +1,6 @@
 """Which leaf each row of a frame reaches."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,37 +32,77 @@ def leaves_of(model: Model, frame: pd.DataFrame, threads: int = 1) -> NDArray[np
 
 
 def answers_of(model: Model, frame: pd.DataFrame, dtype: type) -> NDArray[Any]:
-    """Each row's answer. A gap is None among objects, and NaN among floats."""
-    return np.array([node.answer for node in model.tree.leaf_nodes], dtype)[
-        leaf_ranks(model, frame, 1)
-    ]
+    """Each row's answer from a single tree. A gap is None among objects, and NaN among floats."""
+    answers: NDArray[Any] = np.array([node.answer for node in model.tree.leaf_nodes], dtype)
+    return answers[leaf_ranks(model, frame, 1)]
 
 
 def leaf_ranks(model: Model, frame: pd.DataFrame, threads: int) -> NDArray[np.intp]:
     """For each row, its leaf's position in `model.tree.leaves`."""
-    ranks = np.zeros(len(frame), np.intp)
     if len(model.tree.nodes) == 1:
-        return ranks
-    program = program_of(model)
-    threads = min(threads, len(frame) // _LEAST_ROWS_A_THREAD + 1)
-    inputs = _inputs(program, frame, threads)
-    steps = len(frame) * program.longest_path
-    chosen = jit.kernels(kernels, steps if len(frame) >= _LARGE_FRAME else steps / _NUMPY_SPEED)
-
-    def route_share(thread: int) -> None:
-        block = np.empty((len(inputs), BLOCK_ROWS))
-        rows, at = np.empty((2, _LANES), np.uint32)
-        for start in range(thread * BLOCK_ROWS, len(ranks), threads * BLOCK_ROWS):
-            _fill(block, inputs, start)
-            found = ranks[start : start + BLOCK_ROWS]
-            job = block.ravel(), program.cuts, program.links, len(model.tree.leaves)
-            if chosen is kernels:
-                kernels.route_in_numpy(*job, found)
-            else:
-                chosen.route(*job, rows, at, found)
-
-    jit.in_threads(route_share, range(threads), threads)
+        return np.zeros(len(frame), np.intp)
+    ranks: NDArray[np.intp] = leaf_ranks_by_tree(model, frame, threads)[0]
     return ranks
+
+
+def leaf_ranks_by_tree(model: Model, frame: pd.DataFrame, threads: int = 1) -> NDArray[np.intp]:
+    """For each of `model.all_trees` and each row, its leaf's position among all their leaves."""
+    program = program_of(model)
+    ranks = np.empty((len(program.roots), len(frame)), np.intp)
+    chosen = kernels_for(program, len(frame))
+
+    def route_block(block: NDArray[np.float64], rows: slice) -> None:
+        route(chosen, program, program.roots, block, ranks[:, rows])
+
+    for_each_block(program, frame, threads, route_block)
+    return ranks
+
+
+def kernels_for(program: Program, rows: int) -> Any:
+    """The kernels, compiled if the job is large enough."""
+    steps = rows * program.longest_paths
+    is_large = rows * len(program.roots) >= _LARGE_FRAME
+    return jit.kernels(kernels, steps if is_large else steps / _NUMPY_SPEED)
+
+
+def route(
+    chosen: Any,
+    program: Program,
+    roots: NDArray[np.intp],
+    block: NDArray[np.float64],
+    ranks: NDArray[np.intp],
+) -> None:
+    """Fill one line of `ranks` for each root."""
+    job = block, program.cuts, program.links, program.n_leaves
+    if chosen is kernels:
+        found = np.empty(ranks.shape, np.intp)
+        kernels.route_in_numpy(*job, roots, ranks.shape[1], found.ravel())
+        ranks[:] = found
+        return
+    rows, at = np.empty((2, _LANES), np.uint32)
+    for root, line in zip(roots.tolist(), ranks):
+        chosen.route(*job, root, rows, at, line)
+
+
+def for_each_block(
+    program: Program,
+    frame: pd.DataFrame,
+    threads: int,
+    work: Callable[[NDArray[np.float64], slice], None],
+) -> None:
+    """Call `work` with each block of the tested columns, and the frame's rows that it holds."""
+    count = len(frame)
+    threads = min(threads, count * len(program.roots) // _LEAST_ROWS_A_THREAD + 1)
+    inputs = _inputs(program, frame, threads)
+
+    def do_share(thread: int) -> None:
+        # A leaf reads the first column, even if no tree tests one.
+        block = np.empty((len(inputs), BLOCK_ROWS)) if inputs else np.zeros((1, BLOCK_ROWS))
+        for start in range(thread * BLOCK_ROWS, count, threads * BLOCK_ROWS):
+            _fill(block, inputs, start)
+            work(block.ravel(), slice(start, min(count, start + BLOCK_ROWS)))
+
+    jit.in_threads(do_share, range(threads), threads)
 
 
 def inputs_of(model: Model, frame: pd.DataFrame) -> NDArray[np.float64]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -43,14 +44,14 @@ def predict_to_files(
             table, [*violations.features, *features_of(predictor.model)], options
         )
         summary = PredictionSummary(predictor.model.used_features)
-        types = _column_types(predictor.model, output)
+        type_of = cache(partial(_column_type, predictor.model, output))
         write = outputs.enter_context(writing(paths, raw_cells, _untyped(table, predictor.model)))
         for batch in table.batches(range(len(table.header))):
             frame = reader.frame(batch)
             outcomes = predictor.outcomes(frame, threads=1)
             added = [prefix + name for name in outcomes]
             check_new_names([name for name in added if name in names.known])
-            columns = map(_as_arrow, outcomes.values(), types)
+            columns = map(_as_arrow, outcomes.values(), map(type_of, outcomes))
             write(pa.table([*batch, *columns], names=[*table.header, *added]))
             summary.add(frame, outcomes["prediction"])
             violations.add(frame)
@@ -76,15 +77,18 @@ def _untyped(table: TableFile, model: Model) -> list[int]:
     return [at for at in plain if table.header[at].strip() not in text]
 
 
-def _column_types(model: Model, output: Output) -> list[Any]:
-    """Fixed at the start, since a batch that falls wholly in gaps would not show them."""
-    answers = list(model.answers())
+def _column_type(model: Model, output: Output, name: str) -> Any:
+    """The type of a coded column, which a batch that falls wholly in gaps would not show."""
+    answers = [*model.classes] if model.is_additive else list(model.answers())
     if any(isinstance(answer, int) and answer.bit_length() > 63 for answer in answers):
         raise RulegenError("An answer is too large for a 64-bit integer column. Make it text.")
-    prediction = pa.array(answers[:1]).type if answers and output != "rule" else pa.string()
-    shares = [pa.float64()] * (len(model.classes) if output == "probabilities" else 0)
-    return [prediction, *shares, pa.string(), pa.string()]
+    if name.startswith("probability_"):
+        return pa.float64()
+    is_answer = name == "prediction" and answers and output != "rule"
+    return pa.array(answers[:1]).type if is_answer else pa.string()
 
 
 def _as_arrow(outcome: OutputColumn, of_type: Any) -> Any:
+    if outcome.codes is None:
+        return pa.array(outcome.values)
     return pa.DictionaryArray.from_arrays(outcome.codes, pa.array(outcome.values, of_type))

@@ -1,0 +1,191 @@
+"""An additive model on a frame: its sums, and the values, probabilities and labels they give."""
+
+import math
+from functools import cached_property
+from itertools import groupby
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rulegen.analysis.projection import has_whole_scores, overrides_of
+from rulegen.ir.model import Model
+from rulegen.ir.outputs import (
+    LARGEST_EXPONENT,
+    TREES_PER_GROUP,
+    class_costs,
+    class_merits,
+    margins,
+)
+from rulegen.runtime import kernels
+from rulegen.runtime.kernels import MISSING_BIN, SWEEP_ROWS
+from rulegen.runtime.program import program_of
+from rulegen.runtime.routing import for_each_block, kernels_for, route
+
+Floats = NDArray[np.float64]
+
+# A sweep numbers a tree's leaves and steps with one byte.
+_MOST_STEPS_TO_SWEEP = 256
+_MOST_CUTS_A_COLUMN = MISSING_BIN - 1
+
+
+def scores_of(model: Model, frame: pd.DataFrame, threads: int = 1) -> Floats:
+    """The sums: a line for each of `model.base_score`, with a number for each row."""
+    return scorer_of(model).sums(frame, threads)
+
+
+def linked(model: Model, sums: Floats) -> Floats:
+    """A line of values, or a line of probabilities for each class. Overrides are not applied."""
+    scores = np.array(margins(model, sums))
+    if model.link == "identity":
+        return scores
+    if model.link == "exp":
+        return _exp(scores)
+    if model.link == "logistic":
+        return 1 / (1 + _exp(np.vstack([scores, -scores])))
+    powers = _exp(scores - scores.max(axis=0))
+    shares: Floats = powers / powers.sum(axis=0)
+    return shares
+
+
+def _exp(exponents: Floats) -> Floats:
+    return np.exp(np.clip(exponents, -LARGEST_EXPONENT, LARGEST_EXPONENT))
+
+
+def class_positions(model: Model, sums: Floats) -> NDArray[np.intp]:
+    """Where each row's label is in `model.classes`. Overrides are not applied."""
+    scores, decision = margins(model, sums), model.decision
+    if model.link == "logistic":
+        first, second = map(math.log, class_costs(model))
+        return np.array(scores[0] > first - second, np.intp)
+    merits = class_merits(model, scores)
+    if model.link == "identity" and decision.threshold is not None:
+        at = model.classes.index(decision.positive)
+        merits[at] = np.where(scores[at] > decision.threshold, np.inf, -np.inf)
+    positions: NDArray[np.intp] = np.argmax(merits, axis=0)
+    return positions
+
+
+def scorer_of(model: Model) -> "Scorer":
+    """It is cached on the model, which is frozen."""
+    if "scorer" not in vars(model):
+        vars(model)["scorer"] = Scorer(model)
+    scorer: Scorer = vars(model)["scorer"]
+    return scorer
+
+
+class Scorer:
+    """Adds up a model's trees. Small ones are swept over binned rows, and the others are routed.
+
+    `scores` has a line for each of the model's scores, with a number for each leaf of the program.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.program = program = program_of(model)
+        self.base = np.array(model.base_score)[:, None]
+        leaves = [node.scores for tree in model.trees for node in tree.leaf_nodes]
+        self.scores = np.array(leaves, np.float64).reshape(-1, len(self.base)).T.copy()
+        self.is_whole, self.overrides = has_whole_scores(model), overrides_of(model)
+        count = len(model.trees)
+        self.groups = [
+            range(first, min(count, first + TREES_PER_GROUP))
+            for first in range(0, count, TREES_PER_GROUP)
+        ]
+        sizes = np.diff(program.first_leaves) + np.diff(program.first_steps)
+        self.is_small = (sizes <= _MOST_STEPS_TO_SWEEP)[:count]
+
+    def sums(self, frame: pd.DataFrame, threads: int) -> Floats:
+        sums = np.repeat(self.base, len(frame), axis=1)
+        chosen = kernels_for(self.program, len(frame))
+
+        def add_block(block: Floats, rows: slice) -> None:
+            count = rows.stop - rows.start
+            bins = None if chosen is kernels else self._bins(chosen, block, count)
+            for group in self.groups:
+                totals = np.zeros((len(sums), count)) if group.start else sums[:, rows].copy()
+                if bins is None:
+                    self._add_in_numpy(block, group, totals)
+                else:
+                    self._add_compiled(chosen, block, bins, group, totals)
+                sums[:, rows] = sums[:, rows] + totals if group.start else totals
+
+        for_each_block(self.program, frame, threads, add_block)
+        return sums
+
+    def _add_in_numpy(self, block: Floats, group: range, totals: Floats) -> None:
+        ranks = np.empty((len(group), totals.shape[1]), np.intp)
+        route(kernels, self.program, self.program.roots[group.start : group.stop], block, ranks)
+        for line, values in zip(totals, self.scores):
+            # Unlike `sum`, this adds strictly in order.
+            line[:] = np.add.accumulate(np.vstack([line, values[ranks]]))[-1]
+
+    def _add_compiled(
+        self, chosen: Any, block: Floats, bins: NDArray[np.uint8], group: range, totals: Floats
+    ) -> None:
+        count = totals.shape[1]
+        for is_small, members in groupby(group, self.is_small.__getitem__):
+            trees = list(members)
+            if is_small:
+                swept, at = self._trees[trees[0] : trees[-1] + 1], np.empty(SWEEP_ROWS, np.uint8)
+                chosen.sweep(bins, swept, self._binning[2], self.scores, count, at, totals)
+                continue
+            ranks = np.empty((1, count), np.intp)
+            for tree in trees:
+                route(chosen, self.program, self.program.roots[tree : tree + 1], block, ranks)
+                chosen.add_leaves(ranks[0], self.scores, *self._trees[tree, 4:], totals)
+
+    def _bins(self, chosen: Any, block: Floats, count: int) -> NDArray[np.uint8]:
+        columns, edges, _ = self._binning
+        bins = np.empty((-(-count // SWEEP_ROWS), len(columns), SWEEP_ROWS), np.uint8)
+        chosen.bin_values(block, columns, edges, count, bins)
+        return bins
+
+    @cached_property
+    def _trees(self) -> NDArray[np.intp]:
+        """For each tree: its range of steps, its first leaf, its root, and its range of scores."""
+        program, trees = self.program, np.arange(len(self.is_small))
+        steps = program.first_steps - program.n_leaves
+        first_leaves = program.first_leaves[trees]
+        changed = np.logical_or.reduceat(self.scores != 0, first_leaves, axis=1)
+        scores = changed.argmax(axis=0), len(changed) - changed[::-1].argmax(axis=0)
+        roots = self._within_tree(program.roots[trees], trees)
+        return np.column_stack([steps[trees], steps[trees + 1], first_leaves, roots, *scores])
+
+    @cached_property
+    def _binning(self) -> tuple[NDArray[np.intp], Floats, NDArray[np.intp]]:
+        """The columns of bins, their cuts, and the steps. A feature with many cuts has several.
+
+        A step has its column, its own number, the last bin below its cut, and where it leads below
+        the cut, above it, and for a missing value.
+        """
+        program = self.program
+        owners = np.repeat(np.arange(len(program.roots)), np.diff(program.first_steps))
+        links = program.links.reshape(-1, 4)[program.n_leaves :].astype(np.intp)
+        cuts = program.cuts[program.n_leaves :]
+        steps = np.zeros((len(cuts), 6), np.intp)
+        steps[:, 1] = self._within_tree(program.n_leaves + np.arange(len(cuts)), owners)
+        steps[:, 3:] = self._within_tree(links[:, 1:] // 4, owners[:, None])
+        swept = np.flatnonzero(np.append(self.is_small, False)[owners])
+        columns, edges = list[tuple[int, int]](), []
+        for start, among in pd.Series(swept).groupby(links[swept, 0]).indices.items():
+            own = swept[among]
+            distinct, places = np.unique(cuts[own], return_inverse=True)
+            steps[own, 0], steps[own, 2] = np.divmod(places, _MOST_CUTS_A_COLUMN)
+            steps[own, 0] += len(columns)
+            for first in range(0, len(distinct), _MOST_CUTS_A_COLUMN):
+                part = distinct[first : first + _MOST_CUTS_A_COLUMN]
+                columns.append((cast(int, start), 1 << len(part).bit_length() - 1))
+                edges.append(np.pad(part, (0, MISSING_BIN - len(part)), constant_values=np.nan))
+        return (
+            np.array(columns, np.intp).reshape(-1, 2),
+            np.reshape(edges, (-1, MISSING_BIN)),
+            steps,
+        )
+
+    def _within_tree(self, steps: NDArray[np.intp], trees: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The steps' numbers in their own trees, where the leaves also come first."""
+        program = self.program
+        shift = program.first_steps[trees] - program.first_leaves[trees + 1]
+        numbers: NDArray[np.intp] = steps - program.first_leaves[trees]
+        return numbers - np.where(steps >= program.n_leaves, shift, 0)
