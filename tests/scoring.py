@@ -24,6 +24,7 @@ SHAPES = [
     ("identity", 3, 3),
     ("identity", 0, 1),
     ("exp", 0, 1),
+    ("expm1", 0, 1),
 ]
 # Few values, so that sums tie; and tenths, so that the order of adding shows.
 NUMBERS = [(0.0, 1.0, -1.0, 12.0), (0.0, 0.1, 0.2, 0.3, -0.7, 1 / 3), (0.0, 0.5, 900.0, -900.1)]
@@ -119,13 +120,15 @@ def expected(model, output, row):
 
 def assert_agree(model, output, rows, found):
     """Exactly, unless `exp` is involved. `found` has a list of columns for each row."""
-    uses_exp = model.link == "exp" if output == "label" else model.link != "identity"
+    uses_exp = model.link.startswith("exp") if output == "label" else model.link != "identity"
     inexact = uses_exp and output in ("label", "probabilities")
     for row, got in zip(rows, found, strict=True):
         wanted = expected(model, output, row)
-        assert list(got) == (pytest.approx(wanted, rel=1e-12, abs=1e-300) if inexact else wanted), (
-            row
-        )
+        assert list(got) == (
+            pytest.approx(wanted, rel=1e-12, abs=1e-15 if model.link == "expm1" else 0)
+            if inexact
+            else wanted
+        ), row
 
 
 def rows_for(model, most=60):

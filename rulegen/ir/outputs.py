@@ -75,8 +75,9 @@ def apply_link(model: Model, sums: Sequence[float]) -> tuple[float, ...]:
     scores = margins(model, sums)
     if model.link == "identity":
         return tuple(scores)
-    if model.link == "exp":
-        return (_exp(scores[0]),)
+    if model.link in ("exp", "expm1"):
+        # Not math.expm1, which most SQL engines lack.
+        return (_exp(scores[0]) - (model.link == "expm1"),)
     # The logistic function is the softmax of the score and zero.
     logits = (0.0, scores[0]) if model.link == "logistic" else scores
     return tuple([1 / sum(_exp(other - logit) for other in logits) for logit in logits])

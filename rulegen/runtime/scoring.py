@@ -40,8 +40,8 @@ def linked(model: Model, sums: Floats) -> Floats:
     scores = np.array(margins(model, sums))
     if model.link == "identity":
         return scores
-    if model.link == "exp":
-        return _exp(scores)
+    if model.link in ("exp", "expm1"):
+        return _exp(scores) - float(model.link == "expm1")
     if model.link == "logistic":
         return 1 / (1 + _exp(np.vstack([scores, -scores])))
     powers = _exp(scores - scores.max(axis=0))
