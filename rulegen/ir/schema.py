@@ -39,6 +39,7 @@ class Feature(Record, frozen=True):
     is not missing: above every number, true as a boolean, and present in an untyped column.
     `literals` is set if SQL of a named dialect compared the bare column with constants.
     `order` lists ordered categories from the lowest. Their tests are still sets of categories.
+    `complete` says that training saw no missing value in it. Only the wording of rules uses that.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Feature(Record, frozen=True):
     literals: SqlLiterals | None = None
     categorical: bool = False
     order: tuple[str, ...] = ()
+    complete: bool = False
 
     @property
     def opaque(self) -> Sql | None:
