@@ -2,8 +2,10 @@
 
 from hypothesis import strategies as st
 
+from rulegen.ir.conditions import In
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Node, Tree
+from rulegen.ir.values import compare
 from tests.strategies import FEATURES, trees
 
 FEW = FEATURES[:3]
@@ -52,3 +54,13 @@ def additive_models(draw, shapes=tuple(SHAPES), numbers=None, features=FEW, over
         link=link,
         overrides=policy,
     )
+
+
+def stump(column, cut, below, rest, missing=False):
+    test = In(column, compare("<", float(cut), missing))
+    return Tree((Node((test,)), Node(scores=(float(below),)), Node(scores=(float(rest),))))
+
+
+def card(*members, base=0.0):
+    """Two classes: "b" where the sum is above zero."""
+    return Model(FEW, members, "classification", ("a", "b"), base_score=(base,), link="logistic")

@@ -8,11 +8,13 @@ from rulegen.analysis.lint import DeadBranches, Gaps
 from rulegen.analysis.regions import describe_example, describe_rows, opaque_in
 from rulegen.errors import plural
 from rulegen.ir.binary import BinaryNode, Leaf, Subtree, is_gap, preorder
-from rulegen.ir.conditions import count_tests
+from rulegen.ir.conditions import ALWAYS, count_tests
 from rulegen.ir.model import Model, limits_rows
 from rulegen.passes.context import Finding
 from rulegen.passes.manager import Optimization
+from rulegen.passes.merge_trees import BASE
 from rulegen.solver.examples import example_row
+from rulegen.solver.sums import addends, sums_exactly
 from rulegen.syntax.wording import OPAQUE_CAVEAT, describe, describe_assumptions, describe_size
 
 
@@ -23,17 +25,22 @@ class PassSummary(NamedTuple):
     tests: int
     rules: int
     findings: list[Finding]
+    trees: int = 0
 
 
 def pass_summaries(optimization: Optimization) -> list[PassSummary]:
     totals: dict[str, PassSummary] = {}
-    sizes = [(tree.n_tests, tree.n_rules) for tree in optimization.before.trees]
-    for name, findings, root, tree in optimization.steps:
-        (tests, rules), sizes[tree] = sizes[tree], _size(root)
-        tests_left, rules_left = sizes[tree]
-        _, fewer_tests, fewer_rules, earlier = totals.get(name, PassSummary(name, 0, 0, []))
-        fewer = fewer_tests + tests - tests_left, fewer_rules + rules - rules_left
-        totals[name] = PassSummary(name, *fewer, earlier + findings)
+    sizes = {at: (t.n_tests, t.n_rules) for at, t in enumerate(optimization.before.all_trees)}
+    for name, findings, root, tree, absorbed in optimization.steps:
+        tests, rules = map(sum, zip(*(sizes.pop(at, (0, 0)) for at in (tree, *absorbed))))
+        tests_left, rules_left = sizes[tree] = (0, 0) if tree == BASE else _size(root)
+        total = totals.setdefault(name, PassSummary(name, 0, 0, []))
+        total.findings.extend(findings)
+        totals[name] = total._replace(
+            tests=total.tests + tests - tests_left,
+            rules=total.rules + rules - rules_left,
+            trees=total.trees + len(absorbed),
+        )
     return list(totals.values())
 
 
@@ -47,6 +54,7 @@ def report_blocks(optimization: Optimization, most: int | None) -> Iterator[Bloc
     before, after = optimization.before, optimization.after
     if optimization.steps:
         kept = "probabilities" if after.optimized_for == "probabilities" else "answer"
+        kept = "score" if after.is_additive else kept
         rows = "answered row" if after.assumptions.gaps_filled else "row"
         if limits_rows(after.assumptions):
             rows += " that keeps to the assumptions"
@@ -57,11 +65,17 @@ def report_blocks(optimization: Optimization, most: int | None) -> Iterator[Bloc
     else:
         yield f"{describe_size(before)}. Nothing was removed."
     yield from describe_assumptions(after)
-    for name, tests, rules, findings in pass_summaries(optimization):
-        fewer = [plural(*each) for each in ((tests, "test"), (rules, "rule")) if each[0] > 0]
+    for name, tests, rules, findings, trees in pass_summaries(optimization):
+        counts = (tests, "test"), (trees, "tree") if before.is_additive else (rules, "rule")
+        fewer = [plural(*each) for each in counts if each[0] > 0]
         rewrote = f"rewrote {plural(len(findings), 'test')}"
         yield f"{name} {'removed ' + ' and '.join(fewer) if fewer else rewrote}:"
         yield from finding_blocks(findings, before, most)
+    if len(after.trees) > 1 and not sums_exactly(addends(after)):
+        yield (
+            "The trees were left apart: their scores round when they are added, so another order "
+            "would change the last digits."
+        )
 
 
 def check_blocks(dead: DeadBranches, gaps: Gaps, model: Model) -> Iterator[Block]:
@@ -78,6 +92,10 @@ def check_blocks(dead: DeadBranches, gaps: Gaps, model: Model) -> Iterator[Block
 def finding_blocks(findings: list[Finding], model: Model, most: int | None) -> Iterator[Block]:
     def row(finding: Finding) -> tuple[str, str]:
         place = "" if finding.line is None else f"line {finding.line}"
+        if finding.tree is not None and not place:
+            place = "overrides" if finding.tree == len(model.trees) else f"tree {finding.tree + 1}"
+        if finding.condition == ALWAYS and finding.tree is not None:
+            return place, finding.reason
         caveat = f" ({OPAQUE_CAVEAT})" if opaque_in(finding.condition, model.schema) else ""
         test = describe(finding.condition, model.schema, brief=most is not None)
         return place, f"{test}: {finding.reason}{caveat}"

@@ -15,7 +15,7 @@ from rulegen.ir.outputs import Output
 from rulegen.ir.retyping import retyped, untyped
 from rulegen.ir.schema import Feature
 from rulegen.options import Data, ReadOptions, as_list
-from rulegen.passes.manager import PASSES, Optimization, proved_optimization
+from rulegen.passes.manager import PASS_NAMES, Optimization, proved_optimization
 from rulegen.solver.search import Solver
 
 MOST_DECIMALS = 15
@@ -62,7 +62,7 @@ def optimize(
 def optimization_of(model: Model, output: str, passes: str | Iterable[str] | None) -> Optimization:
     if isinstance(passes, str):
         passes = [name.strip() for name in passes.split(",")]
-    done = proved_optimization(model, output, PASSES if passes is None else passes)
+    done = proved_optimization(model, output, PASS_NAMES if passes is None else passes)
     if not done.steps:
         return done
     step = f"optimised from {plural(model.n_tests, 'test')} to {done.after.n_tests:,}"
@@ -77,7 +77,7 @@ def with_assumptions(
     fill_gaps: bool,
     options: ReadOptions,
 ) -> Model:
-    """The tree with these assumptions recorded beside any that it has."""
+    """The model with these assumptions recorded beside any that it has."""
     if names := untyped(model) & decimals.keys():
         model = retyped(model, {name: Feature(name, "number") for name in names})
     for name, places in decimals.items():

@@ -116,10 +116,10 @@ def merged(first: Subtree, second: Subtree) -> Subtree | None:
 
 
 def to_binary(model: Model, output: str, tree: int = 0) -> Subtree:
-    """One of the model's trees, with leaves that are equal if they give the same `output`."""
+    """One of `model.all_trees`, with leaves that are equal if they give the same `output`."""
     wants_shares = output == "probabilities"
     done: list[Subtree] = []
-    for node in reversed(model.trees[tree].nodes):
+    for node in reversed(model.all_trees[tree].nodes):
         if not node.conditions:
             vector = node.scores or (probabilities(model, node) if wants_shares else None)
             done.append(Leaf(node, (node.answer, node.override, vector, node.literal)))

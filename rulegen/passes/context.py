@@ -13,11 +13,15 @@ Rewrite = Callable[[BinaryNode], Subtree]
 
 
 class Finding(NamedTuple):
-    """A condition that a pass removed or rewrote, and why. `span` is its place in the source."""
+    """A condition that a pass removed or rewrote, and why.
+
+    `span` is its place in the source, and `tree` its tree's position in an additive model.
+    """
 
     reason: str
     condition: Condition
     span: Span | None
+    tree: int | None = None
 
     @property
     def line(self) -> int | None:
@@ -42,7 +46,7 @@ class PassContext:
         self.findings.append(Finding(reason, condition or split.condition, split.span))
 
     def top_down(self, root: Subtree, rewrite: Rewrite) -> Subtree:
-        """Rewrite each fork until it stays, then its children. `solver` leads to that fork."""
+        """Rewrite each split until it stays, then its children. `solver` leads to that split."""
         solver, settled = self.solver, self.settled
         start = len(solver.steps)
         splits: list[tuple[BinaryNode, BinaryNode]] = []
@@ -72,7 +76,7 @@ class PassContext:
         return new.get(root, root)
 
     def bottom_up(self, root: Subtree, rewrite: Rewrite) -> Subtree:
-        """Rewrite each fork until it stays, after its children."""
+        """Rewrite each split until it stays, after its children."""
         settled = self.settled
         splits = [root] if isinstance(root, BinaryNode) and root not in settled else []
         for split in splits:

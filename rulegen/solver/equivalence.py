@@ -18,7 +18,7 @@ from rulegen.solver.search import Solver
 
 
 class ArmIndex:
-    """A fork and those that follow it when each fails, indexed by what makes them fail."""
+    """An arm and those that follow it when each fails, indexed by what makes them fail."""
 
     def __init__(self, subtree: Subtree) -> None:
         self.places: dict[BinaryNode, int] = {}
@@ -153,7 +153,7 @@ class Verdict(NamedTuple):
     row: dict[str, Value] | None = None
 
 
-def check_equivalence(old: Model, new: Model, output: str, budget: int, tree: int = 0) -> Verdict:
+def check_equivalence(old: Model, new: Model, output: str, budget: int) -> Verdict:
     """Whether a rewritten tree gives the same `output` on every row that the old model covers."""
 
     def agree(before: Leaf, after: Leaf) -> bool:
@@ -161,7 +161,7 @@ def check_equivalence(old: Model, new: Model, output: str, budget: int, tree: in
         return filled or before.outcome == after.outcome
 
     solver, undecided = Solver(old.assumptions, budget), 0
-    roots = to_binary(old, output, tree), to_binary(new, output, tree)
+    roots = to_binary(old, output), to_binary(new, output)
     for pair in tree_disagreements(*roots, solver, agree):
         if pair and (box := solver.sample(tidy=False)) is not None:
             return Verdict(False, example_row(box, (old.schema[name] for name in box)))

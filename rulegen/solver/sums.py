@@ -14,6 +14,7 @@ from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import MAX_EXACT
+from rulegen.solver.equivalence import Verdict
 from rulegen.solver.path import Box, PathCondition, restrict
 from rulegen.solver.search import Solver
 
@@ -84,7 +85,7 @@ def sums_exactly(numbers: Iterable[Iterable[float]]) -> bool:
         scale = max(scale, *(number.as_integer_ratio()[1] for number in distinct))
         reach += max(distinct)
         # Every partial sum is a whole number of steps of 1 / scale, and no larger than `reach`.
-        if reach >= MAX_EXACT / scale:
+        if reach and reach >= MAX_EXACT / scale:
             return False
     return True
 
@@ -103,6 +104,23 @@ def rounding_error(*models: Model) -> float:
         return 0.0
     reach = sum(max(map(abs, group)) for group in groups)
     return 4 * (len(groups) + 2) * sys.float_info.epsilon * reach
+
+
+def check_sum(parts: Sequence[Tree], total: Tree, budget: int) -> Verdict:
+    """Whether the parts add up to the total on every row. It takes their sums not to round."""
+
+    def term(tree: Tree, sign: float) -> Term:
+        return to_term(tree, lambda node: Term(tuple([sign * x for x in node.scores or ()])))
+
+    def slack(terms: Sequence[Term]) -> float:
+        low, high = bounds(terms)
+        return max(map(abs, (*low, *high)))
+
+    terms = [*(term(part, 1.0) for part in parts), term(total, -1.0)]
+    search = SumSearch(Solver(budget=budget), budget + 2 * len(terms) * len(total.nodes))
+    for _ in search.regions(terms, slack):
+        return Verdict(False)
+    return Verdict(None if search.gave_up else True)
 
 
 class SumSearch:
