@@ -11,7 +11,7 @@ from rulegen.ir.binary import BinaryNode, Leaf, Subtree, is_gap, preorder
 from rulegen.ir.conditions import ALWAYS, count_tests
 from rulegen.ir.model import Model, limits_rows
 from rulegen.passes.context import Finding
-from rulegen.passes.manager import Optimization
+from rulegen.passes.manager import SUM_PASSES, Optimization
 from rulegen.passes.merge_trees import BASE
 from rulegen.solver.examples import example_row
 from rulegen.solver.sums import addends, sums_exactly
@@ -25,7 +25,6 @@ class PassSummary(NamedTuple):
     tests: int
     rules: int
     findings: list[Finding]
-    trees: int = 0
 
 
 def pass_summaries(optimization: Optimization) -> list[PassSummary]:
@@ -39,7 +38,6 @@ def pass_summaries(optimization: Optimization) -> list[PassSummary]:
         totals[name] = total._replace(
             tests=total.tests + tests - tests_left,
             rules=total.rules + rules - rules_left,
-            trees=total.trees + len(absorbed),
         )
     return list(totals.values())
 
@@ -65,8 +63,8 @@ def report_blocks(optimization: Optimization, most: int | None) -> Iterator[Bloc
     else:
         yield f"{describe_size(before)}. Nothing was removed."
     yield from describe_assumptions(after)
-    for name, tests, rules, findings, trees in pass_summaries(optimization):
-        counts = (tests, "test"), (trees, "tree") if before.is_additive else (rules, "rule")
+    for name, tests, rules, findings in pass_summaries(optimization):
+        counts = (tests, "test"), (len(findings), "tree") if name in SUM_PASSES else (rules, "rule")
         fewer = [plural(*each) for each in counts if each[0] > 0]
         rewrote = f"rewrote {plural(len(findings), 'test')}"
         yield f"{name} {'removed ' + ' and '.join(fewer) if fewer else rewrote}:"

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from rulegen.ir.builder import LinkedNode, flatten, leaf, split
 from rulegen.ir.conditions import Condition, In, count_tests, negate
+from rulegen.ir.outputs import TREES_PER_GROUP
 from rulegen.ir.tree import ROOT, Cursor, Node, Tree, condition_at, sides
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, from_spans, only_missing
 from rulegen.solver.path import PathCondition, truth_in_box
@@ -61,6 +62,9 @@ def fold_constant_trees(trees: Trees) -> Iterator[Merge]:
     if all(len(tree.nodes) > 1 for number, tree in trees.items() if number != BASE):
         return
     exact, base, folded = adds_exactly(trees), _scores(trees[BASE].nodes[0]), []
+    if not exact and len(trees) - 1 > TREES_PER_GROUP:
+        # Taking out even a zero would move later trees into another group.
+        return
     varying: set[int] = set()
     for number, tree in trees.items():
         if number == BASE:

@@ -394,12 +394,9 @@ class _SumProof(_Proof):
         terms += [self._term(tree, cell, sign) for tree in range(len(self.model.trees))]
 
         def slack(terms: Sequence[Term]) -> float:
-            # Added in the model's own order, so the bound is itself a sum that rounding respects.
             assert limit is not None
-            sums = terms[0].high
-            for term in terms[1:]:
-                sums = tuple([a + b for a, b in zip(sums, term.high)])
-            return sign * (measure.sign * measure.of_sums([*map(mul, slopes, sums)]) - limit)
+            sums = [slope * (high + self._error) for slope, high in zip(slopes, bounds(terms)[1])]
+            return sign * (measure.sign * measure.of_sums(sums) - limit)
 
         for _ in self.search.regions(terms, slack):
             yield from self.sample()

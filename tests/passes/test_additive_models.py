@@ -99,12 +99,14 @@ def test_the_account_names_the_trees():
     assert "Proved: the same score on every row that keeps" in text
     assert "constant-trees removed 1 tree" in text and "tree 2  it gives every row" in text
     assert "tree 3  x < 2: tree 1 reads the same column" in text
-    assert rulegen.optimize(model, assume="colour = 'red'").base_score == (4.0,)
+    assert rulegen.optimize(assumed).base_score == (4.0,)
 
 
 def test_a_large_model_gets_the_quick_passes():
     model = card(*(stump("xy"[n % 2], n, 0.1 * (n % 3), 0.1) for n in range(1, 1000)))
     assert optimized(model).n_tests == 666
+    row = {"x": 400.0, "y": 700.0}
+    assert scores(optimized(model), row) == scores(model, row)
 
 
 def test_the_self_check_catches_a_wrong_sum(monkeypatch):
