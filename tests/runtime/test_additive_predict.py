@@ -6,8 +6,8 @@ from hypothesis import given
 import rulegen
 from rulegen import jit
 from rulegen.ir.outputs import TREES_PER_GROUP
-from tests.scoring import additive_models, assert_agree, ensemble, outputs_of, rows_for
 from tests.codegen.support import bushy_rows
+from tests.scoring import additive_models, assert_agree, ensemble, outputs_of, rows_for
 
 
 @pytest.fixture(params=["numpy", "compiled"], scope="module")
