@@ -15,8 +15,8 @@ Output = Literal["label", "probabilities", "rule", "score", "points"]
 OUTPUTS: tuple[Output, ...] = get_args(Output)
 
 # Trees are added in order, in groups of this many, and then the groups' totals are added in order.
-# The first group starts from the base score. SQL engines cannot parse a much longer chain of `+`.
-TREES_PER_GROUP = 200
+# The first group starts from the base score. A long chain of `+` slows or stops SQL planners.
+TREES_PER_GROUP = 100
 # `exp` is given nothing further from 0, since SQL engines raise if it overflows or underflows.
 LARGEST_EXPONENT = 700.0
 
