@@ -1,15 +1,28 @@
-"""A tree as a flat list of rules, each with a stable id."""
+"""A model as a flat list of rules, each with a stable id."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from hashlib import blake2s
 from typing import NamedTuple
 
-from rulegen.ir.conditions import NEVER, And, Condition, In, Or, all_of, conjuncts
+from msgspec.structs import replace
+
+from rulegen.collector import collector_paused
+from rulegen.ir.conditions import NEVER, Condition, In, Or, all_of, any_of, conjuncts
 from rulegen.ir.model import Model
-from rulegen.ir.tree import Answer, Stats
+from rulegen.ir.outputs import probabilities
+from rulegen.ir.rules import (
+    Box,
+    condition_of_box,
+    contains,
+    is_compound,
+    leaf_boxes,
+    telling_apart,
+)
+from rulegen.ir.tree import Answer, Node, Stats, Tree, pool
 from rulegen.ir.values import NumberSet
-from rulegen.solver.path import Box, PathCondition, restrict
+from rulegen.passes.manager import optimized
+from rulegen.solver.path import PathCondition, restrict, truth_in_box
 
 # With more, the nested form is the shorter one.
 MOST_ALTERNATIVES = 8
@@ -20,8 +33,7 @@ def flat_alternatives(condition: Condition) -> list[Condition]:
     flat = all(isinstance(part, In) for part in conjuncts(condition))
     if flat or not (boxes := _boxes(condition, [{}])):
         return [condition]
-    tests = ([In(name, values) for name, values in box.items()] for box in boxes)
-    return [parts[0] if len(parts) == 1 else And(tuple(parts)) for parts in tests]
+    return [*map(condition_of_box, boxes)]
 
 
 def _boxes(condition: Condition, within: list[Box]) -> list[Box] | None:
@@ -46,16 +58,9 @@ def _boxes(condition: Condition, within: list[Box]) -> list[Box] | None:
 def _widest(boxes: list[Box]) -> list[Box]:
     kept: list[Box] = []
     for box in boxes:
-        if not any(_contains(other, box) for other in kept):
-            kept = [other for other in kept if not _contains(box, other)] + [box]
+        if not any(contains(other, box) for other in kept):
+            kept = [other for other in kept if not contains(box, other)] + [box]
     return kept
-
-
-def _contains(outer: Box, inner: Box) -> bool:
-    return outer.keys() <= inner.keys() and all(
-        inner[name] is values or inner[name] & values == inner[name]
-        for name, values in outer.items()
-    )
 
 
 # A late arm of a long CASE overlaps too many earlier ones to spell them all out.
@@ -63,33 +68,144 @@ MOST_EXCLUSIONS = 6
 
 
 class Rule(NamedTuple):
-    """A leaf that answers. With `after_earlier`, rows that a leaf before it takes are excepted."""
+    """A leaf that answers.
+
+    condition: true on exactly its rows. With `after_earlier`, those of earlier rules are excepted.
+    own: the tests on its line of `show`, which leave out the overrides and any earlier arms.
+    """
 
     leaf: int
     id: str
     condition: Condition
     answer: Answer
     stats: Stats | None
-    after_earlier: bool = False
+    after_earlier: bool
+    own: Condition
+
+
+@collector_paused()
+def rule_model(model: Model, output: str = "label") -> Model:
+    """The model optimised for an output, with a leaf for each rule. Rule ids are this model's."""
+    return unfused(optimized(model, output))
+
+
+def unfused(model: Model, source: Model | None = None) -> Model:
+    """The same answers, with a leaf for each rule: a leaf under an OR becomes a split.
+
+    That split keeps the leaf's counts. They are shared out among its rules if the leaves of
+    `source`, the model before it was optimised, say how.
+    """
+    if model.is_additive or not is_compound(model.tree):
+        return model
+    several = {leaf: boxes for leaf, boxes in leaf_boxes(model.tree) if boxes and boxes[1:]}
+    nodes, splits = list[Node](), list[int]()
+    for index, node in enumerate(model.tree.nodes):
+        if index in several and node.answer is not None:
+            splits.append(len(nodes))
+            nodes.append(Node(telling_apart(several[index]), None, node.stats, node.span))
+            rule = replace(node, stats=None, probabilities=_shares(model, node))
+            nodes += [rule] * len(several[index])
+        else:
+            nodes.append(node)
+    if source and any(nodes[index].stats for index in splits):
+        tree = Tree(tuple(nodes))
+        counts = _counts_by_leaf(source.tree, tree)
+        for index in splits:
+            found = {child: pool(counts[child]) for child in tree.children(index)}
+            whole, parts = nodes[index].stats, pool([*found.values()])
+            if whole and parts and whole.rows == parts.rows:
+                for child, stats in found.items():
+                    empty = replace(whole, rows=0, weights=(0.0,) * len(whole.weights))
+                    nodes[child] = replace(nodes[child], stats=stats or empty)
+    return model.with_nodes(nodes) if splits else model
+
+
+def _shares(model: Model, node: Node) -> tuple[float, ...] | None:
+    """What a rule must state, since its counts will no longer give the leaf's probabilities."""
+    wanted = model.optimized_for != "label" and (node.stats or node.probabilities)
+    return probabilities(model, node) if wanted and model.classes else None
+
+
+def _counts_by_leaf(source: Tree, tree: Tree) -> dict[int, list[Stats | None]]:
+    """For each leaf of the tree, the counts of the source's leaves that lie wholly within it."""
+    counts = defaultdict(list)
+    for leaf, boxes in leaf_boxes(source):
+        if source.nodes[leaf].override is None:
+            reached = {_leaf_holding(tree, box) for box in boxes or ()}
+            if len(reached) == 1:
+                counts[reached.pop()].append(source.nodes[leaf].stats)
+    return counts
+
+
+def _leaf_holding(tree: Tree, box: Box) -> int:
+    """The leaf that all of the box reaches if no override applies; -1 if there are several."""
+    index = 0
+    while conditions := tree.nodes[index].conditions:
+        index += 1
+        for condition in conditions:
+            passes = tree.nodes[index].override is None and truth_in_box(condition, box)
+            if passes is None:
+                return -1
+            if passes:
+                break
+            index = tree.ends[index]
+    return index
+
+
+def counted_node(tree: Tree, leaf: int) -> int:
+    """The leaf; or its parent, if only that has the counts of it and the rules fused with it."""
+    parent = tree.parents[leaf]
+    if tree.nodes[leaf].stats or parent < 0 or not tree.nodes[parent].stats:
+        return leaf
+    below = tree.nodes[parent + 1 : tree.ends[parent]]
+    return leaf if any(node.stats for node in below) else parent
 
 
 def list_rules(model: Model) -> list[Rule]:
-    """The rules of the tree as it is, in order. A leaf that no row reaches has NEVER."""
-    found = [
-        (leaf, answer, *condition_of(path))
-        for leaf, path in leaf_paths(model, PathCondition())
-        if (answer := model.tree.nodes[leaf].answer) is not None
-    ]
-    ids = _unique_ids([condition for _, _, condition, _ in found])
-    return [
-        Rule(leaf, rule_id, condition, answer, model.tree.nodes[leaf].stats, abridged)
-        for rule_id, (leaf, answer, condition, abridged) in zip(ids, found)
-    ]
+    """The leaves that answer, in order. One that no row reaches has NEVER."""
+    nodes, own = model.tree.nodes, own_conditions(model)
+    ids = _ids(model, own)
+    rules = []
+    for leaf, path in leaf_paths(model, PathCondition()):
+        if (answer := nodes[leaf].answer) is not None:
+            exact, abridged = condition_of(path)
+            rules.append(
+                Rule(leaf, ids[leaf], exact, answer, nodes[leaf].stats, abridged, own[leaf])
+            )
+    return rules
 
 
 def rule_ids(model: Model) -> dict[int, str]:
     """The id of each leaf that answers, by position. A gap has none."""
-    return {rule.leaf: rule.id for rule in list_rules(model)}
+    return _ids(model, own_conditions(model))
+
+
+def rule_leaves(model: Model, ruled: Model) -> dict[int, list[int]]:
+    """For each leaf of a model, the leaves that it became in `ruled`, which is it `unfused`."""
+    found, at = {}, 0
+    for index, node in enumerate(model.tree.nodes):
+        stop = at + 1 if node.conditions else ruled.tree.ends[at]
+        if not node.conditions:
+            found[index] = [*range(at + 1, stop)] or [at]
+        at = stop
+    return found
+
+
+def own_conditions(model: Model) -> dict[int, Condition]:
+    """The condition on each leaf's line, by position."""
+    found = dict(leaf_boxes(model.tree))
+    paths = leaf_paths(model, PathCondition()) if None in found.values() else ()
+    nested = {leaf: condition_of(path)[0] for leaf, path in paths if found[leaf] is None}
+    return {leaf: nested[leaf] if x is None else _either(x) for leaf, x in found.items()}
+
+
+def _either(boxes: Sequence[Box]) -> Condition:
+    return condition_of_box(boxes[0]) if len(boxes) == 1 else any_of(map(condition_of_box, boxes))
+
+
+def _ids(model: Model, own: dict[int, Condition]) -> dict[int, str]:
+    leaves = [leaf for leaf in own if model.tree.nodes[leaf].answer is not None]
+    return dict(zip(leaves, _unique_ids([own[leaf] for leaf in leaves])))
 
 
 def leaf_paths(model: Model, path: PathCondition) -> Iterator[tuple[int, PathCondition]]:
@@ -137,8 +253,7 @@ def _unique_ids(conditions: list[Condition]) -> list[str]:
             spelt[condition] = text
         return text
 
-    texts = ("|".join(sorted(map(spell, flat_alternatives(each)))) for each in conditions)
-    hashes = ["r" + blake2s(text.encode()).hexdigest() for text in texts]
+    hashes = ["r" + blake2s(spell(each).encode()).hexdigest() for each in conditions]
     sharing = Counter(text[:9] for text in hashes)
     used: Counter[str] = Counter()
     ids = []

@@ -1,0 +1,153 @@
+"""Conditions in plain words, such as `Job is others or partime, Assets ≤ 3,750`.
+
+They are as exact as the SQL of `wording.py`: thresholds are never rounded, and MARK follows a test
+that is also passed by values that training never saw.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+
+from rulegen.ir.comparisons import Bound, Comparison, comparisons
+from rulegen.ir.conditions import And, Condition, In, conjuncts, tests_of
+from rulegen.ir.schema import Feature, date_text
+from rulegen.ir.values import CategorySet, ValueSet, points
+from rulegen.syntax.wording import MOST_MEMBERS, literal
+
+MARK = "*"
+MARK_NOTE = f"{MARK} Also passed by what training never saw there: a missing value or new category."
+
+_SIGNS = {"<": "<", "<=": "≤", ">": ">", ">=": "≥"}
+_MIRRORED = {">": "<", ">=": "≤"}
+# Up to this many categories are named, even where naming the others would be shorter.
+_FEW = 5
+# Text that is safe to print bare: no punctuation that joins tests, and none of their words.
+_BARE = re.compile(r"\w([\w .+/&'%-]*[\w.+%])?")
+_WORDS = re.compile(r"\b(is|or|and|not|neither|nor|to)\b|^(missing|present|unseen|otherwise)$")
+
+
+def plain(condition: Condition, schema: Mapping[str, Feature], brief: bool = False) -> str:
+    """The condition on one line. `brief` cuts a long list of values short."""
+    return ", ".join(plain_clauses(condition, schema, brief))
+
+
+def plain_clauses(
+    condition: Condition, schema: Mapping[str, Feature], brief: bool = False
+) -> list[str]:
+    """The parts that must all hold."""
+    parts = conjuncts(condition)
+    return [_clause(part, schema, brief, len(parts) > 1) for part in parts] or ["always"]
+
+
+def mark_notes(conditions: Iterable[Condition], schema: Mapping[str, Feature]) -> list[str]:
+    """The note that explains MARK, if the wording of these conditions has one."""
+    tests = (test for condition in conditions for test in tests_of(condition))
+    marked = any(_test(schema[x.feature], x.values, True).endswith(MARK) for x in tests)
+    return [MARK_NOTE] if marked else []
+
+
+def plain_value(value: object) -> str:
+    """A label, a category or a number. Text is quoted only where it could be misread."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int | float):
+        return f"{value:,}".removesuffix(".0")
+    text = str(value)
+    return text if _BARE.fullmatch(text) and not _WORDS.search(text) else literal(text)
+
+
+def plain_name(feature: Feature) -> str:
+    if feature.opaque:
+        return f"({feature.name})"
+    bare = _BARE.fullmatch(feature.name) and not _WORDS.search(feature.name)
+    return feature.name if bare else '"' + feature.name.replace('"', '""') + '"'
+
+
+def _clause(condition: Condition, schema: Mapping[str, Feature], brief: bool, inner: bool) -> str:
+    if isinstance(condition, In):
+        return _test(schema[condition.feature], condition.values, brief)
+    joint, nothing = (" and ", "always") if isinstance(condition, And) else (" or ", "never")
+    text = joint.join(_clause(part, schema, brief, True) for part in condition.parts)
+    return f"({text})" if text and inner else text or nothing
+
+
+@lru_cache(maxsize=4096)
+def _test(feature: Feature, values: ValueSet, brief: bool) -> str:
+    name, alternatives = plain_name(feature), comparisons(values)
+    if alternatives == [[]]:
+        return "always" if values.missing else f"{name} is present"
+    if not alternatives:
+        return f"{name} is missing" if values.missing else "never"
+    members = _seen_members(feature, values)
+    if feature.kind == "boolean":
+        text = f"{name} is {plain_value(values.has(True))}"
+    elif run := _run(feature, members or _named(values)):
+        text = f"{name} is {run}"
+    elif members:
+        text = f"{name} is {_joined([*map(plain_value, members)], 'or', brief)}"
+    else:
+        text = " or ".join(_range(name, parts, feature, brief) for parts in alternatives)
+    operators = {part.operator for parts in alternatives for part in parts}
+    # The mark stands for all that training never saw. If only some of that passes, it is named.
+    unseen_fail = bool(feature.seen) and operators == {"in"}
+    if values.missing and feature.complete and not unseen_fail:
+        return text + MARK
+    if values.missing:
+        text += f" or {name} is missing" if "not in" in operators and not members else " or missing"
+    if members:
+        return f"{text} or unseen" if feature.complete else text + MARK
+    return text
+
+
+def _named(values: ValueSet) -> Iterable[object]:
+    return values.members if isinstance(values, CategorySet) and not values.negated else ()
+
+
+def _seen_members(feature: Feature, values: ValueSet) -> list[str | float]:
+    """For a set of all but some categories, the seen ones that it holds, if they read better."""
+    if isinstance(values, CategorySet):
+        excluded: set[object] = {*values.members} if values.negated else set()
+    else:
+        others = [float(x) for x in feature.seen if not values.has(float(x))]
+        excluded = {*others} if ~points(others) == values.with_missing(True) else set()
+    if not excluded or not excluded <= {*feature.seen}:
+        return []
+    members = [x for x in feature.seen if x not in excluded]
+    return members if len(members) <= max(_FEW, len(excluded)) or _run(feature, members) else []
+
+
+def _run(feature: Feature, members: Iterable[object]) -> str:
+    """`low to high`, if the members are three or more neighbours among ordered categories."""
+    wanted = {*members} if feature.order else set()
+    places = [at for at, category in enumerate(feature.order) if category in wanted]
+    if len(places) < 3 or not len(wanted) == len(places) == places[-1] - places[0] + 1:
+        return ""
+    return " to ".join(plain_value(feature.order[at]) for at in (places[0], places[-1]))
+
+
+def _range(name: str, parts: list[Comparison], feature: Feature, brief: bool) -> str:
+    def value(each: str | float) -> str:
+        return date_text(float(each)) if feature.kind == "date" else plain_value(each)
+
+    texts = []
+    match parts:
+        case [Bound(">" | ">=") as low, Bound() as high, *parts]:
+            start, stop = _MIRRORED[low.operator], _SIGNS[high.operator]
+            texts.append(f"{value(low.value)} {start} {name} {stop} {value(high.value)}")
+    for part in parts:
+        if isinstance(part, Bound):
+            texts.append(f"{name} {_SIGNS[part.operator]} {value(part.value)}")
+            continue
+        words = [*map(value, part.values)]
+        if part.operator == "in":
+            texts.append(f"{name} is {_joined(words, 'or', brief)}")
+        else:
+            lead = "neither" if words[1:] else "not"
+            texts.append(f"{name} is {lead} {_joined(words, 'nor', brief)}")
+    return f"({' and '.join(texts)})" if texts[1:] else texts[0]
+
+
+def _joined(words: Sequence[str], joint: str, brief: bool) -> str:
+    shown = words[:MOST_MEMBERS] if brief else words
+    more = [f"{len(words) - len(shown):,} more ..."] if len(words) > len(shown) else []
+    return f" {joint} ".join([*shown, *more])
