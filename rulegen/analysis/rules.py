@@ -15,6 +15,7 @@ from rulegen.ir.rules import (
     Box,
     condition_of_box,
     contains,
+    count_rules,
     is_compound,
     leaf_boxes,
     telling_apart,
@@ -87,6 +88,11 @@ class Rule(NamedTuple):
 def rule_model(model: Model, output: str = "label") -> Model:
     """The model optimised for an output, with a leaf for each rule. Rule ids are this model's."""
     return unfused(optimized(model, output))
+
+
+def count_listed_rules(model: Model) -> int:
+    """How many rules `show` lists. An additive model's are its leaves."""
+    return count_rules(model if model.is_additive else optimized(model))
 
 
 def unfused(model: Model, source: Model | None = None) -> Model:

@@ -10,6 +10,7 @@ from rulegen.ir.comparisons import Bound, Comparison, comparisons
 from rulegen.ir.conditions import ALWAYS, Condition, In
 from rulegen.ir.expr import Coalesce, Expr, NullIf, Recode, Sql, Trim, layers
 from rulegen.ir.model import Model
+from rulegen.ir.rules import count_rules
 from rulegen.ir.schema import Feature, Kind, date_text, to_seconds
 from rulegen.ir.values import ValueSet
 from rulegen.syntax.printer import ConditionPrinter, Term
@@ -90,7 +91,8 @@ def describe_figure(value: float, digits: int = 4) -> str:
 
 
 def describe_size(model: Model) -> str:
-    return f"{plural(model.n_rules, 'rule')} and {plural(model.n_tests, 'test')}"
+    """Of the model as it stands."""
+    return f"{plural(count_rules(model), 'rule')} and {plural(model.n_tests, 'test')}"
 
 
 def describe_assumptions(model: Model) -> list[str]:
