@@ -76,8 +76,18 @@ def _model_html(model: Model) -> str:
     return model_html(model)
 
 
-# Notebooks look for this method. It is added here because the IR may not import the report.
+def _n_rules(model: Model) -> int:
+    """The number of lines that `show` lists."""
+    from rulegen.analysis.rules import count_listed_rules
+
+    if "n_rules" not in vars(model):
+        vars(model)["n_rules"] = count_listed_rules(model)
+    return int(vars(model)["n_rules"])
+
+
+# These two are added here because they need packages that the IR may not import.
 Model._repr_html_ = _model_html  # type: ignore[attr-defined]
+Model.n_rules = property(_n_rules)  # type: ignore[assignment, method-assign]
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.
 if not TYPE_CHECKING:

@@ -120,7 +120,7 @@ def test_frames_are_cleaned_on_request():
     frame = pd.DataFrame({"x": [-999, 1, 9, 9], "job": ["a", "Self", "self", "Self"]})
     frame = pd.concat([frame.assign(y=["high", "low", "high", "high"])] * 5)
     model = rulegen.train(frame, "y", missing=-999, case="merge", prune="none", ignore="job")
-    assert model.n_rules == 2
+    assert model.n_leaves == 2
     assert rulegen.predict(model, frame).tolist() == frame["y"].tolist()
     model = rulegen.train(frame, "y", case="merge", prune="none", ignore="x")
     assert model.features[0].seen == ("Self", "a")
@@ -130,7 +130,7 @@ def test_frames_are_cleaned_on_request():
 def test_a_date_marker(cli):
     labels = write({"9999-12-31": "a", "2020-01-01": "a", "2024-01-01": "b"}, "day")
     model = rulegen.train("t.csv", "y", missing="9999-12-31", prune="none")
-    assert model.n_rules == 2
+    assert model.n_leaves == 2
     assert rulegen.predict(model, pl.read_csv("t.csv", try_parse_dates=True)).tolist() == labels
 
 

@@ -22,7 +22,7 @@ def run() -> Iterator[Result]:
     require(list(rulegen.predict(tree, features)) == expected, "the imported tree's answers")
     assembler = m2cgen.assemblers.get_assembler_cls(model)
     yield race(
-        f"Import scikit-learn's tree of {tree.n_rules:,} leaves",
+        f"Import scikit-learn's tree of {tree.n_leaves:,} leaves",
         "m2cgen, model to its syntax tree",
         lambda: assembler(model).assemble(),
         lambda: rulegen.from_sklearn(model),

@@ -25,5 +25,6 @@ def run() -> Iterator[str]:
             agrees = (rulegen.predict(lean, numbers) == model.predict(numbers)).all()
             require(agrees, f"the optimised tree of {name} gives other answers")
             tests = f"{tree.n_tests:,} | {merged.n_tests:,} | {lean.n_tests:,}"
-            rules = f"{tree.n_rules:,} | {lean.n_rules:,} | {1 - lean.n_rules / tree.n_rules:.1%}"
+            fewer = 1 - lean.n_leaves / tree.n_leaves
+            rules = f"{tree.n_leaves:,} | {lean.n_leaves:,} | {fewer:.1%}"
             yield f"| {name} | {size} | {tests} | {1 - lean.n_tests / tree.n_tests:.1%} | {rules} |"

@@ -83,5 +83,5 @@ def through_duckdb(rows: int) -> str:
         tree = rulegen.load(model)
     accuracy = tree.origin.score.value
     require(accuracy > 0.88, f"accuracy {accuracy:.3f}, where 0.9 is possible")
-    figures = f"{seconds:.0f} | {megabytes:,.0f} | {tree.n_rules:,} | {accuracy:.3f}"
+    figures = f"{seconds:.0f} | {megabytes:,.0f} | {tree.n_leaves:,} | {accuracy:.3f}"
     return f"| {rows:,} x {len(columns)} | {figures} |"

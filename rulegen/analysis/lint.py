@@ -22,7 +22,7 @@ class Gaps(NamedTuple):
 def find_gaps(model: Model) -> Gaps:
     regions: list[Region] = []
     undecided = 0
-    if model.n_rules == len(model.tree.leaves):
+    if model.n_leaves == len(model.tree.leaves):
         return Gaps(regions, undecided)
     solver, assumed = Solver(model.assumptions), PathCondition(model.assumptions)
     for leaf, _ in leaf_paths(model, solver):

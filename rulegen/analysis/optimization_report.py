@@ -29,7 +29,7 @@ class PassSummary(NamedTuple):
 
 def pass_summaries(optimization: Optimization) -> list[PassSummary]:
     totals: dict[str, PassSummary] = {}
-    sizes = {at: (t.n_tests, t.n_rules) for at, t in enumerate(optimization.before.all_trees)}
+    sizes = {at: (t.n_tests, t.n_leaves) for at, t in enumerate(optimization.before.all_trees)}
     for name, findings, root, tree, absorbed in optimization.steps:
         tests, rules = map(sum, zip(*(sizes.pop(at, (0, 0)) for at in (tree, *absorbed))))
         tests_left, rules_left = sizes[tree] = (0, 0) if tree == BASE else _size(root)

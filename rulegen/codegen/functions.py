@@ -94,7 +94,7 @@ class FunctionPrinter(CodePrinter):
         self.model = model = on_raw_values(model)
         self.options = options
         super().__init__(model.schema)
-        self.reads_first = model.n_rules <= _MOST_RULES_TO_READ_FIRST
+        self.reads_first = model.n_leaves <= _MOST_RULES_TO_READ_FIRST
         if not options["name"].isascii() or not options["name"].isidentifier():
             raise RulegenError(f"--name must be letters, digits and _, not {options['name']!r}.")
         if options["name"] in self.RESERVED:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -67,7 +67,8 @@ class Model(Struct, frozen=True, dict=True):
         overrides: policy that is tried before an additive model's sum. A leaf with no answer
             passes the row on. A single tree holds its overrides as leaves.
         answer_exprs: if not empty, each answer is the text of one of these expressions.
-        n_rules: the number of leaves that answer.
+        n_rules: the number of lines that `show` lists. For a tree, this runs the optimiser once.
+        n_leaves: the number of leaves that answer, in the model as it stands.
         n_tests: the number of comparisons and set lookups.
     """
 
@@ -142,9 +143,14 @@ class Model(Struct, frozen=True, dict=True):
         used = {test.feature for test in self.tests()}
         return tuple(feature for feature in self.features if feature.name in used)
 
+    if TYPE_CHECKING:
+        # Defined in `rulegen/__init__.py`, since it needs the optimiser.
+        @property
+        def n_rules(self) -> int: ...
+
     @property
-    def n_rules(self) -> int:
-        return sum(tree.n_rules for tree in self.all_trees)
+    def n_leaves(self) -> int:
+        return sum(tree.n_leaves for tree in self.all_trees)
 
     @property
     def n_tests(self) -> int:

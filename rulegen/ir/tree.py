@@ -127,7 +127,7 @@ class Tree(Struct, frozen=True, dict=True):
                 yield from tests_of(condition)
 
     @cached_property
-    def n_rules(self) -> int:
+    def n_leaves(self) -> int:
         """The leaves that are not gaps."""
         return sum(node.answer is not None or node.scores is not None for node in self.leaf_nodes)
 

@@ -199,7 +199,7 @@ def after_runs(model: Model, runs: Iterable[PassRun], output: str) -> Model:
         base_score=base,
         # Targets need something to add up.
         trees=(*trees.values(),) or (constant((0.0,) * len(model.base_score)),),
-        overrides=overrides if overrides and overrides.n_rules else None,
+        overrides=overrides if overrides and overrides.n_leaves else None,
         optimized_for="probabilities",
     )
 

@@ -8,6 +8,7 @@ from rulegen.analysis.show import has_weights
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import plural
 from rulegen.ir.model import Model
+from rulegen.ir.rules import count_rules
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
 from rulegen.passes.manager import optimized
 from rulegen.runtime.metrics import TRAINING_ROWS, score
@@ -63,9 +64,9 @@ def pruning_summary(before: Model, after: Model, tables: dict[str, LabelledRows]
 
 def _size(model: Model) -> str:
     lean = optimized(model, "label")
-    size = f"{plural(lean.n_rules, 'rule')}, {plural(lean.n_tests, 'test')}"
-    merged = model.n_rules != lean.n_rules
-    return size + (f" (optimised from {model.n_rules:,} leaves)" if merged else "")
+    size = f"{plural(count_rules(lean), 'rule')}, {plural(lean.n_tests, 'test')}"
+    merged = model.n_leaves > count_rules(lean)
+    return size + (f" (optimised from {model.n_leaves:,} leaves)" if merged else "")
 
 
 def _metric(model: Model, weighted: bool) -> str:

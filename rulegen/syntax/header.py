@@ -8,6 +8,7 @@ from typing import Any
 
 from rulegen.errors import plural
 from rulegen.ir.model import Model
+from rulegen.ir.rules import count_rules
 from rulegen.ir.tree import Node
 from rulegen.syntax.wording import describe_assumptions, describe_cleaning, printable
 
@@ -71,4 +72,4 @@ def _origin(model: Model) -> str:
     subject = f" for {model.target}" if model.target else ""
     source = f", from {model.origin.source}" if model.origin.source else ""
     steps = f": {'; '.join(model.origin.steps)}" if model.origin.steps else ""
-    return f"{plural(model.n_rules, 'rule')}{subject}{source}{steps}."
+    return f"{plural(count_rules(model), 'rule')}{subject}{source}{steps}."

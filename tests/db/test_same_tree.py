@@ -33,7 +33,7 @@ def check(stored, frame, **options):
 def test_every_algorithm(store, engine, case):
     classes, options = CASES[case]
     frame = binnable(1, rows=200, classes=classes)
-    assert check(store(engine, frame), frame, **options).n_rules > 5
+    assert check(store(engine, frame), frame, **options).n_leaves > 5
 
 
 @settings(max_examples=settings.default.max_examples // 2)

@@ -68,7 +68,7 @@ def test_folds_of_equal_rows_in_a_wide_frame(in_spark):
     frame = pd.DataFrame({f"x{at}": np.resize([*"abc"], 300) for at in range(24)})
     rows = in_spark(frame.assign(y=np.resize([3, 7, 7], 300))).dropna()
     tree = rulegen.train(rows, "y")
-    assert (tree.classes, tree.n_rules, tree.origin.score.value) == ((3, 7), 2, 1)
+    assert (tree.classes, tree.n_leaves, tree.origin.score.value) == ((3, 7), 2, 1)
 
 
 def test_predict_and_diff(in_spark):

@@ -126,7 +126,7 @@ def test_pruning_is_that_of_memory(store, options):
 def test_every_method_prunes(store, method):
     stored = store("sqlite", binnable(4, rows=300)) | {"target": "y", "ignore": "w"}
     full = rulegen.train(**stored, prune="none")
-    assert 1 < rulegen.train(**stored, prune=method).n_rules < full.n_rules
+    assert 1 < rulegen.train(**stored, prune=method).n_leaves < full.n_leaves
 
 
 def test_a_folder_of_parquet(cli, tmp_path):

@@ -15,7 +15,7 @@ ROWS = "(VALUES (30, 7), (6, 7), (2, 7), (0, 7), (NULL, 7)) AS o(qty, {})"
 def test_computed_answers_are_optimised_and_keep_their_values_and_type():
     model = decode(encode(read_sql(CASE, "q.sql", "duckdb", None)))
     lean = rulegen.optimize(model)
-    assert (lean.n_rules, rulegen.diff(model, lean).same) == (3, True)
+    assert (lean.n_leaves, rulegen.diff(model, lean).same) == (3, True)
     sql = rulegen.emit(model, "sql", dialect="duckdb", rename={"price": "net price"})
     before = duckdb.sql(f"SELECT {CASE} FROM {ROWS.format('price')}")
     after = duckdb.sql(f"""SELECT {sql} FROM {ROWS.format('"net price"')}""")

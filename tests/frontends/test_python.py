@@ -111,7 +111,7 @@ def function_of(lines):
 def test_random_functions_answer_as_they_run_and_no_answer_is_copied(lines):
     lines = ["if x == 2.5 and y == 7: return 9", *lines]
     tree = assert_runs_alike(function_of(lines))
-    assert tree.n_rules <= sum("return" in line for line in lines)
+    assert tree.n_leaves <= sum("return" in line for line in lines)
 
 
 @given(blocks(["return", "result =", "result ="]))
@@ -123,7 +123,7 @@ def test_random_functions_that_assign_their_result(lines):
 def test_what_follows_a_fall_through_is_not_copied():
     steps = [f"if row['a{n}'] > 0:\n      if row['b{n}'] > 0: return {n}" for n in range(200)]
     tree = read("def rule(row):\n   " + "\n   ".join([*steps, "return -1"]))
-    assert (tree.n_rules, tree.n_tests, tree.task) == (201, 400, None)
+    assert (tree.n_leaves, tree.n_tests, tree.task) == (201, 400, None)
 
 
 def test_the_forms_that_people_write():

@@ -35,7 +35,7 @@ def answering_trees(draw):
     features = draw(st.sampled_from([FEATURES, ODD_FEATURES]))
     words = draw(st.lists(st.sampled_from(HOSTILE), min_size=1, max_size=3))
     labels = draw(st.sampled_from(LABELS))
-    return draw(trees(features, words, labels, size=5).filter(lambda tree: tree.n_rules))
+    return draw(trees(features, words, labels, size=5).filter(lambda tree: tree.n_leaves))
 
 
 def read_back(tree, to, **options):
@@ -61,7 +61,7 @@ def assert_alike(tree, back, expected=lambda given: given):
 
 
 def is_answered(tree):
-    return optimized(tree, "label").n_rules > 0
+    return optimized(tree, "label").n_leaves > 0
 
 
 @given(answering_trees().filter(is_answered), st.booleans(), st.booleans())

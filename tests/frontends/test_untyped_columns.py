@@ -31,9 +31,9 @@ def test_a_table_may_give_it_any_type(cli, tree, kind):
     table(kind).to_parquet("n.parquet")
     rulegen.save(tree, "n.py")
     assert "agrees" in cli("verify", "n.sql", "n.py", "--data", "n.parquet").stdout
-    assert rulegen.prune(tree, data="n.parquet", target="y").n_rules == 3
-    assert rulegen.optimize(tree, assume_from="n.parquet").n_rules == 3
-    assert rulegen.optimize(tree, assume_from=table(kind).dropna()).n_rules == 2
+    assert rulegen.prune(tree, data="n.parquet", target="y").n_leaves == 3
+    assert rulegen.optimize(tree, assume_from="n.parquet").n_leaves == 3
+    assert rulegen.optimize(tree, assume_from=table(kind).dropna()).n_leaves == 2
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_a_table_may_give_it_any_type(cli, tree, kind):
     ],
 )
 def test_a_condition_may_give_it_any_type(tree, kind, when):
-    assert rulegen.optimize(tree, assume=when).n_rules == 2
+    assert rulegen.optimize(tree, assume=when).n_leaves == 2
     Path("p.toml").write_text(f'when = "{when}"\nanswer = "z"\nreason = "r"')
     overridden = rulegen.override(tree, "p.toml", data=table(kind))
     assert list(rulegen.predict(overridden, table(kind))[:3]) == ["c", "a", "z"]

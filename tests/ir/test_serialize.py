@@ -20,7 +20,7 @@ def test_a_saved_tree_loads_whole(tree):
 
 def test_nothing_recurses_on_a_deep_large_tree():
     tree = chain(50_000)
-    assert (len(tree.tree.nodes), tree.n_tests, tree.n_rules) == (100_001, 50_000, 50_001)
+    assert (len(tree.tree.nodes), tree.n_tests, tree.n_leaves) == (100_001, 50_000, 50_001)
     assert decode(encode(tree)) == tree
     assert flatten(unflatten(tree)) == tree.tree.nodes
     assert answer(tree, {"x": 49_998.5}) == "b"

@@ -33,7 +33,7 @@ def test_id3_on_golf_players(rule, sunny_and_mild):
         table, "Golf Players", algorithm="id3", task="regression", prune="none", **rule
     )
     assert tree.tree.nodes[0].conditions[0].feature == "Outlook"
-    assert tree.n_rules == 5 + len(set(sunny_and_mild))
+    assert tree.n_leaves == 5 + len(set(sunny_and_mild))
     assert players(tree, "Overcast") == 46.25
     assert [players(tree, "Rain", wind=wind) for wind in ("Weak", "Strong")] == [47.667, 26.5]
     assert [players(tree, "Sunny", heat) for heat in ("Hot", "Cool")] == [27.5, 38]
@@ -46,7 +46,7 @@ def test_c45_grows_quinlans_golf_tree():
     tested = [node.conditions[0] for node in tree.tree.nodes if node.conditions]
     assert [test.feature for test in tested] == ["Outlook", "Wind", "Humidity"]
     assert tested[2].values.has(75) and not tested[2].values.has(75.01)
-    assert tree.n_rules == 5
+    assert tree.n_leaves == 5
     assert list(rulegen.predict(tree, table)) == list(table["Decision"])
 
 
@@ -67,7 +67,7 @@ def test_counts_are_those_of_the_rows_that_the_rules_send(algorithm, classes, le
         return
     tree = rulegen.train(frame, "y", **options)
     validate(tree)
-    assert tree.n_rules > 3
+    assert tree.n_leaves > 3
     for node, rows in zip(tree.tree.nodes, rows_by_node(tree, frame)):
         assert node.stats.rows == len(rows) >= (least_rows or 0)
         assert sum(node.stats.weights) == pytest.approx(sum(row["w"] for row in rows))
@@ -89,8 +89,8 @@ def test_chaid_merges_what_does_not_differ_and_stops_at_noise():
         {"a", "d"},
         {"b", "e"},
     ]
-    assert tree.n_rules == 3
-    assert rulegen.train(frame.drop(columns="x"), "y", algorithm="chaid").n_rules == 1
+    assert tree.n_leaves == 3
+    assert rulegen.train(frame.drop(columns="x"), "y", algorithm="chaid").n_leaves == 1
 
 
 def test_chaid_cuts_an_ordered_column_into_several_ranges():

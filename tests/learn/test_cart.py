@@ -219,7 +219,7 @@ def test_many_categories_and_classes():
     codes = random.randint(0, 3000, 20_000)
     frame = pd.DataFrame({"x": [f"c{code}" for code in codes], "y": [f"k{c % 40}" for c in codes]})
     tree = grown(frame)
-    assert tree.n_rules == 40
+    assert tree.n_leaves == 40
     assert list(rulegen.predict(tree, frame)) == list(frame["y"])
 
 

@@ -71,13 +71,13 @@ def test_the_path_of_four_points(risk):
         "leaves": [4, 2, 1],
         "risk": [0, 0.25, 25.25],
     }
-    assert rulegen.prune(full, max_leaves=3, risk=risk).n_rules == 3
+    assert rulegen.prune(full, max_leaves=3, risk=risk).n_leaves == 3
 
 
 def test_a_split_that_changes_no_label_survives_only_impurity_risk():
     frame = pd.DataFrame({"x": [0] * 18 + [1] * 10, "y": ["a"] * 25 + ["b"] * 3})
-    assert rulegen.train(frame, "y", alpha=0.001, risk="impurity").n_rules == 2
-    assert rulegen.train(frame, "y", alpha=0.001, risk="error").n_rules == 1
+    assert rulegen.train(frame, "y", alpha=0.001, risk="impurity").n_leaves == 2
+    assert rulegen.train(frame, "y", alpha=0.001, risk="error").n_leaves == 1
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "absolute_error"])
@@ -147,13 +147,13 @@ def test_selection_rules_and_pruning_later_agree_with_training():
     for select in ("best", "1se", "mean"):
         tree = rulegen.train(table, "Status", folds=5, select=select, min_samples_leaf=3)
         assert rulegen.prune(full, data=table, folds=5, select=select).tree.nodes == tree.tree.nodes
-        sizes[select] = tree.n_rules
-    assert 1 < sizes["1se"] < sizes["best"] < full.n_rules / 5 > sizes["mean"]
+        sizes[select] = tree.n_leaves
+    assert 1 < sizes["1se"] < sizes["best"] < full.n_leaves / 5 > sizes["mean"]
 
 
 def test_a_chain_thousands_deep_is_pruned():
     frame = pd.DataFrame({"x": np.arange(5000.0), "y": ["a", "b"] * 10 + ["a"] * 4980})
     for options in ({"alpha": 0}, {"max_leaves": 21}, {"method": "pessimistic"}):
         pruned = rulegen.prune(chain(5000), data=frame, target="y", **options)
-        assert pruned.n_rules <= 21
-    assert rulegen.prune(chain(5000), data=frame, target="y", alpha=0).n_rules == 21
+        assert pruned.n_leaves <= 21
+    assert rulegen.prune(chain(5000), data=frame, target="y", alpha=0).n_leaves == 21

@@ -22,7 +22,7 @@ def test_the_default_is_small_and_better_than_the_full_tree():
     learn, held = table[:3000], table[3000:]
     full, default = (rulegen.train(learn, "Status", prune=method) for method in ("none", None))
     scores = [accuracy(rulegen.predict(tree, held), held["Status"]) for tree in (full, default)]
-    assert default.n_rules < 25
+    assert default.n_leaves < 25
     assert scores[1] > scores[0] + 0.03
     assert default.origin.score.value == pytest.approx(scores[1], abs=0.03)
 
@@ -33,7 +33,7 @@ def test_the_search_keeps_counts_true_and_never_loses_to_plain_pruning(classes, 
     frame = random_table(seed, 400, classes, missing=0.25)
     searched = rulegen.train(frame, "y", weight="w", max_leaves=7)
     validate(searched)
-    assert searched.n_rules <= 7
+    assert searched.n_leaves <= 7
     assert [node.stats.rows for node in searched.tree.nodes] == [
         *map(len, rows_by_node(searched, frame))
     ]

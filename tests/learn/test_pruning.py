@@ -55,7 +55,7 @@ RULES = [
 def test_stopping_after_the_fact_gives_the_tree_that_stopping_early_does(rule, algorithm):
     frame, options = random_table(2, 400, 0), {"algorithm": algorithm, "prune": "none"}
     full, stopped = (rulegen.train(frame, "y", **options, **extra) for extra in ({}, rule))
-    assert 1 < stopped.n_rules < full.n_rules
+    assert 1 < stopped.n_leaves < full.n_leaves
     assert rulegen.prune(full, method="none", **rule).tree.nodes == stopped.tree.nodes
 
 
@@ -79,7 +79,7 @@ def test_stopping_rules_mean_what_scikit_learns_do(ours, theirs):
 
 def test_small_leaves_go_after_the_fact():
     pruned = rulegen.prune(rulegen.train(random_table(0), "y", prune="none"), min_samples_leaf=8)
-    assert pruned.n_rules > 1
+    assert pruned.n_leaves > 1
     assert min(node.stats.rows for node in pruned.tree.nodes) >= 8
 
 
@@ -101,7 +101,7 @@ def test_imported_rules_get_counts_from_data(cli, tmp_path):
     }
     for (outlook, heat, wind), players in expected.items():
         assert answer(tree, {"Outlook": outlook, "Temp.": heat, "Wind": wind}) == players
-    assert tree.n_rules == 5
+    assert tree.n_leaves == 5
 
 
 def test_reduced_error_pruning_is_best_on_the_validation_rows():
@@ -111,7 +111,7 @@ def test_reduced_error_pruning_is_best_on_the_validation_rows():
     rivals = [full, *(rulegen.prune(full, alpha=a) for a in rulegen.pruning_path(full)["alpha"])]
     best = max(accuracy(rulegen.predict(rival, held), held["y"]) for rival in rivals)
     assert accuracy(rulegen.predict(pruned, held), held["y"]) >= best
-    assert 1 < pruned.n_rules < full.n_rules / 2
+    assert 1 < pruned.n_leaves < full.n_leaves / 2
     assert (
         rulegen.train(frame, "y", prune="reduced-error", validation=held).tree.nodes
         == pruned.tree.nodes
@@ -122,7 +122,7 @@ def test_reduced_error_pruning_is_best_on_the_validation_rows():
 def test_a_held_out_share_is_not_learnt_from(method):
     tree = rulegen.train(random_table(0, 500), "y", prune=method, holdout=0.3)
     assert tree.tree.nodes[0].stats.rows == 350
-    assert 1 < tree.n_rules < 30
+    assert 1 < tree.n_leaves < 30
 
 
 def test_pessimistic_limits_are_quinlans():
@@ -137,7 +137,7 @@ def test_pessimistic_pruning_with_and_without_raising():
     plain, sterner = (rulegen.prune(full, confidence=c) for c in (0.25, 0.01))
     raised = rulegen.prune(full, method="pessimistic", data=table)
     validate(raised)
-    assert sterner.n_rules < raised.n_rules < plain.n_rules < full.n_rules
+    assert sterner.n_leaves < raised.n_leaves < plain.n_leaves < full.n_leaves
     assert sum(raised.tree.nodes[leaf].stats.rows for leaf in raised.tree.leaves) == len(table)
 
 

@@ -95,7 +95,7 @@ def test_nine_to_one_and_six_to_four_are_one_rule_for_labels_and_two_for_probabi
     tree = rules("x > 0", counted("a", 9, 1), counted("a", 6, 4), **LABELLED)
     lean = optimize(tree)
     assert [node.stats for node in lean.tree.nodes] == [Stats(20, (15, 5))]
-    assert optimize(tree, output="probabilities").n_rules == 2
+    assert optimize(tree, output="probabilities").n_leaves == 2
     with pytest.raises(RulegenError, match="optimised for labels"):
         optimize(lean, output="probabilities")
 
@@ -188,4 +188,4 @@ def test_a_chain_five_thousand_deep():
 def test_a_long_lookup_becomes_one_set_for_each_answer():
     arms = [part for n in range(600) for part in (f"colour = 'k{n}'", "abc"[n % 3])]
     lean = optimize(rules(*arms, "c"))
-    assert (lean.n_tests, lean.n_rules) == (2, 3)
+    assert (lean.n_tests, lean.n_leaves) == (2, 3)

@@ -58,7 +58,7 @@ def test_answers_are_kept_on_the_assumed_and_answered_rows(tree, condition, fill
     tree = tree.replace(assumptions=Assumptions(condition, (), fill))
     lean = check_steps(tree, rows)
     assert proved_optimization(tree).unproved is None
-    assert not fill or lean.n_rules in (0, len(lean.tree.leaves))
+    assert not fill or lean.n_leaves in (0, len(lean.tree.leaves))
 
 
 @given(rule_sets(FEATURES[:2]), st.sampled_from([0, 1]))
