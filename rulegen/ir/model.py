@@ -18,7 +18,7 @@ Task = Literal["classification", "regression"]
 TASKS: tuple[Task, ...] = get_args(Task)
 
 # How an additive model's scores become its value or its probabilities: see `outputs.apply_link`.
-Link = Literal["identity", "exp", "expm1", "logistic", "softmax"]
+Link = Literal["identity", "exp", "expm1", "logistic", "softmax", "calibrated"]
 
 
 class Assumptions(Struct, frozen=True):
@@ -47,6 +47,20 @@ class Decision(Record, frozen=True):
 LIKELIEST_CLASS = Decision()
 
 
+class Calibrator(Record, frozen=True):
+    """A map from one score to the probability of the second of two classes.
+
+    logistic: the score is log-odds, and is first turned into a probability.
+    knots: ascending (x, probability) pairs, joined by straight lines and flat beyond the ends.
+    slope, intercept: with no knots, the result is the logistic function of `slope * x + intercept`.
+    """
+
+    logistic: bool = False
+    knots: tuple[tuple[float, float], ...] = ()
+    slope: float = 0.0
+    intercept: float = 0.0
+
+
 class Model(Struct, frozen=True, dict=True):
     """A compiled model: what `train`, `load` and `from_sklearn` return. It never changes.
 
@@ -64,6 +78,7 @@ class Model(Struct, frozen=True, dict=True):
         origin: where it came from, and its held-out `score`.
         literals: the answers as imported SQL wrote them.
         score_offset, score_scale: the link is given `(sum - score_offset) * score_scale`.
+        calibrators: under the calibrated link, one for each score. Their results are averaged.
         overrides: policy that is tried before an additive model's sum. A leaf with no answer
             passes the row on. A single tree holds its overrides as leaves.
         answer_exprs: if not empty, each answer is the text of one of these expressions.
@@ -89,6 +104,7 @@ class Model(Struct, frozen=True, dict=True):
     link: Link = "identity"
     decision: Decision = LIKELIEST_CLASS
     overrides: Tree | None = None
+    calibrators: tuple[Calibrator, ...] = ()
 
     @classmethod
     def of(

@@ -11,7 +11,7 @@ from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or, tests_of
 from rulegen.ir.expr import Sql, without_recoding
-from rulegen.ir.model import LIKELIEST_CLASS, Assumptions, Decision, Link, Model, Task
+from rulegen.ir.model import LIKELIEST_CLASS, Assumptions, Calibrator, Decision, Link, Model, Task
 from rulegen.ir.origin import Origin
 from rulegen.ir.schema import Feature, Record, SqlLiterals
 from rulegen.ir.tree import Answer, Node, Span, Stats, Tree
@@ -73,6 +73,7 @@ class _File(Record, frozen=True, kw_only=True):
     score_offset: float = 0.0
     score_scale: float = 1.0
     link: Link = "identity"
+    calibrators: tuple[Calibrator, ...] = ()
     decision: Decision = LIKELIEST_CLASS
     literals: SqlLiterals | None = None
     answer_exprs: tuple[Sql, ...] = ()

@@ -84,6 +84,7 @@ def _validate_scoring(model: Model) -> None:
             "expm1": not count,
             "logistic": count == 2,
             "softmax": count,
+            "calibrated": len(model.calibrators) if count == 2 else 0,
         }
         _require(model.task is not None, "task", "an additive model needs one")
         _require(width == widths[model.link], "base_score", "it does not suit the link and classes")
@@ -95,6 +96,12 @@ def _validate_scoring(model: Model) -> None:
         _require(model.link == "identity", "link", "it needs a base_score")
         unscaled = (model.score_offset, model.score_scale) == (0, 1)
         _require(unscaled, "score_scale", "it needs a base_score")
+    _require(not model.calibrators or model.link == "calibrated", "calibrators", "wrong link")
+    for each in model.calibrators:
+        xs = [x for x, _ in each.knots]
+        usable = all(a < b for a, b in pairwise(xs)) and all(0 <= p <= 1 for _, p in each.knots)
+        usable &= _in_range((*xs, each.slope, each.intercept))
+        _require(usable, "calibrators", "knots must ascend, with probabilities from 0 to 1")
     named = [label for label, _ in decision.costs] + [decision.positive]
     _require({*named} <= {*model.classes, None}, "decision", "it names an unknown class")
     _require(
