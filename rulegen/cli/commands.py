@@ -35,7 +35,7 @@ from rulegen.options import (
     TrainOptions,
     given_in,
 )
-from rulegen.passes.manager import PASSES
+from rulegen.passes.manager import PASS_NAMES
 from rulegen.solver.search import DEFAULT_BUDGET
 
 # Exit statuses. FOUND is for a difference, a disagreement, a dead branch or a gap.
@@ -115,7 +115,7 @@ def _write_summary(lines: list[str], saved: bool) -> None:
 
 @click.command()
 @click.argument("rules")
-@click.option("--passes", metavar="A,B,...", help=f"Run only these: {', '.join(PASSES)}.")
+@click.option("--passes", metavar="A,B,...", help=f"Run only these: {', '.join(PASS_NAMES)}.")
 @click.option(
     "--assume", multiple=True, metavar="SQL", help="A condition that every row meets. Repeatable."
 )
