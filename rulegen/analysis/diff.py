@@ -6,16 +6,23 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from rulegen.analysis.projection import LeafOutput, Tolerance, leaf_outputs
+from rulegen.analysis.projection import (
+    LeafOutput,
+    Tolerance,
+    column_names,
+    leaf_outputs,
+    result_keys,
+)
 from rulegen.analysis.regions import Region, describe_rows, join_regions, region_at
 from rulegen.analysis.rules import Rule, list_rules
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.ir.binary import Leaf, Subtree, preorder, to_binary
 from rulegen.ir.conditions import Condition
-from rulegen.ir.model import Model, combine_assumptions
+from rulegen.ir.model import Assumptions, Model, combine_assumptions
 from rulegen.ir.origin import Score
 from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Answer
 from rulegen.solver.alignment import aligned
 from rulegen.solver.equivalence import MOST_UNDECIDED, tree_disagreements
 from rulegen.solver.examples import Value, example_row
@@ -82,15 +89,10 @@ def find_differences(
     """Among the rows that keep to both trees' assumptions."""
     given = [leaf_outputs(first, output), leaf_outputs(second, output)]
     first, second, nan_flags = aligned(first, second)
-    assumptions = combine_assumptions([first.assumptions, second.assumptions])
+    assumptions = shared_assumptions(first, second)
     solver, assumed = Solver(assumptions, budget), PathCondition(assumptions)
-    if solver.has_rows() is False:
-        raise RulegenError(
-            "The two rule sets' assumptions leave no row in common. Compare the models that they "
-            "were made from."
-        )
     roots = [to_binary(model, "label") for model in (first, second)]
-    answers = _by_leaf(roots[0], given[0]) | _by_leaf(roots[1], given[1])
+    answers = by_leaf(roots[0], given[0]) | by_leaf(roots[1], given[1])
 
     found: list[tuple[tuple[LeafOutput, LeafOutput], Region]] = []
     undecided = 0
@@ -107,7 +109,17 @@ def find_differences(
     return Differences(changes, not undecided and len(found) < MOST_REGIONS)
 
 
-def _by_leaf(root: Subtree, given: Mapping[int, LeafOutput]) -> dict[Leaf, LeafOutput]:
+def shared_assumptions(first: Model, second: Model) -> Assumptions:
+    assumptions = combine_assumptions([first.assumptions, second.assumptions])
+    if Solver(assumptions).has_rows() is False:
+        raise RulegenError(
+            "The two rule sets' assumptions leave no row in common. Compare the models that they "
+            "were made from."
+        )
+    return assumptions
+
+
+def by_leaf(root: Subtree, given: Mapping[int, LeafOutput]) -> dict[Leaf, LeafOutput]:
     return dict(zip((part for part in preorder(root) if isinstance(part, Leaf)), given.values()))
 
 
@@ -121,7 +133,11 @@ class LeafPair(NamedTuple):
 
 
 class Move(NamedTuple):
-    """Rows that pass from one rule to another, and get another answer. A gap has no rule."""
+    """Rows that pass from one rule to another, and get another answer. A gap has no rule.
+
+    Beside an additive model there are no rules. A move then has all the rows that change in one
+    direction, and amounts and probabilities are their means.
+    """
 
     before: LeafOutput
     after: LeafOutput
@@ -156,3 +172,47 @@ def effect_of(
             rules = old_rules.get(before), new_rules.get(after)
             moves.append(Move(old[before], new[after], *rules, rows, ids))
     return Effect(total, moves)
+
+
+def in_order(moves: Iterable[Move]) -> list[Move]:
+    return sorted(moves, key=lambda move: (-move.rows, repr(move[:2])))
+
+
+def compares_labels(first: Model, second: Model, output: str) -> bool:
+    return output == "label" and "regression" not in (first.task, second.task)
+
+
+def typical_answer(model: Model) -> Answer:
+    """A value of the type that the model answers with."""
+    if model.is_additive:
+        return model.classes[0] if model.classes else 0.0
+    return next(model.answers(), "")
+
+
+def number_columns(
+    first: Model, second: Model, output: str
+) -> tuple[list[Answer], list[list[str | None]]]:
+    """For amounts, probabilities or scores: the classes of either model, if each has a number.
+
+    Also each model's name for the column of each class, or of the one number. None if it has none.
+    """
+    models = first, second
+    own = [result_keys(model, output) for model in models]
+    is_text = output == "label" and any(isinstance(typical_answer(m), str | bool) for m in models)
+    if is_text or bool(own[0]) != bool(own[1]):
+        raise RulegenError(
+            "The two models give different kinds of value, so every row changes. Leave out --data."
+        )
+    keys = list(dict.fromkeys([*own[0], *own[1]]))
+    names = [column_names(model, output) for model in models]
+    if not keys:
+        return keys, [[*each] for each in names]
+    return keys, [[*map(dict(zip(labels, each)).get, keys)] for labels, each in zip(own, names)]
+
+
+def keyed_means(keys: Sequence[Answer], means: Sequence[float | None]) -> LeafOutput:
+    """The mean of each of `number_columns` as one output. Rows in a gap have None or NaN."""
+    known = [mean for mean in means if mean is not None and not math.isnan(mean)]
+    if len(known) < len(means):
+        return None
+    return tuple(zip(keys, known)) if keys else known[0]

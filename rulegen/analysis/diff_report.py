@@ -9,8 +9,9 @@ from typing import Any, get_args
 
 import msgspec
 
+from rulegen.analysis.additive_diff import ScoreChanges, ScoreRange
 from rulegen.analysis.blocks import Block, Cell, TextTable, as_json, as_markdown, as_text, left_out
-from rulegen.analysis.diff import Change, ChangeKind, Effect, Move, kind_of
+from rulegen.analysis.diff import Change, ChangeKind, Effect, Move, compares_labels, kind_of
 from rulegen.analysis.projection import LeafOutput
 from rulegen.analysis.regions import describe_example, describe_rows
 from rulegen.analysis.rules import Rule
@@ -30,7 +31,7 @@ from rulegen.syntax.wording import (
 MOST_LISTED = 10
 
 _KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
-_SUBJECTS = {"label": "answer", "probabilities": "probabilities", "rule": "rule"}
+_SUBJECTS = {"label": "answer", "probabilities": "probabilities", "rule": "rule", "score": "score"}
 
 
 def diff_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
@@ -40,6 +41,9 @@ def diff_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
     if effect:
         excuse = " Those rows break an assumption." if diff.same and effect.moved else ""
         yield _effect_line(effect) + excuse
+    if diff.is_additive:
+        yield from _additive_blocks(diff, most)
+        return
     regions = Counter(_direction(diff, change) for change in diff.changes)
     rows: Counter[tuple[str, str]] = Counter()
     for move in effect.moves if effect else ():
@@ -62,13 +66,70 @@ def diff_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
     for kind in _KINDS:
         if changes := sorted((each for each in diff.changes if each.kind == kind), key=importance):
             yield f"{kind.capitalize()}:"
-            listed = [_change_row(change, most) for change in changes[:most]]
+            listed = [_change_row(diff, change, most) for change in changes[:most]]
             yield TextTable(("Before", "After", "When", "Example", "Note"), listed, details=2)
             yield from left_out(len(changes), most)
 
 
+def _additive_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
+    if diff.effect and (moves := diff.effect.moves):
+        before, after = ("Before", "After")
+        if not compares_labels(diff.first, diff.second, diff.output):
+            before, after = "Mean before", "Mean after"
+        listed = [_move_row(diff, move, most) for move in moves[:most]]
+        yield TextTable(("Rows", before, after, "From", "To", "Ids"), listed, details=3)
+        yield from left_out(len(moves), most)
+    if diff.scores:
+        yield from _score_blocks(diff.scores, most)
+    if diff.changes:
+        yield "For example:"
+        rows = (_change_row(diff, change, most) for change in diff.changes)
+        examples = [(before, after, example, note) for before, after, _, example, note in rows]
+        yield TextTable(("Before", "After", "Row", "Note"), examples, details=1)
+
+
+def _score_blocks(scores: ScoreChanges, most: int | None) -> Iterator[Block]:
+    counts = [f"{count:,} {state}" for state, count in zip(scores._fields, scores[:4]) if count]
+    sentences = [f"Trees: {', '.join(counts)}."]
+    if scores.base[0] != scores.base[1]:
+        old, new = map(_points_text, scores.base)
+        sentences.append(f"The base score was {old} and is now {new}.")
+    if not scores.ranges:
+        sentences.append("The two models' scores are not on one scale.")
+    elif not any(each.lowest or each.highest for each in scores.ranges):
+        sentences.append("No row's score changes.")
+    else:
+        sentences += map(_range_text, scores.ranges)
+    yield " ".join(sentences)
+    if lines := scores.lines:
+        yield "The lines whose points changed:"
+        rows: list[tuple[Cell, ...]] = []
+        for line in lines[: None if most is None else 2 * most]:
+            region = line.region
+            when = describe_rows(region.condition, region.after_earlier, line.schema, bool(most))
+            rows.append((_points_text(line.before), _points_text(line.after), when))
+        yield TextTable(("Before", "After", "When"), rows)
+        yield from left_out(len(lines), len(rows))
+
+
+def _range_text(moved: ScoreRange) -> str:
+    subject = "A row's score" + ("" if moved.label is None else f" for {literal(moved.label)}")
+    lowest, highest = (f"{end:+,.6g}" if end else "0" for end in (moved.lowest, moved.highest))
+    if lowest == highest:
+        return f"{subject} changes by {lowest}."
+    if moved.reached:
+        return f"{subject} changes by {lowest} to {highest}."
+    return f"{subject} changes by no less than {lowest} and no more than {highest}."
+
+
+def _points_text(points: LeafOutput) -> str:
+    if isinstance(points, tuple):
+        return ", ".join(f"{literal(label)} {_points_text(x)}" for label, x in points if x) or "0"
+    return literal(int(points) if points % 1 == 0 else points) if isinstance(points, float) else "-"
+
+
 def diff_notes(diff: "Diff") -> Iterator[str]:
-    if diff.changes and not diff.complete:
+    if diff.changes and not (diff.complete or diff.is_additive):
         yield "The search reached its limit, so there may be more differences than these."
     old, new = describe_assumptions(diff.first), describe_assumptions(diff.second)
     if old != new:
@@ -96,6 +157,8 @@ def _limits_rows(diff: "Diff") -> bool:
 
 def _headline(diff: "Diff") -> str:
     sizes = f"{plural(diff.first.n_rules, 'rule')} before and {diff.second.n_rules:,} after"
+    if diff.is_additive:
+        sizes = f"{_size(diff.first)} before and {_size(diff.second)} after"
     within = f", within {literal(diff.tolerance)}," if diff.tolerance else ""
     if diff.same:
         rows = "row that keeps to the assumptions" if _limits_rows(diff) else "possible row"
@@ -105,9 +168,15 @@ def _headline(diff: "Diff") -> str:
             "Undecided: the search ran out of budget before it found a difference or proved that "
             "there is none. Raise --budget."
         )
+    if diff.is_additive or not diff.changes:
+        return f"Different: {sizes} do not give every row the same {_SUBJECTS[diff.output]}."
     kinds = Counter(change.kind for change in diff.changes)
     counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _KINDS if kinds[kind])
     return f"Different: {sizes} disagree in {plural(len(diff.changes), 'region')} ({counts})."
+
+
+def _size(model: Model) -> str:
+    return plural(len(model.trees), "tree") if model.is_additive else plural(model.n_rules, "rule")
 
 
 def _effect_line(effect: Effect) -> str:
@@ -117,14 +186,16 @@ def _effect_line(effect: Effect) -> str:
         before, after = effect.scores
         old, new = describe_figure(before.value), describe_figure(after.value)
         line += f" The {before.metric} was {old} and is now {new}."
+        if before.auc is not None and after.auc is not None:
+            old, new = describe_figure(before.auc), describe_figure(after.auc)
+            line += f" The AUC was {old} and is now {new}."
     return line
 
 
 def _direction(diff: "Diff", change: Change | Move) -> tuple[str, str]:
     """The line of the totals that it counts towards. Amounts and ids are too many to list."""
     old, new = change.before, change.after
-    tasks = (diff.first.task, diff.second.task)
-    if diff.output == "label" and "regression" not in tasks:
+    if compares_labels(diff.first, diff.second, diff.output):
         return _output_text(old), _output_text(new)
     if kind_of(old, new) != "changed":
         return ("no answer", "any") if old is None else ("any", "no answer")
@@ -133,17 +204,19 @@ def _direction(diff: "Diff", change: Change | Move) -> tuple[str, str]:
     return "any", "another"
 
 
-def _output_text(given: LeafOutput) -> str:
+def _output_text(given: LeafOutput, output: str = "label") -> str:
     if given is None:
         return "no answer"
+    if output == "score":
+        return _points_text(given)
     return describe_shares(given) if isinstance(given, tuple) else literal(given)
 
 
-def _change_row(change: Change, most: int | None) -> tuple[Cell, ...]:
+def _change_row(diff: "Diff", change: Change, most: int | None) -> tuple[Cell, ...]:
     region, schema = change.region, change.schema
     return (
-        _output_text(change.before),
-        _output_text(change.after),
+        _output_text(change.before, diff.output),
+        _output_text(change.after, diff.output),
         describe_rows(region.condition, region.after_earlier, schema, brief=most is not None),
         describe_example(region, change.example, schema),
         region.caveat(schema),
@@ -155,10 +228,10 @@ def _move_row(diff: "Diff", move: Move, most: int | None) -> tuple[Cell, ...]:
     more = move.rows - len(move.ids[:most]) if move.ids else 0
     return (
         f"{move.rows:,}",
-        _output_text(move.before),
-        _output_text(move.after),
-        _rule_text(move.rule_before, diff.first, most),
-        _rule_text(move.rule_after, diff.second, most),
+        _output_text(move.before, diff.output),
+        _output_text(move.after, diff.output),
+        "" if diff.is_additive else _rule_text(move.rule_before, diff.first, most),
+        "" if diff.is_additive else _rule_text(move.rule_after, diff.second, most),
         f"{ids} and {more:,} more" if more else ids,
     )
 
@@ -173,8 +246,10 @@ def _rule_text(rule: Rule | None, model: Model, most: int | None) -> str:
 class Diff:
     """How two rule sets differ. Printing it gives the report that the command prints.
 
-    complete: there is no difference beyond `changes`.
+    complete: there is no difference beyond `changes`. Beside an additive model, `changes` has
+        only an example of each direction.
     effect: what the changes do to the rows of a table, if one was given.
+    scores: how the trees differ, if both models are additive.
     """
 
     first: Model
@@ -184,11 +259,19 @@ class Diff:
     changes: list[Change]
     complete: bool
     effect: Effect | None = None
+    scores: ScoreChanges | None = None
+
+    @property
+    def is_additive(self) -> bool:
+        return self.first.is_additive or self.second.is_additive
 
     @property
     def same(self) -> bool | None:
         """True is a proof for every possible row. None means that the search could not decide."""
-        return False if self.changes else self.complete or None
+        if self.changes or self.complete:
+            return not self.changes
+        # A row of the table settles it too, unless it may be one that breaks an assumption.
+        return False if self.effect and self.effect.moved and not _limits_rows(self) else None
 
     def text(self, most: int | None = MOST_LISTED) -> str:
         return as_text(diff_blocks(self, most))
@@ -197,12 +280,14 @@ class Diff:
         return as_markdown(diff_blocks(self, most))
 
     def json(self) -> str:
-        record = {
+        record: dict[str, Any] = {
             "same": self.same,
             "complete": self.complete,
             "notes": list(diff_notes(self)),
             "changes": [*map(_change_record, self.changes)],
         }
+        if self.scores:
+            record["scores"] = _scores_record(self.scores)
         return as_json(record | ({"data": _effect_record(self.effect)} if self.effect else {}))
 
     __repr__ = text
@@ -224,11 +309,26 @@ def _change_record(change: Change) -> dict[str, Any]:
     }
 
 
+def _scores_record(scores: ScoreChanges) -> dict[str, Any]:
+    lines = [
+        {"before": _plain(line.before), "after": _plain(line.after), "when": line.when}
+        for line in scores.lines or ()
+    ]
+    return {
+        "trees": dict(zip(scores._fields, scores[:4])),
+        "base": dict(zip(("before", "after"), map(_plain, scores.base))),
+        "lines": None if scores.lines is None else lines,
+        "ranges": [each._asdict() for each in scores.ranges],
+    }
+
+
 def _effect_record(effect: Effect) -> dict[str, Any]:
     score = None
     if effect.scores:
         before, after = effect.scores
         score = {"metric": before.metric, "before": before.value, "after": after.value}
+        if before.auc is not None and after.auc is not None:
+            score |= {"auc_before": before.auc, "auc_after": after.auc}
     moves = [*map(_move_record, effect.moves)]
     return {"rows": effect.rows, "moved": effect.moved, "score": score, "moves": moves}
 

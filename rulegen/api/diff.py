@@ -2,7 +2,8 @@
 
 from typing import Unpack
 
-from rulegen.analysis.diff import effect_of, find_differences
+from rulegen.analysis.additive_diff import compare_additive
+from rulegen.analysis.diff import find_differences
 from rulegen.analysis.diff_report import Diff
 from rulegen.analysis.projection import Tolerance
 from rulegen.api.arguments import public
@@ -54,6 +55,7 @@ def diff(
 
     Returns:
         `same` (None if undecided), the `changes`, and with a table their `effect` on its rows.
+        For additive models, `changes` are examples, and `scores` says how the trees differ.
 
     Example:
         >>> golf = rulegen.load("samples/emitted/golf.json")
@@ -63,8 +65,10 @@ def diff(
     alike = Tolerance(tolerance)
     for model in (first, second):
         check_output(model, output)
-        if tolerance and model.task == "classification" and output != "probabilities":
+        if tolerance and model.task == "classification" and output in ("label", "rule"):
             raise RulegenError("--tolerance is for amounts and probabilities, not for labels.")
+    if output == "points":
+        raise RulegenError("diff always lists the points that changed. Use --output score.")
     has_rows = data is not None or bool(given_in(DatabaseOptions, options))
     if not has_rows and (id or target):
         raise RulegenError("--id and --target name columns of a table. Give it with --data.")
@@ -76,12 +80,14 @@ def diff(
         from rulegen.db.location import locate
         from rulegen.runtime.compare import measure
 
-        old, new = optimized(first, output), optimized(second, output)
+        models = optimized(first, output), optimized(second, output)
         reading = given_in(ReadOptions, options)
         if location := locate(data, options, reading):
-            routes, scores = measure_in(location, (old, new), id, target, task, output, alike)
+            effect = measure_in(location, models, id, target, task, output, alike)
         else:
-            routes, scores = measure(old, new, data, id, target, task, reading)
-        effect = effect_of(old, new, routes, output, alike)._replace(scores=scores)
-    changes, complete = find_differences(first, second, output, alike, budget)
-    return Diff(first, second, output, tolerance, changes, complete, effect)
+            effect = measure(models, data, id, target, task, output, alike, reading)
+    if first.is_additive or second.is_additive:
+        found, scores = compare_additive(first, second, output, alike, budget)
+    else:
+        found, scores = find_differences(first, second, output, alike, budget), None
+    return Diff(first, second, output, tolerance, *found, effect, scores)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulegen.analysis.diff import LeafPair
+from rulegen.analysis.diff import Effect, LeafPair, effect_of
 from rulegen.analysis.projection import Tolerance, leaf_outputs, with_answers
 from rulegen.db.column_types import DbColumn
 from rulegen.db.database import Record
@@ -17,7 +17,6 @@ from rulegen.db.sql_builder import select
 from rulegen.db.table import DbTable, open_table
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
-from rulegen.ir.origin import Score
 from rulegen.runtime.metrics import GIVEN_DATA, NodeTotals, answer_codes, score_totals
 
 # Of each pair of rules, so that a huge table cannot flood the report.
@@ -32,7 +31,7 @@ def measure_in(
     task: Task | None,
     output: str,
     alike: Tolerance,
-) -> tuple[list[LeafPair], tuple[Score, Score] | None]:
+) -> Effect:
     """There are scores if `target` is given, or the table has the column that the rules name."""
     for model in trees:
         model.require_constant_answers("Work on a table")
@@ -65,9 +64,10 @@ def measure_in(
         ids = _ids(table, routed, moved, len(trees[1].tree.nodes)) if id and moved else {}
 
     routes = [LeafPair(*pair, count, ids.get(pair, ())) for pair, count in rows.items()]
+    effect = effect_of(*trees, routes, output, alike)
     labelled = [record for record in found if (record[3] if regression else record[3] is not None)]
     if label is None or not labelled:
-        return routes, None
+        return effect
     if regression:
         totals, classes = _moments(labelled, centre), list[object]()
     else:
@@ -80,7 +80,7 @@ def measure_in(
         )
         for side, model in enumerate(trees)
     )
-    return routes, (first, second)
+    return effect._replace(scores=(first, second))
 
 
 def _can_score(trees: Sequence[Model], label: DbColumn, demanded: bool) -> bool:

@@ -68,7 +68,7 @@ def check_monotonicity(
     answer. Numeric answers are compared as amounts. Classes are compared by whether the label is
     `positive`, or by its probability, which is always so for an additive model. `positive` defaults
     to the model's own, and else to the second of two classes. `order` lists a text column's
-    categories, lowest first; other categories are not covered.
+    categories, lowest first, if the model does not; other categories are not covered.
     """
     check_output(model, output)
     opaque = [each for each in model.used_features if each.opaque and each.name != column]
@@ -104,7 +104,9 @@ def _with_ordered_column(
         if (places := dict(model.assumptions.decimals).get(name)) is not None:
             present = tighten(present, places)
         return raw, present, lambda cell: example_value(cell, feature)
-    levels: Sequence[str | bool] = (False, True) if feature.kind == "boolean" else order
+    levels: Sequence[str | bool] = (
+        (False, True) if feature.kind == "boolean" else order or feature.order
+    )
     if not levels:
         raise RulegenError(
             f"The column {name!r} holds categories with no order, so nothing rises or falls with "

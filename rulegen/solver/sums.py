@@ -7,7 +7,8 @@ on one test at a time, and leaves a region as soon as the terms' bounds rule it 
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from operator import add
+from operator import add, attrgetter
+from typing import Any
 
 from rulegen.ir.binary import feature_bits
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In
@@ -154,7 +155,7 @@ class SumSearch:
         self.budget -= visits * _VISIT
         return done[0]
 
-    def added(self, first: Term, second: Term) -> list[Term]:
+    def added(self, first: Term, second: Term, most: int = _MOST_NODES) -> list[Term]:
         """Their sum as one term, which bounds it more tightly. If that is large, both of them."""
         path, visits = PathCondition(), 0
         done: list[Term] = []
@@ -165,7 +166,7 @@ class SumSearch:
             if not isinstance(item, tuple):
                 done.append(_split(item, done.pop(), done.pop()))
                 continue
-            if (visits := visits + 1) > _MOST_NODES:
+            if (visits := visits + 1) > most:
                 done = [first, second]
                 break
             length, one, other, condition, holds = item
@@ -200,12 +201,15 @@ class SumSearch:
         return [*kept, *by_column.values()]
 
     def regions(
-        self, terms: Sequence[Term], slack: Callable[[Sequence[Term]], float]
+        self,
+        terms: Sequence[Term],
+        slack: Callable[[Sequence[Term]], float],
+        urgency: Callable[[Term], Any] = attrgetter("spread"),
     ) -> Iterator[Sequence[Term]]:
         """Each region where every term is a leaf and `slack` is positive, the likeliest first.
 
-        Where `slack` is not positive, it must not be so in any part of that region. The solver is
-        at the region while the caller has it, and goes back when the iterator ends or is closed.
+        Where `slack` is not positive, it must not be so in any part of that region. The most
+        urgent term is split first. The solver is at the region while the caller has it.
         """
         solver = self.solver
         start = len(solver.steps)
@@ -228,7 +232,7 @@ class SumSearch:
                     self.gave_up = True
                     return
                 else:
-                    widest = max(splits, key=lambda term: term.spread)
+                    widest = max(splits, key=urgency)
                     ways = sorted(self._ways_on(terms, widest.condition), key=lambda w: slack(w[0]))
                     stack += [(length + 1, left, widest.condition, side) for left, side in ways]
         finally:
