@@ -1,15 +1,17 @@
-"""`load`, `from_sklearn`, `emit` and `save`."""
+"""`load`, `from_sklearn`, `from_booster`, `emit` and `save`."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
+from rulegen.analysis.rules import rule_model
 from rulegen.api.arguments import public
 from rulegen.codegen.emit_options import check_emit_options
 from rulegen.codegen.targets import TargetName, find_target, target_of
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike, refuse_url, write_files
+from rulegen.frontends.fitted.files import library_of, open_saved
 from rulegen.frontends.registry import IMPORTERS, import_rules
 from rulegen.frontends.source import locating_errors, read_text
 from rulegen.ir.model import Model
@@ -35,9 +37,33 @@ def is_pickle(path: Path) -> bool:
     return any(each in _PICKLE_SUFFIXES for each in suffixes) and suffixes[-1] not in _RULE_SUFFIXES
 
 
+def is_fitted_file(path: Path) -> bool:
+    """Whether it holds a model that another library fitted."""
+    return is_pickle(path) or library_of(path) is not None
+
+
+def import_fitted_file(
+    path: Path,
+    feature_names: Sequence[str] | None = None,
+    booleans: Sequence[str] = (),
+    data: Data = None,
+    **options: Unpack[ReadOptions],
+) -> Model:
+    """Import a library's saved file, or a pickle. Opening a pickle runs code."""
+    from rulegen.frontends.fitted.importer import import_fitted
+    from rulegen.frontends.fitted.pickles import open_pickle
+
+    with locating_errors(path), collector_paused():
+        fitted = open_pickle(path) if is_pickle(path) else open_saved(path)
+        model = import_fitted(fitted, feature_names, as_list(booleans), data, options)
+    return model.with_origin(source=path.name)
+
+
 @public
 def load(path: PathLike, **options: Unpack[LoadOptions]) -> Model:
     """Read a model (.json), Python rules (.py, .txt) or a SQL CASE (.sql). Nothing is executed.
+
+    It also reads the files that XGBoost, LightGBM and CatBoost save.
 
     Args:
         path: The file. SQL is read as standard SQL, unless `dialect` or its header names an engine.
@@ -58,10 +84,13 @@ def load(path: PathLike, **options: Unpack[LoadOptions]) -> Model:
             f"{path} is a pickle, and opening one runs code. If you trust it, convert it first: "
             f"rulegen import {path} -o model.json"
         )
+    if library_of(path):
+        return import_fitted_file(path, options.get("feature_names"))
     if suffix not in _RULE_SUFFIXES:
         raise RulegenError(
             f"{path} is not named as rules are. Give a model (.json), Python rules (.py, .txt) "
-            "or a SQL CASE (.sql). `rulegen import` also opens .pkl and .joblib files."
+            "or a SQL CASE (.sql), or a file saved by XGBoost, LightGBM or CatBoost. "
+            "`rulegen import` also opens .pkl and .joblib files."
         )
     text = read_text(path, limited=suffix != ".json")
     if suffix == ".json":
@@ -80,8 +109,9 @@ def from_sklearn(
     data: Data = None,
     **options: Unpack[ReadOptions],
 ) -> Model:
-    """Import a fitted scikit-learn tree, bare or in a Pipeline or a search.
+    """Import a fitted tree, forest or boosted model, bare or in a Pipeline or a search.
 
+    It may be scikit-learn's own, or from XGBoost, LightGBM or CatBoost.
     Imputers, encoders and scalers are folded in, so the rules read the raw columns.
 
     Args:
@@ -102,10 +132,50 @@ def from_sklearn(
         >>> rulegen.from_sklearn(fitted, ["x"])
         <Model: 2 rules, 1 test>
     """
-    from rulegen.frontends.sklearn.importer import read_sklearn
+    from rulegen.frontends.fitted.importer import import_fitted
 
     with collector_paused():
-        imported = read_sklearn(model, feature_names, as_list(booleans), data, options)
+        imported = import_fitted(model, feature_names, as_list(booleans), data, options)
+    return imported.replace(target=target)
+
+
+@public
+def from_booster(
+    booster: object,
+    feature_names: Sequence[str] | None = None,
+    *,
+    booleans: Sequence[str] = (),
+    target: str | None = None,
+    data: Data = None,
+    missing_value: float | None = None,
+    **options: Unpack[ReadOptions],
+) -> Model:
+    """Import an `xgboost.Booster`, a `lightgbm.Booster` or a `catboost.CatBoost`.
+
+    Args:
+        booster: The trained booster. XGBoost and LightGBM number their classes from 0.
+        feature_names: The columns, if it was trained on an array; x0, x1, ... by default.
+        booleans: The true/false columns.
+        target: The label's name, for headers and reports.
+        data: Rows as the booster takes them. The rules are checked against it on each of them.
+        missing_value: The `missing` of XGBoost's DMatrix, which a booster does not record.
+        **options: How to read `data`.
+
+    Returns:
+        A model that reaches the booster's leaves on every row.
+
+    Example:
+        >>> import lightgbm, numpy
+        >>> rows = lightgbm.Dataset(numpy.arange(60.0)[:, None], numpy.arange(60) // 30)
+        >>> rulegen.from_booster(lightgbm.train({"verbose": -1}, rows, 3))
+        <Model: 3 trees, 3 tests>
+    """
+    from rulegen.frontends.fitted.importer import import_fitted
+
+    with collector_paused():
+        imported = import_fitted(
+            booster, feature_names, as_list(booleans), data, options, missing_value
+        )
     return imported.replace(target=target)
 
 
@@ -129,8 +199,9 @@ def emit(model: Model, to: TargetName, **options: Unpack[EmitOptions]) -> str:
     options = with_defaults(EmitOptions, options)
     check_emit_options(model, options)
     with collector_paused():
-        # Rule ids belong to the optimised tree, whatever `optimize` says.
-        if options["optimize"] or options["output"] == "rule":
+        if options["output"] == "rule":
+            model = rule_model(model)  # Ids are those of `show`, whatever `optimize` says.
+        elif options["optimize"]:
             model = optimized(model, options["output"])
         return find_target(to).generate(model, options)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sklearn import preprocessing as pre
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import AdaBoostClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -269,10 +269,10 @@ def with_tree(*steps):
 @pytest.mark.parametrize(
     ("model", "named"),
     [
-        (RandomForestClassifier(2).fit(X, Y), "RandomForestClassifier"),
+        (AdaBoostClassifier().fit(X, Y), "AdaBoostClassifier"),
         (with_tree(PCA()), "PCA"),
         (with_tree(Doubler()), "Doubler"),
-        (with_tree(pre.FunctionTransformer(np.exp)), "FunctionTransformer"),
+        (with_tree(pre.FunctionTransformer(np.cos)), "FunctionTransformer of cos"),
         (with_tree(make_column_transformer((pre.Normalizer(), [0]))), "Normalizer"),
         (with_tree(pre.StandardScaler(), pre.OneHotEncoder()), "after a scaler"),
         (DecisionTreeRegressor().fit(X, [[1, 2], [3, 4]]), "2 targets"),

@@ -1,1 +1,0 @@
-"""Fitted scikit-learn trees, with the steps of their pipelines folded in."""

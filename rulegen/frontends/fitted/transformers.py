@@ -10,26 +10,36 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special, stats
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from rulegen.errors import RulegenError
-from rulegen.frontends.sklearn.derived import (
-    MISSING,
+from rulegen.frontends.fitted.derived import (
+    NAN,
     PASSED_ON,
     DerivedColumn,
     Floats,
+    FloatType,
     RawTable,
+    category_key,
     natives,
 )
-from rulegen.frontends.sklearn.precision import branches, flattened
+from rulegen.frontends.fitted.precision import branches, flattened
+from rulegen.ir.values import NumberSet
 
-# One key for every NaN, since no two are equal.
-_NAN = object()
-_UNSEEN = object()
+# Zero as a sparse matrix stores it. It must differ from 0.0, which stands for an absent entry.
+_STORED_ZERO = 1e-300
+# The increasing functions that a FunctionTransformer may hold, and the least number each takes.
+_FUNCTIONS: dict[Any, float | None] = {
+    **dict.fromkeys([np.log, np.log2, np.log10, np.sqrt], 0.0),
+    **dict.fromkeys([np.exp, np.expm1, np.cbrt, np.arcsinh]),
+    np.log1p: -1.0,
+}
 
 
 def one_hot(encoder: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> list[DerivedColumn]:
@@ -43,12 +53,14 @@ def one_hot(encoder: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> li
         members = defaultdict(list)
         for value, code in coded.fixed.items():
             members[code].append(value)
+        # Sets of numbers may overlap other keys, so none of those can be left out.
+        has_sets = any(isinstance(value, NumberSet) for value in coded.fixed)
         for code in sorted(set(codes.values()) - {None if drop is None else codes[known[drop]]}):
-            if code == coded.others:
+            if code == coded.others or has_sets:
                 output = coded.mapped(partial(operator.eq, code))
             else:
                 output = coded._replace(fixed=dict.fromkeys(members[code], 1.0), others=0.0)
-            ambiguous = code in (codes.get(None), codes.get(_NAN))
+            ambiguous = code in (codes.get(None), codes.get(NAN))
             fault = coded.fault if ambiguous else column.fault
             outputs.append(output._replace(sparse=encoder.sparse_output, fault=fault))
     return outputs
@@ -69,26 +81,68 @@ def ordinal(encoder: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> li
     outputs = []
     for position, column in enumerate(columns):
         known = _categories(encoder, position)
-        codes, _ = _codes(encoder, position, [key for key in known if key is not _NAN])
-        if _NAN in known:
-            codes[_NAN] = encoder.encoded_missing_value
+        codes, _ = _codes(encoder, position, [key for key in known if key is not NAN])
+        if NAN in known:
+            codes[NAN] = encoder.encoded_missing_value
         outputs.append(_coded(encoder, column, raw, codes, unknown))
     return outputs
 
 
-def _key(value: object) -> object:
-    return _NAN if value != value else value
+def _target_encode(
+    encoder: Any, columns: Sequence[DerivedColumn], raw: RawTable
+) -> list[DerivedColumn]:
+    """Several classes give a column for each class, from each input."""
+    means = np.atleast_1d(encoder.target_mean_).tolist()
+    outputs = []
+    for number, encoding in enumerate(encoder.encodings_):
+        position, label = divmod(number, len(means))
+        codes = dict(zip(_categories(encoder, position), encoding.tolist()))
+        outputs.append(_coded(encoder, columns[position], raw, codes, means[label]))
+    return outputs
+
+
+def _discretize(step: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> list[DerivedColumn]:
+    if step.dtype is not None:
+        columns = [column.scaled(lambda x: x.astype(step.dtype)) for column in columns]
+    bins = [c.binned(edges[1:-1].tolist()) for c, edges in zip(columns, step.bin_edges_)]
+    return bins if step.encode == "ordinal" else one_hot(step._encoder, bins, raw)
+
+
+def _select(selector: Any, columns: Sequence[DerivedColumn], _: RawTable) -> list[DerivedColumn]:
+    return [columns[position] for position in selector.get_support(indices=True)]
+
+
+def _function(step: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> list[DerivedColumn]:
+    if not isinstance(step.func, np.ufunc) or step.func not in _FUNCTIONS or step.kw_args:
+        name = getattr(step.func, "__name__", type(step.func).__name__)
+        known = ", ".join(sorted(f"np.{function.__name__}" for function in _FUNCTIONS))
+        raise RulegenError(
+            f"A FunctionTransformer of {name} cannot be folded into rules. Use one of {known}, "
+            "without kw_args; or run that step before the rules."
+        )
+
+    def applied(float_type: FloatType, numbers: Floats) -> Floats:
+        result: Floats = step.func(numbers.astype(float_type))
+        return result
+
+    outputs = []
+    for position, column in enumerate(columns):
+        float_type = raw.float_type(step, [column], position)
+        if (least := _FUNCTIONS[step.func]) is not None:
+            column = column.missing_below(least)
+        outputs.append(column.scaled(partial(applied, float_type)))
+    return outputs
 
 
 def _categories(encoder: Any, position: int) -> list[Any]:
-    return [*map(_key, natives(encoder.categories_[position]))]
+    return [*map(category_key, natives(encoder.categories_[position]))]
 
 
 def _codes(encoder: Any, position: int, known: list[Any]) -> tuple[dict[Any, Any], int | None]:
     """Each category's number, and the number that the infrequent ones share, which is the last."""
     listed = getattr(encoder, "infrequent_categories_", None)
     rare = [] if listed is None or listed[position] is None else natives(listed[position])
-    infrequent = set(map(_key, rare))
+    infrequent = set(map(category_key, rare))
     frequent = [key for key in known if key not in infrequent]
     codes = dict.fromkeys(known, len(frequent)) | {key: at for at, key in enumerate(frequent)}
     return codes, len(frequent) if infrequent else None
@@ -97,25 +151,9 @@ def _codes(encoder: Any, position: int, known: list[Any]) -> tuple[dict[Any, Any
 def _coded(
     encoder: Any, column: DerivedColumn, raw: RawTable, codes: dict[Any, Any], unknown: object
 ) -> DerivedColumn:
-    name = raw.names[column.source]
-    present = [key for key in codes if key is not None and key is not _NAN]
-    if column.others is PASSED_ON:
-        raw.seen[name] = present
-        raw.note_kind(column, present)
-        column = raw.singling_out(column, present, encoder)._replace(others=_UNSEEN)
-        if encoder.handle_unknown == "error":
-            raw.strict.add(name)
-    coded = column.mapped(lambda value: codes.get(_key(value), unknown))
-    if None in codes:
-        # To scikit-learn None is a category, which even an imputer leaves alone.
-        coded.fixed[MISSING] = codes[None]
-        if codes.get(_NAN, codes[None]) != codes[None]:
-            fault = (
-                f"{type(encoder).__name__} tells None from NaN in {name!r}, but to rules both are "
-                "missing. Replace one with the other, and fit again."
-            )
-            return coded._replace(fault=fault)
-    return coded
+    if column.others is PASSED_ON and getattr(encoder, "handle_unknown", "") == "error":
+        raw.strict.add(raw.names[column.source])
+    return raw.coded(column, codes, unknown, type(encoder).__name__)
 
 
 Step = Callable[[Any, Sequence[DerivedColumn], RawTable], list[DerivedColumn]]
@@ -127,18 +165,21 @@ def apply(
     """The columns that come out of fitted steps."""
     for step in flattened(steps):
         # By exact type: a subclass may transform in a way of its own.
-        if type(step) not in _STEPS:
+        selects = getattr(type(step), "transform", None) is SelectorMixin.transform
+        fold = _select if selects else _STEPS.get(type(step))
+        if not fold:
             supported = ", ".join(kind.__name__ for kind in (Pipeline, *_STEPS))
             raise RulegenError(
                 f"The step {type(step).__name__} cannot be folded into rules. Use only "
-                f"{supported}; or import the tree alone, and run the other steps before the rules."
+                f"{supported}, feature selectors and samplers; or import the estimator alone, and "
+                "run the other steps before the rules."
             )
         if getattr(step, "n_features_in_", None) != len(columns):
             raise RulegenError(
                 f"The step {type(step).__name__} is not fitted to the columns that reach it. "
                 "Fit the pipeline as a whole."
             )
-        columns = _STEPS[type(step)](step, columns, raw)
+        columns = fold(step, columns, raw)
     return list(columns)
 
 
@@ -153,7 +194,7 @@ def _side_by_side(
     outputs = []
     for step, positions in branches(transformer):
         outputs += apply([step], [columns[position] for position in positions], raw)
-    return [column._replace(sparse=transformer.sparse_output_) for column in outputs]
+    return [column.stored_as(transformer.sparse_output_) for column in outputs]
 
 
 def _impute(imputer: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> list[DerivedColumn]:
@@ -170,14 +211,15 @@ def _impute(imputer: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> li
     filled, flags = [], []
     for column, fill in zip(columns, natives(fills)):
         if not pd.isna(marker):
-            column = raw.singling_out(column, [marker], imputer)
+            column = raw.singling_out(column, [marker], type(imputer).__name__)
         if imputer.strategy == "most_frequent":
             raw.note_kind(column, [fill])
         flag = column.mapped(lambda value: float(is_marker(value)))
         flags.append(flag._replace(others=0.0, scalings=()) if flag.others is PASSED_ON else flag)
         # A column that was empty in training has no statistic, and is dropped.
         if fill == fill or imputer.keep_empty_features:
-            filled.append(_filled(column, is_marker, fill))
+            stored = _STORED_ZERO if column.sparse and fill == 0 else fill
+            filled.append(_filled(column, is_marker, stored))
     flagged = imputer.indicator_.features_ if imputer.add_indicator else ()
     return filled + [flags[position] for position in flagged]
 
@@ -244,6 +286,24 @@ def _min_max(scaler: Any, at: int, _: bool, numbers: Floats) -> Floats:
     return numbers.clip(*np.array(scaler.feature_range, numbers.dtype)) if scaler.clip else numbers
 
 
+def _power(step: Any, at: int, sparse: bool, numbers: Floats) -> Floats:
+    # Earlier releases have a Yeo-Johnson function of their own.
+    yeo_johnson = getattr(step, "_yeo_johnson_transform", stats.yeojohnson)
+    function = special.boxcox if step.method == "box-cox" else yeo_johnson
+    numbers[:] = function(numbers, step.lambdas_[at])
+    return _standard(step._scaler, at, sparse, numbers) if step.standardize else numbers
+
+
+def _quantile(step: Any, at: int, sparse: bool, numbers: Floats) -> Floats:
+    if sparse:
+        raise RulegenError(
+            "A QuantileTransformer skips the zeros of a sparse matrix, which rules cannot follow. "
+            "Give it dense columns, and fit again."
+        )
+    numbers[:] = step._transform_col(numbers.copy(), step.quantiles_[:, at], False)
+    return numbers
+
+
 _STEPS: dict[type, Step] = {
     ColumnTransformer: _side_by_side,
     SimpleImputer: _impute,
@@ -253,4 +313,9 @@ _STEPS: dict[type, Step] = {
     preprocessing.MinMaxScaler: _scaler(_min_max),
     preprocessing.MaxAbsScaler: _scaler(_max_abs),
     preprocessing.RobustScaler: _scaler(_robust),
+    preprocessing.PowerTransformer: _scaler(_power),
+    preprocessing.QuantileTransformer: _scaler(_quantile),
+    preprocessing.FunctionTransformer: _function,
+    preprocessing.KBinsDiscretizer: _discretize,
+    preprocessing.TargetEncoder: _target_encode,
 }

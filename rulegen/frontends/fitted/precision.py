@@ -1,4 +1,4 @@
-"""Which float type each imputer and scaler computes in. scikit-learn keeps float32 as float32."""
+"""Which float type each step of a pipeline computes in. scikit-learn keeps float32 as float32."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -8,13 +8,10 @@ import numpy as np
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 
-from rulegen.frontends.sklearn.derived import FloatType
-
-# By the id() of the step. A step whose type is unknown has no entry.
-FloatTypes = dict[int, FloatType]
+from rulegen.frontends.fitted.derived import FloatType, FloatTypes
+from rulegen.frontends.fitted.wrappers import kind_of, pipeline_steps
 
 # The fitted attribute, if any, that has the type of the training data.
 _TYPED_ATTRIBUTE = {
@@ -23,6 +20,9 @@ _TYPED_ATTRIBUTE = {
     preprocessing.MinMaxScaler: "data_min_",
     preprocessing.MaxAbsScaler: "max_abs_",
     preprocessing.RobustScaler: "center_",
+    preprocessing.PowerTransformer: "lambdas_",
+    preprocessing.QuantileTransformer: "",
+    preprocessing.FunctionTransformer: "",
 }
 
 
@@ -30,8 +30,10 @@ def flattened(steps: Iterable[Any]) -> Iterator[Any]:
     """The steps that do something, with those of nested pipelines in their place."""
     for step in steps:
         identity = type(step) is preprocessing.FunctionTransformer and step.func is None
-        if type(step) is Pipeline:
-            yield from flattened(inner for _, inner in step.steps)
+        if (inner := pipeline_steps(step)) is not None:
+            yield from flattened(inner)
+        elif kind_of(step) == "sklearn.FrozenEstimator":
+            yield from flattened([step.estimator])
         elif not (step is None or identity or step == "passthrough"):
             yield step
 
@@ -69,7 +71,8 @@ def _follow(steps: Iterable[Any], types: FloatTypes) -> FloatType | None:
                 if len(parts) == 1:
                     [current] = parts
             else:
-                current = _float_type(step.dtype) if hasattr(step, "categories_") else None
+                is_encoder = hasattr(step, "categories_")
+                current = _float_type(getattr(step, "dtype", float)) if is_encoder else None
     return current
 
 
@@ -94,4 +97,8 @@ def transformed(steps: Iterable[Any], rows: Any, types: FloatTypes) -> Any:
         if type(step) in _TYPED_ATTRIBUTE:
             array = rows if hasattr(rows, "dtype") else np.asarray(rows[:1])
             types[id(step)] = _float_type(array.dtype)
+        if type(step) is preprocessing.FunctionTransformer:
+            # A function takes each column of a frame in its own type.
+            for position, dtype in enumerate(getattr(rows, "dtypes", ())):
+                types[id(step), position] = _float_type(getattr(dtype, "numpy_dtype", dtype))
     return rows

@@ -1,0 +1,1 @@
+"""Importing fitted models: scikit-learn's trees and pipelines, XGBoost, LightGBM and CatBoost."""

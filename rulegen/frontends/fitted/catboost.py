@@ -1,0 +1,215 @@
+"""Read CatBoost's JSON model, from a file or a fitted object.
+
+CatBoost rounds each value to float32, and sends it right if it is over the border, or if its hash
+is the one that a one-hot split names.
+"""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulegen.errors import RulegenError
+from rulegen.frontends.fitted.ensemble import (
+    Ensemble,
+    SourceTree,
+    Test,
+    additive_head,
+    below,
+    classes_of,
+    float32_above,
+    link_of,
+    scored_tree,
+)
+from rulegen.frontends.fitted.files import catboost_json
+from rulegen.ir.model import Decision, Link
+from rulegen.ir.values import points
+
+_LINKS: dict[str, Link] = {
+    "Logloss": "logistic",
+    "CrossEntropy": "logistic",
+    "MultiClass": "softmax",
+    "RMSE": "identity",
+    "MAE": "identity",
+    "MAPE": "identity",
+    "Quantile": "identity",
+    "Expectile": "identity",
+    "Huber": "identity",
+    "LogCosh": "identity",
+    "Lq": "identity",
+    "Poisson": "exp",
+    "Tweedie": "exp",
+}
+_LABEL_TYPES: dict[str, Callable[[Any], Any]] = {"Integer": int, "Float": float}
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d*")
+
+
+def read_fitted(fitted: Any, rows: Any) -> Ensemble:
+    if not fitted.is_fitted():
+        raise RulegenError(f"This {type(fitted).__name__} is not fitted. Call fit first.")
+    if fitted.get_text_feature_indices() or fitted.get_embedding_feature_indices():
+        raise RulegenError(
+            "CatBoost's text and embedding features cannot be imported. Fit it without them."
+        )
+    return _read(json.loads(catboost_json(fitted)), rows, lambda: fitted)
+
+
+def read_saved(content: bytes, rows: Any) -> Ensemble:
+    @cache
+    def loaded() -> Any:
+        import catboost
+
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "model.json").write_bytes(content)
+            return catboost.CatBoost().load_model(f"{folder}/model.json", format="json")
+
+    return _read(json.loads(content), rows, loaded)
+
+
+def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any]) -> Ensemble:
+    about, features = saved["model_info"], saved["features_info"]
+    if features.get("ctrs"):
+        raise RulegenError(
+            "CatBoost's target statistics (CTRs) for categories cannot be imported. Fit it with "
+            "one_hot_max_size at least as large as any column's number of categories."
+        )
+    link = link_of(about["params"]["loss_function"]["type"], _LINKS, "CatBoost")
+    scale, bias = saved.get("scale_and_bias", (1, 0))
+    base = bias if isinstance(bias, list) else [bias]
+    numeric, categorical = (
+        {each["feature_index"]: each for each in features.get(key) or ()}
+        for key in ("float_features", "categorical_features")
+    )
+
+    @cache
+    def numeric_test(index: int, border: float) -> Test:
+        feature = numeric[index]
+        missing_right = feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"
+        return feature["flat_feature_index"], below(float(float32_above(border)), not missing_right)
+
+    def test(split: dict[str, Any]) -> Test:
+        if split["split_type"] == "FloatFeature":
+            return numeric_test(split["float_feature_index"], split["border"])
+        if split["split_type"] != "OneHotFeature":
+            raise RulegenError(
+                f"CatBoost's {split['split_type']} splits cannot be imported. "
+                "Fit it with only numeric and one-hot features."
+            )
+        position = categorical[split["cat_feature_index"]]["flat_feature_index"]
+        return position, ~points([float(split["value"] % 2**32)])
+
+    symmetric = "oblivious_trees" in saved
+    if symmetric:
+        trees = [_symmetric(tree, test, scale, len(base)) for tree in saved["oblivious_trees"]]
+    else:
+        trees = [_asymmetric(tree, test, scale) for tree in saved["trees"]]
+
+    classes = classes_of(None, link, len(base))
+    if classes and (labels := about.get("class_params", {})).get("class_names"):
+        convert = _LABEL_TYPES.get(labels["class_label_type"], lambda label: label)
+        classes = tuple(map(convert, labels["class_names"]))
+    head = additive_head(link, base, classes)
+    threshold = float(about.get("binclass_probability_threshold", 0.5))
+    if link == "logistic" and threshold != 0.5:
+        head = head.replace(decision=Decision(classes[1], threshold))
+
+    def predict(rows: Any) -> NDArray[Any]:
+        kind = {"identity": "RawFormulaVal", "exp": "Exponent"}.get(link, "Probability")
+        result: NDArray[Any] = fitted().predict(rows, prediction_type=kind)
+        return result
+
+    def leaves(rows: Any) -> NDArray[Any]:
+        found = fitted().calc_leaf_indexes(rows).astype(int)
+        return np.asarray(found + [len(tree.tests) // 2 for tree in trees])
+
+    inputs = sorted(
+        [*numeric.values(), *categorical.values()], key=lambda f: f["flat_feature_index"]
+    )
+    names = [each.get("feature_id", "") for each in inputs]
+    unnamed = all(name in ("", str(position)) for position, name in enumerate(names))
+    ensemble = Ensemble("CatBoost", head, trees, len(inputs), None if unnamed else names)
+    ensemble.categories, ensemble.faults = _categories(features, rows, fitted)
+    ensemble.predict, ensemble.leaves = predict, leaves if symmetric else None
+    ensemble.unsure = [each["flat_feature_index"] for each in categorical.values()]
+    return ensemble
+
+
+def _symmetric(
+    tree: dict[str, Any], test: Callable[[Any], Test], scale: float, width: int
+) -> SourceTree:
+    """Split i sets bit i of the leaf's number, so with the last at the root they are in order."""
+    tests: list[Test | None] = []
+    for depth, split in enumerate(reversed(tree["splits"] or ())):
+        tests += [test(split)] * 2**depth
+    splits, values = len(tests), [float(scale * value) for value in tree["leaf_values"]]
+    scores = [()] * splits + [*zip(*(values[start::width] for start in range(width)))]
+    left, right = range(1, 2 * splits, 2), range(2, 2 * splits + 1, 2)
+    return scored_tree(left, right, tests + [None] * (splits + 1), scores)
+
+
+def _asymmetric(root: dict[str, Any], test: Callable[[Any], Test], scale: float) -> SourceTree:
+    nodes, left, tests, scores = [root], [], [], []
+    for node in nodes:
+        left.append(len(nodes))
+        tests.append(test(node["split"]) if "split" in node else None)
+        if "split" in node:
+            nodes += node["left"], node["right"]
+        value: Any = [] if "split" in node else node["value"]
+        scores.append(tuple(float(scale * x) for x in (value if type(value) is list else [value])))
+    return scored_tree(left, [child + 1 for child in left], tests, scores)
+
+
+def _categories(
+    features: dict[str, Any], rows: Any, fitted: Callable[[], Any]
+) -> tuple[dict[int, dict[Any, float]], dict[int, str]]:
+    """The model holds only hashes. Their names are saved with it if it is given a pool of rows."""
+    inputs = features.get("categorical_features") or ()
+    positions = [each["flat_feature_index"] for each in inputs]
+    known = features.get("cat_features_hash") or []
+    if positions and rows is not None and find_spec("catboost"):
+        import catboost
+
+        try:
+            pool = catboost.Pool(rows, cat_features=positions)
+        except catboost.CatBoostError as error:
+            raise RulegenError(
+                f"CatBoost fails on these rows ({error}). Give rows that it can predict."
+            ) from None
+        exported = json.loads(catboost_json(fitted(), pool))["features_info"]
+        known = known + exported.get("cat_features_hash", [])
+    names = {each["hash"] % 2**32: each["value"] for each in known}
+    categories, faults = {}, {}
+    for position, each in zip(positions, inputs):
+        hashes = [value % 2**32 for value in each.get("values") or ()]
+        if not names.keys() >= {*hashes}:
+            faults[position] = (
+                "CatBoost keeps only hashes of the categories of {}. Give rows that hold every "
+                "category with --data, with catboost installed; or save the model with pool=."
+            )
+        elif hashes or rows is not None:
+            codes = {names[value]: float(value) for value in hashes}
+            categories[position] = dict(_typed(codes, rows, position))
+    return categories, faults
+
+
+def _typed(codes: dict[str, float], rows: Any, position: int) -> Iterator[tuple[Any, float]]:
+    """CatBoost hashes a value's text. The rows show what type it had, and what else was seen."""
+    if rows is None:
+        whole = all(map(_WHOLE_NUMBER.fullmatch, codes))
+        yield from ((int(name) if whole else name, code) for name, code in codes.items())
+        return
+    import pandas as pd
+
+    seen = pd.DataFrame(rows).iloc[:, position].dropna().drop_duplicates().tolist()
+    by_text = {str(value): value for value in seen}
+    whole = not any(isinstance(value, str) for value in seen)
+    for name in sorted({*by_text, *codes}):
+        fallback = int(name) if whole and _WHOLE_NUMBER.fullmatch(name) else name
+        yield by_text.get(name, fallback), codes.get(name, -1.0)

@@ -1,0 +1,224 @@
+"""An estimator's trees in one form for every library, and their translation to raw columns."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rulegen.errors import RulegenError
+from rulegen.frontends.fitted.derived import (
+    DerivedColumn,
+    Floats,
+    RawTable,
+    first_reaching,
+    natives,
+    raw_values,
+)
+from rulegen.ir.conditions import Condition, In
+from rulegen.ir.model import Link, Model
+from rulegen.ir.tree import Answer, Node, Tree
+from rulegen.ir.values import NumberSet
+
+# The position of one of the estimator's inputs, and the float64 values of it that go left.
+Test = tuple[int, NumberSet]
+
+
+class SourceTree(NamedTuple):
+    """A binary tree with the library's own node numbers. The root is 0, and a leaf has no test.
+
+    fields: the fields of `Node` that follow its conditions, each with a value for every node.
+    """
+
+    left: Sequence[int]
+    right: Sequence[int]
+    tests: Sequence[Test | None]
+    fields: Sequence[Iterable[Any]]
+
+    def preorder(self) -> list[int]:
+        left, right, tests = self.left, self.right, self.tests
+        order, stack = [], [0]
+        for _ in tests:
+            index = stack.pop()
+            order.append(index)
+            if tests[index]:
+                stack += right[index], left[index]
+            elif not stack:
+                return order
+        raise ValueError("a tree's nodes form a loop")
+
+
+def scored_tree(
+    left: Sequence[int],
+    right: Sequence[int],
+    tests: Sequence[Test | None],
+    scores: Iterable[tuple[float, ...]],
+) -> SourceTree:
+    """A tree of an additive model. `scores` has an item for every node; only the leaves' count."""
+    kept = [None if test else each for test, each in zip(tests, scores, strict=True)]
+    return SourceTree(left, right, tests, [*[repeat(None)] * 5, kept])
+
+
+def for_class(values: Iterable[float], position: int, width: int) -> Iterable[tuple[float, ...]]:
+    """Score vectors for a tree that adds to one class."""
+    zeros = repeat(0.0)
+    return zip(*[zeros] * position, values, *[zeros] * (width - position - 1))
+
+
+@dataclass
+class Ensemble:
+    """What a library's reader finds in an estimator, or in a saved file.
+
+    head: the model without its features and trees.
+    width, names: the number of the estimator's inputs, and their names if it has any.
+    categories: for each input that it encodes itself, every category's code. Others are missing.
+    faults: why an input cannot be read. It matters only if a tree tests that input.
+    unsure: the inputs whose categories are better read again, with rows.
+    booleans: the inputs that it knows to be true or false.
+    leaves: runs the library on rows, and gives each row's node number in each tree.
+    predict: the same for probabilities or values, if there is no scikit-learn interface.
+    """
+
+    title: str
+    head: Model
+    trees: Sequence[SourceTree]
+    width: int
+    names: Sequence[str] | None = None
+    categories: Mapping[int, Mapping[Any, float]] = field(default_factory=dict)
+    faults: Mapping[int, str] = field(default_factory=dict)
+    unsure: Sequence[int] = ()
+    booleans: Sequence[int] = ()
+    notes: Sequence[str] = ()
+    leaves: Callable[[Any], NDArray[Any]] | None = None
+    predict: Callable[[Any], NDArray[Any]] | None = None
+    float_type: type[np.floating[Any]] = np.float64
+    needs_category_dtype: bool = False
+    sparse_zeros_are_missing: bool = False
+    underscores_for_spaces: bool = False
+
+    def tests(self) -> list[Test]:
+        """Each different test, once."""
+        return [*filter(None, dict.fromkeys(chain.from_iterable(t.tests for t in self.trees)))]
+
+
+def additive_head(
+    link: Link, base_score: Iterable[float], classes: Sequence[Answer], scale: float = 1.0
+) -> Model:
+    task: Any = "classification" if classes else "regression"
+    base = tuple(map(float, base_score))
+    return Model((), (), task, tuple(classes), base_score=base, link=link, score_scale=scale)
+
+
+def classes_of(estimator: Any, link: Link | None = None, width: int = 1) -> tuple[Answer, ...]:
+    """Its labels. A booster has none, so they are numbered as its `link` and scores imply."""
+    numbered = range(max(width, 2) if link in ("logistic", "softmax") else 0)
+    if not hasattr(estimator, "fit"):
+        return tuple(numbered)
+    classes = tuple(natives(np.asarray(getattr(estimator, "classes_", []))))
+    if link and len(classes) != len(numbered):
+        kind = f"has {len(classes)} classes" if classes else "is a regressor"
+        raise RulegenError(
+            f"This {type(estimator).__name__} {kind}, which its objective does not suit. Use a "
+            "classifier with a logistic or softmax objective, or a regressor with another."
+        )
+    if not all(isinstance(label, Answer) for label in classes):
+        raise RulegenError(
+            f"Rules answer with text, numbers or booleans, not labels such as {classes[0]!r}. "
+            "Convert the labels, and fit again."
+        )
+    return classes
+
+
+def link_of(objective: str, links: Mapping[str, Link], library: str) -> Link:
+    if objective not in links:
+        raise RulegenError(
+            f"{library}'s objective {objective!r} cannot be imported. Fit the model with one of: "
+            f"{', '.join(links)}."
+        )
+    return links[objective]
+
+
+def float32_at_least(bounds: ArrayLike) -> Floats:
+    """For each float32 bound, the least float64 that rounds to it or above."""
+    with np.errstate(over="ignore"):
+        high = np.asarray(bounds, np.float32)
+        low = np.nextafter(high, np.float32(-np.inf))
+        # Rounding treats infinity as the next power of two.
+        middle = sum(end.astype(np.float64).clip(-(2.0**128), 2.0**128) for end in (low, high)) / 2
+        cuts = np.where(np.float32(middle) >= high, middle, np.nextafter(middle, np.inf))
+    return np.where(high == -np.inf, -np.inf, cuts + 0.0)
+
+
+def float32_above(bounds: ArrayLike) -> Floats:
+    """For each bound, the least float64 that is above it once rounded to float32; NaN if none."""
+    wide = np.asarray(bounds, np.float64)
+    with np.errstate(over="ignore"):
+        near = wide.astype(np.float32)
+        first = np.where(near > wide, near, np.nextafter(near, np.float32(np.inf)))
+    return np.where(wide == np.inf, np.nan, float32_at_least(first))
+
+
+def below(cut: float, missing: bool) -> NumberSet:
+    """The numbers under a cut. A cut of NaN is past every number."""
+    if cut > -np.inf:
+        return NumberSet((cut,), True, missing)
+    return NumberSet((), cut != cut, missing)
+
+
+def rerouted(left: NumberSet, values: NumberSet, go_left: bool) -> NumberSet:
+    """The set that goes left, once these values are sent one way whatever the threshold."""
+    return left | values if go_left else left - values
+
+
+def inputs_of(
+    ensemble: Ensemble, columns: Sequence[DerivedColumn], raw: RawTable
+) -> list[DerivedColumn]:
+    """The columns that the trees test, after the estimator's own encoding of categories."""
+    columns = list(columns)
+    for at in ensemble.booleans:
+        raw.note_kind(columns[at], [True])
+    for at, codes in ensemble.categories.items():
+        if ensemble.needs_category_dtype and columns[at].is_raw:
+            raw.category_dtypes[raw.names[columns[at].source]] = [*codes]
+        columns[at] = raw.coded(columns[at], codes, np.nan, ensemble.title)
+    for at, fault in ensemble.faults.items():
+        columns[at] = columns[at]._replace(fault=fault.format(repr(raw.names[columns[at].source])))
+    return columns
+
+
+def raw_tests(
+    ensemble: Ensemble, columns: Sequence[DerivedColumn], raw: RawTable
+) -> dict[Test, In]:
+    """Each of the trees' tests, as a test of a raw column."""
+    by_input = defaultdict(list)
+    for test in ensemble.tests():
+        by_input[test[0]].append(test)
+    found: dict[Test, In] = {}
+    for at, tests in by_input.items():
+        column, sets = columns[at], [left for _, left in tests]
+        if column.fault:
+            raise RulegenError(column.fault)
+        if column.sparse and ensemble.sparse_zeros_are_missing:
+            column = column.without_zeros()
+        feature = raw.feature(column.source)
+        if column.is_raw and feature.kind == "number":
+            values: Iterable[Any] = sets
+        else:
+            cuts = [*{cut for left in sets for cut in left.cuts}]
+            raw_cuts = dict(zip(cuts, first_reaching(column.scalings, cuts)))
+            values = (raw_values(column, feature.kind, left, raw_cuts) for left in sets)
+        found.update(zip(tests, map(In, repeat(feature.name), values)))
+    return found
+
+
+def trees_of(ensemble: Ensemble, tests: Mapping[Test, In]) -> tuple[Tree, ...]:
+    conditions: dict[Test | None, tuple[Condition, ...]] = dict(zip(tests, zip(tests.values())))
+    conditions[None] = ()
+    trees = []
+    for tree in ensemble.trees:
+        nodes = [*map(Node, map(conditions.__getitem__, tree.tests), *tree.fields)]
+        trees.append(Tree(tuple(map(nodes.__getitem__, tree.preorder()))))
+    return tuple(trees) or (Tree((Node(scores=(0.0,) * len(ensemble.head.base_score)),)),)

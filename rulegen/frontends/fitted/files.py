@@ -1,0 +1,87 @@
+"""Recognise the files that XGBoost, LightGBM and CatBoost save, by how they begin."""
+
+import re
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rulegen.errors import RulegenError
+
+_TITLES = {"xgboost": "XGBoost", "lightgbm": "LightGBM", "catboost": "CatBoost"}
+_BEGINNINGS = re.compile(
+    rb"""(?:\xef\xbb\xbf)?(?:
+      (?P<xgboost> \{\s*"learner" | \{L\0{7}\x07learner )
+    | (?P<lightgbm> tree\r?\nversion=v | \{\s*"(?:name"\s*:\s*"tree|average_output)" )
+    | (?P<catboost> \{\s*"(?:features_info|ctr_data|model_info)" | CBM1 )
+    | (?P<dump> booster\[0\]: | \[\s*\{\s*"nodeid" )
+    )""",
+    re.VERBOSE,
+)
+
+
+class SavedModel(NamedTuple):
+    """`library` is the name of its package. `content` is text or JSON."""
+
+    library: str
+    content: bytes
+
+    def damaged(self, error: Exception) -> RulegenError:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        return RulegenError(
+            f"It is not a whole {_TITLES[self.library]} model ({cause}). "
+            "Save it again with save_model."
+        )
+
+
+def library_of(path: Path) -> str | None:
+    """The library that saved the file, if any. A file that cannot be read has none."""
+    try:
+        with path.open("rb") as file:
+            found = _BEGINNINGS.match(file.read(256))
+    except OSError:
+        return None
+    return found.lastgroup if found else None
+
+
+def open_saved(path: Path) -> SavedModel:
+    """A binary file is turned into JSON by its own library."""
+    library = library_of(path)
+    if library is None:
+        raise RulegenError("It was not saved by XGBoost, LightGBM or CatBoost. Check the path.")
+    if library == "dump":
+        raise RulegenError(
+            "This is XGBoost's dump_model, which lacks the base score and the objective. "
+            'Use save_model("model.json").'
+        )
+    saved = SavedModel(library, path.read_bytes())
+    if not saved.content.startswith((b"{L", b"CBM1")):
+        return saved
+    if not find_spec(library):
+        keyword = ', format="json"' if library == "catboost" else ""
+        raise RulegenError(
+            f"This is {_TITLES[library]}'s binary format, which only {library} can read. Install "
+            f'it, or save the model as JSON: save_model("model.json"{keyword}).'
+        )
+    try:
+        return SavedModel(library, _as_json(saved))
+    # Each library has exceptions of its own.
+    except Exception as error:
+        raise saved.damaged(ValueError(str(error).partition("\n")[0])) from None
+
+
+def _as_json(saved: SavedModel) -> bytes:
+    if saved.library == "xgboost":
+        import xgboost
+
+        return bytes(xgboost.Booster(model_file=bytearray(saved.content)).save_raw("json"))
+    import catboost
+
+    return catboost_json(catboost.CatBoost().load_model(blob=saved.content))
+
+
+def catboost_json(fitted: Any, pool: Any = None) -> bytes:
+    """CatBoost writes JSON only to a file. Given a pool of rows, it adds their categories."""
+    with tempfile.TemporaryDirectory() as folder:
+        fitted.save_model(f"{folder}/model.json", format="json", pool=pool)
+        return Path(folder, "model.json").read_bytes()

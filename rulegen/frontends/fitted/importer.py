@@ -1,0 +1,329 @@
+"""Import a fitted model, folding the steps before its trees into their tests."""
+
+import logging
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from rulegen.errors import RulegenError, listing, plural
+from rulegen.frontends.fitted import catboost, lightgbm, scikit, xgboost
+from rulegen.frontends.fitted.derived import (
+    PASSED_ON,
+    DerivedColumn,
+    FloatType,
+    FloatTypes,
+    RawTable,
+)
+from rulegen.frontends.fitted.ensemble import (
+    Ensemble,
+    Test,
+    float32_above,
+    inputs_of,
+    raw_tests,
+    trees_of,
+)
+from rulegen.frontends.fitted.files import SavedModel
+from rulegen.frontends.fitted.wrappers import kind_of, unwrap
+from rulegen.ir.conditions import In
+from rulegen.ir.model import Model
+from rulegen.ir.origin import Origin
+from rulegen.ir.validate import validate
+from rulegen.ir.values import NumberSet, after, before
+from rulegen.options import Data, ReadOptions
+
+logger = logging.getLogger("rulegen")
+
+
+def _read_by(reader: Callable[..., Ensemble], families: str) -> dict[str, Callable[..., Ensemble]]:
+    return {
+        name + task: reader for name in families.split() for task in ("Classifier", "Regressor")
+    }
+
+
+# For each kind of object, a function of it and of the rows that reach it, which may be None.
+_BOOSTERS: dict[str, Callable[..., Ensemble]] = {
+    "xgboost.Booster": xgboost.read_fitted,
+    "lightgbm.Booster": lightgbm.read_fitted,
+    "catboost.CatBoost": catboost.read_fitted,
+}
+_READERS = {
+    **_read_by(scikit.read_tree, "sklearn.DecisionTree sklearn.ExtraTree"),
+    **_read_by(scikit.read_forest, "sklearn.RandomForest sklearn.ExtraTrees"),
+    **_read_by(scikit.read_boosting, "sklearn.GradientBoosting"),
+    **_read_by(scikit.read_histogram_boosting, "sklearn.HistGradientBoosting"),
+    **_read_by(xgboost.read_fitted, "xgboost.XGB xgboost.XGBRF"),
+    **_read_by(lightgbm.read_fitted, "lightgbm.LGBM"),
+    **_read_by(catboost.read_fitted, "catboost.CatBoost"),
+    "imblearn.BalancedRandomForestClassifier": scikit.read_forest,
+    **_BOOSTERS,
+}
+_SAVED_READERS: dict[str, Callable[..., Ensemble]] = {
+    "xgboost": xgboost.read_saved,
+    "lightgbm": lightgbm.read_saved,
+    "catboost": catboost.read_saved,
+}
+# Where the libraries cut a column of 0 and 1: in float32, in float64, and just past zero.
+_BETWEEN_FALSE_AND_TRUE = [
+    (float(float32_above(0.5)),),
+    (after(0.5),),
+    (after(float(np.float32(1e-35))),),
+]
+
+
+def import_fitted(
+    fitted: Any,
+    names: Sequence[str] | None,
+    booleans: Sequence[str],
+    data: Data,
+    options: ReadOptions,
+    missing: float | None = None,
+) -> Model:
+    """`fitted` is a library's object, or a SavedModel. `missing` is for an XGBoost booster."""
+    job = _Import(fitted, names, booleans, missing)
+    if data is not None:
+        job.use_rows(data, options)
+    model = job.model()
+    if isinstance(fitted, SavedModel):
+        validate(model)
+    return model
+
+
+def _read(estimator: Any, rows: Any, missing: float | None) -> Ensemble:
+    kind, name = kind_of(estimator), type(estimator).__name__
+    saved = estimator.library if isinstance(estimator, SavedModel) else None
+    if missing is not None and kind != "xgboost.Booster" and saved != "xgboost":
+        raise RulegenError("Only an XGBoost booster needs missing_value=. Leave it out.")
+    extra = () if missing is None else (missing,)
+    if saved:
+        try:
+            return _SAVED_READERS[saved](estimator.content, rows, *extra)
+        except RulegenError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+            raise estimator.damaged(error) from None
+    if kind in _READERS:
+        return _READERS[kind](estimator, rows, *extra)
+    if type(estimator).__module__ == "rulegen.estimators":
+        raise RulegenError(
+            f"A {name} needs no importing: once it is fitted, its rules are its .tree_."
+        )
+    raise RulegenError(
+        f"A {name} cannot be imported. Give a decision tree, RandomForest, ExtraTrees, "
+        "GradientBoosting, HistGradientBoosting, XGBoost, LightGBM or CatBoost model, bare or in a "
+        "Pipeline."
+    )
+
+
+class _Import:
+    """One import. Its members are the estimators in the fitted object, usually just one."""
+
+    def __init__(
+        self,
+        fitted: Any,
+        names: Sequence[str] | None,
+        booleans: Sequence[str],
+        missing: float | None,
+    ) -> None:
+        self.fitted, self.booleans = fitted, [*booleans]
+        self.members, self.combine = unwrap(fitted)
+        self.read = partial(_read, missing=missing)
+        self.ensembles = [self.read(member.estimator, None) for member in self.members]
+        steps, ensemble = self.members[0].steps, self.ensembles[0]
+        first = next((step for step in steps if hasattr(step, "n_features_in_")), None)
+        count = ensemble.width if first is None else first.n_features_in_
+        self.own_names = (
+            ensemble.names if first is None else getattr(first, "feature_names_in_", None)
+        )
+        self.lost_spaces = ensemble.underscores_for_spaces and first is None and names is None
+        self.names = _column_names(count, self.own_names if names is None else names)
+        self.types: FloatTypes = {}
+        for member in self.members:
+            if member.steps:
+                from rulegen.frontends.fitted.precision import fitted_types
+
+                self.types |= fitted_types(member.steps)
+        self.sparse = False
+        # The rows as the rules read them, and as the fitted object takes them.
+        self.frame: Any = None
+        self.given: Any = None
+
+    def fold(self, guess: FloatType = np.float64) -> tuple[RawTable, list[list[DerivedColumn]]]:
+        """Each member's inputs, as functions of the raw columns."""
+        raw, folded = RawTable(self.names, self.booleans, self.types, guess), []
+        for member, ensemble in zip(self.members, self.ensembles):
+            columns = raw.columns(self.sparse)
+            if member.steps:
+                from rulegen.frontends.fitted.transformers import apply
+
+                columns = apply(member.steps, columns, raw)
+            if len(columns) != ensemble.width:
+                raise RulegenError(
+                    f"The steps give {plural(len(columns), 'column')}, but the estimator was "
+                    f"fitted on {ensemble.width:,}. Fit the pipeline as a whole."
+                )
+            folded.append(inputs_of(ensemble, columns, raw))
+        return raw, folded
+
+    def use_rows(self, data: Data, options: ReadOptions) -> None:
+        """Learn from the rows what the model does not record: names, types and categories."""
+        from rulegen.frontends.fitted import checking
+
+        if self.lost_spaces:
+            spaced = {name.replace(" ", "_"): name for name in checking.column_names(data, options)}
+            self.names = [spaced.get(name, name) for name in self.names]
+        self.sparse = checking.is_sparse(data)
+        raw, folded = self.fold()
+        unsure = {
+            columns[at].source
+            for columns, ensemble in zip(folded, self.ensembles)
+            for at in ensemble.unsure
+            # Text is read as text, even if it looks like numbers.
+            if raw.feature(columns[at].source).kind != "text"
+        }
+        known = {column.source for columns in folded for column in columns} - unsure
+        self.frame, typed = checking.read_rows(
+            data,
+            self.names,
+            [*map(raw.feature, sorted(known))],
+            [self.names[source] for source in sorted(unsure)],
+            self.own_names is None,
+            options,
+        )
+        self.booleans += [name for name in self.names if self.frame[name].dtype.kind == "b"]
+        # A text file has no types, so its numbers get those that the steps were fitted on.
+        self.given = data if self.sparse else self.frame if typed else self.frame.astype(raw.narrow)
+        types = self.types if typed else dict(self.types)
+        try:
+            for number, member in enumerate(self.members):
+                rows = self._transformed(member.steps, types)
+                if self.ensembles[number].unsure:
+                    self.ensembles[number] = self.read(member.estimator, rows)
+        except AttributeError as error:
+            self._not_checked(error)
+
+    def _inputs(self) -> Any:
+        # A copy, since a step with copy=False changes what it is given.
+        if self.sparse:
+            return self.given.tocsr(copy=True)
+        names = range(len(self.names)) if self.own_names is None else self.own_names
+        return self.given.set_axis(names, axis=1).copy()
+
+    def _transformed(self, steps: Sequence[Any], types: FloatTypes) -> Any:
+        """The rows that reach the estimator. It records in `types` what each step computed in."""
+        if not steps:
+            return self._inputs()
+        from rulegen.frontends.fitted.checking import running_the_model
+        from rulegen.frontends.fitted.precision import transformed
+
+        with running_the_model():
+            return transformed(steps, self._inputs(), types)
+
+    def _not_checked(self, error: AttributeError) -> None:
+        self.given = None
+        logger.warning(
+            f"The rules are not checked: this version of the library cannot run a model that "
+            f"another saved ({error}). To check them, fit it again."
+        )
+
+    def model(self) -> Model:
+        raw, folded = self.fold()
+        tests = [*map(partial(raw_tests, raw=raw), self.ensembles, folded)]
+        # An array is matched by position, so even the columns that the pipeline drops are recorded.
+        read = [raw.columns()] if self.own_names is None else folded
+        sources = sorted({column.source for columns in read for column in columns})
+        features = tuple(map(raw.feature, sources))
+        models = [
+            ensemble.head.replace(
+                features=features,
+                trees=trees_of(ensemble, found),
+                origin=Origin(steps=(f"imported from {ensemble.title}",)),
+            )
+            for ensemble, found in zip(self.ensembles, tests)
+        ]
+        model = self.combine(models)
+        if self.given is not None:
+            try:
+                self._check(model, models, raw)
+            except AttributeError as error:
+                self._not_checked(error)
+        if raw.guessed:
+            self._warn_if_type_matters(tests)
+        self._give_notes(folded[0], tests[0], raw)
+        return model
+
+    def _check(self, model: Model, models: Sequence[Model], raw: RawTable) -> None:
+        from rulegen.frontends.fitted import checking
+
+        fitted, first = self.fitted, self.ensembles[0]
+        if isinstance(fitted, SavedModel) and not (first.predict and find_spec(fitted.library)):
+            why = f"{fitted.library} is not installed" if first.predict else "a dump cannot be run"
+            logger.warning(f"The rules are not checked against the model, since {why}.")
+            return
+        if not self.sparse:
+            self.given = checking.with_categories(self.given, raw.category_dtypes)
+        for member, ensemble, each in zip(self.members, self.ensembles, models):
+            checking.check_leaves(each, ensemble, self.frame, self._transformed(member.steps, {}))
+        # A bare tree's leaves settle its answers, even on rows that `predict` would refuse.
+        if model.is_additive or model is not models[0]:
+            with checking.running_the_model():
+                if first.predict and (
+                    isinstance(fitted, SavedModel) or kind_of(fitted) in _BOOSTERS
+                ):
+                    numbers, labels = first.predict(self._inputs()), None
+                else:
+                    labels = fitted.predict(self._inputs()) if model.classes else None
+                    run = fitted.predict_proba if model.classes else fitted.predict
+                    numbers = run(self._inputs())
+            checking.check_answers(model, self.frame, numbers, labels, first.float_type)
+        logger.info(f"The rules agree with the model on {plural(len(self.frame), 'row')}.")
+
+    def _warn_if_type_matters(self, tests: Sequence[dict[Test, In]]) -> None:
+        """It matters if some float32 value changes sides with the type that it is scaled in."""
+
+        def in_float32(found: dict[Test, In]) -> list[float]:
+            sets = [test.values for test in found.values() if isinstance(test.values, NumberSet)]
+            return [*float32_above([before(cut) for each in sets for cut in each.cuts]).tolist()]
+
+        raw, folded = self.fold(np.float32)
+        narrow = map(partial(raw_tests, raw=raw), self.ensembles, folded)
+        if any(in_float32(one) != in_float32(other) for one, other in zip(tests, narrow)):
+            logger.warning(
+                "A step does not record whether it was fitted on float64 or float32, and values "
+                "on a threshold depend on it. The rules assume float64. To settle it, give --data "
+                "rows that have types, as a Parquet file does."
+            )
+
+    def _give_notes(
+        self, columns: Sequence[DerivedColumn], tests: dict[Test, In], raw: RawTable
+    ) -> None:
+        for note in self.ensembles[0].notes:
+            logger.info(note)
+        tested = {at: test.feature for (at, _), test in tests.items()}
+        if strict := sorted(raw.strict.intersection(tested.values())):
+            logger.info(
+                f"The pipeline raises an error on a new category in {listing(strict)}. "
+                "The rules give an answer: `rulegen show` says which."
+            )
+        elsewhere = {at for at, left in tests if left.cuts not in _BETWEEN_FALSE_AND_TRUE}
+        if halves := [
+            name
+            for at, name in sorted(tested.items())
+            if columns[at].others is PASSED_ON and at not in elsewhere and name not in raw.kinds
+        ]:
+            logger.info(
+                f"Read as numbers: {listing(halves)}. "
+                "Name with --boolean any that hold true and false."
+            )
+
+
+def _column_names(count: int, given: Sequence[str] | None) -> list[str]:
+    names = [f"x{n}" for n in range(count)] if given is None else [str(name) for name in given]
+    if len(set(names)) != count or len(names) != count:
+        raise RulegenError(
+            f"The model was fitted on {plural(count, 'column')}, so feature_names needs that many "
+            f"different names, not {listing(names)}."
+        )
+    return names

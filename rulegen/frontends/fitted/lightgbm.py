@@ -1,0 +1,278 @@
+"""Read LightGBM's text model or its JSON dump, from a file or a fitted object.
+
+LightGBM compares in float64, and sends a value left if it is at most the threshold, or if it is
+among a categorical split's codes.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulegen.errors import RulegenError
+from rulegen.frontends.fitted.ensemble import (
+    Ensemble,
+    SourceTree,
+    Test,
+    additive_head,
+    classes_of,
+    for_class,
+    link_of,
+    rerouted,
+    scored_tree,
+)
+from rulegen.ir.model import Link
+from rulegen.ir.values import NumberSet, after, compare, from_spans
+
+_LINKS: dict[str, Link] = {
+    "binary": "logistic",
+    "cross_entropy": "logistic",
+    "multiclass": "softmax",
+    "regression": "identity",
+    "regression_l1": "identity",
+    "huber": "identity",
+    "fair": "identity",
+    "quantile": "identity",
+    "mape": "identity",
+    "poisson": "exp",
+    "gamma": "exp",
+    "tweedie": "exp",
+}
+# Any number this close to zero is read as zero.
+_TINY = float(np.float32(1e-35))
+_ZEROS = from_spans([(-_TINY, after(_TINY))])
+# The bits of a split's `decision_type`.
+_CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_LINEAR = "LightGBM's linear_tree has formulas in its leaves. Fit the model without linear_tree."
+
+
+class _Input(NamedTuple):
+    """The range of a column in training; None if it was constant."""
+
+    categorical: bool
+    bounds: tuple[float, float] | None
+
+
+class _Parsed(NamedTuple):
+    """A model in either format. Their headers have the same keys."""
+
+    header: dict[str, Any]
+    names: list[str]
+    inputs: list[_Input]
+    pandas_categories: list[list[Any]]
+    trees: list[SourceTree]
+
+
+def read_fitted(fitted: Any, rows: Any) -> Ensemble:
+    """Like `predict`, the text stops at the best iteration."""
+    wrapped = hasattr(fitted, "fit")
+    if wrapped and not fitted.__sklearn_is_fitted__():
+        raise RulegenError(f"This {type(fitted).__name__} is not fitted. Call fit first.")
+    if wrapped and fitted.get_params().get("pred_early_stop"):
+        raise RulegenError("LightGBM's pred_early_stop skips trees. Set it to False.")
+    booster = fitted.booster_ if wrapped else fitted
+    return _read(_parse_text(booster.model_to_string()), fitted, rows, lambda: booster)
+
+
+def read_saved(content: bytes, rows: Any) -> Ensemble:
+    text = content.decode("utf-8-sig").replace("\r\n", "\n")
+
+    def booster() -> Any:
+        import lightgbm
+
+        return lightgbm.Booster(model_str=text)
+
+    if text.startswith("tree"):
+        return _read(_parse_text(text), None, rows, booster)
+    # LightGBM cannot load its own dump.
+    return _read(_parse_dump(json.loads(text)), None, rows, None)
+
+
+def _read(parsed: _Parsed, fitted: Any, rows: Any, booster: Callable[[], Any] | None) -> Ensemble:
+    header, names, inputs, pandas_categories, trees = parsed
+    objective, *settings = header.get("objective", "custom").split()
+    link = link_of(objective, _LINKS, "LightGBM")
+    if "sqrt" in settings:
+        raise RulegenError("LightGBM's reg_sqrt cannot be imported. Fit the model without it.")
+    width = int(header["num_tree_per_iteration"])
+    scale = float(dict(setting.split(":") for setting in settings).get("sigmoid", 1))
+    if header.get("average_output", False) is not False:
+        scale /= len(trees) // width
+
+    positions, unsure = _category_columns(inputs, pandas_categories, rows)
+    fault = (
+        "LightGBM does not record which columns were pandas categories, and {} may be one. "
+        "Give rows with --data; in Python, the training frame."
+    )
+    ensemble = Ensemble(
+        "LightGBM",
+        additive_head(link, [0.0] * width, classes_of(fitted, link, width), scale),
+        trees,
+        len(names),
+        None if names == [f"Column_{n}" for n in range(len(names))] else names,
+        {
+            position: {name: float(code) for code, name in enumerate(known)}
+            for position, known in zip(positions, pandas_categories)
+        },
+        dict.fromkeys(unsure, fault),
+        # Only a frame's types prove which columns the lists of categories belong to.
+        unsure=unsure or positions,
+        needs_category_dtype=True,
+        underscores_for_spaces=True,
+    )
+
+    def leaves(rows: Any) -> NDArray[Any]:
+        assert booster
+        found = booster().predict(rows, pred_leaf=True).reshape(rows.shape[0], -1)
+        return np.asarray(found + [len(tree.tests) // 2 for tree in trees])
+
+    if booster:
+        ensemble.leaves, ensemble.predict = leaves, lambda rows: booster().predict(rows)
+    return ensemble
+
+
+def _parse_text(text: str) -> _Parsed:
+    body, ended, tail = text.partition("\nend of trees")
+    if not ended:
+        raise ValueError("it ends before its last tree")
+    header, *blocks = (
+        dict(line.partition("=")[::2] for line in block.split("\n"))
+        for block in body.split("\nTree=")
+    )
+    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", tail, re.MULTILINE)
+    categorical = {*map(int, declared[1].split(","))} if declared else set()
+    inputs = []
+    for position, info in enumerate(header["feature_infos"].split(" ")):
+        if info == "none":
+            inputs.append(_Input(position in categorical, None))
+        else:
+            numbers = [*map(float, info.strip("[]").split(":"))]
+            inputs.append(_Input(not info.startswith("["), (min(numbers), max(numbers))))
+    width = int(header["num_tree_per_iteration"])
+    trees = [_text_tree(block, number % width, width) for number, block in enumerate(blocks)]
+    categories = json.loads(tail.partition("\npandas_categorical:")[2] or "null")
+    return _Parsed(header, header["feature_names"].split(" "), inputs, categories or [], trees)
+
+
+def _text_tree(block: dict[str, str], position: int, width: int) -> SourceTree:
+    """Splits keep their numbers, and the leaves follow them."""
+
+    def integers(key: str) -> list[int]:
+        return [*map(int, block.get(key, "").split())]
+
+    if block.get("is_linear", "0") != "0":
+        raise RulegenError(_LINEAR)
+    starts, words = integers("cat_boundaries"), integers("cat_threshold")
+    thresholds = map(float, block["threshold"].split())
+    tests: list[Test | None] = []
+    for at, threshold, kind in zip(
+        integers("split_feature"), thresholds, integers("decision_type")
+    ):
+        if kind & _CATEGORICAL:
+            bitset = np.array(words[starts[int(threshold)] : starts[int(threshold) + 1]], "<u4")
+            bits = np.unpackbits(bitset.view(np.uint8), bitorder="little")
+            tests.append((at, _among(np.flatnonzero(bits).tolist())))
+        else:
+            tests.append((at, _at_most(threshold, kind)))
+    values, splits = [*map(float, block["leaf_value"].split())], len(tests)
+    left, right = (
+        [child if child >= 0 else splits + ~child for child in integers(key)]
+        for key in ("left_child", "right_child")
+    )
+    scores = for_class([0.0] * splits + values, position, width)
+    return scored_tree(left, right, tests + [None] * len(values), scores)
+
+
+def _parse_dump(dump: dict[str, Any]) -> _Parsed:
+    inputs = []
+    for name in dump["feature_names"]:
+        info = dump["feature_infos"].get(name)
+        bounds = info and (info["min_value"], info["max_value"])
+        inputs.append(_Input(bool(info and info["values"]), bounds))
+    width = dump["num_tree_per_iteration"]
+    trees = [
+        _dumped_tree(tree["tree_structure"], number % width, width)
+        for number, tree in enumerate(dump["tree_info"])
+    ]
+    return _Parsed(dump, dump["feature_names"], inputs, dump.get("pandas_categorical") or [], trees)
+
+
+def _dumped_tree(root: dict[str, Any], position: int, width: int) -> SourceTree:
+    nodes, left = [root], []
+    tests: list[Test | None] = []
+    for node in nodes:
+        left.append(len(nodes))
+        if "leaf_const" in node:
+            raise RulegenError(_LINEAR)
+        if "leaf_value" in node:
+            tests.append(None)
+            continue
+        nodes += node["left_child"], node["right_child"]
+        if node["decision_type"] == "==":
+            values = _among(map(int, str(node["threshold"]).split("||")))
+        else:
+            kind = {"None": 0, "Zero": _ZERO_IS_MISSING, "NaN": _NAN_IS_MISSING}[
+                node["missing_type"]
+            ]
+            # The dump writes infinity as 1e300.
+            threshold = np.inf if node["threshold"] >= 1e300 else float(node["threshold"])
+            values = _at_most(threshold, kind | _DEFAULT_LEFT * node["default_left"])
+        tests.append((node["split_feature"], values))
+    scores = for_class([float(node.get("leaf_value", 0)) for node in nodes], position, width)
+    return scored_tree(left, [child + 1 for child in left], tests, scores)
+
+
+@lru_cache(maxsize=4096)
+def _at_most(threshold: float, kind: int) -> NumberSet:
+    """Unless the split has a side for NaN, NaN is read as zero."""
+    default_left = bool(kind & _DEFAULT_LEFT)
+    zero_left = default_left if kind & _ZERO_IS_MISSING else threshold >= 0
+    left = compare("<=", threshold, default_left if kind & _NAN_IS_MISSING else zero_left)
+    if kind & _ZERO_IS_MISSING or abs(threshold) <= _TINY:
+        return rerouted(left, _ZEROS, zero_left)
+    return left
+
+
+def _among(codes: Iterable[int]) -> NumberSet:
+    """A value is truncated towards zero. Missing values go right."""
+    return from_spans((float(code) or after(-1.0), code + 1.0) for code in codes)
+
+
+def _category_columns(
+    inputs: Sequence[_Input], lists: Sequence[list[Any]], rows: Any
+) -> tuple[list[int], list[int]]:
+    """The column that each list of pandas categories belongs to, or else those that it might.
+
+    The lists are in the order of the columns. They are usually those of the categorical columns,
+    but an ordered category is split as a number, and plain integers may be declared categorical.
+    """
+    dtypes = [*rows.dtypes] if hasattr(rows, "iloc") else []
+    typed = [position for position, dtype in enumerate(dtypes) if dtype == "category"]
+    if len(typed) == len(lists):
+        return typed, []
+
+    def fits(position: int, known: list[Any]) -> bool:
+        categorical, bounds = inputs[position]
+        low, high = bounds or (0, 0)
+        is_text = any(isinstance(name, str) for name in known)
+        if dtypes and bounds and (dtypes[position].kind == "O") != is_text:
+            return False
+        return low % 1 == high % 1 == 0 and (categorical or low >= 0) and high < max(len(known), 1)
+
+    def matched(positions: Iterable[int], ordered_lists: Iterable[list[Any]]) -> list[int]:
+        remaining = iter(positions)
+        return [next((at for at in remaining if fits(at, known)), -1) for known in ordered_lists]
+
+    declared = [position for position, each in enumerate(inputs) if each.categorical]
+    if len(declared) == len(lists) and matched(declared, lists) == declared:
+        return declared, []
+    everything = range(len(inputs))
+    earliest, latest = matched(everything, lists), matched(everything[::-1], lists[::-1])[::-1]
+    if earliest == latest and -1 not in earliest:
+        return earliest, []
+    possible = [at for at in everything if any(fits(at, known) for known in lists)]
+    return [], [*everything] if -1 in earliest else possible

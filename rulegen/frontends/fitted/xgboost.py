@@ -1,0 +1,240 @@
+"""Read XGBoost's JSON model, from a file or a fitted object.
+
+XGBoost rounds each value to float32, and sends it left if it is under the threshold, or if it is
+not among a categorical split's codes. It adds the leaves in float32.
+"""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulegen.errors import RulegenError
+from rulegen.frontends.fitted.ensemble import (
+    Ensemble,
+    SourceTree,
+    Test,
+    additive_head,
+    below,
+    classes_of,
+    float32_above,
+    float32_at_least,
+    for_class,
+    link_of,
+    rerouted,
+    scored_tree,
+)
+from rulegen.ir.model import Link
+from rulegen.ir.values import NumberSet, from_spans
+
+_LINKS: dict[str, Link] = {
+    "binary:logistic": "logistic",
+    "reg:logistic": "logistic",
+    "multi:softprob": "softmax",
+    "multi:softmax": "softmax",
+    "reg:squarederror": "identity",
+    "reg:squaredlogerror": "identity",
+    "reg:pseudohubererror": "identity",
+    "reg:absoluteerror": "identity",
+    "reg:quantileerror": "identity",
+    "count:poisson": "exp",
+    "reg:gamma": "exp",
+    "reg:tweedie": "exp",
+}
+_UNKNOWN_MISSING = (
+    "An XGBoost booster does not record its missing= value, or that it was given a sparse matrix. "
+    "The rules take only NaN as missing. Otherwise use rulegen.from_booster with missing_value=."
+)
+
+
+def read_fitted(fitted: Any, rows: Any, missing: float | None = None) -> Ensemble:
+    """The scikit-learn interface stops at the best iteration, and a Booster does not."""
+    wrapped = hasattr(fitted, "fit")
+    if wrapped and not fitted.__sklearn_is_fitted__():
+        raise RulegenError(f"This {type(fitted).__name__} is not fitted. Call fit first.")
+    booster = fitted.get_booster() if wrapped else fitted
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    if wrapped:
+        missing = math.nan if fitted.missing is None else fitted.missing
+    return _read(learner, fitted, wrapped, missing, rows, lambda: booster)
+
+
+def read_saved(content: bytes, rows: Any, missing: float | None = None) -> Ensemble:
+    def booster() -> Any:
+        import xgboost
+
+        return xgboost.Booster(model_file=bytearray(content))
+
+    learner = json.loads(content)["learner"]
+    return _read(learner, None, "scikit_learn" in learner["attributes"], missing, rows, booster)
+
+
+def _read(
+    learner: dict[str, Any],
+    fitted: Any,
+    stops_early: bool,
+    missing: float | None,
+    rows: Any,
+    booster: Callable[[], Any],
+) -> Ensemble:
+    parameters, boosting = learner["learner_model_param"], learner["gradient_booster"]
+    if boosting["name"] not in ("gbtree", "dart"):
+        raise RulegenError(f"XGBoost's {boosting['name']} has no trees. Use booster='gbtree'.")
+    if int(parameters.get("num_target", 1)) > 1:
+        raise RulegenError(
+            f"This XGBoost model is multi-output: it has {parameters['num_target']} targets, and "
+            "rules give one answer. Fit one model for each target."
+        )
+    link = link_of(learner["objective"]["name"], _LINKS, "XGBoost")
+    width, model = max(int(parameters["num_class"]), 1), boosting.get("gbtree", boosting)["model"]
+    notes = [_UNKNOWN_MISSING] if missing is None else []
+    marker = math.nan if missing is None else missing
+
+    per_round = width * int(model["gbtree_model_param"].get("num_parallel_tree", 1))
+    ends = model.get("iteration_indptr") or range(0, len(model["trees"]) + 1, per_round)
+    rounds = len(ends) - 1
+    if (best := int(learner["attributes"].get("best_iteration", rounds)) + 1) < rounds:
+        if stops_early:
+            rounds = best
+        else:
+            notes.append(
+                f"The rules use all {rounds:,} rounds, as Booster.predict does. To stop at the "
+                f"best iteration, import booster[:{best}]."
+            )
+    weights = boosting.get("weight_drop") or model.get("weight_drop") or [1.0] * ends[-1]
+    as_missing = _rounding_to(marker)
+    trees = [
+        _tree(model["trees"][n], weights[n], model["tree_info"][n], width, as_missing)
+        for n in range(ends[rounds])
+    ]
+
+    def run(rows: Any, **options: bool) -> NDArray[Any]:
+        import xgboost
+
+        matrix = xgboost.DMatrix(rows, missing=marker, enable_categorical=True)
+        result = booster().predict(matrix, iteration_range=(0, rounds), **options)
+        return np.reshape(result, (rows.shape[0], -1))
+
+    def predict(rows: Any) -> NDArray[Any]:
+        if link != "softmax":
+            return run(rows)
+        # multi:softmax predicts labels, so the probabilities come from the margins.
+        margins = run(rows, output_margin=True).astype(float)
+        shares: NDArray[Any] = np.exp(margins - np.logaddexp.reduce(margins, 1, keepdims=True))
+        return shares
+
+    types = learner.get("feature_types") or ()
+    categories, faults = _categories(model, types, rows)
+    if unnamed := sum(kind == "c" for kind in types) - len(categories) - len(faults):
+        notes.append(
+            f"The model has no names for the categories of {unnamed:,} of its columns, so the "
+            "rules read their codes. To name them, give the training frame as data= in Python."
+        )
+    base = _base_score(parameters["base_score"], link, width)
+    return Ensemble(
+        "XGBoost",
+        additive_head(link, base, classes_of(fitted, link, width)),
+        trees,
+        int(parameters["num_feature"]),
+        learner.get("feature_names") or None,
+        categories,
+        faults,
+        booleans=[position for position, kind in enumerate(types) if kind == "i"],
+        notes=notes,
+        unsure=[at for at, kind in enumerate(types) if kind == "c" and at not in categories],
+        leaves=lambda rows: run(rows, pred_leaf=True).astype(np.intp),
+        predict=predict,
+        float_type=np.float32,
+        needs_category_dtype=True,
+        sparse_zeros_are_missing=True,
+    )
+
+
+def _base_score(text: str, link: Link, width: int) -> list[float]:
+    """It is saved as a probability or a mean, except for several classes."""
+    saved = np.broadcast_to(np.array(json.loads(text), np.float32), width)
+    with np.errstate(divide="ignore"):
+        if link == "logistic":
+            saved = -np.log(1 / saved.clip(1e-6, 1 - np.float32(1e-6)) - 1)
+        elif link == "exp":
+            saved = np.log(saved)
+    return [float(str(score)) + 0.0 for score in saved]
+
+
+def _rounding_to(number: float) -> NumberSet | None:
+    """The float64 values that equal this number in float32."""
+    if math.isnan(number):
+        return None
+    stop = float(float32_above(np.float32(number)))
+    return from_spans([(float(float32_at_least(number)), None if math.isnan(stop) else stop)])
+
+
+def _tree(
+    tree: dict[str, Any], weight: float, position: int, width: int, as_missing: NumberSet | None
+) -> SourceTree:
+    if int(tree["tree_param"].get("size_leaf_vector", 1)) > 1:
+        raise RulegenError(
+            "XGBoost's multi_strategy='multi_output_tree' cannot be imported. "
+            "Fit the model with 'one_output_per_tree'."
+        )
+    left, values, inputs = tree["left_children"], tree["split_conditions"], tree["split_indices"]
+    defaults, cuts = [*map(bool, tree["default_left"])], float32_at_least(values).tolist()
+    tests: list[Test | None] = [
+        None if child < 0 else (at, below(cut, default))
+        for child, at, cut, default in zip(left, inputs, cuts, defaults, strict=True)
+    ]
+    parts = (tree.get(f"categories_{name}", ()) for name in ("nodes", "segments", "sizes"))
+    for node, start, size in zip(*parts):
+        if left[node] >= 0:
+            # A code is truncated, so it stands for every number up to the next.
+            codes = np.array(tree["categories"][start : start + size])
+            spans = zip(float32_at_least(codes).tolist(), float32_at_least(codes + 1).tolist())
+            tests[node] = inputs[node], ~from_spans(spans, not defaults[node])
+    if as_missing:
+        tests = [t and (t[0], rerouted(t[1], as_missing, t[1].missing)) for t in tests]
+    scores = for_class([weight * value for value in values], position, width)
+    return scored_tree(left, tree["right_children"], tests, scores)
+
+
+def _categories(
+    model: dict[str, Any], types: Sequence[str], rows: Any
+) -> tuple[dict[int, dict[Any, float]], dict[int, str]]:
+    """Each categorical input's codes, and the inputs whose names cannot be recovered."""
+    categories, faults = {}, {}
+    stored = model.get("cats", {}).get("enc") or [{"values": []}] * len(types)
+    for position, (kind, saved) in enumerate(zip(types, stored)):
+        if kind != "c":
+            continue
+        column = rows.iloc[:, position] if hasattr(rows, "iloc") else None
+        names = saved["values"]
+        if not names:
+            # Before 3.1 no names are saved, and XGBoost takes a frame's own codes.
+            names = [] if column is None or column.dtype != "category" else [*column.cat.categories]
+        elif "offsets" in saved and not (names := _names(saved, column)):
+            faults[position] = (
+                "XGBoost may have cut short the names of the categories of {}, which are not all "
+                "ASCII. Give rows that hold every category, with --data."
+            )
+        if names:
+            categories[position] = {name: float(code) for code, name in enumerate(names)}
+    return categories, faults
+
+
+def _names(saved: dict[str, list[int]], column: Any) -> list[str]:
+    """From pandas, XGBoost 3.1 and 3.2 count characters where they mean bytes, and lose the end.
+
+    So names that are not ASCII are taken from the rows, if those give the same bytes.
+    """
+    text, offsets = bytes(byte % 256 for byte in saved["values"]), saved["offsets"]
+    if text.isascii():
+        return [text[start:stop].decode() for start, stop in pairwise(offsets)]
+    if column is None:
+        return []
+    names = [*map(str, column.astype("category").cat.categories)]
+    encoded = [name.encode() for name in names]
+    counted = [[0, *accumulate(map(len, each))] for each in (names, encoded)]
+    return names if offsets in counted and b"".join(encoded).startswith(text) else []

@@ -1,0 +1,542 @@
+"""Forests and boosted models, compared with the real libraries at and beside every threshold."""
+
+import json
+import math
+import subprocess
+import sys
+
+import catboost
+import joblib
+import lightgbm
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from imblearn import pipeline as imblearn_pipeline
+from imblearn.ensemble import BalancedRandomForestClassifier
+from imblearn.over_sampling import SMOTE
+from scipy import sparse
+from sklearn import ensemble as sk
+from sklearn import feature_selection as selection
+from sklearn import preprocessing as pre
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+import rulegen
+from rulegen import RulegenError
+from rulegen.frontends.fitted.ensemble import float32_above, float32_at_least
+from rulegen.ir.evaluate import answer
+from rulegen.ir.serialize import decode, encode
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+NUMBERS = ["unit price", "small", "count"]
+ODD_NUMBERS = [0.0, -1e-35, 1e-36, 1e-30, -0.9, 0.9, -999.0, -999.00001, 1e30, -1e30]
+
+
+def table(seed=0, rows=240, missing=0.1):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "unit price": random.normal(1e4, 3e3, rows).round(1),
+            "home": pd.Categorical(random.choice([*"abcde"], rows), [*"dbeac"]),
+            "small": random.normal(0, 1e-3, rows) * (random.random(rows) < 0.8),
+            "count": random.integers(0, 6, rows).astype(float),
+            "zone": pd.Categorical(random.choice([30, 10, 20], rows)),
+        }
+    )
+    return frame.mask(random.random(frame.shape) < missing)
+
+
+def labels(frame, task, seed=0):
+    """Every column matters, and so does being missing."""
+    random = np.random.default_rng(seed)
+    ranks = frame.apply(lambda column: column.astype(object).rank(pct=True)).astype(float)
+    signal = np.sin(5 * ranks.fillna(0.3)).sum(axis=1).to_numpy() + random.normal(
+        0, 0.3, len(frame)
+    )
+    return np.exp(signal / 2) if task == 1 else pd.qcut(signal, task, labels=False)
+
+
+def probes(model, frame, nan=True, odd=ODD_NUMBERS):
+    """The table, and some of its rows with each threshold, its neighbours and odd values put in."""
+    values = {name: {*odd} for name in frame.select_dtypes("float")}
+    for test in model.tests():
+        for cut in test.values.cuts if test.feature in values else ():
+            if abs(cut) < 1e38:
+                cut = frame[test.feature].dtype.type(cut)
+                values[test.feature] |= {np.nextafter(cut, -np.inf), cut, np.nextafter(cut, np.inf)}
+    parts = [frame]
+    for seed, (name, numbers) in enumerate(values.items()):
+        column = np.array([*sorted(numbers), *[np.nan] * nan] * 8, frame[name].dtype)
+        rows = frame.sample(len(column), replace=True, random_state=seed)
+        parts.append(rows.assign(**{name: column}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def assert_same(fitted, frame, tolerance=1e-9, data=None, finite_after=None, **probing):
+    """Compare the answers here, and let the import itself compare the leaves."""
+    model = decode(encode(rulegen.from_sklearn(fitted, [*frame], data=data)))
+    rows = probes(model, frame, **probing)
+    if finite_after:
+        rows = rows[~(abs(np.asarray(finite_after(rows))) > 1e38).any(axis=1)].reset_index(
+            drop=True
+        )
+    answers, expected = rulegen.predict(model, rows), np.ravel(fitted.predict(rows))
+    if model.classes:
+        shares = np.asarray(rulegen.predict(model, rows, output="probabilities"))
+        np.testing.assert_allclose(shares, fitted.predict_proba(rows), 0, tolerance)
+        assert answers.tolist() == expected.tolist()
+    else:
+        np.testing.assert_allclose(answers, expected, tolerance, tolerance)
+    some = rows.iloc[:: len(rows) // 10]
+    by_reference = [answer(model, row) for row in some.to_dict("records")]
+    predicted = answers[some.index].tolist()
+    assert by_reference == (predicted if model.classes else pytest.approx(predicted))
+    assert rulegen.from_sklearn(fitted, data=rows).trees == model.trees
+    return model
+
+
+def xgb(task=2, **options):
+    kind = xgboost.XGBRegressor if task == 1 else xgboost.XGBClassifier
+    defaults = {"n_estimators": 6, "max_depth": 4, "enable_categorical": True, "n_jobs": 1}
+    return kind(**defaults | options)
+
+
+def lgb(task=2, **options):
+    kind = lightgbm.LGBMRegressor if task == 1 else lightgbm.LGBMClassifier
+    small = {"min_child_samples": 5, "min_data_per_group": 5, "cat_smooth": 1, "num_leaves": 12}
+    return kind(**{"n_estimators": 6, "verbose": -1, "n_jobs": 1} | small | options)
+
+
+def cat(task=2, **options):
+    kind = catboost.CatBoostRegressor if task == 1 else catboost.CatBoostClassifier
+    quiet = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    return kind(**{"iterations": 8, "depth": 4, "one_hot_max_size": 9} | quiet | options)
+
+
+def for_catboost(frame):
+    return frame.assign(home=frame["home"].fillna("a").astype(str)).assign(
+        zone=frame["zone"].fillna(10).astype(int)
+    )
+
+
+few = settings(max_examples=max(settings.default.max_examples // 4, 1))
+seeds = st.integers(0, 1000)
+
+
+def some_of(**choices):
+    return st.fixed_dictionaries({}, optional={k: st.sampled_from(v) for k, v in choices.items()})
+
+
+@given(st.floats(width=32, allow_nan=False))
+def test_the_float64_at_which_rounding_reaches_a_float32(bound):
+    cut = float32_at_least(bound)
+    with np.errstate(over="ignore"):
+        assert np.float32(cut) == bound
+        assert bound == -math.inf or np.float32(np.nextafter(cut, -np.inf)) < bound
+        if bound < math.inf:
+            above = float32_above(bound)
+            assert np.float32(np.nextafter(above, -np.inf)) == bound < np.float32(above)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "task"),
+    [
+        (sk.RandomForestClassifier(7, max_depth=5), 2),
+        (sk.RandomForestClassifier(4, class_weight="balanced", max_leaf_nodes=9), 3),
+        (sk.RandomForestRegressor(5, max_depth=4), 1),
+        (sk.ExtraTreesClassifier(5, max_depth=4), 3),
+        (sk.ExtraTreesRegressor(5, max_depth=4), 1),
+        (BalancedRandomForestClassifier(3, max_depth=4), 2),
+        (sk.GradientBoostingClassifier(n_estimators=6), 2),
+        (sk.GradientBoostingClassifier(n_estimators=6, loss="exponential"), 2),
+        (sk.GradientBoostingClassifier(n_estimators=4, init="zero"), 3),
+        (sk.GradientBoostingRegressor(loss="huber", n_iter_no_change=1, learning_rate=0.9), 1),
+    ],
+)
+def test_forests_and_gradient_boosting(estimator, task):
+    nan = "Gradient" not in type(estimator).__name__ and "Balanced" not in type(estimator).__name__
+    frame = table(missing=0.1 * nan)[NUMBERS]
+    y = labels(frame, task)
+    fitted = estimator.set_params(random_state=0).fit(
+        frame, y if task == 1 else np.array([*"xyz"])[y]
+    )
+    assert_same(fitted, frame, nan=nan)
+
+
+def test_a_score_of_zero_goes_to_the_class_that_the_library_picks():
+    frame = pd.DataFrame({"x": [1.0] * 10})
+    for kind, label in (sk.GradientBoostingClassifier, 1), (sk.HistGradientBoostingClassifier, 0):
+        model = assert_same(kind().fit(frame, [0, 1] * 5), frame, nan=False)
+        assert answer(model, {"x": 1}) == label
+
+
+@few
+@given(seeds, st.sampled_from([2, 3, "squared_error", "poisson", "gamma"]), st.booleans())
+def test_histogram_boosting(seed, task, missing):
+    frame = table(seed, missing=0.1 * missing)
+    options = {"max_iter": 5, "min_samples_leaf": 5, "max_leaf_nodes": 9}
+    if isinstance(task, str):
+        fitted, task = sk.HistGradientBoostingRegressor(task, **options), 1
+    else:
+        fitted = sk.HistGradientBoostingClassifier(**options)
+    fitted.fit(frame, labels(frame, task, seed))
+    frame["home"] = frame["home"].cat.rename_categories({"a": "new"})
+    assert_same(fitted, frame)
+
+
+@few
+@given(
+    seeds,
+    st.sampled_from([2, 3, "reg:squarederror", "count:poisson", "reg:gamma", "reg:tweedie"]),
+    some_of(
+        booster=["dart"],
+        num_parallel_tree=[2],
+        missing=[0.0, -999.0, 3.0],
+        max_cat_to_onehot=[1, 9],
+        base_score=[0.3],
+        early_stopping_rounds=[1],
+        grow_policy=["lossguide"],
+    ),
+)
+def test_xgboost(seed, task, options):
+    frame, held_out = table(seed), table(seed + 1)
+    if isinstance(task, str):
+        options, task = options | {"objective": task}, 1
+    if "booster" in options:
+        options = options | {"rate_drop": 0.5}
+    if "missing" in options:
+        frame, held_out = frame[NUMBERS], held_out[NUMBERS]
+    noise = [(held_out, labels(frame, task, seed))]
+    fitted = xgb(task, **options).fit(frame, labels(frame, task), eval_set=noise, verbose=False)
+    assert_same(fitted, frame, 1e-5)
+
+
+@few
+@given(
+    seeds,
+    st.sampled_from([2, 3, "regression", "regression_l1", "poisson", "gamma", "tweedie"]),
+    some_of(
+        boosting_type=["dart", "rf"],
+        zero_as_missing=[True],
+        use_missing=[False],
+        sigmoid=[0.7],
+        max_cat_to_onehot=[1, 9],
+        early_stopping_round=[1],
+    ),
+    st.sampled_from([0, 0.1]),
+)
+def test_lightgbm(seed, task, options, missing):
+    frame = table(seed, missing=missing)
+    if isinstance(task, str):
+        options, task = options | {"objective": task}, 1
+    y = labels(frame, task, seed)
+    y = y if task == 1 else np.array([*"xyz"])[y]
+    fitted = lgb(task, subsample=0.8, subsample_freq=1, **options)
+    fitted.fit(frame, y, eval_set=[(table(seed + 1), y)])
+    frame["home"] = frame["home"].cat.rename_categories({"a": "new"})
+    assert_same(fitted, frame)
+
+
+@few
+@given(
+    seeds,
+    st.sampled_from([2, 3, "RMSE", "Poisson", "Tweedie:variance_power=1.5"]),
+    some_of(nan_mode=["Min", "Max"], grow_policy=["Depthwise", "Lossguide"]),
+    st.sampled_from([0, 0.1]),
+)
+def test_catboost(seed, task, options, missing):
+    frame = for_catboost(table(seed, missing=missing))
+    if isinstance(task, str):
+        options, task = options | {"loss_function": task}, 1
+    y = labels(frame, task, seed)
+    y = y if task == 1 else np.array([*"xyz"] if seed % 2 else [7, 5, 9])[y]
+    fitted = cat(task, cat_features=["home", "zone"], **options).fit(frame, y)
+    assert_same(fitted, frame, data=frame)
+
+
+def test_catboost_with_a_scale_a_threshold_and_boolean_labels():
+    frame = table()[NUMBERS]
+    fitted = cat().fit(frame, labels(frame, 2) == 1)
+    fitted.set_scale_and_bias(0.5, 0.2)
+    fitted.set_probability_threshold(0.6)
+    assert assert_same(fitted, frame).classes == (False, True)
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+def test_numbers_as_category_codes(library):
+    frame = table()[NUMBERS]
+    y = frame["count"].isin([0, 3]) + labels(frame, 1) / 9
+    if library == "xgboost":
+        fitted = xgb(1, feature_types=["q", "q", "c"]).fit(frame.to_numpy(), y)
+    else:
+        fitted = lgb(1).fit(frame.to_numpy(), y, categorical_feature=[2])
+    model = rulegen.from_sklearn(fitted, NUMBERS)
+    rows = probes(model, frame)
+    np.testing.assert_allclose(rulegen.predict(model, rows), fitted.predict(rows.to_numpy()), 1e-5)
+
+
+def test_lightgbm_with_ordered_categories():
+    frame = table()
+    frame["home"] = frame["home"].cat.as_ordered()
+    frame = frame[["count", "home"]].assign(count=frame["count"].clip(0, 3))
+    fitted = lgb().fit(frame, labels(frame, 2))
+    with pytest.raises(RulegenError, match="which columns were pandas categories"):
+        rulegen.from_sklearn(fitted)
+    assert_same(fitted, frame, data=frame)
+    assert_same(fitted, frame, data=frame.astype({"home": object}))
+
+
+def test_xgboost_with_categories_that_are_not_ascii():
+    frame = pd.DataFrame({"city": pd.Categorical(["Évry", "Oslo", "Köln", "Rome"] * 20)})
+    fitted = xgb(1).fit(frame, frame["city"].cat.codes)
+    with pytest.raises(RulegenError, match="categories of 'city'"):
+        rulegen.from_sklearn(fitted)
+    assert_same(fitted, frame, 1e-5, data=frame)
+
+
+@pytest.mark.parametrize("make", [xgb, lgb, cat])
+@pytest.mark.parametrize("sparse_threshold", [0, 1])
+def test_boosters_in_a_pipeline(make, sparse_threshold):
+    frame = table().astype({"home": object}).drop(columns="zone")
+    columns = make_column_transformer(
+        (pre.OneHotEncoder(handle_unknown="ignore"), ["home"]),
+        (pre.StandardScaler(), ["unit price"]),
+        remainder="passthrough",
+        sparse_threshold=sparse_threshold,
+    )
+    steps = [columns, SimpleImputer(strategy="constant"), pre.MaxAbsScaler(), make()]
+    assert_same(make_pipeline(*steps).fit(frame, labels(frame, 2)), frame, 1e-5)
+
+
+def test_xgboost_takes_the_zeros_of_a_sparse_matrix_as_missing():
+    frame = table(missing=0)[NUMBERS]
+    matrix = sparse.csr_matrix(frame.to_numpy())
+    fitted = xgb(1).fit(matrix, labels(frame, 1))
+    model = rulegen.from_sklearn(fitted, NUMBERS, data=matrix)
+    np.testing.assert_allclose(rulegen.predict(model, frame), fitted.predict(matrix), 1e-5)
+
+
+def test_boosters_follow_their_own_predict(caplog):
+    frame = table()[NUMBERS].fillna(-999.0)
+    y = labels(frame, 3)
+    matrix = xgboost.DMatrix(frame, y, missing=-999.0)
+    stopping = {"evals": [(xgboost.DMatrix(frame, y[::-1]), "noise")], "early_stopping_rounds": 2}
+    options = {"objective": "multi:softmax", "num_class": 3, "nthread": 1}
+    booster = xgboost.train(options, matrix, 20, verbose_eval=False, **stopping)
+    with caplog.at_level("INFO", "rulegen"):
+        model = rulegen.from_booster(booster, data=frame, missing_value=-999.0)
+    assert f"booster[:{booster.best_iteration + 1}]" in caplog.text
+    assert rulegen.predict(model, frame).tolist() == booster.predict(matrix).tolist()
+    booster = lightgbm.train({"verbose": -1, "num_threads": 1}, lightgbm.Dataset(frame, y), 5)
+    model = rulegen.from_booster(booster, data=frame)
+    assert rulegen.predict(model, frame).tolist() == booster.predict(frame).tolist()
+    with pytest.raises(RulegenError, match="Only an XGBoost booster"):
+        rulegen.from_booster(booster, missing_value=0)
+
+
+STEPS = [
+    lambda: [pre.FunctionTransformer(np.log1p), pre.MaxAbsScaler()],
+    lambda: [pre.FunctionTransformer(np.sqrt), SimpleImputer(add_indicator=True)],
+    lambda: [pre.StandardScaler(), pre.FunctionTransformer(np.arcsinh)],
+    lambda: [pre.PowerTransformer()],
+    lambda: [pre.QuantileTransformer(n_quantiles=20)],
+    lambda: [pre.QuantileTransformer(n_quantiles=50, output_distribution="normal")],
+    lambda: [SimpleImputer(), pre.KBinsDiscretizer(encode="ordinal")],
+    lambda: [SimpleImputer(), pre.MinMaxScaler(), pre.KBinsDiscretizer(4, strategy="uniform")],
+    lambda: [SimpleImputer(), pre.KBinsDiscretizer(encode="ordinal"), pre.TargetEncoder()],
+    lambda: [SimpleImputer(), selection.SelectKBest(k=2)],
+    lambda: [selection.VarianceThreshold(0.1)],
+    lambda: [selection.RFE(DecisionTreeClassifier(random_state=0), n_features_to_select=2)],
+    lambda: [SimpleImputer(), SMOTE(random_state=0), pre.StandardScaler()],
+]
+
+
+@pytest.mark.parametrize("steps", STEPS)
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_steps_before_a_tree_or_an_ensemble(steps, dtype):
+    frame = table()[NUMBERS].astype(dtype)
+    for estimator in DecisionTreeClassifier(max_depth=5, random_state=0), xgb(n_estimators=2):
+        fitted = imblearn_pipeline.make_pipeline(*steps(), estimator).fit(frame, labels(frame, 3))
+        data = frame if dtype == "float32" else None
+        # The libraries raise on an infinite input, such as log1p(-1).
+        unbounded = isinstance(fitted[0], pre.FunctionTransformer | pre.PowerTransformer)
+        first = fitted[0].transform if unbounded else None
+        assert_same(fitted, frame, 1e-5, data, first, odd=[0.0, -0.5, -2.0])
+
+
+@pytest.mark.parametrize("task", [1, 2, 3])
+def test_target_encoding(task):
+    frame = table()[["home", "count"]].astype({"home": object})
+    tree = DecisionTreeRegressor() if task == 1 else DecisionTreeClassifier()
+    fitted = make_pipeline(pre.TargetEncoder(), tree).fit(frame, labels(frame, task))
+    assert_same(fitted, frame.replace({"home": {"a": "new"}}))
+
+
+CLASSIFIERS = [
+    lambda: DecisionTreeClassifier(max_depth=4, random_state=0),
+    lambda: sk.RandomForestClassifier(10, random_state=0, max_leaf_nodes=None),
+    lambda: sk.HistGradientBoostingClassifier(max_iter=4, max_leaf_nodes=5),
+    lambda: make_pipeline(pre.MinMaxScaler(), xgb(n_estimators=3)),
+    lambda: lgb(n_estimators=3, sigmoid=2.0),
+]
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS)
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+@pytest.mark.parametrize("folds", [1, 3])
+def test_calibration(make, method, folds):
+    frame, other = table(rows=100)[NUMBERS], table(1)[NUMBERS]
+    inner = make() if folds > 1 else FrozenEstimator(make().fit(other, labels(other, 2)))
+    fitted = CalibratedClassifierCV(inner, method=method, cv=3).fit(frame, labels(frame, 2))
+    assert_same(fitted, frame, 1e-4)
+    assert_same(FixedThresholdClassifier(fitted, threshold=0.4321), frame, 1e-4)
+
+
+@pytest.mark.parametrize("ensemble", [False, True])
+def test_a_calibrated_tree_of_several_classes(ensemble):
+    frame = table()[NUMBERS]
+    fitted = CalibratedClassifierCV(CLASSIFIERS[0](), cv=2, ensemble=ensemble)
+    assert assert_same(fitted.fit(frame, labels(frame, 3)), frame).is_additive == ensemble
+
+
+@pytest.mark.parametrize("make", CLASSIFIERS)
+def test_thresholds(make):
+    frame = table(rows=100)[NUMBERS]
+    y = labels(frame, 2)
+    fitted = make().fit(frame, y)
+    options = [{}, {"threshold": 0.3}, {"threshold": 0.7, "pos_label": 0}]
+    if hasattr(fitted, "decision_function"):
+        options.append({"threshold": 0.1, "pos_label": 0, "response_method": "decision_function"})
+    for each in options:
+        assert_same(FixedThresholdClassifier(fitted, **each), frame, 1e-5)
+    assert_same(TunedThresholdClassifierCV(make(), cv=2, thresholds=9).fit(frame, y), frame, 1e-5)
+
+
+@pytest.mark.parametrize("regressor", [DecisionTreeRegressor(max_depth=4), lgb(1)])
+@pytest.mark.parametrize(
+    "transform",
+    [
+        {},
+        {"func": np.log, "inverse_func": np.exp},
+        {"func": np.log1p, "inverse_func": np.expm1},
+        {"transformer": pre.StandardScaler()},
+        {"transformer": pre.QuantileTransformer(n_quantiles=9)},
+    ],
+)
+def test_transformed_targets(regressor, transform):
+    frame = table()[NUMBERS]
+    fitted = TransformedTargetRegressor(regressor, **transform).fit(frame, labels(frame, 1))
+    if "Quantile" in str(transform) and "LGBM" in str(regressor):
+        with pytest.raises(RulegenError, match="ends in QuantileTransformer"):
+            rulegen.from_sklearn(fitted)
+    else:
+        assert_same(fitted, frame)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "task", "named"),
+    [
+        (sk.BaggingClassifier(n_estimators=2), 2, "BaggingClassifier"),
+        (sk.GradientBoostingRegressor(n_estimators=2, init=LinearRegression()), 1, "LinearRegr"),
+        (xgboost.XGBRegressor(booster="gblinear", n_estimators=2), 1, "gblinear"),
+        (xgb(objective="binary:hinge"), 2, "binary:hinge"),
+        (xgb(multi_strategy="multi_output_tree"), 3, "multi_output_tree"),
+        (xgb(1, objective="reg:quantileerror", quantile_alpha=[0.1, 0.9]), 1, "2 targets"),
+        (xgb(1, objective="reg:logistic"), 2, "XGBRegressor is a regressor"),
+        (lgb(1, linear_tree=True), 1, "linear_tree"),
+        (lgb(1, reg_sqrt=True), 1, "reg_sqrt"),
+        (lgb(objective="multiclassova"), 3, "multiclassova"),
+        (lgb(1, objective=lambda y, score: (score - y, y * 0 + 1)), 1, "custom"),
+        (cat(loss_function="MultiClassOneVsAll"), 3, "MultiClassOneVsAll"),
+        (cat(cat_features=["count"], one_hot_max_size=2), 2, "target statistics"),
+        (cat(cat_features=["count"]), 2, "only hashes of the categories of 'count'"),
+        (CalibratedClassifierCV(lgb(), cv=2), 3, "only with two classes"),
+        *((each, None, "not fitted") for each in (xgb(), lgb(), cat(), sk.ExtraTreesRegressor())),
+    ],
+)
+def test_anything_else_is_refused_by_name(estimator, task, named):
+    frame = table(missing=0)[NUMBERS].astype({"count": int})
+    with pytest.raises(RulegenError, match=named):
+        rulegen.from_sklearn(estimator.fit(frame, labels(frame, task)) if task else estimator)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """A folder of each library's files and rows, and the probabilities that each file gives."""
+    folder, frame = tmp_path_factory.mktemp("saved"), table(missing=0)
+    frame = frame.assign(zone=frame["zone"].astype(int).astype("category"))
+    y, plain = labels(frame, 3), for_catboost(frame)
+    frame.to_csv(folder / "rows.csv", index=False)
+    first = xgb(early_stopping_rounds=2).fit(frame, y, eval_set=[(frame, y[::-1])], verbose=False)
+    first.save_model(folder / "xgb.json")
+    first.save_model(folder / "xgb.ubj")
+    first.get_booster().dump_model(folder / "dump.txt")
+    joblib.dump(first, folder / "xgb.pkl")
+    second = lgb().fit(frame, y)
+    second.booster_.save_model(folder / "lgb.txt")
+    (folder / "lgb.json").write_text(json.dumps(second.booster_.dump_model()))
+    pool = catboost.Pool(plain, y, ["home", "zone"])
+    third = cat().fit(pool)
+    third.save_model(str(folder / "cat.json"), "json", pool=pool)
+    third.save_model(str(folder / "cat.cbm"))
+    shares = [first.predict_proba(frame), second.predict_proba(frame), third.predict_proba(pool)]
+    return folder, frame, dict(zip(["xgb", "lgb", "cat"], shares))
+
+
+@pytest.mark.parametrize(
+    "name", ["xgb.json", "xgb.ubj", "xgb.pkl", "lgb.txt", "lgb.json", "cat.json", "cat.cbm"]
+)
+def test_saved_files_are_checked_on_a_text_file(name, saved, cli):
+    folder, frame, shares = saved
+    noted = cli("import", folder / name, "--data", folder / "rows.csv", "-o", "m.json").stderr
+    assert ("not checked" if name == "lgb.json" else "agree with the model on 240 rows") in noted
+    found = rulegen.predict(rulegen.load("m.json"), frame, output="probabilities")
+    np.testing.assert_allclose(found, shares[name[:3]], atol=1e-6)
+
+
+def test_saved_files_need_no_library(saved, tmp_path):
+    folder, frame, shares = saved
+    names = ["xgb.json", "lgb.txt", "lgb.json", "cat.json"]
+    script = (
+        "import sys, rulegen\n"
+        "sys.modules.update(xgboost=None, lightgbm=None, catboost=None, sklearn=None)\n"
+        f"for name in {names}:\n"
+        f"    model = rulegen.load(name, feature_names={[*frame]})\n"
+        f"    rulegen.save(model, {str(tmp_path)!r} + '/' + name + '.json')\n"
+    )
+    subprocess.run([sys.executable, "-P", "-c", script], cwd=folder, check=True)
+    for name in names:
+        model = rulegen.load(tmp_path / f"{name}.json")
+        found = rulegen.predict(model, frame, output="probabilities")
+        np.testing.assert_allclose(found, shares[name[:3]], atol=1e-6)
+
+
+def test_files_that_cannot_be_read(saved, cli, tmp_path, monkeypatch):
+    folder = saved[0]
+    for name in "xgb.json", "xgb.ubj", "lgb.txt", "lgb.json", "cat.json":
+        (tmp_path / name).write_bytes((folder / name).read_bytes()[:3000])
+        assert "It is not a whole" in cli("import", name, "-o", "m.json", status=2).stderr
+    assert "dump_model" in cli("show", folder / "dump.txt", status=2).stderr
+    monkeypatch.setitem(sys.modules, "xgboost", None)
+    assert "binary format" in cli("show", folder / "xgb.ubj", status=2).stderr
+    noted = cli("import", folder / "xgb.json", "--data", folder / "rows.csv", "-o", "m.json")
+    assert "xgboost is not installed" in noted.stderr
+
+
+def test_the_check_notices_a_difference(monkeypatch):
+    frame = table()[NUMBERS]
+    fitted = lgb(1).fit(frame, labels(frame, 1))
+    predict = fitted.predict
+    monkeypatch.setattr(fitted, "predict", lambda rows: predict(rows) + (rows.index == 4) * 1e-6)
+    with pytest.raises(RulegenError, match="on 1 of 240 rows, first on row 5"):
+        rulegen.from_sklearn(fitted, data=frame)
