@@ -214,8 +214,6 @@ def test_xgboost(seed, task, options):
         options, task = options | {"objective": task}, 1
     if "booster" in options:
         options = options | {"rate_drop": 0.5}
-    if "missing" in options:
-        frame, held_out = frame[NUMBERS], held_out[NUMBERS]
     noise = [(held_out, labels(frame, task, seed))]
     fitted = xgb(task, **options).fit(frame, labels(frame, task), eval_set=noise, verbose=False)
     assert_same(fitted, frame, 1e-5)

@@ -91,8 +91,9 @@ def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any]) -> Ensemb
     @cache
     def numeric_test(index: int, border: float) -> Test:
         feature = numeric[index]
+        cut = float(float32_above(np.float32(border)))
         missing_right = feature["has_nans"] and feature["nan_value_treatment"] == "AsTrue"
-        return feature["flat_feature_index"], below(float(float32_above(border)), not missing_right)
+        return feature["flat_feature_index"], below(cut, not missing_right)
 
     def test(split: dict[str, Any]) -> Test:
         if split["split_type"] == "FloatFeature":
@@ -137,6 +138,7 @@ def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any]) -> Ensemb
     ensemble = Ensemble("CatBoost", head, trees, len(inputs), None if unnamed else names)
     ensemble.categories, ensemble.faults = _categories(features, rows, fitted)
     ensemble.predict, ensemble.leaves = predict, leaves if symmetric else None
+    ensemble.lists_every_category = rows is not None
     ensemble.unsure = [each["flat_feature_index"] for each in categorical.values()]
     return ensemble
 

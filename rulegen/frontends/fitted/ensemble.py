@@ -95,6 +95,7 @@ class Ensemble:
     leaves: Callable[[Any], NDArray[Any]] | None = None
     predict: Callable[[Any], NDArray[Any]] | None = None
     float_type: type[np.floating[Any]] = np.float64
+    lists_every_category: bool = True
     needs_category_dtype: bool = False
     sparse_zeros_are_missing: bool = False
     underscores_for_spaces: bool = False
@@ -184,6 +185,8 @@ def inputs_of(
         if ensemble.needs_category_dtype and columns[at].is_raw:
             raw.category_dtypes[raw.names[columns[at].source]] = [*codes]
         columns[at] = raw.coded(columns[at], codes, np.nan, ensemble.title)
+        if not ensemble.lists_every_category:
+            raw.seen.pop(raw.names[columns[at].source], None)
     for at, fault in ensemble.faults.items():
         columns[at] = columns[at]._replace(fault=fault.format(repr(raw.names[columns[at].source])))
     return columns
