@@ -1,6 +1,7 @@
 """The commands. Each imports its work only when it runs, so that the program starts quickly."""
 
 import logging
+import shutil
 import sys
 from pathlib import Path
 from typing import Any, get_args
@@ -221,17 +222,17 @@ def emit(rules: str, to: TargetName | None, paths: tuple[Path, ...], **options: 
     "--format",
     type=click.Choice(get_args(ShowFormat)),
     default="rules",
-    help="Flat rules (default), an indented tree, JSON, or a flowchart.",
+    help="Plain words (default) or Markdown, exact SQL, an indented tree, data, or a flowchart.",
 )
 @click.option("--tree", "shortcut", flag_value="tree", help="Short for --format tree.")
 @click.option("--json", "shortcut", flag_value="json", help="Short for --format json.")
 @output_option("Show the label (default) or the probabilities of each rule.")
 @no_optimize_option
-@click.option("--all", is_flag=True, help="List every value of a long list, not the first 30.")
+@click.option("--all", is_flag=True, help="List every value of a long list, and every tree.")
 @options_of(LoadOptions)
 @from_dialect_option
 def show(rules: str, format: ShowFormat, shortcut: ShowFormat | None, **options: Any) -> None:
-    """Print RULES, each with its id, training rows and share right.
+    """Print RULES, riskiest first, each with its id and its training rows.
 
     \b
     Examples:
@@ -239,6 +240,8 @@ def show(rules: str, format: ShowFormat, shortcut: ShowFormat | None, **options:
       rulegen show credit.json --format graphviz | dot -Tsvg > credit.svg
     """
     own = {key: options[key] for key in ("output", "optimize", "all")}
+    if sys.stdout.isatty():
+        own["width"] = shutil.get_terminal_size().columns
     write_stdout(rulegen.show(load_rules(rules, options), format=shortcut or format, **own))
 
 
