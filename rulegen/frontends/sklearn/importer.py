@@ -1,1 +1,0 @@
-from rulegen.frontends.fitted.pickles import open_pickle as open_pickle
