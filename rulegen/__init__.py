@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rulegen.analysis.diff import Change, Effect, Move
     from rulegen.analysis.diff_report import Diff
     from rulegen.api.diff import diff
-    from rulegen.api.io import emit, from_sklearn, load, save
+    from rulegen.api.io import emit, from_booster, from_sklearn, load, save
     from rulegen.api.learn import prune, pruning_path, train
     from rulegen.api.predict import predict
     from rulegen.api.report import report
@@ -38,6 +38,7 @@ __all__ = [
     "Verification",
     "diff",
     "emit",
+    "from_booster",
     "from_sklearn",
     "load",
     "optimize",
@@ -57,7 +58,7 @@ _EXPORTS = {
     "analysis.diff": ("Change", "Effect", "Move"),
     "analysis.diff_report": ("Diff",),
     "api.diff": ("diff",),
-    "api.io": ("emit", "from_sklearn", "load", "save"),
+    "api.io": ("emit", "from_booster", "from_sklearn", "load", "save"),
     "api.learn": ("prune", "pruning_path", "train"),
     "api.predict": ("predict",),
     "api.report": ("report",),

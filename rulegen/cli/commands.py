@@ -403,56 +403,45 @@ def _dialect_read_in(rules: str, files: tuple[str, ...]) -> str | None:
     "booleans",
     multiple=True,
     metavar="COL",
-    help="A true/false column that a scikit-learn model reads as 0 and 1. Repeatable.",
+    help="A true/false column that a fitted model reads as 0 and 1. Repeatable.",
 )
-@data_option("Rows that give a scikit-learn model's types, and check its rules.")
+@data_option("Rows that give a fitted model's types, and check its rules.")
 @paths_option()
 @options_of(LoadOptions, EmitOptions, ReadOptions)
 @from_dialect_option
 def import_(
     source: Path, paths: tuple[Path, ...], target: str | None, data: Path | None, **options: Any
 ) -> None:
-    """Bring in a scikit-learn tree, Python rules or a SQL CASE.
+    """Bring in a fitted model, Python rules or a SQL CASE.
 
-    SOURCE is Python (.py, .txt) or SQL (.sql), which is only parsed; or a pickle or joblib file
-    (.pkl, .pickle, .joblib) of a fitted tree, Pipeline or GridSearchCV. Opening a pickle runs code
-    that it holds: import only one that you trust.
+    SOURCE is Python (.py, .txt) or SQL (.sql), which is only parsed; a file saved by XGBoost,
+    LightGBM or CatBoost; or a pickle or joblib file (.pkl, .pickle, .joblib) of a fitted tree,
+    forest, boosted model or Pipeline. Opening a pickle runs code that it holds: import only one
+    that you trust.
 
     \b
     Examples:
       rulegen import pipeline.joblib --data credit.parquet -o credit.json
       rulegen import orders.sql --alias carrier --dialect postgres -o carrier.json
     """
-    from rulegen.api.io import is_pickle
-    from rulegen.frontends.source import locating_errors
+    from rulegen.api.io import import_fitted_file, is_fitted_file
 
     if not paths:
         raise RulegenError("Say where the rules should go, as in: -o model.json")
     check_paths(paths, options)
-    if is_pickle(source):
-        from rulegen.frontends.sklearn.importer import open_pickle
-
-        with locating_errors(source):
-            model = rulegen.from_sklearn(
-                open_pickle(source),
-                options["feature_names"],
-                booleans=options["booleans"],
-                data=data,
-                **given_in(ReadOptions, options),
-            )
-        model = model.with_origin(source=source.name)
+    if is_fitted_file(source):
+        names, booleans = options["feature_names"], options["booleans"]
+        model = import_fitted_file(source, names, booleans, data, **given_in(ReadOptions, options))
     elif data is not None:
         raise RulegenError(
-            "--data is for a scikit-learn model. To check other rules on rows, use rulegen verify."
+            "--data is for a fitted model. To check other rules on rows, use rulegen verify."
         )
     else:
         model = load_rules(source, options)
     model = model.replace(target=target or model.target)
     write_files(render_files(model, paths, options))
-    logger.info(
-        f"Imported {plural(model.n_rules, 'rule')} with {plural(model.n_tests, 'test')} "
-        f"from {source.name}."
-    )
+    size = plural(len(model.trees), "tree") if model.is_additive else plural(model.n_rules, "rule")
+    logger.info(f"Imported {size} with {plural(model.n_tests, 'test')} from {source.name}.")
     if opaque := [feature.name for feature in model.features if feature.opaque]:
         logger.info(f"Kept as SQL, which no other target can run: {listing(opaque)}.")
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rulegen.api.io import file_text, is_pickle, load
+from rulegen.api.io import file_text, is_fitted_file, load
 from rulegen.cli.options import STANDARD_SQL
 from rulegen.codegen.targets import target_of
 from rulegen.errors import RulegenError
@@ -43,12 +43,12 @@ def check_inputs_kept() -> None:
 
     rule_files = given.get("paths", ()) if "templates" in given else ()
     outputs = [*given.get("paths", ()), *named("path", "plot")]
-    pickles = [source for source in named("source") if is_pickle(source)]
+    fitted = [source for source in named("source") if is_fitted_file(source)]
     if click.get_current_context().command.name == "predict" and given["data"]:
         # Its output has every cell of the table, so it may replace it. A workbook holds more.
         same = [path for path in outputs if path.resolve() == given["data"].resolve()]
         outputs = [path for path in outputs if path not in same or path.suffix.lower() == ".xlsx"]
-    check_not_read(outputs, [*named("data", "validation", "assume_from", "policy"), *pickles])
+    check_not_read(outputs, [*named("data", "validation", "assume_from", "policy"), *fitted])
     check_not_read([path for path in outputs if path not in rule_files], named("rules", "against"))
 
 
