@@ -1,5 +1,6 @@
-"""What Python and JavaScript share: a function of early returns that reads columns from a row.
+"""What Python and JavaScript share: a function that reads columns from a row.
 
+A single tree is a series of early returns. An additive model has an if-else chain for each tree.
 A missing number is NaN, which fails every comparison, and any other missing value is the
 language's null. A date is ISO text, which sorts as time does.
 """
@@ -9,11 +10,22 @@ import re
 import unicodedata
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from functools import partial
 from typing import ClassVar, Literal, NamedTuple
 
-from rulegen.analysis.projection import Result, leaf_results
+from rulegen.analysis.projection import (
+    Result,
+    has_whole_scores,
+    leaf_results,
+    member,
+    overrides_of,
+    parts_of,
+    result_keys,
+    scores_changed,
+)
 from rulegen.codegen.emit_options import renamed
-from rulegen.codegen.lowering import Step
+from rulegen.codegen.lowering import Step, lower
+from rulegen.codegen.sums import Arithmetic, Sums
 from rulegen.errors import RulegenError
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
@@ -21,6 +33,7 @@ from rulegen.ir.conditions import tests_of
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature, date_text
+from rulegen.ir.tree import Answer
 from rulegen.ir.values import Order, ValueSet
 from rulegen.options import EmitOptions
 from rulegen.syntax.header import remark
@@ -83,21 +96,42 @@ class Statement(NamedTuple):
     comment: str
 
 
+class Branch(NamedTuple):
+    """One arm of an if-else chain. With no keyword, its actions stand outside any chain.
+
+    An arm that `nests` holds the deeper arms that follow it, in place of actions.
+    """
+
+    depth: int
+    keyword: Literal["if", "elif", "else", ""]
+    condition: str
+    actions: list[str]
+    comment: str = ""
+    nests: bool = False
+
+
+def plainly(*actions: str) -> Branch:
+    return Branch(0, "", "", list(actions))
+
+
 class FunctionPrinter(CodePrinter):
     LANGUAGE: ClassVar[str]
     RESERVED: ClassVar[Set[str]]
+    # The names that an additive model's formulas call.
+    MATHS: ClassVar[Set[str]]
+    EQUALS: ClassVar[str]
 
     def __init__(self, model: Model, options: EmitOptions) -> None:
         if options["output"] != "rule":
             model.require_constant_answers(self.LANGUAGE)
-        self.results = leaf_results(model, options["output"])
+        self.results = _results(model, options["output"])
         self.model = model = on_raw_values(model)
         self.options = options
         super().__init__(model.schema)
-        self.reads_first = model.n_leaves <= _MOST_RULES_TO_READ_FIRST
+        self.reads_first = model.is_additive or model.n_leaves <= _MOST_RULES_TO_READ_FIRST
         if not options["name"].isascii() or not options["name"].isidentifier():
             raise RulegenError(f"--name must be letters, digits and _, not {options['name']!r}.")
-        if options["name"] in self.RESERVED:
+        if options["name"] in {*self.RESERVED, *(self.MATHS if model.is_additive else ())}:
             raise RulegenError(
                 f"{options['name']!r} is taken in {self.LANGUAGE}. Give another --name."
             )
@@ -108,7 +142,10 @@ class FunctionPrinter(CodePrinter):
                     "compute that test as a column of its own and have the rules read the column."
                 )
         keys = {feature.name: renamed(feature.name, options) for feature in model.used_features}
-        variables = variable_names(keys.values(), self.variable, {*self.RESERVED, options["name"]})
+        taken = {*self.RESERVED, options["name"]}
+        if model.is_additive:
+            taken |= {*self.MATHS, *_own_variables(model, options["output"])}
+        variables = variable_names(keys.values(), self.variable, taken)
         self.columns = {
             name: Variable(variables[key], self.literal(key), reader)
             for (name, key), reader in zip(keys.items(), _readers(model))
@@ -125,6 +162,16 @@ class FunctionPrinter(CodePrinter):
 
     @abstractmethod
     def negated(self, comparison: str) -> str: ...
+
+    @abstractmethod
+    def mapping(self, pairs: Iterable[tuple[Answer, str]]) -> str:
+        """A dict or an object, from its keys and the code of its values."""
+
+    @abstractmethod
+    def declare(self, variable: str, value: str) -> str: ...
+
+    @abstractmethod
+    def arithmetic(self) -> Arithmetic: ...
 
     def value(self, feature: Feature, value: str | bool | float) -> str:
         """The literal that a column is compared with."""
@@ -165,6 +212,137 @@ class FunctionPrinter(CodePrinter):
             columns = [self.columns[name] for name in names]
             statements.append(Statement(depth, columns, text, answer, comment))
         return statements
+
+
+def _results(model: Model, output: str) -> dict[int, Result]:
+    """What each leaf returns. For an additive model, examples that show the type of its results."""
+    if not model.is_additive:
+        return leaf_results(model, output)
+    if output == "label":
+        return dict(enumerate(model.classes or [0.0]))
+    number = 0 if output != "probabilities" and has_whole_scores(model) else 0.0
+    return {0: dict.fromkeys(result_keys(model, output), number) or number}
+
+
+def _numbered(stem: str, count: int) -> list[str]:
+    return [stem] if count == 1 else [f"{stem}_{number}" for number in range(count)]
+
+
+def _own_variables(model: Model, output: str) -> list[str]:
+    if output == "points":
+        return _numbered("points", len(parts_of(model)))
+    width = len(model.base_score)
+    return [*_numbered("score", width), *_numbered("subtotal", width), "best"]
+
+
+class SumWriter:
+    """Writes an additive model's function as paragraphs, each of which is a list of branches."""
+
+    def __init__(self, printer: FunctionPrinter) -> None:
+        self.printer, self.model, self.output = printer, printer.model, printer.options["output"]
+        self.sums = Sums(self.model, printer.arithmetic())
+        self.totals = _numbered("score", len(self.model.base_score))
+
+    def paragraphs(self) -> list[list[Branch]]:
+        if self.output == "points":
+            return list(self._points())
+        overrides = None if self.output == "score" else overrides_of(self.model)
+        first = [self._chain(overrides, self._overriding(overrides))] if overrides else []
+        return [*filter(None, first), *self._adding(), self._answering()]
+
+    def _chain(self, tree: Model, actions: Callable[[int], list[str]]) -> list[Branch]:
+        """A tree as branches. `actions` says what to do at a leaf."""
+        branches: list[Branch] = []
+        opens = True
+        for depth, condition, leaf, present, _ in lower(tree, self.printer.options["flat"]):
+            done = [] if leaf is None else actions(leaf)
+            comment = "" if leaf is None else remark(tree.tree.nodes[leaf])
+            if condition is not None:
+                text = self.printer.condition(condition, present)[0]
+                branch = Branch(depth, "if" if opens else "elif", text, done, comment, leaf is None)
+                branches.append(branch)
+            elif done:
+                branches.append(Branch(depth, "" if opens else "else", "", done, comment))
+            opens = leaf is None
+        return branches
+
+    def _overriding(self, overrides: Model) -> Callable[[int], list[str]]:
+        results = leaf_results(overrides, self.output)
+        literal = self.printer.literal
+
+        def actions(leaf: int) -> list[str]:
+            result = results[leaf]
+            if result is None:
+                return []
+            is_amount = isinstance(result, int) and not self.model.classes
+            return [f"return {literal(float(str(result)) if is_amount else result)}"]
+
+        return actions
+
+    def _number(self, score: float) -> str:
+        amount = self.sums.amount(score)
+        return str(amount) if isinstance(amount, int) else self.printer.literal(amount)
+
+    def _adding(self) -> Iterator[list[Branch]]:
+        model, totals, declare = self.model, self.totals, self.printer.declare
+        yield [plainly(*map(declare, totals, map(self._number, model.base_score)))]
+        for place, group in enumerate(self.sums.groups):
+            # Whole numbers add up to the same in any order.
+            apart = place > 0 and not self.sums.is_whole
+            names = _numbered("subtotal", len(totals)) if apart else totals
+            if apart:
+                start = declare if place == 1 else "{} = {}".format
+                yield [plainly(*(start(name, self._number(0)) for name in names))]
+            for number in group:
+                if len(totals) == 1 or scores_changed(model.trees[number]):
+                    tree = member(model, number, lambda leaf: leaf)
+                    yield self._chain(tree, partial(self._additions, names, number))
+            if apart:
+                yield [plainly(*map("{} += {}".format, totals, names))]
+
+    def _additions(self, names: list[str], tree: int, leaf: int) -> list[str]:
+        return [
+            f"{name} {'-' if score < 0 else '+'}= {self._number(abs(score))}"
+            for name, score in zip(names, self.model.trees[tree].nodes[leaf].scores or ())
+            if score or len(names) == 1
+        ]
+
+    def _answering(self) -> list[Branch]:
+        model, totals, printer = self.model, self.totals, self.printer
+        if self.output != "label":
+            values = totals if self.output == "score" else self.sums.probabilities(totals)
+            keys = result_keys(model, self.output)
+            return [plainly(f"return {printer.mapping(zip(keys, values)) if keys else values[0]}")]
+        if not model.classes:
+            return [plainly(f"return {self.sums.value(totals[0])}")]
+        tests, merits = self.sums.choice(totals)
+
+        def answering(test: str, label: Answer) -> Branch:
+            return Branch(0, "if" if test else "", test, [f"return {printer.literal(label)}"])
+
+        branches = [answering(*pair) for pair in tests]
+        if len(merits) > 1:
+            greatest = self.sums.arithmetic.greatest([merit for merit, _ in merits])
+            branches.append(plainly(printer.declare("best", greatest)))
+        branches += [answering(f"{x} {printer.EQUALS} best", label) for x, label in merits[:-1]]
+        return [*branches, answering("", merits[-1][1])]
+
+    def _points(self) -> Iterator[list[Branch]]:
+        values: list[tuple[Answer, str]] = []
+        names = _own_variables(self.model, self.output)
+        for variable, (name, tree, score) in zip(names, parts_of(self.model)):
+            if tree is None:
+                values.append((name, self._number(self.model.base_score[score])))
+                continue
+            start = plainly(self.printer.declare(variable, self._number(0)))
+            actions = partial(self._assignment, variable, tree, score)
+            yield [start, *self._chain(self.sums.term(tree, score), actions)]
+            values.append((name, variable))
+        yield [plainly(f"return {self.printer.mapping(values)}")]
+
+    def _assignment(self, variable: str, tree: int, score: int, leaf: int) -> list[str]:
+        scores = self.model.trees[tree].nodes[leaf].scores or ()
+        return [f"{variable} = {self._number(scores[score])}"]
 
 
 def _reads(steps: Sequence[Step], first: list[str]) -> Iterator[list[str]]:

@@ -5,15 +5,16 @@ import math
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 
 from rulegen.analysis.projection import Result
 from rulegen.codegen.child_process import run_driver
 from rulegen.codegen.emit_options import recorded
-from rulegen.codegen.functions import PLAIN_NAME, FunctionPrinter
+from rulegen.codegen.functions import PLAIN_NAME, FunctionPrinter, SumWriter
 from rulegen.codegen.lowering import Step, lower
+from rulegen.codegen.sums import Arithmetic, call
 from rulegen.codegen.targets import Target
 from rulegen.codegen.templates import render
 from rulegen.errors import RulegenError
@@ -69,18 +70,21 @@ writeFileSync(out, JSON.stringify(JSON.parse(readFileSync(rows, "utf8")).map(att
 
 def emit_javascript(model: Model, options: EmitOptions) -> str:
     script = _JavaScriptPrinter(model, options)
-    steps = lower(script.model, options["flat"])
-    functions = [
-        script.statements(part) for part in ([steps] if options["flat"] else _parts(steps))
-    ]
+    body: dict[str, object]
+    if model.is_additive:
+        body = {"paragraphs": SumWriter(script).paragraphs()}
+    else:
+        steps = lower(script.model, options["flat"])
+        parts = [steps] if options["flat"] else _parts(steps)
+        body = {"functions": [*map(script.statements, parts)]}
     return render(
         "javascript/module.js.j2",
         options["templates"],
         header=header_lines(model, recorded(options, "output", "name", "module", "rename")),
         module=options["module"],
-        functions=functions,
         sets=script.sets,
         member=_member,
+        **body,
         **script.context(),
     )
 
@@ -108,6 +112,7 @@ def _parts(steps: list[Step]) -> list[list[Step]]:
 class _JavaScriptPrinter(FunctionPrinter):
     LANGUAGE = "JavaScript"
     RESERVED = frozenset([*_KEYWORDS.split(), *_IN_USE.split()])
+    MATHS, EQUALS = frozenset(["Math"]), "==="
     AND, OR, TRUE, FALSE = "&&", "||", "true", "false"
 
     def __init__(self, model: Model, options: EmitOptions) -> None:
@@ -129,11 +134,20 @@ class _JavaScriptPrinter(FunctionPrinter):
         if isinstance(value, str):
             return _string(value)
         if isinstance(value, dict):
-            pairs = [f"{_key(key)}: {self.literal(share)}" for key, share in value.items()]
-            return f"{{ {', '.join(pairs)} }}"
+            return self.mapping((key, self.literal(share)) for key, share in value.items())
         if isinstance(value, float):
             return repr(value).removesuffix(".0")
         return json.dumps(value) + ("n" if self.big_integers and value is not None else "")
+
+    def mapping(self, pairs: Iterable[tuple[Answer, str]]) -> str:
+        return "{ " + ", ".join(f"{_key(key)}: {value}" for key, value in pairs) + " }"
+
+    def declare(self, variable: str, value: str) -> str:
+        return f"let {variable} = {value}"
+
+    def arithmetic(self) -> Arithmetic:
+        functions = "Math.exp", call("Math.max"), call("Math.min")
+        return Arithmetic(lambda number: self.literal(float(number)), *functions)
 
     def negated(self, comparison: str) -> str:
         return f"!({comparison})"

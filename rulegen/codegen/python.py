@@ -5,15 +5,16 @@ import pickle
 import re
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
 from rulegen.analysis.projection import Result
 from rulegen.codegen.child_process import run_driver
 from rulegen.codegen.emit_options import recorded
-from rulegen.codegen.functions import FunctionPrinter
+from rulegen.codegen.functions import FunctionPrinter, SumWriter
 from rulegen.codegen.lowering import Step, lower
+from rulegen.codegen.sums import Arithmetic, call
 from rulegen.codegen.targets import Target
 from rulegen.codegen.templates import render
 from rulegen.ir.comparisons import Bound, Comparison
@@ -21,6 +22,7 @@ from rulegen.ir.conditions import negate
 from rulegen.ir.evaluate import Row
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Answer
 from rulegen.options import EmitOptions
 from rulegen.syntax.header import header_lines
 from rulegen.syntax.printer import Term
@@ -56,7 +58,7 @@ with open(out, "w") as results:
 """
 
 _WIDTH = 88
-_STATEMENT = re.compile(r"( *)(if .*:|return .*|\w+ = .*|def .*:)")
+_STATEMENT = re.compile(r"( *)((?:el)?if .*:|return .*|\w+ = .*|def .*:)")
 # Black takes a millisecond or more for each line that it has to wrap.
 _MOST_LINES_TO_WRAP = 100
 
@@ -64,23 +66,39 @@ _MOST_LINES_TO_WRAP = 100
 def emit_python(model: Model, options: EmitOptions) -> str:
     script = _PythonPrinter(model, options)
     header = header_lines(model, recorded(options, "output", "name", "rename"))
-    steps, under_else = _with_short_jumps(lower(script.model, options["flat"]))
-    statements = script.statements(steps)
     text = render(
         "python/module.py.j2",
         options["templates"],
         header=[re.sub('"(?="")', '" ', line) for line in header],
-        statements=statements,
-        under_else=under_else,
-        spells_out_truth=any(
-            {one.answer, other.answer} == {"True", "False"}
-            and one.condition
-            and not other.condition
-            for one, other in pairwise(statements)
-        ),
+        **(_sum_body(script) if model.is_additive else _tree_body(script)),
         **script.context(),
     )
     return _formatted(text)
+
+
+def _tree_body(script: FunctionPrinter) -> dict[str, object]:
+    steps, under_else = _with_short_jumps(lower(script.model, script.options["flat"]))
+    statements = script.statements(steps)
+    spells_out_truth = any(
+        {one.answer, other.answer} == {"True", "False"} and one.condition and not other.condition
+        for one, other in pairwise(statements)
+    )
+    return {
+        "statements": statements,
+        "under_else": under_else,
+        "spells_out_truth": spells_out_truth,
+    }
+
+
+def _sum_body(script: FunctionPrinter) -> dict[str, object]:
+    model, output = script.model, script.options["output"]
+    is_linked = output == "probabilities" or (output == "label" and not model.classes)
+    return {
+        "paragraphs": SumWriter(script).paragraphs(),
+        "uses_exp": is_linked and model.link != "identity",
+        "under_else": (),
+        "spells_out_truth": output == "label" and any(type(x) is bool for x in model.classes),
+    }
 
 
 def _formatted(module: str) -> str:
@@ -103,7 +121,9 @@ def _wrapped(line: str) -> str:
 
     indent, statement = found.groups()
     body = "\n    pass" if statement.endswith(":") else ""
-    text = black.format_str(statement + body, mode=black.Mode(line_length=_WIDTH - len(indent)))
+    before = "if x:\n    pass\n" if statement.startswith("elif ") else ""
+    mode = black.Mode(line_length=_WIDTH - len(indent))
+    text = black.format_str(before + statement + body, mode=mode).removeprefix(before)
     return "\n".join(indent + piece for piece in text.removesuffix(f"{body}\n").split("\n"))
 
 
@@ -126,11 +146,12 @@ def _with_short_jumps(steps: list[Step]) -> tuple[list[Step], set[int]]:
 class _PythonPrinter(FunctionPrinter):
     LANGUAGE = "Python"
     RESERVED = frozenset([*keyword.kwlist, *_IN_USE.split()])
+    MATHS, EQUALS = frozenset(["exp", "max", "min"]), "=="
     AND, OR, TRUE, FALSE = "and", "or", "True", "False"
 
     def type_name(self, result: Result) -> str:
         if isinstance(result, dict):
-            return f"dict[{self.type_name(next(iter(result)))}, float]"
+            return f"dict[{', '.join(map(self.type_name, next(iter(result.items()))))}]"
         return "None" if result is None else type(result).__name__
 
     def variable(self, words: list[str]) -> str:
@@ -140,10 +161,18 @@ class _PythonPrinter(FunctionPrinter):
         if isinstance(value, str):
             return _string(value)
         if isinstance(value, dict):
-            pairs = [f"{self.literal(key)}: {self.literal(share)}" for key, share in value.items()]
-            return f"{{{', '.join(pairs)}}}"
+            return self.mapping((key, self.literal(share)) for key, share in value.items())
         # Whole thresholds keep their ".0": CPython compares two floats faster than a mixed pair.
         return repr(value).replace("e+", "e")
+
+    def mapping(self, pairs: Iterable[tuple[Answer, str]]) -> str:
+        return "{" + ", ".join(f"{self.literal(key)}: {value}" for key, value in pairs) + "}"
+
+    def declare(self, variable: str, value: str) -> str:
+        return f"{variable} = {value}"
+
+    def arithmetic(self) -> Arithmetic:
+        return Arithmetic(lambda x: self.literal(float(x)), "exp", call("max"), call("min"))
 
     def negated(self, comparison: str) -> str:
         return f"not {comparison}"

@@ -2,20 +2,35 @@
 
 import itertools
 import re
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
-from rulegen.analysis.projection import LeafValues, project, with_answers
+from rulegen.analysis.projection import (
+    LeafValues,
+    Part,
+    column_names,
+    member,
+    overrides_of,
+    parts_of,
+    project,
+    result_keys,
+    scores_changed,
+    with_answers,
+)
 from rulegen.codegen.emit_options import DEFAULTS, recorded
 from rulegen.codegen.functions import PLAIN_NAME
 from rulegen.codegen.lowering import lower
 from rulegen.codegen.sql_answers import Answers
 from rulegen.codegen.sql_conditions import SqlPrinter
+from rulegen.codegen.sums import Arithmetic, Sums, call
 from rulegen.codegen.targets import Target
 from rulegen.codegen.templates import render
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import Condition, In, nesting
 from rulegen.ir.model import Model
+from rulegen.ir.outputs import TREES_PER_GROUP
 from rulegen.ir.tree import Answer
 from rulegen.options import EmitOptions
 from rulegen.passes.manager import optimized
@@ -27,21 +42,38 @@ from rulegen.syntax.sql_literals import fits_as_name
 from rulegen.syntax.wording import literal
 
 
-def result_trees(model: Model, dialect: Dialect, options: EmitOptions) -> list[tuple[str, Model]]:
-    """A tree for each column of the result, with its name if the form gives it one."""
-    columns, form = project(model, options["output"]), options["form"]
+def result_trees(model: Model, options: EmitOptions) -> list[Model]:
+    """For a single tree: each column of the result, as a tree."""
+    columns = list(project(model, options["output"]).values())
     if options["output"] == "probabilities":
-        trees = (_column_tree(model, values, options) for values in columns.values())
-        return list(zip(_probability_columns(model, dialect), trees))
-    [(name, values)] = columns.items()
-    if form == "where":
+        return [_column_tree(model, values, options) for values in columns]
+    [values] = columns
+    if options["form"] == "where":
         model.require_constant_answers("--form where")
         label = find_label(model, options["label"])
-        return [("", _column_tree(model, lambda leaf: int(values(leaf) == label), options))]
-    if form == "select" and options["name"] != DEFAULTS["name"]:
-        name = options["name"]
-    tree = model if options["output"] == "label" else with_answers(model, values)
-    return [(name if form in ("select", "view") else "", tree)]
+        return [_column_tree(model, lambda leaf: int(values(leaf) == label), options)]
+    return [model if options["output"] == "label" else with_answers(model, values)]
+
+
+def result_names(model: Model, dialect: Dialect, options: EmitOptions) -> list[str]:
+    """The names of the result's columns. A lone one is empty, unless the form needs it.
+
+    A label that cannot be part of a distinct name there gives way to its position.
+    """
+    wanted, form = column_names(model, options["output"]), options["form"]
+    if not result_keys(model, options["output"]):
+        if form == "select" and options["name"] != DEFAULTS["name"]:
+            return [options["name"]]
+        return wanted if form in ("select", "view") else [""]
+    names: dict[str, str] = {}
+    for place, own in enumerate(wanted):
+        stem = own.partition("_")[0]
+        numbered = (f"{stem}_{'_' * extra}{place}" for extra in itertools.count())
+        for name in itertools.chain([own], numbered):
+            if fits_as_name(name, dialect) and name.lower() not in names:
+                names[name.lower()] = name
+                break
+    return list(names.values())
 
 
 def find_label(model: Model, label: Answer | None) -> Answer:
@@ -54,18 +86,6 @@ def find_label(model: Model, label: Answer | None) -> Answer:
     raise unknown("label", label, labels)
 
 
-def _probability_columns(model: Model, dialect: Dialect) -> list[str]:
-    """A label that cannot be part of a distinct name there gives way to its position."""
-    names: dict[str, str] = {}
-    for place, label in enumerate(model.classes):
-        numbered = (f"probability_{'_' * extra}{place}" for extra in itertools.count())
-        for name in itertools.chain([f"probability_{label}"], numbered):
-            if fits_as_name(name, dialect) and name.lower() not in names:
-                names[name.lower()] = name
-                break
-    return list(names.values())
-
-
 def _column_tree(model: Model, values: LeafValues, options: EmitOptions) -> Model:
     """Leaves that differ in the model may agree in one column, so it is optimised again."""
     tree = with_answers(model, values)
@@ -76,6 +96,8 @@ def _column_tree(model: Model, values: LeafValues, options: EmitOptions) -> Mode
 _MOST_LEVELS = 10
 _LONGEST_LINE = 80
 _MOST_LINES = 64
+
+_FEWER_TREES = "Fit fewer or smaller trees, or imitate the model with: rulegen train --teacher"
 
 _RECORDED = ("dialect", "output", "name", "form", "label", "from_table", "table_alias", "rename")
 _JINJA_ACTS_ON = re.compile(r"\{(?=[{%#])|\r")
@@ -95,19 +117,19 @@ class Arm(NamedTuple):
 
 def emit_sql(model: Model, options: EmitOptions, check_types: bool = True) -> str:
     """Leave out `check_types` only where the columns are known to hold the right kinds."""
-    dialect = find_dialect(options["dialect"])
-    if dialect.columns_shadow_booleans and {"true", "false"} & {*map(str.lower, model.schema)}:
-        dialect = dialect._replace(booleans=("0", "1"))
     _check_names(options)
-    _check_brackets(model, dialect)
-    printer = SqlPrinter(on_raw_values(model), dialect, options)
-    results = [
-        (
-            _arms(on_raw_values(part), printer, check_types),
-            sql_literals.identifier(name, dialect) if name else "",
-        )
-        for name, part in result_trees(model, dialect, options)
-    ]
+    printer = _printer(model, options)
+    dialect = printer.dialect
+    names = result_names(model, dialect, options)
+    _check_width(len(names), dialect)
+    if model.is_additive:
+        margin = "  " if options["form"] in ("select", "view") else ""
+        texts = SumWriter(model, options, check_types).columns()
+        columns = [[Arm(0, [], text.replace(_MARGIN, margin), "")] for text in texts]
+    else:
+        trees = map(on_raw_values, result_trees(model, options))
+        columns = [_arms(tree, printer, tree if check_types else None) for tree in trees]
+    quoted = (sql_literals.identifier(name, dialect) if name else "" for name in names)
     text = render(
         f"sql/{options['form']}.sql.j2",
         options["templates"],
@@ -117,11 +139,19 @@ def emit_sql(model: Model, options: EmitOptions, check_types: bool = True) -> st
         view=qualified(options["name"], dialect) if options["form"] == "view" else "",
         table=qualified(options["from_table"], dialect) if options["from_table"] else "",
         alias=options["table_alias"],
-        results=results,
+        results=list(zip(columns, quoted)),
         hide_from_jinja=lambda sql: _JINJA_ACTS_ON.sub(lambda at: f"{{{{ {at[0]!r} }}}}", sql),
     )
     _check_size(text, model, dialect)
     return text
+
+
+def _printer(model: Model, options: EmitOptions) -> SqlPrinter:
+    dialect = find_dialect(options["dialect"])
+    if dialect.columns_shadow_booleans and {"true", "false"} & {*map(str.lower, model.schema)}:
+        dialect = dialect._replace(booleans=("0", "1"))
+    _check_brackets(model, dialect)
+    return SqlPrinter(on_raw_values(model), dialect, options)
 
 
 def qualified(name: str, dialect: Dialect) -> str:
@@ -129,10 +159,11 @@ def qualified(name: str, dialect: Dialect) -> str:
     return ".".join(sql_literals.identifier(part, dialect) for part in name.split("."))
 
 
-def _arms(model: Model, printer: SqlPrinter, check_types: bool) -> list[Arm]:
+def _arms(model: Model, printer: SqlPrinter, checked: Model | None, outer: int = 0) -> list[Arm]:
+    """One tree's CASE, inside `outer` levels. It checks the types of the `checked` columns."""
     arms: list[Arm] = []
     has_text = any(feature.kind == "text" for feature in model.used_features)
-    levels = _MOST_LEVELS - has_text * printer.dialect.text_column_levels
+    levels = _MOST_LEVELS - outer - has_text * printer.dialect.text_column_levels
     steps = lower(model, printer.options["flat"], levels, spare_guards=True)
     answers = Answers(model, printer.dialect, printer.options)
     for depth, condition, leaf, present, _ in steps:
@@ -145,11 +176,169 @@ def _arms(model: Model, printer: SqlPrinter, check_types: bool) -> list[Arm]:
         if condition is None:
             _drop_empty_case(arms)
     guard = sql_type_guard.GUARDS.get(printer.dialect.name)
-    if check_types and guard and len(arms) > 1 and (lines := guard.lines(model, printer.operands)):
+    if checked and guard and len(arms) > 1 and (lines := guard.lines(checked, printer.operands)):
         arms.insert(0, Arm(0, lines, guard.answer, guard.comment))
     note = "Never true: it keeps the type of the result"
     arms[-1:-1] = [Arm(0, [printer.FALSE], text, note) for text in answers.setting_the_type()]
     return arms
+
+
+# Marks where lines start, so that text can be indented without touching a name that has a line
+# break in it. No name or literal can hold this character.
+_MARGIN = "\0"
+# Up to two CASEs pick the label, and SQL Server counts COALESCE as another.
+_LEVELS_AROUND_A_SUM = 3
+# Each adds a level to the expression. SQLite and DuckDB allow 1,000, and Spark runs out of stack.
+_MOST_GROUPS = 200
+# SQLite allows 127.
+_MOST_ARGUMENTS = 100
+
+
+class SumWriter:
+    """Writes an additive model's columns. A sum is repeated wherever a formula needs it.
+
+    No subquery can name it, since not every engine lets one in an expression see the row.
+    """
+
+    def __init__(self, model: Model, options: EmitOptions, check_types: bool = True) -> None:
+        self.printer, self.options, self.check_types = (
+            _printer(model, options),
+            options,
+            check_types,
+        )
+        self.model, self.dialect = on_raw_values(model), self.printer.dialect
+        greatest, least = (
+            partial(nested_call, f) for f in (self.dialect.greatest, self.dialect.least)
+        )
+        self.sums = Sums(self.model, Arithmetic(self._float, "EXP", greatest, least))
+        if len(self.sums.groups) > _MOST_GROUPS:
+            raise RulegenError(
+                f"This model has {len(model.trees):,} trees, and SQL engines can parse a sum of "
+                f"{_MOST_GROUPS * TREES_PER_GROUP:,}. {_FEWER_TREES}"
+            )
+
+    def columns(self) -> list[str]:
+        """The text of each column. Its lines after the first start with `_MARGIN`."""
+        model, output = self.model, self.options["output"]
+        if output == "points":
+            return [self._points(part) for part in parts_of(model)]
+        if output == "score":
+            return self._totals
+        if output == "probabilities":
+            texts = self.sums.probabilities(self._totals)
+        elif not model.classes:
+            if self.options["form"] == "where":
+                raise RulegenError("--form where selects rows by label, and this model has none.")
+            texts = [self.sums.value(self._totals[0])]
+        elif self.options["form"] == "where":
+            wanted = find_label(model, self.options["label"])
+            selects = partial(_is_label, int, wanted)
+            return [self.overridden(self.label(selects), selects)]
+        else:
+            texts = [self.label(lambda label: label)]
+        if output == "label":
+            return [self.overridden(texts[0], lambda answer: answer)]
+        return [
+            self.overridden(text, partial(_is_label, float, label))
+            for text, label in zip(texts, model.classes)
+        ]
+
+    def label(self, result: Callable[[Answer], Answer]) -> str:
+        """The `result` of the label that the sums give."""
+        tests, merits = self.sums.choice(self._totals)
+        dialect, greatest = self.dialect, self.sums.arithmetic.greatest
+
+        def spelt(label: Answer) -> str:
+            return sql_literals.answer(result(label), dialect)
+
+        def case(operand: str, arms: list[tuple[str, Answer]], rest: str) -> str:
+            lines = [f"WHEN {test} THEN {spelt(label)}" for test, label in arms]
+            return _block(f"CASE {operand}".rstrip(" "), [*lines, f"ELSE {rest}"], "END")
+
+        rest = spelt(merits[-1][1])
+        if len(merits) > 1 and dialect.label_of_greatest:
+            entries = (f"{x}, {-at}, {spelt(label)}" for at, (x, label) in enumerate(merits))
+            rest = dialect.label_of_greatest.format(
+                greatest([*map(dialect.labelled.format, entries)])
+            )
+        elif len(merits) > 1:
+            rest = case(greatest([merit for merit, _ in merits]), merits[:-1], rest)
+        return case("", tests, rest) if tests else rest
+
+    def overridden(self, text: str, result: Callable[[Answer], Answer]) -> str:
+        """The `result` of the override's answer where there is one, and otherwise the text."""
+        if (overrides := overrides_of(self.model)) is None or not overrides.n_leaves:
+            return text
+        nodes = overrides.tree.nodes
+
+        def value(leaf: int) -> Answer | None:
+            answer = nodes[leaf].answer
+            if answer is None:
+                return None
+            return result(answer if self.model.classes else float(answer))
+
+        first = self._case(with_answers(overrides, value))
+        return _block("COALESCE(", [f"{first},", text], ")")
+
+    def tree(self, number: int, values: LeafValues) -> str:
+        """One of `model.all_trees` as a CASE with these answers."""
+        return self._case(member(self.model, number, values)).replace(_MARGIN, "")
+
+    def _case(self, tree: Model) -> str:
+        arms = _arms(tree, self.printer, tree if self.check_types else None, _LEVELS_AROUND_A_SUM)
+        return self._render([[arms]], bracketed=False)
+
+    def _points(self, part: Part) -> str:
+        if part.tree is None:
+            return self._base(part.score)
+        return self._case(self.sums.term(part.tree, part.score))
+
+    def _base(self, score: int) -> str:
+        return sql_literals.answer(self.sums.amount(self.model.base_score[score]), self.dialect)
+
+    def _float(self, number: float) -> str:
+        return sql_literals.answer(float(number), self.dialect)
+
+    @cached_property
+    def _totals(self) -> list[str]:
+        model, totals = self.model, []
+        changed = [scores_changed(tree) for tree in model.trees]
+        for score in range(len(model.base_score)):
+            groups: list[list[list[Arm]]] = [[] for _ in self.sums.groups]
+            groups[0].append([Arm(0, [], self._base(score), "")])
+            # The first CASE checks the types of all the columns.
+            checked = model if self.check_types else None
+            for terms, group in zip(groups, self.sums.groups):
+                for number in group:
+                    if score in changed[number]:
+                        tree = self.sums.term(number, score)
+                        terms.append(_arms(tree, self.printer, checked, _LEVELS_AROUND_A_SUM))
+                        checked = checked if len(terms[-1]) == 1 else None
+            totals.append(self._render([*filter(None, groups)], bracketed=True))
+        return totals
+
+    def _render(self, groups: list[list[list[Arm]]], bracketed: bool) -> str:
+        folder = self.options["templates"]
+        text = render("sql/sum.sql.j2", folder, groups=groups, bracketed=bracketed, margin=_MARGIN)
+        return text.strip()
+
+
+def _is_label(number: Callable[[bool], float], label: Answer, answer: Answer) -> float:
+    return number(answer == label)
+
+
+def _block(opening: str, parts: list[str], closing: str) -> str:
+    inner = (f"\n{_MARGIN}{part}".replace(_MARGIN, f"{_MARGIN}  ") for part in parts)
+    return f"{opening}{''.join(inner)}\n{_MARGIN}{closing}"
+
+
+def nested_call(function: str, arguments: Sequence[str]) -> str:
+    """The greatest or the least of any number of arguments."""
+    if len(arguments) > _MOST_ARGUMENTS:
+        starts = range(0, len(arguments), _MOST_ARGUMENTS)
+        arguments = [nested_call(function, arguments[at : at + _MOST_ARGUMENTS]) for at in starts]
+        return nested_call(function, arguments)
+    return arguments[0] if len(arguments) == 1 else call(function)(arguments)
 
 
 def _drop_empty_case(arms: list[Arm]) -> None:
@@ -205,14 +394,25 @@ def _check_brackets(model: Model, dialect: Dialect) -> None:
         )
 
 
+def _check_width(columns: int, dialect: Dialect) -> None:
+    if dialect.most_columns is not None and columns > dialect.most_columns:
+        raise RulegenError(
+            f"This SQL has {columns:,} columns, and {dialect.title} accepts "
+            f"{dialect.most_columns:,}. Choose another --output."
+        )
+
+
 def _check_size(text: str, model: Model, dialect: Dialect) -> None:
     size = len(text.encode())
     if dialect.most_bytes is not None and size > dialect.most_bytes:
-        # With a margin, since the rules that pruning keeps may be the longer ones.
-        leaves = max(1, int(0.8 * len(model.tree.leaves) * dialect.most_bytes / size))
+        remedy = _FEWER_TREES
+        if not model.is_additive:
+            # With a margin, since the rules that pruning keeps may be the longer ones.
+            leaves = max(1, int(0.8 * len(model.tree.leaves) * dialect.most_bytes / size))
+            remedy = f"Prune the tree first: rulegen prune RULES --max-leaves {leaves} -o OUT"
         raise RulegenError(
             f"This SQL takes {size:,} bytes, and {dialect.title} accepts {dialect.most_bytes:,}. "
-            f"Prune the tree first: rulegen prune RULES --max-leaves {leaves} -o OUT"
+            + remedy
         )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rulegen.analysis.projection import project, project_explanation, with_answers
-from rulegen.codegen.sql import emit_sql, qualified, result_trees
+from rulegen.codegen.sql import emit_sql, qualified, result_names, result_trees
 from rulegen.data.frames import convertible
 from rulegen.data.writers import writing
 from rulegen.db.column_types import EMPTY, DbColumn
@@ -38,7 +38,8 @@ def answer_trees(model: Model, table: DbTable, output: Output, explain: bool) ->
         model.require_constant_answers("Work on a table")
     if output == "probabilities":
         options = with_defaults(EmitOptions, {"output": output})
-        trees |= result_trees(optimized(model, output), table.sql.dialect, options)
+        names = result_names(model, table.sql.dialect, options)
+        trees |= zip(names, result_trees(optimized(model, output), options))
     for name, values in project_explanation(by_label).items() if explain else ():
         trees[name] = with_answers(by_label, values)
     return trees

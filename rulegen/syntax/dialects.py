@@ -28,6 +28,9 @@ class Dialect(NamedTuple):
     timestamp: also gets {1}, the text up to the whole second, and {2}, the fraction after it.
     datetime_rounds: a cast to DATETIME does not keep a fraction of a second.
     zero_dates: a column can hold 0000-00-00, which `date_column` makes NULL.
+    label_of_greatest: of some `labelled` numbers, the label of the greatest. It is for engines that
+        would work out a simple CASE's operand again for every arm.
+    most_columns: how many columns a result may have.
 
     The rest is for work inside the engine. An empty pattern is something that the engine lacks.
 
@@ -88,6 +91,12 @@ class Dialect(NamedTuple):
     datetime_rounds: bool = False
     zero_dates: bool = False
 
+    greatest: str = "GREATEST"
+    least: str = "LEAST"
+    label_of_greatest: str = ""
+    labelled: str = ""
+
+    most_columns: int | None = None
     most_bytes: int | None = None
     most_brackets: int | None = None
 
@@ -143,6 +152,9 @@ _SQLITE = Dialect(
     date_column=_SQLITE_SECONDS,
     date="unixepoch('{}')",
     timestamp="unixepoch('{1}') + 0{2}",
+    greatest="max",
+    least="min",
+    most_columns=2000,
     most_bytes=1_000_000_000,
     most_brackets=22,
     hash=SQLITE_HASH + "({}, {})",
@@ -173,6 +185,8 @@ _DUCKDB = Dialect(
     date_column=_AS_TIMESTAMP.format("TIMESTAMP"),
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
+    label_of_greatest="{}[3]",
+    labelled="({})",
     # Its hash of several values mixes them too little, so that is hashed again.
     hash="CAST(hash(hash({}, {})) >> 2 AS BIGINT)",
     # epoch_us gives NULL for an infinite date, which must not pass for a missing one.
@@ -217,6 +231,8 @@ _POSTGRES = Dialect(
     date_column=_AS_TIMESTAMP.format("TIMESTAMP"),
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
+    most_columns=1664,
+    fence=" OFFSET 0",
     hash="(hash_record_extended(ROW({1}), {0}) >> 2 & 1152921504606846975)",
     as_seconds="CAST(extract(epoch FROM {}) AS float8)",
     as_float="nullif(CAST({} AS float8), 'NaN')",
@@ -255,6 +271,7 @@ _MYSQL = Dialect(
     ),
     datetime_rounds=True,
     zero_dates=True,
+    most_columns=4096,
     most_bytes=16 * 2**20,
     hash="CAST(CONV(LEFT(SHA2(JSON_ARRAY({}, {}), 256), 15), 16, 10) AS SIGNED)",
     as_seconds="(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {}) / 1e6)",
@@ -286,6 +303,8 @@ _SPARK = Dialect(
     date_column=_AS_TIMESTAMP.format("TIMESTAMP_NTZ"),
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
+    label_of_greatest="{}.col3",
+    labelled="struct({})",
     hash="shiftrightunsigned(xxhash64({}, {}), 2)",
     as_seconds=(
         "(timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({} AS TIMESTAMP_NTZ)) / 1e6)"
@@ -335,6 +354,7 @@ _TSQL = Dialect(
     date="CAST('{}' AS DATE)",
     timestamp="CAST('{}' AS DATETIME2)",
     datetime_rounds=True,
+    most_columns=4096,
     most_bytes=65_536 * 4096 // 2,
 )
 _BIGQUERY = Dialect(
@@ -359,6 +379,7 @@ _BIGQUERY = Dialect(
     date_column="CAST(RTRIM(JSON_VALUE(TO_JSON({})), 'Z') AS DATETIME)",
     date="DATETIME '{}'",
     timestamp="DATETIME '{}'",
+    most_columns=10_000,
     most_bytes=1_024_000,
 )
 _SNOWFLAKE = Dialect(

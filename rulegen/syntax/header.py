@@ -6,6 +6,8 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import msgspec
+
 from rulegen.errors import plural
 from rulegen.ir.model import Model
 from rulegen.ir.rules import count_rules
@@ -28,6 +30,8 @@ def header_lines(
     """Lines that are safe in any comment. `read_options` gives `recorded` back from the first."""
     ranked = [feature.name for feature in model.used_features if feature.nan_is_largest]
     pairs = {**recorded, "nan_is_largest": ranked} if ranked else recorded
+    if model.is_additive:
+        pairs = {**pairs, "scoring": _scoring(model)}
     settings = ", ".join(f"{key}={_inert_json(value)}" for key, value in pairs.items())
     paragraphs = [_origin(model), *describe_assumptions(model), *describe_cleaning(model), *notes]
     if ranked:
@@ -37,6 +41,15 @@ def header_lines(
         for paragraph in paragraphs
         for line in textwrap.wrap(inert(paragraph), _WIDTH, break_on_hyphens=False)
     ]
+
+
+def _scoring(model: Model) -> dict[str, object]:
+    """The model's fields that turn sums into answers, less those that have their defaults."""
+    plain = Model((), ())
+    names = ("classes", "score_offset", "score_scale", "decision")
+    fields = {name: getattr(model, name) for name in names}
+    changed = {name: value for name, value in fields.items() if value != getattr(plain, name)}
+    return {"link": model.link, **msgspec.to_builtins(changed)}
 
 
 def read_options(text: str) -> dict[str, Any] | None:
@@ -72,4 +85,6 @@ def _origin(model: Model) -> str:
     subject = f" for {model.target}" if model.target else ""
     source = f", from {model.origin.source}" if model.origin.source else ""
     steps = f": {'; '.join(model.origin.steps)}" if model.origin.steps else ""
+    if model.is_additive:
+        return f"A sum of {plural(len(model.trees), 'tree')}{subject}{source}{steps}."
     return f"{plural(count_rules(model), 'rule')}{subject}{source}{steps}."

@@ -1,0 +1,135 @@
+"""What the targets share for additive models: the terms of the sums, and the link as formulas."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from rulegen.analysis.projection import has_whole_scores, largest_sum, member
+from rulegen.ir.comparisons import bound_at
+from rulegen.ir.model import Model
+from rulegen.ir.outputs import LARGEST_EXPONENT, TREES_PER_GROUP, class_costs, score_cutoff
+from rulegen.ir.tree import Answer
+
+
+class Arithmetic(NamedTuple):
+    """How a target spells a float, and the functions that links need."""
+
+    number: Callable[[float], str]
+    exp: str
+    greatest: Callable[[Sequence[str]], str]
+    least: Callable[[Sequence[str]], str]
+
+
+def call(function: str) -> Callable[[Sequence[str]], str]:
+    return lambda arguments: f"{function}({', '.join(arguments)})"
+
+
+class Choice(NamedTuple):
+    """How a label is chosen. The first of the `tests` that holds gives its label.
+
+    Failing that, the label with the greatest merit wins, and the first of those that tie.
+    """
+
+    tests: list[tuple[str, Answer]]
+    merits: list[tuple[str, Answer]]
+
+
+class Sums:
+    """The formulas are given the text of each sum, which must be a name or be in brackets.
+
+    They repeat the arithmetic of `ir.outputs` step by step, so that it rounds in the same way.
+    """
+
+    def __init__(self, model: Model, arithmetic: Arithmetic) -> None:
+        self.model, self.arithmetic = model, arithmetic
+        self.is_whole = has_whole_scores(model)
+        count = len(model.trees)
+        self.groups = [
+            range(first, min(count, first + TREES_PER_GROUP))
+            for first in range(0, count or 1, TREES_PER_GROUP)
+        ]
+
+    def amount(self, score: float) -> int | float:
+        """Whole points are integers, which every target adds exactly."""
+        return int(score) if self.is_whole else float(score)
+
+    def term(self, tree: int, score: int) -> Model:
+        """A tree whose answers are what it adds to one score."""
+        nodes = self.model.trees[tree].nodes
+        return member(self.model, tree, lambda leaf: self.amount((nodes[leaf].scores or ())[score]))
+
+    def value(self, total: str) -> str:
+        """A regression model's answer."""
+        if self.model.link == "identity":
+            return self._margin(total)
+        return self._exp(self._margin(total)) + (" - 1" if self.model.link == "expm1" else "")
+
+    def probabilities(self, totals: Sequence[str]) -> list[str]:
+        if self.model.link == "logistic":
+            exponents = self._margin(totals[0]), self._margin(totals[0], negated=True)
+            return [f"1 / (1 + {self._exp(exponent)})" for exponent in exponents]
+        margins = [*map(self._margin, totals)]
+        if self.model.link == "identity":
+            return margins
+        shares = []
+        for at, own in enumerate(margins):
+            others = margins[:at] + margins[at + 1 :]
+            powers = [self._exp(f"{other} - {own}") for other in others] or [self._exp("0")]
+            shares.append(f"1 / ({' + '.join(['1'] * bool(others) + powers)})")
+        return shares
+
+    def choice(self, totals: Sequence[str]) -> Choice:
+        model, number = self.model, self.arithmetic.number
+        if model.link == "logistic":
+            cutoff, upper, lower = score_cutoff(model)
+            if self.is_whole:
+                test = f">= {math.ceil(min(max(cutoff, -(2**31)), 2**31))}"
+            else:
+                operator, value = bound_at(cutoff, below=False)
+                test = f"{operator} {number(value)}"
+            return Choice([(f"{totals[0]} {test}", upper)], [("", lower)])
+
+        tests, costs = [], class_costs(model)
+        margins = dict(zip(model.classes, map(self._margin, totals)))
+        positive, threshold = model.decision.positive, model.decision.threshold
+        if model.link == "identity" and positive is not None and threshold is not None:
+            tests.append((f"{margins.pop(positive)} > {number(threshold)}", positive))
+            merits = [*margins.values()] or [""]
+        elif model.link == "identity":
+            merits = [self._times(*pair) for pair in zip(margins.values(), costs)]
+        else:
+            merits = [self._plus(*pair) for pair in zip(margins.values(), map(math.log, costs))]
+        ranked = list(zip(merits, margins or model.classes))
+        if len(ranked) == 2:
+            tests.append((f"{merits[0]} >= {merits[1]}", ranked.pop(0)[1]))
+        return Choice(tests, ranked)
+
+    def _margin(self, total: str, negated: bool = False) -> str:
+        offset, scale = self.model.score_offset, self.model.score_scale
+        if offset:
+            total = f"({self._plus(total, -offset)})"
+        if scale == 1 and (offset or not self.is_whole):
+            return f"-{total}" if negated else total
+        # Even a factor of 1 is needed, to make a float of an integer.
+        return f"{total} * {self.arithmetic.number(-scale if negated else scale)}"
+
+    def _plus(self, text: str, number: float) -> str:
+        sign = "-" if number < 0 else "+"
+        return f"{text} {sign} {self.arithmetic.number(abs(number))}" if number else text
+
+    def _times(self, text: str, number: float) -> str:
+        return text if number == 1 else f"{text} * {self.arithmetic.number(number)}"
+
+    def _exp(self, exponent: str) -> str:
+        number, exp, greatest, least = self.arithmetic
+        if self._may_overflow:
+            exponent = greatest([exponent, number(-LARGEST_EXPONENT)])
+            exponent = least([exponent, number(LARGEST_EXPONENT)])
+        return f"{exp}({exponent})"
+
+    @cached_property
+    def _may_overflow(self) -> bool:
+        model = self.model
+        margin = (largest_sum(model) + abs(model.score_offset)) * abs(model.score_scale)
+        return margin * (2 if model.link == "softmax" else 1) > LARGEST_EXPONENT
