@@ -28,7 +28,8 @@ _SIGN_OF_CODE = re.compile(
 _DEFINITION = re.compile(r"^(?:export )?(?:def |function |const |(?=\w+ =))([\w$]+)", re.MULTILINE)
 
 # The layouts of templates/sql, as patterns over the types of the outermost tokens.
-_RESULT = r"(?:CASE |(?:(?!(?:CASE|NESTED|SELECT|FROM|WHERE|COMMA|SEMICOLON|ALIAS) )\w+ )+)"
+_RESULT = r"(?:CASE |(?:(?!(?:CASE|NESTED|QUERY|SELECT|FROM|WHERE|COMMA|SEMICOLON|ALIAS) )\w+ )+)"
+_FORMULA = r"(?:(?!(?:QUERY|SELECT|FROM|WHERE|COMMA|SEMICOLON|ALIAS) )\w+ )+"
 _NAME = r"\w+ (?:DOT \w+ )*"
 _SELECT = rf"SELECT (?:\w+ DOT )?STAR COMMA {{0}}FROM {_NAME}(?:ALIAS \w+ )?"
 _LAYOUTS = {"select": _SELECT, "view": f"CREATE VIEW {_NAME}ALIAS {_SELECT}"}
@@ -37,7 +38,11 @@ _JAVASCRIPT_COMMENT = re.compile(r"^\s*(?:/\*.*?\*/|//[^\n]*)", re.DOTALL | re.M
 _JAVASCRIPT_FRAME = re.compile(
     r"""[}\])]+;?|["']use strict["'];|module\.exports = \{ [\w$]+ \};|const \w+ = new Set\(\[.*"""
 )
-_JAVASCRIPT_RULE = re.compile(r"\s+(?:if \(|return |const [\w$]+ = read|\)|.*[^;]$)")
+_SUM_VARIABLE = r"(?:(?:score|subtotal|points|calibration)(?:_\d+)?|best)"
+_JAVASCRIPT_RULE = re.compile(
+    r"\s+(?:else )?(?:if \(|return |const [\w$]+ = read|\)|.*[^;]$"
+    rf"|(?:let )?{_SUM_VARIABLE} [-+]?= )"
+)
 
 
 def check_not_read(outputs: Sequence[PathLike], inputs: Iterable[PathLike]) -> None:
@@ -112,8 +117,12 @@ def _other_python(text: str) -> Iterator[str]:
         return
     body, rules, used = source.module.body, None, set[str]()
     with suppress(RulegenError):
-        read(text, "", {})
-        rules = source.function((options or {}).get("name"))
+        if options and "scoring" in options:
+            rules = source.function(options.get("name"))
+            yield from _other_statements(rules)
+        else:
+            read(text, "", {})
+            rules = source.function((options or {}).get("name"))
     if rules and any(isinstance(node, ast.Assign | ast.AnnAssign) for node in body):
         names = (node for node in ast.walk(source.module) if isinstance(node, ast.Name))
         used = {name.id for name in names if isinstance(name.ctx, ast.Load)}
@@ -132,6 +141,24 @@ def _other_python(text: str) -> Iterator[str]:
                     yield f"{name} = ..."
             case _:
                 yield ast.unparse(node)
+
+
+def _other_statements(function: ast.FunctionDef) -> Iterator[str]:
+    """What the function of an additive model holds, beyond what rulegen writes there."""
+    calls = {*_helpers("python/readers.py.j2"), "type", "isnan", "exp", "max", "min"}
+    for node in ast.walk(function):
+        match node:
+            case ast.Assign([target], value) | ast.AugAssign(target, _, value):
+                is_read = isinstance(value, ast.Call) and ast.unparse(value.func).startswith("_")
+                if not (is_read or re.fullmatch(_SUM_VARIABLE, ast.unparse(target))):
+                    yield ast.unparse(node)
+            case ast.Call(called) if ast.unparse(called) not in calls:
+                yield ast.unparse(node)
+            case ast.If() | ast.Return() | ast.Pass() | ast.Expr(ast.Constant()):
+                pass
+            case ast.stmt() if node is not function:
+                yield ast.unparse(node)
+    yield from map(ast.unparse, function.decorator_list)
 
 
 def _other_javascript(text: str) -> Iterator[str]:
@@ -178,12 +205,14 @@ def _other_sql(text: str) -> Iterator[str]:
 
 
 def _outline(tokens: "Tokens", generated: bool) -> Iterator[str]:
-    """The types of the outermost tokens. Brackets with a CASE or a query in them are NESTED."""
+    """The types of the outermost tokens. Brackets are NESTED or QUERY by what they hold."""
     span = tokens.span() if generated else tokens.span().unbracketed()
     for at, kind in span.outermost():
-        inside = (each.name for each in tokens.types[at + 1 : tokens.past[at]])
-        nested = kind.name != "CASE" and not {"CASE", "SELECT"}.isdisjoint(inside)
-        yield "NESTED " if nested else f"{kind.name} "
+        inside = {each.name for each in tokens.types[at + 1 : tokens.past[at]]}
+        if kind.name == "CASE" or inside.isdisjoint(("CASE", "SELECT")):
+            yield f"{kind.name} "
+        else:
+            yield "QUERY " if "SELECT" in inside else "NESTED "
 
 
 def _layout(options: dict[str, Any] | None) -> str:
@@ -191,11 +220,12 @@ def _layout(options: dict[str, Any] | None) -> str:
     if options is None:
         return "CASE (?:SEMICOLON )?"
     form = str(options.get("form"))
-    results = rf"{_RESULT}ALIAS \w+ "
-    if options.get("output") == "probabilities":
-        results += f"(?:COMMA {results})*"
+    result = _FORMULA if "scoring" in options else _RESULT
+    results = rf"{result}ALIAS \w+ "
+    if options.get("output") in ("probabilities", "points", "score"):
+        results = f"(?:{results}(?:COMMA {results})*|{result})"
     elif form not in _LAYOUTS:
-        results = _RESULT + ("(?:EQ NUMBER )?" if form == "where" else "")
+        results = result + ("(?:EQ NUMBER )?" if form == "where" else "")
     return _LAYOUTS.get(form, "{0}").format(results) + "(?:SEMICOLON )?"
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rulegen.analysis.projection import parts_of
 from rulegen.ir import evaluate
-from rulegen.ir.model import Decision, Model
+from rulegen.ir.model import Calibrator, Decision, Model
 from rulegen.ir.outputs import apply_link
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.validate import validate
@@ -25,9 +25,17 @@ SHAPES = [
     ("identity", 0, 1),
     ("exp", 0, 1),
     ("expm1", 0, 1),
+    ("calibrated", 2, 1),
+    ("calibrated", 2, 3),
 ]
 # Few values, so that sums tie; and tenths, so that the order of adding shows.
 NUMBERS = [(0.0, 1.0, -1.0, 12.0), (0.0, 0.1, 0.2, 0.3, -0.7, 1 / 3), (0.0, 0.5, 900.0, -900.1)]
+KNOTS = ((-0.5, 0.0), (0.1, 0.25), (0.35, 0.25), (0.7, 0.9))
+CALIBRATORS = [
+    Calibrator(knots=KNOTS),
+    Calibrator(logistic=True, knots=KNOTS),
+    Calibrator(slope=1.5, intercept=-0.21),
+]
 
 
 def with_scores(tree, scores):
@@ -61,6 +69,10 @@ def additive_models(draw, features=FEATURES):
         nodes = (replace(n, stats=None, override=why) for n, why in zip(policy, reasons))
         overrides = Tree(tuple(nodes))
     offset, scale = draw(st.sampled_from([(0.0, 1.0), (0.0, 1 / 3), (1.0, -0.03), (-0.1, 2.0)]))
+    calibrators = ()
+    if link == "calibrated":
+        calibrators = tuple(draw(st.sampled_from(CALIBRATORS)) for _ in range(width))
+        offset, scale = 0.0, 1.0
     model = Model(
         tuple(features),
         tuple(members),
@@ -70,6 +82,7 @@ def additive_models(draw, features=FEATURES):
         score_offset=offset,
         score_scale=scale,
         link=link,
+        calibrators=calibrators,
         decision=draw(st.sampled_from(decisions)),
         overrides=overrides,
     )
@@ -125,7 +138,9 @@ def assert_agree(model, output, rows, found):
     for row, got in zip(rows, found, strict=True):
         wanted = expected(model, output, row)
         assert list(got) == (
-            pytest.approx(wanted, rel=1e-12, abs=1e-15 if model.link == "expm1" else 0)
+            pytest.approx(
+                wanted, rel=1e-12, abs=1e-15 if model.link in ("expm1", "calibrated") else 0
+            )
             if inexact
             else wanted
         ), row

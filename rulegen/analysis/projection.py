@@ -8,13 +8,13 @@ from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
-from rulegen.analysis.regions import explanation
-from rulegen.analysis.rules import list_rules, rule_ids
+from rulegen.analysis.rules import own_conditions, rule_ids
 from rulegen.errors import RulegenError
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.tree import Answer, Node, Tree
+from rulegen.syntax.plain import plain
 
 # One column of output: the value for the leaf at a position, which is None in a gap.
 LeafValues = Callable[[int], Answer | None]
@@ -24,7 +24,7 @@ Shares = tuple[tuple[Answer, float], ...]
 LeafOutput = Answer | Sql | Shares | None
 
 # As many as a lender in the United States usually gives in a decline letter.
-MOST_REASONS = 4
+_MOST_REASONS = 4
 _MOST_COLUMNS_IN_A_NAME = 3
 
 
@@ -45,11 +45,11 @@ def project(model: Model, output: str) -> dict[str, LeafValues]:
 
 def project_explanation(model: Model) -> dict[str, LeafValues]:
     """The columns that `--explain` adds."""
-    rules = {rule.leaf: rule for rule in list_rules(model)}
+    ids, own = rule_ids(model), own_conditions(model)
     return {
-        "rule": lambda leaf: rules[leaf].id if leaf in rules else None,
+        "rule": ids.get,
         "condition": cache(
-            lambda leaf: explanation(rules[leaf], model.schema) if leaf in rules else None
+            lambda leaf: plain(own[leaf], model.schema, brief=True) if leaf in ids else None
         ),
     }
 
@@ -98,7 +98,7 @@ class Part(NamedTuple):
 
 def parts_of(model: Model) -> list[Part]:
     """The base score and then the trees. A tree that tests few columns is named after them."""
-    width = len(model.base_score)
+    width, keys = len(model.base_score), result_keys(model, "score")
     parts = [Part("base", None, score) for score in range(width)]
     for number, tree in enumerate(model.trees):
         names = tested_names(tree)
@@ -108,7 +108,7 @@ def parts_of(model: Model) -> list[Part]:
     named: dict[str, Part] = {}
     repeats = Counter[str]()
     for part in parts:
-        name = stem = f"{part.name}_{model.classes[part.score]}" if width > 1 else part.name
+        name = stem = f"{part.name}_{keys[part.score]}" if width > 1 else part.name
         # Most SQL engines ignore case in names.
         while name.lower() in named:
             repeats[stem] += 1
@@ -121,6 +121,8 @@ def result_keys(model: Model, output: str) -> Sequence[Answer]:
     """The keys of an output that has several numbers a row; none if it has one value."""
     if output == "points":
         return [part.name for part in parts_of(model)]
+    if output == "score" and len(model.calibrators) > 1:
+        return [f"fold_{number + 1}" for number in range(len(model.calibrators))]
     several = output == "probabilities" or (output == "score" and len(model.base_score) > 1)
     return model.classes if several else ()
 
@@ -131,49 +133,69 @@ def column_names(model: Model, output: str) -> list[str]:
     return [f"{stem}_{key}" for key in result_keys(model, output)] or [stem]
 
 
-class Reason(NamedTuple):
-    """A leaf of an additive model, and the points by which it falls short of its tree's best."""
+class Reasons:
+    """The leaves that `--explain` can name for an additive model, each at a numbered place.
 
-    tree: int
-    leaf: int
-    points: float
-
-
-def ranked_reasons(model: Model, label: int) -> list[Reason]:
-    """The leaves that speak for the class at this position, strongest first.
-
-    A leaf counts for as much as it leans further to that class than its tree's least leaning leaf.
-    In regression, the reasons are the leaves that lower the value most.
+    A leaf speaks for a label by as many points as it leans further to it than the tree's least
+    leaning leaf. In regression, it is by how much it lowers the value. A row's reasons are those of
+    its leaves that have the least places. An override's place is past `none`, so none can follow it.
     """
-    sign = math.copysign(1, model.score_scale)
 
-    def leaning(scores: tuple[float, ...]) -> float:
-        if len(scores) == 1:
-            return sign * scores[0] if label else -sign * scores[0]
-        return sign * (scores[label] - (sum(scores) - scores[label]) / (len(scores) - 1))
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.count = min(_MOST_REASONS, len(model.all_trees))
+        labels = range(len(model.classes) or 1)
+        ranked = sorted(
+            (label, -points, number, leaf)
+            for label in labels
+            for number, tree in enumerate(model.trees)
+            for leaf, points in zip(tree.leaves, self._points(tree, label))
+            if points
+        )
+        self._ranked = [(number, leaf, -minus) for _, minus, number, leaf in ranked]
+        self._places = {(label, *at): place for place, (label, _, *at) in enumerate(ranked)}
+        self._conditions = cache(lambda number: own_conditions(member(model, number, int)))
+        self.none = len(ranked)
 
-    reasons = []
-    for number, tree in enumerate(model.trees):
-        leanings = [leaning(node.scores or ()) for node in tree.leaf_nodes]
+    def _points(self, tree: Tree, label: int) -> list[float]:
+        model = self._model
+
+        def leaning(scores: tuple[float, ...]) -> float:
+            if len(scores) == 1 or model.calibrators:
+                return sum(scores) if label else -sum(scores)
+            return scores[label] - (sum(scores) - scores[label]) / (len(scores) - 1)
+
+        sign = math.copysign(1, model.score_scale)
+        leanings = [sign * leaning(node.scores or ()) for node in tree.leaf_nodes]
         least = min(leanings)
-        reasons += [
-            Reason(number, *pair) for pair in zip(tree.leaves, (x - least for x in leanings))
-        ]
-    return sorted((each for each in reasons if each.points), key=lambda each: -each.points)
+        return [each - least for each in leanings]
 
+    def column_names(self) -> list[tuple[str, str]]:
+        return [(f"reason_{n}", f"reason_{n}_points") for n in range(1, self.count + 1)]
 
-def reason_texts(model: Model) -> Callable[[Reason], str]:
-    """A function that words a reason as its leaf's condition."""
+    def place(self, label: int, tree: int, leaf: int) -> int:
+        return self._places.get((label, tree, leaf), self.none)
 
-    @cache
-    def explanations(number: int) -> LeafValues:
-        return project_explanation(member(model, number, lambda leaf: leaf))["condition"]
+    def override_place(self, leaf: int) -> int | None:
+        passes_on = self._model.all_trees[-1].nodes[leaf].answer is None
+        return None if passes_on else self.none + 1 + leaf
 
-    return lambda reason: str(explanations(reason.tree)(reason.leaf))
+    def points(self, place: int) -> float:
+        return self._ranked[place][2] if place < self.none else 0.0
 
+    def text(self, place: int) -> str | None:
+        if place > self.none:
+            reason = self._model.all_trees[-1].nodes[place - self.none - 1].override
+            return f"Override: {reason}" if reason else "Override"
+        if place == self.none:
+            return None
+        number, leaf, _ = self._ranked[place]
+        return plain(self._conditions(number)[leaf], self._model.schema, brief=True)
 
-def override_reason(leaf: Node) -> str:
-    return f"Override: {leaf.override}" if leaf.override else "Override"
+    def texts(self) -> dict[int, str]:
+        overrides = self._model.overrides.leaves if self._model.overrides else ()
+        places = [*range(self.none), *filter(None, map(self.override_place, overrides))]
+        return {place: str(self.text(place)) for place in places}
 
 
 def member(model: Model, number: int, values: LeafValues) -> Model:

@@ -232,7 +232,8 @@ def _own_variables(model: Model, output: str) -> list[str]:
     if output == "points":
         return _numbered("points", len(parts_of(model)))
     width = len(model.base_score)
-    return [*_numbered("score", width), *_numbered("subtotal", width), "best"]
+    steps = [f"calibration_{number}" for number in range(2 * len(model.calibrators) + 1)]
+    return [*_numbered("score", width), *_numbered("subtotal", width), *steps, "best"]
 
 
 class SumWriter:
@@ -240,7 +241,8 @@ class SumWriter:
 
     def __init__(self, printer: FunctionPrinter) -> None:
         self.printer, self.model, self.output = printer, printer.model, printer.options["output"]
-        self.sums = Sums(self.model, printer.arithmetic())
+        self.sums = Sums(self.model, printer.arithmetic(), self._named)
+        self._steps: list[str] = []
         self.totals = _numbered("score", len(self.model.base_score))
 
     def paragraphs(self) -> list[list[Branch]]:
@@ -248,7 +250,14 @@ class SumWriter:
             return list(self._points())
         overrides = None if self.output == "score" else overrides_of(self.model)
         first = [self._chain(overrides, self._overriding(overrides))] if overrides else []
-        return [*filter(None, first), *self._adding(), self._answering()]
+        last = self._answering()
+        steps = [plainly(*self._steps)] if self._steps else []
+        return [*filter(None, first), *self._adding(), steps + last]
+
+    def _named(self, formula: str, mentions: int) -> str:
+        name = f"calibration_{len(self._steps)}"
+        self._steps.append(self.printer.declare(name, formula))
+        return name
 
     def _chain(self, tree: Model, actions: Callable[[int], list[str]]) -> list[Branch]:
         """A tree as branches. `actions` says what to do at a leaf."""

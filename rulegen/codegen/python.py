@@ -93,9 +93,12 @@ def _tree_body(script: FunctionPrinter) -> dict[str, object]:
 def _sum_body(script: FunctionPrinter) -> dict[str, object]:
     model, output = script.model, script.options["output"]
     is_linked = output == "probabilities" or (output == "label" and not model.classes)
+    uses_exp = is_linked and model.link != "identity"
+    if model.link == "calibrated" and output in ("label", "probabilities"):
+        uses_exp = any(each.logistic or not each.knots for each in model.calibrators)
     return {
         "paragraphs": SumWriter(script).paragraphs(),
-        "uses_exp": is_linked and model.link != "identity",
+        "uses_exp": uses_exp,
         "under_else": (),
         "spells_out_truth": output == "label" and any(type(x) is bool for x in model.classes),
     }
@@ -172,7 +175,7 @@ class _PythonPrinter(FunctionPrinter):
         return f"{variable} = {value}"
 
     def arithmetic(self) -> Arithmetic:
-        return Arithmetic(lambda x: self.literal(float(x)), "exp", call("max"), call("min"))
+        return Arithmetic(lambda x: self.literal(float(x)), "exp", call("max"), call("min"), _cases)
 
     def negated(self, comparison: str) -> str:
         return f"not {comparison}"
@@ -201,6 +204,10 @@ class _PythonPrinter(FunctionPrinter):
                 others = [self.compare(feature, hole) for hole in holes]
                 return self.join(self.AND, [(between, ""), *others])
         return super().all_hold(feature, parts)
+
+
+def _cases(arms: Sequence[tuple[str, str]], rest: str) -> str:
+    return "".join(f"{result} if {test} else " for test, result in arms) + rest
 
 
 def _string(text: str) -> str:

@@ -30,7 +30,7 @@ from rulegen.errors import RulegenError, unknown
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import Condition, In, nesting
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import TREES_PER_GROUP
+from rulegen.ir.outputs import TREES_PER_GROUP, Output
 from rulegen.ir.tree import Answer
 from rulegen.options import EmitOptions
 from rulegen.passes.manager import optimized
@@ -121,11 +121,11 @@ def emit_sql(model: Model, options: EmitOptions, check_types: bool = True) -> st
     printer = _printer(model, options)
     dialect = printer.dialect
     names = result_names(model, dialect, options)
-    _check_width(len(names), dialect)
+    check_width(len(names), dialect)
     if model.is_additive:
         margin = "  " if options["form"] in ("select", "view") else ""
-        texts = SumWriter(model, options, check_types).columns()
-        columns = [[Arm(0, [], text.replace(_MARGIN, margin), "")] for text in texts]
+        texts = SumWriter(model, options, check_types).columns(options["output"])
+        columns = [[Arm(0, [], indented(text, margin), "")] for text in texts]
     else:
         trees = map(on_raw_values, result_trees(model, options))
         columns = [_arms(tree, printer, tree if check_types else None) for tree in trees]
@@ -190,6 +190,7 @@ _MARGIN = "\0"
 _LEVELS_AROUND_A_SUM = 3
 # Each adds a level to the expression. SQLite and DuckDB allow 1,000, and Spark runs out of stack.
 _MOST_GROUPS = 200
+_MOST_REPEATED_BYTES = 2_000_000
 # SQLite allows 127.
 _MOST_ARGUMENTS = 100
 
@@ -210,26 +211,28 @@ class SumWriter:
         greatest, least = (
             partial(nested_call, f) for f in (self.dialect.greatest, self.dialect.least)
         )
-        self.sums = Sums(self.model, Arithmetic(self._float, "EXP", greatest, least))
+        self.sums = Sums(
+            self.model, Arithmetic(self._float, "EXP", greatest, least, _cases), self._repeated
+        )
         if len(self.sums.groups) > _MOST_GROUPS:
             raise RulegenError(
                 f"This model has {len(model.trees):,} trees, and SQL engines can parse a sum of "
                 f"{_MOST_GROUPS * TREES_PER_GROUP:,}. {_FEWER_TREES}"
             )
 
-    def columns(self) -> list[str]:
-        """The text of each column. Its lines after the first start with `_MARGIN`."""
-        model, output = self.model, self.options["output"]
+    def columns(self, output: Output) -> list[str]:
+        """The text of each column. Like all text from this class, it must go through `indented`."""
+        model = self.model
         if output == "points":
             return [self._points(part) for part in parts_of(model)]
         if output == "score":
-            return self._totals
+            return self.totals
         if output == "probabilities":
-            texts = self.sums.probabilities(self._totals)
+            texts = self.sums.probabilities(self.totals)
         elif not model.classes:
             if self.options["form"] == "where":
                 raise RulegenError("--form where selects rows by label, and this model has none.")
-            texts = [self.sums.value(self._totals[0])]
+            texts = [self.sums.value(self.totals[0])]
         elif self.options["form"] == "where":
             wanted = find_label(model, self.options["label"])
             selects = partial(_is_label, int, wanted)
@@ -245,15 +248,14 @@ class SumWriter:
 
     def label(self, result: Callable[[Answer], Answer]) -> str:
         """The `result` of the label that the sums give."""
-        tests, merits = self.sums.choice(self._totals)
+        tests, merits = self.sums.choice(self.totals)
         dialect, greatest = self.dialect, self.sums.arithmetic.greatest
 
         def spelt(label: Answer) -> str:
             return sql_literals.answer(result(label), dialect)
 
         def case(operand: str, arms: list[tuple[str, Answer]], rest: str) -> str:
-            lines = [f"WHEN {test} THEN {spelt(label)}" for test, label in arms]
-            return _block(f"CASE {operand}".rstrip(" "), [*lines, f"ELSE {rest}"], "END")
+            return _cases([(test, spelt(label)) for test, label in arms], rest, operand)
 
         rest = spelt(merits[-1][1])
         if len(merits) > 1 and dialect.label_of_greatest:
@@ -282,7 +284,7 @@ class SumWriter:
 
     def tree(self, number: int, values: LeafValues) -> str:
         """One of `model.all_trees` as a CASE with these answers."""
-        return self._case(member(self.model, number, values)).replace(_MARGIN, "")
+        return self._case(member(self.model, number, values))
 
     def _case(self, tree: Model) -> str:
         arms = _arms(tree, self.printer, tree if self.check_types else None, _LEVELS_AROUND_A_SUM)
@@ -296,11 +298,21 @@ class SumWriter:
     def _base(self, score: int) -> str:
         return sql_literals.answer(self.sums.amount(self.model.base_score[score]), self.dialect)
 
+    def _repeated(self, formula: str, mentions: int) -> str:
+        if len(formula) * mentions > _MOST_REPEATED_BYTES:
+            raise RulegenError(
+                f"This model's calibration would repeat its trees {mentions:,} times, which is over "
+                f"{_MOST_REPEATED_BYTES:,} bytes of SQL. Calibrate with method='sigmoid', or run: "
+                "rulegen predict --database URL --view NAME"
+            )
+        return f"({formula})"
+
     def _float(self, number: float) -> str:
         return sql_literals.answer(float(number), self.dialect)
 
     @cached_property
-    def _totals(self) -> list[str]:
+    def totals(self) -> list[str]:
+        """The text of each sum. A caller that has named the sums may put their names here."""
         model, totals = self.model, []
         changed = [scores_changed(tree) for tree in model.trees]
         for score in range(len(model.base_score)):
@@ -325,6 +337,15 @@ class SumWriter:
 
 def _is_label(number: Callable[[bool], float], label: Answer, answer: Answer) -> float:
     return number(answer == label)
+
+
+def indented(text: str, margin: str = "") -> str:
+    return text.replace(_MARGIN, margin)
+
+
+def _cases(arms: Sequence[tuple[str, str]], rest: str, operand: str = "") -> str:
+    lines = [f"WHEN {test} THEN {result}" for test, result in arms]
+    return _block(f"CASE {operand}".rstrip(" "), [*lines, f"ELSE {rest}"], "END")
 
 
 def _block(opening: str, parts: list[str], closing: str) -> str:
@@ -394,7 +415,7 @@ def _check_brackets(model: Model, dialect: Dialect) -> None:
         )
 
 
-def _check_width(columns: int, dialect: Dialect) -> None:
+def check_width(columns: int, dialect: Dialect) -> None:
     if dialect.most_columns is not None and columns > dialect.most_columns:
         raise RulegenError(
             f"This SQL has {columns:,} columns, and {dialect.title} accepts "

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from rulegen.analysis.projection import has_whole_scores, largest_sum, member
 from rulegen.ir.comparisons import bound_at
-from rulegen.ir.model import Model
+from rulegen.ir.model import Calibrator, Model
 from rulegen.ir.outputs import LARGEST_EXPONENT, TREES_PER_GROUP, class_costs, score_cutoff
 from rulegen.ir.tree import Answer
 
@@ -19,6 +20,8 @@ class Arithmetic(NamedTuple):
     exp: str
     greatest: Callable[[Sequence[str]], str]
     least: Callable[[Sequence[str]], str]
+    # From pairs of a test and its result, and the result when none holds.
+    cases: Callable[[Sequence[tuple[str, str]], str], str]
 
 
 def call(function: str) -> Callable[[Sequence[str]], str]:
@@ -39,10 +42,13 @@ class Sums:
     """The formulas are given the text of each sum, which must be a name or be in brackets.
 
     They repeat the arithmetic of `ir.outputs` step by step, so that it rounds in the same way.
+    `share` gives the text to use for a formula that is mentioned a number of times.
     """
 
-    def __init__(self, model: Model, arithmetic: Arithmetic) -> None:
-        self.model, self.arithmetic = model, arithmetic
+    def __init__(
+        self, model: Model, arithmetic: Arithmetic, share: Callable[[str, int], str]
+    ) -> None:
+        self.model, self.arithmetic, self._share = model, arithmetic, share
         self.is_whole = has_whole_scores(model)
         count = len(model.trees)
         self.groups = [
@@ -66,9 +72,14 @@ class Sums:
         return self._exp(self._margin(total)) + (" - 1" if self.model.link == "expm1" else "")
 
     def probabilities(self, totals: Sequence[str]) -> list[str]:
+        if self.model.link == "calibrated":
+            shares = [*map(self._calibrated, self.model.calibrators, totals)]
+            mean = f"({' + '.join(shares)}) / {self.arithmetic.number(len(shares))}"
+            mean = self._share(mean, 1)
+            return [f"(1 - {mean})", mean]
         if self.model.link == "logistic":
             exponents = self._margin(totals[0]), self._margin(totals[0], negated=True)
-            return [f"1 / (1 + {self._exp(exponent)})" for exponent in exponents]
+            return [*map(self._logistic_of_minus, exponents)]
         margins = [*map(self._margin, totals)]
         if self.model.link == "identity":
             return margins
@@ -91,12 +102,17 @@ class Sums:
             return Choice([(f"{totals[0]} {test}", upper)], [("", lower)])
 
         tests, costs = [], class_costs(model)
-        margins = dict(zip(model.classes, map(self._margin, totals)))
+        is_share = model.link != "softmax"
+        margins = dict(
+            zip(
+                model.classes, self.probabilities(totals) if is_share else map(self._margin, totals)
+            )
+        )
         positive, threshold = model.decision.positive, model.decision.threshold
-        if model.link == "identity" and positive is not None and threshold is not None:
+        if is_share and positive is not None and threshold is not None:
             tests.append((f"{margins.pop(positive)} > {number(threshold)}", positive))
             merits = [*margins.values()] or [""]
-        elif model.link == "identity":
+        elif is_share:
             merits = [self._times(*pair) for pair in zip(margins.values(), costs)]
         else:
             merits = [self._plus(*pair) for pair in zip(margins.values(), map(math.log, costs))]
@@ -104,6 +120,24 @@ class Sums:
         if len(ranked) == 2:
             tests.append((f"{merits[0]} >= {merits[1]}", ranked.pop(0)[1]))
         return Choice(tests, ranked)
+
+    def _logistic_of_minus(self, exponent: str) -> str:
+        return f"1 / (1 + {self._exp(exponent)})"
+
+    def _calibrated(self, calibrator: Calibrator, total: str) -> str:
+        number, knots = self.arithmetic.number, calibrator.knots
+        x = self._margin(total)
+        if calibrator.logistic:
+            x = f"({self._logistic_of_minus(self._margin(total, negated=True))})"
+        if not knots:
+            exponent = self._plus(f"{x} * {number(-calibrator.slope)}", -calibrator.intercept)
+            return self._logistic_of_minus(exponent)
+        x = self._share(x, 2 * len(knots))
+        arms = [(f"{x} < {number(knots[0][0])}", number(knots[0][1]))]
+        for (x0, y0), (x1, y1) in pairwise(knots):
+            rise = f"({self._plus(x, -x0)}) * {number((y1 - y0) / (x1 - x0))}"
+            arms.append((f"{x} < {number(x1)}", number(y0) if y0 == y1 else self._plus(rise, y0)))
+        return self._share(self.arithmetic.cases(arms, number(knots[-1][1])), 1)
 
     def _margin(self, total: str, negated: bool = False) -> str:
         offset, scale = self.model.score_offset, self.model.score_scale
@@ -131,5 +165,7 @@ class Sums:
     @cached_property
     def _may_overflow(self) -> bool:
         model = self.model
+        if model.link == "calibrated":
+            return True
         margin = (largest_sum(model) + abs(model.score_offset)) * abs(model.score_scale)
         return margin * (2 if model.link == "softmax" else 1) > LARGEST_EXPONENT

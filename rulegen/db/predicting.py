@@ -2,14 +2,25 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
-from rulegen.analysis.projection import project, project_explanation, with_answers
-from rulegen.codegen.sql import emit_sql, qualified, result_names, result_trees
+from rulegen.analysis.projection import Reasons, project, project_explanation, with_answers
+from rulegen.analysis.rules import rule_model, unfused
+from rulegen.codegen.sql import (
+    SumWriter,
+    check_width,
+    emit_sql,
+    indented,
+    nested_call,
+    qualified,
+    result_names,
+    result_trees,
+)
 from rulegen.data.frames import convertible
 from rulegen.data.writers import writing
 from rulegen.db.column_types import EMPTY, DbColumn
@@ -25,6 +36,7 @@ from rulegen.ir.schema import Feature
 from rulegen.options import EmitOptions, with_defaults
 from rulegen.passes.manager import optimized
 from rulegen.runtime.streaming import check_new_names
+from rulegen.syntax import sql_literals
 
 
 def answer_trees(model: Model, table: DbTable, output: Output, explain: bool) -> dict[str, Model]:
@@ -33,15 +45,17 @@ def answer_trees(model: Model, table: DbTable, output: Output, explain: bool) ->
     by_label = optimized(model, "label")
     trees = {"prediction": by_label}
     if output == "rule":
-        trees["prediction"] = with_answers(by_label, project(by_label, output)["rule"])
+        ruled = unfused(by_label)
+        trees["prediction"] = with_answers(ruled, project(ruled, output)["rule"])
     else:
         model.require_constant_answers("Work on a table")
     if output == "probabilities":
         options = with_defaults(EmitOptions, {"output": output})
         names = result_names(model, table.sql.dialect, options)
         trees |= zip(names, result_trees(optimized(model, output), options))
-    for name, values in project_explanation(by_label).items() if explain else ():
-        trees[name] = with_answers(by_label, values)
+    if explain:
+        ruled = rule_model(model, output)
+        trees |= {name: with_answers(ruled, x) for name, x in project_explanation(ruled).items()}
     return trees
 
 
@@ -69,12 +83,15 @@ class TypedSource:
                     self.helpers.append(f"{value} AS {name}")
         self.source = f"(SELECT {', '.join(['t.*', *self.helpers])} FROM {table.source} AS t)"
 
-    def expression(self, model: Model) -> str:
-        rename = {f.name: self._stand_ins[f] for f in model.used_features if f in self._stand_ins}
+    def expression(self, model: Model, output: Output = "label") -> str:
+        """An output that has one column."""
         model = model.replace(literals=None)  # `predict` gives the same types on every engine.
-        return emit_sql(
-            model, with_defaults(EmitOptions, {"dialect": self.sql.dialect.name, "rename": rename})
-        ).strip()
+        return emit_sql(model, self.options(model, output)).strip()
+
+    def options(self, model: Model, output: Output) -> EmitOptions:
+        rename = {f.name: self._stand_ins[f] for f in model.used_features if f in self._stand_ins}
+        given = {"dialect": self.sql.dialect.name, "rename": rename, "output": output}
+        return with_defaults(EmitOptions, given)
 
     def _as_kind(self, column: DbColumn, feature: Feature, compared: bool) -> str:
         name, kinds = self.sql.name(column.name), (column.kind, feature.kind)
@@ -104,6 +121,89 @@ def tested_columns(trees: Sequence[Model]) -> list[str]:
 _ANSWER_TYPES = {str: "text", bool: "boolean", int: "bigint", float: "double"}
 
 
+# The reasons take a column for each tree, and repeat each tree for each class.
+_MOST_TREES_TO_EXPLAIN = 200
+
+
+class _NewColumn(NamedTuple):
+    name: str
+    sql: str
+    type: type
+
+
+class _AdditiveColumns:
+    """An additive model's columns. Each of the `layers` names values for the later ones to use."""
+
+    def __init__(self, model: Model, reading: TypedSource, output: Output, explain: bool) -> None:
+        self.model, self.dialect = model, reading.sql.dialect
+        self.layers: list[list[str]] = []
+        options = reading.options(model, output)
+        self.writer = writer = SumWriter(model, options)
+        writer.totals = self._named("score", writer.totals)
+        label_type = type(model.classes[0]) if model.classes else float
+        self.columns = [_NewColumn("prediction", writer.columns("label")[0], label_type)]
+        if output != "label":
+            number = int if writer.sums.is_whole and output != "probabilities" else float
+            named = zip(
+                result_names(model, self.dialect, options | {"form": "view"}),
+                writer.columns(output),
+            )
+            self.columns += [_NewColumn(name, sql, number) for name, sql in named]
+        if explain:
+            self.columns += self._reasons()
+
+    def _named(self, stem: str, expressions: Sequence[str]) -> list[str]:
+        names = [f"rulegen_{stem}_{number}" for number in range(len(expressions))]
+        self.layers.append([f"{indented(sql)} AS {name}" for sql, name in zip(expressions, names)])
+        return names
+
+    def _reasons(self) -> Iterator[_NewColumn]:
+        """Each tree gives its leaf's place among the reasons, and the least places are looked up."""
+        model, writer, reasons = self.model, self.writer, Reasons(self.model)
+        if len(model.trees) > _MOST_TREES_TO_EXPLAIN:
+            raise RulegenError(
+                f"In a database, --explain takes up to {_MOST_TREES_TO_EXPLAIN} trees, and this "
+                f"model has {len(model.trees):,}. Export the rows, and predict from the file."
+            )
+        if not reasons.count:
+            return
+        label = self._named("label", [writer.label(model.classes.index) if model.classes else "0"])[
+            0
+        ]
+
+        def place_in(tree: int) -> str:
+            labels = range(len(model.classes) or 1)
+            trees = (writer.tree(tree, partial(reasons.place, at, tree)) for at in labels)
+            return _lookup(label, dict(enumerate(trees)))
+
+        places = self._named(
+            "place", [*map(place_in, range(len(model.trees)))] or [str(reasons.none)]
+        )
+        least = partial(nested_call, self.dialect.least)
+        chosen = least(places)
+        if model.overrides and model.overrides.n_leaves:
+            chosen = f"COALESCE({writer.tree(len(model.trees), reasons.override_place)}, {chosen})"
+        texts = {
+            at: sql_literals.answer(text, self.dialect) for at, text in reasons.texts().items()
+        }
+        points = {
+            at: sql_literals.answer(reasons.points(at), self.dialect)
+            for at in [*texts, reasons.none]
+        }
+        for text_name, points_name in reasons.column_names():
+            [place] = self._named(text_name, [chosen])
+            yield _NewColumn(text_name, _lookup(place, texts), str)
+            yield _NewColumn(points_name, _lookup(place, points), float)
+            chosen = least(
+                [f"CASE WHEN {x} > {place} THEN {x} ELSE {reasons.none} END" for x in places]
+            )
+
+
+def _lookup(operand: str, results: Mapping[int, str]) -> str:
+    arms = " ".join(f"WHEN {key} THEN {result}" for key, result in results.items())
+    return f"CASE {operand} {arms} END" if arms else "NULL"
+
+
 class Prediction:
     """The table's own columns, and then the new ones."""
 
@@ -111,17 +211,31 @@ class Prediction:
         self, table: DbTable, model: Model, output: Output, explain: bool, prefix: str
     ) -> None:
         self.table, quoted = table, table.sql.name
-        trees = answer_trees(model, table, output, explain)
-        self.trees = {prefix + name: column for name, column in trees.items()}
-        known = {name.lower(): name for name in table.names}
-        check_new_names([known[name.lower()] for name in self.trees if name.lower() in known])
-        parts = list(trees.values())
+        if model.is_additive:
+            check_output(model, output)
+            # Reasons name the trees as they were given.
+            parts = [model if explain else optimized(model, output)]
+        else:
+            trees = answer_trees(model, table, output, explain)
+            parts = list(trees.values())
         reading = TypedSource(table, parts, table.columns(tested_columns(parts)))
-        self.helpers = reading.helpers
-        self.source = reading.source
-        self.added = [
-            f"{reading.expression(part)} AS {quoted(name)}" for name, part in self.trees.items()
-        ]
+        self.layers, self.source = [reading.helpers], reading.source
+        if model.is_additive:
+            additive = _AdditiveColumns(parts[0], reading, output, explain)
+            columns = additive.columns
+            self.layers += additive.layers
+            self.source = _layered(reading.source, additive.layers, table.sql.dialect.fence)
+        else:
+            columns = [
+                _NewColumn(name, reading.expression(tree), type(next(tree.answers(), "")))
+                for name, tree in trees.items()
+            ]
+        self.columns = [DbColumn(prefix + each.name, _ANSWER_TYPES[each.type]) for each in columns]
+        known = {name.lower(): name for name in table.names}
+        names = [column.name for column in self.columns]
+        check_new_names([known[name.lower()] for name in names if name.lower() in known])
+        check_width(len(known) + len(names), table.sql.dialect)
+        self.added = [f"{indented(x.sql)} AS {quoted(name)}" for x, name in zip(columns, names)]
         self.results = [*map(quoted, table.names), *self.added]
 
     def fetch(self, for_text: bool) -> Iterator[Any]:
@@ -129,8 +243,7 @@ class Prediction:
         table = self.table
         own = lossless(table, [*table.columns(table.names).values()], for_text)
         named = [f"{sql} AS {table.sql.name(column.name)}" for column, sql in own.items()]
-        added = [DbColumn(name, _answer_type(model)) for name, model in self.trees.items()]
-        return table.database.tables(self._select([*named, *self.added]), [*own, *added])
+        return table.database.tables(self._select([*named, *self.added]), [*own, *self.columns])
 
     def pandas_frame(self) -> Any:
         rows = pa.concat_tables(self.fetch(for_text=False))
@@ -156,7 +269,9 @@ class Prediction:
 
     def spark_frame(self, frame: Any) -> Any:
         with self.table.database.reporting():
-            return frame.selectExpr("*", *self.helpers).selectExpr(*self.results)
+            for layer in self.layers:
+                frame = frame.selectExpr("*", *layer)
+            return frame.selectExpr(*self.results)
 
     def publish(self, destination: Destination) -> None:
         what, name, replace = destination
@@ -201,5 +316,11 @@ def predict_in(
         return None
 
 
-def _answer_type(model: Model) -> str:
-    return _ANSWER_TYPES[type(next(model.answers(), ""))]
+def _layered(source: str, layers: Sequence[Sequence[str]], fence: str) -> str:
+    """The source with each layer's columns added. SQLite cannot parse many nested subqueries."""
+    steps = []
+    for number, layer in enumerate(layers):
+        select = f"SELECT {', '.join(['t.*', *layer])} FROM {source} AS t{fence}"
+        source = f"rulegen_layer_{number}"
+        steps.append(f"{source} AS ({select})")
+    return f"(WITH {', '.join(steps)} SELECT * FROM {source})"

@@ -2,13 +2,16 @@
 
 import math
 import sys
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import add, itemgetter
 from typing import Any, Literal, get_args
 
 from msgspec.structs import astuple
 
 from rulegen.errors import RulegenError, unknown
-from rulegen.ir.model import Model
+from rulegen.ir.model import Calibrator, Model
 from rulegen.ir.tree import Answer, Node
 
 Output = Literal["label", "probabilities", "rule", "score", "points"]
@@ -78,9 +81,24 @@ def apply_link(model: Model, sums: Sequence[float]) -> tuple[float, ...]:
     if model.link in ("exp", "expm1"):
         # Not math.expm1, which most SQL engines lack.
         return (_exp(scores[0]) - (model.link == "expm1"),)
+    if model.link == "calibrated":
+        # Not `sum`, which compensates for rounding.
+        share = reduce(add, map(calibrated, model.calibrators, scores)) / len(scores)
+        return 1 - share, share
     # The logistic function is the softmax of the score and zero.
     logits = (0.0, scores[0]) if model.link == "logistic" else scores
     return tuple([1 / sum(_exp(other - logit) for other in logits) for logit in logits])
+
+
+def calibrated(calibrator: Calibrator, score: float) -> float:
+    x, knots = 1 / (1 + _exp(-score)) if calibrator.logistic else score, calibrator.knots
+    if not knots:
+        return 1 / (1 + _exp(-(calibrator.slope * x + calibrator.intercept)))
+    passed = bisect_right(knots, x, key=itemgetter(0))
+    if passed in (0, len(knots)):
+        return knots[max(passed - 1, 0)][1]
+    (x0, y0), (x1, y1) = knots[passed - 1 : passed + 1]
+    return (y1 - y0) / (x1 - x0) * (x - x0) + y0
 
 
 def _exp(exponent: float) -> float:
@@ -107,9 +125,11 @@ def decide(model: Model, shares: Sequence[float]) -> Answer:
 
 
 def answer_from_scores(model: Model, sums: Sequence[float]) -> Answer:
-    """An additive model's answer. A label never depends on `exp`, whose last digit may vary."""
+    """An additive model's answer. Unless it is calibrated, no label depends on `exp`."""
     if not model.classes:
         return apply_link(model, sums)[0]
+    if model.link == "calibrated":
+        return decide(model, apply_link(model, sums))
     scores = margins(model, sums)
     if model.link == "identity":
         return decide(model, scores)

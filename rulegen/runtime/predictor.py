@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,17 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.analysis.projection import (
-    MOST_REASONS,
     LeafValues,
-    Reason,
+    Reasons,
     column_names,
-    override_reason,
     parts_of,
     project,
     project_explanation,
-    ranked_reasons,
-    reason_texts,
 )
+from rulegen.analysis.rules import rule_model
 from rulegen.data.columns import column_as, features_of, missing_in
 from rulegen.errors import plural
 from rulegen.ir.builder import flatten, leaf, split
@@ -68,7 +65,7 @@ class Predictor:
         lacking = any(f.opaque or f.name not in columns for f in model.used_features)
         if model.is_additive and (explain or output == "points"):
             pass  # These name the trees as they were given.
-        elif output == "rule" or (explain and output == "label"):
+        elif output == "rule" or explain:
             model = self._explained
         elif lacking or model.assumptions != Assumptions():
             model = optimized(model, output)
@@ -84,8 +81,6 @@ class Predictor:
         for name, values in self._projection.items():
             columns[name] = OutputColumn([*map(values, leaves)], codes)
         if self._explain:
-            if model is not self._explained:
-                leaves, codes = self._route(self._explained, frame, threads)
             for name, values in self._explanation.items():
                 columns[name] = OutputColumn([*map(values, leaves)], codes)
         return columns
@@ -106,7 +101,8 @@ class Predictor:
 
     @cached_property
     def _explained(self) -> Model:
-        return optimized(self._given, "label")
+        """The rules that `show` lists for this output."""
+        return rule_model(self._given, self._output)
 
     @cached_property
     def _projection(self) -> dict[str, LeafValues]:
@@ -135,12 +131,10 @@ class _AdditiveOutputs:
         by_tree = self.explain or self.output == "points"
         ranks = leaf_ranks_by_tree(model, frame, threads) if by_tree else np.empty(0, np.intp)
         numbers = self._numbers(sums, ranks)
+        reasons = self._explanation(ranks, labels) if self.explain else {}
         values = labels if model.classes else linked(model, sums)[0]
-        reasons = self._reasons(ranks, labels) if self.explain else {}
         if overrides := self.scorer.overrides:
-            self._override(
-                overrides, leaf_ranks(overrides, frame, threads), values, numbers, reasons
-            )
+            self._override(overrides, leaf_ranks(overrides, frame, threads), values, numbers)
         prediction = (
             OutputColumn([*model.classes], labels) if model.classes else OutputColumn(values)
         )
@@ -165,38 +159,37 @@ class _AdditiveOutputs:
             ]
         return [line.astype(np.int64) for line in lines] if self.scorer.is_whole else lines
 
-    def _reasons(
+    def _explanation(
         self, ranks: NDArray[np.intp], labels: NDArray[np.intp]
     ) -> dict[str, OutputColumn]:
-        reasons, places = self._ranking
-        found = np.sort(places[labels, ranks[: len(self.model.trees)]], axis=0)
+        reasons = self._reasons
+        by_tree = self._places[labels, ranks]
+        found = np.sort(by_tree, axis=0)
+        if self.model.overrides:
+            overridden = by_tree[-1] > reasons.none
+            found[:, overridden] = reasons.none
+            found[0, overridden] = by_tree[-1, overridden]
         columns = {}
-        for number, line in enumerate(found[:MOST_REASONS], 1):
-            codes, given = pd.factorize(line)
-            chosen = [reasons[place] for place in given.tolist()]
-            texts = [each and self._text(each) for each in chosen]
-            points = np.array([each.points if each else 0.0 for each in chosen])[codes]
-            columns[f"reason_{number}"] = OutputColumn(texts, codes)
-            columns[f"reason_{number}_points"] = OutputColumn(points)
+        for (text_name, points_name), line in zip(reasons.column_names(), found):
+            codes, places = pd.factorize(line)
+            columns[text_name] = OutputColumn([*map(reasons.text, places.tolist())], codes)
+            points = np.array([*map(reasons.points, places.tolist())], np.float64)
+            columns[points_name] = OutputColumn(points[codes])
         return columns
 
     @cached_property
-    def _ranking(self) -> tuple[list[Reason | None], NDArray[np.intp]]:
-        """Every class's reasons and then None; and for each class and leaf, its place there."""
-        model = self.model
-        leaves = [(number, leaf) for number, t in enumerate(model.trees) for leaf in t.leaves]
-        by_label = [ranked_reasons(model, label) for label in range(len(model.classes) or 1)]
-        reasons: list[Reason | None] = []
-        places, total = [], sum(map(len, by_label))
-        for own in by_label:
-            place_of = {each[:2]: place for place, each in enumerate(own, len(reasons))}
-            places.append([place_of.get(leaf, total) for leaf in leaves])
-            reasons += own
-        return [*reasons, None], np.array(places, np.intp)
+    def _reasons(self) -> Reasons:
+        return Reasons(self.model)
 
     @cached_property
-    def _text(self) -> Callable[[Reason], str]:
-        return reason_texts(self.model)
+    def _places(self) -> NDArray[np.intp]:
+        """For each label and each leaf of the program, its place among the reasons."""
+        model, reasons = self.model, self._reasons
+        leaves = [(number, leaf) for number, t in enumerate(model.trees) for leaf in t.leaves]
+        overriding = map(reasons.override_place, model.overrides.leaves if model.overrides else ())
+        last = [place or reasons.none for place in overriding]
+        labels = range(len(model.classes) or 1)
+        return np.array([[reasons.place(x, *at) for at in leaves] + last for x in labels], np.intp)
 
     def _override(
         self,
@@ -204,9 +197,8 @@ class _AdditiveOutputs:
         ranks: NDArray[np.intp],
         values: NDArray[Any],
         numbers: list[NDArray[Any]],
-        reasons: dict[str, OutputColumn],
     ) -> None:
-        """Change the arrays in place. An override is its row's only reason."""
+        """Change the arrays in place."""
         for rank, node in enumerate(overrides.tree.leaf_nodes):
             if node.answer is None:
                 continue
@@ -214,12 +206,6 @@ class _AdditiveOutputs:
             values[rows] = classes.index(node.answer) if classes else node.answer
             for line, label in zip(numbers, classes) if self.output == "probabilities" else ():
                 line[rows] = label == node.answer
-            for name, (texts, codes) in reasons.items():
-                if codes is None:
-                    np.asarray(texts)[rows] = 0
-                elif isinstance(texts, list):
-                    codes[rows] = len(texts)
-                    texts.append(override_reason(node) if name == "reason_1" else None)
 
 
 _MOST_NAMED = 5

@@ -1,7 +1,7 @@
 """An additive model on a frame: its sums, and the values, probabilities and labels they give."""
 
 import math
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import groupby
 from typing import Any, cast
 
@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.analysis.projection import has_whole_scores, overrides_of
-from rulegen.ir.model import Model
+from rulegen.ir.model import Calibrator, Model
 from rulegen.ir.outputs import (
     LARGEST_EXPONENT,
     TREES_PER_GROUP,
@@ -44,9 +44,19 @@ def linked(model: Model, sums: Floats) -> Floats:
         return _exp(scores) - float(model.link == "expm1")
     if model.link == "logistic":
         return 1 / (1 + _exp(np.vstack([scores, -scores])))
+    if model.link == "calibrated":
+        share = reduce(np.add, map(_calibrated, model.calibrators, scores)) / len(scores)
+        return np.vstack([1 - share, share])
     powers = _exp(scores - scores.max(axis=0))
     shares: Floats = powers / powers.sum(axis=0)
     return shares
+
+
+def _calibrated(calibrator: Calibrator, scores: Floats) -> Floats:
+    x = 1 / (1 + _exp(-scores)) if calibrator.logistic else scores
+    if calibrator.knots:
+        return cast(Floats, np.interp(x, *np.transpose(calibrator.knots)))
+    return 1 / (1 + _exp(-(calibrator.slope * x + calibrator.intercept)))
 
 
 def _exp(exponents: Floats) -> Floats:
@@ -55,6 +65,9 @@ def _exp(exponents: Floats) -> Floats:
 
 def class_positions(model: Model, sums: Floats) -> NDArray[np.intp]:
     """Where each row's label is in `model.classes`. Overrides are not applied."""
+    if model.link == "calibrated":
+        shares = model.replace(link="identity", score_offset=0.0, score_scale=1.0)
+        return class_positions(shares, linked(model, sums))
     scores, decision = margins(model, sums), model.decision
     if model.link == "logistic":
         first, second = map(math.log, class_costs(model))

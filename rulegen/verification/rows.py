@@ -1,20 +1,22 @@
 """Generate rows that reach every rule, and on which a fault in any one test changes the answer."""
 
 import itertools
+import logging
 import math
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache
 
-from rulegen.analysis.projection import Result
+from rulegen.analysis.projection import Result, leaf_results, member
 from rulegen.analysis.rules import leaf_paths
+from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import ALWAYS, And, Condition, In, negate
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature, from_seconds, to_seconds
-from rulegen.ir.tree import ROOT, Cursor, condition_at, sides
+from rulegen.ir.tree import ROOT, Cursor, Node, condition_at, sides
 from rulegen.ir.values import (
     CategorySet,
     ValueSet,
@@ -93,12 +95,19 @@ _MIXED_ROWS = 2000
 
 
 class RowGenerator:
-    """`results` gives what each leaf answers. Rows hold the `features`, and no other column."""
+    """`results` gives what each leaf answers. Rows hold the `features`, and no other column.
+
+    `partial` rows hold only the columns that matter to the tree.
+    """
 
     def __init__(
-        self, model: Model, results: Mapping[int, Result], features: Sequence[Feature]
+        self,
+        model: Model,
+        results: Mapping[int, Result],
+        features: Sequence[Feature],
+        partial: bool = False,
     ) -> None:
-        self.model, self.results, self.features = model, results, features
+        self.model, self.results, self.features, self.partial = model, results, features, partial
         self.solver = Solver(model.assumptions)
         self.steps_left = 0
         self.example = cache(lambda name, values: example_value(values, model.schema[name]))
@@ -109,11 +118,11 @@ class RowGenerator:
         boxes = (solver.sample(tidy=tidy) for _ in leaf_paths(model, solver))
         self.boxes = [box for box in boxes if box is not None]
 
-    def rule_rows(self) -> Iterator[Row]:
-        """One row for each leaf; in a small tree, also rows on both sides of each of its edges."""
+    def rule_rows(self, leaves: int = 0) -> Iterator[Row]:
+        """One row for each leaf; if the model has few `leaves`, also rows on both sides of each of its edges."""
         for box in self.boxes:
             yield (row := self._row(box))
-            if len(self.boxes) <= _MOST_LEAVES_TO_OUTLINE:
+            if (leaves or len(self.boxes)) <= _MOST_LEAVES_TO_OUTLINE:
                 for name in filter(row.__contains__, box):
                     edges = self._probes(In(name, box[name]))[:_MOST_EDGES]
                     yield from ({**row, name: value} for value in edges)
@@ -134,10 +143,10 @@ class RowGenerator:
                             yield {**row, feature.name: math.nan}
                     solver.rewind(start)
 
-    def mixed_rows(self, literals: Sequence[float | str]) -> Iterator[Row]:
-        """Seeded rows all over each leaf, with a file's own `literals`, to show up other trees."""
+    def mixed_rows(self, literals: Sequence[float | str], tests: Iterable[In]) -> Iterator[Row]:
+        """Seeded rows all over each leaf, with a file's own `literals`, to show up other models."""
         pools = {feature.name: special_values(feature) for feature in self.features}
-        for test in dict.fromkeys(self.model.tests()):
+        for test in dict.fromkeys(tests):
             pools[test.feature] += self._probes(test)
         numbers = [x + step for x in literals if isinstance(x, float) for step in (-0.01, 0, 0.01)]
         foreign: dict[str, Sequence[Value]] = {
@@ -199,7 +208,7 @@ class RowGenerator:
 
     def _row(self, box: Box) -> Row:
         known = {name: self.example(name, box[name]) for name in box if name in self.anywhere}
-        return self.anywhere | known
+        return known if self.partial else self.anywhere | known
 
 
 def _decisive(condition: Condition) -> Iterator[tuple[In, tuple[Condition, ...]]]:
@@ -212,3 +221,59 @@ def _decisive(condition: Condition) -> Iterator[tuple[In, tuple[Condition, ...]]
     for place, part in enumerate(parts):
         for test, context in _decisive(part):
             yield test, (*context, *neutral[:place], *neutral[place + 1 :])
+
+
+# A large model is probed until it has about this many rows.
+_MOST_PROBES = 20_000
+_MOST_CANDIDATES = 100_000
+_MOST_BACKGROUNDS = 200
+
+
+def additive_rows(
+    model: Model,
+    features: Sequence[Feature],
+    literals: Sequence[float | str],
+    closeness: Callable[[Sequence[Row]], Sequence[tuple[object, float]]] | None,
+) -> list[Row]:
+    """Rows for each leaf and test of each tree, with the other columns taken from mixed rows.
+
+    A fault in one tree changes a label only near a tie. So, given a function for each row's label
+    and distance from a tie, each probe is tried on many backgrounds and the closest are kept.
+    """
+    model = on_raw_values(model)
+    anywhere = Model.of(model.features, [Node()], assumptions=model.assumptions)
+    mixed = list(RowGenerator(anywhere, {}, features).mixed_rows(literals, model.tests()))
+    probes = _probes_of_trees(model, features)
+    if not (mixed and probes):
+        return mixed
+    backgrounds, tries = mixed, 1
+    if closeness:
+        distances = [distance for _, distance in closeness(mixed)]
+        order = sorted(range(len(mixed)), key=distances.__getitem__)
+        backgrounds = [mixed[at] for at in order[: len(order) // 2 + 1]]
+        tries = min(_MOST_BACKGROUNDS, _MOST_CANDIDATES // len(probes) + 1)
+    cycle = itertools.cycle(backgrounds)
+    rows = [next(cycle) | probe for probe in probes for _ in range(tries)]
+    if closeness:
+        closest: dict[tuple[int, object], tuple[float, int]] = {}
+        for at, (label, distance) in enumerate(closeness(rows)):
+            key = at // tries, label
+            closest[key] = min(closest.get(key, (distance, at)), (distance, at))
+        rows = [rows[at] for _, at in closest.values()]
+    return rows + mixed
+
+
+def _probes_of_trees(model: Model, features: Sequence[Feature]) -> list[Row]:
+    """Partial rows. The overrides go first, since the rows may run out before the last tree."""
+    probes: list[Row] = []
+    for done, number in enumerate(reversed(range(len(model.all_trees)))):
+        if len(probes) > _MOST_PROBES:
+            logging.getLogger("rulegen").warning(
+                f"The model is large, so rows were made for the tests of {done:,} of its "
+                f"{len(model.all_trees):,} trees. Add --data to try real rows too."
+            )
+            break
+        tree = member(model, number, int)
+        generator = RowGenerator(tree, leaf_results(tree, "label"), features, partial=True)
+        probes += [*generator.rule_rows(model.n_leaves), *generator.test_rows()]
+    return list({tuple(probe.items()): probe for probe in probes}.values())

@@ -7,10 +7,12 @@ from decimal import Decimal
 from functools import cache, partial
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from rulegen.analysis.projection import Result, leaf_results
-from rulegen.analysis.rules import rule_ids
+from rulegen.analysis.projection import Result, leaf_results, result_keys
+from rulegen.analysis.rules import rule_ids, rule_model
 from rulegen.codegen.child_process import ModuleError
 from rulegen.codegen.emit_options import renamed
 from rulegen.codegen.javascript import property_name
@@ -20,20 +22,26 @@ from rulegen.errors import RulegenError, plural
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import In, tests_of
 from rulegen.ir.evaluate import Row, holds, read_value
-from rulegen.ir.model import Model
-from rulegen.ir.outputs import Output
+from rulegen.ir.model import Assumptions, Model
+from rulegen.ir.outputs import Output, class_costs
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import only_missing, round_down
 from rulegen.passes.manager import optimized
-from rulegen.runtime.routing import leaves_of
+from rulegen.runtime.predictor import Predictor
+from rulegen.runtime.routing import leaf_ranks_by_tree, leaves_of
 from rulegen.verification.deployed import DeployedFile, run_sql_file
 from rulegen.verification.results import Disagreement, FileResult
-from rulegen.verification.rows import RowGenerator
+from rulegen.verification.rows import RowGenerator, additive_rows
 
 
 def find_leaves(model: Model, rows: Sequence[Row]) -> list[int]:
-    """Values are first read as value sets hold them, so every column is then a plain one."""
+    leaves: list[int] = leaves_of(*_as_frame(model, rows)).tolist()
+    return leaves
+
+
+def _as_frame(model: Model, rows: Sequence[Row]) -> tuple[Model, pd.DataFrame]:
+    """The rows with their values read as value sets hold them, and the model for such columns."""
     columns, plain = {}, []
     any_type = untyped(model)
     for feature in model.used_features:
@@ -42,8 +50,17 @@ def find_leaves(model: Model, rows: Sequence[Row]) -> list[int]:
         columns[feature.name] = pd.Series(values, dtype=float if feature.ordered else object)
         plain.append(Feature(feature.name, "number" if feature.ordered else feature.kind))
     frame = pd.DataFrame(columns, index=range(len(rows)))
-    leaves: list[int] = leaves_of(model.replace(features=tuple(plain)), frame).tolist()
-    return leaves
+    return model.replace(features=tuple(plain), assumptions=Assumptions()), frame
+
+
+def _closeness(model: Model, rows: Sequence[Row]) -> list[tuple[object, float]]:
+    """Each row's label, and how far an additive classifier is from giving it another."""
+    plain, frame = _as_frame(model, rows)
+    predictor = Predictor(plain, "probabilities", False, frame.columns)
+    labels, *shares = (column.to_numpy() for column in predictor.outcomes(frame, 1).values())
+    merits = np.sort(np.transpose(shares) * class_costs(model))
+    distances = 1 - merits[:, -2:][:, 0] / (merits[:, -1] + np.finfo(float).tiny)
+    return list(zip(labels.tolist(), distances.tolist()))
 
 
 def _presence(feature: Feature, value: object) -> str | None:
@@ -55,9 +72,12 @@ def _presence(feature: Feature, value: object) -> str | None:
 
 
 class Case(NamedTuple):
+    """`leaves` has the row's leaf in each tree of an additive model."""
+
     row: Row
     rule: str | None
     expected: Result
+    leaves: NDArray[np.intp] | None = None
 
 
 class Verifier:
@@ -80,10 +100,8 @@ class Verifier:
         self.features = [feature for feature in model.features if feature in needed]
         self.features += [f for f in others if any(file.mentions(f) for file in files)]
 
-        ruled = optimized(model)
-        self.ids = rule_ids(ruled)
-        reference = ruled if output == "rule" else model
-        results = leaf_results(reference, output)
+        ruled = model if model.is_additive else rule_model(model)
+        self.ids = {} if model.is_additive else rule_ids(ruled)
         if not (made := self._make_rows(ruled, output, files)):
             raise RulegenError("No row was found that keeps to the model's assumptions. Ease them.")
         # The data gives only the tested columns, and a made row the rest.
@@ -95,6 +113,11 @@ class Verifier:
         self.untyped = untyped(model) & {feature.name for feature in self.features}
         made += self._with_nan(made)
         rows, raw_rows = ([*made, *(pair[side] for pair in given)] for side in (0, 1))
+        if model.is_additive:
+            self.cases = _additive_cases(model, output, rows, raw_rows)
+            return
+        reference = ruled if output == "rule" else model
+        results = leaf_results(reference, output)
         self.cases = [
             Case(row, self.ids.get(rule), results[leaf])
             for row, rule, leaf in zip(
@@ -103,6 +126,17 @@ class Verifier:
         ]
 
     def _make_rows(self, ruled: Model, output: Output, files: Sequence[DeployedFile]) -> list[Row]:
+        literals = [literal for file in files for literal in file.literals()]
+        if self.model.is_additive:
+            by_label = output == "label" and self.model.classes
+            closeness = partial(_closeness, self.model) if by_label else None
+            rows: Sequence[Row] = additive_rows(self.model, self.features, literals, closeness)
+        else:
+            rows = self._tree_rows(ruled, output, literals)
+        distinct = {tuple(row.values()): row for row in rows}
+        return [row for row in distinct.values() if _is_assumed(self.model, row)]
+
+    def _tree_rows(self, ruled: Model, output: Output, literals: list[float | str]) -> list[Row]:
         """From the tree of each kind of file: optimised, or written as it was."""
         emitted = optimized(self.model, output) if output == "probabilities" else ruled
         rows: list[Row] = []
@@ -111,9 +145,7 @@ class Verifier:
                 on_raw_values(model), leaf_results(model, output), self.features
             )
             rows += [*generator.rule_rows(), *generator.test_rows()]
-        rows += generator.mixed_rows([literal for file in files for literal in file.literals()])
-        distinct = {tuple(row.values()): row for row in rows}
-        return [row for row in distinct.values() if _is_assumed(self.model, row)]
+        return [*rows, *generator.mixed_rows(literals, generator.model.tests())]
 
     def _with_nan(self, rows: Sequence[Row]) -> list[Row]:
         """Columns of unknown type may hold numbers, so NaN is tried in place of their NULLs."""
@@ -155,8 +187,7 @@ class Verifier:
         features: list[Feature],
     ) -> FileResult:
         engine = database.dialect.title if database else file.target.runtime
-        reached = len({case.rule for case in cases} - {None})
-        result = FileResult(str(file.path), engine, len(cases), reached, len(self.ids))
+        result = FileResult(str(file.path), engine, len(cases), *self._coverage(cases))
         try:
             answers = self._run(file, database, [case.row for case in cases], features)
         except (QueryError, ModuleError) as error:
@@ -166,12 +197,24 @@ class Verifier:
                 failure=f"It gave {plural(len(answers), 'row')} of {len(cases)}."
             )
         wanted = self._as_the_file_gives(file, [case.expected for case in cases])
+        tolerance = _tolerance(self.model, file.options["output"])
         wrong = [
             Disagreement(case.row, case.rule, expected, found)
             for case, expected, found in zip(cases, wanted, answers)
-            if not _agree(expected, found)
+            if not _agree(expected, found, tolerance)
         ]
         return result._replace(disagreements=tuple(wrong))
+
+    def _coverage(self, cases: list[Case]) -> tuple[int, int]:
+        """How many rules the cases reach, and how many there are."""
+        if not self.model.is_additive:
+            return len({case.rule for case in cases} - {None}), len(self.ids)
+        leaves = (node for tree in self.model.all_trees for node in tree.leaf_nodes)
+        is_rule = np.array([bool(x.scores) or x.answer is not None for x in leaves], bool)
+        reached = np.zeros_like(is_rule)
+        for case in cases:
+            reached[case.leaves] = True
+        return int((reached & is_rule).sum()), int(is_rule.sum())
 
     def _run(
         self,
@@ -191,10 +234,9 @@ class Verifier:
             [float(value) if isinstance(value, Decimal) else value for value in record]
             for record in run_sql_file(file, database, features, rows)
         ]
-        if options["output"] != "probabilities":
+        if not (keys := result_keys(self.model, options["output"])):
             return [record[0] if len(record) == 1 else record for record in records]
-        classes = self.model.classes
-        return [None if {*row} == {None} else dict(zip(classes, row)) for row in records]
+        return [None if {*row} == {None} else dict(zip(keys, row)) for row in records]
 
     def _as_the_file_gives(self, file: DeployedFile, results: list[Result]) -> Sequence[Result]:
         if file.options["form"] == "where":
@@ -208,16 +250,41 @@ class Verifier:
         ]
 
 
-def _agree(expected: Result, found: object) -> bool:
-    if not (isinstance(expected, dict) and isinstance(found, dict)):
+def _additive_cases(
+    model: Model, output: Output, rows: Sequence[Row], raw_rows: Sequence[Row]
+) -> list[Case]:
+    plain, frame = _as_frame(model, rows)
+    outcomes = Predictor(plain, output, False, frame.columns).outcomes(frame, 1)
+    labels, *numbers = (column.to_numpy().tolist() for column in outcomes.values())
+    results = numbers[0] if numbers else labels
+    if keys := result_keys(model, output):
+        results = [dict(zip(keys, values)) for values in zip(*numbers)]
+    leaves = leaf_ranks_by_tree(plain, frame).T
+    return [Case(row, None, result, own) for row, result, own in zip(raw_rows, results, leaves)]
+
+
+def _tolerance(model: Model, output: Output) -> float:
+    """By what share of itself a number may be off."""
+    if not model.is_additive:
+        # Leaves with equal shares are merged, and their pooled shares may differ in the last place.
+        return 1e-14 if output == "probabilities" else 0.0
+    is_linked = output == "probabilities" or (output == "label" and not model.classes)
+    # Engines differ in the last digits of `exp`, and in nothing else.
+    return 1e-12 if is_linked and model.link != "identity" else 0.0
+
+
+def _agree(expected: Result, found: object, tolerance: float) -> bool:
+    if isinstance(expected, dict) and isinstance(found, dict):
+        return expected.keys() == found.keys() and all(
+            _agree(number, found[key], tolerance) for key, number in expected.items()
+        )
+    if type(expected) is float and type(found) is int:
         # Node prints a large float as its shortest digits and zeros, which is another integer.
-        whole_float = type(expected) is float and type(found) is int
-        return expected == (float(str(found)) if whole_float else found)
-    # Leaves with equal shares are merged, and their pooled shares may differ in the last place.
-    return expected.keys() == found.keys() and all(
-        isinstance(found[label], int | float) and math.isclose(share, found[label], rel_tol=1e-14)
-        for label, share in expected.items()
-    )
+        found = float(str(found))
+    if tolerance and isinstance(expected, float) and isinstance(found, float):
+        # Taking a result of `exp` from 1 leaves an error that is small beside 1.
+        return math.isclose(expected, found, rel_tol=tolerance, abs_tol=tolerance / 1000)
+    return expected == found
 
 
 def _assumed_columns(model: Model) -> list[str]:

@@ -87,7 +87,7 @@ def test_parquet_input_keeps_its_types(predict):
 
 def test_explain_rule_and_probabilities(predict):
     first, second, third, gap = records(predict("t.csv", "--explain").stdout)
-    assert first["condition"] == "zip IN ('98101', 'NA')"
+    assert first["condition"] == "zip is 98101 or NA"
     assert first["rule"] == second["rule"] != third["rule"]
     assert gap["rule"] == gap["condition"] == ""
     assert records(predict("t.csv", "--output", "rule").stdout)[0]["prediction"] == first["rule"]

@@ -11,7 +11,7 @@ from hypothesis import assume, given
 
 import rulegen
 from rulegen import RulegenError, jit
-from rulegen.analysis.rules import list_rules
+from rulegen.analysis.rules import list_rules, rule_model
 from rulegen.data.labels import read_labelled
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
@@ -21,7 +21,6 @@ from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import boolean, categories, compare, only_missing
-from rulegen.passes.manager import optimized
 from rulegen.runtime import kernels
 from rulegen.runtime.metrics import score
 from rulegen.runtime.program import program_of
@@ -75,11 +74,12 @@ def test_probabilities_and_explanations(tree):
     np.testing.assert_array_equal(shares, [each or [math.nan] * 3 for each in expected])
     assert (tuple(shares), list(shares.index)) == (tree.classes, list(frame.index))
 
-    lean = optimized(tree, "label")
-    ids = {rule.leaf: rule.id for rule in list_rules(lean)}
-    expected_ids = [ids.get(find_leaf(lean, row)) for row in rows]
-    assert list(rulegen.predict(tree, frame, output="rule")) == expected_ids
     for output in ("label", "probabilities"):
+        ruled = rule_model(tree, output)
+        ids = {rule.leaf: rule.id for rule in list_rules(ruled)}
+        expected_ids = [ids.get(find_leaf(ruled, row)) for row in rows]
+        if output == "label":
+            assert list(rulegen.predict(tree, frame, output="rule")) == expected_ids
         explained = rulegen.predict(tree, frame, output=output, explain=True)
         assert list(explained["rule"]) == expected_ids
         assert list(explained["prediction"]) == [answer(tree, row) for row in rows]
