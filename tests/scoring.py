@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from rulegen.analysis.projection import parts_of
 from rulegen.ir import evaluate
+from rulegen.ir.conditions import In
 from rulegen.ir.model import Calibrator, Decision, Model
 from rulegen.ir.outputs import apply_link
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.validate import validate
+from rulegen.ir.values import compare
 from tests.codegen.support import bushy
 from tests.strategies import FEATURES, LABELS, telling_values, trees
 
@@ -104,6 +106,18 @@ def ensemble(sizes, width=1):
         LABELS[: max(2, width)],
         base_score=scores(),
         link="softmax" if width > 1 else "logistic",
+    )
+
+
+def card():
+    """Six columns, each worth some points above 0.5. A row needs 621 points to be an "a"."""
+    shape = ensemble([])
+    members = [
+        Tree((Node((In(name, compare("<=", 0.5)),)), Node(scores=(0.0,)), Node(scores=(points,))))
+        for name, points in zip("abcdef", (1.0, 2.0, 3.0, 5.0, 8.0, 13.0))
+    ]
+    return shape.replace(
+        trees=tuple(members), base_score=(600.0,), score_offset=620.5, score_scale=-0.035
     )
 
 

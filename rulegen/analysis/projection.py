@@ -138,7 +138,7 @@ class Reasons:
 
     A leaf speaks for a label by as many points as it leans further to it than the tree's least
     leaning leaf. In regression, it is by how much it lowers the value. A row's reasons are those of
-    its leaves that have the least places. An override's place is past `none`, so none can follow it.
+    its leaves that have the least places. An override's place is past `none`, so it stands alone.
     """
 
     def __init__(self, model: Model) -> None:

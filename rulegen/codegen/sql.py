@@ -301,7 +301,7 @@ class SumWriter:
     def _repeated(self, formula: str, mentions: int) -> str:
         if len(formula) * mentions > _MOST_REPEATED_BYTES:
             raise RulegenError(
-                f"This model's calibration would repeat its trees {mentions:,} times, which is over "
+                f"This model's calibration would repeat its trees {mentions:,} times, in over "
                 f"{_MOST_REPEATED_BYTES:,} bytes of SQL. Calibrate with method='sigmoid', or run: "
                 "rulegen predict --database URL --view NAME"
             )

@@ -156,7 +156,7 @@ class Sums:
         return text if number == 1 else f"{text} * {self.arithmetic.number(number)}"
 
     def _exp(self, exponent: str) -> str:
-        number, exp, greatest, least = self.arithmetic
+        number, exp, greatest, least, _ = self.arithmetic
         if self._may_overflow:
             exponent = greatest([exponent, number(-LARGEST_EXPONENT)])
             exponent = least([exponent, number(LARGEST_EXPONENT)])

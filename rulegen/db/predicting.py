@@ -158,7 +158,7 @@ class _AdditiveColumns:
         return names
 
     def _reasons(self) -> Iterator[_NewColumn]:
-        """Each tree gives its leaf's place among the reasons, and the least places are looked up."""
+        """Each tree gives its leaf's place among the reasons. The least places are looked up."""
         model, writer, reasons = self.model, self.writer, Reasons(self.model)
         if len(model.trees) > _MOST_TREES_TO_EXPLAIN:
             raise RulegenError(

@@ -119,7 +119,7 @@ class RowGenerator:
         self.boxes = [box for box in boxes if box is not None]
 
     def rule_rows(self, leaves: int = 0) -> Iterator[Row]:
-        """One row for each leaf; if the model has few `leaves`, also rows on both sides of each of its edges."""
+        """One row for each leaf; in a model of few `leaves`, also rows beside its edges."""
         for box in self.boxes:
             yield (row := self._row(box))
             if (leaves or len(self.boxes)) <= _MOST_LEAVES_TO_OUTLINE:

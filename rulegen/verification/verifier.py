@@ -234,9 +234,9 @@ class Verifier:
             [float(value) if isinstance(value, Decimal) else value for value in record]
             for record in run_sql_file(file, database, features, rows)
         ]
-        if not (keys := result_keys(self.model, options["output"])):
+        if not (columns := result_keys(self.model, options["output"])):
             return [record[0] if len(record) == 1 else record for record in records]
-        return [None if {*row} == {None} else dict(zip(keys, row)) for row in records]
+        return [None if {*row} == {None} else dict(zip(columns, row)) for row in records]
 
     def _as_the_file_gives(self, file: DeployedFile, results: list[Result]) -> Sequence[Result]:
         if file.options["form"] == "where":

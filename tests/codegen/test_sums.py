@@ -1,17 +1,33 @@
 """Additive models give the reference evaluator's results on every target."""
 
+import itertools
+
 import pytest
 import sqlglot
 from hypothesis import given, settings
 
 import rulegen
 from rulegen.ir.outputs import TREES_PER_GROUP
+from rulegen.ir.tree import Node, Tree
 from rulegen.syntax.dialects import DIALECTS
-from tests.codegen.support import bushy_rows, node_answers, python_function
-from tests.scoring import additive_models, assert_agree, ensemble, outputs_of, rows_for
+from tests.codegen.support import balanced, bushy_rows, node_answers, python_function
+from tests.scoring import (
+    additive_models,
+    assert_agree,
+    card,
+    ensemble,
+    outputs_of,
+    rows_for,
+    with_scores,
+)
 from tests.servers import ENGINES
 
 TARGETS = ["python", "javascript", *ENGINES]
+
+
+def run_code(target, code, rows):
+    results = map(python_function(code), rows) if target == "python" else node_answers(code, rows)
+    return [result.values() if isinstance(result, dict) else [result] for result in results]
 
 
 @pytest.fixture(scope="session")
@@ -23,10 +39,7 @@ def check_sums(database):
             sql = rulegen.emit(model, "sql", dialect=engine.dialect.name, output=output, **options)
             found = engine.evaluate(sql, {f.name: f.kind for f in model.features}, rows)
         else:
-            code = rulegen.emit(model, target, output=output, **options)
-            is_python = target == "python"
-            results = map(python_function(code), rows) if is_python else node_answers(code, rows)
-            found = [x.values() if isinstance(x, dict) else [x] for x in results]
+            found = run_code(target, rulegen.emit(model, target, output=output, **options), rows)
         assert rows
         assert_agree(model, output, rows, found)
 
@@ -59,3 +72,94 @@ def test_every_dialect_parses(dialect, model):
     for output in outputs_of(model):
         options = {"dialect": dialect, "output": output, "form": "view", "from_table": "t"}
         assert sqlglot.parse_one(rulegen.emit(model, "sql", **options), DIALECTS[dialect].sqlglot)
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+@pytest.mark.parametrize("form", ["view", "dbt", "where"])
+def test_every_form_verifies(url_of, tmp_path, dialect, form):
+    model, file = ensemble([3, 2], width=3), tmp_path / "model.sql"
+    options = {"view": {"from_table": "t"}, "where": {"label": "b"}, "dbt": {}}[form]
+    rulegen.save(model, file, dialect=dialect, form=form, rename={"g": "two\nlines"}, **options)
+    assert rulegen.verify(model, file, database=url_of(dialect)).ok
+
+
+def test_sqlite_parses_the_deepest_trees_inside_a_formula_inside_a_view(database):
+    counter = itertools.count()
+    deep = with_scores(balanced(2048).tree, lambda: (next(counter) * 1.5, 0.0, 0.0))
+    policy = Tree((Node(deep.nodes[0].conditions), Node(answer="a", override="policy"), Node()))
+    model = ensemble([], 3).replace(features=balanced(1).features, trees=(deep,), overrides=policy)
+    for output in ("label", "probabilities"):
+        sql = rulegen.emit(
+            model, "sql", dialect="sqlite", output=output, form="select", from_table="t"
+        )
+        engine = database("sqlite")
+        engine.query(f"CREATE TEMP VIEW deep_{output} AS WITH t AS (SELECT 1500 AS x) {sql}")
+        found = [record[1:] for record in engine.query(f"SELECT * FROM deep_{output}")]
+        assert_agree(model, output, [{"x": 1500.0}], found)
+
+
+@settings(max_examples=5)
+@given(model=additive_models())
+def test_generated_files_verify_and_can_be_replaced(tmp_path_factory, model):
+    folder = tmp_path_factory.mktemp("sums")
+    files = [folder / f"model.{ending}" for ending in ("py", "js", "sql")]
+    for output, form in zip(outputs_of(model), ["view", "expression", "select", "dbt"]):
+        for file in files:
+            rulegen.save(model, file, output=output, dialect="sqlite", form=form, from_table="t")
+        assert rulegen.verify(model, files).ok
+    for file in files:
+        rulegen.save(ensemble([1]), file, dialect="sqlite")
+        assert rulegen.verify(ensemble([1]), file).ok
+
+
+@pytest.mark.parametrize(
+    ("ending", "old", "new"),
+    [
+        ("py", "    score = ", "    print(row)\n    score = "),
+        ("py", "    score = ", "    limit = 5\n    score = "),
+        ("js", "  let score", "  console.log(row);\n  let score"),
+        ("sql", "*/\nCASE", "*/\nSELECT id, CASE"),
+    ],
+)
+def test_code_added_to_a_generated_file_is_not_lost(tmp_path, ending, old, new):
+    file = tmp_path / f"model.{ending}"
+    rulegen.save(ensemble([1]), file, dialect="duckdb")
+    file.write_text(file.read_text().replace(old, new, 1))
+    with pytest.raises(rulegen.RulegenError, match="would be lost"):
+        rulegen.save(ensemble([2]), file, dialect="duckdb")
+
+
+def test_verify_sees_one_wrong_point_or_threshold_in_a_file_that_gives_only_labels(tmp_path):
+    model, file = card(), tmp_path / "card.py"
+    code = rulegen.emit(model, "python")
+    file.write_text(code)
+    assert str(rulegen.verify(model, file)).endswith("12 of 12 rules reached.")
+    for old, new in (("+= 13", "+= 14"), ("c <= 0.5", "c < 0.5"), (">= 621", ">= 620")):
+        assert old in code
+        file.write_text(code.replace(old, new))
+        assert not rulegen.verify(model, file).ok
+
+
+def test_columns_may_be_named_like_the_functions_own_variables():
+    names = dict(zip("abcdef", ["score", "exp", "Math", "best", "points_1", "__proto__"]))
+    rows = bushy_rows(0, 20)
+    renamed = [{names.get(name, name): value for name, value in row.items()} for row in rows]
+    for target in ("python", "javascript"):
+        for output in outputs_of(card()):
+            code = rulegen.emit(card(), target, output=output, rename=names)
+            assert_agree(card(), output, rows, run_code(target, code, renamed))
+
+
+@pytest.mark.parametrize(
+    ("count", "options", "message"),
+    [
+        (20_001, {}, "can parse a sum of 20,000"),
+        (1700, {"output": "points"}, "1,701 columns, and PostgreSQL accepts 1,664"),
+        (1, {"output": "rule"}, "no one rule answers a row"),
+    ],
+)
+def test_what_cannot_run_is_refused_with_its_limit(count, options, message):
+    model = ensemble([1])
+    model = model.replace(trees=model.trees * count)
+    with pytest.raises(rulegen.RulegenError, match=message):
+        rulegen.emit(model, "sql", dialect="postgres", optimize=False, **options)
