@@ -80,7 +80,9 @@ def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any]) -> Ensemb
             "CatBoost's target statistics (CTRs) for categories cannot be imported. Fit it with "
             "one_hot_max_size at least as large as any column's number of categories."
         )
-    link = link_of(about["params"]["loss_function"]["type"], _LINKS, "CatBoost")
+    # A sum of models has no parameters.
+    loss = about.get("params", {}).get("loss_function", {}).get("type", "unknown")
+    link = link_of(loss, _LINKS, "CatBoost")
     scale, bias = saved.get("scale_and_bias", (1, 0))
     base = bias if isinstance(bias, list) else [bias]
     numeric, categorical = (
@@ -113,7 +115,13 @@ def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any]) -> Ensemb
         trees = [_asymmetric(tree, test, scale) for tree in saved["trees"]]
 
     classes = classes_of(None, link, len(base))
-    if classes and (labels := about.get("class_params", {})).get("class_names"):
+    labels = about.get("class_params", {}) if classes else {}
+    if max(len(labels.get("class_names", ())), labels.get("classes_count", 0)) > len(classes):
+        raise RulegenError(
+            "This CatBoost model names classes that it was not trained on. "
+            "Fit it without classes_count and class_names."
+        )
+    if labels.get("class_names"):
         convert = _LABEL_TYPES.get(labels["class_label_type"], lambda label: label)
         classes = tuple(map(convert, labels["class_names"]))
     head = additive_head(link, base, classes)
@@ -210,7 +218,7 @@ def _typed(codes: dict[str, float], rows: Any, position: int) -> Iterator[tuple[
     import pandas as pd
 
     seen = pd.DataFrame(rows).iloc[:, position].dropna().drop_duplicates().tolist()
-    by_text = {str(value): value for value in seen}
+    by_text = {str(int(value) if isinstance(value, bool) else value): value for value in seen}
     whole = not any(isinstance(value, str) for value in seen)
     for name in sorted({*by_text, *codes}):
         fallback = int(name) if whole and _WHOLE_NUMBER.fullmatch(name) else name

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, plural
 from rulegen.frontends.fitted.derived import (
     DerivedColumn,
     Floats,
@@ -120,7 +120,7 @@ def classes_of(estimator: Any, link: Link | None = None, width: int = 1) -> tupl
         return tuple(numbered)
     classes = tuple(natives(np.asarray(getattr(estimator, "classes_", []))))
     if link and len(classes) != len(numbered):
-        kind = f"has {len(classes)} classes" if classes else "is a regressor"
+        kind = f"has {plural(len(classes), 'class', 'classes')}" if classes else "is a regressor"
         raise RulegenError(
             f"This {type(estimator).__name__} {kind}, which its objective does not suit. Use a "
             "classifier with a logistic or softmax objective, or a regressor with another."
