@@ -14,6 +14,8 @@ from rulegen.ir.values import CategorySet, NumberSet, ValueSet
 
 # A run that crosses more cuts than this is not worth telling the clauses apart on.
 _MOST_CUTS = 1024
+# A checkpoint is added where a look-up would otherwise cross more cuts than this.
+_CHECKPOINT_SPACING = 48
 
 
 class FeatureIndex:
@@ -23,13 +25,19 @@ class FeatureIndex:
         self.ordered = ordered
         self.holders = 0
         self.missing = 0
-        # The clauses that pass at minus infinity (or on an unlisted category), and at infinity.
+        # The clauses that pass at minus infinity (or on an unlisted category).
         self._low = 0
-        self._high = 0
         # The clauses whose outcome flips at each cut, or on each category.
         self._cuts: list[float] = []
         self._flips: list[int] = []
         self._members: dict[str | bool, int] = {}
+        # Some numbers in order, and the clauses whose outcome there is not that at minus infinity.
+        self._checkpoints: list[float] = []
+        self._flipped: list[int] = []
+        # The clauses that list one category, and those that list several, with their lists.
+        self._listing_one = 0
+        self._listing_several = 0
+        self._lists: dict[int, frozenset[str | bool]] = {}
 
     def toggle(self, values: ValueSet, bit: int) -> None:
         """Add a clause's test; a second call takes it out again."""
@@ -37,12 +45,20 @@ class FeatureIndex:
         self.missing ^= bit * values.missing
         if isinstance(values, CategorySet):
             self._low ^= bit * values.negated
+            if len(values.members) == 1:
+                self._listing_one ^= bit
+            elif values.members:
+                self._listing_several ^= bit
+                self._lists[bit.bit_length() - 1] = values.members
             for member in values.members:
                 if flips := self._members.pop(member, 0) ^ bit:
                     self._members[member] = flips
             return
         self._low ^= bit * values.low
-        self._high ^= bit * (values.low != len(values.cuts) % 2)
+        if checkpoints := self._checkpoints:
+            places = [*(bisect_left(checkpoints, cut) for cut in values.cuts), len(checkpoints)]
+            for first, last in zip(places[::2], places[1::2]):
+                self._flipped[first:last] = [each ^ bit for each in self._flipped[first:last]]
         for cut in values.cuts:
             place = bisect_left(self._cuts, cut)
             if self._cuts[place : place + 1] != [cut]:
@@ -75,9 +91,19 @@ class FeatureIndex:
         return self._low ^ self._members.get(min(values.members), 0)
 
     def _passing(self, cuts_passed: int) -> int:
-        if 2 * cuts_passed <= len(self._cuts):
+        if cuts_passed <= _CHECKPOINT_SPACING:
             return reduce(xor, self._flips[:cuts_passed], self._low)
-        return reduce(xor, self._flips[cuts_passed:], self._high)
+        last_cut = self._cuts[cuts_passed - 1]
+        start = flipped = 0
+        if place := bisect_right(self._checkpoints, last_cut):
+            start = bisect_right(self._cuts, self._checkpoints[place - 1])
+            flipped = self._flipped[place - 1]
+        for stop in range(start + _CHECKPOINT_SPACING, cuts_passed, _CHECKPOINT_SPACING):
+            flipped = reduce(xor, self._flips[start:stop], flipped)
+            self._checkpoints.insert(place, self._cuts[stop - 1])
+            self._flipped.insert(place, flipped)
+            start, place = stop, place + 1
+        return reduce(xor, self._flips[start:cuts_passed], flipped ^ self._low)
 
     def _runs(self, values: NumberSet) -> Iterator[tuple[int, int]]:
         """For each run, the clauses that pass at its start, and those that may change within it."""
@@ -91,8 +117,13 @@ class FeatureIndex:
 
     def _kinds(self, values: CategorySet) -> Iterator[tuple[int, int]]:
         if values.negated:
-            listed = self._members.keys() - values.members
-            yield self._low, reduce(or_, map(self._members.__getitem__, listed), 0)
+            # A clause may change among the values, unless all that it lists are excluded from them.
+            named = reduce(or_, [self._members.get(member, 0) for member in values.members], 0)
+            changing = self._listing_one & ~named | self._listing_several
+            for position in _positions(named & self._listing_several):
+                if self._lists[position] <= values.members:
+                    changing ^= 1 << position
+            yield self._low, changing
         else:
             for member in values.members:
                 yield self._low ^ self._members.get(member, 0), 0
@@ -125,9 +156,11 @@ class ClauseIndex:
         return bit
 
     def select(self, bits: int) -> list[tuple[Condition, ...]]:
-        selected = []
-        while bits:
-            position = bits.bit_length() - 1
-            selected.append(self.clauses[position])
-            bits ^= 1 << position
-        return selected[::-1]
+        return [self.clauses[position] for position in _positions(bits)][::-1]
+
+
+def _positions(bits: int) -> Iterator[int]:
+    """Of the bits that are set, highest first."""
+    while bits:
+        yield (position := bits.bit_length() - 1)
+        bits ^= 1 << position
