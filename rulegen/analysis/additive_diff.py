@@ -27,6 +27,7 @@ from rulegen.analysis.projection import (
     leaf_outputs,
     member,
     overrides_of,
+    result_keys,
 )
 from rulegen.analysis.regions import region_at
 from rulegen.collector import collector_paused
@@ -121,7 +122,7 @@ class _Side:
         sums = evaluate.scores(self.model, row)
         if self.output == "label":
             return answer_from_scores(self.model, sums)
-        return _keyed(self.model, self._numbers(sums))
+        return _keyed(self.model, self._numbers(sums), self.output)
 
     def _numbers(self, sums: Vector) -> Vector:
         return sums if self.output == "score" else apply_link(self.model, sums)
@@ -138,6 +139,8 @@ class _Side:
     def labels(self, sums: Bounds) -> list[tuple[LeafOutput, float]]:
         """Each label that is possible, and roughly by how much it may lead."""
         model, found = self.model, list[tuple[LeafOutput, float]]()
+        if model.calibrators:
+            return [(label, 0.0) for label in model.classes]
         for at, (label, (_, best)) in enumerate(zip(model.classes, self._corners(sums))):
             if answer_from_scores(model, best) == label:
                 zero = [0.0] * (model.link == "logistic")
@@ -147,15 +150,18 @@ class _Side:
 
     def ranges(self, sums: Bounds) -> dict[object, tuple[float, float]]:
         """The least and the greatest of the amount, or of each class's number."""
+        keys: list[object] = [*map(_key, result_keys(self.model, self.output))] or [None]
+        if self.model.calibrators and self.output != "score":
+            return dict.fromkeys(keys, (0.0, 1.0))
         ends = [
             (self._numbers(worst)[at], self._numbers(best)[at])
             for at, (worst, best) in enumerate(self._corners(sums))
         ]
-        return dict(zip(map(_key, self.model.classes) if len(ends) > 1 else [None], ends))
+        return dict(zip(keys, ends))
 
 
-def _keyed(model: Model, numbers: Vector) -> LeafOutput:
-    return tuple(zip(model.classes, numbers)) if len(numbers) > 1 else numbers[0]
+def _keyed(model: Model, numbers: Vector, output: str = "score") -> LeafOutput:
+    return tuple(zip(result_keys(model, output), numbers)) if len(numbers) > 1 else numbers[0]
 
 
 def _key(label: Answer) -> tuple[bool, Answer]:
@@ -362,6 +368,8 @@ class _Comparison:
         steps = self._step_bounds(terms) if self.one_scale else None
         if steps and self._cannot_matter(steps):
             return 0.0
+        if self.first.calibrators and self.output != "score":
+            steps = None  # Calibrators may have any slope.
         sums, width = bounds(terms), len(self.first.base_score)
         old, new = (
             self._widened(sums, 0, width),
@@ -571,13 +579,14 @@ class _Comparison:
             (fall, falls_so), (rise, rises_so) = ends
             lowest = max(0.0 - fall - self.error, limits[0][at])
             highest = min(rise + self.error, limits[1][at])
-            label = model.classes[at] if width > 1 else None
+            label = result_keys(model, "score")[at] if width > 1 else None
             yield ScoreRange(label, lowest, highest, falls_so and rises_so)
 
 
 def _scale(model: Model) -> tuple[object, ...]:
     labels = tuple(map(_key, model.classes))
-    return model.is_additive, model.link, labels, model.score_offset, model.score_scale
+    link = model.is_additive, model.link, model.calibrators
+    return link, labels, model.score_offset, model.score_scale
 
 
 def _term(tree: Tree, vector: Callable[[Vector], Vector]) -> Term:

@@ -6,12 +6,12 @@ from rulegen.analysis.additive_diff import compare_additive
 from rulegen.analysis.diff import find_differences
 from rulegen.analysis.diff_report import Diff
 from rulegen.analysis.projection import Tolerance
+from rulegen.analysis.rules import rule_model
 from rulegen.api.arguments import public
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import Output, check_output
 from rulegen.options import Data, DatabaseOptions, ReadOptions, SourceOptions, given_in
-from rulegen.passes.manager import optimized
 from rulegen.solver.search import DEFAULT_BUDGET
 
 
@@ -73,14 +73,14 @@ def diff(
     if not has_rows and (id or target):
         raise RulegenError("--id and --target name columns of a table. Give it with --data.")
     if output == "rule":
-        first, second = optimized(first), optimized(second)
+        first, second = rule_model(first), rule_model(second)
     effect = None
     if has_rows:
         from rulegen.db.comparing import measure_in
         from rulegen.db.location import locate
         from rulegen.runtime.compare import measure
 
-        models = optimized(first, output), optimized(second, output)
+        models = rule_model(first, output), rule_model(second, output)
         reading = given_in(ReadOptions, options)
         if location := locate(data, options, reading):
             effect = measure_in(location, models, id, target, task, output, alike)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from rulegen.analysis.projection import overrides_of
 from rulegen.errors import RulegenError, listing, nearest, unknown
 from rulegen.frontends.assembly import is_answer
 from rulegen.frontends.sql.where import parse_open_condition, warn_of_unknown_categories
@@ -31,7 +32,7 @@ class Override(NamedTuple):
 
 
 class Policy(NamedTuple):
-    """First match wins. `features` are the tree's, then any that only the policy reads."""
+    """First match wins. `features` are the model's, then any that only the policy reads."""
 
     overrides: list[Override]
     features: tuple[Feature, ...]
@@ -106,6 +107,7 @@ def _condition(when: str, schema: dict[str, Feature]) -> Condition:
 
 def _answer(answer: object, model: Model) -> Answer:
     sample = model.classes[0] if model.classes else next(model.answers(), 0)
+    sample = 0.0 if model.is_additive and not model.classes else sample
     if type(sample) is float and type(answer) is int and abs(answer) <= MAX_EXACT:
         answer = float(answer)
     if not is_answer(answer) or answer is None or type(answer) is not type(sample):
@@ -120,6 +122,9 @@ def _answer(answer: object, model: Model) -> Answer:
 
 def place(policy: Policy, model: Model) -> Model:
     """Earlier overrides come after the new ones, less those that a new one restates."""
+    if model.is_additive:
+        placed = place(policy, overrides_of(model) or Model.of(model.features, [Node()]))
+        return model.replace(features=policy.features, overrides=placed.tree)
     if model.classes:
         model = _with_labels(model, [override.answer for override in policy.overrides])
     arms = [(each.condition, leaf(each.answer, override=each.reason)) for each in policy.overrides]

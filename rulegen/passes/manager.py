@@ -111,9 +111,9 @@ def run_passes(model: Model, output: str, names: Iterable[str] = PASS_NAMES) -> 
     on_trees = [name for name in PASSES if name in chosen]
     if not model.is_additive:
         return _run_on_tree(model, 0, output, on_trees)
-    # Points are each tree's own, so they are kept only if the trees stay apart.
-    on_sum = [name for name in SUM_PASSES if name in chosen and output != "points"]
-    return _run_on_sum(model, on_trees, on_sum)
+    if output == "points":
+        return iter(())  # Its columns are named after the tests that the trees were given with.
+    return _run_on_sum(model, on_trees, [name for name in SUM_PASSES if name in chosen])
 
 
 def _run_on_tree(model: Model, number: int, output: str, names: list[str]) -> Iterator[PassRun]:

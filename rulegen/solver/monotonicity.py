@@ -14,7 +14,7 @@ from rulegen.ir import evaluate
 from rulegen.ir.binary import feature_bits
 from rulegen.ir.cleaning import on_raw_values, preimage
 from rulegen.ir.conditions import Condition, In, all_of, conjuncts, map_tests, tests_of
-from rulegen.ir.model import Assumptions, Model
+from rulegen.ir.model import Assumptions, Calibrator, Model
 from rulegen.ir.outputs import apply_link, check_output, probabilities
 from rulegen.ir.retyping import with_tests
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
@@ -72,7 +72,8 @@ def check_monotonicity(
     """
     check_output(model, output)
     opaque = [each for each in model.used_features if each.opaque and each.name != column]
-    if model.answer_exprs or any(column in each.columns for each in opaque):
+    unknowable = model.answer_exprs or None in map(_slope_of, model.calibrators)
+    if unknowable or any(column in each.columns for each in opaque):
         return Monotonicity(None)
     if column not in model.schema:
         raise unknown("column", column, model.schema)
@@ -167,10 +168,17 @@ class _Measure:
         """For each score, 1 if the rank rises with it, -1 if it falls, and 0 if neither."""
         model = self.model
         sign = self.sign * math.copysign(1, model.score_scale)
-        if model.link == "logistic":
-            return (sign if self.place else -sign,)
+        if model.link in ("logistic", "calibrated"):
+            own = [_slope_of(each) or 0.0 for each in model.calibrators] or [1.0]
+            return tuple([slope * (sign if self.place else -sign) for slope in own])
         others = -sign if model.link == "softmax" else 0.0
         return tuple(sign if at == self.place else others for at in range(len(model.base_score)))
+
+
+def _slope_of(calibrator: Calibrator) -> float | None:
+    """1 if it never falls, -1 if it never rises, and None if it does both."""
+    steps = [high[1] - low[1] for low, high in pairwise(calibrator.knots)] or [calibrator.slope]
+    return 1.0 if min(steps) >= 0 else -1.0 if max(steps) <= 0 else None
 
 
 class _Proof:
@@ -360,6 +368,8 @@ class _SumProof(_Proof):
             if all(min(term.low) >= 0 for term in terms):
                 return 0.0
             low = list(bounds(terms)[0])
+            if self.model.calibrators:
+                return self._error - min(low)
             return self._error - low.pop(place) - (min(low) if softmax else 0.0)
 
         for _ in search.regions(steps if self._error else search.gathered(steps), slack):
