@@ -50,7 +50,9 @@ def validate(model: Model) -> None:
         _validate_tree(model, tree, f"trees[{number}]")
     if model.overrides:
         _require(model.is_additive, "overrides", "a single tree holds them as leaves")
-        _validate_tree(model.replace(base_score=()), model.overrides, "overrides")
+        # An override may give a label that the sum never does.
+        labels = tuple(dict.fromkeys([*model.classes, *model.answers()])) if model.classes else ()
+        _validate_tree(model.replace(base_score=(), classes=labels), model.overrides, "overrides")
 
 
 def _is_well_formed(feature: Feature) -> bool:
