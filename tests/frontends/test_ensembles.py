@@ -18,6 +18,7 @@ from imblearn import pipeline as imblearn_pipeline
 from imblearn.ensemble import BalancedRandomForestClassifier
 from imblearn.over_sampling import SMOTE
 from scipy import sparse
+from sklearn import calibration
 from sklearn import ensemble as sk
 from sklearn import feature_selection as selection
 from sklearn import preprocessing as pre
@@ -35,6 +36,7 @@ from rulegen import RulegenError
 from rulegen.frontends.fitted.ensemble import float32_above, float32_at_least
 from rulegen.ir.evaluate import answer
 from rulegen.ir.serialize import decode, encode
+from tests.servers import ENGINES
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -262,12 +264,12 @@ def test_catboost(seed, task, options, missing):
     assert_same(fitted, frame, data=frame)
 
 
-def test_catboost_with_a_scale_a_threshold_and_boolean_labels():
-    frame = table()[NUMBERS]
-    fitted = cat().fit(frame, labels(frame, 2) == 1)
+def test_catboost_with_a_scale_a_threshold_and_booleans():
+    frame = table()[NUMBERS].assign(flag=table()["home"].isin(["a", "b"]))
+    fitted = cat(cat_features=["flag"]).fit(frame, labels(frame, 2) == 1)
     fitted.set_scale_and_bias(0.5, 0.2)
     fitted.set_probability_threshold(0.6)
-    assert assert_same(fitted, frame).classes == (False, True)
+    assert assert_same(fitted, frame, data=frame).classes == (False, True)
 
 
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
@@ -382,7 +384,7 @@ def test_target_encoding(task):
 
 CLASSIFIERS = [
     lambda: DecisionTreeClassifier(max_depth=4, random_state=0),
-    lambda: sk.RandomForestClassifier(10, random_state=0, max_leaf_nodes=None),
+    lambda: sk.RandomForestClassifier(10, random_state=0),
     lambda: sk.HistGradientBoostingClassifier(max_iter=4, max_leaf_nodes=5),
     lambda: make_pipeline(pre.MinMaxScaler(), xgb(n_estimators=3)),
     lambda: lgb(n_estimators=3, sigmoid=2.0),
@@ -398,6 +400,17 @@ def test_calibration(make, method, folds):
     fitted = CalibratedClassifierCV(inner, method=method, cv=3).fit(frame, labels(frame, 2))
     assert_same(fitted, frame, 1e-4)
     assert_same(FixedThresholdClassifier(fitted, threshold=0.4321), frame, 1e-4)
+
+
+@pytest.mark.skipif(
+    not hasattr(calibration, "_TemperatureScaling"), reason="scikit-learn 1.8 has it"
+)
+@pytest.mark.parametrize("make", [CLASSIFIERS[0], *CLASSIFIERS[2:4]])
+@pytest.mark.parametrize("task", [2, 3])
+def test_temperature_scaling(make, task):
+    frame = table()[NUMBERS]
+    fitted = CalibratedClassifierCV(make(), method="temperature", cv=2, ensemble=task == 2)
+    assert_same(fitted.fit(frame, labels(frame, task)), frame, 1e-5)
 
 
 @pytest.mark.parametrize("ensemble", [False, True])
@@ -456,6 +469,7 @@ def test_transformed_targets(regressor, transform):
         (lgb(objective="multiclassova"), 3, "multiclassova"),
         (lgb(1, objective=lambda y, score: (score - y, y * 0 + 1)), 1, "custom"),
         (cat(loss_function="MultiClassOneVsAll"), 3, "MultiClassOneVsAll"),
+        (cat(classes_count=4), 3, "classes that it was not trained on"),
         (cat(cat_features=["count"], one_hot_max_size=2), 2, "target statistics"),
         (cat(cat_features=["count"]), 2, "only hashes of the categories of 'count'"),
         (CalibratedClassifierCV(lgb(), cv=2), 3, "only with two classes"),
@@ -538,3 +552,47 @@ def test_the_check_notices_a_difference(monkeypatch):
     monkeypatch.setattr(fitted, "predict", lambda rows: predict(rows) + (rows.index == 4) * 1e-6)
     with pytest.raises(RulegenError, match="on 1 of 240 rows, first on row 5"):
         rulegen.from_sklearn(fitted, data=frame)
+
+
+@pytest.fixture(scope="module")
+def deployable():
+    """Imported models of each link, and rows for them."""
+    frame = table(rows=120).astype({"zone": float})
+    numbers, full = frame[NUMBERS], frame[NUMBERS].fillna(0)
+    small = {"n_estimators": 2, "max_depth": 3}
+    log1p = {"func": np.log1p, "inverse_func": np.expm1}
+    cases = [
+        (xgb(3, missing=0.0, **small), frame, 3),
+        (lgb(1, objective="poisson", zero_as_missing=True, **small), frame, 1),
+        (cat(iterations=2, nan_mode="Max"), numbers, 2),
+        (sk.RandomForestClassifier(**small, random_state=0), numbers, 3),
+        (sk.GradientBoostingClassifier(**small, random_state=0), full, 2),
+        (TransformedTargetRegressor(lgb(1, **small), **log1p), frame, 1),
+        (CalibratedClassifierCV(xgb(**small), cv=2), frame, 2),
+        (CalibratedClassifierCV(lgb(**small), cv=2, method="isotonic"), frame, 2),
+    ]
+    return [
+        rulegen.from_sklearn(estimator.fit(rows, labels(rows, task)), [*rows])
+        for estimator, rows, task in cases
+    ]
+
+
+@pytest.mark.parametrize("suffix", ["py", "js"])
+def test_emitted_code_agrees(suffix, deployable, cli):
+    for model in deployable:
+        rulegen.save(model, "model.json")
+        for output in ["label", "probabilities"] if model.classes else ["label"]:
+            rulegen.save(model, f"{output}.{suffix}", output=output)
+            cli("verify", "model.json", f"{output}.{suffix}")
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_emitted_sql_agrees(dialect, deployable, run_sql):
+    frame = table(rows=30).astype({"zone": float})
+    for model in deployable:
+        rows = probes(model, frame).iloc[::3][[feature.name for feature in model.features]]
+        records = rows.astype(object).where(rows.notna(), None).to_dict("records")
+        found = run_sql(
+            dialect, rulegen.emit(model, "sql", dialect=dialect), model.features, records
+        )
+        assert found == pytest.approx(rulegen.predict(model, rows).tolist(), rel=1e-12)
