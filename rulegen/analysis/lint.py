@@ -1,37 +1,297 @@
-"""Find dead branches and gaps."""
+"""Find the dead branches, holes and gaps in one model."""
 
-from typing import NamedTuple
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
 
 from rulegen.analysis.regions import Region, region_at
+from rulegen.analysis.relations import Relations
 from rulegen.analysis.rules import leaf_paths
-from rulegen.ir.binary import to_binary
+from rulegen.ir.conditions import ALWAYS, Condition, In, all_of, alternatives, conjuncts, negate
+from rulegen.ir.expr import Call, ColumnRef, terms_in
 from rulegen.ir.model import Model
-from rulegen.passes.context import Finding, PassContext
-from rulegen.passes.eliminate_dead_branches import ALWAYS_TRUE, eliminate_dead_branches
-from rulegen.solver.path import PathCondition
+from rulegen.ir.retyping import with_tests
+from rulegen.ir.tree import Node, Span, Tree
+from rulegen.ir.values import NumberSet, after, from_spans, only_missing
+from rulegen.passes.context import Finding
+from rulegen.solver.examples import Value, example_value
+from rulegen.solver.path import PathCondition, truth_in_box
 from rulegen.solver.search import Solver
+from rulegen.syntax.wording import describe_value
+
+Severity = Literal["error", "note"]
+
+_MOST_LINES_NAMED = 6
+_DAY = 86_400.0
 
 
-class Gaps(NamedTuple):
-    """`undecided` counts the places with no answer that the search could not rule in or out."""
+class Fault(NamedTuple):
+    """Something wrong in the rules, in one sentence.
 
-    regions: list[Region]
-    undecided: int
+    removable: a dead branch whose removal loses nothing that its author can have meant.
+    related: for a hole, the arm on its other side.
+    rows: those that show the fault, if it takes whole rows.
+    tree: in an additive model, the tree that holds it.
+    """
+
+    code: str
+    severity: Severity
+    message: str
+    condition: Condition
+    span: Span | None
+    removable: bool = False
+    related: Span | None = None
+    rows: Sequence[Mapping[str, Value]] = ()
+    tree: int | None = None
 
 
-def find_gaps(model: Model) -> Gaps:
-    regions: list[Region] = []
-    undecided = 0
-    if model.n_leaves == len(model.tree.leaves):
-        return Gaps(regions, undecided)
-    solver, assumed = Solver(model.assumptions), PathCondition(model.assumptions)
-    for leaf, _ in leaf_paths(model, solver):
-        if model.tree.nodes[leaf].answer is None and (found := solver.has_rows()) is not False:
-            if found and (region := region_at(solver, assumed)):
-                regions.append(region)
-            else:
-                undecided += 1
-    return Gaps(regions, undecided)
+class Faults(NamedTuple):
+    """If `undecided`, the search ran out of budget, and there may be more."""
+
+    found: list[Fault]
+    undecided: bool
+
+
+class _Step(NamedTuple):
+    """On the way to a branch: an arm that rows passed or failed, and the node that it leads to."""
+
+    condition: Condition
+    holds: bool
+    child: int
+
+
+def find_faults(model: Model, labels: Mapping[str, str] | None = None) -> Faults:
+    """Dead branches and holes. `labels` are other names for features, to use in messages."""
+    relations, solver = Relations(model), Solver(model.assumptions)
+    found: list[Fault] = []
+    for number, tree in enumerate(model.all_trees):
+        own = _TreeLinter(model, tree, relations, solver, labels or {}).faults()
+        found += [each._replace(tree=number) for each in own] if model.is_additive else own
+    return Faults(found, solver.gave_up)
+
+
+def is_gap(node: Node) -> bool:
+    """Whether it is a leaf with no answer. A NULL that someone wrote is an answer."""
+    return not node.conditions and node.answer is None and not (node.scores or node.span)
+
+
+class _TreeLinter:
+    def __init__(
+        self,
+        model: Model,
+        tree: Tree,
+        relations: Relations,
+        solver: Solver,
+        labels: Mapping[str, str],
+    ) -> None:
+        self.model, self.tree, self.nodes = model, tree, tree.nodes
+        self.relations, self.solver, self.labels = relations, solver, labels
+        # For questions about part of the path.
+        self.scratch = Solver(model.assumptions)
+        self.steps: list[_Step] = []
+        self._places: dict[Condition, int] = {}
+
+    def faults(self) -> Iterator[Fault]:
+        solver, steps, base = self.solver, self.steps, len(self.solver.steps)
+        # A split, one of its arms, that arm's child, and the steps that come before the arm.
+        waiting: list[tuple[int, int, int, int, _Step | None]] = [(0, 0, 1, 0, None)]
+        while waiting and self.nodes[0].conditions:
+            split, arm, child, depth, step = waiting.pop()
+            del steps[depth:]
+            solver.rewind(base + depth)
+            if step:
+                self._places[step.condition] = len(steps)
+                steps.append(step)
+                solver.push(step.condition, step.holds)
+            conditions, node = self.nodes[split].conditions, self.nodes[child]
+            if arm == len(conditions):
+                if is_gap(node):
+                    yield from self._holes(split)
+                elif self._is_answer(node) and solver.has_rows() is False:
+                    yield self._dead_else(split, child)
+                elif node.conditions:
+                    waiting.append((child, 0, child + 1, len(steps), None))
+                continue
+            condition = self.relations.rewritten(conditions[arm])
+            is_dead = not solver.plainly_splits(condition) and solver.allows(condition) is False
+            failed = None if is_dead else _Step(condition, False, child)
+            waiting.append((split, arm + 1, self.tree.ends[child], len(steps), failed))
+            if not is_dead and node.conditions:
+                waiting.append((child, 0, child + 1, len(steps), _Step(condition, True, child)))
+            elif is_dead and not is_gap(node):
+                yield self._dead(conditions[arm], condition, child)
+        solver.rewind(base)
+
+    @staticmethod
+    def _is_answer(node: Node) -> bool:
+        return bool(node.conditions or node.scores) or node.answer is not None
+
+    def _dead_else(self, split: int, child: int) -> Fault:
+        message = "No row is left for this last branch."
+        condition = negate(self.nodes[split].conditions[-1])
+        return Fault("dead-else", "note", message, condition, self.nodes[child].span)
+
+    def _dead(self, written: Condition, condition: Condition, child: int) -> Fault:
+        def fault(severity: Severity, message: str, removable: bool = False) -> Fault:
+            span = self.nodes[child].span
+            return Fault("dead-branch", severity, message, written, span, removable)
+
+        if self._rule_out(condition, []):
+            if not (written == ALWAYS or isinstance(written, In) or written.parts):
+                return fault("note", "This arm is switched off by a constant condition.")
+            assumed = " under the assumptions" * (self.model.assumptions.condition != ALWAYS)
+            return fault("error", f"This arm's condition is never true{assumed}.")
+        causes = self._causes(condition, child)
+        hiders = [step.child for step in causes if not step.holds]
+        if not hiders:
+            outer = self._arms([step.child for step in causes])
+            return fault("error", f"This arm is never reached: it contradicts {outer}, around it.")
+        hidden = f"This arm is never reached: its rows are taken by {self._arms(hiders)}"
+        if all(self._same_answer(hider, child) for hider in hiders):
+            removable = all(self._same_answer(hider, child, spelt=True) for hider in hiders)
+            return fault("note", f"{hidden}, with the same answer.", removable)
+        return fault("error", f"{hidden}, with a different answer.")
+
+    def _causes(self, condition: Condition, child: int) -> list[_Step]:
+        """Few steps that between them leave the arm no row: if possible, arms with its answer."""
+        place = self._places.get(condition, len(self.steps))
+        repeated = [
+            step for step in self.steps[place : place + 1] if step[:2] == (condition, False)
+        ]
+        if repeated:
+            return repeated
+        scratch = self.scratch
+        scratch.push(condition)
+        scratch.update()
+        near = [s for s in self.steps if truth_in_box(s.condition, scratch.box) is not s.holds]
+        scratch.rewind(1)
+        outer = [step for step in near if step.holds]
+        hiders = [step for step in near if not step.holds]
+        alike = [step for step in hiders if self._same_answer(step.child, child)]
+        for steps in (outer, outer + alike, outer + hiders):
+            if self._rule_out(condition, steps):
+                return self._needed(condition, steps)
+        return near
+
+    def _needed(self, condition: Condition, steps: list[_Step]) -> list[_Step]:
+        """Take the first step that completes the proof, and start again with that one given."""
+        needed: list[_Step] = []
+        while steps and not self._rule_out(condition, needed):
+            low, high = 0, len(steps) - 1
+            while low < high:
+                middle = (low + high) // 2
+                if self._rule_out(condition, needed + steps[: middle + 1]):
+                    high = middle
+                else:
+                    low = middle + 1
+            needed, steps = [steps[low], *needed], steps[:low]
+        return needed
+
+    def _rule_out(self, condition: Condition, steps: Sequence[_Step]) -> bool:
+        scratch = self.scratch
+        scratch.push(condition)
+        for step in steps:
+            scratch.push(step.condition, step.holds)
+        found = scratch.has_rows()
+        scratch.rewind(1)
+        return found is False
+
+    def _same_answer(self, one: int, other: int, spelt: bool = False) -> bool:
+        def contents(index: int) -> list[object]:
+            nodes = self.nodes[index : self.tree.ends[index]]
+            return [(n.conditions, n.answer, n.scores, spelt and n.literal) for n in nodes]
+
+        return contents(one) == contents(other)
+
+    def _arms(self, children: list[int]) -> str:
+        lines = sorted({line for child in children if (line := self.nodes[child].line)})
+        if not lines:
+            return "an earlier test" if len(children) == 1 else "earlier tests"
+        *others, last = [*map(str, lines)]
+        if len(lines) > _MOST_LINES_NAMED:
+            others, last = others[:_MOST_LINES_NAMED], f"{len(lines) - _MOST_LINES_NAMED:,} more"
+        listed = f"lines {', '.join(others)} and {last}" if others else f"line {last}"
+        return f"the arm{'s' * (len(children) > 1)} on {listed}"
+
+    def _holes(self, split: int) -> Iterator[Fault]:
+        """Values that lie between the ranges of two arms, and that no arm answers."""
+        # By feature and the arm's other tests: each run of values, and the node that it leads to.
+        groups: defaultdict[tuple[str, frozenset[Condition]], list[_Range]] = defaultdict(list)
+        for condition, child in zip(self.nodes[split].conditions, self.tree.children(split)):
+            for parts in map(conjuncts, alternatives(condition)):
+                for test in parts:
+                    if isinstance(test, In) and isinstance(test.values, NumberSet):
+                        groups[test.feature, frozenset(parts) - {test}] += [
+                            _Range(start, math.inf if stop is None else stop, child)
+                            for start, stop in test.values.spans()
+                        ]
+        seen = set()
+        for (name, others), ranges in groups.items():
+            context = self.relations.rewritten(all_of(sorted(others, key=repr)))
+            for below, above in _neighbours(ranges):
+                key = name, below.child, above.child
+                if key in seen or self._same_answer(below.child, above.child):
+                    continue
+                if fault := self._hole(name, context, below, above, ranges):
+                    seen.add(key)
+                    yield fault
+
+    def _hole(
+        self,
+        name: str,
+        context: Condition,
+        below: "_Range",
+        above: "_Range",
+        ranges: list["_Range"],
+    ) -> Fault | None:
+        solver, feature, depth = self.solver, self.model.schema[name], len(self.solver.steps)
+        between = In(name, from_spans([(below.stop, above.start)]))
+        solver.push(all_of([context, between]))
+        box = solver.sample()
+        solver.rewind(depth)
+        if box is None or not isinstance(values := box[name], NumberSet):
+            return None
+        unit = _DAY if feature.kind == "date" else 1.0
+        start, stop = values.spans()[0]
+        whole = math.ceil(start / unit) * unit
+        holds_whole = stop is None or whole < stop
+        if holds_whole:
+            values = from_spans([(whole, after(whole))])
+        value = describe_value(example_value(values, feature))
+        call = feature.opaque and feature.opaque.call
+        divides = call and any(
+            isinstance(term, Call) and term.function in ("/", "ieee_divide")
+            for term in terms_in(call)
+        )
+        is_point = after(below.stop) == above.start
+        severity: Severity = "error" if holds_whole or is_point or divides else "note"
+        arms = self._arms([below.child, above.child])
+        message = f"No arm answers {self.labels.get(name, name)} = {value}, between {arms}"
+        message += "." if severity == "error" else ", if it can have such a value."
+        first, second = sorted((below.child, above.child))
+        spans = self.nodes[second].span, self.nodes[first].span
+        return Fault("hole", severity, message, between, spans[0], related=spans[1])
+
+
+class _Range(NamedTuple):
+    start: float
+    stop: float
+    child: int
+
+    @property
+    def is_point(self) -> bool:
+        return after(self.start) == self.stop
+
+
+def _neighbours(ranges: list[_Range]) -> Iterator[tuple[_Range, _Range]]:
+    """Ranges with room between them. Single values are codes, which leave room by their nature."""
+    below = None
+    for above in sorted(ranges):
+        if below and below.stop < above.start and not (below.is_point and above.is_point):
+            yield below, above
+        if below is None or above.stop > below.stop:
+            below = above
 
 
 class DeadBranches(NamedTuple):
@@ -42,9 +302,54 @@ class DeadBranches(NamedTuple):
 
 
 def find_dead_branches(model: Model) -> DeadBranches:
-    """Those that someone wrote; a gap that no row reaches is no fault."""
-    context, root = PassContext(model, Solver(model.assumptions)), to_binary(model, "label")
-    while (pruned := eliminate_dead_branches(root, context)) is not root:
-        root = pruned
-    written = [finding for finding in context.findings if finding.reason != ALWAYS_TRUE]
-    return DeadBranches(written, context.solver.gave_up)
+    """Those of `find_faults`, as the optimiser's report lists them."""
+    faults, undecided = find_faults(model)
+    dead = [Finding(f.message, f.condition, f.span, f.tree) for f in faults if f.code != "hole"]
+    return DeadBranches(dead, undecided)
+
+
+class Gaps(NamedTuple):
+    """`undecided` counts the places with no answer that the search could not rule in or out.
+
+    `holes` are the parts of the gaps that lie between two ranges.
+    """
+
+    regions: list[Region]
+    undecided: int
+    holes: Sequence[Fault] = ()
+
+
+def find_gaps(model: Model) -> Gaps:
+    regions: list[Region] = []
+    undecided = 0
+    if model.is_additive or not any(map(is_gap, model.tree.leaf_nodes)):
+        return Gaps(regions, undecided)
+    holes = [fault for fault in find_faults(model).found if fault.code == "hole"]
+    plain = _with_nan_as_null(model)
+    related = with_tests(plain, Relations(plain).rewritten)
+    solver, checker = Solver(model.assumptions), Solver(model.assumptions)
+    assumed = PathCondition(model.assumptions)
+    for (leaf, _), _ in zip(leaf_paths(plain, solver), leaf_paths(related, checker)):
+        if is_gap(model.tree.nodes[leaf]) and (found := checker.has_rows()) is not False:
+            if found and (region := region_at(solver, assumed)):
+                regions.append(region)
+            else:
+                undecided += 1
+    return Gaps(regions, undecided, holes)
+
+
+def _with_nan_as_null(model: Model) -> Model:
+    """BigQuery's `x IS NULL` as a test of x, where it is kept as SQL to tell NULL from NaN."""
+
+    def convert(test: In) -> Condition:
+        sql = model.schema[test.feature].opaque
+        call, null = sql and sql.call, True
+        if call and call.function == "not" and isinstance(call.arguments[0], Call):
+            call, null = call.arguments[0], False
+        match call:
+            case Call("is_null", (ColumnRef(name),)) if name in model.schema:
+                missing = only_missing(model.schema[name].ordered)
+                return In(name, missing if test.values.has(null) else ~missing)
+        return test
+
+    return with_tests(model, convert) if any(f.opaque for f in model.features) else model

@@ -66,16 +66,46 @@ class Coalesce(_Expression, frozen=True, tag="coalesce"):
     value: Scalar
 
 
+class Call(_Expression, frozen=True, tag="call"):
+    """A function or operator that rulegen can reason about.
+
+    The tests are `like`, `ilike`, `in`, `between`, `is_null`, `not`, `=`, `<`, `<=`, `>` and `>=`.
+    The other functions are `ARITHMETIC` and `TEXT_FUNCTIONS`.
+    """
+
+    function: str
+    arguments: tuple["Term", ...]
+
+
 class Sql(_Expression, frozen=True, tag="sql"):
-    """Foreign SQL, and the columns that it reads. `dialect` is None for standard SQL."""
+    """Foreign SQL, and the columns that it reads. `dialect` is None for standard SQL.
+
+    call: its structure, where that is known.
+    portable: `call` says exactly what it computes, so every target can compute it.
+    """
 
     text: str
     dialect: str | None = None
     columns: tuple[str, ...] = ()
+    call: Call | None = None
+    portable: bool = False
 
 
 Function = Trim | NullIf | Recode | Coalesce
 Expr = ColumnRef | Sql | Function
+Term = ColumnRef | Sql | Call | str | float
+
+ARITHMETIC = frozenset({"+", "-", "*", "/", "ieee_divide", "negate", "abs"})
+TEXT_FUNCTIONS = frozenset({"lower", "upper", "trim"})
+
+
+def terms_in(term: Term) -> Iterator[Term]:
+    """The term and all of its arguments, in preorder."""
+    stack = [term]
+    while stack:
+        yield (term := stack.pop())
+        if isinstance(term, Call):
+            stack += reversed(term.arguments)
 
 
 def trimmed(column: str) -> Trim:

@@ -116,12 +116,15 @@ def test_random_cases_answer_as_their_engine_does(dialect, database):
     def check(text):
         tree = read(text, dialect)
         opaque = [feature.name for feature in tree.features if feature.opaque]
-        truths = [f"CASE WHEN ({name}) THEN 1 WHEN NOT ({name}) THEN 0 END" for name in opaque]
+        flags = {name for name in opaque if tree.schema[name].kind == "boolean"}
+        truth = "CASE WHEN ({0}) THEN 1 WHEN NOT ({0}) THEN 0 END"
+        truths = [truth.format(name) if name in flags else name for name in opaque]
         emitted = rulegen.emit(tree, "sql", dialect=dialect)
         results = database(dialect).evaluate(", ".join([text, emitted, *truths]), kinds, rows)
         for row, (original, optimised, *values) in zip(rows, results, strict=True):
             assert optimised == original, (row, emitted)
-            known = row | {name: None if v is None else bool(v) for name, v in zip(opaque, values)}
+            known = row | dict(zip(opaque, values))
+            known |= {name: bool(known[name]) for name in flags if known[name] is not None}
             assert answer(tree, {f.name: as_read(known, f) for f in tree.features}) == original, row
 
     check()
@@ -151,7 +154,7 @@ def as_read(row, feature):
 def test_a_dbt_model(tmp_path, line_end):
     (tmp_path / "model.sql").write_text(MODEL, "utf-8-sig", newline=line_end)
     tree = rulegen.load(tmp_path / "model.sql", alias="carrier")
-    like = "lower(note) like '%glass%'"
+    like = "lower(note) LIKE '%glass%'"
     assert [feature.name for feature in tree.features] == [like, "zone", "kilos"]
     assert [node.line for node in tree.tree.nodes[1:]] == [7, 8, 10, 11, 12, None]
     assert answer(tree, {like: False, "zone": "N", "kilos": 2.5}) is None
@@ -195,13 +198,13 @@ def test_where_a_case_may_stand(query, dialect):
         ("Zone = 'a' OR zone = 'b'", None, ["Zone"]),
         ("Zone = 'a' OR \"Zone\" = 'b'", "postgres", ["zone", "Zone"]),
         ("zone = 'a'", "snowflake", ["ZONE"]),
-        ("a.end = 1 AND a.id = b.id AND b.id = 2", None, ["end", "a.id = b.id", "b.id = 2"]),
-        ("address.city = 'a'", "bigquery", ["address.city = 'a'"]),
-        ("instr(a.s, /* why */\n 'a  b') > 0", None, ["instr(s, 'a  b') > 0"]),
+        ("a.end = 1 AND a.id = b.id AND b.id = 2", None, ["end", "a.id = b.id", "b.id"]),
+        ("address.city = 'a'", "bigquery", ["address.city"]),
+        ("instr(a.s, /* why */\n 'a  b') > 0", None, ["instr(s, 'a  b')"]),
         ("a.k IN (SELECT c.j FROM c)", None, ["k IN (SELECT c.j FROM c)"]),
-        ("replace(s, 'a', '') = ''", "sqlite", ["replace(s, 'a', '') = ''"]),
+        ("replace(s, 'a', '') = ''", "sqlite", ["replace(s, 'a', '')"]),
         ("id = 9007199254740993", None, ["id = 9007199254740993"]),
-        ("(x + y) IS NULL", None, ["(x + y) IS NULL"]),
+        ("(x + y) IS NULL", None, ["x + y"]),
         ("s = '{{ a }}'", None, ["s"]),
         ("s = 'a' AND s IS NOT NULL", "tsql", ["s = 'a'", "s"]),
         ("x > 1 AND y <> 2", "bigquery", ["x", "y"]),
@@ -215,7 +218,7 @@ def test_where_a_case_may_stand(query, dialect):
         ("x > 0.1 AND x > 0.10 AND x < 1e3", "duckdb", ["x"]),
         ("x IN (100000001, 100000002)", "duckdb", ["x"]),
         ("d > DATE '2024-01-05'", "sqlite", ["d > DATE '2024-01-05'"]),
-        ("CAST(s AS DOUBLE) > 1", "duckdb", ["CAST(s AS DOUBLE) > 1"]),
+        ("CAST(s AS DOUBLE) > 1", "duckdb", ["cast(s AS DOUBLE)"]),
     ],
 )
 def test_what_is_a_column_and_what_stays_opaque(condition, dialect, names):

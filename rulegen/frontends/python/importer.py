@@ -1,5 +1,6 @@
 """Import a Python function of if and return statements as a model."""
 
+import ast
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -26,6 +27,16 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
     comments = GeneratedComments(text)
     chosen = source.function(function or comments.option("name"))
     positions = dict(enumerate(feature_names)) or source.names_by_position(chosen)
+    return read_function(source, chosen, comments, positions, name)
+
+
+def read_function(
+    source: PythonSource,
+    chosen: ast.FunctionDef,
+    comments: GeneratedComments,
+    positions: Mapping[int, str],
+    name: str,
+) -> Model:
     if len(set(positions.values())) < len(positions):
         raise RulegenError(
             "Two positions have the same name. Give each its own with --feature-names."

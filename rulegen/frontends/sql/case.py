@@ -1,14 +1,17 @@
 """Parse a CASE, nested to any depth, into a flat list of conditions and answers."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlglot import TokenType
 
 from rulegen.frontends.assembly import is_answer
 from rulegen.frontends.formulas import Formula, Is, Junction, Not, Truth, Unsupported
-from rulegen.frontends.source import excerpt
+from rulegen.frontends.source import LineError, excerpt
+from rulegen.frontends.sql.dbt import has_statement, open_blocks
 from rulegen.frontends.sql.literals import literal
-from rulegen.frontends.sql.parser import SqlParser, TokenRange
+from rulegen.frontends.sql.normal_form import normal_form
+from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange
 from rulegen.frontends.sql.predicates import Predicates
 from rulegen.frontends.sql.source_literals import answer_literal
 from rulegen.ir.schema import SqlLiteral
@@ -98,6 +101,7 @@ class ParsedNode(NamedTuple):
     whens: tuple[Formula, ...]
     node: Node
     literal: SqlLiteral | None = None
+    start: int = 0  # The position of a CASE's first token.
 
 
 def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNode]:
@@ -112,7 +116,9 @@ def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNod
             operand, *clauses = _clauses(span)
             tested = clauses[0 : len(clauses) // 2 * 2 : 2]
             whens = tuple([_when(operand, each, predicates) for each in tested])
-            entries.append(ParsedNode(whens, Node(span=source)))
+            if has_statement(span):
+                whens = _guarded(whens, tested, span, predicates)
+            entries.append(ParsedNode(whens, Node(span=source), start=span.start))
             stack.append(
                 (clauses[-1], _arm_span(clauses[-1], clauses[-1]))
                 if len(clauses) % 2
@@ -120,7 +126,7 @@ def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNod
             )
             stack += reversed([*zip(clauses[1::2], map(_arm_span, tested, clauses[1::2]))])
         else:
-            if span.text not in answers:
+            if span.text not in answers or has_statement(span):
                 answers[span.text] = _answer(span, predicates.parser)
             answer = answers[span.text]
             entries.append(ParsedNode((), Node(answer=answer.value, span=source), answer))
@@ -131,13 +137,21 @@ def _clauses(case: TokenRange) -> list[TokenRange]:
     """What follows CASE, each WHEN and THEN, and the ELSE if there is one."""
     inside = case.cut(case.start + 1, case.stop - 1)
     keywords = [(at, kind) for at, kind in inside.outermost() if kind in _KEYWORDS]
+    spare = []
+    if has_statement(case):
+        # Each branch of a Jinja `if` may have an ELSE. All but the last are arms with no test.
+        spare = [at for at, kind in keywords[:-1] if kind is TokenType.ELSE]
+        keywords = [(at, kind) for at, kind in keywords if at not in spare]
     expected = [TokenType.WHEN, TokenType.THEN] * max(len(keywords) // 2, 1) + [TokenType.ELSE]
     for (at, kind), wanted in zip(keywords, expected):
         if kind is not wanted:
             raise inside.cut(at).fault(f"This {kind.name} is out of place. Mend the CASE.")
     if len(keywords) < 2:
         raise case.fault("This CASE lacks WHEN ... THEN. Complete it.")
-    return inside.split_at([at for at, _ in keywords])
+    clauses = []
+    for clause in inside.split_at(sorted([*spare, *(at for at, _ in keywords)])):
+        clauses += [clause.cut(clause.start, clause.start)] * (clause.start - 1 in spare) + [clause]
+    return clauses
 
 
 def _arm_span(first: TokenRange, last: TokenRange) -> Span:
@@ -146,10 +160,24 @@ def _arm_span(first: TokenRange, last: TokenRange) -> Span:
 
 
 def _when(operand: TokenRange, tested: TokenRange, predicates: Predicates) -> Formula:
+    is_else = tested.tokens.types[tested.start - 1] is TokenType.ELSE
+    if is_else or has_statement(tested) or has_statement(operand):
+        return predicates.unknown(tested.text, tested.first.line)
     if not (operand.size and tested.size):
         return read_formula(tested, predicates)
     sides = [side.text if _is_one_term(side) else f"({side.text})" for side in (operand, tested)]
     return predicates.read(" = ".join(sides), tested.first.line)
+
+
+def _guarded(
+    whens: Sequence[Formula], tested: Sequence[TokenRange], case: TokenRange, predicates: Predicates
+) -> tuple[Formula, ...]:
+    """An arm that Jinja may leave out takes rows only if its blocks are rendered."""
+    guarded: list[Formula] = []
+    for when, blocks in zip(whens, open_blocks(case, (each.start - 1 for each in tested))):
+        flags = (predicates.as_opaque(f"{JINJA}{block}_", case.first.line) for block in blocks)
+        guarded.append(Junction(True, (when, *flags)))
+    return tuple(guarded)
 
 
 def _is_one_term(span: TokenRange) -> bool:
@@ -161,13 +189,17 @@ def _is_one_term(span: TokenRange) -> bool:
 def _answer(span: TokenRange, parser: SqlParser) -> SqlLiteral:
     if not span.size:
         raise span.fault("An answer is missing here. Complete the CASE.")
-    node = parser.parse(parser.tokens(span.text), span.first.line)
+    if has_statement(span):  # What it renders as is unknown, so it equals no other answer.
+        return SqlLiteral(f"{span.text} /* {span.start} */", span.text, COMPUTED)
     try:
+        node = parser.parse(parser.tokens(span.text), span.first.line)
         value = literal(node, parser)
-    except Unsupported:
+    except (Unsupported, LineError) as error:
+        if isinstance(error, LineError) and not parser.lenient:
+            raise
         value = Unsupported
-    if value is Unsupported:
-        return SqlLiteral(span.text, span.text, COMPUTED)
+    if value is Unsupported or (parser.lenient and not is_answer(value)):
+        return SqlLiteral(normal_form(span), span.text, COMPUTED)
     if not is_answer(value):
         raise span.fault(
             f"The answer {excerpt(span.text)} is not supported. An answer is text, a number, a "

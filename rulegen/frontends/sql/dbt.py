@@ -1,21 +1,26 @@
 """dbt's Jinja, which is set aside and never rendered."""
 
 import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from hashlib import blake2s
 
 from sqlglot import TokenType
 
 from rulegen.frontends.source import LineError
-from rulegen.frontends.sql.parser import SqlParser, TokenRange, Tokens
+from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange, Tokens
 
-_MARK = "__jinja__"
 _OPENER = re.compile(r"\{[{%#]")
 _RAW = re.compile(r"\{%[-+]?\s*raw\s*[-+]?%\}")
 _END_RAW = re.compile(r"\{%[-+]?\s*endraw\s*[-+]?%\}")
 # How rulegen hides a character from Jinja.
 _QUOTED = re.compile(r"\{\{ '(\{|\\r)' \}\}")
 _CLOSERS = {"{{": re.compile(r"\}\}"), "{%": re.compile(r"%\}"), "{#": re.compile(r"#\}")}
-_STAND_INS = {"{{": f" {_MARK} ", "{%": f"/*{_MARK}*/", "{#": ""}
+_STATEMENT = f"/*{JINJA}*/"
+_STAND_IN = re.compile(rf"{JINJA}[0-9a-f]+_", re.IGNORECASE)
+_KEYWORD = re.compile(r"\{%[-+]?\s*(if|for|elif|else|endif|endfor)\b")
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 
 
 def without_jinja(text: str, parser: SqlParser) -> Tokens:
@@ -25,19 +30,16 @@ def without_jinja(text: str, parser: SqlParser) -> Tokens:
             tokens = parser.tokens(text)
             if {TokenType.L_BRACE, TokenType.BLOCK_START}.isdisjoint(tokens.types):
                 return tokens
-    stripped, shifts = _stripped(text)
-    tokens = parser.tokens(stripped)
-    tokens.source, tokens.shifts = text, shifts
-    return tokens
+    return _stripped(text, parser)
 
 
 def count_tags(tokens: Tokens) -> int:
     """How many Jinja expressions and statements were set aside."""
-    return tokens.text.count(_MARK)
+    return len(tokens.tags)
 
 
 def check_static(case: TokenRange) -> None:
-    before, mark, _ = case.text.partition(_MARK)
+    before, mark, _ = case.text.partition(JINJA)
     if mark:
         raise LineError(
             case.first.line + before.count("\n"),
@@ -46,10 +48,49 @@ def check_static(case: TokenRange) -> None:
         )
 
 
-def _stripped(text: str) -> tuple[str, list[tuple[int, int]]]:
-    """The text with stand-ins for Jinja, and its `Tokens.shifts`. Lines keep their numbers."""
+def with_jinja(text: str, tokens: Tokens) -> str:
+    """The text with each stand-in put back as the expression that it stands for."""
+    return _STAND_IN.sub(lambda found: tokens.stand_ins.get(found[0].lower(), "Jinja"), text)
+
+
+def has_statement(span: TokenRange) -> bool:
+    """Whether a Jinja statement stands between two of its tokens."""
+    return bool(span.tokens.tags) and _STATEMENT in span.text
+
+
+def open_blocks(case: TokenRange, keywords: Iterable[int]) -> Iterator[tuple[int, ...]]:
+    """For each of some tokens in order, the blocks around it that may leave it out of the CASE.
+
+    A block is one branch of an `if`, or the body of a `for`.
+    """
+    tags = case.tokens.tags
+    number, blocks = bisect_left(tags, (case.first.start, "")), list[int]()
+    for at in keywords:
+        while number < len(tags) and tags[number][0] < case.tokens.all[at].start:
+            word = _KEYWORD.match(tags[number][1])
+            if word and word[1] not in ("if", "for"):
+                del blocks[-1:]
+            if word and not word[1].startswith("end"):
+                blocks.append(number)
+            number += 1
+        yield tuple(blocks)
+
+
+def strings_in_tags(tokens: Tokens) -> Iterator[re.Match[str]]:
+    """The strings that Jinja passes to macros, as matches in the file. They may hold SQL."""
+    for position, tag in tokens.tags:
+        start = tokens.offset(position)
+        yield from _STRING.finditer(tokens.source, start, start + len(tag))
+
+
+def _stripped(text: str, parser: SqlParser) -> Tokens:
+    """The tokens, with stand-ins for Jinja. Lines keep their numbers."""
     pieces: list[str] = []
     shifts, done, length = [(0, 0)], 0, 0
+    tags: list[tuple[int, str]] = []
+    # Equal expressions share a name, until a statement may have changed what they stand for.
+    stand_ins: dict[str, str] = {}
+    statements = 0
     while opener := _OPENER.search(text, done):
         raw = _RAW.match(text, opener.start())
         closer = (_END_RAW if raw else _CLOSERS[opener[0]]).search(text, opener.end())
@@ -57,13 +98,25 @@ def _stripped(text: str) -> tuple[str, list[tuple[int, int]]]:
             break
         count = len(pieces)
         pieces.append(text[done : opener.start()])
+        tag = text[opener.start() : closer.end()]
         if raw:
             shifts.append((length + len(pieces[-1]), raw.end()))
             pieces.append(text[raw.end() : closer.start()])
-        elif quoted := _QUOTED.fullmatch(text, opener.start(), closer.end()):
+        elif quoted := _QUOTED.fullmatch(tag):
             pieces.append(quoted[1].replace("\\r", "\r"))
         else:
-            pieces += _STAND_INS[opener[0]], "\n" * text.count("\n", opener.end(), closer.end())
+            if opener[0] == "{{":
+                key = blake2s(f"{statements} {tag[2:-2].strip()}".encode(), digest_size=8)
+                pieces.append(f"{JINJA}{key.hexdigest()}_")
+                stand_ins[pieces[-1]] = tag
+            elif opener[0] == "{%":
+                statements += 1
+                pieces.append(_STATEMENT)
+            if opener[0] != "{#":
+                tags.append((length + len(pieces[count]) + 1, tag))
+            pieces.append("\n" * tag.count("\n"))
         done, length = closer.end(), length + sum(map(len, pieces[count:]))
         shifts.append((length, done))
-    return "".join(pieces) + text[done:], shifts
+    tokens = parser.tokens("".join(pieces) + text[done:])
+    tokens.source, tokens.shifts, tokens.tags, tokens.stand_ins = text, shifts, tags, stand_ins
+    return tokens

@@ -7,7 +7,7 @@ from typing import Any
 from sqlglot import exp
 
 from rulegen.frontends.formulas import Unsupported, moment
-from rulegen.frontends.sql.parser import SqlParser
+from rulegen.frontends.sql.parser import JINJA, SqlParser
 
 _Type = exp.DataType.Type
 _TIMESTAMPS = (
@@ -28,6 +28,8 @@ def literal(node: exp.Expr, parser: SqlParser) -> Any:
         value = _value(node, parser)
         if isinstance(value, str):
             value.encode()  # An escape can spell half a character, which no file can hold.
+            if parser.lenient and not parser.generated and (JINJA in value or "{{" in value):
+                raise Unsupported
         return value
     except (ValueError, TypeError, ArithmeticError, RecursionError):
         raise Unsupported from None

@@ -1,7 +1,8 @@
 """Which column a SQL name means."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
+from functools import cached_property
 
 from sqlglot import TokenType, exp
 
@@ -23,17 +24,22 @@ class NameResolver:
         # The columns that rulegen's own SQL trims before it compares them.
         self.trimmed: set[str] = set()
         self._spellings = {name.lower(): name for name in schema}
-        words, types = [token.text.lower() for token in rules.tokens.all], rules.tokens.types
+        self._rules = rules
+        words, types = rules.tokens.all, rules.tokens.types
         self._qualifiers: dict[str, set[str]] = defaultdict(set)
         for at in range(rules.start + 1, rules.stop - 1):
             if types[at] is TokenType.DOT:
-                self._qualifiers[words[at + 1]].add(words[at - 1])
-        outside = [*range(rules.start), *range(rules.stop, len(words))]
-        self._tables = None
-        if not parser.generated and any(types[at] is TokenType.FROM for at in outside):
-            self._tables = {
-                words[at] for at in outside if TokenType.DOT not in types[at + 1 : at + 2]
-            }
+                self._qualifiers[words[at + 1].text.lower()].add(words[at - 1].text.lower())
+
+    @cached_property
+    def _own_words(self) -> Counter[str]:
+        return self._rules.plain_words()
+
+    def _is_struct(self, qualifier: str) -> bool:
+        """Whether there is a query around the rules, and it names no such table."""
+        whole, own = self._rules.tokens.plain_words, self._own_words
+        in_query = not self.parser.generated and whole["from"] > own["from"]
+        return in_query and whole[qualifier] == own[qualifier]
 
     def of(self, column: exp.Column) -> str | None:
         """None if the name means nothing without its qualifier."""
@@ -42,7 +48,7 @@ class NameResolver:
         name, table = column.name, column.table.lower()
         if table and len(self._qualifiers[name.lower()]) > 1:
             return None
-        if table and self._tables is not None and table not in self._tables:
+        if table and self._is_struct(table):
             return None
         if not self.parser.dialect.names_ignore_case:
             # The back end quotes every name, so a bare one is folded as its engine would fold it.

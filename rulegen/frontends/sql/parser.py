@@ -4,16 +4,19 @@ sqlglot's parser recurses, and gives up at about 50 nested CASEs. So the outline
 from tokens, and the parser gets one comparison at a time. Tokens also keep lines and spelling.
 """
 
+import math
 import re
 from bisect import bisect_right
-from collections.abc import Container, Iterator
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import sqlglot
 from sqlglot import Token, TokenType, exp
-from sqlglot.errors import ParseError, TokenError
+from sqlglot.errors import ParseError, SqlglotError, TokenError
 
 from rulegen.frontends.source import LineError, excerpt, split_lines
 from rulegen.ir.tree import Span
@@ -28,12 +31,27 @@ _CLOSERS = {
 _BRACKET_CLOSERS = frozenset(_CLOSERS.values()) - {TokenType.END}
 
 
+# In the names that stand for Jinja.
+JINJA = "__jinja__"
+
+
+def token_types(names: str) -> frozenset[TokenType]:
+    return frozenset(TokenType[name] for name in names.split())
+
+
 class Unparsed(LineError):
     """Text that is not of this dialect, though it may be of another."""
 
 
 class Tokens:
-    def __init__(self, text: str, grammar: sqlglot.Dialect) -> None:
+    """If `lenient`, a bracket or CASE that is never closed is no error, and opens no group."""
+
+    def __init__(self, text: str, grammar: sqlglot.Dialect, lenient: bool = False) -> None:
+        self.grammar = grammar
+        # The Jinja tags that were set aside: where each stood in `text`, and what it said.
+        self.tags: list[tuple[int, str]] = []
+        # For each name that stands for a Jinja expression, that expression.
+        self.stand_ins: dict[str, str] = {}
         # The file's own text. From each position `shifts[i][0]` on, the text here is that of the
         # file from `shifts[i][1]` on. They differ where Jinja was set aside.
         self.source, self.shifts = text, [(0, 0)]
@@ -52,32 +70,55 @@ class Tokens:
         self.types = [token.token_type for token in self.all]
         # For each token, the position past it, or past the group that it opens.
         self.past = list(range(1, len(self.all) + 1))
-        self._pair()
+        self._pair(lenient)
 
-    def _pair(self) -> None:
+    def _pair(self, lenient: bool) -> None:
         types, opened = self.types, []
         for at, kind in enumerate(types):
             if at and types[at - 1] is TokenType.DOT and self.all[at].text.isidentifier():
                 types[at] = TokenType.VAR  # `o.end` is a column.
+            elif kind is TokenType.CASE and at and types[at - 1] is TokenType.END and lenient:
+                types[at] = TokenType.VAR  # A stored procedure's END CASE.
             elif kind in _CLOSERS:
                 opened.append(at)
             elif opened and kind is _CLOSERS[types[opened[-1]]]:
                 self.past[opened.pop()] = at + 1
+            elif kind in _BRACKET_CLOSERS and lenient:
+                while opened and kind is not _CLOSERS[types[opened[-1]]]:
+                    opened.pop()
+                if opened:
+                    self.past[opened.pop()] = at + 1
             elif kind in _BRACKET_CLOSERS:
                 if opened:
                     break
                 raise LineError(
                     self.all[at].line, f"`{self.all[at].text}` closes nothing. Mend it."
                 )
-        if opened:
+        if opened and not lenient:
             token = self.all[opened[-1]]
             raise LineError(token.line, f"This `{token.text}` is never closed. Mend it.")
 
-    def locate(self, position: int) -> tuple[int, int]:
-        """The line and column in the file of a token's character."""
+    def is_case_blind_function(self, name: str) -> bool:
+        """Only in BigQuery does case matter, and only in the names of users' functions."""
+        known = self.grammar.parser_class
+        built_in = name.upper() in known.FUNCTIONS or name.upper() in known.FUNCTION_PARSERS
+        return built_in or type(self.grammar).__name__ != "BigQuery"
+
+    @cached_property
+    def plain_words(self) -> Counter[str]:
+        return self.span().plain_words()
+
+    def offset(self, position: int) -> int:
+        """Where in the file a token's character is."""
         position -= 1  # For the comma that was put before the text.
         start, origin = self.shifts[bisect_right(self.shifts, (position, len(self.source))) - 1]
-        offset = origin + position - start
+        return origin + position - start
+
+    def locate(self, position: int) -> tuple[int, int]:
+        """The line and column in the file of a token's character."""
+        return self.line_and_column(self.offset(position))
+
+    def line_and_column(self, offset: int) -> tuple[int, int]:
         line = bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1
 
@@ -135,21 +176,37 @@ class TokenRange(NamedTuple):
         edges = [self.start - 1, *positions, self.stop]
         return [self.cut(before + 1, after) for before, after in pairwise(edges)]
 
-    def spelling(self, without: Container[int] = ()) -> str:
-        """As it was written, less comments, runs of white space and the given tokens."""
+    def plain_words(self) -> Counter[str]:
+        """Its words that qualify no other, in lower case."""
+        words, types = self.tokens.all, self.tokens.types
+        return Counter(
+            words[at].text.lower()
+            for at in range(self.start, self.stop)
+            if TokenType.DOT not in types[at + 1 : at + 2]
+        )
+
+    def spelling(self) -> str:
+        """As it was written, less comments and runs of white space."""
         pieces, end = [], None
         for at in range(self.start, self.stop):
             token = self.tokens.all[at]
             if end is not None and token.start > end + 1:
                 pieces.append(" ")
             # Spark's `1.5D` is three tokens in one place.
-            if at not in without and (end is None or token.start > end):
+            if end is None or token.start > end:
                 pieces.append(self.tokens.text[token.start : token.end + 1])
             end = token.end
         return "".join(pieces)
 
     def source_span(self) -> Span:
-        end_line, end_column = self.tokens.locate(self.tokens.all[self.stop - 1].end)
+        last = self.tokens.all[self.stop - 1]
+        end_line, end_column = self.tokens.locate(last.end)
+        if self.tokens.tags and last.token_type is TokenType.VAR and JINJA in last.text:
+            # A stand-in is not as long as its tag, and is followed by the tag's line ends.
+            shifts = self.tokens.shifts
+            moved = shifts[min(bisect_right(shifts, (last.end - 1, math.inf)), len(shifts) - 1)]
+            if re.search(rf"{JINJA}[0-9a-f]+_$", last.text):
+                end_line, end_column = self.tokens.line_and_column(moved[1] - 1)
         return Span(*self.tokens.locate(self.first.start), end_line, end_column + 1)
 
     def fault(self, message: str) -> LineError:
@@ -159,14 +216,19 @@ class TokenRange(NamedTuple):
 # sqlglot reads DATE(...) first as a type and then as a call, so each level doubles its work.
 MAX_TYPED_CALLS = 6
 
+_OTHER_GRAMMARS = ("postgres", "bigquery", "snowflake", "mysql", "tsql", "spark", "duckdb")
 _HIDDEN_DOT = "\ud800"  # No UTF-8 file holds one.
 _STANDARD = Dialect("", "standard SQL", "")
 
 
 class SqlParser:
-    """`generated` says that rulegen wrote the text, so its casts are known to change no value."""
+    """`generated` says that rulegen wrote the text, so its casts are known to change no value.
 
-    def __init__(self, name: str | None, generated: bool = False) -> None:
+    `lenient` is for rules that will be checked and never run, which need not be wholly understood.
+    """
+
+    def __init__(self, name: str | None, generated: bool = False, lenient: bool = False) -> None:
+        self.lenient = lenient
         self.name = name
         self.generated = generated
         self.dialect = _STANDARD if name is None else find_dialect(name)
@@ -175,7 +237,7 @@ class SqlParser:
         self._sqlglot = self.grammar.parser()
 
     def tokens(self, text: str) -> Tokens:
-        return Tokens(text, self.grammar)
+        return Tokens(text, self.grammar, self.lenient)
 
     def parse(self, tokens: Tokens, line: int) -> exp.Expr:
         """One expression, which has no AND or OR outside brackets."""
@@ -191,6 +253,13 @@ class SqlParser:
         raise LineError(
             line, f"{excerpt(tokens.span().text)} nests too deeply. Make part of it a column."
         )
+
+    def suits_some_engine(self, text: str) -> bool:
+        for grammar in _OTHER_GRAMMARS:
+            with suppress(SqlglotError, RecursionError):
+                sqlglot.condition(text, dialect=grammar)
+                return True
+        return False
 
     def fits(self, node: exp.Expr, pattern: str, column: exp.Column) -> bool:
         """Whether the node is one of the dialect's patterns, around the column."""

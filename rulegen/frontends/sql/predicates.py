@@ -1,12 +1,13 @@
 """One SQL comparison as a test of a column, or else as an opaque feature."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
-from sqlglot import exp
+from sqlglot import TokenType, exp
 
 from rulegen.frontends.formulas import (
     FLIPPED,
@@ -18,9 +19,11 @@ from rulegen.frontends.formulas import (
     moment,
 )
 from rulegen.frontends.source import LineError, excerpt
+from rulegen.frontends.sql.calls import call_of, compares_plainly, is_portable
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
-from rulegen.frontends.sql.parser import TokenRange, Tokens
+from rulegen.frontends.sql.normal_form import normal_form
+from rulegen.frontends.sql.parser import JINJA, TokenRange, Tokens, Unparsed, token_types
 from rulegen.frontends.sql.source_literals import constant_texts, threshold
 from rulegen.ir.expr import Sql
 from rulegen.ir.schema import Feature, SqlLiteral
@@ -29,6 +32,14 @@ from rulegen.ir.values import NumberSet, Order, ValueSet
 _ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ)
 _RANDOM = (exp.Rand, exp.Randn, exp.Uuid, exp.NextValueFor)
+_GIVE_TEXT = (exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Concat)
+_COMPARISONS = token_types("EQ NEQ NULLSAFE_EQ LT LTE GT GTE BETWEEN IN IS LIKE ILIKE NOT")
+_OPENS = token_types("L_PAREN COMMA NOT")
+_STAND_IN = "rulegen_operand"
+
+
+class _Unrepeatable(Exception):
+    """A test whose text does not settle its value."""
 
 
 class Predicate(Test, frozen=True, gc=False):
@@ -46,47 +57,155 @@ class Predicate(Test, frozen=True, gc=False):
 
 
 class Predicates:
-    """`opaque` gathers the features that stand for what could not be read as a test."""
+    """Reads the tests of one CASE or condition.
+
+    opaque: the features that stand for what could not be read as a test.
+    expressions: what is compared with constants as a column is, such as `a / b`.
+    """
 
     def __init__(self, names: NameResolver) -> None:
         self.names = names
         self.parser = names.parser
         self.opaque: dict[str, Feature] = {}
+        self.expressions: dict[str, Sql] = {}
         self._known: dict[str, Predicate | Truth] = {}
         self._as_opaque: dict[str, Predicate] = {}
+        self._foreign: dict[str, Sql] = {}
 
     def read(self, text: str, line: int) -> Predicate | Truth:
         if text not in self._known:
-            tokens = self.parser.tokens(text)
-            node = self.parser.parse(tokens, line)
             try:
-                # MySQL's `!` binds more tightly than sqlglot takes it to.
-                if text.startswith("!"):
-                    raise Unsupported
-                found = self._test(node, tokens.span())
-                self._known[text] = replace(found, text=text) if isinstance(found, Test) else found
-            except Unsupported:
-                self._known[text] = self.as_opaque(text, line)
+                self._known[text] = self._read(text, line)
+            except _Unrepeatable:
+                return self.unknown(text, line)
         found = self._known[text]
         return replace(found, line=line) if isinstance(found, Test) else found
 
+    def _read(self, text: str, line: int) -> Predicate | Truth:
+        tokens = self.parser.tokens(text)
+        try:
+            node = self.parser.parse(tokens, line)
+        except Unparsed:
+            if self.parser.lenient and (JINJA in text or self.parser.suits_some_engine(text)):
+                return self._flag(Sql(normal_form(tokens.span()), self.parser.name), text, line)
+            raise
+        # MySQL's `!` binds more tightly than sqlglot takes it to.
+        if text.startswith("!") or self._is_known_flag(text):
+            return self.as_opaque(text, line)
+        try:
+            found = self._test(node, tokens.span())
+        except Unsupported:
+            if self.parser.lenient and node.find(*_RANDOM, exp.Placeholder) and _varies(node):
+                raise _Unrepeatable from None
+            found = self._of_expression(node, tokens.span(), line) or self.as_opaque(text, line)
+        return replace(found, text=text) if isinstance(found, Test) else found
+
+    def _of_expression(self, node: exp.Expr, span: TokenRange, line: int) -> Predicate | None:
+        """Read it again with a column in the place of the expression that it tests."""
+        for part in self._operands(node, span, line):
+            if self.parser.generated:
+                text = span.text.replace(part.text, _STAND_IN)
+            else:
+                before, after = span.cut(span.start, part.start), span.cut(part.stop)
+                text = f"{before.text} {_STAND_IN} {after.text}"
+            tokens = self.parser.tokens(text.strip())
+            try:
+                test = self._test(self.parser.parse(tokens, line), tokens.span())
+            except (Unsupported, Unparsed):
+                continue
+            if not isinstance(test, Test) or test.column.lower() != _STAND_IN:
+                continue
+            if test.kind == "boolean" or test.passing == "truthy":
+                return None
+            sql = self.foreign_sql(part.unbracketed().text, line)
+            if self._is_known_flag(sql.text) or sql.text in self.opaque:
+                return None
+            # Emitted SQL casts what it compares with text, which would change a date's meaning.
+            if test.kind == "text" and not self.parser.name and not self._gives_text(part, line):
+                return None
+            self.expressions[sql.text] = sql
+            return replace(test, column=sql.text)
+        return None
+
+    def _operands(self, node: exp.Expr, span: TokenRange, line: int) -> Iterator[TokenRange]:
+        """The parts of a test that may be the expression that it compares with constants."""
+        if self.parser.generated:
+            # rulegen puts brackets around each, where they are not those of a call.
+            types = span.tokens.types
+            for at in range(span.start, span.stop):
+                if types[at] is TokenType.L_PAREN and (at == span.start or types[at - 1] in _OPENS):
+                    yield span.cut(at, span.tokens.past[at])
+        elif compares_plainly(node):
+            yield from (part for part, _ in self._sides(node, span, line))
+
+    def _sides(
+        self, node: exp.Expr, span: TokenRange, line: int
+    ) -> Iterator[tuple[TokenRange, exp.Expr]]:
+        """The operands of a comparison that are neither columns nor constants."""
+        node = node.this if isinstance(node, exp.Not) else node
+        operator = next((at for at, kind in span.outermost() if kind in _COMPARISONS), None)
+        if operator is None or not isinstance(node, exp.Predicate):
+            return
+        sides = (
+            (span.cut(span.start, operator), node.this),
+            (span.cut(operator + 1), node.expression),
+        )
+        for part, side in sides:
+            if not part.size or side is None or self._is_plain(side := side.unnest()):
+                continue
+            with suppress(Unparsed):
+                if self._parsed(part, line) == side:
+                    yield part, side
+
+    def _parsed(self, part: TokenRange, line: int) -> exp.Expr:
+        return self.parser.parse(self.parser.tokens(part.text), line).unnest()
+
+    def _is_plain(self, node: exp.Expr) -> bool:
+        if isinstance(node, exp.Column):
+            return self.names.of(node) is not None
+        try:
+            self._literal(node)
+        except Unsupported:
+            return False
+        return True
+
+    def _gives_text(self, part: TokenRange, line: int) -> bool:
+        return isinstance(self._parsed(part, line), _GIVE_TEXT)
+
+    def _is_known_flag(self, text: str) -> bool:
+        feature = self.names.schema.get(text)
+        return bool(feature and feature.opaque and feature.kind == "boolean")
+
     def knows(self, text: str) -> bool:
         """Whether the text has been met as a condition, here or in the schema."""
-        feature = self.names.schema.get(text)
-        return text in self._known or bool(feature and feature.opaque)
+        return text in self._known or self._is_known_flag(text)
 
     def as_opaque(self, text: str, line: int) -> Predicate:
         if text not in self._as_opaque:
-            self._as_opaque[text] = self._opaque(text, line)
+            sql = self.foreign_sql(text, line)
+            # Set apart from the column or expression itself, which may have another type.
+            if sql.text in self.expressions or self.parser.tokens(sql.text).span().size == 1:
+                sql = replace(sql, text=f"({sql.text})")
+            self._as_opaque[text] = self._flag(sql, text, line)
         return replace(self._as_opaque[text], line=line)
 
-    def _opaque(self, text: str, line: int) -> Predicate:
-        sql = self.foreign_sql(text, line, bracket_column=True)
+    def unknown(self, text: str, line: int) -> Predicate:
+        """A test that may differ from every other, even from one of the same text."""
+        name = f"{' '.join(text.split())} /* {len(self.opaque)} */"
+        return self._flag(Sql(name, self.parser.name), text, line)
+
+    def _flag(self, sql: Sql, text: str, line: int) -> Predicate:
         self.opaque[sql.text] = Feature(sql.text, "boolean", expr=sql)
         return Predicate(sql.text, "boolean", "truthy", None, line=line, text=text)
 
-    def foreign_sql(self, text: str, line: int, bracket_column: bool = False) -> Sql:
-        """An expression as the IR carries it: without comments or table names."""
+    def foreign_sql(self, text: str, line: int) -> Sql:
+        """An expression as the IR carries it: in its normal form, without table names."""
+        if text not in self._foreign:
+            known = self.names.schema.get(text)
+            self._foreign[text] = (known and known.opaque) or self._as_sql(text, line)
+        return self._foreign[text]
+
+    def _as_sql(self, text: str, line: int) -> Sql:
         tokens = self.parser.tokens(text)
         node = self.parser.parse(tokens, line)
         if node.find(*_RANDOM):
@@ -98,11 +217,15 @@ class Predicates:
             for column in node.walk(prune=lambda part: isinstance(part, exp.Select))
             if isinstance(column, exp.Column)
         ]
-        name = _unqualified(tokens, [column for column, name in own if name and column.table])
-        if bracket_column and isinstance(node, exp.Column):
-            name = f"({name})"  # Set apart from the column itself.
         columns = tuple(sorted({name or column.sql() for column, name in own}))
-        return Sql(name, self.parser.name, columns)
+        sides = self._sides(node, tokens.span(), line)
+        operands = {
+            id(side): self.foreign_sql(part.unbracketed().text, line) for part, side in sides
+        }
+        call = call_of(node, self.names, operands)
+        portable = call is not None and is_portable(call, self.parser.name)
+        normal = _unqualified(tokens, [column for column, name in own if name])
+        return Sql(normal, self.parser.name, columns, call, portable)
 
     def _test(self, node: exp.Expr, span: TokenRange) -> Predicate | Truth:
         negated = isinstance(node, exp.Not)
@@ -249,7 +372,15 @@ def _in_utc(text: str) -> datetime:
     return moment(text.removesuffix("+00:00"))
 
 
+def _varies(node: exp.Expr) -> bool:
+    """Whether the same text may have another value next time, as `?` and `rand()` do."""
+    unnamed = (each.name in ("", "?") for each in node.find_all(exp.Placeholder))
+    return bool(node.find(*_RANDOM)) or any(unnamed)
+
+
 def _unqualified(tokens: Tokens, columns: list[exp.Column]) -> str:
-    starts = {column.args["table"].meta.get("start") for column in columns}
-    tables = [at for at, token in enumerate(tokens.all) if token.start in starts]
-    return tokens.span().spelling(without={*tables, *(at + 1 for at in tables)})
+    places = {token.start: at for at, token in enumerate(tokens.all)}
+    names = {places.get(column.this.meta.get("start"), -1) for column in columns}
+    starts = (column.args["table"].meta.get("start") for column in columns if column.table)
+    tables = [places[start] for start in starts if start in places]
+    return normal_form(tokens.span(), names, {*tables, *(at + 1 for at in tables)})

@@ -103,10 +103,14 @@ def lower_case(
     used = {test.feature for condition in conditions for test in tests_of(condition)}
 
     done: list[LinkedNode] = []
-    for own_whens, node, _ in reversed(entries):
+    for own_whens, node, *_ in reversed(entries):
         if own_whens:
             own = [conditions.pop() for _ in own_whens][::-1]
-            done.append(split([(condition, done.pop()) for condition in own], done.pop(), node))
+            *arms, rest = [done.pop() for _ in range(len(own) + 1)]
+            if predicates.parser.lenient:  # Constant conditions stay, to be reported.
+                done.append(LinkedNode(replace(node, conditions=tuple(own)), [*arms, rest]))
+            else:
+                done.append(split(zip(own, arms), rest, node))
         else:
             done.append(LinkedNode(node))
     return done[0], [feature for feature in meaning.final_features() if feature.name in used]
@@ -187,6 +191,8 @@ class _Lowering:
                 feature = replace(feature, kind="text")
             elif name in self.declared and not (self.parser.has_nan and self._is_number(name)):
                 feature = replace(feature, nan_is_largest=True)  # This SQL cannot show it.
+            if name in self.predicates.expressions:
+                feature = replace(feature, expr=self.predicates.expressions[name])
             if name in self.predicates.names.trimmed:
                 feature = replace(feature, expr=trimmed(name))
             elif name in self._thresholds:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from rulegen.errors import RulegenError, listing, nearest, unknown
 from rulegen.frontends.formulas import Formula, Test, infer_features, lower, tests_in
 from rulegen.frontends.source import excerpt
@@ -71,7 +73,7 @@ def warn_of_unknown_categories(condition: Condition, model: Model, subject: str)
 
     Imported rules need not name every category, so there only a near miss is pointed out.
     """
-    named = _categories_in(each for node in model.tree.nodes for each in node.conditions)
+    named = _categories_in(model.conditions())
     for name, categories in _categories_in([condition]).items():
         seen = model.schema[name].seen if name in model.schema else ()
         known = sorted({*map(str, seen), *named[name]})
@@ -95,10 +97,15 @@ def _categories_in(conditions: Iterable[Condition]) -> defaultdict[str, set[str]
 
 
 def _read(text: str, schema: Mapping[str, Feature]) -> tuple[Formula, dict[str, Feature]]:
-    """The condition as written, and its opaque features."""
+    """The condition as written, and its features that are not columns."""
     parser = SqlParser(None)
     span = parser.tokens(text).span()
     if not span.size:
         raise RulegenError("The condition is empty. Write one such as: age >= 18")
     predicates = Predicates(NameResolver(span, parser, schema))
-    return read_formula(span, predicates), predicates.opaque
+    formula = read_formula(span, predicates)
+    typed = infer_features(tests_in(formula))
+    computed = {
+        name: replace(typed[name], expr=sql) for name, sql in predicates.expressions.items()
+    }
+    return formula, computed | predicates.opaque

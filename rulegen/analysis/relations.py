@@ -1,0 +1,316 @@
+"""Tell the solver how tests of foreign SQL bear on one another.
+
+To the solver every feature is free, so it would find a row that is LIKE 'paid ad%' and not LIKE
+'%ad%'. Here each such test is rewritten over what it depends on, with helper features that only the
+solver sees. Every real row passes the rewritten test exactly when it passes the original, so what
+is impossible afterwards was impossible before.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from rulegen.analysis.text_tests import covers, fixed_start, matches, surely_ascending
+from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In, all_of, any_of, map_tests, negate
+from rulegen.ir.expr import Call, ColumnRef, Sql, Term
+from rulegen.ir.model import Model
+from rulegen.ir.schema import Feature
+from rulegen.ir.values import (
+    CategorySet,
+    Order,
+    ValueSet,
+    boolean,
+    categories,
+    compare,
+    only_missing,
+    points,
+)
+from rulegen.syntax.dialects import DIALECTS
+
+_ORDERS: dict[str, Order] = {"<": "<", "<=": "<=", ">": ">", ">=": ">="}
+_FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
+_BY_CODE_POINT = ("sqlite", "duckdb", "spark", "bigquery", "snowflake")
+_ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
+
+
+def _blind(text: str) -> str:
+    """As the default collations of MySQL and SQL Server see it."""
+    return text.translate(_ASCII_LOWER)
+
+
+_FOLDS: dict[str, Callable[[str], str]] = {
+    "lower": _blind,
+    "upper": lambda text: text.translate({small: big for big, small in _ASCII_LOWER.items()}),
+}
+
+
+class _Subject:
+    """A text that tests ask about, with the constants that they use."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.constants: set[str] = set()
+        self.patterns: set[str] = set()
+        self.bounds: set[str] = set()
+
+    @cached_property
+    def ends(self) -> dict[int, dict[str, set[str]]]:
+        """For the start (1) and the end (-1): each fixed text there, and those that extend it."""
+        ends = {}
+        for step in (1, -1):
+            fixed = {fixed_start(pattern[::step]) for pattern in self.patterns} - {""}
+            ends[step] = longer = defaultdict[str, set[str]](set)
+            for text in fixed:
+                for shorter in fixed.intersection(text[:n] for n in range(1, len(text) + 1)):
+                    longer[shorter].add(text)
+        return {step: dict(longer) for step, longer in ends.items()}
+
+    @cached_property
+    def floating(self) -> list[str]:
+        """The patterns that say more than how the text starts or ends."""
+        return sorted(each for each in self.patterns if not _is_one_end(each))
+
+    def like(self, pattern: str) -> Condition:
+        """For a text that is none of the constants. `pattern` need not be one of `patterns`."""
+        parts = [
+            In(f"{self.name} LIKE {wide}", boolean(True))
+            for wide in self.floating
+            if covers(wide, pattern)
+        ]
+        for step, longer in self.ends.items():
+            fixed = fixed_start(pattern[::step])
+            starts = (fixed[:n] for n in range(len(fixed), 0, -1))
+            if known := next((start for start in starts if start in longer), None):
+                # The helper is the longest of the fixed texts that the text has at that end.
+                parts.append(In(f"{self.name} end {step}", categories(longer[known])))
+        return all_of(parts)
+
+
+def _is_one_end(pattern: str) -> bool:
+    return bool(re.fullmatch("[^%_]+%+|%+[^%_]+|%+", pattern))
+
+
+class Relations:
+    def __init__(self, model: Model) -> None:
+        foreign = {f.name: f.opaque for f in model.features if f.opaque}
+        self._dialect = next((sql.dialect for sql in foreign.values()), None)
+        dialect = DIALECTS.get(self._dialect or "")
+        self._is_blind = bool(dialect and dialect.case_blind)
+        self._has_nan = bool(dialect and dialect.nan != "absent")
+        self._features: dict[Term, Feature] = {_term_of(f): f for f in model.features}
+        self._subjects: dict[Term, _Subject] = {}
+        self._ranks: dict[Term, dict[str, float]] = {}
+        self._tests: dict[str, Call] = {}
+        self._texts: dict[str, Term] = {}
+        self._done: dict[In, Condition] = {}
+        for name, sql in foreign.items():
+            if sql.call and model.schema[name].kind == "boolean":
+                if call := self._noted(sql.call):
+                    self._tests[name] = call
+            elif sql.call and sql.call.function in _FOLDS and model.schema[name].kind == "text":
+                self._texts[name] = sql.call
+                self._subject(sql.call)
+        named = {subject.name: subject for subject in self._subjects.values()}
+        for test in model.tests() if named else ():
+            if test.feature in named and isinstance(test.values, CategorySet):
+                named[test.feature].constants.update(map(str, test.values.members))
+
+    def rewritten(self, condition: Condition) -> Condition:
+        return map_tests(condition, self._test) if self._tests or self._texts else condition
+
+    def _subject(self, term: Term) -> _Subject:
+        if term not in self._subjects:
+            feature = self._features.get(term)
+            is_text = feature and feature.kind == "text" and not feature.is_cleaned
+            self._subjects[term] = _Subject(feature.name if feature and is_text else repr(term))
+            if isinstance(term, Call) and term.function in _FOLDS:
+                self._subject(term.arguments[0])
+        return self._subjects[term]
+
+    def _noted(self, call: Call) -> Call | None:
+        """The test in a standard form, with its constants noted; None if it tells nothing."""
+        function, arguments = call.function, call.arguments
+        if function == "not" and isinstance(arguments[0], Call):
+            inner = self._noted(arguments[0])
+            return inner and Call("not", (inner,))
+        if function in _FLIPPED and len(arguments) == 2 and isinstance(arguments[0], str):
+            function, arguments = _FLIPPED[function], arguments[::-1]
+        subject, *others = arguments
+        if isinstance(subject, str | float):
+            return None
+        if function == "is_null":
+            return call
+        texts = [other for other in others if isinstance(other, str)]
+        if not others or len(texts) < len(others):
+            pair = function in _FLIPPED and len(others) == 1 and not isinstance(others[0], float)
+            return call if pair else None
+        return self._noted_text(function, subject, texts)
+
+    def _noted_text(self, function: str, subject: Term, texts: list[str]) -> Call | None:
+        is_like = function in ("like", "ilike")
+        folded = self._is_blind or function == "ilike" or (is_like and self._dialect == "sqlite")
+        if folded:
+            if not all(map(str.isascii, texts)):
+                return None
+            if isinstance(subject, Call) and subject.function in _FOLDS:
+                subject = subject.arguments[0]
+            subject, texts = Call("lower", (subject,)), [*map(_blind, texts)]
+        # Whether trailing spaces count depends on the collation and the operator.
+        if self._is_blind and any(text.endswith(" ") for text in texts):
+            return None
+        noted = self._subject(subject)
+        if is_like:
+            # A backslash is an escape on some engines, and SQL Server has classes in brackets.
+            if "\\" in texts[0] or ("[" in texts[0] and self._dialect == "tsql"):
+                return None
+            if fixed_start(texts[0]) != texts[0]:
+                noted.patterns.add(texts[0])
+                return Call("like", (subject, *texts))
+        if is_like or function in ("=", "in"):
+            noted.constants.update(texts)
+            return Call("in", (subject, *texts))
+        if function not in (*_ORDERS, "between"):
+            return None
+        noted.bounds.update(texts)
+        return Call(function, (subject, *texts))
+
+    def _test(self, test: In) -> Condition:
+        if test not in self._done:
+            values, rewritten = test.values, None
+            if isinstance(values, CategorySet) and (call := self._tests.get(test.feature)):
+                rewritten = self._by_truth(call, values)
+            elif isinstance(values, CategorySet) and (term := self._texts.get(test.feature)):
+                listed = self._among(term, map(str, values.members))
+                rewritten = _choice(listed, self._is_null(term), values, not values.negated)
+            self._done[test] = rewritten or test
+        return self._done[test]
+
+    def _by_truth(self, call: Call, values: CategorySet) -> Condition | None:
+        positive = True
+        while call.function == "not" and isinstance(call.arguments[0], Call):
+            call, positive = call.arguments[0], not positive
+        subject, *others = call.arguments
+        texts = [other for other in others if isinstance(other, str)]
+        null = self._is_null(subject)
+        holds: Condition | None
+        if call.function == "is_null":
+            holds, null = null, NEVER
+        elif not texts:
+            holds = self._compared(call.function, subject, others[0])
+            null = any_of([null, self._is_null(others[0])])
+        elif call.function == "in":
+            holds = self._among(subject, texts)
+        elif call.function == "like":
+            holds = self._like(subject, texts[0])
+        else:
+            holds = self._within(call.function, subject, texts)
+        if holds is None:
+            return None
+        if values.has(True) == values.has(False):
+            return _choice(ALWAYS, null, values, True) if values.has(True) else _only(null, values)
+        return _choice(holds, null, values, values.has(positive))
+
+    def _is_null(self, term: Term) -> Condition:
+        while isinstance(term, Call) and term.function in _FOLDS:
+            term = term.arguments[0]
+        feature = self._features.get(term)
+        if feature is None or feature.is_cleaned or (feature.kind == "boolean" and feature.opaque):
+            return In(repr(term), only_missing(False))
+        missing = In(feature.name, only_missing(feature.ordered))
+        if self._has_nan and feature.kind == "number" and not feature.nan_is_largest:
+            # The feature takes NaN as missing, and SQL does not.
+            return all_of([missing, In(f"{feature.name} is NaN", ~boolean(True))])
+        return missing
+
+    def _compared(self, function: str, left: Term, right: Term) -> Condition:
+        if repr(right) < repr(left):
+            function, left, right = _FLIPPED[function], right, left
+        signs: ValueSet = categories(function)
+        if ">" in function and self._dialect != "bigquery":  # There NaN is none of the three.
+            signs = CategorySet(frozenset("<=") - {*function}, negated=True, missing=True)
+        return In(f"{left} against {right}", signs)
+
+    def _of_text(
+        self, term: Term, passes: Callable[[str], bool], otherwise: Condition
+    ) -> Condition:
+        """A test that each constant passes or fails. `otherwise` is for all other texts."""
+        subject = self._subjects[term]
+        constants = subject.constants
+        if isinstance(term, Call) and (fold := _FOLDS.get(term.function)):
+            # No row has a constant that the function would have changed.
+            possible = {text for text in constants if fold(text) == text}
+            inner = _lookup(subject.name, possible, passes, otherwise)
+            base = self._subjects[term.arguments[0]]
+            known = set(filter(str.isascii, base.constants))
+            return _lookup(base.name, known, lambda text: passes(fold(text)), inner)
+        return _lookup(subject.name, constants, passes, otherwise)
+
+    def _among(self, term: Term, members: Iterable[str]) -> Condition:
+        return self._of_text(term, frozenset(members).__contains__, NEVER)
+
+    def _like(self, term: Term, pattern: str) -> Condition:
+        own_fold = _FOLDS.get(term.function) if isinstance(term, Call) else None
+        if own_fold and own_fold(pattern) != pattern:
+            return NEVER
+        parts = [self._subjects[term].like(pattern)]
+        for function, fold in _FOLDS.items():
+            folded = self._subjects.get(Call(function, (term,)))
+            if folded and pattern.isascii() and "_" not in pattern:
+                # The folded text then matches too, whether or not it is one of its own constants.
+                parts += [
+                    self._like(Call(function, (term,)), wide)
+                    for wide in sorted(folded.patterns)
+                    if covers(wide, fold(pattern))
+                ]
+        return self._of_text(term, lambda text: matches(pattern, text), all_of(parts))
+
+    def _within(self, function: str, term: Term, texts: list[str]) -> Condition | None:
+        """A helper feature is the text's rank among the bounds."""
+        ranks = self._ranks_of(term)
+        if not all(text in ranks for text in texts):
+            return None
+        orders: list[Order] = [">=", "<="] if function == "between" else [_ORDERS[function]]
+        sets = [compare(order, ranks[text]) for order, text in zip(orders, texts)]
+        passing, name = sets[0] & sets[-1], self._subjects[term].name
+        ranked = self._subjects[term].constants & ranks.keys()
+        others = passing - points(ranks[text] for text in ranked)
+        # A text that is none of the constants cannot rank as one: that counts as just above it.
+        others |= points(ranks[text] for text in ranked if passing.has(ranks[text] + 0.5))
+        otherwise = In(f"{name} rank", others.with_missing(others.low))
+        return _lookup(name, ranked, lambda text: passing.has(ranks[text]), otherwise)
+
+    def _ranks_of(self, term: Term) -> dict[str, float]:
+        """As many of the bounds, and then of the constants, as have one order on every engine."""
+        if term not in self._ranks:
+            subject, exact = self._subjects[term], self._dialect in _BY_CODE_POINT
+            chain = sorted(subject.bounds | subject.constants)
+            if not surely_ascending(chain, exact):
+                chain = []
+                for text in (*sorted(subject.bounds), *sorted(subject.constants - subject.bounds)):
+                    if len(chain) < 200 and surely_ascending(both := sorted([*chain, text]), exact):
+                        chain = both
+            self._ranks[term] = {text: float(rank) for rank, text in enumerate(chain)}
+        return self._ranks[term]
+
+
+def _term_of(feature: Feature) -> Term:
+    sql: Sql | None = feature.opaque
+    return (sql.call or sql) if sql else ColumnRef(feature.name)
+
+
+def _lookup(
+    name: str, constants: set[str], passes: Callable[[str], bool], otherwise: Condition
+) -> Condition:
+    passing = In(name, categories(filter(passes, constants)))
+    return any_of([passing, all_of([In(name, ~categories(constants)), otherwise])])
+
+
+def _only(null: Condition, values: CategorySet) -> Condition:
+    return null if values.missing else NEVER
+
+
+def _choice(holds: Condition, null: Condition, values: CategorySet, wanted: bool) -> Condition:
+    """Where `holds` is as `wanted` and nothing is NULL, or something is and `values` allows it."""
+    present = holds if wanted else negate(holds)
+    return any_of([present, null]) if values.missing else all_of([present, negate(null)])

@@ -1,0 +1,29 @@
+"""Rules where they stand in a source file, read to be checked and never to be run."""
+
+from typing import NamedTuple
+
+from rulegen.ir.model import Model
+from rulegen.ir.tree import Span
+
+
+class FoundRules(NamedTuple):
+    """One CASE, with those that are its answers, or one function.
+
+    model: its answers may be of several types, and its constant conditions are kept.
+    size: how many CASEs or functions it holds.
+    unwanted: the codes of findings that would mislead here, such as a hole in `count(CASE ...)`.
+    fixable: an arm can be removed without changing what the text around it means.
+    labels: for features whose names hold stand-ins, what their author wrote.
+    """
+
+    model: Model
+    span: Span
+    size: int = 1
+    unwanted: frozenset[str] = frozenset()
+    fixable: bool = True
+    labels: dict[str, str] = {}  # noqa: RUF012
+
+
+class Unread(NamedTuple):
+    line: int
+    reason: str

@@ -1,0 +1,104 @@
+"""Describe foreign SQL as calls of the functions that rulegen knows."""
+
+from decimal import Decimal
+
+from sqlglot import exp
+
+from rulegen.frontends.formulas import Unsupported
+from rulegen.frontends.sql.literals import literal
+from rulegen.frontends.sql.names import NameResolver
+from rulegen.ir.expr import ARITHMETIC, TEXT_FUNCTIONS, Call, ColumnRef, Sql, Term, terms_in
+from rulegen.ir.values import MAX_EXACT
+
+MAX_DEPTH = 24
+
+_FUNCTIONS: dict[type, str] = {
+    exp.Add: "+",
+    exp.Sub: "-",
+    exp.Mul: "*",
+    exp.Neg: "negate",
+    exp.Abs: "abs",
+    exp.Lower: "lower",
+    exp.Upper: "upper",
+    exp.Trim: "trim",
+    exp.Like: "like",
+    exp.ILike: "ilike",
+    exp.LT: "<",
+    exp.LTE: "<=",
+    exp.GT: ">",
+    exp.GTE: ">=",
+    exp.EQ: "=",
+    exp.NEQ: "=",
+    exp.Not: "not",
+}
+# Other engines divide whole numbers as integers or as decimals.
+_DIVISION = {"duckdb": "ieee_divide", "spark": "/", "bigquery": "/"}
+# These change how their operand compares, or are not one value.
+_NOT_VALUES = (exp.Collate, exp.Any, exp.All, exp.Tuple)
+
+
+def call_of(node: exp.Expr, names: NameResolver, operands: dict[int, Sql]) -> Call | None:
+    """`operands` has, by `id`, the parts of the node that are features in their own right."""
+    if not compares_plainly(node):
+        return None
+    term = _term(node, names, operands, 0)
+    return term if isinstance(term, Call) else None
+
+
+def compares_plainly(node: exp.Expr) -> bool:
+    return not any(
+        isinstance(part, _NOT_VALUES)
+        or (isinstance(part, exp.DataType) and "BINARY" in str(part.this))
+        for part in node.walk()
+    )
+
+
+def is_portable(call: Call, dialect: str | None) -> bool:
+    """Whether `compute` gives what the engine does, on columns of text or float64."""
+    functions = {term.function for term in terms_in(call) if isinstance(term, Call)}
+    if any(isinstance(term, Sql) for term in terms_in(call)):
+        return False
+    if functions <= TEXT_FUNCTIONS:
+        # SQLite changes the case of ASCII letters only, and BigQuery trims tabs too.
+        unlike = {"sqlite": {"lower", "upper"}, "bigquery": {"trim"}, "duckdb": {"trim"}}
+        return not functions & unlike.get(dialect or "", set())
+    if call.function == "is_null":
+        return isinstance(call.arguments[0], ColumnRef)
+    # To most engines 1.1 is a decimal, so that 100 * 1.1 is 110. In float64 it is more.
+    constants = [term for term in terms_in(call) if isinstance(term, str | float)]
+    exact = all(isinstance(x, float) and Decimal(x) == Decimal(repr(x)) for x in constants)
+    return exact and functions <= ARITHMETIC
+
+
+def _term(node: exp.Expr, names: NameResolver, operands: dict[int, Sql], depth: int) -> Term:
+    node = node.unnest()
+    if known := operands.get(id(node)):
+        return known.call or known
+    if isinstance(node, exp.Column) and (name := names.of(node)) is not None:
+        return ColumnRef(name)
+    try:
+        value = literal(node, names.parser)
+        if isinstance(value, str) or (type(value) in (int, float) and abs(value) < MAX_EXACT):
+            return value if isinstance(value, str) else float(value)
+    except Unsupported:
+        pass
+    function, parts = _parts(node, names.parser.name)
+    if function is None or depth > MAX_DEPTH:
+        return Sql(node.sql(names.parser.grammar, comments=False), names.parser.name)
+    call = Call(function, tuple([_term(part, names, operands, depth + 1) for part in parts]))
+    negated = isinstance(node, exp.NEQ) or node.args.get("negate")
+    return Call("not", (call,)) if negated else call
+
+
+def _parts(node: exp.Expr, dialect: str | None) -> tuple[str | None, list[exp.Expr]]:
+    if isinstance(node, exp.In) and node.expressions:
+        return "in", [node.this, *node.expressions]
+    if isinstance(node, exp.Between) and not node.args.get("symmetric"):
+        return "between", [node.this, node.args["low"], node.args["high"]]
+    if isinstance(node, exp.Is) and isinstance(node.expression, exp.Null):
+        return "is_null", [node.this]
+    if isinstance(node, exp.Div):
+        return _DIVISION.get(dialect or ""), [node.this, node.expression]
+    if isinstance(node, exp.Trim) and (node.expression or node.args.get("position")):
+        return None, []
+    return _FUNCTIONS.get(type(node)), [part for part in (node.this, node.expression) if part]

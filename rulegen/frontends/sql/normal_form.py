@@ -1,0 +1,79 @@
+"""One spelling for SQL that differs only in letter case, spacing and comments."""
+
+from collections.abc import Container
+
+from sqlglot import TokenType
+
+from rulegen.frontends.sql.parser import TokenRange, token_types
+
+_OPERATORS = token_types("EQ NEQ LT LTE GT GTE PLUS DASH STAR SLASH MOD DPIPE ARROW DARROW")
+# Words after which a bracket opens no call, and a minus is a sign.
+_CONNECTIVES = token_types(
+    "AND OR NOT IN IS BETWEEN LIKE ILIKE CASE WHEN THEN ELSE OVER ALIAS FROM JOIN ON WHERE SELECT "
+    "EXISTS ANY ALL DISTINCT FILTER"
+)
+_PATH = token_types("DOT COLON PARAMETER SESSION_PARAMETER")
+_BEFORE_TABLE = token_types("FROM JOIN ALIAS COMMA")
+
+
+def normal_form(
+    span: TokenRange, columns: Container[int] = (), without: Container[int] = ()
+) -> str:
+    """Keywords in capitals, functions and columns in lower case, and spaces around operators.
+
+    A word keeps its case where an engine may mind it: in a table's name, or in a path into JSON.
+
+    Args:
+        span: The SQL.
+        columns: The positions of the tokens that are known to be columns.
+        without: The positions of tokens to leave out.
+    """
+    tokens, types = span.tokens, span.tokens.types
+    has_query = TokenType.SELECT in types[span.start : span.stop]
+    pieces: list[str] = []
+    before, end, was_operator = TokenType.L_PAREN, -1, False
+    for at in range(span.start, span.stop):
+        token, kind = tokens.all[at], types[at]
+        # Spark's `1.5D` is three tokens in one place.
+        if at in without or token.start <= end:
+            continue
+        text = tokens.text[token.start : token.end + 1]
+        after = types[at + 1] if at + 1 < span.stop else None
+        if kind is TokenType.NEQ:
+            text = "<>"
+        elif not (text.isascii() and text.replace(" ", "").isidentifier()):
+            pass
+        elif at in columns:
+            text = text.lower()
+        elif before not in _PATH and after is not TokenType.DOT:
+            if after is TokenType.L_PAREN and kind not in _CONNECTIVES:
+                text = text.lower() if tokens.is_case_blind_function(text) else text
+            elif not has_query or (kind is not TokenType.VAR and before not in _BEFORE_TABLE):
+                text = " ".join(text.upper().split())
+        follows_operand = (
+            bool(pieces) and before not in _CONNECTIVES and _is_operand(pieces[-1][-1])
+        )
+        is_operator = kind in _OPERATORS and (follows_operand or before is TokenType.R_PAREN)
+        if before is TokenType.L_PAREN or kind in (TokenType.R_PAREN, TokenType.COMMA):
+            spaced = False
+        elif (
+            is_operator
+            or before is TokenType.COMMA
+            or before in _CONNECTIVES
+            or (
+                was_operator
+                and (_is_operand(text[0]) or kind in (TokenType.L_PAREN, TokenType.DASH))
+            )
+        ):
+            spaced = True
+        elif TokenType.DCOLON in (before, kind) or (kind is TokenType.L_PAREN and follows_operand):
+            spaced = False
+        else:
+            spaced = token.start > end + 1 or (kind in _CONNECTIVES and before not in _PATH)
+        pieces.append(f" {text}" if spaced else text)
+        before, end, was_operator = kind, token.end, is_operator
+    return "".join(pieces)
+
+
+def _is_operand(character: str) -> bool:
+    return character.isalnum() or character in "_'\"`]"

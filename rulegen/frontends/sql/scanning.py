@@ -1,0 +1,138 @@
+"""Find and read every CASE in a SQL file, wherever it stands."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+from sqlglot import TokenType
+
+from rulegen.frontends.found import FoundRules, Unread
+from rulegen.frontends.source import GeneratedComments, LineError
+from rulegen.frontends.sql.case import COMPUTED, ParsedNode, parse_case
+from rulegen.frontends.sql.dbt import has_statement, strings_in_tags, with_jinja, without_jinja
+from rulegen.frontends.sql.names import NameResolver
+from rulegen.frontends.sql.parser import SqlParser, TokenRange, Tokens, Unparsed, token_types
+from rulegen.frontends.sql.predicates import Predicates
+from rulegen.frontends.sql.semantics import lower_case
+from rulegen.ir.builder import flatten
+from rulegen.ir.expr import Sql
+from rulegen.ir.model import Model
+from rulegen.syntax.sql_type_guard import without_guard
+
+_CASE = re.compile(r"\bcase\b", re.IGNORECASE)
+_WHOLE_CASE = re.compile(r"\bcase\s.*\bwhen\b.*\bthen\b.*\bend\b", re.IGNORECASE | re.DOTALL)
+_BODIES = token_types("HEREDOC_STRING RAW_STRING")
+_NOT_BEFORE_CASE = token_types("ALIAS COLON PARAMETER")
+# A NULL is what these are there for.
+_TAKING_NULL = frozenset(
+    {"count", "count_big", "approx_count_distinct", "coalesce", "ifnull", "nvl"}
+)
+
+
+def scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
+    if not _CASE.search(text):
+        return
+    comments = GeneratedComments(text)
+    generated = comments.options is not None
+    parser = SqlParser(comments.option("dialect") or dialect, generated, lenient=True)
+    try:
+        tokens = without_jinja(without_guard(text) if generated else text, parser)
+    except LineError as error:
+        yield _unread(error.line, error)
+        return
+    yield from _cases(tokens, parser)
+    for start, stop in _embedded(tokens):
+        if _WHOLE_CASE.search(text, start, stop):
+            # Blanked, so that every line and column stays as it is in the file.
+            line_start = text.rfind("\n", 0, start) + 1
+            padding = "\n" * text.count("\n", 0, start) + " " * (start - line_start)
+            for found in scan(padding + text[start:stop], dialect):
+                yield found._replace(fixable=False) if isinstance(found, FoundRules) else found
+
+
+def _embedded(tokens: Tokens) -> Iterator[tuple[int, int]]:
+    """Where SQL may stand inside a string: a macro's argument, or a function's $$ body $$."""
+    for string in strings_in_tags(tokens):
+        yield string.start() + 1, string.end() - 1
+    for token in tokens.all:
+        if token.token_type in _BODIES and tokens.text[token.start] == "$":
+            quote = tokens.text.index("$", token.start + 1) + 1 - token.start
+            yield tokens.offset(token.start) + quote, tokens.offset(token.end) + 1 - quote
+
+
+def _cases(tokens: Tokens, parser: SqlParser) -> Iterator[FoundRules | Unread]:
+    types = tokens.types
+    read: set[int] = set()
+    for at, kind in enumerate(types):
+        if kind is not TokenType.CASE or at in read:
+            continue
+        case = TokenRange(tokens, at, tokens.past[at])
+        line = tokens.locate(case.first.start)[0]
+        if case.size == 1:
+            if not (at and types[at - 1] in _NOT_BEFORE_CASE):
+                yield Unread(line, "This CASE has no END.")
+            continue
+        try:
+            found, nested = _read(case, parser)
+        except LineError as error:
+            yield _unread(line, error, tokens)
+        else:
+            read.update(nested)
+            yield found
+
+
+def _read(case: TokenRange, parser: SqlParser) -> tuple[FoundRules, list[int]]:
+    """The rules, and the position of each CASE in them."""
+    predicates = Predicates(NameResolver(case, parser, {}))
+    entries = parse_case(case, predicates)
+    root, features = lower_case([*map(_with_literal, entries)], predicates, set())
+    nested = [entry.start for entry in entries if entry.whens]
+    words = case.tokens.all[case.start : case.stop]
+    # Some engines fold names to capitals.
+    spelt = {word.text.upper(): word.text for word in words if word.token_type is TokenType.VAR}
+    templated = has_statement(case)
+    # Removing a `?` would move the parameters after it.
+    positional = re.search(r"\?|%s\b", case.text) and any(
+        kind in (TokenType.PLACEHOLDER, TokenType.MOD)
+        for kind in case.tokens.types[case.start : case.stop]
+    )
+    # Jinja may add arms that fill a hole, or leave out those that come before the ELSE.
+    unwanted = {"hole", "dead-else"} if templated else set()
+    if _caller(case) in _TAKING_NULL:
+        unwanted.add("hole")
+    literals = (entry.literal for entry in entries if entry.literal)
+    computed = tuple(Sql(str(each.value)) for each in literals if each.type == COMPUTED)
+    found = FoundRules(
+        Model.of(features, flatten(root), answer_exprs=computed),
+        case.source_span(),
+        len(nested),
+        frozenset(unwanted),
+        fixable=not (templated or positional or parser.generated),
+        labels={f.name: with_jinja(spelt.get(f.name, f.name), case.tokens) for f in features},
+    )
+    return found, nested
+
+
+def _with_literal(entry: ParsedNode) -> ParsedNode:
+    """Constants keep their spelling, since `1` and `1.0` give a CASE different types."""
+    if entry.literal is None:
+        return entry
+    if entry.literal.type == COMPUTED:
+        return entry._replace(node=replace(entry.node, answer=f"({entry.literal.value})"))
+    text = entry.literal.text
+    spelt = text if isinstance(entry.literal.value, str) else text.upper()
+    return entry._replace(node=replace(entry.node, literal=spelt))
+
+
+def _caller(case: TokenRange) -> str:
+    """The function whose first argument the CASE is, in lower case."""
+    types, at = case.tokens.types, case.start - 1
+    while at >= 0 and types[at] in (TokenType.L_PAREN, TokenType.DISTINCT):
+        at -= 1
+    return case.tokens.all[at].text.lower() if 0 <= at < case.start - 1 else ""
+
+
+def _unread(line: int, error: LineError, tokens: Tokens | None = None) -> Unread:
+    reason = with_jinja(str(error), tokens) if tokens else str(error)
+    hint = " If it is meant for another engine, name that with --dialect."
+    return Unread(line, reason + hint * isinstance(error, Unparsed))

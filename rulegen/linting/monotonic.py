@@ -1,0 +1,84 @@
+"""Check that answers never fall, or never rise, as a column grows."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from rulegen.analysis.lint import Fault
+from rulegen.errors import RulegenError, unknown
+from rulegen.ir.conditions import ALWAYS
+from rulegen.ir.evaluate import answer, find_leaf
+from rulegen.ir.model import Model
+from rulegen.solver.monotonicity import Monotonicity, check_monotonicity
+from rulegen.syntax.wording import column_name, describe_figure, describe_value
+
+
+class Constraints:
+    """Each applies to all the rules that read its column. `positive` is the label that is high."""
+
+    def __init__(
+        self, increasing: Sequence[str], decreasing: Sequence[str], positive: object
+    ) -> None:
+        self.claims = [(name, True) for name in increasing] + [(n, False) for n in decreasing]
+        self.positive = positive
+        self._columns: dict[str, str] = {}
+
+    def check(self, model: Model) -> Iterator[Fault | str]:
+        """For each claim that is not proved, the fault, or else why it could not be checked."""
+        own = {c.lower(): c for f in model.features for c in f.columns} if self.claims else {}
+        own |= {left.column.lower(): left.column for left in model.origin.left_out}
+        self._columns |= own
+        used = {column for feature in model.used_features for column in feature.columns}
+        for name, rises in self.claims:
+            if (column := name if name in used else own.get(name.lower())) not in used:
+                continue
+            claim = f"{'rise' if rises else 'fall'} with {column!r}"
+            try:
+                yield from self._check(model, str(column), rises, claim)
+            except RulegenError as error:
+                yield f"It is not known whether the answers {claim}. {error}"
+
+    def _check(self, model: Model, column: str, rises: bool, claim: str) -> Iterator[Fault | str]:
+        labels = model.classes or {*model.answers()}
+        if len({isinstance(label, str) for label in labels}) > 1:
+            raise RulegenError("Give all answers one type.")
+        named = [label for label in labels if str(label).lower() == str(self.positive).lower()]
+        if self.positive is not None and not named:
+            raise unknown("label", self.positive, sorted(labels))
+        positive = self.positive if self.positive in named else next(iter(named), None)
+        outputs: list[Literal["label", "probabilities"]] = ["label"]
+        leaves = () if model.is_additive else model.tree.leaf_nodes
+        if model.classes and leaves and all(n.stats or n.probabilities for n in leaves):
+            outputs.append("probabilities")
+        for output in outputs:
+            verdict = check_monotonicity(model, column, rises, output=output, positive=positive)
+            if verdict.holds is None:
+                yield f"The search could not decide whether the answers {claim}."
+                return
+            if not verdict.holds:
+                by_label = output == "label" and not model.is_additive
+                yield _fault(model, column, claim, verdict, by_label)
+                return
+
+    def require_all_found(self) -> None:
+        for name, _ in self.claims:
+            if name.lower() not in self._columns:
+                raise unknown("column", name, self._columns.values())
+
+
+def _fault(model: Model, column: str, claim: str, verdict: Monotonicity, by_label: bool) -> Fault:
+    assert verdict.rows and verdict.outputs
+    low, high = verdict.rows
+    results = [describe_value(answer(model, row)) for row in verdict.rows]
+    if not by_label:
+        kind = "probability " if model.classes else ""
+        results = [kind + describe_figure(output, 6) for output in verdict.outputs]
+    name = column_name(model.schema[column])
+    others = [f for f in model.used_features if f.name != column]
+    given = ", ".join(f"{column_name(f)} = {describe_value(low[f.name])}" for f in others)
+    message = (
+        f"The answers do not always {claim}: {name} = {describe_value(low[column])} gives "
+        f"{results[0]} and {name} = {describe_value(high[column])} gives {results[1]}"
+        f"{' where ' * bool(given)}{given}."
+    )
+    span = model.trees[0].nodes[find_leaf(model, high)].span
+    return Fault("not-monotonic", "error", message, ALWAYS, span, rows=verdict.rows)

@@ -1,0 +1,60 @@
+"""What `optimize --check` prints: lint's findings in one file, and every gap besides."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rulegen.analysis.blocks import Block
+from rulegen.analysis.lint import DeadBranches, Gaps, find_dead_branches, find_gaps
+from rulegen.analysis.optimization_report import check_blocks
+from rulegen.errors import plural
+from rulegen.frontends.found import FoundRules, Unread
+from rulegen.frontends.source import read_text
+from rulegen.ir.model import Model
+from rulegen.linting.checking import scanner
+
+
+class Overview:
+    """`is_partial` says that something was skipped, or that the search ran out of budget."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.has_faults = self.is_partial = False
+        self._blocks: list[Block] = []
+        self._scope = ""
+
+    def _cases(self, dialect: str | None) -> list[FoundRules | Unread]:
+        is_sql = self.path.suffix.lower() == ".sql"
+        return list(scanner(self.path, dialect)(read_text(self.path))) if is_sql else []
+
+    def add_every_case(self, dialect: str | None) -> bool:
+        """False if there is no CASE that can be read."""
+        cases = self._cases(dialect)
+        if all(isinstance(case, Unread) for case in cases):
+            return False
+        for case in cases:
+            if isinstance(case, Unread):
+                self.is_partial = True
+                self._blocks.append(f"Line {case.line} was skipped. {case.reason}")
+            else:
+                heading = f"The CASE on line {case.span.line}:" if cases[1:] else ""
+                self._add(case.model, heading, wants_gaps="hole" not in case.unwanted)
+        return True
+
+    def add_chosen(self, model: Model, dialect: str | None) -> None:
+        self._add(model, "", wants_gaps=True)
+        if (others := len(self._cases(dialect)) - 1) > 0:
+            self._scope = f"Not checked: {plural(others, 'other CASE')} in the file."
+
+    def _add(self, model: Model, heading: str, wants_gaps: bool) -> None:
+        dead = find_dead_branches(model)
+        gaps = find_gaps(model) if wants_gaps else Gaps([], 0)
+        if any((*dead, *gaps)):
+            self._blocks += filter(None, [heading, *check_blocks(dead, gaps, model)])
+        counted = Gaps([], 0) if model.assumptions.gaps_filled else gaps
+        self.has_faults |= bool(dead.findings or counted.regions)
+        self.is_partial |= bool(dead.undecided or counted.undecided)
+
+    def blocks(self) -> Iterator[Block]:
+        yield from self._blocks or ["No dead branches and no gaps."]
+        if self._scope:
+            yield self._scope

@@ -1,0 +1,115 @@
+"""What `lint` found, and its three formats."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from rulegen.analysis.blocks import as_json
+from rulegen.analysis.lint import Severity
+from rulegen.errors import plural
+from rulegen.syntax.wording import printable
+
+LintFormat = Literal["text", "json", "github"]
+
+
+class LintFinding(Struct, frozen=True):
+    """One fault, in one sentence. In a model file, which has no lines, `line` is 1.
+
+    Attributes:
+        code: dead-branch, dead-else, hole or not-monotonic.
+        fixable: whether `fix` removes it.
+        rows: for not-monotonic, two rows that differ only in the column.
+    """
+
+    file: str
+    line: int
+    column: int
+    end_line: int
+    code: str
+    severity: Severity
+    message: str
+    fixable: bool = False
+    rows: Sequence[Mapping[str, object]] = ()
+
+
+class Skipped(Struct, frozen=True):
+    """A CASE, function or file that was not wholly checked."""
+
+    file: str
+    line: int
+    reason: str
+
+
+class LintResult(Struct, frozen=True):
+    """What `rulegen.lint` returns. `str` gives the text that the command prints.
+
+    Attributes:
+        files: how many files were read.
+        checked: how many CASEs, functions and models were checked.
+        suppressed: how many findings and skips a comment or pyproject.toml left out.
+        fixed: the dead arms that were removed, at the lines that they had.
+    """
+
+    files: int
+    checked: int
+    findings: list[LintFinding]
+    skipped: list[Skipped]
+    suppressed: int
+    fixed: list[LintFinding]
+
+    @property
+    def errors(self) -> list[LintFinding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+    def __str__(self) -> str:
+        return self.formatted("text")
+
+    def formatted(self, format: LintFormat) -> str:
+        if format == "json":
+            return as_json(self)
+        lines = self._annotations() if format == "github" else self._lines()
+        return "".join(f"{printable(line)}\n" for line in (*lines, self._summary()))
+
+    def _lines(self) -> list[str]:
+        return [
+            *(f"{f.file}:{f.line}: fixed {f.code}: {f.message}" for f in self.fixed),
+            *(f"{f.file}:{f.line}: {f.severity} {f.code}: {f.message}" for f in self.findings),
+            *(f"{skip.file}:{skip.line}: skipped: {skip.reason}" for skip in self.skipped),
+        ]
+
+    def _annotations(self) -> list[str]:
+        levels = {"error": "error", "note": "notice"}
+        return [
+            *(
+                _annotation(levels[f.severity], f.file, f.line, f.end_line, f.code, f.message)
+                for f in self.findings
+            ),
+            *(
+                _annotation("warning", skip.file, skip.line, skip.line, "skipped", skip.reason)
+                for skip in self.skipped
+            ),
+        ]
+
+    def _summary(self) -> str:
+        errors, fixable = len(self.errors), sum(finding.fixable for finding in self.findings)
+        counts = [plural(errors, "error"), plural(len(self.findings) - errors, "note")]
+        others = len(self.fixed), len(self.skipped), self.suppressed
+        counts += [
+            f"{n:,} {word}" for n, word in zip(others, ("fixed", "skipped", "suppressed")) if n
+        ]
+        checked = plural(self.checked, "CASE or function", "CASEs and functions")
+        hint = f" --fix removes {plural(fixable, 'dead arm')}." if fixable else ""
+        return f"Checked {checked} in {plural(self.files, 'file')}: {', '.join(counts)}.{hint}"
+
+
+def _annotation(level: str, file: str, line: int, end_line: int, title: str, message: str) -> str:
+    """A workflow command of GitHub Actions."""
+    file = _escaped(file).replace(":", "%3A").replace(",", "%2C")
+    return (
+        f"::{level} file={file},line={line},endLine={end_line},title={title}::{_escaped(message)}"
+    )
+
+
+def _escaped(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
