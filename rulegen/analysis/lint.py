@@ -319,10 +319,15 @@ class Gaps(NamedTuple):
     holes: Sequence[Fault] = ()
 
 
-def find_gaps(model: Model) -> Gaps:
+def find_gaps(model: Model, written: bool = False) -> Gaps:
+    """With `written`, also the rows for which someone wrote NULL."""
+
+    def is_wanted(leaf: Node) -> bool:
+        return leaf.answer is None if written else is_gap(leaf)
+
     regions: list[Region] = []
     undecided = 0
-    if model.is_additive or not any(map(is_gap, model.tree.leaf_nodes)):
+    if model.is_additive or not any(map(is_wanted, model.tree.leaf_nodes)):
         return Gaps(regions, undecided)
     holes = [fault for fault in find_faults(model).found if fault.code == "hole"]
     plain = _with_nan_as_null(model)
@@ -330,7 +335,7 @@ def find_gaps(model: Model) -> Gaps:
     solver, checker = Solver(model.assumptions), Solver(model.assumptions)
     assumed = PathCondition(model.assumptions)
     for (leaf, _), _ in zip(leaf_paths(plain, solver), leaf_paths(related, checker)):
-        if is_gap(model.tree.nodes[leaf]) and (found := checker.has_rows()) is not False:
+        if is_wanted(model.tree.nodes[leaf]) and (found := checker.has_rows()) is not False:
             if found and (region := region_at(solver, assumed)):
                 regions.append(region)
             else:

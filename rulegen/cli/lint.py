@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import rulegen
-from rulegen.cli.options import FOUND, STANDARD_SQL, UNDECIDED, options_of
+from rulegen.cli.options import STANDARD_SQL, options_of
 from rulegen.files import write_stdout
 from rulegen.ir.model import Model
 from rulegen.options import DialectOption
@@ -49,7 +49,7 @@ def lint(paths: tuple[Path, ...], format: Any, **options: Any) -> None:
     """
     result = rulegen.lint(paths, **options)
     write_stdout(result.formatted(format))
-    sys.exit(FOUND if result.errors else UNDECIDED if result.skipped else 0)
+    sys.exit(_status(bool(result.errors), bool(result.skipped)))
 
 
 def check_rules(path: Path, load: Callable[[], Model], options: Mapping[str, Any]) -> int:
@@ -61,10 +61,16 @@ def check_rules(path: Path, load: Callable[[], Model], options: Mapping[str, Any
     from rulegen.linting.overview import Overview
 
     overview = Overview(path)
-    chooses = any(options[key] for key in ("alias", "assume", "assume_from", "decimals", "fill_gaps"))
+    chooses = any(
+        options[key] for key in ("alias", "assume", "assume_from", "decimals", "fill_gaps")
+    )
     dialect = options["from_dialect"] or options["dialect"]
     dialect = None if dialect == STANDARD_SQL else dialect
     if chooses or not overview.add_every_case(dialect):
         overview.add_chosen(load(), dialect)
     write_stdout(as_text(overview.blocks()))
-    return FOUND if overview.has_faults else UNDECIDED if overview.is_partial else 0
+    return _status(overview.has_faults, overview.is_partial)
+
+
+def _status(has_faults: bool, is_partial: bool) -> int:
+    return 1 if has_faults else 3 if is_partial else 0

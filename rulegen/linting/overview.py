@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from rulegen.analysis.blocks import Block
-from rulegen.analysis.lint import DeadBranches, Gaps, find_dead_branches, find_gaps
+from rulegen.analysis.lint import Gaps, find_dead_branches, find_gaps
 from rulegen.analysis.optimization_report import check_blocks
 from rulegen.errors import plural
 from rulegen.frontends.found import FoundRules, Unread
