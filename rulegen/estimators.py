@@ -10,13 +10,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.api.arguments import check_arguments, python_terms, spell_out_options, unknown_keyword
+from rulegen.api.learn import warn_of_weak_rules
 from rulegen.data.dataset import prepare
 from rulegen.data.frames import to_frame
-from rulegen.errors import import_extra
+from rulegen.errors import RulegenError, import_extra
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.serialize import decode, encode
 from rulegen.learn.config import checked_options
+from rulegen.learn.problem import with_weights_as_counts
 from rulegen.learn.pruning.tree_arrays import impurity_gains
 from rulegen.learn.trainer import train_on
 from rulegen.options import Folds, TreeOptions, declarations
@@ -66,30 +68,43 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         super().__setstate__({**defaults, **state, **fitted})
 
     @python_terms()
-    def _fit(self, X: Any, y: Any, sample_weight: Any, task: Task) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, task: Task) -> None:
         params = self.get_params(deep=False)
         check_arguments(inspect.signature(_RuleTree), params)
         frame, target = self._frame(X, reset=True), str(getattr(y, "name", None) or "target")
         y = validation.check_array(
             validation.column_or_1d(y, warn=True), ensure_2d=False, dtype=None
         )
-        validation.check_consistent_length(frame, y)
+        validation.check_consistent_length(frame, y, groups)
+        if groups is not None and params["id"] is not None:
+            raise RulegenError("groups and id do the same job. Give one of them.")
         if task == "classification":
             multiclass.check_classification_targets(y)
             self.classes_ = np.unique(y)
         folds: Any = self.cv
         if folds is not None and not isinstance(folds, Integral):
-            folds = list(model_selection.check_cv(folds).split(frame, y))
+            folds = list(model_selection.check_cv(folds).split(frame, y, groups))
         options = checked_options({**params, "folds": folds})
         while target in frame.columns:
             target += "_"
         table = frame.assign(**{target: y if task == "classification" else y.astype(float)})
-        categorical = options["categorical"]
-        dataset = prepare(table, target, task=task, categorical=categorical, guard_rails=False)
+        dataset = prepare(
+            table,
+            target,
+            task=task,
+            categorical=options["categorical"],
+            ordered=options["ordered"],
+            count=options["count"],
+            id=options["id"],
+            time=options["time"],
+            guard_rails=False,
+        )
+        rows = dataset.rows if groups is None else dataset.rows.with_groups(groups)
         if sample_weight is not None:
             weights = validation._check_sample_weight(sample_weight, y, ensure_non_negative=True)
-            dataset = replace(dataset, rows=replace(dataset.rows, weights=weights.astype(float)))
-        self.tree_ = train_on(dataset, options)
+            rows = replace(rows, weights=weights * (1.0 if rows.counts is None else rows.counts))
+        self.tree_ = train_on(with_weights_as_counts(replace(dataset, rows=rows), None), options)
+        warn_of_weak_rules(self.tree_)
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         if hasattr(X, "columns"):
@@ -100,15 +115,18 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
                 self, X, reset=reset, dtype=None, ensure_all_finite=False
             )
             frame = pd.DataFrame(array).infer_objects()
-        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(frame.shape[1])])
-        return frame.set_axis(list(names), axis=1)
+        return frame.set_axis(self._names(), axis=1)
+
+    def _names(self) -> list[str]:
+        numbered = (f"x{at}" for at in range(self.n_features_in_))
+        return list(getattr(self, "feature_names_in_", numbered))
 
     @property
     def feature_importances_(self) -> Array:
         """Each column's share of the impurity that the splits remove, as scikit-learn counts it."""
         validation.check_is_fitted(self)
         by_name = impurity_gains(self.tree_)
-        gains = np.array([by_name.get(feature.name, 0.0) for feature in self.tree_.features])
+        gains = np.array([by_name.get(name, 0.0) for name in self._names()])
         shares: Array = gains / (gains.sum() or 1)
         return shares
 
@@ -134,8 +152,9 @@ class RuleTreeClassifier(base.ClassifierMixin, _RuleTree):  # type: ignore[misc]
         0.96
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._fit(X, y, sample_weight, "classification")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows with the same value in `groups` share a fold."""
+        self._fit(X, y, sample_weight, groups, "classification")
         return self
 
     def predict(self, X: Any) -> Array:
@@ -157,8 +176,9 @@ class RuleTreeRegressor(base.RegressorMixin, _RuleTree):  # type: ignore[misc]
         [10.0, 20.0]
     """
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        self._fit(X, y, sample_weight, "regression")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Rows with the same value in `groups` share a fold."""
+        self._fit(X, y, sample_weight, groups, "regression")
         return self
 
     def predict(self, X: Any) -> Array:

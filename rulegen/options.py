@@ -150,6 +150,7 @@ class SizeOptions(StoppingOptions, DecisionOptions, total=False):
         str | None, Option("Validate on later rows than were learnt from, by this column.", "COL")
     ]
 
+    max_tests: Annotated[int | None, Option("A scorecard of at most this many tests.", "N")]
     alpha: Annotated[float | None, Option("Cost-complexity pruning: the price of a leaf.", "X")]
     risk: Annotated[Risk | None, Option("What alpha is weighed against (default: error).")]
     select: Annotated[Selection | None, Option("How cross-validation chooses alpha.")]
@@ -180,7 +181,6 @@ class TreeOptions(SizeOptions, total=False):
     decreasing: Annotated[
         Columns, Option("The probability or amount never rises as this column rises.", "COL")
     ]
-    max_tests: Annotated[int | None, Option("A scorecard of at most this many tests.", "N")]
     teacher: Annotated[Any, Option("A model whose predictions to learn from.", "MODEL")]
 
 

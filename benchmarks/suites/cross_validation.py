@@ -15,8 +15,8 @@ import rulegen
 from benchmarks import peers
 from benchmarks.harness import Result, require, seconds
 from benchmarks.tables import SPEED_TABLES, as_numbers
-from rulegen.learn.folds import folds_of
-from rulegen.learn.memory import fold_rows
+from rulegen.data.labels import labelled
+from rulegen.learn.folds import fold_rows, folds_of
 
 _GRID_ROWS = 20_000
 _RPART_ROWS = 100_000
@@ -43,7 +43,8 @@ def run() -> Iterator[Result]:
 
 def _folds(labels: pd.Series) -> np.ndarray:
     folds = np.empty(len(labels), int)
-    for fold, sample in enumerate(fold_rows(folds_of(5, 0), pd.factorize(labels, sort=True)[0])):
+    rows = labelled(labels.to_frame("label"), "", "label", "classification", None)
+    for fold, sample in enumerate(fold_rows(folds_of(5, 0), rows)):
         folds[sample.held] = fold
     return folds
 
@@ -57,5 +58,5 @@ def _ours(
     work = f"{name}, {len(table):,} rows"
     yield Result(work, peer, theirs, min(seconds(same) for _ in range(3)))
     options.pop("risk", None)
-    searching = min(seconds(partial(train, **options)) for _ in range(3))
-    yield Result(f"{work}, with the default's search", peer, theirs, searching)
+    by_default = min(seconds(partial(train, **options)) for _ in range(3))
+    yield Result(f"{work}, with the default's probabilities", peer, theirs, by_default)

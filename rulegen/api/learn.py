@@ -1,26 +1,28 @@
 """`train`, `prune` and `pruning_path`."""
 
+import logging
 from collections.abc import Callable
 from typing import Unpack
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from rulegen.api.arguments import public
+from rulegen.api.arguments import caller, public
 from rulegen.data.cleaning import warn_if_reader_matters
 from rulegen.data.dataset import Dataset, prepare
 from rulegen.data.frames import with_labels
-from rulegen.data.labels import LabelledRows, read_labelled
+from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
 from rulegen.db.location import locate
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
 from rulegen.learn.config import can_regress, checked_options, fold_count
+from rulegen.learn.problem import size_of, with_weights_as_counts
 from rulegen.learn.prune_model import counted, prune_model, task_for
 from rulegen.learn.pruning.cost_complexity import PruningPath
 from rulegen.learn.pruning.pruner import VALIDATION
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
-from rulegen.learn.trainer import cross_validate, train_on, weighted
+from rulegen.learn.trainer import cross_validate, train_on
 from rulegen.options import (
     Data,
     PruneOptions,
@@ -30,6 +32,7 @@ from rulegen.options import (
     TrainOptions,
     given_in,
 )
+from rulegen.reporting.summary import warnings_about
 from rulegen.runtime.metrics import score
 
 # A table up to this size is cross-validated for its summary even when pruning did not need it.
@@ -71,8 +74,10 @@ def train(
     checked: list[LabelledRows] = []
 
     def read_validation(model: Model) -> LabelledRows:
-        rows = read_labelled(model, options["validation"], weight=options["weight"], **reading)
-        checked.append(weighted(rows, options["class_weight"]))
+        table, counts = options["validation"], RowColumns(counted_by=options["count"])
+        checked.append(
+            read_labelled(model, table, weight=options["weight"], row_columns=counts, **reading)
+        )
         return checked[0]
 
     validation = None if options["validation"] is None else read_validation
@@ -80,12 +85,9 @@ def train(
     if location := locate(data, options, {} if validation else reading):
         from rulegen.db.training import train_in
 
-        model = train_in(location, str(target), options, validation, progress)
-    elif options["id"] is not None or options["bins"] is not None:
-        raise RulegenError(
-            "--id and --bins are for a database. In memory, splits are exact, and --ignore leaves "
-            "a column out."
-        )
+        model = train_in(location, str(target), options, validation, progress, scored)
+    elif options["bins"] is not None:
+        raise RulegenError("--bins is for a database. In memory, splits are exact.")
     else:
         dataset = prepare(
             data,
@@ -93,26 +95,40 @@ def train(
             task=options["task"],
             ignore=options["ignore"],
             categorical=options["categorical"],
+            ordered=options["ordered"],
             weight=options["weight"],
+            count=options["count"],
+            id=options["id"],
+            time=options["time"],
             can_regress=can_regress(options),
             **reading,
         )
-        model = train_on(dataset, options, validation, progress)
+        dataset = with_weights_as_counts(dataset, options["weight"])
+        if dataset.rows.counts is not None and options["count"] is None:
+            options = options | {"count": options["weight"], "weight": None}
+        model = train_on(dataset, options, validation, progress, scored)
         warn_if_reader_matters(model)
-    if model.origin.score or not (scored or options["folds"] is not None):
-        return model
-    found = score(model, checked[0], VALIDATION) if checked else _score(model, dataset, options)
-    return model.with_origin(score=found)
+    if not model.origin.score and (scored or options["folds"] is not None):
+        found = score(model, checked[0], VALIDATION) if checked else _score(model, dataset, options)
+        model = model.with_origin(score=found)
+    warn_of_weak_rules(model)
+    return model
+
+
+def warn_of_weak_rules(model: Model) -> None:
+    """Tell a Python caller what the command line's summary would."""
+    if caller.get() == "python":
+        for line in warnings_about(model):
+            logging.getLogger("rulegen").warning(line)
 
 
 def _score(model: Model, dataset: Dataset | None, options: TrainOptions) -> Score:
     """By cross-validation, if the rows are in memory and that is cheap or was asked for."""
     if dataset is not None:
-        rows = len(dataset.rows.labels)
-        wanted = options["folds"] is not None or rows * len(dataset.columns) <= _CELLS_TO_SCORE
-        if wanted and rows >= 2 * _FOLDS_TO_SCORE:
-            folds = min(fold_count(options) or _FOLDS_TO_SCORE, rows)
-            return cross_validate(dataset, options, folds)
+        size = size_of(dataset)
+        wanted = options["folds"] is not None or size.rows * size.columns <= _CELLS_TO_SCORE
+        if wanted and size.units >= 2 * _FOLDS_TO_SCORE:
+            return cross_validate(dataset, options, fold_count(options) or _FOLDS_TO_SCORE)
     return training_score(model)
 
 
@@ -125,7 +141,7 @@ def prune(
     method: PruningMethod | None = None,
     **options: Unpack[PruneOptions],
 ) -> Model:
-    """Make a tree smaller, at the price of changing some answers.
+    """Make a tree smaller, or set its decision, at the price of changing some answers.
 
     Args:
         model: A trained or imported tree.

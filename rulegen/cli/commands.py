@@ -1,6 +1,7 @@
 """The commands. Each imports its work only when it runs, so that the program starts quickly."""
 
 import logging
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -71,7 +72,8 @@ def train(data: Path | None, target: str, paths: tuple[Path, ...], **options: An
     write_files(render_files(model, paths, options))
     if not paths and model.n_rules <= _MOST_RULES_SHOWN:
         write_stdout(f"{rulegen.show(model).rstrip()}\n\n")
-    _write_summary(training_summary(model), saved=bool(paths))
+    table = shlex.quote(str(data)) if data else "..."
+    _write_summary(training_summary(model, options["output"], table), saved=bool(paths))
 
 
 @click.command()

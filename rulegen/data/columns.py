@@ -1,6 +1,6 @@
 """A frame's columns as plain arrays, of the kinds that a model expects."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -14,7 +14,7 @@ import pyarrow as pa
 from msgspec import structs
 from numpy.typing import NDArray
 
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError, listing, unknown
 from rulegen.ir.evaluate import read_value
 from rulegen.ir.expr import Expr, Function, apply, markers_of
 from rulegen.ir.model import Model
@@ -36,13 +36,19 @@ class Column:
     """Ordered: contiguous float64 `values` (NaN missing, dates as seconds) and no `categories`.
 
     Otherwise int32 codes (-1 missing) into the sorted `categories`. `values` may be the frame's own
-    memory, and so read-only.
+    memory, and so read-only. `ranked` categories go from the lowest instead, may include some that
+    no row holds, and are cut like numbers.
     """
 
     name: str
     kind: Kind
     values: NDArray[Any]
     categories: tuple[Any, ...] | None = None
+    ranked: bool = False
+
+    @property
+    def ordered(self) -> bool:
+        return self.categories is None or self.ranked
 
     @property
     def missing(self) -> NDArray[np.bool_]:
@@ -57,13 +63,49 @@ class Column:
         codes, numbers = pd.factorize(self.values + 0.0)
         return _coded(self.name, self.kind, codes, numbers.tolist())
 
+    def in_order(self, order: Sequence[str]) -> "Column":
+        """A column of text as ranked categories."""
+        check_order(self.name, self.kind, self.categories or (), order)
+        places = {category: place for place, category in enumerate(order)}
+        codes = np.array([*map(places.get, self.categories or ()), -1], np.int32)
+        return Column(self.name, self.kind, codes.take(self.values), tuple(order), ranked=True)
+
+
+def check_order(name: str, kind: Kind, categories: Sequence[Any], order: Sequence[str]) -> None:
+    if kind != "text":
+        raise RulegenError(
+            f"Column {name!r} holds {kind} values, which have an order already. Leave it out of "
+            "--ordered, or make it text."
+        )
+    if repeated := [category for category, times in Counter(order).items() if times > 1]:
+        raise RulegenError(f"The order of {name!r} lists {listing(repeated)} more than once.")
+    if unlisted := sorted(set(categories).difference(order)):
+        raise RulegenError(
+            f"Column {name!r} holds {listing(unlisted)}, which its order lacks. List every "
+            "category in --ordered."
+        )
+
+
+def order_of(name: str, series: "pd.Series[Any]") -> tuple[str, ...]:
+    """The categories from the lowest, if the column's type gives its text an order."""
+    if not isinstance(series.dtype, pd.CategoricalDtype) or not series.dtype.ordered:
+        return ()
+    listed = _categories(name, series.dtype)
+    return tuple(python_values(listed)) if listed.kind == "text" else ()
+
+
+def _categories(name: str, dtype: pd.CategoricalDtype) -> Column:
+    """The bands that `pd.cut` makes are text, as they would be in a file."""
+    listed = dtype.categories
+    bands = isinstance(listed, pd.IntervalIndex)
+    return column_of(name, pd.Series([*map(str, listed)] if bands else listed))
+
 
 def column_of(name: str, series: "pd.Series[Any]") -> Column:
     """The column with the kind that its own type gives."""
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        categories = column_of(name, pd.Series(dtype.categories))
-        return _without_unused(_expanded(categories, series.cat.codes.to_numpy()))
+        return _without_unused(_expanded(_categories(name, dtype), series.cat.codes.to_numpy()))
     if dtype == np.dtype(object) and (shared := _shared_objects(series)):
         return _expanded(column_of(name, shared[0]), shared[1])
     if holds_text(series):

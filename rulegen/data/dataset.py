@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
@@ -10,13 +11,14 @@ import pyarrow as pa
 
 from rulegen.data import guards
 from rulegen.data.cleaning import cleaning_of
-from rulegen.data.columns import Column, column_of, is_nominal
+from rulegen.data.columns import Column, column_of, is_nominal, order_of
 from rulegen.data.frames import infer_frame, source_name
-from rulegen.data.labels import LabelledRows, labelled
+from rulegen.data.labels import LabelledRows, RowColumns, described, labelled
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.expr import Expr
-from rulegen.ir.model import Task
-from rulegen.ir.origin import LeftOut
+from rulegen.ir.model import Model, Task
+from rulegen.ir.origin import LeftOut, Origin
+from rulegen.ir.schema import Feature
 from rulegen.ir.values import MAX_EXACT
 from rulegen.options import Data, ReadOptions, as_list
 
@@ -32,6 +34,25 @@ class Dataset:
     # What was done to each column's cells, for the model to do to new rows.
     cleaning: Mapping[str, Expr] = field(default_factory=dict)
 
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(_feature(column, self.cleaning.get(column.name)) for column in self.columns)
+
+    @property
+    def schema(self) -> Model:
+        """A model with everything that the table settles, and no nodes."""
+        rows, origin = self.rows, Origin(self.source, left_out=self.left_out)
+        return Model.of(self.features, (), rows.task, rows.classes, rows.target, origin=origin)
+
+
+def _feature(column: Column, expr: Expr | None) -> Feature:
+    seen = order = () if column.kind == "boolean" else column.categories or ()
+    if order and column.ranked:
+        seen = tuple(sorted(order[code] for code in np.unique(column.values) if code >= 0))
+    order = order if column.ranked else ()
+    complete = not column.missing.any()
+    return Feature(column.name, column.kind, seen, expr, order=order, complete=complete)
+
 
 def prepare(
     data: Data,
@@ -40,27 +61,33 @@ def prepare(
     task: Task | None = None,
     ignore: str | Sequence[str] | None = (),
     categorical: str | Sequence[str] | None = (),
+    ordered: Mapping[str, Sequence[Any]] | None = None,
     weight: str | None = None,
+    count: str | None = None,
+    id: str | None = None,
+    time: str | None = None,
     guard_rails: bool = True,
     can_regress: bool = True,
     **options: Unpack[ReadOptions],
 ) -> Dataset:
     """Read a table for training. Without `guard_rails`, no column is left out or remarked on."""
-    target, weight, source = str(target), None if weight is None else str(weight), source_name(data)
-    if weight == target:
-        raise RulegenError(f"{target!r} cannot be both the label and the weight.")
-    ignored = [name for name in as_list(ignore) if name not in (target, weight)]
-    as_categories = [name for name in as_list(categorical) if name not in ignored]
+    target, source, orders = str(target), source_name(data), orders_of(ordered)
+    row_columns = RowColumns.of({"weight": weight, "count": count, "id": id, "time": time})
+    special = row_columns.beside(target)
+    ignored = [name for name in as_list(ignore) if name not in special]
+    as_categories = [name for name in (*as_list(categorical), *orders) if name not in ignored]
     # A text file's label may mix numbers and words, if the user says that these are classes.
     classes_meant = [target] if task == "classification" else []
-    codes = [name for name in as_categories if name not in (target, weight)]
-    frame, readers = infer_frame(data, ignored, {*as_categories, *classes_meant}, codes, options)
+    codes = [name for name in as_categories if name not in special] + as_list(id)
+    mixed = {*as_categories, *classes_meant, *codes}
+    frame, readers = infer_frame(data, ignored, mixed, codes, options)
     for name in as_categories:
         if name not in frame.columns:
             raise unknown("column", name, frame.columns)
     if task is None and target in as_categories:
         task = "classification"
-    rows = labelled(frame, source, target, task, weight, can_regress)
+    rows = labelled(frame, source, target, task, row_columns.weight, can_regress)
+    rows = described(rows, row_columns)
     del frame
     # Training allocates elsewhere, so it could not reuse what reading took.
     pa.default_memory_pool().release_unused()
@@ -69,10 +96,13 @@ def prepare(
     probe = guards.sample_rows(rows.labels)
     for label, series in rows.frame.items():
         name = str(label)
-        if name in (target, weight):
+        if name in special:
             continue
         column = column_of(name, series)
-        if name in as_categories or (column.kind == "number" and is_nominal(series)):
+        # Cleaning a column loses its type.
+        typed = data[label] if isinstance(data, pd.DataFrame) and label in data else series
+        order = orders.get(name) or order_of(name, typed)
+        if order or name in as_categories or (column.kind == "number" and is_nominal(series)):
             column = column.as_categories()
             _check_told_apart(column, series)
         elif guard_rails and (reason := _reason_to_leave_out(column)):
@@ -83,7 +113,7 @@ def prepare(
             guards.point_out_free_text(name, *_text_counts(column))
         if guard_rails:
             guards.point_out(column, rows.labels, probe)
-        columns.append(column)
+        columns.append(column.in_order(order) if order else column)
         if name in readers and (expr := cleaning_of(column, readers[name])):
             cleaning[name] = expr
 
@@ -92,6 +122,17 @@ def prepare(
         only = rows.classes[0] if rows.classes else float(rows.labels[0])
         guards.warn_of_one_label(target, only, bool(rows.classes))
     return Dataset(tuple(columns), rows, source, tuple(left_out), cleaning)
+
+
+def orders_of(ordered: Mapping[str, Sequence[Any]] | None) -> dict[str, list[str]]:
+    """The `ordered` option, checked."""
+    if ordered is None:
+        return {}
+    if not isinstance(ordered, Mapping) or not all(
+        pd.api.types.is_list_like(order) and len(order) for order in ordered.values()
+    ):
+        raise RulegenError("--ordered takes a column's categories, from the lowest to the highest.")
+    return {str(name): as_list(order) for name, order in ordered.items()}
 
 
 def _reason_to_leave_out(column: Column) -> str | None:

@@ -4,13 +4,16 @@ Each check tries a few rows first, which clears nearly every column at no cost.
 """
 
 import logging
+import math
 import re
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulegen.data.columns import Column
+from rulegen.data.labels import MOST_COUNTED
 from rulegen.errors import RulegenError, listing
 from rulegen.ir.origin import LeftOut
 
@@ -19,6 +22,9 @@ LEAST_ROWS = 10
 _PROBED_ROWS = 512
 _MANY_CATEGORIES = 50
 _LEAST_ROWS_A_CATEGORY = 5
+_MOST_AGGREGATED_ROWS = 100_000
+_MOST_GRID_VALUES = 12
+_LEAST_MEAN_COUNT = 5
 _NUMBER_LIKE = re.compile(r"(?!0\d)\W{0,2}\d[\d.,]*\s?[^\w\s]{0,2}")
 
 logger = logging.getLogger("rulegen")
@@ -80,6 +86,37 @@ def warn_of_one_label(target: str, only: object, is_class: bool) -> None:
         f"The label {target!r} has only one {'class' if is_class else 'value'}, {only!r}, "
         "so there is nothing to learn: the rules always give that answer."
     )
+
+
+class Repeats(NamedTuple):
+    """How a weighted table's rows repeat. A cell is a set of rows that differ only in label."""
+
+    rows: int
+    distinct_rows: int
+    cells: int
+    weight: float
+    weight_in_shared_cells: float
+
+
+def may_be_counts(rows: int) -> bool:
+    return rows <= _MOST_AGGREGATED_ROWS
+
+
+def are_counts(name: str | None, found: Repeats, sizes: Sequence[int]) -> bool:
+    """Whether whole-number weights come from a GROUP BY. `sizes` counts each column's values.
+
+    No row then repeats another, and either most cells have several labels, or the cells fill a
+    small grid. Holding out whole rows of such a table would hold out just what is to be learnt.
+    """
+    shared = 2 * found.weight_in_shared_cells >= found.weight
+    fills_grid = max(sizes) <= _MOST_GRID_VALUES and 2 * found.cells >= math.prod(sizes)
+    heavy = found.weight >= _LEAST_MEAN_COUNT * found.rows
+    if found.distinct_rows < found.rows or not found.rows < found.weight <= MOST_COUNTED:
+        return False
+    if aggregated := shared or (fills_grid and heavy):
+        remedy = "" if name is None else f" Give --count {name!r} to say so."
+        logger.warning(f"The table looks aggregated, so its weights count as rows.{remedy}")
+    return aggregated
 
 
 def check_some_kept(target: str, columns: int) -> None:

@@ -1,15 +1,23 @@
 """Labels and weights: their checks, the task that they imply, and their arrays."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulegen.data.columns import column_of, features_of, is_nominal, series_of, with_text
+from rulegen.data.columns import (
+    column_of,
+    features_of,
+    holds_text,
+    is_nominal,
+    series_of,
+    with_text,
+)
 from rulegen.data.frames import source_name, to_frame
 from rulegen.errors import RulegenError, listing, plural, unknown
 from rulegen.ir.model import TASKS, Model, Task
@@ -22,6 +30,7 @@ from rulegen.options import Data, ReadOptions
 MOST_INTEGER_CLASSES = 20
 LEAST_ROWS_A_CLASS = 3
 MOST_CLASSES = 1_000
+MOST_COUNTED = 10**15
 
 logger = logging.getLogger("rulegen")
 
@@ -103,6 +112,25 @@ def check_weights(name: str, bad_rows: int, total: float) -> None:
         )
 
 
+def check_counts(name: str, bad_rows: int, total: float) -> None:
+    if bad_rows:
+        raise RulegenError(
+            f"The count {name!r} is not a whole number of zero or more in "
+            f"{plural(bad_rows, 'row')}. For fractional weights, use --weight."
+        )
+    if not 0 < total <= MOST_COUNTED:
+        raise RulegenError(f"The counts in {name!r} need a sum from 1 to {MOST_COUNTED:,}.")
+
+
+def check_times(name: str, kind: Kind, bad_rows: int) -> None:
+    if kind not in ("number", "date"):
+        raise RulegenError(f"--time needs dates or numbers, but {name!r} holds {kind} values.")
+    if bad_rows:
+        raise RulegenError(
+            f"The time {name!r} is missing in {plural(bad_rows, 'row')}. Fill in or remove them."
+        )
+
+
 def check_label_size(target: str, classes: int, largest: float) -> None:
     if classes > MOST_CLASSES:
         raise RulegenError(
@@ -118,7 +146,12 @@ _KIND_OF_ANSWER: dict[type, Kind] = {str: "text", bool: "boolean", int: "number"
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
-    """The rows that have a label. `labels` are int32 positions in `classes`, or float64 values."""
+    """The rows that have a label. `labels` are int32 positions in `classes`, or float64 values.
+
+    counts: how many rows each stands for. The `weights` already include them.
+    groups: numbers from 0, with none skipped, that rows of one id share.
+    times: what orders the rows for forward validation.
+    """
 
     frame: pd.DataFrame
     target: str
@@ -126,12 +159,99 @@ class LabelledRows:
     classes: tuple[Answer, ...]
     labels: NDArray[Any]
     weights: NDArray[np.float64] | None
+    counts: NDArray[np.float64] | None = None
+    groups: NDArray[np.intp] | None = None
+    times: NDArray[np.float64] | None = None
+
+    @property
+    def class_totals(self) -> NDArray[np.float64]:
+        """Each class's weight; empty for regression."""
+        if not self.classes:
+            return np.empty(0)
+        return np.bincount(self.labels, self.weights, len(self.classes)).astype(np.float64)
+
+    def with_counts(self, counts: NDArray[np.float64]) -> "LabelledRows":
+        """The rows with these counts in place of their own, and weights to match."""
+        weights = np.ones(len(counts)) if self.weights is None else self.weights
+        if self.counts is not None:
+            weights = weights / np.maximum(self.counts, 1)
+        return replace(self, weights=weights * counts, counts=counts)
+
+    def with_groups(self, ids: Any) -> "LabelledRows":
+        """A row with no id is a group of its own. A group's rows all count as of its first time."""
+        codes = pd.factorize(pd.Series(ids))[0]
+        groups = pd.factorize(np.where(codes < 0, -1 - np.arange(len(codes)), codes))[0]
+        if self.times is None:
+            return replace(self, groups=groups)
+        firsts = np.full(len(groups), np.inf)
+        np.minimum.at(firsts, groups, self.times)
+        return replace(self, groups=groups, times=firsts[groups])
+
+
+class RowColumns(NamedTuple):
+    """The columns that describe a row, and are not learnt from."""
+
+    weight: str | None = None
+    counted_by: str | None = None
+    id: str | None = None
+    time: str | None = None
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "RowColumns":
+        given = (options.get(name) for name in ("weight", "count", "id", "time"))
+        return cls._make(None if name is None else str(name) for name in given)
+
+    def beside(self, target: str) -> list[str]:
+        """The label's column and those of these that are named, which must all differ."""
+        roles: dict[str, str] = {}
+        for role, name in zip(("label", "weight", "count", "id", "time"), (target, *self)):
+            if name is not None and roles.setdefault(name, role) != role:
+                raise RulegenError(f"{name!r} cannot be both the {roles[name]} and the {role}.")
+        return list(roles)
+
+
+NO_ROW_COLUMNS = RowColumns()
 
 
 def subset(rows: LabelledRows, positions: NDArray[Any]) -> LabelledRows:
-    weights = None if rows.weights is None else rows.weights[positions]
-    frame, labels = rows.frame.iloc[positions], rows.labels[positions]
-    return replace(rows, frame=frame, labels=labels, weights=weights)
+    weights, counts, groups, times = (
+        None if values is None else values[positions]
+        for values in (rows.weights, rows.counts, rows.groups, rows.times)
+    )
+    return replace(
+        rows,
+        frame=rows.frame.iloc[positions],
+        labels=rows.labels[positions],
+        weights=weights,
+        counts=counts,
+        groups=None if groups is None else pd.factorize(groups)[0],
+        times=times,
+    )
+
+
+def described(rows: LabelledRows, columns: RowColumns) -> LabelledRows:
+    """The rows with their counts, groups and times. They have their weights already."""
+    if columns.counted_by is not None:
+        column = column_of(columns.counted_by, series_of(rows.frame, columns.counted_by))
+        counts = column.values if column.kind == "number" else np.full(len(rows.labels), np.nan)
+        whole = (counts >= 0) & (counts <= MOST_COUNTED) & (counts == np.rint(counts))
+        check_counts(column.name, len(counts) - int(whole.sum()), counts[whole].sum())
+        rows = rows.with_counts(counts)
+    if columns.time is not None:
+        rows = replace(rows, times=_times(columns.time, series_of(rows.frame, columns.time)))
+    return rows if columns.id is None else rows.with_groups(series_of(rows.frame, columns.id))
+
+
+def _times(name: str, series: "pd.Series[Any]") -> NDArray[np.float64]:
+    if holds_text(series):
+        with suppress(ValueError):
+            series = pd.to_numeric(series)
+    if holds_text(series):
+        with suppress(ValueError):
+            series = pd.to_datetime(series, format="ISO8601", utc=True)
+    column = column_of(name, series)
+    check_times(name, column.kind, int(np.count_nonzero(~np.isfinite(column.values))))
+    return column.values
 
 
 def labelled(
@@ -193,12 +313,14 @@ def read_labelled(
     task: Task | None = None,
     weight: str | None = None,
     every_feature: bool = False,
+    row_columns: RowColumns = NO_ROW_COLUMNS,
     **options: Unpack[ReadOptions],
 ) -> LabelledRows:
-    """Data for a tree that exists, with labels of its answers' type.
+    """Data for a model that exists, with labels of its answers' type.
 
-    `classes` are the tree's own, in its order, followed by any that only the data holds.
-    `every_feature` also reads the features that the tree does not test.
+    `classes` are the model's own, in its order, followed by any that only the data holds.
+    `every_feature` also reads the features that the model does not test. `row_columns` names
+    the count, id and time.
     """
     target = model.target if target is None else str(target)
     if target is None:
@@ -207,10 +329,11 @@ def read_labelled(
     answer_type = type(answers[0]) if answers else str
     kind = _KIND_OF_ANSWER[answer_type]
     columns = [Feature(target, kind, tuple(map(str, model.classes)))]
-    columns += [] if weight is None else [Feature(weight, "number")]
+    columns += [Feature(name, "number") for name in (weight, row_columns.counted_by) if name]
     features = [*(model.features if every_feature else ()), *features_of(model), *columns]
     frame = with_text(to_frame(data, features, **options), untyped(model) - {target, weight})
     found = labelled(frame, source_name(data), target, task or model.task, weight)
+    found = described(found, row_columns)
     if found.task == "regression":
         if kind != "number":
             raise RulegenError(f"Regression needs numbers, but these rules answer {answers[0]!r}.")
@@ -221,7 +344,7 @@ def read_labelled(
         logger.warning(f"The label {target!r} holds {listing(new)}, which the rules never answer.")
     positions = {label: position for position, label in enumerate([*answers, *new])}
     codes = np.array([positions[label] for label in labels], np.int32).take(found.labels)
-    return LabelledRows(found.frame, target, found.task, tuple(positions), codes, found.weights)
+    return replace(found, classes=tuple(positions), labels=codes)
 
 
 def _as_answer(label: Answer, answer_type: type, target: str) -> Answer:

@@ -1,8 +1,8 @@
 """Profile a table for training: its label, and the distinct values or quantiles that make bins."""
 
 import sys
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulegen.data import guards, labels
+from rulegen.data.columns import check_order
 from rulegen.db.column_types import DbColumn
-from rulegen.db.sql_builder import select
+from rulegen.db.sql_builder import SqlBuilder, select
 from rulegen.db.table import DbTable
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Task
@@ -22,8 +23,6 @@ from rulegen.ir.validate import LARGEST
 from rulegen.ir.values import MAX_EXACT
 from rulegen.learn.binning import date_cuts, number_cuts
 from rulegen.learn.histograms import BinMapper
-from rulegen.learn.trainer import class_factors
-from rulegen.options import ClassWeight
 from rulegen.runtime.metrics import Floats
 
 
@@ -110,6 +109,21 @@ def starts_of(values: Sequence[Any]) -> Starts:
     return starts
 
 
+def ranked_bins(
+    sql: SqlBuilder, column: DbColumn, profile: ColumnProfile, order: Sequence[str]
+) -> Bins:
+    """A bin for each of the ordered categories."""
+    name, kind, value = column.name, column.testable_kind(), sql.value(column)
+    check_order(name, kind, profile.lows, order)
+    arms = (f"WHEN {value} = {sql.literal(each)} THEN {at}" for at, each in enumerate(order))
+    feature = Feature(name, kind, tuple(sorted(profile.lows)), order=tuple(order))
+    return Bins(
+        sql.dialect.as_float.format(f"CASE {' '.join(arms)} END"),
+        [float(at) for at in range(1, len(order))],
+        BinMapper(feature, tuple(order), _no_extremes, ranked=True),
+    )
+
+
 def bins_of(column: DbColumn, value: str, profile: ColumnProfile, categorical: bool) -> Bins:
     name, kind = column.name, column.testable_kind()
     if kind == "boolean":
@@ -123,7 +137,7 @@ def bins_of(column: DbColumn, value: str, profile: ColumnProfile, categorical: b
     if kind == "date" and not FIRST_DATE <= lows[0] <= highs[-1] <= LAST_DATE:
         raise RulegenError(f"Column {name!r} has a date outside the years 1 to 9999. Correct it.")
     if not profile.complete:
-        # Values that the census did not see lie between its runs, so bins must meet at their cuts.
+        # Values that the sample missed lie between its runs, so bins must meet at their cuts.
         cuts = _round_cuts(lows, highs, kind)
         lows, highs = np.append(lows[0], cuts), np.append(np.nextafter(cuts, -np.inf), highs[-1])
     mapper = BinMapper(Feature(name, kind), None, lambda: (lows, highs))
@@ -144,9 +158,10 @@ def _no_extremes() -> tuple[Floats, Floats]:
 
 @dataclass(frozen=True, eq=False)
 class LabelColumn:
-    """`value`, `weight` (empty for none) and `where` (the `rows` to learn from) are SQL.
+    """`value`, `weight`, `count` (empty for none) and `where` (the `rows` to learn) are SQL.
 
-    Classification has `starts` that number the `classes`, and `factors` to weigh each by.
+    The rows stand for `counted` in all. Classification has `starts` that number the `classes`, the
+    weight of each in `totals`, and `factors` to weigh each by.
     """
 
     name: str
@@ -155,9 +170,12 @@ class LabelColumn:
     weight: str
     where: str
     rows: int
+    count: str = ""
+    counted: int = 0
     mean: float = 0.0
     classes: tuple[Answer, ...] = ()
     starts: Starts = ()
+    totals: tuple[float, ...] = ()
     factors: Floats | None = None
 
 
@@ -165,8 +183,8 @@ def read_target(
     table: DbTable,
     label: DbColumn,
     weight: DbColumn | None,
+    count: DbColumn | None,
     task: Task | None,
-    by_class: ClassWeight,
     can_regress: bool,
 ) -> LabelColumn:
     sql, name, kind = table.sql, label.name, label.testable_kind()
@@ -174,7 +192,9 @@ def read_target(
     if weight is not None:
         labels.check_weight_kind(weight.name, weight.testable_kind())
     number = value if kind in ("number", "boolean") else "0"
-    source = select({"y": value, "n": number, "w": weighed or "1"}, table.source)
+    counts, counted = ("", 0) if count is None else _read_counts(table, count, value)
+    both = " * ".join(filter(None, (weighed, counts)))
+    source = select({"y": value, "n": number, "w": both or "1"}, table.source)
     largest, bounded = sql.literal(sys.float_info.max), sql.literal(LARGEST)
     is_fractional = "1 = 0" if label.whole else "n <> round(n)"
     [(every, labelled, rows, unweighed, total, least, most, mean, fractional)] = (
@@ -190,15 +210,14 @@ def read_target(
     if weight is not None:
         labels.check_weights(weight.name, unweighed, float(total or 0))
     labels.check_finite(name, max(-least, most) <= sys.float_info.max)
-    where = f"{value} IS NOT NULL" + (f" AND {weighed} > 0" if weighed else "")
+    where = f"{value} IS NOT NULL" + (f" AND {both} > 0" if both else "")
 
     by_label = f"FROM {source} AS t WHERE y IS NOT NULL AND w > 0"
 
     @cache
     def first_classes() -> list[Any]:
         return table.database.query(
-            f"SELECT y, count(*), sum(w) {by_label} GROUP BY y ORDER BY y "
-            f"LIMIT {labels.MOST_CLASSES + 1}"
+            f"SELECT y, sum(w) {by_label} GROUP BY y ORDER BY y LIMIT {labels.MOST_CLASSES + 1}"
         )
 
     def distinct() -> int:
@@ -211,13 +230,11 @@ def read_target(
     )
     if task == "regression":
         labels.check_label_size(name, 0, max(-least, most))
-        if by_class is not None:
-            class_factors(by_class, (), np.empty(0))
         if least == most:
             guards.warn_of_one_label(name, float(least), False)
-        return LabelColumn(name, task, value, weighed, where, rows, float(mean))
+        return LabelColumn(name, task, value, weighed, where, rows, counts, counted, float(mean))
 
-    found, counts, totals = zip(*first_classes())
+    found, totals = zip(*first_classes())
     labels.check_label_size(name, distinct(), 0)
     if label.whole and max(-least, most) >= MAX_EXACT:
         raise RulegenError(f"The classes in {name!r} are too large to tell apart. Make them text.")
@@ -226,14 +243,86 @@ def read_target(
     classes = tuple(map(as_answer, values))
     if len(classes) == 1:
         guards.warn_of_one_label(name, classes[0], True)
-    factors = None
-    if by_class is not None:
-        factors = class_factors(by_class, classes, np.array(totals, float))
-        for at in np.flatnonzero(factors == 0):
-            where += f" AND {value} <> {sql.literal(values[at])}"
-            rows -= counts[at]
-    starts = starts_of(values)
-    return LabelColumn(name, task, value, weighed, where, rows, 0.0, classes, starts, factors)
+    starts, by_class = starts_of(values), tuple(map(float, totals))
+    return LabelColumn(
+        name, task, value, weighed, where, rows, counts, counted, 0.0, classes, starts, by_class
+    )
+
+
+def _read_counts(table: DbTable, count: DbColumn, label: str) -> tuple[str, int]:
+    """The SQL of the counts, and their sum over the rows that have a label."""
+    sql = table.sql
+    value = sql.value(count) if count.kind == "number" else "-1"
+    source = select({"n": value}, table.source, f"{label} IS NOT NULL")
+    whole = f"CASE WHEN n BETWEEN 0 AND {labels.MOST_COUNTED} AND n = round(n) THEN n END"
+    [(rows, good, total)] = table.database.query(
+        f"SELECT count(*), count({whole}), sum({whole}) FROM {source} AS t"
+    )
+    if rows:
+        labels.check_counts(count.name, rows - good, float(total or 0))
+    return value, int(total or 0)
+
+
+def without_classes(table: DbTable, target: LabelColumn, dropped: Sequence[Answer]) -> LabelColumn:
+    if not dropped:
+        return target
+    values = (label if isinstance(label, str) else float(label) for label in dropped)
+    tests = (f"{target.value} <> {table.sql.literal(value)}" for value in values)
+    where = " AND ".join([target.where, *tests])
+    [(rows,)] = table.database.query(f"SELECT count(*) FROM {table.source} AS t WHERE {where}")
+    return replace(target, where=where, rows=rows)
+
+
+def with_weights_as_counts(
+    table: DbTable, target: LabelColumn, columns: Sequence[Bins], name: str | None
+) -> LabelColumn:
+    """The label with its weights as counts instead, if the table is plainly one of counts."""
+    if not target.weight or target.count or not guards.may_be_counts(target.rows):
+        return target
+    values = {f"v{at}": bins.value for at, bins in enumerate(columns)}
+    source = select({**values, "y": target.value, "w": target.weight}, table.source, target.where)
+    cells = (
+        "SELECT count(*) AS n, count(DISTINCT y) AS labels, sum(w) AS weight, "
+        f"count(CASE WHEN w <> round(w) THEN 1 END) AS parts FROM {source} AS t "
+        f"GROUP BY {', '.join(values)}"
+    )
+    [(fractional, distinct, count, weight, shared)] = table.database.query(
+        "SELECT sum(parts), sum(labels), count(*), sum(weight), "
+        f"sum(CASE WHEN n > 1 THEN weight ELSE 0 END) FROM ({cells}) AS t"
+    )
+    found = guards.Repeats(target.rows, int(distinct), count, float(weight), float(shared))
+    if fractional or not guards.are_counts(name, found, [bins.size for bins in columns]):
+        return target
+    return replace(target, weight="", count=target.weight, counted=int(weight))
+
+
+_TIME_QUANTILES = 600
+
+
+def read_times(
+    table: DbTable, time: DbColumn, key: str, target: LabelColumn, row: Sequence[str]
+) -> tuple[str, Floats]:
+    """The SQL of a row's time, and evenly spaced quantiles of it, from a sample.
+
+    Rows that share the SQL `key` all count as of their first time. `row` is all that a row holds.
+    """
+    sql = table.sql
+    labels.check_times(time.name, time.testable_kind(), 0)
+    value = sql.value(time)
+    [(missing,)] = table.database.query(
+        f"SELECT count(*) - count({value}) FROM {table.source} AS t WHERE {target.where}"
+    )
+    labels.check_times(time.name, time.testable_kind(), missing)
+    where, step = target.where, target.rows // (10 * _LEAST_SAMPLED)
+    if step > 1:
+        where += f" AND {sql.hash(_SAMPLE_SEED, [key] if key else [*row, value])} % {step} = 0"
+    if key:
+        first = f"min({value}) OVER (PARTITION BY {key})"
+        value = f"CASE WHEN {key} IS NULL THEN {value} ELSE {first} END"
+    tiles = {"moment": "moment", "tile": f"ntile({_TIME_QUANTILES}) OVER (ORDER BY moment)"}
+    tiled = select(tiles, select({"moment": value}, table.source, where))
+    found = table.database.query(f"SELECT min(moment) FROM {tiled} AS t GROUP BY tile")
+    return value, np.array([moment for (moment,) in found], float)
 
 
 # The most bins of one column, and so the most categories.
@@ -261,12 +350,13 @@ def profile_table(
     table: DbTable,
     columns: Sequence[DbColumn],
     categorical: Collection[str],
+    orders: Mapping[str, Sequence[str]],
     target: LabelColumn,
     bins: int,
 ) -> TableProfile:
     """Quantiles come from a sample. A column with few values there is then counted in full."""
     sql = table.sql
-    row = [*map(sql.key, columns), *filter(None, (target.value, target.weight))]
+    row = [*map(sql.key, columns), *filter(None, (target.value, target.weight, target.count))]
     step = max(target.rows // max(_SAMPLED_FOR_A_BIN * bins, _LEAST_SAMPLED), 1)
     hashed = sql.hash(_SAMPLE_SEED, row)
     sample = target.where + (f" AND {hashed} % {step} = 0" if step > 1 else "")
@@ -293,7 +383,7 @@ def profile_table(
     kept, left_out = [], []
     for column in columns:
         value = sql.value(column)
-        profile, asked = found.get(value, ColumnProfile()), column.name in categorical
+        profile, asked = found.get(value, ColumnProfile()), column.name in {*categorical, *orders}
         if reason := _reason_to_leave_out(column, profile, asked, target.rows):
             left_out.append(guards.leave_out(column.name, reason, can_keep=profile.complete))
             continue
@@ -301,7 +391,10 @@ def profile_table(
             guards.warn_of_counter(column.name)
         if not asked and column.kind == "text":
             guards.point_out_free_text(column.name, profile.present, profile.distinct)
-        kept.append(bins_of(column, value, profile, asked))
+        if column.name in orders:
+            kept.append(ranked_bins(sql, column, profile, orders[column.name]))
+        else:
+            kept.append(bins_of(column, value, profile, asked))
     guards.check_some_kept(target.name, len(kept))
     repeats = found[fingerprint].distinct < _DISTINCT_SHARE * target.rows / step
     return TableProfile(kept, tuple(left_out), row, repeats)

@@ -1,7 +1,8 @@
 """The query that training runs for each level: bin the rows, route them, and count their labels.
 
 Column `c<i>` has a code: 0 for a missing value, and else one more than its rank. Then come the
-`label` (a class's position, or the value), the `weight` if there is one, and the row's `lot`.
+`label` (a class's position, or the value), the `weight` and the count `n` if there are any, and
+the row's `lot` or `moment`, which place it in folds.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,14 +29,19 @@ from rulegen.runtime.metrics import Floats, Ints, Mask
 _GRID_CELLS_A_BIN = 4
 # So few rows are dealt out in turn, since chance could leave a fold with none.
 _FEW_ROWS = 100
+_PIECES = 16
 
 
 class FoldHash(NamedTuple):
-    """Rows are numbered from 0 up to `of` by a hash: of the SQL `key`, or else of their values."""
+    """Rows are numbered from 0 up to `of` by a hash: of the SQL `key`, or else of their values.
+
+    For forward validation, `time` is the SQL of a row's time, and there are no numbers.
+    """
 
     of: int
     seed: int
     key: str
+    time: str = ""
 
 
 def code_name(column: int) -> str:
@@ -48,7 +54,8 @@ def coded(table: DbTable, profile: TableProfile, target: LabelColumn, fold_hash:
     codes = [code_name(at) for at in range(len(profile.columns))]
     values = {f"v{code}": bins.value for code, bins in zip(codes, profile.columns)}
     starts = {code: bins.starts for code, bins in zip(codes, profile.columns)}
-    others = {"weight": target.weight} if target.weight else {}
+    passed_on = {"weight": target.weight, "n": target.count, "moment": fold_hash.time}
+    others = {name: value for name, value in passed_on.items() if value}
     if target.classes:
         values["vlabel"], starts["label"] = target.value, target.starts
     else:
@@ -65,14 +72,40 @@ def coded(table: DbTable, profile: TableProfile, target: LabelColumn, fold_hash:
         source = select({**kept(*values, *others), **steps}, source)
 
     small = sql.dialect.as_smallint.format
-    result = kept("label", *others.keys() & {"weight"})
+    result = kept("label", *(name for name in passed_on if name in others))
     if target.classes:
         result["label"] = small("label")
     for code in codes:
         result[code] = small(f"CASE WHEN v{code} IS NULL THEN 0 ELSE {code} + 1 END")
+    if fold_hash.of > 1 and target.count and not fold_hash.key:
+        return _dealt_out(sql, select({**result, **kept("hashed")}, source), [*result], fold_hash)
     if fold_hash.of > 1:
         result["lot"] = small(f"({_number(profile, target, fold_hash, codes)}) % {fold_hash.of}")
     return select(result, source)
+
+
+def _dealt_out(sql: SqlBuilder, source: str, names: Sequence[str], fold_hash: FoldHash) -> str:
+    """Each row cut into pieces that share its count `n`, and have a `lot` each.
+
+    A few pieces take a lot at random. They are of the size that makes the lots vary as much as if
+    every counted row had drawn its own, and the rest of the count is shared evenly.
+    """
+    lots, big = fold_hash.of, sql.dialect.as_bigint.format
+    sizes = sorted({int(2 ** (power / 2)) for power in range(48)})
+    size = halving("n", [str(_PIECES * each**2) for each in sizes[1:]], [*map(str, sizes)])
+    others = kept(*(name for name in names if name != "n"))
+    sized = select({**others, **kept("hashed"), "whole": big("n"), "step": big(size)}, source)
+    beside = {**others, **kept("hashed", "whole", "step")}
+    pieces = sql.stack([*map(str, range(_PIECES + lots))], beside, sized)
+    rest = f"(whole - {_PIECES} * step + item - {_PIECES})"
+    count = (
+        f"CASE WHEN item >= whole AND item < {_PIECES} THEN 0 WHEN item < {_PIECES} THEN step "
+        f"WHEN whole <= {_PIECES} THEN 0 ELSE ({rest} - {rest} % {lots}) / {lots} END"
+    )
+    drawn = sql.hash(fold_hash.seed, ["hashed", "item"])
+    lot = f"(CASE WHEN item < {_PIECES} THEN {drawn} ELSE hashed + item END) % {lots}"
+    dealt = {"n": sql.dialect.as_float.format(count), "lot": sql.dialect.as_smallint.format(lot)}
+    return select(kept(*names, "lot"), select({**others, **dealt}, pieces), "n > 0")
 
 
 def _number(
@@ -128,6 +161,8 @@ def _guess(sql: SqlBuilder, value: str, starts: Sequence[float]) -> tuple[str, i
 
 # The slot of a row whose node is not being counted. It stays negative with one added.
 NO_SLOT = -2
+# Added to any slot, this makes it negative.
+_LEFT_OUT = -(10**9)
 
 
 class SqlRouter:
@@ -173,7 +208,7 @@ class SqlRouter:
             self.columns[column],
             splits.routes[splits.bounds[at] : splits.bounds[at + 1]],
         )
-        if bins.mapper.categories is None:
+        if bins.mapper.ordered:
             # Only held-out rows can fall between a cut's ranks.
             of_ranks = np.searchsorted(routes.sum(1) // 2, np.arange(bins.size))
         else:
@@ -183,7 +218,7 @@ class SqlRouter:
         return np.append(splits.missing[at] if self.has_missing[column] else of_ranks[0], of_ranks)
 
     def _conditions(self, column: int, branches: Ints, count: int) -> list[Condition]:
-        ordered = self.columns[column].mapper.categories is None
+        ordered = self.columns[column].mapper.ordered
         sets = (_codes(branches == branch, ordered) for branch in range(count - 1))
         return [In(code_name(column), codes) for codes in sets]
 
@@ -210,11 +245,13 @@ class Scanner:
         self.layout = keys_of(columns, target)
 
     def count(
-        self, cases: Mapping[int, str], parts: Sequence[Fold], centres: Floats
+        self, cases: Mapping[int, str], folds: Sequence[Fold], centres: Floats
     ) -> HistogramCounts:
         """`cases` route the rows of some trees, and `centres` has a typical label for each node."""
         sums = self._sums()
-        stacked = self._stacked([_slot(case, parts[root]) for root, case in cases.items()], centres)
+        stacked = self._stacked(
+            [_slot(self.sql, case, folds[root]) for root, case in cases.items()], centres
+        )
         found = self.database.numbers(
             f"SELECT item, {', '.join(sums)} FROM {stacked} AS t GROUP BY item", 1 + len(sums)
         )
@@ -224,9 +261,15 @@ class Scanner:
         )
         return HistogramCounts(self.layout, found[:, 0].astype(np.int64), lines)
 
+    def _factors(self) -> list[str]:
+        """The columns whose product is a row's weight."""
+        return ["weight"] * bool(self.target.weight) + ["n"] * bool(self.target.count)
+
     def _sums(self) -> list[str]:
-        weight = self.target.weight and "weight * "
-        sums = ["count(*)", *(["sum(weight)"] if weight else [])]
+        factors = self._factors()
+        weight = "".join(f"{name} * " for name in factors)
+        sums = ["sum(n)" if self.target.count else "count(*)"]
+        sums += [f"sum({' * '.join(factors)})"] if self.target.weight else []
         if not self.target.classes:
             sums += [f"sum({weight}d)", f"sum({weight}d * d)", "min(label)", "max(label)"]
         return sums
@@ -236,7 +279,7 @@ class Scanner:
         sql, (firsts, labels) = self.sql, self.layout
         big = sql.dialect.as_bigint.format
         codes = [code_name(at) for at in range(len(self.columns))]
-        carried = kept("weight") if self.target.weight else {}
+        carried = kept(*self._factors())
         beside = kept("label", *carried, *codes)
         if len(slots) == 1 and sql.dialect.name == "spark":
             # Elsewhere even a stack of one pays, since it stops the CASE being copied about.
@@ -256,8 +299,13 @@ class Scanner:
         return sql.stack(keys, kept(*carried), placed)
 
 
-def _slot(case: str, part: Fold) -> str:
-    if not part.held:
+def _slot(sql: SqlBuilder, case: str, fold: Fold) -> str:
+    if not fold.held:
         return case
-    held = f"(lot + {part.shift}) * {part.held} % {part.of} < {part.held}"
-    return f"{case} + CASE WHEN {held} THEN 1 ELSE 0 END"
+    if not fold.period:
+        held = f"(lot + {fold.shift}) * {fold.held} % {fold.of} < {fold.held}"
+        return f"{case} + CASE WHEN {held} THEN 1 ELSE 0 END"
+    start, stop, column = fold.period
+    time = "moment" if column is None else f"{code_name(column)} - 1"
+    later = "" if stop == np.inf else f"WHEN {time} >= {sql.literal(stop)} THEN {_LEFT_OUT} "
+    return f"{case} + CASE {later}WHEN {time} >= {sql.literal(start)} THEN 1 ELSE 0 END"

@@ -6,12 +6,23 @@ from dataclasses import replace
 from itertools import count
 
 import numpy as np
+from msgspec import structs
 
 from rulegen.data import guards
-from rulegen.data.labels import LabelledRows
+from rulegen.data.dataset import orders_of
+from rulegen.data.labels import LabelledRows, RowColumns
 from rulegen.db.histogram_counts import WEIGHT, HistogramCounts
 from rulegen.db.location import Location
-from rulegen.db.profile import MOST_BINS, Bins, LabelColumn, profile_table, read_target
+from rulegen.db.profile import (
+    MOST_BINS,
+    Bins,
+    LabelColumn,
+    profile_table,
+    read_target,
+    read_times,
+    with_weights_as_counts,
+    without_classes,
+)
 from rulegen.db.scan import FoldHash, Scanner, SqlRouter, coded, keys_of
 from rulegen.db.table import open_table
 from rulegen.errors import RulegenError
@@ -19,16 +30,19 @@ from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
 from rulegen.learn.config import (
     GrowthParams,
+    TableSize,
     TrainConfig,
     can_regress,
     chooses_alpha,
     fold_count,
     make_config,
 )
+from rulegen.learn.decisions import goal_of
 from rulegen.learn.folds import Fold, folds_of, holdout_of
 from rulegen.learn.grower import grow
 from rulegen.learn.histograms import BinMapper, Level
 from rulegen.learn.kernels.layout import Histograms, SplitParams, Splits
+from rulegen.learn.problem import constraints_of
 from rulegen.learn.trainer import fit
 from rulegen.learn.tree_batch import TreeBatch
 from rulegen.options import TrainOptions, as_list
@@ -167,6 +181,9 @@ class DatabaseData:
             )
         if not self.grown:
             self._point_out_leaks(source.counts)
+            pairs = zip(self.schema.features, source.router.has_missing.tolist())
+            features = (structs.replace(feature, complete=not gaps) for feature, gaps in pairs)
+            self.schema = self.schema.replace(features=tuple(features))
 
         def report(in_leaves: float) -> None:
             share = max(
@@ -206,23 +223,23 @@ def train_in(
     options: TrainOptions,
     validation: Callable[[Model], LabelledRows] | None,
     progress: Callable[[float], None] | None,
+    wants_score: bool = False,
 ) -> Model:
-    weight, id, task, bins = options["weight"], options["id"], options["task"], options["bins"]
+    task, bins, orders = options["task"], options["bins"], orders_of(options["ordered"])
     ignore, categorical = as_list(options["ignore"]), as_list(options["categorical"])
     if options["folds"] is not None and not fold_count(options):
         raise RulegenError("In a database, --folds is a number. Give --id to keep rows together.")
     if bins is not None and bins not in range(2, MOST_BINS + 1):
         raise RulegenError(f"--bins must be a whole number from 2 to {MOST_BINS:,}, not {bins}.")
-    special = [name for name in (target, weight, id) if name is not None]
-    if len(set(special)) < len(special):
-        raise RulegenError("The label, the weight and the id must be three different columns.")
+    described = RowColumns.of(options)
+    special = described.beside(target)
     if task is None and target in categorical:
         task = "classification"
 
     with open_table(location) as table:
         if threads := options["threads"]:
             table.database.use_threads(threads)
-        table.check_names([*special, *ignore, *categorical])
+        table.check_names([*special, *ignore, *categorical, *orders])
         spared = {*special, *ignore}
         names = [name for name in table.names if name not in spared]
         columns = table.columns([*special, *names])
@@ -233,29 +250,46 @@ def train_in(
         names = [name for name in names if name not in keys]
         for name in names:
             columns[name].testable_kind()
-        weights = None if weight is None else columns[weight]
-        label = read_target(
-            table, columns[target], weights, task, options["class_weight"], can_regress(options)
-        )
-        regression = label.task == "regression"
-        config = make_config(options, regression, label.rows, len(names))
+        weight, counts, id, time = (None if name is None else columns[name] for name in described)
+        label = read_target(table, columns[target], weight, counts, task, can_regress(options))
+        goal = goal_of(options, label.classes, np.array(label.totals))
+        label = without_classes(table, label, goal.dropped)
+        size = TableSize(label.rows, len(names), label.counted or label.rows)
+        prunes = make_config(options, goal, size).method != "none"
         found = profile_table(
-            table, [columns[n] for n in names], categorical, label, int(bins or BINS)
+            table, [columns[n] for n in names], categorical, orders, label, int(bins or BINS)
         )
-        if label.rows > LARGE_TABLE and config.method != "none":
-            options = _with_depth(options, found.columns, label)
-        config = _with_folds(make_config(options, regression, label.rows, len(names)), label.rows)
-
-        key = "" if id is None else table.sql.key(columns[id])
-        fold_hash = FoldHash(len(config.folds) or config.holdout.of, int(options["seed"]), key)
-        rows = table.database.stage(coded(table, found, label, fold_hash))
+        label = with_weights_as_counts(table, label, found.columns, described.weight)
+        if label.count and counts is None:
+            options = options | {"count": described.weight, "weight": None}
+            size = size._replace(units=label.counted)
         features = tuple(column.mapper.feature for column in found.columns)
+        goal, directions = constraints_of(options, features, goal)
+        found = replace(found, columns=[*map(_ranked_if, found.columns, directions)])
+        key, moment = "" if id is None else table.sql.key(id), ""
+        if time is not None:
+            moment, times = read_times(table, time, key, label, found.values)
+            size = size._replace(times=times)
+        if label.rows > LARGE_TABLE and prunes:
+            options = _with_depth(options, found.columns, label)
+        config = _with_folds(make_config(options, goal, size, directions), size)
+
+        lots = 1 if moment else len(config.folds) or config.holdout.of
+        fold_hash = FoldHash(lots, int(options["seed"]), key, moment)
+        rows = table.database.stage(coded(table, found, label, fold_hash))
         origin = Origin(table.name, left_out=(*left_out, *found.left_out))
         schema = Model.of(features, (), label.task, label.classes, target, origin=origin)
+        label = replace(label, factors=config.factors)
         scanner = Scanner(table.database, rows, found.columns, label)
-        return fit(
-            DatabaseData(scanner, schema, 1 + len(config.folds), progress), config, validation
-        )
+        data = DatabaseData(scanner, schema, 1 + len(config.folds), progress)
+        return fit(data, config, validation, wants_score)
+
+
+def _ranked_if(bins: Bins, direction: int) -> Bins:
+    """A constrained boolean is cut like a number."""
+    if direction and bins.mapper.feature.kind == "boolean":
+        return bins._replace(mapper=replace(bins.mapper, ranked=True))
+    return bins
 
 
 def _with_depth(
@@ -272,12 +306,13 @@ def _with_depth(
     return options | {"max_depth": depth}
 
 
-def _with_folds(config: TrainConfig, rows: int) -> TrainConfig:
-    options, large = config.options, rows > LARGE_TABLE
+def _with_folds(config: TrainConfig, size: TableSize) -> TrainConfig:
+    options, large = config.options, size.rows > LARGE_TABLE
     if options["folds"] and not config.folds:
         raise RulegenError("In a database, --folds is for choosing alpha. Leave it out.")
     if not config.folds or options["folds"]:
         return config
     if large and chooses_alpha(options, config.budget) and options["select"] in (None, "best"):
-        return replace(config, holdout=holdout_of(LARGE_HOLDOUT, options["seed"]), folds=[])
-    return replace(config, folds=folds_of(min(FOLDS, rows), options["seed"]))
+        holdout = holdout_of(LARGE_HOLDOUT, options["seed"], size.times)
+        return replace(config, holdout=holdout, folds=[])
+    return replace(config, folds=folds_of(min(FOLDS, size.units), options["seed"], 1, size.times))

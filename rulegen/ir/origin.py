@@ -41,7 +41,11 @@ class LeftOut(Record, frozen=True):
 
 
 class Growth(Record, frozen=True):
-    """How the tree was grown, so that cross-validation can grow its folds the same way."""
+    """How the tree was grown, so that cross-validation can grow its folds the same way.
+
+    `smoothing` is how many rows' worth of its parent's probabilities each node was given.
+    `class_weight` is only in older files: it is now part of the model's decision.
+    """
 
     algorithm: str = "cart"
     stopping: tuple[tuple[str, float], ...] = ()
@@ -53,6 +57,7 @@ class Growth(Record, frozen=True):
     time: str | None = None
     increasing: tuple[str, ...] = ()
     decreasing: tuple[str, ...] = ()
+    smoothing: float = 0.0
 
 
 class Origin(Record, frozen=True):

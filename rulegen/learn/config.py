@@ -7,22 +7,25 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec import structs
 
 from rulegen import jit
+from rulegen.data.labels import RowColumns
 from rulegen.errors import RulegenError, plural
 from rulegen.ir.origin import Growth
 from rulegen.learn.algorithms import ALGORITHMS, Algorithm
+from rulegen.learn.decisions import Goal
 from rulegen.learn.folds import ALL_ROWS, Fold, folds_of, holdout_of
 from rulegen.learn.kernels import layout
 from rulegen.learn.stopping import StoppingRules
-from rulegen.options import PruningMethod, TrainOptions, with_defaults
+from rulegen.options import PruningMethod, TrainOptions, as_list, flag, with_defaults
 
 CONFIDENCE = 0.25
 HOLDOUT = 0.25
+# A pruned tree's nodes borrow this many rows' worth of their parents' probabilities.
+SMOOTHING = 2.0
 _SIGNIFICANCE = 0.05
 _CATEGORY_COST = 1.0
 
@@ -41,12 +44,19 @@ _METHODS_OF: dict[str, tuple[PruningMethod, ...]] = {
     "holdout": ("cost-complexity", "reduced-error"),
     "validation": ("cost-complexity", "reduced-error"),
 }
-_EXCLUSIVE = (("alpha", "select"), ("holdout", "validation"))
+_EXCLUSIVE = (
+    ("alpha", "select"),
+    ("holdout", "validation"),
+    *((one, other) for one in ("threshold", "flag_rate") for other in ("cost", "class_weight")),
+    ("threshold", "flag_rate"),
+)
 _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "alpha": (lambda x: 0 <= x < math.inf, "zero or more"),
     "folds": (lambda x: 2 <= x <= 1000 and x % 1 == 0, "a whole number from 2 to 1,000"),
     "confidence": (lambda x: 0 < x <= 0.5, "above 0 and at most 0.5"),
     "holdout": (lambda x: 0.01 <= x <= 0.99, "from 0.01 to 0.99"),
+    "threshold": (lambda x: 0 < x < 1, "above 0 and below 1"),
+    "flag_rate": (lambda x: 0 < x < 1, "above 0 and below 1, such as 0.05 for 5%"),
     "seed": (lambda x: 0 <= x < 2**32 and x % 1 == 0, "a whole number from 0 to 4,294,967,295"),
 }
 
@@ -55,13 +65,15 @@ def checked_options(given: Mapping[str, Any]) -> TrainOptions:
     """Refuse bad values and combinations before any table is read, and fill in the defaults."""
     for name, (allowed, wording) in _RANGES.items():
         if isinstance(value := given.get(name), Real) and not allowed(value):
-            raise RulegenError(f"--{name} must be {wording}, not {value}.")
+            raise RulegenError(f"{flag(name)} must be {wording}, not {value}.")
     for one, other in _EXCLUSIVE:
         if given.get(one) is not None and given.get(other) is not None:
-            raise RulegenError(f"--{one} and --{other} do the same job. Give one of them.")
+            raise RulegenError(f"{flag(one)} and {flag(other)} do the same job. Give one of them.")
     options = with_defaults(TrainOptions, given)
     if options["select"] not in (None, "best") and holds_out(options):
         raise RulegenError(f"--select {options['select']} compares folds. Use --folds with it.")
+    if options["time"] is not None and not (options["folds"] is None or fold_count(options)):
+        raise RulegenError("--time draws its own folds. With it, give --folds a number.")
     StoppingRules(options)
     jit.thread_count(options["threads"])
     return options
@@ -112,6 +124,7 @@ class GrowthParams:
     category_cost: a split on categories is charged this many rows' impurity for each category
         past two, since some subset of many categories always looks good by chance.
     least_risk: a node with no more risk than this is not split, as pruning would undo the split.
+    directions: each column's constraint, as in `layout.Columns`; empty for none.
     """
 
     algorithm: Algorithm
@@ -120,6 +133,7 @@ class GrowthParams:
     significance: float = _SIGNIFICANCE
     category_cost: float = 0.0
     least_risk: float = 0.0
+    directions: tuple[int, ...] = ()
 
     def split_params(self, classes: int) -> layout.SplitParams:
         least_rows = int(self.stopping.given.get("min_samples_leaf", 1))
@@ -153,6 +167,18 @@ def make_growth_params(
     )
 
 
+class TableSize(NamedTuple):
+    """`units` counts what folds are drawn from: ids, or the rows that the table stands for.
+
+    `times` are the values of the `--time` column, or evenly spaced quantiles of them.
+    """
+
+    rows: int
+    columns: int
+    units: int
+    times: layout.Floats | None = None
+
+
 @dataclass(frozen=True)
 class TrainConfig:
     """The options of one training run, settled for a table of known size.
@@ -160,63 +186,87 @@ class TrainConfig:
     holdout: the rows that the final tree does not learn from.
     folds: the cross-validation that chooses alpha.
     budget: the most leaves that may remain after pruning.
-    searches: whether local search follows. It does not if alpha, a risk or a selection rule is
-        named, so that those give the textbook's tree.
+    searches: whether local search follows, to make the most of the budget.
+    sharpens: whether splits are also kept for the sake of probabilities.
+
+    Neither is so if alpha, a risk or a selection rule is named: those give the textbook's tree.
     """
 
     options: TrainOptions
+    goal: Goal
     params: GrowthParams
     method: PruningMethod
     holdout: Fold = ALL_ROWS
     folds: Sequence[Fold] = ()
     budget: int | None = None
     searches: bool = False
+    sharpens: bool = False
+
+    @property
+    def factors(self) -> layout.Floats | None:
+        """What each class is weighted by, so that pruning heeds costs. Sharpening needs none."""
+        unpruned = self.method == "none" and self.options["class_weight"] is None
+        return self.goal.factors(by_cost=not (self.sharpens or unpruned))
 
 
-def make_config(options: TrainOptions, regression: bool, rows: int, columns: int) -> TrainConfig:
+def make_config(
+    options: TrainOptions, goal: Goal, size: TableSize, directions: tuple[int, ...] = ()
+) -> TrainConfig:
     algorithm, stopping = ALGORITHMS[options["algorithm"]], StoppingRules(options)
     params = make_growth_params(
-        algorithm, options["criterion"], stopping, options["significance"], regression
+        algorithm, options["criterion"], stopping, options["significance"], not goal.classes
     )
+    params = replace(params, directions=directions)
     method = pruning_method(options, algorithm.pruning)
-    if method == "pessimistic" and regression:
+    if method == "pessimistic" and not goal.classes:
         raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
     holdout = ALL_ROWS
     if options["holdout"] or (method == "reduced-error" and options["validation"] is None):
-        holdout = holdout_of(options["holdout"] or HOLDOUT, options["seed"])
-        if (rows - 1) * holdout.held // holdout.of + 1 >= rows:
-            raise RulegenError(
-                f"{plural(rows, 'row')} cannot spare a held-out share. Use --prune none."
-            )
+        holdout = holdout_of(options["holdout"] or HOLDOUT, options["seed"], size.times)
+        if not holdout.period and (size.units - 1) * holdout.held // holdout.of + 1 >= size.units:
+            units = plural(size.units, "row" if options["id"] is None else "id")
+            raise RulegenError(f"{units} cannot spare a held-out share. Use --prune none.")
     if method != "cost-complexity":
-        return TrainConfig(options, params, method, holdout)
+        return TrainConfig(options, goal, params, method, holdout)
 
     budget, stopping = stopping.without_leaf_budget()
     if budget is not None:
         depth = min(stopping.given.get("max_depth", math.inf), budget - 1)
         params = replace(params, stopping=StoppingRules(stopping.given | {"max_depth": depth}))
     named = any(options.get(name) is not None for name in ("alpha", "select", "risk"))
-    searches = algorithm.name == "cart" and not (named or holds_out(options))
-    if searches:
+    by_default = algorithm.name == "cart" and not (named or holds_out(options))
+    if by_default:
         params = replace(params, category_cost=_CATEGORY_COST)
-    folds = default_folds(options, rows, columns) if needs_folds(options, budget) else []
-    return TrainConfig(options, params, method, holdout, folds, budget, searches)
+    folds = default_folds(options, size) if needs_folds(options, budget) else []
+    sharpens = by_default and budget is None and bool(folds) and len(goal.classes) > 1
+    if goal.flag_rate and not sharpens:
+        options = options | {"risk": options["risk"] or "impurity"}
+    searches = by_default and budget is not None and not goal.flag_rate
+    return TrainConfig(options, goal, params, method, holdout, folds, budget, searches, sharpens)
 
 
-def default_folds(options: TrainOptions, rows: int, columns: int) -> list[Fold]:
+def default_folds(options: TrainOptions, size: TableSize) -> list[Fold]:
     """Ten folds, or five on a large table. A small table gets three rounds, to reduce noise."""
-    cells, asked = rows * columns, fold_count(options)
-    folds = min(asked or (10 if cells <= 500_000 else 5), rows)
-    rounds = 3 if not asked and rows >= 100 and cells <= 150_000 else 1
-    return folds_of(folds, options["seed"], rounds) if folds > 1 else []
+    cells, asked = size.rows * size.columns, fold_count(options)
+    folds = min(asked or (10 if cells <= 500_000 and size.times is None else 5), size.units)
+    rounds = 3 if not asked and size.units >= 100 and cells <= 150_000 else 1
+    if folds < 2 and options["id"] is not None:
+        raise RulegenError("Every row has the same id, so none can be held out. Leave out --id.")
+    return folds_of(folds, options["seed"], rounds, size.times) if folds > 1 else []
 
 
 def growth_record(options: TrainOptions) -> Growth:
     """What the model keeps of the options, so that `prune` can grow its folds the same way."""
     _, stopping = StoppingRules(options).without_leaf_budget()
-    rules = tuple(stopping.given.items())
-    growth = Growth(options["algorithm"], rules, options["significance"], options["weight"])
-    if isinstance(class_weight := options["class_weight"], Mapping):
-        pairs = [(np.array(label).item(), float(x)) for label, x in class_weight.items()]
-        return structs.replace(growth, class_weight=tuple(pairs))
-    return structs.replace(growth, class_weight=class_weight)
+    weight, count, id, time = RowColumns.of(options)
+    return Growth(
+        options["algorithm"],
+        tuple(stopping.given.items()),
+        options["significance"],
+        weight,
+        count=count,
+        id=id,
+        time=time,
+        increasing=tuple(as_list(options["increasing"])),
+        decreasing=tuple(as_list(options["decreasing"])),
+    )

@@ -1,31 +1,161 @@
-"""Which rows a tree is kept from seeing, in terms that memory and databases both follow."""
+"""Which rows a model is kept from seeing, in terms that memory and databases both follow."""
 
+import math
+from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
+
+import numpy as np
+
+from rulegen.data.labels import LabelledRows, subset
+from rulegen.errors import RulegenError
+from rulegen.learn.kernels.layout import Floats, Ints, Ranks
+from rulegen.runtime.metrics import Mask
+
+
+class Period(NamedTuple):
+    """Rows before `start` are learnt from, and those from there up to `stop` are held out.
+
+    The ends are values of the `--time` column, or else ranks in the feature numbered `column`.
+    """
+
+    start: float
+    stop: float = math.inf
+    column: int | None = None
 
 
 class Fold(NamedTuple):
     """Row number `i` is held out if `(i + shift) * held % of < held`: `held` in every `of` rows.
 
-    Each `seed` numbers the rows in another way.
+    Each `seed` numbers the rows in another way. A `period` picks the rows by time instead.
     """
 
     held: int
     of: int
     shift: int = 0
     seed: int = 0
+    period: Period | None = None
 
     @property
     def held_rows(self) -> str:
-        return f"a held-out {self.held / self.of:.0%}"
+        share = f"{self.held / self.of:.0%}"
+        return f"the latest {share}" if self.period else f"a held-out {share}"
 
 
 ALL_ROWS = Fold(0, 1)
 
 
-def folds_of(folds: int, seed: int, rounds: int = 1) -> list[Fold]:
+def folds_of(folds: int, seed: int, rounds: int = 1, times: Floats | None = None) -> list[Fold]:
+    """With `times`, the rows are cut into periods, and each but the first is held out in turn."""
+    if times is not None:
+        starts = _period_starts(times, np.arange(1, folds + 1) / (folds + 1))
+        periods = enumerate(map(Period, starts, [*starts[1:], math.inf]))
+        return [Fold(1, len(starts), at, period=period) for at, period in periods]
     seeds = [(seed + turn * 1_000_003) % 2**32 for turn in range(rounds)]
     return [Fold(1, folds, fold, numbering) for numbering in seeds for fold in range(folds)]
 
 
-def holdout_of(share: float, seed: int) -> Fold:
-    return Fold(round(100 * share), 100, 0, seed)
+def holdout_of(share: float, seed: int, times: Floats | None = None) -> Fold:
+    if times is not None:
+        [start] = _period_starts(times, np.array([1 - share]))
+        return Fold(int(np.count_nonzero(times >= start)), len(times), period=Period(start))
+    percent = round(100 * share)
+    common = math.gcd(percent, 100)
+    return Fold(percent // common, 100 // common, 0, seed)
+
+
+def _period_starts(times: Floats, shares: Floats) -> list[float]:
+    """The quantiles of the times, without repeats, each with some earlier row."""
+    later = times[times > times.min()]
+    if not len(later):
+        raise RulegenError("The --time column has one value, so no row is later than another.")
+    quantiles = np.quantile(times, shares, method="higher")
+    starts: list[float] = np.unique(np.maximum(quantiles, later.min())).tolist()
+    return starts
+
+
+def describe_folds(count: int, rounds: int, forward: bool) -> str:
+    if forward:
+        return f"{count}-fold forward validation"
+    return f"{rounds} rounds of " * (rounds > 1) + f"{count}-fold cross-validation"
+
+
+class FoldRows(NamedTuple):
+    """The rows that one model learns from, ascending, and the rows that it is scored on.
+
+    A row that stands for several may be on both sides. `held_counts` then says, for every row of
+    the table, how many of them are held out.
+    """
+
+    learn: Ranks
+    held: Ranks
+    held_counts: Floats | None = None
+
+    def parts(self, rows: LabelledRows) -> tuple[LabelledRows, LabelledRows]:
+        """The rows to learn from, and those held out."""
+        learn, held = self.recounted(rows)
+        return subset(learn, self.learn), subset(held, self.held)
+
+    def recounted(self, rows: LabelledRows) -> tuple[LabelledRows, LabelledRows]:
+        """The whole table with the counts and weights of each side."""
+        if self.held_counts is None or rows.counts is None:
+            return rows, rows
+        return rows.with_counts(rows.counts - self.held_counts), rows.with_counts(self.held_counts)
+
+
+def fold_rows(folds: Sequence[Fold], rows: LabelledRows) -> list[FoldRows]:
+    @cache
+    def numbers(seed: int) -> Ints:
+        return _numbered(rows, seed)
+
+    found = []
+    for fold in folds:
+        held_counts = None
+        if not fold.held:
+            held = np.zeros(len(rows.labels), bool)
+            learn = ~held
+        elif fold.period:
+            assert rows.times is not None
+            learn = rows.times < fold.period.start
+            held = ~learn & (rows.times < fold.period.stop)
+        elif rows.counts is not None and rows.groups is None:
+            held_counts = _held_counts(fold, rows.counts)
+            learn, held = held_counts < rows.counts, held_counts > 0
+        else:
+            held = (numbers(fold.seed) + fold.shift) * fold.held % fold.of < fold.held
+            learn = ~held
+        found.append(FoldRows(positions(learn), positions(held), held_counts))
+    return found
+
+
+def positions(chosen: Mask) -> Ranks:
+    return np.flatnonzero(chosen).astype(np.uint32)
+
+
+def _numbered(rows: LabelledRows, seed: int) -> Ints:
+    """Rows are numbered in order of label, and at random within one, so that folds are alike.
+
+    The rows of a group share a number, and go by their mean label.
+    """
+    labels, groups = rows.labels, rows.groups
+    if groups is not None:
+        labels = np.bincount(groups, labels) / np.bincount(groups)
+    shuffled = np.random.RandomState(seed).permutation(len(labels))
+    numbers = np.empty(len(labels), np.int64)
+    numbers[shuffled[labels[shuffled].argsort(kind="stable")]] = np.arange(len(labels))
+    return numbers if groups is None else numbers[groups]
+
+
+def _held_counts(fold: Fold, counts: Floats) -> Floats:
+    """Each count is dealt to the folds at random. Equal shares would make noise look real."""
+    random, left = np.random.RandomState(fold.seed), counts.astype(np.int64)
+    # The first few are dealt in turn, so that no fold is left empty or takes them all.
+    first = left.cumsum() - left
+    dealt = np.clip(fold.of - first, 0, left)
+    left -= dealt
+    for earlier in range(fold.shift + 1):
+        held = random.binomial(left, fold.held / (fold.of - earlier))
+        left -= held
+    turns = (np.array([first, first + dealt]) + fold.shift) * fold.held
+    in_turn = np.diff(-(-turns // fold.of), axis=0)[0]
+    return np.asarray(held + in_turn, np.float64)

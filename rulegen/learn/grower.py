@@ -68,6 +68,7 @@ def grow(
         joined_splits(chosen, starts),
         _within_budget(params, parents, gains),
         params.criterion,
+        params.directions,
     )
 
 

@@ -11,11 +11,19 @@ from rulegen.runtime.metrics import NodeTotals
 
 @dataclass(frozen=True, eq=False)
 class BinMapper:
-    """What a column's ranks stand for: `categories`, or each rank's least and greatest value."""
+    """What a column's ranks stand for: `categories`, or each rank's least and greatest value.
+
+    `ranked` categories go from the lowest, and are cut like numbers.
+    """
 
     feature: Feature
     categories: tuple[Any, ...] | None
     extremes: Callable[[], tuple[Floats, Floats]]
+    ranked: bool = False
+
+    @property
+    def ordered(self) -> bool:
+        return self.categories is None or self.ranked
 
 
 class Level(NamedTuple):

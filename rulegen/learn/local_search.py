@@ -1,4 +1,4 @@
-"""Improve a small greedy tree: try other root splits, then tree alternating optimisation.
+"""Make the most of a budget of leaves: try other root splits, then alternating optimisation.
 
 A grower judges a split as if its children were leaves. Here the subtrees are known, so each row
 has a side that serves it better, and the best split is the one that sends most rows there
@@ -33,7 +33,7 @@ class _Node:
 
 
 def alternating_optimization(data: MemoryData, batch: TreeBatch, kept: Mask) -> TreeBatch:
-    """The one tree of the forest, cut down to `kept`, with better splits where there are any."""
+    """The one tree of the batch, cut down to `kept`, with better splits where there are any."""
     for _ in range(_PASSES):
         mutable = _MutableTree(data, batch, kept)
         if not mutable.improve():
@@ -68,7 +68,7 @@ class _MutableTree:
         self.root = nodes[0]
         self.unit = self._mistakes(_Node(arrays.answers[0]), self.every_row).mean()
         if not batch.totals.regression:
-            self.unit = batch.totals.weight[0] / data.rows
+            self.unit = batch.totals.weight[0] / batch.totals.rows[0]
 
     def improve(self) -> bool:
         changed, waiting = False, [(self.root, self.every_row)]
@@ -132,7 +132,7 @@ class _MutableTree:
         return changed
 
     def batch(self, criterion: str) -> TreeBatch:
-        """The sketch as arrays again, without the splits that no longer divide their rows."""
+        """The tree as arrays again, without the splits that no longer divide their rows."""
         parents, groups, found, routes = [], [], [], []
         waiting = [(self.root, self.every_row, -1)]
         for node, rows, parent in waiting:
@@ -184,57 +184,42 @@ _MOST_LEAVES = 128
 _LEAST_ROWS = 50
 _CELLS_FOR_OPENINGS = 12_000_000
 _LEAF_CELLS_FOR_ALTERNATING = 60_000_000
-_CELLS_FOR_SECOND_TRY = 500_000
-_FINALISTS_FOR_A_BUDGET = 4
-_FEW_CATEGORIES = 8
+_FINALISTS = 4
 
 
 def count_openings(rows: int, columns: int) -> int:
     return 0 if rows < _LEAST_ROWS else min(len(_OPENINGS), _CELLS_FOR_OPENINGS // (rows * columns))
 
 
-def worth_trying_without_handicap(data: MemoryData) -> bool:
-    """A column of many categories may be noise or the best there is: let the folds tell which."""
-    most = max(len(mapper.categories or ()) for mapper in data.mappers)
-    return most > _FEW_CATEGORIES and data.cells <= _CELLS_FOR_SECOND_TRY
-
-
 def improve(
-    data: MemoryData,
-    params: GrowthParams,
-    batch: TreeBatch,
-    kept: Mask,
-    alpha: float,
-    budget: int | None,
+    data: MemoryData, params: GrowthParams, batch: TreeBatch, kept: Mask, budget: int
 ) -> tuple[TreeBatch, Mask]:
-    """The tree of least error + alpha * leaves that can be found, within the budget of leaves."""
+    """The tree of least training error that can be found within the budget of leaves."""
     leaves = np.count_nonzero(batch.arrays.leaves(kept))
-    if leaves > _MOST_LEAVES or (leaves == 1 and alpha):
+    if leaves > _MOST_LEAVES:
         return batch, kept
 
     def pruned(tree: TreeBatch) -> tuple[TreeBatch, Mask]:
-        path = PruningPath(tree.arrays, "error")
-        if budget is None:
-            return tree, path.at(alpha)
-        return tree, best_within(PruningPath(tree.arrays.within(path.at(alpha)), "error"), budget)
+        useful = tree.arrays.within(PruningPath(tree.arrays, "error").at(0))
+        return tree, best_within(PruningPath(useful, "error"), budget)
 
     def cost(candidate: tuple[TreeBatch, Mask]) -> tuple[float, int]:
         arrays = candidate[0].arrays
         ends, risks = arrays.leaves(candidate[1]), arrays.risks("error")
-        return round((risks[ends] + alpha).sum() / (risks[0] or 1), 10), int(ends.sum())
+        return round(risks[ends].sum() / (risks[0] or 1), 10), int(ends.sum())
 
     candidates = [(batch, kept)]
     openings = np.array(_OPENINGS[: count_openings(data.rows, len(data.mappers))], np.int64)
     weakest = (
         PruningPath(batch.arrays, "error").links[kept].min(initial=np.inf) if kept.any() else 0.0
     )
-    quick = replace(params, least_risk=alpha or weakest / 4)
+    quick = replace(params, least_risk=weakest / 4)
     for grown in data.grow([ALL_ROWS] * len(openings), quick, openings):
         candidates += [pruned(grown.tree(root)) for root in range(grown.trees.max() + 1)]
-        candidates = sorted(candidates, key=cost)[: 1 if alpha else _FINALISTS_FOR_A_BUDGET]
+        candidates = sorted(candidates, key=cost)[:_FINALISTS]
 
-    # Moving a split could break a rule about the rows in a node.
-    free = params.stopping.given.keys() <= {"max_depth", "max_nodes"}
+    # Moving a split could break a constraint, or a rule about the rows in a node.
+    free = params.stopping.given.keys() <= {"max_depth", "max_nodes"} and not any(params.directions)
     if free and leaves * data.cells <= _LEAF_CELLS_FOR_ALTERNATING:
         candidates += [
             pruned(alternating_optimization(data, *candidate)) for candidate in candidates

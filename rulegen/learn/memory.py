@@ -1,22 +1,18 @@
 """Training data in memory: its rows partitioned by node, and their histograms."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rulegen import jit
-from rulegen.data.columns import Column
 from rulegen.data.dataset import Dataset
-from rulegen.ir.model import Model
-from rulegen.ir.origin import Origin
-from rulegen.ir.schema import Feature
+from rulegen.data.labels import LabelledRows
 from rulegen.learn.binning import bin_columns
 from rulegen.learn.config import GrowthParams
-from rulegen.learn.folds import Fold
+from rulegen.learn.folds import Fold, FoldRows, fold_rows
 from rulegen.learn.grower import grow
 from rulegen.learn.histograms import BinMapper, Level
 from rulegen.learn.kernels import histogram, partition, ranking
@@ -124,19 +120,16 @@ class RowPartition:
 _BATCH = 100_000
 
 
-class FoldRows(NamedTuple):
-    """The rows that one tree learns from, ascending, and the rows that it is scored on."""
-
-    learn: Ranks
-    held: Ranks
-
-
 class MemoryHistograms:
-    """`by_rank` has the samples' rows in order of each sorted column, and is used up."""
+    """`by_rank` has the samples' rows in order of each sorted column, and is used up.
+
+    `held_table` is for the held-out rows. It differs from `table` only in counts and weights.
+    """
 
     def __init__(
         self,
         table: BinnedTable,
+        held_table: BinnedTable,
         mappers: Sequence[BinMapper],
         samples: Sequence[FoldRows],
         by_rank: Ranks,
@@ -149,7 +142,7 @@ class MemoryHistograms:
         self.learning = RowPartition(
             table, [sample.learn for sample in samples], by_rank, steps, threads
         )
-        self.holding = RowPartition(table, [sample.held for sample in samples], None, 0, threads)
+        self.holding = RowPartition(held_table, [one.held for one in samples], None, 0, threads)
         self.build_histograms = jit.kernels(histogram, steps).build_histograms
         self.workspaces: list[tuple[Histograms, HistogramScratch]] = []
 
@@ -164,7 +157,8 @@ class MemoryHistograms:
     ) -> list[Iterator[Histograms]]:
         segments, totals = self.learning.segments[nodes], self.learning.totals
         centres = totals.answers[nodes] if totals.regression else np.zeros(len(nodes))
-        bars = np.full(len(nodes) if by_gain else 0, np.inf)
+        # Skipping blocks takes each row to be one row.
+        bars = np.full(len(nodes) if by_gain and not len(self.table.counts) else 0, np.inf)
         frontier = Frontier(self.table, self.learning.lists, segments, centres, bars)
         threads, jobs = divide_work(segments, len(self.sizes), self.threads)
         self.workspaces += [self._workspace() for _ in range(len(self.workspaces), threads)]
@@ -191,6 +185,7 @@ class MemoryHistograms:
         return histograms, HistogramScratch(
             np.zeros(counted * self.table.width, np.int32),
             np.zeros(counted * self.table.width),
+            np.zeros(counted),
             np.zeros(counted // 32 + 1, np.int64),
             np.empty((blocks, fields)),
             np.empty(blocks, np.int64),
@@ -200,13 +195,12 @@ class MemoryHistograms:
 # Trees grow side by side, which shares the cost of steering, up to this many cells in all.
 _CELLS_AT_ONCE = 2_000_000
 _CELLS_FOR_THREADS = 100_000
-_NO_ROWS = np.empty(0, np.uint32)
 
 
 class MemoryData:
     """`trees` is about how many will be grown: it decides on compiling, and paces `progress`.
 
-    `folds` that a caller drew stand in for the folds that parts name.
+    `folds` that a caller drew stand in for those of the same number that `grow` is asked for.
     """
 
     def __init__(
@@ -233,33 +227,27 @@ class MemoryData:
         self.table = BinnedTable(
             tiles,
             np.array([one.size for one in self.ranked], np.int64),
-            np.array([column.categories is None for column in dataset.columns], bool),
+            np.array([column.ordered for column in dataset.columns], bool),
             np.where(is_sorted, is_sorted.cumsum() - 1, -1),
             (labels if labelled.classes else none).astype(np.uint16),
             (none if labelled.classes else labels).astype(np.float64),
-            none if labelled.weights is None else labelled.weights.astype(np.float64),
+            *_weights_and_counts(labelled),
             len(labelled.classes) or 3,
         )
         self.mappers: Sequence[BinMapper] = [
-            BinMapper(_feature(one.column, dataset), one.column.categories, one.extremes)
-            for one in self.ranked
+            BinMapper(feature, one.column.categories, one.extremes, one.column.ranked)
+            for feature, one in zip(dataset.features, self.ranked)
         ]
-        features = tuple(mapper.feature for mapper in self.mappers)
-        origin = Origin(dataset.source, left_out=dataset.left_out)
-        self.schema = Model.of(
-            features, (), labelled.task, labelled.classes, labelled.target, origin=origin
-        )
+        self.schema = dataset.schema
 
     def grow(
-        self, parts: Sequence[Fold], params: GrowthParams, openings: Ints | None = None
+        self, folds: Sequence[Fold], params: GrowthParams, openings: Ints | None = None
     ) -> Iterator[TreeBatch]:
-        at_once = max(_CELLS_AT_ONCE // self.cells, 1)
-        for start in range(0, len(parts), at_once):
+        # Trees that share out the rows' counts each need a table of their own.
+        at_once = max(_CELLS_AT_ONCE // self.cells, 1) if self.labelled.counts is None else 1
+        for start in range(0, len(folds), at_once):
             batch = slice(start, start + at_once)
-            if self.folds and (parts[start].held, parts[start].of) == (1, len(self.folds)):
-                samples = [self.folds[part.shift] for part in parts[batch]]
-            else:
-                samples = fold_rows(parts[batch], self.labelled.labels)
+            samples = self._rows_of(folds[batch])
             report = partial(self._report, len(samples))
             yield grow(
                 self._source(samples),
@@ -269,6 +257,16 @@ class MemoryData:
             )
             self.grown += len(samples)
 
+    def _rows_of(self, folds: Sequence[Fold]) -> list[FoldRows]:
+        rows, first = self.labelled, folds[0]
+        if first.period and first.period.column is not None:
+            return fold_rows(
+                folds, replace(rows, times=self.ranks[first.period.column].astype(float))
+            )
+        if self.folds and first.held:
+            return [self.folds[fold.shift] for fold in folds]
+        return fold_rows(folds, rows)
+
     def totals(self, groups: Sequence[Ranks]) -> NodeTotals:
         """The labels in each group of rows."""
         return RowPartition(self.table, groups, None, 0, 1).totals
@@ -276,7 +274,13 @@ class MemoryData:
     def _source(self, samples: Sequence[FoldRows]) -> MemoryHistograms:
         steps, self.steps_ahead = self.steps_ahead, 0
         by_rank = self._sorted([sample.learn for sample in samples])
-        return MemoryHistograms(self.table, self.mappers, samples, by_rank, steps, self.threads)
+        tables = [self.table] * 2
+        if samples[0].held_counts is not None:
+            sides = map(_weights_and_counts, samples[0].recounted(self.labelled))
+            tables = [self.table._replace(weights=weights, counts=n) for weights, n in sides]
+        return MemoryHistograms(
+            tables[0], tables[1], self.mappers, samples, by_rank, steps, self.threads
+        )
 
     def _sorted(self, groups: Sequence[Ranks]) -> Ranks:
         """Only a first tree of all rows can use the first sort. Keeping a copy would cost as much
@@ -303,25 +307,9 @@ class MemoryData:
             self.progress(min((self.grown + growing * share) / self.trees, 1))
 
 
-def fold_rows(parts: Sequence[Fold], labels: NDArray[Any]) -> list[FoldRows]:
-    """Rows are numbered in order of label, and at random within one, so that parts are alike."""
-    numberings: dict[int, Ints] = {}
-    samples = []
-    for part in parts:
-        if not part.held:
-            samples.append(FoldRows(np.arange(len(labels), dtype=np.uint32), _NO_ROWS))
-        else:
-            if part.seed not in numberings:
-                shuffled = np.random.RandomState(part.seed).permutation(len(labels))
-                numbers = numberings[part.seed] = np.empty(len(labels), np.int64)
-                numbers[shuffled[labels[shuffled].argsort(kind="stable")]] = np.arange(len(labels))
-            held = (numberings[part.seed] + part.shift) * part.held % part.of < part.held
-            samples.append(
-                FoldRows(*(np.flatnonzero(rows).astype(np.uint32) for rows in (~held, held)))
-            )
-    return samples
-
-
-def _feature(column: Column, dataset: Dataset) -> Feature:
-    seen = () if column.kind == "boolean" else column.categories or ()
-    return Feature(column.name, column.kind, seen, dataset.cleaning.get(column.name))
+def _weights_and_counts(rows: LabelledRows) -> tuple[Floats, Floats]:
+    weights, counts = (
+        np.empty(0) if each is None else each.astype(np.float64)
+        for each in (rows.weights, rows.counts)
+    )
+    return weights, counts

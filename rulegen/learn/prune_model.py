@@ -1,18 +1,24 @@
-"""The `prune` command's work: find an existing model's counts, held-out rows and folds."""
+"""The `prune` command's work: find an existing model's counts, folds and decision."""
 
 import logging
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+from msgspec import structs
+
 from rulegen import jit
-from rulegen.data.columns import column_as
+from rulegen.data.columns import Column, column_as
 from rulegen.data.dataset import Dataset
-from rulegen.data.labels import LabelledRows, read_labelled, subset
-from rulegen.errors import RulegenError
+from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
+from rulegen.errors import RulegenError, plural
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Growth
+from rulegen.ir.schema import Feature
 from rulegen.learn.algorithms import ALGORITHMS
 from rulegen.learn.config import (
     HOLDOUT,
+    SMOOTHING,
     chooses_alpha,
     default_folds,
     holds_out,
@@ -20,15 +26,29 @@ from rulegen.learn.config import (
     needs_folds,
     pruning_method,
 )
-from rulegen.learn.folds import folds_of, holdout_of
-from rulegen.learn.memory import MemoryData, fold_rows
+from rulegen.learn.decisions import DECIDING, Goal, goal_of
+from rulegen.learn.folds import fold_rows, folds_of, holdout_of
+from rulegen.learn.leaves import (
+    inverse,
+    reweighted,
+    with_decision,
+    with_decision_step,
+    with_estimates,
+)
+from rulegen.learn.memory import MemoryData
+from rulegen.learn.problem import given_folds, size_of, weighted, without_weightless
 from rulegen.learn.pruning.methods import Validator
 from rulegen.learn.pruning.pruner import VALIDATION, as_chains, prune_tree
-from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
+from rulegen.learn.pruning.tree_arrays import (
+    direction_of,
+    has_counts,
+    to_arrays,
+    totals_on,
+    with_counts,
+)
 from rulegen.learn.stopping import StoppingRules
-from rulegen.learn.trainer import cross_validation, given_folds, weighted, without_weightless
+from rulegen.learn.trainer import cross_validation
 from rulegen.options import (
-    ClassWeight,
     Data,
     PruningMethod,
     ReadOptions,
@@ -37,6 +57,10 @@ from rulegen.options import (
     declarations,
     given_in,
 )
+from rulegen.runtime.metrics import predict_groups, score
+from rulegen.solver.monotonicity import check_monotonicity
+
+_DATA = "the data"
 
 logger = logging.getLogger("rulegen")
 
@@ -52,87 +76,187 @@ class Pruned(NamedTuple):
 def prune_model(
     model: Model, options: TrainOptions, data: Data | None, target: str | None
 ) -> Pruned:
-    validation, task, stopping = options["validation"], options["task"], StoppingRules(options)
-    weight, class_weight = _weighting(
-        model, options["weight"], options["class_weight"], data is not None
-    )
+    validation, stopping = options["validation"], StoppingRules(options)
     budget, _ = stopping.without_leaf_budget()
     method = pruning_method(options, _default_method(model, options, data is not None))
     regrows = method == "cost-complexity" and needs_folds(options, budget)
+    holds_some = bool(options["holdout"] or method == "reduced-error")
+    columns = _row_columns(model, options, data is not None)
+    unfolded = columns._replace(id=None, time=None)
 
-    def read(table: Data, every_feature: bool = False) -> LabelledRows:
-        found = read_labelled(
-            model,
-            table,
-            target,
-            task_for(model, task),
-            weight,
-            every_feature=every_feature,
-            **given_in(ReadOptions, options),
+    def read(table: Data, named: RowColumns, every_feature: bool = False) -> LabelledRows:
+        task, reading = task_for(model, options["task"]), given_in(ReadOptions, options)
+        return read_labelled(
+            model, table, target, task, named.weight, every_feature, named, **reading
         )
-        return weighted(found, class_weight)
 
-    rows = None if data is None else read(data, regrows)
-    held, held_name = None, VALIDATION
-    if rows and validation is None and (options["holdout"] or method == "reduced-error"):
-        part = holdout_of(options["holdout"] or HOLDOUT, options["seed"])
-        [sample] = fold_rows([part], rows.labels)
-        rows, held = subset(rows, sample.learn), subset(rows, sample.held)
-        held_name = part.held_rows
-        if has_counts(model):
+    rows = held = None
+    if data is not None:
+        rows = read(data, columns if regrows or holds_some else unfolded, regrows)
+    if model.is_additive and method == "none" and not stopping.given:
+        return Pruned(model, decide_additive(model, options, rows), {_DATA: rows} if rows else {})
+    stale, held_name = rows is not None and _counts_differ(model, rows), VALIDATION
+    if rows and validation is None and holds_some:
+        fold = holdout_of(options["holdout"] or HOLDOUT, options["seed"], rows.times)
+        (rows, held), held_name = fold_rows([fold], rows)[0].parts(rows), fold.held_rows
+        if has_counts(model) and not stale:
             logger.warning(
                 "Rows that the tree was grown on cannot show where it overfits. "
                 "If --data has them, give --validation instead."
             )
-    model = counted(model, rows)
+    model = _recounted(model, rows) if rows and stale else counted(model, rows)
     if validation is not None:
-        held = read(validation)
-    if held is None and (options["holdout"] or method == "reduced-error"):
+        held = read(validation, unfolded)
+    if held is None and holds_some:
         raise RulegenError("Pruning on held-out rows needs them. Give --validation, or --data.")
     if regrows and rows is None and chooses_alpha(options, budget):
         raise RulegenError(
             "Cost-complexity pruning needs a way to choose its size. Give --alpha, --max-leaves, "
             "--validation, or the training rows as --data."
         )
-    validator = _regrowing(model, rows, options) if regrows and rows else None
+
+    totals = to_arrays(model).totals.sums[0, 1 : 1 + len(model.classes)]
+    goal = goal_of(options, model.classes, totals, model.decision)
+    decides = any(options.get(name) is not None for name in DECIDING)
+    after = _for_positive(model, goal)
+    if method != "none" and after.origin.growth and not after.origin.growth.smoothing:
+        after = _smoothed(after)
+    after = with_decision(after, goal, decides)
+
+    # Pruning heeds the costs by weighting the classes.
+    by_threshold = replace(goal, decision=after.decision)
+    factors = None if method == "none" else by_threshold.factors()
+    learn = rows and weighted(rows, factors)
     after = prune_tree(
-        model,
+        reweighted(after, factors),
         method,
         options,
         stopping,
-        rows,
-        (held_name, held) if held else None,
-        validator,
+        learn,
+        (held_name, weighted(held, factors)) if held else None,
+        _regrowing(after, learn, options) if regrows and learn else None,
+        by_threshold,
     )
-    if model.origin.growth is None and validator:
+    after = reweighted(after, inverse(factors))
+    if method == "pessimistic" and rows and after.origin.growth:
+        # Raising subtrees counted the rows afresh.
+        after = _smoothed(after)
+    recorded = not goal.takes_likeliest and after.optimized_for != "label"
+    after = with_decision(after, goal, decides or recorded)
+    after = with_decision_step(after, goal) if decides else after
+    _check_constraints(model, after)
+
+    found = after.origin.score
+    if found and held:
+        found = score(after, held, held_name)
+    elif model.origin.growth is None:
         # The folds' trees only stand in for this one, so their score is not its own.
-        after = after.with_origin(score=None)
-    named = {"the data": rows, held_name: held}
-    return Pruned(model, after, {name: found for name, found in named.items() if found})
+        found = None
+    named = {_DATA: rows, held_name: held}
+    after = after.with_origin(score=found, latest_score=None)
+    return Pruned(model, after, {name: table for name, table in named.items() if table})
 
 
-def _weighting(
-    model: Model, weight: str | None, class_weight: ClassWeight, has_data: bool
-) -> tuple[str | None, ClassWeight]:
-    """Rows are weighted as they were for the tree's counts, which pruning does not redo."""
-    growth = model.origin.growth
-    if growth is None and (has_data or not (weight or class_weight)):
-        return weight, class_weight
-    growth = growth or Growth()
-    known = growth.class_weight
-    recorded: ClassWeight = dict(known) if isinstance(known, tuple) else known
-    if weight not in (None, growth.weight) or class_weight not in (None, recorded):
+def decide_additive(model: Model, options: TrainOptions, rows: LabelledRows | None) -> Model:
+    """An additive model with the decision that the options ask for."""
+    if rows is None and (options["flag_rate"] or options["class_weight"] == "balanced"):
+        option = "--flag-rate" if options["flag_rate"] else "--class-weight balanced"
+        raise RulegenError(f"For a model of several trees, {option} needs the rows. Give --data.")
+    count = len(model.classes)
+    totals = rows.class_totals[:count] if rows else np.ones(count)
+    goal = goal_of(options, model.classes, totals, model.decision)
+    if count > 2 and model.link != "identity" and (goal.flag_rate or goal.decision.threshold):
+        raise RulegenError(f"With {count} classes this model takes no threshold. Give --cost.")
+    decision = goal.decision
+    if rows and goal.flag_rate:
+        groups, predictions = predict_groups(model, rows)
+        assert predictions.probabilities is not None
+        decision = goal.settled(predictions.probabilities, groups.weight)
+    model = _for_positive(model, goal).replace(decision=decision)
+    return with_decision_step(model, goal).with_origin(score=None, latest_score=None)
+
+
+def _for_positive(model: Model, goal: Goal) -> Model:
+    """Constraints are for the positive class, so they turn round when it changes."""
+    growth, positive = model.origin.growth, goal.decision.positive
+    if growth and model.decision.positive not in (None, positive):
+        turned = structs.replace(growth, increasing=growth.decreasing, decreasing=growth.increasing)
+        model = model.with_origin(growth=turned)
+    return model.replace(decision=structs.replace(model.decision, positive=positive))
+
+
+def _smoothed(model: Model) -> Model:
+    """The tree with probabilities as training would give them."""
+    if model.optimized_for == "label":
+        return model
+    smoothing = (model.origin.growth or Growth()).smoothing or SMOOTHING
+    return with_estimates(model, smoothing, Goal(model.classes, model.decision).takes_likeliest)
+
+
+def _counts_differ(model: Model, rows: LabelledRows) -> bool:
+    """Whether the tree has counts that these rows do not bear out."""
+    if not has_counts(model):
+        return False
+    leaves = model.tree.leaves
+    old, new = to_arrays(model).totals[leaves], totals_on(model, rows)[leaves]
+    if (old.rows != new.rows).any() or old.sums.shape != new.sums.shape:
+        return True
+    # An imported tree may have been fitted with weights that are not known here.
+    return model.origin.growth is not None and not np.allclose(old.sums, new.sums, 1e-6)
+
+
+def _recounted(model: Model, rows: LabelledRows) -> Model:
+    """The tree with the counts of these rows, and the probabilities that follow from them."""
+    logger.info("The model's counts are not those of --data, so they were made afresh.")
+    model = with_counts(as_chains(model), rows).with_origin(score=None)
+    model = model.with_step(f"counted on {plural(int(to_arrays(model).totals.rows[0]), 'row')}")
+    arrays = to_arrays(model)
+    if arrays.sides is not None:
+        # A split that becomes a leaf must answer within the constraints.
+        raw = replace(arrays, answers=arrays.totals.answers[arrays.nearest(arrays.totals.rows > 0)])
+        answers = raw.constrained(arrays.sides).answers.tolist()
+        model = model.with_nodes(
+            structs.replace(node, answer=model.classes[int(answer)] if model.classes else answer)
+            if node.override is None
+            else node
+            for node, answer in zip(model.tree.nodes, answers)
+        )
+    keep_labels = Goal(model.classes, model.decision).takes_likeliest
+    return with_estimates(model, (model.origin.growth or Growth()).smoothing, keep_labels)
+
+
+def _check_constraints(before: Model, after: Model) -> None:
+    """Pruning keeps a trained tree's constraints. One that was since rewritten may lose them."""
+    old, new = before.origin.growth or Growth(), after.origin.growth or Growth()
+    for name in (*new.increasing, *new.decreasing):
+        if check_monotonicity(after, name, name in new.increasing).holds is False and (
+            check_monotonicity(before, name, name in old.increasing).holds
+        ):
+            raise RulegenError(
+                f"Pruning these rules would break their constraint on {name!r}. Prune the model "
+                "as it was trained, before any optimising or editing."
+            )
+
+
+def _row_columns(model: Model, options: TrainOptions, has_data: bool) -> RowColumns:
+    """Those that the options name, or else those that the model was trained with."""
+    given, growth = RowColumns.of(options), model.origin.growth or Growth()
+    recorded = RowColumns(growth.weight, growth.count, growth.id, growth.time)
+    if not has_data and any(new not in (None, old) for new, old in zip(given[:2], recorded)):
         raise RulegenError(
             "This tree's counts were not made with these weights, and pruning goes by its counts. "
-            "Give --weight and --class-weight to train instead."
+            "Give --data to count afresh."
         )
-    return growth.weight, recorded
+    if given.weight or given.counted_by:
+        recorded = recorded._replace(weight=None, counted_by=None)
+    return RowColumns._make(new or old for new, old in zip(given, recorded))
 
 
 def _default_method(model: Model, options: TrainOptions, has_data: bool) -> PruningMethod:
     if options["max_leaves"] or options["folds"] is not None or holds_out(options):
         return "cost-complexity"
-    if StoppingRules(options).given:
+    decides = any(options.get(name) is not None for name in ("positive", *DECIDING))
+    if StoppingRules(options).given or (decides and not options["curve"]):
         return "none"
     if has_data or options["curve"] or model.task == "regression":
         return "cost-complexity"
@@ -172,15 +296,20 @@ def _regrowing(model: Model, rows: LabelledRows, options: TrainOptions) -> Valid
     params = make_growth_params(
         algorithm, criterion, StoppingRules(rules), growth.significance, regression
     )
-    columns = [column_as(feature, rows.frame) for feature in model.features]
-    columns = [
-        c.as_categories() if f.seen or f.categorical else c for c, f in zip(columns, model.features)
-    ]
-    dataset, splits = without_weightless(Dataset(tuple(columns), rows), given_folds(options, rows))
-    folds = default_folds(options, len(dataset.rows.labels), len(columns))
-    if splits:
-        folds = folds_of(len(splits), 0)
+    directions = tuple(direction_of(feature.name, model) for feature in model.features)
+    columns = tuple(_column(f, rows, bool(d)) for f, d in zip(model.features, directions))
+    dataset, splits = without_weightless(Dataset(columns, rows), given_folds(options, rows))
+    folds = folds_of(len(splits), 0) if splits else default_folds(options, size_of(dataset))
     if not (columns and folds):
         return None
     data = MemoryData(dataset, jit.thread_count(options["threads"]), len(folds), None, splits)
-    return cross_validation(data, params, folds)
+    return cross_validation(data, replace(params, directions=directions), folds)
+
+
+def _column(feature: Feature, rows: LabelledRows, constrained: bool) -> Column:
+    column = column_as(feature, rows.frame)
+    if feature.order:
+        return column.in_order(feature.order)
+    if feature.kind == "boolean":
+        return replace(column, ranked=constrained)
+    return column.as_categories() if feature.seen or feature.categorical else column

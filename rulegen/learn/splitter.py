@@ -33,7 +33,7 @@ class Splitter:
         self.split_params = params.split_params(self.width)
         self.table_rows = float(roots.rows.max())
         self.propose = jit.kernels(params.algorithm.splitter, source.steps).propose
-        self.columns = _columns(source.mappers, source.sizes, params.algorithm.cuts_at_data)
+        self.columns = _columns(source.mappers, source.sizes, params)
         self.scratches: list[Scratch] = []
 
     def best_splits(
@@ -78,7 +78,9 @@ class Splitter:
             room.cumsum().reshape(room.shape) - room,
             np.empty((room.sum(), 2), np.int64),
         )
-        streams = self.source.histograms(nodes, self.split_params, algorithm.by_gain and best_only)
+        # A cut that a constraint forbids must not hide the next best.
+        by_gain = algorithm.by_gain and best_only and not any(self.params.directions)
+        streams = self.source.histograms(nodes, self.split_params, by_gain)
         self.scratches += [self._scratch() for _ in streams[len(self.scratches) :]]
 
         def read(job: tuple[Iterator[Histograms], Scratch]) -> None:
@@ -94,10 +96,15 @@ class Splitter:
         return Scratch(bins, np.empty(size), np.empty(size, np.int64), np.empty(size, np.int64))
 
 
-def _columns(mappers: Sequence[BinMapper], sizes: Ints, with_values: bool) -> Columns:
-    ordered = np.array([mapper.categories is None for mapper in mappers], bool)
-    if not with_values:
-        return Columns(ordered, sizes)
-    values = [mapper.extremes()[1] for mapper in mappers if mapper.categories is None]
+def _columns(mappers: Sequence[BinMapper], sizes: Ints, params: GrowthParams) -> Columns:
+    ordered = np.array([mapper.ordered for mapper in mappers], bool)
+    directions = np.array(params.directions or [0] * len(mappers), np.int64)
+    if not params.algorithm.cuts_at_data:
+        return Columns(ordered, sizes, directions)
+    values = [
+        np.arange(size) if mapper.ranked else mapper.extremes()[1]
+        for mapper, size in zip(mappers, sizes)
+        if mapper.ordered
+    ]
     starts = np.append(0, (sizes * ordered).cumsum())
-    return Columns(ordered, sizes, starts, np.concatenate([np.empty(0), *values]))
+    return Columns(ordered, sizes, directions, starts, np.concatenate([np.empty(0), *values]))

@@ -1,40 +1,43 @@
 """Grow a tree, prune it, and score the whole procedure by cross-validation."""
 
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from rulegen import jit
 from rulegen.data.dataset import Dataset
-from rulegen.data.labels import LabelledRows, check_label_size, subset
-from rulegen.errors import RulegenError, plural, unknown
+from rulegen.data.labels import LabelledRows
+from rulegen.errors import listing, plural
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
-from rulegen.ir.tree import Answer
 from rulegen.learn.config import (
+    SMOOTHING,
     GrowthParams,
     TrainConfig,
     chooses_alpha,
-    fold_count,
     growth_record,
     make_config,
 )
-from rulegen.learn.folds import Fold, folds_of
+from rulegen.learn.folds import ALL_ROWS, Fold, Period, describe_folds, folds_of
 from rulegen.learn.histograms import BinMapper
-from rulegen.learn.kernels.layout import Ranks
-from rulegen.learn.local_search import count_openings, improve, worth_trying_without_handicap
-from rulegen.learn.memory import FoldRows, MemoryData, fold_rows
+from rulegen.learn.leaves import finished, pooled_score, score_fold_trees, scored
+from rulegen.learn.local_search import count_openings, improve
+from rulegen.learn.memory import MemoryData
+from rulegen.learn.problem import settle, weighted, with_rows
 from rulegen.learn.pruning import methods
 from rulegen.learn.pruning.cost_complexity import FoldResult, PruningPath
 from rulegen.learn.pruning.methods import PruningResult, Validator
+from rulegen.learn.pruning.probabilities import Sharpening, choose_sharpening, labelled_trees
 from rulegen.learn.pruning.pruner import VALIDATION, prune_tree
 from rulegen.learn.stopping import StoppingRules
 from rulegen.learn.tree_batch import TreeBatch, to_nodes
-from rulegen.options import ClassWeight, TrainOptions
-from rulegen.runtime.metrics import Floats, Mask, score
+from rulegen.options import TrainOptions
+from rulegen.runtime.metrics import Floats, Mask, predict_groups, score
+
+# Rules that test a date are also scored on the last fifth of its values.
+_LATEST = Fold(1, 5)
 
 
 class TrainingData(Protocol):
@@ -48,76 +51,104 @@ class TrainingData(Protocol):
         """A tree for each fold, in one batch or several."""
 
 
-def class_factors(class_weight: ClassWeight, classes: tuple[Answer, ...], totals: Floats) -> Floats:
-    """What each class's rows are multiplied by, given the weight that each class has."""
-    if not classes:
-        raise RulegenError("--class-weight is for classification. Use --weight for regression.")
-    if not isinstance(class_weight, Mapping):
-        if class_weight != "balanced":
-            raise unknown("class weight", class_weight, ["balanced"])
-        balanced: Floats = totals.sum() / np.count_nonzero(totals) / np.where(totals, totals, 1)
-        return balanced
-    for label in class_weight:
-        if label not in classes:
-            raise unknown("class", label, classes)
-    factors = np.array([class_weight.get(label, 1) for label in classes], float)
-    if not (np.isfinite(factors).all() and factors.min() >= 0 and (factors * totals).any()):
-        raise RulegenError("Class weights must be finite, none negative and not all zero.")
-    return factors
+class _Fitted(NamedTuple):
+    """A pruned tree before it is `finished`, and what chose its size."""
 
-
-def weighted(rows: LabelledRows, class_weight: ClassWeight) -> LabelledRows:
-    if class_weight is None:
-        return rows
-    totals = (
-        np.bincount(rows.labels, rows.weights, len(rows.classes)) if rows.classes else np.empty(0)
-    )
-    factors = class_factors(class_weight, rows.classes, totals.astype(float))[rows.labels]
-    return replace(rows, weights=factors if rows.weights is None else factors * rows.weights)
+    model: Model
+    choice: PruningResult | None = None
+    sharpening: Sharpening | None = None
 
 
 def fit(
     data: TrainingData,
     config: TrainConfig,
     validation: Callable[[Model], LabelledRows] | None = None,
+    wants_score: bool = False,
 ) -> Model:
     """Subtree raising and the search go back to single rows, so they run in memory only."""
     [batch] = data.grow([config.holdout], config.params)
+    options, held = config.options, None
     if validation is not None:
-        grown, budget = (
-            _tree(data, config, batch, batch.kept),
-            StoppingRules({"max_leaves": config.budget}),
-        )
-        held_out = (VALIDATION, validation(grown))
-        return prune_tree(grown, config.method, config.options, budget, None, held_out)
-    if config.method == "pessimistic" and isinstance(data, MemoryData):
-        grown = _tree(data, config, batch, methods.collapsed(batch.arrays).splits)
-        return prune_tree(
-            grown, config.method, config.options, StoppingRules({}), data.labelled, None
-        )
+        grown = _model(data, config, batch, batch.kept)
+        budget, held = StoppingRules({"max_leaves": config.budget}), validation(grown)
+        held_out = (VALIDATION, weighted(held, config.factors))
+        fitted = _Fitted(prune_tree(grown, config.method, options, budget, None, held_out))
+    elif config.method == "pessimistic" and isinstance(data, MemoryData):
+        grown = _model(data, config, batch, methods.collapsed(batch.arrays).splits)
+        rules = StoppingRules({})
+        fitted = _Fitted(prune_tree(grown, config.method, options, rules, data.labelled, None))
+    else:
+        fitted = _pruned(data, config, batch)
 
-    choice = _choose(data, config, batch)
-    kept = choice.kept
-    if config.searches and isinstance(data, MemoryData):
-        # Folds that are there only to draw the curve must not steer the tree.
-        validated = bool(config.folds) and chooses_alpha(config.options, config.budget)
-        if validated and worth_trying_without_handicap(data):
-            other_config = replace(config, params=replace(config.params, category_cost=0.0))
-            [other] = data.grow([config.holdout], other_config.params)
-            other_choice = _choose(data, other_config, other)
-            if other_choice.least_risk < choice.least_risk:
-                config, batch, choice = other_config, other, other_choice
-        # Where a budget of leaves set the size, a leaf has no price.
-        path, alpha = PruningPath(batch.arrays, "error"), choice.alpha or 0.0
-        price = path.typical_alphas[path.position(alpha)] if validated and choice.score else 0.0
-        batch, kept = improve(data, config.params, batch, choice.kept, price, config.budget)
-    return choice.recorded_in(_tree(data, config, batch, kept))
+    smoothing = fitted.choice.smoothing if fitted.choice else SMOOTHING
+    model = finished(fitted.model, config.goal, config.factors, smoothing)
+    if held is not None and model.origin.score:
+        return model.with_origin(score=score(model, held, VALIDATION))
+    if held is None and options["time"] is None and (model.origin.score or wants_score):
+        return model.with_origin(latest_score=_latest_score(data, config, fitted))
+    return model
+
+
+def _pruned(data: TrainingData, config: TrainConfig, batch: TreeBatch) -> _Fitted:
+    choice, goal = _choose(data, config, batch), config.goal
+    kept, answers, sharpening = choice.kept, None, None
+    if config.sharpens and choice.score:
+        final = labelled_trees(_as_fold(batch), kept)
+        folds = [labelled_trees(*pair) for pair in choice.fold_trees]
+        sharpening = choose_sharpening(final, folds)
+        fold_trees = [(trees.fold, sharpening.splits(trees, goal)) for trees in folds]
+        choice = choice._replace(fold_trees=fold_trees, smoothing=sharpening.smoothing)
+        kept, answers = np.zeros(len(kept), bool), np.zeros(len(kept))
+        kept[final.nodes] = sharpening.splits(final, goal)
+        answers[final.nodes] = final.fold.arrays.answers
+    # The folds did not search, so a tree whose size they chose must not either.
+    budget = (
+        None if choice.score and chooses_alpha(config.options, config.budget) else config.budget
+    )
+    if config.searches and budget and isinstance(data, MemoryData):
+        batch, kept = improve(data, config.params, batch, kept, budget)
+        choice = choice._replace(score=None)
+    choice = scored(choice, goal, config.factors)
+    model = choice.recorded_in(_model(data, config, batch, kept, answers))
+    return _Fitted(model, choice, sharpening)
+
+
+def _latest_score(data: TrainingData, config: TrainConfig, fitted: _Fitted) -> Score | None:
+    """If the tree tests a date: the score on the latest rows of one grown on the others.
+
+    Random folds let a tree learn what happened on each day, which tells it nothing of later days.
+    """
+    model, choice, sharpening = fitted
+    dates = {feature.name for feature in model.features if feature.kind == "date"}
+    tested = (test.feature for test in (model.tests() if dates else ()) if test.feature in dates)
+    if (name := next(tested, None)) is None:
+        return None
+    column = [mapper.feature.name for mapper in data.mappers].index(name)
+    size = len(data.mappers[column].extremes()[0])
+    if size < _LATEST.of:
+        return None
+    latest = _LATEST._replace(period=Period(size - size // _LATEST.of, size, column))
+    [batch] = data.grow([latest], config.params)
+    if choice and choice.score:
+        kept = PruningPath(batch.arrays, config.options["risk"] or "error").at(choice.fold_alpha)
+    else:
+        kept = _choose(data, replace(config, holdout=ALL_ROWS, folds=()), batch).kept
+    fold = _as_fold(batch)
+    if sharpening:
+        trees = labelled_trees(fold, kept)
+        fold, kept = trees.fold, sharpening.splits(trees, config.goal)
+    smoothing, method = choice.smoothing if choice else SMOOTHING, f"the latest rows by {name!r}"
+    return score_fold_trees([fold.cut(kept)[0]], config.goal, config.factors, smoothing, method)
+
+
+def _as_fold(batch: TreeBatch) -> FoldResult:
+    return FoldResult(batch.arrays, batch.held, batch.trees)
 
 
 def _choose(data: TrainingData, config: TrainConfig, batch: TreeBatch) -> PruningResult:
     arrays, held_rows = batch.arrays, config.holdout.held_rows
     if config.method == "none":
-        return PruningResult(batch.kept)
+        return PruningResult(batch.kept, smoothing=0.0)
     if config.method == "pessimistic":
         return methods.pessimistic(arrays, config.options["confidence"])
     if config.method == "reduced-error":
@@ -135,23 +166,27 @@ def cross_validation(
     if not folds:
         return None
     count = folds[0].of
-    rounds = f"{len(folds) // count} rounds of " if len(folds) > count else ""
-    return Validator(
-        lambda: (FoldResult(f.arrays, f.held, f.trees) for f in data.grow(folds, params)),
-        count,
-        f"{rounds}{count}-fold cross-validation",
+    name = describe_folds(count, len(folds) // count, folds[0].period is not None)
+    return Validator(lambda: map(_as_fold, data.grow(folds, params)), count, name)
+
+
+def _model(
+    data: TrainingData,
+    config: TrainConfig,
+    batch: TreeBatch,
+    kept: Mask,
+    answers: Floats | None = None,
+) -> Model:
+    schema, algorithm = data.schema, config.params.algorithm
+    nodes = to_nodes(batch, kept, data.mappers, schema.classes, algorithm.cuts_at_data, answers)
+    steps: tuple[str, ...] = (f"{algorithm.title} on {plural(int(batch.totals.rows[0]), 'row')}",)
+    growth = growth_record(config.options)
+    for word, names in (("increasing", growth.increasing), ("decreasing", growth.decreasing)):
+        steps += (f"{word} in {listing(names)}",) * bool(names)
+    model = schema.with_nodes(
+        nodes, criterion=config.params.criterion, decision=config.goal.decision
     )
-
-
-def _tree(data: TrainingData, config: TrainConfig, batch: TreeBatch, kept: Mask) -> Model:
-    schema, params = data.schema, config.params
-    nodes = to_nodes(batch, kept, data.mappers, schema.classes, params.algorithm.cuts_at_data)
-    step = f"{params.algorithm.title} on {plural(int(batch.totals.rows[0]), 'row')}"
-    model = schema.with_nodes(nodes, criterion=params.criterion)
-    return model.with_origin(steps=(step,), growth=growth_record(config.options))
-
-
-logger = logging.getLogger("rulegen")
+    return model.with_origin(steps=steps, growth=growth)
 
 
 def train_on(
@@ -159,71 +194,27 @@ def train_on(
     options: TrainOptions,
     validation: Callable[[Model], LabelledRows] | None = None,
     progress: Callable[[float], None] | None = None,
+    wants_score: bool = False,
 ) -> Model:
     """Train on a table in memory."""
-    labels, classes = dataset.rows.labels, len(dataset.rows.classes)
-    check_label_size(dataset.rows.target, classes, max(labels.max(), -labels.min()))
-    dataset = replace(dataset, rows=weighted(dataset.rows, options["class_weight"]))
-    dataset, folds = without_weightless(dataset, given_folds(options, dataset.rows))
-    rows, columns = len(dataset.rows.labels), len(dataset.columns)
-    config = make_config(options, dataset.rows.task == "regression", rows, columns)
-    if folds is not None and config.folds:
-        config = replace(config, folds=folds_of(len(folds), 0))
-    trees = 1 + len(config.folds) + config.searches * count_openings(rows, columns) // 3
-    data = MemoryData(dataset, jit.thread_count(options["threads"]), trees, progress, folds)
-    return fit(data, config, validation)
-
-
-def given_folds(options: TrainOptions, rows: LabelledRows) -> list[FoldRows] | None:
-    """The splits, if `folds` is a scikit-learn splitter or a list of pairs of row positions."""
-    folds: Any = options["folds"]
-    if folds is None or fold_count(options):
-        return None
-    try:
-        splits = folds.split(rows.frame, rows.labels) if hasattr(folds, "split") else folds
-        positions = np.arange(len(rows.labels), dtype=np.uint32)
-        found = [FoldRows(*(np.unique(positions[part]) for part in pair)) for pair in splits]
-    except (TypeError, ValueError, IndexError) as error:
-        raise RulegenError(
-            f"--folds cannot split the rows that have a label: {str(error).rstrip('.')}. Give a "
-            "number, a splitter, or a list of pairs of row positions."
-        ) from error
-    if len(found) < 2 or not all(len(part) for fold in found for part in fold):
-        raise RulegenError("--folds needs two or more splits, each with rows on both sides.")
-    return found
+    problem = settle(dataset, options)
+    size, splits = problem.size, None
+    config = make_config(options, problem.goal, size, problem.directions)
+    if problem.splits and config.folds:
+        splits, config = problem.splits, replace(config, folds=folds_of(len(problem.splits), 0))
+    trees = 1 + len(config.folds) + config.searches * count_openings(size.rows, size.columns) // 3
+    dataset = replace(problem.dataset, rows=weighted(problem.dataset.rows, config.factors))
+    data = MemoryData(dataset, jit.thread_count(options["threads"]), trees, progress, splits)
+    return fit(data, config, validation, wants_score)
 
 
 def cross_validate(dataset: Dataset, options: TrainOptions, count: int) -> Score:
     """Train once without each fold, exactly as asked, and score the rows left out."""
-    dataset = replace(dataset, rows=weighted(dataset.rows, options["class_weight"]))
-    dataset, folds = without_weightless(dataset, given_folds(options, dataset.rows))
-    folds = folds or fold_rows(folds_of(count, options["seed"]), dataset.rows.labels)
-    options = options | {"class_weight": None, "folds": None, "curve": False}
-    scores, weights = [], []
-    for learn, held in folds:
-        model = train_on(_only(dataset, learn), options)
-        rows = subset(dataset.rows, held)
-        scores.append(score(model, rows).value)
-        weights.append(len(held) if rows.weights is None else rows.weights.sum())
-    whole = score(model, dataset.rows)
-    power = 2 if dataset.rows.task == "regression" else 1
-    value = np.average(np.power(scores, power), weights=weights) ** (1 / power)
-    return Score(whole.metric, f"{len(folds)}-fold cross-validation", float(value), whole.baseline)
-
-
-def without_weightless(
-    dataset: Dataset, folds: Sequence[FoldRows] | None = None
-) -> tuple[Dataset, Sequence[FoldRows] | None]:
-    """A row of no weight must not even move a threshold."""
-    weights = dataset.rows.weights
-    if weights is None or weights.all():
-        return dataset, folds
-    kept = weights > 0
-    places = (kept.cumsum() - 1).astype(np.uint32)
-    folds = folds and [FoldRows(*(places[rows[kept[rows]]] for rows in fold)) for fold in folds]
-    return _only(dataset, np.flatnonzero(kept).astype(np.uint32)), folds
-
-
-def _only(dataset: Dataset, positions: Ranks) -> Dataset:
-    columns = tuple(replace(column, values=column.values[positions]) for column in dataset.columns)
-    return replace(dataset, columns=columns, rows=subset(dataset.rows, positions))
+    problem = settle(dataset, options)
+    folds, parts = problem.fold_rows(count), []
+    options = options | {"folds": None, "curve": False, "positive": problem.goal.decision.positive}
+    for fold in folds:
+        learn, held = fold.parts(problem.dataset.rows)
+        model = train_on(with_rows(problem.dataset, fold.learn, learn), options)
+        parts.append(predict_groups(model, held))
+    return pooled_score(parts, problem.goal, problem.describe_folds(len(folds)))

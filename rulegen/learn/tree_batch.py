@@ -15,7 +15,7 @@ from rulegen.ir.tree import Answer, Node
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, from_spans, points
 from rulegen.learn.binning import data_cuts, date_cuts, number_cuts
 from rulegen.learn.histograms import BinMapper
-from rulegen.learn.kernels.layout import Ints, Splits
+from rulegen.learn.kernels.layout import Floats, Ints, Splits
 from rulegen.learn.pruning.tree_arrays import TreeArrays
 from rulegen.runtime.metrics import Mask, NodeTotals
 
@@ -34,16 +34,25 @@ class TreeBatch:
     splits: Splits
     kept: Mask
     criterion: str
+    directions: tuple[int, ...] = ()
 
     @cached_property
     def arrays(self) -> TreeArrays:
         """A branch that no row took answers as its parent would."""
         totals, fixed = self.totals, np.zeros(len(self.parents), bool)
         answers = np.where(totals.rows > 0, totals.answers, totals.answers[self.parents])
-        return TreeArrays(self.parents, self.kept, totals, answers, self.criterion, fixed)
+        arrays = TreeArrays(self.parents, self.kept, totals, answers, self.criterion, fixed)
+        if not any(self.directions):
+            return arrays
+        splits, sides = self.splits, np.zeros(len(fixed))
+        # A split with no cut parts missing values from the rest, and has no higher side.
+        rises = np.take(self.directions, splits.columns) * (np.diff(splits.bounds) > 0)
+        first = np.searchsorted(self.parents, splits.nodes)
+        sides[first], sides[first + 1] = -rises, rises
+        return arrays.constrained(sides)
 
     def tree(self, root: int) -> "TreeBatch":
-        """One of the trees, as a forest of its own."""
+        """One of the trees, as a batch of its own."""
         mine = self.trees == root
         places = np.append(mine.cumsum() - 1, -1)
         splits = selected(self.splits, np.flatnonzero(mine[self.splits.nodes]))
@@ -55,6 +64,7 @@ class TreeBatch:
             splits._replace(nodes=places[splits.nodes]),
             self.kept[mine],
             self.criterion,
+            self.directions,
         )
 
 
@@ -95,8 +105,9 @@ def to_nodes(
     mappers: Sequence[BinMapper],
     classes: tuple[Answer, ...],
     cuts_at_data: bool,
+    answers: Floats | None = None,
 ) -> tuple[Node, ...]:
-    """A forest of one tree, with only the `kept` splits."""
+    """A batch of one tree, with only the `kept` splits. `answers` replace the nodes' own."""
     splits, parents = batch.splits, batch.parents
     inside = batch.arrays.reached(kept)
     chosen = np.flatnonzero((inside & kept)[splits.nodes])
@@ -119,9 +130,9 @@ def to_nodes(
     order = batch.arrays.preorder(inside, last)
 
     totals = batch.totals[order]
-    values = batch.arrays.answers[order]
-    answers = np.array(classes, object)[values.astype(np.intp)] if classes else values
-    return tuple(map(Node, conditions[order].tolist(), answers.tolist(), totals.to_stats()))
+    values = (batch.arrays.answers if answers is None else answers)[order]
+    given = np.array(classes, object)[values.astype(np.intp)] if classes else values
+    return tuple(map(Node, conditions[order].tolist(), given.tolist(), totals.to_stats()))
 
 
 def _ordered_conditions(splits: Splits, mapper: BinMapper, cuts_at_data: bool) -> list[Conditions]:
@@ -160,7 +171,11 @@ def _category_conditions(splits: Splits, mapper: BinMapper) -> list[Conditions]:
         splits.missing.tolist(),
     ):
         members: list[list[Any]] = [[] for _ in range(branches)]
-        for code, branch in splits.routes[start:stop].tolist():
+        routes = splits.routes[start:stop]
+        if mapper.ranked:
+            codes = np.arange(len(categories))
+            routes = np.column_stack([codes, np.searchsorted(routes.sum(1) // 2, codes)])
+        for code, branch in routes.tolist():
             members[branch].append(categories[code])
         listed = [at for at in range(branches) if at != largest]
         made.append(

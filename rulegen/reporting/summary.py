@@ -1,45 +1,90 @@
 """What training and pruning did, in a few lines."""
 
-from typing import NamedTuple
+import shlex
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulegen.analysis.show import has_weights
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import plural
 from rulegen.ir.model import Model
+from rulegen.ir.origin import Score
+from rulegen.ir.outputs import Output
 from rulegen.ir.rules import count_rules
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
 from rulegen.passes.manager import optimized
-from rulegen.runtime.metrics import TRAINING_ROWS, score
+from rulegen.runtime.metrics import TRAINING_ROWS, predict_groups, score
 from rulegen.runtime.routing import answers_of
 from rulegen.syntax.wording import describe_figure
+
+_MUCH_WORSE = 0.05
+_LEAST_FLAG_RATE = 0.01
 
 
 class _Change(NamedTuple):
     """The scores before and after pruning, and how many of the rows changed answer."""
 
-    old: float
-    new: float
+    old: Score
+    new: Score
     changed: int
     rows: int
 
 
-def training_summary(model: Model) -> list[str]:
-    lines = [f"{_size(model)} for {model.target!r}: {'; '.join(model.origin.steps)}."]
+def training_summary(model: Model, output: Output = "label", data: str = "...") -> list[str]:
+    """`output` is what the rules are counted for, and `data` is the table as a command names it."""
+    lines = [f"{_size(model, output)} for {model.target!r}: {'; '.join(model.origin.steps)}."]
     if found := model.origin.score:
-        weights = model.tree.nodes[0].stats.weights if model.tree.nodes[0].stats else ()
-        # Balanced classes can leave a lone leaf's total equal to its number of rows.
-        weighted = has_weights(model) or any(weight % 1 for weight in weights)
-        one_answer = repr(model.classes[np.argmax(weights)]) if model.classes else "the mean"
-        lines.append(
-            f"Scored on {found.method}: {_metric(model, weighted)} "
-            f"{_figure(model, found.value)}; always answering {one_answer} gives "
-            f"{_figure(model, found.baseline)}."
-        )
+        lines.append(f"Scored on {found.method}{_scores(model, found)}")
     if left_out := model.origin.left_out:
         lines.append(f"Columns left out: {', '.join(repr(item.column) for item in left_out)}.")
-    return lines + _one_label(model)
+    return lines + _on_latest_rows(model) + _one_label(model, f"train {data}")
+
+
+def warnings_about(model: Model) -> list[str]:
+    """The lines of the summary that a caller who sees none must not miss."""
+    latest, found = model.origin.latest_score, model.origin.score
+    worse = latest is not None and found is not None and _is_much_worse(model, latest, found)
+    return _on_latest_rows(model) * worse + _one_label(model, "train")
+
+
+def _is_much_worse(model: Model, latest: Score, found: Score) -> bool:
+    if model.task == "regression":
+        return latest.value > found.value * (1 + _MUCH_WORSE)
+    return max(found.value - latest.value, (found.auc or 0) - (latest.auc or 1)) > _MUCH_WORSE
+
+
+def _on_latest_rows(model: Model) -> list[str]:
+    if (latest := model.origin.latest_score) is None:
+        return []
+    return [
+        f"These rules test a date. Learnt from earlier rows and scored on {latest.method}"
+        f"{_scores(model, latest, 'the best one answer')} To validate forward in time, give --time."
+    ]
+
+
+def _scores(model: Model, found: Score, one_answer: str = "") -> str:
+    """What follows the name of the rows that were scored."""
+    weighted = model.origin.growth is not None and model.origin.growth.weight is not None
+    plain = f"{_metric(model, weighted)} {_figure(model, found.value)}"
+    if found.positive is not None:
+        return f", for {found.positive!r}: {_ranking(found)}; {plain}."
+    if not one_answer:
+        root = model.trees[0].nodes[0].stats if model.trees else None
+        likeliest = repr(model.classes[np.argmax(root.weights)]) if root and model.classes else ""
+        one_answer = (
+            f"always answering {likeliest or ('one class' if model.classes else 'the mean')}"
+        )
+    auc = "" if found.auc is None else f" AUC {found.auc:.3f}."
+    return f": {plain}; {one_answer} gives {_figure(model, found.baseline)}.{auc}"
+
+
+def _ranking(found: Score) -> str:
+    figures = {"AUC": found.auc, "precision": found.precision, "recall": found.recall}
+    parts = [f"{name} {value:.3f}" for name, value in figures.items() if value is not None]
+    flagged = f"{found.flagged or 0:.1%} flagged (base rate {found.rate or 0:.1%})"
+    return ", ".join([*parts, flagged])
 
 
 def pruning_summary(before: Model, after: Model, tables: dict[str, LabelledRows]) -> list[str]:
@@ -49,21 +94,34 @@ def pruning_summary(before: Model, after: Model, tables: dict[str, LabelledRows]
         f"After:  {_size(after)}; {'; '.join(steps) or 'no pruning'}.",
     ]
     results = {name: _on_rows(before, after, rows) for name, rows in tables.items()}
-    results = results or {TRAINING_ROWS: _on_counts(before, after)}
-    given_weights = any(rows.weights is not None for rows in tables.values())
-    metric = _metric(after, given_weights if tables else has_weights(before))
+    if tables:
+        weighted = any(_has_own_weights(rows) for rows in tables.values())
+    elif after.is_additive:
+        return lines
+    else:
+        results, weighted = {TRAINING_ROWS: _on_counts(before, after)}, has_weights(before)
+    metric = _metric(after, weighted)
     for name, (old, new, changed, rows) in results.items():
+        if new.positive is not None:
+            lines.append(f"On {name}, for {new.positive!r}: {_ranking(new)}.")
         lines.append(
-            f"On {name}: {metric} {_figure(after, old)} before, {_figure(after, new)} after; "
-            f"{changed:,} of {plural(rows, 'row')} changed answer."
+            f"On {name}: {metric} {_figure(after, old.value)} before, {_figure(after, new.value)} "
+            f"after; {changed:,} of {plural(rows, 'row')} changed answer."
         )
     if (found := after.origin.score) and found.method not in tables:
-        lines.append(f"On {found.method}: {metric} {_figure(after, found.value)}.")
-    return lines + _one_label(after)
+        ranking = "" if found.positive is None else f"{_ranking(found)}; "
+        lines.append(f"On {found.method}: {ranking}{metric} {_figure(after, found.value)}.")
+    return lines + _one_label(after, "")
 
 
-def _size(model: Model) -> str:
-    lean = optimized(model, "label")
+def _has_own_weights(rows: LabelledRows) -> bool:
+    return rows.weights is not None and bool(np.any(rows.weights != rows.counts))
+
+
+def _size(model: Model, output: Output = "label") -> str:
+    if model.is_additive:
+        return f"{plural(len(model.trees), 'tree')}, {plural(model.n_tests, 'test')}"
+    lean = optimized(model, "probabilities" if output == "probabilities" else "label")
     size = f"{plural(count_rules(lean), 'rule')}, {plural(lean.n_tests, 'test')}"
     merged = model.n_leaves > count_rules(lean)
     return size + (f" (optimised from {model.n_leaves:,} leaves)" if merged else "")
@@ -78,20 +136,45 @@ def _figure(model: Model, value: float) -> str:
     return describe_figure(value, 5) if model.task == "regression" else f"{value:.3f}"
 
 
-def _one_label(model: Model) -> list[str]:
-    answers = {node.answer for node in model.tree.leaf_nodes}
-    if len(answers) > 1 or len(model.classes) < 2:
+def _one_label(model: Model, command: str) -> list[str]:
+    """Say so if the rules never answer anything else, and what would help."""
+    if model.is_additive or len(model.classes) < 2:
         return []
-    return [
-        f"These rules always answer {answers.pop()!r}. If rarer classes matter, try "
-        "--class-weight balanced; to see the splits that were pruned, --prune none."
-    ]
+    leaves = model.tree.leaf_nodes
+    answers = {node.answer for node in leaves}
+    if len(answers) > 1:
+        return []
+    always, root = f"These rules always answer {leaves[0].answer!r}", model.tree.nodes[0].stats
+    if len({node.probabilities for node in leaves}) < 2 or root is None or not command:
+        return [
+            f"{always}. If rarer classes matter, train with --class-weight balanced, or with "
+            "--positive and --flag-rate; to see the splits that were pruned, --prune none."
+        ]
+    if model.decision.threshold is not None or model.decision.costs:
+        return [
+            f"{always}: no rule's probability calls for another label. Try a larger --flag-rate."
+        ]
+    others = [pair for pair in zip(root.weights, model.classes) if pair[1] not in answers]
+    weight, label = min(others, key=lambda pair: (pair[1] != model.decision.positive, pair[0]))
+    rate = float(f"{max(weight / sum(root.weights), _LEAST_FLAG_RATE):.1g}")
+    lead = f"{always}, but their probabilities rank the rows. To flag the likeliest {100 * rate:g}%"
+    if command == "train":
+        return [f"{lead}, give --positive {label!r} and --flag-rate {rate}."]
+    words = ["--target", str(model.target), "--positive", str(label), "--flag-rate", str(rate)]
+    return [f"{lead}: rulegen {command} {shlex.join(words)}"]
 
 
 def _on_rows(before: Model, after: Model, rows: LabelledRows) -> _Change:
-    old, new = (answers_of(model, rows.frame, object) for model in (before, after))
-    changed = int(np.count_nonzero(old != new))
-    return _Change(score(before, rows).value, score(after, rows).value, changed, len(old))
+    old, new = (_answers(model, rows) for model in (before, after))
+    counts = np.ones(len(old)) if rows.counts is None else rows.counts
+    changed, count = int(counts[old != new].sum()), int(counts.sum())
+    return _Change(score(before, rows), score(after, rows), changed, count)
+
+
+def _answers(model: Model, rows: LabelledRows) -> NDArray[Any]:
+    if model.is_additive:
+        return predict_groups(model, rows)[1].answers
+    return answers_of(model, rows.frame, object)
 
 
 def _on_counts(before: Model, after: Model) -> _Change:
@@ -103,4 +186,4 @@ def _on_counts(before: Model, after: Model) -> _Change:
         answers[start:stop], start = answer, stop
     changed = old.totals.rows[~old.splits & (old.answers != answers)].sum()
     rows = int(old.totals.rows[0])
-    return _Change(training_score(before).value, training_score(after).value, int(changed), rows)
+    return _Change(training_score(before), training_score(after), int(changed), rows)

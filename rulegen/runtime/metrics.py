@@ -104,7 +104,7 @@ def totals_by(groups: NDArray[np.integer[Any]], size: int, rows: LabelledRows) -
     """The labels of the rows in each of `size` groups. `groups` has each row's."""
     labels, groups = rows.labels, groups.astype(np.intp)
     weights = np.ones(len(labels)) if rows.weights is None else rows.weights
-    counts = np.bincount(groups, weights > 0, size)
+    counts = np.bincount(groups, (weights > 0) * (1 if rows.counts is None else rows.counts), size)
     if rows.task == "classification":
         width = len(rows.classes)
         by_class = np.bincount(groups * width + labels, weights, size * width)

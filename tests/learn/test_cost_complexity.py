@@ -10,8 +10,8 @@ from sklearn.model_selection import train_test_split
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulegen
-from rulegen.learn.folds import folds_of
-from rulegen.learn.memory import fold_rows
+from rulegen.data.dataset import prepare
+from rulegen.learn.folds import fold_rows, folds_of
 from rulegen.learn.pruning.pruner import as_chains
 from tests.strategies import chain, trees
 from tests.tables_for_training import accuracy, random_table, sample
@@ -126,10 +126,10 @@ def test_the_curve_is_that_of_training_each_fold_in_full(classes):
     options = {"categorical": "whole", "risk": "impurity"}
     tree = rulegen.train(frame, "y", folds=4, select="best", **options)
     curve = tree.origin.curve
-    labels = pd.factorize(frame["y"], sort=True)[0]
+    rows = prepare(frame, "y").rows
     for point, following in list(itertools.pairwise(curve))[::5]:
         errors = 0
-        for learn, held in fold_rows(folds_of(4, 0), labels):
+        for learn, held, _ in fold_rows(folds_of(4, 0), rows):
             alpha = (point.alpha * following.alpha) ** 0.5
             fold = rulegen.train(frame.iloc[learn], "y", alpha=alpha, **options)
             answers, truth = rulegen.predict(fold, frame.iloc[held]), frame["y"].iloc[held]

@@ -22,7 +22,7 @@ def test_the_default_is_small_and_better_than_the_full_tree():
     learn, held = table[:3000], table[3000:]
     full, default = (rulegen.train(learn, "Status", prune=method) for method in ("none", None))
     scores = [accuracy(rulegen.predict(tree, held), held["Status"]) for tree in (full, default)]
-    assert default.n_leaves < 25
+    assert default.n_rules < 25
     assert scores[1] > scores[0] + 0.03
     assert default.origin.score.value == pytest.approx(scores[1], abs=0.03)
 
@@ -77,7 +77,7 @@ def test_rules_that_always_give_one_label_say_so(cli):
         "t.csv", index=False
     )
     printed = cli("train", "t.csv", "--target", "y").stdout
-    assert "always answer 'a'" in printed and "--class-weight" in printed
+    assert "always answer 'a'" in printed and "--positive b --flag-rate 0.1" in printed
     assert "2 rules" in cli("train", "t.csv", "--target", "y", "--class-weight", "balanced").stdout
 
 

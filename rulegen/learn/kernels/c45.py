@@ -91,7 +91,9 @@ def _propose_threshold(context: SplitContext, count: int, split_params: SplitPar
         rows += bins[at, ROWS]
     demanded = min(0.1 * rows / split_params.classes, MOST_ROWS_DEMANDED)
     least_rows = math.ceil(max(demanded, LEAST_ROWS, split_params.least_rows) - LEAST_GAIN)
-    gain, at, missing_left, tried = best_cut(bins, width, split_params.criterion, least_rows)
+    gain, at, missing_left, tried = best_cut(
+        bins, width, split_params.criterion, least_rows, context.direction
+    )
     if not at:
         return
     missing = _weight(bins, 0, width)

@@ -49,7 +49,7 @@ def propose(
 
 @inlined
 def _propose_subset(context: SplitContext, split_params: SplitParams, scratch: Scratch) -> None:
-    _, _, bins, width, found, routes = context
+    _, _, bins, width, found, routes, _ = context
     count = len(bins) - 1
     ordered = scratch.bins[: count + 1]
     one_order = width == 2 or count <= 2 or split_params.criterion >= SQUARED_ERROR
@@ -63,7 +63,7 @@ def _propose_subset(context: SplitContext, split_params: SplitParams, scratch: S
         for position in range(count):
             copy_bin(ordered, position + 1, bins, scratch.items[position], width)
         gain, at, missing_left, _ = best_cut(
-            ordered, width, split_params.criterion, split_params.least_rows
+            ordered, width, split_params.criterion, split_params.least_rows, 0
         )
         if at and (found[GAIN] == -math.inf or gain > found[GAIN] * (1 + TIE)):
             record_sides(found, ordered, gain, at, missing_left)

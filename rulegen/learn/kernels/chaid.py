@@ -36,7 +36,7 @@ def propose(
 ) -> None:
     for index in range(len(histograms.cells)):
         context = split_context(index, histograms, columns, proposals)
-        _, ordered, bins, width, found, _ = context
+        _, ordered, bins, width, found, _, _ = context
         pools = _pool(bins, width, split_params.criterion, ordered, scratch)
         _merge(len(bins), pools, width, split_params, ordered, scratch)
         record_groups(context, split_params.criterion, scratch)

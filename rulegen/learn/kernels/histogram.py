@@ -3,7 +3,7 @@
 A side's loss follows from its weight and a sum of terms, one a class, and a row changes one term.
 For squared error the only term is that of the weighted sum.
 
-A chooser that goes by gain is shown only the cuts that might be the node's best. No cut inside a
+An algorithm that goes by gain is shown only the cuts that might be the node's best. No cut inside a
 block of rows has less loss than the rows on either side of the block have between them, so most
 blocks are only added up. The others are sifted row by row. The search stays exact.
 """
@@ -76,6 +76,10 @@ def count_by_rank(
     if summed:
         for at in range(len(rows)):
             add_row(cell, rows[at], slots[at], sums, np.int64(ranks[rows[at]]) * width)
+    counted = len(cell.table.counts) > 0
+    if counted:
+        for at in range(len(rows)):
+            scratch.rows[ranks[rows[at]]] += cell.table.counts[rows[at]]
 
     clear_bin(bins, 0, width)
     filled = 1
@@ -96,6 +100,8 @@ def count_by_rank(
                     bins[target, SUMS + slot], sums[place] = sums[place], 0.0
             bins[target, LOW] = bins[target, HIGH] = rank
             bins[target, ROWS] = total
+            if counted:
+                bins[target, ROWS], scratch.rows[rank] = scratch.rows[rank], 0.0
             filled += total > 0 and rank != size
     return filled
 
@@ -185,7 +191,7 @@ def _side(weight: float, terms: float, criterion: int) -> float:
 
 
 _LEAST_BLOCK = 32
-# Far wider than a tie, so that rounding never decides which cuts a chooser sees.
+# Far wider than a tie, so that rounding never decides which cuts the split kernel sees.
 _MARGIN = 1e-7
 
 
@@ -256,7 +262,11 @@ def _sum_blocks(cell: Cell, rows: Ranks, slots: Slots, scratch: HistogramScratch
 
 @inlined
 def _add_rows(cell: Cell, rows: Ranks, slots: Slots, into: Floats) -> None:
-    into[ROWS] += len(rows)
+    if len(cell.table.counts):
+        for at in range(len(rows)):
+            into[ROWS] += cell.table.counts[rows[at]]
+    else:
+        into[ROWS] += len(rows)
     if cell.width == 2 and len(cell.table.weights) == 0:
         ones: Any = 0
         for at in range(len(rows)):
@@ -291,7 +301,7 @@ def _each_value(cell: Cell, rows: Ranks, slots: Slots, bins: Floats) -> int:
         filled += rank != previous
         into = bins[np.uint64(filled - 1)]
         into[LOW] = into[HIGH] = previous = rank
-        into[ROWS] += 1
+        into[ROWS] += cell.table.counts[rows[at]] if len(cell.table.counts) else 1.0
         add_row(cell, rows[at], slots[rows[at]], into, SUMS)
     return filled
 

@@ -41,16 +41,21 @@ class Histograms(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """For an algorithm that cuts at data, a rank's value is `values[starts[column] + rank]`."""
+    """`directions` is 1 where a cut may not lower the mean or the second class's share, -1 where it
+    may not raise it, and else 0.
+
+    For an algorithm that cuts at data, a rank's value is `values[starts[column] + rank]`.
+    """
 
     ordered: NDArray[np.bool_]
     sizes: Ints
+    directions: Ints
     starts: Ints = np.empty(0, np.int64)
     values: Floats = np.empty(0)
 
 
 class SplitParams(NamedTuple):
-    """What a chooser is told."""
+    """Parameters shared by all split kernels."""
 
     criterion: int
     least_rows: int
@@ -83,7 +88,7 @@ class Splits(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """A chooser's working space, with room for every bin of one cell and a few more."""
+    """A split kernel's working space, with room for every bin of one cell and a few more."""
 
     bins: Floats
     keys: Floats
@@ -98,6 +103,7 @@ class SplitContext(NamedTuple):
     width: int
     found: Floats
     routes: Ints
+    direction: int
 
 
 @inlined
@@ -113,6 +119,7 @@ def split_context(
         cell[WIDTH],
         proposals.found[node, column],
         proposals.routes[proposals.offsets[node, column] :],
+        columns.directions[column],
     )
 
 
@@ -129,7 +136,7 @@ TILE = 4
 
 
 class BinnedTable(NamedTuple):
-    """`weights` is empty when all are 1; one of `labels` and `values` is empty.
+    """`weights` and `counts` are empty when all are 1; one of `labels` and `values` is empty.
 
     `width` is the number of classes, or 3 for regression.
 
@@ -144,6 +151,7 @@ class BinnedTable(NamedTuple):
     labels: Slots
     values: Floats
     weights: Floats
+    counts: Floats
     width: int
 
 
@@ -163,7 +171,7 @@ class RowLists(NamedTuple):
 
 class Frontier(NamedTuple):
     """The nodes to be split. `bars` holds the least loss yet seen for each of them; it is empty if
-    the chooser must see every cut.
+    the split kernel must see every cut.
     """
 
     table: BinnedTable
@@ -174,10 +182,11 @@ class Frontier(NamedTuple):
 
 
 class HistogramScratch(NamedTuple):
-    """One thread's working space. `counts`, `sums` and `marks` are all zero between cells."""
+    """One thread's working space. All but `blocks` and `ends` are zero between cells."""
 
     counts: NDArray[np.int32]
     sums: Floats
+    rows: Floats
     marks: Ints
     blocks: Floats
     ends: Ints

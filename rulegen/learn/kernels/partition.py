@@ -128,11 +128,15 @@ def _regroup(rows: Ranks, branch_of: Ranks, branches: int, spare: Ranks, ends: I
 def summarise(
     table: BinnedTable, lists: RowLists, segments: Ints, totals: Floats, slot_of_label: Ints
 ) -> None:
-    """Fill the zeroed `totals` (see `pruning.totals`), and give each row its slot."""
+    """Fill the zeroed `totals` (see `NodeTotals`), and give each row its slot."""
     for node in range(len(segments)):
         segment, total = segments[node], totals[node]
         rows = lists.rows[segment[START] : segment[END]]
-        total[0] = len(rows)
+        if len(table.counts):
+            for at in range(len(rows)):
+                total[0] += table.counts[rows[at]]
+        else:
+            total[0] = len(rows)
         if len(table.values):
             segment[SLOTS] = 3
             if len(rows):

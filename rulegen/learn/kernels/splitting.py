@@ -23,14 +23,14 @@ from rulegen.learn.kernels.layout import (
     SplitContext,
     SplitParams,
 )
-from rulegen.learn.kernels.loss import NONE, add_bin, clear_bin, loss
+from rulegen.learn.kernels.loss import NONE, add_bin, amount, clear_bin, loss
 
 
 @inlined
 def propose_cut(context: SplitContext, split_params: SplitParams) -> None:
     bins = context.bins
     gain, at, missing_left, _ = best_cut(
-        bins, context.width, split_params.criterion, split_params.least_rows
+        bins, context.width, split_params.criterion, split_params.least_rows, context.direction
     )
     if at:
         record_cut(context.found, context.routes, bins, gain, at, missing_left)
@@ -38,7 +38,7 @@ def propose_cut(context: SplitContext, split_params: SplitParams) -> None:
 
 @kernel
 def best_cut(
-    bins: Floats, width: int, criterion: int, least_rows: float
+    bins: Floats, width: int, criterion: int, least_rows: float, direction: int
 ) -> tuple[float, int, bool, int]:
     """The gain, the last bin on the left, whether missing goes left, and how many cuts were tried.
 
@@ -46,16 +46,16 @@ def best_cut(
     present values from missing ones.
     """
     # Given constants, the compiler unrolls the commonest cases.
-    if criterion == GINI and width == 2:
-        return _sweep(bins, 2, GINI, least_rows)
-    if criterion == SQUARED_ERROR:
-        return _sweep(bins, 3, SQUARED_ERROR, least_rows)
-    return _sweep(bins, width, criterion, least_rows)
+    if criterion == GINI and width == 2 and not direction:
+        return _sweep(bins, 2, GINI, least_rows, 0)
+    if criterion == SQUARED_ERROR and not direction:
+        return _sweep(bins, 3, SQUARED_ERROR, least_rows, 0)
+    return _sweep(bins, width, criterion, least_rows, direction)
 
 
 @inlined
 def _sweep(
-    bins: Floats, width: int, criterion: int, least_rows: float
+    bins: Floats, width: int, criterion: int, least_rows: float, direction: int
 ) -> tuple[float, int, bool, int]:
     last = len(bins) - 1
     for at in range(2, last + 1):
@@ -70,14 +70,29 @@ def _sweep(
             tried += 1
             split = loss(bins, at, NONE, NONE, width, criterion)
             split += loss(bins, last, at, 0, width, criterion)
-            if split < least - tie:
+            if split < least - tie and (
+                not direction or at == last or direction * _rise(bins, at, NONE) >= 0
+            ):
                 least, best, missing_left = split, at, False
         if missing > 0 and left + missing >= least_rows and present - left >= least_rows:
             split = loss(bins, at, NONE, 0, width, criterion)
             split += loss(bins, last, at, NONE, width, criterion)
-            if split < least - tie:
+            if split < least - tie and (not direction or direction * _rise(bins, at, 0) >= 0):
                 least, best, missing_left = split, at, True
     return whole - least, best, missing_left, tried
+
+
+@inlined
+def _rise(bins: Floats, at: int, plus: int) -> float:
+    """Positive if a cut's right side has the higher mean, or share of the second of two classes.
+
+    The left side is cumulative bin `at`, with bin `plus`.
+    """
+    left, whole = amount(bins, SUMS, at, NONE, plus), bins[-1, SUMS] + bins[0, SUMS]
+    left_sum = amount(bins, SUMS + 1, at, NONE, plus)
+    whole_sum = bins[-1, SUMS + 1] + bins[0, SUMS + 1]
+    # For classes these are odds, which rise when shares do.
+    return float(whole_sum * left - left_sum * whole)
 
 
 @inlined
@@ -156,7 +171,7 @@ def record_groups(context: SplitContext, criterion: int, scratch: Scratch) -> No
     A group is named by the position of one of its bins. Branches are numbered as their first bins
     come, with a group of missing values alone last.
     """
-    _, ordered, bins, width, found, routes = context
+    _, ordered, bins, width, found, routes, _ = context
     count, groups, branch_of, sums = len(bins), scratch.groups, scratch.items, scratch.bins
     for at in range(count):
         branch_of[at] = -1

@@ -1,4 +1,4 @@
-"""Sweeps over trees given as a Shape's `parents`."""
+"""Sweeps over trees given as a TreeShape's `parents`."""
 
 from rulegen.jit import inlined, kernel
 from rulegen.runtime.metrics import Floats, Ints, Mask
@@ -18,6 +18,28 @@ def pass_least_down(parents: Ints, values: Floats) -> None:
     for node in range(len(parents)):
         if parents[node] >= 0:
             values[node] = min(values[node], values[parents[node]])
+
+
+@kernel
+def smooth_down(parents: Ints, rows: Floats, smoothing: float, shares: Floats) -> None:
+    """Mix each node's shares with `smoothing` rows' worth of its parent's smoothed shares."""
+    for node in range(len(parents)):
+        parent = parents[node]
+        if parent >= 0:
+            borrowed = smoothing / (rows[node] + smoothing) if rows[node] > 0 else 1.0
+            for label in range(shares.shape[1]):
+                shares[node, label] += borrowed * (shares[parent, label] - shares[node, label])
+
+
+@kernel
+def bound_down(parents: Ints, sides: Floats, middles: Floats, lows: Floats, highs: Floats) -> None:
+    """Pass bounds down. A node whose side is 1 stays above its parent's middle, and -1 below."""
+    for node in range(len(parents)):
+        parent = parents[node]
+        if parent >= 0:
+            middle = min(max(middles[parent], lows[parent]), highs[parent])
+            lows[node] = middle if sides[node] > 0 else lows[parent]
+            highs[node] = middle if sides[node] < 0 else highs[parent]
 
 
 @kernel

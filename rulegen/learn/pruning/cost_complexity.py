@@ -1,7 +1,7 @@
 """Cost-complexity pruning (Breiman et al., 1984): the weakest-link path, and choosing from it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -144,9 +144,24 @@ class FoldResult(NamedTuple):
     held: NodeTotals
     trees: Ints
 
+    def cut(self, kept: Mask) -> tuple["FoldResult", Ints]:
+        """As `TreeArrays.cut`."""
+        arrays, nodes = self.arrays.cut(kept)
+        return FoldResult(arrays, self.held[nodes], self.trees[nodes]), nodes
+
+    def scaled(self, factors: Floats | None) -> "FoldResult":
+        """With each class's weights multiplied."""
+        if factors is None:
+            return self
+        totals, held = (
+            NodeTotals(each.sums * np.append(1, factors), False)
+            for each in (self.arrays.totals, self.held)
+        )
+        return FoldResult(replace(self.arrays, totals=totals), held, self.trees)
+
 
 class CVScores(NamedTuple):
-    """`errors[fold, model of the path]` on the fold's `weights`; `baseline` is a lone leaf's."""
+    """`errors[fold, tree of the path]` on the fold's `weights`; `baseline` is a lone leaf's."""
 
     errors: Floats
     weights: Floats
@@ -158,12 +173,12 @@ class CVScores(NamedTuple):
         return risks
 
 
-def score_folds(fold_results: Iterable[FoldResult], risk: str, alphas: Floats) -> CVScores:
-    """Each trial's trees pruned at each alpha, from one sweep a trial."""
+def score_folds(folds: Iterable[tuple[FoldResult, PruningPath]], alphas: Floats) -> CVScores:
+    """Each fold's tree pruned at each alpha, from one sweep of each batch of trees."""
     errors, weights, baseline = [], [], 0.0
-    for arrays, held, trees in fold_results:
+    for (arrays, held, trees), path in folds:
         mistakes, roots = held.errors(arrays.answers), arrays.parents < 0
-        errors.append(PruningPath(arrays, risk).sum_over_leaves(mistakes, alphas, trees))
+        errors.append(path.sum_over_leaves(mistakes, alphas, trees))
         weights.append(held.weight[roots])
         baseline += mistakes[roots].sum()
     weight = np.concatenate(weights)

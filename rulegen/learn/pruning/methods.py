@@ -1,7 +1,7 @@
-"""The pruning methods that need only a skeleton, and what each has to say of its choice."""
+"""The pruning methods that need only a tree's arrays, and what each records of its choice."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from rulegen import jit
 from rulegen.ir.model import Model
 from rulegen.ir.origin import CurvePoint, Score
-from rulegen.learn.config import CONFIDENCE, chooses_alpha
+from rulegen.learn.config import CONFIDENCE, SMOOTHING, chooses_alpha
 from rulegen.learn.kernels import error_estimates
 from rulegen.learn.pruning.cost_complexity import (
     FoldResult,
@@ -28,14 +28,19 @@ logger = logging.getLogger("rulegen")
 
 
 class PruningResult(NamedTuple):
-    """`least_risk` is the best held-out risk of any tree on the path."""
+    """`fold_trees` are the validator's trees, each with the splits that it keeps at `fold_alpha`.
+
+    They are given if their `score` stands for this tree.
+    """
 
     kept: Mask
     step: str = ""
     alpha: float | None = None
     curve: tuple[CurvePoint, ...] = ()
     score: Score | None = None
-    least_risk: float = np.inf
+    fold_alpha: float = 0.0
+    fold_trees: Sequence[tuple[FoldResult, Mask]] = ()
+    smoothing: float = SMOOTHING
 
     def recorded_in(self, model: Model) -> Model:
         model = model.with_origin(alpha=self.alpha, curve=self.curve, score=self.score)
@@ -51,8 +56,8 @@ class Validator(NamedTuple):
 
 
 def holdout_validator(arrays: TreeArrays, held: NodeTotals, name: str) -> Validator:
-    trial = FoldResult(arrays, held, np.zeros(len(held), np.int64))
-    return Validator(lambda: [trial], 1, name)
+    fold = FoldResult(arrays, held, np.zeros(len(held), np.int64))
+    return Validator(lambda: [fold], 1, name)
 
 
 def stop_early(arrays: TreeArrays, depths: Ints, stopping: StoppingRules) -> TreeArrays:
@@ -72,20 +77,21 @@ def stop_early(arrays: TreeArrays, depths: Ints, stopping: StoppingRules) -> Tre
 def cost_complexity(
     arrays: TreeArrays, options: TrainOptions, validator: Validator | None, budget: int | None
 ) -> PruningResult:
-    """Alpha is the one given, or the judge's choice, or 0; then the budget of leaves applies."""
+    """Alpha is the one given, the validator's choice, or 0; then the budget of leaves applies."""
     path = PruningPath(arrays, options["risk"] or "error")
     alpha, cv_scores, score = options["alpha"], None, None
     reasons = [f"alpha {alpha:.6g}"] if alpha is not None else []
     if validator:
         alphas = path.typical_alphas if validator.folds > 1 else path.alphas
-        cv_scores = score_folds(validator.fold_results(), path.risk, alphas)
+        folds = [(fold, PruningPath(fold.arrays, path.risk)) for fold in validator.fold_results()]
+        cv_scores = score_folds(folds, alphas)
         if chooses_alpha(options, budget):
             alpha = float(
                 path.alphas[select_alpha(path, cv_scores, options["select"], validator.folds)]
             )
             reasons.append(f"alpha {alpha:.6g} from {validator.name}")
     at = path.position(alpha or 0)
-    kept = path.at(alpha or 0)
+    kept, fold_alpha, fold_trees = path.at(alpha or 0), 0.0, []
     if budget is not None and path.leaves[at] > budget:
         kept = best_within(PruningPath(arrays.within(kept), path.risk), budget)
         at = min(int(np.count_nonzero(path.leaves > budget)), len(path.alphas) - 1)
@@ -99,9 +105,11 @@ def cost_complexity(
         regression = arrays.totals.regression
         baseline = arrays.risks("error")[0] if validator.folds > 1 else cv_scores.baseline
         score = score_of_risk(cv_scores.risks[at], baseline, regression, validator.name)
+        fold_alpha = float(alphas[at])
+        fold_trees = [(fold, own.at(fold_alpha)) for fold, own in folds]
     step = f"cost-complexity pruning, {reasons[0] if reasons else 'alpha 0'}"
-    least_risk = cv_scores.risks.min() if cv_scores else np.inf
-    return PruningResult(kept, step, alpha or 0.0, curve(path, cv_scores, at), score, least_risk)
+    points = curve(path, cv_scores, at)
+    return PruningResult(kept, step, alpha or 0.0, points, score, fold_alpha, fold_trees)
 
 
 def reduced_error(arrays: TreeArrays, held: NodeTotals, name: str) -> PruningResult:

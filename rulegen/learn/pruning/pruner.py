@@ -14,7 +14,9 @@ from rulegen.ir.conditions import Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Node
 from rulegen.learn.config import CONFIDENCE
+from rulegen.learn.decisions import Goal
 from rulegen.learn.kernels import error_estimates, subtree_raising
+from rulegen.learn.leaves import scored
 from rulegen.learn.pruning import methods
 from rulegen.learn.pruning.methods import PruningResult, Validator
 from rulegen.learn.pruning.tree_arrays import cut, to_arrays, totals_on, with_counts
@@ -67,7 +69,9 @@ def prune_and_raise(model: Model, rows: LabelledRows, confidence: float | None) 
     size, count = len(model.tree.nodes), len(rows.labels)
     arrays, program = to_arrays(model), program_of(model)
     ends = np.array(model.tree.ends)
+    # Weights are scaled to count as rows, whatever their unit.
     weights = np.ones(count) if rows.weights is None else rows.weights / rows.weights.mean()
+    weights *= 1 if rows.counts is None else rows.counts.mean()
     labels, scratch = rows.labels.astype(np.int64), np.empty((2, count), np.int64)
     counts, extra = np.zeros((2, size, len(rows.classes)))
     spans, stack = np.zeros((size, 2), np.int64), np.empty(size, np.int64)
@@ -110,10 +114,12 @@ def prune_tree(
     rows: LabelledRows | None,
     held_out: tuple[str, LabelledRows] | None,
     validator: Validator | None = None,
+    goal: Goal | None = None,
 ) -> Model:
     """Stopping rules first, then the method. The tree has counts; `rows` allow subtree raising.
 
-    `held_out` is what to call the rows to prune against, and those rows.
+    `held_out` is what to call the rows to prune against, and those rows. The `validator`'s score is
+    for the `goal`.
     """
     stopping.check_task(model.task == "regression")
     budget = None
@@ -131,13 +137,17 @@ def prune_tree(
     elif method == "cost-complexity":
         validator = validator if held is None else methods.holdout_validator(arrays, held, name)
         choice = methods.cost_complexity(arrays, options, validator, budget)
+        if goal and held is None:
+            choice = scored(choice, goal, goal.factors())
     elif method == "reduced-error":
         assert held is not None
         choice = methods.reduced_error(arrays, held, name)
     elif model.task == "regression":
         raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
-    elif rows is None:
-        logger.info("Without --data, no subtree is raised.")
+    elif rows is None or arrays.sides is not None:
+        # A raised subtree would get rows from the other side of a constraint.
+        if rows is None:
+            logger.info("Without --data, no subtree is raised.")
         choice = methods.pessimistic(arrays, options["confidence"])
     else:
         kept = methods.collapsed(arrays).splits

@@ -1,6 +1,7 @@
 """Trees as parallel arrays, which is the form that pruning works on, and conversion both ways."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,10 +13,11 @@ from numpy.typing import ArrayLike
 from rulegen import jit
 from rulegen.data.labels import LabelledRows
 from rulegen.ir.binary import BinaryNode, preorder, to_binary
-from rulegen.ir.conditions import tests_of
+from rulegen.ir.conditions import In, tests_of
 from rulegen.ir.model import Model
-from rulegen.ir.origin import Score
+from rulegen.ir.origin import Growth, Score
 from rulegen.ir.tree import Node, Stats, pool
+from rulegen.ir.values import NumberSet
 from rulegen.learn.kernels import sweeps
 from rulegen.runtime.metrics import (
     TRAINING_ROWS,
@@ -24,10 +26,15 @@ from rulegen.runtime.metrics import (
     Mask,
     NodeTotals,
     answer_codes,
+    leaf_predictions,
     score_totals,
     totals_by,
 )
 from rulegen.runtime.routing import leaves_of
+
+# In rows. With this much, a split that only sets a few rows apart gains next to nothing.
+_SMOOTHING_FOR_RISK = 32.0
+_MOST_ROWS_A_WEIGHT = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +66,11 @@ class TreeShape:
         """For each node, its root's value."""
         return self.least_on_path(np.where(self.parents < 0, values, np.inf))
 
+    def nearest(self, marked: Mask) -> Ints:
+        """For each node, the nearest marked node on its path: itself, or one above it."""
+        found = -self.least_on_path(-np.arange(len(marked)) * marked.astype(float))
+        return found.astype(np.int64)
+
     def preorder(self, inside: Mask, last: Mask) -> Ints:
         """One tree's nodes in preorder, with a child marked `last` after its siblings."""
         sizes = self.added_up(inside.astype(float)).astype(np.int64)
@@ -80,7 +92,8 @@ class TreeArrays(TreeShape):
     """A pruning is a mask of the splits that it keeps.
 
     Nodes below one that is not in `splits` are not part of the tree. `answers` are what each node
-    would say as a leaf. `fixed` marks splits that no pruning may remove.
+    would say as a leaf. `fixed` marks splits that no pruning may remove. Under constraints,
+    `sides` is 1 for a node whose subtree may not go below its sibling's, and -1 for that sibling.
     """
 
     splits: Mask
@@ -88,6 +101,52 @@ class TreeArrays(TreeShape):
     answers: Floats
     criterion: str | None
     fixed: Mask
+    sides: Floats | None = None
+
+    def constrained(self, sides: Floats) -> "TreeArrays":
+        """The trees with answers that keep to the constraints, however they are pruned."""
+        arrays = replace(self, sides=sides)
+        if self.totals.regression:
+            return replace(arrays, answers=arrays._bounded(self.answers))
+        return replace(arrays, answers=arrays.probabilities(0.0).argmax(1).astype(float))
+
+    def _bounded(self, values: Floats) -> Floats:
+        """Each side of a constrained split stays on its side of the middle of the two."""
+        assert self.sides is not None
+        lows, highs = np.full(len(values), -np.inf), np.full(len(values), np.inf)
+        middles = self.over_children(values) / 2
+        jit.kernels(sweeps, len(values) / 4).bound_down(
+            self.parents, self.sides, middles, lows, highs
+        )
+        return np.clip(values, lows, highs)
+
+    def probabilities(self, smoothing: float) -> Floats:
+        """Each node's class shares, drawn towards its parent's by this many rows' worth."""
+        totals = self.totals
+        shares: Floats = totals.sums[:, 1:] / np.where(totals.weight > 0, totals.weight, 1)[:, None]
+        shares = np.ascontiguousarray(shares)
+        jit.kernels(sweeps, shares.size / 8).smooth_down(
+            self.parents, self.evidence, smoothing, shares
+        )
+        if self.sides is None or shares.shape[1] != 2:
+            return shares
+        second = self._bounded(shares[:, 1])
+        return np.column_stack([1 - second, second])
+
+    def cut(self, kept: Mask) -> tuple["TreeArrays", Ints]:
+        """The trees without the nodes below the `kept` splits, and the positions of those left."""
+        inside = self.reached(kept)
+        nodes, places = np.flatnonzero(inside), np.append(inside.cumsum() - 1, -1)
+        arrays = TreeArrays(
+            places[self.parents[nodes]],
+            (kept & self.splits)[nodes],
+            self.totals[nodes],
+            self.answers[nodes],
+            self.criterion,
+            self.fixed[nodes],
+            None if self.sides is None else self.sides[nodes],
+        )
+        return arrays, nodes
 
     def reached(self, kept: Mask) -> Mask:
         """The nodes that remain when only the `kept` splits do."""
@@ -104,7 +163,7 @@ class TreeArrays(TreeShape):
         return kept
 
     def within(self, kept: Mask) -> "TreeArrays":
-        """The skeleton with only the kept splits, and the fixed ones."""
+        """The trees with only the kept splits, and the fixed ones."""
         kept = (kept | self.fixed) & self.splits
         return replace(self, splits=kept & self.reached(kept))
 
@@ -112,17 +171,38 @@ class TreeArrays(TreeShape):
     def root_weights(self) -> Floats:
         return self.at_roots(self.totals.weight)
 
+    @cached_property
+    def evidence(self) -> Floats:
+        """How many rows each node is worth.
+
+        A small weight counts as that many rows, as in scikit-learn. Weights whose mean is too small
+        or large for that have some other unit, and are scaled.
+        """
+        means = self.root_weights / self.at_roots(self.totals.rows)
+        scaled: Floats = self.totals.weight * (np.clip(means, 1, _MOST_ROWS_A_WEIGHT) / means)
+        return scaled
+
     def risks(self, risk: str) -> Floats:
         """Each node's risk as a leaf, for each unit of its tree's weight."""
         totals = self.totals
-        losses = (
-            totals.losses(self.criterion) if risk == "impurity" else totals.errors(self.answers)
-        )
+        if risk == "brier":
+            losses = brier(totals, self.probabilities(_SMOOTHING_FOR_RISK))
+        elif risk == "impurity":
+            losses = totals.losses(self.criterion)
+        else:
+            losses = totals.errors(self.answers)
         return losses / self.root_weights
 
     def gains(self, risk: str) -> Floats:
         risks = self.risks(risk)
         return risks - self.over_children(risks)
+
+
+def brier(totals: NodeTotals, shares: Floats) -> Floats:
+    """The summed squared error of giving each node's rows these probabilities."""
+    right = np.einsum("ij,ij->i", totals.sums[:, 1:], shares)
+    losses: Floats = totals.weight * (1 + np.einsum("ij,ij->i", shares, shares)) - 2 * right
+    return losses
 
 
 def has_counts(model: Model) -> bool:
@@ -132,7 +212,7 @@ def has_counts(model: Model) -> bool:
 
 
 def to_arrays(model: Model) -> TreeArrays:
-    """The skeleton of a tree that has counts."""
+    """The arrays of a tree that has counts."""
     regression, nodes = model.task == "regression", model.tree.nodes
     stats = [node.stats for node in nodes]
     for index in range(len(nodes) - 1, -1, -1):
@@ -153,14 +233,38 @@ def to_arrays(model: Model) -> TreeArrays:
     overrides = np.array([node.override is not None for node in nodes], float)
     fixed = splits & (shape.added_up(overrides) > 0)
     answers = _answers(model, shape, splits, totals)
-    return TreeArrays(shape.parents, splits, totals, answers, model.criterion, fixed)
+    return TreeArrays(shape.parents, splits, totals, answers, model.criterion, fixed, _sides(model))
+
+
+def _sides(model: Model) -> Floats | None:
+    """`TreeArrays.sides`, from the constraints that the model records."""
+    growth = model.origin.growth
+    if growth is None or not (growth.increasing or growth.decreasing):
+        return None
+    sides = np.zeros(len(model.tree.nodes))
+    for index, node in enumerate(model.tree.nodes):
+        if len(node.conditions) == 1 and isinstance(test := node.conditions[0], In):
+            if isinstance(test.values, NumberSet):
+                lowest, highest = test.values.low, test.values.low ^ (len(test.values.cuts) == 1)
+            else:
+                order: Sequence[str | bool] = model.schema[test.feature].order or (False, True)
+                lowest, highest = test.values.has(order[0]), test.values.has(order[-1])
+            side = direction_of(test.feature, model) * (highest - lowest)
+            sides[model.tree.children(index)] = side, -side
+    return sides
+
+
+def direction_of(name: str, model: Model) -> int:
+    """1 if the amount, or the second class's probability, must rise with a column; -1 to fall."""
+    growth = model.origin.growth or Growth()
+    for_first = len(model.classes) == 2 and model.decision.positive == model.classes[0]
+    return ((name in growth.increasing) - (name in growth.decreasing)) * (-1 if for_first else 1)
 
 
 def _answers(model: Model, shape: TreeShape, splits: Mask, totals: NodeTotals) -> Floats:
     """A node's own answer if it has one; for a split, that of the nearest rows on its path."""
     own = answer_codes((node.answer for node in model.tree.nodes), model.classes)
-    nearest = -shape.least_on_path(-np.arange(len(own)) * (totals.weight > 0).astype(float))
-    pooled = totals.answers[nearest.astype(np.intp)]
+    pooled = totals.answers[shape.nearest(totals.weight > 0)]
     # As in scores, a gap is always wrong, or for regression answers the mean.
     in_gap = pooled[0] if totals.regression else -1
     return np.where(np.isnan(own), np.where(splits, pooled, in_gap), own)
@@ -185,8 +289,13 @@ def totals_on(model: Model, rows: LabelledRows) -> NodeTotals:
 def training_score(model: Model) -> Score:
     """The score on the rows that the model was grown on, from the counts that it holds."""
     arrays = to_arrays(model)
-    leaves = ~arrays.splits
-    return score_totals(arrays.totals[leaves], arrays.answers[leaves], TRAINING_ROWS)
+    leaves, shares = ~arrays.splits, leaf_predictions(model, model.classes).probabilities
+    totals, answers, positive = (
+        arrays.totals[leaves],
+        arrays.answers[leaves],
+        model.decision.positive,
+    )
+    return score_totals(totals, answers, TRAINING_ROWS, shares, model.classes, positive)
 
 
 def impurity_gains(model: Model) -> dict[str, float]:
@@ -205,7 +314,7 @@ def impurity_gains(model: Model) -> dict[str, float]:
 
 
 def with_counts(model: Model, rows: LabelledRows) -> Model:
-    """The tree with the counts of these rows. Leaves keep their answers."""
+    """The model with the counts of these rows. Leaves keep their answers."""
     nodes = []
     for node, stats in zip(model.tree.nodes, totals_on(model, rows).to_stats()):
         answer = None if node.conditions else node.answer

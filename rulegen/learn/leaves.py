@@ -1,0 +1,189 @@
+"""What a pruned tree's nodes say: their probabilities and labels, and how well those score."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from rulegen.ir.model import Model
+from rulegen.ir.origin import Score
+from rulegen.ir.outputs import check_output, decide, probabilities
+from rulegen.ir.tree import Node
+from rulegen.learn.decisions import Goal, describe_decision
+from rulegen.learn.pruning.cost_complexity import FoldResult
+from rulegen.learn.pruning.methods import PruningResult
+from rulegen.learn.pruning.tree_arrays import TreeArrays, to_arrays
+from rulegen.runtime.metrics import (
+    Floats,
+    NodeTotals,
+    Predictions,
+    auc,
+    joined,
+    leaf_predictions,
+    score_totals,
+)
+
+_DIGITS = 4
+_MARGIN = 0.01
+
+
+def estimate(arrays: TreeArrays, smoothing: float, keep_labels: bool) -> Floats:
+    """Each node's probabilities. With `keep_labels`, its answer is the likeliest class.
+
+    Where pruning found no ground for another label, the probabilities stop just short of giving it.
+    This keeps their order, and so any constraint.
+    """
+    shares = arrays.probabilities(smoothing)
+    if not (smoothing and keep_labels):
+        return shares
+    own = arrays.answers[:, None] == np.arange(shares.shape[1])
+    mine, rival = (shares * own).sum(1), (shares * ~own).max(1)
+    added = np.maximum(rival - mine + _MARGIN * (mine + 0.1), 0)[:, None]
+    moved: Floats = (shares + added * own) / (1 + added * own.any(1, keepdims=True))
+    return moved
+
+
+def _rounded(shares: Floats) -> Floats:
+    """Short decimals that add up to one. No class that the root has gets 0."""
+    present = shares[0] > 0
+    digits = min(_DIGITS - math.floor(math.log10(shares[0][present].min())), 15)
+    rounded: Floats = np.maximum(shares.round(digits), present * float(f"1e-{digits}"))
+    likeliest = np.arange(len(shares)), rounded.argmax(1)
+    rounded[likeliest] = (rounded[likeliest] + 1 - rounded.sum(1)).round(digits)
+    return rounded
+
+
+def with_estimates(model: Model, smoothing: float, keep_labels: bool = True) -> Model:
+    """The tree with probabilities from its counts, smoothed and within its constraints."""
+    growth = model.origin.growth
+    constrained = growth is not None and bool(growth.increasing or growth.decreasing)
+    if not model.classes or not (smoothing or constrained):
+        return model
+    shares = estimate(to_arrays(model), smoothing, keep_labels)
+    lines = map(tuple, (_rounded(shares) if smoothing else shares).tolist())
+    model = model.with_nodes(
+        replace(node, probabilities=line)
+        if node.override is None and (node.conditions or node.answer is not None)
+        else node
+        for node, line in zip(model.tree.nodes, lines)
+    )
+    return model.with_origin(growth=growth and replace(growth, smoothing=smoothing))
+
+
+def with_decision(model: Model, goal: Goal, relabel: bool) -> Model:
+    """The tree with the goal's decision, and with `relabel` its labels. Overrides and gaps stay."""
+    if not relabel:
+        return model.replace(decision=goal.decision)
+    check_output(model, "probabilities")
+    shares = leaf_predictions(model, model.classes).probabilities
+    assert shares is not None
+    weights = [sum(node.stats.weights) if node.stats else 0.0 for node in model.tree.leaf_nodes]
+    model = model.replace(decision=goal.settled(shares, np.array(weights)))
+    return model.with_nodes(
+        replace(node, answer=decide(model, found), literal=None)
+        if node.override is None and _has_rows(node) and (found := _shares(model, node))
+        else node
+        for node in model.tree.nodes
+    )
+
+
+def _shares(model: Model, node: Node) -> tuple[float, ...] | None:
+    """A split has them even if it has no answer yet."""
+    return probabilities(model, replace(node, answer=model.classes[0]) if node.conditions else node)
+
+
+def _has_rows(node: Node) -> bool:
+    return node.probabilities is not None or bool(node.stats and any(node.stats.weights))
+
+
+def with_decision_step(model: Model, goal: Goal) -> Model:
+    step = describe_decision(model.decision, goal.flag_rate)
+    return model.with_step(step) if step else model
+
+
+def reweighted(model: Model, factors: Floats | None) -> Model:
+    """The tree with each class's counts multiplied."""
+    if factors is None:
+        return model
+    by_class = factors.tolist()
+
+    def scaled(weights: Iterable[float]) -> tuple[float, ...]:
+        # Rounded, so that whole numbers come back whole.
+        return tuple([float(f"{weight * by:.13g}") for weight, by in zip(weights, by_class)])
+
+    return model.with_nodes(
+        replace(node, stats=node.stats and replace(node.stats, weights=scaled(node.stats.weights)))
+        for node in model.tree.nodes
+    )
+
+
+def inverse(factors: Floats | None) -> Floats | None:
+    return None if factors is None else 1 / np.where(factors > 0, factors, 1)
+
+
+def score_fold_trees(
+    folds: Iterable[FoldResult], goal: Goal, factors: Floats | None, smoothing: float, method: str
+) -> Score:
+    """The held-out score of pruned trees, each finished as the final tree is.
+
+    `factors` are what their classes were weighted by.
+    """
+    parts = []
+    for fold in folds:
+        arrays, held, trees = fold.scaled(inverse(factors))
+        shares = None
+        if goal.classes:
+            shares = estimate(arrays, smoothing, factors is None or goal.takes_likeliest)
+        for tree in np.flatnonzero(arrays.parents < 0):
+            leaves = np.flatnonzero(~arrays.splits & (trees == tree))
+            answers, own = arrays.answers[leaves], None if shares is None else shares[leaves]
+            if own is not None and not goal.takes_likeliest:
+                answers = goal.labels(goal.settled(own, arrays.totals.weight[leaves]), own)
+            parts.append((held[leaves], Predictions(answers, own)))
+    return pooled_score(parts, goal, method)
+
+
+def scored(choice: PruningResult, goal: Goal, factors: Floats | None) -> PruningResult:
+    """The choice with the score of its folds' trees under the goal's decision."""
+    if choice.score is None:
+        return choice
+    folds = (fold.cut(kept)[0] for fold, kept in choice.fold_trees)
+    score = score_fold_trees(folds, goal, factors, choice.smoothing, choice.score.method)
+    return choice._replace(score=score)
+
+
+def finished(model: Model, goal: Goal, factors: Floats | None, smoothing: float) -> Model:
+    """A tree that was grown with classes weighted by `factors`, with true rates and its labels."""
+    keep_labels = factors is None or goal.takes_likeliest
+    model = with_estimates(reweighted(model, inverse(factors)), smoothing, keep_labels)
+    return with_decision_step(with_decision(model, goal, not goal.takes_likeliest), goal)
+
+
+def pooled_score(parts: Sequence[tuple[NodeTotals, Predictions]], goal: Goal, method: str) -> Score:
+    """One score for several folds' held-out groups.
+
+    Probabilities of different folds do not rank rows against each other fairly, so for two classes
+    the AUC is the mean of the folds' own.
+    """
+
+    def score(chosen: Sequence[tuple[NodeTotals, Predictions]]) -> Score:
+        totals = joined([totals for totals, _ in chosen])
+        answers = np.concatenate([given.answers for _, given in chosen])
+        known = [given.probabilities for _, given in chosen if given.probabilities is not None]
+        shares = np.concatenate(known) if known else None
+        return score_totals(totals, answers, method, shares, goal.classes, goal.decision.positive)
+
+    whole = score(parts)
+    if len(goal.classes) != 2:
+        return whole
+    found = [
+        (auc(totals.sums[:, 2], totals.sums[:, 1], given.probabilities[:, 1]), totals.weight.sum())
+        for totals, given in parts
+        if given.probabilities is not None
+    ]
+    known = [(value, weight) for value, weight in found if value is not None]
+    if not known:
+        return whole
+    values, weights = np.transpose(known)
+    return replace(whole, auc=float(np.average(values, weights=weights)))

@@ -1,0 +1,109 @@
+"""Keep the splits that sharpen probabilities, below those that decide labels.
+
+Pruning for accuracy drops every split that changes no label, which leaves too few leaves to rank
+rows by. So a second alpha, chosen by the Brier score, keeps more of the tree. Its extra leaves
+answer as the leaf that they came from, so the optimiser merges them away for labels.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rulegen.learn.config import SMOOTHING
+from rulegen.learn.decisions import Goal
+from rulegen.learn.pruning.cost_complexity import FoldResult, PruningPath
+from rulegen.learn.pruning.tree_arrays import brier
+from rulegen.runtime.metrics import Floats, Ints, Mask
+
+# In rows. Cross-validation picks one.
+_SMOOTHINGS = (SMOOTHING, 8.0, 32.0, 64.0)
+# The Brier score is level around its best alpha, and rows are ranked better on the low side.
+_ALPHA_SHARE = 0.5
+# Smaller nodes are not split for the sake of probabilities.
+_LEAST_ROWS = 10
+_LEAST_SHARE = 1e-3
+# The rows likeliest to be of a class this rare are divided finely enough to fill a review budget.
+_RARE = 0.2
+_REVIEWED = 0.1
+_FINEST = 0.01
+_MOST_ROUNDS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class LabelledTrees:
+    """Trees in which the splits that decide labels are `fixed`, and no other changes a label.
+
+    `nodes` has each node's position in the trees that these were made from.
+    """
+
+    fold: FoldResult
+    nodes: Ints
+
+    @cached_property
+    def path(self) -> PruningPath:
+        return PruningPath(self.fold.arrays, "brier")
+
+
+def labelled_trees(fold: FoldResult, kept: Mask) -> LabelledTrees:
+    """`kept` marks the splits that decide labels."""
+    arrays = fold.arrays
+    inside, rows = arrays.reached(kept), arrays.evidence
+    fixed = inside & kept & arrays.splits
+    labelled = replace(arrays, answers=arrays.answers[arrays.nearest(inside)], fixed=fixed)
+    large = rows >= np.maximum(_LEAST_SHARE * arrays.at_roots(rows), _LEAST_ROWS)
+    return LabelledTrees(*fold._replace(arrays=labelled).cut(fixed | large))
+
+
+class Sharpening(NamedTuple):
+    """The price of a leaf in Brier score, and the smoothing of the probabilities."""
+
+    alpha: float
+    smoothing: float
+
+    def splits(self, trees: LabelledTrees, goal: Goal) -> Mask:
+        """The splits to keep."""
+        kept, arrays = trees.path.at(self.alpha), trees.fold.arrays
+        rates = arrays.totals.sums[0, 1:] / arrays.totals.weight[0]
+        if goal.flag_rate:
+            at = goal.positive_at
+        elif len(rates) == 2 and rates.min() < _RARE:
+            at = int(rates.argmin())
+        else:
+            return kept
+        predicted = arrays.probabilities(self.smoothing)[:, at]
+        return _fine_at_the_top(trees.fold, kept, predicted, max(goal.flag_rate or 0, _REVIEWED))
+
+
+def choose_sharpening(final: LabelledTrees, folds: Sequence[LabelledTrees]) -> Sharpening:
+    """By the folds' Brier score on their held-out rows. Of equals, the smaller tree."""
+    alphas = final.path.typical_alphas
+    scores = np.zeros((len(_SMOOTHINGS), len(alphas)))
+    for trees in folds:
+        for line, smoothing in zip(scores, _SMOOTHINGS):
+            losses = brier(trees.fold.held, trees.fold.arrays.probabilities(smoothing))
+            line += trees.path.sum_over_leaves(losses, alphas)[0]
+    best, from_last = divmod(int(scores[:, ::-1].argmin()), len(alphas))
+    return Sharpening(_ALPHA_SHARE * float(alphas[-1 - from_last]), _SMOOTHINGS[best])
+
+
+def _fine_at_the_top(fold: FoldResult, kept: Mask, predicted: Floats, reviewed: float) -> Mask:
+    """Split leaves among the likeliest rows until none is over half the size of those above it.
+
+    A threshold takes or leaves a whole leaf, so this lets it use two thirds of any budget.
+    """
+    arrays, kept = fold.arrays, kept.copy()
+    shares = arrays.totals.weight / arrays.root_weights
+    may_split = arrays.splits & (predicted > arrays.at_roots(predicted))
+    for _ in range(_MOST_ROUNDS):
+        leaves = np.flatnonzero(arrays.leaves(kept))
+        leaves = leaves[np.lexsort((-predicted[leaves], fold.trees[leaves]))]
+        # The shares of each tree's leaves add up to one.
+        above = shares[leaves].cumsum() - shares[leaves] - fold.trees[leaves]
+        coarse = (above < reviewed) & (shares[leaves] > np.maximum(above / 2, _FINEST))
+        if not len(wanted := leaves[coarse & may_split[leaves]]):
+            break
+        kept[wanted] = True
+    return kept
