@@ -84,7 +84,9 @@ def fit(
     model = finished(fitted.model, config.goal, config.factors, smoothing)
     if held is not None and model.origin.score:
         return model.with_origin(score=score(model, held, VALIDATION))
-    if held is None and options["time"] is None and (model.origin.score or wants_score):
+    # In memory one more tree costs little beside the folds. In a database it takes more scans.
+    wants_score |= model.origin.score is not None and isinstance(data, MemoryData)
+    if wants_score and held is None and options["time"] is None:
         return model.with_origin(latest_score=_latest_score(data, config, fitted))
     return model
 

@@ -176,7 +176,7 @@ def test_too_many_counts(store, monkeypatch):
         ("*", {"task": "regression"}, "holds text"),
         ("*", {"weight": "word"}, "must be numbers"),
         ("*", {"weight": "real"}, "missing, negative or infinite"),
-        ("*", {"id": "y"}, "three different columns"),
+        ("*", {"id": "y"}, "both the label and the id"),
         ("*", {"bins": 1}, "bins= must be"),
         ("*", {"categorical": "day"}, "holds dates"),
         ("*", {"prune": "none", "folds": 3}, "folds= is for choosing alpha"),
