@@ -1,0 +1,180 @@
+"""Import an additive model from code that rulegen wrote.
+
+The base and the trees are read from the code, so edits to points and tests count. The header says
+how sums become answers. That is checked by writing the model again, and comparing the code around
+the sums.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from rulegen.analysis.projection import has_whole_scores
+from rulegen.errors import RulegenError
+from rulegen.frontends.source import GeneratedComments
+from rulegen.ir.model import Decision, Link, Model
+from rulegen.ir.outputs import apply_link, score_cutoff
+from rulegen.ir.schema import Record
+from rulegen.ir.tree import Answer, Node, Tree
+from rulegen.ir.validate import validate
+
+# Writes a model in the file's language, with the options that its header records.
+Emitter = Callable[[Model, dict[str, Any]], str]
+
+# Stands for a sum in an outline.
+SUM = "score"
+# The trees are read as branches on this made-up column, so that each real one gets one type.
+SELECTOR = "rulegen_tree_number"
+
+USE_THE_MODEL = "Load the model (.json) that it was made from."
+
+_CUTOFF = re.compile(rf"\b{SUM} >= (-? ?\d+)(?![\d.eE])")
+_SHAPING = ("dialect", "output", "name", "form", "label", "from_table", "table_alias")
+
+
+class Outline(NamedTuple):
+    """The code around the sums, and each sum's first term, in the order that they are written."""
+
+    code: str
+    bases: list[float]
+
+
+class Leaf(NamedTuple):
+    """What a leaf adds to each score, by position. In the overrides, its answer."""
+
+    scores: dict[int, float]
+    answer: Answer | None = None
+
+
+class Branches(NamedTuple):
+    """A tree with a branch for each term, and one for any overrides. It answers with `leaves`."""
+
+    model: Model
+    leaves: list[Leaf]
+    has_overrides: bool
+
+
+class Language(Protocol):
+    def outline(self, text: str, comments: GeneratedComments) -> Outline: ...
+
+    def branches(
+        self, text: str, name: str, comments: GeneratedComments, scores: Sequence[int]
+    ) -> Branches:
+        """`scores` says which of the model's scores each of the outline's sums is."""
+
+
+class _Scoring(Record, frozen=True):
+    link: Link
+    classes: tuple[Answer, ...] = ()
+    score_offset: float = 0.0
+    score_scale: float = 1.0
+    decision: Decision = Decision()
+
+
+def read_sums(text: str, name: str, language: Language, emit: Emitter) -> Model:
+    comments = GeneratedComments(text)
+    recorded = comments.options or {}
+    try:
+        scoring = msgspec.convert(recorded["scoring"], _Scoring)
+    except msgspec.ValidationError as error:
+        raise RulegenError(f"Its header's scoring is damaged: {error}. {USE_THE_MODEL}") from None
+    if scoring.link == "calibrated" or comments.option("output") == "points":
+        raise RulegenError(f"This code holds only a part of its model. {USE_THE_MODEL}")
+    options = {key: recorded[key] for key in _SHAPING if key in recorded}
+
+    def outline_of(model: Model) -> Outline:
+        validate(model)
+        written = emit(model, options)
+        return language.outline(written, GeneratedComments(written))
+
+    # A model whose bases are 0, 1, 2... shows where each of its scores is written.
+    width = 1 if scoring.link == "logistic" else len(scoring.classes) or 1
+    blank = Model(
+        (),
+        (Tree((Node(scores=(0.0,) * width),)),),
+        "classification" if scoring.classes else "regression",
+        base_score=tuple(map(float, range(width))),
+        **msgspec.structs.asdict(scoring),
+    )
+    scores, outline = [*map(int, outline_of(blank).bases)], language.outline(text, comments)
+    if len(outline.bases) != len(scores) or len({*scores}) != width:
+        raise _edited()
+    bases = dict(zip(scores, outline.bases))
+    model = _assembled(blank, language.branches(text, name, comments, scores))
+    model = model.replace(base_score=tuple(bases[score] for score in range(width)))
+    if not has_whole_scores(model) and width > 1:
+        raise RulegenError(f"Sums of fractions for several classes are not read. {USE_THE_MODEL}")
+    model = _with_cutoff(model, outline.code)
+    if outline_of(model) != outline:
+        raise _edited()
+    return model
+
+
+def _edited() -> RulegenError:
+    return RulegenError(
+        "The code around its sums is not as rulegen wrote it. Only points, tests and the cut-off "
+        f"may be edited. {USE_THE_MODEL}"
+    )
+
+
+def _assembled(blank: Model, branches: Branches) -> Model:
+    joint, width = branches.model.tree, len(blank.base_score)
+    if any(test.feature.lower() != SELECTOR for test in Tree(joint.nodes[:1]).tests()):
+        raise _edited()
+    parts = [joint.nodes[child : joint.ends[child]] for child in joint.children(0)[:-1]]
+
+    def leaf_of(node: Node) -> Leaf:
+        return Leaf({}) if node.answer is None else branches.leaves[int(node.answer)]
+
+    def scored(node: Node) -> Node:
+        added = leaf_of(node).scores
+        scores = None if node.conditions else tuple(added.get(at, 0.0) for at in range(width))
+        return Node(node.conditions, span=node.span, scores=scores)
+
+    overrides = None
+    if branches.has_overrides:
+        overrides = Tree(tuple(replace(n, answer=leaf_of(n).answer) for n in parts.pop()))
+    trees = [Tree(tuple(map(scored, nodes))) for nodes in parts]
+    return blank.replace(
+        features=tuple(f for f in branches.model.features if f.name.lower() != SELECTOR),
+        trees=tuple(_joined(trees) if width > 1 else trees) or blank.trees,
+        overrides=overrides,
+        origin=branches.model.origin,
+    )
+
+
+def _joined(trees: Sequence[Tree]) -> list[Tree]:
+    """SQL writes a tree once for each class. Those with the same tests become one again."""
+    found: dict[object, Tree] = {}
+    seen = Counter[object]()
+    for tree in trees:
+        shape = tuple(node.conditions for node in tree.nodes)
+        changed = tuple(map(any, zip(*(node.scores or () for node in tree.leaf_nodes))))
+        seen[shape, changed] += 1
+        if twin := found.get(key := (shape, seen[shape, changed])):
+            tree = Tree(tuple(map(_added, twin.nodes, tree.nodes)))
+        found[key] = tree
+    return [*found.values()]
+
+
+def _added(node: Node, other: Node) -> Node:
+    if not (node.scores and other.scores):
+        return node
+    return replace(node, scores=tuple(a + b for a, b in zip(node.scores, other.scores)))
+
+
+def _with_cutoff(model: Model, code: str) -> Model:
+    """The model with the threshold that gives the code's cut-off, if that was edited."""
+    if model.link != "logistic" or not (found := _CUTOFF.search(code)):
+        return model
+    cutoff = int(found[1].replace(" ", ""))
+    if math.ceil(min(max(score_cutoff(model)[0], -(2**31)), 2**31)) == cutoff:
+        return model
+    positive = model.classes[1] if model.decision.positive is None else model.decision.positive
+    threshold = apply_link(model, [cutoff - 0.5])[model.classes.index(positive)]
+    return model.replace(decision=Decision(positive, threshold))
