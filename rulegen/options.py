@@ -33,7 +33,7 @@ DialectName = Literal[
 ]
 Form = Literal["expression", "select", "view", "dbt", "where"]
 Module = Literal["esm", "commonjs"]
-ShowFormat = Literal["rules", "tree", "json", "mermaid", "graphviz"]
+ShowFormat = Literal["rules", "markdown", "sql", "tree", "csv", "json", "mermaid", "graphviz"]
 
 
 class CrossValidator(Protocol):
