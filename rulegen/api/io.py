@@ -225,6 +225,11 @@ def save(model: Model, path: PathLike, **options: Unpack[EmitOptions]) -> None:
 
 def file_text(model: Model, path: PathLike, options: EmitOptions) -> str:
     """The text for a file, which is refused if it would replace more than rules."""
+    if library_of(Path(path)):
+        raise RulegenError(
+            f"Cannot write {path}: it holds another library's model, which would be lost. "
+            "Name another file."
+        )
     if target := target_of(path):
         text = emit(model, target.name, **options | target.extensions[Path(path).suffix.lower()])
     else:

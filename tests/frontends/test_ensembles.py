@@ -545,6 +545,13 @@ def test_files_that_cannot_be_read(saved, cli, tmp_path, monkeypatch):
     assert "xgboost is not installed" in noted.stderr
 
 
+def test_a_library_file_is_never_written_over(saved, cli, tmp_path):
+    content = (saved[0] / "xgb.json").read_bytes()
+    (tmp_path / "xgb.json").write_bytes(content)
+    assert "would be lost" in cli("emit", "xgb.json", "-o", "xgb.json", status=2).stderr
+    assert (tmp_path / "xgb.json").read_bytes() == content
+
+
 def test_the_check_notices_a_difference(monkeypatch):
     frame = table()[NUMBERS]
     fitted = lgb(1).fit(frame, labels(frame, 1))
