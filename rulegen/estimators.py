@@ -20,10 +20,13 @@ from rulegen.ir.serialize import decode, encode
 from rulegen.learn.config import checked_options
 from rulegen.learn.problem import with_weights_as_counts
 from rulegen.learn.pruning.tree_arrays import impurity_gains
+from rulegen.learn.scorecard.points import score_variances
+from rulegen.learn.scorecard.trainer import check_scorecard_options
 from rulegen.learn.trainer import train_on
 from rulegen.options import Folds, TreeOptions, declarations
 from rulegen.runtime.metrics import answer_codes
-from rulegen.runtime.routing import leaves_of
+from rulegen.runtime.routing import leaf_ranks_by_tree, leaves_of
+from rulegen.runtime.scoring import class_positions, linked, scores_of
 
 import_extra("sklearn", "sklearn")
 from sklearn import base, model_selection  # noqa: E402
@@ -85,6 +88,7 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         if folds is not None and not isinstance(folds, Integral):
             folds = list(model_selection.check_cv(folds).split(frame, y, groups))
         options = checked_options({**params, "folds": folds})
+        check_scorecard_options(options)
         while target in frame.columns:
             target += "_"
         table = frame.assign(**{target: y if task == "classification" else y.astype(float)})
@@ -123,20 +127,35 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
 
     @property
     def feature_importances_(self) -> Array:
-        """Each column's share of the impurity that the splits remove, as scikit-learn counts it."""
+        """Each column's share of the impurity that the splits remove, as scikit-learn counts it.
+
+        For a scorecard, its share of the variance of the points.
+        """
         validation.check_is_fitted(self)
-        by_name = impurity_gains(self.tree_)
+        by_name = (score_variances if self.tree_.is_additive else impurity_gains)(self.tree_)
         gains = np.array([by_name.get(name, 0.0) for name in self._names()])
         shares: Array = gains / (gains.sum() or 1)
         return shares
 
     @python_terms()
     def apply(self, X: Any) -> Array:
-        """The position of each row's leaf among the tree's nodes."""
+        """The position of each row's leaf among the nodes. A scorecard has a column a tree."""
         validation.check_is_fitted(self)
-        return leaves_of(self.tree_, self._frame(X, reset=False))
+        model, frame = self.tree_, self._frame(X, reset=False)
+        if not model.is_additive:
+            return leaves_of(model, frame)
+        leaves = np.concatenate([tree.leaves for tree in model.trees])
+        return leaves[leaf_ranks_by_tree(model, frame).T]
+
+    @python_terms()
+    def _sums(self, X: Any) -> Array:
+        return scores_of(self.tree_, self._frame(X, reset=False))
 
     def _answers(self, X: Any) -> Array:
+        validation.check_is_fitted(self)
+        if (model := self.tree_).is_additive:
+            sums = self._sums(X)
+            return class_positions(model, sums) if model.classes else linked(model, sums)[0]
         leaves = self.apply(X)
         answers = (node.answer for node in self.tree_.tree.nodes)
         return answer_codes(answers, self.tree_.classes).take(leaves)
@@ -163,6 +182,9 @@ class RuleTreeClassifier(base.ClassifierMixin, _RuleTree):  # type: ignore[misc]
         return labels
 
     def predict_proba(self, X: Any) -> Array:
+        validation.check_is_fitted(self)
+        if self.tree_.is_additive:
+            return linked(self.tree_, self._sums(X)).T
         leaves = self.apply(X)
         return np.array([probabilities(self.tree_, node) for node in self.tree_.tree.nodes])[leaves]
 

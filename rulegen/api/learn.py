@@ -22,6 +22,7 @@ from rulegen.learn.prune_model import counted, prune_model, task_for
 from rulegen.learn.pruning.cost_complexity import PruningPath
 from rulegen.learn.pruning.pruner import VALIDATION
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
+from rulegen.learn.scorecard.trainer import check_scorecard_options
 from rulegen.learn.trainer import cross_validate, train_on
 from rulegen.options import (
     Data,
@@ -33,7 +34,7 @@ from rulegen.options import (
     given_in,
 )
 from rulegen.reporting.summary import warnings_about
-from rulegen.runtime.metrics import score
+from rulegen.runtime.metrics import TRAINING_ROWS, score
 
 # A table up to this size is cross-validated for its summary even when pruning did not need it.
 _CELLS_TO_SCORE = 500_000
@@ -69,6 +70,7 @@ def train(
     if target is None:
         raise RulegenError("Name the column to predict, with target=.")
     options, reading = checked_options(options), given_in(ReadOptions, options)
+    check_scorecard_options(options)
     if pd.api.types.is_list_like(target):
         data, target = with_labels(data, target, reading)
     checked: list[LabelledRows] = []
@@ -83,6 +85,12 @@ def train(
     validation = None if options["validation"] is None else read_validation
     dataset = None
     if location := locate(data, options, {} if validation else reading):
+        if options["algorithm"] == "scorecard" or options["teacher"] is not None:
+            option = "--algorithm scorecard" if options["teacher"] is None else "--teacher"
+            raise RulegenError(
+                f"{option} trains in memory, not inside a database. Export the table, or a sample "
+                "of it, and train on that. The model will still run in the database."
+            )
         from rulegen.db.training import train_in
 
         model = train_in(location, str(target), options, validation, progress, scored)
@@ -129,6 +137,8 @@ def _score(model: Model, dataset: Dataset | None, options: TrainOptions) -> Scor
         wanted = options["folds"] is not None or size.rows * size.columns <= _CELLS_TO_SCORE
         if wanted and size.units >= 2 * _FOLDS_TO_SCORE:
             return cross_validate(dataset, options, fold_count(options) or _FOLDS_TO_SCORE)
+        if model.is_additive:
+            return score(model, dataset.rows, TRAINING_ROWS)
     return training_score(model)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from rulegen import jit
 from rulegen.data.labels import RowColumns
-from rulegen.errors import RulegenError, plural
+from rulegen.errors import RulegenError, listing, plural
 from rulegen.ir.origin import Growth
 from rulegen.learn.algorithms import ALGORITHMS, Algorithm
 from rulegen.learn.decisions import Goal
@@ -57,6 +57,7 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "holdout": (lambda x: 0.01 <= x <= 0.99, "from 0.01 to 0.99"),
     "threshold": (lambda x: 0 < x < 1, "above 0 and below 1"),
     "flag_rate": (lambda x: 0 < x < 1, "above 0 and below 1, such as 0.05 for 5%"),
+    "max_tests": (lambda x: x >= 0 and x % 1 == 0, "a whole number, 0 or more"),
     "seed": (lambda x: 0 <= x < 2**32 and x % 1 == 0, "a whole number from 0 to 4,294,967,295"),
 }
 
@@ -80,7 +81,8 @@ def checked_options(given: Mapping[str, Any]) -> TrainOptions:
 
 
 def can_regress(options: TrainOptions) -> bool:
-    return bool(ALGORITHMS[options["algorithm"]].regression_criteria)
+    name = options["algorithm"]
+    return name == "scorecard" or bool(ALGORITHMS[name].regression_criteria)
 
 
 def holds_out(options: TrainOptions) -> bool:
@@ -253,6 +255,12 @@ def default_folds(options: TrainOptions, size: TableSize) -> list[Fold]:
     if folds < 2 and options["id"] is not None:
         raise RulegenError("Every row has the same id, so none can be held out. Leave out --id.")
     return folds_of(folds, options["seed"], rounds, size.times) if folds > 1 else []
+
+
+def constraint_steps(growth: Growth) -> tuple[str, ...]:
+    """Phrases for the model's history."""
+    pairs = ("increasing", growth.increasing), ("decreasing", growth.decreasing)
+    return tuple(f"{word} in {listing(names)}" for word, names in pairs if names)
 
 
 def growth_record(options: TrainOptions) -> Growth:

@@ -46,6 +46,8 @@ from rulegen.learn.pruning.tree_arrays import (
     totals_on,
     with_counts,
 )
+from rulegen.learn.scorecard.pruning import check_pruning_options, prune_scorecard
+from rulegen.learn.scorecard.trainer import with_additive_decision
 from rulegen.learn.stopping import StoppingRules
 from rulegen.learn.trainer import cross_validation
 from rulegen.options import (
@@ -57,7 +59,7 @@ from rulegen.options import (
     declarations,
     given_in,
 )
-from rulegen.runtime.metrics import predict_groups, score
+from rulegen.runtime.metrics import score
 from rulegen.solver.monotonicity import check_monotonicity
 
 _DATA = "the data"
@@ -78,7 +80,10 @@ def prune_model(
 ) -> Pruned:
     validation, stopping = options["validation"], StoppingRules(options)
     budget, _ = stopping.without_leaf_budget()
-    method = pruning_method(options, _default_method(model, options, data is not None))
+    check_pruning_options(model, options)
+    method: PruningMethod = "none"
+    if not model.is_additive:
+        method = pruning_method(options, _default_method(model, options, data is not None))
     regrows = method == "cost-complexity" and needs_folds(options, budget)
     holds_some = bool(options["holdout"] or method == "reduced-error")
     columns = _row_columns(model, options, data is not None)
@@ -93,8 +98,15 @@ def prune_model(
     rows = held = None
     if data is not None:
         rows = read(data, columns if regrows or holds_some else unfolded, regrows)
-    if model.is_additive and method == "none" and not stopping.given:
-        return Pruned(model, decide_additive(model, options, rows), {_DATA: rows} if rows else {})
+    if model.is_additive:
+        after = prune_scorecard(model, options["max_tests"], rows)
+        if any(options.get(name) is not None for name in ("positive", *DECIDING)):
+            after = decide_additive(after, options, rows)
+        tables = {
+            _DATA: rows,
+            VALIDATION: None if validation is None else read(validation, unfolded),
+        }
+        return Pruned(model, after, {name: table for name, table in tables.items() if table})
     stale, held_name = rows is not None and _counts_differ(model, rows), VALIDATION
     if rows and validation is None and holds_some:
         fold = holdout_of(options["holdout"] or HOLDOUT, options["seed"], rows.times)
@@ -165,14 +177,7 @@ def decide_additive(model: Model, options: TrainOptions, rows: LabelledRows | No
     count = len(model.classes)
     totals = rows.class_totals[:count] if rows else np.ones(count)
     goal = goal_of(options, model.classes, totals, model.decision)
-    if count > 2 and model.link != "identity" and (goal.flag_rate or goal.decision.threshold):
-        raise RulegenError(f"With {count} classes this model takes no threshold. Give --cost.")
-    decision = goal.decision
-    if rows and goal.flag_rate:
-        groups, predictions = predict_groups(model, rows)
-        assert predictions.probabilities is not None
-        decision = goal.settled(predictions.probabilities, groups.weight)
-    model = _for_positive(model, goal).replace(decision=decision)
+    model = with_additive_decision(_for_positive(model, goal), goal, rows)
     return with_decision_step(model, goal).with_origin(score=None, latest_score=None)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from rulegen import jit
 from rulegen.data.dataset import Dataset
 from rulegen.data.labels import LabelledRows
-from rulegen.errors import listing, plural
+from rulegen.errors import plural
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
 from rulegen.learn.config import (
@@ -17,6 +17,7 @@ from rulegen.learn.config import (
     GrowthParams,
     TrainConfig,
     chooses_alpha,
+    constraint_steps,
     growth_record,
     make_config,
 )
@@ -31,6 +32,7 @@ from rulegen.learn.pruning.cost_complexity import FoldResult, PruningPath
 from rulegen.learn.pruning.methods import PruningResult, Validator
 from rulegen.learn.pruning.probabilities import Sharpening, choose_sharpening, labelled_trees
 from rulegen.learn.pruning.pruner import VALIDATION, prune_tree
+from rulegen.learn.scorecard.trainer import train_scorecard
 from rulegen.learn.stopping import StoppingRules
 from rulegen.learn.tree_batch import TreeBatch, to_nodes
 from rulegen.options import TrainOptions
@@ -183,8 +185,7 @@ def _model(
     nodes = to_nodes(batch, kept, data.mappers, schema.classes, algorithm.cuts_at_data, answers)
     steps: tuple[str, ...] = (f"{algorithm.title} on {plural(int(batch.totals.rows[0]), 'row')}",)
     growth = growth_record(config.options)
-    for word, names in (("increasing", growth.increasing), ("decreasing", growth.decreasing)):
-        steps += (f"{word} in {listing(names)}",) * bool(names)
+    steps += constraint_steps(growth)
     model = schema.with_nodes(
         nodes, criterion=config.params.criterion, decision=config.goal.decision
     )
@@ -200,6 +201,8 @@ def train_on(
 ) -> Model:
     """Train on a table in memory."""
     problem = settle(dataset, options)
+    if options["algorithm"] == "scorecard":
+        return train_scorecard(problem, validation, progress, wants_score)
     size, splits = problem.size, None
     config = make_config(options, problem.goal, size, problem.directions)
     if problem.splits and config.folds:

@@ -1,0 +1,1 @@
+"""Training scorecards: a few tiny trees whose leaves add up."""

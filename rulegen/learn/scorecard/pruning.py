@@ -1,0 +1,150 @@
+"""Shrink an additive model to a budget of tests: by refitting on rows, or by its leaves' counts."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from rulegen.analysis.projection import has_whole_scores
+from rulegen.data.columns import Column
+from rulegen.data.labels import LabelledRows
+from rulegen.errors import RulegenError, plural
+from rulegen.ir.conditions import Condition, any_of
+from rulegen.ir.model import Model
+from rulegen.ir.origin import Growth
+from rulegen.ir.tree import Tree
+from rulegen.learn.decisions import DECIDING
+from rulegen.learn.scorecard.bins import Test, ranked
+from rulegen.learn.scorecard.losses import loss_of
+from rulegen.learn.scorecard.points import filled
+from rulegen.learn.scorecard.search import Card, Limits, Term
+from rulegen.learn.scorecard.trainer import DEPTH, LARGEST_BUDGET, TREES_ONLY, passing, within
+from rulegen.options import TrainOptions, flag
+from rulegen.runtime.metrics import totals_by
+from rulegen.runtime.routing import leaf_ranks_by_tree
+from rulegen.solver.monotonicity import check_monotonicity
+
+
+def check_pruning_options(model: Model, options: TrainOptions) -> None:
+    if not model.is_additive:
+        if options["max_tests"] is not None:
+            raise RulegenError(
+                "--max-tests is for a scorecard. For a single tree, use --max-leaves."
+            )
+        return
+    for_trees = (*TREES_ONLY, "max_depth", "min_samples_leaf", "select", "holdout", "folds")
+    given = [flag(name) for name in for_trees if name != "prune" and options.get(name) is not None]
+    given += ["--method"] * (options["prune"] not in (None, "none")) + ["--plot"] * options["curve"]
+    if given:
+        raise RulegenError(
+            f"{given[0]} is for a single tree, and this model adds up several. Use --max-tests."
+        )
+    if all(options.get(name) is None for name in ("max_tests", "prune", "positive", *DECIDING)):
+        raise RulegenError("This model adds up several trees. Give its size with --max-tests.")
+
+
+def prune_scorecard(model: Model, max_tests: int | None, rows: LabelledRows | None) -> Model:
+    """Overrides stay, and their tests count against the budget."""
+    if max_tests is None or model.n_tests <= max_tests:
+        return model
+    model = model.with_origin(score=None, latest_score=None)
+    budget = max(max_tests - (model.overrides.n_tests if model.overrides else 0), 0)
+    pruned = rows and _can_refit(model, rows) and _refitted(model, budget, rows)
+    step = f"pruned to {plural(max_tests, 'test')}"
+    if pruned and _keeps_directions(pruned):
+        return pruned.with_step(f"{step} and refitted")
+    pruned = _merged(_counted(model, rows) if rows else model, budget)
+    return pruned.with_step(step)
+
+
+def _can_refit(model: Model, rows: LabelledRows) -> bool:
+    links = ("logistic", "softmax") if model.classes else ("identity",)
+    return model.link in links and rows.classes == model.classes and model.n_tests <= LARGEST_BUDGET
+
+
+def _keeps_directions(model: Model) -> bool:
+    growth = model.origin.growth or Growth()
+    card = model.replace(overrides=None)
+    return all(
+        check_monotonicity(card, name, rises, order=model.schema[name].order).holds
+        for names, rises in ((growth.increasing, True), (growth.decreasing, False))
+        for name in names
+    )
+
+
+def _refitted(model: Model, budget: int, rows: LabelledRows) -> Model:
+    """Each condition becomes a term, which tests a true/false column of its own."""
+    conditions: dict[Term, Condition] = {}
+
+    def term(condition: Condition, parent: Term | None, side: bool) -> Term:
+        made = Term(Test(len(conditions), np.array([False, True, False])), parent, side)
+        conditions[made] = condition
+        return made
+
+    for tree in model.trees:
+        tests = tree.nodes[0].conditions
+        if len(tree.nodes) == len(tests) + 2:
+            # As separate steps, any edge of a table's bands can be dropped.
+            for end in range(len(tests)):
+                term(any_of(tests[: end + 1]), None, True)
+            continue
+        places: dict[int, tuple[Term | None, bool]] = {0: (None, True)}
+        for index, node in enumerate(tree.nodes):
+            parent, side = places[index]
+            for at, child in enumerate(tree.children(index)):
+                if at < len(node.conditions):
+                    parent, side = term(node.conditions[at], parent, side), False
+                places[child] = parent, at < len(node.conditions)
+    truths = (passing(model, condition, rows).astype(np.int32) for condition in conditions.values())
+    columns = [ranked(Column("", "boolean", truth, (False, True))) for truth in truths]
+    card = Card(columns, loss_of(rows), Limits(DEPTH))
+    card.set_terms([*conditions], np.pad(card.coefficients, ((0, len(conditions)), (0, 0))))
+    return within(budget, card, conditions, model.replace(score_offset=0.0, score_scale=1.0), rows)
+
+
+def _counted(model: Model, rows: LabelledRows) -> Model:
+    trees, first = [], 0
+    for tree, ranks in zip(model.trees, leaf_ranks_by_tree(model, rows.frame)):
+        stats = totals_by(ranks - first, len(tree.leaves), rows).to_stats()
+        if model.classes:
+            stats = [replace(one, weights=one.weights[: len(model.classes)]) for one in stats]
+        trees.append(filled(tree.nodes, np.array([n.scores for n in tree.leaf_nodes]), stats))
+        first += len(tree.leaves)
+    return model.replace(trees=tuple(trees))
+
+
+def _merged(model: Model, budget: int) -> Model:
+    """Give two neighbouring leaves their mean, again and again, where scores change least."""
+    if not all(node.stats for tree in model.trees for node in tree.leaf_nodes):
+        raise RulegenError("This model carries no counts to prune by. Give --data and --target.")
+    whole, trees = has_whole_scores(model), [*model.trees]
+    merges = [_cheapest_merge(tree, whole) for tree in trees]
+    while sum(tree.n_tests for tree in trees) > budget:
+        at = min(range(len(trees)), key=lambda at: merges[at][0])
+        trees[at] = merges[at][1]
+        merges[at] = _cheapest_merge(trees[at], whole)
+    splitting = [tree for tree in trees if len(tree.nodes) > 1] or trees[:1]
+    constants = [
+        tree.nodes[0].scores or () for tree in trees if all(tree is not t for t in splitting)
+    ]
+    base = np.sum([model.base_score, *constants], 0)
+    return model.replace(trees=tuple(splitting), base_score=tuple(base.tolist()))
+
+
+def _cheapest_merge(tree: Tree, whole: bool) -> tuple[float, Tree]:
+    """The rise in the weighted squares of the scores' changes, and the tree after it."""
+    leaves = tree.leaf_nodes
+    stats = [node.stats for node in leaves if node.stats]
+    scores = np.array([node.scores for node in leaves])
+    weights = np.array([sum(one.weights) for one in stats]) + 1e-9
+    costs = {
+        at: float(((scores[at] - scores[at + 1]) ** 2).sum() / (1 / weights[at : at + 2]).sum())
+        for at in range(len(leaves) - 1)
+        if tree.parents[tree.leaves[at]] == tree.parents[tree.leaves[at + 1]]
+    }
+    if not costs:
+        return math.inf, tree
+    at = min(costs, key=costs.__getitem__)
+    mean = np.average(scores[at : at + 2], 0, weights[at : at + 2])
+    scores[at : at + 2] = np.rint(mean) + 0.0 if whole else [float(f"{x:.6g}") for x in mean]
+    return costs[at], filled(tree.nodes, scores, stats)

@@ -1,0 +1,266 @@
+"""Train a scorecard: check its options, choose its size on held-out rows, and build the model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rulegen.data.labels import LabelledRows, subset
+from rulegen.errors import RulegenError, plural
+from rulegen.ir.conditions import And, Condition, In
+from rulegen.ir.model import Model
+from rulegen.ir.origin import Score
+from rulegen.ir.tree import Node
+from rulegen.ir.values import everything
+from rulegen.learn.config import constraint_steps, fold_count, growth_record
+from rulegen.learn.decisions import Goal
+from rulegen.learn.folds import fold_rows, holdout_of
+from rulegen.learn.kernels.layout import Floats
+from rulegen.learn.leaves import pooled_score, with_decision_step
+from rulegen.learn.problem import Problem
+from rulegen.learn.pruning.pruner import VALIDATION
+from rulegen.learn.scorecard.bins import ranked
+from rulegen.learn.scorecard.losses import Loss, loss_of
+from rulegen.learn.scorecard.points import Layout
+from rulegen.learn.scorecard.search import Card, Limits, Term, place_cuts, search, shrink
+from rulegen.options import TrainOptions, flag
+from rulegen.runtime.metrics import Mask, predict_groups
+from rulegen.runtime.routing import leaf_ranks
+
+Positions = NDArray[Any]
+
+# Without --max-tests, held-out rows choose among cards of up to this size.
+MOST_TESTS = 32
+LARGEST_BUDGET = 500
+DEPTH = 2
+_FOLDS = 5
+# Tests are found on a sample of a larger table. Cuts and points are then fitted to all of it.
+_ROWS_TO_SEARCH = 50_000
+# What each test must take off the held-out loss, in log likelihood, for a larger card to win.
+_PRICE_OF_A_TEST = 0.5
+
+TREES_ONLY = (
+    *("criterion", "significance", "prune", "alpha", "risk", "confidence", "max_leaves"),
+    *("max_nodes", "min_samples_split", "min_gain", "min_impurity", "min_std_ratio"),
+)
+
+
+def check_scorecard_options(options: TrainOptions) -> None:
+    if options["algorithm"] != "scorecard":
+        if options["max_tests"] is not None:
+            raise RulegenError(
+                "--max-tests is for --algorithm scorecard. For a single tree, use --max-leaves."
+            )
+        return
+    for name in TREES_ONLY:
+        if options.get(name) is not None:
+            raise RulegenError(
+                f"{flag(name)} is for a single tree. Size a scorecard with --max-tests, "
+                "--max-depth and --min-samples-leaf."
+            )
+    if options["curve"]:
+        raise RulegenError("A scorecard has no pruning curve to draw. Leave out --plot.")
+    if options["select"] == "mean":
+        raise RulegenError("A scorecard's size is chosen by --select best or --select 1se.")
+    if (budget := options["max_tests"]) is not None and budget not in range(LARGEST_BUDGET + 1):
+        raise RulegenError(f"--max-tests must be from 0 to {LARGEST_BUDGET}, not {budget}.")
+
+
+class Part(NamedTuple):
+    """Some labelled rows, and their positions in the training table. None for another table's."""
+
+    rows: LabelledRows
+    positions: Positions | None = None
+
+
+class Trial(NamedTuple):
+    """A card learnt from some rows: its terms and coefficients at each size, and their losses."""
+
+    learn: Part
+    held: Part
+    sizes: dict[int, tuple[list[Term], Floats]]
+    losses: Floats
+
+
+class CardTrainer:
+    """Cards from parts of one table, whose columns are ranked once."""
+
+    def __init__(self, problem: Problem) -> None:
+        dataset, options = problem.dataset, problem.options
+        self.schema, self.goal, self.seed = dataset.schema, problem.goal, options["seed"]
+        self.columns = [*map(ranked, dataset.columns, problem.directions)]
+        self.loss = loss_of(dataset.rows)
+        depth = DEPTH if options["max_depth"] is None else options["max_depth"]
+        self.limits = Limits(depth, options["min_samples_leaf"] or 1)
+
+    def _card(self, positions: Positions | None, loss: Loss) -> Card:
+        assert positions is not None
+        columns = [column.of(positions, loss.counts) for column in self.columns]
+        return Card(columns, loss, self.limits)
+
+    def _condition(self, term: Term) -> Condition:
+        return self.columns[term.test.column].condition(term.test)
+
+    def searched(self, part: Part, size: int) -> Card:
+        """A sample keeps all that it can of the rare classes, and is weighted to make up for it."""
+        rows, positions = part
+        loss = loss_of(rows, self.loss)
+        if positions is not None and len(positions) > _ROWS_TO_SEARCH:
+            labels = rows.labels if rows.classes else np.zeros(len(positions), np.int32)
+            totals = np.bincount(labels, loss.weights)
+            each = _ROWS_TO_SEARCH / np.count_nonzero(totals)
+            chances = np.minimum(each * loss.weights / totals[labels], 1)
+            drawn = np.random.RandomState(self.seed).random_sample(len(labels)) < chances
+            positions, chances, loss = positions[drawn], chances[drawn], loss.of(drawn)
+            weights = loss.weights * chances.max() / chances
+            loss = replace(loss, weights=weights, counts=loss.counts / chances)
+        card = self._card(positions, loss)
+        search(card, size if self.limits.depth else 0)
+        return card
+
+    def finished(self, part: Part, terms: list[Term], coefficients: Floats) -> Model:
+        card = self._card(part.positions, loss_of(part.rows, self.loss))
+        card.set_terms(terms, coefficients)
+        place_cuts(card)
+        conditions = {term: self._condition(term) for term in card.terms}
+        model = within(len(terms), card, conditions, self.schema, part.rows)
+        return with_additive_decision(model, self.goal, part.rows)
+
+    def trial(self, learn: Part, held: Part, most: int) -> Trial:
+        card, loss = self.searched(learn, most), loss_of(held.rows, self.loss)
+        if held.positions is None:
+            place_cuts(card)
+        passed = {term: self._passing(term, held) for term in card.terms}
+        sizes, losses, noise = {}, np.empty(most + 1), card.noise
+        for size in range(most, -1, -1):
+            if len(card.terms) > size or size == most:
+                shrink(card, size)
+                lost = loss.total(card.scores_of(passed, len(loss.weights))) / noise
+            sizes[size], losses[size] = ([*card.terms], card.coefficients), lost
+        return Trial(learn, held, sizes, losses)
+
+    def _passing(self, term: Term, part: Part) -> Mask:
+        if part.positions is None:
+            return passing(self.schema, self._condition(term), part.rows)
+        passed: Mask = term.test.passes[self.columns[term.test.column].ranks[part.positions]]
+        return passed
+
+    def score(self, trials: Sequence[Trial], size: int, method: str) -> Score:
+        """Each trial's card of this size, finished as the final one is, on its held-out rows."""
+        models = (self.finished(trial.learn, *trial.sizes[size]) for trial in trials)
+        parts = [predict_groups(model, trial.held.rows) for model, trial in zip(models, trials)]
+        return pooled_score(parts, self.goal, method)
+
+    def latest_score(self, model: Model, rows: LabelledRows, size: int) -> Score | None:
+        """If the card tests a date: the score on its last fifth, of a card learnt from the rest."""
+        dates = [feature.name for feature in model.used_features if feature.kind == "date"]
+        column = next((each for each in self.columns if each.column.name in dates), None)
+        if column is None or column.size < _FOLDS:
+            return None
+        start = column.size - column.size // _FOLDS
+        early, late = column.ranks < start, (start <= column.ranks) & (column.ranks < column.size)
+        learn = Part(subset(rows, np.flatnonzero(early)), np.flatnonzero(early))
+        card = self.searched(learn, size)
+        earlier = self.finished(learn, card.terms, card.coefficients)
+        parts = [predict_groups(earlier, subset(rows, np.flatnonzero(late)))]
+        return pooled_score(parts, self.goal, f"the latest rows by {column.column.name!r}")
+
+
+def passing(schema: Model, condition: Condition, rows: LabelledRows) -> Mask:
+    model = Model.of(schema.features, [Node((condition,)), Node(), Node()])
+    passed: Mask = leaf_ranks(model, rows.frame, 1) == 0
+    return passed
+
+
+def within(
+    budget: int, card: Card, conditions: dict[Term, Condition], schema: Model, rows: LabelledRows
+) -> Model:
+    """The card as a model, less its weakest terms if the layout takes more tests than allowed."""
+    while (layout := Layout(card, conditions, schema.schema)).n_tests > budget:
+        card.drop(card.weakest())
+        card.fit()
+    return layout.model(schema, rows)
+
+
+def with_additive_decision(model: Model, goal: Goal, rows: LabelledRows | None) -> Model:
+    """An additive model with the goal's decision. A flag rate is met on these rows."""
+    count = len(model.classes)
+    if count != 2 and model.link != "identity" and (goal.flag_rate or goal.decision.threshold):
+        classes = plural(count, "class", "classes")
+        raise RulegenError(f"With {classes} this model takes no threshold. Give --cost.")
+    if goal.flag_rate is None or rows is None:
+        return model.replace(decision=goal.decision)
+    totals, (_, shares) = predict_groups(model, rows)
+    assert shares is not None
+    return model.replace(decision=goal.settled(shares, totals.weight))
+
+
+def best_size(losses: Floats, select: str | None) -> int:
+    """`losses` has a line for each trial, with its held-out loss at each size."""
+    totals = losses.sum(0)
+    if select == "1se" and len(losses) > 1:
+        errors = (losses - losses[:, [totals.argmin()]]).std(0, ddof=1) * len(losses) ** 0.5
+        return int(np.argmax(totals <= totals.min() + errors))
+    return int(np.argmin(np.round(totals + _PRICE_OF_A_TEST * np.arange(len(totals)), 6)))
+
+
+def train_scorecard(
+    problem: Problem,
+    validation: Callable[[Model], LabelledRows] | None = None,
+    progress: Callable[[float], None] | None = None,
+    wants_score: bool = False,
+) -> Model:
+    """`--max-tests` sets the size, unless `--select` or held-out rows are given to choose it."""
+    options, rows, trainer = problem.options, problem.dataset.rows, CardTrainer(problem)
+    whole, budget = Part(rows, np.arange(len(rows.labels))), options["max_tests"]
+    size = MOST_TESTS if budget is None else int(budget)
+    parts: list[tuple[Part, Part]] = []
+    if validation:
+        method, parts = VALIDATION, [(whole, Part(_of_known_classes(validation, trainer.schema)))]
+    elif options["holdout"] or budget is None or options["select"]:
+        method, parts = _held_out(problem)
+    trials = []
+    for learn, held in parts:
+        trials.append(trainer.trial(learn, held, size))
+        if progress:
+            progress(len(trials) / (len(parts) + 1))
+    counted = len(rows.labels) if rows.counts is None else int(rows.counts.sum())
+    growth, score = growth_record(options), None
+    steps = [f"scorecard on {plural(counted, 'row')}", *constraint_steps(growth)]
+    if trials:
+        size = best_size(np.array([trial.losses for trial in trials]), options["select"])
+        steps.append(f"size chosen by {method}")
+        score = None if validation else trainer.score(trials, size, method)
+    card = trainer.searched(whole, size)
+    model = trainer.finished(whole, card.terms, card.coefficients)
+    model = model.with_origin(steps=tuple(steps), growth=growth, score=score)
+    if (score or wants_score) and rows.times is None and not validation:
+        model = model.with_origin(latest_score=trainer.latest_score(model, rows, size))
+    return with_decision_step(model, problem.goal)
+
+
+def _held_out(problem: Problem) -> tuple[str, list[tuple[Part, Part]]]:
+    """How rows are held out, and the parts to learn from and to score on. One row gives none."""
+    options, rows = problem.options, problem.dataset.rows
+    if options["holdout"]:
+        share = holdout_of(options["holdout"], options["seed"], rows.times)
+        method, folds = share.held_rows, fold_rows([share], rows)
+    else:
+        folds = [*problem.fold_rows(fold_count(options) or _FOLDS)]
+        method = problem.describe_folds(len(folds))
+    sides = ((fold, *fold.parts(rows)) for fold in folds if len(fold.learn) and len(fold.held))
+    return method, [(Part(learn, fold.learn), Part(held, fold.held)) for fold, learn, held in sides]
+
+
+def _of_known_classes(validation: Callable[[Model], LabelledRows], schema: Model) -> LabelledRows:
+    """The validation rows, with every feature read. A new class says nothing about the size."""
+    present = (In(feature.name, everything(feature.ordered)) for feature in schema.features)
+    rows = validation(schema.with_nodes([Node((And(tuple(present)),)), Node(), Node()]))
+    if not schema.classes:
+        return rows
+    known = np.flatnonzero(rows.labels < len(schema.classes))
+    if not len(known):
+        raise RulegenError("No label in the validation table is one of the classes learnt from.")
+    return replace(subset(rows, known), classes=schema.classes)
