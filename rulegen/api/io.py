@@ -96,7 +96,7 @@ def load(path: PathLike, **options: Unpack[LoadOptions]) -> Model:
     if suffix == ".json":
         return decode(text, str(path))
     with locating_errors(path), collector_paused():
-        return import_rules(path, text, options)
+        return import_rules(path, text, options, emit)
 
 
 @public
