@@ -81,8 +81,8 @@ def _was_cached(name: str) -> bool:
 
 
 def _cache_folders(name: str) -> set[str]:
-    module = _compiled(name)
-    return {vars(module)[key].stats.cache_path for key in _marked(sys.modules[name])} - {None}
+    members = [vars(_compiled(name))[key] for key in _marked(sys.modules[name])]
+    return {each.stats.cache_path for each in members if hasattr(each, "stats")} - {None}
 
 
 def _marked(module: ModuleType) -> dict[str, Any]:
@@ -109,6 +109,8 @@ def _digest(name: str) -> str:
 def _compiled(name: str) -> ModuleType:
     import numba
 
+    if numba.config.DISABLE_JIT:
+        return sys.modules[name]
     copy = ModuleType(name)
     vars(copy).update(vars(sys.modules[name]))
     for key, function in _marked(sys.modules[name]).items():
@@ -116,11 +118,22 @@ def _compiled(name: str) -> ModuleType:
             rebound = FunctionType(function.__code__, vars(copy), key, function.__defaults__)
             rebound.__qualname__ = f"{key}_{_digest(name)}"
             vars(copy)[key] = numba.njit(**_OPTIONS, **function.numba_options)(rebound)
+            _ignore_literals(vars(copy)[key])
             if "forceinline" not in function.numba_options:
                 _enable_cache(vars(copy)[key])
         else:
             vars(copy)[key] = getattr(_compiled(function.__module__), function.__name__)
     return copy
+
+
+def _ignore_literals(dispatcher: Any) -> None:
+    """Numba would compile a kernel again for each constant that another kernel passes to it."""
+    from numba.core.types import unliteral
+
+    template_for = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda arguments, keywords: template_for(
+        tuple(map(unliteral, arguments)), keywords
+    )
 
 
 def _enable_cache(dispatcher: Any) -> None:
