@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rulegen.api.diff import diff
     from rulegen.api.io import emit, from_booster, from_sklearn, load, save
     from rulegen.api.learn import prune, pruning_path, train
+    from rulegen.api.lint import lint
     from rulegen.api.predict import predict
     from rulegen.api.report import report
     from rulegen.api.show import show
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from rulegen.estimators import RuleTreeClassifier as RuleTreeClassifier
     from rulegen.estimators import RuleTreeRegressor as RuleTreeRegressor
     from rulegen.ir.origin import Score
+    from rulegen.linting.results import LintFinding, LintResult
     from rulegen.verification.results import Disagreement, FileResult, Verification
 
 __version__ = "0.2.0"
@@ -31,6 +33,8 @@ __all__ = [
     "Disagreement",
     "Effect",
     "FileResult",
+    "LintFinding",
+    "LintResult",
     "Model",
     "Move",
     "RulegenError",
@@ -40,6 +44,7 @@ __all__ = [
     "emit",
     "from_booster",
     "from_sklearn",
+    "lint",
     "load",
     "optimize",
     "override",
@@ -60,6 +65,7 @@ _EXPORTS = {
     "api.diff": ("diff",),
     "api.io": ("emit", "from_booster", "from_sklearn", "load", "save"),
     "api.learn": ("prune", "pruning_path", "train"),
+    "api.lint": ("lint",),
     "api.predict": ("predict",),
     "api.report": ("report",),
     "api.show": ("show",),
@@ -67,6 +73,7 @@ _EXPORTS = {
     "api.verify": ("verify",),
     "estimators": ("RuleTreeClassifier", "RuleTreeRegressor"),
     "ir.origin": ("Score",),
+    "linting.results": ("LintFinding", "LintResult"),
     "verification.results": ("Disagreement", "FileResult", "Verification"),
 }
 

@@ -10,6 +10,7 @@ from typing import Any, get_args
 import click
 
 import rulegen
+from rulegen.cli.lint import check_rules, lint
 from rulegen.cli.options import (
     data_option,
     from_dialect_option,
@@ -26,6 +27,7 @@ from rulegen.cli.rule_files import check_inputs_kept, check_paths, load_rules, r
 from rulegen.codegen.targets import TargetName
 from rulegen.errors import RulegenError, listing, plural
 from rulegen.files import write_files, write_lines, write_stdout
+from rulegen.ir.model import Model
 from rulegen.options import (
     EmitOptions,
     LoadOptions,
@@ -154,8 +156,8 @@ def optimize(
       rulegen optimize credit.json --assume "Age >= 18" --decimals Age 0 -o adults.json
     """
     from rulegen.analysis.blocks import as_text
-    from rulegen.analysis.lint import Gaps, find_dead_branches, find_gaps
-    from rulegen.analysis.optimization_report import check_blocks, gap_blocks, report_blocks
+    from rulegen.analysis.lint import find_gaps
+    from rulegen.analysis.optimization_report import gap_blocks, report_blocks
     from rulegen.analysis.show import outline_text
     from rulegen.api.transform import optimization_of, with_assumptions
     from rulegen.passes.manager import after_runs
@@ -163,23 +165,21 @@ def optimize(
     if check and paths:
         raise RulegenError("--check writes nothing. Leave out either it or -o.")
     check_paths(paths, options)
-    model = with_assumptions(
-        load_rules(rules, options),
-        options["assume"],
-        options["assume_from"],
-        dict(options["decimals"]),
-        options["fill_gaps"],
-        given_in(ReadOptions, options),
-    )
-    gaps = find_gaps(model)
-    if check:
-        dead = find_dead_branches(model)
-        write_stdout(as_text(check_blocks(dead, gaps, model)))
-        unwanted = Gaps([], 0) if model.assumptions.gaps_filled else gaps
-        if dead.findings or unwanted.regions:
-            sys.exit(FOUND)
-        sys.exit(UNDECIDED if dead.undecided or unwanted.undecided else 0)
 
+    def load() -> Model:
+        return with_assumptions(
+            load_rules(rules, options),
+            options["assume"],
+            options["assume_from"],
+            dict(options["decimals"]),
+            options["fill_gaps"],
+            given_in(ReadOptions, options),
+        )
+
+    if check:
+        sys.exit(check_rules(Path(rules), load, options))
+    model = load()
+    gaps = find_gaps(model)
     output, most = options["output"], None if all else _MOST_FINDINGS_LISTED
     done = optimization_of(model, output, options["passes"])
     # The proved model is written as it is, without running the passes again.
@@ -519,4 +519,17 @@ def report(rules: str, path: str, against: str | None, **options: Any) -> None:
 
 
 # In the order of --help.
-COMMANDS = (train, prune, optimize, emit, show, predict, diff, verify, import_, override, report)
+COMMANDS = (
+    train,
+    prune,
+    optimize,
+    emit,
+    show,
+    predict,
+    diff,
+    lint,
+    verify,
+    import_,
+    override,
+    report,
+)
