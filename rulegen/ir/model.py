@@ -189,6 +189,9 @@ class Model(Struct, frozen=True, dict=True):
     def __repr__(self) -> str:
         subject = f" for {self.target!r}" if self.target else ""
         size = plural(len(self.trees), "tree") if self.is_additive else plural(self.n_rules, "rule")
+        if not self.is_additive and self.n_leaves > self.n_rules:
+            size += f", optimised from {self.n_leaves:,} leaves"
+            return f"<Model{subject}: {size} and {plural(self.n_tests, 'test')}>"
         return f"<Model{subject}: {size}, {plural(self.n_tests, 'test')}>"
 
 
