@@ -4,18 +4,24 @@ Each clause has one bit, and a set of clauses is an int. Without this, every arm
 would be compared with every arm before it.
 """
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import reduce
+from itertools import count
 from operator import or_, xor
 
 from rulegen.ir.conditions import Condition, In
-from rulegen.ir.values import CategorySet, NumberSet, ValueSet
+from rulegen.ir.values import CategorySet, NumberSet, ValueSet, categories, from_spans
 
 # A run that crosses more cuts than this is not worth telling the clauses apart on.
 _MOST_CUTS = 1024
 # A checkpoint is added where a look-up would otherwise cross more cuts than this.
 _CHECKPOINT_SPACING = 48
+
+
+def invented_categories() -> Iterator[str]:
+    return (f"other{number or ''}" for number in count())
 
 
 class FeatureIndex:
@@ -89,6 +95,20 @@ class FeatureIndex:
         if values.negated:
             return self._low
         return self._low ^ self._members.get(min(values.members), 0)
+
+    def edge(self, values: ValueSet) -> ValueSet:
+        """Some of the values, on all of which the tests go as `passing_at_edge` says."""
+        if isinstance(values, NumberSet):
+            start = -math.inf if values.low else values.cuts[0]
+            place = bisect_right(self._cuts, start)
+            return from_spans([(start, self._cuts[place] if place < len(self._cuts) else None)])
+        if not values.negated:
+            return CategorySet(frozenset({min(values.members)}))
+        if len(self._members) < 2:
+            return CategorySet(frozenset(self._members), negated=True)
+        # One invented category is far cheaper to work with than all but those that are listed.
+        unlisted = (name for name in invented_categories() if name not in self._members)
+        return categories([next(filter(values.has, unlisted))])
 
     def _passing(self, cuts_passed: int) -> int:
         if cuts_passed <= _CHECKPOINT_SPACING:

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature, from_seconds
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, before, everything
+from rulegen.solver.clauses import invented_categories
 from rulegen.solver.path import Box
 
 Value = str | bool | float | datetime | None
@@ -38,10 +39,7 @@ def _category(values: CategorySet, feature: Feature) -> str | bool:
         return values.has(True)
     if not values.negated:
         return min(values.members)
-    invented = (f"other{number or ''}" for number in itertools.count())
-    return next(
-        name for name in itertools.chain(map(str, feature.seen), invented) if values.has(name)
-    )
+    return next(filter(values.has, itertools.chain(map(str, feature.seen), invented_categories())))
 
 
 def _number(values: NumberSet, unit: float, seen: Iterable[float] = ()) -> float:

@@ -1,10 +1,11 @@
 """Is there a row at the end of this path? A backtracking search, on a budget as it is NP-hard."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from rulegen.ir.conditions import And, Condition, In, Or, all_of, alternatives, negate, tests_of
 from rulegen.ir.model import Assumptions
-from rulegen.ir.values import NumberSet, only_missing
+from rulegen.ir.values import NumberSet, everything, only_missing
 from rulegen.solver.path import NO_ASSUMPTIONS, Box, PathCondition, restrict, truth_in_box
 
 DEFAULT_BUDGET = 200_000
@@ -12,6 +13,8 @@ DEFAULT_BUDGET = 200_000
 STEPS_PER_QUESTION = 25
 # For questions whose answer only makes an example look better.
 _EXAMPLE_BUDGET = 200
+# With more clauses than this to meet, meeting them one at a time is the last resort.
+_MANY_CLAUSES = 32
 
 
 class Solver(PathCondition):
@@ -142,7 +145,20 @@ class Solver(PathCondition):
             forced = (restrict(Or(parts), self.box) for parts in self.index.select(clauses))
             return clauses, _guesses(all_of(forced))
         position = clauses.bit_length() - 1
-        return 1 << position, _guesses(restrict(Or(self.index.clauses[position]), self.box))
+        guesses = _guesses(restrict(Or(self.index.clauses[position]), self.box))
+        return 1 << position, chain(self._sweeping_guess(unmet, 1 << position), guesses)
+
+    def _sweeping_guess(self, unmet: int, clause: int) -> list[Condition]:
+        """A value that meets this clause and most of many others, such as a key that none names."""
+        if (most := unmet.bit_count()) <= _MANY_CLAUSES:
+            return []
+        for name, tests in self.index.features.items():
+            values = self.box.get(name, everything(tests.ordered))
+            if tests.holders & clause and not values.with_missing(False).empty:
+                met = tests.passing_at_edge(values) & unmet
+                if met & clause and 2 * met.bit_count() > most:
+                    return [In(name, tests.edge(values))]
+        return []
 
 
 def _guesses(condition: Condition) -> Iterator[Condition]:

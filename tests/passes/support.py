@@ -65,7 +65,7 @@ def rule_sets(features=FEW):
 def as_if_long(pretend=True):
     """Send small inputs down the paths that are meant for long lists."""
     limits = ["path.LARGE_SET", "equivalence.LARGE_SET", "equivalence._FEW_ARMS"]
-    limits.append("clauses._CHECKPOINT_SPACING")
+    limits += ["clauses._CHECKPOINT_SPACING", "search._MANY_CLAUSES"]
     patches = [patch(f"rulegen.solver.{name}", 1) for name in limits if pretend]
     for each in patches:
         each.start()
