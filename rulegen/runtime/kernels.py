@@ -98,51 +98,68 @@ SWEEP_ROWS = 1024
 
 @kernel
 def bin_values(block: Array, columns: Array, edges: Array, count: int, bins: Array) -> None:
-    """Bin `count` rows. `columns` has each one's start in the block and its search's first stride.
+    """Bin `count` rows. `columns` has each one's start in the block and the depth of its search.
 
-    Each level of the binary search is taken for many rows at once, so that their loads overlap.
+    A column's `edges` are a binary heap from position 1. Each level of the search is taken for many
+    rows in turn, so that their loads overlap.
     """
     for first in range(0, count, SWEEP_ROWS):
         size = min(SWEEP_ROWS, count - first)
         for column in range(len(columns)):
-            start, stride = columns[column, 0] + first, columns[column, 1]
+            start, levels = columns[column, 0] + first, columns[column, 1]
             values, cuts = block[start : start + size], edges[column]
             found = bins[first // SWEEP_ROWS, column]
             for row in range(size):
-                found[row] = 0
-            while stride:
+                found[row] = 1
+            for _ in range(levels):
                 for row in range(size):
-                    found[row] += stride * (values[row] >= cuts[uint64(found[row] + stride - 1)])
-                stride >>= 1
+                    found[row] = found[row] + found[row] + (values[row] >= cuts[found[row]])
             for row in range(size):
-                found[row] = found[row] if values[row] == values[row] else MISSING_BIN
+                is_present = values[row] == values[row]
+                found[row] = found[row] - (1 << levels) if is_present else MISSING_BIN
+
+
+@inlined
+def _load(steps: Array, step: int) -> Any:
+    return steps[step, 0], steps[step, 1], steps[step, 2], steps[step, 3], steps[step, 4]
+
+
+@inlined
+def _moved(step: Any, value: Any, place: Any) -> Any:
+    own, edge, below, above, missing = step
+    onward = above if value > edge else below
+    onward = missing if value == uint8(MISSING_BIN) else onward
+    return onward if place == own else place
 
 
 @kernel
 def sweep(
-    bins: Array, trees: Array, steps: Array, scores: Array, count: int, at: Array, sums: Array
+    bins: Array,
+    trees: Array,
+    columns: Array,
+    steps: Array,
+    scores: Array,
+    at: Array,
+    sums: Array,
 ) -> None:
-    """Add small trees to the sums of `count` rows. `scoring.Scorer` describes the arrays.
+    """Add small trees to the sums. `scoring.Scorer` describes the arrays.
 
     Every step is applied to every row, and moves those that are at it. That is more work than
     following each row's path, but it is on bytes and has no branch, so it takes dozens at a time.
     """
-    for first in range(0, count, SWEEP_ROWS):
-        size = min(SWEEP_ROWS, count - first)
+    for first in range(0, sums.shape[1], SWEEP_ROWS):
+        size, binned = min(SWEEP_ROWS, sums.shape[1] - first), bins[first // SWEEP_ROWS]
         for tree in range(len(trees)):
             first_step, stop_step, first_leaf, root, first_score, stop_score = trees[tree]
             for row in range(size):
                 at[row] = root
-            for step in range(stop_step - 1, first_step - 1, -1):
-                line = bins[first // SWEEP_ROWS, steps[step, 0]]
-                own, edge = uint8(steps[step, 1]), uint8(steps[step, 2])
-                below, above = uint8(steps[step, 3]), uint8(steps[step, 4])
-                missing = uint8(steps[step, 5])
+            # Two steps at a time. With an odd number, the last is repeated, which moves no row.
+            for step in range(stop_step - 1, first_step - 1, -2):
+                following = max(step - 1, first_step)
+                one, other = _load(steps, step), _load(steps, following)
+                one_line, other_line = binned[columns[step]], binned[columns[following]]
                 for row in range(size):
-                    value, place = line[row], at[row]
-                    onward = above if value > edge else below
-                    onward = missing if value == uint8(MISSING_BIN) else onward
-                    at[row] = onward if place == own else place
+                    at[row] = _moved(other, other_line[row], _moved(one, one_line[row], at[row]))
             for score in range(first_score, stop_score):
                 totals, values = sums[score, first:], scores[score, first_leaf:]
                 for row in range(size):

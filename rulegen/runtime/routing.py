@@ -1,5 +1,6 @@
 """Which leaf each row of a frame reaches."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,7 @@ _LEAST_ROWS_A_THREAD = 50_000
 # for Numba. A process that holds a large frame will probably route again, and earn the wait back.
 _NUMPY_SPEED = 400
 _LARGE_FRAME = 100_000
+_FEW_ROWS = 100
 
 # A feature's values; for categories, their codes and the number that each code stands for.
 _Input = tuple[NDArray[Any], NDArray[np.float64] | None]
@@ -121,14 +123,24 @@ def _fill(block: NDArray[np.float64], inputs: list[_Input], start: int) -> None:
 
 
 def _inputs(program: Program, frame: pd.DataFrame, threads: int) -> list[_Input]:
+    is_short = len(frame) <= _FEW_ROWS and len(program.roots) > 1
+    if is_short and all(map(_is_plain_number, program.features)):
+        # Several trees test most columns, and taking each in turn costs more than a few rows do.
+        cells, places = frame.to_numpy(), dict(zip(frame.columns.tolist(), itertools.count()))
+        if cells.dtype.kind in "iuf" and all(f.name in places for f in program.features):
+            return [(cells[:, places[feature.name]], None) for feature in program.features]
     tested = zip(program.features, program.numbering)
     return jit.in_threads(lambda pair: _input(frame, *pair), tested, threads)
+
+
+def _is_plain_number(feature: Feature) -> bool:
+    return feature.kind == "number" and not feature.is_cleaned
 
 
 def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Input:
     series = series_of(frame, feature.name)
     plain_numbers = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf"
-    if feature.kind == "number" and plain_numbers and not feature.is_cleaned:
+    if plain_numbers and _is_plain_number(feature):
         return series.to_numpy(), None
     if feature.kind == "text" and not (numbering or feature.is_cleaned):
         # The rules only ask whether it is missing, so they cannot have known its type.

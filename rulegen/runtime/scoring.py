@@ -141,7 +141,7 @@ class Scorer:
             trees = list(members)
             if is_small:
                 swept, at = self._trees[trees[0] : trees[-1] + 1], np.empty(SWEEP_ROWS, np.uint8)
-                chosen.sweep(bins, swept, self._binning[2], self.scores, count, at, totals)
+                chosen.sweep(bins, swept, *self._binning[2:], self.scores, at, totals)
                 continue
             ranks = np.empty((1, count), np.intp)
             for tree in trees:
@@ -149,7 +149,7 @@ class Scorer:
                 chosen.add_leaves(ranks[0], self.scores, *self._trees[tree, 4:], totals)
 
     def _bins(self, chosen: Any, block: Floats, count: int) -> NDArray[np.uint8]:
-        columns, edges, _ = self._binning
+        columns, edges, _, _ = self._binning
         bins = np.empty((-(-count // SWEEP_ROWS), len(columns), SWEEP_ROWS), np.uint8)
         chosen.bin_values(block, columns, edges, count, bins)
         return bins
@@ -166,35 +166,32 @@ class Scorer:
         return np.column_stack([steps[trees], steps[trees + 1], first_leaves, roots, *scores])
 
     @cached_property
-    def _binning(self) -> tuple[NDArray[np.intp], Floats, NDArray[np.intp]]:
-        """The columns of bins, their cuts, and the steps. A feature with many cuts has several.
+    def _binning(self) -> tuple[NDArray[np.intp], Floats, NDArray[np.intp], NDArray[np.uint8]]:
+        """The columns of bins and their cuts; then each step's column, and the steps.
 
-        A step has its column, its own number, the last bin below its cut, and where it leads below
-        the cut, above it, and for a missing value.
+        A feature with many cuts has several columns. A step has its own number, the last bin below
+        its cut, and where it leads below the cut, above it, and for a missing value.
         """
         program = self.program
         owners = np.repeat(np.arange(len(program.roots)), np.diff(program.first_steps))
         links = program.links.reshape(-1, 4)[program.n_leaves :].astype(np.intp)
         cuts = program.cuts[program.n_leaves :]
-        steps = np.zeros((len(cuts), 6), np.intp)
-        steps[:, 1] = self._within_tree(program.n_leaves + np.arange(len(cuts)), owners)
-        steps[:, 3:] = self._within_tree(links[:, 1:] // 4, owners[:, None])
+        steps, read = np.zeros((len(cuts), 5), np.uint8), np.zeros(len(cuts), np.intp)
+        steps[:, 0] = self._within_tree(program.n_leaves + np.arange(len(cuts)), owners)
+        steps[:, 2:] = self._within_tree(links[:, 1:] // 4, owners[:, None])
         swept = np.flatnonzero(np.append(self.is_small, False)[owners])
         columns, edges = list[tuple[int, int]](), []
         for start, among in pd.Series(swept).groupby(links[swept, 0]).indices.items():
             own = swept[among]
             distinct, places = np.unique(cuts[own], return_inverse=True)
-            steps[own, 0], steps[own, 2] = np.divmod(places, _MOST_CUTS_A_COLUMN)
-            steps[own, 0] += len(columns)
+            read[own], steps[own, 1] = np.divmod(places, _MOST_CUTS_A_COLUMN)
+            read[own] += len(columns)
             for first in range(0, len(distinct), _MOST_CUTS_A_COLUMN):
                 part = distinct[first : first + _MOST_CUTS_A_COLUMN]
-                columns.append((cast(int, start), 1 << len(part).bit_length() - 1))
-                edges.append(np.pad(part, (0, MISSING_BIN - len(part)), constant_values=np.nan))
-        return (
-            np.array(columns, np.intp).reshape(-1, 2),
-            np.reshape(edges, (-1, MISSING_BIN)),
-            steps,
-        )
+                columns.append((cast(int, start), len(part).bit_length()))
+                edges.append(_as_heap(part))
+        heaps = np.reshape(edges, (-1, MISSING_BIN + 1))
+        return np.array(columns, np.intp).reshape(-1, 2), heaps, read, steps
 
     def _within_tree(self, steps: NDArray[np.intp], trees: NDArray[np.intp]) -> NDArray[np.intp]:
         """The steps' numbers in their own trees, where the leaves also come first."""
@@ -202,3 +199,13 @@ class Scorer:
         shift = program.first_steps[trees] - program.first_leaves[trees + 1]
         numbers: NDArray[np.intp] = steps - program.first_leaves[trees]
         return numbers - np.where(steps >= program.n_leaves, shift, 0)
+
+
+def _as_heap(cuts: Floats) -> Floats:
+    """Ascending cuts in the order of a binary search. No value reaches the NaNs that pad them."""
+    heap, size = np.full(MISSING_BIN + 1, np.nan), 1 << len(cuts).bit_length()
+    padded = np.append(cuts, heap)[: size - 1]
+    for level in range(len(cuts).bit_length()):
+        stride = size >> level
+        heap[1 << level : 2 << level] = padded[stride // 2 - 1 :: stride]
+    return heap

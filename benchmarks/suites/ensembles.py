@@ -1,0 +1,170 @@
+"""Forests and boosted models: `predict` and emitted code, against libraries and exporters."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import duckdb
+import m2cgen
+import numpy as np
+import orbital
+import orbital.types
+import pandas as pd
+import tl2cgen
+import treelite
+from lightgbm import LGBMClassifier
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.pipeline import Pipeline
+from xgboost import XGBClassifier
+
+import rulegen
+from benchmarks.harness import Result, race, require
+from benchmarks.tables import Table, as_numbers, diamonds, synthetic
+
+CODE_ROWS = 5_000
+SQL_ROWS = 200_000
+# The peers compare in float64 where scikit-learn rounds to float32, so they miss a few rows.
+PEER_MAY_MISS = 0.05
+
+
+@cache
+def _diamonds() -> Table:
+    features, cut = diamonds()
+    return as_numbers(features), (cut == "Ideal").astype(int)
+
+
+@cache
+def _lightgbm(wide: bool = False) -> LGBMClassifier:
+    features, labels = synthetic(20_000, 300) if wide else _diamonds()
+    model = LGBMClassifier(n_estimators=200, num_leaves=31, n_jobs=1, verbose=-1)
+    return model.fit(features[: 3_000 if wide else None], labels[: 3_000 if wide else None])
+
+
+@cache
+def _forest(leaves: int | None) -> RandomForestClassifier:
+    features, labels = _diamonds()
+    model = RandomForestClassifier(50, max_leaf_nodes=leaves, random_state=0)
+    return model.fit(features[::3], labels[::3])
+
+
+@cache
+def _boosted() -> GradientBoostingClassifier:
+    features, labels = _diamonds()
+    model = GradientBoostingClassifier(n_estimators=100, max_depth=4, random_state=0)
+    return model.fit(features[::10], labels[::10])
+
+
+def _predict(work: str, peer: str, fitted, rows: pd.DataFrame, theirs=None, calls=1) -> Result:
+    """Both give probabilities. The peer gets an array, which is its fastest input."""
+    model, array = rulegen.from_sklearn(fitted), np.ascontiguousarray(rows)
+    theirs = theirs or (lambda values: fitted.predict_proba(values)[:, 1])
+
+    def ours() -> pd.DataFrame:
+        return rulegen.predict(model, rows, output="probabilities", threads=1)
+
+    agree = np.allclose(theirs(array).ravel(), ours().iloc[:, 1], atol=1e-5)
+    require(agree, f"rulegen disagrees with {peer}")
+    sides = (
+        lambda side=side: [side() for _ in range(calls)] for side in (lambda: theirs(array), ours)
+    )
+    return race(f"`predict`, {work}", peer, *sides)
+
+
+def _predicting() -> Iterator[Result]:
+    (features, labels), work = _diamonds(), "200 trees of 31 leaves"
+    booster = _lightgbm().booster_
+
+    def lightgbm(values: np.ndarray, booster=booster) -> np.ndarray:
+        return booster.predict(values, num_threads=1)
+
+    yield _predict(work, "LightGBM", _lightgbm(), features, lightgbm)
+    like = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide", "learning_rate": 0.1}
+    xgboost = XGBClassifier(n_estimators=200, n_jobs=1, **like).fit(features, labels)
+    yield _predict(work, "XGBoost", xgboost, features)
+    with tempfile.TemporaryDirectory() as folder:
+        library = Path(folder, "model.so")
+        tl2cgen.export_lib(
+            treelite.frontend.from_lightgbm(booster), "gcc", library, {"quantize": 1}
+        )
+        compiled = tl2cgen.Predictor(library, nthread=1)
+        yield _predict(
+            work, "tl2cgen", _lightgbm(), features, lambda x: compiled.predict(tl2cgen.DMatrix(x))
+        )
+    yield _predict(
+        f"{work}, one row 500 times", "LightGBM", _lightgbm(), features[:1], lightgbm, 500
+    )
+    wide, rows = _lightgbm(wide=True), synthetic(20_000, 300)[0]
+    yield _predict(
+        f"{work}, 300 columns", "LightGBM", wide, rows, lambda x: lightgbm(x, wide.booster_)
+    )
+    forest = _forest(None)
+    yield _predict("a forest of 50 full trees", "scikit-learn", forest, features)
+    yield _predict("the same, one row 50 times", "scikit-learn", forest, features[:1], calls=50)
+
+
+def _check(fitted, rows: pd.DataFrame, theirs: list, ours: list) -> None:
+    right = fitted.predict(rows)
+    require(list(right) == ours, "rulegen's code disagrees with the library")
+    require((right != theirs).mean() <= PEER_MAY_MISS, "the peer disagrees with the library")
+
+
+def _python(kind: str, fitted) -> Result:
+    features = _diamonds()[0].sample(CODE_ROWS, random_state=0)
+    listed = ", ".join(f"row[{name!r}]" for name in features)
+    code = {}
+    exec(rulegen.emit(rulegen.from_sklearn(fitted), "python"), code)
+    exec(
+        f"{m2cgen.export_to_python(fitted)}\n"
+        "def theirs(row):\n"
+        f"    shares = score([{listed}])\n"
+        "    return shares.index(max(shares))",
+        code,
+    )
+    rows = features.to_dict("records")
+    theirs, ours = (lambda f=code[name]: [f(row) for row in rows] for name in ("theirs", "decide"))
+    _check(fitted, features, theirs(), ours())
+    return race(f"Emitted Python, {kind}", "m2cgen", theirs, ours, runs=5)
+
+
+def _orbital(fitted) -> str:
+    features = _diamonds()[0]
+    columns = ColumnTransformer([], remainder="passthrough").fit(features)
+    types = dict.fromkeys(features, orbital.types.DoubleColumnType())
+    parsed = orbital.parse_pipeline(Pipeline([("columns", columns), ("model", fitted)]), types)
+    return orbital.export_sql("t", parsed, dialect="duckdb")
+
+
+def _sql(kind: str, fitted) -> Iterator[Result]:
+    texts = {}
+
+    def write(side: str) -> None:
+        if side == "theirs":
+            texts[side] = _orbital(fitted)
+        else:
+            case = rulegen.emit(rulegen.from_sklearn(fitted), "sql", dialect="duckdb")
+            texts[side] = f"SELECT {case} AS output_label FROM t"
+
+    work = f"Fitted model to SQL, {kind}"
+    yield race(work, "orbital", lambda: write("theirs"), lambda: write("ours"), runs=1)
+    rows = _diamonds()[0].sample(SQL_ROWS, replace=True, random_state=0)
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.from_df(rows).create("t")
+        queries = [f"SELECT output_label FROM ({text})" for text in texts.values()]
+        _check(fitted, rows, *(database.sql(q).df()["output_label"].tolist() for q in queries))
+        counts = [
+            f"SELECT output_label, count(*) FROM ({text}) GROUP BY 1" for text in texts.values()
+        ]
+        runs = (lambda query=query: database.execute(query).fetchall() for query in counts)
+        yield race(f"Emitted SQL, {kind}, in DuckDB", "orbital", *runs)
+
+
+def run() -> Iterator[Result]:
+    sys.setrecursionlimit(20_000)  # For the peers.
+    yield from _predicting()
+    yield _python("a forest of 50 trees of 63 leaves", _forest(63))
+    yield _python("200 boosted trees of 31 leaves", _lightgbm())
+    yield from _sql("a forest of 50 trees of 63 leaves", _forest(63))
+    yield from _sql("100 boosted trees of depth 4", _boosted())
