@@ -545,6 +545,22 @@ def test_files_that_cannot_be_read(saved, cli, tmp_path, monkeypatch):
     assert "xgboost is not installed" in noted.stderr
 
 
+def test_an_xgboost_file_from_before_category_names(saved, tmp_path, caplog):
+    folder, frame, shares = saved
+    old = json.loads((folder / "xgb.json").read_text())
+    del old["learner"]["gradient_booster"]["model"]["cats"]
+    (tmp_path / "old.json").write_text(json.dumps(old))
+    model = rulegen.load(tmp_path / "old.json")
+    assert "no names for the categories of 'home', 'zone'" in caplog.text
+    codes = frame.assign(home=frame["home"].cat.codes, zone=frame["zone"].cat.codes)
+    found = rulegen.predict(model, codes, output="probabilities")
+    np.testing.assert_allclose(found, shares["xgb"], atol=1e-6)
+    booster = xgboost.Booster(model_file=tmp_path / "old.json")
+    assert rulegen.from_booster(booster, data=frame).schema["home"].seen == (*"dbeac",)
+    with pytest.raises(RulegenError, match="no names for the categories of 'home'"):
+        rulegen.from_booster(booster, data=folder / "rows.csv")
+
+
 def test_a_library_file_is_never_written_over(saved, cli, tmp_path):
     content = (saved[0] / "xgb.json").read_bytes()
     (tmp_path / "xgb.json").write_bytes(content)

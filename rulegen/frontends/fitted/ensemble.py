@@ -77,6 +77,7 @@ class Ensemble:
     categories: for each input that it encodes itself, every category's code. Others are missing.
     faults: why an input cannot be read. It matters only if a tree tests that input.
     unsure: the inputs whose categories are better read again, with rows.
+    codes_only: the categorical inputs that may have had names, which were not saved.
     booleans: the inputs that it knows to be true or false.
     leaves: runs the library on rows, and gives each row's node number in each tree.
     predict: the same for probabilities or values, if there is no scikit-learn interface.
@@ -90,6 +91,7 @@ class Ensemble:
     categories: Mapping[int, Mapping[Any, float]] = field(default_factory=dict)
     faults: Mapping[int, str] = field(default_factory=dict)
     unsure: Sequence[int] = ()
+    codes_only: Sequence[int] = ()
     booleans: Sequence[int] = ()
     notes: Sequence[str] = ()
     leaves: Callable[[Any], NDArray[Any]] | None = None

@@ -302,6 +302,13 @@ class _Import:
         for note in self.ensembles[0].notes:
             logger.info(note)
         tested = {at: test.feature for (at, _), test in tests.items()}
+        coded = [at for at in self.ensembles[0].codes_only if at in tested and columns[at].is_raw]
+        if coded:
+            logger.warning(
+                f"The model has no names for the categories of {listing(map(tested.get, coded))}, "
+                "so the rules read their codes: 0, 1, 2 and so on. If they were pandas categories, "
+                "give the training frame as data= in Python."
+            )
         if strict := sorted(raw.strict.intersection(tested.values())):
             logger.info(
                 f"The pipeline raises an error on a new category in {listing(strict)}. "

@@ -255,8 +255,10 @@ class _Responses:
     """Stands in for a fold's tree, so that scikit-learn itself calibrates each node's shares."""
 
     def __init__(self, estimator: Any) -> None:
-        self.classes_ = estimator.classes_
-        self.__sklearn_tags__ = estimator.__sklearn_tags__
+        self.estimator, self.classes_ = estimator, estimator.classes_
+
+    def __sklearn_tags__(self) -> Any:
+        return self.estimator.__sklearn_tags__()
 
     def predict_proba(self, shares: NDArray[np.float64]) -> NDArray[np.float64]:
         return shares

@@ -46,8 +46,8 @@ _LINKS: dict[str, Link] = {
     "reg:tweedie": "exp",
 }
 _UNKNOWN_MISSING = (
-    "An XGBoost booster does not record its missing= value, or that it was given a sparse matrix. "
-    "The rules take only NaN as missing. Otherwise use rulegen.from_booster with missing_value=."
+    "Only NaN is taken as missing: an XGBoost booster does not record its missing= value. "
+    "Give any other to rulegen.from_booster as missing_value=."
 )
 
 
@@ -129,11 +129,7 @@ def _read(
 
     types = learner.get("feature_types") or ()
     categories, faults = _categories(model, types, rows)
-    if unnamed := sum(kind == "c" for kind in types) - len(categories) - len(faults):
-        notes.append(
-            f"The model has no names for the categories of {unnamed:,} of its columns, so the "
-            "rules read their codes. To name them, give the training frame as data= in Python."
-        )
+    uncoded = [at for at, kind in enumerate(types) if kind == "c" and at not in categories]
     base = _base_score(parameters["base_score"], link, width)
     return Ensemble(
         "XGBoost",
@@ -145,7 +141,8 @@ def _read(
         faults,
         booleans=[position for position, kind in enumerate(types) if kind == "i"],
         notes=notes,
-        unsure=[at for at, kind in enumerate(types) if kind == "c" and at not in categories],
+        unsure=uncoded,
+        codes_only=[at for at in uncoded if at not in faults],
         leaves=lambda rows: run(rows, pred_leaf=True).astype(np.intp),
         predict=predict,
         float_type=np.float32,
@@ -213,7 +210,13 @@ def _categories(
         names = saved["values"]
         if not names:
             # Before 3.1 no names are saved, and XGBoost takes a frame's own codes.
-            names = [] if column is None or column.dtype != "category" else [*column.cat.categories]
+            if column is not None and column.dtype == "category":
+                names = [*column.cat.categories]
+            elif column is not None and column.dtype.kind == "O":
+                raise RulegenError(
+                    f"This XGBoost model has no names for the categories of {column.name!r}. In "
+                    "Python, give rulegen.from_booster the training frame as data=."
+                )
         elif "offsets" in saved and not (names := _names(saved, column)):
             faults[position] = (
                 "XGBoost may have cut short the names of the categories of {}, which are not all "
