@@ -21,7 +21,7 @@ from rulegen.runtime.metrics import Floats, Ints, Mask
 # In rows. Cross-validation picks one.
 _SMOOTHINGS = (SMOOTHING, 8.0, 32.0, 64.0)
 # The Brier score is level around its best alpha, and rows are ranked better on the low side.
-_ALPHA_SHARE = 0.5
+_ALPHA_SHARE = 0.7
 # Smaller nodes are not split for the sake of probabilities.
 _LEAST_ROWS = 10
 _LEAST_SHARE = 1e-3
