@@ -28,6 +28,13 @@ HOLDOUT = 0.25
 SMOOTHING = 2.0
 _SIGNIFICANCE = 0.05
 _CATEGORY_COST = 1.0
+_LARGE_CELLS = 500_000
+# A class under this share of the rows is rare, and gets a tree that ranks its likeliest rows well.
+_RARE = 0.1
+_COLUMN_COST = 12.0
+# Such a tree's leaves have this many rows, unless the class or the flag rate would fill too few.
+_LEAST_ROWS_FOR_RANKING = 20
+_LEAST_LEAVES_TO_FILL = 16
 
 _CRITERION_CODES = {
     "gini": layout.GINI,
@@ -125,6 +132,8 @@ class GrowthParams:
 
     category_cost: a split on categories is charged this many rows' impurity for each category
         past two, since some subset of many categories always looks good by chance.
+    column_cost: a column not yet tested on the path is charged this many rows' impurity, unless it
+        gains more. Where rows say little, a finer cut of a proven column is the better guess.
     least_risk: a node with no more risk than this is not split, as pruning would undo the split.
     directions: each column's constraint, as in `layout.Columns`; empty for none.
     """
@@ -134,6 +143,7 @@ class GrowthParams:
     stopping: StoppingRules
     significance: float = _SIGNIFICANCE
     category_cost: float = 0.0
+    column_cost: float = 0.0
     least_risk: float = 0.0
     directions: tuple[int, ...] = ()
 
@@ -190,8 +200,9 @@ class TrainConfig:
     budget: the most leaves that may remain after pruning.
     searches: whether local search follows, to make the most of the budget.
     sharpens: whether splits are also kept for the sake of probabilities.
+    ranks: the position of a class whose likeliest rows are divided finely, for a flag rate.
 
-    Neither is so if alpha, a risk or a selection rule is named: those give the textbook's tree.
+    Naming alpha, a risk or a selection rule turns the last three off, for the textbook's tree.
     """
 
     options: TrainOptions
@@ -203,6 +214,7 @@ class TrainConfig:
     budget: int | None = None
     searches: bool = False
     sharpens: bool = False
+    ranks: int | None = None
 
     @property
     def factors(self) -> layout.Floats | None:
@@ -244,13 +256,33 @@ def make_config(
     if goal.flag_rate and not sharpens:
         options = options | {"risk": options["risk"] or "impurity"}
     searches = by_default and budget is not None and not goal.flag_rate
-    return TrainConfig(options, goal, params, method, holdout, folds, budget, searches, sharpens)
+    config = TrainConfig(options, goal, params, method, holdout, folds, budget, searches, sharpens)
+    return _for_ranking(config, size) if sharpens else config
+
+
+def _for_ranking(config: TrainConfig, size: TableSize) -> TrainConfig:
+    """Grow a tree whose likeliest rows can be flagged, now or by a later `prune`.
+
+    A large table has enough leaves for that anyway, and would grow more slowly.
+    """
+    goal, rates = config.goal, config.goal.rates
+    if goal.flag_rate:
+        at = goal.positive_at
+    elif len(rates) == 2 and min(rates) < _RARE and size.rows * size.columns <= _LARGE_CELLS:
+        at = rates.index(min(rates))
+    else:
+        return config
+    rows = max(size.rows, size.units) * min(rates[at], goal.flag_rate or 1)
+    least = min(max(rows // _LEAST_LEAVES_TO_FILL, 1), _LEAST_ROWS_FOR_RANKING)
+    stopping = StoppingRules({"min_samples_leaf": least} | config.params.stopping.given)
+    params = replace(config.params, stopping=stopping, column_cost=_COLUMN_COST)
+    return replace(config, params=params, ranks=at)
 
 
 def default_folds(options: TrainOptions, size: TableSize) -> list[Fold]:
     """Ten folds, or five on a large table. A small table gets three rounds, to reduce noise."""
     cells, asked = size.rows * size.columns, fold_count(options)
-    folds = min(asked or (10 if cells <= 500_000 and size.times is None else 5), size.units)
+    folds = min(asked or (10 if cells <= _LARGE_CELLS and size.times is None else 5), size.units)
     rounds = 3 if not asked and size.units >= 100 and cells <= 150_000 else 1
     if folds < 2 and options["id"] is not None:
         raise RulegenError("Every row has the same id, so none can be held out. Leave out --id.")

@@ -1,8 +1,8 @@
 """Turn the options for a positive class, a threshold, costs or a flag rate into a decision."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -21,17 +21,19 @@ from rulegen.runtime.metrics import Floats
 DECIDING = ("threshold", "flag_rate", "cost", "class_weight")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Goal:
     """What a classifier's labels are for. Under a `flag_rate`, the threshold is yet to be found.
 
-    `dropped` has the classes of weight 0, whose rows are not learnt from.
+    `dropped` has the classes of weight 0, whose rows are not learnt from. `rates` has
+    each class's share of the rows.
     """
 
     classes: tuple[Answer, ...] = ()
     decision: Decision = LIKELIEST_CLASS
     flag_rate: float | None = None
     dropped: tuple[Answer, ...] = ()
+    rates: tuple[float, ...] = ()
 
     @property
     def takes_likeliest(self) -> bool:
@@ -82,7 +84,7 @@ def goal_of(
                 "classes, give --task classification."
             )
         return Goal()
-    named = options["positive"]
+    goal, named = Goal(classes, rates=tuple((totals / totals.sum()).tolist())), options["positive"]
     positive = recorded.positive if named is None else _class_named(named, classes)
     if not set(given) & set(DECIDING):
         if positive != recorded.positive and recorded.threshold is not None:
@@ -90,14 +92,15 @@ def goal_of(
                 f"The model's threshold is for {recorded.positive!r}. With another --positive, "
                 "give --threshold, --flag-rate or --cost too."
             )
-        return Goal(classes, replace(recorded, positive=positive))
+        return dataclasses.replace(goal, decision=replace(recorded, positive=positive))
     if options["threshold"] is not None or options["flag_rate"] is not None:
         if positive is None:
             raise RulegenError(
                 f"{flag(given[0])} needs --positive, to name one of {listing(classes)}."
             )
         threshold = options["threshold"] and float(options["threshold"])
-        return Goal(classes, Decision(positive, threshold), options["flag_rate"])
+        decision = Decision(positive, threshold)
+        return dataclasses.replace(goal, decision=decision, flag_rate=options["flag_rate"])
 
     costs = _class_weights(options["class_weight"], classes, totals)
     if options["cost"] is not None:
@@ -109,7 +112,8 @@ def goal_of(
         positive = classes[int(costs.argmax())]
     pairs = list(zip(classes, costs.tolist()))
     decision = Decision(positive, costs=tuple(pair for pair in pairs if pair[1] not in (0, 1)))
-    return Goal(classes, decision, dropped=tuple(label for label, cost in pairs if not cost))
+    dropped = tuple(label for label, cost in pairs if not cost)
+    return dataclasses.replace(goal, decision=decision, dropped=dropped)
 
 
 def _class_named(label: Any, classes: tuple[Answer, ...]) -> Answer:

@@ -30,6 +30,8 @@ def grow(
     gains: list[Floats] = []
     chosen: list[Splits] = []
     starts = [0]
+    # For each node of the level, the columns that are tested above it.
+    tested = np.zeros((len(roots), len(source.sizes) if params.column_cost else 0), bool)
     while True:
         totals, own_roots = levels[-1].totals, roots[trees[-1]]
         losses = totals.losses(params.criterion)
@@ -49,7 +51,7 @@ def grow(
         if openings is not None and len(chosen) < openings.shape[1]:
             passed_over = openings[trees[-1][nodes], len(chosen)]
         splits, split_gains = splitter.best_splits(
-            nodes, totals[nodes], losses[nodes], own_roots.weight[nodes], passed_over
+            nodes, totals[nodes], losses[nodes], own_roots.weight[nodes], passed_over, tested[nodes]
         )
         if not len(splits.nodes):
             break
@@ -57,6 +59,9 @@ def grow(
         chosen.append(splits)
         levels.append(source.divide(splits))
         parent = splits.nodes.repeat(splits.branches)
+        if params.column_cost:
+            tested[splits.nodes, splits.columns] = True
+        tested = tested[parent]
         parents.append(parent + starts[-1])
         trees.append(trees[-1][parent])
         starts.append(starts[-1] + len(totals))

@@ -23,7 +23,7 @@ from rulegen.learn.kernels.layout import (
     Splits,
 )
 from rulegen.learn.tree_batch import packed
-from rulegen.runtime.metrics import NodeTotals
+from rulegen.runtime.metrics import Mask, NodeTotals
 
 
 class Splitter:
@@ -43,14 +43,21 @@ class Splitter:
         losses: Floats,
         root_weights: Floats,
         passed_over: Ints | None,
+        tested: Mask,
     ) -> tuple[Splits, Floats]:
-        """The splits of those nodes that have one worth making, and their gains."""
+        """The splits of those nodes that have one worth making, and their gains.
+
+        `tested` marks the columns on each node's path, if new ones have a cost.
+        """
         algorithm = self.params.algorithm
         found, offsets, routes = self._proposals(nodes, totals.rows, passed_over is None)
         merits = algorithm.merits(found, totals.weight, self.columns, self.table_rows)
         if self.params.category_cost:
             listed = np.where(self.columns.ordered, 0, np.maximum(found[:, :, ROUTES] - 2, 0))
             merits = merits - self.params.category_cost * listed * (losses / totals.rows)[:, None]
+        if self.params.column_cost:
+            bar = self.params.column_cost * (losses / totals.rows)[:, None]
+            merits = np.where(tested | (merits > bar), merits, merits - bar)
         if passed_over is not None:
             places_by_merit = (-merits).argsort(1, kind="stable").argsort(1)
             merits = np.where(places_by_merit < passed_over[:, None], -np.inf, merits)
@@ -78,8 +85,12 @@ class Splitter:
             room.cumsum().reshape(room.shape) - room,
             np.empty((room.sum(), 2), np.int64),
         )
-        # A cut that a constraint forbids must not hide the next best.
-        by_gain = algorithm.by_gain and best_only and not any(self.params.directions)
+        # A cut that is forbidden or handicapped must not hide the next best.
+        by_gain = (
+            algorithm.by_gain
+            and best_only
+            and not (any(self.params.directions) or self.params.column_cost)
+        )
         streams = self.source.histograms(nodes, self.split_params, by_gain)
         self.scratches += [self._scratch() for _ in streams[len(self.scratches) :]]
 

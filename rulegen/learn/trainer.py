@@ -100,10 +100,10 @@ def _pruned(data: TrainingData, config: TrainConfig, batch: TreeBatch) -> _Fitte
         final = labelled_trees(_as_fold(batch), kept)
         folds = [labelled_trees(*pair) for pair in choice.fold_trees]
         sharpening = choose_sharpening(final, folds)
-        fold_trees = [(trees.fold, sharpening.splits(trees, goal)) for trees in folds]
+        fold_trees = [(trees.fold, sharpening.splits(trees, config)) for trees in folds]
         choice = choice._replace(fold_trees=fold_trees, smoothing=sharpening.smoothing)
         kept, answers = np.zeros(len(kept), bool), np.zeros(len(kept))
-        kept[final.nodes] = sharpening.splits(final, goal)
+        kept[final.nodes] = sharpening.splits(final, config)
         answers[final.nodes] = final.fold.arrays.answers
     # The folds did not search, so a tree whose size they chose must not either.
     budget = (
@@ -140,7 +140,7 @@ def _latest_score(data: TrainingData, config: TrainConfig, fitted: _Fitted) -> S
     fold = _as_fold(batch)
     if sharpening:
         trees = labelled_trees(fold, kept)
-        fold, kept = trees.fold, sharpening.splits(trees, config.goal)
+        fold, kept = trees.fold, sharpening.splits(trees, config)
     smoothing, method = choice.smoothing if choice else SMOOTHING, f"the latest rows by {name!r}"
     return score_fold_trees([fold.cut(kept)[0]], config.goal, config.factors, smoothing, method)
 

@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulegen.learn.config import SMOOTHING
-from rulegen.learn.decisions import Goal
+from rulegen.learn.config import SMOOTHING, TrainConfig
 from rulegen.learn.pruning.cost_complexity import FoldResult, PruningPath
 from rulegen.learn.pruning.tree_arrays import brier
 from rulegen.runtime.metrics import Floats, Ints, Mask
@@ -25,8 +24,7 @@ _ALPHA_SHARE = 0.7
 # Smaller nodes are not split for the sake of probabilities.
 _LEAST_ROWS = 10
 _LEAST_SHARE = 1e-3
-# The rows likeliest to be of a class this rare are divided finely enough to fill a review budget.
-_RARE = 0.2
+# A ranked class has this share of its likeliest rows divided finely, or more for a flag rate.
 _REVIEWED = 0.1
 _FINEST = 0.01
 _MOST_ROUNDS = 40
@@ -63,18 +61,14 @@ class Sharpening(NamedTuple):
     alpha: float
     smoothing: float
 
-    def splits(self, trees: LabelledTrees, goal: Goal) -> Mask:
+    def splits(self, trees: LabelledTrees, config: TrainConfig) -> Mask:
         """The splits to keep."""
-        kept, arrays = trees.path.at(self.alpha), trees.fold.arrays
-        rates = arrays.totals.sums[0, 1:] / arrays.totals.weight[0]
-        if goal.flag_rate:
-            at = goal.positive_at
-        elif len(rates) == 2 and rates.min() < _RARE:
-            at = int(rates.argmin())
-        else:
+        kept = trees.path.at(self.alpha)
+        if config.ranks is None:
             return kept
-        predicted = arrays.probabilities(self.smoothing)[:, at]
-        return _fine_at_the_top(trees.fold, kept, predicted, max(goal.flag_rate or 0, _REVIEWED))
+        predicted = trees.fold.arrays.probabilities(self.smoothing)[:, config.ranks]
+        reviewed = max(config.goal.flag_rate or 0, _REVIEWED)
+        return _fine_at_the_top(trees.fold, kept, predicted, reviewed)
 
 
 def choose_sharpening(final: LabelledTrees, folds: Sequence[LabelledTrees]) -> Sharpening:
