@@ -4,8 +4,11 @@ Every target gives the known functions exactly the meaning that is stated here. 
 foreign SQL, which only a database can evaluate.
 """
 
-from collections.abc import Iterator
+import math
+import operator
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -80,6 +83,8 @@ class Call(_Expression, frozen=True, tag="call"):
 class Sql(_Expression, frozen=True, tag="sql"):
     """Foreign SQL, and the columns that it reads. `dialect` is None for standard SQL.
 
+    A value that Python rules derive has the dialect "python", and is always portable.
+
     call: its structure, where that is known.
     portable: `call` says exactly what it computes, so every target can compute it.
     """
@@ -95,8 +100,9 @@ Function = Trim | NullIf | Recode | Coalesce
 Expr = ColumnRef | Sql | Function
 Term = ColumnRef | Sql | Call | str | float
 
+MAX_TERMS = 150
 ARITHMETIC = frozenset({"+", "-", "*", "/", "ieee_divide", "negate", "abs"})
-TEXT_FUNCTIONS = frozenset({"lower", "upper", "trim"})
+TEXT_FUNCTIONS = frozenset({"lower", "upper", "trim", "strip"})
 
 
 def terms_in(term: Term) -> Iterator[Term]:
@@ -106,6 +112,54 @@ def terms_in(term: Term) -> Iterator[Term]:
         yield (term := stack.pop())
         if isinstance(term, Call):
             stack += reversed(term.arguments)
+
+
+def compute(term: Term, cell: Callable[[str], Any]) -> Any:
+    """The value of a portable term, given each column's: text, a float (NaN too) or None."""
+    if not isinstance(term, Call):
+        return cell(term.name) if isinstance(term, ColumnRef) else term
+    values = [compute(argument, cell) for argument in term.arguments]
+    if None in values and term.function != "is_null":
+        return None
+    return PORTABLE[term.function][0](*values)
+
+
+def _ieee_divide(top: float, bottom: float) -> float:
+    return top / bottom if bottom else top * math.copysign(math.inf, bottom)
+
+
+# What every target can compute, and from how many arguments. `/` is missing where it divides by 0.
+PORTABLE: dict[str, tuple[Callable[..., Any], int]] = {
+    "+": (operator.add, 2),
+    "-": (operator.sub, 2),
+    "*": (operator.mul, 2),
+    "/": (lambda top, bottom: top / bottom if bottom else None, 2),
+    "ieee_divide": (_ieee_divide, 2),
+    "negate": (operator.neg, 1),
+    "abs": (abs, 1),
+    "lower": (str.lower, 1),
+    "upper": (str.upper, 1),
+    "strip": (str.strip, 1),
+    "trim": (lambda text: text.strip(" "), 1),
+    "is_null": (lambda value: value is None, 1),
+    "not": (operator.not_, 1),
+}
+
+
+def result_kind(call: Call) -> Literal["number", "text", "boolean"] | None:
+    """What a call gives, if `compute` can work it out; None if it cannot."""
+    match call:
+        case Call("is_null", (ColumnRef(),)) | Call("not", (Call("is_null", (ColumnRef(),)),)):
+            return "boolean"
+    functions = TEXT_FUNCTIONS if call.function in TEXT_FUNCTIONS else ARITHMETIC
+    for count, term in enumerate(terms_in(call)):
+        if isinstance(term, Call):
+            fits = term.function in functions and len(term.arguments) == PORTABLE[term.function][1]
+        else:
+            fits = isinstance(term, ColumnRef) or (type(term) is float and functions is ARITHMETIC)
+        if not fits or count > MAX_TERMS:
+            return None
+    return "text" if functions is TEXT_FUNCTIONS else "number"
 
 
 def trimmed(column: str) -> Trim:

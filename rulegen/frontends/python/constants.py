@@ -32,6 +32,10 @@ def called_name(call: ast.Call) -> str | None:
     return None
 
 
+def is_numpy(call: ast.Call, name: str) -> bool:
+    return ast.unparse(call.func) in (f"np.{name}", f"numpy.{name}")
+
+
 class Constants:
     """Any collection comes back as a tuple."""
 
@@ -56,6 +60,8 @@ class Constants:
                     return values
             case ast.Attribute(ast.Name("math" | "np" | "numpy"), "inf"):
                 return math.inf
+            case ast.Attribute(ast.Name(owner), name):
+                return self.of_class(owner, name)
             case ast.Call(_, arguments, []):
                 return self._made(called_name(node), [*map(inner, arguments)])
             case ast.Name(name):
@@ -80,6 +86,25 @@ class Constants:
             definition = self._definitions.pop(name)
             self.known[name] = self.value(definition, self.of_module)
         return self.known[name]
+
+    def of_class(self, owner: str, name: str) -> Any:
+        """A constant in the body of one of the module's classes. An Enum's member is its value."""
+        if (owner, name) not in self._members:
+            raise NotConstant
+        return self.value(self._members[owner, name], self.of_module)
+
+    @cached_property
+    def _members(self) -> dict[tuple[str, str], ast.expr]:
+        """Those that nothing sets again. An annotated one may be a field's default, so is none."""
+        attributes = (node for node in ast.walk(self.module) if isinstance(node, ast.Attribute))
+        changed = {node.attr for node in attributes if not isinstance(node.ctx, ast.Load)}
+        members = {}
+        for owner in self.module.body:
+            for statement in owner.body if isinstance(owner, ast.ClassDef) else ():
+                match statement:
+                    case ast.Assign([ast.Name(name)], value) if name not in changed:
+                        members[getattr(owner, "name", ""), name] = value
+        return members
 
     @cached_property
     def _definitions(self) -> dict[str, ast.expr]:

@@ -1,7 +1,10 @@
 """Python expressions as columns, constants and formulas."""
 
 import ast
+import math
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
@@ -20,9 +23,11 @@ from rulegen.frontends.formulas import (
     tests_in,
 )
 from rulegen.frontends.python.constants import Constants, NotConstant, called_name
+from rulegen.frontends.python.derived import derived
 from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.source import LineError
-from rulegen.ir.expr import trimmed
+from rulegen.ir import expr
+from rulegen.ir.expr import PORTABLE, TEXT_FUNCTIONS, Call, Sql, result_kind, trimmed
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.values import Order
 
@@ -49,6 +54,15 @@ _READERS: dict[str, Kind] = {
     "_truth": "boolean",
     "_date": "date",
 }
+_ARITHMETIC: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+# With how many arguments each takes.
+_METHODS = dict.fromkeys(("lower", "upper", "strip", "abs", *_MISSING_TESTS), 0) | {
+    "isin": 1,
+    "between": 2,
+}
+_HELPERS = {"_divide": "/"} | {
+    f"_{name}": name for name in ("ieee_divide", "is_null", "unless_null", *TEXT_FUNCTIONS)
+}
 _KEEPING_NAN = ("_ranked", "_nullable", "_truth")
 
 
@@ -60,11 +74,31 @@ class Constant(Struct, frozen=True):
     value: Any
 
 
-Symbol = ColumnRef | Constant | Formula
+class Items(Struct, frozen=True):
+    """A list of tests or other values, as `np.select` takes, and where each is written."""
+
+    symbols: tuple["Symbol", ...]
+    nodes: tuple[ast.expr, ...]
+
+
+Value = ColumnRef | Constant | Items
+Symbol = Value | Formula
+
+
+def is_boolean(formula: Formula) -> bool:
+    """`a or b` gives one of its operands, which is a boolean only if each is a comparison."""
+    if isinstance(formula, Junction):
+        return all(map(is_boolean, formula.parts))
+    return (
+        formula.passing != "truthy" if isinstance(formula, Test) else not isinstance(formula, bool)
+    )
 
 
 class Scope:
-    """The names that one function can see. A name keeps one meaning throughout."""
+    """The names that one function can see. Inside an `if`, a name cannot get a second meaning."""
+
+    # Whether the rules will only be checked, so that they need not be wholly understood.
+    lenient = False
 
     def __init__(
         self, source: PythonSource, function: ast.FunctionDef, positions: Mapping[int, str]
@@ -74,28 +108,43 @@ class Scope:
         arguments = function.args
         listed = (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, arguments.kwarg)
         self.parameters = [each.arg for each in listed if each]
-        self.names: dict[str, Symbol] = {
-            name: ColumnRef(source.spellings.get(name, name)) for name in self.parameters
-        }
+        self._owner, self._self = source.owners.get(function), None
+        if self._owner and "staticmethod" not in map(ast.unparse, function.decorator_list):
+            self._self = self.parameters.pop(0) if self.parameters else None
+        self._function = function
+        self.start_again()
         # The columns that are read through the helpers of a file that rulegen wrote.
         self.declared: dict[str, Feature] = {}
+        self.derived: dict[str, Sql] = {}
         self.constants = Constants(source.module)
+
+    def start_again(self) -> None:
+        self.names: dict[str, Symbol] = {
+            name: ColumnRef(self.source.spellings.get(name, name)) for name in self.parameters
+        }
+        # What the function has stored in its row, as in `df["bmi"] = ...`.
+        self.cells: dict[str, Symbol] = {}
 
     def refuse(self, node: ast.expr | ast.stmt | ast.pattern, remedy: str) -> LineError:
         return LineError(node.lineno, f"{self.source.quote(node)} is not supported. {remedy}")
 
-    def bind(self, name: str, statement: ast.stmt, value: ast.expr) -> None:
+    def bind(self, name: str, statement: ast.stmt, value: ast.expr, nested: bool) -> None:
         meaning = self.meaning(value)
-        if self.names.setdefault(name, meaning) != meaning:
+        if nested and self.names.get(name, meaning) != meaning:
             raise self.refuse(statement, f"It gives {name!r} a second meaning: use a new name.")
-        named_tests = () if isinstance(meaning, ColumnRef | Constant) else tests_in(meaning)
+        self.names[name] = meaning
+        named_tests = () if isinstance(meaning, Value) else tests_in(meaning)
         if any(islice(named_tests, MAX_NAMED_TESTS, None)):
             raise self.refuse(statement, f"A name can stand for {MAX_NAMED_TESTS:,} tests at most.")
 
     def formula(self, node: ast.expr) -> Formula:
-        meaning = self.meaning(node)
+        return self.as_formula(self.meaning(node), node)
+
+    def as_formula(self, meaning: Symbol, node: ast.expr) -> Formula:
         if isinstance(meaning, ColumnRef):
             return Test(meaning.name, None, "truthy", False, line=node.lineno, on_nan=True)
+        if isinstance(meaning, Items):
+            return True
         return bool(meaning.value) if isinstance(meaning, Constant) else meaning
 
     def meaning(self, node: ast.expr) -> Symbol:
@@ -110,32 +159,129 @@ class Scope:
                 return Junction(isinstance(operator, ast.And), tuple(map(self.formula, parts)))
             case ast.UnaryOp(ast.Not(), operand):
                 return Not(self.formula(operand))
+            case ast.BinOp(left, ast.BitAnd() | ast.BitOr() as bitwise, right):
+                masks = self._mask(left), self._mask(right)
+                return Junction(isinstance(bitwise, ast.BitAnd), masks)
+            # On one of Python's own booleans, `~` gives a number that is always true.
+            case ast.UnaryOp(ast.Invert(), operand) if self._reads_arrays:
+                return Not(self._mask(operand))
+            case ast.BinOp(left, arithmetic, right):
+                return self._arithmetic(node, self.meaning(left), arithmetic, self.meaning(right))
+            case ast.UnaryOp(ast.USub(), operand) if isinstance(
+                inner := self.meaning(operand), ColumnRef
+            ):
+                return self._derive(node, "negate", inner)
             case ast.Subscript(ast.Name(row), key) | ast.Call(
                 ast.Attribute(ast.Name(row), "get"), [key] | [key, _], []
             ) if row in self.parameters:
-                return self._cell(row, key)
-            case ast.Attribute(ast.Name(row), name) if [row] == self.parameters:
-                return ColumnRef(name)
+                column = self._cell(row, key)
+                return self.cells.get(column.name, column)
+            case ast.Attribute(ast.Name(row), name) if row == self._self and self._owner:
+                with suppress(NotConstant):
+                    return Constant(self.constants.of_class(self._owner.name, name))
+                return ColumnRef(f"{row}.{name}" if self.parameters else name)
+            case ast.Attribute(ast.Name(row), name) if row in self.parameters:
+                name = f"{row}.{name}" if self.parameters[1:] else name
+                return self.cells.get(name, ColumnRef(name))
+            case ast.Attribute(ast.Name("math" | "np" | "numpy"), "nan"):
+                return Constant(math.nan)
             case ast.Call(ast.Name(reader), [cell, ast.Constant(str(name))], []) if (
-                reader in _READERS and self.meaning(cell) == ColumnRef(name)
-            ):
-                self.declared[name] = Feature(
-                    name,
+                reader in _READERS and isinstance(inner := self.meaning(cell), ColumnRef)
+            ) and (inner.name == name or inner.name in self.derived):
+                self.declared[inner.name] = Feature(
+                    inner.name,
                     _READERS[reader],
                     expr=trimmed(name) if reader == "_trimmed" else None,
                     nan_is_largest=reader in _KEEPING_NAN,
                 )
-                return ColumnRef(name)
+                return inner
+            case ast.Call(ast.Name(helper), [first, *rest], []) if helper in _HELPERS:
+                return self._helper(node, _HELPERS[helper], first, rest)
+            case ast.Call(ast.Attribute(subject, method), arguments, []) if method in _METHODS and (
+                len(arguments) == _METHODS[method]
+            ):
+                return self._method(node, subject, method, [*map(self.meaning, arguments)])
             case ast.Call(_, [argument], []) if isinstance(
                 inner := self.meaning(argument), ColumnRef
             ):
                 return self._call(node, inner)
-        try:
+        with suppress(NotConstant):
             return Constant(self.constants.value(node, self._named_constant))
-        except NotConstant:
-            raise self.refuse(
-                node, "Rules compare columns with constants: work it out as a column beforehand."
-            ) from None
+        if isinstance(node, ast.List | ast.Tuple) and self._reads_arrays:
+            return Items(tuple(map(self.meaning, node.elts)), tuple(node.elts))
+        raise self.refuse(
+            node, "Rules compare columns with constants: work it out as a column beforehand."
+        )
+
+    @cached_property
+    def _reads_arrays(self) -> bool:
+        calls = (node for node in ast.walk(self._function) if isinstance(node, ast.Call))
+        return any(called_name(call) in ("select", "where", "isin") for call in calls)
+
+    def _mask(self, node: ast.expr) -> Formula:
+        """An operand of `&` or `|`, which are AND and OR only on booleans."""
+        meaning = self.meaning(node)
+        if isinstance(meaning, ColumnRef):
+            return Test(meaning.name, *membership([True]), False, line=node.lineno)
+        if isinstance(meaning, Value) or not is_boolean(meaning):
+            raise self.refuse(node, "Put brackets around each comparison beside `&` or `|`.")
+        return meaning
+
+    def _arithmetic(
+        self, node: ast.expr, left: Symbol, operator: ast.operator, right: Symbol
+    ) -> Symbol:
+        function = _ARITHMETIC.get(type(operator))
+        if isinstance(operator, ast.Pow) and right == Constant(2):
+            function, right = "*", left
+        if function is None:
+            raise self.refuse(node, "Use +, -, *, / and **2, or make it a column beforehand.")
+        if function == "/" and self._reads_arrays:
+            function = "ieee_divide"
+        match left, right:
+            case Constant(int() | float() as one), Constant(int() | float() as other) if other:
+                with suppress(OverflowError):
+                    return Constant(PORTABLE[function][0](one, other))
+        return self._derive(node, function, left, right)
+
+    def _derive(self, node: ast.expr | ast.pattern, function: str, *operands: Symbol) -> ColumnRef:
+        terms: list[expr.Term] = []
+        for operand in operands:
+            match operand:
+                case ColumnRef(name):
+                    known = self.derived.get(name)
+                    terms.append((known and known.call) or expr.ColumnRef(name))
+                case Constant(int() | float() as number) if abs(number) < 1e300:
+                    terms.append(float(number))
+        call = Call(function, tuple(terms))
+        if (
+            len(terms) < len(operands)
+            or not result_kind(call)
+            or not (sql := derived(call)).columns
+        ):
+            raise self.refuse(node, "Work it out as a column beforehand.")
+        self.derived[sql.text] = sql
+        return ColumnRef(sql.text)
+
+    def _helper(
+        self, node: ast.expr, function: str, first: ast.expr, rest: list[ast.expr]
+    ) -> Symbol:
+        """How a file that rulegen wrote derives a value."""
+        if function == "unless_null":
+            return self.meaning(first)
+        return self._derive(node, function, *map(self.meaning, (first, *rest)))
+
+    def _method(self, node: ast.Call, subject: ast.expr, name: str, given: list[Symbol]) -> Symbol:
+        """A method of text, or of a pandas Series."""
+        is_accessor = isinstance(subject, ast.Attribute) and subject.attr == "str"
+        column = self.meaning(getattr(subject, "value", subject) if is_accessor else subject)
+        if name == "isin":
+            return self.compare(node, column, ast.In(), given[0])
+        if name == "between":
+            ends = zip((ast.GtE(), ast.LtE()), given)
+            return Junction(True, tuple(self.compare(node, column, *end) for end in ends))
+        if name in _MISSING_TESTS and isinstance(column, ColumnRef):
+            return self._call(node, column)
+        return self._derive(node, name, column)
 
     def compare(
         self, node: ast.expr | ast.pattern, left: Symbol, operator: ast.cmpop, right: Symbol
@@ -151,6 +297,10 @@ class Scope:
         ):
             is_nan = Test(left.name, None, "nothing", True, line=node.lineno, on_nan=True)
             return Not(is_nan) if isinstance(operator, ast.Eq) else is_nan
+        if order and isinstance(left, ColumnRef) and isinstance(right, ColumnRef):
+            if right.name < left.name:
+                left, right, order = right, left, FLIPPED[order]
+            left, right = self._derive(node, "-", left, right), Constant(0)
         if not (isinstance(left, ColumnRef) and isinstance(right, Constant)):
             raise self.refuse(node, "Compare one column with a constant.")
         if listed != isinstance(right.value, tuple):
@@ -188,6 +338,8 @@ class Scope:
         name = called_name(node)
         if name == "float":
             return column
+        if name in ("abs", "fabs"):
+            return self._derive(node, "abs", column)
         if name not in _MISSING_TESTS:
             raise self.refuse(node, "Work it out as a column beforehand.")
         kind, on_missing = _MISSING_TESTS[name]

@@ -11,10 +11,12 @@ from rulegen.frontends.formulas import Test, infer_features
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import Scope
 from rulegen.frontends.python.parser import PythonSource
+from rulegen.frontends.python.printed_trees import is_export_text, read_export_text
 from rulegen.frontends.python.statements import Statements
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.frontends.sql import semantics
 from rulegen.ir.conditions import In
+from rulegen.ir.expr import result_kind
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import with_tests
 from rulegen.ir.validate import validate
@@ -23,6 +25,8 @@ from rulegen.options import LoadOptions, as_list
 
 def read(text: str, name: str, options: LoadOptions) -> Model:
     function, feature_names = options.get("function"), as_list(options.get("feature_names"))
+    if is_export_text(text):
+        return read_export_text(text, name)
     source = PythonSource(text)
     comments = GeneratedComments(text)
     chosen = source.function(function or comments.option("name"))
@@ -46,6 +50,13 @@ def read_function(
         body = statements.of(chosen)
         features = infer_features(sorted(statements.tests, key=lambda test: test.line))
         features |= statements.scope.declared
+        for own, sql in statements.scope.derived.items():
+            if own in features and sql.call and (kind := result_kind(sql.call)):
+                features[own] = replace(features[own], kind=kind, expr=sql)
+        # What is only read to derive another value is no feature.
+        tested = {test.column for test in statements.tests}
+        inputs = {column for sql in statements.scope.derived.values() for column in sql.columns}
+        features = {n: f for n, f in features.items() if n in tested or n not in inputs}
         # As a condition, NaN is true and None is false.
         bare = {
             test.column: test.line
@@ -53,7 +64,7 @@ def read_function(
             if test.passing == "truthy" and test.column not in statements.scope.declared
         }
         numbers = {name: line for name, line in bare.items() if features[name].kind == "number"}
-        for name in bare.keys() - {t.column for t in statements.tests if t.kind}:
+        for name in bare.keys() - {t.column for t in statements.tests if t.kind} - numbers.keys():
             features[name] = replace(features[name], nan_is_largest=True)
 
         def lowering(test: Test, wanted: bool) -> In:

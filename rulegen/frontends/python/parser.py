@@ -3,8 +3,11 @@
 import ast
 import re
 import warnings
+from collections import Counter
+from functools import cached_property
 
 from rulegen.errors import RulegenError, listing, unknown
+from rulegen.frontends.python.printed_trees import refuse_printed_tree
 from rulegen.frontends.source import LineError, excerpt, split_lines
 from rulegen.ir.tree import Span
 
@@ -27,14 +30,20 @@ class PythonSource:
             self.module = self._parse(text)
         except LineError:
             if header is None:
+                refuse_printed_tree(text)
                 raise
             self.module = self._parse(self._with_stand_ins(text, header))
 
     def function(self, name: str | None) -> ast.FunctionDef:
         found = {node.name: node for node in self.module.body if isinstance(node, ast.FunctionDef)}
+        methods = {f"{owner.name}.{method.name}": method for method, owner in self.owners.items()}
+        if name is not None or not found:
+            bare = Counter(method.name for method in methods.values())
+            unique = {m.name if bare[m.name] == 1 else full: m for full, m in methods.items()}
+            found = (unique if name is None else methods | unique) | found
         if not found:
             raise RulegenError(
-                "It has no function at the top level. Rules are a function of if and return "
+                "It has no function. Rules are a function of if and return "
                 "statements; name a file that holds SQL .sql."
             )
         if name is not None:
@@ -48,6 +57,12 @@ class PythonSource:
                 f"It has several functions: {listing(candidates)}. Choose one with --function."
             )
         return found[candidates[0]]
+
+    @cached_property
+    def owners(self) -> dict[ast.FunctionDef, ast.ClassDef]:
+        """Each method, and its class."""
+        classes = (node for node in self.module.body if isinstance(node, ast.ClassDef))
+        return {m: each for each in classes for m in each.body if isinstance(m, ast.FunctionDef)}
 
     def names_by_position(self, function: ast.FunctionDef) -> dict[int, str]:
         """What ChefBoost's comment says: `#obj[0]: Outlook, obj[1]: Temp.`"""

@@ -2,12 +2,26 @@
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
+from rulegen.frontends.formulas import Formula, Junction, Not, Test, infer_features
 from rulegen.frontends.found import FoundRules, Unread
-from rulegen.frontends.python.importer import read_function
+from rulegen.frontends.python.constants import assignment, called_name, is_numpy
+from rulegen.frontends.python.control_flow import ControlFlow
+from rulegen.frontends.python.expressions import ColumnRef, Scope, Symbol
 from rulegen.frontends.python.parser import PythonSource
+from rulegen.frontends.python.statements import Statements
 from rulegen.frontends.source import GeneratedComments, LineError
+from rulegen.ir.builder import flatten
+from rulegen.ir.conditions import In
+from rulegen.ir.model import Model
+from rulegen.ir.schema import Feature
+from rulegen.ir.values import boolean
+
+_PURE = frozenset({"len", "round", "int", "float", "str", "min", "max", "sum", "lower", "upper"})
 
 
 def scan(text: str) -> Iterator[FoundRules | Unread]:
@@ -25,14 +39,96 @@ def scan(text: str) -> Iterator[FoundRules | Unread]:
         if comments.options is not None and function.name.startswith("_"):
             continue
         try:
-            model = read_function(source, function, comments, {}, "")
+            model = _read(source, function, comments)
         except RulegenError as error:
-            yield Unread(
-                error.line if isinstance(error, LineError) else function.lineno, str(error)
-            )
+            line = error.line if isinstance(error, LineError) else function.lineno
+            yield Unread(line, str(error))
+        except RecursionError:
+            yield Unread(function.lineno, "An expression in it nests too deeply. Split it up.")
         else:
-            # Rules take None and NaN alike, where Python sends NaN on to the last branch.
-            yield FoundRules(model, source.span(function), unwanted=frozenset({"dead-else"}))
+            labels = {each.name: each.name.partition("  # ")[0] for each in model.features}
+            yield FoundRules(model, source.span(function), labels=labels)
+
+
+def _read(source: PythonSource, function: ast.FunctionDef, comments: GeneratedComments) -> Model:
+    scope = _LenientScope(source, function, comments.options is not None)
+    statements = Statements(scope, comments)
+    body = statements.of(function)
+    features = infer_features(statements.tests)
+    for name, sql in scope.derived.items():
+        if name in features:
+            features[name] = replace(features[name], expr=sql)
+
+    def lowering(test: Test, wanted: bool) -> In:
+        feature = features[test.column]
+        if test.suits(feature.kind):
+            return In(test.column, test.values_where(wanted, feature))
+        name = repr(replace(test, line=0))
+        features[name] = Feature(name, "boolean")
+        return In(name, boolean(wanted))
+
+    nodes = flatten(ControlFlow(lowering).build(body))
+    return Model.of(features.values(), nodes)
+
+
+class _LenientScope(Scope):
+    """What cannot be read is a column of its own, about which nothing is known."""
+
+    lenient = True
+
+    def __init__(self, source: PythonSource, function: ast.FunctionDef, generated: bool) -> None:
+        super().__init__(source, function, source.names_by_position(function))
+        nested = (node for s in function.body if not assignment(s) for node in ast.walk(s))
+        # A name that is set inside an `if` may have one of several meanings after it.
+        self._unsettled = {
+            node.id
+            for node in (() if generated else nested)
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+        }
+        self._bindings = 0
+
+    def bind(self, name: str, statement: ast.stmt, value: ast.expr, nested: bool) -> None:
+        if name not in self._unsettled:
+            super().bind(name, statement, value, nested)
+        self._bindings += 1
+
+    def meaning(self, node: ast.expr) -> Symbol:
+        with suppress(LineError):
+            if not (isinstance(node, ast.Name) and node.id in self._unsettled):
+                return super().meaning(node)
+        parts = list(ast.walk(node))
+        repeats = all(
+            called_name(part) in _PURE
+            if isinstance(part, ast.Call)
+            else getattr(part, "id", None) not in self._unsettled
+            for part in parts
+        )
+        # A comment sets it apart from the same text where that may have another value.
+        mark = self._bindings if repeats else (node.lineno, node.col_offset)
+        return ColumnRef(f"{ast.unparse(node)}  # {mark}")
+
+    def as_formula(self, meaning: Symbol, node: ast.expr) -> Formula:
+        found = super().as_formula(meaning, node)
+        if isinstance(meaning, ColumnRef):
+            return Junction(False, (found, _is_nan(meaning.name, node.lineno)))
+        return found
+
+    def compare(
+        self, node: ast.expr | ast.pattern, left: Symbol, operator: ast.cmpop, right: Symbol
+    ) -> Formula:
+        found = super().compare(node, left, operator, right)
+        match found:
+            case Test(name, on_missing=True, on_nan=False):
+                return Junction(True, (found, Not(_is_nan(name, node.lineno))))
+            case Not(Test(name, on_missing=True, on_nan=False)):
+                return Junction(False, (found, _is_nan(name, node.lineno)))
+        return found
+
+
+def _is_nan(column: str, line: int) -> Formula:
+    """Rules take NaN as missing, but it is true and is not None. A flag tells the two apart."""
+    flag = Test(f"isnan({column})", "boolean", boolean(True), False, line=line)
+    return Junction(True, (Test(column, None, "nothing", True, line=line), flag))
 
 
 def _is_rule_like(function: ast.FunctionDef) -> bool:
@@ -46,10 +142,11 @@ def _is_rule_like(function: ast.FunctionDef) -> bool:
             case ast.Match(_, cases):
                 tests += len(cases)
                 waiting += [statement for case in cases for statement in case.body]
+            case ast.Assign([ast.Subscript()], ast.Call() as call) if is_numpy(call, "select"):
+                tests, answers = tests + 2, answers + 2
+            case ast.Return(ast.Call() as call) if is_numpy(call, "select"):
+                tests, answers = tests + 2, answers + 2
             case ast.Return(value) | ast.Assign([ast.Name()], value) | ast.AnnAssign(value=value):
-                match value:
-                    case ast.Call(ast.Attribute(_, "select"), [ast.List() | ast.Name(), _, *_]):
-                        return True
                 while isinstance(value, ast.IfExp):
                     tests, answers, value = (
                         tests + 1,

@@ -1,6 +1,7 @@
 """A function's statements as choices and answers."""
 
 import ast
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +9,13 @@ from msgspec.structs import replace
 
 from rulegen.frontends.assembly import is_answer
 from rulegen.frontends.formulas import Formula, Junction, Test, tests_in
-from rulegen.frontends.python.constants import assignment
+from rulegen.frontends.python.constants import assignment, is_numpy
 from rulegen.frontends.python.control_flow import Branch, Choice, Statement
-from rulegen.frontends.python.expressions import ColumnRef, Constant, Scope, Symbol
+from rulegen.frontends.python.expressions import Constant, Items, Scope, Symbol, Value, is_boolean
 from rulegen.frontends.source import GeneratedComments
 from rulegen.ir.tree import Answer, Node
+
+_HARMLESS = ("staticmethod", "classmethod", "property", "np.vectorize")
 
 
 class Statements:
@@ -29,11 +32,14 @@ class Statements:
         self.tests: list[Test] = []
         self._result: str | None = None
         self._assigning = False
+        self._outermost: set[ast.stmt] = set()
 
     def of(self, function: ast.FunctionDef) -> list[Statement]:
-        if function.decorator_list:
-            raise self.scope.refuse(function.decorator_list[0], "Remove the decorator.")
-        *body, last = function.body
+        for decorator in function.decorator_list:
+            if ast.unparse(decorator) not in _HARMLESS and not self.scope.lenient:
+                raise self.scope.refuse(decorator, "Remove the decorator.")
+        self._outermost = set(function.body)
+        *body, last = _returning_its_column(function.body, self.scope.parameters)
         match last:
             case ast.Return(ast.Name(name)) if name not in self.scope.parameters and any(
                 isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
@@ -43,8 +49,9 @@ class Statements:
                 self._result = name
                 returned = self._block(body)
                 self._assigning = True
+                self.scope.start_again()
                 return returned + self._block(body)
-        return self._block(function.body)
+        return self._block([*body, last])
 
     def _block(self, body: Sequence[ast.stmt]) -> list[Statement]:
         found = [each for each in map(self._statement, body) if each is not None]
@@ -58,9 +65,8 @@ class Statements:
                 [ast.Assign([ast.Name(same)], ast.Call(reader, [_, key]) as call)],
                 [],
             ) if name == same:
-                self.scope.bind(
-                    name, node, ast.copy_location(ast.Call(reader, [cell, key], []), call)
-                )
+                read = ast.copy_location(ast.Call(reader, [cell, key], []), call)
+                self.scope.bind(name, node, read, node not in self._outermost)
                 return None
             case ast.If():
                 branches = []
@@ -82,12 +88,17 @@ class Statements:
                 return None
             case ast.AnnAssign(value=None):
                 return None
+            case ast.Assign([ast.Subscript(ast.Name(row), ast.Constant(str(column)))], value) if (
+                row in self.scope.parameters and node in self._outermost
+            ):
+                self.scope.cells[column] = self.scope.meaning(value)
+                return None
         if (assigned := assignment(node)) is None:
             raise self.scope.refuse(node, "Rules are made of if, match, return and assignments.")
         name, value = assigned
         if name == self._result:
             return self._answer(value) if self._assigning else None
-        self.scope.bind(name, node, value)
+        self.scope.bind(name, node, value, node not in self._outermost)
         return None
 
     def _choice(self, branches: list[Branch], otherwise: list[Statement]) -> Choice | None:
@@ -139,6 +150,54 @@ class Statements:
                     return Node(answer=likeliest, span=self._span(node), probabilities=shares)
         raise self.scope.refuse(node, "Give a probability for each label, in the same order.")
 
+    def _listed_shares(self, node: ast.expr, shares: tuple[Any, ...]) -> Node:
+        """The probabilities of the classes 0, 1 and so on, which is how m2cgen answers."""
+        self.classes = self.classes or tuple(range(len(shares)))
+        usable = all(type(each) in (int, float) and 0 <= each <= 1 for each in shares)
+        if not (usable and len(shares) == len(self.classes) > 1 and abs(sum(shares) - 1) < 0.01):
+            raise self.scope.refuse(node, "A list must hold a probability for each class.")
+        likeliest, span = shares.index(max(shares)), self._span(node)
+        return Node(answer=likeliest, span=span, probabilities=tuple(map(float, shares)))
+
+    def _selected(self, call: ast.Call) -> Statement | None:
+        """`np.select`, which takes the first condition that holds, as a CASE does."""
+        names = ("condlist", "choicelist", "default")
+        given = dict(zip(names, call.args)) | {str(each.arg): each.value for each in call.keywords}
+        tests, answers = (self._items(given.get(name, call)) for name in names[:2])
+        if len(tests) != len(answers):
+            raise self.scope.refuse(call, "Give as many choices as conditions.")
+        branches = [
+            Branch(self.scope.as_formula(*test), [self._leaf(*answer)], self._span(test[1]))
+            for test, answer in zip(tests, answers)
+        ]
+        if "default" in given:
+            return self._choice(branches, self._answers(given["default"]))
+        # NumPy's own default is 0, which it refuses to put among text.
+        numeric = all(type(getattr(symbol, "value", "")) in (int, float) for symbol, _ in answers)
+        return self._choice(branches, [Node(answer=0, span=self._span(call))] * numeric)
+
+    def _items(self, node: ast.expr) -> list[tuple[Symbol, ast.expr]]:
+        match self.scope.meaning(node):
+            case Items(symbols, nodes):
+                return list(zip(symbols, nodes))
+            case Constant(tuple(values)):
+                return [(Constant(value), node) for value in values]
+        raise self.scope.refuse(node, "Give np.select a list of conditions and a list of choices.")
+
+    def _leaf(self, meaning: Symbol, node: ast.expr) -> Node:
+        match meaning:
+            case Constant(float(number)) if math.isnan(number):
+                return Node(span=self._span(node))
+            case Constant(value) if is_answer(value):
+                return Node(answer=value, span=self._span(node))
+            case _ if self.scope.lenient:
+                # Unless it is a constant, equal text is no proof of an equal answer.
+                spelt = None if isinstance(meaning, Constant) else f"line {node.lineno}"
+                return Node(answer=f"({ast.unparse(node)})", span=self._span(node), literal=spelt)
+            case Constant(tuple(shares)):
+                return self._listed_shares(node, shares)
+        raise self.scope.refuse(node, "An answer is text, a finite number, a boolean or None.")
+
     def _constant(self, node: ast.expr) -> Any:
         meaning = self.scope.meaning(node)
         if isinstance(meaning, Constant) and is_answer(meaning.value):
@@ -147,15 +206,18 @@ class Statements:
 
     def _answer(self, node: ast.expr) -> Statement | None:
         branches = []
-        while isinstance(node, ast.IfExp):
-            test = self.scope.formula(node.test)
-            branches.append(Branch(test, self._answers(node.body), self._span(node, node.test)))
-            node = node.orelse
+        while parts := _conditional(node):
+            test, then, rest = parts
+            span = self._span(node, test)
+            branches.append(Branch(self.scope.formula(test), self._answers(then), span))
+            node = rest
         if branches:
             return self._choice(branches, self._answers(node))
+        if isinstance(node, ast.Call) and is_numpy(node, "select"):
+            return self._selected(node)
         meaning, span = self.scope.meaning(node), self._span(node)
-        if isinstance(meaning, ColumnRef | Constant) or not _is_boolean(meaning):
-            return Node(answer=self._constant(node), span=span)
+        if isinstance(meaning, Value) or not is_boolean(meaning):
+            return self._leaf(meaning, node)
         yes, no = Node(answer=True, span=span), Node(answer=False, span=span)
         return self._choice([Branch(meaning, [yes], span)], [no])
 
@@ -163,10 +225,27 @@ class Statements:
         return [found] if (found := self._answer(node)) else []
 
 
-def _is_boolean(formula: Formula) -> bool:
-    """`a or b` gives one of its operands, which is a boolean only if each is a comparison."""
-    if isinstance(formula, Junction):
-        return all(map(_is_boolean, formula.parts))
-    return (
-        formula.passing != "truthy" if isinstance(formula, Test) else not isinstance(formula, bool)
-    )
+def _conditional(node: ast.expr) -> tuple[ast.expr, ast.expr, ast.expr] | None:
+    """The test and the two answers of `a if test else b`, or of `np.where`."""
+    match node:
+        case ast.IfExp(test, then, rest):
+            return test, then, rest
+        case ast.Call(_, [test, then, rest], []) if is_numpy(node, "where"):
+            return test, then, rest
+    return None
+
+
+def _returning_its_column(body: list[ast.stmt], rows: Sequence[str]) -> list[ast.stmt]:
+    """A function that ends by giving its table a new column answers with that column."""
+    match body:
+        case [
+            *before,
+            ast.Assign([ast.Subscript(ast.Name(row))], value),
+            ast.Return(ast.Name(same)),
+        ] if row == same:
+            pass
+        case [*before, ast.Assign([ast.Subscript(ast.Name(row))], value)]:
+            pass
+        case _:
+            return body
+    return [*before, ast.copy_location(ast.Return(value), value)] if row in rows else body

@@ -2,12 +2,14 @@
 
 from decimal import Decimal
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from rulegen.frontends.formulas import Unsupported
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
-from rulegen.ir.expr import ARITHMETIC, TEXT_FUNCTIONS, Call, ColumnRef, Sql, Term, terms_in
+from rulegen.ir.expr import Call, ColumnRef, Sql, Term, result_kind, terms_in
+from rulegen.ir.schema import Feature
 from rulegen.ir.values import MAX_EXACT
 
 MAX_DEPTH = 24
@@ -33,6 +35,9 @@ _FUNCTIONS: dict[type, str] = {
 }
 # Other engines divide whole numbers as integers or as decimals.
 _DIVISION = {"duckdb": "ieee_divide", "spark": "/", "bigquery": "/"}
+# SQLite changes the case of ASCII letters only. Some trim more than spaces, or tell the NULL of a
+# division by zero from NaN.
+_UNLIKE = {"sqlite": {"lower", "upper"}, "bigquery": {"trim"}, "duckdb": {"trim"}, "spark": {"/"}}
 # These change how their operand compares, or are not one value.
 _NOT_VALUES = (exp.Collate, exp.Any, exp.All, exp.Tuple)
 
@@ -55,19 +60,21 @@ def compares_plainly(node: exp.Expr) -> bool:
 
 def is_portable(call: Call, dialect: str | None) -> bool:
     """Whether `compute` gives what the engine does, on columns of text or float64."""
-    functions = {term.function for term in terms_in(call) if isinstance(term, Call)}
-    if any(isinstance(term, Sql) for term in terms_in(call)):
+    if result_kind(call) is None:
         return False
-    if functions <= TEXT_FUNCTIONS:
-        # SQLite changes the case of ASCII letters only, and BigQuery trims tabs too.
-        unlike = {"sqlite": {"lower", "upper"}, "bigquery": {"trim"}, "duckdb": {"trim"}}
-        return not functions & unlike.get(dialect or "", set())
-    if call.function == "is_null":
-        return isinstance(call.arguments[0], ColumnRef)
-    # To most engines 1.1 is a decimal, so that 100 * 1.1 is 110. In float64 it is more.
-    constants = [term for term in terms_in(call) if isinstance(term, str | float)]
-    exact = all(isinstance(x, float) and Decimal(x) == Decimal(repr(x)) for x in constants)
-    return exact and functions <= ARITHMETIC
+    for term in terms_in(call):
+        if isinstance(term, Call) and term.function in _UNLIKE.get(dialect or "", ()):
+            return False
+        # To most engines 1.1 is a decimal, so that 100 * 1.1 is 110. In float64 it is more.
+        if isinstance(term, float) and Decimal(term) != Decimal(repr(term)):
+            return False
+    return True
+
+
+def with_sql(feature: Feature, sql: Sql) -> Feature:
+    """In `a - b IS NULL`, or beside a date, the columns need not be numbers, so it stays SQL."""
+    suits = sql.call is not None and result_kind(sql.call) == feature.kind
+    return replace(feature, expr=replace(sql, portable=sql.portable and suits))
 
 
 def _term(node: exp.Expr, names: NameResolver, operands: dict[int, Sql], depth: int) -> Term:

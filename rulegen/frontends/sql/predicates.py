@@ -19,7 +19,7 @@ from rulegen.frontends.formulas import (
     moment,
 )
 from rulegen.frontends.source import LineError, excerpt
-from rulegen.frontends.sql.calls import call_of, compares_plainly, is_portable
+from rulegen.frontends.sql.calls import call_of, compares_plainly, is_portable, with_sql
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.normal_form import normal_form
@@ -195,7 +195,7 @@ class Predicates:
         return self._flag(Sql(name, self.parser.name), text, line)
 
     def _flag(self, sql: Sql, text: str, line: int) -> Predicate:
-        self.opaque[sql.text] = Feature(sql.text, "boolean", expr=sql)
+        self.opaque[sql.text] = with_sql(Feature(sql.text, "boolean"), sql)
         return Predicate(sql.text, "boolean", "truthy", None, line=line, text=text)
 
     def foreign_sql(self, text: str, line: int) -> Sql:

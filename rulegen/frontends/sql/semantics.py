@@ -13,6 +13,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from rulegen.frontends.formulas import Formula, Test, infer_features, lower, tests_in
+from rulegen.frontends.sql.calls import with_sql
 from rulegen.frontends.sql.case import ParsedNode
 from rulegen.frontends.sql.predicates import Predicate, Predicates
 from rulegen.frontends.sql.source_literals import Thresholds
@@ -192,7 +193,7 @@ class _Lowering:
             elif name in self.declared and not (self.parser.has_nan and self._is_number(name)):
                 feature = replace(feature, nan_is_largest=True)  # This SQL cannot show it.
             if name in self.predicates.expressions:
-                feature = replace(feature, expr=self.predicates.expressions[name])
+                feature = with_sql(feature, self.predicates.expressions[name])
             if name in self.predicates.names.trimmed:
                 feature = replace(feature, expr=trimmed(name))
             elif name in self._thresholds:

@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from rulegen.errors import RulegenError, listing, nearest, unknown
 from rulegen.frontends.formulas import Formula, Test, infer_features, lower, tests_in
 from rulegen.frontends.source import excerpt
+from rulegen.frontends.sql.calls import with_sql
 from rulegen.frontends.sql.case import read_formula
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.parser import SqlParser
@@ -105,7 +104,5 @@ def _read(text: str, schema: Mapping[str, Feature]) -> tuple[Formula, dict[str, 
     predicates = Predicates(NameResolver(span, parser, schema))
     formula = read_formula(span, predicates)
     typed = infer_features(tests_in(formula))
-    computed = {
-        name: replace(typed[name], expr=sql) for name, sql in predicates.expressions.items()
-    }
+    computed = {name: with_sql(typed[name], sql) for name, sql in predicates.expressions.items()}
     return formula, computed | predicates.opaque
