@@ -1,12 +1,12 @@
-"""The tree as a flowchart, in Mermaid's language or Graphviz's."""
+"""A model as a flowchart, in Mermaid's language or Graphviz's."""
 
 import re
 import textwrap
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rulegen.analysis.rules import rule_ids
-from rulegen.analysis.show import answer_text, leaf_facts
+from rulegen.analysis.card import instructions, teacher_advice
+from rulegen.analysis.show import answer_text, heading, is_summarised, leaf_facts, titled_trees
 from rulegen.ir.model import Model
 from rulegen.syntax.wording import describe, describe_assumptions, printable
 
@@ -43,16 +43,29 @@ def graphviz(model: Model, output: str, brief: bool) -> str:
 
 
 def _shapes(model: Model, output: str, brief: bool) -> Iterator[_Box]:
-    ids = rule_ids(model)
+    if is_summarised(model, brief):
+        yield _Box("summary", _wrapped(*heading(model), teacher_advice(model)))
+        return
     if assumptions := describe_assumptions(model):
         yield _Box("assumptions", _wrapped(*assumptions))
+    if model.is_additive:
+        yield _Box("total", _wrapped(instructions(model)))
+    for number, (title, part, ids) in enumerate(titled_trees(model)):
+        root, *rest = _tree_shapes(part, ids, f"t{number}n" if title else "n", output, brief)
+        yield from (root._replace(lines=[*_wrapped(title), *root.lines]), *rest)
+
+
+def _tree_shapes(
+    model: Model, ids: dict[int, list[str]], prefix: str, output: str, brief: bool
+) -> Iterator[_Box]:
     for index, node in enumerate(model.tree.nodes):
         if not node.conditions:
             answer, facts = answer_text(model, node, output), ", ".join(leaf_facts(model, node))
-            yield _Box(f"n{index}", _wrapped(answer, facts, ids.get(index, "")))
+            yield _Box(f"{prefix}{index}", _wrapped(answer, facts, " ".join(ids.get(index, ()))))
             continue
-        *children, rest = (f"n{child}" for child in model.tree.children(index))
-        names = [f"n{index}", *(f"n{index}_{arm}" for arm in range(1, len(children))), rest]
+        *children, rest = (f"{prefix}{child}" for child in model.tree.children(index))
+        first = f"{prefix}{index}"
+        names = [first, *(f"{first}_{arm}" for arm in range(1, len(children))), rest]
         for arm, condition in enumerate(node.conditions):
             label = _wrapped(describe(condition, model.schema, brief))
             yield _Box(names[arm], label, (children[arm], names[arm + 1]))

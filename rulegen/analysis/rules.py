@@ -18,6 +18,7 @@ from rulegen.ir.rules import (
     count_rules,
     is_compound,
     leaf_boxes,
+    override_arms,
     telling_apart,
 )
 from rulegen.ir.tree import Answer, Node, Stats, Tree, pool
@@ -134,7 +135,7 @@ def _shares(model: Model, node: Node) -> tuple[float, ...] | None:
 
 def _counts_by_leaf(source: Tree, tree: Tree) -> dict[int, list[Stats | None]]:
     """For each leaf of the tree, the counts of the source's leaves that lie wholly within it."""
-    counts = defaultdict(list)
+    counts, tree = defaultdict(list), without_overrides(tree)
     for leaf, boxes in leaf_boxes(source):
         if source.nodes[leaf].override is None:
             reached = {_leaf_holding(tree, box) for box in boxes or ()}
@@ -144,18 +145,29 @@ def _counts_by_leaf(source: Tree, tree: Tree) -> dict[int, list[Stats | None]]:
 
 
 def _leaf_holding(tree: Tree, box: Box) -> int:
-    """The leaf that all of the box reaches if no override applies; -1 if there are several."""
+    """The leaf that all of the box reaches; -1 if there are several."""
     index = 0
     while conditions := tree.nodes[index].conditions:
         index += 1
         for condition in conditions:
-            passes = tree.nodes[index].override is None and truth_in_box(condition, box)
+            passes = truth_in_box(condition, box)
             if passes is None:
                 return -1
             if passes:
                 break
             index = tree.ends[index]
     return index
+
+
+def without_overrides(tree: Tree) -> Tree:
+    """The same nodes, of which no row reaches an override."""
+    nodes = list(tree.nodes)
+    for child in override_arms(tree):
+        parent = tree.parents[child]
+        arms = zip(tree.children(parent), nodes[parent].conditions)
+        conditions = tuple([NEVER if at == child else condition for at, condition in arms])
+        nodes[parent] = replace(nodes[parent], conditions=conditions)
+    return Tree(tuple(nodes))
 
 
 def counted_node(tree: Tree, leaf: int) -> int:

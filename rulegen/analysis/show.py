@@ -1,31 +1,296 @@
-"""What `show` prints: flat rules, an indented tree, or JSON."""
+"""What `show` prints: rules in plain words or in SQL, an indented tree, CSV or JSON."""
 
-import math
 from collections.abc import Container, Iterator
 from typing import Any
 
-from rulegen.analysis.blocks import Block, TextTable
+from rulegen.analysis.blocks import Block, TextTable, as_csv, as_text
+from rulegen.analysis.card import (
+    card_lines,
+    card_table,
+    column_counts,
+    describe_additive,
+    instructions,
+    is_card,
+    override_list,
+    points_headings,
+    points_texts,
+    summary_blocks,
+    table_of,
+    teacher_advice,
+)
 from rulegen.analysis.lint import find_gaps
+from rulegen.analysis.projection import overrides_of
 from rulegen.analysis.regions import describe_rows
-from rulegen.analysis.rules import Rule, list_rules, rule_ids
+from rulegen.analysis.rule_list import (
+    SHARED,
+    SHARED_NOTE,
+    Line,
+    RuleList,
+    count_notes,
+    figure_heading,
+    figure_text,
+    leaf_fit,
+    plain_answer,
+    rate_of,
+    rule_list,
+)
+from rulegen.analysis.rule_list import has_weights as has_weights
+from rulegen.analysis.rules import Rule, list_rules, rule_ids, rule_leaves, unfused
 from rulegen.errors import listing, plural
-from rulegen.ir.conditions import Condition, In, conjuncts
+from rulegen.ir.conditions import ALWAYS, Condition, In, conjuncts
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.tree import Node
 from rulegen.ir.values import CategorySet
+from rulegen.passes.manager import optimized
+from rulegen.syntax.plain import plain, plain_value
 from rulegen.syntax.wording import (
     column_name,
     describe,
     describe_assumptions,
     describe_cleaning,
-    describe_figure,
-    describe_percent,
     describe_shares,
     describe_size,
     literal,
     printable,
 )
+
+
+def as_shown(model: Model, output: str = "label") -> Model:
+    """The model optimised, unless it is a large ensemble, which would be slow and gain little."""
+    return model if is_summarised(model, brief=True) else optimized(model, output)
+
+
+def is_summarised(model: Model, brief: bool) -> bool:
+    return brief and model.is_additive and not is_card(model)
+
+
+def heading(model: Model) -> list[str]:
+    if model.is_additive:
+        size = describe_additive(model, is_card(model))
+    else:
+        size = describe_size(model) + (f" for {model.target}." if model.target else ".")
+    return [size, *describe_assumptions(model)]
+
+
+def plain_blocks(
+    model: Model, source: Model, output: str, brief: bool, most: int | None = None
+) -> Iterator[Block]:
+    """`model` is `source` optimised, or is `source` itself. Up to `most` rules are listed."""
+    yield from heading(model)
+    listed = override_list(model) if model.is_additive else rule_list(model, source, output)
+    if listed and listed.overrides:
+        yield "Overrides, of which the first that a row matches decides it:"
+        yield _plain_table(listed, listed.overrides, "label", brief)
+        yield "For all other rows:"
+    if is_summarised(model, brief):
+        yield from summary_blocks(model)
+    elif model.is_additive:
+        table, notes = card_table(model, brief)
+        yield from (instructions(model), table) if table.rows else [instructions(model)]
+        yield from notes
+    elif listed:
+        rest = [Line(-1, "", listed.otherwise_node(), ALWAYS)] if listed.otherwise else []
+        lines = [*listed.rules, *rest, *listed.otherwise]
+        if lines:
+            yield _plain_table(listed, lines[:most], output, brief)
+        if more := sum(bool(line.id) for line in lines[len(lines[:most]) :]):
+            yield f"And {plural(more, 'more rule')}, which rulegen.show and rulegen.report list."
+        if gaps := find_gaps(model, written=True).regions:
+            yield f"{plural(len(gaps), 'gap')}, where a row gets no answer."
+        yield from listed.notes()
+
+
+def _plain_table(listed: RuleList, lines: list[Line], output: str, brief: bool) -> TextTable:
+    model, focus, rows = listed.model, listed.focus, []
+    for line in lines:
+        node, mark = line.node, SHARED * line.shared
+        rows.append(
+            (
+                line.id,
+                plain_answer(model, node),
+                _plain_shares(listed, node) if output == "probabilities" else "",
+                figure_text(model, node, focus),
+                f"{mark}{node.stats.rows:,}" if node.stats else "",
+                str(node.line or ""),
+                listed.when(line, brief) if line.leaf >= 0 else "otherwise, which means:",
+                node.override or "",
+            )
+        )
+    shares = "Probabilities" if focus is None else f"P({plain_value(model.classes[focus])})"
+    figure = figure_heading(model, focus)
+    headings = "Id", "Answer", shares, figure, "Rows", "Line", "When", "Reason"
+    return TextTable(headings, rows, details=1, words=True)
+
+
+def _plain_shares(listed: RuleList, node: Node) -> str:
+    shares = probabilities(listed.model, node) or ()
+    if shares and listed.focus is not None:
+        return f"{shares[listed.focus]:.4f}"
+    return ", ".join(f"{plain_value(x)} {p:.3f}" for x, p in zip(listed.model.classes, shares))
+
+
+def sql_blocks(model: Model, source: Model, output: str, brief: bool) -> Iterator[Block]:
+    """The rules in the tree's order, each with the SQL that is true on exactly its rows."""
+    yield from heading(model)
+    if is_summarised(model, brief):
+        yield from summary_blocks(model)
+        return
+    if model.is_additive:
+        if policy := override_list(model):
+            yield from (_sql_table(policy, "label", brief), "For all other rows:")
+        rows = [
+            (str(number), *points_texts(line.node.scores), _sql(model, line.condition, brief))
+            for number, line in _all_card_lines(model)
+        ]
+        yield instructions(model)
+        if rows:
+            yield TextTable(("Table", *points_headings(model), "When"), rows)
+    else:
+        listed = rule_list(model, source, output)
+        if any(line.id for line in listed.lines):
+            yield _sql_table(listed, output, brief)
+        if gaps := _gaps(model, brief):
+            yield f"{plural(len(gaps), 'gap')}, where a row gets no answer:"
+            yield TextTable(("Gap", "When"), [(str(at), gap) for at, gap in enumerate(gaps, 1)])
+        yield from [SHARED_NOTE] * any(line.shared for line in listed.lines)
+    yield from sql_notes(model)
+
+
+def _sql_table(listed: RuleList, output: str, brief: bool) -> TextTable:
+    model, rows = listed.model, []
+    for rule, line in _exact_rules(listed):
+        node = line.node
+        rows.append(
+            (
+                rule.id,
+                answer_text(model, node, output),
+                f"{SHARED * line.shared}{node.stats.rows:,}" if node.stats else "",
+                figure_text(model, node),
+                str(node.line or ""),
+                _sql(model, rule.condition, brief, rule.after_earlier),
+                node.override or "",
+                unseen_note(model, rule),
+            )
+        )
+    fit = figure_heading(model, None)
+    return TextTable(("Id", "Answer", "Rows", fit, "Line", "When", "Override", "Values"), rows, 2)
+
+
+def _exact_rules(listed: RuleList) -> Iterator[tuple[Rule, Line]]:
+    lines = {line.leaf: line for line in listed.lines}
+    return ((rule, lines[rule.leaf]) for rule in list_rules(listed.model))
+
+
+def _all_card_lines(model: Model) -> Iterator[tuple[int, Line]]:
+    """With the number of each line's table, from 1."""
+    return ((at + 1, line) for at in range(len(model.trees)) for line in card_lines(model, at))
+
+
+def _sql(model: Model, condition: Condition, brief: bool, after_earlier: bool = False) -> str:
+    caveat = " /* unless an earlier rule applies */" if after_earlier else ""
+    return describe(condition, model.schema, brief) + caveat
+
+
+def sql_notes(model: Model) -> Iterator[str]:
+    yield from describe_cleaning(model)
+    if any(feature.seen for feature in model.used_features):
+        yield "A category unseen in training passes <> and NOT IN, and fails = and IN."
+    yield from count_notes(model)
+
+
+def unseen_note(model: Model, rule: Rule) -> str:
+    """NOT IN the other way round: the known categories that the rule takes, with unseen ones."""
+    notes = []
+    for test in conjuncts(rule.condition):
+        if isinstance(test, In) and isinstance(values := test.values, CategorySet):
+            feature = model.schema[test.feature]
+            if feature.seen and values.negated and len(values.members) > 1:
+                others = [name for name in feature.seen if name not in values.members]
+                known = f"{listing(others, 6)} or " if others else ""
+                notes.append(f"{column_name(feature)} is {known}unseen")
+    return "; ".join(notes)
+
+
+def _gaps(model: Model, brief: bool) -> list[list[str]]:
+    return [
+        describe_rows(region.condition, region.after_earlier, model.schema, brief)
+        for region in find_gaps(model, written=True).regions
+    ]
+
+
+def rules_json(model: Model, source: Model, output: str, brief: bool) -> dict[str, Any]:
+    """Lists of values are never cut short. `brief` leaves out the trees of a large ensemble."""
+    found = {"target": model.target, "classes": model.classes, "tests": model.n_tests}
+    notes = [*describe_assumptions(model), *sql_notes(model)]
+    if not model.is_additive:
+        rules = [*_rule_records(rule_list(model, source, output), output)]
+        gaps = [*map(" ".join, _gaps(model, brief=False))]
+        return found | {"rules": rules, "gaps": gaps, "notes": notes}
+    policy, summarised = override_list(model), is_summarised(model, brief)
+    return found | {
+        "trees": len(model.trees),
+        "base_score": model.base_score,
+        "score_offset": model.score_offset,
+        "score_scale": model.score_scale,
+        "link": model.link,
+        "columns": [dict(zip(("name", "tests", "trees"), each)) for each in column_counts(model)],
+        "overrides": [*_rule_records(policy, "label")] if policy else [],
+        "rules": None if summarised else [*_card_records(model)],
+        "notes": [*notes, teacher_advice(model) if summarised else instructions(model)],
+    }
+
+
+def _rule_records(listed: RuleList, output: str) -> Iterator[dict[str, Any]]:
+    model = listed.model
+    for rule, line in _exact_rules(listed):
+        node = line.node
+        optional = {
+            "rate": None if listed.focus is None else rate_of(node, listed.focus),
+            "counted_together": line.shared or None,
+            "probabilities": probabilities(model, node) if output == "probabilities" else None,
+            "line": node.line,
+            "override": node.override,
+        }
+        yield {
+            "id": rule.id,
+            "when": " ".join(describe_rows(rule.condition, rule.after_earlier, model.schema)),
+            "text": listed.when(line, brief=False),
+            "answer": rule.answer,
+            "rows": node.stats and node.stats.rows,
+            "right" if model.classes else "rmse": leaf_fit(model, node),
+            **{key: value for key, value in optional.items() if value is not None},
+        }
+
+
+def _card_records(model: Model) -> Iterator[dict[str, Any]]:
+    for number, (_, _, node, condition, _) in _all_card_lines(model):
+        yield {
+            "table": number,
+            "when": describe(condition, model.schema),
+            "text": plain(condition, model.schema),
+            "points": node.scores,
+            "rows": node.stats and node.stats.rows,
+        }
+
+
+def rules_csv(model: Model, source: Model, output: str) -> str:
+    """The records of JSON, in the order of the plain list. A list of numbers is a column each."""
+    listed = override_list(model) if model.is_additive else rule_list(model, source, output)
+    records = []
+    if listed:
+        by_id = {each["id"]: each for each in _rule_records(listed, output)}
+        records = [by_id[line.id] for line in listed.lines if line.id]
+    records += _card_records(model) if model.is_additive else ()
+    for record in records:
+        for key, stem in (("probabilities", "probability"), ("points", "points")):
+            numbers = record.pop(key, ())
+            labels = points_headings(model) if key == "points" else model.classes
+            names = [f"{stem}_{label}" for label in labels] if numbers[1:] else [stem]
+            record.update(zip(names, numbers))
+    headings = [*dict.fromkeys(key for record in reversed(records) for key in record)]
+    return as_csv(headings, ([*map(record.get, headings)] for record in records))
+
 
 # The node that a line leads to, the line's depth, its first words, and its test.
 Branch = tuple[int, int, str, Condition | None]
@@ -49,6 +314,8 @@ def branches(model: Model, pruned: Container[int] = ()) -> Iterator[Branch]:
 
 
 def answer_text(model: Model, node: Node, output: str) -> str:
+    if node.scores is not None:
+        return ", ".join(points_texts(node.scores))
     if node.answer is None:
         return "no answer"
     if output == "probabilities" and (shares := probabilities(model, node)):
@@ -58,146 +325,46 @@ def answer_text(model: Model, node: Node, output: str) -> str:
 
 def leaf_facts(model: Model, node: Node) -> list[str]:
     facts = [plural(node.stats.rows, "row")] if node.stats else []
-    if fit := fit_text(model, node):
+    if fit := node.scores is None and figure_text(model, node):
         facts.append(f"{fit} right" if model.classes else f"RMSE {fit}")
     return facts if node.override is None else [*facts, f"override: {node.override}"]
 
 
-def leaf_fit(model: Model, node: Node) -> float | None:
-    """The share of the leaf's training rows that it answers rightly, or its RMSE on them."""
-    stats = node.stats
-    if stats is None or node.answer is None or not (total := sum(stats.weights)):
-        return None
-    if model.classes:
-        return stats.weights[model.classes.index(node.answer)] / total
-    if model.criterion not in (None, "squared_error", "std") or stats.mean is None:
-        return None
-    return math.hypot(math.sqrt(max(stats.impurity or 0, 0)), stats.mean - float(node.answer))
+def titled_trees(model: Model) -> list[tuple[str, Model, dict[int, list[str]]]]:
+    """Each tree to draw: its title, it as a model, and the ids of the rules at each leaf."""
+    if not model.is_additive:
+        return [("", model, _ids_by_leaf(model))]
+    policy = overrides_of(model)
+    trees = [("Overrides", policy, _ids_by_leaf(policy))] if policy else []
+    return trees + [(f"Tree {at + 1}", table_of(model, at), {}) for at in range(len(model.trees))]
 
 
-def fit_text(model: Model, node: Node) -> str:
-    if (fit := leaf_fit(model, node)) is None:
-        return ""
-    return describe_percent(fit) if model.classes else describe_figure(fit)
-
-
-def count_notes(model: Model) -> Iterator[str]:
-    """Where unseen values go, and what counts mean if not the training rows that meet each rule."""
-    yield from describe_cleaning(model)
-    if any(feature.seen for feature in model.used_features):
-        yield "A category unseen in training passes <> and NOT IN, and fails = and IN."
-    if not any(node.stats for node in model.tree.leaf_nodes):
-        return
-    if has_weights(model):
-        yield "Training rows had weights: shares and errors are weighted, row counts are not."
-    if counted_before_overrides(model):
-        yield "Rows were counted before the overrides, which may now take some of them."
-    if describe_assumptions(model):
-        yield "Rows were counted before the assumptions were made."
-
-
-def unseen_note(model: Model, rule: Rule) -> str:
-    """NOT IN the other way round: the known categories that the rule takes, with unseen ones."""
-    notes = []
-    for test in conjuncts(rule.condition):
-        if isinstance(test, In) and isinstance(values := test.values, CategorySet):
-            feature = model.schema[test.feature]
-            if feature.seen and values.negated and len(values.members) > 1:
-                others = [name for name in feature.seen if name not in values.members]
-                known = f"{listing(others, 6)} or " if others else ""
-                notes.append(f"{column_name(feature)} is {known}unseen")
-    return "; ".join(notes)
-
-
-def has_weights(model: Model) -> bool:
-    """Whether training weighed some rows more than others."""
-    counts = (node.stats for node in model.tree.leaf_nodes if node.stats)
-    return any(not math.isclose(sum(stats.weights), stats.rows) for stats in counts)
-
-
-def counted_before_overrides(model: Model) -> bool:
-    return any(node.override is not None and not node.stats for node in model.tree.leaf_nodes)
+def _ids_by_leaf(model: Model) -> dict[int, list[str]]:
+    ids = rule_ids(ruled := unfused(model))
+    return {at: [ids[x] for x in own if x in ids] for at, own in rule_leaves(model, ruled).items()}
 
 
 # Deeper lines carry their level as a number, or a long chain would be nearly all spaces.
 _DEEPEST_INDENT = 30
 
 
-def rule_blocks(model: Model, output: str, brief: bool) -> Iterator[Block]:
-    yield from _heading(model)
-    rules = list_rules(model)
-    rows = []
-    for rule in rules:
-        node = model.tree.nodes[rule.leaf]
-        counts = (f"{node.stats.rows:,}", fit_text(model, node)) if node.stats else ("", "")
-        when = describe_rows(rule.condition, rule.after_earlier, model.schema, brief)
-        answer, line = answer_text(model, node, output), str(node.line or "")
-        rows.append(
-            (rule.id, answer, *counts, line, when, node.override or "", unseen_note(model, rule))
-        )
-    fit = "Right" if model.classes else "RMSE"
-    if rows:
-        yield TextTable(
-            ("Id", "Answer", "Rows", fit, "Line", "When", "Override", "Values"), rows, 2
-        )
-    if gaps := _gaps(model, brief):
-        yield f"{plural(len(gaps), 'gap')}, where a row gets no answer:"
-        yield TextTable(("Gap", "When"), [(str(number), gap) for number, gap in enumerate(gaps, 1)])
-    yield from count_notes(model)
-
-
 def outline_text(model: Model, output: str, brief: bool) -> str:
-    """The tree as nested if, else if and else."""
-    ids = rule_ids(model)
-    lines = [*_heading(model), ""]
-    for index, depth, lead, condition in branches(model):
-        node = model.tree.nodes[index]
-        indent = "    " * min(depth, _DEEPEST_INDENT)
-        level = f"({depth}) " if depth > _DEEPEST_INDENT else ""
-        test = "" if condition is None else f" {describe(condition, model.schema, brief)}"
-        line = f"{indent}{level}{lead}{test}:"
-        if not node.conditions:
-            line += f" {answer_text(model, node, output)}"
-        if index in ids:
-            line += f"  [{', '.join([ids[index], *leaf_facts(model, node)])}]"
-        lines.append(line)
-    for note in count_notes(model):
+    """The trees as nested if, else if and else."""
+    if is_summarised(model, brief):
+        return as_text(plain_blocks(model, model, output, brief))
+    lines = heading(model) + ([instructions(model)] if model.is_additive else [])
+    for title, part, ids in titled_trees(model):
+        lines += ["", f"{title}:"] if title else [""]
+        for index, depth, lead, condition in branches(part):
+            node = part.tree.nodes[index]
+            indent = "    " * min(depth, _DEEPEST_INDENT)
+            level = f"({depth}) " if depth > _DEEPEST_INDENT else ""
+            test = "" if condition is None else f" {describe(condition, model.schema, brief)}"
+            line = f"{indent}{level}{lead}{test}:"
+            if not node.conditions:
+                facts = ", ".join([*ids.get(index, ()), *leaf_facts(part, node)])
+                line += f" {answer_text(part, node, output)}" + (f"  [{facts}]" if facts else "")
+            lines.append(line)
+    for note in sql_notes(model):
         lines += ["", note]
     return "\n".join(map(printable, lines)) + "\n"
-
-
-def rules_json(model: Model, output: str) -> dict[str, Any]:
-    def record(rule: Rule) -> dict[str, Any]:
-        node = model.tree.nodes[rule.leaf]
-        shares = probabilities(model, node) if output == "probabilities" else None
-        optional = {"probabilities": shares, "line": node.line, "override": node.override}
-        return {
-            "id": rule.id,
-            "when": " ".join(describe_rows(rule.condition, rule.after_earlier, model.schema)),
-            "answer": rule.answer,
-            "rows": node.stats and node.stats.rows,
-            "right" if model.classes else "rmse": leaf_fit(model, node),
-            **{key: value for key, value in optional.items() if value is not None},
-        }
-
-    return {
-        "target": model.target,
-        "classes": model.classes,
-        "tests": model.n_tests,
-        "rules": [*map(record, list_rules(model))],
-        "gaps": [*map(" ".join, _gaps(model, brief=False))],
-        "notes": [*describe_assumptions(model), *count_notes(model)],
-    }
-
-
-def _gaps(model: Model, brief: bool) -> list[list[str]]:
-    regions = find_gaps(model).regions
-    return [
-        describe_rows(region.condition, region.after_earlier, model.schema, brief)
-        for region in regions
-    ]
-
-
-def _heading(model: Model) -> list[str]:
-    subject = f" for {model.target}" if model.target else ""
-    return [f"{describe_size(model)}{subject}.", *describe_assumptions(model)]

@@ -2,23 +2,22 @@
 
 from collections.abc import Callable
 
-from rulegen.analysis.blocks import as_json, as_text
+from rulegen.analysis.blocks import as_json, as_markdown, as_text
 from rulegen.analysis.diagrams import graphviz, mermaid
-from rulegen.analysis.show import outline_text, rule_blocks, rules_json
+from rulegen.analysis.show import (
+    as_shown,
+    outline_text,
+    plain_blocks,
+    rules_csv,
+    rules_json,
+    sql_blocks,
+)
 from rulegen.api.arguments import public
 from rulegen.collector import collector_paused
+from rulegen.errors import RulegenError
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
 from rulegen.options import ShowFormat
-from rulegen.passes.manager import optimized
-
-_PRINTERS: dict[str, Callable[[Model, str, bool], str]] = {
-    "rules": lambda model, output, brief: as_text(rule_blocks(model, output, brief)),
-    "tree": outline_text,
-    "json": lambda model, output, _: as_json(rules_json(model, output)),
-    "mermaid": mermaid,
-    "graphviz": graphviz,
-}
 
 
 @public
@@ -30,15 +29,18 @@ def show(
     output: Output = "label",
     optimize: bool = True,
     all: bool = False,
+    width: int = 100,
 ) -> str:
     """Describe a model's rules.
 
     Args:
         model: The model.
-        format: Flat rules, an indented tree, JSON, or a flowchart.
+        format: Rules in plain words (as text or Markdown) or in SQL, an indented tree, CSV, JSON,
+            or a flowchart.
         output: Whether each rule gives its label or its probabilities.
         optimize: Shrink the model first, which never changes an answer.
-        all: List every value of a long list.
+        all: List every value of a long list, and every tree of a large ensemble.
+        width: The number of characters at which plain rules are wrapped.
 
     Returns:
         The text that `rulegen show` prints.
@@ -49,4 +51,17 @@ def show(
         '5 rules and 4 tests for Decision.'
     """
     check_output(model, output)
-    return _PRINTERS[format](optimized(model, output) if optimize else model, output, not all)
+    if width < 1:
+        raise RulegenError(f"width must be 1 or more, not {width}.")
+    shown, brief = as_shown(model, output) if optimize else model, not all
+    printers: dict[str, Callable[[], str]] = {
+        "rules": lambda: as_text(plain_blocks(shown, model, output, brief), width),
+        "markdown": lambda: as_markdown(plain_blocks(shown, model, output, brief)),
+        "sql": lambda: as_text(sql_blocks(shown, model, output, brief)),
+        "tree": lambda: outline_text(shown, output, brief),
+        "csv": lambda: rules_csv(shown, model, output),
+        "json": lambda: as_json(rules_json(shown, model, output, brief)),
+        "mermaid": lambda: mermaid(shown, output, brief),
+        "graphviz": lambda: graphviz(shown, output, brief),
+    }
+    return printers[format]()

@@ -39,9 +39,23 @@ def is_ordered(tree: Tree) -> bool:
     return any(node.span for node in tree.nodes)
 
 
+def override_arms(tree: Tree) -> set[int]:
+    """The children that the tree tries first and that hold only overrides."""
+    found: set[int] = set()
+    index = 0
+    while tree.nodes[index].conditions:
+        *arms, index = tree.children(index)
+        for child in arms:
+            below = (tree.nodes[at] for at in range(child, tree.ends[child]))
+            if not all(node.conditions or node.override is not None for node in below):
+                return found
+            found.add(child)
+    return found
+
+
 def leaf_boxes(tree: Tree) -> Iterator[tuple[int, Boxes]]:
     """Each leaf's position in turn, with its rules. A leaf that no row reaches may have none."""
-    nodes, ordered, among_overrides = tree.nodes, is_ordered(tree), True
+    nodes, ordered, overrides = tree.nodes, is_ordered(tree), override_arms(tree)
     stack: list[tuple[int, Boxes]] = [(0, [{}])]
     while stack:
         index, boxes = stack.pop()
@@ -54,10 +68,9 @@ def leaf_boxes(tree: Tree) -> Iterator[tuple[int, Boxes]]:
             continue
         arms = []
         for child, condition in zip(children, conditions):
-            among_overrides = among_overrides and nodes[child].override is not None
-            passing, failing = _partition(boxes, condition, ordered or among_overrides)
+            passing, failing = _partition(boxes, condition, ordered or child in overrides)
             arms.append((child, passing))
-            boxes = boxes if among_overrides else failing
+            boxes = boxes if child in overrides else failing
         stack += reversed([*arms, (children[-1], boxes)])
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rulegen.analysis.show import leaf_fit
+from rulegen.analysis.rule_list import leaf_fit
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import plural
 from rulegen.ir.model import Model

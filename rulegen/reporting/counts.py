@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from rulegen.analysis.show import counted_before_overrides, has_weights, leaf_fit
+from rulegen.analysis.rule_list import counted_before_overrides, has_weights, leaf_fit
 from rulegen.data.columns import features_of
 from rulegen.data.frames import column_names, source_name, to_frame
 from rulegen.data.labels import LabelledRows, read_labelled

@@ -42,7 +42,7 @@ def listings(model: Model, dialect: str | None) -> dict[str, Listing]:
     found: dict[str, Listing] = {
         each.name: listing(each, each.title) for each in targets if each.name != "sql"
     }
-    if dialect is None and model.n_rules > MOST_RULES_FOR_EVERY_DIALECT:
+    if dialect is None and model.n_leaves > MOST_RULES_FOR_EVERY_DIALECT:
         note = "For the SQL of so many rules, make the report again with --dialect."
         return found | {"sql": Listing("SQL", "rules.sql", "", note)}
     for each in DIALECTS.values() if dialect is None else [find_dialect(dialect)]:

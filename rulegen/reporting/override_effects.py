@@ -11,6 +11,7 @@ from rulegen.frontends.overrides import Policy
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.model import Model
 from rulegen.options import Data, ReadOptions
+from rulegen.runtime.predictor import Predictor
 from rulegen.runtime.routing import answers_of
 from rulegen.syntax.wording import printable
 
@@ -21,10 +22,12 @@ def describe_effects(
     """A line for each override. A row counts towards the first one that it matches."""
     arms = [(each.condition, leaf(number)) for number, each in enumerate(policy.overrides)]
     choice = Model.of(policy.features, flatten(split(arms, leaf(None))))
-    both = choice.with_nodes(choice.tree.nodes[:-1] + model.tree.nodes)
+    both = choice.replace(trees=(*choice.trees, *model.all_trees))
     frame = frame_for(both, data, **options)
     chosen = answers_of(choice, frame, float)
-    before = answers_of(model, frame, object)
+    before = (
+        Predictor(model, "label", False, frame.columns).outcomes(frame, 1)["prediction"].to_numpy()
+    )
     for number, override in enumerate(policy.overrides):
         matched = before[chosen == number]
         changed = int(np.count_nonzero(matched != override.answer))

@@ -19,8 +19,9 @@ from rulegen.analysis.optimization_report import (
     report_blocks,
 )
 from rulegen.analysis.regions import describe_rows
+from rulegen.analysis.rule_list import figure_text, leaf_fit
 from rulegen.analysis.rules import list_rules
-from rulegen.analysis.show import count_notes, fit_text, leaf_fit, unseen_note
+from rulegen.analysis.show import sql_notes, unseen_note
 from rulegen.errors import listing
 from rulegen.ir.model import Model
 from rulegen.ir.serialize import encode
@@ -106,7 +107,7 @@ def _figures(leaf: int, counts: RowCounts, total: int) -> list[Figure]:
     if node.stats:
         share = node.stats.rows / total
         cells = [(f"{node.stats.rows:,}", node.stats.rows), (percent(share), share)]
-    fit = fit_text(counts.shown, node), leaf_fit(counts.shown, node)
+    fit = figure_text(counts.shown, node), leaf_fit(counts.shown, node)
     return [*cells, fit] if counts.labelled else cells
 
 
@@ -132,7 +133,7 @@ def page(
     views = [rules_view(counted, palette, brief)]
     if diff and (pruning := pruning_view(diff.first, model, palette, sample, brief)):
         views.append(pruning)
-    gaps, dead = find_gaps(shown), find_dead_branches(model)
+    gaps, dead = find_gaps(model), find_dead_branches(model)
     code = listings(shown, dialect)
     read = {feature.name for feature in shown.used_features}
     unread = [name for name in model.schema if name not in read]
@@ -146,12 +147,12 @@ def page(
         notices=list(notices(shown, gaps, dead, counts)),
         views=views,
         counts=[(each, figure_headings(each)) for each in counts],
-        notes=list(count_notes(shown)),
+        notes=list(sql_notes(shown)),
         labelled=labelled,
         **_errors(labelled),
         curve=pruning_chart(model, labelled),
         importances=importances(shown, labelled.given if labelled else None),
-        faults=list(check_blocks(dead, gaps, shown)) if any((*dead, *gaps)) else [],
+        faults=list(check_blocks(dead, gaps, model)) if any((*dead, *gaps)) else [],
         unread=listing(unread, 40),
         proof=next(report_blocks(optimization, most)) if optimization else "",
         passes=pass_rows(optimization, most) if optimization else [],

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from rulegen.analysis.show import answer_text, branches, fit_text
+from rulegen.analysis.rule_list import figure_text
+from rulegen.analysis.show import answer_text, branches
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer, Stats, pool
 from rulegen.reporting.counts import ReportData, with_rows
@@ -90,7 +91,7 @@ def outline(
             None if node.conditions else palette.badge(model, index),
             None if node.override is None else printable(node.override),
             stats.rows if stats else None,
-            "" if node.conditions else fit_text(model, node),
+            "" if node.conditions else figure_text(model, node),
             palette.mix(model, stats),
             pruned,
             becomes,

@@ -160,7 +160,10 @@ def predict_groups(model: Model, rows: LabelledRows) -> tuple[NodeTotals, Predic
     predictor = Predictor(model, output, False, rows.frame.columns)
     given, *shares = predictor.outcomes(rows.frame, 1).values()
     totals = totals_by(np.arange(len(rows.labels)), len(rows.labels), rows)
-    answers = answer_codes(given.to_numpy().tolist(), rows.classes)
+    if given.codes is None:
+        answers = given.to_numpy()
+    else:
+        answers = answer_codes(given.values, rows.classes)[given.codes]
     if not shares:
         return totals, Predictions(answers)
     columns = np.column_stack([column.to_numpy() for column in shares])

@@ -51,7 +51,7 @@ def plain_value(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, int | float):
-        return f"{value:,}".removesuffix(".0")
+        return literal(value)
     text = str(value)
     return text if _BARE.fullmatch(text) and not _WORDS.search(text) else literal(text)
 
@@ -129,14 +129,18 @@ def _range(name: str, parts: list[Comparison], feature: Feature, brief: bool) ->
     def value(each: str | float) -> str:
         return date_text(float(each)) if feature.kind == "date" else plain_value(each)
 
+    def limit(bound: Bound) -> str:
+        grouped = f"{bound.value:,}".removesuffix(".0")
+        return value(bound.value) if feature.kind == "date" else grouped
+
     texts = []
     match parts:
         case [Bound(">" | ">=") as low, Bound() as high, *parts]:
             start, stop = _MIRRORED[low.operator], _SIGNS[high.operator]
-            texts.append(f"{value(low.value)} {start} {name} {stop} {value(high.value)}")
+            texts.append(f"{limit(low)} {start} {name} {stop} {limit(high)}")
     for part in parts:
         if isinstance(part, Bound):
-            texts.append(f"{name} {_SIGNS[part.operator]} {value(part.value)}")
+            texts.append(f"{name} {_SIGNS[part.operator]} {limit(part)}")
             continue
         words = [*map(value, part.values)]
         if part.operator == "in":

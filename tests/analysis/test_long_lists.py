@@ -1,6 +1,7 @@
 """Text for people cuts a long list of values short. What programs read stays exact."""
 
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -15,16 +16,16 @@ from tests.reporting.support import data_of
 JOBS = [f"job{number:03}" for number in range(100)]
 TREE = tree_of([Feature("job", "text")], [(In("job", categories(JOBS)), "yes")], "no")
 OTHER = tree_of([Feature("job", "text")], [], "no")
-CUT, LAST = "'job029' ... and 70 more)", "'job099'"
 
 
 def is_cut(text):
     words = " ".join(text.replace("<br>", " ").replace("\\n", " ").split())
-    assert (CUT in words) != (LAST in words)
-    return CUT in words
+    cut = "'job029' ... and 70 more)" in words or "job029 or 70 more ..." in words
+    assert cut != ("job099" in words)
+    return cut
 
 
-@pytest.mark.parametrize("form", ["rules", "tree", "mermaid", "graphviz"])
+@pytest.mark.parametrize("form", ["rules", "sql", "tree", "mermaid", "graphviz"])
 def test_show_is_whole_only_on_request(cli, form):
     rulegen.save(TREE, "m.json")
     assert is_cut(cli("show", "m.json", "--format", form).stdout)
@@ -47,6 +48,6 @@ def test_diff_the_report_and_explanations_are_brief():
 
 
 def test_a_cut_list_cannot_be_pasted_as_if_it_were_whole():
-    cut = rulegen.predict(TREE, pd.DataFrame({"job": ["job001"]}), explain=True).condition[0]
+    cut = re.search("job IN .*", rulegen.show(TREE, format="sql"))[0]
     with pytest.raises(rulegen.RulegenError, match="is not standard SQL"):
         rulegen.optimize(TREE, assume=cut)

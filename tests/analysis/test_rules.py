@@ -117,8 +117,13 @@ def test_fused_rules_get_their_own_counts_back_and_keep_their_ids_once_saved():
     assert [rule.id for rule in list_rules(rule_model(lean))] == [rule.id for rule in found]
 
 
-def test_an_override_changes_no_other_id():
+@pytest.mark.parametrize(
+    ("when", "added"), [("Age < 21 AND Amount > 1000", 1), ("Age < 19 OR Debt > 9000", 2)]
+)
+def test_an_override_changes_no_other_id(tmp_path, when, added):
+    policy = tmp_path / "policy.toml"
+    policy.write_text(f'when = "{when}"\nanswer = "bad"\nreason = "Policy"')
     model = rulegen.load(SAMPLES / "emitted/credit.json")
     before = {*rule_ids(rule_model(model)).values()}
-    after = {*rule_ids(rule_model(rulegen.override(model, SAMPLES / "policy.toml"))).values()}
-    assert before < after and len(after) == len(before) + 1
+    after = {*rule_ids(rule_model(rulegen.override(model, policy))).values()}
+    assert before < after and len(after) == len(before) + added

@@ -1,19 +1,30 @@
+import csv
+import io
 import json
 import os
 import re
 import shutil
 import subprocess
+from typing import get_args
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
+import rulegen
 from rulegen import optimize, save, show
 from rulegen.ir.builder import leaf
 from rulegen.ir.tree import Stats
+from rulegen.options import ShowFormat
+from rulegen.syntax.plain import MARK_NOTE
 from tests.building import counted
 from tests.passes.support import case, rules
-from tests.strategies import chain
+from tests.reporting.support import PARCELS, from_sql, scorecard
+from tests.scoring import additive_models, ensemble
+from tests.strategies import SAMPLES, chain
 
 HOSTILE = 'say "hi"\\N <b>&amp; `x` $$y$$ #9; \x1b[2J\n</script>'
 
@@ -25,8 +36,107 @@ def tree():
     return rules("x > 1", below, counted("b", 0, 2), task="classification", classes=("a", "b"))
 
 
-def test_flat_rules_have_one_merged_test_a_column_with_rows_and_share_right(tree):
-    assert re.search(r"r[0-9a-f]{8}  'a' +20  75.0%  x > 1 AND x <= 9\n", show(tree))
+def without_ids(text):
+    return [" ".join(re.sub("r[0-9a-f]{8}", "", line).split()) for line in text.splitlines()]
+
+
+def test_plain_rules_are_riskiest_first_and_the_commonest_answer_is_otherwise():
+    low = case("y > 1000", counted("b", 2, 6), counted("a", 30, 10))
+    high = case("z > 0", counted("a", 45, 5), counted("b", 0, 2))
+    model = rules("x > 1", low, high, task="classification", classes=("a", "b"))
+    model = model.replace(features=tuple(replace(f, complete=True) for f in model.features))
+    assert without_ids(show(model))[2:] == [
+        "Id Answer % b Rows When",
+        "b 100.0% 2 x ≤ 1*, z ≤ 0*",
+        "b 75.0% 8 x > 1, y > 1,000",
+        "a 16.7% 90 otherwise, which means:",
+        "a 25.0% 40 x > 1, y ≤ 1,000*",
+        "a 10.0% 50 x ≤ 1*, z > 0",
+        "",
+        MARK_NOTE,
+    ]
+
+
+def test_one_count_and_one_set_of_ids_everywhere(cli):
+    data = SAMPLES / "credit.csv"
+    model = rulegen.train(data, target="Status", max_leaves=12)
+    model = rulegen.override(model, SAMPLES / "policy.toml")
+    ids = {rule["id"] for rule in json.loads(show(model, format="json"))["rules"]}
+    assert len(ids) == model.n_rules == optimize(model).n_rules
+    for format in ("rules", "markdown", "sql", "csv", "tree", "mermaid", "graphviz"):
+        assert sorted(re.findall("r[0-9a-f]{8}", show(model, format=format))) == sorted(ids)
+    for text in (show(model), repr(model), rulegen.emit(model, "python")):
+        assert f"{len(ids)} rules" in text
+    assert show(model).count("Age < 21") == 1
+    assert max(map(len, show(model, width=72).splitlines())) <= 72
+
+    explained = rulegen.predict(model, data, explain=True)
+    lines = pd.read_csv(io.StringIO(show(model, format="csv")), index_col="id")
+    assert explained.condition.tolist() == lines.text[explained.rule].tolist()
+
+
+def test_fused_rules_that_were_saved_say_that_they_share_their_counts():
+    rest = case("y > 0", counted("a", 7, 3), counted("b", 1, 5))
+    model = rules("x > 0", counted("a", 9, 1), rest, task="classification", classes=("a", "b"))
+    assert "†" not in show(model)
+    assert show(optimize(model)).count("†20") == 2
+
+
+def test_imported_rules_keep_their_order_and_name_no_earlier_arm(tmp_path):
+    assert without_ids(show(from_sql(tmp_path, PARCELS)))[3:7] == [
+        "post 2 zone is home, kilos ≤ 2",
+        "van 4 zone is home, kilos > 3",
+        "ship 5 zone is not home",
+        "no answer otherwise",
+    ]
+
+
+def test_learnt_amounts_are_rounded_but_not_in_sql_or_json():
+    model = rules("x > 0", 175096.38591117918, 0.123456, task="regression")
+    assert [line.split()[0] for line in without_ids(show(model))[3:5]] == ["175,096", "0.1235"]
+    assert all("175096.38591117918" in show(model, format=each) for each in ("sql", "json", "csv"))
+
+
+def test_no_cell_of_the_csv_is_a_formula():
+    cells = csv.reader(io.StringIO(show(rules("x > -5 AND x < 5", "=1+1", "@b"), format="csv")))
+    assert not [cell for row in cells for cell in row if cell.startswith(("=", "@", "-"))]
+
+
+def test_sql_has_one_merged_test_a_column_with_rows_and_share_right(tree):
+    assert re.search(r"r[0-9a-f]{8}  'a' +20  75.0%  x > 1 AND x <= 9\n", show(tree, format="sql"))
+
+
+def test_a_scorecard_prints_as_a_card():
+    card = scorecard()
+    assert without_ids(show(card, width=200)) == [
+        "A scorecard for y: 2 tables and 2 tests.",
+        "",
+        "Start at 480 points, and add the one line of each table that the row matches. A total of "
+        "501 or more is b; less is a. At 500 the odds are even, and every 20 points more double "
+        "the odds of b.",
+        "",
+        "Table Points % b Rows When",
+        "1 +30 75.0% 4 x > 1",
+        "0 16.7% 6 x ≤ 1 or missing",
+        "2 +12 60.0% 5 z > 0",
+        "-5 20.0% 5 z ≤ 0 or missing",
+    ]
+    lines = json.loads(show(card, format="json"))["rules"]
+    assert [(line["table"], line["points"]) for line in lines[1:3]] == [(1, [0]), (2, [12])]
+
+
+@given(additive_models(), st.sampled_from(get_args(ShowFormat)))
+def test_every_format_takes_an_additive_model_and_names_its_overrides(model, format):
+    text = show(model, format=format, optimize=False)
+    forced = model.overrides and any(node.answer for node in model.overrides.leaf_nodes)
+    assert ("policy" in text) == bool(forced)
+
+
+@pytest.mark.parametrize("format", ["rules", "sql", "tree", "json", "mermaid"])
+def test_a_large_ensemble_is_summarised(format):
+    model = ensemble([30] * 10)
+    assert "teacher" in (text := show(model, format=format)) and text.count("\n") < 80
+    assert show(model, format=format, all=True).count("\n") > 300
 
 
 def test_json(cli, tree):
@@ -39,9 +149,9 @@ def test_json(cli, tree):
     assert [rule["probabilities"] for rule in shares["rules"]][:2] == [[0.9, 0.1], [0.6, 0.4]]
 
 
-def test_a_fused_rule_is_shown_as_flat_alternatives():
-    text = show(rules("x > 0", case("x > 5 OR y > 0", "a", "b"), "c"))
-    assert re.search(r"'a' +x > 5\n +OR x > 0 AND y > 0\n", text)
+def test_a_leaf_under_an_or_is_a_rule_for_each_alternative():
+    lines = without_ids(show(rules("x > 0", case("x > 5 OR y > 0", "a", "b"), "c"), format="sql"))
+    assert lines[3:5] == ["'a' x > 5", "'a' x > 0 AND x <= 5 AND y > 0"]
 
 
 def test_indented_tree():
@@ -60,8 +170,8 @@ def test_a_category_is_not_listed_below_the_split_that_excluded_it_and_unseen_on
     seen = [replace(f, seen=("a", "b", "c")) if f.kind == "text" else f for f in tree.features]
     tree = tree.replace(features=tuple(seen))
     assert "else if colour = 'a': 1" in show(tree, format="tree")
-    assert re.search(r"1  colour = 'a'\n", show(tree))
-    assert "values: colour is 'b' or unseen" in show(tree)
+    assert re.search(r"1  colour = 'a'\n", show(tree, format="sql"))
+    assert "values: colour is 'b' or unseen" in show(tree, format="sql")
 
 
 def test_counts_are_explained_when_they_are_not_simply_the_rows_that_meet_each_rule(tree):
@@ -79,7 +189,7 @@ def test_regression_shows_each_rules_error():
     assert [rule["rmse"] for rule in json.loads(show(tree, format="json"))["rules"]] == [3, 0]
 
 
-@pytest.mark.parametrize("format", ["rules", "tree", "mermaid", "graphviz"])
+@pytest.mark.parametrize("format", [each for each in get_args(ShowFormat) if each != "json"])
 def test_nothing_printed_can_steer_a_terminal(format):
     assert show(rules("x > 0", HOSTILE, "b"), format=format).replace("\n", "").isprintable()
 

@@ -1,12 +1,14 @@
 import html
 import json
+import math
 import re
 
 import rulegen
 from rulegen.ir.builder import leaf
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Model
-from rulegen.ir.tree import Stats
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Node, Stats, Tree
 from rulegen.ir.values import compare
 from tests.building import halved
 from tests.strategies import FEATURES, LABELS, SAMPLES
@@ -36,6 +38,26 @@ def balanced(leaves):
 
     nodes = halved(map(pure, range(leaves)), lambda n: In("x", compare("<=", n)))
     return Model.of(FEATURES[:1], nodes, "classification", LABELS)
+
+
+def scorecard():
+    """Two tables of two lines, counted on ten rows."""
+
+    def table(name, cut, *lines):
+        leaves = [Node(scores=(points,), stats=Stats(a + b, (a, b))) for points, a, b in lines]
+        return Tree((Node((In(name, compare(">", cut)),)), *leaves))
+
+    return Model(
+        (Feature("x", "number"), Feature("z", "number")),
+        (table("x", 1, (30.0, 1, 3), (0.0, 5, 1)), table("z", 0, (12.0, 2, 3), (-5.0, 4, 1))),
+        "classification",
+        ("a", "b"),
+        "y",
+        base_score=(480.0,),
+        score_offset=500.0,
+        score_scale=math.log(2) / 20,
+        link="logistic",
+    )
 
 
 def data_of(page):

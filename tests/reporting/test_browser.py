@@ -134,9 +134,9 @@ def test_pruned_branches_are_grey(visit, full, small):
 
     assert colour(f"{LINES}.pruned") != colour(f"{LINES}:not(.pruned)") == colour("body")
     page.click("#expand")
-    assert page.locator(f"{LINES} .badge.own").count() == full.n_rules
+    assert page.locator(f"{LINES} .badge.own").count() == full.n_leaves
     new_answers = page.locator(f"{LINES}:not(.pruned)", has=page.locator(".badge"))
-    assert new_answers.count() == small.n_rules
+    assert new_answers.count() == small.n_leaves
     page.get_by_role("button", name="These rules").click()
     assert page.locator(f"{LINES}.pruned").count() == 0
 
@@ -218,15 +218,11 @@ def test_notebook_displays_keep_hostile_names_as_text(visit, hostile):
         assert_stays_text(page, ".rulegen")
 
 
-def test_a_tree_in_a_notebook_folds_and_stays_short(visit, small):
+def test_a_model_in_a_notebook_lists_its_rules_and_stays_short(visit, small):
     page = visit(f'<meta charset="utf-8">{small._repr_html_()}')
-    listed = json.loads(rulegen.show(small, format="json"))["rules"]
-    for text, rule in zip(page.locator(".leaf").all_inner_texts(), listed, strict=True):
-        assert f"'{rule['answer']}' {rule['id']} · {rule['rows']:,} rows" in text
-    page.locator("summary").first.click()
-    assert 0 < page.locator(".leaf:visible").count() < len(listed)
+    for rule in json.loads(rulegen.show(small, format="json"))["rules"]:
+        assert rule["text"] in page.locator("tr", has_text=rule["id"]).inner_text()
 
     page = visit(f'<meta charset="utf-8">{balanced(1000)._repr_html_()}')
-    assert page.locator(".leaf, summary").count() == MOST_LINES
-    rest = 1000 - page.locator(".leaf").count()
-    assert page.inner_text(".rulegen > p:last-of-type").startswith(f"And {rest} more rules")
+    assert page.locator("tbody tr").count() == MOST_LINES
+    assert f"And {1000 - MOST_LINES} more rules" in page.inner_text(".rulegen")
