@@ -1,0 +1,87 @@
+"""`rulegen.evaluate`."""
+
+import math
+from dataclasses import replace
+from typing import Literal, Unpack
+
+from rulegen.analysis.show import as_shown
+from rulegen.api.arguments import public
+from rulegen.data.frames import as_fitted, source_name
+from rulegen.db.evaluating import count_in
+from rulegen.db.location import locate
+from rulegen.errors import RulegenError
+from rulegen.ir.model import Model, Task
+from rulegen.ir.outputs import check_output
+from rulegen.ir.tree import Answer
+from rulegen.options import Data, ReadOptions, SourceOptions, given_in
+from rulegen.reporting.evaluation import Evaluation, Metric, evaluation_of, failures_of, sections_of
+from rulegen.runtime.evaluation import count_frame, read_table
+
+
+@public
+def evaluate(
+    model: Model,
+    data: Data = None,
+    *,
+    target: str | None = None,
+    positive: Answer | None = None,
+    task: Task | None = None,
+    weight: str | None = None,
+    output: Literal["label", "probabilities"] = "label",
+    metric: Metric | None = None,
+    min_score: float | None = None,
+    max_drift: float | None = None,
+    **options: Unpack[SourceOptions],
+) -> Evaluation:
+    """Score a model on a table, and measure how far the table has drifted from training.
+
+    Args:
+        model: Any model.
+        data: The table. Without labels it gives only drift. A Spark DataFrame is counted in Spark.
+        target: The label's column, if the model does not name it.
+        positive: The class that matters. Default: the model's own, or the rarer of two.
+        task: Whether whole-number answers are scored as classes or amounts.
+        weight: A column of row weights.
+        output: Whether to list the rules for labels, or the finer ones for probabilities.
+        metric: What `min_score` applies to. Default: AUC if a positive class is given or recorded,
+            and otherwise accuracy, or R² for amounts.
+        min_score: A lower score makes the result not `ok`.
+        max_drift: So does a higher population stability index.
+        **options: Where the table is, and how to read it.
+
+    Returns:
+        The `score`, the `gains` table, the figures of the `rules`, their `drift`, and `ok`.
+
+    Example:
+        >>> golf = rulegen.load("samples/emitted/golf.json")
+        >>> found = rulegen.evaluate(golf, "samples/golf.csv", min_score=0.9)
+        >>> found.score.value, found.drift, found.ok
+        (1.0, 0.0, True)
+    """
+    check_output(model, output)
+    model.require_constant_answers("Work on a table")
+    _check_limits(metric, min_score, max_drift)
+    if task and model.task not in (None, task) and (model.is_additive or model.criterion):
+        raise RulegenError(f"These rules are for {model.task}. Leave out --task.")
+    sections = sections_of(model, as_shown(model, output), output)
+    trees, reading = [section.tree for section in sections], given_in(ReadOptions, options)
+    if location := locate(data, options, reading):
+        counts = count_in(location, model, trees, target, task, weight)
+    else:
+        data, reading = as_fitted(model, data, reading)
+        frame, rows = read_table(model, data, target, task, weight, reading)
+        counts = count_frame(model, trees, source_name(data), frame, rows, weight)
+    found = evaluation_of(model, sections, counts, positive, weighted=weight is not None)
+    if metric is None:
+        is_named = positive is not None or model.decision.positive is not None
+        metric = "r2" if found.regression else "auc" if is_named else "accuracy"
+    return replace(found, failures=[*failures_of(found, metric, min_score, max_drift)])
+
+
+def _check_limits(metric: str | None, min_score: float | None, max_drift: float | None) -> None:
+    if metric and min_score is None:
+        raise RulegenError("--metric says what --min-score applies to. Give that too.")
+    if min_score is not None and not -math.inf < min_score <= 1:
+        raise RulegenError(f"--min-score must be at most 1, as in 0.8, not {min_score:g}.")
+    if max_drift is not None and not max_drift >= 0:
+        raise RulegenError(f"--max-drift must be 0 or more, not {max_drift:g}.")

@@ -1,0 +1,101 @@
+"""Count a table in memory for `evaluate`: by prediction, and by the leaves of some trees."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from rulegen.analysis.diff import typical_answer
+from rulegen.data.columns import column_as, features_of, holds_text, series_of
+from rulegen.data.frames import source_name, text_as, to_frame
+from rulegen.data.labels import LabelledRows, check_weights, read_labelled
+from rulegen.errors import RulegenError
+from rulegen.ir.model import Model, Task
+from rulegen.ir.schema import Feature, Kind
+from rulegen.ir.tree import Answer
+from rulegen.options import Data, ReadOptions
+from rulegen.runtime.metrics import Floats, NodeTotals, Predictions, predict_groups, totals_by
+from rulegen.runtime.routing import leaves_of
+
+
+class LeafCounts(NamedTuple):
+    """For each node of a tree: the rows that end there, their weight, and their labels' totals."""
+
+    rows: Floats
+    weights: Floats
+    totals: NodeTotals | None
+
+
+class TableCounts(NamedTuple):
+    """All that `evaluate` needs of a table. `scored` is None if it has no labels.
+
+    `classes` are the model's, followed by any that only the table holds.
+    """
+
+    name: str
+    rows: int
+    classes: tuple[Answer, ...]
+    scored: tuple[NodeTotals, Predictions] | None
+    by_tree: list[LeafCounts]
+
+
+def label_kind(model: Model) -> Kind:
+    answer = typical_answer(model)
+    return "text" if isinstance(answer, str) else "boolean" if type(answer) is bool else "number"
+
+
+def check_rows(name: str, rows: int) -> None:
+    if not rows:
+        raise RulegenError(f"There are no rows in {name or 'the table'}. Give another table.")
+
+
+def read_table(
+    model: Model,
+    data: Data,
+    target: str | None,
+    task: Task | None,
+    weight: str | None,
+    options: ReadOptions,
+) -> tuple[pd.DataFrame, LabelledRows | None]:
+    """Every row, and those with a label. The label is optional unless `target` names it."""
+    weights = [] if weight is None else [Feature(weight, "number")]
+    frame = to_frame(data, [*features_of(model), *weights], **options)
+    check_rows(source_name(data), len(frame))
+    label = target or (model.target if model.target in frame.columns else None)
+    if label is None:
+        return frame, None
+    if source_name(data) and holds_text(text := series_of(frame, label)):
+        # It is typed only now, since a pipe does not say beforehand whether it has the column.
+        feature = Feature(label, label_kind(model), tuple(map(str, model.classes)))
+        frame = frame.assign(**{label: text_as(feature, text, options)})
+    if not target and series_of(frame, label).isna().all():
+        return frame, None
+    return frame, read_labelled(model, frame, label, task, weight)
+
+
+def count_frame(
+    model: Model,
+    trees: Sequence[Model],
+    name: str,
+    frame: pd.DataFrame,
+    rows: LabelledRows | None,
+    weight: str | None = None,
+) -> TableCounts:
+    weights = None
+    if weight is not None:
+        weights = column_as(Feature(weight, "number"), frame).values
+        usable = np.isfinite(weights) & (weights >= 0)
+        check_weights(weight, int((~usable).sum()), weights[usable].sum())
+
+    def count(tree: Model) -> LeafCounts:
+        size, leaves = len(tree.tree.nodes), leaves_of(tree, frame)
+        every_row, weighed = (np.bincount(leaves, x, size).astype(float) for x in (None, weights))
+        if rows is None:
+            return LeafCounts(every_row, weighed, None)
+        labelled = leaves if len(rows.frame) == len(frame) else leaves_of(tree, rows.frame)
+        return LeafCounts(every_row, weighed, totals_by(labelled, size, rows))
+
+    scored = None if rows is None else predict_groups(model, rows)
+    classes = model.classes if rows is None else rows.classes
+    return TableCounts(name, len(frame), classes, scored, [*map(count, trees)])
