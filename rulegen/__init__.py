@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rulegen.analysis.diff import Change, Effect, Move
     from rulegen.analysis.diff_report import Diff
     from rulegen.api.diff import diff
+    from rulegen.api.evaluate import evaluate
     from rulegen.api.io import emit, from_booster, from_sklearn, load, save
     from rulegen.api.learn import prune, pruning_path, train
     from rulegen.api.lint import lint
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from rulegen.estimators import RuleTreeRegressor as RuleTreeRegressor
     from rulegen.ir.origin import Score
     from rulegen.linting.results import LintFinding, LintResult
+    from rulegen.reporting.evaluation import Evaluation
     from rulegen.verification.results import Disagreement, FileResult, Verification
 
 __version__ = "0.2.0"
@@ -32,6 +34,7 @@ __all__ = [
     "Diff",
     "Disagreement",
     "Effect",
+    "Evaluation",
     "FileResult",
     "LintFinding",
     "LintResult",
@@ -42,6 +45,7 @@ __all__ = [
     "Verification",
     "diff",
     "emit",
+    "evaluate",
     "from_booster",
     "from_sklearn",
     "lint",
@@ -63,6 +67,7 @@ _EXPORTS = {
     "analysis.diff": ("Change", "Effect", "Move"),
     "analysis.diff_report": ("Diff",),
     "api.diff": ("diff",),
+    "api.evaluate": ("evaluate",),
     "api.io": ("emit", "from_booster", "from_sklearn", "load", "save"),
     "api.learn": ("prune", "pruning_path", "train"),
     "api.lint": ("lint",),
@@ -74,6 +79,7 @@ _EXPORTS = {
     "estimators": ("RuleTreeClassifier", "RuleTreeRegressor"),
     "ir.origin": ("Score",),
     "linting.results": ("LintFinding", "LintResult"),
+    "reporting.evaluation": ("Evaluation",),
     "verification.results": ("Disagreement", "FileResult", "Verification"),
 }
 

@@ -10,6 +10,7 @@ from typing import Any, get_args
 import click
 
 import rulegen
+from rulegen.cli.evaluate import evaluate
 from rulegen.cli.lint import check_rules, lint
 from rulegen.cli.options import (
     data_option,
@@ -526,6 +527,7 @@ COMMANDS = (
     emit,
     show,
     predict,
+    evaluate,
     diff,
     lint,
     verify,
