@@ -40,7 +40,7 @@ def diff_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
     effect = diff.effect
     if effect:
         excuse = " Those rows break an assumption." if diff.same and effect.moved else ""
-        yield _effect_line(effect) + excuse
+        yield _effect_line(diff, effect) + excuse
     if diff.is_additive:
         yield from _additive_blocks(diff, most)
         return
@@ -179,17 +179,25 @@ def _size(model: Model) -> str:
     return plural(len(model.trees), "tree") if model.is_additive else plural(model.n_rules, "rule")
 
 
-def _effect_line(effect: Effect) -> str:
+def _effect_line(diff: "Diff", effect: Effect) -> str:
     share = f" ({effect.moved / effect.rows:.1%})" if effect.moved else ""
     line = f"Of {plural(effect.rows, 'row')} of data, {effect.moved:,} changed{share}."
     if effect.scores:
         before, after = effect.scores
         old, new = describe_figure(before.value), describe_figure(after.value)
         line += f" The {before.metric} was {old} and is now {new}."
-        if before.auc is not None and after.auc is not None:
-            old, new = describe_figure(before.auc), describe_figure(after.auc)
+        if aucs := _aucs(diff):
+            old, new = map(describe_figure, aucs)
             line += f" The AUC was {old} and is now {new}."
     return line
+
+
+def _aucs(diff: "Diff") -> list[float]:
+    """Before and after. None where a tree was scored by its labels, which merge its leaves."""
+    scores = diff.effect.scores or () if diff.effect else ()
+    found = [score.auc for score in scores if score.auc is not None]
+    ranks = diff.output == "probabilities" or (diff.first.is_additive and diff.second.is_additive)
+    return found if ranks and len(found) == 2 else []
 
 
 def _direction(diff: "Diff", change: Change | Move) -> tuple[str, str]:
@@ -288,7 +296,9 @@ class Diff:
         }
         if self.scores:
             record["scores"] = _scores_record(self.scores)
-        return as_json(record | ({"data": _effect_record(self.effect)} if self.effect else {}))
+        return as_json(
+            record | ({"data": _effect_record(self, self.effect)} if self.effect else {})
+        )
 
     __repr__ = text
 
@@ -322,13 +332,12 @@ def _scores_record(scores: ScoreChanges) -> dict[str, Any]:
     }
 
 
-def _effect_record(effect: Effect) -> dict[str, Any]:
+def _effect_record(diff: "Diff", effect: Effect) -> dict[str, Any]:
     score = None
     if effect.scores:
         before, after = effect.scores
         score = {"metric": before.metric, "before": before.value, "after": after.value}
-        if before.auc is not None and after.auc is not None:
-            score |= {"auc_before": before.auc, "auc_after": after.auc}
+        score |= dict(zip(("auc_before", "auc_after"), _aucs(diff)))
     moves = [*map(_move_record, effect.moves)]
     return {"rows": effect.rows, "moved": effect.moved, "score": score, "moves": moves}
 
