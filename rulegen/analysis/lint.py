@@ -348,13 +348,10 @@ def _with_nan_as_null(model: Model) -> Model:
 
     def convert(test: In) -> Condition:
         sql = model.schema[test.feature].opaque
-        call, null = sql and sql.call, True
-        if call and call.function == "not" and isinstance(call.arguments[0], Call):
-            call, null = call.arguments[0], False
-        match call:
+        match sql and sql.call:
             case Call("is_null", (ColumnRef(name),)) if name in model.schema:
                 missing = only_missing(model.schema[name].ordered)
-                return In(name, missing if test.values.has(null) else ~missing)
+                return In(name, missing if test.values.has(True) else ~missing)
         return test
 
     return with_tests(model, convert) if any(f.opaque for f in model.features) else model

@@ -142,14 +142,13 @@ PORTABLE: dict[str, tuple[Callable[..., Any], int]] = {
     "strip": (str.strip, 1),
     "trim": (lambda text: text.strip(" "), 1),
     "is_null": (lambda value: value is None, 1),
-    "not": (operator.not_, 1),
 }
 
 
 def result_kind(call: Call) -> Literal["number", "text", "boolean"] | None:
     """What a call gives, if `compute` can work it out; None if it cannot."""
     match call:
-        case Call("is_null", (ColumnRef(),)) | Call("not", (Call("is_null", (ColumnRef(),)),)):
+        case Call("is_null", (ColumnRef(),)):
             return "boolean"
     functions = TEXT_FUNCTIONS if call.function in TEXT_FUNCTIONS else ARITHMETIC
     for count, term in enumerate(terms_in(call)):

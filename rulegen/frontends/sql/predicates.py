@@ -93,7 +93,11 @@ class Predicates:
         if text.startswith("!") or self._is_known_flag(text):
             return self.as_opaque(text, line)
         try:
-            found = self._test(node, tokens.span())
+            # There brackets tell foreign SQL from the same call made by rulegen, such as TRIM.
+            is_foreign = self.parser.generated and text.startswith("(")
+            found = (is_foreign and self._of_expression(node, tokens.span(), line)) or self._test(
+                node, tokens.span()
+            )
         except Unsupported:
             if self.parser.lenient and node.find(*_RANDOM, exp.Placeholder) and _varies(node):
                 raise _Unrepeatable from None
@@ -183,6 +187,9 @@ class Predicates:
     def as_opaque(self, text: str, line: int) -> Predicate:
         if text not in self._as_opaque:
             sql = self.foreign_sql(text, line)
+            if sql.text.endswith(" IS NOT NULL") and len(sql.columns) == 1 and "(" not in sql.text:
+                opposite = self.as_opaque(sql.text.removesuffix("NOT NULL") + "NULL", line)
+                return replace(opposite, negated=True, text=text)
             # Set apart from the column or expression itself, which may have another type.
             if sql.text in self.expressions or self.parser.tokens(sql.text).span().size == 1:
                 sql = replace(sql, text=f"({sql.text})")
