@@ -44,7 +44,7 @@ from rulegen.passes.manager import PASS_NAMES
 from rulegen.solver.search import DEFAULT_BUDGET
 
 # Exit statuses. FOUND is for a difference, a disagreement, a dead branch or a gap.
-FOUND, BAD_INPUT, UNDECIDED = 1, 2, 3
+FOUND, UNDECIDED = 1, 3
 
 _MOST_RULES_SHOWN = 40
 _MOST_FINDINGS_LISTED = 20

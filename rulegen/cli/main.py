@@ -12,11 +12,10 @@ import click
 
 from rulegen import __version__
 from rulegen.api.arguments import caller
-from rulegen.cli.commands import BAD_INPUT, COMMANDS
 from rulegen.errors import RulegenError
 from rulegen.files import StdoutClosed, ignoring_broken_pipe, refuse_url
 
-INTERRUPTED = 130
+BAD_INPUT, INTERRUPTED = 2, 130
 
 
 class _Terminated(KeyboardInterrupt):
@@ -52,8 +51,16 @@ class _Notes(logging.Handler):
 
 
 class _Commands(click.Group):
+    """Imports the commands on first use, which is after `run` has tuned the garbage collector."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
+        from rulegen.cli.commands import COMMANDS
+
+        self.commands = {str(command.name): command for command in COMMANDS}
         return list(self.commands)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return self.commands[cmd_name] if cmd_name in self.list_commands(ctx) else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -92,9 +99,7 @@ class _Commands(click.Group):
         sys.exit(status)
 
 
-@click.group(
-    cls=_Commands, commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"]}
-)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="rulegen")
 def main() -> None:
     """Compile decision trees into small, verified Python, SQL and JavaScript rules.
