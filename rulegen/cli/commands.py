@@ -28,6 +28,7 @@ from rulegen.cli.rule_files import check_inputs_kept, check_paths, load_rules, r
 from rulegen.codegen.targets import TargetName
 from rulegen.errors import RulegenError, listing, plural
 from rulegen.files import write_files, write_lines, write_stdout
+from rulegen.ir.derived import is_derived
 from rulegen.ir.model import Model
 from rulegen.options import (
     EmitOptions,
@@ -445,7 +446,9 @@ def import_(
     write_files(render_files(model, paths, options))
     size = plural(len(model.trees), "tree") if model.is_additive else plural(model.n_rules, "rule")
     logger.info(f"Imported {size} with {plural(model.n_tests, 'test')} from {source.name}.")
-    if opaque := [feature.name for feature in model.features if feature.opaque]:
+    if opaque := [
+        feature.name for feature in model.features if feature.opaque and not is_derived(feature)
+    ]:
         logger.info(f"Kept as SQL, which no other target can run: {listing(opaque)}.")
 
 

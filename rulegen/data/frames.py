@@ -17,6 +17,7 @@ from rulegen.data.formats import file_name, open_table
 from rulegen.data.header_row import ColumnNames, TableFile, header_names, refuse_header_options
 from rulegen.data.inference import inferred, read_columns, without_filler
 from rulegen.errors import RulegenError, plural
+from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.evaluate import Row
 from rulegen.ir.expr import markers_of
 from rulegen.ir.model import Model
@@ -245,7 +246,7 @@ def frame_for(
     model: Model, data: Data, also: Sequence[Feature] = (), /, **options: Unpack[ReadOptions]
 ) -> pd.DataFrame:
     """The columns that the model tests, and `also`, with every row of the table, empty or not."""
-    features = features_of(model) if source_name(data) else runnable_features(model)
+    features = features_of(model) if source_name(data) else columns_read(runnable_features(model))
     return _conformed(data, [*also, *features], options, whole=False)
 
 
@@ -281,7 +282,9 @@ def raw_rows(model: Model, data: Data, options: ReadOptions) -> Iterator[tuple[R
     plain: ReadOptions = options | {"missing": words, "case": None}
 
     def rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
-        return rows_of(with_text(frame, untyped(model)), model.used_features)
+        derived = [each for each in model.used_features if is_derived(each)]
+        any_type = untyped(model) - {each.name for each in columns_read(derived)}
+        return rows_of(with_text(frame, any_type), [*columns_read(model.used_features), *derived])
 
     if not source_name(data):
         read, given = (_conformed(data, features, each, whole=False) for each in (options, plain))

@@ -6,7 +6,17 @@ from itertools import pairwise
 
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import ALWAYS, MAX_NESTING, Condition, In
-from rulegen.ir.expr import Coalesce, ColumnRef, NullIf, Scalar, Sql, Trim, layers
+from rulegen.ir.expr import (
+    Coalesce,
+    ColumnRef,
+    NullIf,
+    Scalar,
+    Sql,
+    Trim,
+    layers,
+    result_kind,
+    terms_in,
+)
 from rulegen.ir.model import Model
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
 from rulegen.ir.tree import Answer, Node, Stats, Tree
@@ -61,6 +71,9 @@ def _is_well_formed(feature: Feature) -> bool:
         return True
     *functions, source = layers(feature.expr)
     if isinstance(source, Sql):
+        computes = source.call is not None and result_kind(source.call) == feature.kind
+        if source.portable and not (computes and {*source.columns} == _columns_in(source)):
+            return False
         return not functions and source.text == feature.name
     values: list[Scalar] = []
     for function in functions:
@@ -74,6 +87,10 @@ def _is_well_formed(feature: Feature) -> bool:
     if feature.kind != "text":
         suits &= all(isinstance(function, NullIf) for function in functions)
     return suits and source == ColumnRef(feature.name) and len(functions) <= MAX_NESTING
+
+
+def _columns_in(sql: Sql) -> set[str]:
+    return {term.name for term in terms_in(sql.call or sql) if isinstance(term, ColumnRef)}
 
 
 def _validate_scoring(model: Model) -> None:
