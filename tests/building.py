@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import rulegen
 from rulegen.frontends.registry import import_rules
 from rulegen.ir.builder import LinkedNode, flatten, leaf, split
 from rulegen.ir.model import Model
@@ -36,8 +37,9 @@ def halved(leaves, up_to):
 
 
 def read_sql(text, name, dialect, alias):
-    return import_rules(Path(name), text, {"dialect": dialect, "alias": alias})
+    return import_rules(Path(name), text, {"dialect": dialect, "alias": alias}, rulegen.emit)
 
 
 def read_python(text, name, function, feature_names):
-    return import_rules(Path(name), text, {"function": function, "feature_names": feature_names})
+    options = {"function": function, "feature_names": feature_names}
+    return import_rules(Path(name), text, options, rulegen.emit)
