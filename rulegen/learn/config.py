@@ -34,7 +34,8 @@ _RARE = 0.1
 _COLUMN_COST = 12.0
 # Such a tree's leaves have this many rows, unless the class or the flag rate would fill too few.
 _LEAST_ROWS_FOR_RANKING = 20
-_LEAST_LEAVES_TO_FILL = 16
+_LEAVES_FOR_THE_CLASS = 16
+_LEAVES_FOR_A_FLAG_RATE = 4
 
 _CRITERION_CODES = {
     "gini": layout.GINI,
@@ -272,8 +273,8 @@ def _for_ranking(config: TrainConfig, size: TableSize) -> TrainConfig:
         at = rates.index(min(rates))
     else:
         return config
-    rows = max(size.rows, size.units) * min(rates[at], goal.flag_rate or 1)
-    least = min(max(rows // _LEAST_LEAVES_TO_FILL, 1), _LEAST_ROWS_FOR_RANKING)
+    share = min(rates[at] / _LEAVES_FOR_THE_CLASS, (goal.flag_rate or 1) / _LEAVES_FOR_A_FLAG_RATE)
+    least = min(max(int(share * max(size.rows, size.units)), 1), _LEAST_ROWS_FOR_RANKING)
     stopping = StoppingRules({"min_samples_leaf": least} | config.params.stopping.given)
     params = replace(config.params, stopping=stopping, column_cost=_COLUMN_COST)
     return replace(config, params=params, ranks=at)
