@@ -1,7 +1,7 @@
 """A frame's columns as plain arrays, of the kinds that a model expects."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from decimal import Decimal
@@ -15,8 +15,19 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError, listing, unknown
+from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.evaluate import read_value
-from rulegen.ir.expr import Expr, Function, apply, markers_of
+from rulegen.ir.expr import (
+    PORTABLE,
+    Call,
+    ColumnRef,
+    Expr,
+    Function,
+    Term,
+    apply,
+    compute,
+    markers_of,
+)
 from rulegen.ir.model import Model
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature, Kind, from_seconds
 from rulegen.ir.values import CategorySet
@@ -222,12 +233,16 @@ def _coded(name: str, kind: Kind, codes: NDArray[Any], categories: list[Any]) ->
 
 def runnable_features(model: Model) -> tuple[Feature, ...]:
     model.require_constant_answers("Work on a table")
-    if opaque := [feature.name for feature in model.used_features if feature.opaque]:
+    if opaque := [feature.name for feature in model.used_features if _needs_database(feature)]:
         raise RulegenError(
             f"These rules test {opaque[0]!r}, which only a database can work out. Emit them as SQL "
             "and run that, or make the expression a column of its own."
         )
     return model.used_features
+
+
+def _needs_database(feature: Feature) -> bool:
+    return feature.opaque is not None and not is_derived(feature)
 
 
 def features_of(model: Model) -> list[Feature]:
@@ -241,7 +256,7 @@ def features_of(model: Model) -> list[Feature]:
         structs.replace(feature, seen=tuple(sorted(named[feature.name])))
         if feature.kind == "text" and not feature.seen
         else feature
-        for feature in runnable_features(model)
+        for feature in columns_read(runnable_features(model))
     ]
 
 
@@ -249,6 +264,35 @@ def series_of(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
     if name not in frame.columns:
         raise unknown("column", name, frame.columns)
     return frame[name]
+
+
+def series_for(frame: pd.DataFrame, feature: Feature) -> "pd.Series[Any]":
+    """The feature's own column, or its values as worked out from other columns."""
+    if not (is_derived(feature) and feature.opaque and (call := feature.opaque.call)):
+        return series_of(frame, feature.name)
+    inputs = {each.name: _column_of_kind(each, frame) for each in columns_read([feature])}
+    missing = np.logical_or.reduce([column.missing for column in inputs.values()])
+    if feature.kind == "boolean":
+        return pd.Series(missing)
+    if feature.kind == "text":
+        (column,) = inputs.values()
+        texts = [compute(call, {column.name: text}.get) for text in column.categories or ()]
+        return pd.Series(np.array([*texts, None], object)[column.values], dtype=object)
+    with np.errstate(all="ignore"):
+        values = _computed(call, inputs)
+    if feature.nan_is_largest:
+        values = np.where(np.isnan(values) & ~missing, np.inf, values)
+    return pd.Series(values)
+
+
+def _computed(term: Term, inputs: Mapping[str, Column]) -> Any:
+    if not isinstance(term, Call):
+        return inputs[term.name].values if isinstance(term, ColumnRef) else term
+    values = [_computed(argument, inputs) for argument in term.arguments]
+    if term.function == "/":
+        values[1] = np.where(values[1] == 0, np.nan, values[1])
+    divides = term.function in ("/", "ieee_divide")
+    return (np.divide if divides else PORTABLE[term.function][0])(*values)
 
 
 def with_text(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
@@ -268,7 +312,7 @@ def column_as(feature: Feature, frame: pd.DataFrame) -> Column:
 def missing_in(feature: Feature, frame: pd.DataFrame) -> NDArray[np.bool_]:
     if feature.is_cleaned:
         return column_as(feature, frame).missing
-    return series_of(frame, feature.name).isna().to_numpy()
+    return series_for(frame, feature).isna().to_numpy()
 
 
 def cleaned(column: Column, expr: Expr | None) -> Column:
@@ -287,7 +331,7 @@ def cleaned(column: Column, expr: Expr | None) -> Column:
 def _column_of_kind(feature: Feature, frame: pd.DataFrame) -> Column:
     """Booleans and the numbers 0 and 1 stand for each other."""
     name, kind = feature.name, feature.kind
-    column = column_of(name, series_of(frame, name))
+    column = column_of(name, series_for(frame, feature))
     if column.kind == kind:
         return column
     missing = column.missing

@@ -326,7 +326,7 @@ def read_labelled(
     if target is None:
         raise RulegenError("These rules do not say which column is the label. Give --target.")
     answers = model.classes or sorted(set(model.answers()))
-    answer_type = type(answers[0]) if answers else str
+    answer_type = type(answers[0]) if answers else float if model.is_additive else str
     kind = _KIND_OF_ANSWER[answer_type]
     columns = [Feature(target, kind, tuple(map(str, model.classes)))]
     columns += [Feature(name, "number") for name in (weight, row_columns.counted_by) if name]

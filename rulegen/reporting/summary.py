@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulegen.analysis.show import has_weights
+from rulegen.analysis.rule_list import has_weights
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import plural
 from rulegen.ir.model import Model
