@@ -33,6 +33,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulegen
 from rulegen import RulegenError
+from rulegen.frontends.fitted.derived import first_reaching
 from rulegen.frontends.fitted.ensemble import float32_above, float32_at_least
 from rulegen.ir.evaluate import answer
 from rulegen.ir.serialize import decode, encode
@@ -148,6 +149,11 @@ def test_the_float64_at_which_rounding_reaches_a_float32(bound):
         if bound < math.inf:
             above = float32_above(bound)
             assert np.float32(np.nextafter(above, -np.inf)) == bound < np.float32(above)
+
+
+@given(st.floats(allow_nan=False))
+def test_bisection_finds_any_float(bound):
+    assert first_reaching([lambda numbers: numbers], [bound]) == [bound]
 
 
 @pytest.mark.parametrize(

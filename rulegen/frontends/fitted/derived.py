@@ -3,7 +3,8 @@
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,42 +128,60 @@ def first_reaching(scalings: Sequence[Scaling], bounds: Sequence[float]) -> list
     def reaches(numbers: Floats) -> NDArray[np.bool_]:
         for scaling in scalings:
             # NaN comes from an overflow, or from a number under a function's domain.
-            scaled = scaling(numbers)
-            numbers = np.where(np.isnan(scaled), np.copysign(np.inf, numbers), scaled)
+            given, numbers = numbers, scaling(numbers)
+            if (lost := np.isnan(numbers)).any():
+                numbers = np.where(lost, np.copysign(np.inf, given), numbers)
         return numbers >= targets
 
     def number_at(ranks: NDArray[np.int64]) -> Floats:
         return np.where(ranks < 0, ranks ^ _MAGNITUDE, ranks).view(np.float64)
 
-    high = np.full(len(targets), math.inf).view(np.int64)
-    low = ~high
+    # Floats are ranked by integers. `low` climbs to the last one that falls short.
+    top = np.float64(math.inf).view(np.int64)
+    low = np.full(len(targets), ~top - 1)
     with np.errstate(all="ignore"):
-        for _ in range(64):
-            middle = (low >> 1) + (high >> 1) + (low & high & 1)
-            found = reaches(number_at(middle))
-            low, high = np.where(found, low, middle + 1), np.where(found, middle, high)
-            low = np.minimum(low, high)
-        cuts = number_at(high)
+        for power in (62, 62, *range(62, -1, -1)):
+            trial = np.minimum(low, top - 1 - 2**power) + 2**power
+            low = np.where(reaches(number_at(trial)), low, trial)
+        cuts = number_at(low + 1)
         return [*np.where(reaches(cuts), cuts + 0.0, math.nan).tolist()]
 
 
-def raw_values(
-    column: DerivedColumn, kind: Kind, values: NumberSet, raw_cuts: Mapping[float, float]
-) -> ValueSet:
-    """The raw values that the column turns into `values`. `raw_cuts` are from `first_reaching`."""
-
-    def inside(value: float) -> bool:
-        return values.missing if value != value else values.has(value)
-
-    missing = inside(column.fixed.get(MISSING, column.others))
+def raw_sets(column: DerivedColumn, kind: Kind, sets: Sequence[NumberSet]) -> Sequence[ValueSet]:
+    """For each set, the raw values that the column turns into its members."""
+    if column.is_raw and kind == "number":
+        return sets
+    filled = column.fixed.get(MISSING, column.others)
+    missing = [_is_in(values, filled) for values in sets]
     if column.others is PASSED_ON:
-        edges = [-math.inf] * values.low + [raw_cuts[cut] for cut in values.cuts]
-        reached = [edge for edge in edges if edge == edge]
-        numbers = from_spans(zip(reached[::2], [*reached[1::2], None]), missing)
-        if kind == "number" and len(column.fixed) == 1:
-            return numbers
+        cuts = [*{cut for values in sets for cut in values.cuts}]
+        raw_cuts = dict(zip(cuts, first_reaching(column.scalings, cuts)))
+        numbers = [*map(_with_cuts, sets, repeat(raw_cuts), missing)]
     else:
-        numbers = NumberSet((), inside(column.others), missing)
+        numbers = [NumberSet((), _is_in(v, column.others), m) for v, m in zip(sets, missing)]
+    if kind == "number" and column.fixed.keys() <= {MISSING}:
+        return numbers
+    return [*map(partial(_with_fixed, column, kind), sets, numbers)]
+
+
+def _is_in(values: NumberSet, value: float) -> bool:
+    return values.missing if value != value else values.has(value)
+
+
+def _with_cuts(values: NumberSet, raw_cuts: Mapping[float, float], missing: bool) -> NumberSet:
+    if len(values.cuts) == 1 and (cut := raw_cuts[values.cuts[0]]) > -math.inf:
+        return NumberSet((cut,), values.low, missing)
+    # Cuts may have met, or have gone past either end.
+    cuts = (raw_cuts[cut] for cut in values.cuts)
+    edges = [-math.inf] * values.low + [cut for cut in cuts if cut == cut]
+    return from_spans(zip(edges[::2], [*edges[1::2], None]), missing)
+
+
+def _with_fixed(
+    column: DerivedColumn, kind: Kind, values: NumberSet, numbers: NumberSet
+) -> ValueSet:
+    """`numbers` is right for missing values, and for those that the column does not single out."""
+    inside, missing = partial(_is_in, values), numbers.missing
     for raw, value in reversed(column.fixed.items()):
         if isinstance(raw, NumberSet):
             numbers = numbers | raw if inside(value) else numbers - raw

@@ -14,9 +14,8 @@ from rulegen.frontends.fitted.derived import (
     DerivedColumn,
     Floats,
     RawTable,
-    first_reaching,
     natives,
-    raw_values,
+    raw_sets,
 )
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.model import Link, Model
@@ -37,8 +36,11 @@ class SourceTree(NamedTuple):
     right: Sequence[int]
     tests: Sequence[Test | None]
     fields: Sequence[Iterable[Any]]
+    in_preorder: bool = False
 
-    def preorder(self) -> list[int]:
+    def preorder(self) -> Sequence[int]:
+        if self.in_preorder:
+            return range(len(self.tests))
         left, right, tests = self.left, self.right, self.tests
         order, stack = [], [0]
         for _ in tests:
@@ -56,10 +58,11 @@ def scored_tree(
     right: Sequence[int],
     tests: Sequence[Test | None],
     scores: Iterable[tuple[float, ...]],
+    in_preorder: bool = False,
 ) -> SourceTree:
     """A tree of an additive model. `scores` has an item for every node; only the leaves' count."""
     kept = [None if test else each for test, each in zip(tests, scores, strict=True)]
-    return SourceTree(left, right, tests, [*[repeat(None)] * 5, kept])
+    return SourceTree(left, right, tests, [*[repeat(None)] * 5, kept], in_preorder)
 
 
 def for_class(values: Iterable[float], position: int, width: int) -> Iterable[tuple[float, ...]]:
@@ -209,12 +212,7 @@ def raw_tests(
         if column.sparse and ensemble.sparse_zeros_are_missing:
             column = column.without_zeros()
         feature = raw.feature(column.source)
-        if column.is_raw and feature.kind == "number":
-            values: Iterable[Any] = sets
-        else:
-            cuts = [*{cut for left in sets for cut in left.cuts}]
-            raw_cuts = dict(zip(cuts, first_reaching(column.scalings, cuts)))
-            values = (raw_values(column, feature.kind, left, raw_cuts) for left in sets)
+        values = raw_sets(column, feature.kind, sets)
         found.update(zip(tests, map(In, repeat(feature.name), values)))
     return found
 
@@ -225,5 +223,6 @@ def trees_of(ensemble: Ensemble, tests: Mapping[Test, In]) -> tuple[Tree, ...]:
     trees = []
     for tree in ensemble.trees:
         nodes = [*map(Node, map(conditions.__getitem__, tree.tests), *tree.fields)]
-        trees.append(Tree(tuple(map(nodes.__getitem__, tree.preorder()))))
+        ordered = nodes if tree.in_preorder else map(nodes.__getitem__, tree.preorder())
+        trees.append(Tree(tuple(ordered)))
     return tuple(trees) or (Tree((Node(scores=(0.0,) * len(ensemble.head.base_score)),)),)

@@ -1,6 +1,7 @@
 """Import a fitted model, folding the steps before its trees into their tests."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -16,6 +17,7 @@ from rulegen.frontends.fitted.derived import (
     FloatType,
     FloatTypes,
     RawTable,
+    first_reaching,
 )
 from rulegen.frontends.fitted.ensemble import (
     Ensemble,
@@ -31,7 +33,7 @@ from rulegen.ir.conditions import In
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
 from rulegen.ir.validate import validate
-from rulegen.ir.values import NumberSet, after, before
+from rulegen.ir.values import NumberSet, after
 from rulegen.options import Data, ReadOptions
 
 logger = logging.getLogger("rulegen")
@@ -250,7 +252,7 @@ class _Import:
             except AttributeError as error:
                 self._not_checked(error)
         if raw.guessed:
-            self._warn_if_type_matters(tests)
+            self._warn_if_type_matters(folded, tests)
         self._give_notes(folded[0], tests[0], raw)
         return model
 
@@ -280,16 +282,26 @@ class _Import:
             checking.check_answers(model, self.frame, numbers, labels, first.float_type)
         logger.info(f"The rules agree with the model on {plural(len(self.frame), 'row')}.")
 
-    def _warn_if_type_matters(self, tests: Sequence[dict[Test, In]]) -> None:
+    def _warn_if_type_matters(
+        self, folded: Sequence[Sequence[DerivedColumn]], tests: Sequence[dict[Test, In]]
+    ) -> None:
         """It matters if some float32 value changes sides with the type that it is scaled in."""
 
-        def in_float32(found: dict[Test, In]) -> list[float]:
-            sets = [test.values for test in found.values() if isinstance(test.values, NumberSet)]
-            return [*float32_above([before(cut) for each in sets for cut in each.cuts]).tolist()]
+        def in_float32(column: DerivedColumn, cuts: Sequence[float]) -> bytes:
+            bins = [cut for key in column.fixed if isinstance(key, NumberSet) for cut in key.cuts]
+            edges = first_reaching(column.scalings, cuts) + bins
+            with np.errstate(over="ignore"):
+                return float32_above(np.nextafter(edges, -np.inf)).tobytes()
 
-        raw, folded = self.fold(np.float32)
-        narrow = map(partial(raw_tests, raw=raw), self.ensembles, folded)
-        if any(in_float32(one) != in_float32(other) for one, other in zip(tests, narrow)):
+        def matters(
+            wide: Sequence[DerivedColumn], narrow: Sequence[DerivedColumn], found: dict[Test, In]
+        ) -> bool:
+            cuts = defaultdict[int, list[float]](list)
+            for at, left in found:
+                cuts[at] += left.cuts
+            return any(in_float32(wide[n], cuts[n]) != in_float32(narrow[n], cuts[n]) for n in cuts)
+
+        if any(map(matters, folded, self.fold(np.float32)[1], tests)):
             logger.warning(
                 "A step does not record whether it was fitted on float64 or float32, and values "
                 "on a threshold depend on it. The rules assume float64. To settle it, give --data "

@@ -53,7 +53,7 @@ def read_tree(estimator: Any, _: Any) -> Ensemble:
         answers = values[:, 0].tolist()
         stats = map(Stats, rows, zip(totals.tolist()), answers, impurities)
     fields: list[Iterable[Any]] = [answers, list(stats), nothing, nothing, shares]
-    tree = SourceTree(*_splits(arrays), fields)
+    tree = SourceTree(*_splits(arrays), fields, _in_preorder(arrays))
     criterion = _SAME_IMPURITY.get(estimator.criterion, str(estimator.criterion))
     head = Model((), (), "classification" if classes else "regression", classes, None, criterion)
     return _ensemble(estimator, head, [tree], leaves=partial(_leaves, [estimator]))
@@ -64,8 +64,7 @@ def read_forest(forest: Any, _: Any) -> Ensemble:
     _check_fitted(forest, "estimators_")
     classes, members = classes_of(forest), forest.estimators_
     trees = [
-        scored_tree(*_splits(each.tree_), zip(*_values(each.tree_, bool(classes)).T.tolist()))
-        for each in members
+        _scored(each.tree_, zip(*_values(each.tree_, bool(classes)).T.tolist())) for each in members
     ]
     head = additive_head("identity", [0.0] * (len(classes) or 1), classes, 1 / len(trees))
     return _ensemble(forest, head, trees, leaves=partial(_leaves, members))
@@ -85,7 +84,7 @@ def read_boosting(estimator: Any, _: Any) -> Ensemble:
     for stage in estimator.estimators_:
         for position, each in enumerate(stage):
             values = (estimator.learning_rate * each.tree_.value[:, 0, 0]).tolist()
-            trees.append(scored_tree(*_splits(each.tree_), for_class(values, position, width)))
+            trees.append(_scored(each.tree_, for_class(values, position, width)))
     base = estimator._raw_predict_init(np.zeros((1, estimator.n_features_in_), np.float32))[0]
     head = _boosted_head(estimator, base)
     if head.link == "logistic":
@@ -161,6 +160,16 @@ def _values(arrays: Any, classifies: bool) -> NDArray[np.float64]:
     if classifies and abs(values.sum(axis=1) - 1).max() > 1e-9:
         values = values / values.sum(axis=1, keepdims=True)
     return values
+
+
+def _scored(arrays: Any, scores: Iterable[tuple[float, ...]]) -> SourceTree:
+    return scored_tree(*_splits(arrays), scores, _in_preorder(arrays))
+
+
+def _in_preorder(arrays: Any) -> bool:
+    """Each left child follows its parent, unless the tree was grown best first."""
+    splits = np.flatnonzero(arrays.children_left >= 0)
+    return np.array_equal(arrays.children_left[splits], splits + 1)
 
 
 def _splits(arrays: Any) -> tuple[list[int], list[int], list[Test | None]]:
