@@ -29,10 +29,8 @@ SMOOTHING = 2.0
 _SIGNIFICANCE = 0.05
 _CATEGORY_COST = 1.0
 _LARGE_CELLS = 500_000
-# A class under this share of the rows is rare, and gets a tree that ranks its likeliest rows well.
-_RARE = 0.1
 _COLUMN_COST = 12.0
-# Such a tree's leaves have this many rows, unless the class or the flag rate would fill too few.
+# A ranking tree's leaves have this many rows, unless the class or the flag rate would fill too few.
 _LEAST_ROWS_FOR_RANKING = 20
 _LEAVES_FOR_THE_CLASS = 16
 _LEAVES_FOR_A_FLAG_RATE = 4
@@ -269,7 +267,7 @@ def _for_ranking(config: TrainConfig, size: TableSize) -> TrainConfig:
     goal, rates = config.goal, config.goal.rates
     if goal.flag_rate:
         at = goal.positive_at
-    elif len(rates) == 2 and min(rates) < _RARE and size.rows * size.columns <= _LARGE_CELLS:
+    elif goal.has_rare_class and size.rows * size.columns <= _LARGE_CELLS:
         at = rates.index(min(rates))
     else:
         return config

@@ -19,6 +19,7 @@ from rulegen.runtime.metrics import Floats
 
 # The options that move the line between classes. `positive` alone does not.
 DECIDING = ("threshold", "flag_rate", "cost", "class_weight")
+_RARE = 0.1
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,6 +39,10 @@ class Goal:
     @property
     def takes_likeliest(self) -> bool:
         return not (self.flag_rate or self.decision.threshold or self.decision.costs)
+
+    @property
+    def has_rare_class(self) -> bool:
+        return len(self.rates) == 2 and min(self.rates) < _RARE
 
     @property
     def positive_at(self) -> int:

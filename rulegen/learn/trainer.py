@@ -97,8 +97,8 @@ def _pruned(data: TrainingData, config: TrainConfig, batch: TreeBatch) -> _Fitte
     choice, goal = _choose(data, config, batch), config.goal
     kept, answers, sharpening = choice.kept, None, None
     if config.sharpens and choice.score:
-        final = labelled_trees(_as_fold(batch), kept)
-        folds = [labelled_trees(*pair) for pair in choice.fold_trees]
+        final = labelled_trees(_as_fold(batch), kept, goal)
+        folds = [labelled_trees(fold, own, goal) for fold, own in choice.fold_trees]
         sharpening = choose_sharpening(final, folds)
         fold_trees = [(trees.fold, sharpening.splits(trees, config)) for trees in folds]
         choice = choice._replace(fold_trees=fold_trees, smoothing=sharpening.smoothing)
@@ -139,7 +139,7 @@ def _latest_score(data: TrainingData, config: TrainConfig, fitted: _Fitted) -> S
         kept = _choose(data, replace(config, holdout=ALL_ROWS, folds=()), batch).kept
     fold = _as_fold(batch)
     if sharpening:
-        trees = labelled_trees(fold, kept)
+        trees = labelled_trees(fold, kept, config.goal)
         fold, kept = trees.fold, sharpening.splits(trees, config)
     smoothing, method = choice.smoothing if choice else SMOOTHING, f"the latest rows by {name!r}"
     return score_fold_trees([fold.cut(kept)[0]], config.goal, config.factors, smoothing, method)

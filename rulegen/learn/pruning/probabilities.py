@@ -1,8 +1,8 @@
 """Keep the splits that sharpen probabilities, below those that decide labels.
 
 Pruning for accuracy drops every split that changes no label, which leaves too few leaves to rank
-rows by. So a second alpha, chosen by the Brier score, keeps more of the tree. Its extra leaves
-answer as the leaf that they came from, so the optimiser merges them away for labels.
+rows by. So a second alpha, chosen by a loss of probabilities, keeps more of the tree. Its extra
+leaves answer as the leaf that they came from, so the optimiser merges them away for labels.
 """
 
 from collections.abc import Sequence
@@ -14,12 +14,13 @@ import numpy as np
 
 from rulegen.learn.config import SMOOTHING, TrainConfig
 from rulegen.learn.pruning.cost_complexity import FoldResult, PruningPath
-from rulegen.learn.pruning.tree_arrays import brier
+from rulegen.learn.pruning.tree_arrays import SCORING_RULES
+from rulegen.learn.decisions import Goal
 from rulegen.runtime.metrics import Floats, Ints, Mask
 
 # In rows. Cross-validation picks one.
 _SMOOTHINGS = (SMOOTHING, 8.0, 32.0, 64.0)
-# The Brier score is level around its best alpha, and rows are ranked better on the low side.
+# The loss is level around its best alpha, and rows are ranked better on the low side.
 _ALPHA_SHARE = 0.7
 # Smaller nodes are not split for the sake of probabilities.
 _LEAST_ROWS = 10
@@ -39,24 +40,27 @@ class LabelledTrees:
 
     fold: FoldResult
     nodes: Ints
+    risk: str
 
     @cached_property
     def path(self) -> PruningPath:
-        return PruningPath(self.fold.arrays, "brier")
+        return PruningPath(self.fold.arrays, self.risk)
 
 
-def labelled_trees(fold: FoldResult, kept: Mask) -> LabelledTrees:
+def labelled_trees(fold: FoldResult, kept: Mask, goal: Goal) -> LabelledTrees:
     """`kept` marks the splits that decide labels."""
     arrays = fold.arrays
     inside, rows = arrays.reached(kept), arrays.evidence
     fixed = inside & kept & arrays.splits
     labelled = replace(arrays, answers=arrays.answers[arrays.nearest(inside)], fixed=fixed)
     large = rows >= np.maximum(_LEAST_SHARE * arrays.at_roots(rows), _LEAST_ROWS)
-    return LabelledTrees(*fold._replace(arrays=labelled).cut(fixed | large))
+    # The Brier score is blind to differences between small probabilities.
+    risk = "log_loss" if goal.has_rare_class else "brier"
+    return LabelledTrees(*fold._replace(arrays=labelled).cut(fixed | large), risk)
 
 
 class Sharpening(NamedTuple):
-    """The price of a leaf in Brier score, and the smoothing of the probabilities."""
+    """The price of a leaf in the loss of probabilities, and the smoothing of the probabilities."""
 
     alpha: float
     smoothing: float
@@ -72,12 +76,12 @@ class Sharpening(NamedTuple):
 
 
 def choose_sharpening(final: LabelledTrees, folds: Sequence[LabelledTrees]) -> Sharpening:
-    """By the folds' Brier score on their held-out rows. Of equals, the smaller tree."""
-    alphas = final.path.typical_alphas
+    """By the folds' loss on their held-out rows. Of equals, the smaller tree."""
+    alphas, loss = final.path.typical_alphas, SCORING_RULES[final.risk]
     scores = np.zeros((len(_SMOOTHINGS), len(alphas)))
     for trees in folds:
         for line, smoothing in zip(scores, _SMOOTHINGS):
-            losses = brier(trees.fold.held, trees.fold.arrays.probabilities(smoothing))
+            losses = loss(trees.fold.held, trees.fold.arrays.probabilities(smoothing))
             line += trees.path.sum_over_leaves(losses, alphas)[0]
     best, from_last = divmod(int(scores[:, ::-1].argmin()), len(alphas))
     return Sharpening(_ALPHA_SHARE * float(alphas[-1 - from_last]), _SMOOTHINGS[best])

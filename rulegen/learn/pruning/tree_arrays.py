@@ -35,6 +35,7 @@ from rulegen.runtime.routing import leaves_of
 # In rows. With this much, a split that only sets a few rows apart gains next to nothing.
 _SMOOTHING_FOR_RISK = 32.0
 _MOST_ROWS_A_WEIGHT = 4
+_LEAST_PROBABILITY = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,8 +186,8 @@ class TreeArrays(TreeShape):
     def risks(self, risk: str) -> Floats:
         """Each node's risk as a leaf, for each unit of its tree's weight."""
         totals = self.totals
-        if risk == "brier":
-            losses = brier(totals, self.probabilities(_SMOOTHING_FOR_RISK))
+        if risk in SCORING_RULES:
+            losses = SCORING_RULES[risk](totals, self.probabilities(_SMOOTHING_FOR_RISK))
         elif risk == "impurity":
             losses = totals.losses(self.criterion)
         else:
@@ -203,6 +204,16 @@ def brier(totals: NodeTotals, shares: Floats) -> Floats:
     right = np.einsum("ij,ij->i", totals.sums[:, 1:], shares)
     losses: Floats = totals.weight * (1 + np.einsum("ij,ij->i", shares, shares)) - 2 * right
     return losses
+
+
+def log_loss(totals: NodeTotals, shares: Floats) -> Floats:
+    """The summed surprise of giving each node's rows these probabilities."""
+    surprises = -np.log(np.maximum(shares, _LEAST_PROBABILITY))
+    losses: Floats = np.einsum("ij,ij->i", totals.sums[:, 1:], surprises)
+    return losses
+
+
+SCORING_RULES = {"brier": brier, "log_loss": log_loss}
 
 
 def has_counts(model: Model) -> bool:
