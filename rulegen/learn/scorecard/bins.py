@@ -75,7 +75,7 @@ class RankedColumn:
         elif self.ordered and self.size > QUANTILES:
             middles = (counts.cumsum() - counts / 2) / max(counts.sum(), 1)
             # Bins are narrower at both ends, where a few rows can carry much of the risk.
-            places = np.floor(np.arccos(1 - 2 * middles) / math.pi * QUANTILES)
+            places = np.floor(np.arccos(np.clip(1 - 2 * middles, -1, 1)) / math.pi * QUANTILES)
             bins = np.append(0, np.diff(places) > 0).cumsum()
         else:
             bins = np.arange(self.size)
@@ -183,6 +183,9 @@ class BinnedRows:
         self.first, self.last = self.scan_starts[self.scan], lengths.cumsum()[self.scan] - 1
         self.column = np.array([at for at, _ in scans])[self.scan]
         self.ordered_places = sum(len(bins) for at, bins in scans if columns[at].ordered)
+        # The places where a scan of an ordered column parts missing values from all others.
+        is_missing = np.isin(self.order, self.offsets[1:] - 1)
+        self.tests_missing = np.flatnonzero(is_missing & (self.first == np.arange(len(self.order))))
         self.direction = np.array([column.direction for column in columns])[self.column]
 
     def histogram(self, values: Floats, rows: Ints | None = None) -> Floats:

@@ -50,7 +50,10 @@ def _scale(card: Card) -> Scale:
 
 
 class Layout:
-    """A card's terms as trees. `conditions` has each term's test as the IR holds it."""
+    """A card's terms as trees. `conditions` has each term's test as the IR holds it.
+
+    `too_fine` has the terms that make a leaf of fewer rows than the card's limits allow.
+    """
 
     def __init__(
         self, card: Card, conditions: Mapping[Term, Condition], schema: Mapping[str, Feature]
@@ -65,6 +68,11 @@ class Layout:
             else:
                 self.trees.append(term)
         self.n_tests = sum(count_tests(conditions[term]) for term in card.terms)
+        self.too_fine = [
+            term
+            for term in card.terms
+            if any(self._is_small(term.region & (term.passed == side)) for side in (True, False))
+        ]
         for name, tests in stumps.items():
             bands = self._bands(schema[name], tests)
             apart = sum(count_tests(conditions[term]) for term in tests)
@@ -73,8 +81,14 @@ class Layout:
             if extra <= 0 or card.limits.depth == 1:
                 self.tables.append((schema[name], bands))
                 self.n_tests += extra
+                if any(self._is_small(band.rows) for band in bands):
+                    self.too_fine += tests
             else:
                 self.trees += tests
+
+    def _is_small(self, rows: Mask) -> bool:
+        least = self.card.limits.least_rows
+        return least > 1 and bool(self.card.loss.counts[rows].sum() < least)
 
     def _bands(self, feature: Feature, tests: Mapping[Term, ValueSet]) -> list[Band]:
         card = self.card

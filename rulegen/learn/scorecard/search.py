@@ -5,7 +5,7 @@ terms form small trees. After every change, all the coefficients are fitted agai
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rulegen.learn.kernels.layout import Floats, Ints
-from rulegen.learn.scorecard.bins import BinnedRows, RankedColumn, Test
+from rulegen.learn.scorecard.bins import QUANTILES, BinnedRows, RankedColumn, Test
 from rulegen.learn.scorecard.losses import Loss
 from rulegen.runtime.metrics import Mask
 
 # The penalty on each coefficient's square, and on a category's effect when sorting categories.
-RIDGE = 3.0
+RIDGE = 4.0
 CATEGORY_SMOOTHING = 5.0
 # Gains are chi-squared statistics: twice the rise in log likelihood. The more tests there were to
 # choose from, the more the best one gains by chance. So a gain is charged for the log of a column's
@@ -29,9 +29,11 @@ NESTED_COST = 3.0
 NESTED_SHARE = 0.8
 LEAST_GAIN = 0.5
 # The search adds this share more terms than are wanted.
-SPARE = 0.4
+SPARE = 0.25
 # A cut may move to a round value anywhere but in these tails of its likelihood.
 TAIL = 0.15
+# A category changes sides, or a new term's cut moves at once, if that gains this much.
+SHARP = 8.0
 # While the terms are still changing, fitting stops at a step that promises less than this gain.
 ROUGHLY = 20.0
 
@@ -162,14 +164,14 @@ class Card:
                 self.drop(term)
                 return self.fit(tolerance)
 
-    def weakest(self) -> Term:
+    def weakest(self, among: Collection[Term] | None = None) -> Term:
         """The term without children that the card would miss least, by Wald's statistic."""
         variances = np.einsum("kii->ik", self.covariances)
         gains = (self.coefficients**2 / variances).sum(1)[1:] / self.noise
         merits = {
             term: round(gain * (NESTED_SHARE if term.parent else 1) - term.cost, 6)
             for term, gain in zip(self.terms, gains.tolist())
-            if self.is_last(term)
+            if self.is_last(term) and (among is None or term in among)
         }
         return min(reversed(merits), key=merits.__getitem__)
 
@@ -192,22 +194,33 @@ class Card:
         return self.coefficients.T @ np.array(lines)
 
 
-def search(card: Card, size: int) -> None:
-    """Add spare terms and cut back, since later tests often make earlier ones needless."""
-    most = size + math.ceil(SPARE * size)
+def with_spare(size: int) -> int:
+    """How many terms to grow before cutting back, since later ones often replace earlier ones."""
+    return size + math.ceil(SPARE * size)
+
+
+def grow(card: Card, size: int) -> Iterator[None]:
+    """Add terms until there are `size` or none helps, pausing after each."""
     # A term may be dropped again for breaking a direction, so the attempts are bounded.
-    for _ in range(2 * most):
-        if len(card.terms) >= most or (term := best_term(card)) is None:
-            break
+    for _ in range(2 * size if card.limits.depth else 0):
+        if len(card.terms) >= size or (term := best_term(card)) is None:
+            return
         card.add(term)
         card.fit(ROUGHLY)
-    shrink(card, size)
+        # Where the cut is sharp, later terms would be spent on mending a coarse one.
+        if term in card.terms and _refine(card, term, SHARP):
+            card.fit(ROUGHLY)
+        yield
 
 
-def shrink(card: Card, size: int) -> None:
-    while len(card.terms) > size:
-        card.drop(card.weakest())
-        card.fit(ROUGHLY)
+def cut_back(card: Card, size: int) -> None:
+    """Drop the weakest terms. Refining first exposes those that only made up for a coarse cut."""
+    refine(card)
+    if len(card.terms) > size:
+        while len(card.terms) > size:
+            card.drop(card.weakest())
+            card.fit(ROUGHLY)
+        refine(card)
 
 
 def best_term(card: Card) -> Term | None:
@@ -263,17 +276,19 @@ def best_term(card: Card) -> Term | None:
         test = _test(binned, place, orders[region, scan], sizes > least[region, place], sizes)
         parent, side = places[region]
         term = Term(test, parent, side, float(costs[region, place]))
-        if not any(_repeats(term, other) for other in card.terms):
+        if not any(_repeats(card, term, other) for other in card.terms):
             return term
         merits[region, place] = -np.inf
     return None
 
 
-def _repeats(term: Term, other: Term) -> bool:
+def _repeats(card: Card, term: Term, other: Term) -> bool:
+    """Whether both split the same rows in the same way, which would only halve the penalty."""
     same_rows = (term.parent, term.side) == (other.parent, other.side)
     if not same_rows or term.test.column != other.test.column:
         return False
-    return len(np.unique(term.test.passes == other.test.passes)) == 1
+    agrees = (term.test.passes == other.test.passes)[card.columns[term.test.column].counts > 0]
+    return bool(agrees.all() or not agrees.any())
 
 
 def _may_split(card: Card, parent: Term | None, side: bool) -> bool:
@@ -297,6 +312,7 @@ def _scan_orders(
     """For each region: the bin at each place of the scans, and the cost of a cut there."""
     orders, start = np.tile(binned.order, (len(histograms), 1)), binned.ordered_places
     costs = np.tile(CUT_COST * np.log(np.maximum(binned.last - binned.first, 1)), (len(orders), 1))
+    costs[:, binned.tests_missing] = 0
     if start == len(binned.order):
         return orders, costs
     bins, scan = binned.order[start:], binned.scan[start:] - binned.scan[start]
@@ -329,39 +345,70 @@ def _test(binned: BinnedRows, place: int, bins: Ints, present: Mask, sizes: Floa
         # The lighter side is listed, so that categories never seen go with most rows.
         lists_taken = not taken[bins == 0][0] if column.pools_rare else is_lighter
         passes[bins[(taken == lists_taken) & present]] = True
-    return Test(at, passes[column.bins])
+    passes = passes[column.bins]
+    if column.ordered and passes[0] != passes[-2]:
+        last = int(passes[:-1].sum()) - 1
+        return column.test_below(at, last, last + 1, last, passes[-1])
+    return Test(at, passes)
 
 
-def place_cuts(card: Card) -> None:
-    """Move each cut to the roundest value near the middle of where the rows say it may be."""
+def refine(card: Card) -> None:
+    """Move each cut to the roundest value that the rows allow, and misplaced categories across."""
     card.fit()
     for term in card.terms:
-        column, (at, passes, _) = card.columns[term.test.column], term.test
-        if column.ordered and passes[0] != passes[-2]:
-            last = int(passes[:-1].sum()) - 1
-            low, high, best = _likely_cuts(card, term) or (last, last + 1, last)
-            term.test = column.test_below(at, low, high, best, passes[-1])
-            card.reroute(term)
+        _refine(card, term)
     card.fit()
 
 
-def _likely_cuts(card: Card, term: Term) -> tuple[int, int, int] | None:
-    """The ranks either side of the likeliest cuts, and the rank just below the median one."""
-    column, rows = card.columns[term.test.column], np.flatnonzero(term.region)
-    loss, ranks = card.loss.of(rows), column.ranks[rows]
-    counts = np.bincount(ranks, loss.counts, column.size + 1)
-    held = np.flatnonzero(counts[:-1])
-    below = counts[held[:-1]].cumsum() + counts[-1] * term.test.passes[-1]
-    allowed = np.minimum(below, counts.sum() - below) >= card.limits.least_rows
-    if not allowed.any():
-        return None
-    low, high = card.part(term, True), card.part(term, False)
-    rest = card.scores - np.where(term.passed, low, high)
-    extra = loss.by_row((rest + low)[:, rows]) - loss.by_row((rest + high)[:, rows])
-    # The loss of a cut after each rank that the rows hold, with the coefficients as they are.
-    losses = np.bincount(ranks, extra * loss.weights, column.size + 1)[held[:-1]].cumsum()
-    losses[~allowed] = np.inf
-    likelihood = np.exp((losses.min() - losses) / card.noise).cumsum()
+def _refine(card: Card, term: Term, least_gain: float = 0) -> bool:
+    """Whether rows changed sides."""
+    column, old = card.columns[term.test.column], term.test
+    counts, losses = _passing_losses(card, term)
+    if not column.ordered:
+        moved = old.passes ^ (2 * np.where(old.passes, losses, -losses) > SHARP)
+        if min(counts[moved].sum(), counts[~moved].sum()) >= card.limits.least_rows:
+            term.test = Test(old.column, moved)
+    elif old.passes[0] != old.passes[-2]:
+        term.test = _placed_cut(column, old, counts, losses, card.limits.least_rows, least_gain)
+    if changed := bool((term.test.passes != old.passes).any()):
+        card.reroute(term)
+    return changed
+
+
+def _passing_losses(card: Card, term: Term) -> tuple[Floats, Floats]:
+    """For each rank: the term's rows, and how much more they lose by passing than by failing.
+
+    The coefficients stay as they are.
+    """
+    column, loss = card.columns[term.test.column], card.loss
+    passing, failing = card.part(term, True), card.part(term, False)
+    rest = card.scores - np.where(term.passed, passing, failing)
+    extra = (loss.by_row(rest + passing) - loss.by_row(rest + failing)) * loss.weights / card.noise
+    counts, losses = (
+        np.bincount(column.ranks, each * term.region, column.size + 1).astype(float)
+        for each in (loss.counts, extra)
+    )
+    return counts, losses
+
+
+def _placed_cut(
+    column: RankedColumn, old: Test, counts: Floats, losses: Floats, least: int, least_gain: float
+) -> Test:
+    """The cut near the median of the likelihood, or a test for missing if that does as well."""
+    held, missing = np.flatnonzero(counts[:-1]), bool(old.passes[-1])
+    # The change in loss from a cut before every rank that the rows hold, and after each.
+    changes = np.append(0, losses[held].cumsum()) - losses[:-1][old.passes[:-1]].sum()
+    below = np.append(0, counts[held].cumsum()) + counts[-1] * missing
+    changes[np.minimum(below, counts.sum() - below) < least] = np.inf
+    cuts, alone = changes[1:-1], changes[0 if missing else -1]
+    best = cuts.min(initial=np.inf)
+    if least_gain and -2 * min(best, alone) < least_gain:
+        return old
+    if 2 * alone < 2 * best + CUT_COST * math.log(QUANTILES):
+        return Test(old.column, np.append(np.full(column.size, not missing), missing))
+    if best == np.inf:
+        return old
+    likelihood = np.exp(best - cuts).cumsum()
     shares = np.round(likelihood / likelihood[-1], 9)
-    first, best, last = np.searchsorted(shares, (TAIL, 0.5, 1 - TAIL))
-    return held[first], held[last + 1], held[best]
+    first, median, last = np.searchsorted(shares, (TAIL, 0.5, 1 - TAIL))
+    return column.test_below(old.column, held[first], held[last + 1], held[median], missing)

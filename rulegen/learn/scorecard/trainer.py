@@ -1,7 +1,9 @@
 """Train a scorecard: check its options, choose its size on held-out rows, and build the model."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,12 +26,14 @@ from rulegen.learn.pruning.pruner import VALIDATION
 from rulegen.learn.scorecard.bins import ranked
 from rulegen.learn.scorecard.losses import Loss, loss_of
 from rulegen.learn.scorecard.points import Layout
-from rulegen.learn.scorecard.search import Card, Limits, Term, place_cuts, search, shrink
+from rulegen.learn.scorecard.search import Card, Limits, Term, cut_back, grow, with_spare
 from rulegen.options import TrainOptions, flag
 from rulegen.runtime.metrics import Mask, predict_groups
 from rulegen.runtime.routing import leaf_ranks
 
 Positions = NDArray[Any]
+# A card's terms and their coefficients, at some point of its growth.
+Stage = tuple[list[Term], Floats]
 
 # Without --max-tests, held-out rows choose among cards of up to this size.
 MOST_TESTS = 32
@@ -39,7 +43,7 @@ _FOLDS = 5
 # Tests are found on a sample of a larger table. Cuts and points are then fitted to all of it.
 _ROWS_TO_SEARCH = 50_000
 # What each test must take off the held-out loss, in log likelihood, for a larger card to win.
-_PRICE_OF_A_TEST = 0.5
+_PRICE_OF_A_TEST = 1.0
 
 TREES_ONLY = (
     *("criterion", "significance", "prune", "alpha", "risk", "confidence", "max_leaves"),
@@ -76,11 +80,11 @@ class Part(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """A card learnt from some rows: its terms and coefficients at each size, and their losses."""
+    """A card learnt from some rows: its stage at each size, and that one's held-out loss."""
 
     learn: Part
     held: Part
-    sizes: dict[int, tuple[list[Term], Floats]]
+    stages: list[Stage]
     losses: Floats
 
 
@@ -103,7 +107,7 @@ class CardTrainer:
     def _condition(self, term: Term) -> Condition:
         return self.columns[term.test.column].condition(term.test)
 
-    def searched(self, part: Part, size: int) -> Card:
+    def _card_to_search(self, part: Part) -> Card:
         """A sample keeps all that it can of the rare classes, and is weighted to make up for it."""
         rows, positions = part
         loss = loss_of(rows, self.loss)
@@ -116,30 +120,33 @@ class CardTrainer:
             positions, chances, loss = positions[drawn], chances[drawn], loss.of(drawn)
             weights = loss.weights * chances.max() / chances
             loss = replace(loss, weights=weights, counts=loss.counts / chances)
-        card = self._card(positions, loss)
-        search(card, size if self.limits.depth else 0)
-        return card
+        return self._card(positions, loss)
 
-    def finished(self, part: Part, terms: list[Term], coefficients: Floats) -> Model:
+    def grown(self, part: Part, size: int) -> Stage:
+        card = self._card_to_search(part)
+        deque(grow(card, with_spare(size)), maxlen=0)
+        return card.terms, card.coefficients
+
+    def finished(self, part: Part, stage: Stage, size: int) -> Model:
+        """The model of at most `size` tests that these terms give on all the part's rows."""
         card = self._card(part.positions, loss_of(part.rows, self.loss))
-        card.set_terms(terms, coefficients)
-        place_cuts(card)
+        card.set_terms(*stage)
+        cut_back(card, size)
         conditions = {term: self._condition(term) for term in card.terms}
-        model = within(len(terms), card, conditions, self.schema, part.rows)
+        model = within(size, card, conditions, self.schema, part.rows)
         return with_additive_decision(model, self.goal, part.rows)
 
     def trial(self, learn: Part, held: Part, most: int) -> Trial:
-        card, loss = self.searched(learn, most), loss_of(held.rows, self.loss)
-        if held.positions is None:
-            place_cuts(card)
-        passed = {term: self._passing(term, held) for term in card.terms}
-        sizes, losses, noise = {}, np.empty(most + 1), card.noise
-        for size in range(most, -1, -1):
-            if len(card.terms) > size or size == most:
-                shrink(card, size)
-                lost = loss.total(card.scores_of(passed, len(loss.weights))) / noise
-            sizes[size], losses[size] = ([*card.terms], card.coefficients), lost
-        return Trial(learn, held, sizes, losses)
+        card, loss = self._card_to_search(learn), loss_of(held.rows, self.loss)
+        stages: list[Stage] = []
+        losses, passed = np.empty(most + 1), dict[Term, Mask]()
+        for _ in chain([None], grow(card, with_spare(most))):
+            size = len(card.terms)
+            stages[size:] = [([*card.terms], card.coefficients)]
+            if size <= most:
+                passed |= {t: self._passing(t, held) for t in card.terms if t not in passed}
+                losses[size:] = loss.total(card.scores_of(passed, len(loss.weights)))
+        return Trial(learn, held, stages, losses / card.noise)
 
     def _passing(self, term: Term, part: Part) -> Mask:
         if part.positions is None:
@@ -149,7 +156,10 @@ class CardTrainer:
 
     def score(self, trials: Sequence[Trial], size: int, method: str) -> Score:
         """Each trial's card of this size, finished as the final one is, on its held-out rows."""
-        models = (self.finished(trial.learn, *trial.sizes[size]) for trial in trials)
+        models = (
+            self.finished(trial.learn, trial.stages[: with_spare(size) + 1][-1], size)
+            for trial in trials
+        )
         parts = [predict_groups(model, trial.held.rows) for model, trial in zip(models, trials)]
         return pooled_score(parts, self.goal, method)
 
@@ -162,8 +172,7 @@ class CardTrainer:
         start = column.size - column.size // _FOLDS
         early, late = column.ranks < start, (start <= column.ranks) & (column.ranks < column.size)
         learn = Part(subset(rows, np.flatnonzero(early)), np.flatnonzero(early))
-        card = self.searched(learn, size)
-        earlier = self.finished(learn, card.terms, card.coefficients)
+        earlier = self.finished(learn, self.grown(learn, size), size)
         parts = [predict_groups(earlier, subset(rows, np.flatnonzero(late)))]
         return pooled_score(parts, self.goal, f"the latest rows by {column.column.name!r}")
 
@@ -177,9 +186,9 @@ def passing(schema: Model, condition: Condition, rows: LabelledRows) -> Mask:
 def within(
     budget: int, card: Card, conditions: dict[Term, Condition], schema: Model, rows: LabelledRows
 ) -> Model:
-    """The card as a model, less its weakest terms if the layout takes more tests than allowed."""
-    while (layout := Layout(card, conditions, schema.schema)).n_tests > budget:
-        card.drop(card.weakest())
+    """The card as a model, less its weakest terms if it has too many tests or too small a leaf."""
+    while (layout := Layout(card, conditions, schema.schema)).too_fine or layout.n_tests > budget:
+        card.drop(card.weakest(layout.too_fine or None))
         card.fit()
     return layout.model(schema, rows)
 
@@ -233,8 +242,7 @@ def train_scorecard(
         size = best_size(np.array([trial.losses for trial in trials]), options["select"])
         steps.append(f"size chosen by {method}")
         score = None if validation else trainer.score(trials, size, method)
-    card = trainer.searched(whole, size)
-    model = trainer.finished(whole, card.terms, card.coefficients)
+    model = trainer.finished(whole, trainer.grown(whole, size), size)
     model = model.with_origin(steps=tuple(steps), growth=growth, score=score)
     if (score or wants_score) and rows.times is None and not validation:
         model = model.with_origin(latest_score=trainer.latest_score(model, rows, size))
