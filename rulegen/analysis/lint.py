@@ -8,7 +8,16 @@ from typing import Literal, NamedTuple
 from rulegen.analysis.regions import Region, region_at
 from rulegen.analysis.relations import Relations
 from rulegen.analysis.rules import leaf_paths
-from rulegen.ir.conditions import ALWAYS, Condition, In, all_of, alternatives, conjuncts, negate
+from rulegen.ir.conditions import (
+    ALWAYS,
+    NEVER,
+    Condition,
+    In,
+    all_of,
+    alternatives,
+    conjuncts,
+    negate,
+)
 from rulegen.ir.expr import Call, ColumnRef, terms_in
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import with_tests
@@ -114,7 +123,8 @@ class _TreeLinter:
                     waiting.append((child, 0, child + 1, len(steps), None))
                 continue
             condition = self.relations.rewritten(conditions[arm])
-            is_dead = not solver.plainly_splits(condition) and solver.allows(condition) is False
+            is_plain = condition != NEVER and solver.plainly_splits(condition)
+            is_dead = not is_plain and solver.allows(condition) is False
             failed = None if is_dead else _Step(condition, False, child)
             waiting.append((split, arm + 1, self.tree.ends[child], len(steps), failed))
             if not is_dead and node.conditions:
@@ -138,7 +148,7 @@ class _TreeLinter:
             return Fault("dead-branch", severity, message, written, span, removable)
 
         if self._rule_out(condition, []):
-            if not (written == ALWAYS or isinstance(written, In) or written.parts):
+            if written == NEVER:
                 return fault("note", "This arm is switched off by a constant condition.")
             assumed = " under the assumptions" * (self.model.assumptions.condition != ALWAYS)
             return fault("error", f"This arm's condition is never true{assumed}.")
@@ -265,10 +275,13 @@ class _TreeLinter:
             for term in terms_in(call)
         )
         is_point = after(below.stop) == above.start
-        severity: Severity = "error" if holds_whole or is_point or divides else "note"
+        # Two ranges alone, far apart, usually pick out the two ends on purpose.
+        is_band = len(ranges) == 2 and above.start - below.stop > 2 * unit
+        can_occur = holds_whole or is_point or divides
+        severity: Severity = "error" if can_occur and not is_band else "note"
         arms = self._arms([below.child, above.child])
         message = f"No arm answers {self.labels.get(name, name)} = {value}, between {arms}"
-        message += "." if severity == "error" else ", if it can have such a value."
+        message += "." if can_occur else ", if it can have such a value."
         first, second = sorted((below.child, above.child))
         spans = self.nodes[second].span, self.nodes[first].span
         return Fault("hole", severity, message, between, spans[0], related=spans[1])

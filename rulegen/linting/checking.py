@@ -114,7 +114,8 @@ class FileCheck:
 
 def _is_fixable(located: _Located) -> bool:
     fault, rules = located
-    return fault.removable and rules.fixable and bool(fault.span and fault.span.column)
+    is_loose = rules.fixable and (rules.loose_arms is None or fault.span in rules.loose_arms)
+    return fault.removable and is_loose and bool(fault.span and fault.span.column)
 
 
 def _apart(faults: Iterable[_Located]) -> list[_Located]:

@@ -19,6 +19,7 @@ from rulegen.ir.builder import flatten
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Span
 from rulegen.ir.values import boolean
 
 _PURE = frozenset({"len", "round", "int", "float", "str", "min", "max", "sum", "lower", "upper"})
@@ -47,7 +48,19 @@ def scan(text: str) -> Iterator[FoundRules | Unread]:
             yield Unread(function.lineno, "An expression in it nests too deeply. Split it up.")
         else:
             labels = {each.name: each.name.partition("  # ")[0] for each in model.features}
-            yield FoundRules(model, source.span(function), labels=labels)
+            loose = set(_loose_arms(source, function))
+            yield FoundRules(model, source.span(function), loose_arms=loose, labels=labels)
+
+
+def _loose_arms(source: PythonSource, function: ast.FunctionDef) -> Iterator[Span]:
+    """Those that leave a whole statement when they go, and whose tests call nothing."""
+    for node in ast.walk(function):
+        if isinstance(node, ast.If) and not any(
+            isinstance(x, ast.Call) for x in ast.walk(node.test)
+        ):
+            is_elif = source.lines[node.lineno - 1].lstrip().startswith("elif")
+            if is_elif or (not node.orelse and node in function.body):
+                yield source.span(node, node.body[-1])
 
 
 def _read(source: PythonSource, function: ast.FunctionDef, comments: GeneratedComments) -> Model:
@@ -132,7 +145,7 @@ def _is_nan(column: str, line: int) -> Formula:
 
 
 def _is_rule_like(function: ast.FunctionDef) -> bool:
-    """Whether it only chooses between constants, by two tests or more."""
+    """Whether it only chooses between constants."""
     tests, answers, waiting = 0, 0, list(function.body)
     while waiting:
         match waiting.pop():
@@ -160,7 +173,7 @@ def _is_rule_like(function: ast.FunctionDef) -> bool:
                 pass
             case _:
                 return False
-    return tests > 1 and answers > 1
+    return tests > 0 and answers > 1
 
 
 def _is_constant(node: ast.expr | None) -> bool:

@@ -21,6 +21,7 @@ _STATEMENT = f"/*{JINJA}*/"
 _STAND_IN = re.compile(rf"{JINJA}[0-9a-f]+_", re.IGNORECASE)
 _KEYWORD = re.compile(r"\{%[-+]?\s*(if|for|elif|else|endif|endfor)\b")
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
+_STRING_OR_BRACE = re.compile(_STRING.pattern + "|[{}%]", re.DOTALL)
 
 
 def without_jinja(text: str, parser: SqlParser) -> Tokens:
@@ -83,6 +84,18 @@ def strings_in_tags(tokens: Tokens) -> Iterator[re.Match[str]]:
         yield from _STRING.finditer(tokens.source, start, start + len(tag))
 
 
+def _closer(text: str, opener: re.Match[str]) -> re.Match[str] | None:
+    """The end of a tag, which is not inside one of its strings or dictionaries."""
+    depth, pattern = 0, _CLOSERS[opener[0]]
+    for part in _STRING_OR_BRACE.finditer(text, opener.end()) if opener[0] != "{#" else ():
+        if not depth and (found := pattern.match(text, part.start())):
+            return found
+        depth += {"{": 1, "}": -1}.get(part[0], 0)
+        if depth < 0:
+            break
+    return pattern.search(text, opener.end())
+
+
 def _stripped(text: str, parser: SqlParser) -> Tokens:
     """The tokens, with stand-ins for Jinja. Lines keep their numbers."""
     pieces: list[str] = []
@@ -93,7 +106,7 @@ def _stripped(text: str, parser: SqlParser) -> Tokens:
     statements = 0
     while opener := _OPENER.search(text, done):
         raw = _RAW.match(text, opener.start())
-        closer = (_END_RAW if raw else _CLOSERS[opener[0]]).search(text, opener.end())
+        closer = _END_RAW.search(text, opener.end()) if raw else _closer(text, opener)
         if closer is None:
             break
         count = len(pieces)

@@ -28,6 +28,7 @@ _CLOSERS = {
     TokenType.L_BRACE: TokenType.R_BRACE,
     TokenType.CASE: TokenType.END,
 }
+_QUERY = (TokenType.SELECT, TokenType.WITH)
 _BRACKET_CLOSERS = frozenset(_CLOSERS.values()) - {TokenType.END}
 
 
@@ -167,8 +168,9 @@ class TokenRange(NamedTuple):
         return start < stop and tokens.types[start] is opener and tokens.past[start] == stop
 
     def unbracketed(self) -> "TokenRange":
+        """Without its outer brackets, except those that a subquery needs."""
         span = self
-        while span.is_group(TokenType.L_PAREN):
+        while span.is_group(TokenType.L_PAREN) and span.tokens.types[span.start + 1] not in _QUERY:
             span = span.cut(span.start + 1, span.stop - 1)
         return span
 
@@ -254,7 +256,8 @@ class SqlParser:
             line, f"{excerpt(tokens.span().text)} nests too deeply. Make part of it a column."
         )
 
-    def suits_some_engine(self, text: str) -> bool:
+    def is_sql(self, text: str) -> bool:
+        """Whether it is a condition on some engine."""
         for grammar in _OTHER_GRAMMARS:
             with suppress(SqlglotError, RecursionError):
                 sqlglot.condition(text, dialect=grammar)

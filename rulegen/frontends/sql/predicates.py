@@ -78,17 +78,17 @@ class Predicates:
                 self._known[text] = self._read(text, line)
             except _Unrepeatable:
                 return self.unknown(text, line)
+            except LineError:
+                if not (self.parser.lenient and (JINJA in text or self.parser.is_sql(text))):
+                    raise
+                normal = normal_form(self.parser.tokens(text).span())
+                self._known[text] = self._flag(Sql(normal, self.parser.name), text, line)
         found = self._known[text]
         return replace(found, line=line) if isinstance(found, Test) else found
 
     def _read(self, text: str, line: int) -> Predicate | Truth:
         tokens = self.parser.tokens(text)
-        try:
-            node = self.parser.parse(tokens, line)
-        except Unparsed:
-            if self.parser.lenient and (JINJA in text or self.parser.suits_some_engine(text)):
-                return self._flag(Sql(normal_form(tokens.span()), self.parser.name), text, line)
-            raise
+        node = self.parser.parse(tokens, line)
         # MySQL's `!` binds more tightly than sqlglot takes it to.
         if text.startswith("!") or self._is_known_flag(text):
             return self.as_opaque(text, line)
@@ -158,7 +158,7 @@ class Predicates:
             if not part.size or side is None or self._is_plain(side := side.unnest()):
                 continue
             with suppress(Unparsed):
-                if self._parsed(part, line) == side:
+                if not isinstance(side, exp.Tuple) and self._parsed(part, line) == side:
                     yield part, side
 
     def _parsed(self, part: TokenRange, line: int) -> exp.Expr:

@@ -21,6 +21,7 @@ from rulegen.syntax.sql_type_guard import without_guard
 
 _CASE = re.compile(r"\bcase\b", re.IGNORECASE)
 _WHOLE_CASE = re.compile(r"\bcase\s.*\bwhen\b.*\bthen\b.*\bend\b", re.IGNORECASE | re.DOTALL)
+_ESCAPED_STRING = re.compile(r"""\\(['"])(.*?)\\\1""", re.DOTALL)
 _BODIES = token_types("HEREDOC_STRING RAW_STRING")
 _NOT_BEFORE_CASE = token_types("ALIAS COLON PARAMETER")
 # A NULL is what these are there for.
@@ -46,7 +47,9 @@ def scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
             # Blanked, so that every line and column stays as it is in the file.
             line_start = text.rfind("\n", 0, start) + 1
             padding = "\n" * text.count("\n", 0, start) + " " * (start - line_start)
-            for found in scan(padding + text[start:stop], dialect):
+            # Jinja's escaped quotes become plain ones, with a space for each backslash.
+            body = _ESCAPED_STRING.sub(r" \1\2\1 ", text[start:stop])
+            for found in scan(padding + body, dialect):
                 yield found._replace(fixable=False) if isinstance(found, FoundRules) else found
 
 
