@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from rulegen.errors import RulegenError
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import check_output, decide, probabilities
@@ -80,6 +81,13 @@ def with_decision(model: Model, goal: Goal, relabel: bool) -> Model:
     assert shares is not None
     weights = [sum(node.stats.weights) if node.stats else 0.0 for node in model.tree.leaf_nodes]
     model = model.replace(decision=goal.settled(shares, np.array(weights)))
+    if goal.flag_rate:
+        certain = np.average(shares[:, goal.positive_at] == 1, weights=weights)
+        if certain > goal.flag_rate * (1 + 1e-9):
+            raise RulegenError(
+                f"These rules give {certain:.1%} of the rows a probability of 1, so no threshold "
+                "flags fewer. Raise --flag-rate, or train a pruned tree."
+            )
     return model.with_nodes(
         replace(node, answer=decide(model, found), literal=None)
         if node.override is None and _has_rows(node) and (found := _shares(model, node))

@@ -183,6 +183,20 @@ def test_bad_decisions_are_refused(options, message):
         rulegen.train(LEARN[:200], **{"target": "y", **options})
 
 
+def test_a_flag_rate_that_no_threshold_meets_is_refused():
+    with pytest.raises(RulegenError, match="probability of 1"):
+        rulegen.train(LEARN, "y", prune="none", positive="bad", flag_rate=0.01)
+
+
+def test_small_risks_are_told_apart():
+    random = np.random.RandomState(0)
+    frame = pd.DataFrame({"x": random.normal(size=10_000)})
+    is_bad = random.logistic(size=10_000) < 2.7 * frame["x"] - 6
+    model = rulegen.train(frame.assign(y=np.where(is_bad, "bad", "good")), "y")
+    low, middle, high = risks(model, pd.DataFrame({"x": [-1, 0.8, 3.5]}))
+    assert 0 < 3 * low < middle < 0.1 and high > 0.6
+
+
 def test_a_table_without_signal_gets_no_ranking():
     frame = pd.DataFrame({"x": np.arange(2000) % 7, "y": ["bad"] * 140 + ["good"] * 1860})
     assert len(set(risks(rulegen.train(frame, "y"), frame))) == 1
