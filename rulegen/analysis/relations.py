@@ -31,6 +31,7 @@ from rulegen.syntax.dialects import DIALECTS
 _ORDERS: dict[str, Order] = {"<": "<", "<=": "<=", ">": ">", ">=": ">="}
 _FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
 _BY_CODE_POINT = ("sqlite", "duckdb", "spark", "bigquery", "snowflake")
+_KEY_LENGTH = 8
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
 
@@ -67,15 +68,35 @@ class _Subject:
         return {step: dict(longer) for step, longer in ends.items()}
 
     @cached_property
-    def floating(self) -> list[str]:
-        """The patterns that say more than how the text starts or ends."""
-        return sorted(each for each in self.patterns if not _is_one_end(each))
+    def floating(self) -> dict[str, list[str]]:
+        """The patterns that say more than how the text starts or ends, by some of their letters."""
+        found = defaultdict[str, list[str]](list)
+        for pattern in sorted(each for each in self.patterns if not _is_one_end(each)):
+            found[max(re.split("[%_]", pattern), key=len)[:_KEY_LENGTH]].append(pattern)
+        return dict(found)
+
+    @cached_property
+    def folded(self) -> dict[str, dict[str, set[str]]]:
+        """For each change of case, the constants by what it makes of them."""
+        found = {function: defaultdict[str, set[str]](set) for function in _FOLDS}
+        for text in filter(str.isascii, self.constants):
+            for function, fold in _FOLDS.items():
+                found[function][fold(text)].add(text)
+        return {function: dict(texts) for function, texts in found.items()}
+
+    @cached_property
+    def is_unfolded(self) -> Condition:
+        """Whether it is none of the constants in `folded`."""
+        return In(self.name, ~categories(filter(str.isascii, self.constants)))
 
     def like(self, pattern: str) -> Condition:
         """For a text that is none of the constants. `pattern` need not be one of `patterns`."""
+        sizes = range(_KEY_LENGTH + 1)
+        keys = {pattern[at : at + size] for at in range(len(pattern)) for size in sizes}
         parts = [
             In(f"{self.name} LIKE {wide}", boolean(True))
-            for wide in self.floating
+            for key in sorted(key for key in keys if key in self.floating)
+            for wide in self.floating[key]
             if covers(wide, pattern)
         ]
         for step, longer in self.ends.items():
@@ -231,23 +252,22 @@ class Relations:
             signs = CategorySet(frozenset("<=") - {*function}, negated=True, missing=True)
         return In(f"{left} against {right}", signs)
 
-    def _of_text(
-        self, term: Term, passes: Callable[[str], bool], otherwise: Condition
-    ) -> Condition:
-        """A test that each constant passes or fails. `otherwise` is for all other texts."""
-        subject = self._subjects[term]
-        constants = subject.constants
-        if isinstance(term, Call) and (fold := _FOLDS.get(term.function)):
-            # No row has a constant that the function would have changed.
-            possible = {text for text in constants if fold(text) == text}
-            inner = _lookup(subject.name, possible, passes, otherwise)
-            base = self._subjects[term.arguments[0]]
-            known = set(filter(str.isascii, base.constants))
-            return _lookup(base.name, known, lambda text: passes(fold(text)), inner)
-        return _lookup(subject.name, constants, passes, otherwise)
+    def _of_text(self, term: Term, passing: Iterable[str], otherwise: Condition) -> Condition:
+        """True on the `passing` constants, and on the texts that are none where `otherwise` is."""
+        subject, passing = self._subjects[term], set(passing)
+        fold = _FOLDS.get(term.function) if isinstance(term, Call) else None
+        # No row has a constant that the function would have changed.
+        listed = {text for text in passing if fold is None or fold(text) == text}
+        own = _lookup(subject.name, subject.constants, listed & subject.constants, otherwise)
+        if not (fold and isinstance(term, Call)):
+            return own
+        base = self._subjects[term.arguments[0]]
+        sources = (base.folded[term.function].get(text, ()) for text in listed)
+        known = In(base.name, categories(text for texts in sources for text in texts))
+        return any_of([known, all_of([base.is_unfolded, own])])
 
     def _among(self, term: Term, members: Iterable[str]) -> Condition:
-        return self._of_text(term, frozenset(members).__contains__, NEVER)
+        return self._of_text(term, members, NEVER)
 
     def _like(self, term: Term, pattern: str) -> Condition:
         own_fold = _FOLDS.get(term.function) if isinstance(term, Call) else None
@@ -263,7 +283,10 @@ class Relations:
                     for wide in sorted(folded.patterns)
                     if covers(wide, fold(pattern))
                 ]
-        return self._of_text(term, lambda text: matches(pattern, text), all_of(parts))
+        texts = set(self._subjects[term].constants)
+        if own_fold and isinstance(term, Call):
+            texts.update(self._subjects[term.arguments[0]].folded[term.function])
+        return self._of_text(term, (x for x in texts if matches(pattern, x)), all_of(parts))
 
     def _within(self, function: str, term: Term, texts: list[str]) -> Condition | None:
         """A helper feature is the text's rank among the bounds."""
@@ -278,7 +301,9 @@ class Relations:
         # A text that is none of the constants cannot rank as one: that counts as just above it.
         others |= points(ranks[text] for text in ranked if passing.has(ranks[text] + 0.5))
         otherwise = In(f"{name} rank", others.with_missing(others.low))
-        return _lookup(name, ranked, lambda text: passing.has(ranks[text]), otherwise)
+        return _lookup(
+            name, ranked, {text for text in ranked if passing.has(ranks[text])}, otherwise
+        )
 
     def _ranks_of(self, term: Term) -> dict[str, float]:
         """As many of the bounds, and then of the constants, as have one order on every engine."""
@@ -299,11 +324,10 @@ def _term_of(feature: Feature) -> Term:
     return (sql.call or sql) if sql else ColumnRef(feature.name)
 
 
-def _lookup(
-    name: str, constants: set[str], passes: Callable[[str], bool], otherwise: Condition
-) -> Condition:
-    passing = In(name, categories(filter(passes, constants)))
-    return any_of([passing, all_of([In(name, ~categories(constants)), otherwise])])
+def _lookup(name: str, constants: set[str], passing: set[str], otherwise: Condition) -> Condition:
+    if otherwise != NEVER:
+        otherwise = all_of([In(name, ~categories(constants)), otherwise])
+    return any_of([In(name, categories(passing)), otherwise])
 
 
 def _only(null: Condition, values: CategorySet) -> Condition:

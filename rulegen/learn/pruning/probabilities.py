@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rulegen.learn.config import SMOOTHING, TrainConfig
+from rulegen.learn.decisions import Goal
 from rulegen.learn.pruning.cost_complexity import FoldResult, PruningPath
 from rulegen.learn.pruning.tree_arrays import SCORING_RULES
-from rulegen.learn.decisions import Goal
 from rulegen.runtime.metrics import Floats, Ints, Mask
 
 # In rows. Cross-validation picks one.
