@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from rulegen.data import guards
 from rulegen.data.cleaning import cleaning_of
@@ -68,9 +69,13 @@ def prepare(
     time: str | None = None,
     guard_rails: bool = True,
     can_regress: bool = True,
+    labels: NDArray[Any] | None = None,
     **options: Unpack[ReadOptions],
 ) -> Dataset:
-    """Read a table for training. Without `guard_rails`, no column is left out or remarked on."""
+    """Read a table for training. Without `guard_rails`, no column is left out or remarked on.
+
+    `labels` take the place of the target's column, which the table then need not have.
+    """
     target, source, orders = str(target), source_name(data), orders_of(ordered)
     row_columns = RowColumns.of({"weight": weight, "count": count, "id": id, "time": time})
     special = row_columns.beside(target)
@@ -81,6 +86,8 @@ def prepare(
     codes = [name for name in as_categories if name not in special] + as_list(id)
     mixed = {*as_categories, *classes_meant, *codes}
     frame, readers = infer_frame(data, ignored, mixed, codes, options)
+    if labels is not None:
+        frame = frame.assign(**{target: labels})
     for name in as_categories:
         if name not in frame.columns:
             raise unknown("column", name, frame.columns)

@@ -12,15 +12,15 @@ import numpy as np
 from msgspec import structs
 
 from rulegen.data import guards
-from rulegen.data.dataset import Dataset
+from rulegen.data.dataset import Dataset, prepare
 from rulegen.data.labels import LabelledRows, check_label_size, subset
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.schema import Feature
-from rulegen.learn.config import TableSize, fold_count
+from rulegen.learn.config import TableSize, can_regress, fold_count
 from rulegen.learn.decisions import Goal, goal_of
 from rulegen.learn.folds import FoldRows, describe_folds, fold_rows, folds_of, positions
 from rulegen.learn.kernels.layout import Floats, Ranks
-from rulegen.options import TrainOptions, as_list
+from rulegen.options import Data, ReadOptions, TrainOptions, as_list, given_in
 
 logger = logging.getLogger("rulegen")
 
@@ -53,6 +53,26 @@ class Problem:
 
     def describe_folds(self, count: int, rounds: int = 1) -> str:
         return describe_folds(count, rounds, self.dataset.rows.times is not None)
+
+
+def dataset_of(
+    data: Data, target: str, options: TrainOptions, labels: Floats | None = None
+) -> Dataset:
+    return prepare(
+        data,
+        target,
+        task=options["task"],
+        ignore=options["ignore"],
+        categorical=options["categorical"],
+        ordered=options["ordered"],
+        weight=options["weight"],
+        count=options["count"],
+        id=options["id"],
+        time=options["time"],
+        can_regress=can_regress(options),
+        labels=labels,
+        **given_in(ReadOptions, options),
+    )
 
 
 def settle(dataset: Dataset, options: TrainOptions) -> Problem:
