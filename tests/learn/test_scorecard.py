@@ -90,7 +90,7 @@ def test_whole_points_cost_almost_nothing(sixteen, monkeypatch):
 
 def test_it_finds_a_planted_model_and_its_size():
     table, odds = planted()
-    model = card(table, "y")
+    model = card(table, "y", select="1se")
     assert model.n_tests <= 5
     assert {1300} <= {*thresholds(model, "amount")} <= {1200, 1300, 1400}
     assert np.abs(risk(model, table, True) - 1 / (1 + np.exp(-odds))).mean() < 0.025

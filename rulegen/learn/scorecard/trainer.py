@@ -42,8 +42,6 @@ DEPTH = 2
 _FOLDS = 5
 # Tests are found on a sample of a larger table. Cuts and points are then fitted to all of it.
 _ROWS_TO_SEARCH = 50_000
-# What each test must take off the held-out loss, in log likelihood, for a larger card to win.
-_PRICE_OF_A_TEST = 1.0
 
 TREES_ONLY = (
     *("criterion", "significance", "prune", "alpha", "risk", "confidence", "max_leaves"),
@@ -146,7 +144,7 @@ class CardTrainer:
             if size <= most:
                 passed |= {t: self._passing(t, held) for t in card.terms if t not in passed}
                 losses[size:] = loss.total(card.scores_of(passed, len(loss.weights)))
-        return Trial(learn, held, stages, losses / card.noise)
+        return Trial(learn, held, stages, losses)
 
     def _passing(self, term: Term, part: Part) -> Mask:
         if part.positions is None:
@@ -212,7 +210,7 @@ def best_size(losses: Floats, select: str | None) -> int:
     if select == "1se" and len(losses) > 1:
         errors = (losses - losses[:, [totals.argmin()]]).std(0, ddof=1) * len(losses) ** 0.5
         return int(np.argmax(totals <= totals.min() + errors))
-    return int(np.argmin(np.round(totals + _PRICE_OF_A_TEST * np.arange(len(totals)), 6)))
+    return int(np.argmin(totals.astype(np.float32)))
 
 
 def train_scorecard(
