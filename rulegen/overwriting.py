@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 from rulegen.codegen.targets import target_of
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike
-from rulegen.frontends.fitted.files import library_of
 from rulegen.frontends.source import LineError, excerpt, split_lines
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.header import read_options
@@ -66,11 +65,6 @@ def check_only_rules(path: PathLike, replacement: str | None) -> None:
     Without a replacement, a file that rulegen generated passes: it is judged once there is one.
     """
     target = Path(os.path.realpath(path))
-    if target.is_file() and library_of(target):
-        raise RulegenError(
-            f"Cannot write {path}: it holds another library's model, which would be lost. "
-            "Name another file."
-        )
     language = target.is_file() and (_language_of(target) or _language_of(Path(path)))
     if not language:
         return
@@ -218,7 +212,12 @@ def _outline(tokens: "Tokens", generated: bool) -> Iterator[str]:
         if kind.name == "CASE" or inside.isdisjoint(("CASE", "SELECT")):
             yield f"{kind.name} "
         else:
-            yield "QUERY " if "SELECT" in inside else "NESTED "
+            is_own = (
+                generated
+                and tokens.span().cut(tokens.past[at] - 2, tokens.past[at] - 1).text
+                == "rulegen_named"
+            )
+            yield "QUERY " if "SELECT" in inside and not is_own else "NESTED "
 
 
 def _layout(options: dict[str, Any] | None) -> str:

@@ -66,7 +66,9 @@ def additive_models(draw, features=FEATURES):
         decisions.append(Decision(draw(st.sampled_from(classes)), 0.3))
     overrides = None
     if draw(st.booleans()):
-        policy = draw(trees(features, labels=classes or (2.5, -1.0), size=1)).tree.nodes
+        policy = draw(
+            trees(features, labels=(*classes, "refer") if classes else (2.5, -1.0), size=1)
+        ).tree.nodes
         reasons = (None if node.answer is None else "policy" for node in policy)
         nodes = (replace(n, stats=None, override=why) for n, why in zip(policy, reasons))
         overrides = Tree(tuple(nodes))

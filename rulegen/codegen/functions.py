@@ -251,8 +251,14 @@ class SumWriter:
         overrides = None if self.output == "score" else overrides_of(self.model)
         first = [self._chain(overrides, self._overriding(overrides))] if overrides else []
         last = self._answering()
-        steps = [plainly(*self._steps)] if self._steps else []
-        return [*filter(None, first), *self._adding(), steps + last]
+        if self._steps:
+            last.insert(0, plainly(*self._steps))
+        # A label may need only one of the sums.
+        words = {
+            word for x in last for word in re.findall(r"\w+", " ".join([x.condition, *x.actions]))
+        }
+        needed = [score for score, total in enumerate(self.totals) if total in words]
+        return [*filter(None, first), *self._adding(needed or [0]), last]
 
     def _named(self, formula: str, mentions: int) -> str:
         name = f"calibration_{len(self._steps)}"
@@ -292,28 +298,30 @@ class SumWriter:
         amount = self.sums.amount(score)
         return str(amount) if isinstance(amount, int) else self.printer.literal(amount)
 
-    def _adding(self) -> Iterator[list[Branch]]:
-        model, totals, declare = self.model, self.totals, self.printer.declare
-        yield [plainly(*map(declare, totals, map(self._number, model.base_score)))]
+    def _adding(self, needed: list[int]) -> Iterator[list[Branch]]:
+        model, declare = self.model, self.printer.declare
+        totals = {score: self.totals[score] for score in needed}
+        subtotals = {score: name.replace("score", "subtotal") for score, name in totals.items()}
+        yield [plainly(*(declare(totals[at], self._number(model.base_score[at])) for at in needed))]
         for place, group in enumerate(self.sums.groups):
             # Whole numbers add up to the same in any order.
             apart = place > 0 and not self.sums.is_whole
-            names = _numbered("subtotal", len(totals)) if apart else totals
             if apart:
                 start = declare if place == 1 else "{} = {}".format
-                yield [plainly(*(start(name, self._number(0)) for name in names))]
+                yield [plainly(*(start(name, self._number(0)) for name in subtotals.values()))]
             for number in group:
-                if len(totals) == 1 or scores_changed(model.trees[number]):
-                    tree = member(model, number, lambda leaf: leaf)
-                    yield self._chain(tree, partial(self._additions, names, number))
+                if len(self.totals) == 1 or totals.keys() & scores_changed(model.trees[number]):
+                    actions = partial(self._additions, subtotals if apart else totals, number)
+                    yield self._chain(member(model, number, int), actions)
             if apart:
-                yield [plainly(*map("{} += {}".format, totals, names))]
+                yield [plainly(*(f"{totals[at]} += {subtotals[at]}" for at in needed))]
 
-    def _additions(self, names: list[str], tree: int, leaf: int) -> list[str]:
+    def _additions(self, names: dict[int, str], tree: int, leaf: int) -> list[str]:
+        scores = self.model.trees[tree].nodes[leaf].scores or ()
         return [
-            f"{name} {'-' if score < 0 else '+'}= {self._number(abs(score))}"
-            for name, score in zip(names, self.model.trees[tree].nodes[leaf].scores or ())
-            if score or len(names) == 1
+            f"{name} {'-' if scores[at] < 0 else '+'}= {self._number(abs(scores[at]))}"
+            for at, name in names.items()
+            if scores[at] or len(scores) == 1
         ]
 
     def _answering(self) -> list[Branch]:

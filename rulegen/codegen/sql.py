@@ -191,6 +191,10 @@ _LEVELS_AROUND_A_SUM = 3
 # Each adds a level to the expression. SQLite and DuckDB allow 1,000, and Spark runs out of stack.
 _MOST_GROUPS = 200
 _MOST_REPEATED_BYTES = 2_000_000
+# With fewer leaves, a sum is planned at once, and people may read it.
+_LONG_SUM = 500
+# Far more than the rounding of a forest's sums.
+_NEAR_TIE = 2**-10
 # SQLite allows 127.
 _MOST_ARGUMENTS = 100
 
@@ -198,7 +202,7 @@ _MOST_ARGUMENTS = 100
 class SumWriter:
     """Writes an additive model's columns. A sum is repeated wherever a formula needs it.
 
-    No subquery can name it, since not every engine lets one in an expression see the row.
+    A subquery names it only for isotonic calibration and large forests, where the engine allows.
     """
 
     def __init__(self, model: Model, options: EmitOptions, check_types: bool = True) -> None:
@@ -214,6 +218,8 @@ class SumWriter:
         self.sums = Sums(
             self.model, Arithmetic(self._float, "EXP", greatest, least, _cases), self._repeated
         )
+        self._is_long = model.n_leaves >= _LONG_SUM
+        self._named: dict[str, str] = {}
         if len(self.sums.groups) > _MOST_GROUPS:
             raise RulegenError(
                 f"This model has {len(model.trees):,} trees, and SQL engines can parse a sum of "
@@ -226,13 +232,13 @@ class SumWriter:
         if output == "points":
             return [self._points(part) for part in parts_of(model)]
         if output == "score":
-            return self.totals
+            return self._used_once
         if output == "probabilities":
-            texts = self.sums.probabilities(self.totals)
+            texts = [*map(self._with_names, self.sums.probabilities(self.totals))]
         elif not model.classes:
             if self.options["form"] == "where":
                 raise RulegenError("--form where selects rows by label, and this model has none.")
-            texts = [self.sums.value(self.totals[0])]
+            texts = [self.sums.value(self._used_once[0])]
         elif self.options["form"] == "where":
             wanted = find_label(model, self.options["label"])
             selects = partial(_is_label, int, wanted)
@@ -248,7 +254,15 @@ class SumWriter:
 
     def label(self, result: Callable[[Answer], Answer]) -> str:
         """The `result` of the label that the sums give."""
-        tests, merits = self.sums.choice(self.totals)
+        totals, clear = self._used_once, []
+        tie = None if self.sums.is_whole or not self._is_long else self.sums.halfway
+        if tie is not None and self.dialect.names_in_subquery:
+            # The first sum is then worked out only for the few rows that are near a tie.
+            totals = [totals[0], self._repeated(totals[1], 3)]
+            first, second = self.model.classes
+            clear.append((f"{totals[1]} < {self._float(tie - _NEAR_TIE)}", first))
+            clear.append((f"{totals[1]} > {self._float(tie + _NEAR_TIE)}", second))
+        tests, merits = self.sums.choice(totals)
         dialect, greatest = self.dialect, self.sums.arithmetic.greatest
 
         def spelt(label: Answer) -> str:
@@ -265,7 +279,20 @@ class SumWriter:
             )
         elif len(merits) > 1:
             rest = case(greatest([merit for merit, _ in merits]), merits[:-1], rest)
-        return case("", tests, rest) if tests else rest
+        return self._with_names(case("", clear + tests, rest) if tests else rest)
+
+    def _with_names(self, text: str) -> str:
+        if not self._named:
+            return text
+        named = ", ".join(f"{formula} AS {name}" for formula, name in self._named.items())
+        return f"(SELECT {text} FROM (SELECT {named}{self.dialect.fence}) AS rulegen_named)"
+
+    @cached_property
+    def _used_once(self) -> list[str]:
+        """The sums, for a formula that would not gain by the engine's finding their repeats."""
+        if not self._is_long or any(f.opaque for f in self.model.used_features):
+            return self.totals
+        return [self.dialect.long_sum.format(x) if x[0] == "(" else x for x in self.totals]
 
     def overridden(self, text: str, result: Callable[[Answer], Answer]) -> str:
         """The `result` of the override's answer where there is one, and otherwise the text."""
@@ -299,7 +326,9 @@ class SumWriter:
         return sql_literals.answer(self.sums.amount(self.model.base_score[score]), self.dialect)
 
     def _repeated(self, formula: str, mentions: int) -> str:
-        if len(formula) * mentions > _MOST_REPEATED_BYTES:
+        if mentions > 1 and self.dialect.names_in_subquery and _MARGIN in formula:
+            return self._named.setdefault(formula, f"rulegen_score_{len(self._named)}")
+        if mentions > 1 and len(formula) * mentions > _MOST_REPEATED_BYTES:
             raise RulegenError(
                 f"This model's calibration would repeat its trees {mentions:,} times, in over "
                 f"{_MOST_REPEATED_BYTES:,} bytes of SQL. Calibrate with method='sigmoid', or run: "

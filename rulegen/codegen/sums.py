@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rulegen.analysis.projection import has_whole_scores, largest_sum, member
 from rulegen.ir.comparisons import bound_at
-from rulegen.ir.model import Calibrator, Model
+from rulegen.ir.model import LIKELIEST_CLASS, Calibrator, Model
 from rulegen.ir.outputs import LARGEST_EXPONENT, TREES_PER_GROUP, class_costs, score_cutoff
 from rulegen.ir.tree import Answer
 
@@ -101,6 +101,10 @@ class Sums:
                 test = f"{operator} {number(value)}"
             return Choice([(f"{totals[0]} {test}", upper)], [("", lower)])
 
+        if self.is_whole and self.halfway is not None:
+            test = f"{totals[1]} > {math.floor(self.halfway)}"
+            return Choice([(test, model.classes[1])], [("", model.classes[0])])
+
         tests, costs = [], class_costs(model)
         is_share = model.link != "softmax"
         margins = dict(
@@ -120,6 +124,22 @@ class Sums:
         if len(ranked) == 2:
             tests.append((f"{merits[0]} >= {merits[1]}", ranked.pop(0)[1]))
         return Choice(tests, ranked)
+
+    @cached_property
+    def halfway(self) -> float | None:
+        """For a forest of two classes: the second sum at which they tie, but for rounding.
+
+        Each tree shares one vote between them, so one sum is enough except near a tie.
+        """
+        model = self.model
+        is_plain = model.decision == LIKELIEST_CLASS and model.score_offset == 0
+        if (model.link, len(model.classes)) != ("identity", 2) or not is_plain:
+            return None
+        votes = (sum(node.scores or ()) for tree in model.trees for node in tree.leaf_nodes)
+        is_forest = all(abs(vote - 1) < 1e-12 for vote in votes) and largest_sum(model) < 1e6
+        if not (is_forest and model.score_scale > 1e-9):
+            return None
+        return (sum(model.base_score) + len(model.trees)) / 2
 
     def _logistic_of_minus(self, exponent: str) -> str:
         return f"1 / (1 + {self._exp(exponent)})"

@@ -122,6 +122,10 @@ class _AdditiveOutputs:
     def __init__(self, model: Model, output: Output, explain: bool) -> None:
         self.model, self.output, self.explain = model, output, explain
         self.scorer = scorer_of(model)
+        self.labels = [*model.classes]
+        if model.classes and model.overrides:
+            answers = (node.answer for node in model.overrides.leaf_nodes)
+            self.labels = [*dict.fromkeys([*model.classes, *(x for x in answers if x is not None)])]
         self.names = [] if output == "label" else column_names(model, output)
 
     def columns(self, frame: pd.DataFrame, threads: int) -> dict[str, OutputColumn]:
@@ -135,9 +139,7 @@ class _AdditiveOutputs:
         values = labels if model.classes else linked(model, sums)[0]
         if overrides := self.scorer.overrides:
             self._override(overrides, leaf_ranks(overrides, frame, threads), values, numbers)
-        prediction = (
-            OutputColumn([*model.classes], labels) if model.classes else OutputColumn(values)
-        )
+        prediction = OutputColumn(self.labels, labels) if model.classes else OutputColumn(values)
         return {
             "prediction": prediction,
             **dict(zip(self.names, map(OutputColumn, numbers))),
@@ -203,7 +205,7 @@ class _AdditiveOutputs:
             if node.answer is None:
                 continue
             rows, classes = ranks == rank, self.model.classes
-            values[rows] = classes.index(node.answer) if classes else node.answer
+            values[rows] = self.labels.index(node.answer) if classes else node.answer
             for line, label in zip(numbers, classes) if self.output == "probabilities" else ():
                 line[rows] = label == node.answer
 

@@ -30,6 +30,8 @@ class Dialect(NamedTuple):
     zero_dates: a column can hold 0000-00-00, which `date_column` makes NULL.
     label_of_greatest: of some `labelled` numbers, the label of the greatest. It is for engines that
         would work out a simple CASE's operand again for every arm.
+    long_sum: the same sum, in a form that the engine plans faster.
+    names_in_subquery: a subquery in the FROM of a scalar subquery may read the outer row.
     most_columns: how many columns a result may have.
 
     The rest is for work inside the engine. An empty pattern is something that the engine lacks.
@@ -95,6 +97,8 @@ class Dialect(NamedTuple):
     least: str = "LEAST"
     label_of_greatest: str = ""
     labelled: str = ""
+    long_sum: str = "{}"
+    names_in_subquery: bool = False
 
     most_columns: int | None = None
     most_bytes: int | None = None
@@ -154,6 +158,7 @@ _SQLITE = Dialect(
     timestamp="unixepoch('{1}') + 0{2}",
     greatest="max",
     least="min",
+    names_in_subquery=True,
     most_columns=2000,
     most_bytes=1_000_000_000,
     most_brackets=22,
@@ -187,6 +192,9 @@ _DUCKDB = Dialect(
     timestamp=_UTC_TIMESTAMP,
     label_of_greatest="{}[3]",
     labelled="({})",
+    # It does not search inside TRY for common subexpressions, which takes quadratic time.
+    long_sum="COALESCE(TRY{}, error('A column holds a value of the wrong type'))",
+    names_in_subquery=True,
     # Its hash of several values mixes them too little, so that is hashed again.
     hash="CAST(hash(hash({}, {})) >> 2 AS BIGINT)",
     # epoch_us gives NULL for an infinite date, which must not pass for a missing one.
@@ -231,6 +239,7 @@ _POSTGRES = Dialect(
     date_column=_AS_TIMESTAMP.format("TIMESTAMP"),
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
+    names_in_subquery=True,
     most_columns=1664,
     fence=" OFFSET 0",
     hash="(hash_record_extended(ROW({1}), {0}) >> 2 & 1152921504606846975)",

@@ -1,14 +1,19 @@
 """Additive models give the reference evaluator's results on every target."""
 
 import itertools
+import random
 
 import pytest
 import sqlglot
 from hypothesis import given, settings
 
 import rulegen
+from rulegen.db.database import QueryError
+from rulegen.ir.conditions import In
 from rulegen.ir.outputs import TREES_PER_GROUP
+from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Tree
+from rulegen.ir.values import categories
 from rulegen.syntax.dialects import DIALECTS
 from tests.codegen.support import balanced, bushy_rows, node_answers, python_function
 from tests.scoring import (
@@ -163,3 +168,28 @@ def test_what_cannot_run_is_refused_with_its_limit(count, options, message):
     model = model.replace(trees=model.trees * count)
     with pytest.raises(rulegen.RulegenError, match=message):
         rulegen.emit(model, "sql", dialect="postgres", optimize=False, **options)
+
+
+@pytest.mark.parametrize("target", ["python", "javascript", "sqlite", "duckdb"])
+@pytest.mark.parametrize("shares", [(0.0, 1.0), (0.0, 1 / 3, 2 / 3, 0.1, 0.9, 1.0)])
+@pytest.mark.parametrize("size", [1, 100])
+def test_a_forest_of_two_classes_breaks_ties_as_the_evaluator_does(
+    check_sums, target, shares, size
+):
+    chance, model = random.Random(0), ensemble([size] * 4, width=2)
+
+    def vote():
+        return (share := chance.choice(shares)), 1 - share
+
+    members = tuple(with_scores(tree, vote) for tree in model.trees)
+    forest = model.replace(trees=members, base_score=(0.0, 0.0), link="identity", score_scale=0.25)
+    check_sums(target, forest, bushy_rows(0, 300), "label")
+
+
+def test_a_long_sum_in_duckdb_still_raises_on_a_column_of_the_wrong_type(database):
+    test = In("a", categories(["red"]))
+    tree = Tree((Node((test,)), Node(scores=(0.5,)), Node(scores=(-0.5,))))
+    model = ensemble([]).replace(features=(Feature("a", "text"),), trees=(tree,) * 300)
+    sql = rulegen.emit(model, "sql", dialect="duckdb", optimize=False)
+    with pytest.raises(QueryError, match="wrong type"):
+        database("duckdb").evaluate(sql, {"a": "number"}, [{"a": 1.0}])
