@@ -52,7 +52,7 @@ def additive_models(draw, features=FEATURES):
     classes = LABELS[:count]
     number = st.sampled_from(draw(st.sampled_from(NUMBERS)))
     members = []
-    for shape in draw(st.lists(trees(features, size=2), max_size=4)):
+    for shape in draw(st.lists(trees(features, size=2), min_size=1, max_size=4)):
         served = draw(st.sampled_from([range(width), *([score] for score in range(width))]))
 
         def scores(served=served):

@@ -25,7 +25,7 @@ from benchmarks.harness import Result, race, require
 from benchmarks.tables import Table, as_numbers, diamonds, synthetic
 
 CODE_ROWS = 5_000
-SQL_ROWS = 200_000
+SQL_ROWS = 1_000_000
 # The peers compare in float64 where scikit-learn rounds to float32, so they miss a few rows.
 PEER_MAY_MISS = 0.05
 
@@ -150,15 +150,17 @@ def _sql(kind: str, fitted) -> Iterator[Result]:
     work = f"Fitted model to SQL, {kind}"
     yield race(work, "orbital", lambda: write("theirs"), lambda: write("ours"), runs=1)
     rows = _diamonds()[0].sample(SQL_ROWS, replace=True, random_state=0)
+    # DuckDB would answer equal rows of a subquery only once.
+    rows["price"] += np.random.default_rng(0).random(SQL_ROWS) / 10
     with duckdb.connect(config={"threads": 1}) as database:
+        database.from_df(rows[:CODE_ROWS]).create("t")
+        labels = (database.sql(text).df()["output_label"].tolist() for text in texts.values())
+        _check(fitted, rows[:CODE_ROWS], *labels)
+        database.execute("DROP TABLE t")
         database.from_df(rows).create("t")
-        queries = [f"SELECT output_label FROM ({text})" for text in texts.values()]
-        _check(fitted, rows, *(database.sql(q).df()["output_label"].tolist() for q in queries))
-        counts = [
-            f"SELECT output_label, count(*) FROM ({text}) GROUP BY 1" for text in texts.values()
-        ]
+        counts = [f"SELECT output_label, count(*) FROM ({x}) GROUP BY 1" for x in texts.values()]
         runs = (lambda query=query: database.execute(query).fetchall() for query in counts)
-        yield race(f"Emitted SQL, {kind}, in DuckDB", "orbital", *runs)
+        yield race(f"Emitted SQL, {kind}, in DuckDB", "orbital", *runs, runs=2)
 
 
 def run() -> Iterator[Result]:

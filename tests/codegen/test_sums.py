@@ -17,6 +17,7 @@ from rulegen.ir.values import categories
 from rulegen.syntax.dialects import DIALECTS
 from tests.codegen.support import balanced, bushy_rows, node_answers, python_function
 from tests.scoring import (
+    CALIBRATORS,
     additive_models,
     assert_agree,
     card,
@@ -88,19 +89,20 @@ def test_every_form_verifies(url_of, tmp_path, dialect, form):
     assert rulegen.verify(model, file, database=url_of(dialect)).ok
 
 
-def test_sqlite_parses_the_deepest_trees_inside_a_formula_inside_a_view(database):
-    counter = itertools.count()
-    deep = with_scores(balanced(2048).tree, lambda: (next(counter) * 1.5, 0.0, 0.0))
+@pytest.mark.parametrize(("link", "width"), [("softmax", 3), ("identity", 2)])
+@pytest.mark.parametrize("output", ["label", "probabilities"])
+def test_sqlite_parses_the_deepest_trees_in_a_formula_in_a_view(database, link, width, output):
+    shares = itertools.cycle([0.1, 0.7, 900.0 if link == "softmax" else 0.3])
+    deep = with_scores(balanced(2048).tree, lambda: (x := next(shares), 1 - x, 0.0)[:width])
     policy = Tree((Node(deep.nodes[0].conditions), Node(answer="a", override="policy"), Node()))
-    model = ensemble([], 3).replace(features=balanced(1).features, trees=(deep,), overrides=policy)
-    for output in ("label", "probabilities"):
-        sql = rulegen.emit(
-            model, "sql", dialect="sqlite", output=output, form="select", from_table="t"
-        )
-        engine = database("sqlite")
-        engine.query(f"CREATE TEMP VIEW deep_{output} AS WITH t AS (SELECT 1500 AS x) {sql}")
-        found = [record[1:] for record in engine.query(f"SELECT * FROM deep_{output}")]
-        assert_agree(model, output, [{"x": 1500.0}], found)
+    model = ensemble([], width).replace(
+        features=balanced(1).features, trees=(deep,), overrides=policy, link=link
+    )
+    sql = rulegen.emit(model, "sql", dialect="sqlite", output=output, form="select", from_table="t")
+    engine, view = database("sqlite"), f"deep_{link}_{output}"
+    engine.query(f"CREATE TEMP VIEW {view} AS WITH t AS (SELECT 1500 AS x) {sql}")
+    found = [record[1:] for record in engine.query(f"SELECT * FROM {view}")]
+    assert_agree(model, output, [{"x": 1500.0}], found)
 
 
 @settings(max_examples=5)
@@ -170,7 +172,7 @@ def test_what_cannot_run_is_refused_with_its_limit(count, options, message):
         rulegen.emit(model, "sql", dialect="postgres", optimize=False, **options)
 
 
-@pytest.mark.parametrize("target", ["python", "javascript", "sqlite", "duckdb"])
+@pytest.mark.parametrize("target", ["python", "javascript", "sqlite", "duckdb", "postgres"])
 @pytest.mark.parametrize("shares", [(0.0, 1.0), (0.0, 1 / 3, 2 / 3, 0.1, 0.9, 1.0)])
 @pytest.mark.parametrize("size", [1, 100])
 def test_a_forest_of_two_classes_breaks_ties_as_the_evaluator_does(
@@ -184,6 +186,17 @@ def test_a_forest_of_two_classes_breaks_ties_as_the_evaluator_does(
     members = tuple(with_scores(tree, vote) for tree in model.trees)
     forest = model.replace(trees=members, base_score=(0.0, 0.0), link="identity", score_scale=0.25)
     check_sums(target, forest, bushy_rows(0, 300), "label")
+
+
+def test_a_file_that_names_its_sums_in_a_subquery_can_be_replaced(tmp_path):
+    model, file = (
+        ensemble([2]).replace(link="calibrated", calibrators=(CALIBRATORS[0],)),
+        tmp_path / "m.sql",
+    )
+    rulegen.save(model, file, dialect="sqlite")
+    assert "AS rulegen_named" in file.read_text() and rulegen.verify(model, file).ok
+    rulegen.save(card(), file, dialect="sqlite")
+    assert rulegen.verify(card(), file).ok
 
 
 def test_a_long_sum_in_duckdb_still_raises_on_a_column_of_the_wrong_type(database):
