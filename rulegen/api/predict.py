@@ -10,6 +10,7 @@ from rulegen.analysis.projection import result_keys
 from rulegen.api.arguments import public
 from rulegen.data.frames import as_fitted, column_names, frame_for
 from rulegen.db.location import destination_of, locate
+from rulegen.ir.derived import columns_read
 from rulegen.ir.model import Model, limits_rows
 from rulegen.ir.outputs import Output
 from rulegen.jit import thread_count
@@ -72,7 +73,7 @@ def predict(
     predictor = Predictor(model, output, explain, {*map(str, columns)})
     names = column_names(data, reading) if limits_rows(model.assumptions) else None
     violations = AssumptionViolations(
-        model, names or [f.name for f in predictor.model.used_features]
+        model, names or [f.name for f in columns_read(predictor.model.used_features)]
     )
     frame = frame_for(predictor.model, data, violations.features, **reading)
     violations.add(frame)

@@ -43,7 +43,8 @@ def rewritten(sql: Sql, dialect: Dialect, options: EmitOptions) -> str:
             new = sql_literals.identifier(name, dialect)
         elif may_be_column and written == name and (column := _column_named(name, sql)):
             other = renamed(column, options)
-            new = alias + (name if other == column else sql_literals.identifier(other, dialect))
+            spelt = column if dialect.names_ignore_case else name
+            new = alias + (spelt if other == column else sql_literals.identifier(other, dialect))
         else:
             continue
         pieces += text[done : token.start], new

@@ -23,6 +23,7 @@ from rulegen.analysis.projection import (
     result_keys,
     scores_changed,
 )
+from rulegen.codegen.derived import HELPER_NAMES, function_code, helpers_for
 from rulegen.codegen.emit_options import renamed
 from rulegen.codegen.lowering import Step, lower
 from rulegen.codegen.sums import Arithmetic, Sums
@@ -30,6 +31,7 @@ from rulegen.errors import RulegenError
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
 from rulegen.ir.conditions import tests_of
+from rulegen.ir.derived import is_derived
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature, date_text
@@ -136,13 +138,23 @@ class FunctionPrinter(CodePrinter):
                 f"{options['name']!r} is taken in {self.LANGUAGE}. Give another --name."
             )
         for feature in model.used_features:
-            if feature.opaque:
+            if feature.opaque and not is_derived(feature):
                 raise RulegenError(
                     f"{self.LANGUAGE} cannot express the SQL test {feature.name}. Emit SQL, or "
                     "compute that test as a column of its own and have the rules read the column."
                 )
         keys = {feature.name: renamed(feature.name, options) for feature in model.used_features}
         taken = {*self.RESERVED, options["name"]}
+        # For each derived feature's key, the code that stands in the place of its cell.
+        self.formulas = {
+            self.literal(keys[each.name]): function_code(each, self.LANGUAGE, self.literal, options)
+            for each in model.used_features
+            if is_derived(each)
+        }
+        if self.formulas:
+            if options["name"] in HELPER_NAMES:
+                raise RulegenError(f"{options['name']!r} is taken here. Give another --name.")
+            taken |= HELPER_NAMES
         if model.is_additive:
             taken |= {*self.MATHS, *_own_variables(model, options["output"])}
         variables = variable_names(keys.values(), self.variable, taken)
@@ -195,7 +207,9 @@ class FunctionPrinter(CodePrinter):
             "name": self.options["name"],
             "returns": " | ".join(self.type_name(samples[gap]) for gap in sorted(samples)),
             "columns": list(self.columns.values()),
-            "readers": {column.reader for column in self.columns.values()},
+            "readers": {column.reader for column in self.columns.values()}
+            | helpers_for(self.model),
+            "formulas": self.formulas,
             "reads_first": self.reads_first,
         }
 

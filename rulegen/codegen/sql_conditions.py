@@ -7,6 +7,7 @@ AND or OR, so it acts as false.
 from collections.abc import Mapping
 from decimal import Decimal
 
+from rulegen.codegen.derived import check_letters, is_translated, sql_code
 from rulegen.codegen.emit_options import renamed
 from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
@@ -27,6 +28,8 @@ def column_reference(name: str, dialect: Dialect, options: EmitOptions) -> str:
 
 
 def foreign_text(sql: Sql, dialect: Dialect, options: EmitOptions) -> str:
+    if is_translated(sql, dialect):
+        return sql_code(sql, dialect, lambda name: column_reference(name, dialect, options))
     from rulegen.codegen.foreign_sql import rewritten  # Only such rules wait for sqlglot.
 
     return rewritten(sql, dialect, options)
@@ -42,6 +45,7 @@ class SqlPrinter(CodePrinter):
         super().__init__(model.schema)
         self.dialect, self.options = dialect, options
         self.operands = {feature.name: self._operand(feature) for feature in model.used_features}
+        check_letters(model, dialect)
         self._untyped = untyped(model)
         # The constants of the columns that were imported from this dialect, by value.
         self._written: dict[str, dict[object, SqlLiteral]] = {

@@ -10,7 +10,8 @@ from operator import add
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.conditions import And, Condition, In
-from rulegen.ir.expr import apply
+from rulegen.ir.derived import is_derived
+from rulegen.ir.expr import apply, compute
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, answer_from_scores
 from rulegen.ir.schema import Feature, to_seconds
@@ -60,6 +61,8 @@ def holds(condition: Condition, row: Row, schema: Mapping[str, Feature]) -> bool
     if not isinstance(condition, In):
         results = (holds(part, row, schema) for part in condition.parts)
         return all(results) if isinstance(condition, And) else any(results)
+    if condition.feature not in row and is_derived(schema[condition.feature]):
+        row = {condition.feature: derived_value(schema[condition.feature], row)}
     if condition.feature not in row:
         raise unknown("column", condition.feature, row)
     feature, value, values = schema[condition.feature], row[condition.feature], condition.values
@@ -76,6 +79,20 @@ def holds(condition: Condition, row: Row, schema: Mapping[str, Feature]) -> bool
         return (value in values.members) != values.negated
     assert isinstance(value, float)
     return values.low == (sum(cut <= value for cut in values.cuts) % 2 == 0)
+
+
+def derived_value(feature: Feature, row: Row) -> object:
+    """A portable expression, worked out from the row's columns. NaN stays apart from None."""
+
+    def cell(name: str) -> object:
+        if name not in row:
+            raise unknown("column", name, row)
+        if isinstance(row[name], float) and feature.kind != "text":
+            return row[name]
+        return _read_cell(Feature(name, "text" if feature.kind == "text" else "number"), row[name])
+
+    assert feature.opaque and feature.opaque.call
+    return compute(feature.opaque.call, cell)
 
 
 def read_value(feature: Feature, value: object) -> str | bool | float | None:

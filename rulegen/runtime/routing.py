@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen import jit
-from rulegen.data.columns import column_as, series_of
+from rulegen.data.columns import Column, column_as, series_of
+from rulegen.ir.derived import is_derived
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.runtime import kernels
@@ -138,6 +139,8 @@ def _is_plain_number(feature: Feature) -> bool:
 
 
 def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Input:
+    if is_derived(feature):
+        return _numbered(column_as(feature, frame), numbering)
     series = series_of(frame, feature.name)
     plain_numbers = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf"
     if plain_numbers and _is_plain_number(feature):
@@ -145,7 +148,10 @@ def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Inpu
     if feature.kind == "text" and not (numbering or feature.is_cleaned):
         # The rules only ask whether it is missing, so they cannot have known its type.
         return np.where(series.isna(), np.nan, 0.0), None
-    column = column_as(feature, frame)
+    return _numbered(column_as(feature, frame), numbering)
+
+
+def _numbered(column: Column, numbering: Numbering) -> _Input:
     if column.categories is None:
         return column.values, None
     return column.values, np.array([*(numbering.get(x, -1) for x in column.categories), np.nan])

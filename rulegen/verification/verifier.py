@@ -21,6 +21,7 @@ from rulegen.db.database import Database, QueryError
 from rulegen.errors import RulegenError, plural
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import In, tests_of
+from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.evaluate import Row, holds, read_value
 from rulegen.ir.model import Assumptions, Model
 from rulegen.ir.outputs import Output, class_costs
@@ -31,6 +32,7 @@ from rulegen.passes.manager import optimized
 from rulegen.runtime.predictor import Predictor
 from rulegen.runtime.routing import leaf_ranks_by_tree, leaves_of
 from rulegen.verification.deployed import DeployedFile, run_sql_file
+from rulegen.verification.derived import with_inputs
 from rulegen.verification.results import Disagreement, FileResult
 from rulegen.verification.rows import RowGenerator, additive_rows
 
@@ -104,13 +106,16 @@ class Verifier:
         self.ids = {} if model.is_additive else rule_ids(ruled)
         if not (made := self._make_rows(ruled, output, files)):
             raise RulegenError("No row was found that keeps to the model's assumptions. Ease them.")
+        if derived := [feature for feature in self.features if is_derived(feature)]:
+            made = [row for row in with_inputs(made, self.features) if _is_assumed(model, row)]
+            self.features = [*columns_read(self.features), *derived]
         # The data gives only the tested columns, and a made row the rest.
         whole = (({**made[0], **read}, {**made[0], **raw}) for read, raw in data)
         given = [(read, raw) for read, raw in whole if _is_assumed(model, read)]
         if left_out := len(data) - len(given):
             note = "Left out %s of the data that the model's assumptions exclude."
             logging.getLogger("rulegen").warning(note, plural(left_out, "row"))
-        self.untyped = untyped(model) & {feature.name for feature in self.features}
+        self.untyped = untyped(model) & {f.name for f in self.features if f.kind == "text"}
         made += self._with_nan(made)
         rows, raw_rows = ([*made, *(pair[side] for pair in given)] for side in (0, 1))
         if model.is_additive:

@@ -1,0 +1,68 @@
+"""Give made-up rows the columns from which their portable expressions are worked out."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rulegen.ir.derived import columns_read, is_derived
+from rulegen.ir.evaluate import Row, derived_value
+from rulegen.ir.expr import Call, ColumnRef, Term, compute, terms_in
+from rulegen.ir.schema import Feature
+
+
+def with_inputs(rows: Sequence[Row], features: Sequence[Feature]) -> list[Row]:
+    """Each row's expressions keep their values if some inputs give those, and else change."""
+    derived = [feature for feature in features if is_derived(feature)]
+    if not derived:
+        return list(rows)
+    inputs = columns_read(derived)
+    found: list[Row] = []
+    for row in rows:
+        for aim in derived:
+            cells: dict[str, Any] = dict(row)
+            for each in inputs:
+                is_usable = isinstance(row.get(each.name, ()), type(_DEFAULTS[each.kind]) | None)
+                cells[each.name] = row[each.name] if is_usable else _DEFAULTS[each.kind]
+            # The last one solved is the one that is sure to keep its value.
+            for feature in (*derived, aim):
+                assert feature.opaque and feature.opaque.call
+                _solve(feature.opaque.call, row[feature.name], cells, row)
+            found.append(cells | {each.name: derived_value(each, cells) for each in derived})
+    return found
+
+
+_DEFAULTS: dict[str, object] = {"number": 2.0, "text": "a"}
+
+
+def _solve(term: Term, value: Any, cells: dict[str, Any], tested: Row) -> None:
+    """Change one cell, if possible one that no rule tests, so that the term has this value."""
+    if isinstance(term, ColumnRef):
+        cells[term.name] = value
+    if not isinstance(term, Call):
+        return
+    free = [
+        [each.name not in tested for each in terms_in(argument) if isinstance(each, ColumnRef)]
+        for argument in term.arguments
+    ]
+    side = max(range(len(free)), key=lambda at: (any(free[at]), bool(free[at]), -at))
+    other = compute(term.arguments[side - 1], cells.get)
+    if term.function == "is_null":
+        value = None if value else 2.0 if other is None else other
+    elif isinstance(value, str):
+        value = f" {value} " if term.function in ("trim", "strip") else value.swapcase()
+    elif value is not None and other is not None:
+        value = _operand(term.function, value, other, side)
+    _solve(term.arguments[side], value, cells, tested)
+
+
+def _operand(function: str, result: float, other: float, side: int) -> float:
+    if function in ("negate", "abs"):
+        return -result
+    if function == "+":
+        return result - other
+    if function == "-":
+        return other - result if side else result + other
+    top, bottom = (result, other) if function == "*" else (other, result)
+    if function == "*" or side:
+        return top / bottom if bottom else math.inf
+    return result * other
