@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rulegen.codegen.derived import HELPER_NAMES
 from rulegen.codegen.targets import target_of
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike
@@ -26,6 +27,7 @@ _SIGN_OF_CODE = re.compile(
     re.IGNORECASE,
 )
 _DEFINITION = re.compile(r"^(?:export )?(?:def |function |const |(?=\w+ =))([\w$]+)", re.MULTILINE)
+_READERS = {"python": "python/readers.py.j2", "javascript": "javascript/readers.js.j2"}
 
 # The layouts of templates/sql, as patterns over the types of the outermost tokens.
 _RESULT = r"(?:CASE |(?:(?!(?:CASE|NESTED|QUERY|SELECT|FROM|WHERE|COMMA|SEMICOLON|ALIAS) )\w+ )+)"
@@ -100,9 +102,10 @@ def _unless_generated(text: str) -> Iterator[str]:
         yield text
 
 
-def _helpers(template: str) -> list[str]:
+def _helpers(language: str) -> list[str]:
     """The names that emitted code defines beside the rules."""
-    return _DEFINITION.findall(files("rulegen.templates").joinpath(template).read_text("utf-8"))
+    readers = files("rulegen.templates").joinpath(_READERS[language]).read_text("utf-8")
+    return [*_DEFINITION.findall(readers), *HELPER_NAMES]
 
 
 def _other_python(text: str) -> Iterator[str]:
@@ -126,7 +129,7 @@ def _other_python(text: str) -> Iterator[str]:
     if rules and any(isinstance(node, ast.Assign | ast.AnnAssign) for node in body):
         names = (node for node in ast.walk(source.module) if isinstance(node, ast.Name))
         used = {name.id for name in names if isinstance(name.ctx, ast.Load)}
-    helpers = [] if options is None else _helpers("python/readers.py.j2")
+    helpers = [] if options is None else _helpers("python")
     for node in body:
         match node:
             case ast.Expr(ast.Constant()):
@@ -145,7 +148,7 @@ def _other_python(text: str) -> Iterator[str]:
 
 def _other_statements(function: ast.FunctionDef) -> Iterator[str]:
     """What the function of an additive model holds, beyond what rulegen writes there."""
-    calls = {*_helpers("python/readers.py.j2"), "type", "isnan", "exp", "max", "min"}
+    calls = {*_helpers("python"), "type", "isnan", "exp", "max", "min"}
     for node in ast.walk(function):
         match node:
             case ast.Assign([target], value) | ast.AugAssign(target, _, value):
@@ -166,7 +169,7 @@ def _other_javascript(text: str) -> Iterator[str]:
     if (options := read_options(text)) is None:
         yield text
         return
-    helpers = _helpers("javascript/readers.js.j2")
+    helpers = _helpers("javascript")
     rules = re.compile(rf"{re.escape(str(options.get('name', 'decide')))}(?:_\d+)?")
     in_rules = False
     for line in filter(str.strip, split_lines(_JAVASCRIPT_COMMENT.sub("", text))):
@@ -208,16 +211,13 @@ def _outline(tokens: "Tokens", generated: bool) -> Iterator[str]:
     """The types of the outermost tokens. Brackets are NESTED or QUERY by what they hold."""
     span = tokens.span() if generated else tokens.span().unbracketed()
     for at, kind in span.outermost():
-        inside = {each.name for each in tokens.types[at + 1 : tokens.past[at]]}
-        if kind.name == "CASE" or inside.isdisjoint(("CASE", "SELECT")):
+        inside = [each.name for each in tokens.types[at + 1 : tokens.past[at]]]
+        if kind.name == "CASE" or not {"CASE", "SELECT"}.intersection(inside):
             yield f"{kind.name} "
         else:
-            is_own = (
-                generated
-                and tokens.span().cut(tokens.past[at] - 2, tokens.past[at] - 1).text
-                == "rulegen_named"
-            )
-            yield "QUERY " if "SELECT" in inside and not is_own else "NESTED "
+            # rulegen's own subquery, which names a sum, has two SELECTs.
+            own = sum(token.text == "rulegen_named" for token in tokens.all[at : tokens.past[at]])
+            yield "QUERY " if inside.count("SELECT") > 2 * own else "NESTED "
 
 
 def _layout(options: dict[str, Any] | None) -> str:

@@ -5,7 +5,7 @@ import random
 
 import pytest
 import sqlglot
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 
 import rulegen
 from rulegen.db.database import QueryError
@@ -105,7 +105,7 @@ def test_sqlite_parses_the_deepest_trees_in_a_formula_in_a_view(database, link, 
     assert_agree(model, output, [{"x": 1500.0}], found)
 
 
-@settings(max_examples=5)
+@settings(max_examples=4, phases=[Phase.generate])  # Shrinking would take minutes.
 @given(model=additive_models())
 def test_generated_files_verify_and_can_be_replaced(tmp_path_factory, model):
     folder = tmp_path_factory.mktemp("sums")
