@@ -192,7 +192,7 @@ def _answer(span: TokenRange, parser: SqlParser) -> SqlLiteral:
     if has_statement(span):  # What it renders as is unknown, so it equals no other answer.
         return SqlLiteral(f"{span.text} /* {span.start} */", span.text, COMPUTED)
     try:
-        node = parser.parse(parser.tokens(span.text), span.first.line)
+        _, node = parser.read(span.text, span.first.line)
         value = literal(node, parser)
     except (Unsupported, LineError) as error:
         if isinstance(error, LineError) and not parser.lenient:

@@ -26,7 +26,8 @@ _STRING_OR_BRACE = re.compile(_STRING.pattern + "|[{}%]", re.DOTALL)
 
 def without_jinja(text: str, parser: SqlParser) -> Tokens:
     """A text is a template only if some Jinja stands outside its strings and comments."""
-    if _OPENER.search(text):
+    opener = _OPENER.search(text)
+    if opener and text[: opener.start()].strip():
         with suppress(LineError):
             tokens = parser.tokens(text)
             if {TokenType.L_BRACE, TokenType.BLOCK_START}.isdisjoint(tokens.types):

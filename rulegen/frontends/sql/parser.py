@@ -47,8 +47,8 @@ class Unparsed(LineError):
 class Tokens:
     """If `lenient`, a bracket or CASE that is never closed is no error, and opens no group."""
 
-    def __init__(self, text: str, grammar: sqlglot.Dialect, lenient: bool = False) -> None:
-        self.grammar = grammar
+    def __init__(self, text: str, tokenizer: sqlglot.Tokenizer, lenient: bool = False) -> None:
+        self.grammar = tokenizer.dialect
         # The Jinja tags that were set aside: where each stood in `text`, and what it said.
         self.tags: list[tuple[int, str]] = []
         # For each name that stands for a Jinja expression, that expression.
@@ -58,7 +58,6 @@ class Tokens:
         self.source, self.shifts = text, [(0, 0)]
         # After a first word such as REPLACE or SHOW, sqlglot would take the rest for one string.
         self.text = text = "," + text
-        tokenizer = grammar.tokenizer()
         try:
             self.all = tokenizer.tokenize(text)[1:]
         except TokenError:
@@ -219,6 +218,7 @@ class TokenRange(NamedTuple):
 MAX_TYPED_CALLS = 6
 
 _OTHER_GRAMMARS = ("postgres", "bigquery", "snowflake", "mysql", "tsql", "spark", "duckdb")
+_MOST_REMEMBERED = 2_000
 _HIDDEN_DOT = "\ud800"  # No UTF-8 file holds one.
 _STANDARD = Dialect("", "standard SQL", "")
 
@@ -237,12 +237,22 @@ class SqlParser:
         self.has_nan = self.dialect.nan != "absent"
         self.grammar = sqlglot.Dialect.get_or_raise(self.dialect.sqlglot)
         self._sqlglot = self.grammar.parser()
+        self._tokenizer = self.grammar.tokenizer()
+        self._read: dict[str, tuple[TokenRange, exp.Expr]] = {}
 
     def tokens(self, text: str) -> Tokens:
-        return Tokens(text, self.grammar, self.lenient)
+        return Tokens(text, self._tokenizer, self.lenient)
 
-    def parse(self, tokens: Tokens, line: int) -> exp.Expr:
-        """One expression, which has no AND or OR outside brackets."""
+    def read(self, text: str, line: int) -> tuple[TokenRange, exp.Expr]:
+        """One expression, which has no AND or OR outside brackets. Callers share the result."""
+        if text not in self._read:
+            if len(self._read) == _MOST_REMEMBERED:
+                self._read.clear()
+            tokens = self.tokens(text)
+            self._read[text] = tokens.span(), self._parse(tokens, line)
+        return self._read[text]
+
+    def _parse(self, tokens: Tokens, line: int) -> exp.Expr:
         if not self._nests_typed_calls(tokens):
             try:
                 return self._parse_guarding_names(tokens)

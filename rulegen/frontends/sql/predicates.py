@@ -87,21 +87,20 @@ class Predicates:
         return replace(found, line=line) if isinstance(found, Test) else found
 
     def _read(self, text: str, line: int) -> Predicate | Truth:
-        tokens = self.parser.tokens(text)
-        node = self.parser.parse(tokens, line)
+        whole, node = self.parser.read(text, line)
         # MySQL's `!` binds more tightly than sqlglot takes it to.
         if text.startswith("!") or self._is_known_flag(text):
             return self.as_opaque(text, line)
         try:
             # There brackets tell foreign SQL from the same call made by rulegen, such as TRIM.
             is_foreign = self.parser.generated and text.startswith("(")
-            found = (is_foreign and self._of_expression(node, tokens.span(), line)) or self._test(
-                node, tokens.span()
+            found = (is_foreign and self._of_expression(node, whole, line)) or self._test(
+                node, whole
             )
         except Unsupported:
             if self.parser.lenient and node.find(*_RANDOM, exp.Placeholder) and _varies(node):
                 raise _Unrepeatable from None
-            found = self._of_expression(node, tokens.span(), line) or self.as_opaque(text, line)
+            found = self._of_expression(node, whole, line) or self.as_opaque(text, line)
         return replace(found, text=text) if isinstance(found, Test) else found
 
     def _of_expression(self, node: exp.Expr, span: TokenRange, line: int) -> Predicate | None:
@@ -112,9 +111,9 @@ class Predicates:
             else:
                 before, after = span.cut(span.start, part.start), span.cut(part.stop)
                 text = f"{before.text} {_STAND_IN} {after.text}"
-            tokens = self.parser.tokens(text.strip())
             try:
-                test = self._test(self.parser.parse(tokens, line), tokens.span())
+                whole, plain = self.parser.read(text.strip(), line)
+                test = self._test(plain, whole)
             except (Unsupported, Unparsed):
                 continue
             if not isinstance(test, Test) or test.column.lower() != _STAND_IN:
@@ -162,7 +161,7 @@ class Predicates:
                     yield part, side
 
     def _parsed(self, part: TokenRange, line: int) -> exp.Expr:
-        return self.parser.parse(self.parser.tokens(part.text), line).unnest()
+        return self.parser.read(part.text, line)[1].unnest()
 
     def _is_plain(self, node: exp.Expr) -> bool:
         if isinstance(node, exp.Column):
@@ -191,7 +190,9 @@ class Predicates:
                 opposite = self.as_opaque(sql.text.removesuffix("NOT NULL") + "NULL", line)
                 return replace(opposite, negated=True, text=text)
             # Set apart from the column or expression itself, which may have another type.
-            if sql.text in self.expressions or self.parser.tokens(sql.text).span().size == 1:
+            if sql.text in self.expressions or isinstance(
+                self.parser.read(text, line)[1], exp.Column
+            ):
                 sql = replace(sql, text=f"({sql.text})")
             self._as_opaque[text] = self._flag(sql, text, line)
         return replace(self._as_opaque[text], line=line)
@@ -213,8 +214,7 @@ class Predicates:
         return self._foreign[text]
 
     def _as_sql(self, text: str, line: int) -> Sql:
-        tokens = self.parser.tokens(text)
-        node = self.parser.parse(tokens, line)
+        whole, node = self.parser.read(text, line)
         if node.find(*_RANDOM):
             raise LineError(
                 line, f"{excerpt(text)} is random, so no rule can repeat it. Make it a column."
@@ -225,13 +225,13 @@ class Predicates:
             if isinstance(column, exp.Column)
         ]
         columns = tuple(sorted({name or column.sql() for column, name in own}))
-        sides = self._sides(node, tokens.span(), line)
+        sides = self._sides(node, whole, line)
         operands = {
             id(side): self.foreign_sql(part.unbracketed().text, line) for part, side in sides
         }
         call = call_of(node, self.names, operands)
         portable = call is not None and is_portable(call, self.parser.name)
-        normal = _unqualified(tokens, [column for column, name in own if name])
+        normal = _unqualified(whole.tokens, [column for column, name in own if name])
         return Sql(normal, self.parser.name, columns, call, portable)
 
     def _test(self, node: exp.Expr, span: TokenRange) -> Predicate | Truth:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from threading import get_ident
 
 from msgspec.structs import replace
 from sqlglot import TokenType
@@ -35,7 +37,7 @@ def scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
         return
     comments = GeneratedComments(text)
     generated = comments.options is not None
-    parser = SqlParser(comments.option("dialect") or dialect, generated, lenient=True)
+    parser = _parser(comments.option("dialect") or dialect, generated, get_ident())
     try:
         tokens = without_jinja(without_guard(text) if generated else text, parser)
     except LineError as error:
@@ -51,6 +53,12 @@ def scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
             body = _ESCAPED_STRING.sub(r" \1\2\1 ", text[start:stop])
             for found in scan(padding + body, dialect):
                 yield found._replace(fixable=False) if isinstance(found, FoundRules) else found
+
+
+@lru_cache(maxsize=16)
+def _parser(dialect: str | None, generated: bool, _thread: int) -> SqlParser:
+    """A thread's files share one, since it remembers the tests that it has parsed."""
+    return SqlParser(dialect, generated, lenient=True)
 
 
 def _embedded(tokens: Tokens) -> Iterator[tuple[int, int]]:
