@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from rulegen.analysis.rules import counted_node, own_conditions, rule_ids, unfused
+from rulegen.analysis.rules import counted_node, describe_rule, own_conditions, rule_ids, unfused
 from rulegen.ir.conditions import NEVER, Condition
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
-from rulegen.ir.rules import is_compound, is_ordered
+from rulegen.ir.rules import is_first_match, is_ordered
 from rulegen.ir.tree import Answer, Node, Stats, pool
-from rulegen.syntax.plain import mark_notes, plain, plain_value
+from rulegen.syntax.plain import mark_notes, plain_value
 from rulegen.syntax.wording import (
     describe_assumptions,
     describe_cleaning,
@@ -55,10 +55,7 @@ class RuleList(NamedTuple):
 
     def when(self, line: Line, brief: bool) -> str:
         """The line's condition in plain words."""
-        words = plain(line.condition, self.model.schema, brief)
-        if line.leaf == self.model.tree.leaves[-1] and (self.in_order or words == "always"):
-            return "otherwise" if len(self.model.tree.leaves) > 1 else words
-        return words
+        return describe_rule(self.model, line.leaf, line.condition, brief)
 
     def otherwise_node(self) -> Node:
         """The rules with the commonest answer, as one leaf."""
@@ -88,7 +85,7 @@ def rule_list(shown: Model, source: Model, output: str = "label") -> RuleList:
     first = next((at for at, line in enumerate(lines) if line.node.override is None), len(lines))
     overrides, rules = lines[:first], lines[first:]
     if is_ordered(tree):
-        return RuleList(model, overrides, rules, [], focus, is_compound(tree))
+        return RuleList(model, overrides, rules, [], focus, is_first_match(tree))
 
     sizes = Counter[Answer | None]()
     for line in rules:

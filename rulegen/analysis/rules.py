@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rulegen.collector import collector_paused
-from rulegen.ir.conditions import NEVER, Condition, In, Or, all_of, any_of, conjuncts
+from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In, Or, all_of, any_of, conjuncts
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.rules import (
@@ -17,6 +17,7 @@ from rulegen.ir.rules import (
     contains,
     count_rules,
     is_compound,
+    is_first_match,
     leaf_boxes,
     override_arms,
     telling_apart,
@@ -25,6 +26,7 @@ from rulegen.ir.tree import Answer, Node, Stats, Tree, pool
 from rulegen.ir.values import NumberSet
 from rulegen.passes.manager import optimized
 from rulegen.solver.path import PathCondition, restrict, truth_in_box
+from rulegen.syntax.plain import plain
 
 # With more, the nested form is the shorter one.
 MOST_ALTERNATIVES = 8
@@ -215,6 +217,14 @@ def own_conditions(model: Model) -> dict[int, Condition]:
     paths = leaf_paths(model, PathCondition()) if None in found.values() else ()
     nested = {leaf: condition_of(path)[0] for leaf, path in paths if found[leaf] is None}
     return {leaf: nested[leaf] if x is None else _either(x) for leaf, x in found.items()}
+
+
+def describe_rule(model: Model, leaf: int, own: Condition, brief: bool) -> str:
+    """A leaf's line in plain words. The last of an ordered list takes what the others leave."""
+    is_last = 0 < leaf == len(model.tree.nodes) - 1
+    if is_last and (own == ALWAYS or is_first_match(model.tree)):
+        return "otherwise"
+    return plain(own, model.schema, brief)
 
 
 def _either(boxes: Sequence[Box]) -> Condition:

@@ -34,7 +34,6 @@ from rulegen.analysis.rule_list import (
     rate_of,
     rule_list,
 )
-from rulegen.analysis.rule_list import has_weights as has_weights
 from rulegen.analysis.rules import Rule, list_rules, rule_ids, rule_leaves, unfused
 from rulegen.errors import listing, plural
 from rulegen.ir.conditions import ALWAYS, Condition, In, conjuncts
@@ -170,7 +169,7 @@ def _sql_table(listed: RuleList, output: str, brief: bool) -> TextTable:
                 str(node.line or ""),
                 _sql(model, rule.condition, brief, rule.after_earlier),
                 node.override or "",
-                unseen_note(model, rule),
+                _unseen_note(model, rule),
             )
         )
     fit = figure_heading(model, None)
@@ -199,7 +198,7 @@ def sql_notes(model: Model) -> Iterator[str]:
     yield from count_notes(model)
 
 
-def unseen_note(model: Model, rule: Rule) -> str:
+def _unseen_note(model: Model, rule: Rule) -> str:
     """NOT IN the other way round: the known categories that the rule takes, with unseen ones."""
     notes = []
     for test in conjuncts(rule.condition):

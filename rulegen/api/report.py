@@ -58,7 +58,7 @@ def report(
         >>> "Rules for Decision" in rulegen.report(golf, data="samples/golf.csv")
         True
     """
-    trees = [model] if against is None else [model, against]
+    models = [model] if against is None else [model, against]
     if path is not None:
         check_suffix(path)
     if data is None and (target or task or id):
@@ -66,9 +66,9 @@ def report(
     if id and against is None:
         raise RulegenError("--id names the rows whose answer changes. Give --against too.")
     # For rules without counts, the task is only a guess from the type of their answers.
-    if has_counts(model) and task not in (None, model.task):
+    if (model.is_additive or has_counts(model)) and task not in (None, model.task):
         raise RulegenError(f"These rules are for {model.task}. Leave out --task.")
-    sample = None if data is None else read_report_data(trees, data, target, task, options)
+    sample = None if data is None else read_report_data(models, data, target, task, options)
     changes = None
     if against is not None:
         frame = sample.frame if sample else None

@@ -39,6 +39,18 @@ def is_ordered(tree: Tree) -> bool:
     return any(node.span for node in tree.nodes)
 
 
+def is_first_match(tree: Tree) -> bool:
+    """Whether its rules may overlap, so that they must be read in order.
+
+    Negating a written AND would split the later rules into pieces that their author never wrote.
+    """
+    if not is_ordered(tree):
+        return False
+    policy = {at for child in override_arms(tree) for at in range(child, tree.ends[child])}
+    arms = (zip(tree.children(at), node.conditions) for at, node in enumerate(tree.nodes))
+    return not all(isinstance(x, In) or child in policy for each in arms for child, x in each)
+
+
 def override_arms(tree: Tree) -> set[int]:
     """The children that the tree tries first and that hold only overrides."""
     found: set[int] = set()

@@ -16,6 +16,7 @@ from rulegen.learn.pruning.cost_complexity import PruningPath
 from rulegen.learn.pruning.tree_arrays import to_arrays
 from rulegen.reporting.counts import RowCounts
 from rulegen.reporting.html import score_wording
+from rulegen.runtime.metrics import Floats
 from rulegen.runtime.routing import answers_of
 from rulegen.syntax.wording import describe_figure
 
@@ -162,12 +163,13 @@ _RESIDUAL = "Residual: label less answer"
 
 def residual_charts(counts: RowCounts) -> list[Chart]:
     if counts.sample and counts.sample.rows:
-        return _of_rows(counts.shown, counts.sample.rows)
+        return residuals_of_rows(
+            answers_of(counts.shown, counts.sample.rows.frame, float), counts.sample.rows
+        )
     return _of_rules(counts.shown)
 
 
-def _of_rows(model: Model, rows: LabelledRows) -> list[Chart]:
-    answers = answers_of(model, rows.frame, float)
+def residuals_of_rows(answers: Floats, rows: LabelledRows) -> list[Chart]:
     answered = ~np.isnan(answers)
     if not answered.any():
         return []

@@ -15,6 +15,7 @@ from rulegen.ir.model import Model, Task
 from rulegen.ir.tree import Stats
 from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
 from rulegen.options import Data, ReadOptions
+from rulegen.runtime.evaluation import LeafCounts, TableCounts, count_frame
 from rulegen.runtime.metrics import TRAINING_ROWS
 from rulegen.runtime.routing import leaves_of
 from rulegen.solver.alignment import aligned
@@ -29,14 +30,14 @@ class ReportData(NamedTuple):
 
 
 def read_report_data(
-    trees: list[Model], data: Data, target: str | None, task: Task | None, options: ReadOptions
+    models: list[Model], data: Data, target: str | None, task: Task | None, options: ReadOptions
 ) -> ReportData:
-    """The columns that any of the trees tests, and labels as the first one answers them."""
-    model, name = trees[0], source_name(data) or "the given table"
-    shared = aligned(model, trees[-1])[0].schema
+    """The columns that any of the models tests, and labels as the first one answers them."""
+    model, name = models[0], source_name(data) or "the given table"
+    shared = aligned(model, models[-1])[0].schema
     features = {
         each.name: each if each.kind == shared[each.name].kind else shared[each.name]
-        for other in reversed(trees)
+        for other in reversed(models)
         for each in features_of(other)
     }
     if target is None and (model.target is None or _lacks(data, model.target, options)):
@@ -52,6 +53,14 @@ def read_report_data(
 def _lacks(data: Data, column: str, options: ReadOptions) -> bool:
     names = column_names(data, options)
     return names is not None and column not in names
+
+
+def table_counts(model: Model, trees: list[Model], sample: ReportData | None) -> TableCounts:
+    """Without a table, every count is zero."""
+    if sample:
+        return count_frame(model, trees, *sample)
+    zeros = (np.zeros(len(each.tree.nodes)) for each in trees)
+    return TableCounts("", 0, model.classes, None, [LeafCounts(x, x, None) for x in zeros])
 
 
 class RowCounts(NamedTuple):

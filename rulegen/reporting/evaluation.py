@@ -97,6 +97,7 @@ class RuleFigures(msgspec.Struct, frozen=True):
     rows: int
     share: float
     rate: float | None
+    training_rows: int | None
     training_share: float | None
     training_rate: float | None
     counted_together: bool
@@ -143,8 +144,9 @@ def rule_figures(
                 text,
                 node.override,
                 int(counts.rows[spans[at]].sum()),
-                float(now[at] / total),
+                float(now[at] / (total or 1)),
                 rate(line, pool(found[spans[at]])) if found else None,
+                node.stats.rows if node.stats else None,
                 trained[at] / in_training if has_counts else None,
                 rate(line, node.stats),
                 line.shared,
@@ -181,6 +183,7 @@ class Evaluation:
     gains: bands of rows, from the highest prediction down.
     rules: each line of `show`, against training.
     drift: the population stability index over the rules; for several trees, the largest.
+    stale_counts: the table seems to be the training table, and contradicts the model's counts.
     failures: a sentence for each limit that was passed.
     """
 
@@ -194,6 +197,7 @@ class Evaluation:
     gains: list[Band]
     rules: list[RuleFigures]
     drift: float | None
+    stale_counts: bool
     notes: list[str]
     failures: list[str]
 
@@ -245,7 +249,8 @@ def evaluation_of(
     listed = is_card(model) or not model.is_additive
     rules = [rule for figures, _ in measured for rule in figures if listed or not rule.table]
     drift = max((index for _, index in measured if index is not None), default=None)
-    notes = [*_notes(model, counts, rules, drift)]
+    stale = _has_stale_counts(model, counts, drift)
+    notes = [*_notes(model, counts, rules, drift), *[STALE_NOTE] * stale]
     expected = model.origin.score
     regression = counts.scored[0].regression if counts.scored else model.task == "regression"
     return Evaluation(
@@ -259,12 +264,13 @@ def evaluation_of(
         bands,
         rules,
         drift,
+        stale,
         notes,
         [],
     )
 
 
-def has_stale_counts(model: Model, counts: TableCounts, drift: float | None) -> bool:
+def _has_stale_counts(model: Model, counts: TableCounts, drift: float | None) -> bool:
     """Whether this is the training table, by name and size, and yet its rows fall otherwise."""
     trained = pool([node.stats for tree in model.trees[:1] for node in tree.leaf_nodes])
     is_same = trained and (counts.name, counts.rows) == (model.origin.source, trained.rows)
@@ -283,8 +289,6 @@ def _notes(
     if gap := sum(rule.rows for rule in rules if not (rule.id or rule.table)):
         counted = "wrong" if counts.classes else "answering the mean"
         yield f"No rule answers {plural(gap, 'row')}, which count as {counted}."
-    if has_stale_counts(model, counts, drift):
-        yield STALE_NOTE
 
 
 STALE_NOTE = (

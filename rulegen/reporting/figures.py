@@ -1,29 +1,43 @@
 """The report's figures: the headline, the confusion matrix and feature importance."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from rulegen.analysis.card import is_card
 from rulegen.analysis.diff_report import Diff
 from rulegen.analysis.lint import DeadBranches, Gaps
 from rulegen.errors import plural
 from rulegen.ir.conditions import count_tests
+from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
-from rulegen.learn.pruning.tree_arrays import impurity_gains, training_score
-from rulegen.reporting.counts import RowCounts
-from rulegen.reporting.html import score_wording
-from rulegen.runtime.metrics import TRAINING_ROWS, score
-from rulegen.syntax.wording import describe_assumptions, literal
+from rulegen.ir.rules import count_rules
+from rulegen.ir.tree import Answer
+from rulegen.learn.pruning.tree_arrays import impurity_gains, to_arrays
+from rulegen.reporting.counts import RowCounts, all_counts
+from rulegen.reporting.evaluation import STALE_NOTE, Evaluation
+from rulegen.reporting.html import percent, score_wording
+from rulegen.runtime.metrics import (
+    TRAINING_ROWS,
+    Floats,
+    NodeTotals,
+    answer_codes,
+    leaf_predictions,
+    score_totals,
+)
+from rulegen.syntax.plain import plain_value
+from rulegen.syntax.wording import describe_assumptions
+
+MOST_CLASSES = 20
 
 
 class Tile(NamedTuple):
     label: str
     value: str
-    detail: str
-    baseline: str = ""
+    details: Sequence[str]
 
 
 class Notice(NamedTuple):
@@ -33,58 +47,100 @@ class Notice(NamedTuple):
     section: str = ""
 
 
-def tiles(given: Model, shown: Model, counts: list[RowCounts], diff: Diff | None) -> Iterator[Tile]:
-    merged = f", optimised from {given.n_rules:,} leaves" if given.n_rules != shown.n_rules else ""
-    yield Tile("Rules", f"{shown.n_rules:,}", plural(shown.n_tests, "test") + merged)
-    read, known = len(shown.used_features), len(shown.features)
-    yield Tile("Columns read", f"{read:,}", f"of {known:,} on offer" if read < known else "")
-    caveat = counts[0].caveat if counts else ""
-    if (found := given.origin.score) and found.method != TRAINING_ROWS:
-        yield _score_tile("on held-out rows", found, found.method + caveat)
-    for each in counts:
-        rows = plural(each.rows, "row")
-        if each.labelled and not each.sample:
-            yield _score_tile("in training", training_score(each.given), rows + caveat)
-        elif each.sample and each.sample.rows:
-            yield _score_tile(
-                "on the data", score(shown, each.sample.rows), f"{rows} of {each.name}"
+class ScoreColumn(NamedTuple):
+    """A score, with a heading for it and words for its rows."""
+
+    title: str
+    where: str
+    rows: str
+    score: Score
+
+
+def subject_of(model: Model) -> str:
+    """What the model decides, in a sentence."""
+    what = model.target or "an answer"
+    read = plural(len(columns_read(model.used_features)), "column")
+    if model.task == "regression":
+        return f"Estimates {what} from {read}."
+    leaves = (node.answer for tree in model.all_trees for node in tree.leaf_nodes)
+    given = {*leaves, *(model.classes if model.is_additive else ())}
+    labels = sorted(plain_value(label) for label in given if label is not None)
+    choice = " or ".join(labels) if len(labels) <= 6 else f"one of {len(labels):,} answers"
+    return f"Decides {what} from {read}" + (f": {choice}." if choice else ".")
+
+
+def score_columns(model: Model, found: Evaluation) -> list[ScoreColumn]:
+    """On the table, on held-out rows and in training. Stale counts void the last two."""
+    columns = []
+    if found.score:
+        rows = f"{plural(found.labelled, 'row')} of {found.source}"
+        columns.append(ScoreColumn(f"On {found.source}", "on the data", rows, found.score))
+    if found.stale_counts:
+        return columns
+    trained = [] if model.is_additive else all_counts(model, model, None)
+    caveat = trained[0].caveat if trained else ""
+    if (held := model.origin.score) and held.method != TRAINING_ROWS:
+        columns.append(ScoreColumn("Held out", "on held-out rows", held.method + caveat, held))
+    for counts in (each for each in trained if each.labelled):
+        score, rows = _training_score(counts, found.positive), plural(counts.rows, "row") + caveat
+        columns.append(ScoreColumn("In training", "in training", rows, score))
+    return columns
+
+
+def _training_score(counts: RowCounts, positive: Answer | None) -> Score:
+    model = counts.given
+    totals = to_arrays(model).totals[model.tree.leaves]
+    answers, shares = leaf_predictions(model, model.classes)
+    return score_totals(totals, answers, TRAINING_ROWS, shares, model.classes, positive)
+
+
+def tiles(shown: Model, scores: list[ScoreColumn], diff: Diff | None) -> Iterator[Tile]:
+    tests = [plural(shown.n_tests, "test")]
+    if shown.is_additive:
+        yield Tile("Tables" if is_card(shown) else "Trees", f"{len(shown.trees):,}", tests)
+    else:
+        yield Tile("Rules", f"{count_rules(shown):,}", tests)
+    for _, where, rows, score in scores:
+        metric, worded = score_wording(score.metric == "RMSE")
+        if shown.decision.positive is not None and score.auc is not None:
+            figures = {"precision": score.precision, "recall": score.recall, "flags": score.flagged}
+            parts = (f"{name} {percent(x)}" for name, x in figures.items() if x is not None)
+            yield Tile(
+                f"AUC {where}", f"{score.auc:.3f}", ["guessing gets 0.500", ", ".join(parts), rows]
             )
+        else:
+            baseline = f"one answer for every row gets {worded(score.baseline)}"
+            yield Tile(f"{metric} {where}", worded(score.value), [baseline, rows])
     if diff:
         verdicts = {True: "Same", False: "Different", None: "Undecided"}
-        detail = f"in {plural(len(diff.changes), 'region')}" if diff.changes else ""
+        listed = diff.changes and not diff.is_additive
+        details = [f"in {plural(len(diff.changes), 'region')}"] if listed else []
         if diff.effect:
-            detail = f"{diff.effect.moved:,} of {plural(diff.effect.rows, 'row')} changed"
-        yield Tile("Against the earlier rules", verdicts[diff.same], detail)
+            details = [f"{diff.effect.moved:,} of {plural(diff.effect.rows, 'row')} changed"]
+        yield Tile("Against the earlier rules", verdicts[diff.same], details)
 
 
-def _score_tile(where: str, found: Score, detail: str) -> Tile:
-    metric, worded = score_wording(found.metric == "RMSE")
-    return Tile(f"{metric} {where}", worded(found.value), detail, worded(found.baseline))
-
-
-def notices(
-    shown: Model, gaps: Gaps, dead: DeadBranches, counts: list[RowCounts]
-) -> Iterator[Notice]:
+def notices(shown: Model, found: Evaluation) -> Iterator[Notice]:
     yield from map(Notice, describe_assumptions(shown))
-    if overrides := sum(node.override is not None for node in shown.tree.leaf_nodes):
-        yield Notice(f"Policy comes ahead of the model in {plural(overrides, 'rule')}.", "rules")
+    if opaque := sum(bool(f.opaque) and not is_derived(f) for f in shown.used_features):
+        yield Notice(f"Only a database can work out {plural(opaque, 'opaque test')} in the rules.")
+    if found.stale_counts:
+        yield Notice(f"Figures from training are left out. {STALE_NOTE}")
+    if not found.rows:
+        return
+    if not found.score:
+        yield Notice(f"There is no score on {found.source}: name its label with --target.")
+    if unanswered := sum(rule.rows for rule in found.rules if not (rule.id or rule.table)):
+        yield Notice(f"No rule answers {plural(unanswered, 'row')} of {found.source}.", "rules")
+    if idle := sum(not rule.rows for rule in found.rules if rule.id):
+        yield Notice(f"No row of {found.source} reaches {idle:,} of the rules.", "rules")
+
+
+def fault_notices(gaps: Gaps, dead: DeadBranches) -> Iterator[Notice]:
     if any(gaps):
         yield Notice(f"Some rows {'get' if gaps.regions else 'may get'} no answer.", "faults")
     if dead.findings:
         yield Notice("Some branches can never be reached.", "faults")
-    if opaque := sum(feature.opaque is not None for feature in shown.used_features):
-        yield Notice(f"Only a database can work out {plural(opaque, 'opaque test')} in the rules.")
-    for each in (each for each in counts if each.sample):
-        if not each.labelled:
-            yield Notice(f"There is no accuracy on {each.name}: name its label with --target.")
-        rows = [(node.answer, node.stats.rows) for node in each.shown.tree.leaf_nodes if node.stats]
-        if unanswered := sum(count for answer, count in rows if answer is None):
-            yield Notice(f"No rule answers {plural(unanswered, 'row')} of {each.name}.", "faults")
-        if idle := sum(answer is not None and not count for answer, count in rows):
-            yield Notice(f"No row of {each.name} reaches {idle:,} of the rules.", "rules")
-
-
-MOST_CLASSES = 20
 
 
 class ClassScore(NamedTuple):
@@ -110,13 +166,20 @@ class Confusion(NamedTuple):
 
 
 def confusion_of(model: Model) -> Confusion:
-    count = len(model.classes)
-    given: dict[object, int] = {label: at for at, label in enumerate([*model.classes, None])}
-    whole = np.zeros((count, count + 1))
-    for node in model.tree.leaf_nodes:
-        if node.stats:
-            whole[:, given[node.answer]] += node.stats.weights
-    labels = [*map(literal, model.classes)]
+    """From the counts in a tree's leaves."""
+    leaves = [(node.answer, node.stats) for node in model.tree.leaf_nodes if node.stats]
+    totals = NodeTotals(np.array([(stats.rows, *stats.weights) for _, stats in leaves]), False)
+    answers = answer_codes((answer for answer, _ in leaves), model.classes)
+    return confusion_of_groups(model.classes, totals, answers)
+
+
+def confusion_of_groups(
+    classes: Sequence[Answer], totals: NodeTotals, answers: Floats
+) -> Confusion:
+    count = len(classes)
+    given = np.nan_to_num(answers, nan=count).astype(np.intp)
+    whole = np.array([np.bincount(given, own, count + 1) for own in totals.sums[:, 1:].T], float)
+    labels = [*map(plain_value, classes)]
     actual, answered, right = (x.tolist() for x in (whole.sum(1), whole.sum(0), whole.diagonal()))
     scores = [
         ClassScore(label, rows, hits / said if said else None, hits / rows if rows else None)

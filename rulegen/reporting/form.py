@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, compare
-from rulegen.solver.alignment import aligned
 from rulegen.solver.examples import example_value
+from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import literal, printable
 
 
@@ -24,17 +25,19 @@ class Field(Struct, frozen=True):
     start: str = ""
 
 
-def fields(trees: list[Model]) -> Iterator[Field]:
-    """One for each column that any of the trees tests, of the kind that suits them all."""
-    shared = aligned(trees[0], trees[-1])[0].schema
-    features = {each.name: shared[each.name] for model in trees for each in model.used_features}
+def fields(model: Model) -> Iterator[Field]:
+    """One for each column that the model reads."""
     tested: dict[str, list[ValueSet]] = defaultdict(list)
-    for model in trees:
-        for test in model.tests():
-            tested[test.feature].append(test.values)
-    for name, feature in features.items():
+    for test in model.tests():
+        tested[test.feature].append(test.values)
+    # Any text may matter to an expression, so its columns get a box and not a list.
+    inputs = {name for each in model.used_features if is_derived(each) for name in each.columns}
+    for feature in columns_read(model.used_features):
+        name = feature.name
         if feature.ordered:
             yield Field(name, printable(name), feature.kind, start=_start(feature, tested[name]))
+        elif feature.kind == "text" and name in inputs:
+            yield Field(name, printable(name), feature.kind)
         else:
             choices = [*_choices(feature, tested[name]), ("missing", None)]
             yield Field(name, printable(name), feature.kind, choices)
@@ -54,4 +57,7 @@ def _choices(feature: Feature, sets: list[ValueSet]) -> list[tuple[str, str | bo
     known = sorted({*map(str, feature.seen), *map(str, named)})
     # Every value that the rules do not name goes the same way, so one stands for all.
     other = example_value(CategorySet(frozenset(known), negated=True), feature)
-    return [*((printable(literal(each)), each) for each in known), ("any other value", str(other))]
+    return [
+        *((printable(plain_value(each)), each) for each in known),
+        ("any other value", str(other)),
+    ]

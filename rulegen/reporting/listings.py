@@ -11,6 +11,7 @@ from rulegen.codegen.javascript import emit_javascript
 from rulegen.codegen.targets import Target, TargetName, find_target
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model
+from rulegen.ir.schema import Feature
 from rulegen.options import EmitOptions, with_defaults
 from rulegen.syntax.dialects import DIALECTS, find_dialect
 
@@ -28,7 +29,7 @@ class Listing(Struct, frozen=True):
 
 
 def listings(model: Model, dialect: str | None) -> dict[str, Listing]:
-    """By language or dialect. The tree is written as it is."""
+    """By language or dialect. The model is written as it is."""
 
     def listing(target: Target, title: str, dialect: str | None = None, note: str = "") -> Listing:
         file = f"rules{next(iter(target.extensions))}"
@@ -43,7 +44,7 @@ def listings(model: Model, dialect: str | None) -> dict[str, Listing]:
         each.name: listing(each, each.title) for each in targets if each.name != "sql"
     }
     if dialect is None and model.n_leaves > MOST_RULES_FOR_EVERY_DIALECT:
-        note = "For the SQL of so many rules, make the report again with --dialect."
+        note = "For the SQL of so large a model, make the report again with --dialect."
         return found | {"sql": Listing("SQL", "rules.sql", "", note)}
     for each in DIALECTS.values() if dialect is None else [find_dialect(dialect)]:
         note = "" if each.runs else f"Untested: rulegen's SQL has never been run on {each.title}."
@@ -51,8 +52,14 @@ def listings(model: Model, dialect: str | None) -> dict[str, Listing]:
     return found
 
 
-def router(model: Model) -> str:
-    """JavaScript that gives the position of a row's leaf. An opaque test is one more column."""
-    features = [replace(each, expr=None) if each.opaque else each for each in model.features]
+def features_to_try(model: Model, has_javascript: bool) -> tuple[Feature, ...]:
+    """If the page cannot run the rules, each SQL expression is one more column of the form."""
+    if has_javascript:
+        return model.features
+    return tuple(replace(each, expr=None) if each.opaque else each for each in model.features)
+
+
+def router(model: Model, features: tuple[Feature, ...]) -> str:
+    """JavaScript that gives the position of a row's leaf."""
     positions = with_answers(model, lambda leaf: leaf)
-    return emit_javascript(Model(tuple(features), positions.trees), DEFAULTS)
+    return emit_javascript(Model(features, positions.trees), DEFAULTS)

@@ -2,39 +2,60 @@
 
 import hashlib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-
-from msgspec import Struct
 
 from rulegen import __version__
 from rulegen.analysis.blocks import Block
+from rulegen.analysis.card import instructions, summary_blocks
 from rulegen.analysis.diff_report import Diff, diff_blocks
 from rulegen.analysis.lint import find_dead_branches, find_gaps
 from rulegen.analysis.optimization_report import (
     PassSummary,
-    check_blocks,
     finding_blocks,
     pass_summaries,
     report_blocks,
 )
-from rulegen.analysis.regions import describe_rows
-from rulegen.analysis.rule_list import figure_text, leaf_fit
-from rulegen.analysis.rules import list_rules
-from rulegen.analysis.show import sql_notes, unseen_note
+from rulegen.analysis.rule_list import count_notes
+from rulegen.analysis.show import is_summarised
 from rulegen.errors import listing
 from rulegen.ir.model import Model
+from rulegen.ir.rules import is_first_match
 from rulegen.ir.serialize import encode
-from rulegen.ir.tree import Answer
+from rulegen.ir.tree import Answer, Node
 from rulegen.passes.manager import PASSES, Optimization, optimized, proved_optimization
-from rulegen.reporting.charts import pruning_chart, residual_charts
-from rulegen.reporting.counts import ReportData, RowCounts, all_counts
-from rulegen.reporting.figures import confusion_of, importances, notices, tiles
+from rulegen.reporting.charts import Chart, pruning_chart, residual_charts, residuals_of_rows
+from rulegen.reporting.counts import ReportData, all_counts, table_counts
+from rulegen.reporting.evaluation import (
+    STALE_NOTE,
+    Evaluation,
+    Section,
+    evaluation_of,
+    gains_blocks,
+    score_table,
+    sections_of,
+)
+from rulegen.reporting.faults import fault_blocks
+from rulegen.reporting.figures import (
+    Confusion,
+    Importance,
+    Notice,
+    confusion_of,
+    confusion_of_groups,
+    fault_notices,
+    importances,
+    notices,
+    score_columns,
+    subject_of,
+    tiles,
+)
 from rulegen.reporting.form import fields
-from rulegen.reporting.html import percent, render
-from rulegen.reporting.listings import listings
-from rulegen.reporting.tree_view import Badge, Palette, pruning_view, rules_view
-from rulegen.syntax.wording import printable
+from rulegen.reporting.html import render
+from rulegen.reporting.listings import features_to_try, listings, router
+from rulegen.reporting.rule_table import changes_by_rule, figure_groups, routed_trees, rule_rows
+from rulegen.reporting.tree_view import Palette, View, pruning_view, rules_view
+from rulegen.runtime.evaluation import TableCounts
+from rulegen.syntax.wording import describe_cleaning
 
 
 class PassRow(NamedTuple):
@@ -54,63 +75,6 @@ def pass_rows(optimization: Optimization, most: int | None) -> Iterator[PassRow]
         yield PassRow(name, job, tests, rules, blocks)
 
 
-# The words in a cell, and the number that it sorts by.
-Figure = tuple[str, float | None]
-
-
-class RuleRow(Struct, frozen=True):
-    """`rank` is its answer's place among all answers; `figures` go under `figure_headings`."""
-
-    node: int
-    id: str
-    answer: Badge
-    rank: int
-    when: list[str]
-    notes: list[str]
-    figures: list[Figure]
-
-
-def figure_headings(counts: RowCounts) -> list[str]:
-    fit = "Accuracy" if counts.shown.classes else "RMSE"
-    return ["Rows", "Coverage", fit] if counts.labelled else ["Rows", "Coverage"]
-
-
-def rule_rows(
-    model: Model, counts: list[RowCounts], palette: Palette, brief: bool
-) -> Iterator[RuleRow]:
-    rules = list_rules(model)
-    answers: list[Answer] = sorted({rule.answer for rule in rules})
-    ranks = {answer: rank for rank, answer in enumerate(answers)}
-    totals = [each.rows for each in counts]
-    for rule in rules:
-        node = model.tree.nodes[rule.leaf]
-        when = describe_rows(rule.condition, rule.after_earlier, model.schema, brief)
-        notes = [
-            "" if node.override is None else f"Override: {node.override}",
-            unseen_note(model, rule),
-            f"Line {node.line}" if node.line else "",
-        ]
-        yield RuleRow(
-            rule.leaf,
-            rule.id,
-            palette.badge(model, rule.leaf),
-            ranks[rule.answer],
-            [*map(printable, when)],
-            [printable(note) for note in notes if note],
-            [cell for pair in zip(counts, totals) for cell in _figures(rule.leaf, *pair)],
-        )
-
-
-def _figures(leaf: int, counts: RowCounts, total: int) -> list[Figure]:
-    node = counts.shown.tree.nodes[leaf]
-    cells: list[Figure] = [("", None)] * 2
-    if node.stats:
-        share = node.stats.rows / total
-        cells = [(f"{node.stats.rows:,}", node.stats.rows), (percent(share), share)]
-    fit = figure_text(counts.shown, node), leaf_fit(counts.shown, node)
-    return [*cells, fit] if counts.labelled else cells
-
-
 def page(
     model: Model,
     title: str,
@@ -121,59 +85,140 @@ def page(
     most: int | None,
 ) -> str:
     """`diff` is from the earlier rules to these. Changes and removals are listed up to `most`."""
-    optimization = proved_optimization(model) if optimize else None
+    brief, is_large = most is not None, is_summarised(model, brief=True)
+    optimization = proved_optimization(model) if optimize and not is_large else None
     shown = model
     if optimization:
         # Whether or not its proof got to the end, rule ids and code are those of every pass.
         shown = optimized(model) if optimization.unproved else optimization.after
-    counts = all_counts(model, shown, sample)
-    labelled = next((each for each in reversed(counts) if each.labelled), None)
-    counted = counts[-1].shown if counts else shown
-    palette, brief = Palette(counted), most is not None
-    views = [rules_view(counted, palette, brief)]
-    if diff and (pruning := pruning_view(diff.first, model, palette, sample, brief)):
-        views.append(pruning)
-    gaps, dead = find_gaps(model), find_dead_branches(model)
-    code = listings(shown, dialect)
+    sections = [x for x in sections_of(model, shown, brief=brief) if x.is_policy or not is_large]
+    table = table_counts(model, [section.tree for section in sections], sample)
+    found = evaluation_of(model, sections, table)
+    palette = Palette(shown.replace(classes=table.classes))
+    rules = [*rule_rows(shown, sections, found, palette)]
+    code, scores = listings(shown, dialect), score_columns(model, found)
+    parts = (
+        _additive_parts(shown, table, sample)
+        if model.is_additive
+        else _tree_parts(model, shown, sample, diff, found, palette, most)
+    )
+    features = features_to_try(shown, bool(code["javascript"].code))
     read = {feature.name for feature in shown.used_features}
-    unread = [name for name in model.schema if name not in read]
     return render(
         "page.html.j2",
         title=title,
         version=__version__,
         model=model,
         shown=shown,
-        tiles=tiles(model, shown, counts, diff),
-        notices=list(notices(shown, gaps, dead, counts)),
-        views=views,
-        counts=[(each, figure_headings(each)) for each in counts],
-        notes=list(sql_notes(shown)),
-        labelled=labelled,
-        **_errors(labelled),
-        curve=pruning_chart(model, labelled),
-        importances=importances(shown, labelled.given if labelled else None),
-        faults=list(check_blocks(dead, gaps, model)) if any((*dead, *gaps)) else [],
-        unread=listing(unread, 40),
+        subject=subject_of(shown),
+        tiles=tiles(shown, scores, diff),
+        notices=[*notices(shown, found), *parts.notices],
+        overrides=[rule for rule in rules if rule.override],
+        introduction=_introduction(shown, sections),
+        has_rules=bool(rules),
+        groups=[*figure_groups(found)],
+        notes=_notes(shown, found),
+        scores=[score_table([(x.title, x.score) for x in scores]), *gains_blocks(found)]
+        if scores
+        else [],
+        parts=parts,
+        unread=listing([name for name in model.schema if name not in read], 40),
         proof=next(report_blocks(optimization, most)) if optimization else "",
         passes=pass_rows(optimization, most) if optimization else [],
-        changes=list(diff_blocks(diff, most)) if diff else [],
+        differences=[*diff_blocks(diff, most)] if diff else [],
+        changes=diff and changes_by_rule(diff, {x.id: x for x in rules if x.id}, most),
         fingerprints=[_fingerprint(each) for each in ([model, diff.first] if diff else [model])],
         javascript=code["javascript"].code,
+        routers=[router(tree, features) for tree in routed_trees(shown, sections)],
         data={
-            "views": [{"lines": view.lines, "other": view.other} for view in views],
-            "rules": list(rule_rows(shown, counts, palette, brief)),
-            "fields": list(fields([view.model for view in views])),
-            "listings": list(code.values()),
+            "views": [{"lines": view.lines, "other": view.other} for view in parts.views],
+            "rules": rules,
+            "base": shown.base_score,
+            "labels": [(x, palette.badge(shown, Node(answer=x))) for x in _labels(shown)],
+            "fields": [*fields(shown.replace(features=features))],
+            "listings": [*code.values()],
         },
     )
 
 
-def _errors(counts: RowCounts | None) -> dict[str, object]:
-    if counts and counts.shown.classes:
-        return {"confusion": confusion_of(counts.shown), "residuals": []}
-    return {"confusion": None, "residuals": residual_charts(counts) if counts else []}
+class Parts(NamedTuple):
+    """The parts of the page that differ between a tree and an additive model.
+
+    `rows` names the rows that the errors are of, if there are any with labels.
+    """
+
+    rows: str
+    confusion: Confusion | None
+    residuals: list[Chart]
+    importances: list[Importance]
+    curve: Chart | None = None
+    views: Sequence[View] = ()
+    faults: Sequence[Block] = ()
+    notices: Sequence[Notice] = ()
+
+
+def _tree_parts(
+    model: Model,
+    shown: Model,
+    sample: ReportData | None,
+    diff: Diff | None,
+    found: Evaluation,
+    palette: Palette,
+    most: int | None,
+) -> Parts:
+    counts, brief = all_counts(model, shown, sample)[found.stale_counts :], most is not None
+    labelled = next((each for each in reversed(counts) if each.labelled), None)
+    views = [rules_view(counts[-1] if counts else None, shown, palette, brief)]
+    if diff and not diff.first.is_additive:
+        views += filter(None, [pruning_view(diff.first, model, palette, sample, brief)])
+    gaps, dead = find_gaps(model), find_dead_branches(model)
+    has_classes = labelled and labelled.shown.classes
+    return Parts(
+        labelled.name + labelled.caveat if labelled else "",
+        confusion_of(labelled.shown) if labelled and has_classes else None,
+        residual_charts(labelled) if labelled and not has_classes else [],
+        importances(shown, labelled.given if labelled else None),
+        pruning_chart(model, labelled),
+        views,
+        [*fault_blocks(model, dead, gaps, most)],
+        [*fault_notices(gaps, dead)],
+    )
+
+
+def _additive_parts(shown: Model, table: TableCounts, sample: ReportData | None) -> Parts:
+    ranked = importances(shown, None)
+    if not (table.scored and sample and sample.rows):
+        return Parts("", None, [], ranked)
+    totals, (answers, _) = table.scored
+    if table.classes:
+        return Parts(table.name, confusion_of_groups(table.classes, totals, answers), [], ranked)
+    return Parts(table.name, None, residuals_of_rows(answers, sample.rows), ranked)
+
+
+def _introduction(shown: Model, sections: list[Section]) -> list[Block]:
+    """What to know before reading the table of rules."""
+    if is_summarised(shown, brief=True):
+        return [*summary_blocks(shown)]
+    has_policy = any(section.is_policy for section in sections)
+    first = ["Overrides come first: the first that a row matches decides it."] * has_policy
+    if shown.is_additive:
+        return [*first, instructions(shown)]
+    if is_first_match(shown.tree):
+        return [*first, "The first rule that a row matches gives its answer."]
+    return [*first, f"{'Any other' if has_policy else 'Each'} row matches exactly one rule."]
+
+
+def _notes(shown: Model, found: Evaluation) -> list[str]:
+    counted = [] if found.stale_counts or found.rows else [*count_notes(shown)]
+    return [*(x for x in found.notes if x != STALE_NOTE), *describe_cleaning(shown), *counted]
+
+
+def _labels(model: Model) -> list[Answer]:
+    return (
+        [] if model.task == "regression" else [*dict.fromkeys([*model.classes, *model.answers()])]
+    )
 
 
 def _fingerprint(model: Model) -> str:
-    """The SHA-256 of the model file that holds the tree."""
+    """The SHA-256 of the file that holds the model."""
     return hashlib.sha256(encode(model).encode()).hexdigest()

@@ -1,18 +1,18 @@
-"""A tree as lines of if, else if and else, for the report and for notebooks."""
+"""A tree as lines of if, else if and else, for the report."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from rulegen.analysis.rule_list import figure_text
-from rulegen.analysis.show import answer_text, branches
+from rulegen.analysis.rule_list import figure_text, plain_answer
+from rulegen.analysis.show import branches
 from rulegen.ir.model import Model
-from rulegen.ir.tree import Answer, Stats, pool
-from rulegen.reporting.counts import ReportData, with_rows
-from rulegen.reporting.listings import router
+from rulegen.ir.tree import Answer, Node, Stats, pool
+from rulegen.reporting.counts import ReportData, RowCounts, with_rows
 from rulegen.reporting.overlay import Overlay, overlay_of
-from rulegen.syntax.wording import describe, printable
+from rulegen.syntax.plain import plain
+from rulegen.syntax.wording import printable
 
 # The colours of the style sheet. With more classes they repeat, so a mix of them would mislead.
 TONES = 10
@@ -56,9 +56,8 @@ class Palette:
     def tone(self, answer: Answer | None) -> str:
         return "gap" if answer is None else self.tones.get(answer, "plain")
 
-    def badge(self, model: Model, leaf: int) -> Badge:
-        node = model.tree.nodes[leaf]
-        return Badge(printable(answer_text(model, node, "label")), self.tone(node.answer))
+    def badge(self, model: Model, node: Node) -> Badge:
+        return Badge(printable(plain_answer(model, node)), self.tone(node.answer))
 
     def mix(self, model: Model, stats: Stats | None) -> list[tuple[str, float]]:
         if len(model.classes) > TONES or not stats:
@@ -82,13 +81,13 @@ def outline(
             differs = (
                 not pruned if node.conditions else node.answer != smaller.tree.nodes[leaf].answer
             )
-            becomes = palette.badge(smaller, leaf) if differs else None
+            becomes = palette.badge(smaller, smaller.tree.nodes[leaf]) if differs else None
         yield Line(
             index,
             depth,
             lead,
-            "" if condition is None else printable(describe(condition, model.schema, brief)),
-            None if node.conditions else palette.badge(model, index),
+            "" if condition is None else printable(plain(condition, model.schema, brief)),
+            None if node.conditions else palette.badge(model, node),
             None if node.override is None else printable(node.override),
             stats.rows if stats else None,
             "" if node.conditions else figure_text(model, node),
@@ -118,13 +117,14 @@ class View(NamedTuple):
     caption: str
     model: Model
     lines: list[Line]
-    router: str
     other: str = ""
 
 
-def rules_view(model: Model, palette: Palette, brief: bool) -> View:
-    caption = "The first test that a row passes picks its branch."
-    return View("These rules", caption, model, list(outline(model, palette, brief)), router(model))
+def rules_view(counts: RowCounts | None, shown: Model, palette: Palette, brief: bool) -> View:
+    caption, model = "The first test that a row passes picks its branch.", shown
+    if counts:
+        caption, model = f"{caption} Counts are from {counts.name}.", counts.shown
+    return View("These rules", caption, model, list(outline(model, palette, brief)))
 
 
 def pruning_view(
@@ -142,7 +142,7 @@ def pruning_view(
     title, caption, other = _GROWN if grew else _PRUNED
     if _reasons(smaller) - _reasons(larger):
         caption += " The other tree's overrides are not drawn."
-    return View(title, caption, larger, lines, router(larger), other)
+    return View(title, caption, larger, lines, other)
 
 
 def _reasons(model: Model) -> set[str]:

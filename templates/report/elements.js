@@ -35,20 +35,3 @@ function tabs(buttons, show) {
   buttons.forEach((each, at) => (each.onclick = () => choose(at)));
   return choose;
 }
-
-// Quoted text comes first, so that nothing inside it is taken for a keyword or a bracket.
-const SQL_PIECES = /('[^']*'|"[^"]*"| OR (?:\w+|"[^"]*") IS NULL\b|\b(?:AND|OR) |[()])/;
-
-/** A condition that wraps between its clauses, with the guards for missing values set back. */
-function condition(text) {
-  const clauses = [element("span", "clause")];
-  let brackets = 0;
-  for (const piece of text.split(SQL_PIECES)) {
-    brackets += (piece === "(") - (piece === ")");
-    const joint = piece === "AND " || piece === "OR ";
-    if (joint && !brackets && clauses.at(-1).textContent) clauses.push(element("span", "clause"));
-    const style = joint ? "lead" : piece.startsWith(" OR ") ? "aside" : "";
-    clauses.at(-1).append(style ? element("span", style, piece) : piece);
-  }
-  return element("code", "", ...clauses);
-}

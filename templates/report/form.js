@@ -1,5 +1,6 @@
 // Number() alone would read "0x10" as 16.
 const NUMBER = /^([+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|Infinity)|NaN)$/;
+const DATE = /^\d{4}-\d\d-\d\d/;
 
 /** Build the form, and give a function that reads it as a row. */
 function rowForm(fields, onchange) {
@@ -9,7 +10,7 @@ function rowForm(fields, onchange) {
       : Object.assign(element("input", ""), {
           value: start,
           placeholder: "missing",
-          title: kind === "date" ? "A date, such as 2024-01-05 or 2024-01-05 12:30" : "A number",
+          title: kind === "date" ? "A date, such as 2024-01-05 or 2024-01-05 12:30" : kind,
         }),
   );
   const labels = fields.map(({ label }, at) =>
@@ -18,34 +19,48 @@ function rowForm(fields, onchange) {
   const form = fill(byId("row"), labels);
   form.oninput = onchange;
   form.onsubmit = (event) => event.preventDefault();
-  return () =>
-    Object.fromEntries(fields.map((field, at) => [field.name, valueOf(field, controls[at])]));
+  return () => {
+    const faults = fields.map((field, at) => faultOf(field, controls[at].value.trim()));
+    controls.forEach((control, at) => control.setAttribute("aria-invalid", Boolean(faults[at])));
+    if (faults.some(Boolean)) throw new TypeError(faults.find(Boolean));
+    return Object.fromEntries(fields.map((field, at) => [field.name, valueOf(field, controls[at])]));
+  };
 }
 
-function valueOf({ choices, kind, label }, control) {
+function faultOf({ choices, kind, label }, text) {
+  if (choices.length || kind === "text" || text === "") return "";
+  if (kind !== "date") {
+    return NUMBER.test(text) ? "" : `${label} must be a number such as 1250.5, or empty.`;
+  }
+  const isDate = DATE.test(text) && !Number.isNaN(Date.parse(text.replace(" ", "T")));
+  return isDate ? "" : `${label} must be a date such as 2024-01-05, or empty.`;
+}
+
+function valueOf({ choices, kind }, control) {
   if (choices.length) return choices[control.selectedIndex][1];
   const text = control.value.trim();
-  if (text === "") return null;
-  if (kind === "date") return text;
-  if (NUMBER.test(text)) return Number(text);
-  throw new TypeError(`${label} must be a number such as 1250.5, or empty.`);
+  return text === "" ? null : kind === "number" ? Number(text) : text;
 }
 
-/** An answer of the emitted code, spelt as the rules spell theirs. */
-function answerText(answer) {
-  if (answer === null) return "no answer";
-  if (typeof answer === "string") return `'${answer.replaceAll("'", "''")}'`;
-  return typeof answer === "boolean" ? String(answer).toUpperCase() : String(answer);
+/** The answer of the emitted code, as a badge. */
+function answerBadge(answer, labels) {
+  if (answer === null) return ["no answer", "gap"];
+  return labels.find(([label]) => label === answer)?.[1] ?? [String(answer), "plain"];
 }
 
-/** What the row gets. A gap has no `rule`; `earlier` is the earlier tree's answer, if known. */
-function describeAnswer(row, line, rule, earlier) {
-  const [written, tone] = line.answer;
-  const text = emitted.decide ? answerText(emitted.decide(row)) : written;
-  const facts = [rule && `Rule ${rule.id}`, line.override && `override: ${line.override}`];
-  const was = earlier && earlier[0] !== written ? `was ${earlier[0]}` : "";
-  return [
-    element("div", "", badge([text, tone]), element("span", "quiet", was)),
-    element("div", "quiet", facts.filter(Boolean).join(", ")),
-  ];
+/** What the row gets, and why: its one rule, or the total of its lines on a card. */
+function describeAnswer(row, rules, { labels, base }) {
+  const [rule] = rules;
+  const answer = emitted.decide ? answerBadge(emitted.decide(row), labels) : rule?.answer;
+  if (!answer) return ["Only a database can work out this answer."];
+  const lines = [];
+  if (rule?.points) {
+    const totals = base.map((start, at) => rules.reduce((sum, x) => sum + x.points[at], start));
+    lines.push(element("div", "quiet", `${totals.map(count).join(", ")} points in total`));
+  } else if (rule?.id) {
+    const link = Object.assign(element("a", "link", rule.id), { href: `#${rule.id}` });
+    lines.push(element("div", "quiet", "Rule ", link, `: ${rule.when}`));
+  }
+  if (rule?.override) lines.push(element("div", "reason", `Override: ${rule.override}`));
+  return [element("div", "", badge(answer)), ...lines];
 }

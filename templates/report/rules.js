@@ -1,18 +1,24 @@
-const PAGE_RULES = 25;
-const FIGURES_FROM = 4;
+const PAGE_RULES = 40;
+const FIGURES_FROM = 3;
 
 /** The rule table: sorted, filtered, and a page at a time. */
 class RuleTable {
-  constructor(rules, showInTree) {
-    Object.assign(this, { rules, showInTree, column: 0, direction: 1, start: 0 });
+  constructor(rules) {
+    Object.assign(this, { rules, column: 0, direction: 1, start: 0, lit: [] });
     rules.forEach((rule, at) => {
-      rule.number = at + 1;
-      rule.text = [rule.id, rule.answer[0], ...rule.when, ...rule.notes].join(" ").toLowerCase();
-      const figures = rule.figures.map(([, value]) => value);
-      rule.keys = [rule.number, rule.id, rule.rank, rule.when[0], ...figures];
+      const words = [rule.name, rule.answer[0], rule.when, rule.override, ...rule.notes];
+      rule.text = words.join(" ").toLowerCase();
+      rule.keys = [at, rule.rank, rule.when, ...rule.figures.map(([, value]) => value)];
     });
     this.headings = [...byId("sorters").children];
     this.headings.forEach((heading, column) => (heading.onclick = () => this.sortBy(column)));
+    const titles = [...document.querySelectorAll(".groups th")];
+    const groups = titles.flatMap((title) => Array(title.colSpan).fill(title.textContent));
+    // On a narrow screen there are no headings, so each group of figures names itself.
+    this.labels = groups.map((title, at) => ({
+      group: title === groups[at - 1] ? "" : `${title}:`,
+      unit: this.headings[FIGURES_FROM + at].textContent.replace(/^% /, "").toLowerCase(),
+    }));
     byId("filter").oninput = () => this.select();
     byId("previous").onclick = () => this.turn(-PAGE_RULES);
     byId("next").onclick = () => this.turn(PAGE_RULES);
@@ -48,10 +54,22 @@ class RuleTable {
     byId("rules").scrollIntoView();
   }
 
-  /** Mark the rule at this node of the tree, or none. */
-  light(node) {
-    this.lit = node;
+  /** Mark these rules, and no others. */
+  light(rules) {
+    this.lit = rules;
     this.draw();
+  }
+
+  /** Turn to the rule's page, lifting a filter that hides it. Gives its row. */
+  reveal(rule) {
+    if (!this.selected.includes(rule)) {
+      byId("filter").value = "";
+      this.select();
+    }
+    const place = this.selected.indexOf(rule);
+    this.start = place - (place % PAGE_RULES);
+    this.draw();
+    return rule.element;
   }
 
   draw() {
@@ -67,22 +85,33 @@ class RuleTable {
   }
 
   drawRows(rules) {
-    fill(document.querySelector("#rules tbody"), rules.map((rule) => this.row(rule)));
+    for (const rule of rules) {
+      rule.element ??= this.row(rule);
+      rule.element.classList.toggle("lit", this.lit.includes(rule));
+    }
+    fill(document.querySelector("#rule-table tbody"), rules.map((rule) => rule.element));
   }
 
   row(rule) {
-    const link = button("link", rule.id, () => this.showInTree(rule.node));
-    link.title = "Show in the tree";
-    const alternatives = rule.when.map((text) => element("div", "alternative", condition(text)));
+    let name = element("span", "link", rule.name);
+    if (rule.id && rule.node !== null) {
+      const target = { id: rule.id, href: `#node-${rule.node}`, title: "Show in the tree" };
+      name = Object.assign(element("a", "link", rule.id), target);
+    }
+    const reason = rule.override ? [element("div", "reason", `Override: ${rule.override}`)] : [];
     const notes = rule.notes.map((note) => element("div", "quiet", note));
+    const figures = rule.figures.map(([text], at) => {
+      const cell = element("td", "number", text || "–");
+      Object.assign(cell.dataset, this.labels[at]);
+      return cell;
+    });
     return element(
       "tr",
-      rule.node === this.lit ? "lit" : "",
-      element("td", "number quiet", count(rule.number)),
-      element("td", "", link),
+      "",
+      element("td", "", name),
       element("td", "", badge(rule.answer)),
-      element("td", "", ...alternatives, ...notes),
-      ...rule.figures.map(([text]) => element("td", "number", text || "–")),
+      element("td", "when", rule.when, ...reason, ...notes),
+      ...figures,
     );
   }
 }

@@ -35,20 +35,20 @@ class Outline {
     this.draw();
   }
 
-  /** Light the path to a leaf, or none. Gives the leaf's line. */
+  /** Light the path to a leaf, or none. */
   light(node) {
     for (const line of this.lit) line.element?.classList.remove("lit");
     this.lit = this.unfoldTo(node);
     for (const line of this.lit) line.element.classList.add("lit");
     this.scrollTo(this.lit[0]);
-    return this.lit[0];
   }
 
+  /** Mark a node's line, and give its element. */
   find(node) {
     this.found?.element?.classList.remove("found");
     [this.found] = this.unfoldTo(node);
     this.found.element.classList.add("found");
-    this.scrollTo(this.found);
+    return this.found.element;
   }
 
   /** Gives the lines from the node up to the root. */
@@ -98,9 +98,7 @@ class Outline {
     branch.style.setProperty("--depth", Math.min(line.depth, DEEPEST_INDENT));
     const add = (...parts) => parts.forEach((part) => branch.append(part, " "));
     if (line.depth > DEEPEST_INDENT) add(element("span", "quiet", `(${line.depth})`));
-    const test = condition(line.condition ?? "");
-    test.firstChild.prepend(element("span", "lead", line.lead), line.condition ? " " : "");
-    add(test);
+    add(element("span", "lead", line.lead), element("span", "test", line.condition ?? ""));
     const answer = (word, made) => element("span", "clause", element("span", "word", word), made);
     if (line.answer) add(answer("→ ", badge(line.answer, "own")));
     if (line.override) add(element("span", "quiet apart", `override: ${line.override}`));

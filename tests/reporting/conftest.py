@@ -56,5 +56,10 @@ def full():
 
 
 @pytest.fixture(scope="session")
+def final(small):
+    return rulegen.override(small, SAMPLES / "policy.toml")
+
+
+@pytest.fixture(scope="session")
 def small(full):
     return rulegen.prune(full, max_leaves=10)

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 import rulegen
 from rulegen.syntax.dialects import DIALECTS
 from tests.reporting.support import CREDIT, PARCELS, balanced, data_of, from_sql, header, section
+from tests.scoring import additive_models, rows_for
 from tests.strategies import every_row, trees
 
 
@@ -83,9 +85,9 @@ def test_assumptions_and_overrides_are_at_the_top(small, tmp_path):
     policy.write_text('[[override]]\nwhen = "Age < 21"\nanswer = "refer"\nreason = "Too young"\n')
     page = rulegen.report(rulegen.optimize(rulegen.override(small, policy), assume="Age >= 18"))
     assert "Assumes Age >= 18." in header(page)
-    assert "Policy comes ahead of the model in 1 rule." in header(page)
+    assert "Override: Too young. The answer is refer when Age < 21." in header(page)
     assert "4,454 rows, before the overrides" in header(page)
-    assert data_of(page)["rules"][0]["notes"] == ["Override: Too young"]
+    assert data_of(page)["rules"][0]["override"] == "Too young"
 
 
 def test_data_without_labels_gives_coverage_alone(small, tmp_path):
@@ -114,6 +116,23 @@ def test_integer_rules_with_data_on_standard_input(cli):
         assert "Ids A2" in section(page, "changes")
 
 
+@settings(max_examples=15)
+@given(additive_models())
+def test_any_additive_model_gets_a_report_with_its_score(model):
+    rows = pd.DataFrame(rows_for(model, 20)).assign(label=model.classes[0] if model.classes else 1)
+    page = rulegen.report(model, data=rows, target="label", dialect="sqlite")
+    assert re.search("(Accuracy|RMSE|AUC) on the data", header(page))
+
+
+def test_counts_that_an_edit_made_stale_are_left_out(models):
+    Path("small.json").write_text(Path("small.json").read_text().replace("88.5", "188.5"))
+    edited = rulegen.load("small.json")
+    page = rulegen.report(edited, data=CREDIT)
+    assert "Figures from training are left out" in header(page) and "In training" not in page
+    counts = pd.Series(rulegen.predict(edited, CREDIT, output="rule")).value_counts()
+    assert {x["id"]: x["figures"][0][1] for x in data_of(page)["rules"]} == counts.to_dict()
+
+
 @settings(max_examples=25)
 @given(trees(size=5), trees(size=5))
 def test_any_tree_gets_a_report_that_accounts_for_every_row(tree, earlier):
@@ -121,7 +140,7 @@ def test_any_tree_gets_a_report_that_accounts_for_every_row(tree, earlier):
     data = data_of(rulegen.report(tree, against=earlier, data=rows, dialect="sqlite"))
     for view in data["views"]:
         assert sum(line["rows"] for line in view["lines"] if "answer" in line) == len(rows)
-    assert len(data["rules"]) == rulegen.optimize(tree).n_rules
+    assert sum(bool(rule["id"]) for rule in data["rules"]) == tree.n_rules
 
 
 @pytest.mark.parametrize(

@@ -34,19 +34,23 @@ def test_the_rule_table_has_the_rules_of_show_with_their_figures_on_the_data(sma
     part = credit[:1000]
     rules = data_of(rulegen.report(small, data=part))["rules"]
     listed = json.loads(rulegen.show(small, format="json"))["rules"]
-    assert [(r["id"], " ".join(r["when"])) for r in rules] == [(r["id"], r["when"]) for r in listed]
+    by_id = {rule["id"]: rule for rule in listed}
+    assert {r["id"]: r["when"] for r in rules} == {r["id"]: r["text"] for r in listed}
     ids = np.asarray(rulegen.predict(small, part, output="rule"))
-    for rule, trained in zip(rules, listed):
-        labels = part.Status[ids == trained["id"]]
-        in_training = [trained["rows"], trained["rows"] / len(credit), trained["right"]]
-        on_data = [len(labels), len(labels) / 1000, (labels == trained["answer"]).mean()]
+    for rule in rules:
+        trained, labels = by_id[rule["id"]], part.Status[ids == rule["id"]]
+        in_training = [trained["rows"], trained["rows"] / len(credit), trained["rate"]]
+        on_data = [len(labels), len(labels) / 1000, (labels == "bad").mean()]
         assert [value for _, value in rule["figures"]] == pytest.approx(in_training + on_data)
 
 
 def test_the_headline_scores(small, credit):
     right = np.asarray(rulegen.predict(small, credit)) == credit.Status
     top = header(rulegen.report(small, data=credit[:500]))
-    assert f"Accuracy in training {right.mean():.1%} baseline 71.8% 4,454 rows" in top
+    assert (
+        f"Accuracy in training {right.mean():.1%} one answer for every row gets 71.8% 4,454 rows"
+        in top
+    )
     assert f"Accuracy on the data {right[:500].mean():.1%}" in top
     assert "held-out" not in top
 
@@ -65,7 +69,7 @@ def test_rare_classes_share_a_line_of_the_matrix():
     labels = [f"c{n:02}" for n in range(25) for _ in range(40 - n)]
     frame = pd.DataFrame({"x": [int(label[1:]) for label in labels], "y": labels})
     found = confusion_of(rulegen.train(frame, target="y", prune="none"))
-    assert found.actuals[MOST_CLASSES - 1 :] == ["'c19'", "5 others"]
+    assert found.actuals[MOST_CLASSES - 1 :] == ["c19", "5 others"]
     assert found.cells == np.diag([*range(40, 20, -1), sum(range(16, 21))]).tolist()
     assert len(found.scores) == 25
 
@@ -78,9 +82,16 @@ def test_imported_rules_on_rows_that_fall_in_a_gap(tmp_path):
     assert "No rule answers 1 row of the given table." in header(page)
     assert "No row of the given table reaches 1 of the rules." in header(page)
     assert "no answer" in section(page, "errors")
-    assert "'van' 0 1 0 1 1" in section(page, "errors")
-    assert "kilos = 2.5" in section(page, "faults")
-    assert "line 3 zone = 'home' AND kilos < 1" in section(page, "faults")
+    assert "van 0 1 0 1 1" in section(page, "errors")
+
+
+def test_each_hole_has_its_lines_and_an_example_and_a_dead_arm_names_what_hides_it(tmp_path):
+    faults = section(rulegen.report(from_sql(tmp_path, PARCELS)), "faults")
+    assert "3 zone is home, kilos < 1 Why" in faults and "the arm on line 2" in faults
+    assert "3 holes" in faults
+    assert "2, 4 zone is home, 2 < kilos ≤ 3 Example zone = 'home', kilos = " in faults
+    assert "zone is home, kilos is missing Example" in faults
+    assert "5 zone is missing Example zone = NULL" in faults
 
 
 @pytest.mark.parametrize(
