@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from rulegen.analysis.regions import Region, region_at
@@ -314,10 +314,14 @@ class DeadBranches(NamedTuple):
     undecided: bool
 
 
-def find_dead_branches(model: Model) -> DeadBranches:
+def find_dead_branches(model: Model, is_wanted: Callable[[Fault], bool] = bool) -> DeadBranches:
     """Those of `find_faults`, as the optimiser's report lists them."""
     faults, undecided = find_faults(model)
-    dead = [Finding(f.message, f.condition, f.span, f.tree) for f in faults if f.code != "hole"]
+    dead = [
+        Finding(f.message, f.condition, f.span, f.tree)
+        for f in faults
+        if f.code != "hole" and is_wanted(f)
+    ]
     return DeadBranches(dead, undecided)
 
 

@@ -1,7 +1,7 @@
 """`lint`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rulegen.api.arguments import public
@@ -25,6 +25,7 @@ def lint(
     increasing: Sequence[str] = (),
     decreasing: Sequence[str] = (),
     positive: object = None,
+    ordered: Mapping[str, Sequence[str]] | None = None,
 ) -> LintResult:
     """Find the dead arms and holes in every SQL CASE and rule-like Python function.
 
@@ -35,6 +36,7 @@ def lint(
         increasing: Columns in which no answer may fall as the value rises.
         decreasing: Columns in which no answer may rise.
         positive: For those two, the label that counts as high.
+        ordered: For those two, a text column's categories, lowest first.
 
     Returns:
         The findings, and what could not be checked.
@@ -49,7 +51,7 @@ def lint(
     for each in named:
         refuse_url(each)
     projects = Projects()
-    constraints = Constraints(as_list(increasing), as_list(decreasing), positive)
+    constraints = Constraints(as_list(increasing), as_list(decreasing), positive, ordered or {})
     files = find_files(map(Path, named), projects)
     checks: list[FileCheck] = []
     unread: list[Skipped] = []

@@ -11,7 +11,7 @@ import rulegen
 from rulegen.cli.options import STANDARD_SQL, options_of
 from rulegen.files import write_stdout
 from rulegen.ir.model import Model
-from rulegen.options import DialectOption
+from rulegen.options import DialectOption, TrainOptions, declarations
 
 
 @click.command()
@@ -35,6 +35,9 @@ from rulegen.options import DialectOption
     multiple=True,
     metavar="COL",
     help="No answer may rise as COL rises. Repeatable.",
+)
+@options_of(
+    TrainOptions, without=[name for name in declarations(TrainOptions) if name != "ordered"]
 )
 @click.option("--positive", metavar="LABEL", help="For those two, the label that counts as high.")
 def lint(paths: tuple[Path, ...], format: Any, **options: Any) -> None:

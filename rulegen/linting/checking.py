@@ -73,9 +73,7 @@ class FileCheck:
     def add(self, fault: Fault, rules: FoundRules) -> None:
         if fault.code in rules.unwanted:
             return
-        spans = filter(None, (fault.span, fault.related))
-        lines = [n for span in spans for n in range(span.line, max(span.line, span.end_line) + 1)]
-        if self._suppressions.cover(fault.code, [rules.span.line, *lines]):
+        if self._suppressions.hide(fault, rules.span.line):
             self.suppressed += 1
         else:
             self._faults.append(_Located(fault, rules))

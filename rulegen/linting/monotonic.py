@@ -1,6 +1,6 @@
 """Check that answers never fall, or never rise, as a column grows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
 from rulegen.analysis.lint import Fault
@@ -16,10 +16,15 @@ class Constraints:
     """Each applies to all the rules that read its column. `positive` is the label that is high."""
 
     def __init__(
-        self, increasing: Sequence[str], decreasing: Sequence[str], positive: object
+        self,
+        increasing: Sequence[str],
+        decreasing: Sequence[str],
+        positive: object,
+        ordered: Mapping[str, Sequence[str]],
     ) -> None:
         self.claims = [(name, True) for name in increasing] + [(n, False) for n in decreasing]
         self.positive = positive
+        self._orders = {name.lower(): order for name, order in ordered.items()}
         self._columns: dict[str, str] = {}
 
     def check(self, model: Model) -> Iterator[Fault | str]:
@@ -50,7 +55,14 @@ class Constraints:
         if model.classes and leaves and all(n.stats or n.probabilities for n in leaves):
             outputs.append("probabilities")
         for output in outputs:
-            verdict = check_monotonicity(model, column, rises, output=output, positive=positive)
+            verdict = check_monotonicity(
+                model,
+                column,
+                rises,
+                output=output,
+                positive=positive,
+                order=self._orders.get(column.lower(), ()),
+            )
             if verdict.holds is None:
                 yield f"The search could not decide whether the answers {claim}."
                 return

@@ -1,16 +1,18 @@
 """What `optimize --check` prints: lint's findings in one file, and every gap besides."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 from rulegen.analysis.blocks import Block
-from rulegen.analysis.lint import Gaps, find_dead_branches, find_gaps
+from rulegen.analysis.lint import Fault, Gaps, find_dead_branches, find_gaps
 from rulegen.analysis.optimization_report import check_blocks
 from rulegen.errors import plural
 from rulegen.frontends.found import FoundRules, Unread
 from rulegen.frontends.source import read_text
 from rulegen.ir.model import Model
 from rulegen.linting.checking import scanner
+from rulegen.linting.project import Projects, Suppressions
 
 
 class Overview:
@@ -21,6 +23,12 @@ class Overview:
         self.has_faults = self.is_partial = False
         self._blocks: list[Block] = []
         self._scope = ""
+
+    @cached_property
+    def _comments(self) -> Suppressions:
+        is_model = self.path.suffix.lower() == ".json"
+        ignored = Projects().of(self.path).ignored(self.path)
+        return Suppressions("" if is_model else read_text(self.path), ignored)
 
     def _cases(self, dialect: str | None) -> list[FoundRules | Unread]:
         is_sql = self.path.suffix.lower() == ".sql"
@@ -37,16 +45,20 @@ class Overview:
                 self._blocks.append(f"Line {case.line} was skipped. {case.reason}")
             else:
                 heading = f"The CASE on line {case.span.line}:" if cases[1:] else ""
-                self._add(case.model, heading, wants_gaps="hole" not in case.unwanted)
+                self._add(case.model, heading, case.span.line, case.unwanted)
         return True
 
     def add_chosen(self, model: Model, dialect: str | None) -> None:
-        self._add(model, "", wants_gaps=True)
+        self._add(model, "", 0, frozenset())
         if (others := len(self._cases(dialect)) - 1) > 0:
             self._scope = f"Not checked: {plural(others, 'other CASE')} in the file."
 
-    def _add(self, model: Model, heading: str, wants_gaps: bool) -> None:
-        dead = find_dead_branches(model)
+    def _add(self, model: Model, heading: str, line: int, unwanted: frozenset[str]) -> None:
+        def is_wanted(fault: Fault) -> bool:
+            return fault.code not in unwanted and not self._comments.hide(fault, line)
+
+        dead = find_dead_branches(model, is_wanted)
+        wants_gaps = "hole" not in unwanted and not self._comments.cover("hole", [line])
         gaps = find_gaps(model) if wants_gaps else Gaps([], 0)
         if any((*dead, *gaps)):
             self._blocks += filter(None, [heading, *check_blocks(dead, gaps, model)])

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
+from rulegen.analysis.lint import Fault
 from rulegen.errors import RulegenError
 from rulegen.frontends.source import read_text, split_lines
 from rulegen.options import DialectName
@@ -143,6 +144,12 @@ class Suppressions:
                 else:
                     alone = line[: found.start()].strip() in ("", "{")
                     self._by_line.setdefault(number + alone, set()).update(codes)
+
+    def hide(self, fault: Fault, first_line: int) -> bool:
+        """`first_line` is that of the CASE or function."""
+        spans = filter(None, (fault.span, fault.related))
+        lines = [n for span in spans for n in range(span.line, max(span.line, span.end_line) + 1)]
+        return self.cover(fault.code, [first_line, *lines])
 
     def cover(self, code: str, lines: Iterable[int]) -> bool:
         return code in self._everywhere or any(code in self._by_line.get(n, ()) for n in lines)

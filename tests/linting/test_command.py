@@ -125,3 +125,15 @@ def test_bigquery_gets_no_impossible_example(cli):
     write("a.sql", "case when kg is null then 0 when kg < 5 then 1 when kg > 5 then 2 end")
     report = cli("optimize", "a.sql", "--check", "--dialect", "bigquery", status=1).stdout
     assert "kg = 5" in report and "opaque" not in report and "NULL" not in report
+
+
+def test_the_order_of_categories(cli):
+    write("a.sql", "case grade when 'low' then 1 when 'mid' then 3 when 'top' then 2 end")
+    assert "--ordered" in cli("lint", "a.sql", "--increasing", "grade", status=3).stdout
+    cli("lint", "a.sql", "--increasing", "grade", "--ordered", "grade=low,top,mid")
+    cli("lint", "a.sql", "--increasing", "grade", "--ordered", "grade=low,mid,top", status=1)
+
+
+def test_optimize_check_heeds_comments(cli):
+    write("a.sql", WRONG.replace("then 2", "then 2 else 0 -- rulegen: ignore"))
+    assert "No dead branches" in cli("optimize", "a.sql", "--check").stdout

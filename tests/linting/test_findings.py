@@ -226,3 +226,8 @@ def test_no_row_reaches_an_arm_that_is_called_dead(lint, dialect):
 
     check()
     connection.close()
+
+
+def test_a_result_that_is_built_in_steps_is_not_rules(lint):
+    text = "def f(x):\n  if x > 1: r = 1\n  else: r = 2\n  r = r * x\n  return r\n"
+    assert lint(text, name="a.py").checked == 0

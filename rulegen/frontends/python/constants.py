@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
+_LOGGING = re.compile(r"print|(self\.)?_?(log|logger|logging)\.\w+", re.IGNORECASE)
 _COLLECTIONS = ("set", "frozenset", "tuple", "list")
 _MAKERS: dict[str, Callable[..., object]] = {
     "float": float,
@@ -30,6 +31,14 @@ def called_name(call: ast.Call) -> str | None:
         case ast.Name(name) | ast.Attribute(_, name):
             return name
     return None
+
+
+def is_logging(statement: ast.stmt) -> bool:
+    """Whether it only prints or logs, which changes no answer."""
+    match statement:
+        case ast.Expr(ast.Call(called)):
+            return bool(_LOGGING.fullmatch(ast.unparse(called)))
+    return False
 
 
 def is_numpy(call: ast.Call, name: str) -> bool:

@@ -22,7 +22,7 @@ from rulegen.frontends.formulas import (
     moment,
     tests_in,
 )
-from rulegen.frontends.python.constants import Constants, NotConstant, called_name
+from rulegen.frontends.python.constants import NotConstant, called_name
 from rulegen.frontends.python.derived import derived
 from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.source import LineError
@@ -116,7 +116,7 @@ class Scope:
         # The columns that are read through the helpers of a file that rulegen wrote.
         self.declared: dict[str, Feature] = {}
         self.derived: dict[str, Sql] = {}
-        self.constants = Constants(source.module)
+        self.constants = source.constants
 
     def start_again(self) -> None:
         self.names: dict[str, Symbol] = {
@@ -183,6 +183,10 @@ class Scope:
             case ast.Attribute(ast.Name(row), name) if row in self.parameters:
                 name = f"{row}.{name}" if self.parameters[1:] else name
                 return self.cells.get(name, ColumnRef(name))
+            case ast.Attribute(ast.Attribute() as owner, name) if isinstance(
+                inner := self.meaning(owner), ColumnRef
+            ):
+                return ColumnRef(f"{inner.name}.{name}")
             case ast.Attribute(ast.Name("math" | "np" | "numpy"), "nan"):
                 return Constant(math.nan)
             case ast.Call(ast.Name(reader), [cell, ast.Constant(str(name))], []) if (

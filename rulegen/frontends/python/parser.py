@@ -4,9 +4,11 @@ import ast
 import re
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property
 
 from rulegen.errors import RulegenError, listing, unknown
+from rulegen.frontends.python.constants import Constants
 from rulegen.frontends.python.printed_trees import refuse_printed_tree
 from rulegen.frontends.source import LineError, excerpt, split_lines
 from rulegen.ir.tree import Span
@@ -41,6 +43,8 @@ class PythonSource:
             bare = Counter(method.name for method in methods.values())
             unique = {m.name if bare[m.name] == 1 else full: m for full, m in methods.items()}
             found = (unique if name is None else methods | unique) | found
+        if not found or name not in (*found, None):
+            found = {node.name: node for node in self.functions()} | found
         if not found:
             raise RulegenError(
                 "It has no function. Rules are a function of if and return "
@@ -57,6 +61,19 @@ class PythonSource:
                 f"It has several functions: {listing(candidates)}. Choose one with --function."
             )
         return found[candidates[0]]
+
+    def functions(self) -> Iterator[ast.FunctionDef]:
+        """All of them, at any depth, in order."""
+        waiting: list[ast.AST] = [self.module]
+        while waiting:
+            if isinstance(node := waiting.pop(), ast.FunctionDef):
+                yield node
+            for field in ("finalbody", "orelse", "handlers", "cases", "body"):
+                waiting += reversed(getattr(node, field, ()))
+
+    @cached_property
+    def constants(self) -> Constants:
+        return Constants(self.module)
 
     @cached_property
     def owners(self) -> dict[ast.FunctionDef, ast.ClassDef]:

@@ -1,6 +1,7 @@
 """Find and read every rule-like function in a Python file."""
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from rulegen.errors import RulegenError
 from rulegen.frontends.formulas import Formula, Junction, Not, Test, infer_features
 from rulegen.frontends.found import FoundRules, Unread
-from rulegen.frontends.python.constants import assignment, called_name, is_numpy
+from rulegen.frontends.python.constants import assignment, called_name, is_logging, is_numpy
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import ColumnRef, Scope, Symbol
 from rulegen.frontends.python.parser import PythonSource
@@ -17,6 +18,7 @@ from rulegen.frontends.python.statements import Statements
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.ir.builder import flatten
 from rulegen.ir.conditions import In
+from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Span
@@ -34,9 +36,7 @@ def scan(text: str) -> Iterator[FoundRules | Unread]:
         yield Unread(error.line if isinstance(error, LineError) else 1, str(error))
         return
     comments = GeneratedComments(text)
-    for function in ast.walk(source.module):
-        if not isinstance(function, ast.FunctionDef) or not _is_rule_like(function):
-            continue
+    for function in filter(_is_rule_like, source.functions()):
         if comments.options is not None and function.name.startswith("_"):
             continue
         try:
@@ -72,6 +72,11 @@ def _read(source: PythonSource, function: ast.FunctionDef, comments: GeneratedCo
         if name in features:
             features[name] = replace(features[name], expr=sql)
 
+    # For all that is known, these may read any column.
+    for name in scope.unknown & features.keys():
+        sql = Sql(name, "python", tuple(sorted(features.keys() - scope.unknown)))
+        features[name] = replace(features[name], expr=sql)
+
     def lowering(test: Test, wanted: bool) -> In:
         feature = features[test.column]
         if test.suits(feature.kind):
@@ -91,14 +96,12 @@ class _LenientScope(Scope):
 
     def __init__(self, source: PythonSource, function: ast.FunctionDef, generated: bool) -> None:
         super().__init__(source, function, source.names_by_position(function))
-        nested = (node for s in function.body if not assignment(s) for node in ast.walk(s))
-        # A name that is set inside an `if` may have one of several meanings after it.
-        self._unsettled = {
-            node.id
-            for node in (() if generated else nested)
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-        }
+        # A name that is set again inside an `if` may have one of several meanings after it.
+        stored = Counter([*self.parameters, *_stored(function)])
+        nested = (name for each in function.body if not assignment(each) for name in _stored(each))
+        self._unsettled = set() if generated else {name for name in nested if stored[name] > 1}
         self._bindings = 0
+        self.unknown: set[str] = set()
 
     def bind(self, name: str, statement: ast.stmt, value: ast.expr, nested: bool) -> None:
         if name not in self._unsettled:
@@ -118,7 +121,9 @@ class _LenientScope(Scope):
         )
         # A comment sets it apart from the same text where that may have another value.
         mark = self._bindings if repeats else (node.lineno, node.col_offset)
-        return ColumnRef(f"{ast.unparse(node)}  # {mark}")
+        name = f"{ast.unparse(node)}  # {mark}"
+        self.unknown.add(name)
+        return ColumnRef(name)
 
     def as_formula(self, meaning: Symbol, node: ast.expr) -> Formula:
         found = super().as_formula(meaning, node)
@@ -144,42 +149,59 @@ def _is_nan(column: str, line: int) -> Formula:
     return Junction(True, (Test(column, None, "nothing", True, line=line), flag))
 
 
+def _stored(tree: ast.AST) -> list[str]:
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
+
+
 def _is_rule_like(function: ast.FunctionDef) -> bool:
-    """Whether it only chooses between constants."""
-    tests, answers, waiting = 0, 0, list(function.body)
+    """Whether it does nothing but choose an answer, by comparisons."""
+    compares, answers, waiting = False, 0, list(function.body)
+    returned = getattr(getattr(function.body[-1], "value", None), "id", None)
     while waiting:
-        match waiting.pop():
-            case ast.If(_, body, otherwise):
-                tests += 1
+        match statement := waiting.pop():
+            case ast.If(test, body, otherwise):
+                compares |= any(isinstance(part, ast.Compare) for part in ast.walk(test))
                 waiting += body + otherwise
-            case ast.Match(_, cases):
-                tests += len(cases)
-                waiting += [statement for case in cases for statement in case.body]
-            case ast.Assign([ast.Subscript()], ast.Call() as call) if is_numpy(call, "select"):
-                tests, answers = tests + 2, answers + 2
-            case ast.Return(ast.Call() as call) if is_numpy(call, "select"):
-                tests, answers = tests + 2, answers + 2
-            case ast.Return(value) | ast.Assign([ast.Name()], value) | ast.AnnAssign(value=value):
-                while isinstance(value, ast.IfExp):
-                    tests, answers, value = (
-                        tests + 1,
-                        answers + _is_constant(value.body),
-                        value.orelse,
-                    )
-                answers += _is_constant(value)
+            case ast.Match(_, cases) if all(_is_plain(case.pattern) for case in cases):
+                compares = True
+                waiting += [each for case in cases for each in case.body]
+            case ast.Assign([ast.Subscript()], ast.Call() as call) if _is_select(call):
+                compares, answers = True, answers + 2
+            case (
+                ast.Return(value)
+                | ast.Assign([ast.Name()], value)
+                | ast.AnnAssign(ast.Name(), _, value)
+            ):
+                chooses = isinstance(value, ast.IfExp) or (
+                    isinstance(value, ast.Call) and _is_select(value)
+                )
+                if isinstance(statement, ast.Return) or returned in _stored(statement):
+                    compares, answers = compares or chooses, answers + 1 + chooses
             case ast.Raise() | ast.Pass() | ast.Expr(ast.Constant()):
                 pass
-            case ast.Import() | ast.ImportFrom():
-                pass
-            case _:
+            case _ if not (
+                is_logging(statement) or isinstance(statement, ast.Import | ast.ImportFrom)
+            ):
                 return False
-    return tests > 0 and answers > 1
+    if not (compares and answers > 1):
+        return False
+    # A result that is read on the way is built up in steps, not chosen.
+    mentions = sum(getattr(node, "id", 0) == returned for node in ast.walk(function))
+    stores = _stored(function).count(returned or "")
+    return not stores or mentions == stores + 1
 
 
-def _is_constant(node: ast.expr | None) -> bool:
-    match node:
-        case ast.Constant(value) | ast.UnaryOp(_, ast.Constant(value)):
-            return value is not None
-        case ast.List([_, *_] as items):
-            return all(map(_is_constant, items))
+def _is_plain(pattern: ast.pattern) -> bool:
+    match pattern:
+        case ast.MatchOr(patterns):
+            return all(map(_is_plain, patterns))
+        case ast.MatchValue(ast.Constant()) | ast.MatchSingleton() | ast.MatchAs(None, None):
+            return True
     return False
+
+
+def _is_select(call: ast.Call) -> bool:
+    return is_numpy(call, "select") and all(
+        isinstance(x, ast.List | ast.Name) for x in call.args[:2]
+    )

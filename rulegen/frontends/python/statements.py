@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rulegen.frontends.assembly import is_answer
 from rulegen.frontends.formulas import Formula, Junction, Test, tests_in
-from rulegen.frontends.python.constants import assignment, is_numpy
+from rulegen.frontends.python.constants import assignment, is_logging, is_numpy
 from rulegen.frontends.python.control_flow import Branch, Choice, Statement
 from rulegen.frontends.python.expressions import Constant, Items, Scope, Symbol, Value, is_boolean
 from rulegen.frontends.source import GeneratedComments
@@ -85,6 +85,8 @@ class Statements:
             case ast.Match(subject, cases):
                 return self._match(self.scope.meaning(subject), cases)
             case ast.Pass() | ast.Expr(ast.Constant()) | ast.Import() | ast.ImportFrom():
+                return None
+            case ast.Expr() if is_logging(node):
                 return None
             case ast.AnnAssign(value=None):
                 return None
