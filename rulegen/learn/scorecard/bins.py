@@ -89,11 +89,12 @@ class RankedColumn:
         if self.column.categories is not None:
             return best + 1, None
         first, last = float(self.levels[low]), float(self.levels[high])
-        gap = self.levels[best : best + 1], self.levels[best + 1 : best + 2]
-        dated = self.column.kind == "date"
-        exact = float((date_cuts if dated else number_cuts)(*gap)[0])
-        choices = _round_dates(exact) if dated else _round_numbers(exact, first, last)
-        cut = next((cut for cut in choices if first < cut <= last), exact)
+        below, above = self.levels[best : best + 1], self.levels[best + 1 : best + 2]
+        middle, dated = float(below[0]) / 2 + float(above[0]) / 2, self.column.kind == "date"
+        choices = _round_dates(middle) if dated else _round_numbers(middle, first, last)
+        cut = next((cut for cut in choices if first < cut <= last), None)
+        if cut is None:
+            cut = float((date_cuts if dated else number_cuts)(below, above)[0])
         return int(np.searchsorted(self.levels, cut)), cut
 
     def test_below(self, at: int, low: int, high: int, best: int, missing: bool) -> Test:

@@ -40,6 +40,8 @@ MOST_TESTS = 32
 LARGEST_BUDGET = 500
 DEPTH = 2
 _FOLDS = 5
+# On a larger table, one held-out fold is evidence enough.
+_ROWS_FOR_ONE_FOLD = 100_000
 # Tests are found on a sample of a larger table. Cuts and points are then fitted to all of it.
 _ROWS_TO_SEARCH = 50_000
 
@@ -250,8 +252,9 @@ def train_scorecard(
 def _held_out(problem: Problem) -> tuple[str, list[tuple[Part, Part]]]:
     """How rows are held out, and the parts to learn from and to score on. One row gives none."""
     options, rows = problem.options, problem.dataset.rows
-    if options["holdout"]:
-        share = holdout_of(options["holdout"], options["seed"], rows.times)
+    by_default = options["folds"] is None and options["select"] is None
+    if options["holdout"] or (by_default and len(rows.labels) > _ROWS_FOR_ONE_FOLD):
+        share = holdout_of(options["holdout"] or 1 / _FOLDS, options["seed"], rows.times)
         method, folds = share.held_rows, fold_rows([share], rows)
     else:
         folds = [*problem.fold_rows(fold_count(options) or _FOLDS)]
