@@ -52,6 +52,7 @@ Bounds = tuple[Vector, Vector]
 # With more nodes than this, trying some rows finds a difference sooner than the search does.
 _FEW_NODES = 400
 _MOST_TRIES = 400
+_STEPS_TO_THE_BORDER = 80
 # Once the models are known to differ, further examples get only this much more of the budget.
 _BUDGET_FOR_MORE = 10_000
 
@@ -115,14 +116,16 @@ class _Side:
             self.policy = overrides or Model.of(model.features, [Node()], model.task, model.classes)
         self.given = leaf_outputs(self.policy, "label" if output == "score" else output)
 
-    def of_row(self, row: evaluate.Row) -> LeafOutput:
+    def of_row(self, row: evaluate.Row) -> tuple[LeafOutput, float]:
+        """The row's output, and the lead of its label if that comes from the sums."""
         given = self.given[evaluate.find_leaf(self.policy, row)]
         if given is not None or not self.model.is_additive:
-            return given
+            return given, math.inf
         sums = evaluate.scores(self.model, row)
-        if self.output == "label":
-            return answer_from_scores(self.model, sums)
-        return _keyed(self.model, self._numbers(sums), self.output)
+        if self.output != "label":
+            return _keyed(self.model, self._numbers(sums), self.output), math.inf
+        leads = (lead for _, lead in self.labels((sums, sums)))
+        return answer_from_scores(self.model, sums), min(leads, default=math.inf)
 
     def _numbers(self, sums: Vector) -> Vector:
         return sums if self.output == "score" else apply_link(self.model, sums)
@@ -256,7 +259,7 @@ class _Comparison:
     @cached_property
     def steps(self) -> list[Term]:
         """The terms of the second model's scores less the first's."""
-        return self._terms(lambda scores: tuple([-x for x in scores]), tuple, equal=False)
+        return self._terms(_negated, tuple, equal=False)
 
     def _step_bounds(self, terms: Sequence[Term]) -> Bounds:
         """From terms that end with those parts, and allowing for rounding."""
@@ -324,7 +327,7 @@ class _Comparison:
             self.search.gave_up = True
             return
         row = example_row(region.box, self.first.features)
-        before, after = self.old.of_row(row), self.new.of_row(row)
+        (before, _), (after, _) = self.old.of_row(row), self.new.of_row(row)
         if not self.alike(before, after):
             change = Change(before, after, region, self.first.schema, self.nan_flags)
             self.found.setdefault(direction_of(before, after, self.by_label), change)
@@ -406,7 +409,7 @@ class _Comparison:
         model = self.first
         low, high = steps
         if model.score_scale < 0:
-            low, high = tuple([-x for x in high]), tuple([-x for x in low])
+            low, high = _negated(high), _negated(low)
         if model.link == "logistic":
             low, high = (0.0, *low), (0.0, *high)
         return lambda old, new: (
@@ -465,18 +468,18 @@ class _Comparison:
         return max(wanted, default=0.0) - self.alike.tolerance
 
     def _try_rows(self) -> None:
-        """Try rows at random. Where two get different labels, close in on the border between."""
+        """Try rows at random. Labels differ near the border between classes, so move toward it."""
         random, (names, cells) = Random(0), self._cells()
         features = [self.first.schema[name] for name in names]
         tries = min(self.budget // (len(self.first.trees) + len(self.second.trees)), _MOST_TRIES)
         filler = example_row({}, self.first.features)
 
-        def attempt(places: Sequence[int]) -> LeafOutput:
+        def attempt(places: Sequence[int]) -> tuple[LeafOutput, float]:
             nonlocal tries
             tries -= 1
             chosen = [own[place] for own, place in zip(cells, places)]
             row: dict[str, Value] = filler | dict(zip(names, map(example_value, chosen, features)))
-            before, after = self.old.of_row(row), self.new.of_row(row)
+            (before, lead), (after, other_lead) = self.old.of_row(row), self.new.of_row(row)
             if not (
                 self.alike(before, after)
                 or direction_of(before, after, self.by_label) in self.found
@@ -488,18 +491,28 @@ class _Comparison:
                     self._record()
                     tries = min(tries, 20)
                 self.solver.rewind(length)
-            return before
+            return before, min(lead, other_lead)
 
         last: tuple[list[int], LeafOutput] | None = None
         while tries > 0 and len(self.found) < 2:
-            places = [random.randrange(len(own)) for own in cells]
-            label = attempt(places)
-            if self.by_label and last and last[1] != label:
-                near, far = places, last[0]
-                while tries > 0 and sum(abs(a - b) for a, b in zip(near, far)) > 1:
-                    middle = [(a + b + random.randrange(2)) // 2 for a, b in zip(near, far)]
-                    near, far = (middle, far) if attempt(middle) == label else (near, middle)
-            last = places, label
+            near = [random.randrange(len(own)) for own in cells]
+            label, lead = attempt(near)
+            far, last = last[0] if last and last[1] != label else None, (near, label)
+            if not (self.by_label and far):
+                continue
+            # Halve the way between two rows of different labels, and then move a column at a time.
+            for _ in range(max(map(len, cells)).bit_length()):
+                middle = [(a + b + random.randrange(2)) // 2 for a, b in zip(near, far)]
+                found, closer = attempt(middle)
+                near, far, lead = (middle, far, closer) if found == label else (near, middle, lead)
+            for _ in range(_STEPS_TO_THE_BORDER):
+                at, moved = random.randrange(len(cells)), list(near)
+                reach = 1 + len(cells[at]) // random.choice((16, 256))
+                moved[at] = (near[at] + random.choice((-1, 1)) * random.randint(1, reach)) % len(
+                    cells[at]
+                )
+                if tries > 0 and (closer := attempt(moved)[1]) < lead:
+                    near, lead = moved, closer
 
     def _cells(self) -> tuple[list[str], list[list[ValueSet]]]:
         """The tested columns, and for each the sets of values that every test treats alike."""
@@ -522,7 +535,7 @@ class _Comparison:
         unequal = [
             (one, other)
             for one, other in self.pairs
-            if one is None or other is None or not _are_equal(old[one], new[other])
+            if one is None or other is None or not self._score_alike(old[one], new[other])
         ]
         removed, added = (sum(pair[side] is None for pair in unequal) for side in (1, 0))
         nodes = sum(
@@ -547,6 +560,16 @@ class _Comparison:
             list(self._ranges()) if self.one_scale else [],
         )
 
+    def _score_alike(self, old: Tree, new: Tree) -> bool:
+        """Whether two trees are plainly one function, however their tests are arranged."""
+        if _are_equal(old, new):
+            return True
+        if {node.scores for node in old.nodes} != {node.scores for node in new.nodes}:
+            return False
+        most = 2 * (len(old.nodes) + len(new.nodes)) + 100
+        steps = self.search.added(_term(old, _negated), _term(new, tuple), most)
+        return not any(any(term.low) or any(term.high) for term in steps)
+
     def _lines(self, one: int | None, other: int | None) -> Iterator[Change]:
         points: dict[object, LeafOutput] = {None: None}
 
@@ -568,7 +591,7 @@ class _Comparison:
 
     def _ranges(self) -> Iterator[ScoreRange]:
         model, width = self.first, len(self.first.base_score)
-        negated = self._terms(tuple, lambda scores: tuple([-x for x in scores]), equal=False)
+        negated = self._terms(tuple, _negated, equal=False)
         limits = self._step_bounds(self.steps)
         for at in range(width):
             ends = []
@@ -587,6 +610,10 @@ def _scale(model: Model) -> tuple[object, ...]:
     labels = tuple(map(_key, model.classes))
     link = model.is_additive, model.link, model.calibrators
     return link, labels, model.score_offset, model.score_scale
+
+
+def _negated(scores: Vector) -> Vector:
+    return tuple([-score for score in scores])
 
 
 def _term(tree: Tree, vector: Callable[[Vector], Vector]) -> Term:

@@ -1,6 +1,7 @@
 """Compare two models: the regions where they differ, and the rows of a table that change."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -148,11 +149,19 @@ class Move(NamedTuple):
 
 
 class Effect(NamedTuple):
-    """`moves` has the largest first. `scores` is before and after, if the rows have labels."""
+    """`moves` has the largest first. `scores` is before and after, if the rows have labels.
+
+    reached: for two single trees, how many rows reach each leaf of the first, and of the second.
+    on_training_rows: the table seems to be the one that a model was trained on.
+    held_out: each model's own score on rows that it was not trained on, if it records one.
+    """
 
     rows: int
     moves: list[Move]
     scores: tuple[Score, Score] | None = None
+    reached: tuple[Mapping[int, int], ...] = ()
+    on_training_rows: bool = False
+    held_out: tuple[Score | None, Score | None] = (None, None)
 
     @property
     def moved(self) -> int:
@@ -165,13 +174,14 @@ def effect_of(
     """Count the routes on optimised trees, as rule ids are theirs, and pass those trees."""
     old, new = leaf_outputs(first, output), leaf_outputs(second, output)
     old_rules, new_rules = ({rule.leaf: rule for rule in list_rules(t)} for t in (first, second))
-    total, moves = 0, []
+    reached, moves = (Counter[int](), Counter[int]()), []
     for before, after, rows, ids in sorted(routes, key=lambda route: (-route.rows, *route[:2])):
-        total += rows
+        reached[0][before] += rows
+        reached[1][after] += rows
         if not alike(old[before], new[after]):
             rules = old_rules.get(before), new_rules.get(after)
             moves.append(Move(old[before], new[after], *rules, rows, ids))
-    return Effect(total, moves)
+    return Effect(reached[0].total(), moves, reached=reached)
 
 
 def in_order(moves: Iterable[Move]) -> list[Move]:

@@ -2,9 +2,10 @@
 
 import json
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, get_args
 
 import msgspec
@@ -12,14 +13,23 @@ import msgspec
 from rulegen.analysis.additive_diff import ScoreChanges, ScoreRange
 from rulegen.analysis.blocks import Block, Cell, TextTable, as_json, as_markdown, as_text, left_out
 from rulegen.analysis.diff import Change, ChangeKind, Effect, Move, compares_labels, kind_of
-from rulegen.analysis.projection import LeafOutput
-from rulegen.analysis.regions import describe_example, describe_rows
-from rulegen.analysis.rules import Rule
+from rulegen.analysis.projection import LeafOutput, Tolerance
+from rulegen.analysis.regions import describe_example
+from rulegen.analysis.rule_changes import (
+    RuleChange,
+    RuleChangeKind,
+    RuleChanges,
+    describe_moves,
+    rule_changes,
+)
+from rulegen.analysis.rules import Rule, flat_alternatives
 from rulegen.errors import plural
-from rulegen.ir.conditions import count_tests
+from rulegen.ir.conditions import Condition, count_tests
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model, limits_rows
+from rulegen.ir.schema import Feature
 from rulegen.solver.alignment import trimmed_by_one
+from rulegen.syntax.plain import mark_notes, plain, plain_value
 from rulegen.syntax.wording import (
     describe,
     describe_assumptions,
@@ -31,24 +41,58 @@ from rulegen.syntax.wording import (
 MOST_LISTED = 10
 
 _KINDS: tuple[ChangeKind, ...] = get_args(ChangeKind)
+_RULE_CHANGES: dict[RuleChangeKind, str] = {
+    "added": "added",
+    "removed": "removed",
+    "moved": "moved",
+    "new answer": "with a new answer",
+}
 _SUBJECTS = {"label": "answer", "probabilities": "probabilities", "rule": "rule", "score": "score"}
 
 
 def diff_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
     yield _headline(diff)
     yield from diff_notes(diff)
-    effect = diff.effect
-    if effect:
+    if effect := diff.effect:
         excuse = " Those rows break an assumption." if diff.same and effect.moved else ""
         yield _effect_line(diff, effect) + excuse
-    if diff.is_additive:
-        yield from _additive_blocks(diff, most)
-        return
+    wording = _Wording(brief=most is not None)
+    yield from (_additive_blocks if diff.is_additive else _tree_blocks)(diff, wording, most)
+    yield from wording.notes
+
+
+class _Wording:
+    """Puts conditions in plain words, and keeps the notes that those need."""
+
+    def __init__(self, brief: bool) -> None:
+        self.brief = brief
+        self.notes: dict[str, None] = {}
+
+    def of(self, condition: Condition, schema: Mapping[str, Feature]) -> str:
+        self.notes |= dict.fromkeys(mark_notes([condition], schema))
+        return plain(condition, schema, self.brief)
+
+    def of_rule(self, diff: "Diff", later: bool, leaf: int, own: Condition) -> str:
+        if leaf == diff.rules.otherwise[later]:
+            return "otherwise"
+        return self.of(own, (diff.second if later else diff.first).schema)
+
+    def of_region(self, change: Change) -> list[str]:
+        region = change.region
+        first, *others = (self.of(x, change.schema) for x in flat_alternatives(region.condition))
+        caveat = ["unless an earlier rule applies"] if region.after_earlier else []
+        return [first, *(f"or {other}" for other in others), *caveat]
+
+
+def _tree_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Iterator[Block]:
+    effect = diff.effect
     regions = Counter(_direction(diff, change) for change in diff.changes)
     rows: Counter[tuple[str, str]] = Counter()
     for move in effect.moves if effect else ():
         rows[_direction(diff, move)] += move.rows
     ways = sorted({**regions, **rows}, key=lambda way: (-rows[way], -regions[way]))
+    if diff.changes:
+        yield from _rule_blocks(diff, wording, most)
     if len(diff.changes) > MOST_LISTED or rows:
         totals = [(*way, f"{regions[way]:,}", f"{rows[way]:,}" if effect else "") for way in ways]
         most_totals = None if most is None else 2 * most
@@ -56,7 +100,7 @@ def diff_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
         yield from left_out(len(ways), most_totals)
     if effect and effect.moves:
         yield "The rules that the rows leave and join:"
-        listed = [_move_row(diff, move, most) for move in effect.moves[:most]]
+        listed = [_move_row(diff, move, wording, most) for move in effect.moves[:most]]
         yield TextTable(("Rows", "Before", "After", "From", "To", "Ids"), listed, details=3)
         yield from left_out(len(effect.moves), most)
 
@@ -66,33 +110,83 @@ def diff_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
     for kind in _KINDS:
         if changes := sorted((each for each in diff.changes if each.kind == kind), key=importance):
             yield f"{kind.capitalize()}:"
-            listed = [_change_row(diff, change, most) for change in changes[:most]]
+            listed = [
+                (*_outputs(diff, each), wording.of_region(each), *_example(each))
+                for each in changes[:most]
+            ]
             yield TextTable(("Before", "After", "When", "Example", "Note"), listed, details=2)
             yield from left_out(len(changes), most)
 
 
-def _additive_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
+def _rule_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Iterator[Block]:
+    """Rules that change the most rows of the table come first, and then those that hold most."""
+    changes, unchanged, *_ = diff.rules
+    if not changes:
+        return
+    kinds = Counter(change.kind for change in changes)
+    counts = [(kinds[kind], words) for kind, words in _RULE_CHANGES.items()]
+    listed = [f"{n:,} {words}" for n, words in [*counts, (unchanged, "unchanged")] if n]
+    yield f"Rules: {', '.join(listed)}."
+    moves: dict[tuple[int, int], set[int]] = defaultdict(set)
+    for number, move in enumerate(diff.effect.moves if diff.effect else ()):
+        for side, rule in enumerate((move.rule_before, move.rule_after)):
+            moves[side, rule.leaf if rule else -1].add(number)
+
+    def changed(change: RuleChange) -> int:
+        own = {n for side, line in enumerate(change) if line for n in moves[side, line.leaf]}
+        return sum(diff.effect.moves[number].rows for number in own) if diff.effect else 0
+
+    def row(change: RuleChange) -> tuple[Cell, ...]:
+        (before, after), old, new = change, diff.first.schema, diff.second.schema
+        lines = [line for line in change if line]
+        moved = describe_moves(before, after, old, new) if before and after else ()
+        return (
+            change.kind,
+            _arrow(_output_text(diff, line.output) for line in lines),
+            _arrow(f"{rows:,}" for rows in _rows_of(diff, change) if rows is not None),
+            f"{changed(change):,}" if diff.effect else "",
+            wording.of_rule(diff, after is not None, lines[-1].leaf, lines[-1].condition),
+            "; ".join(moved),
+        )
+
+    ranked = sorted(changes, key=lambda x: (-changed(x), -max(n or 0 for n in _rows_of(diff, x))))
+    headings = ("Change", "Answer", "Rows", "Changed", "Rule", "Moved")
+    yield TextTable(headings, [*map(row, ranked[:most])], details=1)
+    yield from left_out(len(changes), most)
+
+
+def _rows_of(diff: "Diff", change: RuleChange) -> list[int | None]:
+    """The rule's rows before and after: those of the table if there is one, else of training."""
+    if not diff.effect:
+        return [line and line.rows for line in change]
+    return [line and rows.get(line.leaf, 0) for line, rows in zip(change, diff.effect.reached)]
+
+
+def _arrow(texts: Iterable[str]) -> str:
+    return " → ".join(dict.fromkeys(texts))
+
+
+def _additive_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Iterator[Block]:
     if diff.effect and (moves := diff.effect.moves):
         before, after = ("Before", "After")
         if not compares_labels(diff.first, diff.second, diff.output):
             before, after = "Mean before", "Mean after"
-        listed = [_move_row(diff, move, most) for move in moves[:most]]
+        listed = [_move_row(diff, move, wording, most) for move in moves[:most]]
         yield TextTable(("Rows", before, after, "From", "To", "Ids"), listed, details=3)
         yield from left_out(len(moves), most)
     if diff.scores:
-        yield from _score_blocks(diff.scores, most)
+        yield from _score_blocks(diff.scores, wording, most)
     if diff.changes:
         yield "For example:"
-        rows = (_change_row(diff, change, most) for change in diff.changes)
-        examples = [(before, after, example, note) for before, after, _, example, note in rows]
+        examples = [(*_outputs(diff, change), *_example(change)) for change in diff.changes]
         yield TextTable(("Before", "After", "Row", "Note"), examples, details=1)
 
 
-def _score_blocks(scores: ScoreChanges, most: int | None) -> Iterator[Block]:
+def _score_blocks(scores: ScoreChanges, wording: _Wording, most: int | None) -> Iterator[Block]:
     counts = [f"{count:,} {state}" for state, count in zip(scores._fields, scores[:4]) if count]
     sentences = [f"Trees: {', '.join(counts)}."]
-    if scores.base[0] != scores.base[1]:
-        old, new = map(_points_text, scores.base)
+    old, new = _told_apart(_points_text, *scores.base)
+    if old != new and scores.ranges:
         sentences.append(f"The base score was {old} and is now {new}.")
     if not scores.ranges:
         sentences.append("The two models' scores are not on one scale.")
@@ -103,11 +197,10 @@ def _score_blocks(scores: ScoreChanges, most: int | None) -> Iterator[Block]:
     yield " ".join(sentences)
     if lines := scores.lines:
         yield "The lines whose points changed:"
-        rows: list[tuple[Cell, ...]] = []
-        for line in lines[: None if most is None else 2 * most]:
-            region = line.region
-            when = describe_rows(region.condition, region.after_earlier, line.schema, bool(most))
-            rows.append((_points_text(line.before), _points_text(line.after), when))
+        rows = [
+            (*_told_apart(_points_text, line.before, line.after), wording.of_region(line))
+            for line in lines[: None if most is None else 2 * most]
+        ]
         yield TextTable(("Before", "After", "When"), rows)
         yield from left_out(len(lines), len(rows))
 
@@ -124,8 +217,33 @@ def _range_text(moved: ScoreRange) -> str:
 
 def _points_text(points: LeafOutput) -> str:
     if isinstance(points, tuple):
-        return ", ".join(f"{literal(label)} {_points_text(x)}" for label, x in points if x) or "0"
-    return literal(int(points) if points % 1 == 0 else points) if isinstance(points, float) else "-"
+        return ", ".join(f"{plain_value(key)} {_points_text(x)}" for key, x in points if x) or "0"
+    return _number_text(points) if isinstance(points, float) else "-"
+
+
+def _number_text(number: float) -> str:
+    """Six figures, or all that come before the point."""
+    return plain_value(float(f"{number:.6g}") if abs(number) < 1e6 else round(number))
+
+
+def _told_apart(
+    text: Callable[[LeafOutput], str], before: LeafOutput, after: LeafOutput
+) -> tuple[str, str]:
+    """Two outputs in words, or in full if they differ and their words do not."""
+    old, new = text(before), text(after)
+    if (
+        old != new
+        or isinstance(before, tuple) != isinstance(after, tuple)
+        or Tolerance()(before, after)
+    ):
+        return old, new
+    return _exact_text(before), _exact_text(after)
+
+
+def _exact_text(given: LeafOutput) -> str:
+    if isinstance(given, tuple):
+        return ", ".join(f"{literal(label)} {literal(number)}" for label, number in given)
+    return literal(given)
 
 
 def diff_notes(diff: "Diff") -> Iterator[str]:
@@ -144,7 +262,7 @@ def diff_notes(diff: "Diff") -> Iterator[str]:
     if diff.changes and (names := trimmed_by_one(diff.first, diff.second)):
         yield f"Only one of the two trims {', '.join(names)}. One padded value stands for all such."
     if flags := diff.changes and diff.changes[0].nan_flags:
-        yield f"Only one of the two ranks NaN above every number in: {', '.join(flags.values())}."
+        yield f"NaN is told apart from NULL in: {', '.join(flags.values())}."
 
 
 def _said_of(subject: str, assumption: str) -> str:
@@ -156,9 +274,12 @@ def _limits_rows(diff: "Diff") -> bool:
 
 
 def _headline(diff: "Diff") -> str:
-    sizes = f"{plural(diff.first.n_rules, 'rule')} before and {diff.second.n_rules:,} after"
     if diff.is_additive:
         sizes = f"{_size(diff.first)} before and {_size(diff.second)} after"
+    else:
+        models = diff.first, diff.second
+        old, new = diff.rules.sizes if diff.changes else (model.n_rules for model in models)
+        sizes = f"{plural(old, 'rule')} before and {new:,} after"
     within = f", within {literal(diff.tolerance)}," if diff.tolerance else ""
     if diff.same:
         rows = "row that keeps to the assumptions" if _limits_rows(diff) else "possible row"
@@ -182,14 +303,24 @@ def _size(model: Model) -> str:
 def _effect_line(diff: "Diff", effect: Effect) -> str:
     share = f" ({effect.moved / effect.rows:.1%})" if effect.moved else ""
     line = f"Of {plural(effect.rows, 'row')} of data, {effect.moved:,} changed{share}."
-    if effect.scores:
-        before, after = effect.scores
-        old, new = describe_figure(before.value), describe_figure(after.value)
-        line += f" The {before.metric} was {old} and is now {new}."
-        if aucs := _aucs(diff):
-            old, new = map(describe_figure, aucs)
-            line += f" The AUC was {old} and is now {new}."
+    if not effect.scores:
+        return line
+    metric, figures = effect.scores[0].metric, [score.value for score in effect.scores]
+    line += f" The {metric} {_was_and_is(*figures)}."
+    if aucs := _aucs(diff):
+        line += f" The AUC {_was_and_is(*aucs)}."
+    if effect.on_training_rows:
+        line += " These are the training rows, which flatter a larger model."
+        if any(
+            held_out := [x.value if x and x.metric == metric else None for x in effect.held_out]
+        ):
+            line += f" Held out, the {metric} {_was_and_is(*held_out)}."
     return line
+
+
+def _was_and_is(before: float | None, after: float | None) -> str:
+    old, new = ("unknown" if x is None else describe_figure(x) for x in (before, after))
+    return f"was {old} and is now {new}"
 
 
 def _aucs(diff: "Diff") -> list[float]:
@@ -204,7 +335,7 @@ def _direction(diff: "Diff", change: Change | Move) -> tuple[str, str]:
     """The line of the totals that it counts towards. Amounts and ids are too many to list."""
     old, new = change.before, change.after
     if compares_labels(diff.first, diff.second, diff.output):
-        return _output_text(old), _output_text(new)
+        return _outputs(diff, change)
     if kind_of(old, new) != "changed":
         return ("no answer", "any") if old is None else ("any", "no answer")
     if isinstance(old, int | float) and isinstance(new, int | float):
@@ -212,42 +343,43 @@ def _direction(diff: "Diff", change: Change | Move) -> tuple[str, str]:
     return "any", "another"
 
 
-def _output_text(given: LeafOutput, output: str = "label") -> str:
+def _output_text(diff: "Diff", given: LeafOutput) -> str:
     if given is None:
         return "no answer"
-    if output == "score":
+    if diff.output == "score":
         return _points_text(given)
-    return describe_shares(given) if isinstance(given, tuple) else literal(given)
+    if isinstance(given, tuple):
+        return describe_shares(given)
+    if isinstance(given, float):
+        return _number_text(given)
+    return literal(given) if isinstance(given, Sql) else plain_value(given)
 
 
-def _change_row(diff: "Diff", change: Change, most: int | None) -> tuple[Cell, ...]:
+def _outputs(diff: "Diff", change: Change | Move) -> tuple[str, str]:
+    return _told_apart(partial(_output_text, diff), change.before, change.after)
+
+
+def _example(change: Change) -> tuple[str, str]:
+    """The example row, and a caveat if no real row may be like it."""
     region, schema = change.region, change.schema
-    return (
-        _output_text(change.before, diff.output),
-        _output_text(change.after, diff.output),
-        describe_rows(region.condition, region.after_earlier, schema, brief=most is not None),
-        describe_example(region, change.example, schema),
-        region.caveat(schema),
-    )
+    return describe_example(region, change.example, schema), region.caveat(schema)
 
 
-def _move_row(diff: "Diff", move: Move, most: int | None) -> tuple[Cell, ...]:
+def _move_row(diff: "Diff", move: Move, wording: _Wording, most: int | None) -> tuple[Cell, ...]:
+    def rule_text(rule: Rule | None, later: bool) -> str:
+        if rule is None:
+            return "" if diff.is_additive else "a gap"
+        return f"{rule.id}, {wording.of_rule(diff, later, rule.leaf, rule.own)}"
+
     ids = ", ".join(map(str, move.ids[:most]))
     more = move.rows - len(move.ids[:most]) if move.ids else 0
     return (
         f"{move.rows:,}",
-        _output_text(move.before, diff.output),
-        _output_text(move.after, diff.output),
-        "" if diff.is_additive else _rule_text(move.rule_before, diff.first, most),
-        "" if diff.is_additive else _rule_text(move.rule_after, diff.second, most),
+        *_outputs(diff, move),
+        rule_text(move.rule_before, later=False),
+        rule_text(move.rule_after, later=True),
         f"{ids} and {more:,} more" if more else ids,
     )
-
-
-def _rule_text(rule: Rule | None, model: Model, most: int | None) -> str:
-    if rule is None:
-        return "a gap"
-    return f"{rule.id}, {describe(rule.condition, model.schema, brief=most is not None)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -273,6 +405,13 @@ class Diff:
     def is_additive(self) -> bool:
         return self.first.is_additive or self.second.is_additive
 
+    @cached_property
+    def rules(self) -> RuleChanges:
+        """The rules that were added, removed or changed. None are, beside an additive model."""
+        if self.is_additive:
+            return RuleChanges([], 0, (0, 0))
+        return rule_changes(self.first, self.second, self.output, Tolerance(self.tolerance))
+
     @property
     def same(self) -> bool | None:
         """True is a proof for every possible row. None means that the search could not decide."""
@@ -294,6 +433,8 @@ class Diff:
             "notes": list(diff_notes(self)),
             "changes": [*map(_change_record, self.changes)],
         }
+        if self.changes and not self.is_additive:
+            record["rules"] = [_rule_record(self, change) for change in self.rules.changes]
         if self.scores:
             record["scores"] = _scores_record(self.scores)
         return as_json(
@@ -319,6 +460,19 @@ def _change_record(change: Change) -> dict[str, Any]:
     }
 
 
+def _rule_record(diff: "Diff", change: RuleChange) -> dict[str, Any]:
+    record: dict[str, Any] = {"kind": change.kind}
+    sides = zip(change._fields, change, (diff.first, diff.second), _rows_of(diff, change))
+    for side, line, model, rows in sides:
+        record[side] = line and {
+            "id": line.id,
+            "when": describe(line.condition, model.schema),
+            "answer": _plain(line.output),
+            "rows": rows,
+        }
+    return record
+
+
 def _scores_record(scores: ScoreChanges) -> dict[str, Any]:
     lines = [
         {"before": _plain(line.before), "after": _plain(line.after), "when": line.when}
@@ -333,11 +487,14 @@ def _scores_record(scores: ScoreChanges) -> dict[str, Any]:
 
 
 def _effect_record(diff: "Diff", effect: Effect) -> dict[str, Any]:
-    score = None
+    score: dict[str, Any] | None = None
     if effect.scores:
         before, after = effect.scores
         score = {"metric": before.metric, "before": before.value, "after": after.value}
         score |= dict(zip(("auc_before", "auc_after"), _aucs(diff)))
+        held_out = (found and found.value for found in effect.held_out)
+        score |= dict(zip(("held_out_before", "held_out_after"), held_out))
+        score["on_training_rows"] = effect.on_training_rows
     moves = [*map(_move_record, effect.moves)]
     return {"rows": effect.rows, "moved": effect.moved, "score": score, "moves": moves}
 

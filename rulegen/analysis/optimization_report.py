@@ -125,5 +125,10 @@ def gap_blocks(gaps: Gaps, model: Model, most: int | None) -> Iterator[Block]:
     ]
     yield TextTable(("Gap", "When", "Example", "Note"), rows, details=2)
     yield from left_out(len(gaps.regions), most)
+    if holes := gaps.holes:
+        yield f"{plural(len(holes), 'hole')} between two ranges:"
+        lines = (f"line {hole.span.line}" if hole.span else "" for hole in holes[:most])
+        yield TextTable(("Where", "Hole"), [(at, hole.message) for at, hole in zip(lines, holes)])
+        yield from left_out(len(holes), most)
     if not filled:
         yield "If any answer will do in the gaps, --fill-gaps lets the optimiser use them."

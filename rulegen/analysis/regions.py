@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
-from rulegen.analysis.rules import Rule, condition_of, flat_alternatives
+from rulegen.analysis.rules import condition_of, flat_alternatives
 from rulegen.ir.conditions import Condition, In, all_of, conjuncts, tests_of
 from rulegen.ir.schema import Feature
 from rulegen.solver.examples import Value
@@ -53,11 +53,6 @@ def describe_rows(
     return [first, *(f"OR {other}" for other in others), *caveat]
 
 
-def explanation(rule: Rule, schema: Mapping[str, Feature]) -> str:
-    """The condition that `predict --explain` repeats on each of the rule's rows."""
-    return " ".join(describe_rows(rule.condition, rule.after_earlier, schema, brief=True))
-
-
 def describe_example(
     region: Region, row: Mapping[str, Value], schema: Mapping[str, Feature]
 ) -> str:
@@ -68,7 +63,7 @@ def describe_example(
 
 
 def join_regions(regions: Iterable[tuple[Key, Region]]) -> list[tuple[Key, Region]]:
-    """Join areas that have one key and differ in one column only, until none do."""
+    """Join regions that have one key and differ in one column only, until none do."""
     kept: list[tuple[Key, Region] | None] = []
     # By key, the column left out, and a hash of the other tests.
     partners: dict[tuple[Key, str, int], int] = {}

@@ -78,7 +78,7 @@ def diff(
     if has_rows:
         from rulegen.db.comparing import measure_in
         from rulegen.db.location import locate
-        from rulegen.runtime.compare import measure
+        from rulegen.runtime.compare import measure, with_held_out_scores
 
         models = rule_model(first, output), rule_model(second, output)
         reading = given_in(ReadOptions, options)
@@ -86,6 +86,7 @@ def diff(
             effect = measure_in(location, models, id, target, task, output, alike)
         else:
             effect = measure(models, data, id, target, task, output, alike, reading)
+        effect = with_held_out_scores(effect, first, second)
     if first.is_additive or second.is_additive:
         found, scores = compare_additive(first, second, output, alike, budget)
     else:

@@ -1,6 +1,7 @@
 """`diff --data` on a table in memory: the rows that change, and each model's score."""
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -25,10 +26,11 @@ from rulegen.data.frames import source_name, text_as, to_frame
 from rulegen.data.labels import read_labelled
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
+from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output
 from rulegen.ir.schema import Feature
 from rulegen.options import Data, ReadOptions
-from rulegen.runtime.metrics import score
+from rulegen.runtime.metrics import TRAINING_ROWS, score
 from rulegen.runtime.predictor import OutputColumn, Predictor
 from rulegen.runtime.routing import leaves_of
 
@@ -68,6 +70,27 @@ def measure(
             raise
         logging.getLogger("rulegen").warning(f"The rules were not scored. {error}")
         return effect
+
+
+def with_held_out_scores(effect: Effect, first: Model, second: Model) -> Effect:
+    """A score on the training rows favours the larger model, so the report must say which it is."""
+    if effect.scores is None:
+        return effect
+    old, new = (
+        found if found and found.method != TRAINING_ROWS else None
+        for found in (first.origin.score, second.origin.score)
+    )
+    trained = any(_trained_on(model, effect.rows, effect.scores[0]) for model in (first, second))
+    return effect._replace(on_training_rows=trained, held_out=(old, new))
+
+
+def _trained_on(model: Model, rows: int, found: Score) -> bool:
+    """Whether the model's counts have the table's number of rows, and its baseline."""
+    stats = next((node.stats for node in model.trees[0].nodes if node.stats), None)
+    if stats is None or stats.rows != rows or not (weight := sum(stats.weights)):
+        return False
+    baseline = max(stats.weights) / weight if stats.impurity is None else stats.impurity**0.5
+    return math.isclose(baseline, found.baseline)
 
 
 def _with_typed_labels(

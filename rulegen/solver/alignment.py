@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from rulegen.errors import RulegenError
 from rulegen.ir.cleaning import on_raw_values, tested_on_removed_values
 from rulegen.ir.conditions import Condition, In, all_of, any_of, negate, tests_of
+from rulegen.ir.derived import is_derived
 from rulegen.ir.expr import ColumnRef, Recode
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import CategorySet, NumberSet, boolean, only_missing
+from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.wording import column_name
 
 
@@ -21,7 +23,7 @@ def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
 
     Where only one tree takes NaN for a value, NaN is a missing value with its flag set.
     """
-    first, second = _cleaned_alike(first, second)
+    first, second = _cleaned_alike(first, _spelt_like(second, first))
     # A model file keeps the categories of tested columns only.
     features = second.schema | first.schema
     tested = {feature.name for feature in first.used_features}
@@ -34,11 +36,24 @@ def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
         if one.nan_is_largest != other.nan_is_largest and _can_be_nan(first, second, name):
             features[name] = replace(features[name], nan_is_largest=False)
             flags[name] = f"isnan({column_name(one)})"
+    # BigQuery's `x IS NULL` stays SQL where NaN goes its own way. Here it is a test of x again.
+    null_tests = {
+        name: feature.columns[0]
+        for name, feature in features.items()
+        if is_derived(feature)
+        and feature.kind == "boolean"
+        and (column := features.get(feature.columns[0]))
+        and (column.kind, column.nan_is_largest) == ("number", False)
+    }
+    flags |= {name: f"isnan({column_name(features[name])})" for name in null_tests.values()}
     shared = (*features.values(), *(Feature(flag, "boolean") for flag in flags.values()))
 
     def converted(model: Model) -> Model:
         def convert(test: In) -> Condition:
             own, feature = model.schema[test.feature], features[test.feature]
+            if name := null_tests.get(test.feature):
+                null = all_of([In(name, only_missing(True)), In(flags[name], ~boolean(True))])
+                return null if test.values.has(True) else negate(null)
             if own.kind != feature.kind:
                 test = In(test.feature, as_kind(test.values, feature))
             ranked = own.nan_is_largest and own.name in flags
@@ -48,6 +63,25 @@ def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
         return (model if alike else with_tests(model, convert)).replace(features=shared)
 
     return converted(first), converted(second), {flag: name for name, flag in flags.items()}
+
+
+def _spelt_like(model: Model, other: Model) -> Model:
+    """Between two SQL files, names that differ only in case are one, unless the engine minds."""
+    exact = [f"imported from {d.title}" for d in DIALECTS.values() if not d.names_ignore_case]
+    origins = model.origin, other.origin
+    if not all(x.source.lower().endswith(".sql") and {*x.steps}.isdisjoint(exact) for x in origins):
+        return model
+    spare = {f.name.lower(): f.name for f in other.features if f.name not in model.schema}
+    names = {
+        f.name: spare.pop(f.name.lower())
+        for f in model.features
+        if not f.expr and f.name not in other.schema and f.name.lower() in spare
+    }
+    if not names or model.assumptions.decimals:
+        return model
+    renamed = with_tests(model, lambda test: In(names.get(test.feature, test.feature), test.values))
+    features = (replace(each, name=names.get(each.name, each.name)) for each in model.features)
+    return renamed.replace(features=tuple(features))
 
 
 def trimmed_by_one(first: Model, second: Model) -> list[str]:

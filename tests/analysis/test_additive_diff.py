@@ -12,7 +12,7 @@ from rulegen.analysis import additive_diff
 from rulegen.analysis.projection import Tolerance, leaf_outputs
 from rulegen.ir.conditions import ALWAYS
 from rulegen.ir.evaluate import answer, find_leaf, holds, scores
-from rulegen.ir.model import Assumptions, Decision
+from rulegen.ir.model import Assumptions, Calibrator, Decision
 from rulegen.ir.outputs import apply_link
 from rulegen.ir.tree import Tree
 from tests.additive import FEW, SHAPES, WHOLE, additive_models, card, stump
@@ -120,11 +120,11 @@ def test_a_card_lists_the_lines_whose_points_changed():
         "A row's score changes by +1 to +14.\n\n"
         "The lines whose points changed:\n\n"
         "Before  After  When\n"
-        "    -3     10  x >= 5 AND x < 7\n"
-        "    -3     -1  x >= 7 OR x IS NULL\n\n"
+        "    -3     10  5 ≤ x < 7\n"
+        "    -3     -1  x ≥ 7 or missing\n\n"
         "For example:\n\n"
         "Before  After  Row\n"
-        "'a'     'b'    x = 6, y = 2\n"
+        "a       b      x = 6, y = 2\n"
     )
 
 
@@ -155,3 +155,11 @@ def test_an_empty_budget_is_undecided_until_a_row_of_data_differs():
 def test_whole_points_are_equal_in_any_order(model):
     result = rulegen.diff(model, model.replace(trees=model.trees[::-1]), output="score")
     assert result.same and "No row's score changes." in result.text()
+
+
+def test_calibrators_are_compared_too():
+    rising, falling = Calibrator(slope=2.0), Calibrator(knots=((0.0, 0.9), (1.0, 0.2)))
+    old = card(stump("x", 5, 1, -1)).replace(link="calibrated", calibrators=(rising,))
+    assert rulegen.diff(old, old, output="probabilities").same
+    assert rulegen.diff(old, old.replace(calibrators=(falling,))).same is False
+    assert rulegen.diff(old, old.replace(base_score=(0.5,))).same

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from rulegen import RulegenError, diff, load, optimize, save
 from rulegen.ir.builder import leaf
 from rulegen.ir.evaluate import answer
+from rulegen.ir.origin import Score
 from rulegen.ir.tree import Stats
 from tests.passes.support import case, pigeonholes, rules
 from tests.passes.worked import write_worked_files
@@ -163,7 +164,7 @@ def test_the_score_uses_the_label_that_the_rules_name():
 
 def test_markdown_keeps_text_inside_its_cells():
     text = diff(rules("colour = 'a|b'", "<img>`", "x"), rules("x")).markdown()
-    assert "| `` '<img>`' `` | `'x'` | `colour = 'a\\|b'` |" in text
+    assert "| `` '<img>`' `` | `x` | `colour is 'a\\|b'` |" in text
 
 
 def test_thousands_of_changes_still_print_briefly():
@@ -173,4 +174,49 @@ def test_thousands_of_changes_still_print_briefly():
     )
     result = diff(tree.with_nodes(nodes, task="regression", classes=()), rules(0.5))
     assert len(result.changes) == 5001
-    assert len(result.text().splitlines()) < 40 and "higher" not in result.text()
+    assert len(result.text().splitlines()) < 50 and "higher" not in result.text()
+
+
+def test_the_report_leads_with_the_rules_that_changed():
+    old = rules("x > 85", case("y > 0", "bad", "fair"), "x > 10", "good", "poor")
+    new = rules("x > 92", case("y > 0", "bad", "fair"), "x > 10", "good", "z > 0", "new", "poor")
+    frame = pd.DataFrame({"x": [90, 91, 99, 20, 5], "y": 1, "z": [0, 0, 0, 0, 1]})
+    result = diff(old, new, data=frame)
+    lines = [" ".join(line.split()) for line in result.text().splitlines()]
+    assert lines[4:9] == [
+        "Rules: 2 added, 1 removed, 3 moved.",
+        "",
+        "Change Answer Rows Changed Rule",
+        "moved bad 3 → 1 2 x > 92, y > 0",
+        "moved: x 85 → 92",
+    ]
+    first = json.loads(result.json())["rules"][0]
+    assert (first["kind"], first["before"]["when"]) == ("moved", "x > 85 AND y > 0")
+
+
+def test_a_rule_with_another_answer_keeps_its_id():
+    [change] = diff(rules("x > 0", "a", "b"), rules("x > 0", "c", "b")).rules.changes
+    assert change.kind == "new answer" and change.before.id == change.after.id
+
+
+def test_numbers_that_round_alike_are_printed_in_full():
+    assert "0.30000000000000004" in diff(rules(0.3), rules(0.1 + 0.2)).text()
+
+
+def test_a_score_on_the_training_rows_comes_with_the_held_out_one():
+    def trained(cut, held_out):
+        leaves = leaf("b", stats=Stats(1, (0.0, 1.0))), leaf("a", stats=Stats(3, (3.0, 0.0)))
+        model = rules(f"x > {cut}", *leaves, target="y", task="classification", classes=("a", "b"))
+        root, *rest = model.tree.nodes
+        model = model.with_nodes([replace(root, stats=Stats(4, (3.0, 1.0))), *rest])
+        return model.with_origin(score=Score("accuracy", "5-fold", held_out, 0.75))
+
+    old, new = trained(3, 0.5), trained(2, 0.625)
+    frame = pd.DataFrame({"x": [1, 2, 3, 4], "y": [*"aaab"]})
+    text = diff(old, new, data=frame).text()
+    assert "training rows" in text and "Held out, the accuracy was 0.5 and is now 0.625." in text
+    assert "training rows" not in diff(old, new, data=frame[1:]).text()
+
+
+def test_names_in_two_sql_files_ignore_case(cli):
+    assert diff(sql("WHEN Tier > 1 THEN 1 ELSE 2"), sql("WHEN tier > 1 THEN 1 ELSE 2")).same

@@ -11,9 +11,11 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import rulegen
 from rulegen import RulegenError
 from rulegen.frontends.overrides import place, read_policy
+from rulegen.ir.conditions import ALWAYS, NEVER
 from rulegen.ir.evaluate import answer, holds
 from rulegen.ir.validate import validate
 from rulegen.syntax.wording import describe
+from tests.additive import FEW, additive_models
 from tests.strategies import FEATURES, SAMPLES, chain, conditions, every_row, trees
 
 PEOPLE = pd.DataFrame(
@@ -167,3 +169,18 @@ def test_imported_rules_point_out_only_a_near_miss(cli, tmp_path):
     noted = cli("optimize", "q.sql", "--assume", "job IN ('Partime', 'fixed')").stderr
     assert "'Partime'" in noted
     assert "'fixed'" not in noted
+
+
+@given(
+    additive_models(["amount", "two classes"]), st.lists(conditions(FEW), min_size=1, max_size=2)
+)
+def test_overrides_go_ahead_of_an_additive_model(model, whens):
+    assume(not {ALWAYS, NEVER} & {*whens})
+    forced = ["b", "a"] if model.classes else [2.5, -1.0]
+    text = toml(*((describe(when, model.schema), x, "why") for when, x in zip(whens, forced)))
+    result = place(read_policy(text, model), model)
+    validate(result)
+    assert result.trees == model.trees
+    for row in every_row(conditions=[*result.conditions()], features=FEW):
+        matching = (x for when, x in zip(whens, forced) if holds(when, row, model.schema))
+        assert answer(result, row) == next(matching, answer(model, row))

@@ -9,13 +9,13 @@ from rulegen.ir import evaluate
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import ALWAYS, In
 from rulegen.ir.expr import ColumnRef, NullIf, Sql
-from rulegen.ir.model import Assumptions, Model
+from rulegen.ir.model import Assumptions, Calibrator, Model
 from rulegen.ir.outputs import apply_link, probabilities
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import compare
 from rulegen.solver.monotonicity import check_monotonicity
-from tests.additive import FEW, WHOLE, additive_models
+from tests.additive import FEW, WHOLE, additive_models, card, stump
 from tests.strategies import FEATURES, WORDS, conditions, every_row, telling_values, trees
 
 MIXED = (FEATURES[0], *FEATURES[2:])
@@ -119,3 +119,13 @@ def test_foreign_sql_that_reads_the_column_leaves_it_undecided():
 def test_categories_need_an_order():
     with pytest.raises(RulegenError, match="--ordered"):
         check_monotonicity(bands(FEW[0], 1.0, 2.0).replace(features=FEW), "colour")
+
+
+def test_a_calibrator_may_turn_the_score_round():
+    def verdict(*knots):
+        model = card(stump("x", 5, -1, 1)).replace(link="calibrated")
+        return check_monotonicity(model.replace(calibrators=(Calibrator(knots=knots),)), "x").holds
+
+    assert verdict((-1.0, 0.1), (1.0, 0.8)) is True
+    assert verdict((-1.0, 0.8), (1.0, 0.1)) is False
+    assert verdict((-1.0, 0.1), (0.0, 0.9), (1.0, 0.8)) is None
