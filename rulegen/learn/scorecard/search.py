@@ -19,6 +19,7 @@ from rulegen.runtime.metrics import Mask
 
 # The penalty on each coefficient's square, and on a category's effect when sorting categories.
 RIDGE = 4.0
+LEAST_RIDGE = 1.0
 CATEGORY_SMOOTHING = 5.0
 # Gains are chi-squared statistics: twice the rise in log likelihood. The more tests there were to
 # choose from, the more the best one gains by chance. So a gain is charged for the log of a column's
@@ -130,8 +131,11 @@ class Card:
         basis, loss = self.basis, self.loss
         scores = self.coefficients.T @ basis
         self.noise = loss.noise(scores)
+        # Where classes are nearly separable, a fixed penalty would be dodged by repeating tests.
+        squares = (self.coefficients[1:] ** 2).sum() / max(len(self.terms), 1)
+        self.penalty = max(RIDGE / max(squares, 1), LEAST_RIDGE)
         # The floor keeps terms that repeat each other solvable, however little noise there is.
-        ridge = np.full((len(basis), 1), max(RIDGE * self.noise, 1e-9 * loss.weights.sum()))
+        ridge = np.full((len(basis), 1), max(self.penalty * self.noise, 1e-9 * loss.weights.sum()))
         ridge[0] = 1e-6
 
         def objective(coefficients: Floats, scores: Floats) -> float:
@@ -261,7 +265,7 @@ def best_term(card: Card) -> Term | None:
     novel = np.minimum(weight[0] - (shared * (card.covariances @ shared)).sum(1), spread[0])
     spread[0] = np.maximum(novel, 0.1 * spread[0])
 
-    gains = (slope**2 / (spread + RIDGE * noise)).sum(1) / noise
+    gains = (slope**2 / (spread + card.penalty * noise)).sum(1) / noise
     gains[1:] *= NESTED_SHARE
     costs[1:] += NESTED_COST
     allowed &= (binned.direction * slope[:, 0] <= 0) & (gains > LEAST_GAIN)
