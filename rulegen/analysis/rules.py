@@ -139,7 +139,7 @@ def _counts_by_leaf(source: Tree, tree: Tree) -> dict[int, list[Stats | None]]:
     """For each leaf of the tree, the counts of the source's leaves that lie wholly within it."""
     counts, tree = defaultdict(list), without_overrides(tree)
     for leaf, boxes in leaf_boxes(source):
-        if source.nodes[leaf].override is None:
+        if source.nodes[leaf].override is None and source.nodes[leaf].stats:
             reached = {_leaf_holding(tree, box) for box in boxes or ()}
             if len(reached) == 1:
                 counts[reached.pop()].append(source.nodes[leaf].stats)
@@ -183,8 +183,7 @@ def counted_node(tree: Tree, leaf: int) -> int:
 
 def list_rules(model: Model) -> list[Rule]:
     """The leaves that answer, in order. One that no row reaches has NEVER."""
-    nodes, own = model.tree.nodes, own_conditions(model)
-    ids = _ids(model, own)
+    nodes, own, ids = model.tree.nodes, own_conditions(model), rule_ids(model)
     rules = []
     for leaf, path in leaf_paths(model, PathCondition()):
         if (answer := nodes[leaf].answer) is not None:
@@ -197,7 +196,9 @@ def list_rules(model: Model) -> list[Rule]:
 
 def rule_ids(model: Model) -> dict[int, str]:
     """The id of each leaf that answers, by position. A gap has none."""
-    return _ids(model, own_conditions(model))
+    own = own_conditions(model)
+    leaves = [leaf for leaf in own if model.tree.nodes[leaf].answer is not None]
+    return dict(zip(leaves, _unique_ids([own[leaf] for leaf in leaves])))
 
 
 def rule_leaves(model: Model, ruled: Model) -> dict[int, list[int]]:
@@ -212,7 +213,14 @@ def rule_leaves(model: Model, ruled: Model) -> dict[int, list[int]]:
 
 
 def own_conditions(model: Model) -> dict[int, Condition]:
-    """The condition on each leaf's line, by position."""
+    """The condition on each leaf's line, by position. It is cached on the model, which is frozen."""
+    if "own_conditions" not in vars(model):
+        vars(model)["own_conditions"] = _own_conditions(model)
+    own: dict[int, Condition] = vars(model)["own_conditions"]
+    return own
+
+
+def _own_conditions(model: Model) -> dict[int, Condition]:
     found = dict(leaf_boxes(model.tree))
     paths = leaf_paths(model, PathCondition()) if None in found.values() else ()
     nested = {leaf: condition_of(path)[0] for leaf, path in paths if found[leaf] is None}
@@ -229,11 +237,6 @@ def describe_rule(model: Model, leaf: int, own: Condition, brief: bool) -> str:
 
 def _either(boxes: Sequence[Box]) -> Condition:
     return condition_of_box(boxes[0]) if len(boxes) == 1 else any_of(map(condition_of_box, boxes))
-
-
-def _ids(model: Model, own: dict[int, Condition]) -> dict[int, str]:
-    leaves = [leaf for leaf in own if model.tree.nodes[leaf].answer is not None]
-    return dict(zip(leaves, _unique_ids([own[leaf] for leaf in leaves])))
 
 
 def leaf_paths(model: Model, path: PathCondition) -> Iterator[tuple[int, PathCondition]]:

@@ -25,8 +25,12 @@ def count_rules(model: Model) -> int:
     if model.is_additive or not is_compound(tree := model.tree):
         leaves = (node for tree in model.all_trees for node in tree.leaf_nodes)
         return sum(node.answer is not None or node.scores is not None for node in leaves)
-    found = (boxes for leaf, boxes in leaf_boxes(tree) if tree.nodes[leaf].answer is not None)
-    return sum(len(boxes) if boxes else 1 for boxes in found)
+    # Every emitted file's header asks, so the count is kept on the tree, which is frozen.
+    if "rules" not in vars(tree):
+        found = (boxes for leaf, boxes in leaf_boxes(tree) if tree.nodes[leaf].answer is not None)
+        vars(tree)["rules"] = sum(len(boxes) if boxes else 1 for boxes in found)
+    count: int = vars(tree)["rules"]
+    return count
 
 
 def is_compound(tree: Tree) -> bool:
@@ -111,6 +115,8 @@ def _partition(boxes: Boxes, condition: Condition, ordered: bool) -> tuple[Boxes
     """The parts of the boxes that pass the condition, and those that fail it."""
     if boxes is None:
         return None, None
+    if len(boxes) == 1:
+        return _cut(boxes[0], condition, ordered)
     passing: Boxes = []
     failing: Boxes = []
     for box in boxes:
@@ -123,7 +129,9 @@ def _cut(box: Box, condition: Condition, ordered: bool) -> tuple[Boxes, Boxes]:
     """If `ordered`, the whole box stands for a failing part that would take several."""
     if isinstance(condition, In):
         name, values = condition.feature, condition.values
-        passes, fails = (box[name] & x if name in box else x for x in (values, ~values))
+        passes, fails = values, ~values
+        if (known := box.get(name)) is not None:
+            passes, fails = known & passes, known & fails
         if passes.empty or fails.empty:
             return ([], [box]) if passes.empty else ([box], [])
         return [{**box, name: passes}], [{**box, name: fails}]

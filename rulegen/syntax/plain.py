@@ -41,7 +41,9 @@ def plain_clauses(
 
 def mark_notes(conditions: Iterable[Condition], schema: Mapping[str, Feature]) -> list[str]:
     """The note that explains MARK, if the wording of these conditions has one."""
-    tests = (test for condition in conditions for test in tests_of(condition))
+    trained = {name for name, feature in schema.items() if feature.complete or feature.seen}
+    every_test = (test for each in conditions for test in tests_of(each)) if trained else ()
+    tests = (test for test in every_test if test.feature in trained)
     marked = any(_test(schema[x.feature], x.values, True).endswith(MARK) for x in tests)
     return [MARK_NOTE] if marked else []
 
@@ -53,14 +55,18 @@ def plain_value(value: object) -> str:
     if isinstance(value, int | float):
         return literal(value)
     text = str(value)
-    return text if _BARE.fullmatch(text) and not _WORDS.search(text) else literal(text)
+    return text if _is_bare(text) else literal(text)
 
 
 def plain_name(feature: Feature) -> str:
     if feature.opaque:
         return f"({feature.name})"
-    bare = _BARE.fullmatch(feature.name) and not _WORDS.search(feature.name)
-    return feature.name if bare else '"' + feature.name.replace('"', '""') + '"'
+    return feature.name if _is_bare(feature.name) else '"' + feature.name.replace('"', '""') + '"'
+
+
+@lru_cache(maxsize=4096)
+def _is_bare(text: str) -> bool:
+    return bool(_BARE.fullmatch(text)) and not _WORDS.search(text)
 
 
 def _clause(condition: Condition, schema: Mapping[str, Feature], brief: bool, inner: bool) -> str:
@@ -71,17 +77,17 @@ def _clause(condition: Condition, schema: Mapping[str, Feature], brief: bool, in
     return f"({text})" if text and inner else text or nothing
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
 def _test(feature: Feature, values: ValueSet, brief: bool) -> str:
     name, alternatives = plain_name(feature), comparisons(values)
     if alternatives == [[]]:
         return "always" if values.missing else f"{name} is present"
     if not alternatives:
         return f"{name} is missing" if values.missing else "never"
-    members = _seen_members(feature, values)
+    members = _seen_members(feature, values) if feature.seen else []
     if feature.kind == "boolean":
         text = f"{name} is {plain_value(values.has(True))}"
-    elif run := _run(feature, members or _named(values)):
+    elif feature.order and (run := _run(feature, members or _named(values))):
         text = f"{name} is {run}"
     elif members:
         text = f"{name} is {_joined([*map(plain_value, members)], 'or', brief)}"
