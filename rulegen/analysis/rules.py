@@ -213,7 +213,7 @@ def rule_leaves(model: Model, ruled: Model) -> dict[int, list[int]]:
 
 
 def own_conditions(model: Model) -> dict[int, Condition]:
-    """The condition on each leaf's line, by position. It is cached on the model, which is frozen."""
+    """The condition on each leaf's line, by position. It is cached on the frozen model."""
     if "own_conditions" not in vars(model):
         vars(model)["own_conditions"] = _own_conditions(model)
     own: dict[int, Condition] = vars(model)["own_conditions"]

@@ -256,6 +256,14 @@ def test_a_large_ensemble_is_summarised_and_can_be_tried(visit):
     assert page.inner_text("#result .badge") in model.classes
 
 
+def test_the_form_asks_for_the_columns_of_an_expression(visit, tmp_path):
+    page = visit(rulegen.report(from_sql(tmp_path, "CASE WHEN a - b > 2 THEN 'p' ELSE 'q' END")))
+    page.get_by_label("a", exact=True).fill("7")
+    for b, answer in ("4", "p"), ("5", "q"):
+        page.get_by_label("b", exact=True).fill(b)
+        assert page.inner_text("#result .badge") == page.inner_text("tr.lit .badge") == answer
+
+
 def test_ten_thousand_leaves(visit):
     page = visit(rulegen.report(balanced(10_000)))
     assert page.evaluate("document.querySelectorAll('*').length") < 5000
