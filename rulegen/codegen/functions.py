@@ -250,33 +250,48 @@ def _own_variables(model: Model, output: str) -> list[str]:
     return [*_numbered("score", width), *_numbered("subtotal", width), *steps, "best"]
 
 
+def _words_in(code: Iterable[str]) -> set[str]:
+    return set(re.split(r"[\s(){}!.,*-]+", " ".join(code)))
+
+
 class SumWriter:
     """Writes an additive model's function as paragraphs, each of which is a list of branches."""
 
     def __init__(self, printer: FunctionPrinter) -> None:
         self.printer, self.model, self.output = printer, printer.model, printer.options["output"]
-        self.sums = Sums(self.model, printer.arithmetic(), self._named)
-        self._steps: list[str] = []
+        self.sums = Sums(self.model, printer.arithmetic(), self._named, self._chosen)
+        self._steps: list[Branch] = []
+        self._names = (f"calibration_{number}" for number in itertools.count())
         self.totals = _numbered("score", len(self.model.base_score))
 
     def paragraphs(self) -> list[list[Branch]]:
+        """The printer is left with only the columns that they test."""
+        paragraphs, printer = self._paragraphs(), self.printer
+        tested = _words_in(branch.condition for each in paragraphs for branch in each)
+        printer.columns = {name: x for name, x in printer.columns.items() if x.variable in tested}
+        return paragraphs
+
+    def _paragraphs(self) -> list[list[Branch]]:
         if self.output == "points":
             return list(self._points())
         overrides = None if self.output == "score" else overrides_of(self.model)
         first = [self._chain(overrides, self._overriding(overrides))] if overrides else []
-        last = self._answering()
-        if self._steps:
-            last.insert(0, plainly(*self._steps))
+        answering = self._answering()
+        last = self._steps + answering
         # A label may need only one of the sums.
-        words = {
-            word for x in last for word in re.findall(r"\w+", " ".join([x.condition, *x.actions]))
-        }
+        words = _words_in(code for branch in last for code in (branch.condition, *branch.actions))
         needed = [score for score, total in enumerate(self.totals) if total in words]
         return [*filter(None, first), *self._adding(needed or [0]), last]
 
     def _named(self, formula: str, mentions: int) -> str:
-        name = f"calibration_{len(self._steps)}"
-        self._steps.append(self.printer.declare(name, formula))
+        name = next(self._names)
+        self._steps.append(plainly(self.printer.declare(name, formula)))
+        return name
+
+    def _chosen(self, arms: Sequence[tuple[str, str]], rest: str) -> str:
+        name = self._named(rest, 1)
+        for place, (test, result) in enumerate(arms):
+            self._steps.append(Branch(0, "elif" if place else "if", test, [f"{name} = {result}"]))
         return name
 
     def _chain(self, tree: Model, actions: Callable[[int], list[str]]) -> list[Branch]:

@@ -146,7 +146,7 @@ class _JavaScriptPrinter(FunctionPrinter):
         return f"let {variable} = {value}"
 
     def arithmetic(self) -> Arithmetic:
-        functions = "Math.exp", call("Math.max"), call("Math.min"), _cases
+        functions = "Math.exp", call("Math.max"), call("Math.min")
         return Arithmetic(lambda number: self.literal(float(number)), *functions)
 
     def negated(self, comparison: str) -> str:
@@ -169,10 +169,6 @@ class _JavaScriptPrinter(FunctionPrinter):
             return self.join(self.OR if inside else self.AND, equalities)
         constant = self.sets.setdefault(", ".join(members), f"{name.upper()}_{len(self.sets) + 1}")
         return f"{'' if inside else '!'}{constant}.has({name})", ""
-
-
-def _cases(arms: Sequence[tuple[str, str]], rest: str) -> str:
-    return "".join(f"{test} ? {result} : " for test, result in arms) + rest
 
 
 def _string(text: str) -> str:

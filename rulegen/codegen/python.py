@@ -96,8 +96,16 @@ def _sum_body(script: FunctionPrinter) -> dict[str, object]:
     uses_exp = is_linked and model.link != "identity"
     if model.link == "calibrated" and output in ("label", "probabilities"):
         uses_exp = any(each.logistic or not each.knots for each in model.calibrators)
+    paragraphs = SumWriter(script).paragraphs()
+    branches = [branch for paragraph in paragraphs for branch in paragraph]
+    # Linters would merge a card's lines that have equal points.
+    has_twins = any(
+        other.keyword == "elif" and (one.depth, one.actions) == (other.depth, other.actions)
+        for one, other in pairwise(branches)
+    )
     return {
-        "paragraphs": SumWriter(script).paragraphs(),
+        "paragraphs": paragraphs,
+        "has_twins": has_twins,
         "uses_exp": uses_exp,
         "under_else": (),
         "spells_out_truth": output == "label" and any(type(x) is bool for x in model.classes),
@@ -175,7 +183,7 @@ class _PythonPrinter(FunctionPrinter):
         return f"{variable} = {value}"
 
     def arithmetic(self) -> Arithmetic:
-        return Arithmetic(lambda x: self.literal(float(x)), "exp", call("max"), call("min"), _cases)
+        return Arithmetic(lambda x: self.literal(float(x)), "exp", call("max"), call("min"))
 
     def negated(self, comparison: str) -> str:
         return f"not {comparison}"
@@ -204,10 +212,6 @@ class _PythonPrinter(FunctionPrinter):
                 others = [self.compare(feature, hole) for hole in holes]
                 return self.join(self.AND, [(between, ""), *others])
         return super().all_hold(feature, parts)
-
-
-def _cases(arms: Sequence[tuple[str, str]], rest: str) -> str:
-    return "".join(f"{result} if {test} else " for test, result in arms) + rest
 
 
 def _string(text: str) -> str:

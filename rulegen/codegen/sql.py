@@ -216,7 +216,7 @@ class SumWriter:
             partial(nested_call, f) for f in (self.dialect.greatest, self.dialect.least)
         )
         self.sums = Sums(
-            self.model, Arithmetic(self._float, "EXP", greatest, least, _cases), self._repeated
+            self.model, Arithmetic(self._float, "EXP", greatest, least), self._repeated, _cases
         )
         self._is_long = model.n_leaves >= _LONG_SUM
         self._named: dict[str, str] = {}
@@ -273,10 +273,11 @@ class SumWriter:
 
         rest = spelt(merits[-1][1])
         if len(merits) > 1 and dialect.label_of_greatest:
-            entries = (f"{x}, {-at}, {spelt(label)}" for at, (x, label) in enumerate(merits))
-            rest = dialect.label_of_greatest.format(
-                greatest([*map(dialect.labelled.format, entries)])
-            )
+            entries = [
+                dialect.labelled.format(merit, -place, spelt(label))
+                for place, (merit, label) in enumerate(merits)
+            ]
+            rest = dialect.label_of_greatest.format(greatest(entries))
         elif len(merits) > 1:
             rest = case(greatest([merit for merit, _ in merits]), merits[:-1], rest)
         return self._with_names(case("", clear + tests, rest) if tests else rest)

@@ -20,8 +20,6 @@ class Arithmetic(NamedTuple):
     exp: str
     greatest: Callable[[Sequence[str]], str]
     least: Callable[[Sequence[str]], str]
-    # From pairs of a test and its result, and the result when none holds.
-    cases: Callable[[Sequence[tuple[str, str]], str], str]
 
 
 def call(function: str) -> Callable[[Sequence[str]], str]:
@@ -42,13 +40,18 @@ class Sums:
     """The formulas are given the text of each sum, which must be a name or be in brackets.
 
     They repeat the arithmetic of `ir.outputs` step by step, so that it rounds in the same way.
-    `share` gives the text to use for a formula that is mentioned a number of times.
+    `share` gives the text to use for a formula that is mentioned a number of times. `cases` gives
+    it for pairs of a test and its result, and the result when no test holds.
     """
 
     def __init__(
-        self, model: Model, arithmetic: Arithmetic, share: Callable[[str, int], str]
+        self,
+        model: Model,
+        arithmetic: Arithmetic,
+        share: Callable[[str, int], str],
+        cases: Callable[[Sequence[tuple[str, str]], str], str],
     ) -> None:
-        self.model, self.arithmetic, self._share = model, arithmetic, share
+        self.model, self.arithmetic, self._share, self._cases = model, arithmetic, share, cases
         self.is_whole = has_whole_scores(model)
         count = len(model.trees)
         self.groups = [
@@ -148,7 +151,7 @@ class Sums:
         number, knots = self.arithmetic.number, calibrator.knots
         x = self._margin(total)
         if calibrator.logistic:
-            x = f"({self._logistic_of_minus(self._margin(total, negated=True))})"
+            x = self._logistic_of_minus(self._margin(total, negated=True))
         if not knots:
             exponent = self._plus(f"{x} * {number(-calibrator.slope)}", -calibrator.intercept)
             return self._logistic_of_minus(exponent)
@@ -157,7 +160,7 @@ class Sums:
         for (x0, y0), (x1, y1) in pairwise(knots):
             rise = f"({self._plus(x, -x0)}) * {number((y1 - y0) / (x1 - x0))}"
             arms.append((f"{x} < {number(x1)}", number(y0) if y0 == y1 else self._plus(rise, y0)))
-        return self._share(self.arithmetic.cases(arms, number(knots[-1][1])), 1)
+        return self._cases(arms, number(knots[-1][1]))
 
     def _margin(self, total: str, negated: bool = False) -> str:
         offset, scale = self.model.score_offset, self.model.score_scale
@@ -176,7 +179,7 @@ class Sums:
         return text if number == 1 else f"{text} * {self.arithmetic.number(number)}"
 
     def _exp(self, exponent: str) -> str:
-        number, exp, greatest, least, _ = self.arithmetic
+        number, exp, greatest, least = self.arithmetic
         if self._may_overflow:
             exponent = greatest([exponent, number(-LARGEST_EXPONENT)])
             exponent = least([exponent, number(LARGEST_EXPONENT)])

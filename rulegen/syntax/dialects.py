@@ -191,7 +191,7 @@ _DUCKDB = Dialect(
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
     label_of_greatest="{}[3]",
-    labelled="({})",
+    labelled="({}, {}, {})",
     # It does not search inside TRY for common subexpressions, which takes quadratic time.
     long_sum="COALESCE(TRY{}, error('A column holds a value of the wrong type'))",
     names_in_subquery=True,
@@ -312,8 +312,8 @@ _SPARK = Dialect(
     date_column=_AS_TIMESTAMP.format("TIMESTAMP_NTZ"),
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
-    label_of_greatest="{}.col3",
-    labelled="struct({})",
+    label_of_greatest="{}.label",
+    labelled="named_struct('merit', {}, 'rank', {}, 'label', {})",
     hash="shiftrightunsigned(xxhash64({}, {}), 2)",
     as_seconds=(
         "(timestampdiff(MICROSECOND, TIMESTAMP_NTZ '1970-01-01', CAST({} AS TIMESTAMP_NTZ)) / 1e6)"

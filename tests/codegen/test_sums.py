@@ -10,6 +10,7 @@ from hypothesis import Phase, given, settings
 import rulegen
 from rulegen.db.database import QueryError
 from rulegen.ir.conditions import In
+from rulegen.ir.model import Calibrator
 from rulegen.ir.outputs import TREES_PER_GROUP
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Tree
@@ -206,3 +207,10 @@ def test_a_long_sum_in_duckdb_still_raises_on_a_column_of_the_wrong_type(databas
     sql = rulegen.emit(model, "sql", dialect="duckdb", optimize=False)
     with pytest.raises(QueryError, match="wrong type"):
         database("duckdb").evaluate(sql, {"a": "number"}, [{"a": 1.0}])
+
+
+@pytest.mark.parametrize("target", ["python", "javascript", "sqlite"])
+def test_isotonic_calibration_may_have_hundreds_of_knots(check_sums, target):
+    knots = tuple((step / 50 - 3, step / 300) for step in range(300))
+    model = ensemble([3, 3]).replace(link="calibrated", calibrators=(Calibrator(knots=knots),))
+    check_sums(target, model, bushy_rows(0, 30), "probabilities")
