@@ -74,6 +74,7 @@ def test_a_case_is_checked_wherever_it_stands(lint, around):
         (None, "TRUE", "x > 1"),
         (None, "{{ col }} > 1", "{{col}} > 2"),
         (None, "t = '{{ var(\"a\") }}'", "t = '{{ var(\"a\") }}' AND x > 1"),
+        ("snowflake", "t LIKE ANY ('%a%', '%b%')", "t LIKE 'ab%'"),
         ("mysql", "t = 'a'", "t = 'A'"),
         ("tsql", "t IN ('a', 'b')", "t = 'b'"),
         ("bigquery", "kg IS NOT NULL", "kg > 5"),
@@ -98,6 +99,7 @@ def test_an_arm_that_an_earlier_one_hides(lint, dialect, first, second):
         ("postgres", ("t < 'a'", "t < 'B'")),
         (None, ("rand() < 0.5", "rand() < 0.2")),
         (None, ("x > ?", "x > ?")),
+        (None, ("x > %s", "x > %s")),
         (None, ("t = '{{ a }}' AND t = 'b'", "t = '{{ b }}'")),
         (None, ("{% if a %} x > 1 {% else %} x > 9 {% endif %}",) * 2),
         ("bigquery", ("kg IS NULL", "kg < 5", "kg >= 5", "kg IS NOT NULL AND z")),
@@ -113,6 +115,12 @@ def test_arms_that_rows_can_reach(lint, dialect, tests):
 def test_a_condition_that_is_never_true(lint, test):
     (finding,) = lint(case("y > 1", test)).errors
     assert (finding.line, finding.message) == (3, "This arm's condition is never true.")
+
+
+def test_an_arm_that_is_switched_off_is_no_error(lint):
+    assert places(lint(case("1 = 0 AND x > 1"))) == [(2, "dead-branch", "note")]
+    text = "DEBUG = False\ndef f(x):\n  if DEBUG and x > 1: return 1\n  return 2\n"
+    assert places(lint(text, name="a.py")) == []
 
 
 def test_only_the_arms_that_are_needed_are_named(lint):

@@ -178,7 +178,8 @@ class Scope:
                 return self.cells.get(column.name, column)
             case ast.Attribute(ast.Name(row), name) if row == self._self and self._owner:
                 with suppress(NotConstant):
-                    return Constant(self.constants.of_class(self._owner.name, name))
+                    if not self.lenient:  # A subclass may give it another value.
+                        return Constant(self.constants.of_class(self._owner.name, name))
                 return ColumnRef(f"{row}.{name}" if self.parameters else name)
             case ast.Attribute(ast.Name(row), name) if row in self.parameters:
                 name = f"{row}.{name}" if self.parameters[1:] else name

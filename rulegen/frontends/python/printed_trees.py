@@ -78,9 +78,8 @@ def read_export_text(text: str, name: str) -> Model:
     if len(done) != 1 or done[0][0] or done[0][2]:
         raise _out_of_place(*lines[0])
     logging.getLogger("rulegen").warning(
-        "%s: export_text rounds thresholds, and does not say where missing values go. Here they "
-        "take each `>` branch. Import the fitted tree to get its exact answers.",
-        name,
+        "export_text rounds thresholds, and does not say where missing values go. Here they "
+        "take each `>` branch. Import the fitted tree to get its exact answers."
     )
     origin = Origin(name, ("imported from scikit-learn's export_text",))
     model = assemble(done[0][1], reversed(features.values()), origin)

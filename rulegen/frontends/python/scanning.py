@@ -12,8 +12,13 @@ from rulegen.frontends.formulas import Formula, Junction, Not, Test, infer_featu
 from rulegen.frontends.found import FoundRules, Unread
 from rulegen.frontends.python.constants import assignment, called_name, is_logging, is_numpy
 from rulegen.frontends.python.control_flow import ControlFlow
-from rulegen.frontends.python.expressions import ColumnRef, Scope, Symbol
+from rulegen.frontends.python.expressions import ColumnRef, Constant, Scope, Symbol
 from rulegen.frontends.python.parser import PythonSource
+from rulegen.frontends.python.printed_trees import (
+    is_export_text,
+    read_export_text,
+    refuse_printed_tree,
+)
 from rulegen.frontends.python.statements import Statements
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.ir.builder import flatten
@@ -28,9 +33,12 @@ _PURE = frozenset({"len", "round", "int", "float", "str", "min", "max", "sum", "
 
 
 def scan(text: str) -> Iterator[FoundRules | Unread]:
-    if "def " not in text:
-        return
     try:
+        if is_export_text(text):
+            yield FoundRules(read_export_text(text, "tree"), Span(1), fixable=False)
+        if "def " not in text:
+            refuse_printed_tree(text)
+            return
         source = PythonSource(text)
     except RulegenError as error:
         yield Unread(error.line if isinstance(error, LineError) else 1, str(error))
@@ -126,6 +134,8 @@ class _LenientScope(Scope):
         return ColumnRef(name)
 
     def as_formula(self, meaning: Symbol, node: ast.expr) -> Formula:
+        if isinstance(meaning, Constant) and not isinstance(node, ast.Constant):
+            meaning = ColumnRef(ast.unparse(node))  # A switch, such as DEBUG, is there to change.
         found = super().as_formula(meaning, node)
         if isinstance(meaning, ColumnRef):
             return Junction(False, (found, _is_nan(meaning.name, node.lineno)))

@@ -44,9 +44,30 @@ def read_formula(span: TokenRange, predicates: Predicates, depth: int = 0) -> Fo
         subject, truth, negated = asked
         formula = Is(read_formula(subject, predicates, depth + 1), truth)
         return Not(formula) if negated else formula
+    if predicates.parser.lenient and not opaque and (tests := _like_any(span)):
+        return Junction(False, tuple(predicates.read(test, span.first.line) for test in tests))
     if opaque:
         return predicates.as_opaque(span.text, span.first.line)
     return predicates.read(span.text, span.first.line)
+
+
+def _like_any(span: TokenRange) -> list[str]:
+    """`x LIKE ANY ('a', 'b')` as one test for each pattern."""
+    match list(span.outermost()):
+        case [
+            *_,
+            (_, last),
+            (_, TokenType.LIKE | TokenType.ILIKE),
+            (word, TokenType.ANY),
+            (at, TokenType.L_PAREN),
+        ] if last is not TokenType.NOT:
+            listed = range(at + 1, span.stop - 1)
+            if {span.tokens.types[each] for each in listed[::2]} == {TokenType.STRING} and all(
+                span.tokens.types[each] is TokenType.COMMA for each in listed[1::2]
+            ):
+                subject = span.cut(span.start, word).text
+                return [f"{subject} {span.cut(each, each + 1).text}" for each in listed[::2]]
+    return []
 
 
 def _truth_test(span: TokenRange, predicates: Predicates) -> tuple[TokenRange, Truth, bool] | None:

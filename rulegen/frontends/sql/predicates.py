@@ -1,6 +1,7 @@
 """One SQL comparison as a test of a column, or else as an opaque feature."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -35,6 +36,7 @@ _RANDOM = (exp.Rand, exp.Randn, exp.Uuid, exp.NextValueFor)
 _GIVE_TEXT = (exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Concat)
 _COMPARISONS = token_types("EQ NEQ NULLSAFE_EQ LT LTE GT GTE BETWEEN IN IS LIKE ILIKE NOT")
 _OPENS = token_types("L_PAREN COMMA NOT")
+_STRING = re.compile("'[^']*'")
 _STAND_IN = "rulegen_operand"
 
 
@@ -73,6 +75,8 @@ class Predicates:
         self._foreign: dict[str, Sql] = {}
 
     def read(self, text: str, line: int) -> Predicate | Truth:
+        if self.parser.lenient and "%s" in text and "%s" in _STRING.sub("", text):
+            return self.unknown(text, line)  # A driver's parameter.
         if text not in self._known:
             try:
                 self._known[text] = self._read(text, line)

@@ -12,13 +12,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from rulegen.frontends.formulas import Formula, Test, infer_features, lower, tests_in
+from rulegen.frontends.formulas import Formula, Junction, Test, infer_features, lower, tests_in
 from rulegen.frontends.sql.calls import with_sql
 from rulegen.frontends.sql.case import ParsedNode
 from rulegen.frontends.sql.predicates import Predicate, Predicates
 from rulegen.frontends.sql.source_literals import Thresholds
 from rulegen.ir.builder import LinkedNode, split
-from rulegen.ir.conditions import And, Condition, In, map_tests, negate, tests_of
+from rulegen.ir.conditions import NEVER, And, Condition, In, map_tests, negate, tests_of
 from rulegen.ir.expr import trimmed
 from rulegen.ir.retyping import as_kind
 from rulegen.ir.schema import Feature, SqlLiteral, SqlLiterals
@@ -161,6 +161,9 @@ class _Lowering:
 
     def condition(self, when: Formula, hidden: Container[str] = ()) -> Condition:
         """Tests of the `hidden` columns are kept opaque."""
+        parts = when.parts if isinstance(when, Junction) and when.conjunction else ()
+        if self.parser.lenient and any(part is False for part in parts):
+            return NEVER  # Switched off on purpose, with `1 = 0 AND`.
         return lower(when, partial(self._lowered, hidden))
 
     def settle_nan(
