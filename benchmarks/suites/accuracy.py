@@ -16,7 +16,7 @@ carData.Wells.switch carData.WVS.poverty modeldata.two_class_dat.Class modeldata
 modeldata.stackoverflow.Remote modeldata.cells.class modeldata.penguins.species modeldata.taxi.tip
 Ecdat.Computers.cd Ecdat.Benefits.ui openintro.email.spam ggplot2.mpg.drv"""
 
-# Nothing was tuned to these, except that they decided which steps of the default to keep.
+# The default was not designed on these. They decided which of its steps to keep.
 FRESH_TABLES = """AER.CreditCard.owner AER.Affairs.children AER.HealthInsurance.health
 AER.PSID1982.union AER.DoctorVisits.private
 carData.Arrests.released carData.Cowles.volunteer carData.SLID.sex
