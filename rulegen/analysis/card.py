@@ -96,12 +96,15 @@ def _meaning(model: Model) -> Iterator[str]:
     offset, scale = model.score_offset, model.score_scale
     if model.link == "logistic":
         cutoff, upper, lower = score_cutoff(model)
-        least = _number(math.ceil(cutoff) if has_whole_scores(model) else cutoff)
-        yield f"A total of {least} or more is {plain_value(upper)}; less is {plain_value(lower)}."
+        above, below = plain_value(upper), plain_value(lower)
+        if has_whole_scores(model):
+            yield f"A total of {_number(math.ceil(cutoff))} or more is {above}; less is {below}."
+        else:
+            yield f"A total above {_number(round(cutoff, 9))} is {above}; any other is {below}."
         yield (
             f"At {_number(offset)} the odds are even, and every "
             f"{_number(round(math.log(2) / abs(scale), 9))} points more double the odds of "
-            f"{plain_value(upper)}."
+            f"{above}."
         )
         return
     total = f"(total - {_number(offset)})" if offset else "total"

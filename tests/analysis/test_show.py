@@ -125,6 +125,11 @@ def test_a_scorecard_prints_as_a_card():
     assert [(line["table"], line["points"]) for line in lines[1:3]] == [(1, [0]), (2, [12])]
 
 
+def test_fractional_points_have_a_cutoff_that_can_be_read():
+    model = scorecard().replace(base_score=(0.5,), score_offset=0.0, score_scale=1.0)
+    assert "A total above 0 is b; any other is a." in show(model, width=500)
+
+
 @given(additive_models(), st.sampled_from(get_args(ShowFormat)))
 def test_every_format_takes_an_additive_model_and_names_its_overrides(model, format):
     text = show(model, format=format, optimize=False)
