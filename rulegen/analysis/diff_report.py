@@ -311,16 +311,17 @@ def _effect_line(diff: "Diff", effect: Effect) -> str:
         line += f" The AUC {_was_and_is(*aucs)}."
     if effect.on_training_rows:
         line += " These are the training rows, which flatter a larger model."
-        if any(
-            held_out := [x.value if x and x.metric == metric else None for x in effect.held_out]
-        ):
-            line += f" Held out, the {metric} {_was_and_is(*held_out)}."
+        old, new = (x.value if x and x.metric == metric else None for x in effect.held_out)
+        if old is not None and new is not None:
+            line += f" Held out, the {metric} {_was_and_is(old, new)}."
+        elif (known := new if old is None else old) is not None:
+            which = "second" if old is None else "first"
+            line += f" Held out, the {which} model's {metric} is {describe_figure(known)}."
     return line
 
 
-def _was_and_is(before: float | None, after: float | None) -> str:
-    old, new = ("unknown" if x is None else describe_figure(x) for x in (before, after))
-    return f"was {old} and is now {new}"
+def _was_and_is(before: float, after: float) -> str:
+    return f"was {describe_figure(before)} and is now {describe_figure(after)}"
 
 
 def _aucs(diff: "Diff") -> list[float]:

@@ -54,7 +54,7 @@ def group_one_hot_tests(root: Subtree, context: PassContext) -> Subtree:
 
 
 def _run(subtree: Subtree, feature: str) -> Iterator[tuple[BinaryNode, Picked, Subtree, Subtree]]:
-    """Each fork of the run, the values that it picks out, where they go, and where the rest go."""
+    """Each split of the run, the values that it picks out, where they go, and where the rest go."""
     while isinstance(split := subtree, BinaryNode):
         if not isinstance(test := split.condition, In) or test.feature != feature:
             return

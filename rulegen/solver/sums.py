@@ -7,6 +7,7 @@ on one test at a time, and leaves a region as soon as the terms' bounds rule it 
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import reduce
 from operator import add, attrgetter
 from typing import Any
 
@@ -75,7 +76,8 @@ def to_term(tree: Tree, leaf: Callable[[Node], Term]) -> Term:
 def bounds(terms: Sequence[Term]) -> tuple[Vector, Vector]:
     """Bounds on the sum of at least one term."""
     lows, highs = zip(*[term.low for term in terms]), zip(*[term.high for term in terms])
-    return tuple(map(sum, lows)), tuple(map(sum, highs))
+    # Not sum(), which from Python 3.12 does not round as a model's own additions do.
+    return tuple([reduce(add, x) for x in lows]), tuple([reduce(add, x) for x in highs])
 
 
 def sums_exactly(numbers: Iterable[Iterable[float]]) -> bool:
@@ -108,7 +110,7 @@ def rounding_error(*models: Model) -> float:
 
 
 def check_sum(parts: Sequence[Tree], total: Tree, budget: int) -> Verdict:
-    """Whether the parts add up to the total on every row. It takes their sums not to round."""
+    """Whether the parts add up to the total on every row. They are added in this order."""
 
     def term(tree: Tree, sign: float) -> Term:
         return to_term(tree, lambda node: Term(tuple([sign * x for x in node.scores or ()])))

@@ -118,3 +118,9 @@ assert not {"numpy", "pandas", "sqlglot", "black", "rich"} & set(sys.modules)
         for seed in "123"
     }
     assert len(outputs) == 1 and b"Different" in outputs.pop()
+
+
+def test_each_hole_between_ranges_has_its_line(cli):
+    Path("bands.sql").write_text("CASE\nWHEN kg <= 2 THEN 1\nWHEN kg >= 3 THEN 2\nEND")
+    report = cli("optimize", "bands.sql", "--check", status=1).stdout
+    assert "line " in report.partition("1 hole between two ranges:")[2]

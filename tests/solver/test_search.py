@@ -2,10 +2,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rulegen.analysis.rules import leaf_paths
+from rulegen.ir.conditions import And, In
 from rulegen.ir.evaluate import find_leaf, holds
 from rulegen.ir.model import Assumptions, Model
-from rulegen.ir.values import round_down, round_up
+from rulegen.ir.values import categories, compare, round_down, round_up
 from rulegen.solver.examples import example_row
+from rulegen.solver.path import truth_in_box
 from rulegen.solver.search import Solver
 from tests.passes.support import FEW, as_if_long, pigeonholes, when
 from tests.strategies import conditions, every_row, trees
@@ -71,3 +73,12 @@ def test_no_whole_number_lies_between_two_neighbours():
 def test_a_decimal_rounds_to_itself(digits, places):
     number = float(f"{digits}e-{places}")
     assert round_down(number, places) == number == round_up(number, places)
+
+
+def test_a_row_that_misses_a_long_lookup_takes_few_steps():
+    solver = Solver(budget=0)
+    for key in range(300):
+        solver.push(And((In("sku", categories([f"s{key}"])), In("n", compare(">", -key)))), False)
+    box = solver.sample()
+    assert not solver.gave_up and not any(values.missing for values in box.values())
+    assert all(truth_in_box(condition, box) is side for condition, side in solver.steps)
