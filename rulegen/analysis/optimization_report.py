@@ -64,7 +64,8 @@ def report_blocks(optimization: Optimization, most: int | None) -> Iterator[Bloc
         yield f"{describe_size(before)}. Nothing was removed."
     yield from describe_assumptions(after)
     for name, tests, rules, findings in pass_summaries(optimization):
-        counts = (tests, "test"), (len(findings), "tree") if name in SUM_PASSES else (rules, "rule")
+        parts = (len(findings), "tree", "") if name in SUM_PASSES else (rules, "leaf", "leaves")
+        counts = (tests, "test", ""), parts
         fewer = [plural(*each) for each in counts if each[0] > 0]
         rewrote = f"rewrote {plural(len(findings), 'test')}"
         yield f"{name} {'removed ' + ' and '.join(fewer) if fewer else rewrote}:"
