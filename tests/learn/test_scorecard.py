@@ -57,8 +57,8 @@ def planted(rows=4000):
         }
     )
     high = table["amount"] > 1300
-    odds = 2 * high - 1.5 * table["kind"].isin(["b", "e"]) + 2 * table["age"].isna() - 1
-    odds -= 3 * (high & table["flag"])
+    odds = 3 * high - 1.5 * table["kind"].isin(["b", "e"]) + 2 * table["age"].isna() - 1
+    odds -= 2 * (high & table["flag"])
     return table.assign(y=random.rand(rows) < 1 / (1 + np.exp(-odds))), odds
 
 
@@ -92,7 +92,7 @@ def test_it_finds_a_planted_model_and_its_size():
     table, odds = planted()
     model = card(table, "y", select="1se")
     assert model.n_tests <= 5
-    assert {1300} <= {*thresholds(model, "amount")} <= {1200, 1300, 1400}
+    assert thresholds(model, "amount") == [1300]
     assert np.abs(risk(model, table, True) - 1 / (1 + np.exp(-odds))).mean() < 0.025
     assert model.origin.score.method == "5-fold cross-validation"
 
@@ -244,7 +244,7 @@ def test_pruning_meets_the_budget_and_keeps_most_of_the_ranking(sixteen, data):
         assert pruned.n_tests == size
         assert auc(pruned) >= least
         assert all(node.scores[0] % 1 == 0 for tree in pruned.trees for node in tree.leaf_nodes)
-        assert risk(pruned, LEARN).mean() == pytest.approx(risk(sixteen, LEARN).mean(), abs=0.07)
+        assert risk(pruned, LEARN).mean() == pytest.approx(risk(sixteen, LEARN).mean(), abs=0.02)
 
 
 def test_pruning_refuses_the_other_kind_of_model_s_options(sixteen):

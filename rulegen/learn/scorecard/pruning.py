@@ -128,7 +128,27 @@ def _merged(model: Model, budget: int) -> Model:
         tree.nodes[0].scores or () for tree in trees if all(tree is not t for t in splitting)
     ]
     base = np.sum([model.base_score, *constants], 0)
-    return model.replace(trees=tuple(splitting), base_score=tuple(base.tolist()))
+    merged = model.replace(trees=tuple(splitting), base_score=tuple(base.tolist()))
+    if model.link != "logistic":
+        return merged
+    # Log-odds that vary less must lie nearer to even odds, to keep the same mean probability.
+    # This is MacKay's approximation for the mean of a logistic function of a normal variable.
+    (mean, before), (_, after) = _moments(model), _moments(merged)
+    shift = mean * (math.sqrt((8 + math.pi * after) / (8 + math.pi * before)) - 1)
+    shift /= model.score_scale
+    return merged.replace(base_score=(float(base[0] + (round(shift) if whole else shift)),))
+
+
+def _moments(model: Model) -> tuple[float, float]:
+    """The mean and variance of the log-odds, if the trees are independent."""
+    mean, variance = model.base_score[0] - model.score_offset, 0.0
+    for tree in model.trees:
+        scores = np.array([node.scores for node in tree.leaf_nodes])[:, 0]
+        weights = np.array([sum(node.stats.weights) for node in tree.leaf_nodes if node.stats])
+        own = np.average(scores, weights=weights + 1e-9)
+        mean += own
+        variance += np.average((scores - own) ** 2, weights=weights + 1e-9)
+    return mean * model.score_scale, variance * model.score_scale**2
 
 
 def _cheapest_merge(tree: Tree, whole: bool) -> tuple[float, Tree]:

@@ -32,7 +32,7 @@ LEAST_GAIN = 0.5
 # The search adds this share more terms than are wanted.
 SPARE = 0.25
 # A cut may move to a round value anywhere but in these tails of its likelihood.
-TAIL = 0.15
+TAIL = 0.1
 # A category changes sides, or a new term's cut moves at once, if that gains this much.
 SHARP = 8.0
 # While the terms are still changing, fitting stops at a step that promises less than this gain.
@@ -276,9 +276,11 @@ def best_term(card: Card) -> Term | None:
         if merits[region, place] == -np.inf:
             break
         scan = slice(binned.first[place], binned.last[place] + 1)
-        sizes = scanned[region, outputs : 2 * outputs, scan].sum(0)
-        test = _test(binned, place, orders[region, scan], sizes > least[region, place], sizes)
         parent, side = places[region]
+        rows = card.loss.counts
+        if parent:
+            rows = np.where(parent.region & (parent.passed == side), rows, 0.0)
+        test = _test(binned, place, orders[region, scan], rows)
         term = Term(test, parent, side, float(costs[region, place]))
         if not any(_repeats(card, term, other) for other in card.terms):
             return term
@@ -334,10 +336,12 @@ def _scan_orders(
     return orders, costs
 
 
-def _test(binned: BinnedRows, place: int, bins: Ints, present: Mask, sizes: Floats) -> Test:
-    """The test that takes a scan's `bins` up to a place."""
+def _test(binned: BinnedRows, place: int, bins: Ints, rows: Floats) -> Test:
+    """The test that takes a scan's `bins` up to a place. `rows` counts those that it splits."""
     at = int(binned.column[place])
     column = binned.columns[at]
+    sizes = np.bincount(binned.codes[:, at], rows, binned.offsets[-1])[bins]
+    present = sizes > 0
     bins, taken = bins - binned.offsets[at], np.arange(len(bins)) <= place - binned.first[place]
     is_lighter = sizes[taken].sum() <= sizes[~taken].sum() * (1 + 1e-9)
     passes = np.zeros(column.bins[-1] + 1, bool)
