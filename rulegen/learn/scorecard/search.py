@@ -277,10 +277,10 @@ def best_term(card: Card) -> Term | None:
             break
         scan = slice(binned.first[place], binned.last[place] + 1)
         parent, side = places[region]
-        rows = card.loss.counts
+        counts = card.loss.counts
         if parent:
-            rows = np.where(parent.region & (parent.passed == side), rows, 0.0)
-        test = _test(binned, place, orders[region, scan], rows)
+            counts = np.where(parent.region & (parent.passed == side), counts, 0.0)
+        test = _test(binned, place, orders[region, scan], counts)
         term = Term(test, parent, side, float(costs[region, place]))
         if not any(_repeats(card, term, other) for other in card.terms):
             return term
