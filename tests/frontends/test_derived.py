@@ -120,6 +120,14 @@ def test_case_and_spacing_are_no_difference():
     assert rulegen.diff(one, other).same
 
 
+def test_bigquery_arms_may_be_reordered_and_columns_respelt():
+    texts = (
+        "CASE WHEN Kg IS NULL THEN 0 WHEN Kg < 5 THEN 1 WHEN Kg >= 5 THEN 2 END",
+        "CASE WHEN kg < 5 THEN 1 WHEN kg >= 5 THEN 2 WHEN kg IS NULL THEN 0 END",
+    )
+    assert rulegen.diff(*(read_sql(text, "r.sql", "bigquery", None) for text in texts)).same
+
+
 def test_np_select():
     text = """
 def band(df):

@@ -212,7 +212,7 @@ def test_where_a_case_may_stand(query, dialect):
         (
             "d < CAST('2024-01-31 23:59:59.999' AS DATETIME)",
             "mysql",
-            ["d < CAST('2024-01-31 23:59:59.999' AS DATETIME)"],
+            ["d < cast('2024-01-31 23:59:59.999' AS DATETIME)"],
         ),
         ("x > 0.1 AND x > 0.1e0", "duckdb", ["x", "x > 0.1e0"]),
         ("x > 0.1 AND x > 0.10 AND x < 1e3", "duckdb", ["x"]),

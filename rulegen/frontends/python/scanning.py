@@ -41,7 +41,8 @@ def scan(text: str) -> Iterator[FoundRules | Unread]:
             return
         source = PythonSource(text)
     except RulegenError as error:
-        yield Unread(error.line if isinstance(error, LineError) else 1, str(error))
+        hint = " If it is for a newer Python, run rulegen with that." * ("def " in text)
+        yield Unread(error.line if isinstance(error, LineError) else 1, f"{error}{hint}")
         return
     comments = GeneratedComments(text)
     for function in filter(_is_rule_like, source.functions()):

@@ -57,7 +57,7 @@ def parse_open_condition(
 
 
 def typed_by(model: Model, texts: Iterable[str]) -> Model:
-    """The tree with each untyped column given the kind that these conditions reveal."""
+    """The model with each untyped column given the kind that these conditions reveal."""
     if not (names := untyped(model)):
         return model
     tests: list[Test] = []
