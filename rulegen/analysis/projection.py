@@ -8,7 +8,7 @@ from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
-from rulegen.analysis.rules import own_conditions, rule_ids
+from rulegen.analysis.rules import describe_rule, own_conditions, rule_ids
 from rulegen.errors import RulegenError
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
@@ -49,7 +49,7 @@ def project_explanation(model: Model) -> dict[str, LeafValues]:
     return {
         "rule": ids.get,
         "condition": cache(
-            lambda leaf: plain(own[leaf], model.schema, brief=True) if leaf in ids else None
+            lambda leaf: describe_rule(model, leaf, own[leaf], True) if leaf in ids else None
         ),
     }
 
