@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numpy import arange, repeat, tile, uint8, uint64
+from numpy import arange, uint8, uint64
 from numpy.typing import NDArray
 
 from rulegen.jit import inlined, kernel
@@ -72,13 +72,14 @@ def route_in_numpy(
     block: Array, cuts: Array, links: Array, leaves: int, roots: Array, count: int, ranks: Array
 ) -> None:
     """`route` from each root in turn, for jobs too small to be worth loading Numba."""
-    slots, at = arange(len(ranks)), repeat(4 * roots, count)
-    rows = tile(slots[:count], len(roots))
+    slots, at = arange(len(ranks)), (4 * roots).repeat(count)
+    rows = slots if len(roots) == 1 else slots % count
     while len(rows):
         at = _follow(block, cuts, links, at, rows)
         if not (moving := at >= 4 * leaves).all():
             ranks[slots] = at >> 2
-            slots, rows, at = slots[moving], rows[moving], at[moving]
+            slots, at = slots[moving], at[moving]
+            rows = slots if len(roots) == 1 else rows[moving]
 
 
 @kernel

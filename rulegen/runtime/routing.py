@@ -78,9 +78,10 @@ def route(
     """Fill one line of `ranks` for each root."""
     job = block, program.cuts, program.links, program.n_leaves
     if chosen is kernels:
-        found = np.empty(ranks.shape, np.intp)
+        found = np.ascontiguousarray(ranks)
         kernels.route_in_numpy(*job, roots, ranks.shape[1], found.ravel())
-        ranks[:] = found
+        if found is not ranks:
+            ranks[:] = found
         return
     rows, at = np.empty((2, _LANES), np.uint32)
     for root, line in zip(roots.tolist(), ranks):
