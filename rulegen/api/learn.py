@@ -115,7 +115,8 @@ def train(
         if dataset.rows.counts is not None and options["count"] is None:
             options = options | {"count": options["weight"], "weight": None}
         model = train_on(dataset, options, validation, progress, scored)
-        warn_if_reader_matters(model)
+        if dataset.cleaning:
+            warn_if_reader_matters(model)
     if not model.origin.score and (scored or options["folds"] is not None):
         found = score(model, checked[0], VALIDATION) if checked else _score(model, dataset, options)
         model = model.with_origin(score=found)

@@ -140,10 +140,11 @@ def _one_label(model: Model, command: str) -> list[str]:
     """Say so if the rules never answer anything else, and what would help."""
     if model.is_additive or len(model.classes) < 2:
         return []
-    leaves = model.tree.leaf_nodes
-    answers = {node.answer for node in leaves}
-    if len(answers) > 1:
+    # The last node is a leaf. A large tree soon shows another answer.
+    nodes = model.tree.nodes
+    if any(node.answer != nodes[-1].answer and not node.conditions for node in nodes):
         return []
+    leaves = model.tree.leaf_nodes
     always, root = f"These rules always answer {leaves[0].answer!r}", model.tree.nodes[0].stats
     if len({node.probabilities for node in leaves}) < 2 or root is None or not command:
         return [
@@ -154,7 +155,7 @@ def _one_label(model: Model, command: str) -> list[str]:
         return [
             f"{always}: no rule's probability calls for another label. Try a larger --flag-rate."
         ]
-    others = [pair for pair in zip(root.weights, model.classes) if pair[1] not in answers]
+    others = [pair for pair in zip(root.weights, model.classes) if pair[1] != leaves[0].answer]
     weight, label = min(others, key=lambda pair: (pair[1] != model.decision.positive, pair[0]))
     rate = float(f"{max(weight / sum(root.weights), _LEAST_FLAG_RATE):.1g}")
     lead = f"{always}, but their probabilities rank the rows. To flag the likeliest {100 * rate:g}%"

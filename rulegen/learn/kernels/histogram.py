@@ -76,10 +76,6 @@ def count_by_rank(
     if summed:
         for at in range(len(rows)):
             add_row(cell, rows[at], slots[at], sums, np.int64(ranks[rows[at]]) * width)
-    counted = len(cell.table.counts) > 0
-    if counted:
-        for at in range(len(rows)):
-            scratch.rows[ranks[rows[at]]] += cell.table.counts[rows[at]]
 
     clear_bin(bins, 0, width)
     filled = 1
@@ -100,9 +96,13 @@ def count_by_rank(
                     bins[target, SUMS + slot], sums[place] = sums[place], 0.0
             bins[target, LOW] = bins[target, HIGH] = rank
             bins[target, ROWS] = total
-            if counted:
-                bins[target, ROWS], scratch.rows[rank] = scratch.rows[rank], 0.0
             filled += total > 0 and rank != size
+    if len(cell.table.counts):
+        for at in range(len(rows)):
+            scratch.rows[ranks[rows[at]]] += cell.table.counts[rows[at]]
+        for at in range(filled):
+            rank = int(bins[at, LOW]) if at else size
+            bins[at, ROWS], scratch.rows[rank] = scratch.rows[rank], 0.0
     return filled
 
 
