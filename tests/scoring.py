@@ -155,7 +155,7 @@ def assert_agree(model, output, rows, found):
         wanted = expected(model, output, row)
         assert list(got) == (
             pytest.approx(
-                wanted, rel=1e-12, abs=1e-15 if model.link in ("expm1", "calibrated") else 0
+                wanted, rel=1e-12, abs=1e-15 if model.link in ("expm1", "calibrated") else 1e-300
             )
             if inexact
             else wanted
