@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.api.arguments import check_arguments, python_terms, spell_out_options, unknown_keyword
-from rulegen.api.learn import warn_of_weak_rules
+from rulegen.api.learn import warn_of_weak_rules, with_teacher_loaded
 from rulegen.data.dataset import prepare
 from rulegen.data.frames import to_frame
 from rulegen.errors import RulegenError, import_extra
@@ -22,8 +22,9 @@ from rulegen.learn.problem import with_weights_as_counts
 from rulegen.learn.pruning.tree_arrays import impurity_gains
 from rulegen.learn.scorecard.points import score_variances
 from rulegen.learn.scorecard.trainer import check_scorecard_options
+from rulegen.learn.teacher import train_student
 from rulegen.learn.trainer import train_on
-from rulegen.options import Folds, TreeOptions, declarations
+from rulegen.options import Folds, TrainOptions, TreeOptions, declarations
 from rulegen.runtime.metrics import answer_codes
 from rulegen.runtime.routing import leaf_ranks_by_tree, leaves_of
 from rulegen.runtime.scoring import class_positions, linked, scores_of
@@ -92,6 +93,9 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         while target in frame.columns:
             target += "_"
         table = frame.assign(**{target: y if task == "classification" else y.astype(float)})
+        if options["teacher"] is not None:
+            self.tree_ = self._student(table, target, options, task, sample_weight, groups)
+            return
         dataset = prepare(
             table,
             target,
@@ -109,6 +113,17 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
             rows = replace(rows, weights=weights * (1.0 if rows.counts is None else rows.counts))
         self.tree_ = train_on(with_weights_as_counts(replace(dataset, rows=rows), None), options)
         warn_of_weak_rules(self.tree_)
+
+    def _student(
+        self, table: pd.DataFrame, target: str, options: TrainOptions, task: Task, *by_row: Any
+    ) -> Model:
+        if any(given is not None for given in by_row):
+            raise RulegenError("With a teacher, give weights or groups through rulegen.train.")
+        options = with_teacher_loaded(options) | {"task": task}
+        student = train_student(table, target, options, compared=False)
+        if student.classes:
+            self.classes_ = np.array(student.classes)
+        return student
 
     def _frame(self, X: Any, reset: bool) -> pd.DataFrame:
         if hasattr(X, "columns"):

@@ -1,28 +1,32 @@
 """`train`, `prune` and `pruning_path`."""
 
 import logging
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Unpack
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from rulegen.api.arguments import caller, public
+from rulegen.api.io import from_booster, load
 from rulegen.data.cleaning import warn_if_reader_matters
-from rulegen.data.dataset import Dataset, prepare
+from rulegen.data.dataset import Dataset
 from rulegen.data.frames import with_labels
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
 from rulegen.db.location import locate
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
-from rulegen.learn.config import can_regress, checked_options, fold_count
-from rulegen.learn.problem import size_of, with_weights_as_counts
+from rulegen.learn.config import checked_options, fold_count
+from rulegen.learn.problem import dataset_of, size_of, with_weights_as_counts
 from rulegen.learn.prune_model import counted, prune_model, task_for
 from rulegen.learn.pruning.cost_complexity import PruningPath
 from rulegen.learn.pruning.pruner import VALIDATION
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
 from rulegen.learn.scorecard.trainer import check_scorecard_options
+from rulegen.learn.teacher import train_student
 from rulegen.learn.trainer import cross_validate, train_on
 from rulegen.options import (
     Data,
@@ -55,6 +59,7 @@ def train(
     Args:
         data: A path, an array, or a pandas, Polars or Arrow table. A Spark table stays in Spark.
         target: The name of the label's column, or the labels themselves, as in `train(X, y)`.
+            With a `teacher`, the table need not have labels.
         progress: Called now and then with the share of the work that is done.
         scored: Always fill `origin.score`, even where that takes more training.
         **options: The options of `rulegen train`.
@@ -67,8 +72,8 @@ def train(
         >>> model.n_rules
         3
     """
-    if target is None:
-        raise RulegenError("Name the column to predict, with target=.")
+    if target is None and options.get("teacher") is None:
+        raise RulegenError("Name the column to predict, with --target.")
     options, reading = checked_options(options), given_in(ReadOptions, options)
     check_scorecard_options(options)
     if pd.api.types.is_list_like(target):
@@ -96,32 +101,37 @@ def train(
         model = train_in(location, str(target), options, validation, progress, scored)
     elif options["bins"] is not None:
         raise RulegenError("--bins is for a database. In memory, splits are exact.")
+    elif options["teacher"] is not None:
+        named = None if target is None else str(target)
+        model = train_student(data, named, with_teacher_loaded(options))
+        warn_if_reader_matters(model)
     else:
-        dataset = prepare(
-            data,
-            str(target),
-            task=options["task"],
-            ignore=options["ignore"],
-            categorical=options["categorical"],
-            ordered=options["ordered"],
-            weight=options["weight"],
-            count=options["count"],
-            id=options["id"],
-            time=options["time"],
-            can_regress=can_regress(options),
-            **reading,
-        )
+        dataset = dataset_of(data, str(target), options)
         dataset = with_weights_as_counts(dataset, options["weight"])
         if dataset.rows.counts is not None and options["count"] is None:
             options = options | {"count": options["weight"], "weight": None}
         model = train_on(dataset, options, validation, progress, scored)
         if dataset.cleaning:
             warn_if_reader_matters(model)
-    if not model.origin.score and (scored or options["folds"] is not None):
+    wanted = (scored or options["folds"] is not None) and options["teacher"] is None
+    if wanted and not model.origin.score:
         found = score(model, checked[0], VALIDATION) if checked else _score(model, dataset, options)
         model = model.with_origin(score=found)
     warn_of_weak_rules(model)
     return model
+
+
+def with_teacher_loaded(options: TrainOptions) -> TrainOptions:
+    """A file or a bare booster becomes a model, which says what its columns and classes are."""
+    teacher = options["teacher"]
+    if isinstance(teacher, str | os.PathLike):
+        teacher = load(teacher).with_origin(source=Path(teacher).name)
+    elif isinstance(teacher, Model):
+        teacher = teacher.with_origin(source="")
+    elif type(teacher).__name__ == "Booster":
+        teacher = from_booster(teacher)
+    loaded: TrainOptions = {**options, "teacher": teacher}
+    return loaded
 
 
 def warn_of_weak_rules(model: Model) -> None:

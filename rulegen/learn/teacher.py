@@ -1,0 +1,382 @@
+"""Train a tree or a scorecard to imitate another model, the teacher.
+
+The student learns the teacher's probabilities, not just its labels: each row is given once for each
+class, weighted by that class's probability. So any algorithm can be a student.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from msgspec import structs
+from numpy.typing import NDArray
+
+from rulegen.data.columns import features_of
+from rulegen.data.dataset import Dataset
+from rulegen.data.frames import as_fitted, column_names, to_frame
+from rulegen.data.labels import LabelledRows, RowColumns, read_labelled, subset
+from rulegen.errors import RulegenError, listing, plural
+from rulegen.ir.model import LIKELIEST_CLASS, Model
+from rulegen.ir.origin import Score
+from rulegen.ir.tree import Answer, Tree
+from rulegen.learn.algorithms import ALGORITHMS
+from rulegen.learn.config import HOLDOUT, can_regress, fold_count, pruning_method
+from rulegen.learn.decisions import DECIDING
+from rulegen.learn.folds import fold_rows, holdout_of
+from rulegen.learn.problem import dataset_of
+from rulegen.learn.pruning.pruner import VALIDATION
+from rulegen.learn.trainer import train_on
+from rulegen.options import (
+    Data,
+    ReadOptions,
+    StoppingOptions,
+    TrainOptions,
+    as_list,
+    declarations,
+    given_in,
+)
+from rulegen.runtime.metrics import (
+    Predictions,
+    answer_codes,
+    score_totals,
+    totals_by,
+)
+from rulegen.runtime.predictor import Predictor
+from rulegen.runtime.routing import leaf_ranks_by_tree
+
+Positions = NDArray[Any]
+
+# A small table gets made-up rows: copies in which some cells come from other rows.
+_MOST_COPIES = 3
+_ENOUGH_ROWS = 20_000
+_SWAPPED_CELLS = 0.15
+# The size of a tree, if none of these options sets one.
+LEAVES = 32
+_SIZING = (*declarations(StoppingOptions), "alpha", "select", "prune", "confidence", "folds")
+# Among several classes, one of less probability than this gets no row.
+_LEAST_SHARE = 0.002
+
+
+class Teacher:
+    """A model that is asked about rows. `classes` are empty if it answers with amounts.
+
+    `columns` are those that it may read, if it says.
+    """
+
+    name: str
+    target: str | None = None
+    columns: Collection[str] | None = None
+    classes: tuple[Answer, ...] = ()
+    decision = LIKELIEST_CLASS
+
+    def read(self, data: Data, options: ReadOptions) -> pd.DataFrame:
+        """The table as this teacher takes it."""
+        raise NotImplementedError
+
+    def ask(self, frame: pd.DataFrame) -> Predictions:
+        raise NotImplementedError
+
+
+class ModelTeacher(Teacher):
+    def __init__(self, model: Model, options: TrainOptions) -> None:
+        model.require_constant_answers("A teacher")
+        self.model, self.name, self.target = model, model.origin.source or "a model", model.target
+        self.columns, self.decision = {*model.schema}, model.decision
+        if (model.task or options["task"]) != "regression":
+            self.classes = model.classes or tuple(sorted({*model.answers()}))
+
+    def read(self, data: Data, options: ReadOptions) -> pd.DataFrame:
+        data, options = as_fitted(self.model, data, options)
+        return to_frame(data, features_of(self.model), **options)
+
+    def ask(self, frame: pd.DataFrame) -> Predictions:
+        found = predictions_of(self.model, frame, self.classes)
+        if gaps := int(np.isnan(found.answers).sum()):
+            raise RulegenError(
+                f"The teacher gives no answer for {plural(gaps, 'row')}, real or made up. Close "
+                "its gaps first: rulegen optimize RULES --fill-gaps -o OUT"
+            )
+        return found
+
+
+class EstimatorTeacher(Teacher):
+    """Anything with scikit-learn's `predict_proba` or `predict`.
+
+    `others` are the table's columns that are no features, such as the label.
+    """
+
+    def __init__(self, estimator: Any, others: Collection[Any], options: TrainOptions) -> None:
+        self.estimator, self.name, self.others = estimator, type(estimator).__name__, others
+        if not (hasattr(estimator, "predict") or hasattr(estimator, "predict_proba")):
+            raise RulegenError(
+                "--teacher takes a model, a file of rules, or an object with predict_proba or "
+                f"predict, but this is a {self.name}."
+            )
+        self.task = options["task"]
+        self.classes = tuple(np.asarray(getattr(estimator, "classes_", ())).tolist())
+
+    def read(self, data: Data, options: ReadOptions) -> pd.DataFrame:
+        frame = to_frame(data, **options)
+        names = [*map(str, getattr(self.estimator, "feature_names_in_", ()))]
+        if names and set(names) <= {*frame.columns}:
+            self.columns = names
+            return frame[names]
+        return frame.drop(columns=[*self.others], errors="ignore")
+
+    def ask(self, frame: pd.DataFrame) -> Predictions:
+        shares, answers = self._call("predict_proba", frame), self._call("predict", frame)
+        answers = None if answers is None else answers.reshape(len(frame), -1)
+        if answers is not None and answers.shape[1] > 1:
+            raise RulegenError(
+                "The teacher's predict gives several answers a row. It must give one."
+            )
+        if not self.classes:
+            self.classes = self._classes_of(answers, shares)
+        if shares is not None and self.classes and shares.shape != (len(frame), len(self.classes)):
+            raise RulegenError("The teacher's predict_proba must give one column for each class.")
+        if answers is None:
+            assert shares is not None
+            codes = shares.argmax(1).astype(float)
+        else:
+            codes = answer_codes(answers[:, 0].tolist(), self.classes)
+        if not (np.isfinite(codes).all() and (shares is None or np.isfinite(shares).all())):
+            raise RulegenError("The teacher must give every row a finite amount or a known class.")
+        return _certain(codes, self.classes) if shares is None else Predictions(codes, shares)
+
+    def _classes_of(self, answers: Any, shares: Any) -> tuple[Answer, ...]:
+        """For a teacher that does not list them. Floats are amounts, unless the task says not."""
+        if answers is None or (shares is not None and answers.dtype.kind in "iu"):
+            return tuple(range(shares.shape[-1]))
+        task = self.task or ("regression" if answers.dtype.kind == "f" else "classification")
+        return () if task == "regression" else tuple(sorted({*answers[:, 0].tolist()}))
+
+    def _call(self, method: str, frame: pd.DataFrame) -> NDArray[Any] | None:
+        if not hasattr(self.estimator, method):
+            return None
+        # scikit-learn warns of a frame, if it was fitted on an array.
+        unnamed = hasattr(self.estimator, "n_features_in_") and not hasattr(
+            self.estimator, "feature_names_in_"
+        )
+        try:
+            found = np.asarray(getattr(self.estimator, method)(frame.values if unnamed else frame))
+        except Exception as error:  # It is the user's code, and may raise anything.
+            raise RulegenError(
+                f"The teacher's {method} failed on the columns {listing(frame.columns)}: "
+                f"{str(error).rstrip('.')}. Give the table as the teacher was trained on it."
+            ) from error
+        if found.shape[:1] != (len(frame),):
+            raise RulegenError(f"The teacher's {method} must give one answer for each row.")
+        return found
+
+
+def _certain(answers: NDArray[np.float64], classes: tuple[Answer, ...]) -> Predictions:
+    shares = (answers[:, None] == np.arange(len(classes))) * 1.0 if classes else None
+    return Predictions(answers, shares)
+
+
+def predictions_of(model: Model, frame: pd.DataFrame, classes: tuple[Answer, ...]) -> Predictions:
+    """Row by row. Rules that carry no probabilities are certain of their labels."""
+    try:
+        predictor = Predictor(model, "probabilities" if classes else "label", False, frame.columns)
+    except RulegenError:
+        predictor = Predictor(model, "label", False, frame.columns)
+    labels, *shares = (column.to_numpy() for column in predictor.outcomes(frame, 1).values())
+    answers = answer_codes(labels.tolist(), classes)
+    if not shares or np.isnan(answers).any():
+        return _certain(answers, classes)
+    return Predictions(answers, np.column_stack(shares).astype(np.float64))
+
+
+class Lessons:
+    """A table, with what the teacher says of its rows and of rows made up from them."""
+
+    def __init__(self, teacher: Teacher, frame: pd.DataFrame, dataset: Dataset, seed: int) -> None:
+        size, random = len(frame), np.random.RandomState(seed)
+        self.dataset, self.classes = dataset, teacher.classes
+        self.copies = 1 + min(_ENOUGH_ROWS // size, _MOST_COPIES)
+        self.origins = np.tile(np.arange(size), self.copies)
+        self.donors: dict[str, Positions] = {}
+        for column in dataset.columns:
+            swapped = random.random_sample(len(self.origins)) < _SWAPPED_CELLS
+            swapped[:size] = False
+            others = random.randint(size, size=len(self.origins))
+            self.donors[column.name] = np.where(swapped, others, self.origins)
+        self.predictions = teacher.ask(self._frame(frame, np.arange(len(self.origins))))
+
+    def _frame(self, frame: pd.DataFrame, chosen: Positions) -> pd.DataFrame:
+        columns = {
+            name: series.array.take(self.donors.get(str(name), self.origins)[chosen])
+            for name, series in frame.items()
+        }
+        return pd.DataFrame(columns, pd.RangeIndex(len(chosen)), copy=False)
+
+    def of(self, real: Positions) -> Dataset:
+        """The table to learn from, for these real rows. All that comes of one row shares a fold."""
+        chosen = np.flatnonzero(np.isin(self.origins, real))
+        answers, shares = self.predictions
+        if shares is None:
+            labels: NDArray[Any] = answers[chosen]
+            weights = np.ones(len(chosen))
+        else:
+            least = _LEAST_SHARE if len(self.classes) > 2 else 0
+            at, classes = np.nonzero(shares[chosen] > least)
+            chosen, labels = chosen[at], classes.astype(np.int32)
+            weights = shares[chosen, labels].astype(np.float64)
+        origins = self.origins[chosen]
+        rows = subset(self.dataset.rows, origins)
+        rows = replace(
+            rows,
+            frame=self._frame(self.dataset.rows.frame, chosen),
+            task="classification" if self.classes else "regression",
+            classes=self.classes,
+            labels=labels,
+            weights=weights / self.copies * (1 if rows.weights is None else rows.weights),
+            counts=None,
+            groups=pd.factorize(origins)[0] if rows.groups is None else rows.groups,
+        )
+        columns = (
+            replace(column, values=column.values[self.donors[column.name][chosen]])
+            for column in self.dataset.columns
+        )
+        return replace(self.dataset, columns=tuple(columns), rows=rows)
+
+
+def train_student(
+    data: Data, target: str | None, options: TrainOptions, compared: bool = True
+) -> Model:
+    """The student of all rows. If `compared`, it records how it does on rows held out from it."""
+    reading = given_in(ReadOptions, options)
+    if isinstance(data, pd.DataFrame):
+        data = data.reset_index(drop=True)
+    if options["folds"] is not None and not fold_count(options):
+        raise RulegenError("With --teacher, --folds is a number. Give --id to keep rows together.")
+    teacher: Teacher
+    if isinstance(given := options["teacher"], Model):
+        teacher = ModelTeacher(given, options)
+        data, reading = as_fitted(given, data, reading)
+        options = cast(TrainOptions, {**options, **reading})
+    else:
+        teacher = EstimatorTeacher(given, {target, *RowColumns.of(options)} - {None}, options)
+    names = _column_names(data, reading)
+    if target is None:
+        target = teacher.target or "target"
+        while target in names and not teacher.target:
+            target += "_"
+    frame = teacher.read(data, reading)
+    if not len(frame):
+        raise RulegenError("The table is empty: it has no rows to ask the teacher about.")
+    answers, shares = teacher.ask(frame)
+    if options["task"] == ("regression" if teacher.classes else "classification"):
+        raise RulegenError(f"The teacher is not for {options['task']}. Leave out --task.")
+    if not (teacher.classes or can_regress(options)):
+        raise RulegenError("The teacher answers with amounts. Use --algorithm cart or scorecard.")
+    # Another column may be the label, which the student must not learn from.
+    unread = [] if teacher.columns is None else sorted({*names} - {*teacher.columns})
+    ignore = [*as_list(options["ignore"]), *unread]
+    # The guard rails look at these amounts. The labels come later.
+    amounts = answers if shares is None else answers + shares.max(1)
+    dataset = dataset_of(data, target, options | {"ignore": ignore, "task": "regression"}, amounts)
+
+    lessons = Lessons(teacher, frame, dataset, options["seed"])
+    taught = _for_student(options, teacher, lessons)
+    student = _recounted(train_on(lessons.of(np.arange(len(frame))), taught), dataset.rows)
+    first, *steps = student.origin.steps
+    first = f"{first.partition(' on ')[0]} on {plural(len(frame), 'row')}, imitating {teacher.name}"
+    student = student.with_origin(steps=(first, *steps), score=None, latest_score=None)
+    if not compared:
+        return student
+
+    tested, table = student, options["validation"]
+    if table is None:
+        share = holdout_of(options["holdout"] or HOLDOUT, options["seed"], dataset.rows.times)
+        [fold] = fold_rows([share], replace(dataset.rows, counts=None))
+        if not (len(fold.learn) and len(fold.held)):
+            return student
+        tested, table = train_on(lessons.of(fold.learn), taught), data
+        method, held, weights = share.held_rows, fold.held, dataset.rows.weights
+        theirs = Predictions(answers, shares)
+    else:
+        table = table.reset_index(drop=True) if isinstance(table, pd.DataFrame) else table
+        names, theirs = _column_names(table, reading), teacher.ask(teacher.read(table, reading))
+        method, held, weights = VALIDATION, np.arange(len(theirs.answers), dtype=np.uint32), None
+    ours = predictions_of(tested, to_frame(table, features_of(tested), **reading), teacher.classes)
+    own = of_teacher = None
+    if target in names:
+        weight, counts = options["weight"], RowColumns(counted_by=options["count"])
+        rows = read_labelled(tested, table, weight=weight, row_columns=counts, **reading)
+        rows = subset(rows, np.flatnonzero(rows.frame.index.isin(held)))
+        own, of_teacher = (_score(each, rows, method, student) for each in (ours, theirs))
+    measure = "agreement" if teacher.classes else "R squared"
+    step = f"on {method}, {measure} {_agreement(ours, theirs, held, weights):.3f} with the teacher"
+    if of_teacher:
+        step += f", which has {of_teacher.metric} {of_teacher.value:.3g}"
+        step += "" if of_teacher.auc is None else f" and AUC {of_teacher.auc:.3f}"
+    return student.with_origin(score=own).with_step(step)
+
+
+def _column_names(data: Data, options: ReadOptions) -> Collection[str]:
+    if (names := column_names(data, options)) is None:
+        raise RulegenError("--teacher reads the table more than once. Give a file, not a pipe.")
+    return names
+
+
+def _for_student(options: TrainOptions, teacher: Teacher, lessons: Lessons) -> TrainOptions:
+    """Unless the options say otherwise: the teacher's decision, and pruning by probabilities."""
+    changes: dict[str, Any] = {"teacher": None, "validation": None, "holdout": None}
+    given: Mapping[str, Any] = options
+    # Each real row is given many times over.
+    for name in ("min_samples_leaf", "min_samples_split"):
+        changes[name] = given[name] and given[name] * lessons.copies * (len(teacher.classes) or 1)
+    if options["algorithm"] != "scorecard":
+        if all(given[name] is None for name in _SIZING):
+            # A teacher's answers have no noise, so held-out rows would choose a huge tree.
+            changes["max_leaves"] = LEAVES
+        method = pruning_method(
+            options | {"validation": None, "holdout": None},
+            ALGORITHMS[options["algorithm"]].pruning,
+        )
+        if method == "cost-complexity" and options["risk"] is None:
+            changes["risk"] = "impurity"
+    if all(given[name] is None for name in ("positive", *DECIDING)):
+        positive, threshold, costs = structs.astuple(teacher.decision)
+        changes |= {"positive": positive, "threshold": threshold, "cost": dict(costs) or None}
+    return cast(TrainOptions, {**options, **changes})
+
+
+def _recounted(model: Model, rows: LabelledRows) -> Model:
+    """The model with each node's count of real rows. Its weights stay those of the lessons."""
+    trees, first = [], 0
+    for tree, ranks in zip(model.trees, leaf_ranks_by_tree(model, rows.frame)):
+        counts = np.zeros(len(tree.nodes) + 1)
+        counts[np.add(tree.leaves, 1)] = np.bincount(ranks - first, rows.counts, len(tree.leaves))
+        before = counts.cumsum().astype(np.int64)
+        nodes = (
+            structs.replace(node, stats=node.stats and structs.replace(node.stats, rows=count))
+            for node, count in zip(tree.nodes, (before[tree.ends] - before[:-1]).tolist())
+        )
+        trees.append(Tree(tuple(nodes)))
+        first += len(tree.leaves)
+    return model.replace(trees=tuple(trees))
+
+
+def _agreement(ours: Predictions, theirs: Predictions, held: Positions, weights: Any) -> float:
+    """The share of rows with the teacher's label, or of the variance in its amounts explained."""
+    mine, other = ours.answers[held], theirs.answers[held]
+    weights = None if weights is None or not weights[held].any() else weights[held]
+    if theirs.probabilities is not None:
+        return float(np.average(mine == other, weights=weights))
+    variance = np.average((other - np.average(other, weights=weights)) ** 2, weights=weights)
+    return float(1 - np.average((mine - other) ** 2, weights=weights) / (variance or 1))
+
+
+def _score(given: Predictions, rows: LabelledRows, method: str, student: Model) -> Score | None:
+    """`rows` are indexed by their positions in the whole table. None if there are none."""
+    at, shares = rows.frame.index.to_numpy(), given.probabilities
+    if not len(at):
+        return None
+    if shares is not None:
+        shares = np.pad(shares[at], ((0, 0), (0, len(rows.classes) - shares.shape[1])))
+    totals, positive = totals_by(np.arange(len(at)), len(at), rows), student.decision.positive
+    return score_totals(totals, given.answers[at], method, shares, rows.classes, positive)
