@@ -143,7 +143,11 @@ def test_a_model_file_holds_no_value_of_a_column_that_no_rule_tests(cli):
     )
     text = Path("m.json").read_text()
     assert "example.org" not in text.lower() and "40001" not in text
-    assert json.loads(text)["features"][1] == {"name": "pin", "kind": "number", "categorical": True}
+    pin = {"name": "pin", "kind": "number", "categorical": True, "complete": True}
+    assert json.loads(text)["features"][1] == pin
+    ranked = frame.assign(mail=pd.Categorical(frame["mail"], ordered=True), y=frame["x"] > 60)
+    rulegen.save(rulegen.train(ranked, "y"), "ranked.json")
+    assert "example.org" not in Path("ranked.json").read_text()
 
 
 COLOUR, X = ColumnRef("colour"), ColumnRef("x")

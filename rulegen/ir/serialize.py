@@ -123,13 +123,19 @@ def encode(model: Model) -> str:
 def _features_to_save(model: Model) -> Iterator[Feature]:
     """A column that no rule tests may hold personal data, so none of its values is saved."""
     tested = {test.feature for test in (*model.tests(), *tests_of(model.assumptions.condition))}
+    growth = model.origin.growth
+    constrained = (*growth.increasing, *growth.decreasing) if growth else ()
     for feature in model.features:
         if feature.name in tested:
             yield feature
         else:
             categorical = feature.categorical or (feature.kind == "number" and bool(feature.seen))
             expr = feature.expr and without_recoding(feature.expr)
-            yield replace(feature, seen=(), expr=expr, literals=None, categorical=categorical)
+            # A constraint means nothing without its column's order.
+            order = feature.order if feature.name in constrained else ()
+            yield replace(
+                feature, seen=(), expr=expr, literals=None, categorical=categorical, order=order
+            )
 
 
 def decode(text: str, name: str = "The model") -> Model:
