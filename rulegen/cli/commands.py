@@ -55,11 +55,11 @@ logger = logging.getLogger("rulegen")
 
 @click.command()
 @click.argument("data", type=Path, required=False)
-@click.option("--target", required=True, metavar="COL", help="The column to predict.")
+@click.option("--target", metavar="COL", help="The column to predict. Optional with --teacher.")
 @paths_option()
 @plot_option
 @options_of(TrainOptions, EmitOptions)
-def train(data: Path | None, target: str, paths: tuple[Path, ...], **options: Any) -> None:
+def train(data: Path | None, target: str | None, paths: tuple[Path, ...], **options: Any) -> None:
     """Learn rules from a table. Without -o, print them.
 
     \b

@@ -48,7 +48,9 @@ def check_inputs_kept() -> None:
         # Its output has every cell of the table, so it may replace it. A workbook holds more.
         same = [path for path in outputs if path.resolve() == given["data"].resolve()]
         outputs = [path for path in outputs if path not in same or path.suffix.lower() == ".xlsx"]
-    check_not_read(outputs, [*named("data", "validation", "assume_from", "policy"), *fitted])
+    check_not_read(
+        outputs, [*named("data", "validation", "teacher", "assume_from", "policy"), *fitted]
+    )
     check_not_read([path for path in outputs if path not in rule_files], named("rules", "against"))
 
 

@@ -26,6 +26,19 @@ class Score(Record, frozen=True):
     rate: float | None = None
 
 
+class Imitation(Record, frozen=True):
+    """How a student compares with its teacher, on the rows that `method` names.
+
+    agreement: the share of rows with the teacher's label, or of the variance in its amounts.
+    score: the teacher's own, if the rows have labels.
+    """
+
+    teacher: str
+    method: str
+    agreement: float
+    score: Score | None = None
+
+
 class CurvePoint(Record, frozen=True):
     """One tree on the cost-complexity path, with its scores."""
 
@@ -70,5 +83,6 @@ class Origin(Record, frozen=True):
     score: Score | None = None
     # Set when the rules test a date: the score on the latest rows, after learning from the others.
     latest_score: Score | None = None
+    imitation: Imitation | None = None
     alpha: float | None = None
     curve: tuple[CurvePoint, ...] = ()

@@ -165,7 +165,7 @@ def prune_model(
         # The folds' trees only stand in for this one, so their score is not its own.
         found = None
     named = {_DATA: rows, held_name: held}
-    after = after.with_origin(score=found, latest_score=None)
+    after = after.with_origin(score=found, latest_score=None, imitation=None)
     return Pruned(model, after, {name: table for name, table in named.items() if table})
 
 
@@ -178,7 +178,9 @@ def decide_additive(model: Model, options: TrainOptions, rows: LabelledRows | No
     totals = rows.class_totals[:count] if rows else np.ones(count)
     goal = goal_of(options, model.classes, totals, model.decision)
     model = with_additive_decision(_for_positive(model, goal), goal, rows)
-    return with_decision_step(model, goal).with_origin(score=None, latest_score=None)
+    return with_decision_step(model, goal).with_origin(
+        score=None, latest_score=None, imitation=None
+    )
 
 
 def _for_positive(model: Model, goal: Goal) -> Model:

@@ -19,7 +19,7 @@ from rulegen.data.frames import as_fitted, column_names, to_frame
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled, subset
 from rulegen.errors import RulegenError, listing, plural
 from rulegen.ir.model import LIKELIEST_CLASS, Model
-from rulegen.ir.origin import Score
+from rulegen.ir.origin import Imitation, Score
 from rulegen.ir.tree import Answer, Tree
 from rulegen.learn.algorithms import ALGORITHMS
 from rulegen.learn.config import HOLDOUT, can_regress, fold_count, pruning_method
@@ -308,12 +308,8 @@ def train_student(
         rows = read_labelled(tested, table, weight=weight, row_columns=counts, **reading)
         rows = subset(rows, np.flatnonzero(rows.frame.index.isin(held)))
         own, of_teacher = (_score(each, rows, method, student) for each in (ours, theirs))
-    measure = "agreement" if teacher.classes else "R squared"
-    step = f"on {method}, {measure} {_agreement(ours, theirs, held, weights):.3f} with the teacher"
-    if of_teacher:
-        step += f", which has {of_teacher.metric} {of_teacher.value:.3g}"
-        step += "" if of_teacher.auc is None else f" and AUC {of_teacher.auc:.3f}"
-    return student.with_origin(score=own).with_step(step)
+    imitation = Imitation(teacher.name, method, _agreement(ours, theirs, held, weights), of_teacher)
+    return student.with_origin(score=own, imitation=imitation)
 
 
 def _column_names(data: Data, options: ReadOptions) -> Collection[str]:

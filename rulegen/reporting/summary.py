@@ -13,6 +13,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output
 from rulegen.ir.rules import count_rules
+from rulegen.learn.pruning.pruner import VALIDATION
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
 from rulegen.passes.manager import optimized
 from rulegen.runtime.metrics import TRAINING_ROWS, predict_groups, score
@@ -37,9 +38,22 @@ def training_summary(model: Model, output: Output = "label", data: str = "...") 
     lines = [f"{_size(model, output)} for {model.target!r}: {'; '.join(model.origin.steps)}."]
     if found := model.origin.score:
         lines.append(f"Scored on {found.method}{_scores(model, found)}")
+    lines += _imitation(model)
     if left_out := model.origin.left_out:
         lines.append(f"Columns left out: {', '.join(repr(item.column) for item in left_out)}.")
     return lines + _on_latest_rows(model) + _one_label(model, f"train {data}")
+
+
+def _imitation(model: Model) -> list[str]:
+    if (found := model.origin.imitation) is None:
+        return []
+    lines = [f"On {found.method}, it gives the teacher's label for {found.agreement:.1%} of rows."]
+    if not model.classes:
+        lines = [f"On {found.method}, its R squared against the teacher is {found.agreement:.3f}."]
+    if found.score:
+        caution = "" if found.method == VALIDATION else " It may have been trained on those rows."
+        lines.append(f"The teacher there{_scores(model, found.score)}{caution}")
+    return lines
 
 
 def warnings_about(model: Model) -> list[str]:

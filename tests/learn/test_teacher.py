@@ -33,17 +33,18 @@ def test_a_card_recovers_a_card_from_unlabelled_rows(teacher):
     student = rulegen.train(CREDIT.drop(columns="Status"), teacher=teacher, **CARD)
     assert np.abs(risk(student) - risk(teacher)).mean() < 0.02
     assert (student.target, student.decision) == ("Status", teacher.decision)
-    assert student.origin.score is None
+    assert student.origin.imitation.agreement > 0.95
+    assert student.origin.score is student.origin.imitation.score is None
     assert decode(encode(student)).origin == student.origin
 
 
 def test_a_tree_reports_agreement_and_both_scores_on_the_same_rows(teacher):
     student = rulegen.train(CREDIT, teacher=teacher, max_leaves=8, validation=NEW)
+    found = student.origin.imitation
     labels = [rulegen.predict(model, NEW) for model in (student, teacher)]
-    own, other = (roc_auc_score(NEW["Status"] == "bad", risk(each)) for each in (student, teacher))
-    assert student.origin.score.auc == pytest.approx(own)
-    assert f"agreement {(labels[0] == labels[1]).mean():.3f}" in student.origin.steps[-1]
-    assert f"AUC {other:.3f}" in student.origin.steps[-1]
+    assert found.agreement == pytest.approx((labels[0] == labels[1]).mean())
+    for score, model in ((student.origin.score, student), (found.score, teacher)):
+        assert score.auc == pytest.approx(roc_auc_score(NEW["Status"] == "bad", risk(model)))
     assert student.n_leaves <= 8
     assert student.tree.nodes[0].stats.rows == len(CREDIT)
     assert risk(student).mean() == pytest.approx(risk(teacher).mean(), abs=0.02)
@@ -79,7 +80,9 @@ def test_amounts():
     table = CREDIT[["Amount", "Time", "Price"]]
     line = LinearRegression().fit(table[["Time", "Amount"]], table["Price"])
     student = rulegen.train(table, "Price", teacher=line, **CARD)
-    assert student.origin.score.value < 0.8 * student.origin.score.baseline
+    found = student.origin.imitation
+    assert found.agreement > 0.9
+    assert student.origin.score.value < 1.15 * found.score.value
 
 
 class Rule:
@@ -95,14 +98,14 @@ def test_any_object_with_predict_and_any_rule_file(tmp_path):
         assert (rulegen.predict(student, CREDIT) == Rule().predict(CREDIT)).all()
 
 
-def test_the_command_prints_the_comparison(cli, teacher, tmp_path):
+def test_the_command_prints_the_comparison_and_keeps_its_teacher(cli, teacher, tmp_path):
     path = tmp_path / "teacher.json"
     rulegen.save(teacher, path)
     words = ["train", str(SAMPLES / "credit.csv"), "--teacher", str(path), "--max-leaves", "4"]
-    words += ["--target", "Status"]
     printed = cli(*words).stdout
-    for phrase in ("imitating teacher.json", "with the teacher, which has"):
+    for phrase in ("imitating teacher.json", "gives the teacher's label for", "The teacher there"):
         assert phrase in printed
+    assert "also read" in cli(*words, "-o", path, status=2).stderr
 
 
 def test_teachers_that_cannot_answer_are_refused(teacher, tmp_path):

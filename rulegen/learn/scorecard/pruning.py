@@ -47,7 +47,7 @@ def prune_scorecard(model: Model, max_tests: int | None, rows: LabelledRows | No
     """Overrides stay, and their tests count against the budget."""
     if max_tests is None or model.n_tests <= max_tests:
         return model
-    model = model.with_origin(score=None, latest_score=None)
+    model = model.with_origin(score=None, latest_score=None, imitation=None)
     budget = max(max_tests - (model.overrides.n_tests if model.overrides else 0), 0)
     pruned = rows and _can_refit(model, rows) and _refitted(model, budget, rows)
     step = f"pruned to {plural(max_tests, 'test')}"
