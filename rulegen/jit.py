@@ -128,7 +128,7 @@ def _compiled(name: str) -> ModuleType:
 
 def _ignore_literals(dispatcher: Any) -> None:
     """Numba would compile a kernel again for each constant that another kernel passes to it."""
-    from numba.core.types import unliteral
+    from numba.core.types.misc import unliteral
 
     template_for = dispatcher.get_call_template
     dispatcher.get_call_template = lambda arguments, keywords: template_for(

@@ -228,7 +228,7 @@ class EmitOptions(DialectOption, total=False):
     """The shape of emitted code. A target ignores the options of other targets."""
 
     output: Annotated[
-        Output, Option("What the code gives: the label, probabilities or rule id.", default="label")
+        Output, Option("The label, probabilities, rule id, score or points.", default="label")
     ]
     name: Annotated[
         str, Option("The name of the function, view, dbt macro or SELECT column.", "NAME", "decide")

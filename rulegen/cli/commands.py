@@ -258,8 +258,8 @@ def show(rules: str, format: ShowFormat, shortcut: ShowFormat | None, **options:
     is_flag=True,
     help="In CSV and TSV, do not escape text that a spreadsheet would run as a formula.",
 )
-@output_option("Predict the label, add a probability for each class, or give the rule's id.")
-@click.option("--explain", is_flag=True, help="Add the id and the condition of each row's rule.")
+@output_option("The label, probabilities too, the rule's id, or a sum of trees' score or points.")
+@click.option("--explain", is_flag=True, help="Add each row's rule, or a sum of trees' reasons.")
 @click.option("--prefix", default="", help="Start the names of the new columns with this.")
 @click.option("--into", metavar="NAME", help="Write a new table in the database.")
 @click.option("--view", metavar="NAME", help="Make a view in the database.")
