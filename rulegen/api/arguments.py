@@ -40,7 +40,7 @@ _VALUE = rf"{_QUOTED}|\d[\d.]*\b|[\w.,-]+?(?=[,.:;]?(?:\s|$))"
 _FLAG = rf"(?<![\w-])--(?P<flag>[a-z][a-z-]*)(?: (?P<value>{_VALUE}))?"
 _WORDS = r"(?: [A-Z]+| --?[a-z-]+(?: [\w.]+)?)*"
 _COMMAND = rf"(?P<lead>: |`)rulegen (?P<command>[a-z]+)(?P<options>{_WORDS})(?=`|$)"
-_MENTION = re.compile(f"{_QUOTED}|`(?!rulegen )[^`]*`|{_COMMAND}|{_FLAG}")
+_MENTION = f"{_QUOTED}|`(?!rulegen )[^`]*`|{_COMMAND}|{_FLAG}"
 _choices: dict[str, set[str]] = {}
 
 
@@ -144,12 +144,12 @@ def python_terms() -> Iterator[None]:
 
 def as_keywords(message: str) -> str:
     """`--prune none` becomes `prune="none"`. Quoted text is the user's, and stays as it is."""
-    return _MENTION.sub(_reworded, message)
+    return re.sub(_MENTION, _reworded, message)
 
 
 def _reworded(found: re.Match[str]) -> str:
     if command := found["command"]:
-        keywords = [_reworded(flag) for flag in _MENTION.finditer(found["options"])]
+        keywords = [_reworded(flag) for flag in re.finditer(_MENTION, found["options"])]
         return f"{found['lead']}rulegen.{command}({', '.join(['...', *keywords])})"
     if not (flag := found["flag"]):
         return found[0]

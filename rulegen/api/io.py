@@ -24,7 +24,6 @@ from rulegen.options import (
     as_list,
     with_defaults,
 )
-from rulegen.overwriting import check_only_rules
 from rulegen.passes.manager import optimized
 
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
@@ -235,5 +234,7 @@ def file_text(model: Model, path: PathLike, options: EmitOptions) -> str:
     else:
         text = encode(model)
     with collector_paused():
+        from rulegen.overwriting import check_only_rules
+
         check_only_rules(path, text)
     return text

@@ -13,7 +13,6 @@ from rulegen.errors import RulegenError
 from rulegen.files import PathLike
 from rulegen.ir.model import Model
 from rulegen.options import EmitOptions, LoadOptions, given_in
-from rulegen.overwriting import check_not_read, check_only_rules
 from rulegen.syntax.dialects import find_dialect
 
 
@@ -25,6 +24,10 @@ def load_rules(path: PathLike, options: Mapping[str, Any]) -> Model:
 
 def check_paths(paths: Sequence[Path], options: Mapping[str, Any]) -> None:
     """Refuse, before any long work, rule files that could not be written after it."""
+    if not paths and not options.get("plot"):
+        return
+    from rulegen.overwriting import check_only_rules
+
     if "sql" in [target.name for target in map(target_of, paths) if target]:
         find_dialect(options["dialect"])
     check_inputs_kept()
@@ -36,6 +39,8 @@ def check_paths(paths: Sequence[Path], options: Mapping[str, Any]) -> None:
 
 def check_inputs_kept() -> None:
     """Refuse to write over what the running command reads. Only rules may replace rules."""
+    from rulegen.overwriting import check_not_read
+
     given = click.get_current_context().params
 
     def named(*keys: str) -> list[Path]:
