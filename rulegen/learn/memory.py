@@ -163,13 +163,14 @@ class MemoryHistograms:
         threads, jobs = divide_work(segments, len(self.sizes), self.threads)
         self.workspaces += [self._workspace() for _ in range(len(self.workspaces), threads)]
         waiting = iter(jobs)
+        by_rank = frontier.lists.by_rank if len(frontier.lists.by_rank) else None
 
         def stream(out: Histograms, scratch: HistogramScratch) -> Iterator[Histograms]:
             budget = len(out.bins) - self.most_bins
             for cursor, stop in waiting:
                 while cursor < stop:
                     count, cursor = self.build_histograms(
-                        frontier, split_params, cursor, stop, budget, out, scratch
+                        frontier, by_rank, split_params, cursor, stop, budget, out, scratch
                     )
                     yield Histograms(out.cells[:count], out.bins)
 

@@ -309,6 +309,7 @@ def _each_value(cell: Cell, rows: Ranks, slots: Slots, bins: Floats) -> int:
 @kernel
 def build_histograms(
     frontier: Frontier,
+    by_rank: Ranks | None,
     split_params: SplitParams,
     cursor: int,
     stop: int,
@@ -326,10 +327,14 @@ def build_histograms(
         width, bins = frontier.segments[node, SLOTS], out.bins[used:]
         # Given constants, the compiler unrolls the commonest case.
         if width == 2 and split_params.criterion == GINI:
-            filled = _fill(frontier, node, column, 2, GINI, split_params.least_rows, bins, scratch)
+            filled = _fill(
+                frontier, by_rank, node, column, 2, GINI, split_params.least_rows, bins, scratch
+            )
         else:
             criterion, least_rows = split_params.criterion, split_params.least_rows
-            filled = _fill(frontier, node, column, width, criterion, least_rows, bins, scratch)
+            filled = _fill(
+                frontier, by_rank, node, column, width, criterion, least_rows, bins, scratch
+            )
         if filled + (bins[0, ROWS] > 0) > 2:
             cell = out.cells[count]
             cell[NODE], cell[COLUMN], cell[WIDTH] = node, column, width
@@ -350,6 +355,7 @@ def build_histograms(
 @inlined
 def _fill(
     frontier: Frontier,
+    by_rank: Ranks | None,
     node: int,
     column: int,
     width: int,
@@ -362,8 +368,10 @@ def _fill(
     start, end = segment[START], segment[END]
     ranks = table.ranks[column // TILE, :, column % TILE]
     cell = Cell(table, ranks, table.sizes[column], width, frontier.centres[node])
-    if table.lists[column] < 0:
-        return count_by_rank(cell, lists.rows[start:end], lists.slots[start:end], bins, scratch)
-    rows, slots = lists.by_rank[table.lists[column]][start:end], lists.slot_of[segment[BASE] :]
-    bar = frontier.bars[node : node + 1]
-    return read_in_order(cell, rows, slots, criterion, least_rows, bar, bins, scratch)
+    # Numba drops this branch for None, so a table with no sorted column compiles much sooner.
+    if by_rank is not None:  # noqa: SIM102
+        if table.lists[column] >= 0:
+            rows, slots = by_rank[table.lists[column]][start:end], lists.slot_of[segment[BASE] :]
+            bar = frontier.bars[node : node + 1]
+            return read_in_order(cell, rows, slots, criterion, least_rows, bar, bins, scratch)
+    return count_by_rank(cell, lists.rows[start:end], lists.slots[start:end], bins, scratch)
