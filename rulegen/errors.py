@@ -1,6 +1,5 @@
 """The error that bad input raises, and the wording that many messages share."""
 
-import difflib
 import importlib
 from collections.abc import Iterable
 from types import ModuleType
@@ -21,6 +20,8 @@ def unknown(what: str, name: object, known: Iterable[object]) -> RulegenError:
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known name most like this one, ignoring case, if one reaches difflib's `cutoff`."""
+    import difflib
+
     folded = {candidate.strip().casefold(): candidate for candidate in known}
     matches = difflib.get_close_matches(name.strip().casefold(), folded, n=1, cutoff=cutoff)
     return folded[matches[0]] if matches else None

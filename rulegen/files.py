@@ -3,7 +3,7 @@
 import io
 import os
 import re
-import shutil
+import stat
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -61,10 +61,11 @@ def replacing(paths: Sequence[PathLike]) -> Iterator[list[Path]]:
 
 
 def _copy_permissions(source: Path, destination: Path) -> None:
-    if (group := source.stat().st_gid) != destination.stat().st_gid:
+    old = source.stat()
+    if old.st_gid != destination.stat().st_gid:
         with suppress(PermissionError):
-            shutil.chown(destination, group=group)
-    shutil.copymode(source, destination)
+            os.chown(destination, -1, old.st_gid)
+    destination.chmod(stat.S_IMODE(old.st_mode))
 
 
 def write_files(contents: Mapping[Path, str | bytes]) -> None:

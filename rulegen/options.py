@@ -31,6 +31,8 @@ ClassWeight = Literal["balanced"] | Mapping[Any, float] | None
 DialectName = Literal[
     "sqlite", "duckdb", "postgres", "mysql", "spark", "tsql", "bigquery", "snowflake"
 ]
+# Each is a module of `codegen` that defines TARGET.
+TargetName = Literal["python", "javascript", "sql"]
 Form = Literal["expression", "select", "view", "dbt", "where"]
 Module = Literal["esm", "commonjs"]
 ShowFormat = Literal["rules", "markdown", "sql", "tree", "csv", "json", "mermaid", "graphviz"]

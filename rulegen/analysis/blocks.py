@@ -1,6 +1,5 @@
 """Paragraphs and tables, printed for a terminal or as Markdown. Users' text stays text in both."""
 
-import csv
 import io
 import re
 import textwrap
@@ -55,6 +54,8 @@ def as_text(blocks: Iterable[Block], width: int | None = None) -> str:
 
 def as_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Text that does not start plainly gets an apostrophe, so that no spreadsheet runs it."""
+    import csv
+
     file = io.StringIO()
     safe = ([_inert(x) if isinstance(x, str) else x for x in row] for row in [headings, *rows])
     csv.writer(file, lineterminator="\n").writerows(safe)

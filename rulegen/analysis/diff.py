@@ -3,9 +3,10 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from rulegen.analysis.projection import (
     LeafOutput,
@@ -38,15 +39,17 @@ _TIDY_EXAMPLES = 200
 ChangeKind = Literal["changed", "newly answered", "no longer answered"]
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True, dict=True):
     """A region in which every row had the answer `before` and now has `after`."""
 
     before: LeafOutput
     after: LeafOutput
-    region: Region = field(repr=False)
-    schema: Mapping[str, Feature] = field(repr=False)
-    nan_flags: Mapping[str, str] = field(repr=False)
+    region: Region
+    schema: Mapping[str, Feature]
+    nan_flags: Mapping[str, str]
+
+    def __repr__(self) -> str:
+        return f"Change(before={self.before!r}, after={self.after!r})"
 
     @property
     def kind(self) -> ChangeKind:

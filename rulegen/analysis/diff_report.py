@@ -1,16 +1,13 @@
 """The result of `diff`, as text, Markdown and JSON."""
 
-import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
-from rulegen.analysis.additive_diff import ScoreChanges, ScoreRange
 from rulegen.analysis.blocks import Block, Cell, TextTable, as_json, as_markdown, as_text, left_out
 from rulegen.analysis.diff import Change, ChangeKind, Effect, Move, compares_labels, kind_of
 from rulegen.analysis.projection import LeafOutput, Tolerance
@@ -37,6 +34,9 @@ from rulegen.syntax.wording import (
     describe_shares,
     literal,
 )
+
+if TYPE_CHECKING:
+    from rulegen.analysis.additive_diff import ScoreChanges, ScoreRange
 
 MOST_LISTED = 10
 
@@ -182,7 +182,7 @@ def _additive_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Itera
         yield TextTable(("Before", "After", "Row", "Note"), examples, details=1)
 
 
-def _score_blocks(scores: ScoreChanges, wording: _Wording, most: int | None) -> Iterator[Block]:
+def _score_blocks(scores: "ScoreChanges", wording: _Wording, most: int | None) -> Iterator[Block]:
     counts = [f"{count:,} {state}" for state, count in zip(scores._fields, scores[:4]) if count]
     sentences = [f"Trees: {', '.join(counts)}."]
     old, new = _told_apart(_points_text, *scores.base)
@@ -205,7 +205,7 @@ def _score_blocks(scores: ScoreChanges, wording: _Wording, most: int | None) -> 
         yield from left_out(len(lines), len(rows))
 
 
-def _range_text(moved: ScoreRange) -> str:
+def _range_text(moved: "ScoreRange") -> str:
     subject = "A row's score" + ("" if moved.label is None else f" for {literal(moved.label)}")
     lowest, highest = (f"{end:+,.6g}" if end else "0" for end in (moved.lowest, moved.highest))
     if lowest == highest:
@@ -383,8 +383,7 @@ def _move_row(diff: "Diff", move: Move, wording: _Wording, most: int | None) -> 
     )
 
 
-@dataclass(frozen=True, repr=False)
-class Diff:
+class Diff(msgspec.Struct, frozen=True, dict=True):
     """How two rule sets differ. Printing it gives the report that the command prints.
 
     complete: there is no difference beyond `changes`. Beside an additive model, `changes` has
@@ -400,7 +399,7 @@ class Diff:
     changes: list[Change]
     complete: bool
     effect: Effect | None = None
-    scores: ScoreChanges | None = None
+    scores: "ScoreChanges | None" = None
 
     @property
     def is_additive(self) -> bool:
@@ -446,6 +445,8 @@ class Diff:
 
 
 def _change_record(change: Change) -> dict[str, Any]:
+    import json
+
     # JSON has no NaN or infinity.
     example = {
         name: json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
@@ -474,7 +475,7 @@ def _rule_record(diff: "Diff", change: RuleChange) -> dict[str, Any]:
     return record
 
 
-def _scores_record(scores: ScoreChanges) -> dict[str, Any]:
+def _scores_record(scores: "ScoreChanges") -> dict[str, Any]:
     lines = [
         {"before": _plain(line.before), "after": _plain(line.after), "when": line.when}
         for line in scores.lines or ()

@@ -3,10 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from rulegen.analysis.rules import describe_rule, own_conditions, rule_ids
 from rulegen.errors import RulegenError
@@ -237,8 +238,7 @@ def _shares(by_label: dict[Answer, float]) -> Shares:
     return tuple([(label, share) for label, share in by_label.items() if share])
 
 
-@dataclass(frozen=True)
-class Tolerance:
+class Tolerance(Struct, frozen=True):
     """25 is 25.0, but 1 is neither True nor '1'. Amounts may differ by the tolerance."""
 
     tolerance: float = 0.0

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from hashlib import blake2s
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -269,6 +268,8 @@ def condition_of(path: PathCondition) -> tuple[Condition, bool]:
 
 def _unique_ids(conditions: list[Condition]) -> list[str]:
     """The letter keeps a spreadsheet from reading an id as a number."""
+    from hashlib import blake2s
+
     spelt: dict[In, str] = {}
 
     def spell(condition: Condition) -> str:

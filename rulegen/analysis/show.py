@@ -18,9 +18,8 @@ from rulegen.analysis.card import (
     table_of,
     teacher_advice,
 )
-from rulegen.analysis.lint import find_gaps
 from rulegen.analysis.projection import overrides_of
-from rulegen.analysis.regions import describe_rows
+from rulegen.analysis.regions import Region, describe_rows
 from rulegen.analysis.rule_list import (
     SHARED,
     SHARED_NOTE,
@@ -95,7 +94,7 @@ def plain_blocks(
             yield _plain_table(listed, lines[:most], output, brief)
         if more := sum(bool(line.id) for line in lines[len(lines[:most]) :]):
             yield f"And {plural(more, 'more rule')}, which rulegen.show and rulegen.report list."
-        if gaps := find_gaps(model, written=True).regions:
+        if gaps := _gap_regions(model):
             yield f"{plural(len(gaps), 'gap')}, where a row gets no answer."
         yield from listed.notes()
 
@@ -211,10 +210,18 @@ def _unseen_note(model: Model, rule: Rule) -> str:
     return "; ".join(notes)
 
 
+def _gap_regions(model: Model) -> list[Region]:
+    if all(leaf.answer is not None for leaf in model.tree.leaf_nodes):
+        return []
+    from rulegen.analysis.lint import find_gaps
+
+    return find_gaps(model, written=True).regions
+
+
 def _gaps(model: Model, brief: bool) -> list[list[str]]:
     return [
         describe_rows(region.condition, region.after_earlier, model.schema, brief)
-        for region in find_gaps(model, written=True).regions
+        for region in _gap_regions(model)
     ]
 
 

@@ -2,7 +2,6 @@
 
 from typing import Unpack
 
-from rulegen.analysis.additive_diff import compare_additive
 from rulegen.analysis.diff import find_differences
 from rulegen.analysis.diff_report import Diff
 from rulegen.analysis.projection import Tolerance
@@ -88,6 +87,8 @@ def diff(
             effect = measure(models, data, id, target, task, output, alike, reading)
         effect = with_held_out_scores(effect, first, second)
     if first.is_additive or second.is_additive:
+        from rulegen.analysis.additive_diff import compare_additive
+
         found, scores = compare_additive(first, second, output, alike, budget)
     else:
         found, scores = find_differences(first, second, output, alike, budget), None

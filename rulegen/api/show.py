@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from rulegen.analysis.blocks import as_json, as_markdown, as_text
-from rulegen.analysis.diagrams import graphviz, mermaid
 from rulegen.analysis.show import (
     as_shown,
     outline_text,
@@ -54,6 +53,10 @@ def show(
     if width < 1:
         raise RulegenError(f"width must be 1 or more, not {width}.")
     shown, brief = as_shown(model, output) if optimize else model, not all
+    if format in ("mermaid", "graphviz"):
+        from rulegen.analysis.diagrams import graphviz, mermaid
+
+        return (mermaid if format == "mermaid" else graphviz)(shown, output, brief)
     printers: dict[str, Callable[[], str]] = {
         "rules": lambda: as_text(plain_blocks(shown, model, output, brief), width),
         "markdown": lambda: as_markdown(plain_blocks(shown, model, output, brief)),
@@ -61,7 +64,5 @@ def show(
         "tree": lambda: outline_text(shown, output, brief),
         "csv": lambda: rules_csv(shown, model, output),
         "json": lambda: as_json(rules_json(shown, model, output, brief)),
-        "mermaid": lambda: mermaid(shown, output, brief),
-        "graphviz": lambda: graphviz(shown, output, brief),
     }
     return printers[format]()

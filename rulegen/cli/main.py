@@ -1,6 +1,7 @@
 """The `rulegen` program: finds a command, routes its notes, and turns errors into exit status."""
 
 import gc
+import importlib
 import logging
 import signal
 import sys
@@ -12,10 +13,15 @@ import click
 
 from rulegen import __version__
 from rulegen.api.arguments import caller
+from rulegen.cli.status import BAD_INPUT, INTERRUPTED
 from rulegen.errors import RulegenError
 from rulegen.files import StdoutClosed, ignoring_broken_pipe, refuse_url
 
-BAD_INPUT, INTERRUPTED = 2, 130
+# In the order of --help. Each is defined in the module of its name.
+_COMMANDS = (
+    "train", "prune", "optimize", "emit", "show", "predict", "evaluate",
+    "diff", "lint", "verify", "import", "override", "report",
+)  # fmt: skip
 
 
 class _Terminated(KeyboardInterrupt):
@@ -51,16 +57,19 @@ class _Notes(logging.Handler):
 
 
 class _Commands(click.Group):
-    """Imports the commands on first use, which is after `run` has tuned the garbage collector."""
+    """Imports only the command that was chosen, so that the program starts quickly."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        from rulegen.cli.commands import COMMANDS
-
-        self.commands = {str(command.name): command for command in COMMANDS}
-        return list(self.commands)
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return self.commands[cmd_name] if cmd_name in self.list_commands(ctx) else None
+        if cmd_name not in _COMMANDS:
+            # click looks here for a name to suggest.
+            self.commands = {name: click.Command(name) for name in _COMMANDS}
+            return None
+        name = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = getattr(importlib.import_module(f"rulegen.cli.{name}"), name)
+        return command
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]

@@ -1,6 +1,5 @@
 """Click options, made from the declarations in `rulegen.options`."""
 
-import csv
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
@@ -77,6 +76,8 @@ def _cost(text: str) -> tuple[str, float]:
 
 
 def _order(text: str) -> tuple[str, list[str]]:
+    import csv
+
     column, categories = text.split("=", 1)
     return column, [*map(str.strip, next(csv.reader([categories], skipinitialspace=True)))]
 

@@ -8,12 +8,10 @@ import click
 
 from rulegen.api.io import file_text, is_fitted_file, load
 from rulegen.cli.options import STANDARD_SQL
-from rulegen.codegen.targets import target_of
 from rulegen.errors import RulegenError
-from rulegen.files import PathLike
+from rulegen.files import PathLike, write_lines
 from rulegen.ir.model import Model
 from rulegen.options import EmitOptions, LoadOptions, given_in
-from rulegen.syntax.dialects import find_dialect
 
 
 def load_rules(path: PathLike, options: Mapping[str, Any]) -> Model:
@@ -26,7 +24,9 @@ def check_paths(paths: Sequence[Path], options: Mapping[str, Any]) -> None:
     """Refuse, before any long work, rule files that could not be written after it."""
     if not paths and not options.get("plot"):
         return
+    from rulegen.codegen.targets import target_of
     from rulegen.overwriting import check_only_rules
+    from rulegen.syntax.dialects import find_dialect
 
     if "sql" in [target.name for target in map(target_of, paths) if target]:
         find_dialect(options["dialect"])
@@ -74,3 +74,7 @@ def render_files(
 
         files[picture] = plot(model, picture.suffix[1:].lower())
     return files
+
+
+def write_summary(lines: list[str], saved: bool) -> None:
+    write_lines(lines if saved else [*lines, "Nothing was saved. To keep the rules, add -o FILE."])

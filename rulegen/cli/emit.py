@@ -1,0 +1,48 @@
+"""The `emit` command."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+import rulegen
+from rulegen.cli.options import (
+    from_dialect_option,
+    options_of,
+    paths_option,
+)
+from rulegen.cli.rule_files import check_paths, load_rules, render_files
+from rulegen.errors import RulegenError
+from rulegen.files import write_files, write_stdout
+from rulegen.options import (
+    EmitOptions,
+    LoadOptions,
+    TargetName,
+    given_in,
+)
+
+
+@click.command()
+@click.argument("rules")
+@click.option(
+    "--to", type=click.Choice(get_args(TargetName)), help="Print the code in this language."
+)
+@paths_option()
+@options_of(LoadOptions, EmitOptions)
+@from_dialect_option
+def emit(rules: str, to: TargetName | None, paths: tuple[Path, ...], **options: Any) -> None:
+    """Write RULES as Python, JavaScript or SQL.
+
+    \b
+    Examples:
+      rulegen emit credit.json -o credit.py -o credit.js
+      rulegen emit credit.json --to sql --dialect postgres --form view --from-table loans
+    """
+    if bool(to) == bool(paths):
+        raise RulegenError("Give either -o FILE, or --to python, sql or javascript to print code.")
+    check_paths(paths, options)
+    model = load_rules(rules, options)
+    if to:
+        write_stdout(rulegen.emit(model, to, **given_in(EmitOptions, options)))
+    else:
+        write_files(render_files(model, paths, options))

@@ -1,0 +1,83 @@
+"""The `import` command."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rulegen.api.io import import_fitted_file, is_fitted_file
+from rulegen.cli.options import (
+    data_option,
+    from_dialect_option,
+    options_of,
+    paths_option,
+)
+from rulegen.cli.rule_files import (
+    check_paths,
+    load_rules,
+    render_files,
+)
+from rulegen.errors import RulegenError, listing, plural
+from rulegen.files import write_files
+from rulegen.ir.derived import is_derived
+from rulegen.options import (
+    EmitOptions,
+    LoadOptions,
+    ReadOptions,
+    given_in,
+)
+
+logger = logging.getLogger("rulegen")
+
+
+@click.command("import")
+@click.argument("source", type=Path)
+@click.option("--target", metavar="NAME", help="The name of what the rules decide.")
+@click.option(
+    "--boolean",
+    "booleans",
+    multiple=True,
+    metavar="COL",
+    help="A true/false column that a fitted model reads as 0 and 1. Repeatable.",
+)
+@data_option("Rows that give a fitted model's types, and check its rules.")
+@paths_option()
+@options_of(LoadOptions, EmitOptions, ReadOptions)
+@from_dialect_option
+def import_(
+    source: Path, paths: tuple[Path, ...], target: str | None, data: Path | None, **options: Any
+) -> None:
+    """Bring in a fitted model, Python rules or a SQL CASE.
+
+    SOURCE is Python (.py, .txt) or SQL (.sql), which is only parsed; a file saved by XGBoost,
+    LightGBM or CatBoost; or a pickle or joblib file (.pkl, .pickle, .joblib) of a fitted tree,
+    forest, boosted model or Pipeline. Opening a pickle runs code that it holds: import only one
+    that you trust.
+
+    \b
+    Examples:
+      rulegen import pipeline.joblib --data credit.parquet -o credit.json
+      rulegen import orders.sql --alias carrier --dialect postgres -o carrier.json
+    """
+
+    if not paths:
+        raise RulegenError("Say where the rules should go, as in: -o model.json")
+    check_paths(paths, options)
+    if is_fitted_file(source):
+        names, booleans = options["feature_names"], options["booleans"]
+        model = import_fitted_file(source, names, booleans, data, **given_in(ReadOptions, options))
+    elif data is not None:
+        raise RulegenError(
+            "--data is for a fitted model. To check other rules on rows, use rulegen verify."
+        )
+    else:
+        model = load_rules(source, options)
+    model = model.replace(target=target or model.target)
+    write_files(render_files(model, paths, options))
+    size = plural(len(model.trees), "tree") if model.is_additive else plural(model.n_rules, "rule")
+    logger.info(f"Imported {size} with {plural(model.n_tests, 'test')} from {source.name}.")
+    if opaque := [
+        feature.name for feature in model.features if feature.opaque and not is_derived(feature)
+    ]:
+        logger.info(f"Kept as SQL, which no other target can run: {listing(opaque)}.")

@@ -1,0 +1,109 @@
+"""The `optimize` command."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rulegen.analysis.blocks import as_text
+from rulegen.analysis.lint import find_gaps
+from rulegen.analysis.optimization_report import gap_blocks, report_blocks
+from rulegen.api.transform import optimization_of, with_assumptions
+from rulegen.cli.options import (
+    from_dialect_option,
+    options_of,
+    paths_option,
+)
+from rulegen.cli.rule_files import (
+    check_paths,
+    load_rules,
+    render_files,
+)
+from rulegen.errors import RulegenError
+from rulegen.files import write_files, write_stdout
+from rulegen.ir.model import Model
+from rulegen.options import (
+    EmitOptions,
+    LoadOptions,
+    ReadOptions,
+    given_in,
+)
+from rulegen.passes.manager import PASS_NAMES, after_runs
+
+_MOST_FINDINGS_LISTED = 20
+
+logger = logging.getLogger("rulegen")
+
+
+@click.command()
+@click.argument("rules")
+@click.option("--passes", metavar="A,B,...", help=f"Run only these: {', '.join(PASS_NAMES)}.")
+@click.option(
+    "--assume", multiple=True, metavar="SQL", help="A condition that every row meets. Repeatable."
+)
+@click.option(
+    "--assume-from",
+    metavar="DATA",
+    help="Assume this table's ranges, categories, decimal places and absence of missing values.",
+)
+@click.option(
+    "--decimals",
+    type=(str, int),
+    multiple=True,
+    metavar="COL N",
+    help="Assume that COL has at most N decimal places; 0 for whole numbers. Repeatable.",
+)
+@click.option("--fill-gaps", is_flag=True, help="Assume that any answer will do in a gap.")
+@click.option("--check", is_flag=True, help="List only dead branches and gaps; exit 1 on any.")
+@click.option("--trace", is_flag=True, help="Print the tree after each pass that changes it.")
+@click.option("--all", is_flag=True, help="List every finding, not the first 20.")
+@paths_option()
+@options_of(LoadOptions, EmitOptions, ReadOptions)
+@from_dialect_option
+def optimize(
+    rules: str, paths: tuple[Path, ...], check: bool, trace: bool, all: bool, **options: Any
+) -> None:
+    """Shrink RULES without changing an answer, prove it, and say what went and why.
+
+    Without -o, it only reports.
+
+    \b
+    Examples:
+      rulegen optimize shipping.sql --check
+      rulegen optimize credit.json --assume "Age >= 18" --decimals Age 0 -o adults.json
+    """
+
+    if check and paths:
+        raise RulegenError("--check writes nothing. Leave out either it or -o.")
+    check_paths(paths, options)
+
+    def load() -> Model:
+        return with_assumptions(
+            load_rules(rules, options),
+            options["assume"],
+            options["assume_from"],
+            dict(options["decimals"]),
+            options["fill_gaps"],
+            given_in(ReadOptions, options),
+        )
+
+    if check:
+        from rulegen.cli.lint import check_rules
+
+        sys.exit(check_rules(Path(rules), load, options))
+    model = load()
+    gaps = find_gaps(model)
+    output, most = options["output"], None if all else _MOST_FINDINGS_LISTED
+    done = optimization_of(model, output, options["passes"])
+    # The proved model is written as it is, without running the passes again.
+    write_files(render_files(done.after, paths, {**options, "optimize": False}))
+    for step in done.steps if trace else ():
+        from rulegen.analysis.show import outline_text
+
+        outline = outline_text(after_runs(model, [step], output), output, brief=not all)
+        write_stdout(f"After {step.name}: {outline}\n")
+    write_stdout(as_text([*report_blocks(done, most), *gap_blocks(gaps, model, most)]))
+    if not paths:
+        logger.info("Nothing was written. To keep the result, add -o FILE.")

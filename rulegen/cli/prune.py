@@ -1,0 +1,59 @@
+"""The `prune` command."""
+
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from rulegen.cli.options import (
+    data_option,
+    from_dialect_option,
+    options_of,
+    paths_option,
+    plot_option,
+    target_option,
+)
+from rulegen.cli.rule_files import check_paths, load_rules, render_files, write_summary
+from rulegen.files import write_files
+from rulegen.options import (
+    EmitOptions,
+    LoadOptions,
+    PruneOptions,
+    PruningMethod,
+)
+
+
+@click.command()
+@click.argument("rules", type=Path)
+@data_option("Training rows: for counts and folds.")
+@target_option
+@click.option(
+    "--method",
+    "prune",
+    type=click.Choice(get_args(PruningMethod)),
+    help="Default: what the other options imply.",
+)
+@paths_option()
+@plot_option
+@options_of(PruneOptions, EmitOptions, LoadOptions)
+@from_dialect_option
+def prune(
+    rules: Path, data: Path | None, target: str | None, paths: tuple[Path, ...], **options: Any
+) -> None:
+    """Make rules smaller, at the price of changing some answers.
+
+    \b
+    Examples:
+      rulegen prune full.json --max-leaves 10 -o small.json
+      rulegen prune full.json --data credit.csv --select 1se --plot path.png -o small.json
+    """
+    from rulegen.learn.config import checked_options
+    from rulegen.learn.prune_model import prune_model
+    from rulegen.reporting.summary import pruning_summary
+
+    check_paths(paths, options)
+    chosen = checked_options({**options, "curve": bool(options["plot"])})
+    pruned = prune_model(load_rules(rules, options), chosen, data, target)
+    lines = pruning_summary(*pruned)
+    write_files(render_files(pruned.after, paths, options))
+    write_summary(lines, saved=bool(paths))

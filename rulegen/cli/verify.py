@@ -1,0 +1,80 @@
+"""The `verify` command."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+import rulegen
+from rulegen.cli.options import (
+    data_option,
+    from_dialect_option,
+    options_of,
+    output_option,
+)
+from rulegen.cli.rule_files import (
+    load_rules,
+)
+from rulegen.cli.status import FOUND
+from rulegen.files import write_stdout
+from rulegen.options import (
+    LoadOptions,
+    ReadOptions,
+    given_in,
+)
+
+logger = logging.getLogger("rulegen")
+
+
+@click.command()
+@click.argument("rules")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@data_option("Try this table's rows as well, with their cells as they are.")
+@click.option(
+    "--database",
+    multiple=True,
+    metavar="URL",
+    help="Where to run SQL of that dialect. Needed for PostgreSQL and MySQL. Repeatable.",
+)
+@output_option("What a file gives, if it has no rulegen header.")
+@click.option(
+    "--name", default="decide", metavar="NAME", help="The function of a file with no header."
+)
+@options_of(LoadOptions, ReadOptions)
+@from_dialect_option
+def verify(rules: str, files: tuple[str, ...], **options: Any) -> None:
+    """Run deployed .py, .js and .sql files, and compare their answers with RULES.
+
+    The rows reach every rule, sit on and beside every threshold, and hold missing values and unseen
+    categories. Exits 1 if a file disagrees or does not run. This runs the files, so give it only
+    files that you trust.
+
+    \b
+    Example:
+      rulegen verify credit.json credit.py credit.js credit.sql --data credit.csv
+    """
+    own = {key: options[key] for key in ("data", "database", "dialect", "output", "name")}
+    if Path(rules).suffix.lower() == ".sql" and not (options["dialect"] or options["from_dialect"]):
+        options["from_dialect"] = _dialect_read_in(rules, files)
+    model = load_rules(rules, options)
+    found = rulegen.verify(model, files, **own, **given_in(ReadOptions, options))
+    write_stdout(f"{found}\n")
+    sys.exit(0 if found.ok else FOUND)
+
+
+def _dialect_read_in(rules: str, files: tuple[str, ...]) -> str | None:
+    """The same SQL means different things to different engines, so read it as `emit` did."""
+    from rulegen.frontends.source import GeneratedComments, read_text
+
+    texts = (read_text(Path(file), limited=False) for file in files)
+    named = {GeneratedComments(text).source_dialect() for text in texts} - {None}
+    if len(named) != 1 or GeneratedComments(read_text(Path(rules))).options is not None:
+        return None
+    dialect = named.pop()
+    logger.info(
+        f"Reading {rules} as {dialect} SQL, as the files' headers say that their rules were read. "
+        "--from-dialect changes that."
+    )
+    return dialect
