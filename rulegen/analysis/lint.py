@@ -3,10 +3,9 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from rulegen.analysis.regions import Region, region_at
-from rulegen.analysis.relations import Relations
 from rulegen.analysis.rules import leaf_paths
 from rulegen.ir.conditions import (
     ALWAYS,
@@ -28,6 +27,9 @@ from rulegen.solver.examples import Value, example_value
 from rulegen.solver.path import PathCondition, truth_in_box
 from rulegen.solver.search import Solver
 from rulegen.syntax.wording import describe_value
+
+if TYPE_CHECKING:
+    from rulegen.analysis.relations import Relations
 
 Severity = Literal["error", "note"]
 
@@ -72,12 +74,18 @@ class _Step(NamedTuple):
 
 def find_faults(model: Model, labels: Mapping[str, str] | None = None) -> Faults:
     """Dead branches and holes. `labels` are other names for features, to use in messages."""
-    relations, solver = Relations(model), Solver(model.assumptions)
+    relations, solver = _relations(model), Solver(model.assumptions)
     found: list[Fault] = []
     for number, tree in enumerate(model.all_trees):
         own = _TreeLinter(model, tree, relations, solver, labels or {}).faults()
         found += [each._replace(tree=number) for each in own] if model.is_additive else own
     return Faults(found, solver.gave_up)
+
+
+def _relations(model: Model) -> "Relations":
+    from rulegen.analysis.relations import Relations  # Rules with no gap do not wait for it.
+
+    return Relations(model)
 
 
 def is_gap(node: Node) -> bool:
@@ -90,7 +98,7 @@ class _TreeLinter:
         self,
         model: Model,
         tree: Tree,
-        relations: Relations,
+        relations: "Relations",
         solver: Solver,
         labels: Mapping[str, str],
     ) -> None:
@@ -348,7 +356,7 @@ def find_gaps(model: Model, written: bool = False) -> Gaps:
         return Gaps(regions, undecided)
     holes = [fault for fault in find_faults(model).found if fault.code == "hole"]
     plain = _with_nan_as_null(model)
-    related = with_tests(plain, Relations(plain).rewritten)
+    related = with_tests(plain, _relations(plain).rewritten)
     solver, checker = Solver(model.assumptions), Solver(model.assumptions)
     assumed = PathCondition(model.assumptions)
     for (leaf, _), _ in zip(leaf_paths(plain, solver), leaf_paths(related, checker)):

@@ -9,6 +9,7 @@ import click
 
 import rulegen
 from rulegen.cli.options import STANDARD_SQL, options_of
+from rulegen.cli.status import FOUND, UNDECIDED
 from rulegen.files import write_stdout
 from rulegen.ir.model import Model
 from rulegen.options import DialectOption, TrainOptions, declarations
@@ -76,4 +77,4 @@ def check_rules(path: Path, load: Callable[[], Model], options: Mapping[str, Any
 
 
 def _status(has_faults: bool, is_partial: bool) -> int:
-    return 1 if has_faults else 3 if is_partial else 0
+    return FOUND if has_faults else UNDECIDED if is_partial else 0

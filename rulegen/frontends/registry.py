@@ -7,7 +7,6 @@ from typing import Any
 
 from rulegen.ir.model import Model
 from rulegen.options import LoadOptions
-from rulegen.syntax.header import read_options
 
 # For each extension, a module of this package with `read(text, name, options) -> Model`.
 IMPORTERS = {
@@ -25,6 +24,8 @@ _SUMS = {
 
 def import_rules(path: Path, text: str, options: LoadOptions, emit: Callable[..., str]) -> Model:
     """`emit` is `rulegen.emit`. Importers load only when needed, as sqlglot takes a while."""
+    from rulegen.syntax.header import read_options
+
     suffix = path.suffix.lower()
     if suffix not in _SUMS or "scoring" not in (read_options(text) or ()):
         model: Model = _module(IMPORTERS[suffix]).read(text, path.name, options)

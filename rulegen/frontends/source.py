@@ -7,8 +7,6 @@ from pathlib import Path
 
 from rulegen.errors import RulegenError
 from rulegen.ir.origin import Origin
-from rulegen.syntax.dialects import DIALECTS
-from rulegen.syntax.header import read_options
 
 MAX_MEGABYTES = 20
 
@@ -66,6 +64,8 @@ class GeneratedComments:
     """`options` are those that the header records; None if the file has no header."""
 
     def __init__(self, text: str) -> None:
+        from rulegen.syntax.header import read_options  # Loading a model file does not wait for it.
+
         self.options = read_options(text)
         self._lines = [] if self.options is None else split_lines(text)
         self._header = found[0] if self._lines and (found := _HEADER.search(text)) else ""
@@ -84,6 +84,8 @@ class GeneratedComments:
 
     def source_dialect(self) -> str | None:
         """The dialect in which the rules behind this file were read, if they came from SQL."""
+        from rulegen.syntax.dialects import DIALECTS
+
         words = " ".join(word for word in self._header.split() if word != "//")
         found = (d.name for d in DIALECTS.values() if f": imported from {d.title}" in words)
         return next(found, None)

@@ -60,7 +60,7 @@ def compares_plainly(node: exp.Expr) -> bool:
 
 def is_portable(call: Call, dialect: str | None) -> bool:
     """Whether `compute` gives what the engine does, on columns of text or float64."""
-    if result_kind(call) is None:
+    if result_kind(call) is None or call.function in ("like", "not"):
         return False
     for term in terms_in(call):
         if isinstance(term, Call) and term.function in _UNLIKE.get(dialect or "", ()):
