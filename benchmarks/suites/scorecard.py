@@ -1,12 +1,13 @@
 """Scorecards: held-out AUC for size, and the time to train, against optbinning and FIGS.
 
-Each table is split 70% to learn from and 30% to test on, with three seeds.
+Each table is split 70% to learn from and 30% to test on, with three seeds. The models train in
+turn on each split, and the best of the three times counts.
 """
 
-import statistics
+import time
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import rulegen
-from benchmarks.harness import Result, mean_of, race
-from benchmarks.tables import SMALL_TABLES, public
-
-TABLES = [source for source in SMALL_TABLES if source[1] not in ("hpc_data", "Chile")]
-# These played no part in choosing the trainer's settings.
-FRESH_TABLES = """ISLR.Default.default AER.CPS1985.gender AER.SmokeBan.smoker AER.HousePrices.aircon
-carData.Cowles.volunteer AER.PSID1982.union AER.CreditCard.owner carData.TitanicSurvival.survived
-carData.Arrests.released modeldata.two_class_dat.Class modeldata.taxi.tip MASS.Pima.te.type"""
+from benchmarks.harness import Result, mean_of
+from benchmarks.suites.accuracy import UNSEEN_TABLES, Source, quality_table
+from benchmarks.suites.ranking import mean_cells, two_class_tables
+from benchmarks.tables import public, seeded_splits
 
 # A fitted model's probabilities of the second class for a table, and its number of tests.
 Fitted = tuple[Callable[[pd.DataFrame], Any], int]
@@ -74,54 +71,34 @@ MODELS: dict[str, tuple[Callable[[pd.DataFrame, pd.Series], Fitted], bool]] = {
 
 def run() -> Iterator[str | Result]:
     warnings.simplefilter("ignore")
-    yield f"| Table: AUC / tests | {' | '.join(MODELS)} |"
-    yield "|---" * (len(MODELS) + 1) + "|"
-    results = {source[1]: _measure(source) for source in TABLES}
-    for name, cells in results.items():
-        yield _row(name, [cells])
-    yield _row("**mean**", [*results.values()])
-    fresh = [_measure(_source(name)) for name in FRESH_TABLES.split()]
-    yield _row(f"{len(fresh)} other tables", fresh)
+    yield from quality_table("AUC / tests", MODELS, two_class_tables(), _measure, mean_cells)
+    yield ""
     for peer in ("optbinning", "FIGS"):
-        races = [_race(source, peer) for source in TABLES]
+        races = [_race(source, peer) for source in two_class_tables()]
         yield from races
         yield mean_of("A scorecard of 16 tests", races)
+        yield mean_of("The same, unseen tables", (_race(source, peer) for source in UNSEEN_TABLES))
 
 
-def _source(name: str) -> tuple[str, str, str]:
-    package, *table, label = name.split(".")
-    return package, ".".join(table), label
-
-
-def _split(source: tuple[str, str, str], seed: int, numbers_only: bool) -> list[Any]:
-    """The features and labels to learn from, and those to test on."""
+@cache
+def _measure(source: Source) -> np.ndarray:
+    """For each model: its mean AUC, its mean number of tests, and its best seconds to train."""
     features, labels = public(*source)
-    features, labels = _encoded(features) if numbers_only else features, labels == labels.max()
-    order, cut = np.random.RandomState(seed).permutation(len(labels)), int(0.7 * len(labels))
-    return [part.iloc[rows] for rows in (order[:cut], order[cut:]) for part in (features, labels)]
+    forms, labels, found = (features, _encoded(features)), labels == labels.max(), []
+    for learn, test in seeded_splits(*source):
+        for train, numbers_only in MODELS.values():
+            table = forms[numbers_only]
+            given = table.loc[learn.index], labels[learn.index]
+            start = time.perf_counter()
+            predict, tests = train(*given)
+            seconds = time.perf_counter() - start
+            auc = roc_auc_score(labels[test.index], predict(table.loc[test.index]))
+            found.append((auc, tests, seconds))
+    by_seed = np.reshape(found, (3, len(MODELS), 3))
+    return np.column_stack([by_seed[..., :2].mean(0), by_seed[..., 2].min(0)])
 
 
-def _measure(source: tuple[str, str, str]) -> np.ndarray:
-    """For each model, its mean AUC and its mean number of tests."""
-    found = []
-    for train, numbers_only in MODELS.values():
-        for seed in range(3):
-            features, labels, new_features, new_labels = _split(source, seed, numbers_only)
-            predict, tests = train(features, labels)
-            found.append((roc_auc_score(new_labels, predict(new_features)), tests))
-    return np.reshape(found, (len(MODELS), 3, 2)).mean(1)
-
-
-def _row(name: str, tables: list[np.ndarray]) -> str:
-    cells = (
-        f"{model[:, 0].mean():.3f} / {statistics.mean(model[:, 1]):,.0f}"
-        for model in np.swapaxes(tables, 0, 1)
-    )
-    return f"| {name} | {' | '.join(cells)} |"
-
-
-def _race(source: tuple[str, str, str], peer: str) -> Result:
-    train, numbers_only = MODELS[peer]
-    theirs = partial(train, *_split(source, 0, numbers_only)[:2])
-    ours = partial(_rulegen, *_split(source, 0, False)[:2], max_tests=16)
-    return race(f"A scorecard of 16 tests, {source[1]}", peer, theirs, ours)
+def _race(source: Source, peer: str) -> Result:
+    seconds = _measure(source)[:, 2]
+    theirs = seconds[[*MODELS].index(peer)]
+    return Result(f"A scorecard of 16 tests, {source[1]}", peer, theirs, seconds[0])
