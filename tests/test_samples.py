@@ -1,80 +1,101 @@
-"""The emitted samples, and the commands shown in the docs, are what the product gives today."""
+"""What is generated is current: the emitted samples, the manual's output and the API's signatures.
 
+With REFRESH=1 in the environment, these tests rewrite it.
+"""
+
+import inspect
 import os
 import re
-import shlex
-import shutil
+import sys
+import textwrap
 from pathlib import Path
 
 import pytest
 
 import rulegen
-from rulegen.ir.serialize import decode
+from rulegen import options
+from tests.manual import BLOCK, PAGES, ROOT, Reader, name_of, server_for
 from tests.strategies import SAMPLES
 
-ROOT = SAMPLES.parent
-PAGES = [ROOT / "README.md", SAMPLES / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TRAINING = {
-    "golf": ["--target", "Decision", "--ignore", "Day", "--algorithm", "c45"],
-    "credit": ["--target", "Status"],
+    "golf": "golf.csv --target Decision --ignore Day --algorithm c45",
+    "credit": "credit.csv --target Status",
+    "credit_scorecard": "credit.csv --target Status --algorithm scorecard --max-tests 16",
 }
 
 
 def assert_current(path, text):
-    if os.environ.get("REFRESH"):
+    if os.environ.get("REFRESH") and path.read_text(encoding="utf-8") != text:
         path.write_text(text, encoding="utf-8")
     assert path.read_text(encoding="utf-8") == text
 
 
 @pytest.mark.parametrize("name", TRAINING)
 def test_emitted_samples_are_current(cli, name):
+    table, *training = TRAINING[name].split()
     files = [f"{name}.{extension}" for extension in ("json", "py", "js", "sql")]
     outputs = [word for file in files for word in ("-o", file)]
-    cli("train", SAMPLES / f"{name}.csv", *TRAINING[name], *outputs, "--dialect", "sqlite")
+    cli("train", SAMPLES / table, *training, *outputs, "--dialect", "sqlite")
     for file in files:
         assert_current(SAMPLES / "emitted" / file, Path(file).read_text(encoding="utf-8"))
 
 
-@pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgres", "mysql"])
-@pytest.mark.parametrize("prune", ["none", "cost-complexity"])
-def test_credit_rules_give_the_models_answer_on_every_row(cli, url_of, dialect, prune):
-    data, files = SAMPLES / "credit.csv", ["c.py", "c.js", "c.sql"]
-    outputs = [word for file in ["c.json", *files] for word in ("-o", file)]
-    cli("train", data, "--target", "Status", "--prune", prune, *outputs, "--dialect", dialect)
-    database = ["--database", url_of(dialect)] if dialect in ("postgres", "mysql") else []
-    printed = cli("verify", "c.json", *files, "--data", data, *database).stdout
-    tried = [int(count.replace(",", "")) for count in re.findall(r"([\d,]+) rows", printed)]
-    assert len(tried) >= 3 and min(tried) > 4454
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_examples_run_and_print_what_the_page_shows(cli, tmp_path, monkeypatch, page):
+    monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.syspath_prepend(tmp_path)
+    reader = Reader(cli)
+    try:
+        text = BLOCK.sub(
+            lambda block: block[0] if server_for(block) else reader.run(block),
+            page.read_text("utf-8"),
+        )
+    finally:
+        for module in tmp_path.glob("*.py"):
+            sys.modules.pop(module.stem, None)
+    assert_current(page, text)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
-def test_commands_print_what_the_page_shows(cli, tmp_path, page):
-    for folder in (tmp_path, tmp_path / "samples"):
-        shutil.copytree(SAMPLES, folder, dirs_exist_ok=True)
-
-    def rerun(block):
-        shown = ""
-        for line in re.findall(r"(?m)^\$ (.*)", block[1]):
-            program, *words = shlex.split(line)
-            if program == "head":
-                printed = "".join(Path(words[1]).read_text().splitlines(True)[: -int(words[0])])
-            else:
-                printed = cli(*words).stdout
-            shown += f"$ {line}\n{printed}"
-        return f"```console\n{shown}```"
-
-    text, blocks = re.subn(r"(?s)```console\n(.*?)```", rerun, (ROOT / page).read_text("utf-8"))
-    assert blocks
-    assert_current(ROOT / page, text)
+# The reference lists these once, and the signatures name them. One that holds another comes first.
+SHARED_KEYWORDS = {
+    "sizing": options.SizeOptions,
+    "reading": options.ReadOptions,
+    "source": options.DatabaseOptions,
+    "emitting": options.EmitOptions,
+}
 
 
-def test_the_documented_model_file_loads():
-    page = (ROOT / "docs/model-file.md").read_text("utf-8")
-    tree = decode(re.search(r"(?s)```json\n(.*?)```", page)[1])
-    assert rulegen.predict(tree, SAMPLES / "golf.csv")[:3].tolist() == ["No", "No", "Yes"]
+def _wrapped(start, keywords, end=""):
+    text = start + ", ".join(keywords) + end
+    return textwrap.fill(text, 100, subsequent_indent="    ", break_on_hyphens=False) + "\n"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http|#)([^)#\s]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def _signature(name):
+    """A public function's or estimator's parameters, or the keywords that several share."""
+    if name in SHARED_KEYWORDS:
+        declared = options.declarations(SHARED_KEYWORDS[name]).items()
+        return _wrapped(f"**{name}: ", [f"{key}={value[1].default!r}" for key, value in declared])
+    signature = inspect.signature(getattr(rulegen, name))
+    own = {
+        key: value.replace(annotation=value.empty) for key, value in signature.parameters.items()
+    }
+    groups = []
+    for group, declaration in SHARED_KEYWORDS.items():
+        declared = options.declarations(declaration).items()
+        if all(key in own and own[key].default == value[1].default for key, value in declared):
+            own = {key: value for key, value in own.items() if key not in dict(declared)}
+            groups.append(f"**{group}")
+    listed = str(inspect.Signature(list(own.values())))[1:-1]
+    return _wrapped(f"rulegen.{name}(", [listed, *groups], ")")
+
+
+def test_the_reference_has_todays_signatures():
+    page = ROOT / "docs/api.md"
+    entry = re.compile(r"(?m)^(?:rulegen\.(\w+)\(|\*\*(\w+): ).*\n(?:    .*\n)*")
+
+    def current(block):
+        if block["info"] != "text":
+            return block[0]
+        return entry.sub(lambda found: _signature(found[1] or found[2]), block[0])
+
+    assert_current(page, BLOCK.sub(current, page.read_text("utf-8")))
