@@ -86,6 +86,12 @@ def test_no_block_is_indented_out_of_the_tests_sight(page):
     assert "```" not in _prose(page)
 
 
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`([\w/]+\.py)`", TEXTS[ROOT / "docs/architecture.md"])
+    assert named
+    assert [name for name in named if not any((ROOT / "rulegen").rglob(name))] == []
+
+
 def test_the_index_lists_every_page():
     listed = {path for path, _ in _links(ROOT / "docs/README.md")} | {"README.md"}
     assert {page.name for page in (ROOT / "docs").glob("*.md")} <= listed
