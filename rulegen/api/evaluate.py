@@ -6,7 +6,8 @@ from typing import Literal, Unpack
 
 from rulegen.analysis.show import as_shown
 from rulegen.api.arguments import public
-from rulegen.data.frames import as_fitted, source_name
+from rulegen.data.frames import as_fitted, column_names, source_name
+from rulegen.data.labels import RowColumns
 from rulegen.db.evaluating import count_in
 from rulegen.db.location import locate
 from rulegen.errors import RulegenError
@@ -15,7 +16,7 @@ from rulegen.ir.outputs import check_output
 from rulegen.ir.tree import Answer
 from rulegen.options import Data, ReadOptions, SourceOptions, given_in
 from rulegen.reporting.evaluation import Evaluation, Metric, evaluation_of, failures_of, sections_of
-from rulegen.runtime.evaluation import count_frame, read_table
+from rulegen.runtime.evaluation import count_frame, read_table, with_recorded_count
 
 
 @public
@@ -27,6 +28,7 @@ def evaluate(
     positive: Answer | None = None,
     task: Task | None = None,
     weight: str | None = None,
+    count: str | None = None,
     output: Literal["label", "probabilities"] = "label",
     metric: Metric | None = None,
     min_score: float | None = None,
@@ -42,6 +44,8 @@ def evaluate(
         positive: The class that matters. Default: the model's own, or the rarer of two.
         task: Whether whole-number answers are scored as classes or amounts.
         weight: A column of row weights.
+        count: The column of how many rows each row stands for. Default: the one that training
+            had, if the table has it.
         output: Whether to list the rules for labels, or the finer ones for probabilities.
         metric: What `min_score` applies to. Default: AUC if a positive class is given or recorded,
             and otherwise accuracy, or R² for amounts.
@@ -65,12 +69,15 @@ def evaluate(
         raise RulegenError(f"These rules are for {model.task}. Leave out --task.")
     sections = sections_of(model, as_shown(model, output), output)
     trees, reading = [section.tree for section in sections], given_in(ReadOptions, options)
+    columns = RowColumns(weight, count)
+    columns.beside(target or model.target or "")
     if location := locate(data, options, reading):
-        counts = count_in(location, model, trees, target, task, weight)
+        counts = count_in(location, model, trees, target, task, columns)
     else:
         data, reading = as_fitted(model, data, reading)
-        frame, rows = read_table(model, data, target, task, weight, reading)
-        counts = count_frame(model, trees, source_name(data), frame, rows, weight)
+        columns = with_recorded_count(model, columns, lambda: column_names(data, reading))
+        frame, rows = read_table(model, data, target, task, columns, reading)
+        counts = count_frame(model, trees, source_name(data), frame, rows, columns)
     found = evaluation_of(model, sections, counts, positive, weighted=weight is not None)
     if metric is None:
         is_named = positive is not None or model.decision.positive is not None

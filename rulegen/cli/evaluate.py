@@ -10,9 +10,7 @@ import rulegen
 from rulegen.cli.options import from_dialect_option, options_of, target_option, task_option
 from rulegen.cli.rule_files import load_rules
 from rulegen.files import write_stdout
-from rulegen.options import LoadOptions, SourceOptions, given_in
-
-_OWN = ("target", "positive", "task", "weight", "output", "metric", "min_score", "max_drift")
+from rulegen.options import LoadOptions, SourceOptions, declarations
 
 
 @click.command()
@@ -22,6 +20,7 @@ _OWN = ("target", "positive", "task", "weight", "output", "metric", "min_score",
 @click.option("--positive", metavar="LABEL", help="The class that matters. Default: the rarer.")
 @task_option("How to score rules whose answers are all integers.")
 @click.option("--weight", metavar="COL", help="A column of row weights.")
+@click.option("--count", metavar="COL", help="The column of how many rows each row stands for.")
 @click.option(
     "--output",
     type=click.Choice(["label", "probabilities"]),
@@ -54,8 +53,11 @@ def evaluate(rules: str, data: Path | None, json: bool, all: bool, **options: An
       rulegen evaluate credit.json march.csv --positive bad
       rulegen evaluate credit.json --database sqlite:///bank.db --table loans --max-drift 0.25
     """
-    own = {key: options[key] for key in _OWN}
     model = load_rules(rules, options)
-    found = rulegen.evaluate(model, data, **own, **given_in(SourceOptions, options))
+    loading = {*declarations(LoadOptions), "from_dialect"}
+    given = {
+        key: value for key, value in options.items() if key not in loading and value is not None
+    }
+    found = rulegen.evaluate(model, data, **given)
     write_stdout(found.json() if json else found.text(None) if all else found.text())
     sys.exit(0 if found.ok else 1)

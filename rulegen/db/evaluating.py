@@ -1,12 +1,15 @@
-"""Count a table in its database for `evaluate`: one GROUP BY for the scores, and one a tree."""
+"""Count a table's labels in its database: one GROUP BY for a model's scores, and one a tree."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from rulegen.analysis.projection import overrides_of, with_answers
+from rulegen.analysis.projection import largest_sum, overrides_of, with_answers
 from rulegen.codegen.sql import SumWriter, indented
 from rulegen.data.labels import (
+    MOST_CLASSES,
+    NO_ROW_COLUMNS,
+    RowColumns,
     check_finite,
     check_label_size,
     check_labelled,
@@ -17,14 +20,20 @@ from rulegen.data.labels import (
 from rulegen.db.database import Record
 from rulegen.db.location import Location
 from rulegen.db.predicting import TypedSource, tested_columns
-from rulegen.db.profile import decoded
+from rulegen.db.profile import decoded, read_counts
 from rulegen.db.sql_builder import select
 from rulegen.db.table import DbTable, open_table
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.tree import Answer
 from rulegen.ir.validate import LARGEST
-from rulegen.runtime.evaluation import LeafCounts, TableCounts, check_rows, label_kind
+from rulegen.runtime.evaluation import (
+    LeafCounts,
+    TableCounts,
+    check_rows,
+    label_kind,
+    with_recorded_count,
+)
 from rulegen.runtime.metrics import (
     Floats,
     NodeTotals,
@@ -35,6 +44,10 @@ from rulegen.runtime.metrics import (
 )
 from rulegen.runtime.scoring import class_positions, linked
 
+# Past this many rows, fractional sums are rounded to steps, so that few groups come back.
+MOST_GROUPS = 1_000_000
+_STEPS = 2**18
+
 
 def count_in(
     location: Location,
@@ -42,52 +55,66 @@ def count_in(
     trees: Sequence[Model],
     target: str | None,
     task: Task | None,
-    weight: str | None,
+    columns: RowColumns,
 ) -> TableCounts:
     with open_table(location) as table:
         label = target or (model.target if model.target in table.names else None)
-        counter = _Counter(table, model, label, weight)
+        columns = with_recorded_count(model, columns, lambda: table.names)
+        counter = LabelCounter(table, [model], label, columns)
         counter.settle_labels(task or model.task, demanded=bool(target))
-        scored = counter.by_prediction() if counter.task else None
+        scored = counter.by_prediction(model) if counter.task else None
         by_tree = [*map(counter.by_leaf, trees)]
         return TableCounts(table.name, counter.rows, counter.classes, scored, by_tree)
 
 
-class _Counter:
-    """Its queries call the label `y` and the weight `w`. `task` is None if there are no labels."""
+class LabelCounter:
+    """Its queries call the label `y`, the count `n`, and the weight times the count `w`.
 
-    def __init__(self, table: DbTable, model: Model, label: str | None, weight: str | None) -> None:
-        self.table, self.model, self.label = table, model, label
+    The first model says what labels to expect. `task` is None if there are none.
+    """
+
+    def __init__(
+        self,
+        table: DbTable,
+        models: Sequence[Model],
+        label: str | None,
+        described: RowColumns = NO_ROW_COLUMNS,
+    ) -> None:
+        self.table, self.label = table, label
+        self.model, self.last = models[0], models[-1]
         self.task: Task | None = None
-        self.classes = model.classes
-        columns = table.columns([*tested_columns([model]), *filter(None, (label, weight))])
-        self.kind = label_kind(model)
-        if label and {self.kind, columns[label].kind} not in ({self.kind}, {"boolean", "number"}):
-            raise RulegenError(
-                f"The label {label!r} holds {columns[label].type} values, unlike the rules' "
-                "answers. Convert it in a --query, or name another with --target."
-            )
+        self.classes, self.kind, sql = self.model.classes, label_kind(self.model), table.sql
+        columns = table.columns([*tested_columns(models), *filter(None, (label, *described))])
+        for kind in {label_kind(model) for model in models if model.n_leaves}:
+            if label and {kind, columns[label].kind} not in ({kind}, {"boolean", "number"}):
+                raise RulegenError(
+                    f"The label {label!r} holds {columns[label].type} values, unlike the rules' "
+                    "answers. Convert it in a --query, or name another with --target."
+                )
+        weight, count, *_ = described
         if weight:
             check_weight_kind(weight, columns[weight].testable_kind())
-        self.reading = TypedSource(table, [model], columns)
+        self.reading = TypedSource(table, models, columns)
+        counts = read_counts(table, columns[count])[0] if count else "1"
         self.carried = {
-            "y": table.sql.value(columns[label]) if label else "0",
-            "w": table.sql.value(columns[weight]) if weight else "1",
+            "y": sql.value(columns[label]) if label else "0",
+            "n": counts,
+            "w": f"{sql.value(columns[weight])} * {counts}" if weight else counts,
         }
-        usable = f"w >= 0 AND w <= {table.sql.literal(LARGEST)}" if weight else "1 = 1"
-        [(rows, labelled, good, total)] = self._query(
-            {}, f"count(*), count(y), count(CASE WHEN {usable} THEN 1 END), sum(w)"
+        usable = f"w >= 0 AND w <= {sql.literal(LARGEST)}" if weight else "1 = 1"
+        [(stored, rows, labelled, good, total)] = self._query(
+            {}, f"count(*), sum(n), count(y), count(CASE WHEN {usable} THEN 1 END), sum(w)"
         )
-        self.rows, self.labelled = int(rows), int(labelled) if label else 0
-        check_rows(table.name, self.rows)
+        check_rows(table.name, stored)
+        self.stored, self.rows, self.labelled = stored, int(rows), labelled if label else 0
         if weight:
-            check_weights(weight, rows - good, float(total or 0))
+            check_weights(weight, stored - good, float(total or 0))
 
     def settle_labels(self, task: Task | None, demanded: bool) -> None:
         """Find the task, and then the classes or the mean about which squares are taken."""
         if not (self.label and (self.labelled or demanded)):
             return
-        check_labelled(self.table.name, self.label, self.rows, self.rows - self.labelled)
+        check_labelled(self.table.name, self.label, self.stored, self.stored - self.labelled)
 
         def count_integers() -> int | None:
             sums = "count(DISTINCT y), count(CASE WHEN y <> round(y) THEN 1 END)"
@@ -100,11 +127,12 @@ class _Counter:
             check_finite(self.label, mean is not None and bool(np.isfinite(mean)))
             self.classes, self.centre = (), float(mean)
             return
-        [(distinct,)] = self._query({}, "count(DISTINCT y)")
-        check_label_size(self.label, distinct, 0)
-        found = decoded([y for (y,) in self._query({}, "y", "y") if y is not None])
+        records = self._query({}, "y", f"y LIMIT {MOST_CLASSES + 2}")
+        found = decoded([y for (y,) in records if y is not None])
+        if len(found) > MOST_CLASSES:
+            check_label_size(self.label, self._query({}, "count(DISTINCT y)")[0][0], 0)
         own: Sequence[Answer] = self.model.classes or sorted({*self.model.answers()})
-        self.classes = tuple(dict.fromkeys([*own, *sorted(found)]))
+        self.classes = tuple(dict.fromkeys([*own, *sorted(found), *self.last.classes]))
 
     def by_leaf(self, tree: Model) -> LeafCounts:
         keys, rows, weights, totals = self._groups([self._leaf(tree)])
@@ -116,22 +144,31 @@ class _Counter:
         np.add.at(sums, leaves, totals.sums)  # In regression, a leaf has just one group.
         return LeafCounts(rows, weights, NodeTotals(sums, totals.regression))
 
-    def by_prediction(self) -> tuple[NodeTotals, Predictions]:
+    def by_prediction(self, model: Model) -> tuple[NodeTotals, Predictions]:
         """A single tree's rows are grouped by leaf, and an additive model's by their sums."""
-        model, classes = self.model, self.classes
+        classes = self.classes
         if not model.is_additive:
             totals = self.by_leaf(model).totals
             assert totals is not None
             return totals[model.tree.leaves], leaf_predictions(model, classes)
         policy = overrides_of(model)
         writer = SumWriter(model, self.reading.options(model, "score"))
-        scores = [*map(indented, writer.columns("score"))]
-        keys, _, _, totals = self._groups([*scores, *([self._leaf(policy)] if policy else [])])
+        scores, scale = [*map(indented, writer.columns("score"))], 1.0
+        label, leaf = "0", self._leaf(policy) if policy else "0"
+        if rounded := self.stored > MOST_GROUPS and (len(scores) > 1 or not writer.sums.is_whole):
+            # The label still comes from the exact sums. Several sums are too many to group by.
+            scale = _STEPS / (largest_sum(model) or 1)
+            scores = [f"round({scores[0]} * {self.table.sql.literal(scale)})"] * (len(scores) == 1)
+            label = indented(writer.label(model.classes.index)) if model.classes else "0"
+        keys, _, _, totals = self._groups([label, *scores, leaf])
         assert totals is not None
-        sums = keys[:, : len(scores)].T
-        values = linked(model, sums)
-        answers = class_positions(model, sums).astype(float) if classes else values[0]
-        shares = in_order_of(classes, model, values.T) if classes else None
+        sums, shares = keys[:, 1:-1].T / scale, None
+        if not classes:
+            answers = linked(model, sums)[0]
+        else:
+            positions = keys[:, 0].astype(np.intp) if rounded else class_positions(model, sums)
+            answers = answer_codes(model.classes, classes)[positions]
+            shares = in_order_of(classes, model, linked(model, sums).T) if scores else None
         if policy:
             by_node = answer_codes((node.answer for node in policy.tree.nodes), classes)
             forced = by_node[keys[:, -1].astype(np.intp)]
@@ -147,7 +184,7 @@ class _Counter:
     def _groups(self, keys: Sequence[str]) -> tuple[Floats, Floats, Floats, NodeTotals | None]:
         """The keys, rows, weight and label totals of each group. A class is a further key."""
         named = {f"k{at}": key for at, key in enumerate(keys)}
-        names, sums = ", ".join(named), "count(*), sum(w)"
+        names, sums = ", ".join(named), "sum(n), sum(w)"
         if self.task == "classification":
             records = self._query(named, f"{names}, {sums}, y", f"{names}, y")
             labels = [None if y is None else decoded([y])[0] for *_, y in records]
@@ -159,7 +196,7 @@ class _Counter:
             found = np.array(self._query(named, f"{names}, {sums}", names), float)
             return found[:, :-2], found[:, -2], found[:, -1], None
         offset = f"(y - {self.table.sql.literal(self.centre)})"
-        labelled = "count(y), sum(CASE WHEN y IS NOT NULL THEN w END)"
+        labelled = ", ".join(f"sum(CASE WHEN y IS NOT NULL THEN {x} END)" for x in "nw")
         moments = f"sum(w * {offset}), sum(w * {offset} * {offset})"
         records = self._query(named, f"{names}, {sums}, {labelled}, {moments}", names)
         found = np.nan_to_num(np.array(records, float))

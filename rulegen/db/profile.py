@@ -192,7 +192,9 @@ def read_target(
     if weight is not None:
         labels.check_weight_kind(weight.name, weight.testable_kind())
     number = value if kind in ("number", "boolean") else "0"
-    counts, counted = ("", 0) if count is None else _read_counts(table, count, value)
+    counts, counted = (
+        ("", 0) if count is None else read_counts(table, count, f"{value} IS NOT NULL")
+    )
     both = " * ".join(filter(None, (weighed, counts)))
     source = select({"y": value, "n": number, "w": both or "1"}, table.source)
     largest, bounded = sql.literal(sys.float_info.max), sql.literal(LARGEST)
@@ -249,11 +251,11 @@ def read_target(
     )
 
 
-def _read_counts(table: DbTable, count: DbColumn, label: str) -> tuple[str, int]:
-    """The SQL of the counts, and their sum over the rows that have a label."""
+def read_counts(table: DbTable, count: DbColumn, where: str = "") -> tuple[str, int]:
+    """The SQL of the counts, and their sum over the rows that meet `where`."""
     sql = table.sql
     value = sql.value(count) if count.kind == "number" else "-1"
-    source = select({"n": value}, table.source, f"{label} IS NOT NULL")
+    source = select({"n": value}, table.source, where)
     whole = f"CASE WHEN n BETWEEN 0 AND {labels.MOST_COUNTED} AND n = round(n) THEN n END"
     [(rows, good, total)] = table.database.query(
         f"SELECT count(*), count({whole}), sum({whole}) FROM {source} AS t"

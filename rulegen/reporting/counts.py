@@ -9,13 +9,19 @@ from msgspec.structs import replace
 from rulegen.analysis.rule_list import counted_before_overrides, has_weights, leaf_fit
 from rulegen.data.columns import features_of
 from rulegen.data.frames import column_names, source_name, to_frame
-from rulegen.data.labels import LabelledRows, read_labelled
-from rulegen.errors import RulegenError
+from rulegen.data.labels import NO_ROW_COLUMNS, LabelledRows, RowColumns, read_labelled
 from rulegen.ir.model import Model, Task
+from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Stats
 from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
 from rulegen.options import Data, ReadOptions
-from rulegen.runtime.evaluation import LeafCounts, TableCounts, count_frame
+from rulegen.runtime.evaluation import (
+    LeafCounts,
+    TableCounts,
+    check_rows,
+    count_frame,
+    with_recorded_count,
+)
 from rulegen.runtime.metrics import TRAINING_ROWS
 from rulegen.runtime.routing import leaves_of
 from rulegen.solver.alignment import aligned
@@ -27,6 +33,7 @@ class ReportData(NamedTuple):
     name: str
     frame: pd.DataFrame
     rows: LabelledRows | None
+    columns: RowColumns = NO_ROW_COLUMNS
 
 
 def read_report_data(
@@ -40,14 +47,15 @@ def read_report_data(
         for other in reversed(models)
         for each in features_of(other)
     }
+    columns = with_recorded_count(model, NO_ROW_COLUMNS, lambda: column_names(data, options))
     if target is None and (model.target is None or _lacks(data, model.target, options)):
-        frame = to_frame(data, list(features.values()), **options)
-        if not len(frame):
-            raise RulegenError(f"There are no rows in {name}. Give another table, or none.")
-        return ReportData(name, frame, None)
+        numbers = [Feature(name, "number") for name in columns if name]
+        frame = to_frame(data, [*features.values(), *numbers], **options)
+        check_rows(name, len(frame))
+        return ReportData(name, frame, None, columns)
     reader = model.replace(features=tuple(features.values()))
-    rows = read_labelled(reader, data, target, task, every_feature=True, **options)
-    return ReportData(name, rows.frame, rows)
+    rows = read_labelled(reader, data, target, task, None, True, columns, **options)
+    return ReportData(name, rows.frame, rows, columns)
 
 
 def _lacks(data: Data, column: str, options: ReadOptions) -> bool:

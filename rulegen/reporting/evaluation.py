@@ -240,8 +240,10 @@ def evaluation_of(
         method = counts.name or "the given table"
         score = score_totals(totals, answers, method, shares, counts.classes, positive)
         labelled = int(totals.rows.sum())
-        if shares is None or focus is not None:
-            bands = gains(totals, answers if shares is None else shares[:, focus], focus or 0)
+        if totals.regression:
+            bands = gains(totals, answers)
+        elif shares is not None and focus is not None:
+            bands = gains(totals, shares[:, focus], focus)
     measured = [
         rule_figures(section, found, counts.classes, focus, weighted)
         for section, found in zip(sections, counts.by_tree)

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,15 +22,15 @@ from rulegen.analysis.diff import (
     typical_answer,
 )
 from rulegen.analysis.projection import Tolerance
-from rulegen.data.columns import features_of, holds_text, series_of
-from rulegen.data.frames import source_name, text_as, to_frame
+from rulegen.data.columns import features_of, series_of
+from rulegen.data.frames import source_name, to_frame
 from rulegen.data.labels import read_labelled
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output
-from rulegen.ir.schema import Feature
 from rulegen.options import Data, ReadOptions
+from rulegen.runtime.evaluation import typed_labels
 from rulegen.runtime.metrics import TRAINING_ROWS, score
 from rulegen.runtime.predictor import OutputColumn, Predictor
 from rulegen.runtime.routing import leaves_of
@@ -59,17 +60,24 @@ def measure(
     if label is None:
         return effect
 
-    try:
-        table = _with_typed_labels(frame, label, first, options) if source_name(data) else frame
+    with optional_scoring(demanded=bool(target)):
+        table = typed_labels(frame, label, first, options) if source_name(data) else frame
         rows = read_labelled(first, table, label, task or first.task or second.task)
         if rows.task == "regression" and isinstance(typical_answer(second), str):
             raise RulegenError("The first rules answer with amounts and the second with text.")
-        return effect._replace(scores=(score(first, rows), score(second, rows)))
+        effect = effect._replace(scores=(score(first, rows), score(second, rows)))
+    return effect
+
+
+@contextmanager
+def optional_scoring(demanded: bool) -> Iterator[None]:
+    """Unless the label was named, one that cannot be scored only gets a warning."""
+    try:
+        yield
     except RulegenError as error:
-        if target:
+        if demanded:
             raise
         logging.getLogger("rulegen").warning(f"The rules were not scored. {error}")
-        return effect
 
 
 def with_held_out_scores(effect: Effect, first: Model, second: Model) -> Effect:
@@ -91,17 +99,6 @@ def _trained_on(model: Model, rows: int, found: Score) -> bool:
         return False
     baseline = max(stats.weights) / weight if stats.impurity is None else stats.impurity**0.5
     return math.isclose(baseline, found.baseline)
-
-
-def _with_typed_labels(
-    frame: pd.DataFrame, label: str, model: Model, options: ReadOptions
-) -> pd.DataFrame:
-    """A text file's labels arrive as text, and standard input cannot be read a second time."""
-    answer = typical_answer(model)
-    if isinstance(answer, str) or not holds_text(text := series_of(frame, label)):
-        return frame
-    feature = Feature(label, "boolean" if isinstance(answer, bool) else "number")
-    return frame.assign(**{label: text_as(feature, text, options)})
 
 
 def _routes(first: Model, second: Model, frame: pd.DataFrame, id: str | None) -> list[LeafPair]:

@@ -1,6 +1,6 @@
 """Count a table in memory for `evaluate`: by prediction, and by the leaves of some trees."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,14 @@ import pandas as pd
 from rulegen.analysis.diff import typical_answer
 from rulegen.data.columns import column_as, features_of, holds_text, series_of
 from rulegen.data.frames import source_name, text_as, to_frame
-from rulegen.data.labels import LabelledRows, check_weights, read_labelled
+from rulegen.data.labels import (
+    NO_ROW_COLUMNS,
+    LabelledRows,
+    RowColumns,
+    check_weights,
+    described,
+    read_labelled,
+)
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.schema import Feature, Kind
@@ -50,28 +57,49 @@ def check_rows(name: str, rows: int) -> None:
         raise RulegenError(f"There are no rows in {name or 'the table'}. Give another table.")
 
 
+def typed_labels(
+    frame: pd.DataFrame, label: str, model: Model, options: ReadOptions
+) -> pd.DataFrame:
+    """Give a text file's labels the type of the model's answers.
+
+    This follows the reading, since a pipe does not say beforehand whether it has the column.
+    """
+    if not holds_text(text := series_of(frame, label)):
+        return frame
+    feature = Feature(label, label_kind(model), tuple(map(str, model.classes)))
+    return frame.assign(**{label: text_as(feature, text, options)})
+
+
+def with_recorded_count(
+    model: Model, columns: RowColumns, names: Callable[[], Container[str] | None]
+) -> RowColumns:
+    """A table that has the column of counts that training had is read as counts again."""
+    recorded = model.origin.growth and model.origin.growth.count
+    if columns.weight or columns.counted_by or recorded is None or recorded not in (names() or ()):
+        return columns
+    return columns._replace(counted_by=recorded)
+
+
 def read_table(
     model: Model,
     data: Data,
     target: str | None,
     task: Task | None,
-    weight: str | None,
+    columns: RowColumns,
     options: ReadOptions,
 ) -> tuple[pd.DataFrame, LabelledRows | None]:
     """Every row, and those with a label. The label is optional unless `target` names it."""
-    weights = [] if weight is None else [Feature(weight, "number")]
-    frame = to_frame(data, [*features_of(model), *weights], **options)
+    numbers = [Feature(name, "number") for name in columns if name]
+    frame = to_frame(data, [*features_of(model), *numbers], **options)
     check_rows(source_name(data), len(frame))
     label = target or (model.target if model.target in frame.columns else None)
     if label is None:
         return frame, None
-    if source_name(data) and holds_text(text := series_of(frame, label)):
-        # It is typed only now, since a pipe does not say beforehand whether it has the column.
-        feature = Feature(label, label_kind(model), tuple(map(str, model.classes)))
-        frame = frame.assign(**{label: text_as(feature, text, options)})
+    if source_name(data):
+        frame = typed_labels(frame, label, model, options)
     if not target and series_of(frame, label).isna().all():
         return frame, None
-    return frame, read_labelled(model, frame, label, task, weight)
+    return frame, read_labelled(model, frame, label, task, columns.weight, row_columns=columns)
 
 
 def count_frame(
@@ -80,22 +108,29 @@ def count_frame(
     name: str,
     frame: pd.DataFrame,
     rows: LabelledRows | None,
-    weight: str | None = None,
+    columns: RowColumns = NO_ROW_COLUMNS,
 ) -> TableCounts:
     weights = None
-    if weight is not None:
-        weights = column_as(Feature(weight, "number"), frame).values
+    if columns.weight is not None:
+        weights = column_as(Feature(columns.weight, "number"), frame).values
         usable = np.isfinite(weights) & (weights >= 0)
-        check_weights(weight, int((~usable).sum()), weights[usable].sum())
+        check_weights(columns.weight, int((~usable).sum()), weights[usable].sum())
+    # Drift covers the rows without a label too.
+    whole = described(
+        LabelledRows(frame, "", "regression", (), np.zeros(len(frame)), weights), columns
+    )
 
     def count(tree: Model) -> LeafCounts:
         size, leaves = len(tree.tree.nodes), leaves_of(tree, frame)
-        every_row, weighed = (np.bincount(leaves, x, size).astype(float) for x in (None, weights))
+        counted, weighed = (
+            np.bincount(leaves, each, size).astype(float) for each in (whole.counts, whole.weights)
+        )
         if rows is None:
-            return LeafCounts(every_row, weighed, None)
+            return LeafCounts(counted, weighed, None)
         labelled = leaves if len(rows.frame) == len(frame) else leaves_of(tree, rows.frame)
-        return LeafCounts(every_row, weighed, totals_by(labelled, size, rows))
+        return LeafCounts(counted, weighed, totals_by(labelled, size, rows))
 
     scored = None if rows is None else predict_groups(model, rows)
     classes = model.classes if rows is None else rows.classes
-    return TableCounts(name, len(frame), classes, scored, [*map(count, trees)])
+    size = len(frame) if whole.counts is None else int(whole.counts.sum())
+    return TableCounts(name, size, classes, scored, [*map(count, trees)])

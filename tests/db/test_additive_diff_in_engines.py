@@ -1,5 +1,6 @@
 import pandas as pd
 import pytest
+from msgspec.structs import asdict
 
 import rulegen
 from rulegen.ir.builder import flatten, leaf, split
@@ -61,4 +62,4 @@ def test_an_engine_counts_the_rows_that_memory_does(store, engine):
                 dict(x) if isinstance(x, tuple) else x for x in theirs[:2]
             ]
         for ours, theirs in zip(found.scores, expected.scores, strict=True):
-            assert (ours.value, ours.baseline) == pytest.approx((theirs.value, theirs.baseline))
+            assert asdict(ours) == pytest.approx(asdict(theirs))

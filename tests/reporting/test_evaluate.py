@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
-from sklearn.ensemble import GradientBoostingClassifier
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 import rulegen
 from tests.db.conftest import store, url_for  # noqa: F401
@@ -172,6 +172,43 @@ def test_a_database_gives_the_figures_of_memory(store, models, credit, engine): 
             inside = rulegen.evaluate(model, weight=weight, **table)
             expected = numbers_of(rulegen.evaluate(model, rows, weight=weight))
             assert numbers_of(inside) == pytest.approx(expected), name
+
+
+@pytest.mark.parametrize("engine", QUICK_ENGINES)
+def test_a_count_stands_for_that_many_rows(store, models, credit, engine):  # noqa: F811
+    rows = credit[3000:3200].assign(n=np.arange(200) % 4, w=np.arange(200) % 3 + 0.5)
+    rows.loc[rows.index[:9], ["Status", "Price"]] = None
+    table, repeated = store(engine, rows), rows.loc[rows.index.repeat(rows["n"])]
+    for name, model in models.items():
+        for weight in (None, "w") if name == "tree" else (None,):
+            expected = pytest.approx(numbers_of(rulegen.evaluate(model, repeated, weight=weight)))
+            for source in (table, {"data": rows}):
+                found = rulegen.evaluate(model, count="n", weight=weight, **source)
+                assert numbers_of(found) == expected, name
+
+
+def test_the_count_column_of_training_is_used_again(cli, store):  # noqa: F811
+    Path("t.csv").write_text("x,y,w\n1,a,50\n1,b,450\n2,a,400\n2,b,100\n")
+    rulegen.save(model := rulegen.train("t.csv", "y", count="w"), "m.json")
+    for source in ({"data": "t.csv"}, store("sqlite", pd.read_csv("t.csv"))):
+        found = rulegen.evaluate(model, **source)
+        assert (found.rows, found.score.value, found.drift) == (1000, 0.85, 0)
+    assert cli("evaluate", "m.json", "t.csv", "--count", "w").stdout.startswith("1,000 rows")
+
+
+@pytest.mark.parametrize("engine", QUICK_ENGINES)
+def test_a_huge_table_is_grouped_by_rounded_sums(store, credit, engine, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("rulegen.db.evaluating.MOST_GROUPS", 10)
+    rows = credit[:300].dropna()
+    table, features = store(engine, rows), rows[["Age", "Amount", "Income"]]
+    for label in ("Status", "Job", "Price"):
+        booster = GradientBoostingRegressor if label == "Price" else GradientBoostingClassifier
+        model = rulegen.from_sklearn(booster(n_estimators=5).fit(features, rows[label]))
+        inside, exact = (
+            rulegen.evaluate(model, target=label, **x).score for x in (table, {"data": rows})
+        )
+        assert inside.value == pytest.approx(exact.value, rel=1e-4)
+        assert inside.auc == (pytest.approx(exact.auc, abs=1e-4) if label == "Status" else None)
 
 
 def test_opaque_rules_that_answer_integers_are_scored_in_a_database(store, tmp_path):  # noqa: F811
