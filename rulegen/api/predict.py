@@ -6,16 +6,21 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from rulegen.analysis.projection import result_keys
 from rulegen.api.arguments import public
 from rulegen.data.frames import as_fitted, column_names, frame_for
 from rulegen.db.location import destination_of, locate
 from rulegen.ir.derived import columns_read
-from rulegen.ir.model import Model, limits_rows
+from rulegen.ir.model import Assumptions, Model, limits_rows
 from rulegen.ir.outputs import Output
 from rulegen.jit import thread_count
 from rulegen.options import Data, ReadOptions, SourceOptions, given_in
-from rulegen.runtime.predictor import AssumptionViolations, PredictionSummary, Predictor
+from rulegen.runtime.predictor import (
+    AssumptionViolations,
+    PredictionSummary,
+    Predictor,
+    predictor_of,
+)
+from rulegen.runtime.routing import Rows, expect_more, numbers_in
 
 logger = logging.getLogger("rulegen")
 
@@ -61,6 +66,12 @@ def predict(
         >>> rulegen.predict(golf, "samples/golf.csv")[:3].tolist()
         ['No', 'No', 'Yes']
     """
+    is_plain = not (options or explain or into or view or replace)
+    if is_plain and model.assumptions == Assumptions() and not logger.isEnabledFor(logging.INFO):
+        names = _names_of(model, data)
+        if (numbers := numbers_in(model, data, names)) is not None:
+            predictor = predictor_of(model, output, False, {*names})
+            return _result(predictor, numbers, threads, getattr(data, "index", None))
     reading = given_in(ReadOptions, options)
     location = locate(data, options, reading)
     destination = destination_of(location, into, view, replace)
@@ -70,31 +81,45 @@ def predict(
         return predict_in(model, location, output, explain, prefix, destination)
     data, reading = as_fitted(model, data, reading)
     columns = getattr(data, "column_names" if hasattr(data, "num_rows") else "columns", ())
-    predictor = Predictor(model, output, explain, {*map(str, columns)})
-    names = column_names(data, reading) if limits_rows(model.assumptions) else None
+    predictor = predictor_of(model, output, explain, {*map(str, columns)})
+    known = column_names(data, reading) if limits_rows(model.assumptions) else None
     violations = AssumptionViolations(
-        model, names or [f.name for f in columns_read(predictor.model.used_features)]
+        model, known or [f.name for f in columns_read(predictor.model.used_features)]
     )
     frame = frame_for(predictor.model, data, violations.features, **reading)
     violations.add(frame)
     violations.warn()
-    outcomes = predictor.outcomes(frame, thread_count(threads))
-    if logger.isEnabledFor(logging.INFO):
-        summary = PredictionSummary(predictor.model.used_features)
-        summary.add(frame, outcomes["prediction"])
-        logger.info(summary.summary())
     if explain:
+        outcomes = predictor.outcomes(frame, thread_count(threads))
         series = {
             prefix + name: pd.Series(values := outcome.to_numpy(), frame.index, values.dtype)
             for name, outcome in outcomes.items()
         }
-        return pd.DataFrame(series, copy=False)
-    prediction, *numbers = outcomes.values()
-    if not (keys := result_keys(predictor.model, output)):
-        return (numbers[0] if numbers else prediction).to_numpy()
-    if model.is_additive:
-        table = np.array([column.values for column in numbers])
+        result = pd.DataFrame(series, copy=False)
     else:
-        by_leaf = np.array([column.values for column in numbers], np.float64)
-        table = by_leaf.take(np.asarray(prediction.codes), axis=1)
-    return pd.DataFrame(table.T, frame.index, pd.Index(keys), copy=False)
+        result = _result(predictor, frame, threads, frame.index)
+    if logger.isEnabledFor(logging.INFO):
+        summary = PredictionSummary(predictor.model.used_features)
+        summary.add(frame, int(pd.isna(result if result.ndim == 1 else result.iloc[:, 0]).sum()))
+        logger.info(summary.summary())
+    return result
+
+
+def _names_of(model: Model, data: Data) -> list[Any]:
+    """The columns of a pandas frame or a NumPy matrix; none for any other table."""
+    if isinstance(data, pd.DataFrame):
+        return data.columns.tolist()
+    if type(data) is not np.ndarray or data.ndim != 2 or data.dtype.names:
+        return []
+    by_width: dict[int, list[Any]] = vars(model).setdefault("array_columns", {})
+    if (width := data.shape[1]) not in by_width:
+        by_width[width] = [*as_fitted(model, np.zeros((0, width)), {})[0]]
+    return by_width[width]
+
+
+def _result(predictor: Predictor, rows: Rows, threads: int | None, index: Any) -> Any:
+    expect_more(predictor.model, len(rows))
+    lines = predictor.result(rows, thread_count(threads))
+    if lines.ndim == 1:
+        return lines
+    return pd.DataFrame(lines.T, index, predictor.keys.view(), copy=False)

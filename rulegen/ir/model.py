@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from msgspec import Struct
@@ -143,11 +144,11 @@ class Model(Struct, frozen=True, dict=True):
         return (n.answer for t in self.all_trees for n in t.nodes if n.answer is not None)
 
     def conditions(self) -> Iterator[Condition]:
-        return (condition for tree in self.all_trees for condition in tree.conditions())
+        return chain.from_iterable(tree.arms for tree in self.all_trees)
 
     def tests(self) -> Iterator[In]:
         """Every test of one feature, in order, with repeats."""
-        return (test for tree in self.all_trees for test in tree.tests())
+        return chain.from_iterable(tree.tests() for tree in self.all_trees)
 
     @cached_property
     def schema(self) -> dict[str, Feature]:

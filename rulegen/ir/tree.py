@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
+from typing import cast
 
 from msgspec import Struct
 
@@ -113,18 +115,26 @@ class Tree(Struct, frozen=True, dict=True):
 
     @cached_property
     def leaf_nodes(self) -> list[Node]:
-        return [self.nodes[leaf] for leaf in self.leaves]
+        return [node for node in self.nodes if not node.conditions]
+
+    @cached_property
+    def arms(self) -> list[Condition]:
+        """Every split's conditions, in preorder."""
+        return [*chain.from_iterable([node.conditions for node in self.nodes])]
+
+    @cached_property
+    def is_compound(self) -> bool:
+        """Whether any condition has an AND or an OR. If none has, each leaf is one rule."""
+        return not {In}.issuperset(map(type, self.arms))
 
     def conditions(self) -> Iterator[Condition]:
-        return (condition for node in self.nodes for condition in node.conditions)
+        return iter(self.arms)
 
     def tests(self) -> Iterator[In]:
         """Every test of one feature, in preorder, with repeats."""
-        for condition in self.conditions():
-            if isinstance(condition, In):
-                yield condition
-            else:
-                yield from tests_of(condition)
+        if self.is_compound:
+            return chain.from_iterable(map(tests_of, self.arms))
+        return cast(Iterator[In], iter(self.arms))
 
     @cached_property
     def n_leaves(self) -> int:

@@ -12,12 +12,15 @@ Array = NDArray[Any]
 
 # A block of a few dozen columns stays in cache. Not a power of two, or columns would collide there.
 BLOCK_ROWS = 16_416
+# A lane of `route` holds a tree's number and then a row's, which takes this many bits.
+_ROW_BITS = 16
+_ROW_MASK = (1 << _ROW_BITS) - 1
 
 
 @inlined
-def _follow(block: Array, cuts: Array, links: Array, place: Any, row: Any) -> Any:
+def _follow(block: Array, stride: int, cuts: Array, links: Array, place: Any, row: Any) -> Any:
     """Take one step: for one row, or in NumPy for an array of rows."""
-    value = block[uint64(links[place] + row)]
+    value = block[uint64(links[place] * stride + row)]
     way = 1 + (value >= cuts[uint64(place >> 2)]) + 2 * (value != value)
     return links[uint64(place + way)]
 
@@ -29,66 +32,76 @@ def child_of(
     """The child to which a split sends one row of `routing.inputs_of`."""
     place = 4 * starts[node]
     while owners[place >> 2] == node:
-        place = _follow(blocks[row // BLOCK_ROWS], cuts, links, place, row % BLOCK_ROWS)
+        place = _follow(blocks[row // BLOCK_ROWS], BLOCK_ROWS, cuts, links, place, row % BLOCK_ROWS)
     return int(owners[place >> 2])
 
 
 @kernel
 def route(
     block: Array,
+    stride: int,
     cuts: Array,
     links: Array,
     leaves: int,
-    root: int,
-    rows: Array,
+    roots: Array,
+    lanes: Array,
     at: Array,
     ranks: Array,
 ) -> None:
-    """Run one tree of a `Program` on a block of rows, and store the rank of each one's leaf.
+    """Run trees of a `Program` on a block of rows, and store the rank of each row's leaf in each.
 
-    Rows step in turn, with no branch on the data, so that the processor overlaps their loads.
-    After every fourth turn, those at a leaf drop out. `rows` and `at` are scratch: the rows still
-    moving, and their places in `links`. Unsigned indices spare Numba's check for negative ones.
+    The block's columns start `stride` apart. Rows step in turn, with no branch on the data, so that
+    the processor overlaps their loads. After every fourth turn, those at a leaf drop out. `lanes`
+    and `at` are scratch: the rows still moving, and their places in `links`. Unsigned indices spare
+    Numba's check for negative ones.
     """
-    for first in range(0, len(ranks), len(rows)):
-        moving = min(len(rows), len(ranks) - first)
-        for lane in range(moving):
-            rows[lane] = first + lane
-            at[lane] = 4 * root
+    count, tree, row = ranks.shape[1], 0, 0
+    while tree < len(roots):
+        moving = 0
+        while moving < len(lanes) and tree < len(roots):
+            size = min(len(lanes) - moving, count - row)
+            first, root = (tree << _ROW_BITS) + row, 4 * roots[tree]
+            for lane in range(size):
+                lanes[uint64(moving + lane)], at[uint64(moving + lane)] = first + lane, root
+            moving, row = moving + size, row + size
+            if row == count:
+                tree, row = tree + 1, 0
         while moving:
             for _ in range(4):
                 for lane in range(moving):
-                    at[lane] = _follow(block, cuts, links, at[lane], rows[lane])
+                    own = lanes[lane] & _ROW_MASK
+                    at[lane] = _follow(block, stride, cuts, links, at[lane], own)
             kept = 0
             for lane in range(moving):
-                row, place = rows[lane], at[lane]
-                ranks[row] = place >> 2
-                rows[uint64(kept)], at[uint64(kept)] = row, place
+                job, place = lanes[lane], at[lane]
+                ranks[uint64(job >> _ROW_BITS), uint64(job & _ROW_MASK)] = place >> 2
+                lanes[uint64(kept)], at[uint64(kept)] = job, place
                 kept += place >= 4 * leaves
             moving = kept
 
 
 def route_in_numpy(
-    block: Array, cuts: Array, links: Array, leaves: int, roots: Array, count: int, ranks: Array
+    block: Array, stride: int, cuts: Array, links: Array, leaves: int, roots: Array, ranks: Array
 ) -> None:
-    """`route` from each root in turn, for jobs too small to be worth loading Numba."""
-    slots, at = arange(len(ranks)), (4 * roots).repeat(count)
+    """`route`, for jobs too small to be worth loading Numba."""
+    count, found = ranks.shape[1], ranks.ravel()
+    slots, at = arange(ranks.size), (4 * roots).repeat(count)
     rows = slots if len(roots) == 1 else slots % count
     while len(rows):
-        at = _follow(block, cuts, links, at, rows)
+        at = _follow(block, stride, cuts, links, at, rows)
         if not (moving := at >= 4 * leaves).all():
-            ranks[slots] = at >> 2
+            found[slots] = at >> 2
             slots, at = slots[moving], at[moving]
             rows = slots if len(roots) == 1 else rows[moving]
 
 
 @kernel
-def add_leaves(ranks: Array, scores: Array, first: int, stop: int, sums: Array) -> None:
-    """Add each row's leaf to those of its sums from `first` to `stop`."""
-    for score in range(first, stop):
-        line, values = sums[score], scores[score]
-        for row in range(len(ranks)):
-            line[row] += values[uint64(ranks[row])]
+def add_leaves(ranks: Array, trees: Array, scores: Array, sums: Array) -> None:
+    """Add each row's leaves to its sums. `scoring.Scorer` describes `trees`."""
+    for tree in range(len(ranks)):
+        for score in range(trees[tree, 4], trees[tree, 5]):
+            for row in range(ranks.shape[1]):
+                sums[score, row] += scores[score, uint64(ranks[tree, row])]
 
 
 # A byte holds a row's bin in one column: how many of the column's cuts its value has reached.
@@ -99,7 +112,7 @@ SWEEP_ROWS = 1024
 
 @kernel
 def bin_values(block: Array, columns: Array, edges: Array, count: int, bins: Array) -> None:
-    """Bin `count` rows. `columns` has each one's start in the block and the depth of its search.
+    """Bin `count` rows. `columns` has each one's line in the block and the depth of its search.
 
     A column's `edges` are a binary heap from position 1. Each level of the search is taken for many
     rows in turn, so that their loads overlap.
@@ -107,8 +120,8 @@ def bin_values(block: Array, columns: Array, edges: Array, count: int, bins: Arr
     for first in range(0, count, SWEEP_ROWS):
         size = min(SWEEP_ROWS, count - first)
         for column in range(len(columns)):
-            start, levels = columns[column, 0] + first, columns[column, 1]
-            values, cuts = block[start : start + size], edges[column]
+            line, levels = columns[column, 0], columns[column, 1]
+            values, cuts = block[line, first : first + size], edges[column]
             found = bins[first // SWEEP_ROWS, column]
             for row in range(size):
                 found[row] = 1

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from rulegen.analysis.projection import (
     parts_of,
     project,
     project_explanation,
+    result_keys,
 )
 from rulegen.analysis.rules import rule_model
 from rulegen.data.columns import column_as, features_of, missing_in
@@ -24,10 +25,10 @@ from rulegen.errors import plural
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import all_of, conjuncts, tests_of
 from rulegen.ir.model import Assumptions, Model
-from rulegen.ir.outputs import Output, check_output
+from rulegen.ir.outputs import Output, check_output, probabilities
 from rulegen.ir.schema import Feature
 from rulegen.passes.manager import optimized
-from rulegen.runtime.routing import answers_of, leaf_ranks, leaf_ranks_by_tree
+from rulegen.runtime.routing import Rows, answers_of, leaf_ranks, leaf_ranks_by_tree
 from rulegen.runtime.scoring import class_positions, linked, scorer_of, scores_of
 
 
@@ -38,16 +39,35 @@ class OutputColumn(NamedTuple):
     codes: NDArray[np.intp] | None = None
 
     def to_numpy(self) -> NDArray[Any]:
-        """Numbers and booleans in their own dtype; text, or anything with a gap, as objects."""
         if self.codes is None:
             return np.asarray(self.values)
-        as_objects = not {str, type(None)}.isdisjoint(map(type, self.values))
-        return np.array(self.values, object if as_objects else None).take(self.codes, mode="wrap")
+        return _typed_array(self.values).take(self.codes, mode="wrap")
 
     def count_gaps(self) -> int:
         if self.codes is None:
             return 0
         return int(np.array([value is None for value in self.values], bool)[self.codes].sum())
+
+
+def _typed_array(values: Iterable[Any]) -> NDArray[Any]:
+    """Numbers and booleans in their own dtype; text, or anything with a gap, as objects."""
+    as_objects = not {str, type(None)}.isdisjoint(map(type, values))
+    return np.array(values, object if as_objects else None)
+
+
+def predictor_of(
+    model: Model, output: Output, explain: bool, columns: Collection[str]
+) -> "Predictor":
+    """A `Predictor` that is cached on the model, which is frozen."""
+    kept: dict[object, Predictor] = vars(model).setdefault("predictors", {})
+    key = output, bool(explain), _lacks_a_column(model, columns)
+    if key not in kept:
+        kept[key] = Predictor(model, output, explain, columns)
+    return kept[key]
+
+
+def _lacks_a_column(model: Model, columns: Collection[str]) -> bool:
+    return any(f.name not in columns or f.opaque for f in model.used_features)
 
 
 class Predictor:
@@ -62,16 +82,43 @@ class Predictor:
     ) -> None:
         check_output(model, output)
         self._given, self._output, self._explain = model, output, explain
-        lacking = any(f.opaque or f.name not in columns for f in model.used_features)
         if model.is_additive and (explain or output == "points"):
             pass  # These name the trees as they were given.
         elif output == "rule" or explain:
             model = self._explained
-        elif lacking or model.assumptions != Assumptions():
+        elif _lacks_a_column(model, columns) or model.assumptions != Assumptions():
             model = optimized(model, output)
         self.model = model
 
-    def outcomes(self, frame: pd.DataFrame, threads: int) -> dict[str, OutputColumn]:
+    @cached_property
+    def keys(self) -> "pd.Index[Any]":
+        """What the lines of `result` stand for. It is empty if there is just one."""
+        return pd.Index(result_keys(self.model, self._output))
+
+    def result(self, frame: Rows, threads: int) -> NDArray[Any]:
+        """The output alone: a value for each row, or such a line for each of `keys`."""
+        if self.model.is_additive:
+            return self._additive.result(frame, threads, len(self.keys) > 0)
+        if self._by_leaf is not None:
+            return self._by_leaf.take(leaf_ranks(self.model, frame, threads), -1, mode="wrap")
+        prediction, *shares = self.outcomes(frame, threads).values()
+        if not shares:
+            return prediction.to_numpy()
+        by_leaf = np.array([column.values for column in shares], np.float64)
+        return by_leaf.take(np.asarray(prediction.codes), axis=1)
+
+    @cached_property
+    def _by_leaf(self) -> NDArray[Any] | None:
+        """Every leaf's result, unless a gap or a rule id makes it better to ask those reached."""
+        model, leaves = self.model, self.model.tree.leaf_nodes
+        answers = [node.answer for node in leaves]
+        if self._output == "rule" or {type(None)} <= (types := {*map(type, answers)}):
+            return None
+        if self._output == "probabilities":
+            return np.array([probabilities(model, node) for node in leaves]).T.copy()
+        return np.fromiter(answers, float) if types == {float} else _typed_array(answers)
+
+    def outcomes(self, frame: Rows, threads: int) -> dict[str, OutputColumn]:
         """The output columns by name, starting with `prediction`."""
         model = self.model
         if model.is_additive:
@@ -85,9 +132,7 @@ class Predictor:
                 columns[name] = OutputColumn([*map(values, leaves)], codes)
         return columns
 
-    def _route(
-        self, model: Model, frame: pd.DataFrame, threads: int
-    ) -> tuple[list[int], NDArray[np.intp]]:
+    def _route(self, model: Model, frame: Rows, threads: int) -> tuple[list[int], NDArray[np.intp]]:
         """Some leaves, and each row's position among them. Only those reached, if that pays."""
         ranks = leaf_ranks(model, frame, threads)
         if not self._explain and len(frame) > 20 * len(model.tree.leaves):
@@ -128,7 +173,15 @@ class _AdditiveOutputs:
             self.labels = [*dict.fromkeys([*model.classes, *(x for x in answers if x is not None)])]
         self.names = [] if output == "label" else column_names(model, output)
 
-    def columns(self, frame: pd.DataFrame, threads: int) -> dict[str, OutputColumn]:
+    def result(self, frame: Rows, threads: int, several: bool) -> NDArray[Any]:
+        if self.output == "probabilities" and not self.model.overrides:
+            return linked(self.model, scores_of(self.model, frame, threads))
+        prediction, *numbers = self.columns(frame, threads).values()
+        if several:
+            return np.array([column.values for column in numbers])
+        return (numbers[0] if numbers else prediction).to_numpy()
+
+    def columns(self, frame: Rows, threads: int) -> dict[str, OutputColumn]:
         model = self.model
         sums = scores_of(model, frame, threads)
         labels = class_positions(model, sums) if model.classes else np.zeros(len(frame), np.intp)
@@ -220,9 +273,9 @@ class PredictionSummary:
         self._rows_with = Counter[str]()
         self._by_column = {"missing": Counter[str](), "unseen": Counter[str]()}
 
-    def add(self, frame: pd.DataFrame, prediction: OutputColumn) -> None:
+    def add(self, frame: pd.DataFrame, unanswered: int) -> None:
         self._rows += len(frame)
-        self._unanswered += prediction.count_gaps()
+        self._unanswered += unanswered
         affected = {what: np.zeros(len(frame), bool) for what in self._by_column}
         for feature in self._features:
             found = {"missing": missing_in(feature, frame)}

@@ -5,7 +5,11 @@ search; AND and OR are jumps. The kernel therefore knows nothing of kinds or con
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,40 +18,52 @@ from rulegen.data.columns import runnable_features
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Tree
 from rulegen.ir.values import NumberSet
-from rulegen.runtime.kernels import BLOCK_ROWS
 
+Indices = NDArray[np.intp]
 Numbering = dict[str | bool, int]
+
+# Where a condition's steps lead once it is settled.
+_YES, _NO = -1, -2
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
     """The first steps are the leaves of `model.all_trees`, in order, each leading to itself.
 
-    `links` has four entries a step: where its column starts in a block, then the place in `links`
-    to go to when the value is below the step's cut, not below it, or missing. `numbering` has, for
-    each feature, the categories that some test names; all others are -1. `starts` has each node's
-    first step, and `roots` each tree's. Tree i has the leaves from `first_leaves[i]` and the other
-    steps from `first_steps[i]`, up to those of the next. A step leads only to earlier ones.
+    `links` has four entries a step: its column, then the place in `links` to go to when the value
+    is below the step's cut, not below it, or missing. `numbering` has, for each feature, the
+    categories that some test names; all others are -1. `starts` has each node's first step, and
+    `roots` each tree's. Tree i has the leaves from `first_leaves[i]` and the other steps from
+    `first_steps[i]`, up to those of the next. A step leads only to earlier ones.
     """
 
     features: tuple[Feature, ...]
     numbering: tuple[Numbering, ...]
     cuts: NDArray[np.float64]
     links: NDArray[np.uint32]
-    starts: NDArray[np.intp]
-    roots: NDArray[np.intp]
-    first_leaves: NDArray[np.intp]
-    first_steps: NDArray[np.intp]
-    longest_paths: int
+    starts: Indices
+    roots: Indices
+    first_leaves: Indices
+    first_steps: Indices
 
-    @property
+    @cached_property
     def n_leaves(self) -> int:
         return int(self.first_leaves[-1])
 
+    @cached_property
+    def total_depth(self) -> int:
+        """About how many steps a row takes at most, through all the trees."""
+        steps = np.arange(len(self.cuts))
+        above = steps.copy()
+        above[self.links.reshape(-1, 4)[self.n_leaves :, 1:] // 4] = steps[self.n_leaves :, None]
+        depths = (above != steps).astype(np.intp)
+        while (further := depths[above]).any():
+            depths, above = depths + further, above[above]
+        return int(np.maximum.reduceat(depths[: self.n_leaves], self.first_leaves[:-1]).sum())
+
     @property
-    def owners(self) -> NDArray[np.intp]:
+    def owners(self) -> Indices:
         """Each step's node. A node's steps lie together, and the one that starts it is the last."""
         nodes = np.argsort(self.starts)
         return np.repeat(nodes, np.diff(self.starts[nodes], prepend=-1))
@@ -56,60 +72,134 @@ class Program:
 def program_of(model: Model) -> Program:
     """The model's program. It is cached on the model, which is frozen."""
     if "program" not in vars(model):
-        vars(model)["program"] = _Lowering(model).program()
+        vars(model)["program"] = _lower(model)
     program: Program = vars(model)["program"]
     return program
 
 
-class _Lowering:
-    """Adds steps from the leaves up, so that each one's destinations already exist."""
+def _lower(model: Model) -> Program:
+    """It works on whole arrays, since a loop over a deep tree takes longer than routing does."""
+    trees, features = model.all_trees, runnable_features(model)
+    arities = _lengths([node.conditions for tree in trees for node in tree.nodes])
+    splits, leaves = np.flatnonzero(arities > 0), np.flatnonzero(arities == 0)
+    first_nodes = np.cumsum([0, *(len(tree.nodes) for tree in trees)])
+    first_arms = np.cumsum([0, *(len(tree.arms) for tree in trees)])
+    steps = _Steps(features)
+    sizes, cuts, links = steps.of_arms([*chain.from_iterable(tree.arms for tree in trees)])
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.features = runnable_features(model)
-        self.positions = {feature.name: index for index, feature in enumerate(self.features)}
-        self.numbering: tuple[Numbering, ...] = tuple({} for _ in self.features)
-        self.first_leaves = np.cumsum([0, *(len(tree.leaves) for tree in model.all_trees)])
-        self.cuts = [0.0] * self.first_leaves[-1]
-        self.heights = [0] * self.first_leaves[-1]
-        self.links: list[int] = []
+    # Within a tree, later arms get earlier steps. An arm starts at the last of its own.
+    passed = np.concatenate([[0], np.cumsum(sizes)])
+    first_steps = len(leaves) + passed[first_arms]
+    entries = np.repeat(first_steps[1:] - 1 + passed[first_arms[:-1]], np.diff(first_arms))
+    entries -= passed[:-1]
+    counts = arities[splits]
+    ends = np.cumsum(counts)
+    starts = np.empty(len(arities), np.intp)
+    starts[leaves], starts[splits] = np.arange(len(leaves)), entries[ends - counts]
 
-    def program(self) -> Program:
-        starts, roots, first_steps = list[int](), [], [len(self.cuts)]
-        for tree, end in zip(self.model.all_trees, self.first_leaves[1:].tolist()):
-            own = self.tree(tree, end)
-            starts += own
-            roots.append(own[0])
-            first_steps.append(len(self.cuts))
-        loops = np.outer(np.arange(self.first_leaves[-1]), (0, 1, 1, 1))
-        links = np.vstack([loops, np.reshape(self.links, (-1, 4))]) * (BLOCK_ROWS, 4, 4, 4)
-        return Program(
-            self.features,
-            self.numbering,
-            np.array(self.cuts, np.float64),
-            links.astype(np.uint32).ravel(),
-            np.array(starts, np.intp),
-            np.array(roots, np.intp),
-            self.first_leaves,
-            np.array(first_steps, np.intp),
-            sum(self.heights[root] for root in roots),
-        )
+    children = starts[_children(arities, splits, len(trees))]
+    last_children = ends + np.arange(len(ends))
+    yes, no = np.delete(children, last_children), np.roll(entries, -1)
+    no[ends - 1] = children[last_children]
+    if len(cuts) > len(sizes):
+        offsets = np.repeat(entries - sizes + 1, sizes)
+        places = offsets + np.arange(len(cuts)) - np.repeat(passed[:-1], sizes)
+        yes, no = np.repeat(yes, sizes), np.repeat(no, sizes)
+    else:
+        offsets = places = entries
 
-    def tree(self, tree: Tree, rank: int) -> list[int]:
-        """Each node's first step. The tree's leaves are the steps just before `rank`."""
-        waiting: list[int] = []
-        starts = []
-        for node in reversed(tree.nodes):
-            if node.conditions:
-                children = [waiting.pop() for _ in node.conditions]
-                start = waiting.pop()
-                for condition in reversed(node.conditions):
-                    start = self.condition(condition, children.pop(), start)
-            else:
-                start = rank = rank - 1
-            waiting.append(start)
-            starts.append(start)
-        return starts[::-1]
+    all_cuts = np.zeros(first_steps[-1])
+    all_links = np.zeros((len(all_cuts), 4), np.uint32)
+    all_cuts[places], all_links[places, 0] = cuts, links[0]
+    for way, target in enumerate(links[1:], 1):
+        onward = no + (target == _YES) * (yes - no)
+        onward = np.where(target < 0, onward, offsets + target)
+        all_links[places, way] = 4 * onward
+        all_links[: len(leaves), way] = np.arange(0, 4 * len(leaves), 4)
+    return Program(
+        features,
+        steps.numbering,
+        all_cuts,
+        all_links.ravel(),
+        starts,
+        starts[first_nodes[:-1]],
+        np.searchsorted(leaves, first_nodes),
+        first_steps,
+    )
+
+
+def _integers(numbers: list[int] | list[bool]) -> Indices:
+    try:
+        # Several times as fast as NumPy's own conversion.
+        return np.frombuffer(bytes(numbers), np.uint8).astype(np.intp)
+    except ValueError:
+        return np.array(numbers, np.intp)
+
+
+def _lengths(items: Sequence[Sequence[Any]]) -> Indices:
+    return _integers([*map(len, items)])
+
+
+def _children(arities: Indices, splits: Indices, trees: int) -> Indices:
+    """Each split's children in turn, for trees that follow one another in preorder.
+
+    A reader of the nodes keeps a stack of the children still to come. At any one height of that
+    stack, the nodes come in the order in which they were pushed.
+    """
+    growth = arities - (arities == 0)
+    heights = trees + np.cumsum(growth) - growth
+    counts = arities[splits] + 1
+    ends = np.cumsum(counts)
+    pushed = np.repeat(heights[splits] + ends - 1, counts) - np.arange(counts.sum())
+    pushed = np.concatenate([np.arange(trees, 0, -1), pushed])
+    # NumPy sorts small integers in linear time.
+    small = np.min_scalar_type(heights.max())
+    nodes = np.empty(len(arities), np.intp)
+    nodes[pushed.astype(small).argsort(kind="stable")] = heights.astype(small).argsort(
+        kind="stable"
+    )
+    return nodes[trees:]
+
+
+class _Steps:
+    """Lowers conditions. A step leads to `_YES`, to `_NO`, or to an earlier one of its arm."""
+
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self.positions = {feature.name: index for index, feature in enumerate(features)}
+        self.numbering: tuple[Numbering, ...] = tuple({} for _ in features)
+        self.steps: list[tuple[float, int, int, int, int]] = []
+
+    def of_arms(self, arms: Sequence[Condition]) -> tuple[Indices, NDArray[np.float64], Indices]:
+        """How many steps each arm has; then their cuts, and a line for each of their four links."""
+        with suppress(AttributeError, ValueError):
+            return np.ones(len(arms), np.intp), *self.of_thresholds(arms)
+        others = {at: arm for at, arm in enumerate(arms) if not _is_threshold(arm)}
+        plain = self.of_thresholds([arm for at, arm in enumerate(arms) if at not in others])
+        lowered = {arm: self.of_arm(arm) for arm in dict.fromkeys(others.values())}
+        own = [*map(lowered.__getitem__, others.values())]
+        sizes, is_plain = np.ones(len(arms), np.intp), np.ones(len(arms), bool)
+        sizes[[*others]], is_plain[[*others]] = _lengths(own), False
+        is_plain = is_plain.repeat(sizes)
+        table = np.empty((5, len(is_plain)))
+        table[0, is_plain], table[1:, is_plain] = plain
+        table[:, ~is_plain] = np.transpose([*chain.from_iterable(own)])
+        return sizes, table[0], table[1:].astype(np.intp)
+
+    def of_thresholds(self, arms: Sequence[Any]) -> tuple[NDArray[np.float64], Indices]:
+        """One step for each. It raises unless every arm compares a number with one cut."""
+        sets, positions = [arm.values for arm in arms], self.positions
+        cuts = [cut for (cut,) in [values.cuts for values in sets]]
+        columns = _integers([positions[arm.feature] for arm in arms])
+        low, missing = _integers([x.low for x in sets]), _integers([x.missing for x in sets])
+        links = np.array([columns, _NO + low, _YES - low, _NO + missing])
+        return np.fromiter(cuts, np.float64, len(cuts)), links
+
+    def of_arm(self, condition: Condition) -> list[tuple[float, int, int, int, int]]:
+        self.steps = []
+        start = self.condition(condition, _YES, _NO)
+        if not self.steps or start != len(self.steps) - 1:
+            self.steps.append((0.0, 0, start, start, start))
+        return self.steps
 
     def condition(self, condition: Condition, yes: int, no: int) -> int:
         if not isinstance(condition, In):
@@ -138,7 +228,10 @@ class _Lowering:
         if len(cuts) > 2:
             sides = (even, odd) if middle & 1 else (odd, even)
             above = self.search(column, cuts[middle + 1 :], *sides, missing)
-        self.cuts.append(cuts[middle] if cuts else 0.0)
-        self.heights.append(1 + max(self.heights[below], self.heights[above]))
-        self.links += (column, below, above, missing)
-        return len(self.cuts) - 1
+        self.steps.append((cuts[middle] if cuts else 0.0, column, below, above, missing))
+        return len(self.steps) - 1
+
+
+def _is_threshold(condition: Condition) -> bool:
+    values = condition.values if isinstance(condition, In) else None
+    return isinstance(values, NumberSet) and len(values.cuts) == 1

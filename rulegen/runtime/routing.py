@@ -1,7 +1,7 @@
 """Which leaf each row of a frame reaches."""
 
-import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,13 +20,50 @@ from rulegen.runtime.program import Numbering, Program, program_of
 _LANES = 256
 _LEAST_ROWS_A_THREAD = 50_000
 # NumPy takes this many steps for one of the interpreter's, so files and small frames seldom wait
-# for Numba. A process that holds a large frame will probably route again, and earn the wait back.
+# for Numba. Each of its passes also costs as much as a number of rows.
 _NUMPY_SPEED = 400
+_NUMPY_OVERHEAD = 1_000
 _LARGE_FRAME = 100_000
-_FEW_ROWS = 100
+_FEW_CELLS = 20_000
 
 # A feature's values; for categories, their codes and the number that each code stands for.
 _Input = tuple[NDArray[Any], NDArray[np.float64] | None]
+
+
+@dataclass
+class Numbers:
+    """Rows that need no reading: a line of numbers for each of `model.used_features`."""
+
+    lines: Sequence[NDArray[Any]] | NDArray[Any]
+    count: int
+
+    def __len__(self) -> int:
+        return self.count
+
+
+Rows = pd.DataFrame | Numbers
+
+
+def numbers_in(model: Model, table: Any, names: Sequence[Any]) -> Numbers | None:
+    """The tested columns of a frame or a matrix, if each has one name and holds plain numbers."""
+    features, places = model.used_features, dict(zip(names, range(len(names))))
+    positions = [places.get(each.name, -1) if _is_plain_number(each) else -1 for each in features]
+    if min(positions, default=-1) < 0 or len(places) < len(names):
+        return None
+    count, is_frame = len(table), isinstance(table, pd.DataFrame)
+    # Taking each column from pandas in turn costs more than copying a few rows.
+    if count * len(names) <= _FEW_CELLS:
+        cells = table.to_numpy() if is_frame else table
+        if _holds_numbers(cells):
+            return Numbers(cells.T[positions], count)
+    columns = [table[names[at]] if is_frame else table[:, at] for at in positions]
+    if not all(map(_holds_numbers, columns)):
+        return None
+    return Numbers([each.to_numpy() for each in columns] if is_frame else columns, count)
+
+
+def _holds_numbers(values: Any) -> bool:
+    return isinstance(dtype := values.dtype, np.dtype) and dtype.kind in "iuf"
 
 
 def leaves_of(model: Model, frame: pd.DataFrame, threads: int = 1) -> NDArray[np.int32]:
@@ -40,7 +77,7 @@ def answers_of(model: Model, frame: pd.DataFrame, dtype: type) -> NDArray[Any]:
     return answers[leaf_ranks(model, frame, 1)]
 
 
-def leaf_ranks(model: Model, frame: pd.DataFrame, threads: int) -> NDArray[np.intp]:
+def leaf_ranks(model: Model, frame: Rows, threads: int) -> NDArray[np.intp]:
     """For each row, its leaf's position in `model.tree.leaves`."""
     if len(model.tree.nodes) == 1:
         return np.zeros(len(frame), np.intp)
@@ -48,24 +85,38 @@ def leaf_ranks(model: Model, frame: pd.DataFrame, threads: int) -> NDArray[np.in
     return ranks
 
 
-def leaf_ranks_by_tree(model: Model, frame: pd.DataFrame, threads: int = 1) -> NDArray[np.intp]:
+def leaf_ranks_by_tree(model: Model, frame: Rows, threads: int = 1) -> NDArray[np.intp]:
     """For each of `model.all_trees` and each row, its leaf's position among all their leaves."""
     program = program_of(model)
     ranks = np.empty((len(program.roots), len(frame)), np.intp)
     chosen = kernels_for(program, len(frame))
 
     def route_block(block: NDArray[np.float64], rows: slice) -> None:
-        route(chosen, program, program.roots, block, ranks[:, rows])
+        if (part := ranks[:, rows]).flags.c_contiguous:
+            route(chosen, program, program.roots, block, part)
+            return
+        for tree in range(len(part)):
+            route(chosen, program, program.roots[tree : tree + 1], block, part[tree : tree + 1])
 
     for_each_block(program, frame, threads, route_block)
     return ranks
 
 
 def kernels_for(program: Program, rows: int) -> Any:
-    """The kernels, compiled if the job is large enough."""
-    steps = rows * program.longest_paths
-    is_large = rows * len(program.roots) >= _LARGE_FRAME
-    return jit.kernels(kernels, steps if is_large else steps / _NUMPY_SPEED)
+    """The kernels, compiled once the work so far would have paid for that."""
+    if (chosen := jit.kernels(kernels, 0)) is not kernels:
+        return chosen
+    overhead = _NUMPY_OVERHEAD / len(program.roots)
+    return jit.kernels(kernels, (rows + overhead) * program.total_depth / _NUMPY_SPEED)
+
+
+def expect_more(model: Model, rows: int) -> None:
+    """Compile sooner for a program that predicts a large frame, or with one model again.
+
+    It will probably go on, and earn back the wait for Numba.
+    """
+    if rows >= _LARGE_FRAME or "program" in vars(model):
+        kernels_for(program_of(model), rows * _NUMPY_SPEED)
 
 
 def route(
@@ -75,36 +126,36 @@ def route(
     block: NDArray[np.float64],
     ranks: NDArray[np.intp],
 ) -> None:
-    """Fill one line of `ranks` for each root."""
-    job = block, program.cuts, program.links, program.n_leaves
+    """Fill one line of `ranks`, which is contiguous, for each root."""
+    job = block.ravel(), block.shape[1], program.cuts, program.links, program.n_leaves, roots
     if chosen is kernels:
-        found = np.ascontiguousarray(ranks)
-        kernels.route_in_numpy(*job, roots, ranks.shape[1], found.ravel())
-        if found is not ranks:
-            ranks[:] = found
-        return
-    rows, at = np.empty((2, _LANES), np.uint32)
-    for root, line in zip(roots.tolist(), ranks):
-        chosen.route(*job, root, rows, at, line)
+        kernels.route_in_numpy(*job, ranks)
+    else:
+        chosen.route(*job, np.empty(_LANES, np.intp), np.empty(_LANES, np.uint32), ranks)
 
 
 def for_each_block(
     program: Program,
-    frame: pd.DataFrame,
+    frame: Rows,
     threads: int,
     work: Callable[[NDArray[np.float64], slice], None],
 ) -> None:
-    """Call `work` with each block of the tested columns, and the frame's rows that it holds."""
+    """Call `work` with each block, which has a line for each tested column, and with its rows."""
     count = len(frame)
     threads = min(threads, count * len(program.roots) // _LEAST_ROWS_A_THREAD + 1)
+    lines = frame.lines if isinstance(frame, Numbers) else None
+    if isinstance(lines, np.ndarray) and 0 < count <= BLOCK_ROWS:
+        work(np.require(lines, np.float64, "CW"), slice(0, count))
+        return
     inputs = _inputs(program, frame, threads)
 
     def do_share(thread: int) -> None:
         # A leaf reads the first column, even if no tree tests one.
-        block = np.empty((len(inputs), BLOCK_ROWS)) if inputs else np.zeros((1, BLOCK_ROWS))
+        shape = len(inputs) or 1, min(count, BLOCK_ROWS)
+        block = np.empty(shape) if inputs else np.zeros(shape)
         for start in range(thread * BLOCK_ROWS, count, threads * BLOCK_ROWS):
             _fill(block, inputs, start)
-            work(block.ravel(), slice(start, min(count, start + BLOCK_ROWS)))
+            work(block, slice(start, min(count, start + BLOCK_ROWS)))
 
     jit.in_threads(do_share, range(threads), threads)
 
@@ -124,27 +175,22 @@ def _fill(block: NDArray[np.float64], inputs: list[_Input], start: int) -> None:
         line[: len(part)] = part if numbers is None else numbers.take(part)
 
 
-def _inputs(program: Program, frame: pd.DataFrame, threads: int) -> list[_Input]:
-    is_short = len(frame) <= _FEW_ROWS and len(program.roots) > 1
-    if is_short and all(map(_is_plain_number, program.features)):
-        # Several trees test most columns, and taking each in turn costs more than a few rows do.
-        cells, places = frame.to_numpy(), dict(zip(frame.columns.tolist(), itertools.count()))
-        if cells.dtype.kind in "iuf" and all(f.name in places for f in program.features):
-            return [(cells[:, places[feature.name]], None) for feature in program.features]
+def _inputs(program: Program, frame: Rows, threads: int) -> list[_Input]:
+    if isinstance(frame, Numbers):
+        return [(line, None) for line in frame.lines]
     tested = zip(program.features, program.numbering)
     return jit.in_threads(lambda pair: _input(frame, *pair), tested, threads)
 
 
 def _is_plain_number(feature: Feature) -> bool:
-    return feature.kind == "number" and not feature.is_cleaned
+    return feature.kind == "number" and feature.expr is None
 
 
 def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Input:
     if is_derived(feature):
         return _numbered(column_as(feature, frame), numbering)
     series = series_of(frame, feature.name)
-    plain_numbers = isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf"
-    if plain_numbers and _is_plain_number(feature):
+    if _holds_numbers(series) and _is_plain_number(feature):
         return series.to_numpy(), None
     if feature.kind == "text" and not (numbering or feature.is_cleaned):
         # The rules only ask whether it is missing, so they cannot have known its type.

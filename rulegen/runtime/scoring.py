@@ -21,29 +21,33 @@ from rulegen.ir.outputs import (
 from rulegen.runtime import kernels
 from rulegen.runtime.kernels import MISSING_BIN, SWEEP_ROWS
 from rulegen.runtime.program import program_of
-from rulegen.runtime.routing import for_each_block, kernels_for, route
+from rulegen.runtime.routing import Rows, for_each_block, kernels_for, route
 
 Floats = NDArray[np.float64]
 
 # A sweep numbers a tree's leaves and steps with one byte.
 _MOST_STEPS_TO_SWEEP = 256
 _MOST_CUTS_A_COLUMN = MISSING_BIN - 1
+# Fewer rows than this are quicker to route.
+_LEAST_ROWS_TO_SWEEP = 24
+# Rows times trees, at most, in one call of `route`.
+_MOST_RANKS = 2**15
 
 
-def scores_of(model: Model, frame: pd.DataFrame, threads: int = 1) -> Floats:
+def scores_of(model: Model, frame: Rows, threads: int = 1) -> Floats:
     """The sums: a line for each of `model.base_score`, with a number for each row."""
     return scorer_of(model).sums(frame, threads)
 
 
 def linked(model: Model, sums: Floats) -> Floats:
     """A line of values, or a line of probabilities for each class. Overrides are not applied."""
-    scores = np.array(margins(model, sums))
+    [scores] = margins(model, [sums])
     if model.link == "identity":
         return scores
     if model.link in ("exp", "expm1"):
         return _exp(scores) - float(model.link == "expm1")
     if model.link == "logistic":
-        return 1 / (1 + _exp(np.vstack([scores, -scores])))
+        return 1 / (1 + _exp(np.concatenate([scores, -scores])))
     if model.link == "calibrated":
         share = reduce(np.add, map(_calibrated, model.calibrators, scores)) / len(scores)
         return np.vstack([1 - share, share])
@@ -60,7 +64,7 @@ def _calibrated(calibrator: Calibrator, scores: Floats) -> Floats:
 
 
 def _exp(exponents: Floats) -> Floats:
-    return np.exp(np.clip(exponents, -LARGEST_EXPONENT, LARGEST_EXPONENT))
+    return np.exp(np.minimum(np.maximum(exponents, -LARGEST_EXPONENT), LARGEST_EXPONENT))
 
 
 def class_positions(model: Model, sums: Floats) -> NDArray[np.intp]:
@@ -106,47 +110,54 @@ class Scorer:
             for first in range(0, count, TREES_PER_GROUP)
         ]
         sizes = np.diff(program.first_leaves) + np.diff(program.first_steps)
-        self.is_small = (sizes <= _MOST_STEPS_TO_SWEEP)[:count]
+        self.is_small = (sizes <= _MOST_STEPS_TO_SWEEP)[:count].tolist()
 
-    def sums(self, frame: pd.DataFrame, threads: int) -> Floats:
-        sums = np.repeat(self.base, len(frame), axis=1)
+    def sums(self, frame: Rows, threads: int) -> Floats:
+        sums = self.base.repeat(len(frame), axis=1)
         chosen = kernels_for(self.program, len(frame))
 
         def add_block(block: Floats, rows: slice) -> None:
-            count = rows.stop - rows.start
-            bins = None if chosen is kernels else self._bins(chosen, block, count)
+            count, own = rows.stop - rows.start, sums[:, rows]
+            sweeps = chosen is not kernels and count >= _LEAST_ROWS_TO_SWEEP
+            bins = self._bins(chosen, block, count) if sweeps else None
             for group in self.groups:
-                totals = np.zeros((len(sums), count)) if group.start else sums[:, rows].copy()
+                totals = np.zeros((len(sums), count)) if group.start else own.copy()
                 if bins is None:
-                    self._add_in_numpy(block, group, totals)
+                    self._add_routed(chosen, block, group, totals)
                 else:
-                    self._add_compiled(chosen, block, bins, group, totals)
-                sums[:, rows] = sums[:, rows] + totals if group.start else totals
+                    self._add_binned(chosen, block, bins, group, totals)
+                if group.start:
+                    own += totals
+                else:
+                    own[:] = totals
 
         for_each_block(self.program, frame, threads, add_block)
         return sums
 
-    def _add_in_numpy(self, block: Floats, group: range, totals: Floats) -> None:
-        ranks = np.empty((len(group), totals.shape[1]), np.intp)
-        route(kernels, self.program, self.program.roots[group.start : group.stop], block, ranks)
-        for line, values in zip(totals, self.scores):
-            # Unlike `sum`, this adds strictly in order.
-            line[:] = np.add.accumulate(np.vstack([line, values[ranks]]))[-1]
+    def _add_routed(self, chosen: Any, block: Floats, trees: range, totals: Floats) -> None:
+        count = totals.shape[1]
+        size = _MOST_RANKS // count + 1
+        for first in range(trees.start, trees.stop, size):
+            some = slice(first, min(first + size, trees.stop))
+            ranks = np.empty((some.stop - first, count), np.intp)
+            route(chosen, self.program, self.program.roots[some], block, ranks)
+            if chosen is not kernels:
+                chosen.add_leaves(ranks, self._trees[some], self.scores, totals)
+                continue
+            for line, values in zip(totals, self.scores):
+                # Unlike `sum`, this adds strictly in order.
+                line[:] = np.add.accumulate(np.vstack([line, values[ranks]]))[-1]
 
-    def _add_compiled(
+    def _add_binned(
         self, chosen: Any, block: Floats, bins: NDArray[np.uint8], group: range, totals: Floats
     ) -> None:
-        count = totals.shape[1]
         for is_small, members in groupby(group, self.is_small.__getitem__):
             trees = list(members)
             if is_small:
                 swept, at = self._trees[trees[0] : trees[-1] + 1], np.empty(SWEEP_ROWS, np.uint8)
                 chosen.sweep(bins, swept, *self._binning[2:], self.scores, at, totals)
-                continue
-            ranks = np.empty((1, count), np.intp)
-            for tree in trees:
-                route(chosen, self.program, self.program.roots[tree : tree + 1], block, ranks)
-                chosen.add_leaves(ranks[0], self.scores, *self._trees[tree, 4:], totals)
+            else:
+                self._add_routed(chosen, block, range(trees[0], trees[-1] + 1), totals)
 
     def _bins(self, chosen: Any, block: Floats, count: int) -> NDArray[np.uint8]:
         columns, edges, _, _ = self._binning
@@ -181,14 +192,14 @@ class Scorer:
         steps[:, 2:] = self._within_tree(links[:, 1:] // 4, owners[:, None])
         swept = np.flatnonzero(np.append(self.is_small, False)[owners])
         columns, edges = list[tuple[int, int]](), []
-        for start, among in pd.Series(swept).groupby(links[swept, 0]).indices.items():
+        for line, among in pd.Series(swept).groupby(links[swept, 0]).indices.items():
             own = swept[among]
             distinct, places = np.unique(cuts[own], return_inverse=True)
             read[own], steps[own, 1] = np.divmod(places, _MOST_CUTS_A_COLUMN)
             read[own] += len(columns)
             for first in range(0, len(distinct), _MOST_CUTS_A_COLUMN):
                 part = distinct[first : first + _MOST_CUTS_A_COLUMN]
-                columns.append((cast(int, start), len(part).bit_length()))
+                columns.append((cast(int, line), len(part).bit_length()))
                 edges.append(_as_heap(part))
         heaps = np.reshape(edges, (-1, MISSING_BIN + 1))
         return np.array(columns, np.intp).reshape(-1, 2), heaps, read, steps

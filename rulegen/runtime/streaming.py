@@ -53,7 +53,7 @@ def predict_to_files(
             check_new_names([name for name in added if name in names.known])
             columns = map(_as_arrow, outcomes.values(), map(type_of, outcomes))
             write(pa.table([*batch, *columns], names=[*table.header, *added]))
-            summary.add(frame, outcomes["prediction"])
+            summary.add(frame, outcomes["prediction"].count_gaps())
             violations.add(frame)
     logging.getLogger("rulegen").info(summary.summary())
     violations.warn()
