@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from numpy import arange, uint8, uint64
+from numpy import arange, flatnonzero, intp, uint8, uint64
 from numpy.typing import NDArray
 
 from rulegen.jit import inlined, kernel
@@ -10,8 +10,8 @@ from rulegen.jit import inlined, kernel
 Array = NDArray[Any]
 
 
-# A block of a few dozen columns stays in cache. Not a power of two, or columns would collide there.
-BLOCK_ROWS = 16_416
+# A block of a dozen columns stays in cache. Not a power of two, or columns would collide there.
+BLOCK_ROWS = 8_208
 # A lane of `route` holds a tree's number and then a row's, which takes this many bits.
 _ROW_BITS = 16
 _ROW_MASK = (1 << _ROW_BITS) - 1
@@ -86,13 +86,13 @@ def route_in_numpy(
     """`route`, for jobs too small to be worth loading Numba."""
     count, found = ranks.shape[1], ranks.ravel()
     slots, at = arange(ranks.size), (4 * roots).repeat(count)
-    rows = slots if len(roots) == 1 else slots % count
+    rows = slots % count
     while len(rows):
-        at = _follow(block, stride, cuts, links, at, rows)
-        if not (moving := at >= 4 * leaves).all():
-            found[slots] = at >> 2
-            slots, at = slots[moving], at[moving]
-            rows = slots if len(roots) == 1 else rows[moving]
+        for _ in range(2):
+            at = _follow(block, stride, cuts, links, at, rows).astype(intp)
+        found[slots] = at >> 2
+        moving = flatnonzero(at >= 4 * leaves)
+        slots, at, rows = slots[moving], at[moving], rows[moving]
 
 
 @kernel

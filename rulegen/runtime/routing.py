@@ -17,6 +17,9 @@ from rulegen.runtime import kernels
 from rulegen.runtime.kernels import BLOCK_ROWS
 from rulegen.runtime.program import Numbering, Program, program_of
 
+# Rows times trees, at most, in one call of `route`, which in NumPy needs several such arrays.
+MOST_RANKS = 2**15
+
 _LANES = 256
 _LEAST_ROWS_A_THREAD = 50_000
 # NumPy takes this many steps for one of the interpreter's, so files and small frames seldom wait
@@ -92,7 +95,7 @@ def leaf_ranks_by_tree(model: Model, frame: Rows, threads: int = 1) -> NDArray[n
     chosen = kernels_for(program, len(frame))
 
     def route_block(block: NDArray[np.float64], rows: slice) -> None:
-        if (part := ranks[:, rows]).flags.c_contiguous:
+        if (part := ranks[:, rows]).flags.c_contiguous and part.size <= MOST_RANKS:
             route(chosen, program, program.roots, block, part)
             return
         for tree in range(len(part)):

@@ -21,7 +21,7 @@ from rulegen.ir.outputs import (
 from rulegen.runtime import kernels
 from rulegen.runtime.kernels import MISSING_BIN, SWEEP_ROWS
 from rulegen.runtime.program import program_of
-from rulegen.runtime.routing import Rows, for_each_block, kernels_for, route
+from rulegen.runtime.routing import MOST_RANKS, Rows, for_each_block, kernels_for, route
 
 Floats = NDArray[np.float64]
 
@@ -30,8 +30,6 @@ _MOST_STEPS_TO_SWEEP = 256
 _MOST_CUTS_A_COLUMN = MISSING_BIN - 1
 # Fewer rows than this are quicker to route.
 _LEAST_ROWS_TO_SWEEP = 24
-# Rows times trees, at most, in one call of `route`.
-_MOST_RANKS = 2**15
 
 
 def scores_of(model: Model, frame: Rows, threads: int = 1) -> Floats:
@@ -136,7 +134,7 @@ class Scorer:
 
     def _add_routed(self, chosen: Any, block: Floats, trees: range, totals: Floats) -> None:
         count = totals.shape[1]
-        size = _MOST_RANKS // count + 1
+        size = MOST_RANKS // count + 1
         for first in range(trees.start, trees.stop, size):
             some = slice(first, min(first + size, trees.stop))
             ranks = np.empty((some.stop - first, count), np.intp)

@@ -179,3 +179,34 @@ def test_scores_read_labels_as_the_rules_answer(tmp_path):
     assert error.baseline == pytest.approx(np.std([1, 2, 2, 9]))
     with pytest.raises(RulegenError, match="holds 1, but the rules answer with values of type str"):
         read_labelled(text, pd.DataFrame({"x": [1], "y": [1]}), "y")
+
+
+@pytest.mark.parametrize("copies", [1, 10_000])
+def test_plain_numbers_need_no_reading_and_anything_else_still_gets_it(copies):
+    tree = stump(Feature("x0", "number"), compare("<=", 1.0), 1, 2)
+    frame = pd.DataFrame({"x0": np.tile([1.0, 1.5, np.nan], copies)})
+    tables = [
+        frame,
+        frame.assign(other="text"),
+        frame.assign(other=7)[["other", "x0"]],
+        frame.astype("float32"),
+        frame.astype("Float64"),
+        frame.to_numpy(),
+    ]
+    for table in tables:
+        assert rulegen.predict(tree, table).tolist() == [1, 2, 2] * copies
+    with pytest.raises(RulegenError, match="2 columns are named 'x0'"):
+        rulegen.predict(tree, frame[["x0", "x0"]])
+    with pytest.raises(RulegenError, match="must hold number values"):
+        rulegen.predict(tree, frame.astype(str))
+
+
+def test_changing_a_result_does_not_change_the_next():
+    fitted = rulegen.train(pd.DataFrame({"x": range(40), "y": ["a"] * 20 + ["b"] * 20}), "y")
+    frame = pd.DataFrame({"x": [0, 39]})
+    first = rulegen.predict(fitted, frame, output="probabilities")
+    expected = first.copy(deep=True)
+    first.iloc[:] = 0.0
+    first.columns.name = "label"
+    again = rulegen.predict(fitted, frame, output="probabilities")
+    assert again.columns.name is None and again.to_numpy().tolist() == expected.to_numpy().tolist()
