@@ -2,12 +2,18 @@
 
 from collections.abc import Iterable
 
-from rulegen.ir.expr import Sql
+from rulegen.ir.expr import Sql, reads_text
 from rulegen.ir.schema import Feature, Kind
 
 
 def is_derived(feature: Feature) -> bool:
     return isinstance(feature.expr, Sql) and feature.expr.portable
+
+
+def input_kind(feature: Feature) -> Kind:
+    """The kind of the columns that a derived feature reads."""
+    assert feature.opaque and feature.opaque.call
+    return "text" if reads_text(feature.opaque.call) else "number"
 
 
 def columns_read(features: Iterable[Feature]) -> list[Feature]:
@@ -17,8 +23,8 @@ def columns_read(features: Iterable[Feature]) -> list[Feature]:
         if not is_derived(feature):
             found.setdefault(feature.name, feature)
             continue
-        kind: Kind = "text" if feature.kind == "text" else "number"
-        keeps_nan = feature.nan_is_largest or feature.kind == "boolean"
+        kind = input_kind(feature)
+        keeps_nan = feature.nan_is_largest or (feature.kind, kind) == ("boolean", "number")
         for name in feature.columns:
             if name not in found or found[name].kind != kind:
                 found[name] = Feature(name, kind, nan_is_largest=keeps_nan)

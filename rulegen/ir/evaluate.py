@@ -10,7 +10,7 @@ from operator import add
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.conditions import And, Condition, In
-from rulegen.ir.derived import is_derived
+from rulegen.ir.derived import input_kind, is_derived
 from rulegen.ir.expr import apply, compute
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, answer_from_scores
@@ -87,9 +87,9 @@ def derived_value(feature: Feature, row: Row) -> object:
     def cell(name: str) -> object:
         if name not in row:
             raise unknown("column", name, row)
-        if isinstance(row[name], float) and feature.kind != "text":
+        if isinstance(row[name], float) and input_kind(feature) == "number":
             return row[name]
-        return _read_cell(Feature(name, "text" if feature.kind == "text" else "number"), row[name])
+        return _read_cell(Feature(name, input_kind(feature)), row[name])
 
     assert feature.opaque and feature.opaque.call
     return compute(feature.opaque.call, cell)

@@ -7,6 +7,7 @@ foreign SQL, which only a database can evaluate.
 import math
 import operator
 from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Literal
 
@@ -102,7 +103,8 @@ Term = ColumnRef | Sql | Call | str | float
 
 MAX_TERMS = 150
 ARITHMETIC = frozenset({"+", "-", "*", "/", "ieee_divide", "negate", "abs"})
-TEXT_FUNCTIONS = frozenset({"lower", "upper", "trim", "strip"})
+TEXT_FUNCTIONS = frozenset({"lower", "upper", "simple_lower", "simple_upper", "trim", "strip"})
+_LIKE_TO_GLOB = str.maketrans({"%": "*", "_": "?", "*": "[*]", "?": "[?]", "[": "[[]"})
 
 
 def terms_in(term: Term) -> Iterator[Term]:
@@ -128,7 +130,13 @@ def _ieee_divide(top: float, bottom: float) -> float:
     return top / bottom if bottom else top * math.copysign(math.inf, bottom)
 
 
+def as_glob(pattern: str) -> str:
+    """A LIKE pattern that has no escape character, as `fnmatch` and SQLite's GLOB take it."""
+    return pattern.translate(_LIKE_TO_GLOB)
+
+
 # What every target can compute, and from how many arguments. `/` is missing where it divides by 0.
+# `lower` and `upper` use Unicode's full case mappings, and `simple_` those of one letter to one.
 PORTABLE: dict[str, tuple[Callable[..., Any], int]] = {
     "+": (operator.add, 2),
     "-": (operator.sub, 2),
@@ -139,6 +147,10 @@ PORTABLE: dict[str, tuple[Callable[..., Any], int]] = {
     "abs": (abs, 1),
     "lower": (str.lower, 1),
     "upper": (str.upper, 1),
+    "simple_lower": (lambda text: "".join(letter.lower()[0] for letter in text), 1),
+    "simple_upper": (lambda text: "".join(x if x.upper()[1:] else x.upper() for x in text), 1),
+    "like": (lambda text, pattern: fnmatchcase(text, as_glob(pattern)), 2),
+    "not": (operator.not_, 1),
     "strip": (str.strip, 1),
     "trim": (lambda text: text.strip(" "), 1),
     "is_null": (lambda value: value is None, 1),
@@ -148,8 +160,12 @@ PORTABLE: dict[str, tuple[Callable[..., Any], int]] = {
 def result_kind(call: Call) -> Literal["number", "text", "boolean"] | None:
     """What a call gives, if `compute` can work it out; None if it cannot."""
     match call:
-        case Call("is_null", (ColumnRef(),)):
+        case Call("is_null", (ColumnRef(),)) | Call("like", (ColumnRef(), str())):
             return "boolean"
+        case Call("like", (Call() as subject, str())):
+            return "boolean" if result_kind(subject) == "text" else None
+        case Call("not", (Call("like") as test,)):
+            return result_kind(test)
     functions = TEXT_FUNCTIONS if call.function in TEXT_FUNCTIONS else ARITHMETIC
     for count, term in enumerate(terms_in(call)):
         if isinstance(term, Call):
@@ -159,6 +175,11 @@ def result_kind(call: Call) -> Literal["number", "text", "boolean"] | None:
         if not fits or count > MAX_TERMS:
             return None
     return "text" if functions is TEXT_FUNCTIONS else "number"
+
+
+def reads_text(call: Call) -> bool:
+    """Whether the columns of a portable call hold text, and not numbers."""
+    return call.function not in (*ARITHMETIC, "is_null")
 
 
 def trimmed(column: str) -> Trim:

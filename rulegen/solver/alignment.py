@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from rulegen.errors import RulegenError
 from rulegen.ir.cleaning import on_raw_values, tested_on_removed_values
 from rulegen.ir.conditions import Condition, In, all_of, any_of, negate, tests_of
-from rulegen.ir.derived import is_derived
+from rulegen.ir.derived import input_kind, is_derived
 from rulegen.ir.expr import ColumnRef, Recode
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
@@ -41,7 +41,7 @@ def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
         name: feature.columns[0]
         for name, feature in features.items()
         if is_derived(feature)
-        and feature.kind == "boolean"
+        and (feature.kind, input_kind(feature)) == ("boolean", "number")
         and (column := features.get(feature.columns[0]))
         and (column.kind, column.nan_is_largest) == ("number", False)
     }
