@@ -1,6 +1,7 @@
 """Turn a value set into comparisons. Every target prints these, and `n_tests` counts them."""
 
 import math
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from rulegen.ir.values import CategorySet, Order, ValueSet, after, before
@@ -59,6 +60,7 @@ def comparisons(values: ValueSet) -> list[list[Comparison]]:
     return [[Lookup("in", tuple(singles))], *alternatives] if singles else alternatives
 
 
+@lru_cache(maxsize=1 << 15)
 def bound_at(cut: float, below: bool) -> Bound:
     """One side of a cut, by the shorter of its two spellings: `<= 5`, not `< 5.000000000000001`."""
     last = before(cut)

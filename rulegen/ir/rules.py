@@ -71,12 +71,18 @@ def override_arms(tree: Tree) -> set[int]:
 
 def leaf_boxes(tree: Tree) -> Iterator[tuple[int, Boxes]]:
     """Each leaf's position in turn, with its rules. A leaf that no row reaches may have none."""
+    return (each for each in node_boxes(tree) if not tree.nodes[each[0]].conditions)
+
+
+def node_boxes(tree: Tree) -> Iterator[tuple[int, Boxes]]:
+    """Each node's position in turn, with the rules that lead to it."""
     nodes, ordered, overrides = tree.nodes, is_ordered(tree), override_arms(tree)
+    first_match = is_first_match(tree)
     stack: list[tuple[int, Boxes]] = [(0, [{}])]
     while stack:
         index, boxes = stack.pop()
+        yield index, boxes
         if not (conditions := nodes[index].conditions):
-            yield index, boxes
             continue
         children = tree.children(index)
         if boxes and len(boxes) == len(children) and conditions == telling_apart(boxes):
@@ -86,7 +92,7 @@ def leaf_boxes(tree: Tree) -> Iterator[tuple[int, Boxes]]:
         for child, condition in zip(children, conditions):
             passing, failing = _partition(boxes, condition, ordered or child in overrides)
             arms.append((child, passing))
-            boxes = boxes if child in overrides else failing
+            boxes = boxes if first_match or child in overrides else failing
         stack += reversed([*arms, (children[-1], boxes)])
 
 
