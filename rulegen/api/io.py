@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from rulegen.analysis.rules import rule_model
 from rulegen.api.arguments import public
-from rulegen.codegen.emit_options import check_emit_options
-from rulegen.codegen.targets import TargetName, find_target, target_of
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike, refuse_url, write_files
@@ -21,10 +18,10 @@ from rulegen.options import (
     EmitOptions,
     LoadOptions,
     ReadOptions,
+    TargetName,
     as_list,
     with_defaults,
 )
-from rulegen.passes.manager import optimized
 
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav")
 _RULE_SUFFIXES = (".json", *IMPORTERS)
@@ -46,6 +43,7 @@ def import_fitted_file(
     feature_names: Sequence[str] | None = None,
     booleans: Sequence[str] = (),
     data: Data = None,
+    missing_value: float | None = None,
     **options: Unpack[ReadOptions],
 ) -> Model:
     """Import a library's saved file, or a pickle. Opening a pickle runs code."""
@@ -54,7 +52,9 @@ def import_fitted_file(
 
     with locating_errors(path), collector_paused():
         fitted = open_pickle(path) if is_pickle(path) else open_saved(path)
-        model = import_fitted(fitted, feature_names, as_list(booleans), data, options)
+        model = import_fitted(
+            fitted, feature_names, as_list(booleans), data, options, missing_value
+        )
     return model.with_origin(source=path.name)
 
 
@@ -131,11 +131,9 @@ def from_sklearn(
         >>> rulegen.from_sklearn(fitted, ["x"])
         <Model: 2 rules, 1 test>
     """
-    from rulegen.frontends.fitted.importer import import_fitted
-
-    with collector_paused():
-        imported = import_fitted(model, feature_names, as_list(booleans), data, options)
-    return imported.replace(target=target)
+    return from_booster(
+        model, feature_names, booleans=booleans, target=target, data=data, **options
+    )
 
 
 @public
@@ -195,6 +193,11 @@ def emit(model: Model, to: TargetName, **options: Unpack[EmitOptions]) -> str:
         >>> "def decide(row" in rulegen.emit(golf, "python")
         True
     """
+    from rulegen.analysis.rules import rule_model
+    from rulegen.codegen.emit_options import check_emit_options
+    from rulegen.codegen.targets import find_target
+    from rulegen.passes.manager import optimized
+
     options = with_defaults(EmitOptions, options)
     check_emit_options(model, options)
     with collector_paused():
@@ -224,6 +227,8 @@ def save(model: Model, path: PathLike, **options: Unpack[EmitOptions]) -> None:
 
 def file_text(model: Model, path: PathLike, options: EmitOptions) -> str:
     """The text for a file, which is refused if it would replace more than rules."""
+    from rulegen.codegen.targets import target_of
+
     if library_of(Path(path)):
         raise RulegenError(
             f"Cannot write {path}: it holds another library's model, which would be lost. "

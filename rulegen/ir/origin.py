@@ -5,6 +5,11 @@ from typing import Literal
 from rulegen.ir.schema import Record
 from rulegen.ir.tree import Answer
 
+STALE_COUNTS = (
+    "The model's counts of rows no longer fit its tests. Count again with: "
+    "rulegen prune RULES --data DATA --method none -o OUT"
+)
+
 
 class Score(Record, frozen=True):
     """`metric` is accuracy or RMSE; `baseline` is the score of always giving one answer.
@@ -86,3 +91,5 @@ class Origin(Record, frozen=True):
     imitation: Imitation | None = None
     alpha: float | None = None
     curve: tuple[CurvePoint, ...] = ()
+    # Set when a test was edited in the file after the nodes' rows were counted.
+    stale_counts: bool = False

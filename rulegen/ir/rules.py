@@ -22,7 +22,7 @@ MOST_RULES_A_LEAF = 64
 
 def count_rules(model: Model) -> int:
     """The rules of the model as it stands, without optimising it. A card has one a leaf."""
-    if model.is_additive or not is_compound(tree := model.tree):
+    if model.is_additive or not (tree := model.tree).is_compound:
         leaves = (node for tree in model.all_trees for node in tree.leaf_nodes)
         return sum(node.answer is not None or node.scores is not None for node in leaves)
     # Every emitted file's header asks, so the count is kept on the tree, which is frozen.

@@ -1,6 +1,8 @@
 """The model file: versioned JSON with one node a line, so that version control diffs read well."""
 
-from collections.abc import Iterable, Iterator
+import logging
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -12,7 +14,7 @@ from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or, tests_of
 from rulegen.ir.expr import Sql, without_recoding
 from rulegen.ir.model import LIKELIEST_CLASS, Assumptions, Calibrator, Decision, Link, Model, Task
-from rulegen.ir.origin import Origin
+from rulegen.ir.origin import STALE_COUNTS, Origin
 from rulegen.ir.schema import Feature, Record, SqlLiterals
 from rulegen.ir.tree import Answer, Node, Span, Stats, Tree
 from rulegen.ir.validate import validate
@@ -69,6 +71,7 @@ class _File(Record, frozen=True, kw_only=True):
     decimals: tuple[tuple[str, int], ...] = ()
     gaps_filled: bool = False
     origin: Origin = Origin()
+    tests_checksum: int | None = None
     base_score: tuple[float, ...] = ()
     score_offset: float = 0.0
     score_scale: float = 1.0
@@ -92,13 +95,14 @@ _SHARED = [
 
 def encode(model: Model) -> str:
     validate(model)
-    assumed = model.assumptions
+    trees, assumed = [*map(_to_nodes, model.trees)], model.assumptions
     header = _File(
         format=FORMAT,
         version=VERSION,
         assume=None if assumed.condition == ALWAYS else _to_when(assumed.condition),
         decimals=assumed.decimals,
         gaps_filled=assumed.gaps_filled,
+        tests_checksum=_checksum(trees),
         features=(),
         trees=(),
         **{name: getattr(model, name) for name in _SHARED},
@@ -108,16 +112,24 @@ def encode(model: Model) -> str:
     def one_a_line(items: Iterable[bytes]) -> bytes:
         return b"[\n%s\n]" % b",\n".join(items)
 
-    def node_json(node: Node) -> bytes:
-        return to_json(_Node(tuple(map(_to_when, node.conditions)), *astuple(node)[1:]))
-
     fields = {name: to_json(value) for name, value in msgspec.to_builtins(header).items()}
     fields["features"] = one_a_line(map(to_json, _features_to_save(model)))
-    fields["trees"] = one_a_line(one_a_line(map(node_json, tree.nodes)) for tree in model.trees)
+    fields["trees"] = one_a_line(one_a_line(map(to_json, nodes)) for nodes in trees)
     if model.overrides:
-        fields["overrides"] = one_a_line(map(node_json, model.overrides.nodes))
+        fields["overrides"] = one_a_line(map(to_json, _to_nodes(model.overrides)))
     lines = b",\n".join(b'"%s": %s' % (name.encode(), text) for name, text in fields.items())
     return "{\n" + lines.decode() + "\n}\n"
+
+
+def _to_nodes(tree: Tree) -> list[_Node]:
+    return [_Node(tuple(map(_to_when, node.conditions)), *astuple(node)[1:]) for node in tree.nodes]
+
+
+def _checksum(trees: Sequence[Sequence[_Node]]) -> int | None:
+    """Of the tests that rows were counted under, so that an edit shows. None without counts."""
+    if not any(node.stats for nodes in trees for node in nodes):
+        return None
+    return zlib.crc32(msgspec.json.encode([[node.when for node in nodes] for nodes in trees]))
 
 
 def _features_to_save(model: Model) -> Iterator[Feature]:
@@ -144,8 +156,12 @@ def decode(text: str, name: str = "The model") -> Model:
         stamp = msgspec.json.decode(text, type=_Stamp)
         if stamp.format == FORMAT and 1 <= stamp.version <= VERSION:
             current = text if stamp.version == VERSION else _upgraded_from_version_1(text)
-            model = _to_model(msgspec.json.decode(current, type=_File))
+            model = _to_model(file := msgspec.json.decode(current, type=_File))
             validate(model)
+            if file.tests_checksum and _checksum(file.trees) not in (None, file.tests_checksum):
+                model = model.with_origin(stale_counts=True, score=None, latest_score=None)
+            if model.origin.stale_counts:
+                logging.getLogger("rulegen").warning(f"{name} was edited. {STALE_COUNTS}")
             return model
     except (msgspec.DecodeError, RulegenError, RecursionError) as error:
         fault = "it nests too deeply" if isinstance(error, RecursionError) else error

@@ -1,8 +1,6 @@
 """Recognise the files that XGBoost, LightGBM and CatBoost save, by how they begin."""
 
 import re
-import tempfile
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,6 +44,8 @@ def library_of(path: Path) -> str | None:
 
 def open_saved(path: Path) -> SavedModel:
     """A binary file is turned into JSON by its own library."""
+    from importlib.util import find_spec
+
     library = library_of(path)
     if library is None:
         raise RulegenError("It was not saved by XGBoost, LightGBM or CatBoost. Check the path.")
@@ -82,6 +82,8 @@ def _as_json(saved: SavedModel) -> bytes:
 
 def catboost_json(fitted: Any, pool: Any = None) -> bytes:
     """CatBoost writes JSON only to a file. Given a pool of rows, it adds their categories."""
+    import tempfile
+
     with tempfile.TemporaryDirectory() as folder:
         fitted.save_model(f"{folder}/model.json", format="json", pool=pool)
         return Path(folder, "model.json").read_bytes()

@@ -97,7 +97,7 @@ def _read(estimator: Any, rows: Any, missing: float | None) -> Ensemble:
     kind, name = kind_of(estimator), type(estimator).__name__
     saved = estimator.library if isinstance(estimator, SavedModel) else None
     if missing is not None and kind != "xgboost.Booster" and saved != "xgboost":
-        raise RulegenError("Only an XGBoost booster needs missing_value=. Leave it out.")
+        raise RulegenError("Only an XGBoost booster needs --missing-value. Leave it out.")
     extra = () if missing is None else (missing,)
     if saved:
         try:

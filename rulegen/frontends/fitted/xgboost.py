@@ -47,7 +47,7 @@ _LINKS: dict[str, Link] = {
 }
 _UNKNOWN_MISSING = (
     "Only NaN is taken as missing: an XGBoost booster does not record its missing= value. "
-    "Give any other to rulegen.from_booster as missing_value=."
+    "Give any other with --missing-value."
 )
 
 
@@ -70,7 +70,10 @@ def read_saved(content: bytes, rows: Any, missing: float | None = None) -> Ensem
         return xgboost.Booster(model_file=bytearray(content))
 
     learner = json.loads(content)["learner"]
-    return _read(learner, None, "scikit_learn" in learner["attributes"], missing, rows, booster)
+    wrapper = learner["attributes"].get("scikit_learn")
+    if wrapper and missing is None:
+        missing = json.loads(wrapper).get("missing")  # Only older releases saved it.
+    return _read(learner, None, bool(wrapper), missing, rows, booster)
 
 
 def _read(
