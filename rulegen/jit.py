@@ -12,7 +12,6 @@ import threading
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -31,9 +30,6 @@ STEPS_TO_COMPILE = 600_000
 # A job that has needed one compiled module is large, so its other modules follow sooner.
 STEPS_ONCE_LOADED = 2_000
 
-# Without Numba's runtime, passing an array costs no reference count.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-
 _MOST_THREADS = 256
 
 _steps_so_far: Counter[str] = Counter()
@@ -43,13 +39,19 @@ _lock = threading.Lock()
 
 def kernel(function: Function) -> Function:
     """Mark a function for compilation. It may not allocate: callers pass in its scratch arrays."""
-    vars(function)["numba_options"] = {}
+    vars(function)["numba_options"] = {"is_helper": False, "inline": False}
+    return function
+
+
+def helper(function: Function) -> Function:
+    """Mark a function that only kernels call."""
+    vars(function)["numba_options"] = {"is_helper": True, "inline": False}
     return function
 
 
 def inlined(function: Function) -> Function:
-    """Mark a kernel that only other kernels call."""
-    vars(function)["numba_options"] = {"forceinline": True, "no_cpython_wrapper": True}
+    """Mark a helper that is copied into each caller, where constant arguments simplify it."""
+    vars(function)["numba_options"] = {"is_helper": True, "inline": True}
     return function
 
 
@@ -107,9 +109,9 @@ def _digest(name: str) -> str:
 
 @cache
 def _compiled(name: str) -> ModuleType:
-    import numba
+    from rulegen import numba_backend
 
-    if numba.config.DISABLE_JIT:
+    if numba_backend.is_disabled():
         return sys.modules[name]
     copy = ModuleType(name)
     vars(copy).update(vars(sys.modules[name]))
@@ -117,48 +119,10 @@ def _compiled(name: str) -> ModuleType:
         if function.__module__ == name:
             rebound = FunctionType(function.__code__, vars(copy), key, function.__defaults__)
             rebound.__qualname__ = f"{key}_{_digest(name)}"
-            vars(copy)[key] = numba.njit(**_OPTIONS, **function.numba_options)(rebound)
-            _ignore_literals(vars(copy)[key])
-            if "forceinline" not in function.numba_options:
-                _enable_cache(vars(copy)[key])
+            vars(copy)[key] = numba_backend.compiled(rebound, **function.numba_options)
         else:
             vars(copy)[key] = getattr(_compiled(function.__module__), function.__name__)
     return copy
-
-
-def _ignore_literals(dispatcher: Any) -> None:
-    """Numba would compile a kernel again for each constant that another kernel passes to it."""
-    from numba.core.types.misc import unliteral
-
-    template_for = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda arguments, keywords: template_for(
-        tuple(map(unliteral, arguments)), keywords
-    )
-
-
-def _enable_cache(dispatcher: Any) -> None:
-    """As Numba's `cache=True`, but a cache that cannot be used costs only the time to compile."""
-    try:
-        dispatcher.enable_caching()
-    except (RuntimeError, OSError):  # No folder is writable.
-        return
-    # Numba has no public way to handle errors in its cache.
-    stored = dispatcher._cache
-    load, save = stored.load_overload, stored.save_overload
-
-    def load_if_sound(*key: object) -> object:
-        try:
-            return load(*key)
-        except Exception:  # Unpickling a damaged file can raise anything.
-            with suppress(OSError):
-                stored.flush()
-            return None
-
-    def save_if_possible(*entry: object) -> None:
-        with suppress(Exception):
-            save(*entry)
-
-    stored.load_overload, stored.save_overload = load_if_sound, save_if_possible
 
 
 def thread_count(threads: int | None) -> int:
@@ -183,14 +147,14 @@ def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int)
             results[place] = work(job)
 
     # The caller works too, so a pool thread that starts late delays nothing.
-    helpers = [_pool(os.getpid()).submit(take_jobs) for _ in range(threads - 1)]
+    workers = [_pool(os.getpid()).submit(take_jobs) for _ in range(threads - 1)]
     try:
         take_jobs()
     finally:
         deque(waiting, maxlen=0)
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for worker in workers:
+            if not worker.cancel():
+                worker.result()
     return [results[place] for place in sorted(results)]
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from rulegen.jit import inlined, kernel
+from rulegen.jit import helper, inlined, kernel
 from rulegen.learn.kernels.layout import (
     BRANCHES,
     GAIN,
@@ -126,7 +126,7 @@ def _merge(
             scratch.groups[at] = merged_into[scratch.groups[at]]
 
 
-@kernel
+@helper
 def log_ordered_mergings(values: int, groups: int, missing: bool) -> float:
     """Bonferroni's multiplier: the ways to cut ordered values, and to place the missing ones."""
     ways = _log_choose(values - 1, groups - 1)
@@ -135,7 +135,7 @@ def log_ordered_mergings(values: int, groups: int, missing: bool) -> float:
     )
 
 
-@kernel
+@helper
 def log_free_mergings(values: int, groups: int, row: Floats) -> float:
     """Bonferroni's multiplier for categories: a Stirling number of the second kind."""
     row[0] = 0.0
@@ -159,7 +159,7 @@ _TERMS = 2000
 _PRECISION = 1e-13
 
 
-@kernel
+@helper
 def log_p_value(sums: Floats, width: int, criterion: int) -> float:
     """That these groups differ by chance: Pearson's chi-squared test, or an F test for means."""
     if criterion >= SQUARED_ERROR:
@@ -201,7 +201,7 @@ def _log_p_of_means(sums: Floats) -> float:
     return log_beta_head(unexplained, (rows - len(sums)) / 2, (len(sums) - 1) / 2)
 
 
-@kernel
+@helper
 def log_chi_squared_tail(statistic: float, freedom: float) -> float:
     if statistic <= 0 or freedom <= 0:
         return 0.0
@@ -219,7 +219,7 @@ def log_chi_squared_tail(statistic: float, freedom: float) -> float:
     return min(result, 0.0)
 
 
-@kernel
+@helper
 def log_beta_head(x: float, a: float, b: float) -> float:
     """The regularised incomplete beta function, by its continued fraction (DLMF 8.17.22)."""
     if x >= 1:

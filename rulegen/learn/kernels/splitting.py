@@ -2,7 +2,7 @@
 
 import math
 
-from rulegen.jit import inlined, kernel
+from rulegen.jit import helper, inlined
 from rulegen.learn.kernels.layout import (
     BRANCHES,
     GAIN,
@@ -36,7 +36,7 @@ def propose_cut(context: SplitContext, split_params: SplitParams) -> None:
         record_cut(context.found, context.routes, bins, gain, at, missing_left)
 
 
-@kernel
+@helper
 def best_cut(
     bins: Floats, width: int, criterion: int, least_rows: float, direction: int
 ) -> tuple[float, int, bool, int]:
@@ -119,7 +119,7 @@ def record_cut(
         routes[0, 1] = int(bins[at + 1, LOW])
 
 
-@kernel
+@helper
 def order_bins(bins: Floats, width: int, criterion: int, label: int, scratch: Scratch) -> None:
     """Put the positions of bins 1 on in `scratch.items`, by a class's share or by the mean."""
     count, keys, items = len(bins) - 1, scratch.keys, scratch.items
@@ -146,7 +146,7 @@ def order_bins(bins: Floats, width: int, criterion: int, label: int, scratch: Sc
         gap //= 3
 
 
-@kernel
+@helper
 def next_heaviest(bins: Floats, width: int, previous: int) -> int:
     """The class that follows `previous` by weight in these bins; pass -1 for the heaviest."""
     ceiling = 0.0
@@ -164,7 +164,7 @@ def next_heaviest(bins: Floats, width: int, previous: int) -> int:
     return heaviest
 
 
-@kernel
+@helper
 def record_groups(context: SplitContext, criterion: int, scratch: Scratch) -> None:
     """Fill in a proposal from `scratch.groups`, and leave each branch's sums in `scratch.bins`.
 
@@ -205,7 +205,7 @@ def record_groups(context: SplitContext, criterion: int, scratch: Scratch) -> No
     found[MISSING] = branch_of[groups[0]] if bins[0, ROWS] > 0 else largest
 
 
-@kernel
+@helper
 def propose_branches(context: SplitContext, split_params: SplitParams, scratch: Scratch) -> None:
     """A branch for each bin, except that bins too small for a leaf join the largest."""
     bins = context.bins
