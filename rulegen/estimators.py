@@ -1,6 +1,7 @@
 """scikit-learn estimators, which take frames with text columns and missing values as they are."""
 
 import inspect
+import logging
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self, Unpack
@@ -13,6 +14,7 @@ from rulegen.api.arguments import check_arguments, python_terms, spell_out_optio
 from rulegen.api.learn import warn_of_weak_rules, with_teacher_loaded
 from rulegen.data.dataset import prepare
 from rulegen.data.frames import to_frame
+from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError, import_extra
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import probabilities
@@ -21,7 +23,7 @@ from rulegen.learn.config import checked_options
 from rulegen.learn.problem import with_weights_as_counts
 from rulegen.learn.pruning.tree_arrays import impurity_gains
 from rulegen.learn.scorecard.points import score_variances
-from rulegen.learn.scorecard.trainer import check_scorecard_options
+from rulegen.learn.scorecard.trainer import TREES_ONLY, check_scorecard_options
 from rulegen.learn.teacher import train_student
 from rulegen.learn.trainer import train_on
 from rulegen.options import Folds, TrainOptions, TreeOptions, declarations
@@ -34,6 +36,11 @@ from sklearn import base, model_selection  # noqa: E402
 from sklearn.utils import multiclass, validation  # noqa: E402
 
 Array = NDArray[Any]
+
+# Whole-number weights up to this mean are repeats of rows. Larger ones are taken for amounts.
+_MOST_REPEATS = 10
+
+logger = logging.getLogger("rulegen")
 
 
 class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
@@ -88,6 +95,10 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         folds: Any = self.cv
         if folds is not None and not isinstance(folds, Integral):
             folds = list(model_selection.check_cv(folds).split(frame, y, groups))
+        # As in scikit-learn, a parameter of another algorithm is ignored, so a grid may hold both.
+        for name in TREES_ONLY if params["algorithm"] == "scorecard" else ["max_tests"]:
+            if params.pop(name) is not None:
+                logger.warning(f"{name}= is ignored with algorithm={params['algorithm']!r}.")
         options = checked_options({**params, "folds": folds})
         check_scorecard_options(options)
         while target in frame.columns:
@@ -111,7 +122,10 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             weights = validation._check_sample_weight(sample_weight, y, ensure_non_negative=True)
             rows = replace(rows, weights=weights * (1.0 if rows.counts is None else rows.counts))
-        self.tree_ = train_on(with_weights_as_counts(replace(dataset, rows=rows), None), options)
+        dataset = with_weights_as_counts(replace(dataset, rows=rows), None)
+        if options["algorithm"] == "scorecard":
+            dataset = replace(dataset, rows=_with_repeats(dataset.rows))
+        self.tree_ = train_on(dataset, options)
         warn_of_weak_rules(self.tree_)
 
     def _student(
@@ -174,6 +188,20 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         leaves = self.apply(X)
         answers = (node.answer for node in self.tree_.tree.nodes)
         return answer_codes(answers, self.tree_.classes).take(leaves)
+
+
+def _with_repeats(rows: LabelledRows) -> LabelledRows:
+    """In scikit-learn a weight of 2 is the row twice, which a scorecard's penalty must allow for.
+
+    The repeats of a row stay in one fold.
+    """
+    weights = rows.weights
+    if weights is None or rows.counts is not None:
+        return rows
+    if (weights % 1).any() or weights.mean() > _MOST_REPEATS:
+        return rows
+    groups = np.arange(len(weights)) if rows.groups is None else rows.groups
+    return replace(rows, counts=weights, groups=groups)
 
 
 class RuleTreeClassifier(base.ClassifierMixin, _RuleTree):  # type: ignore[misc]

@@ -5,9 +5,9 @@ import re
 
 import click
 import pytest
+from rulegen.cli.commands import COMMANDS
 
 import rulegen
-from rulegen.cli.commands import COMMANDS
 from tests.manual import BLOCK, PAGES, ROOT, Reader, abridge, name_of, server_for
 from tests.strategies import SAMPLES
 

@@ -15,7 +15,13 @@ from rulegen import RuleTreeClassifier, RuleTreeRegressor
 from tests.tables_for_training import random_table
 
 
-@parametrize_with_checks([RuleTreeClassifier(), RuleTreeRegressor()])
+@parametrize_with_checks(
+    [
+        estimator(algorithm=algorithm)
+        for estimator in (RuleTreeClassifier, RuleTreeRegressor)
+        for algorithm in ("cart", "scorecard")
+    ]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

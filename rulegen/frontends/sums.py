@@ -18,7 +18,7 @@ from rulegen.analysis.projection import has_whole_scores
 from rulegen.errors import RulegenError
 from rulegen.frontends.source import GeneratedComments
 from rulegen.ir.model import Decision, Link, Model
-from rulegen.ir.outputs import apply_link, score_cutoff
+from rulegen.ir.outputs import TREES_PER_GROUP, apply_link, score_cutoff
 from rulegen.ir.schema import Record
 from rulegen.ir.tree import Answer, Node, Tree
 from rulegen.ir.validate import validate
@@ -38,10 +38,14 @@ _SHAPING = ("dialect", "output", "name", "form", "label", "from_table", "table_a
 
 
 class Outline(NamedTuple):
-    """The code around the sums, and each sum's first term, in the order that they are written."""
+    """The code around the sums, and each sum's first term, in the order that they are written.
+
+    `columns` are the names under `--output points`, which say what score each is a part of.
+    """
 
     code: str
     bases: list[float]
+    columns: list[str]
 
 
 class Leaf(NamedTuple):
@@ -83,7 +87,7 @@ def read_sums(text: str, name: str, language: Language, emit: Emitter) -> Model:
         scoring = msgspec.convert(recorded["scoring"], _Scoring)
     except msgspec.ValidationError as error:
         raise RulegenError(f"Its header's scoring is damaged: {error}. {USE_THE_MODEL}") from None
-    if scoring.link == "calibrated" or comments.option("output") == "points":
+    if scoring.link == "calibrated":
         raise RulegenError(f"This code holds only a part of its model. {USE_THE_MODEL}")
     options = {key: recorded[key] for key in _SHAPING if key in recorded}
 
@@ -103,19 +107,19 @@ def read_sums(text: str, name: str, language: Language, emit: Emitter) -> Model:
     )
     scores, outline = [*map(int, outline_of(blank).bases)], language.outline(text, comments)
     if len(outline.bases) != len(scores) or len({*scores}) != width:
-        raise _edited()
+        raise edited()
     bases = dict(zip(scores, outline.bases))
     model = _assembled(blank, language.branches(text, name, comments, scores))
     model = model.replace(base_score=tuple(bases[score] for score in range(width)))
-    if not has_whole_scores(model) and width > 1:
-        raise RulegenError(f"Sums of fractions for several classes are not read. {USE_THE_MODEL}")
+    model = _with_joined_trees(model) if width > 1 else model
     model = _with_cutoff(model, outline.code)
-    if outline_of(model) != outline:
-        raise _edited()
+    again = outline_of(model)
+    if again[:2] != outline[:2] or (width > 1 and again.columns != outline.columns):
+        raise edited()
     return model
 
 
-def _edited() -> RulegenError:
+def edited() -> RulegenError:
     return RulegenError(
         "The code around its sums is not as rulegen wrote it. Only points, tests and the cut-off "
         f"may be edited. {USE_THE_MODEL}"
@@ -125,7 +129,7 @@ def _edited() -> RulegenError:
 def _assembled(blank: Model, branches: Branches) -> Model:
     joint, width = branches.model.tree, len(blank.base_score)
     if any(test.feature.lower() != SELECTOR for test in Tree(joint.nodes[:1]).tests()):
-        raise _edited()
+        raise edited()
     parts = [joint.nodes[child : joint.ends[child]] for child in joint.children(0)[:-1]]
 
     def leaf_of(node: Node) -> Leaf:
@@ -142,10 +146,49 @@ def _assembled(blank: Model, branches: Branches) -> Model:
     trees = [Tree(tuple(map(scored, nodes))) for nodes in parts]
     return blank.replace(
         features=tuple(f for f in branches.model.features if f.name.lower() != SELECTOR),
-        trees=tuple(_joined(trees) if width > 1 else trees) or blank.trees,
+        trees=tuple(trees) or blank.trees,
         overrides=overrides,
         origin=branches.model.origin,
     )
+
+
+def _with_joined_trees(model: Model) -> Model:
+    """Fractions must still be added in the code's order, or the sums would round differently."""
+    joined = _joined(model.trees)
+    if has_whole_scores(model):
+        return model.replace(trees=tuple(joined))
+
+    def terms(trees: Sequence[Tree], score: int) -> list[object]:
+        added = ([(n.conditions, n.scores and n.scores[score]) for n in t.nodes] for t in trees)
+        return [nodes for nodes in added if any(value for _, value in nodes)]
+
+    scores = range(len(model.base_score))
+    in_order = all(terms(joined, score) == terms(model.trees, score) for score in scores)
+    trees = joined if in_order else model.trees
+    if len(trees) > TREES_PER_GROUP:
+        raise RulegenError(f"Its sums have too many terms to read back exactly. {USE_THE_MODEL}")
+    return model.replace(trees=tuple(trees))
+
+
+def scores_of_columns(names: Sequence[str], comments: GeneratedComments) -> list[int]:
+    """Which score each column of `--output points` adds to.
+
+    Among several scores, a name ends in its class, or repeats an earlier name with a number added.
+    """
+    scoring = (comments.options or {})["scoring"]
+    endings = [f"_{label}" for label in scoring.get("classes", ())]
+    if scoring["link"] == "logistic" or len(endings) < 2:
+        return [0] * len(names)
+    found: dict[str, int] = {}
+    for name in names:
+        earlier, _, number = name.rpartition("_")
+        if number.isdigit() and earlier in found:
+            found[name] = found[earlier]
+        elif ending := max(filter(name.endswith, endings), key=len, default=None):
+            found[name] = endings.index(ending)
+        else:
+            raise edited()
+    return [found[name] for name in names]
 
 
 def _joined(trees: Sequence[Tree]) -> list[Tree]:

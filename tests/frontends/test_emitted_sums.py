@@ -22,9 +22,9 @@ ROWS = [
 TARGETS = [("py", {}), *(("sql", {"dialect": name}) for name in DIALECTS)]
 
 
-def trees(width):
+def trees(width, unit=1.0):
     def leaf(points):
-        return Node(scores=tuple(float(points * (at + 1) % 41) for at in range(width)))
+        return Node(scores=tuple(points * (at + 1) % 41 * unit for at in range(width)))
 
     bands = (only_missing(True), compare("<=", 2.5), compare("<=", 10))
     return (
@@ -68,6 +68,7 @@ MODELS = {
     ),
     "amounts": Model(FEATURES, trees(1), "regression", base_score=(-0.25,)),
 }
+MODELS["fractions"] = MODELS["three classes"].replace(trees=trees(3, 0.1) + trees(3, 0.7)[::-1])
 
 
 def loaded(tmp_path, model, suffix, edit=("", ""), **options):
@@ -92,7 +93,7 @@ def test_a_card_comes_back_with_its_scores_and_answers(tmp_path, name, suffix, o
     assert back.n_tests == model.n_tests
 
 
-@pytest.mark.parametrize("name", ["two classes", "three classes", "constant"])
+@pytest.mark.parametrize("name", ["two classes", "three classes", "constant", "fractions"])
 @pytest.mark.parametrize(
     ("suffix", "options"),
     [
@@ -100,6 +101,11 @@ def test_a_card_comes_back_with_its_scores_and_answers(tmp_path, name, suffix, o
         ("py", {"output": "score", "flat": True}),
         ("sql", {"output": "probabilities", "form": "select", "from_table": "t"}),
         ("sql", {"output": "score", "form": "view", "from_table": "t", "table_alias": "u"}),
+        ("py", {"output": "points"}),
+        ("py", {"output": "points", "flat": True}),
+        ("sql", {"output": "points"}),
+        ("sql", {"output": "points", "form": "view", "from_table": "t", "table_alias": "u"}),
+        ("sql", {"output": "points", "form": "dbt"}),
         ("sql", {"form": "dbt"}),
         ("sql", {"form": "where"}),
     ],
@@ -109,6 +115,23 @@ def test_other_outputs_and_forms_come_back(tmp_path, name, suffix, options):
     label = model.classes[0] if options.get("form") == "where" else None
     back = loaded(tmp_path, model, suffix, dialect="postgres", label=label, **options)
     assert outcomes(back) == outcomes(model)
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize(
+    "options",
+    [{"output": "probabilities"}, *({"form": "where", "label": x} for x in CARD.classes)],
+)
+def test_overrides_come_back_from_sql_that_gives_no_label(tmp_path, dialect, options):
+    back = loaded(tmp_path, MODELS["overrides"], "sql", dialect=dialect, **options)
+    assert outcomes(back) == outcomes(MODELS["overrides"])
+
+
+@pytest.mark.parametrize(("suffix", "options"), TARGETS)
+def test_points_come_back_from_every_target(tmp_path, suffix, options):
+    for model in (CARD, MODELS["fractions"], MODELS["amounts"]):
+        back = loaded(tmp_path, model, suffix, output="points", **options)
+        assert outcomes(back) == outcomes(model)
 
 
 @pytest.mark.parametrize("suffix", ["py", "sql"])
@@ -136,7 +159,8 @@ def test_edited_points_and_cut_offs_are_read(tmp_path, suffix):
         ("py", ("score += 17", "score *= 17"), {}, "additions to the score"),
         ("py", ("score = 470", "if x > 1:\n        raise KeyError\n    score = 470"), {}, "not as"),
         ("py", ('"link": "logistic"', '"link": "other"'), {}, "damaged"),
-        ("py", ("", ""), {"output": "points"}, "only a part"),
+        ("py", ('"x": points_1', '"x": points_2'), {"output": "points"}, "not as rulegen"),
+        ("sql", ("END AS", "END * 2 AS"), {"output": "points"}, "number on every row"),
         ("sql", ("ELSE 'bad'", "ELSE 'good'"), {}, "not as rulegen wrote it"),
         ("sql", ("ELSE 33", ""), {}, "a number on every row"),
         ("sql", ("ELSE 33", "ELSE 34"), {"output": "probabilities"}, "differs from an earlier"),

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 from rulegen.frontends.python.importer import read_function
 from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.source import GeneratedComments, LineError
-from rulegen.frontends.sums import SELECTOR, SUM, USE_THE_MODEL, Branches, Leaf, Outline
+from rulegen.frontends.sums import (
+    SELECTOR,
+    SUM,
+    USE_THE_MODEL,
+    Branches,
+    Leaf,
+    Outline,
+    edited,
+    scores_of_columns,
+)
 
 _SCORE = re.compile(rf"{SUM}(?:_(\d+))?")
 
@@ -22,12 +31,20 @@ class _Parts(NamedTuple):
     bases: dict[str, float]
     trees: list[ast.stmt]
     tail: list[ast.stmt]
+    columns: list[str]
 
 
 def _parts(text: str, comments: GeneratedComments) -> _Parts:
     source = PythonSource(text)
     function = source.function(comments.option("name"))
-    parts = _Parts(source, function, [], {}, [], [])
+    parts = _Parts(source, function, [], {}, [], [], [])
+    if comments.option("output") == "points":
+        match function.body:
+            case [*body, ast.Return(ast.Dict(keys, values))]:
+                parts.columns.extend(str(key and _constant(key)) for key in keys)
+                function.body = _as_sums(body, values, scores_of_columns(parts.columns, comments))
+            case _:
+                raise edited()
     for statement in function.body:
         match statement:
             case ast.Assign([ast.Name(name)], value) if (
@@ -41,6 +58,41 @@ def _parts(text: str, comments: GeneratedComments) -> _Parts:
             case _:
                 parts.tail.append(statement)
     return parts
+
+
+def _as_sums(body: list[ast.stmt], values: list[ast.expr], scores: list[int]) -> list[ast.stmt]:
+    """A function that returns its bases and each tree's points, rewritten to add them up."""
+    sums = [ast.Name(f"{SUM}_{score}") for score in scores]
+    width = len({*scores})
+
+    def added(total: ast.Name, value: ast.expr) -> ast.stmt:
+        return ast.copy_location(ast.AugAssign(total, ast.Add(), value), value)
+
+    def rewritten(block: list[ast.stmt], name: str, total: ast.Name) -> list[ast.stmt]:
+        match block:
+            case [ast.If() as branch]:
+                branch.body = rewritten(branch.body, name, total)
+                branch.orelse = rewritten(branch.orelse, name, total)
+            case [ast.Assign([ast.Name(assigned)], value)] if assigned == name:
+                return [added(total, value)]
+            case [_, *_]:
+                raise edited()
+        return block
+
+    terms: list[ast.stmt] = []
+    for total, value in reversed([*zip(sums, values)][width:]):
+        match value, body[-2:]:
+            case ast.Name(name), [ast.Assign([ast.Name(own)], ast.Constant(0)), tree] if (
+                own == name
+            ):
+                terms += rewritten([tree], name, total)
+                del body[-2:]
+            case _:
+                raise edited()
+    bases = [
+        ast.copy_location(ast.Assign([x], base), base) for x, base in zip(sums[:width], values)
+    ]
+    return [*body, *bases, *reversed(terms)]
 
 
 def _returns(statement: ast.stmt) -> bool:
@@ -63,11 +115,11 @@ def _number(node: ast.expr) -> float:
 def outline(text: str, comments: GeneratedComments) -> Outline:
     parts = _parts(text, comments)
     code = "\n".join([*parts.bases, *map(ast.unparse, parts.tail)])
-    return Outline(code, [*parts.bases.values()])
+    return Outline(code, [*parts.bases.values()], parts.columns)
 
 
 def branches(text: str, name: str, comments: GeneratedComments, scores: Sequence[int]) -> Branches:
-    source, function, head, bases, trees, _ = _parts(text, comments)
+    source, function, head, bases, trees, *_ = _parts(text, comments)
     positions, leaves = dict(zip(bases, scores)), [Leaf({})]
 
     def returning(leaf: Leaf, place: ast.stmt) -> ast.stmt:
