@@ -94,9 +94,7 @@ def _n_rules(model: Model) -> int:
     """The number of lines that `show` lists."""
     from rulegen.analysis.rules import count_listed_rules
 
-    if "n_rules" not in vars(model):
-        vars(model)["n_rules"] = count_listed_rules(model)
-    return int(vars(model)["n_rules"])
+    return count_listed_rules(model)
 
 
 # These two are added here because they need packages that the IR may not import.
@@ -109,7 +107,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         for module, names in _EXPORTS.items():
             if name in names:
-                return getattr(importlib.import_module(f"rulegen.{module}"), name)
+                globals()[name] = getattr(importlib.import_module(f"rulegen.{module}"), name)
+                return globals()[name]
         raise AttributeError(f"module 'rulegen' has no attribute {name!r}")
 
 

@@ -111,6 +111,15 @@ def stop_if_stdout_closed() -> None:
         raise StdoutClosed
 
 
+def terminal_width() -> int | None:
+    """None if standard output is a file or a pipe."""
+    if not sys.stdout.isatty():
+        return None
+    import shutil
+
+    return shutil.get_terminal_size().columns
+
+
 def write_stdout(text: str) -> None:
     """Print a result as the bytes that a file would hold, whatever the locale."""
     sys.stdout.flush()

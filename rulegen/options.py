@@ -48,12 +48,16 @@ Folds = int | CrossValidator | Iterable[tuple[Any, Any]] | None
 
 
 class Option(NamedTuple):
-    """`metavar` names the value on the command line. An option that is `python_only` has none."""
+    """`metavar` names the value on the command line. An option that is `python_only` has none.
+
+    `help_if_off` describes `--no-NAME`, which is the flag of a switch that is on by default.
+    """
 
     help: str
     metavar: str | None = None
     default: Any = None
     python_only: bool = False
+    help_if_off: str = ""
 
 
 class ReadOptions(TypedDict, total=False):
@@ -68,20 +72,25 @@ class ReadOptions(TypedDict, total=False):
         int | None, Option("The row that holds the column names, counting from 1.", "N")
     ]
     header: Annotated[
-        bool | None, Option("Take column names from a header. Without one they are x0, x1, ...")
+        bool | None,
+        Option(
+            "Whether a row holds the column names.",
+            help_if_off="The first row is data. Columns are x0, x1, ..., or those of --names.",
+        ),
     ]
     names: Annotated[
         Sequence[str] | None,
         Option("Column names for a table with no header, or in place of its own.", "A,B,..."),
     ]
     decimal: Annotated[Decimal | None, Option("The decimal mark in numbers.")]
-    dates: Annotated[DateOrder | None, Option("How to read 03/04/2024.")]
+    dates: Annotated[DateOrder | None, Option("How to read a date such as 03/04/2024.")]
     earliest_year: Annotated[
         int | None,
         Option("Two-digit years fall in the 100 years from this: with 1930, 65 is 1965.", "YEAR"),
     ]
     missing: Annotated[
-        str | float | Sequence[str | float] | None, Option("A cell that means missing.", "TEXT")
+        str | float | Sequence[str | float] | None,
+        Option("Cell text to read as a missing value, such as -999.", "TEXT"),
     ]
     case: Annotated[
         Literal["keep", "merge"] | None,
@@ -101,7 +110,7 @@ class DatabaseOptions(TypedDict, total=False):
     ]
     table: Annotated[
         str | os.PathLike[str] | None,
-        Option("The table there. DuckDB and Spark also take Parquet paths.", "NAME"),
+        Option("The table in --database. DuckDB and Spark also take Parquet paths.", "NAME"),
     ]
     query: Annotated[str | None, Option("A SELECT to read in place of a table.", "SQL")]
 
@@ -113,15 +122,23 @@ class SourceOptions(DatabaseOptions, ReadOptions, total=False):
 class StoppingOptions(TypedDict, total=False):
     """When a node is not split."""
 
-    max_depth: Annotated[int | None, Option("At most this many tests in a row.", "N")]
+    max_depth: Annotated[
+        int | None, Option("At most this many splits from the root to a leaf.", "N")
+    ]
     max_leaves: Annotated[int | None, Option("The best tree of at most this many leaves.", "N")]
     max_nodes: Annotated[int | None, Option("At most this many nodes, largest gain first.", "N")]
-    min_samples_split: Annotated[int | None, Option("Split only nodes of this many rows.", "N")]
-    min_samples_leaf: Annotated[int | None, Option("Leave this many rows in every leaf.", "N")]
-    min_gain: Annotated[
-        float | None, Option("Split only to lower the tree's impurity by this much.", "X")
+    min_samples_split: Annotated[
+        int | None, Option("Split only nodes of at least this many rows.", "N")
     ]
-    min_impurity: Annotated[float | None, Option("Split only nodes of this much impurity.", "X")]
+    min_samples_leaf: Annotated[
+        int | None, Option("Leave at least this many rows in every leaf.", "N")
+    ]
+    min_gain: Annotated[
+        float | None, Option("Split only if the tree's impurity falls by at least this.", "X")
+    ]
+    min_impurity: Annotated[
+        float | None, Option("Split only nodes of at least this impurity.", "X")
+    ]
     min_std_ratio: Annotated[
         float | None, Option("Stop below this share of the label's standard deviation.", "X")
     ]
@@ -130,7 +147,9 @@ class StoppingOptions(TypedDict, total=False):
 class DecisionOptions(TypedDict, total=False):
     """How probabilities become a label. By default the likeliest class wins."""
 
-    positive: Annotated[Answer | None, Option("The class that matters.", "LABEL")]
+    positive: Annotated[
+        Answer | None, Option("The class to rank rows by. By itself it changes no answer.", "LABEL")
+    ]
     threshold: Annotated[
         float | None, Option("Answer the positive class above this probability.", "P")
     ]
@@ -146,10 +165,14 @@ class DecisionOptions(TypedDict, total=False):
 class SizeOptions(StoppingOptions, DecisionOptions, total=False):
     """What `train`, `prune` and the estimators all take."""
 
-    count: Annotated[str | None, Option("The column of how many rows each row stands for.", "COL")]
-    id: Annotated[str | None, Option("Rows that share this column's value share a fold.", "COL")]
+    count: Annotated[
+        str | None, Option("The column that says how many cases each row stands for.", "COL")
+    ]
+    id: Annotated[
+        str | None, Option("Keep rows with the same value of this column in one fold.", "COL")
+    ]
     time: Annotated[
-        str | None, Option("Validate on later rows than were learnt from, by this column.", "COL")
+        str | None, Option("Order rows by this column, and validate only on later ones.", "COL")
     ]
 
     max_tests: Annotated[int | None, Option("A scorecard of at most this many tests.", "N")]
@@ -159,9 +182,11 @@ class SizeOptions(StoppingOptions, DecisionOptions, total=False):
     confidence: Annotated[
         float | None, Option("Pessimistic pruning: lower prunes more (default: 0.25).", "X")
     ]
-    holdout: Annotated[float | None, Option("Prune against this share of the rows, held out.", "X")]
+    holdout: Annotated[
+        float | None, Option("Prune against this share of the rows, held out.", "SHARE")
+    ]
     class_weight: Annotated[ClassWeight, Option("'balanced' gives every class equal weight.")]
-    seed: Annotated[int, Option("For drawing folds.", "N", 0)]
+    seed: Annotated[int, Option("The random seed for drawing folds.", "N", 0)]
     threads: Annotated[int | None, Option("How many threads (default: one for each core).", "N")]
 
 
@@ -171,7 +196,9 @@ class TreeOptions(SizeOptions, total=False):
     algorithm: Annotated[AlgorithmName, Option("How the model is grown.", default="cart")]
     criterion: Annotated[Criterion | None, Option("The impurity that splits reduce.")]
     significance: Annotated[float | None, Option("CHAID's p-value (default: 0.05).", "X")]
-    prune: Annotated[PruningMethod | None, Option("The method (default: the algorithm's own).")]
+    prune: Annotated[
+        PruningMethod | None, Option("The pruning method (default: the algorithm's own).")
+    ]
     categorical: Annotated[Columns, Option("A column of numbers that are categories.", "COL")]
     ordered: Annotated[
         Mapping[str, Sequence[Any]] | None,
@@ -203,13 +230,18 @@ class TrainOptions(TreeOptions, PruneOptions, DatabaseOptions, total=False):
     """What `train` takes."""
 
     ignore: Annotated[Columns, Option("A column to leave out.", "COL")]
-    bins: Annotated[int | None, Option("In a database: a column's bins (default: 256).", "N")]
+    bins: Annotated[
+        int | None, Option("In a database, the most bins for a column (default: 256).", "N")
+    ]
 
 
 class DialectOption(TypedDict, total=False):
     dialect: Annotated[
         DialectName | None,
-        Option("The SQL engine: for writing SQL, and for reading SQL that rulegen did not write."),
+        Option(
+            "The SQL engine: for writing SQL, and for reading SQL that rulegen did not write. "
+            "tsql, bigquery and snowflake are untested."
+        ),
     ]
 
 
@@ -230,17 +262,33 @@ class EmitOptions(DialectOption, total=False):
     """The shape of emitted code. A target ignores the options of other targets."""
 
     output: Annotated[
-        Output, Option("The label, probabilities, rule id, score or points.", default="label")
+        Output,
+        Option(
+            "What the code gives. score and points are for scorecards and ensembles.",
+            default="label",
+        ),
     ]
     name: Annotated[
-        str, Option("The name of the function, view, dbt macro or SELECT column.", "NAME", "decide")
+        str,
+        Option(
+            "Names the function, view or dbt macro; if given, a SELECT's column too.",
+            "NAME",
+            "decide",
+        ),
     ]
     optimize: Annotated[
-        bool, Option("Shrink the model first, which never changes an answer.", default=True)
+        bool,
+        Option(
+            "Shrink the model first, which never changes an answer.",
+            default=True,
+            help_if_off="Write the model as it is, without shrinking it first.",
+        ),
     ]
-    flat: Annotated[bool, Option("One whole rule a line, for reviewers.", default=False)]
+    flat: Annotated[
+        bool, Option("Write each rule whole, on one line, without nesting.", default=False)
+    ]
     rename: Annotated[
-        Mapping[str, str] | None, Option("A column's name where the code runs.", "OLD NEW")
+        Mapping[str, str] | None, Option("Call column OLD by the name NEW in the code.", "OLD NEW")
     ]
     form: Annotated[Form, Option("The shape of the SQL.", default="expression")]
     label: Annotated[Answer | None, Option("The label that the 'where' form selects.", "LABEL")]

@@ -10,6 +10,7 @@ import msgspec
 
 from rulegen.syntax.wording import printable
 
+DEFAULT_WIDTH = 100
 # A longer cell is not worth lining the others up with.
 _WIDEST = 40
 # The least room that a wrapped cell gets, however narrow the terminal.
@@ -150,4 +151,4 @@ def _code(cell: str) -> str:
 def _escaped(text: str) -> str:
     if _FIGURE.fullmatch(text):
         return text
-    return re.sub(r"[\\`*_\[\]<>&|~$@#]|^[-+=]", r"\\\g<0>", printable(text))
+    return re.sub(r"[\\`*_\[\]&|~$@#]|<(?! )|(?<!\S )>|^[-+=]", r"\\\g<0>", printable(text))

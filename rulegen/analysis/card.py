@@ -88,7 +88,7 @@ def instructions(model: Model) -> str:
         start = ", ".join(f"{x} for {label}" for x, label in zip(starts, points_headings(model)))
     else:
         start = f"{starts[0]} points"
-    first = f"Start at {start}, and add the one line of each table that the row matches."
+    first = f"Start at {start}. In each table a row matches one line: add its points."
     return " ".join([first, *_meaning(model)])
 
 
@@ -113,9 +113,11 @@ def _meaning(model: Model) -> Iterator[str]:
         value = {"exp": f"exp({total})", "expm1": f"exp({total}) - 1"}.get(model.link, total)
         yield f"The answer is {'the total' if value == 'total' else value}."
         return
-    calibrated = "a calibration curve of the total"
-    shares = {"softmax": f"softmax({total})", "calibrated": calibrated}.get(model.link, total)
-    yield f"The probabilities are {'the totals' if shares == 'total' else shares}."
+    if model.link == "softmax" and 0 < scale != 1:
+        lead = _number(round(math.log(2) / scale, 9))
+        yield f"A class that is {lead} points ahead of another is twice as likely."
+    else:
+        yield _probabilities_note(model, total)
     positive, threshold = model.decision.positive, model.decision.threshold
     if threshold is not None:
         yield f"The answer is {plain_value(positive)} above {threshold:g}, or else the likeliest."
@@ -124,6 +126,12 @@ def _meaning(model: Model) -> Iterator[str]:
         yield f"The answer is the class with the most probability times cost ({costs})."
     else:
         yield "The answer is the likeliest class."
+
+
+def _probabilities_note(model: Model, total: str) -> str:
+    calibrated = "a calibration curve of the total"
+    shares = {"softmax": f"softmax({total})", "calibrated": calibrated}.get(model.link, total)
+    return f"The probabilities are {'the totals' if shares == 'total' else shares}."
 
 
 def card_table(model: Model, brief: bool) -> tuple[TextTable, list[str]]:

@@ -21,9 +21,10 @@ from rulegen.analysis.rule_changes import (
 )
 from rulegen.analysis.rules import Rule, flat_alternatives
 from rulegen.errors import plural
-from rulegen.ir.conditions import Condition, count_tests
+from rulegen.ir.conditions import Condition, count_tests, tests_of
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model, limits_rows
+from rulegen.ir.rules import is_ordered
 from rulegen.ir.schema import Feature
 from rulegen.solver.alignment import trimmed_by_one
 from rulegen.syntax.plain import mark_notes, plain, plain_value
@@ -31,7 +32,6 @@ from rulegen.syntax.wording import (
     describe,
     describe_assumptions,
     describe_figure,
-    describe_shares,
     literal,
 )
 
@@ -50,12 +50,22 @@ _RULE_CHANGES: dict[RuleChangeKind, str] = {
 _SUBJECTS = {"label": "answer", "probabilities": "probabilities", "rule": "rule", "score": "score"}
 
 
-def diff_blocks(diff: "Diff", most: int | None) -> Iterator[Block]:
+def diff_blocks(diff: "Diff", most: int | None) -> list[Block]:
+    return [*diff_summary(diff), *diff_details(diff, most)]
+
+
+def diff_summary(diff: "Diff") -> Iterator[str]:
+    """The verdict, what it covers, and the effect on a table."""
     yield _headline(diff)
     yield from diff_notes(diff)
     if effect := diff.effect:
         excuse = " Those rows break an assumption." if diff.same and effect.moved else ""
         yield _effect_line(diff, effect) + excuse
+        if effect.scores and effect.on_training_rows:
+            yield _held_out_line(effect, effect.scores[0].metric)
+
+
+def diff_details(diff: "Diff", most: int | None) -> Iterator[Block]:
     wording = _Wording(brief=most is not None)
     yield from (_additive_blocks if diff.is_additive else _tree_blocks)(diff, wording, most)
     yield from wording.notes
@@ -96,10 +106,11 @@ def _tree_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Iterator[
     if len(diff.changes) > MOST_LISTED or rows:
         totals = [(*way, f"{regions[way]:,}", f"{rows[way]:,}" if effect else "") for way in ways]
         most_totals = None if most is None else 2 * most
+        yield "How the answers change:"
         yield TextTable(("Before", "After", "Regions", "Rows"), totals[:most_totals])
         yield from left_out(len(ways), most_totals)
     if effect and effect.moves:
-        yield "The rules that the rows leave and join:"
+        yield "The rows that changed, by their old rule and their new one:"
         listed = [_move_row(diff, move, wording, most) for move in effect.moves[:most]]
         yield TextTable(("Rows", "Before", "After", "From", "To", "Ids"), listed, details=3)
         yield from left_out(len(effect.moves), most)
@@ -109,9 +120,9 @@ def _tree_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Iterator[
 
     for kind in _KINDS:
         if changes := sorted((each for each in diff.changes if each.kind == kind), key=importance):
-            yield f"{kind.capitalize()}:"
+            yield f"{kind.capitalize()}, by region:"
             listed = [
-                (*_outputs(diff, each), wording.of_region(each), *_example(each))
+                (*_outputs(diff, each), wording.of_region(each), *_example(each, tested_only=True))
                 for each in changes[:most]
             ]
             yield TextTable(("Before", "After", "When", "Example", "Note"), listed, details=2)
@@ -142,15 +153,16 @@ def _rule_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Iterator[
         moved = describe_moves(before, after, old, new) if before and after else ()
         return (
             change.kind,
-            _arrow(_output_text(diff, line.output) for line in lines),
-            _arrow(f"{rows:,}" for rows in _rows_of(diff, change) if rows is not None),
+            _arrow(_outputs_told_apart(diff, lines[0].output, lines[-1].output)),
+            _arrow(f"{count:,}" for count in _rows_of(diff, change) if count is not None),
             f"{changed(change):,}" if diff.effect else "",
             wording.of_rule(diff, after is not None, lines[-1].leaf, lines[-1].condition),
             "; ".join(moved),
         )
 
     ranked = sorted(changes, key=lambda x: (-changed(x), -max(n or 0 for n in _rows_of(diff, x))))
-    headings = ("Change", "Answer", "Rows", "Changed", "Rule", "Moved")
+    rows = "Rows" if diff.effect else "Training rows"
+    headings = ("Change", "Answer", rows, "Rows changed", "Rule", "Moved")
     yield TextTable(headings, [*map(row, ranked[:most])], details=1)
     yield from left_out(len(changes), most)
 
@@ -177,7 +189,7 @@ def _additive_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Itera
     if diff.scores:
         yield from _score_blocks(diff.scores, wording, most)
     if diff.changes:
-        yield "For example:"
+        yield "An example of each kind of change:"
         examples = [(*_outputs(diff, change), *_example(change)) for change in diff.changes]
         yield TextTable(("Before", "After", "Row", "Note"), examples, details=1)
 
@@ -215,28 +227,21 @@ def _range_text(moved: "ScoreRange") -> str:
     return f"{subject} changes by no less than {lowest} and no more than {highest}."
 
 
-def _points_text(points: LeafOutput) -> str:
+def _points_text(points: LeafOutput, digits: int) -> str:
     if isinstance(points, tuple):
-        return ", ".join(f"{plain_value(key)} {_points_text(x)}" for key, x in points if x) or "0"
-    return _number_text(points) if isinstance(points, float) else "-"
-
-
-def _number_text(number: float) -> str:
-    """Six figures, or all that come before the point."""
-    return plain_value(float(f"{number:.6g}") if abs(number) < 1e6 else round(number))
+        parts = (f"{plain_value(key)} {_points_text(x, digits)}" for key, x in points if x)
+        return ", ".join(parts) or "0"
+    return describe_figure(points, digits) if isinstance(points, float) else "-"
 
 
 def _told_apart(
-    text: Callable[[LeafOutput], str], before: LeafOutput, after: LeafOutput
+    text: Callable[[LeafOutput, int], str], before: LeafOutput, after: LeafOutput
 ) -> tuple[str, str]:
-    """Two outputs in words, or in full if they differ and their words do not."""
-    old, new = text(before), text(after)
-    if (
-        old != new
-        or isinstance(before, tuple) != isinstance(after, tuple)
-        or Tolerance()(before, after)
-    ):
-        return old, new
+    """Two outputs in words, rounded as `show` rounds them unless that hides their difference."""
+    for digits in (4, 6, 9):
+        old, new = text(before, digits), text(after, digits)
+        if old != new or Tolerance()(before, after):
+            return old, new
     return _exact_text(before), _exact_text(after)
 
 
@@ -260,7 +265,7 @@ def diff_notes(diff: "Diff") -> Iterator[str]:
     if diff.changes and (diff.first.answer_exprs or diff.second.answer_exprs):
         yield "Answers that are expressions were compared as text, so some may still be equal."
     if diff.changes and (names := trimmed_by_one(diff.first, diff.second)):
-        yield f"Only one of the two trims {', '.join(names)}. One padded value stands for all such."
+        yield f"Only one of the two trims {', '.join(names)}. One value with spaces stands for all."
     if flags := diff.changes and diff.changes[0].nan_flags:
         yield f"NaN is told apart from NULL in: {', '.join(flags.values())}."
 
@@ -293,7 +298,8 @@ def _headline(diff: "Diff") -> str:
         return f"Different: {sizes} do not give every row the same {_SUBJECTS[diff.output]}."
     kinds = Counter(change.kind for change in diff.changes)
     counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _KINDS if kinds[kind])
-    return f"Different: {sizes} disagree in {plural(len(diff.changes), 'region')} ({counts})."
+    detail = "" if kinds.keys() == {"changed"} else f" ({counts})"
+    return f"Different: {sizes} disagree in {plural(len(diff.changes), 'region')}{detail}."
 
 
 def _size(model: Model) -> str:
@@ -303,21 +309,24 @@ def _size(model: Model) -> str:
 def _effect_line(diff: "Diff", effect: Effect) -> str:
     share = f" ({effect.moved / effect.rows:.1%})" if effect.moved else ""
     line = f"Of {plural(effect.rows, 'row')} of data, {effect.moved:,} changed{share}."
-    if not effect.scores:
-        return line
-    metric, figures = effect.scores[0].metric, [score.value for score in effect.scores]
-    line += f" The {metric} {_was_and_is(*figures)}."
-    if aucs := _aucs(diff):
-        line += f" The AUC {_was_and_is(*aucs)}."
-    if effect.on_training_rows:
-        line += " These are the training rows, which flatter a larger model."
-        old, new = (x.value if x and x.metric == metric else None for x in effect.held_out)
-        if old is not None and new is not None:
-            line += f" Held out, the {metric} {_was_and_is(old, new)}."
-        elif (known := new if old is None else old) is not None:
-            which = "second" if old is None else "first"
-            line += f" Held out, the {which} model's {metric} is {describe_figure(known)}."
-    return line
+    if effect.scores:
+        before, after = effect.scores
+        line += f" The {before.metric} {_was_and_is(before.value, after.value)}."
+    return line + (f" The AUC {_was_and_is(*aucs)}." if (aucs := _aucs(diff)) else "")
+
+
+def _held_out_line(effect: Effect, metric: str) -> str:
+    warning = "These are the training rows, which flatter a larger model."
+    old, new = (x.value if x and x.metric == metric else None for x in effect.held_out)
+    if old is not None and new is not None:
+        return f"{warning} Held out, the {metric} {_was_and_is(old, new)}."
+    remedy = "For a fair comparison, give --data rows that neither was trained on."
+    if (known := new if old is None else old) is None:
+        return f"{warning} {remedy}"
+    return (
+        f"{warning} Held out, the {'second' if old is None else 'first'} model's {metric} is "
+        f"{describe_figure(known)}. The other has no such score. {remedy}"
+    )
 
 
 def _was_and_is(before: float, after: float) -> str:
@@ -344,25 +353,35 @@ def _direction(diff: "Diff", change: Change | Move) -> tuple[str, str]:
     return "any", "another"
 
 
-def _output_text(diff: "Diff", given: LeafOutput) -> str:
+def _output_text(diff: "Diff", given: LeafOutput, digits: int) -> str:
     if given is None:
         return "no answer"
     if diff.output == "score":
-        return _points_text(given)
+        return _points_text(given, digits)
     if isinstance(given, tuple):
-        return describe_shares(given)
-    if isinstance(given, float):
-        return _number_text(given)
+        return ", ".join(f"{plain_value(label)} {share:.{digits}g}" for label, share in given)
+    if isinstance(given, float) and not diff.is_written:
+        return describe_figure(given, digits)
     return literal(given) if isinstance(given, Sql) else plain_value(given)
 
 
 def _outputs(diff: "Diff", change: Change | Move) -> tuple[str, str]:
-    return _told_apart(partial(_output_text, diff), change.before, change.after)
+    return _outputs_told_apart(diff, change.before, change.after)
 
 
-def _example(change: Change) -> tuple[str, str]:
-    """The example row, and a caveat if no real row may be like it."""
+def _outputs_told_apart(diff: "Diff", before: LeafOutput, after: LeafOutput) -> tuple[str, str]:
+    return _told_apart(partial(_output_text, diff), before, after)
+
+
+def _example(change: Change, tested_only: bool = False) -> tuple[str, str]:
+    """The example row, and a caveat if no real row may be like it.
+
+    A region that was joined from several may no longer test a column that its example has.
+    """
     region, schema = change.region, change.schema
+    if tested_only and not (region.after_earlier or change.nan_flags):
+        tested = {test.feature for test in tests_of(region.condition)}
+        region = region._replace(box={x: own for x, own in region.box.items() if x in tested})
     return describe_example(region, change.example, schema), region.caveat(schema)
 
 
@@ -374,11 +393,12 @@ def _move_row(diff: "Diff", move: Move, wording: _Wording, most: int | None) -> 
 
     ids = ", ".join(map(str, move.ids[:most]))
     more = move.rows - len(move.ids[:most]) if move.ids else 0
+    old, new = rule_text(move.rule_before, later=False), rule_text(move.rule_after, later=True)
     return (
         f"{move.rows:,}",
         *_outputs(diff, move),
-        rule_text(move.rule_before, later=False),
-        rule_text(move.rule_after, later=True),
+        old,
+        "the same rule" if new and new == old else new,
         f"{ids} and {more:,} more" if more else ids,
     )
 
@@ -406,6 +426,11 @@ class Diff(msgspec.Struct, frozen=True, dict=True):
         return self.first.is_additive or self.second.is_additive
 
     @cached_property
+    def is_written(self) -> bool:
+        """Whether both were imported from source code, whose amounts are never rounded."""
+        return not self.is_additive and is_ordered(self.first.tree) and is_ordered(self.second.tree)
+
+    @cached_property
     def rules(self) -> RuleChanges:
         """The rules that were added, removed or changed. None are, beside an additive model."""
         if self.is_additive:
@@ -420,8 +445,8 @@ class Diff(msgspec.Struct, frozen=True, dict=True):
         # A row of the table settles it too, unless it may be one that breaks an assumption.
         return False if self.effect and self.effect.moved and not _limits_rows(self) else None
 
-    def text(self, most: int | None = MOST_LISTED) -> str:
-        return as_text(diff_blocks(self, most))
+    def text(self, most: int | None = MOST_LISTED, width: int | None = None) -> str:
+        return as_text(diff_blocks(self, most), width)
 
     def markdown(self, most: int | None = MOST_LISTED) -> str:
         return as_markdown(diff_blocks(self, most))

@@ -5,15 +5,15 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from rulegen.analysis.projection import LeafOutput, Tolerance, leaf_outputs
-from rulegen.analysis.rules import counted_node, describe_rule, own_conditions, rule_ids, unfused
+from rulegen.analysis.rules import counted_node, is_otherwise, own_conditions, rule_ids, unfused
 from rulegen.collector import collector_paused
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import Condition, In, conjuncts
 from rulegen.ir.model import Model
-from rulegen.ir.schema import Feature, date_text
+from rulegen.ir.schema import Feature
 from rulegen.ir.values import NumberSet
 from rulegen.passes.manager import optimized
-from rulegen.syntax.plain import plain, plain_name, plain_value
+from rulegen.syntax.plain import plain, plain_bound, plain_name
 
 RuleChangeKind = Literal["added", "removed", "moved", "new answer"]
 
@@ -90,7 +90,7 @@ def _lines(model: Model, output: str) -> tuple[dict[int, RuleLine], int | None]:
         stats = ruled.tree.nodes[leaf].stats if counted_node(ruled.tree, leaf) == leaf else None
         lines[leaf] = RuleLine(leaf, id, own[leaf], given[leaf], stats.rows if stats else None)
     last = ruled.tree.leaves[-1]
-    return lines, last if describe_rule(ruled, last, own[last], True) == "otherwise" else None
+    return lines, last if is_otherwise(ruled, last, own[last]) else None
 
 
 def _take_nearest(line: RuleLine, candidates: list[RuleLine]) -> RuleLine:
@@ -126,14 +126,14 @@ def describe_moves(
             continue
         feature, one, other = new[test.feature], was.values, test.values
         if isinstance(one, NumberSet) and isinstance(other, NumberSet):
-            ends = [[_bound(cut, feature) for cut in each.cuts] for each in (one, other)]
+            ends = [
+                [plain_bound(bound_at(cut, below=True), feature) for cut in each.cuts]
+                for each in (one, other)
+            ]
             moved = [f"{a} → {b}" for a, b in zip(*ends) if a != b]
-            if moved and one.missing == other.missing and len(one.cuts) <= 2:
-                yield f"{plain_name(feature)} {' and '.join(dict.fromkeys(moved))}"
+            if moved and len(one.cuts) <= 2:
+                text = f"{plain_name(feature)} {' and '.join(dict.fromkeys(moved))}"
+                verb = "now passes" if other.missing else "no longer passes"
+                yield text + f" (a missing value {verb})" * (one.missing != other.missing)
                 continue
         yield f"{plain(was, old, brief=True)} → {plain(test, new, brief=True)}"
-
-
-def _bound(cut: float, feature: Feature) -> str:
-    value = bound_at(cut, below=True).value
-    return date_text(value) if feature.kind == "date" else plain_value(value)

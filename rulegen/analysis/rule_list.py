@@ -22,7 +22,9 @@ from rulegen.syntax.wording import (
 )
 
 SHARED = "†"
-SHARED_NOTE = f"{SHARED} Counted together with the rules that it was fused with, before saving."
+SHARED_NOTE = f"{SHARED} These figures are for several rules together: the model has none for each."
+FIRST_MATCH_NOTE = "The first rule that a row matches gives its answer."
+OVERRIDES_NOTE = "Overrides are tried first, in this order"
 
 
 class Line(NamedTuple):
@@ -63,8 +65,6 @@ class RuleList(NamedTuple):
         return Node(answer=self.otherwise[0].node.answer, stats=pool([*counted.values()]))
 
     def notes(self) -> Iterator[str]:
-        if self.in_order:
-            yield "The first rule that a row matches gives its answer."
         yield from mark_notes((line.condition for line in self.lines), self.model.schema)
         if any(line.shared for line in self.lines):
             yield SHARED_NOTE
@@ -186,9 +186,9 @@ def count_notes(model: Model) -> Iterator[str]:
     if has_weights(model):
         yield "Training rows had weights: shares and errors are weighted, row counts are not."
     if counted_before_overrides(model):
-        yield "Rows were counted before the overrides, which may now take some of them."
+        yield "A rule's figures include any rows that an override now takes from it."
     if describe_assumptions(model):
-        yield "Rows were counted before the assumptions were made."
+        yield "A rule's figures include any training rows that break the assumptions."
 
 
 def has_weights(model: Model) -> bool:

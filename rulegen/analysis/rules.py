@@ -1,8 +1,9 @@
 """A model as a flat list of rules, each with a stable id."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -12,12 +13,14 @@ from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.rules import (
     Box,
+    Boxes,
     condition_of_box,
     contains,
     count_rules,
-    is_compound,
     is_first_match,
+    is_ordered,
     leaf_boxes,
+    node_boxes,
     override_arms,
     telling_apart,
 )
@@ -27,8 +30,24 @@ from rulegen.passes.manager import optimized
 from rulegen.solver.path import PathCondition, restrict, truth_in_box
 from rulegen.syntax.plain import plain
 
+Owner = TypeVar("Owner", Model, Tree)
+Result = TypeVar("Result")
+
 # With more, the nested form is the shorter one.
 MOST_ALTERNATIVES = 8
+
+
+def _kept(function: Callable[[Owner], Result]) -> Callable[[Owner], Result]:
+    """Cache the result on the model or tree itself, which is frozen but slow to hash."""
+
+    @wraps(function)
+    def cached(owner: Owner) -> Result:
+        if function.__name__ not in vars(owner):
+            vars(owner)[function.__name__] = function(owner)
+        result: Result = vars(owner)[function.__name__]
+        return result
+
+    return cached
 
 
 def flat_alternatives(condition: Condition) -> list[Condition]:
@@ -92,6 +111,7 @@ def rule_model(model: Model, output: str = "label") -> Model:
     return unfused(optimized(model, output))
 
 
+@_kept
 def count_listed_rules(model: Model) -> int:
     """How many rules `show` lists. An additive model's are its leaves."""
     return count_rules(model if model.is_additive else optimized(model))
@@ -103,7 +123,7 @@ def unfused(model: Model, source: Model | None = None) -> Model:
     That split keeps the leaf's counts. They are shared out among its rules if the leaves of
     `source`, the model before it was optimised, say how.
     """
-    if model.is_additive or not is_compound(model.tree):
+    if model.is_additive or not model.tree.is_compound:
         return model
     several = {leaf: boxes for leaf, boxes in leaf_boxes(model.tree) if boxes and boxes[1:]}
     nodes, splits = list[Node](), list[int]()
@@ -137,26 +157,29 @@ def _shares(model: Model, node: Node) -> tuple[float, ...] | None:
 def _counts_by_leaf(source: Tree, tree: Tree) -> dict[int, list[Stats | None]]:
     """For each leaf of the tree, the counts of the source's leaves that lie wholly within it."""
     counts, tree = defaultdict(list), without_overrides(tree)
-    for leaf, boxes in leaf_boxes(source):
-        if source.nodes[leaf].override is None and source.nodes[leaf].stats:
-            reached = {_leaf_holding(tree, box) for box in boxes or ()}
-            if len(reached) == 1:
-                counts[reached.pop()].append(source.nodes[leaf].stats)
+    # For each node of the source, a node of the tree that all of its rows reach.
+    reached = {-1: 0}
+    for index, boxes in node_boxes(source):
+        node, start = source.nodes[index], reached[source.parents[index]]
+        found = {_deepest_holding(tree, start, box) for box in boxes or ()}
+        reached[index] = found.pop() if len(found) == 1 else start
+        if node.stats and not node.conditions and node.override is None and boxes:
+            counts[reached[index]].append(node.stats)
     return counts
 
 
-def _leaf_holding(tree: Tree, box: Box) -> int:
-    """The leaf that all of the box reaches; -1 if there are several."""
-    index = 0
+def _deepest_holding(tree: Tree, index: int, box: Box) -> int:
+    """The deepest node, from this one down, that all of the box reaches."""
     while conditions := tree.nodes[index].conditions:
-        index += 1
+        child = index + 1
         for condition in conditions:
             passes = truth_in_box(condition, box)
             if passes is None:
-                return -1
+                return index
             if passes:
                 break
-            index = tree.ends[index]
+            child = tree.ends[child]
+        index = child
     return index
 
 
@@ -182,17 +205,19 @@ def counted_node(tree: Tree, leaf: int) -> int:
 
 def list_rules(model: Model) -> list[Rule]:
     """The leaves that answer, in order. One that no row reaches has NEVER."""
-    nodes, own, ids = model.tree.nodes, own_conditions(model), rule_ids(model)
-    rules = []
-    for leaf, path in leaf_paths(model, PathCondition()):
-        if (answer := nodes[leaf].answer) is not None:
-            exact, abridged = condition_of(path)
-            rules.append(
-                Rule(leaf, ids[leaf], exact, answer, nodes[leaf].stats, abridged, own[leaf])
-            )
-    return rules
+    tree, own, ids = model.tree, own_conditions(model), rule_ids(model)
+    if is_first_match(tree) or override_arms(tree) or None in _leaf_boxes(tree).values():
+        exact = {leaf: condition_of(path) for leaf, path in leaf_paths(model, PathCondition())}
+    else:
+        exact = {leaf: (condition, False) for leaf, condition in own.items()}
+    return [
+        Rule(leaf, ids[leaf], condition, answer, tree.nodes[leaf].stats, abridged, own[leaf])
+        for leaf, (condition, abridged) in exact.items()
+        if (answer := tree.nodes[leaf].answer) is not None
+    ]
 
 
+@_kept
 def rule_ids(model: Model) -> dict[int, str]:
     """The id of each leaf that answers, by position. A gap has none."""
     own = own_conditions(model)
@@ -211,27 +236,31 @@ def rule_leaves(model: Model, ruled: Model) -> dict[int, list[int]]:
     return found
 
 
+@_kept
+def _leaf_boxes(tree: Tree) -> dict[int, Boxes]:
+    return dict(leaf_boxes(tree))
+
+
+@_kept
 def own_conditions(model: Model) -> dict[int, Condition]:
-    """The condition on each leaf's line, by position. It is cached on the frozen model."""
-    if "own_conditions" not in vars(model):
-        vars(model)["own_conditions"] = _own_conditions(model)
-    own: dict[int, Condition] = vars(model)["own_conditions"]
-    return own
-
-
-def _own_conditions(model: Model) -> dict[int, Condition]:
-    found = dict(leaf_boxes(model.tree))
+    """The condition on each leaf's line, by position."""
+    found = _leaf_boxes(model.tree)
     paths = leaf_paths(model, PathCondition()) if None in found.values() else ()
     nested = {leaf: condition_of(path)[0] for leaf, path in paths if found[leaf] is None}
     return {leaf: nested[leaf] if x is None else _either(x) for leaf, x in found.items()}
 
 
 def describe_rule(model: Model, leaf: int, own: Condition, brief: bool) -> str:
-    """A leaf's line in plain words. The last of an ordered list takes what the others leave."""
-    is_last = 0 < leaf == len(model.tree.nodes) - 1
-    if is_last and (own == ALWAYS or is_first_match(model.tree)):
-        return "otherwise"
-    return plain(own, model.schema, brief)
+    """A leaf's line in plain words."""
+    return "otherwise" if is_otherwise(model, leaf, own) else plain(own, model.schema, brief)
+
+
+def is_otherwise(model: Model, leaf: int, own: Condition) -> bool:
+    """Whether the leaf's line is the last, and takes what the others leave, as an ELSE does."""
+    tree = model.tree
+    if not 0 < leaf == len(tree.nodes) - 1:
+        return False
+    return own == ALWAYS or is_first_match(tree) or (is_ordered(tree) and not tree.parents[leaf])
 
 
 def _either(boxes: Sequence[Box]) -> Condition:

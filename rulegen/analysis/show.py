@@ -21,6 +21,8 @@ from rulegen.analysis.card import (
 from rulegen.analysis.projection import overrides_of
 from rulegen.analysis.regions import Region, describe_rows
 from rulegen.analysis.rule_list import (
+    FIRST_MATCH_NOTE,
+    OVERRIDES_NOTE,
     SHARED,
     SHARED_NOTE,
     Line,
@@ -78,7 +80,7 @@ def plain_blocks(
     yield from heading(model)
     listed = override_list(model) if model.is_additive else rule_list(model, source, output)
     if listed and listed.overrides:
-        yield "Overrides, of which the first that a row matches decides it:"
+        yield f"{OVERRIDES_NOTE}:"
         yield _plain_table(listed, listed.overrides, "label", brief)
         yield "For all other rows:"
     if is_summarised(model, brief):
@@ -88,14 +90,16 @@ def plain_blocks(
         yield from (instructions(model), table) if table.rows else [instructions(model)]
         yield from notes
     elif listed:
-        rest = [Line(-1, "", listed.otherwise_node(), ALWAYS)] if listed.otherwise else []
+        rest = [Line(-1, "", listed.otherwise_node(), ALWAYS)] if listed.otherwise[1:] else []
         lines = [*listed.rules, *rest, *listed.otherwise]
+        if listed.in_order:
+            yield FIRST_MATCH_NOTE
         if lines:
             yield _plain_table(listed, lines[:most], output, brief)
         if more := sum(bool(line.id) for line in lines[len(lines[:most]) :]):
             yield f"And {plural(more, 'more rule')}, which rulegen.show and rulegen.report list."
-        if gaps := _gap_regions(model):
-            yield f"{plural(len(gaps), 'gap')}, where a row gets no answer."
+        if _gap_regions(model):
+            yield "The rules have a gap: some rows get no answer. `rulegen optimize` has examples."
         yield from listed.notes()
 
 
@@ -111,7 +115,7 @@ def _plain_table(listed: RuleList, lines: list[Line], output: str, brief: bool) 
                 figure_text(model, node, focus),
                 f"{mark}{node.stats.rows:,}" if node.stats else "",
                 str(node.line or ""),
-                listed.when(line, brief) if line.leaf >= 0 else "otherwise, which means:",
+                _when(listed, line, brief),
                 node.override or "",
             )
         )
@@ -119,6 +123,12 @@ def _plain_table(listed: RuleList, lines: list[Line], output: str, brief: bool) 
     figure = figure_heading(model, focus)
     headings = "Id", "Answer", shares, figure, "Rows", "Line", "When", "Reason"
     return TextTable(headings, rows, details=1, words=True)
+
+
+def _when(listed: RuleList, line: Line, brief: bool) -> str:
+    if line.leaf < 0:
+        return f"otherwise (the {len(listed.otherwise):,} rules below, together)"
+    return "otherwise: " * (listed.otherwise == [line]) + listed.when(line, brief)
 
 
 def _plain_shares(listed: RuleList, node: Node) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
+from functools import cache, wraps
 from numbers import Real
 from types import UnionType
 from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
@@ -87,26 +87,29 @@ def spell_out_options(function: Callable[..., object]) -> inspect.Signature:
 def check_arguments(signature: inspect.Signature, given: Mapping[str, object]) -> None:
     """Check names, choices, numbers and models. Ranges are checked where the values are used."""
     for name, value in given.items():
-        if name not in signature.parameters:
+        if (parameter := signature.parameters.get(name)) is None:
             raise unknown_keyword(name, signature)
-        if value is None and signature.parameters[name].default is not inspect.Parameter.empty:
+        if value is None and parameter.default is not parameter.empty:
             continue
-        annotation = signature.parameters[name].annotation
-        types = union_members(annotation)
+        types, choices = _allowed(parameter.annotation)
         if Model in types and not isinstance(value, Model):
             raise RulegenError(
                 f"This takes a rulegen.Model, not a {type(value).__name__}. Read a file with "
                 "rulegen.load, take the .tree_ of a fitted RuleTree estimator, or convert a "
                 "scikit-learn model with rulegen.from_sklearn."
             )
-        choices = choices_of(annotation)
         if choices and (isinstance(value, str) or len(types) == 1) and value not in choices:
             raise unknown(name.replace("_", " "), value, choices)
-        only_numbers = {*types} <= {int, float} or (
+        only_numbers = types <= {int, float} or (
             int in types and str not in types and isinstance(value, str)
         )
         if only_numbers and not isinstance(value, Real):
             raise RulegenError(f"{name} must be a number, not {value!r}.")
+
+
+@cache
+def _allowed(annotation: Any) -> tuple[frozenset[Any], list[str]]:
+    return frozenset(union_members(annotation)), choices_of(annotation)
 
 
 def unknown_keyword(name: str, signature: inspect.Signature) -> UnknownKeywordError:

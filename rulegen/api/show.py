@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from rulegen.analysis.blocks import as_json, as_markdown, as_text
+from rulegen.analysis.blocks import DEFAULT_WIDTH, as_json, as_markdown, as_text
 from rulegen.analysis.show import (
     as_shown,
     outline_text,
@@ -28,7 +28,7 @@ def show(
     output: Output = "label",
     optimize: bool = True,
     all: bool = False,
-    width: int = 100,
+    width: int = DEFAULT_WIDTH,
 ) -> str:
     """Describe a model's rules.
 

@@ -6,7 +6,9 @@ from typing import Any
 import click
 
 import rulegen
+from rulegen.analysis.diff_report import MOST_LISTED
 from rulegen.cli.options import (
+    command,
     data_option,
     from_dialect_option,
     options_of,
@@ -16,7 +18,7 @@ from rulegen.cli.options import (
 )
 from rulegen.cli.rule_files import load_rules
 from rulegen.cli.status import FOUND, UNDECIDED
-from rulegen.files import write_stdout
+from rulegen.files import terminal_width, write_stdout
 from rulegen.options import (
     LoadOptions,
     SourceOptions,
@@ -25,14 +27,14 @@ from rulegen.options import (
 from rulegen.solver.search import DEFAULT_BUDGET
 
 
-@click.command()
+@command()
 @click.argument("before")
 @click.argument("after")
 @data_option("Count the rows of this table that change.")
 @click.option("--id", metavar="COL", help="The table's column that names each row.")
 @target_option
 @task_option("How to score rules whose answers are all integers.")
-@output_option("Compare labels (default), probabilities or rule ids.")
+@output_option("Compare labels (default), probabilities, rule ids or scores.")
 @click.option(
     "--tolerance",
     type=float,
@@ -45,17 +47,20 @@ from rulegen.solver.search import DEFAULT_BUDGET
     type=click.IntRange(min=0),
     default=DEFAULT_BUDGET,
     metavar="N",
-    help=f"Search steps to spend on hard questions (default: {DEFAULT_BUDGET}).",
+    help=f"Give up the proof after this many search steps (default: {DEFAULT_BUDGET}).",
 )
 @click.option("--json", "form", flag_value="json", help="Print every change as JSON.")
-@click.option("--markdown", "form", flag_value="markdown", help="Print for a pull request.")
+@click.option(
+    "--markdown", "form", flag_value="markdown", help="Print as Markdown, for a pull request."
+)
 @click.option("--all", is_flag=True, help="List everything, not the first ten.")
 @options_of(SourceOptions, LoadOptions)
 @from_dialect_option
 def diff(before: str, after: str, form: str | None, all: bool, **options: Any) -> None:
-    """Prove that two sets of RULES agree on every row, or show where they do not.
+    """Prove that two sets of rules agree, or show what changed.
 
-    Exits with 0 if they agree, 1 if they differ, and 3 if it could not decide.
+    BEFORE and AFTER are models or rule files. Exits with 0 if they agree on every possible row,
+    1 if they differ, and 3 if it could not decide.
 
     \b
     Examples:
@@ -66,9 +71,9 @@ def diff(before: str, after: str, form: str | None, all: bool, **options: Any) -
     own = {k: options[k] for k in ("data", "id", "target", "task", "output", "tolerance", "budget")}
     first, second = load_rules(before, options), load_rules(after, options)
     result = rulegen.diff(first, second, **own, **given_in(SourceOptions, options))
-    if form == "json":
-        write_stdout(result.json())
+    most = None if all else MOST_LISTED
+    if form:
+        write_stdout(result.json() if form == "json" else result.markdown(most))
     else:
-        text = result.markdown if form == "markdown" else result.text
-        write_stdout(text(None) if all else text())
+        write_stdout(result.text(most, terminal_width()))
     sys.exit({True: 0, False: FOUND, None: UNDECIDED}[result.same])

@@ -7,6 +7,7 @@ import click
 
 import rulegen
 from rulegen.cli.options import (
+    command,
     from_dialect_option,
     options_of,
     paths_option,
@@ -22,7 +23,7 @@ from rulegen.options import (
 )
 
 
-@click.command()
+@command()
 @click.argument("rules")
 @click.option(
     "--to", type=click.Choice(get_args(TargetName)), help="Print the code in this language."

@@ -8,6 +8,7 @@ import click
 
 from rulegen.api.io import import_fitted_file, is_fitted_file
 from rulegen.cli.options import (
+    command,
     data_option,
     from_dialect_option,
     options_of,
@@ -31,7 +32,7 @@ from rulegen.options import (
 logger = logging.getLogger("rulegen")
 
 
-@click.command("import")
+@command("import")
 @click.argument("source", type=Path)
 @click.option("--target", metavar="NAME", help="The name of what the rules decide.")
 @click.option(
@@ -40,6 +41,12 @@ logger = logging.getLogger("rulegen")
     multiple=True,
     metavar="COL",
     help="A true/false column that a fitted model reads as 0 and 1. Repeatable.",
+)
+@click.option(
+    "--missing-value",
+    type=float,
+    metavar="X",
+    help="The number that XGBoost was told means missing, which its files do not record.",
 )
 @data_option("Rows that give a fitted model's types, and check its rules.")
 @paths_option()
@@ -66,7 +73,12 @@ def import_(
     check_paths(paths, options)
     if is_fitted_file(source):
         names, booleans = options["feature_names"], options["booleans"]
-        model = import_fitted_file(source, names, booleans, data, **given_in(ReadOptions, options))
+        reading = given_in(ReadOptions, options)
+        model = import_fitted_file(
+            source, names, booleans, data, options["missing_value"], **reading
+        )
+    elif options["missing_value"] is not None:
+        raise RulegenError("--missing-value is for a model that XGBoost saved. Leave it out.")
     elif data is not None:
         raise RulegenError(
             "--data is for a fitted model. To check other rules on rows, use rulegen verify."

@@ -113,8 +113,8 @@ class _Commands(click.Group):
 def main() -> None:
     """Compile decision trees into small, verified Python, SQL and JavaScript rules.
 
-    RULES is a model (.json) or a rule file (.py, .txt, .sql). DATA is a CSV, TSV, ARFF, Parquet or
-    xlsx file, or a folder of Parquet files.
+    In the commands, RULES is a model (.json) or a rule file (.py, .txt, .sql). DATA is a CSV,
+    TSV, ARFF, Parquet or xlsx file, or a folder of Parquet files.
     """
 
 

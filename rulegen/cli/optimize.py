@@ -12,6 +12,7 @@ from rulegen.analysis.lint import find_gaps
 from rulegen.analysis.optimization_report import gap_blocks, report_blocks
 from rulegen.api.transform import optimization_of, with_assumptions
 from rulegen.cli.options import (
+    command,
     from_dialect_option,
     options_of,
     paths_option,
@@ -37,7 +38,7 @@ _MOST_FINDINGS_LISTED = 20
 logger = logging.getLogger("rulegen")
 
 
-@click.command()
+@command()
 @click.argument("rules")
 @click.option("--passes", metavar="A,B,...", help=f"Run only these: {', '.join(PASS_NAMES)}.")
 @click.option(
@@ -65,9 +66,9 @@ logger = logging.getLogger("rulegen")
 def optimize(
     rules: str, paths: tuple[Path, ...], check: bool, trace: bool, all: bool, **options: Any
 ) -> None:
-    """Shrink RULES without changing an answer, prove it, and say what went and why.
+    """Shrink RULES without changing an answer, and prove it.
 
-    Without -o, it only reports.
+    Lists what was removed and why. Without -o, nothing is saved.
 
     \b
     Examples:
@@ -106,4 +107,4 @@ def optimize(
         write_stdout(f"After {step.name}: {outline}\n")
     write_stdout(as_text([*report_blocks(done, most), *gap_blocks(gaps, model, most)]))
     if not paths:
-        logger.info("Nothing was written. To keep the result, add -o FILE.")
+        logger.info("Nothing was saved. To keep the result, add -o FILE.")

@@ -9,7 +9,18 @@ import click
 from rulegen.api.arguments import choices_of, union_members
 from rulegen.ir.model import TASKS
 from rulegen.ir.outputs import OUTPUTS
-from rulegen.options import DialectName, Option, declarations, flag
+from rulegen.options import (
+    DatabaseOptions,
+    DecisionOptions,
+    DialectName,
+    EmitOptions,
+    LoadOptions,
+    Option,
+    ReadOptions,
+    StoppingOptions,
+    declarations,
+    flag,
+)
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -18,15 +29,53 @@ STANDARD_SQL = "standard"
 _NUMBER_TYPES = {"N": int, "YEAR": int, "X": float, "P": float, "SHARE": float}
 
 
+# In --help, the options that commands share come after their own, under these headings.
+_SECTIONS = {
+    "Deciding the label": DecisionOptions,
+    "Limiting growth": StoppingOptions,
+    "Working in a database": DatabaseOptions,
+    "Reading a table": ReadOptions,
+    "Reading rules": LoadOptions,
+    "Writing code": EmitOptions,
+}
+
+
+class _SharedOption(click.Option):
+    """One that `rulegen.options` declares."""
+
+
+class _SectionedCommand(click.Command):
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {x: [] for x in ("Options", *_SECTIONS)}
+        for param in self.get_params(ctx):
+            if record := param.get_help_record(ctx):
+                sections[_section_of(param)].append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+
+def _section_of(param: click.Parameter) -> str:
+    if not isinstance(param, _SharedOption) or param.name == "dialect":
+        return "Reading rules" if param.name == "from_dialect" else "Options"
+    titles = (title for title, group in _SECTIONS.items() if param.name in declarations(group))
+    return next(titles, "Options")
+
+
+def command(name: str | None = None) -> Callable[[Command], click.Command]:
+    return click.command(name, cls=_SectionedCommand)
+
+
 def options_of(*groups: type, without: Sequence[str] = ()) -> Decorator:
     """Add the options of these groups to a command, each once."""
     declared = {name: each for group in groups for name, each in declarations(group).items()}
 
-    def add_to(command: Command) -> Command:
+    def add_to(function: Command) -> Command:
         for name, (annotation, option) in reversed(declared.items()):
             if not option.python_only and name not in without:
-                command = _click_option(name, annotation, option)(command)
-        return command
+                function = _click_option(name, annotation, option)(function)
+        return function
 
     return add_to
 
@@ -39,13 +88,12 @@ def _click_option(name: str, annotation: Any, option: Option) -> Decorator:
         return click.option(
             spelling,
             name,
+            cls=_SharedOption,
             is_flag=True,
             callback=lambda _context, _option, given: (
                 not on_by_default if given else option.default
             ),
-            help=f"Do not {option.help[0].lower()}{option.help[1:]}"
-            if on_by_default
-            else option.help,
+            help=option.help_if_off or option.help,
         )
     settings: dict[str, Any] = {"metavar": option.metavar, "help": option.help}
     if option.default is not None:
@@ -67,7 +115,7 @@ def _click_option(name: str, annotation: Any, option: Option) -> Decorator:
         settings["callback"] = lambda _context, _option, pairs: dict(pairs)
     elif Sequence in containers:
         settings |= {"multiple": True, "help": f"{option.help} Repeatable."}
-    return click.option(flag(name), name, **settings)
+    return click.option(flag(name), name, cls=_SharedOption, **settings)
 
 
 def _cost(text: str) -> tuple[str, float]:
@@ -123,7 +171,11 @@ target_option: Decorator = click.option(
     "--target", metavar="COL", help="The label column, if the rules do not name it."
 )
 no_optimize_option: Decorator = click.option(
-    "--no-optimize", "optimize", flag_value=False, default=True, help="Show the model as it is."
+    "--no-optimize",
+    "optimize",
+    flag_value=False,
+    default=True,
+    help="Do not shrink the model first.",
 )
 from_dialect_option: Decorator = click.option(
     "--from-dialect",

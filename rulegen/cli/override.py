@@ -8,6 +8,7 @@ import click
 
 from rulegen.api.transform import override_with_effects
 from rulegen.cli.options import (
+    command,
     data_option,
     from_dialect_option,
     options_of,
@@ -30,7 +31,7 @@ from rulegen.options import (
 logger = logging.getLogger("rulegen")
 
 
-@click.command()
+@command()
 @click.argument("rules")
 @click.argument("policy", type=Path)
 @data_option("Count the rows that each override changes.")
@@ -40,10 +41,10 @@ logger = logging.getLogger("rulegen")
 def override(
     rules: str, policy: Path, paths: tuple[Path, ...], data: Path | None, **options: Any
 ) -> None:
-    """Put the overrides of a TOML file, POLICY, ahead of RULES.
+    """Put policy rules ahead of RULES.
 
-    The first that matches a row gives its answer. Pruning never removes one, and its reason is a
-    comment in the emitted code.
+    POLICY is a TOML file of overrides. The first that matches a row gives its answer. Pruning never
+    removes one, and its reason is a comment in the emitted code.
 
     \b
       [[override]]

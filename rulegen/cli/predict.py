@@ -1,11 +1,13 @@
 """The `predict` command."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
 import click
 
 from rulegen.cli.options import (
+    command,
     from_dialect_option,
     options_of,
     output_option,
@@ -13,15 +15,17 @@ from rulegen.cli.options import (
 )
 from rulegen.cli.rule_files import check_inputs_kept, load_rules
 from rulegen.errors import RulegenError
+from rulegen.ir.conditions import negate
 from rulegen.options import (
     LoadOptions,
     ReadOptions,
     SourceOptions,
     given_in,
 )
+from rulegen.syntax.plain import mark_notes
 
 
-@click.command()
+@command()
 @click.argument("rules", type=Path)
 @click.argument("data", type=Path, required=False)
 @paths_option("Write a .csv, .tsv, .csv.gz, .parquet or .xlsx file, not standard output.")
@@ -30,8 +34,12 @@ from rulegen.options import (
     is_flag=True,
     help="In CSV and TSV, do not escape text that a spreadsheet would run as a formula.",
 )
-@output_option("The label, probabilities too, the rule's id, or a sum of trees' score or points.")
-@click.option("--explain", is_flag=True, help="Add each row's rule, or a sum of trees' reasons.")
+@output_option("What to add. score and points are for scorecards and ensembles.")
+@click.option(
+    "--explain",
+    is_flag=True,
+    help="Add the rule that fired, or a scorecard's or ensemble's main reasons.",
+)
 @click.option("--prefix", default="", help="Start the names of the new columns with this.")
 @click.option("--into", metavar="NAME", help="Write a new table in the database.")
 @click.option("--view", metavar="NAME", help="Make a view in the database.")
@@ -68,3 +76,7 @@ def predict(
         predict_in(model, location, output, explain, prefix, destination, paths, raw_cells)
     else:
         predict_to_files(model, data, paths, output, explain, prefix, reading, raw_cells)
+    if explain:
+        both_sides = (side for test in model.tests() for side in (test, negate(test)))
+        for note in mark_notes(both_sides, model.schema):
+            logging.getLogger("rulegen").info(note)

@@ -6,6 +6,7 @@ from typing import Any, get_args
 import click
 
 from rulegen.cli.options import (
+    command,
     data_option,
     from_dialect_option,
     options_of,
@@ -23,9 +24,9 @@ from rulegen.options import (
 )
 
 
-@click.command()
+@command()
 @click.argument("rules", type=Path)
-@data_option("Training rows: for counts and folds.")
+@data_option("The training rows, to count again and to cross-validate on.")
 @target_option
 @click.option(
     "--method",

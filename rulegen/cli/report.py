@@ -6,6 +6,7 @@ import click
 
 import rulegen
 from rulegen.cli.options import (
+    command,
     data_option,
     from_dialect_option,
     no_optimize_option,
@@ -21,7 +22,7 @@ from rulegen.options import (
 )
 
 
-@click.command()
+@command()
 @click.argument("rules")
 @click.option("-o", "path", required=True, metavar="FILE", help="The .html file to write.")
 @click.option("--against", metavar="RULES", help="Earlier rules to compare with.")
@@ -35,7 +36,9 @@ from rulegen.options import (
 @options_of(LoadOptions, ReadOptions)
 @from_dialect_option
 def report(rules: str, path: str, against: str | None, **options: Any) -> None:
-    """Write a report on RULES for a reviewer: one HTML file that works offline.
+    """Write a report on RULES for a reviewer.
+
+    It is one HTML file, which works offline and prints for signing.
 
     \b
     Examples:

@@ -1,32 +1,34 @@
 """The `show` command."""
 
-import sys
 from typing import Any, get_args
 
 import click
 
 import rulegen
+from rulegen.analysis.blocks import DEFAULT_WIDTH
 from rulegen.cli.options import (
+    command,
     from_dialect_option,
     no_optimize_option,
     options_of,
     output_option,
 )
 from rulegen.cli.rule_files import load_rules
-from rulegen.files import write_stdout
+from rulegen.files import terminal_width, write_stdout
 from rulegen.options import (
     LoadOptions,
     ShowFormat,
 )
 
 
-@click.command()
+@command()
 @click.argument("rules")
 @click.option(
     "--format",
     type=click.Choice(get_args(ShowFormat)),
     default="rules",
-    help="Plain words (default) or Markdown, exact SQL, an indented tree, data, or a flowchart.",
+    help="rules (the default) and markdown are plain words. sql, tree, csv and json have the "
+    "exact conditions. mermaid and graphviz draw a flowchart.",
 )
 @click.option("--tree", "shortcut", flag_value="tree", help="Short for --format tree.")
 @click.option("--json", "shortcut", flag_value="json", help="Short for --format json.")
@@ -36,7 +38,9 @@ from rulegen.options import (
 @options_of(LoadOptions)
 @from_dialect_option
 def show(rules: str, format: ShowFormat, shortcut: ShowFormat | None, **options: Any) -> None:
-    """Print RULES, riskiest first, each with its id and its training rows.
+    """Print RULES in plain words, riskiest first.
+
+    Each rule has its id and the number of its training rows.
 
     \b
     Examples:
@@ -44,8 +48,5 @@ def show(rules: str, format: ShowFormat, shortcut: ShowFormat | None, **options:
       rulegen show credit.json --format graphviz | dot -Tsvg > credit.svg
     """
     own = {key: options[key] for key in ("output", "optimize", "all")}
-    if sys.stdout.isatty():
-        import shutil
-
-        own["width"] = shutil.get_terminal_size().columns
+    own["width"] = terminal_width() or DEFAULT_WIDTH
     write_stdout(rulegen.show(load_rules(rules, options), format=shortcut or format, **own))

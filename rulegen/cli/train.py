@@ -7,14 +7,16 @@ from typing import Any
 import click
 
 import rulegen
+from rulegen.analysis.blocks import DEFAULT_WIDTH
 from rulegen.cli.options import (
+    command,
     options_of,
     paths_option,
     plot_option,
 )
 from rulegen.cli.progress import progress_bar
 from rulegen.cli.rule_files import check_paths, render_files, write_summary
-from rulegen.files import write_files, write_stdout
+from rulegen.files import terminal_width, write_files, write_stdout
 from rulegen.options import (
     EmitOptions,
     TrainOptions,
@@ -24,7 +26,7 @@ from rulegen.options import (
 _MOST_RULES_SHOWN = 40
 
 
-@click.command()
+@command()
 @click.argument("data", type=Path, required=False)
 @click.option("--target", metavar="COL", help="The column to predict. Optional with --teacher.")
 @paths_option()
@@ -46,6 +48,6 @@ def train(data: Path | None, target: str | None, paths: tuple[Path, ...], **opti
         model = rulegen.train(data, target, progress=progress, scored=True, **chosen)
     write_files(render_files(model, paths, options))
     if not paths and model.n_rules <= _MOST_RULES_SHOWN:
-        write_stdout(f"{rulegen.show(model).rstrip()}\n\n")
+        write_stdout(f"{rulegen.show(model, width=terminal_width() or DEFAULT_WIDTH).rstrip()}\n\n")
     table = shlex.quote(str(data)) if data else "..."
     write_summary(training_summary(model, options["output"], table), saved=bool(paths))

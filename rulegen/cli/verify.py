@@ -9,6 +9,7 @@ import click
 
 import rulegen
 from rulegen.cli.options import (
+    command,
     data_option,
     from_dialect_option,
     options_of,
@@ -28,7 +29,7 @@ from rulegen.options import (
 logger = logging.getLogger("rulegen")
 
 
-@click.command()
+@command()
 @click.argument("rules")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @data_option("Try this table's rows as well, with their cells as they are.")
@@ -38,18 +39,18 @@ logger = logging.getLogger("rulegen")
     metavar="URL",
     help="Where to run SQL of that dialect. Needed for PostgreSQL and MySQL. Repeatable.",
 )
-@output_option("What a file gives, if it has no rulegen header.")
+@output_option("The output of a file that has no rulegen header.")
 @click.option(
-    "--name", default="decide", metavar="NAME", help="The function of a file with no header."
+    "--name", default="decide", metavar="NAME", help="The function to call in such a file."
 )
 @options_of(LoadOptions, ReadOptions)
 @from_dialect_option
 def verify(rules: str, files: tuple[str, ...], **options: Any) -> None:
-    """Run deployed .py, .js and .sql files, and compare their answers with RULES.
+    """Run deployed files, and compare their answers with RULES.
 
-    The rows reach every rule, sit on and beside every threshold, and hold missing values and unseen
-    categories. Exits 1 if a file disagrees or does not run. This runs the files, so give it only
-    files that you trust.
+    Each FILE (.py, .js or .sql) is given rows that reach every rule, sit on and beside every
+    threshold, and hold missing values and unseen categories. Exits 1 if a file disagrees or does
+    not run. This runs the files, so give it only files that you trust.
 
     \b
     Example:

@@ -33,11 +33,6 @@ def count_rules(model: Model) -> int:
     return count
 
 
-def is_compound(tree: Tree) -> bool:
-    """Whether any condition has an AND or an OR. If none has, each leaf is one rule."""
-    return not all(isinstance(condition, In) for condition in tree.conditions())
-
-
 def is_ordered(tree: Tree) -> bool:
     """Whether its rules were written in an order, which they keep."""
     return any(node.span for node in tree.nodes)

@@ -106,10 +106,13 @@ def tiles(shown: Model, scores: list[ScoreColumn], diff: Diff | None) -> Iterato
             figures = {"precision": score.precision, "recall": score.recall, "flags": score.flagged}
             parts = (f"{name} {percent(x)}" for name, x in figures.items() if x is not None)
             yield Tile(
-                f"AUC {where}", f"{score.auc:.3f}", ["guessing gets 0.500", ", ".join(parts), rows]
+                f"AUC {where}",
+                f"{score.auc:.3f}",
+                ["baseline 0.500: guessing", ", ".join(parts), rows],
             )
         else:
-            baseline = f"one answer for every row gets {worded(score.baseline)}"
+            guess = "the mean" if score.metric == "RMSE" else "the commonest answer"
+            baseline = f"baseline {worded(score.baseline)}: always giving {guess}"
             yield Tile(f"{metric} {where}", worded(score.value), [baseline, rows])
     if diff:
         verdicts = {True: "Same", False: "Different", None: "Undecided"}
@@ -123,7 +126,7 @@ def tiles(shown: Model, scores: list[ScoreColumn], diff: Diff | None) -> Iterato
 def notices(shown: Model, found: Evaluation) -> Iterator[Notice]:
     yield from map(Notice, describe_assumptions(shown))
     if opaque := sum(bool(f.opaque) and not is_derived(f) for f in shown.used_features):
-        yield Notice(f"Only a database can work out {plural(opaque, 'opaque test')} in the rules.")
+        yield Notice(f"The rules use {plural(opaque, 'SQL expression')} that only a database runs.")
     if found.stale_counts:
         yield Notice(f"Figures from training are left out. {STALE_NOTE}")
     if not found.rows:

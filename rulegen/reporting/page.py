@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rulegen import __version__
 from rulegen.analysis.blocks import Block
 from rulegen.analysis.card import instructions, summary_blocks
-from rulegen.analysis.diff_report import Diff, diff_blocks
+from rulegen.analysis.diff_report import Diff, diff_details, diff_summary
 from rulegen.analysis.lint import find_dead_branches, find_gaps
 from rulegen.analysis.optimization_report import (
     PassSummary,
@@ -16,7 +16,7 @@ from rulegen.analysis.optimization_report import (
     pass_summaries,
     report_blocks,
 )
-from rulegen.analysis.rule_list import count_notes
+from rulegen.analysis.rule_list import FIRST_MATCH_NOTE, OVERRIDES_NOTE, count_notes
 from rulegen.analysis.show import is_summarised
 from rulegen.errors import listing
 from rulegen.ir.model import Model
@@ -125,7 +125,8 @@ def page(
         unread=listing([name for name in model.schema if name not in read], 40),
         proof=next(report_blocks(optimization, most)) if optimization else "",
         passes=pass_rows(optimization, most) if optimization else [],
-        differences=[*diff_blocks(diff, most)] if diff else [],
+        verdict=[*diff_summary(diff)] if diff else [],
+        differences=[*diff_details(diff, most)] if diff else [],
         changes=diff and changes_by_rule(diff, {x.id: x for x in rules if x.id}, most),
         fingerprints=[_fingerprint(each) for each in ([model, diff.first] if diff else [model])],
         javascript=code["javascript"].code,
@@ -200,12 +201,12 @@ def _introduction(shown: Model, sections: list[Section]) -> list[Block]:
     if is_summarised(shown, brief=True):
         return [*summary_blocks(shown)]
     has_policy = any(section.is_policy for section in sections)
-    first = ["Overrides come first: the first that a row matches decides it."] * has_policy
+    first = [f"{OVERRIDES_NOTE}."] * has_policy
     if shown.is_additive:
         return [*first, instructions(shown)]
     if is_first_match(shown.tree):
-        return [*first, "The first rule that a row matches gives its answer."]
-    return [*first, f"{'Any other' if has_policy else 'Each'} row matches exactly one rule."]
+        return [*first, FIRST_MATCH_NOTE]
+    return [*first, f"Every{' other' * has_policy} row matches exactly one rule."]
 
 
 def _notes(shown: Model, found: Evaluation) -> list[str]:

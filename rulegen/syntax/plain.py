@@ -15,7 +15,10 @@ from rulegen.ir.values import CategorySet, ValueSet, points
 from rulegen.syntax.wording import MOST_MEMBERS, literal
 
 MARK = "*"
-MARK_NOTE = f"{MARK} Also passed by what training never saw there: a missing value or new category."
+MARK_NOTE = (
+    f"{MARK} Also true of a value that this column never had in training: "
+    "a new category or a missing value."
+)
 
 _SIGNS = {"<": "<", "<=": "≤", ">": ">", ">=": "≥"}
 _MIRRORED = {">": "<", ">=": "≤"}
@@ -28,15 +31,8 @@ _WORDS = re.compile(r"\b(is|or|and|not|neither|nor|to)\b|^(missing|present|unsee
 
 def plain(condition: Condition, schema: Mapping[str, Feature], brief: bool = False) -> str:
     """The condition on one line. `brief` cuts a long list of values short."""
-    return ", ".join(plain_clauses(condition, schema, brief))
-
-
-def plain_clauses(
-    condition: Condition, schema: Mapping[str, Feature], brief: bool = False
-) -> list[str]:
-    """The parts that must all hold."""
     parts = conjuncts(condition)
-    return [_clause(part, schema, brief, len(parts) > 1) for part in parts] or ["always"]
+    return ", ".join([_clause(part, schema, brief, len(parts) > 1) for part in parts]) or "always"
 
 
 def mark_notes(conditions: Iterable[Condition], schema: Mapping[str, Feature]) -> list[str]:
@@ -56,6 +52,16 @@ def plain_value(value: object) -> str:
         return literal(value)
     text = str(value)
     return text if _is_bare(text) else literal(text)
+
+
+def plain_bound(bound: Bound, feature: Feature) -> str:
+    """A threshold, exactly."""
+    return date_text(bound.value) if feature.kind == "date" else _grouped(bound.value)
+
+
+@lru_cache(maxsize=16384)
+def _grouped(number: float) -> str:
+    return f"{number:,}".removesuffix(".0")
 
 
 def plain_name(feature: Feature) -> str:
@@ -84,6 +90,11 @@ def _test(feature: Feature, values: ValueSet, brief: bool) -> str:
         return "always" if values.missing else f"{name} is present"
     if not alternatives:
         return f"{name} is missing" if values.missing else "never"
+    if feature.opaque and feature.kind == "boolean":
+        passes = values.has(True)
+        if values.missing:
+            return f"{name} is not {plain_value(not passes)}"
+        return name if passes else f"{name} is false"
     members = _seen_members(feature, values) if feature.seen else []
     if feature.kind == "boolean":
         text = f"{name} is {plain_value(values.has(True))}"
@@ -93,6 +104,8 @@ def _test(feature: Feature, values: ValueSet, brief: bool) -> str:
         text = f"{name} is {_joined([*map(plain_value, members)], 'or', brief)}"
     else:
         text = " or ".join(_range(name, parts, feature, brief) for parts in alternatives)
+    if not (values.missing or members):
+        return text
     operators = {part.operator for parts in alternatives for part in parts}
     # The mark stands for all that training never saw. If only some of that passes, it is named.
     unseen_fail = bool(feature.seen) and operators == {"in"}
@@ -132,23 +145,20 @@ def _run(feature: Feature, members: Iterable[object]) -> str:
 
 
 def _range(name: str, parts: list[Comparison], feature: Feature, brief: bool) -> str:
-    def value(each: str | float) -> str:
-        return date_text(float(each)) if feature.kind == "date" else plain_value(each)
-
-    def limit(bound: Bound) -> str:
-        grouped = f"{bound.value:,}".removesuffix(".0")
-        return value(bound.value) if feature.kind == "date" else grouped
-
     texts = []
     match parts:
         case [Bound(">" | ">=") as low, Bound() as high, *parts]:
             start, stop = _MIRRORED[low.operator], _SIGNS[high.operator]
-            texts.append(f"{limit(low)} {start} {name} {stop} {limit(high)}")
+            texts.append(
+                f"{plain_bound(low, feature)} {start} {name} {stop} {plain_bound(high, feature)}"
+            )
     for part in parts:
         if isinstance(part, Bound):
-            texts.append(f"{name} {_SIGNS[part.operator]} {limit(part)}")
+            texts.append(f"{name} {_SIGNS[part.operator]} {plain_bound(part, feature)}")
             continue
-        words = [*map(value, part.values)]
+        words = [
+            date_text(float(x)) if feature.kind == "date" else plain_value(x) for x in part.values
+        ]
         if part.operator == "in":
             texts.append(f"{name} is {_joined(words, 'or', brief)}")
         else:

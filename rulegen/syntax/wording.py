@@ -16,7 +16,7 @@ from rulegen.ir.values import ValueSet
 from rulegen.syntax.printer import ConditionPrinter, Term
 
 MOST_MEMBERS = 30
-OPAQUE_CAVEAT = "depends on an opaque expression, taken to be free to have any value"
+OPAQUE_CAVEAT = "depends on an opaque expression, which only a database can evaluate"
 
 # Words that SQL would not read as a column's name.
 _RESERVED = frozenset(
@@ -87,7 +87,7 @@ def describe_figure(value: float, digits: int = 4) -> str:
     """So many significant digits, or every digit before the point."""
     if 10 ** (digits - 1) <= abs(value) < 1e15:
         return f"{value:,.0f}"
-    return f"{value + 0.0:.{digits}g}"
+    return f"{value + 0.0:,.{digits}g}"
 
 
 def describe_size(model: Model) -> str:
@@ -122,20 +122,25 @@ def describe_cleaning(model: Model) -> list[str]:
             columns.setdefault("; ".join(filter(None, steps[::-1])), []).append(
                 column_name(feature)
             )
-    return [f"In {', '.join(names)}: {steps}." for steps, names in columns.items()]
+    return [f"In {_all_named(names)}, {steps}." for steps, names in columns.items()]
+
+
+def _all_named(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _cleaning_step(expr: Expr, kind: Kind) -> str:
     if isinstance(expr, NullIf):
-        values = [literal(x) if isinstance(x, str) else _value(x, kind) for x in expr.values]
-        return f"{' or '.join(values)} is missing"
+        values = (literal(x) if isinstance(x, str) else _value(x, kind) for x in expr.values)
+        words = ("empty text" if each == "''" else each for each in values)
+        return f"{' or '.join(words)} counts as missing"
     if isinstance(expr, Recode):
         old, new = expr.pairs[0]
         more = f", and {plural(len(expr.pairs) - 1, 'other spelling')} likewise"
-        return f"{literal(old)} is {literal(new)}{more * (len(expr.pairs) > 1)}"
+        return f"{literal(old)} counts as {literal(new)}{more * (len(expr.pairs) > 1)}"
     if isinstance(expr, Coalesce):
-        return f"missing is {literal(expr.value)}"
-    return "outer spaces are trimmed" if isinstance(expr, Trim) else ""
+        return f"a missing value counts as {literal(expr.value)}"
+    return "spaces around a value are ignored" if isinstance(expr, Trim) else ""
 
 
 def printable(text: str) -> str:

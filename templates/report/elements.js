@@ -26,6 +26,12 @@ function badge([text, tone], className = "") {
   return element("span", `badge ${tone} ${className}`, text);
 }
 
+/** A condition in pieces, so that a line breaks between its tests and not within one. */
+function clauses(condition) {
+  const pieces = condition.split(/(?<=,) /).map((text) => element("span", "clause", text));
+  return pieces.flatMap((piece, at) => (at ? [" ", piece] : piece));
+}
+
 /** Make the buttons choose between things, and give a function that chooses by position. */
 function tabs(buttons, show) {
   const choose = (chosen) => {

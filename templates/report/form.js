@@ -59,7 +59,7 @@ function describeAnswer(row, rules, { labels, base }) {
     lines.push(element("div", "quiet", `${totals.map(count).join(", ")} points in total`));
   } else if (rule?.id) {
     const link = Object.assign(element("a", "link", rule.id), { href: `#${rule.id}` });
-    lines.push(element("div", "quiet", "Rule ", link, `: ${rule.when}`));
+    lines.push(element("div", "quiet", "Rule ", link, ": ", ...clauses(rule.when)));
   }
   if (rule?.override) lines.push(element("div", "reason", `Override: ${rule.override}`));
   return [element("div", "", badge(answer)), ...lines];

@@ -82,6 +82,7 @@ class RuleTable {
     byId("previous").disabled = start === 0;
     byId("next").disabled = start + PAGE_RULES >= selected.length;
     byId("previous").hidden = byId("next").hidden = selected.length <= PAGE_RULES;
+    byId("range").hidden = page.length === this.rules.length;
   }
 
   drawRows(rules) {
@@ -103,6 +104,7 @@ class RuleTable {
     const figures = rule.figures.map(([text], at) => {
       const cell = element("td", "number", text || "–");
       Object.assign(cell.dataset, this.labels[at]);
+      cell.classList.toggle("blank", !text);
       return cell;
     });
     return element(
@@ -110,7 +112,7 @@ class RuleTable {
       "",
       element("td", "", name),
       element("td", "", badge(rule.answer)),
-      element("td", "when", rule.when, ...reason, ...notes),
+      element("td", "when", ...clauses(rule.when), ...reason, ...notes),
       ...figures,
     );
   }

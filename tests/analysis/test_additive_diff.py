@@ -122,7 +122,7 @@ def test_a_card_lists_the_lines_whose_points_changed():
         "Before  After  When\n"
         "    -3     10  5 ≤ x < 7\n"
         "    -3     -1  x ≥ 7 or missing\n\n"
-        "For example:\n\n"
+        "An example of each kind of change:\n\n"
         "Before  After  Row\n"
         "a       b      x = 6, y = 2\n"
     )

@@ -186,7 +186,7 @@ def test_the_report_leads_with_the_rules_that_changed():
     assert lines[4:9] == [
         "Rules: 2 added, 1 removed, 3 moved.",
         "",
-        "Change Answer Rows Changed Rule",
+        "Change Answer Rows Rows changed Rule",
         "moved bad 3 → 1 2 x > 92, y > 0",
         "moved: x 85 → 92",
     ]

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import rulegen
-from rulegen import optimize, save, show
+from rulegen import optimize, predict, save, show
+from rulegen.analysis.rule_list import FIRST_MATCH_NOTE
 from rulegen.ir.builder import leaf
 from rulegen.ir.tree import Stats
 from rulegen.options import ShowFormat
@@ -49,7 +50,7 @@ def test_plain_rules_are_riskiest_first_and_the_commonest_answer_is_otherwise():
         "Id Answer % b Rows When",
         "b 100.0% 2 x ≤ 1*, z ≤ 0*",
         "b 75.0% 8 x > 1, y > 1,000",
-        "a 16.7% 90 otherwise, which means:",
+        "a 16.7% 90 otherwise (the 2 rules below, together)",
         "a 25.0% 40 x > 1, y ≤ 1,000*",
         "a 10.0% 50 x ≤ 1*, z > 0",
         "",
@@ -83,12 +84,34 @@ def test_fused_rules_that_were_saved_say_that_they_share_their_counts():
 
 
 def test_imported_rules_keep_their_order_and_name_no_earlier_arm(tmp_path):
-    assert without_ids(show(from_sql(tmp_path, PARCELS)))[3:7] == [
+    assert without_ids(show(from_sql(tmp_path, PARCELS)))[2:9] == [
+        FIRST_MATCH_NOTE,
+        "",
+        "Id Answer Line When",
         "post 2 zone is home, kilos ≤ 2",
         "van 4 zone is home, kilos > 3",
         "ship 5 zone is not home",
         "no answer otherwise",
     ]
+
+
+def test_an_arm_keeps_its_id_when_another_is_put_before_it(tmp_path):
+    def ids(text):
+        return [
+            rule["id"]
+            for rule in json.loads(show(from_sql(tmp_path, text), format="json"))["rules"]
+        ]
+
+    longer = PARCELS.replace("CASE", "CASE WHEN fragile THEN 'hand'")
+    assert ids(longer)[1:] == ids(PARCELS)
+
+
+@pytest.mark.parametrize("first", ["x < 1", "x < 1 AND y > 0"])
+def test_an_imported_else_is_shown_and_explained_as_otherwise(tmp_path, first):
+    model = from_sql(tmp_path, f"CASE WHEN {first} THEN 'a' WHEN x < 5 THEN 'b' ELSE 'c' END")
+    assert "c 1 otherwise" in without_ids(show(model))
+    explained = predict(model, pd.DataFrame({"x": [9.0, None], "y": 1.0}), explain=True)
+    assert explained.condition.tolist() == ["otherwise"] * 2
 
 
 def test_learnt_amounts_are_rounded_but_not_in_sql_or_json():
@@ -111,7 +134,7 @@ def test_a_scorecard_prints_as_a_card():
     assert without_ids(show(card, width=200)) == [
         "A scorecard for y: 2 tables and 2 tests.",
         "",
-        "Start at 480 points, and add the one line of each table that the row matches. A total of "
+        "Start at 480 points. In each table a row matches one line: add its points. A total of "
         "501 or more is b; less is a. At 500 the odds are even, and every 20 points more double "
         "the odds of b.",
         "",
@@ -180,8 +203,8 @@ def test_a_category_is_not_listed_below_the_split_that_excluded_it_and_unseen_on
 
 
 def test_counts_are_explained_when_they_are_not_simply_the_rows_that_meet_each_rule(tree):
-    assert "counted before" not in show(tree)
-    assert "counted before the assumptions" in show(optimize(tree, assume="x > 3"))
+    assert "figures include" not in show(tree)
+    assert "that break the assumptions" in show(optimize(tree, assume="x > 3"))
 
 
 def test_regression_shows_each_rules_error():

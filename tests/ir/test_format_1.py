@@ -41,9 +41,10 @@ def test_it_answers_as_before(name):
     model, expected = load(name), EXPECTED[name]
     rules = json.loads(rulegen.show(model, format="json"))["rules"]
     assert [[rule["when"], rule["answer"]] for rule in rules] == [r[1:] for r in expected["rules"]]
-    # Overrides used to be part of the ids of the rules below them.
+    # Overrides, and the earlier arms of a first-match list, used to be part of later rules' ids.
     if not any(node.override for node in model.tree.nodes):
-        assert [rule["id"] for rule in rules] == [rule[0] for rule in expected["rules"]]
+        changed = [new["text"] for new, old in zip(rules, expected["rules"]) if new["id"] != old[0]]
+        assert changed == ["day < 2024-01-05, flag is true"] * (name == "case")
     if "table" in expected:
         answers = json.dumps(rulegen.predict(model, SAMPLES / expected["table"]).tolist())
         assert hashlib.sha256(answers.encode()).hexdigest() == expected["sha256"]

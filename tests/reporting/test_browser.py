@@ -157,7 +157,7 @@ def review(final, full):
 
 def test_the_first_screen_has_the_decision_its_score_the_override_and_the_rules(visit, review):
     page = visit(review)
-    for words in ("Decides Status from", "gets 71.8%", "No large loans to under-21s"):
+    for words in ("Decides Status from", "baseline 71.8%", "No large loans to under-21s"):
         assert in_view(page, page.get_by_text(words).first)
     assert in_view(page, page.locator("#rule-table tbody tr").first)
 

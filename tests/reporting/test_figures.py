@@ -48,7 +48,7 @@ def test_the_headline_scores(small, credit):
     right = np.asarray(rulegen.predict(small, credit)) == credit.Status
     top = header(rulegen.report(small, data=credit[:500]))
     assert (
-        f"Accuracy in training {right.mean():.1%} one answer for every row gets 71.8% 4,454 rows"
+        f"Accuracy in training {right.mean():.1%} baseline 71.8%: always giving the commonest answer"
         in top
     )
     assert f"Accuracy on the data {right[:500].mean():.1%}" in top
