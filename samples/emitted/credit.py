@@ -2,7 +2,7 @@
 
 13 rules for Status, from credit.csv: CART on 4,454 rows; cost-complexity pruning,
 alpha 0.00157162 from 3 rounds of 10-fold cross-validation.
-In Job: '' is missing.
+In Job, empty text counts as missing.
 """
 
 from __future__ import annotations
