@@ -5,9 +5,9 @@ import re
 
 import click
 import pytest
-from rulegen.cli.commands import COMMANDS
 
 import rulegen
+from rulegen.cli.main import main
 from tests.manual import BLOCK, PAGES, ROOT, Reader, abridge, name_of, server_for
 from tests.strategies import SAMPLES
 
@@ -98,10 +98,11 @@ def test_the_index_lists_every_page():
 
 
 def test_the_manual_names_every_option_and_no_other():
+    context = click.Context(main)
     real = {
         flag
-        for command in COMMANDS
-        for param in command.get_params(click.Context(command))
+        for name in main.list_commands(context)
+        for param in main.get_command(context, name).get_params(context)
         for flag in (*param.opts, *param.secondary_opts)
         if flag.startswith("--")
     }
