@@ -3,8 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
-from rulegen.ir.model import Model
+
+with collector_paused():
+    from rulegen.ir.model import Model
 
 if TYPE_CHECKING:
     from rulegen.analysis.diff import Change, Effect, Move

@@ -294,6 +294,10 @@ class EmitOptions(DialectOption, total=False):
     label: Annotated[Answer | None, Option("The label that the 'where' form selects.", "LABEL")]
     from_table: Annotated[str | None, Option("The table that a SELECT or a view reads.", "NAME")]
     table_alias: Annotated[str | None, Option("Put this before every column in SQL.", "NAME")]
+    column_type: Annotated[
+        Mapping[str, str] | None,
+        Option("A column's type where the SQL runs: integer, float or varchar.", "COL TYPE"),
+    ]
     module: Annotated[Module, Option("The kind of JavaScript module.", default="esm")]
     templates: Annotated[
         str | os.PathLike[str] | None, Option("A folder of your own Jinja templates.", "DIR")

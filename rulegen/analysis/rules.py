@@ -33,6 +33,12 @@ from rulegen.syntax.plain import plain
 Owner = TypeVar("Owner", Model, Tree)
 Result = TypeVar("Result")
 
+# This is hashlib's own function, without the wait for hashlib to load OpenSSL.
+try:
+    from _blake2 import blake2s
+except ImportError:
+    from hashlib import blake2s
+
 # With more, the nested form is the shorter one.
 MOST_ALTERNATIVES = 8
 
@@ -297,8 +303,6 @@ def condition_of(path: PathCondition) -> tuple[Condition, bool]:
 
 def _unique_ids(conditions: list[Condition]) -> list[str]:
     """The letter keeps a spreadsheet from reading an id as a number."""
-    from hashlib import blake2s
-
     spelt: dict[In, str] = {}
 
     def spell(condition: Condition) -> str:

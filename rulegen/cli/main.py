@@ -119,8 +119,7 @@ def main() -> None:
 
 
 def run() -> None:
-    """The entry point. It spares a short run the garbage collections of importing and exiting."""
-    gc.set_threshold(200_000)
+    """The entry point."""
     sys.stdout, sys.stderr = map(ignoring_broken_pipe, (sys.stdout, sys.stderr))
     for name in ("SIGTERM", "SIGHUP"):
         # Windows has no SIGHUP, and under nohup it must stay ignored.
@@ -129,4 +128,4 @@ def run() -> None:
     try:
         main(prog_name="rulegen")
     finally:
-        gc.freeze()
+        gc.freeze()  # Or the interpreter would collect everything on its way out.

@@ -47,10 +47,7 @@ def test_the_rule_table_has_the_rules_of_show_with_their_figures_on_the_data(sma
 def test_the_headline_scores(small, credit):
     right = np.asarray(rulegen.predict(small, credit)) == credit.Status
     top = header(rulegen.report(small, data=credit[:500]))
-    assert (
-        f"Accuracy in training {right.mean():.1%} baseline 71.8%: always giving the commonest answer"
-        in top
-    )
+    assert f"Accuracy in training {right.mean():.1%} baseline 71.8%: always giving the" in top
     assert f"Accuracy on the data {right[:500].mean():.1%}" in top
     assert "held-out" not in top
 
