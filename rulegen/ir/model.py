@@ -49,9 +49,10 @@ LIKELIEST_CLASS = Decision()
 
 
 class Calibrator(Record, frozen=True):
-    """A map from one score to the probability of the second of two classes.
+    """A map from one score to the probability of its class: of two classes, the second.
 
-    logistic: the score is log-odds, and is first turned into a probability.
+    logistic: the score is first turned into a probability, by the logistic function or by the
+        softmax of its fold's scores.
     knots: ascending (x, probability) pairs, joined by straight lines and flat beyond the ends.
     slope, intercept: with no knots, the result is the logistic function of `slope * x + intercept`.
     """
@@ -79,7 +80,8 @@ class Model(Struct, frozen=True, dict=True):
         origin: where it came from, and its held-out `score`.
         literals: the answers as imported SQL wrote them.
         score_offset, score_scale: the link is given `(sum - score_offset) * score_scale`.
-        calibrators: under the calibrated link, one for each score. Their results are averaged.
+        calibrators: under the calibrated link, one for each score. Each fold has one score, or with
+            more than two classes one for each. The folds' probabilities are averaged.
         overrides: policy that is tried before an additive model's sum. A leaf with no answer
             passes the row on. A single tree holds its overrides as leaves.
         answer_exprs: if not empty, each answer is the text of one of these expressions.

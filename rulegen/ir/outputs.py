@@ -82,16 +82,38 @@ def apply_link(model: Model, sums: Sequence[float]) -> tuple[float, ...]:
         # Not math.expm1, which most SQL engines lack.
         return (_exp(scores[0]) - (model.link == "expm1"),)
     if model.link == "calibrated":
+        folds = [_calibrated_fold(model.calibrators[at], scores[at]) for at in folds_of(model)]
         # Not `sum`, which compensates for rounding.
-        share = reduce(add, map(calibrated, model.calibrators, scores)) / len(scores)
-        return 1 - share, share
-    # The logistic function is the softmax of the score and zero.
-    logits = (0.0, scores[0]) if model.link == "logistic" else scores
+        means = [reduce(add, shares) / len(folds) for shares in zip(*folds)]
+        return tuple(means) if len(means) > 1 else (1 - means[0], means[0])
+    return _softmax((0.0, scores[0]) if model.link == "logistic" else scores)
+
+
+def _softmax(logits: Sequence[float]) -> tuple[float, ...]:
     return tuple([1 / sum(_exp(other - logit) for other in logits) for logit in logits])
 
 
-def calibrated(calibrator: Calibrator, score: float) -> float:
-    x, knots = 1 / (1 + _exp(-score)) if calibrator.logistic else score, calibrator.knots
+def folds_of(model: Model) -> list[slice]:
+    """Under the calibrated link, the scores and calibrators of each fold."""
+    size = len(model.classes) if len(model.classes) > 2 else 1
+    return [slice(first, first + size) for first in range(0, len(model.calibrators), size)]
+
+
+def _calibrated_fold(calibrators: Sequence[Calibrator], scores: Sequence[float]) -> list[float]:
+    """Several classes' shares are scaled to add up to 1. If all are 0, they are made equal."""
+    plain = _softmax(scores) if len(scores) > 1 else _softmax((0.0, *scores))[1:]
+    shares = [
+        _calibrated(each, share if each.logistic else score)
+        for each, share, score in zip(calibrators, plain, scores)
+    ]
+    if len(shares) == 1:
+        return shares
+    total = reduce(add, shares)
+    return [share / total if total > 0 else 1 / len(shares) for share in shares]
+
+
+def _calibrated(calibrator: Calibrator, x: float) -> float:
+    knots = calibrator.knots
     if not knots:
         return 1 / (1 + _exp(-(calibrator.slope * x + calibrator.intercept)))
     passed = bisect_right(knots, x, key=itemgetter(0))

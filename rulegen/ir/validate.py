@@ -103,7 +103,8 @@ def _validate_scoring(model: Model) -> None:
             "expm1": not count,
             "logistic": count == 2,
             "softmax": count,
-            "calibrated": len(model.calibrators) if count == 2 else 0,
+            "calibrated": len(model.calibrators)
+            * (count == 2 or (count > 2 and not width % count)),
         }
         _require(model.task is not None, "task", "an additive model needs one")
         _require(width == widths[model.link], "base_score", "it does not suit the link and classes")

@@ -1,6 +1,7 @@
 """An additive model on a frame: its sums, and the values, probabilities and labels they give."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property, reduce
 from itertools import groupby
 from typing import Any, cast
@@ -16,6 +17,7 @@ from rulegen.ir.outputs import (
     TREES_PER_GROUP,
     class_costs,
     class_merits,
+    folds_of,
     margins,
 )
 from rulegen.runtime import kernels
@@ -39,23 +41,39 @@ def scores_of(model: Model, frame: Rows, threads: int = 1) -> Floats:
 
 def linked(model: Model, sums: Floats) -> Floats:
     """A line of values, or a line of probabilities for each class. Overrides are not applied."""
-    [scores] = margins(model, [sums])
+    scores: Floats = margins(model, [sums])[0]
     if model.link == "identity":
         return scores
     if model.link in ("exp", "expm1"):
         return _exp(scores) - float(model.link == "expm1")
+    if model.link == "calibrated":
+        folds = [_calibrated_fold(model.calibrators[at], scores[at]) for at in folds_of(model)]
+        means = reduce(np.add, folds) / len(folds)
+        return means if len(means) > 1 else np.concatenate([1 - means, means])
     if model.link == "logistic":
         return 1 / (1 + _exp(np.concatenate([scores, -scores])))
-    if model.link == "calibrated":
-        share = reduce(np.add, map(_calibrated, model.calibrators, scores)) / len(scores)
-        return np.vstack([1 - share, share])
+    return _softmax(scores)
+
+
+def _softmax(scores: Floats) -> Floats:
     powers = _exp(scores - scores.max(axis=0))
     shares: Floats = powers / powers.sum(axis=0)
     return shares
 
 
-def _calibrated(calibrator: Calibrator, scores: Floats) -> Floats:
-    x = 1 / (1 + _exp(-scores)) if calibrator.logistic else scores
+def _calibrated_fold(calibrators: Sequence[Calibrator], scores: Floats) -> Floats:
+    if any(each.logistic for each in calibrators):
+        plain = _softmax(scores) if len(scores) > 1 else 1 / (1 + _exp(-scores))
+        scores = np.where([[each.logistic] for each in calibrators], plain, scores)
+    shares = np.array([*map(_calibrated, calibrators, scores)])
+    if len(shares) == 1:
+        return shares
+    total = reduce(np.add, shares)
+    equal = np.full_like(shares, 1 / len(shares))
+    return cast(Floats, np.divide(shares, total, out=equal, where=total > 0))
+
+
+def _calibrated(calibrator: Calibrator, x: Floats) -> Floats:
     if calibrator.knots:
         return cast(Floats, np.interp(x, *np.transpose(calibrator.knots)))
     return 1 / (1 + _exp(-(calibrator.slope * x + calibrator.intercept)))
