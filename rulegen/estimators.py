@@ -101,11 +101,12 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
                 logger.warning(f"{name}= is ignored with algorithm={params['algorithm']!r}.")
         options = checked_options({**params, "folds": folds})
         check_scorecard_options(options)
-        while target in frame.columns:
-            target += "_"
+        target = _unused(target, frame)
         table = frame.assign(**{target: y if task == "classification" else y.astype(float)})
         if options["teacher"] is not None:
-            self.tree_ = self._student(table, target, options, task, sample_weight, groups)
+            self.tree_ = self._student(
+                table, target, options | {"task": task}, weight=sample_weight, id=groups
+            )
             return
         dataset = prepare(
             table,
@@ -129,11 +130,15 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         warn_of_weak_rules(self.tree_)
 
     def _student(
-        self, table: pd.DataFrame, target: str, options: TrainOptions, task: Task, *by_row: Any
+        self, table: pd.DataFrame, target: str, options: TrainOptions, **by_row: Any
     ) -> Model:
-        if any(given is not None for given in by_row):
-            raise RulegenError("With a teacher, give weights or groups through rulegen.train.")
-        options = with_teacher_loaded(options) | {"task": task}
+        """`by_row` has each row's `weight` and `id`, which become columns of the table."""
+        named: Any = {}
+        for option, values in by_row.items():
+            if values is not None:
+                named[option] = name = _unused(option, table)
+                table = table.assign(**{name: np.asarray(values)})
+        options = with_teacher_loaded(options) | named
         student = train_student(table, target, options, compared=False)
         if student.classes:
             self.classes_ = np.array(student.classes)
@@ -188,6 +193,12 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         leaves = self.apply(X)
         answers = (node.answer for node in self.tree_.tree.nodes)
         return answer_codes(answers, self.tree_.classes).take(leaves)
+
+
+def _unused(name: str, frame: pd.DataFrame) -> str:
+    while name in frame.columns:
+        name += "_"
+    return name
 
 
 def _with_repeats(rows: LabelledRows) -> LabelledRows:

@@ -19,7 +19,7 @@ from rulegen.db.location import locate
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
-from rulegen.learn.config import checked_options, fold_count
+from rulegen.learn.config import FOLDS_TO_SCORE, checked_options, fold_count
 from rulegen.learn.problem import dataset_of, size_of, with_weights_as_counts
 from rulegen.learn.prune_model import counted, prune_model, task_for
 from rulegen.learn.pruning.cost_complexity import PruningPath
@@ -39,10 +39,6 @@ from rulegen.options import (
 )
 from rulegen.reporting.summary import warnings_about
 from rulegen.runtime.metrics import TRAINING_ROWS, score
-
-# A table up to this size is cross-validated for its summary even when pruning did not need it.
-_CELLS_TO_SCORE = 500_000
-_FOLDS_TO_SCORE = 5
 
 
 @public
@@ -145,9 +141,9 @@ def _score(model: Model, dataset: Dataset | None, options: TrainOptions) -> Scor
     """By cross-validation, if the rows are in memory and that is cheap or was asked for."""
     if dataset is not None:
         size = size_of(dataset)
-        wanted = options["folds"] is not None or size.rows * size.columns <= _CELLS_TO_SCORE
-        if wanted and size.units >= 2 * _FOLDS_TO_SCORE:
-            return cross_validate(dataset, options, fold_count(options) or _FOLDS_TO_SCORE)
+        asked = options["folds"] is not None and size.units >= 2 * FOLDS_TO_SCORE
+        if asked or size.is_quick_to_score:
+            return cross_validate(dataset, options, fold_count(options) or FOLDS_TO_SCORE)
         if model.is_additive:
             return score(model, dataset.rows, TRAINING_ROWS)
     return training_score(model)

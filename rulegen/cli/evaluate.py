@@ -7,13 +7,14 @@ from typing import Any
 import click
 
 import rulegen
-from rulegen.cli.options import from_dialect_option, options_of, target_option, task_option
+from rulegen.cli.options import command, from_dialect_option, options_of, target_option, task_option
 from rulegen.cli.rule_files import load_rules
+from rulegen.cli.status import FOUND
 from rulegen.files import write_stdout
 from rulegen.options import LoadOptions, SourceOptions, declarations
 
 
-@click.command()
+@command()
 @click.argument("rules")
 @click.argument("data", type=Path, required=False)
 @target_option
@@ -60,4 +61,4 @@ def evaluate(rules: str, data: Path | None, json: bool, all: bool, **options: An
     }
     found = rulegen.evaluate(model, data, **given)
     write_stdout(found.json() if json else found.text(None) if all else found.text())
-    sys.exit(0 if found.ok else 1)
+    sys.exit(0 if found.ok else FOUND)

@@ -24,6 +24,7 @@ from rulegen.options import PruningMethod, TrainOptions, as_list, flag, with_def
 
 CONFIDENCE = 0.25
 HOLDOUT = 0.25
+FOLDS_TO_SCORE = 5
 # A pruned tree's nodes borrow this many rows' worth of their parents' probabilities.
 SMOOTHING = 2.0
 _SIGNIFICANCE = 0.05
@@ -189,6 +190,11 @@ class TableSize(NamedTuple):
     units: int
     times: layout.Floats | None = None
 
+    @property
+    def is_quick_to_score(self) -> bool:
+        """Whether to cross-validate for a summary's sake, where pruning did not need to."""
+        return self.rows * self.columns <= _LARGE_CELLS and self.units >= 2 * FOLDS_TO_SCORE
+
 
 @dataclass(frozen=True)
 class TrainConfig:
@@ -230,7 +236,9 @@ def make_config(
         algorithm, options["criterion"], stopping, options["significance"], not goal.classes
     )
     params = replace(params, directions=directions)
-    method = pruning_method(options, algorithm.pruning)
+    # Pruning by errors leaves a rare class no rule to flag.
+    by_ranking = goal.flag_rate and algorithm.pruning != "none"
+    method = pruning_method(options, "cost-complexity" if by_ranking else algorithm.pruning)
     if method == "pessimistic" and not goal.classes:
         raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
     holdout = ALL_ROWS

@@ -172,8 +172,8 @@ def _short_between(low: float, high: float) -> float:
 
 def describe_decision(decision: Decision, flag_rate: float | None = None) -> str:
     """A phrase for the model's history; empty if the likeliest class wins."""
+    reason = f", to flag at most {100 * flag_rate:g}%" if flag_rate else ""
     if decision.threshold is not None:
-        reason = f", to flag at most {100 * flag_rate:g}%" if flag_rate else ""
         return f"{decision.positive!r} above probability {decision.threshold:.15g}{reason}"
     costs = ", ".join(f"{label!r} {cost:.4g}" for label, cost in decision.costs)
-    return costs and f"costs {costs}"
+    return costs and f"costs {costs}{reason}"

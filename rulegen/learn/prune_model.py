@@ -10,16 +10,21 @@ from msgspec import structs
 from rulegen import jit
 from rulegen.data.columns import Column, column_as
 from rulegen.data.dataset import Dataset
+from rulegen.data.frames import column_names
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
 from rulegen.errors import RulegenError, plural
 from rulegen.ir.model import Model, Task
-from rulegen.ir.origin import Growth
+from rulegen.ir.origin import Growth, Score
 from rulegen.ir.schema import Feature
 from rulegen.learn.algorithms import ALGORITHMS
 from rulegen.learn.config import (
+    FOLDS_TO_SCORE,
     HOLDOUT,
     SMOOTHING,
+    TableSize,
+    checked_options,
     chooses_alpha,
+    constraint_steps,
     default_folds,
     holds_out,
     make_growth_params,
@@ -46,10 +51,10 @@ from rulegen.learn.pruning.tree_arrays import (
     totals_on,
     with_counts,
 )
-from rulegen.learn.scorecard.pruning import check_pruning_options, prune_scorecard
+from rulegen.learn.scorecard.pruning import check_pruning_options, prune_scorecard, recounted_trees
 from rulegen.learn.scorecard.trainer import with_additive_decision
 from rulegen.learn.stopping import StoppingRules
-from rulegen.learn.trainer import cross_validation
+from rulegen.learn.trainer import cross_validate, cross_validation
 from rulegen.options import (
     Data,
     PruningMethod,
@@ -81,6 +86,10 @@ def prune_model(
     validation, stopping = options["validation"], StoppingRules(options)
     budget, _ = stopping.without_leaf_budget()
     check_pruning_options(model, options)
+    if model.origin.stale_counts and data is None:
+        raise RulegenError(
+            "These rules were edited, so pruning must count rows again. Give --data."
+        )
     method: PruningMethod = "none"
     if not model.is_additive:
         method = pruning_method(options, _default_method(model, options, data is not None))
@@ -96,10 +105,15 @@ def prune_model(
         )
 
     rows = held = None
+    scores = method == "cost-complexity" and _is_quick_to_regrow(model, data, options)
     if data is not None:
-        rows = read(data, columns if regrows or holds_some else unfolded, regrows)
+        rows = read(
+            data, columns if regrows or scores or holds_some else unfolded, regrows or scores
+        )
     if model.is_additive:
-        after = prune_scorecard(model, options["max_tests"], rows)
+        recounts = model.origin.stale_counts or options["prune"] == "none"
+        after = recounted_trees(model, rows) if rows and recounts else model
+        after = prune_scorecard(after, options["max_tests"], rows)
         if any(options.get(name) is not None for name in ("positive", *DECIDING)):
             after = decide_additive(after, options, rows)
         tables = {
@@ -164,6 +178,8 @@ def prune_model(
     elif model.origin.growth is None:
         # The folds' trees only stand in for this one, so their score is not its own.
         found = None
+    elif not found and scores and rows and not (stale or held):
+        found = _cross_validated(model, rows, options, goal)
     named = {_DATA: rows, held_name: held}
     after = after.with_origin(score=found, latest_score=None, imitation=None)
     return Pruned(model, after, {name: table for name, table in named.items() if table})
@@ -202,8 +218,8 @@ def _smoothed(model: Model) -> Model:
 
 def _counts_differ(model: Model, rows: LabelledRows) -> bool:
     """Whether the tree has counts that these rows do not bear out."""
-    if not has_counts(model):
-        return False
+    if model.origin.stale_counts or not has_counts(model):
+        return model.origin.stale_counts
     leaves = model.tree.leaves
     old, new = to_arrays(model).totals[leaves], totals_on(model, rows)[leaves]
     if (old.rows != new.rows).any() or old.sums.shape != new.sums.shape:
@@ -215,7 +231,7 @@ def _counts_differ(model: Model, rows: LabelledRows) -> bool:
 def _recounted(model: Model, rows: LabelledRows) -> Model:
     """The tree with the counts of these rows, and the probabilities that follow from them."""
     logger.info("The model's counts are not those of --data, so they were made afresh.")
-    model = with_counts(as_chains(model), rows).with_origin(score=None)
+    model = with_counts(as_chains(model), rows).with_origin(score=None, stale_counts=False)
     model = model.with_step(f"counted on {plural(int(to_arrays(model).totals.rows[0]), 'row')}")
     arrays = to_arrays(model)
     if arrays.sides is not None:
@@ -304,13 +320,46 @@ def _regrowing(model: Model, rows: LabelledRows, options: TrainOptions) -> Valid
         algorithm, criterion, StoppingRules(rules), growth.significance, regression
     )
     directions = tuple(direction_of(feature.name, model) for feature in model.features)
-    columns = tuple(_column(f, rows, bool(d)) for f, d in zip(model.features, directions))
-    dataset, splits = without_weightless(Dataset(columns, rows), given_folds(options, rows))
+    dataset, splits = without_weightless(_dataset(model, rows), given_folds(options, rows))
     folds = folds_of(len(splits), 0) if splits else default_folds(options, size_of(dataset))
-    if not (columns and folds):
+    if not (dataset.columns and folds):
         return None
     data = MemoryData(dataset, jit.thread_count(options["threads"]), len(folds), None, splits)
     return cross_validation(data, replace(params, directions=directions), folds)
+
+
+def _is_quick_to_regrow(model: Model, data: Data, options: TrainOptions) -> bool:
+    """Whether the tree is as it was grown, on a small table, and `data` has all its columns."""
+    growth, root = model.origin.growth, model.tree.nodes[0].stats
+    if data is None or not (growth and root and growth.algorithm in ALGORITHMS):
+        return False
+    as_grown = len(model.origin.steps) == 1 + len(constraint_steps(growth))
+    if not (as_grown and TableSize(root.rows, len(model.features), root.rows).is_quick_to_score):
+        return False
+    needed = {*model.schema, growth.id, growth.time} - {None}
+    return needed <= {*(column_names(data, given_in(ReadOptions, options)) or ())}
+
+
+def _cross_validated(model: Model, rows: LabelledRows, options: TrainOptions, goal: Goal) -> Score:
+    """The score of growing a tree as this one was, and pruning it to the size asked for."""
+    growth, dataset = model.origin.growth or Growth(), _dataset(model, rows)
+    kept = {name: options.get(name) for name in (*DECIDING, "risk", "seed", "threads")}
+    grown = {
+        name: getattr(growth, name)
+        for name in ("algorithm", "significance", "increasing", "decreasing")
+    }
+    sized = {
+        **dict(growth.stopping),
+        **StoppingRules(options).given,
+        "alpha": options["alpha"] or 0,
+    }
+    others = {"criterion": model.criterion, "positive": goal.decision.positive}
+    return cross_validate(dataset, checked_options(kept | grown | sized | others), FOLDS_TO_SCORE)
+
+
+def _dataset(model: Model, rows: LabelledRows) -> Dataset:
+    columns = (_column(f, rows, bool(direction_of(f.name, model))) for f in model.features)
+    return Dataset(tuple(columns), rows)
 
 
 def _column(feature: Feature, rows: LabelledRows, constrained: bool) -> Column:

@@ -25,7 +25,7 @@ from rulegen.analysis.rules import counted_node, without_overrides
 from rulegen.codegen.sql import find_label
 from rulegen.errors import RulegenError, plural
 from rulegen.ir.model import Model, limits_rows
-from rulegen.ir.origin import Score
+from rulegen.ir.origin import STALE_COUNTS, Score
 from rulegen.ir.tree import Answer, Stats, pool
 from rulegen.reporting.html import percent
 from rulegen.reporting.notebook import blocks_html
@@ -37,6 +37,7 @@ from rulegen.syntax.wording import describe_figure
 Metric = Literal["accuracy", "auc", "precision", "recall", "r2"]
 
 MOST_LISTED = 40
+STALE_NOTE = STALE_COUNTS
 # A large ensemble's drift is measured on its first trees, which carry most of what it learnt.
 _TREES_FOR_DRIFT = 10
 _NAMES = {"auc": "AUC", "r2": "R²"}
@@ -183,7 +184,7 @@ class Evaluation:
     gains: bands of rows, from the highest prediction down.
     rules: each line of `show`, against training.
     drift: the population stability index over the rules; for several trees, the largest.
-    stale_counts: the table seems to be the training table, and contradicts the model's counts.
+    stale_counts: the model's tests were edited after its rows were counted.
     failures: a sentence for each limit that was passed.
     """
 
@@ -273,7 +274,9 @@ def evaluation_of(
 
 
 def _has_stale_counts(model: Model, counts: TableCounts, drift: float | None) -> bool:
-    """Whether this is the training table, by name and size, and yet its rows fall otherwise."""
+    """An older file cannot say that it was edited, but its training table then falls otherwise."""
+    if model.origin.stale_counts:
+        return True
     trained = pool([node.stats for tree in model.trees[:1] for node in tree.leaf_nodes])
     is_same = trained and (counts.name, counts.rows) == (model.origin.source, trained.rows)
     return bool(is_same and drift and drift > 1e-12 and not limits_rows(model.assumptions))
@@ -287,17 +290,13 @@ def _notes(
     if any(rule.counted_together for rule in rules):
         yield SHARED_NOTE
     if drift is not None and counted_before_overrides(model):
-        yield "As in training, the rules' rows are counted before the overrides. Scores are not."
+        yield (
+            "A rule's figures include the rows that an override takes from it, as in training. "
+            "The scores are those of the final answers."
+        )
     if gap := sum(rule.rows for rule in rules if not (rule.id or rule.table)):
         counted = "wrong" if counts.classes else "answering the mean"
         yield f"No rule answers {plural(gap, 'row')}, which count as {counted}."
-
-
-STALE_NOTE = (
-    "The table has the name and size of the training table, but its rows do not fall as the "
-    "model's counts say. If the rules were edited, count again with: "
-    "rulegen prune RULES --data DATA --method none -o OUT"
-)
 
 
 def metric_values(score: Score) -> dict[str, float | None]:
@@ -326,6 +325,8 @@ def failures_of(
         elif value < min_score:
             yield f"The {name} is {value:.4f}, under the minimum of {min_score:g}."
     if max_drift is not None:
+        if found.stale_counts:
+            raise RulegenError(f"--max-drift compares with training. {STALE_COUNTS}")
         if found.drift is None:
             raise RulegenError(
                 "--max-drift needs the training rows' counts, which these rules lack. Add them to "
@@ -347,7 +348,7 @@ def score_table(columns: Sequence[tuple[str, Score]]) -> TextTable:
 
     if first.metric == "RMSE":
         rows = [row("RMSE", "value", describe_figure)]
-        rows.append(row("RMSE of one answer for every row", "baseline", describe_figure))
+        rows.append(row("RMSE of always giving the mean", "baseline", describe_figure))
     else:
         rows = [
             row("AUC", "auc", "{:.3f}".format),
@@ -356,7 +357,7 @@ def score_table(columns: Sequence[tuple[str, Score]]) -> TextTable:
             row(f"Flagged: rows answered {label}", "flagged", percent, True),
             row(f"Rate: rows that are {label}", "rate", percent, True),
             row("Accuracy", "value", percent),
-            row("Accuracy of one answer for every row", "baseline", percent),
+            row("Accuracy of always giving the commonest answer", "baseline", percent),
         ]
     headings = ("Score", *(heading for heading, _ in columns))
     return TextTable(headings, [each for each in rows if any(each[1:])], words=True)

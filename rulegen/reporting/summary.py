@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rulegen.analysis.card import is_card
 from rulegen.analysis.rule_list import has_weights
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import plural
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
-from rulegen.ir.outputs import Output
+from rulegen.ir.outputs import Output, answer_from_scores
 from rulegen.ir.rules import count_rules
+from rulegen.ir.tree import Answer
+from rulegen.learn.decisions import Goal
 from rulegen.learn.pruning.pruner import VALIDATION
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
 from rulegen.passes.manager import optimized
@@ -22,6 +25,7 @@ from rulegen.syntax.wording import describe_figure
 
 _MUCH_WORSE = 0.05
 _LEAST_FLAG_RATE = 0.01
+_LEAST_ROWS_TO_RANK = 100
 
 
 class _Change(NamedTuple):
@@ -134,7 +138,8 @@ def _has_own_weights(rows: LabelledRows) -> bool:
 
 def _size(model: Model, output: Output = "label") -> str:
     if model.is_additive:
-        return f"{plural(len(model.trees), 'tree')}, {plural(model.n_tests, 'test')}"
+        parts = "table" if is_card(model) else "tree"
+        return f"{plural(len(model.trees), parts)}, {plural(model.n_tests, 'test')}"
     lean = optimized(model, "probabilities" if output == "probabilities" else "label")
     size = f"{plural(count_rules(lean), 'rule')}, {plural(lean.n_tests, 'test')}"
     merged = model.n_leaves > count_rules(lean)
@@ -150,32 +155,57 @@ def _figure(model: Model, value: float) -> str:
     return describe_figure(value, 5) if model.task == "regression" else f"{value:.3f}"
 
 
+def _only_label(model: Model) -> Answer | None:
+    """The label that every row gets, if the model plainly gives no other."""
+    if not model.is_additive:
+        # The last node is a leaf. A large tree soon shows another answer.
+        nodes = model.tree.nodes
+        varies = any(node.answer != nodes[-1].answer and not node.conditions for node in nodes)
+        return None if varies else nodes[-1].answer
+    if model.link != "logistic" or model.overrides:
+        return None
+    points = [[node.scores[0] for node in t.leaf_nodes if node.scores] for t in model.trees]
+    ends = (model.base_score[0] + sum(map(end, points)) for end in (min, max))
+    lowest, highest = (answer_from_scores(model, [total]) for total in ends)
+    return lowest if lowest == highest else None
+
+
 def _one_label(model: Model, command: str) -> list[str]:
-    """Say so if the rules never answer anything else, and what would help."""
-    if model.is_additive or len(model.classes) < 2:
+    """Say so if the labels are no use, and what would help."""
+    if len(model.classes) < 2:
         return []
-    # The last node is a leaf. A large tree soon shows another answer.
-    nodes = model.tree.nodes
-    if any(node.answer != nodes[-1].answer and not node.conditions for node in nodes):
-        return []
-    leaves = model.tree.leaf_nodes
-    always, root = f"These rules always answer {leaves[0].answer!r}", model.tree.nodes[0].stats
-    if len({node.probabilities for node in leaves}) < 2 or root is None or not command:
+    root, found, only = model.trees[0].nodes[0].stats, model.origin.score, _only_label(model)
+    always, decided = (
+        f"These rules always answer {only!r}",
+        not Goal(decision=model.decision).takes_likeliest,
+    )
+    if only is None:
+        # A card can reach another label on paper, with points that hardly any row collects.
+        no_better = found is not None and found.value <= found.baseline
+        if not (model.is_additive and no_better and root and command) or decided:
+            return []
+        only = model.classes[np.argmax(root.weights)]
+        always = f"These rules are no more accurate than always answering {only!r}"
+    ranks = len({(n.probabilities, n.scores) for n in model.trees[0].leaf_nodes}) > 1
+    if decided and ranks and command:
+        return [
+            f"{always}: no rule's probability calls for another label. Try a larger --flag-rate."
+        ]
+    if not (ranks and root and command and root.rows >= _LEAST_ROWS_TO_RANK):
+        if model.is_additive:
+            return [f"{always}."]
         return [
             f"{always}. If rarer classes matter, train with --class-weight balanced, or with "
             "--positive and --flag-rate; to see the splits that were pruned, --prune none."
         ]
-    if model.decision.threshold is not None or model.decision.costs:
-        return [
-            f"{always}: no rule's probability calls for another label. Try a larger --flag-rate."
-        ]
-    others = [pair for pair in zip(root.weights, model.classes) if pair[1] != leaves[0].answer]
+    others = [pair for pair in zip(root.weights, model.classes) if pair[1] != only]
     weight, label = min(others, key=lambda pair: (pair[1] != model.decision.positive, pair[0]))
     rate = float(f"{max(weight / sum(root.weights), _LEAST_FLAG_RATE):.1g}")
     lead = f"{always}, but their probabilities rank the rows. To flag the likeliest {100 * rate:g}%"
     if command == "train":
         return [f"{lead}, give --positive {label!r} and --flag-rate {rate}."]
-    words = ["--target", str(model.target), "--positive", str(label), "--flag-rate", str(rate)]
+    words = ["--target", str(model.target), *["--algorithm", "scorecard"] * model.is_additive]
+    words += ["--positive", str(label), "--flag-rate", str(rate)]
     return [f"{lead}: rulegen {command} {shlex.join(words)}"]
 
 

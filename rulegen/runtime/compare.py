@@ -88,11 +88,11 @@ def with_held_out_scores(effect: Effect, first: Model, second: Model) -> Effect:
         found if found and found.method != TRAINING_ROWS else None
         for found in (first.origin.score, second.origin.score)
     )
-    trained = any(_trained_on(model, effect.rows, effect.scores[0]) for model in (first, second))
+    trained = any(trained_on(model, effect.rows, effect.scores[0]) for model in (first, second))
     return effect._replace(on_training_rows=trained, held_out=(old, new))
 
 
-def _trained_on(model: Model, rows: int, found: Score) -> bool:
+def trained_on(model: Model, rows: int, found: Score) -> bool:
     """Whether the model's counts have the table's number of rows, and its baseline."""
     stats = next((node.stats for node in model.trees[0].nodes if node.stats), None)
     if stats is None or stats.rows != rows or not (weight := sum(stats.weights)):

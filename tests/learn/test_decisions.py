@@ -200,3 +200,29 @@ def test_small_risks_are_told_apart():
 def test_a_table_without_signal_gets_no_ranking():
     frame = pd.DataFrame({"x": np.arange(2000) % 7, "y": ["bad"] * 140 + ["good"] * 1860})
     assert len(set(risks(rulegen.train(frame, "y"), frame))) == 1
+
+
+@pytest.mark.parametrize("algorithm", ["c45", "id3"])
+def test_algorithms_that_prune_by_errors_still_meet_a_flag_rate(algorithm):
+    model = rulegen.train(LEARN.round(1), "y", algorithm=algorithm, positive="bad", flag_rate=0.1)
+    assert 0 < flagged(model, LEARN.round(1)).mean() <= 0.1
+    assert (HELD["y"][flagged(model)] == "bad").mean() > 1.5 * (HELD["y"] == "bad").mean()
+
+
+def test_a_card_of_several_classes_meets_a_flag_rate():
+    rows = pd.read_csv(SAMPLES / "credit.csv")
+    options = {"algorithm": "scorecard", "max_tests": 8, "positive": "rent", "flag_rate": 0.1}
+    card = rulegen.train(rows, "Home", **options)
+    assert 0.05 < (rulegen.predict(card, rows) == "rent").mean() <= 0.1
+
+
+def test_a_card_with_one_label_says_what_would_help(caplog):
+    rulegen.train(LEARN, "y", algorithm="scorecard", max_tests=1)
+    assert "always answer 'good', but their probabilities rank the rows" in caplog.text
+
+
+def test_pruning_to_a_size_is_scored_as_training_to_it_is():
+    full = rulegen.train(LEARN, "y", prune="none")
+    expected = rulegen.train(LEARN, "y", max_leaves=4, alpha=0, scored=True).origin.score
+    assert rulegen.prune(full, max_leaves=4, data=LEARN).origin.score == expected
+    assert rulegen.prune(full, max_leaves=4, data=HELD).origin.score is None

@@ -297,3 +297,11 @@ def test_any_small_table_gives_a_card_that_routes_rows_as_it_counted(rows, task,
         assert [reached.count(leaf) for leaf in tree.leaves] == [
             node.stats.rows for node in tree.leaf_nodes
         ]
+
+
+def test_bands_of_ordered_categories_are_listed_in_order():
+    grades = ["low", "mid", "high", "top"]
+    rows = pd.DataFrame({"g": pd.Categorical(grades * 50, grades, True), "y": [2.5, 9, 0, 5] * 50})
+    card = rulegen.train(rows, "y", algorithm="scorecard", max_depth=1, max_tests=3)
+    points = [node.scores[0] for node in card.trees[0].leaf_nodes]
+    assert points == pytest.approx([2.5, 9, 0, 5], abs=0.1)

@@ -118,3 +118,12 @@ def test_teachers_that_cannot_answer_are_refused(teacher, tmp_path):
     ):
         with pytest.raises(RulegenError, match=message):
             rulegen.train(table, teacher=given)
+
+
+def test_an_estimator_with_a_teacher_takes_weights_and_groups(teacher):
+    X, y = CREDIT.drop(columns="Status"), CREDIT["Status"]
+    weights, groups = np.arange(len(y)) % 3 + 0.5, np.arange(len(y)) // 2
+    fitted = rulegen.RuleTreeClassifier(teacher=teacher, **CARD).fit(X, y, weights, groups)
+    table = CREDIT.assign(w=weights, g=groups)
+    trained = rulegen.train(table, "Status", teacher=teacher, weight="w", id="g", **CARD)
+    assert fitted.tree_.trees == trained.trees

@@ -1,6 +1,7 @@
 """`evaluate` against pandas and scikit-learn, and inside databases against itself in memory."""
 
 import json
+import re
 from pathlib import Path
 
 import msgspec
@@ -127,11 +128,20 @@ def test_rows_whose_label_is_not_known_yet_count_towards_drift(cli, small, credi
     assert (found["rows"], found["labelled"], found["drift"]) == (4454, 100, 0)
 
 
-def test_counts_that_an_edit_made_stale_are_named(cli, small):
-    rulegen.save(small, "m.json")
-    assert "count again" not in cli("evaluate", "m.json", CREDIT).stdout
-    Path("m.json").write_text(Path("m.json").read_text().replace("88.5", "188.5"))
-    assert "count again" in cli("evaluate", "m.json", CREDIT).stdout
+@pytest.mark.parametrize("size", [{"max_leaves": 5}, {"algorithm": "scorecard", "max_tests": 5}])
+def test_counts_that_an_edit_made_stale_are_named_until_counted_again(cli, credit, size):
+    rulegen.save(rulegen.train(credit, "Status", **size), "m.json")
+    credit[:500].to_csv("new.csv", index=False)
+    assert "Count again" not in cli("evaluate", "m.json", "new.csv").stdout
+    Path("m.json").write_text(re.sub(r'("<=?":)', r"\g<1>1", Path("m.json").read_text(), count=1))
+    assert "Count again" in cli("evaluate", "m.json", "new.csv").stdout
+    assert "Count again" in cli("show", "m.json").stderr
+    assert "Count again" in cli("evaluate", "m.json", CREDIT, "--max-drift", "1", status=2).stderr
+    assert "Give --data" in cli("prune", "m.json", "--positive", "bad", status=2).stderr
+
+    cli("prune", "m.json", "--data", CREDIT, "--method", "none", "-o", "n.json")
+    found = rulegen.evaluate(rulegen.load("n.json"), CREDIT)
+    assert (found.stale_counts, found.drift) == (False, 0)
 
 
 @pytest.mark.parametrize(

@@ -169,7 +169,10 @@ def _has_bands(feature: Feature) -> bool:
 
 
 def _place(feature: Feature, band: Band) -> tuple[bool, float]:
-    """Numbers rise, after missing values. Categories go by score, and those not listed last."""
+    """Ordered values rise, after missing ones. Others go by score, and those not listed last."""
+    if feature.order and isinstance(band.values, CategorySet):
+        held = [at for at, category in enumerate(feature.order) if band.values.has(category)]
+        return bool(held), min(held, default=0)
     if _has_bands(feature) and isinstance(band.values, NumberSet):
         spans = band.values.spans()
         return (True, spans[0][0]) if spans else (False, 0.0)

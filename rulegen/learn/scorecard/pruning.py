@@ -53,7 +53,7 @@ def prune_scorecard(model: Model, max_tests: int | None, rows: LabelledRows | No
     step = f"pruned to {plural(max_tests, 'test')}"
     if pruned and _keeps_directions(pruned):
         return pruned.with_step(f"{step} and refitted")
-    pruned = _merged(_counted(model, rows) if rows else model, budget)
+    pruned = _merged(recounted_trees(model, rows) if rows else model, budget)
     return pruned.with_step(step)
 
 
@@ -102,7 +102,7 @@ def _refitted(model: Model, budget: int, rows: LabelledRows) -> Model:
     return within(budget, card, conditions, model.replace(score_offset=0.0, score_scale=1.0), rows)
 
 
-def _counted(model: Model, rows: LabelledRows) -> Model:
+def recounted_trees(model: Model, rows: LabelledRows) -> Model:
     trees, first = [], 0
     for tree, ranks in zip(model.trees, leaf_ranks_by_tree(model, rows.frame)):
         stats = totals_by(ranks - first, len(tree.leaves), rows).to_stats()
@@ -110,7 +110,7 @@ def _counted(model: Model, rows: LabelledRows) -> Model:
             stats = [replace(one, weights=one.weights[: len(model.classes)]) for one in stats]
         trees.append(filled(tree.nodes, np.array([n.scores for n in tree.leaf_nodes]), stats))
         first += len(tree.leaves)
-    return model.replace(trees=tuple(trees))
+    return model.replace(trees=tuple(trees)).with_origin(stale_counts=False)
 
 
 def _merged(model: Model, budget: int) -> Model:

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from rulegen.data.labels import LabelledRows, subset
 from rulegen.errors import RulegenError, plural
 from rulegen.ir.conditions import And, Condition, In
-from rulegen.ir.model import Model
+from rulegen.ir.model import Decision, Model
 from rulegen.ir.origin import Score
 from rulegen.ir.tree import Node
 from rulegen.ir.values import everything
 from rulegen.learn.config import constraint_steps, fold_count, growth_record
-from rulegen.learn.decisions import Goal
+from rulegen.learn.decisions import Goal, with_flag_rate
 from rulegen.learn.folds import fold_rows, holdout_of
 from rulegen.learn.kernels.layout import Floats
 from rulegen.learn.leaves import pooled_score, with_decision_step
@@ -196,14 +196,24 @@ def within(
 def with_additive_decision(model: Model, goal: Goal, rows: LabelledRows | None) -> Model:
     """An additive model with the goal's decision. A flag rate is met on these rows."""
     count = len(model.classes)
-    if count != 2 and model.link != "identity" and (goal.flag_rate or goal.decision.threshold):
+    # Among several classes a probability needs `exp`, whose last digit differs between engines.
+    by_costs = count != 2 and model.link != "identity"
+    if by_costs and goal.decision.threshold:
         classes = plural(count, "class", "classes")
-        raise RulegenError(f"With {classes} this model takes no threshold. Give --cost.")
+        raise RulegenError(
+            f"With {classes} this model takes no threshold. Give --cost or --flag-rate."
+        )
     if goal.flag_rate is None or rows is None:
         return model.replace(decision=goal.decision)
     totals, (_, shares) = predict_groups(model, rows)
     assert shares is not None
-    return model.replace(decision=goal.settled(shares, totals.weight))
+    if not by_costs:
+        return model.replace(decision=goal.settled(shares, totals.weight))
+    own, rival = shares[:, goal.positive_at], np.delete(shares, goal.positive_at, 1).max(1)
+    found = with_flag_rate(goal.decision, goal.flag_rate, own / (own + rival), totals.weight)
+    assert found.positive is not None and found.threshold is not None
+    cost = float(f"{1 / found.threshold - 1:.12g}")
+    return model.replace(decision=Decision(found.positive, costs=((found.positive, cost),)))
 
 
 def best_size(losses: Floats, select: str | None) -> int:
