@@ -1,27 +1,17 @@
 """Find the dead branches, holes and gaps in one model."""
 
-import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from rulegen.analysis.ranges import Room, rooms_between, weigh
 from rulegen.analysis.regions import Region, region_at
 from rulegen.analysis.rules import leaf_paths
-from rulegen.ir.conditions import (
-    ALWAYS,
-    NEVER,
-    Condition,
-    In,
-    all_of,
-    alternatives,
-    conjuncts,
-    negate,
-)
-from rulegen.ir.expr import Call, ColumnRef, terms_in
+from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In, all_of, negate, tests_of
+from rulegen.ir.expr import Call, ColumnRef
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import with_tests
 from rulegen.ir.tree import Node, Span, Tree
-from rulegen.ir.values import NumberSet, after, from_spans, only_missing
+from rulegen.ir.values import NumberSet, from_spans, only_missing
 from rulegen.passes.context import Finding
 from rulegen.solver.examples import Value, example_value
 from rulegen.solver.path import PathCondition, truth_in_box
@@ -34,7 +24,6 @@ if TYPE_CHECKING:
 Severity = Literal["error", "note"]
 
 _MOST_LINES_NAMED = 6
-_DAY = 86_400.0
 
 
 class Fault(NamedTuple):
@@ -44,6 +33,7 @@ class Fault(NamedTuple):
     related: for a hole, the arm on its other side.
     rows: those that show the fault, if it takes whole rows.
     tree: in an additive model, the tree that holds it.
+    is_defensive: an ELSE after arms that cover every value between them.
     """
 
     code: str
@@ -55,6 +45,7 @@ class Fault(NamedTuple):
     related: Span | None = None
     rows: Sequence[Mapping[str, Value]] = ()
     tree: int | None = None
+    is_defensive: bool = False
 
 
 class Faults(NamedTuple):
@@ -148,7 +139,10 @@ class _TreeLinter:
     def _dead_else(self, split: int, child: int) -> Fault:
         message = "No row is left for this last branch."
         condition = negate(self.nodes[split].conditions[-1])
-        return Fault("dead-else", "note", message, condition, self.nodes[child].span)
+        arms = [self.relations.rewritten(each) for each in self.nodes[split].conditions]
+        is_defensive = self._rule_out(ALWAYS, [_Step(each, False, child) for each in arms])
+        span = self.nodes[child].span
+        return Fault("dead-else", "note", message, condition, span, is_defensive=is_defensive)
 
     def _dead(self, written: Condition, condition: Condition, child: int) -> Fault:
         def fault(severity: Severity, message: str, removable: bool = False) -> Fault:
@@ -234,85 +228,43 @@ class _TreeLinter:
 
     def _holes(self, split: int) -> Iterator[Fault]:
         """Values that lie between the ranges of two arms, and that no arm answers."""
-        # By feature and the arm's other tests: each run of values, and the node that it leads to.
-        groups: defaultdict[tuple[str, frozenset[Condition]], list[_Range]] = defaultdict(list)
-        for condition, child in zip(self.nodes[split].conditions, self.tree.children(split)):
-            for parts in map(conjuncts, alternatives(condition)):
-                for test in parts:
-                    if isinstance(test, In) and isinstance(test.values, NumberSet):
-                        groups[test.feature, frozenset(parts) - {test}] += [
-                            _Range(start, math.inf if stop is None else stop, child)
-                            for start, stop in test.values.spans()
-                        ]
-        seen = set()
-        for (name, others), ranges in groups.items():
-            context = self.relations.rewritten(all_of(sorted(others, key=repr)))
-            for below, above in _neighbours(ranges):
-                key = name, below.child, above.child
-                if key in seen or self._same_answer(below.child, above.child):
-                    continue
-                if fault := self._hole(name, context, below, above, ranges):
-                    seen.add(key)
-                    yield fault
+        arms = zip(self.nodes[split].conditions, self.tree.children(split))
+        reported: set[object] = set()
+        for room in rooms_between(arms, self.relations.as_range):
+            below, above = room.below, room.above
+            by_arms = room.feature, below.arm, above.arm
+            by_values = room.feature, below.stop, above.start
+            is_known = by_arms in reported or (room.is_mixed and by_values in reported)
+            if is_known or self._same_answer(below.arm, above.arm):
+                continue
+            if fault := self._hole(room):
+                reported |= {by_arms, by_values}
+                yield fault
 
-    def _hole(
-        self,
-        name: str,
-        context: Condition,
-        below: "_Range",
-        above: "_Range",
-        ranges: list["_Range"],
-    ) -> Fault | None:
-        solver, feature, depth = self.solver, self.model.schema[name], len(self.solver.steps)
-        between = In(name, from_spans([(below.stop, above.start)]))
-        solver.push(all_of([context, between]))
+    def _hole(self, room: Room) -> Fault | None:
+        name, solver, depth = room.feature, self.solver, len(self.solver.steps)
+        feature, given = self.relations.dates.get(name) or (self.model.schema[name], ALWAYS)
+        between = In(name, from_spans([(room.below.stop, room.above.start)]))
+        solver.push(all_of([self.relations.rewritten(room.context), given, between]))
         box = solver.sample()
         solver.rewind(depth)
         if box is None or not isinstance(values := box[name], NumberSet):
             return None
-        unit = _DAY if feature.kind == "date" else 1.0
-        start, stop = values.spans()[0]
-        whole = math.ceil(start / unit) * unit
-        holds_whole = stop is None or whole < stop
-        if holds_whole:
-            values = from_spans([(whole, after(whole))])
-        value = describe_value(example_value(values, feature))
-        call = feature.opaque and feature.opaque.call
-        divides = call and any(
-            isinstance(term, Call) and term.function in ("/", "ieee_divide")
-            for term in terms_in(call)
+        if (verdict := weigh(room, values, feature)) is None:
+            return None
+        tested = (self.model.schema[test.feature] for test in tests_of(room.context))
+        others = [each for each in dict.fromkeys(tested) if not each.opaque and each.name in box]
+        own, *rest = (
+            f"{self.labels.get(each.name, each.name)} = {describe_value(example_value(x, each))}"
+            for each, x in ((feature, verdict.values), *((f, box[f.name]) for f in others))
         )
-        is_point = after(below.stop) == above.start
-        # Two ranges alone, far apart, usually pick out the two ends on purpose.
-        is_band = len(ranges) == 2 and above.start - below.stop > 2 * unit
-        can_occur = holds_whole or is_point or divides
-        severity: Severity = "error" if can_occur and not is_band else "note"
-        arms = self._arms([below.child, above.child])
-        message = f"No arm answers {self.labels.get(name, name)} = {value}, between {arms}"
-        message += "." if can_occur else ", if it can have such a value."
-        first, second = sorted((below.child, above.child))
-        spans = self.nodes[second].span, self.nodes[first].span
-        return Fault("hole", severity, message, between, spans[0], related=spans[1])
-
-
-class _Range(NamedTuple):
-    start: float
-    stop: float
-    child: int
-
-    @property
-    def is_point(self) -> bool:
-        return after(self.start) == self.stop
-
-
-def _neighbours(ranges: list[_Range]) -> Iterator[tuple[_Range, _Range]]:
-    """Ranges with room between them. Single values are codes, which leave room by their nature."""
-    below = None
-    for above in sorted(ranges):
-        if below and below.stop < above.start and not (below.is_point and above.is_point):
-            yield below, above
-        if below is None or above.stop > below.stop:
-            below = above
+        sides = sorted((room.below.arm, room.above.arm))
+        message = f"No arm answers {own}{' where ' * bool(rest)}{' and '.join(rest)}, "
+        message += f"between {self._arms(sides)}"
+        message += "." if verdict.can_occur else ", if it can have such a value."
+        first, second = (self.nodes[side].span for side in sides)
+        severity: Severity = "error" if verdict.is_slip else "note"
+        return Fault("hole", severity, message, between, second, related=first)
 
 
 class DeadBranches(NamedTuple):

@@ -1,5 +1,6 @@
 """What `optimize` prints: what each pass removed and why, and the gaps."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -97,7 +98,8 @@ def finding_blocks(findings: list[Finding], model: Model, most: int | None) -> I
             return place, finding.reason
         caveat = f" ({OPAQUE_CAVEAT})" if opaque_in(finding.condition, model.schema) else ""
         test = describe(finding.condition, model.schema, brief=most is not None)
-        return place, f"{test}: {finding.reason}{caveat}"
+        reason = re.sub(r"^[A-Z](?=[a-z])", lambda first: first[0].lower(), finding.reason)
+        return place, f"{test}: {reason.removesuffix('.')}{caveat}"
 
     in_order = sorted(findings, key=lambda finding: finding.line or 0)
     yield TextTable(("Where", "Test"), [*map(row, in_order[:most])])
@@ -127,7 +129,7 @@ def gap_blocks(gaps: Gaps, model: Model, most: int | None) -> Iterator[Block]:
     yield TextTable(("Gap", "When", "Example", "Note"), rows, details=2)
     yield from left_out(len(gaps.regions), most)
     if holes := gaps.holes:
-        yield f"{plural(len(holes), 'hole')} between two ranges:"
+        yield f"That includes {plural(len(holes), 'hole')} between two ranges:"
         lines = (f"line {hole.span.line}" if hole.span else "" for hole in holes[:most])
         yield TextTable(("Where", "Hole"), [(at, hole.message) for at, hole in zip(lines, holes)])
         yield from left_out(len(holes), most)

@@ -10,8 +10,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from typing import NamedTuple
 
-from rulegen.analysis.text_tests import covers, fixed_start, matches, surely_ascending
+from rulegen.analysis.text_tests import covers, fixed_start, matches, seconds_of, surely_ascending
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In, all_of, any_of, map_tests, negate
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term
 from rulegen.ir.model import Model
@@ -112,6 +113,13 @@ def _is_one_end(pattern: str) -> bool:
     return bool(re.fullmatch("[^%_]+%+|%+[^%_]+|%+", pattern))
 
 
+class TextDate(NamedTuple):
+    """A value that is compared with dates in quotes. Its rank is that date on the `given` rows."""
+
+    feature: Feature
+    given: Condition
+
+
 class Relations:
     def __init__(self, model: Model) -> None:
         foreign = {f.name: f.opaque for f in model.features if f.opaque}
@@ -124,6 +132,7 @@ class Relations:
         self._ranks: dict[Term, dict[str, float]] = {}
         self._tests: dict[str, Call] = {}
         self._texts: dict[str, Term] = {}
+        self.dates: dict[str, TextDate] = {}
         self._done: dict[In, Condition] = {}
         for name, sql in foreign.items():
             if sql.call and model.schema[name].kind == "boolean":
@@ -139,6 +148,25 @@ class Relations:
 
     def rewritten(self, condition: Condition) -> Condition:
         return map_tests(condition, self._test) if self._tests or self._texts else condition
+
+    def as_range(self, test: In) -> In:
+        """A test such as `day < '2024-01-05'` as a range of one of `dates`. Others stay."""
+        call = self._tests.get(test.feature)
+        if not (call and call.function in (*_ORDERS, "between") and test.values == boolean(True)):
+            return test
+        term, *others = call.arguments
+        texts = [other for other in others if isinstance(other, str)]
+        if not (texts and seconds_of(texts) == {x: self._ranks_of(term).get(x) for x in texts}):
+            return test
+        subject, passing = self._subjects[term], self._ranks_within(call.function, term, texts)
+        assert passing is not None
+        if (name := f"{subject.name} rank") not in self.dates:
+            sides = re.split(" (?:[<>]=?|BETWEEN) '|' [<>]=? ", test.feature)
+            listed = points((seconds_of(subject.constants) or {}).values())
+            is_other = In(subject.name, ~categories(subject.constants))
+            given = all_of([is_other, negate(self._is_null(term)), In(name, ~listed)])
+            self.dates[name] = TextDate(Feature(sides[sides[0][0] == "'"], "date"), given)
+        return In(name, passing)
 
     def _subject(self, term: Term) -> _Subject:
         if term not in self._subjects:
@@ -290,12 +318,9 @@ class Relations:
 
     def _within(self, function: str, term: Term, texts: list[str]) -> Condition | None:
         """A helper feature is the text's rank among the bounds."""
-        ranks = self._ranks_of(term)
-        if not all(text in ranks for text in texts):
+        if (passing := self._ranks_within(function, term, texts)) is None:
             return None
-        orders: list[Order] = [">=", "<="] if function == "between" else [_ORDERS[function]]
-        sets = [compare(order, ranks[text]) for order, text in zip(orders, texts)]
-        passing, name = sets[0] & sets[-1], self._subjects[term].name
+        ranks, name = self._ranks_of(term), self._subjects[term].name
         ranked = self._subjects[term].constants & ranks.keys()
         others = passing - points(ranks[text] for text in ranked)
         # A text that is none of the constants cannot rank as one: that counts as just above it.
@@ -305,8 +330,19 @@ class Relations:
             name, ranked, {text for text in ranked if passing.has(ranks[text])}, otherwise
         )
 
+    def _ranks_within(self, function: str, term: Term, texts: list[str]) -> ValueSet | None:
+        ranks = self._ranks_of(term)
+        if not all(text in ranks for text in texts):
+            return None
+        orders: list[Order] = [">=", "<="] if function == "between" else [_ORDERS[function]]
+        sets = [compare(order, ranks[text]) for order, text in zip(orders, texts)]
+        return sets[0] & sets[-1]
+
     def _ranks_of(self, term: Term) -> dict[str, float]:
-        """As many of the bounds, and then of the constants, as have one order on every engine."""
+        """As many of the bounds, and then of the constants, as have one order on every engine.
+
+        Dates rank as their seconds.
+        """
         if term not in self._ranks:
             subject, exact = self._subjects[term], self._dialect in _BY_CODE_POINT
             chain = sorted(subject.bounds | subject.constants)
@@ -315,7 +351,7 @@ class Relations:
                 for text in (*sorted(subject.bounds), *sorted(subject.constants - subject.bounds)):
                     if len(chain) < 200 and surely_ascending(both := sorted([*chain, text]), exact):
                         chain = both
-            self._ranks[term] = {text: float(rank) for rank, text in enumerate(chain)}
+            self._ranks[term] = seconds_of(chain) or {x: float(n) for n, x in enumerate(chain)}
         return self._ranks[term]
 
 

@@ -1,7 +1,11 @@
 """What follows from LIKE patterns, and from the order of texts."""
 
 import re
+from collections.abc import Iterable
+from datetime import datetime
 from functools import lru_cache
+
+from rulegen.ir.schema import to_seconds
 
 _PLAIN = re.compile(r"[0-9A-Z]*|[0-9a-z]*")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
@@ -42,6 +46,19 @@ def _pieces(pattern: str, wild: str) -> list[re.Pattern[str]]:
 def fixed_start(pattern: str) -> str:
     """What every matching text starts with."""
     return re.split("[%_]", pattern, maxsplit=1)[0]
+
+
+def seconds_of(texts: Iterable[str]) -> dict[str, float] | None:
+    """Each text's seconds since 1970, if all are dates."""
+    seconds = {}
+    for text in texts:
+        if not (_DATE.fullmatch(text) or _MOMENT.fullmatch(text)):
+            return None
+        try:
+            seconds[text] = to_seconds(datetime.fromisoformat(text))
+        except ValueError:
+            return None
+    return seconds
 
 
 def surely_ascending(texts: list[str], by_code_point: bool) -> bool:
