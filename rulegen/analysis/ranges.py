@@ -101,7 +101,7 @@ def _neighbours(feature: str, ranges: list[Range]) -> Iterator[Room]:
 
 
 class Verdict(NamedTuple):
-    """`values` are the best examples. They `can_occur` even in a column of whole numbers or days."""
+    """`values` are the best examples. They `can_occur` with no more digits than the bounds have."""
 
     values: ValueSet
     can_occur: bool

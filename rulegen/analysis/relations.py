@@ -45,6 +45,7 @@ _FOLDS: dict[str, Callable[[str], str]] = {
     "lower": _blind,
     "upper": lambda text: text.translate({small: big for big, small in _ASCII_LOWER.items()}),
 }
+_FOLDS |= {f"simple_{name}": fold for name, fold in _FOLDS.items()}
 
 
 class _Subject:

@@ -1,18 +1,24 @@
 """Code that works out a portable expression, such as `a / b` or `lower(tier)`, on any target."""
 
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from rulegen.codegen.emit_options import renamed
 from rulegen.errors import RulegenError
-from rulegen.ir.expr import TEXT_FUNCTIONS, Call, Sql, terms_in
+from rulegen.ir.derived import input_kind, is_derived
+from rulegen.ir.expr import TEXT_FUNCTIONS, Call, Sql, as_glob, reads_text, terms_in
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import CategorySet
 from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
-from rulegen.syntax.formulas import formula_text
+from rulegen.syntax.formulas import SQL_PATTERNS, formula_text
+from rulegen.syntax.text_functions import TEXT_RULES, is_disputed, pattern_of, replacements
+
+# SQLite's parser holds no deeper nest of calls inside a CASE.
+_MOST_REPLACED = 16
 
 
 class Spelling(NamedTuple):
@@ -25,7 +31,11 @@ class Spelling(NamedTuple):
     unless_null: str
 
 
-_TEXT = sorted(TEXT_FUNCTIONS)
+_PYTHON_HELPERS = {name: f"_{name}" for name in ("is_null", *TEXT_FUNCTIONS)}
+_JAVASCRIPT_HELPERS = {name: f"{name}Text" for name in TEXT_FUNCTIONS} | {
+    "simple_lower": "simpleLowerText",
+    "simple_upper": "simpleUpperText",
+}
 SPELLINGS = {
     "Python": Spelling(
         "row[{}]",
@@ -34,7 +44,9 @@ SPELLINGS = {
         {
             "/": "_divide({}, {})",
             "ieee_divide": "_ieee_divide({}, {})",
-            **{name: f"_{name}({{}})" for name in ("is_null", *_TEXT)},
+            "like": "_like({}, {})",
+            "not_like": "_not(_like({}, {}))",
+            **{name: f"{helper}({{}})" for name, helper in _PYTHON_HELPERS.items()},
         },
         "_unless_null({})",
     ),
@@ -47,14 +59,17 @@ SPELLINGS = {
             "ieee_divide": "{} / {}",
             "abs": "Math.abs({})",
             "is_null": "{} === null",
-            **{name: f"{name}Text({{}})" for name in _TEXT},
+            "like": "isLike({}, {})",
+            "not_like": "logicalNot(isLike({}, {}))",
+            **{name: f"{helper}({{}})" for name, helper in _JAVASCRIPT_HELPERS.items()},
         },
         "unlessNull({})",
     ),
 }
 HELPER_NAMES = frozenset(
-    {"abs", "any", "map", "Math", "divide", "unlessNull", *(f"{name}Text" for name in _TEXT)}
-    | {f"_{name}" for name in ("divide", "ieee_divide", "is_null", "unless_null", *_TEXT)}
+    {"abs", "any", "map", "_divide", "_ieee_divide", "_like", "_not", "_unless_null"}
+    | {"Math", "divide", "isLike", "logicalNot", "unlessNull"}
+    | {*_PYTHON_HELPERS.values(), *_JAVASCRIPT_HELPERS.values()}
 )
 
 
@@ -70,7 +85,7 @@ def function_code(
         cell = spelling.cell.format(keys[name])
         if caller == "is_null":
             return cell if language == "Python" else f"readNullable({cell}, {keys[name]})"
-        reader = spelling.text if caller in TEXT_FUNCTIONS else spelling.number
+        reader = spelling.text if input_kind(feature) == "text" else spelling.number
         return reader.format(cell, keys[name])
 
     code = formula_text(sql.call or "", column, literal, spelling.patterns)
@@ -89,60 +104,81 @@ def helpers_for(model: Model) -> set[str]:
         if feature.opaque and feature.opaque.call:
             calls = (term for term in terms_in(feature.opaque.call) if isinstance(term, Call))
             helpers |= {call.function for call in calls}
-            helpers |= {"nullable"} if feature.kind == "boolean" else {feature.kind}
+            helpers.add(
+                "nullable" if feature.opaque.call.function == "is_null" else input_kind(feature)
+            )
             if feature.kind == "number" and feature.nan_is_largest:
                 helpers |= {"unless_null", "is_null", "nullable"}
     return helpers
 
 
-def is_translated(sql: Sql, dialect: Dialect) -> bool:
-    """Whether SQL is written from its structure. Its own dialect gets it back as it was written."""
-    return sql.portable and sql.dialect not in (None, dialect.name)
+def compared_texts(model: Model) -> Mapping[str, set[str]]:
+    """For each derived feature that is text, the constants that it is compared with."""
+    found = defaultdict[str, set[str]](set)
+    names = {each.name for each in model.used_features if is_derived(each) and each.kind == "text"}
+    for test in model.tests() if names else ():
+        if test.feature in names and isinstance(test.values, CategorySet):
+            found[test.feature].update(map(str, test.values.members))
+    return found
 
 
-def sql_code(sql: Sql, dialect: Dialect, reference: Callable[[str], str]) -> str:
+def is_translated(sql: Sql, dialect: Dialect, constants: Collection[str] = ()) -> bool:
+    """Whether SQL is written from its structure. Its own dialect gets it back as it was written.
+
+    So does any engine that gives standard SQL its standard meaning.
+    """
+    if not (sql.portable and sql.call) or sql.dialect == dialect.name:
+        return False
+    if sql.dialect is not None:
+        return True
+    inexact = pattern_of(sql.call) is not None and not TEXT_RULES[dialect.name].plain_like
+    return inexact or bool(replacements(sql.call, constants, dialect.name))
+
+
+def sql_code(
+    sql: Sql, dialect: Dialect, reference: Callable[[str], str], constants: Collection[str] = ()
+) -> str:
+    """`constants` are the texts that its value is compared with."""
     assert sql.call
-    for term in terms_in(sql.call):
-        if isinstance(term, Call) and (reason := _lack(term, dialect)):
-            raise RulegenError(
-                f"{dialect.title} cannot be given the expression {sql.text}: {reason}. Make it a "
-                "column of its own."
-            )
+    call, rules = sql.call, TEXT_RULES[dialect.name]
+    replaced = replacements(call, constants, dialect.name)
+    if reason := _lack(call, dialect, constants, len(replaced)):
+        raise RulegenError(
+            f"{dialect.title} cannot be given the expression {sql.text}: {reason}. Make it a "
+            "column of its own."
+        )
 
     def column(name: str, caller: str) -> str:
         if caller == "is_null":
             return reference(name)
-        as_text = dialect.text_column if dialect.name == "postgres" else "{}"
-        return (as_text if caller in TEXT_FUNCTIONS else dialect.float_column).format(
-            reference(name)
-        )
+        if not reads_text(call):
+            return dialect.float_column.format(reference(name))
+        code = rules.exact.format(reference(name))
+        for pair in replaced.items():
+            code = f"replace({code}, {', '.join(sql_literals.string(x, dialect) for x in pair)})"
+        return code
 
-    patterns = {
-        "/": "{} / NULLIF({}, 0)",
-        "ieee_divide": "{} / {}",
-        "trim": dialect.trim,
-        "is_null": "{} IS NULL",
-    }
-    return formula_text(sql.call, column, lambda x: sql_literals.threshold(x, dialect), patterns)
+    def constant(value: str | float) -> str:
+        if not isinstance(value, str):
+            return sql_literals.threshold(value, dialect)
+        if dialect.name == "tsql":
+            value = value.replace("[", "[[]")
+        return sql_literals.string(as_glob(value) if dialect.name == "sqlite" else value, dialect)
+
+    patterns = SQL_PATTERNS | {"/": "{} / NULLIF({}, 0)", "trim": dialect.trim}
+    if dialect.name == "sqlite":  # Its LIKE ignores case.
+        patterns |= {"like": "{} GLOB {}", "not_like": "{} NOT GLOB {}"}
+    return formula_text(call, column, constant, patterns)
 
 
-def _lack(call: Call, dialect: Dialect) -> str | None:
-    if call.function == "strip":
-        return "its TRIM does not remove all that Python's strip does"
-    divisor = call.arguments[-1]
-    may_be_zero = not (isinstance(divisor, float) and divisor)
-    if call.function == "ieee_divide" and may_be_zero and dialect.name != "duckdb":
-        return "it does not divide by zero as the source does"
+def _lack(call: Call, dialect: Dialect, constants: Collection[str], replaced: int) -> str | None:
+    if is_disputed(call, constants) or replaced > _MOST_REPLACED:
+        return "it would change the case of some letters otherwise than the source does"
+    for part in (term for term in terms_in(call) if isinstance(term, Call)):
+        if part.function == "strip":
+            return "its TRIM does not remove all that Python's strip does"
+        divisor = part.arguments[-1]
+        may_be_zero = not (isinstance(divisor, float) and divisor)
+        if part.function == "ieee_divide" and may_be_zero and dialect.name != "duckdb":
+            return "it does not divide by zero as the source does"
     return None
-
-
-def check_letters(model: Model, dialect: Dialect) -> None:
-    """SQLite changes the case of ASCII letters only, so it would never match others."""
-    for test in model.tests() if dialect.name == "sqlite" else ():
-        sql = model.schema[test.feature].opaque
-        members = test.values.members if isinstance(test.values, CategorySet) else ()
-        if sql and is_translated(sql, dialect) and not all(str(x).isascii() for x in members):
-            raise RulegenError(
-                f"SQLite cannot be given {sql.text}, since it changes the case of ASCII letters "
-                "only. Make it a column of its own."
-            )

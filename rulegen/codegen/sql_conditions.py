@@ -4,10 +4,10 @@ A comparison with NULL is neither true nor false. WHEN takes only true, and no N
 AND or OR, so it acts as false.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 
-from rulegen.codegen.derived import check_letters, is_translated, sql_code
+from rulegen.codegen.derived import compared_texts, is_translated, sql_code
 from rulegen.codegen.emit_options import renamed
 from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
@@ -27,9 +27,12 @@ def column_reference(name: str, dialect: Dialect, options: EmitOptions) -> str:
     return f"{options['table_alias']}.{column}" if options["table_alias"] else column
 
 
-def foreign_text(sql: Sql, dialect: Dialect, options: EmitOptions) -> str:
-    if is_translated(sql, dialect):
-        return sql_code(sql, dialect, lambda name: column_reference(name, dialect, options))
+def foreign_text(
+    sql: Sql, dialect: Dialect, options: EmitOptions, constants: Collection[str] = ()
+) -> str:
+    """`constants` are the texts that its value is compared with."""
+    if is_translated(sql, dialect, constants):
+        return sql_code(sql, dialect, lambda x: column_reference(x, dialect, options), constants)
     from rulegen.codegen.foreign_sql import rewritten  # Only such rules wait for sqlglot.
 
     return rewritten(sql, dialect, options)
@@ -44,8 +47,8 @@ class SqlPrinter(CodePrinter):
     def __init__(self, model: Model, dialect: Dialect, options: EmitOptions) -> None:
         super().__init__(model.schema)
         self.dialect, self.options = dialect, options
+        self._compared = compared_texts(model)
         self.operands = {feature.name: self._operand(feature) for feature in model.used_features}
-        check_letters(model, dialect)
         self._untyped = untyped(model)
         # The constants of the columns that were imported from this dialect, by value.
         self._written: dict[str, dict[object, SqlLiteral]] = {
@@ -64,7 +67,8 @@ class SqlPrinter(CodePrinter):
 
     def _operand(self, feature: Feature) -> str:
         if feature.opaque:
-            return f"({foreign_text(feature.opaque, self.dialect, self.options)})"
+            constants = self._compared[feature.name]
+            return f"({foreign_text(feature.opaque, self.dialect, self.options, constants)})"
         return column_reference(feature.name, self.dialect, self.options)
 
     def compare(self, feature: Feature, comparison: Comparison) -> Term:

@@ -2,8 +2,18 @@
 
 from collections.abc import Callable, Mapping
 
-from rulegen.ir.expr import Call, ColumnRef, Term
+from rulegen.ir.expr import Call, ColumnRef, Sql, Term, terms_in
+from rulegen.ir.schema import Feature
+from rulegen.syntax.wording import column_name, literal
 
+SQL_PATTERNS = {
+    "ieee_divide": "{} / {}",
+    "is_null": "{} IS NULL",
+    "simple_lower": "lower({})",
+    "simple_upper": "upper({})",
+    "like": "{} LIKE {}",
+    "not_like": "{} NOT LIKE {}",
+}
 _LEVELS = {"+": 1, "-": 1, "*": 2, "/": 2, "ieee_divide": 2}
 _ATOM = 3
 
@@ -11,7 +21,7 @@ _ATOM = 3
 def formula_text(
     term: Term,
     column: Callable[[str, str], str],
-    number: Callable[[float], str],
+    constant: Callable[[str | float], str],
     patterns: Mapping[str, str],
 ) -> str:
     """Brackets keep the order of every operation, since floats are not associative.
@@ -19,7 +29,7 @@ def formula_text(
     Args:
         term: A portable call.
         column: Spells a column, given its name and the function that is applied to it.
-        number: Spells a constant.
+        constant: Spells a number or a pattern.
         patterns: For each function that is not written `a + b` or `f(a)`, its format string.
     """
 
@@ -27,15 +37,16 @@ def formula_text(
         if isinstance(term, ColumnRef):
             return column(term.name, caller), _ATOM
         if not isinstance(term, Call):
-            assert isinstance(term, float)
-            return number(term), _ATOM
-        function = term.function
+            assert isinstance(term, str | float)
+            return constant(term), _ATOM
+        function, first = term.function, term.arguments[0]
+        if function == "not":
+            assert isinstance(first, Call)
+            function, term = f"not_{first.function}", first
         parts = [spell(argument, function) for argument in term.arguments]
         pattern = patterns.get(function, "")
         if function == "negate":
-            return f"-{parts[0][0]}" if isinstance(
-                term.arguments[0], ColumnRef
-            ) else f"-({parts[0][0]})", _ATOM
+            pattern = "-{}" if isinstance(first, ColumnRef) else "-({})"
         if function not in _LEVELS or pattern[:1] not in ("", "{"):
             return (pattern or f"{function}({{}})").format(*(text for text, _ in parts)), _ATOM
         level = _LEVELS[function]
@@ -45,3 +56,12 @@ def formula_text(
         return (pattern or f"{{}} {function} {{}}").format(*sides), level
 
     return spell(term, "")[0]
+
+
+def derived(call: Call, dialect: str | None) -> Sql:
+    """A portable call, with a text in standard SQL to name its feature."""
+    columns = sorted({term.name for term in terms_in(call) if isinstance(term, ColumnRef)})
+    text = formula_text(
+        call, lambda name, _: column_name(Feature(name, "text")), literal, SQL_PATTERNS
+    )
+    return Sql(text, dialect, tuple(columns), call, portable=True)

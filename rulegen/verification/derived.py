@@ -38,6 +38,14 @@ def _solve(term: Term, value: Any, cells: dict[str, Any], tested: Row) -> None:
     """Change one cell, if possible one that no rule tests, so that the term has this value."""
     if isinstance(term, ColumnRef):
         cells[term.name] = value
+    match term:
+        case Call("not", (test,)):
+            return _solve(test, None if value is None else not value, cells, tested)
+        case Call("like", (subject, str(pattern))):
+            if compute(term, cells.get) is not value:
+                texts = {True: pattern, False: "?" * (pattern == ""), None: None}
+                _solve(subject, texts[value], cells, tested)
+            return
     if not isinstance(term, Call):
         return
     free = [

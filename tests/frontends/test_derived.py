@@ -12,7 +12,9 @@ import pytest
 import rulegen
 from rulegen.codegen.targets import find_target
 from rulegen.ir.evaluate import answer
+from rulegen.ir.schema import Feature
 from rulegen.ir.serialize import decode, encode
+from rulegen.syntax.dialects import DIALECTS
 from tests.building import read_python, read_sql
 
 PYTHON = """
@@ -200,3 +202,74 @@ def test_export_text(fitted, options):
 def test_other_printed_trees_are_named(tool, text):
     with pytest.raises(rulegen.RulegenError, match=tool):
         read_python(text, "tree.txt", None, None)
+
+
+WORDS = "silver SİLVER sılver ſilver uk U\u212a strasse Straße STRAẞE élite ÉLITE ﬁrst First"
+TEXTS = [*WORDS.split(), "ΟΔΟΣ", "a*[b]?", "a*b", "a\nb", "a😀b", "ab", "uk ", "", None]
+TEXT_TESTS = [
+    "lower(s) IN ('silver', 'uk')",
+    "lower(s) IN ('élite', 'straße')",
+    "upper(s) IN ('SILVER', 'STRASSE', 'FIRST', 'ÉLITE')",
+]
+TEXT_ROWS = [{"s": text} for text in TEXTS]
+
+
+def text_rules(test, dialect):
+    sql = f"CASE WHEN {test} THEN 1 WHEN NOT ({test}) THEN 2 ELSE 3 END"
+    return sql, decode(encode(read_sql(sql, "r.sql", dialect, None)))
+
+
+@pytest.mark.parametrize("test", TEXT_TESTS)
+def test_text_functions_give_what_duckdb_gave(test, run_sql, tmp_path):
+    sql, model = text_rules(test, "duckdb")
+    expected = run_sql("duckdb", sql, [Feature("s", "text")], TEXT_ROWS)
+    assert {*expected} == {1, 2, 3}
+    assert [answer(model, row) for row in TEXT_ROWS] == expected
+    assert list(rulegen.predict(model, pd.DataFrame(TEXT_ROWS))) == expected
+    for name in ("rules.py", "rules.mjs"):
+        assert in_code(model, name[5:], TEXT_ROWS, tmp_path) == expected
+        assert rulegen.verify(model, tmp_path / name).ok
+    read_back = rulegen.load(tmp_path / "rules.py")
+    assert [answer(read_back, row) for row in TEXT_ROWS] == expected
+    assert rulegen.diff(model, read_back).same or "ILIKE" in test  # It comes back as LIKE.
+
+
+@pytest.mark.parametrize("dialect", [name for name, each in DIALECTS.items() if each.runs])
+@pytest.mark.parametrize("source", [None, "duckdb"])
+def test_every_engine_changes_case_and_matches_alike(source, dialect, run_sql):
+    for test in TEXT_TESTS:
+        _, model = text_rules(test, source)
+        sql = rulegen.emit(model, "sql", dialect=dialect)
+        found = run_sql(dialect, sql, [Feature("s", "text")], TEXT_ROWS)
+        assert found == [answer(model, row) for row in TEXT_ROWS], sql
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("test", TEXT_TESTS)
+def test_exact_text_functions_read_back(test, dialect):
+    _, model = text_rules(test, None)
+    read_back = read_sql(rulegen.emit(model, "sql", dialect=dialect), "r.sql", None, None)
+    if dialect != "snowflake":  # It folds the bare name to capitals.
+        assert rulegen.diff(model, read_back).same
+
+
+@pytest.mark.parametrize(
+    ("test", "dialect"),
+    [
+        ("lower(s) = 'silver'", "postgres"),
+        ("lower(s) = 'οδος'", "duckdb"),
+        ("s LIKE 'a%'", "sqlite"),
+        ("s LIKE 'a%'", "mysql"),
+        (r"s LIKE 'a\%'", "postgres"),
+    ],
+)
+def test_text_that_an_engine_treats_in_its_own_way_is_refused(test, dialect):
+    with pytest.raises(rulegen.RulegenError, match="cannot express"):
+        rulegen.emit(text_rules(test, dialect)[1], "python")
+
+
+def test_a_final_sigma_is_refused_in_sql(tmp_path):
+    model = read_python("def f(s):\n  return s.lower() == 'οδος'", "r.py", None, None)
+    assert in_code(model, ".mjs", [{"s": "ΟΔΟΣ"}], tmp_path) == [True]
+    with pytest.raises(rulegen.RulegenError, match=r"cannot be given the expression lower\(s\)"):
+        rulegen.emit(model, "sql", dialect="duckdb")

@@ -23,13 +23,13 @@ from rulegen.frontends.formulas import (
     tests_in,
 )
 from rulegen.frontends.python.constants import NotConstant, called_name
-from rulegen.frontends.python.derived import derived
 from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.source import LineError
 from rulegen.ir import expr
 from rulegen.ir.expr import PORTABLE, TEXT_FUNCTIONS, Call, Sql, result_kind, trimmed
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.values import Order
+from rulegen.syntax.formulas import derived
 
 MAX_NAMED_TESTS = 1_000
 
@@ -61,7 +61,8 @@ _METHODS = dict.fromkeys(("lower", "upper", "strip", "abs", *_MISSING_TESTS), 0)
     "between": 2,
 }
 _HELPERS = {"_divide": "/"} | {
-    f"_{name}": name for name in ("ieee_divide", "is_null", "unless_null", *TEXT_FUNCTIONS)
+    f"_{name}": name
+    for name in ("ieee_divide", "is_null", "unless_null", "like", "not", *TEXT_FUNCTIONS)
 }
 _KEEPING_NAN = ("_ranked", "_nullable", "_truth")
 
@@ -257,11 +258,13 @@ class Scope:
                     terms.append((known and known.call) or expr.ColumnRef(name))
                 case Constant(int() | float() as number) if abs(number) < 1e300:
                     terms.append(float(number))
+                case Constant(str(pattern)) if "\\" not in pattern:
+                    terms.append(pattern)
         call = Call(function, tuple(terms))
         if (
             len(terms) < len(operands)
             or not result_kind(call)
-            or not (sql := derived(call)).columns
+            or not (sql := derived(call, "python")).columns
         ):
             raise self.refuse(node, "Work it out as a column beforehand.")
         self.derived[sql.text] = sql

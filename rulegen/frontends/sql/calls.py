@@ -1,16 +1,19 @@
 """Describe foreign SQL as calls of the functions that rulegen knows."""
 
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 
 from msgspec.structs import replace
 from sqlglot import exp
 
-from rulegen.frontends.formulas import Unsupported
+from rulegen.frontends.formulas import Test, Unsupported
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term, result_kind, terms_in
 from rulegen.ir.schema import Feature
-from rulegen.ir.values import MAX_EXACT
+from rulegen.ir.values import MAX_EXACT, CategorySet
+from rulegen.syntax.text_functions import case_functions, is_disputed, replacements
 
 MAX_DEPTH = 24
 
@@ -35,9 +38,18 @@ _FUNCTIONS: dict[type, str] = {
 }
 # Other engines divide whole numbers as integers or as decimals.
 _DIVISION = {"duckdb": "ieee_divide", "spark": "/", "bigquery": "/"}
-# SQLite changes the case of ASCII letters only. Some trim more than spaces, or tell the NULL of a
-# division by zero from NaN.
-_UNLIKE = {"sqlite": {"lower", "upper"}, "bigquery": {"trim"}, "duckdb": {"trim"}, "spark": {"/"}}
+# SQLite changes the case of ASCII letters only, and the LIKE of three engines ignores case. Some
+# trim more than spaces, or tell the NULL of a division by zero from NaN.
+_UNLIKE = {
+    "sqlite": {"lower", "upper", "like"},
+    "mysql": {"lower", "upper", "like"},
+    "tsql": {"lower", "upper", "like"},
+    "bigquery": {"trim"},
+    "duckdb": {"trim"},
+    "spark": {"/"},
+}
+# Where ILIKE is known to be LIKE between texts in lower case.
+_LOWER_IN_ILIKE = {"duckdb": "simple_lower", "postgres": "lower", "spark": "lower"}
 # These change how their operand compares, or are not one value.
 _NOT_VALUES = (exp.Collate, exp.Any, exp.All, exp.Tuple)
 
@@ -65,16 +77,33 @@ def is_portable(call: Call, dialect: str | None) -> bool:
     for term in terms_in(call):
         if isinstance(term, Call) and term.function in _UNLIKE.get(dialect or "", ()):
             return False
+        # In a pattern, a backslash is an escape on some engines.
+        if isinstance(term, str) and "\\" in term:
+            return False
         # To most engines 1.1 is a decimal, so that 100 * 1.1 is 110. In float64 it is more.
         if isinstance(term, float) and Decimal(term) != Decimal(repr(term)):
             return False
     return True
 
 
-def with_sql(feature: Feature, sql: Sql) -> Feature:
-    """In `a - b IS NULL`, or beside a date, the columns need not be numbers, so it stays SQL."""
-    suits = sql.call is not None and result_kind(sql.call) == feature.kind
-    return replace(feature, expr=replace(sql, portable=sql.portable and suits))
+def with_sql(feature: Feature, sql: Sql, constants: Collection[str] = ()) -> Feature:
+    """The feature as this expression, which is compared with `constants` if it is text."""
+    # In `a - b IS NULL`, or beside a date, the columns need not be numbers, so it stays SQL.
+    call = sql.call
+    portable = sql.portable and call is not None and result_kind(call) == feature.kind
+    if portable and call and case_functions(call):
+        # What PostgreSQL makes of a letter outside ASCII depends on the database's locale.
+        by_locale = sql.dialect == "postgres" and replacements(call, constants, "postgres")
+        portable = not (by_locale or is_disputed(call, constants))
+    return replace(feature, expr=replace(sql, portable=portable))
+
+
+def texts_by_column(tests: Iterable[Test]) -> defaultdict[str, set[str]]:
+    found = defaultdict[str, set[str]](set)
+    for test in tests:
+        if test.kind == "text" and isinstance(test.passing, CategorySet):
+            found[test.column].update(map(str, test.passing.members))
+    return found
 
 
 def _term(node: exp.Expr, names: NameResolver, operands: dict[int, Sql], depth: int) -> Term:
@@ -93,6 +122,10 @@ def _term(node: exp.Expr, names: NameResolver, operands: dict[int, Sql], depth: 
     if function is None or depth > MAX_DEPTH:
         return Sql(node.sql(names.parser.grammar, comments=False), names.parser.name)
     call = Call(function, tuple([_term(part, names, operands, depth + 1) for part in parts]))
+    match call:
+        case Call("ilike", (ColumnRef() as column, str(text))) if text.isascii():
+            if lower := _LOWER_IN_ILIKE.get(names.parser.name or ""):
+                call = Call("like", (Call(lower, (column,)), text.lower()))
     negated = isinstance(node, exp.NEQ) or node.args.get("negate")
     return Call("not", (call,)) if negated else call
 
@@ -108,4 +141,7 @@ def _parts(node: exp.Expr, dialect: str | None) -> tuple[str | None, list[exp.Ex
         return _DIVISION.get(dialect or ""), [node.this, node.expression]
     if isinstance(node, exp.Trim) and (node.expression or node.args.get("position")):
         return None, []
-    return _FUNCTIONS.get(type(node)), [part for part in (node.this, node.expression) if part]
+    function = _FUNCTIONS.get(type(node))
+    if function in ("lower", "upper") and dialect == "duckdb":
+        function = f"simple_{function}"
+    return function, [part for part in (node.this, node.expression) if part]

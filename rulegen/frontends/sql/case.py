@@ -82,13 +82,10 @@ def _truth_test(span: TokenRange, predicates: Predicates) -> tuple[TokenRange, T
         if not (parser.generated and subject.is_group(TokenType.CASE)):
             return None
         subject = span.cut(span.start + 2, min(span.tokens.past[span.start + 2], after))
+    if not subject.is_group(TokenType.L_PAREN):
+        return None
     # `(a + b) IS NULL` looks the same, and holds no condition.
-    is_condition = (
-        truth is not TokenType.NULL
-        or parser.generated
-        or predicates.knows(subject.unbracketed().text)
-    )
-    if subject.is_group(TokenType.L_PAREN) and is_condition:
+    if truth is not TokenType.NULL or predicates.is_condition(subject.unbracketed()):
         return subject, _TRUTHS[truth], TokenType.NOT in words
     return None
 

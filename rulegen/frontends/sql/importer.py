@@ -21,6 +21,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.schema import SqlLiterals
 from rulegen.options import LoadOptions
 from rulegen.syntax.sql_type_guard import without_guard
+from rulegen.syntax.text_functions import case_functions
 
 _LIST_ENDS = frozenset(
     TokenType[name]
@@ -147,7 +148,8 @@ def _as_expression(entry: ParsedNode, predicates: Predicates, found: dict[str, S
     if entry.literal is None or entry.node.answer is None:
         return entry
     sql = predicates.foreign_sql(entry.literal.text, entry.node.line or 1)
-    found[sql.text] = sql
+    # An answer may hold any letter, so no other engine is sure to change its case alike.
+    found[sql.text] = replace(sql, portable=False) if case_functions(sql.call or sql) else sql
     return entry._replace(node=replace(entry.node, answer=sql.text))
 
 

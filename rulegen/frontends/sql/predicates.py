@@ -26,6 +26,7 @@ from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.normal_form import normal_form
 from rulegen.frontends.sql.parser import JINJA, TokenRange, Tokens, Unparsed, token_types
 from rulegen.frontends.sql.source_literals import constant_texts, threshold
+from rulegen.frontends.sql.text_calls import restored
 from rulegen.ir.expr import Sql
 from rulegen.ir.schema import Feature, SqlLiteral
 from rulegen.ir.values import NumberSet, Order, ValueSet
@@ -34,6 +35,7 @@ _ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: 
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ)
 _RANDOM = (exp.Rand, exp.Randn, exp.Uuid, exp.NextValueFor)
 _GIVE_TEXT = (exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Concat)
+_GIVE_NUMBERS = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Abs)
 _COMPARISONS = token_types("EQ NEQ NULLSAFE_EQ LT LTE GT GTE BETWEEN IN IS LIKE ILIKE NOT")
 _OPENS = token_types("L_PAREN COMMA NOT")
 _STRING = re.compile("'[^']*'")
@@ -183,9 +185,17 @@ class Predicates:
         feature = self.names.schema.get(text)
         return bool(feature and feature.opaque and feature.kind == "boolean")
 
-    def knows(self, text: str) -> bool:
-        """Whether the text has been met as a condition, here or in the schema."""
-        return text in self._known or self._is_known_flag(text)
+    def is_condition(self, span: TokenRange) -> bool:
+        """Whether it has been met as one or, in rulegen's own SQL, is not known to be a value."""
+        if span.text in self._known or self._is_known_flag(span.text):
+            return True
+        if not self.parser.generated:
+            return False
+        line = span.first.line
+        with suppress(LineError):
+            is_value = isinstance(self._parsed(span, line), (*_GIVE_TEXT, *_GIVE_NUMBERS))
+            return not (is_value or self.foreign_sql(span.text, line).text in self.expressions)
+        return True
 
     def as_opaque(self, text: str, line: int) -> Predicate:
         if text not in self._as_opaque:
@@ -223,6 +233,8 @@ class Predicates:
             raise LineError(
                 line, f"{excerpt(text)} is random, so no rule can repeat it. Make it a column."
             )
+        if sql := restored(node, self.names):
+            return sql
         own = [
             (column, self.names.of(column))
             for column in node.walk(prune=lambda part: isinstance(part, exp.Select))
@@ -234,7 +246,7 @@ class Predicates:
             id(side): self.foreign_sql(part.unbracketed().text, line) for part, side in sides
         }
         call = call_of(node, self.names, operands)
-        portable = call is not None and is_portable(call, self.parser.name)
+        portable = bool(call and not self.parser.lenient and is_portable(call, self.parser.name))
         normal = _unqualified(whole.tokens, [column for column, name in own if name])
         return Sql(normal, self.parser.name, columns, call, portable)
 

@@ -13,7 +13,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from rulegen.frontends.formulas import Formula, Junction, Test, infer_features, lower, tests_in
-from rulegen.frontends.sql.calls import with_sql
+from rulegen.frontends.sql.calls import texts_by_column, with_sql
 from rulegen.frontends.sql.case import ParsedNode
 from rulegen.frontends.sql.predicates import Predicate, Predicates
 from rulegen.frontends.sql.source_literals import Thresholds
@@ -124,6 +124,7 @@ class _Lowering:
         self.predicates, self.parser, self.declared = predicates, predicates.parser, declared
         tests = [test for when in whens for test in tests_in(when) if isinstance(test, Predicate)]
         self.features = infer_features(tests)
+        self._texts = texts_by_column(tests if predicates.expressions else ())
         self._thresholds: dict[str, Thresholds] = defaultdict(
             partial(Thresholds, self.parser.dialect)
         )
@@ -196,7 +197,7 @@ class _Lowering:
             elif name in self.declared and not (self.parser.has_nan and self._is_number(name)):
                 feature = replace(feature, nan_is_largest=True)  # This SQL cannot show it.
             if name in self.predicates.expressions:
-                feature = with_sql(feature, self.predicates.expressions[name])
+                feature = with_sql(feature, self.predicates.expressions[name], self._texts[name])
             if name in self.predicates.names.trimmed:
                 feature = replace(feature, expr=trimmed(name))
             elif name in self._thresholds:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from rulegen.errors import RulegenError, listing, nearest, unknown
 from rulegen.frontends.formulas import Formula, Test, infer_features, lower, tests_in
 from rulegen.frontends.source import excerpt
-from rulegen.frontends.sql.calls import with_sql
+from rulegen.frontends.sql.calls import texts_by_column, with_sql
 from rulegen.frontends.sql.case import read_formula
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.parser import SqlParser
@@ -103,6 +103,9 @@ def _read(text: str, schema: Mapping[str, Feature]) -> tuple[Formula, dict[str, 
         raise RulegenError("The condition is empty. Write one such as: age >= 18")
     predicates = Predicates(NameResolver(span, parser, schema))
     formula = read_formula(span, predicates)
-    typed = infer_features(tests_in(formula))
-    computed = {name: with_sql(typed[name], sql) for name, sql in predicates.expressions.items()}
+    typed, texts = infer_features(tests_in(formula)), texts_by_column(tests_in(formula))
+    computed = {
+        name: with_sql(typed[name], sql, texts[name])
+        for name, sql in predicates.expressions.items()
+    }
     return formula, computed | predicates.opaque
