@@ -33,7 +33,6 @@ class Fault(NamedTuple):
     related: for a hole, the arm on its other side.
     rows: those that show the fault, if it takes whole rows.
     tree: in an additive model, the tree that holds it.
-    is_defensive: an ELSE after arms that cover every value between them.
     """
 
     code: str
@@ -45,7 +44,6 @@ class Fault(NamedTuple):
     related: Span | None = None
     rows: Sequence[Mapping[str, Value]] = ()
     tree: int | None = None
-    is_defensive: bool = False
 
 
 class Faults(NamedTuple):
@@ -139,10 +137,7 @@ class _TreeLinter:
     def _dead_else(self, split: int, child: int) -> Fault:
         message = "No row is left for this last branch."
         condition = negate(self.nodes[split].conditions[-1])
-        arms = [self.relations.rewritten(each) for each in self.nodes[split].conditions]
-        is_defensive = self._rule_out(ALWAYS, [_Step(each, False, child) for each in arms])
-        span = self.nodes[child].span
-        return Fault("dead-else", "note", message, condition, span, is_defensive=is_defensive)
+        return Fault("dead-else", "note", message, condition, self.nodes[child].span)
 
     def _dead(self, written: Condition, condition: Condition, child: int) -> Fault:
         def fault(severity: Severity, message: str, removable: bool = False) -> Fault:

@@ -1,6 +1,5 @@
 """What `optimize` prints: what each pass removed and why, and the gaps."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -98,8 +97,7 @@ def finding_blocks(findings: list[Finding], model: Model, most: int | None) -> I
             return place, finding.reason
         caveat = f" ({OPAQUE_CAVEAT})" if opaque_in(finding.condition, model.schema) else ""
         test = describe(finding.condition, model.schema, brief=most is not None)
-        reason = re.sub(r"^[A-Z](?=[a-z])", lambda first: first[0].lower(), finding.reason)
-        return place, f"{test}: {reason.removesuffix('.')}{caveat}"
+        return place, f"{test}: {finding.reason}{caveat}"
 
     in_order = sorted(findings, key=lambda finding: finding.line or 0)
     yield TextTable(("Where", "Test"), [*map(row, in_order[:most])])

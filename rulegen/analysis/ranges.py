@@ -3,14 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from typing import NamedTuple
 
 from rulegen.ir.conditions import Condition, In, all_of, alternatives, conjuncts
 from rulegen.ir.expr import Call, terms_in
 from rulegen.ir.schema import Feature
-from rulegen.ir.values import NumberSet, ValueSet, after, from_spans
+from rulegen.ir.values import NumberSet, ValueSet, after, before, points
 
-_DAY = 86_400.0
+_DAY = Decimal(86_400)
 # Comparing every context with every other is quadratic, so it stops here.
 _MOST_CONTEXTS = 64
 
@@ -94,7 +95,8 @@ def _neighbours(feature: str, ranges: list[Range]) -> Iterator[Room]:
     """Single values are codes, which leave room by their nature."""
     below = None
     for above in sorted(ranges, key=lambda each: each[:3]):
-        if below and below.stop < above.start and not (below.is_point and above.is_point):
+        is_apart = below and below.stop < above.start < math.inf
+        if below and is_apart and not (below.is_point and above.is_point):
             yield Room(feature, below, above, len(ranges))
         if below is None or above.stop > below.stop:
             below = above
@@ -110,19 +112,25 @@ class Verdict(NamedTuple):
 
 def weigh(room: Room, unanswered: NumberSet, feature: Feature) -> Verdict | None:
     """None if the hole is not worth a word."""
-    below, above, unit = room.below, room.above, _DAY if feature.kind == "date" else 1.0
-    start, stop = unanswered.spans()[0]
-    whole = math.ceil(start / unit) * unit
-    holds_whole = stop is None or whole < stop
-    can_occur = holds_whole or after(below.stop) == above.start or _is_quotient(feature)
+    below, above = room.below, room.above
+    low, high = _as_written(below.stop), _as_written(above.start)
+    last_digit = min(0, *(int(each.as_tuple().exponent) for each in (low, high)))
+    unit = _DAY if feature.kind == "date" else Decimal(10) ** last_digit
+    first = math.ceil(_as_written(unanswered.spans()[0][0]) / unit)
+    round_ones = [x for n in (first, first + 1) if unanswered.has(x := float(n * unit))]
+    can_occur = bool(round_ones) or low == high or _is_quotient(feature)
     if not can_occur and (below.is_point or above.is_point):
         return None  # `= 2` and then `>= 3` say that the values are whole.
-    width = above.start - below.stop
     # Far apart, two ranges alone pick out the two ends, and narrow ones are blocks of codes.
-    is_band = room.size > 2 and width <= 2 * max(x.stop - x.start + unit for x in (below, above))
-    is_slip = can_occur and (width <= 2 * unit or (is_band and not room.is_mixed))
-    values = from_spans([(whole, after(whole))]) if holds_whole else unanswered
-    return Verdict(values, can_occur, is_slip)
+    widest = max(each.stop - each.start for each in (below, above)) + float(unit)
+    is_lost_band = room.size > 2 and not room.is_mixed and high - low <= 2 * widest
+    is_slip = can_occur and (high - low <= 2 * unit or is_lost_band)
+    return Verdict(points(round_ones[:1]) if round_ones else unanswered, can_occur, is_slip)
+
+
+def _as_written(cut: float) -> Decimal:
+    """The constant of a bound, whether its cut is at it or just after it."""
+    return Decimal(min(repr(cut), repr(before(cut)), key=len)).normalize()
 
 
 def _is_quotient(feature: Feature) -> bool:

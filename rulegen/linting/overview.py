@@ -55,9 +55,7 @@ class Overview:
 
     def _add(self, model: Model, heading: str, line: int, unwanted: frozenset[str]) -> None:
         def is_wanted(fault: Fault) -> bool:
-            wanted = fault.code not in unwanted and not self._comments.hide(fault, line)
-            self.has_faults |= wanted and not fault.is_defensive
-            return wanted
+            return fault.code not in unwanted and not self._comments.hide(fault, line)
 
         dead = find_dead_branches(model, is_wanted)
         wants_gaps = "hole" not in unwanted and not self._comments.cover("hole", [line])
@@ -65,7 +63,7 @@ class Overview:
         if any((*dead, *gaps)):
             self._blocks += filter(None, [heading, *check_blocks(dead, gaps, model)])
         counted = Gaps([], 0) if model.assumptions.gaps_filled else gaps
-        self.has_faults |= bool(counted.regions)
+        self.has_faults |= bool(dead.findings or counted.regions)
         self.is_partial |= bool(dead.undecided or counted.undecided)
 
     def blocks(self) -> Iterator[Block]:

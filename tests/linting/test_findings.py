@@ -152,8 +152,35 @@ def test_each_hole_is_a_finding(lint):
 
 
 @pytest.mark.parametrize(
+    ("tests", "severity", "example"),
+    [
+        (("d < '2024-03-01'", "d > '2024-03-01'"), "error", "d = DATE '2024-03-01'"),
+        (
+            ("date(t) <= '2024-02-28'", "date(t) >= '2024-03-01' AND date(t) < '2025-01-01'"),
+            "error",
+            "date(t) = DATE '2024-02-29'",
+        ),
+        (("d <= '2024-01-31'", "d >= '2024-02-01'"), "note", "d = TIMESTAMP '2024-01-31"),
+        (("r < 0.5", "r >= 0.6"), "error", "r = 0.5,"),
+        (("r <= 24.9", "r >= 25"), "note", "r = 24.95,"),
+        (("z IN ('a', 'b') AND x < 2", "z = 'a' AND x > 2"), "error", "x = 2 where z = 'a',"),
+        (("x < 2", "z = 'a' AND x > 2"), "error", "x = 2 where z = 'a',"),
+        (("x < 10", "x BETWEEN 20 AND 29", "x > 29"), "error", "x = 10,"),
+        (("c BETWEEN 100 AND 120", "c BETWEEN 900 AND 910", "c = 911"), "note", "c = 121,"),
+    ],
+)
+def test_a_hole_has_its_lines_and_an_example(lint, tests, severity, example):
+    (finding,) = lint(case(*tests, rest="")).findings
+    assert (finding.code, finding.severity) == ("hole", severity)
+    assert example in finding.message and "lines 2 and 3" in finding.message
+
+
+@pytest.mark.parametrize(
     "text",
     [
+        case("d < '2024-03-01'", "d = '2024-03-01'", "d > '2024-03-01'", rest=""),
+        case("z = 'a' AND x < 2", "z = 'b' AND x > 2", rest=""),
+        case("x = 2", "x >= 3", rest=""),
         case("x < 2", "x > 2", rest="ELSE NULL"),
         f"count(DISTINCT {case('x < 2', 'x > 2', rest='')})",
         case("x = 1", "x = 3", rest=""),
