@@ -1,9 +1,8 @@
 """A model as a flat list of rules, each with a stable id."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,6 +13,7 @@ from rulegen.ir.outputs import probabilities
 from rulegen.ir.rules import (
     Box,
     Boxes,
+    cached_on_argument,
     condition_of_box,
     contains,
     count_rules,
@@ -30,9 +30,6 @@ from rulegen.passes.manager import optimized
 from rulegen.solver.path import PathCondition, restrict, truth_in_box
 from rulegen.syntax.plain import plain
 
-Owner = TypeVar("Owner", Model, Tree)
-Result = TypeVar("Result")
-
 # This is hashlib's own function, without the wait for hashlib to load OpenSSL.
 try:
     from _blake2 import blake2s
@@ -41,19 +38,6 @@ except ImportError:
 
 # With more, the nested form is the shorter one.
 MOST_ALTERNATIVES = 8
-
-
-def _kept(function: Callable[[Owner], Result]) -> Callable[[Owner], Result]:
-    """Cache the result on the model or tree itself, which is frozen but slow to hash."""
-
-    @wraps(function)
-    def cached(owner: Owner) -> Result:
-        if function.__name__ not in vars(owner):
-            vars(owner)[function.__name__] = function(owner)
-        result: Result = vars(owner)[function.__name__]
-        return result
-
-    return cached
 
 
 def flat_alternatives(condition: Condition) -> list[Condition]:
@@ -117,7 +101,7 @@ def rule_model(model: Model, output: str = "label") -> Model:
     return unfused(optimized(model, output))
 
 
-@_kept
+@cached_on_argument
 def count_listed_rules(model: Model) -> int:
     """How many rules `show` lists. An additive model's are its leaves."""
     return count_rules(model if model.is_additive else optimized(model))
@@ -131,16 +115,20 @@ def unfused(model: Model, source: Model | None = None) -> Model:
     """
     if model.is_additive or not model.tree.is_compound:
         return model
-    several = {leaf: boxes for leaf, boxes in leaf_boxes(model.tree) if boxes and boxes[1:]}
+    given, own = leaf_boxes(model.tree), dict[int, Boxes]()
     nodes, splits = list[Node](), list[int]()
     for index, node in enumerate(model.tree.nodes):
-        if index in several and node.answer is not None:
+        if (boxes := given.get(index)) and boxes[1:] and node.answer is not None:
             splits.append(len(nodes))
-            nodes.append(Node(telling_apart(several[index]), None, node.stats, node.span))
-            rule = replace(node, stats=None, probabilities=_shares(model, node))
-            nodes += [rule] * len(several[index])
+            nodes.append(Node(telling_apart(boxes), None, node.stats, node.span))
+            own |= {len(nodes) + at: [box] for at, box in enumerate(boxes)}
+            nodes += [replace(node, stats=None, probabilities=_shares(model, node))] * len(boxes)
         else:
+            if not node.conditions:
+                own[len(nodes)] = boxes
             nodes.append(node)
+    if not splits:
+        return model
     if source and any(nodes[index].stats for index in splits):
         tree = Tree(tuple(nodes))
         counts = _counts_by_leaf(source.tree, tree)
@@ -151,7 +139,9 @@ def unfused(model: Model, source: Model | None = None) -> Model:
                 for child, stats in found.items():
                     empty = replace(whole, rows=0, weights=(0.0,) * len(whole.weights))
                     nodes[child] = replace(nodes[child], stats=stats or empty)
-    return model.with_nodes(nodes) if splits else model
+    ruled = model.with_nodes(nodes)
+    vars(ruled.tree)[leaf_boxes.__name__] = own  # Spares its cache a second walk of the tree.
+    return ruled
 
 
 def _shares(model: Model, node: Node) -> tuple[float, ...] | None:
@@ -212,7 +202,7 @@ def counted_node(tree: Tree, leaf: int) -> int:
 def list_rules(model: Model) -> list[Rule]:
     """The leaves that answer, in order. One that no row reaches has NEVER."""
     tree, own, ids = model.tree, own_conditions(model), rule_ids(model)
-    if is_first_match(tree) or override_arms(tree) or None in _leaf_boxes(tree).values():
+    if is_first_match(tree) or override_arms(tree) or None in leaf_boxes(tree).values():
         exact = {leaf: condition_of(path) for leaf, path in leaf_paths(model, PathCondition())}
     else:
         exact = {leaf: (condition, False) for leaf, condition in own.items()}
@@ -223,7 +213,7 @@ def list_rules(model: Model) -> list[Rule]:
     ]
 
 
-@_kept
+@cached_on_argument
 def rule_ids(model: Model) -> dict[int, str]:
     """The id of each leaf that answers, by position. A gap has none."""
     own = own_conditions(model)
@@ -242,15 +232,10 @@ def rule_leaves(model: Model, ruled: Model) -> dict[int, list[int]]:
     return found
 
 
-@_kept
-def _leaf_boxes(tree: Tree) -> dict[int, Boxes]:
-    return dict(leaf_boxes(tree))
-
-
-@_kept
+@cached_on_argument
 def own_conditions(model: Model) -> dict[int, Condition]:
     """The condition on each leaf's line, by position."""
-    found = _leaf_boxes(model.tree)
+    found = leaf_boxes(model.tree)
     paths = leaf_paths(model, PathCondition()) if None in found.values() else ()
     nested = {leaf: condition_of(path)[0] for leaf, path in paths if found[leaf] is None}
     return {leaf: nested[leaf] if x is None else _either(x) for leaf, x in found.items()}

@@ -5,7 +5,9 @@ that were imported from source code, are read in order: the first match wins. So
 repeat the negation of every rule before them.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import wraps
+from typing import TypeVar
 
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.model import Model
@@ -17,7 +19,23 @@ Box = dict[str, ValueSet]
 # None stands for too many to list. Such a leaf is one rule, with a nested condition.
 Boxes = list[Box] | None
 
+Owner = TypeVar("Owner", Model, Tree)
+Result = TypeVar("Result")
+
 MOST_RULES_A_LEAF = 64
+
+
+def cached_on_argument(function: Callable[[Owner], Result]) -> Callable[[Owner], Result]:
+    """Cache the result on the model or tree itself, which is frozen but slow to hash."""
+
+    @wraps(function)
+    def cached(owner: Owner) -> Result:
+        if function.__name__ not in vars(owner):
+            vars(owner)[function.__name__] = function(owner)
+        result: Result = vars(owner)[function.__name__]
+        return result
+
+    return cached
 
 
 def count_rules(model: Model) -> int:
@@ -25,19 +43,17 @@ def count_rules(model: Model) -> int:
     if model.is_additive or not (tree := model.tree).is_compound:
         leaves = (node for tree in model.all_trees for node in tree.leaf_nodes)
         return sum(node.answer is not None or node.scores is not None for node in leaves)
-    # Every emitted file's header asks, so the count is kept on the tree, which is frozen.
-    if "rules" not in vars(tree):
-        found = (boxes for leaf, boxes in leaf_boxes(tree) if tree.nodes[leaf].answer is not None)
-        vars(tree)["rules"] = sum(len(boxes) if boxes else 1 for boxes in found)
-    count: int = vars(tree)["rules"]
-    return count
+    found = (x for leaf, x in leaf_boxes(tree).items() if tree.nodes[leaf].answer is not None)
+    return sum(len(boxes) if boxes else 1 for boxes in found)
 
 
+@cached_on_argument
 def is_ordered(tree: Tree) -> bool:
     """Whether its rules were written in an order, which they keep."""
     return any(node.span for node in tree.nodes)
 
 
+@cached_on_argument
 def is_first_match(tree: Tree) -> bool:
     """Whether its rules may overlap, so that they must be read in order.
 
@@ -64,9 +80,10 @@ def override_arms(tree: Tree) -> set[int]:
     return found
 
 
-def leaf_boxes(tree: Tree) -> Iterator[tuple[int, Boxes]]:
-    """Each leaf's position in turn, with its rules. A leaf that no row reaches may have none."""
-    return (each for each in node_boxes(tree) if not tree.nodes[each[0]].conditions)
+@cached_on_argument
+def leaf_boxes(tree: Tree) -> dict[int, Boxes]:
+    """Each leaf's rules, by position. A leaf that no row reaches may have none."""
+    return {at: boxes for at, boxes in node_boxes(tree) if not tree.nodes[at].conditions}
 
 
 def node_boxes(tree: Tree) -> Iterator[tuple[int, Boxes]]:

@@ -35,10 +35,7 @@ def _environment() -> jinja2.Environment:
         autoescape=True,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.policies["json.dumps_kwargs"] = {
-        "default": msgspec.to_builtins,
-        "separators": (",", ":"),
-    }
+    environment.policies["json.dumps_function"] = lambda x, **_: msgspec.json.encode(x).decode()
     environment.filters.update(percent=percent, figure=describe_figure, plural=plural)
     environment.tests["table"] = lambda block: isinstance(block, TextTable)
     environment.globals["asset"] = lambda name: Markup(

@@ -21,7 +21,7 @@ from rulegen.ir.evaluate import answer, find_leaf, holds
 from rulegen.ir.model import Model
 from rulegen.ir.rules import count_rules, leaf_boxes
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Span
+from rulegen.ir.tree import Span, Tree
 from rulegen.ir.values import compare
 from rulegen.passes.manager import optimized
 from rulegen.syntax.wording import describe
@@ -92,10 +92,11 @@ def test_each_rule_is_tests_joined_by_and_and_the_first_match_is_the_rows_own(mo
     model = written(model) if imported else model
     ruled = unfused(model)
     assert count_rules(model) == count_rules(ruled) == len(list_rules(ruled))
+    assert leaf_boxes(ruled.tree) == leaf_boxes(Tree(ruled.tree.nodes))
     own = own_conditions(ruled)
     for rule in list_rules(ruled):
         flat = all(isinstance(part, In) for part in conjuncts(rule.own))
-        assert flat or rule.own == NEVER or dict(leaf_boxes(ruled.tree))[rule.leaf] is None
+        assert flat or rule.own == NEVER or leaf_boxes(ruled.tree)[rule.leaf] is None
     for row in every_row(model):
         matches = [leaf for leaf in own if holds(own[leaf], row, model.schema)]
         assert matches[0] == find_leaf(ruled, row)
