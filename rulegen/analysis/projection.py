@@ -13,7 +13,7 @@ from rulegen.analysis.rules import describe_rule, own_conditions, rule_ids
 from rulegen.errors import RulegenError
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import probabilities
+from rulegen.ir.outputs import folds_of, probabilities
 from rulegen.ir.tree import Answer, Node, Tree
 from rulegen.syntax.plain import plain
 
@@ -123,7 +123,8 @@ def result_keys(model: Model, output: str) -> Sequence[Answer]:
     if output == "points":
         return [part.name for part in parts_of(model)]
     if output == "score" and len(model.calibrators) > 1:
-        return [f"fold_{number + 1}" for number in range(len(model.calibrators))]
+        ends = [f"_{label}" for label in model.classes] if len(model.classes) > 2 else [""]
+        return [f"fold_{n + 1}{end}" for n in range(len(folds_of(model))) for end in ends]
     several = output == "probabilities" or (output == "score" and len(model.base_score) > 1)
     return model.classes if several else ()
 
@@ -162,7 +163,9 @@ class Reasons:
         model = self._model
 
         def leaning(scores: tuple[float, ...]) -> float:
-            if len(scores) == 1 or model.calibrators:
+            if model.calibrators and (count := len(model.classes)) > 2:
+                scores = tuple(sum(scores[at::count]) for at in range(count))
+            elif len(scores) == 1 or model.calibrators:
                 return sum(scores) if label else -sum(scores)
             return scores[label] - (sum(scores) - scores[label]) / (len(scores) - 1)
 
