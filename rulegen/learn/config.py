@@ -224,6 +224,10 @@ class TrainConfig:
     @property
     def factors(self) -> layout.Floats | None:
         """What each class is weighted by, so that pruning heeds costs. Sharpening needs none."""
+        sized = self.method == "cost-complexity" and not chooses_alpha(self.options, self.budget)
+        if self.goal.flag_rate and not (self.sharpens or sized or self.method == "none"):
+            # Errors choose the size, so the line between labels must lie where flagging stops.
+            return self.goal.with_likely_threshold().factors()
         unpruned = self.method == "none" and self.options["class_weight"] is None
         return self.goal.factors(by_cost=not (self.sharpens or unpruned))
 
@@ -236,8 +240,8 @@ def make_config(
         algorithm, options["criterion"], stopping, options["significance"], not goal.classes
     )
     params = replace(params, directions=directions)
-    # Pruning by errors leaves a rare class no rule to flag.
-    by_ranking = goal.flag_rate and algorithm.pruning != "none"
+    # Pruning by errors alone would leave a flag rate no rule, or tiny ones that are noise.
+    by_ranking = goal.flag_rate is not None and algorithm.pruning != "none"
     method = pruning_method(options, "cost-complexity" if by_ranking else algorithm.pruning)
     if method == "pessimistic" and not goal.classes:
         raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
@@ -255,8 +259,8 @@ def make_config(
         depth = min(stopping.given.get("max_depth", math.inf), budget - 1)
         params = replace(params, stopping=StoppingRules(stopping.given | {"max_depth": depth}))
     named = any(options.get(name) is not None for name in ("alpha", "select", "risk"))
-    by_default = algorithm.name == "cart" and not (named or holds_out(options))
-    if by_default:
+    by_default = (algorithm.name == "cart" or by_ranking) and not (named or holds_out(options))
+    if by_default and algorithm.name == "cart":
         params = replace(params, category_cost=_CATEGORY_COST)
     folds = default_folds(options, size) if needs_folds(options, budget) else []
     sharpens = by_default and budget is None and bool(folds) and len(goal.classes) > 1

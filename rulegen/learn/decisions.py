@@ -55,6 +55,15 @@ class Goal:
         factors = kept * costs if by_cost else kept
         return None if (factors == 1).all() else factors
 
+    def with_likely_threshold(self) -> "Goal":
+        """A guess at the flag rate's threshold, before there is a model.
+
+        It supposes that flagging a share of the rows finds its square root of the positive ones.
+        """
+        assert self.flag_rate
+        threshold = min(self.rates[self.positive_at] / (2 * math.sqrt(self.flag_rate)), 0.9)
+        return dataclasses.replace(self, decision=replace(self.decision, threshold=threshold))
+
     def settled(self, probabilities: Floats, weights: Floats) -> Decision:
         """The decision, for groups of rows with these probabilities by class and these weights."""
         if self.flag_rate is None:

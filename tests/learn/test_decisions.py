@@ -202,10 +202,10 @@ def test_a_table_without_signal_gets_no_ranking():
     assert len(set(risks(rulegen.train(frame, "y"), frame))) == 1
 
 
-@pytest.mark.parametrize("algorithm", ["c45", "id3"])
-def test_algorithms_that_prune_by_errors_still_meet_a_flag_rate(algorithm):
-    model = rulegen.train(LEARN.round(1), "y", algorithm=algorithm, positive="bad", flag_rate=0.1)
-    assert 0 < flagged(model, LEARN.round(1)).mean() <= 0.1
+@pytest.mark.parametrize("method", [{"algorithm": "c45"}, {"select": "1se"}, {"holdout": 0.3}])
+def test_a_size_that_errors_choose_still_leaves_rows_to_flag(method):
+    model = rulegen.train(LEARN, "y", positive="bad", flag_rate=0.1, **method)
+    assert 0 < flagged(model, LEARN).mean() <= 0.1
     assert (HELD["y"][flagged(model)] == "bad").mean() > 1.5 * (HELD["y"] == "bad").mean()
 
 
