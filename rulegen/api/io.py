@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
+from msgspec.structs import replace
+
 from rulegen.api.arguments import public
 from rulegen.collector import collector_paused
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, listing
 from rulegen.files import PathLike, refuse_url, write_files
 from rulegen.frontends.fitted.files import library_of, open_saved
 from rulegen.frontends.registry import IMPORTERS, import_rules
 from rulegen.frontends.source import locating_errors, read_text
 from rulegen.ir.model import Model
 from rulegen.ir.serialize import decode, encode
+from rulegen.ir.tree import Answer
+from rulegen.ir.validate import validate
 from rulegen.options import (
     Data,
     EmitOptions,
@@ -56,6 +60,24 @@ def import_fitted_file(
             fitted, feature_names, as_list(booleans), data, options, missing_value
         )
     return model.with_origin(source=path.name)
+
+
+def with_class_names(model: Model, names: Sequence[Answer] | None) -> Model:
+    """An imported ensemble with these labels in place of its own, in order."""
+    if names is None:
+        return model
+    if not (model.is_additive and model.classes):
+        raise RulegenError("--classes is for an ensemble that gives classes. Leave it out.")
+    given = [name.item() if hasattr(name, "item") else name for name in as_list(names)]
+    if not len({*given}) == len(given) == len(model.classes):
+        raise RulegenError(
+            f"The model has {len(model.classes):,} classes, so --classes needs that many different "
+            f"names, not {listing(given)}."
+        )
+    positive = dict(zip(model.classes, given)).get(model.decision.positive)  # type: ignore[arg-type]
+    named = model.replace(classes=tuple(given), decision=replace(model.decision, positive=positive))
+    validate(named)
+    return named
 
 
 @public
@@ -145,6 +167,7 @@ def from_booster(
     target: str | None = None,
     data: Data = None,
     missing_value: float | None = None,
+    classes: Sequence[Answer] | None = None,
     **options: Unpack[ReadOptions],
 ) -> Model:
     """Import an `xgboost.Booster`, a `lightgbm.Booster` or a `catboost.CatBoost`.
@@ -156,6 +179,7 @@ def from_booster(
         target: The label's name, for headers and reports.
         data: Rows as the booster takes them. The rules are checked against it on each of them.
         missing_value: The `missing` of XGBoost's DMatrix, which a booster does not record.
+        classes: Names for the classes that it numbers 0, 1, 2 and so on, in that order.
         **options: How to read `data`.
 
     Returns:
@@ -173,7 +197,7 @@ def from_booster(
         imported = import_fitted(
             booster, feature_names, as_list(booleans), data, options, missing_value
         )
-    return imported.replace(target=target)
+    return with_class_names(imported, classes).replace(target=target)
 
 
 @public

@@ -625,3 +625,12 @@ def test_emitted_sql_agrees(dialect, deployable, run_sql):
             dialect, rulegen.emit(model, "sql", dialect=dialect), model.features, records
         )
         assert found == pytest.approx(rulegen.predict(model, rows).tolist(), rel=1e-12)
+
+
+def test_a_boosters_classes_may_be_named():
+    frame = table()[NUMBERS]
+    fitted = lgb().fit(frame, np.array(["low", "mid", "top"])[labels(frame, 3)])
+    model = rulegen.from_booster(fitted.booster_, data=frame, classes=fitted.classes_)
+    assert rulegen.predict(model, frame).tolist() == fitted.predict(frame).tolist()
+    with pytest.raises(RulegenError, match="has 3 classes"):
+        rulegen.from_booster(fitted.booster_, classes=["low", "top"])

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import pairwise, repeat
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ PASSED_ON = object()
 NAN = object()
 
 _UNSEEN = object()
-_MAGNITUDE = np.int64(2**63 - 1)
+_INFINITY_BITS = np.float64(math.inf).view(np.int64)
 
 
 class DerivedColumn(NamedTuple):
@@ -133,18 +133,18 @@ def first_reaching(scalings: Sequence[Scaling], bounds: Sequence[float]) -> list
                 numbers = np.where(lost, np.copysign(np.inf, given), numbers)
         return numbers >= targets
 
-    def number_at(ranks: NDArray[np.int64]) -> Floats:
-        return np.where(ranks < 0, ranks ^ _MAGNITUDE, ranks).view(np.float64)
-
-    # Floats are ranked by integers. `low` climbs to the last one that falls short.
-    top = np.float64(math.inf).view(np.int64)
-    low = np.full(len(targets), ~top - 1)
+    # A float's bits, read as an integer, grow with its size. So the sign is settled first, and then
+    # each bit: the result is the largest size that is on the same side of the bound as zero.
     with np.errstate(all="ignore"):
-        for power in (62, 62, *range(62, -1, -1)):
-            trial = np.minimum(low, top - 1 - 2**power) + 2**power
-            low = np.where(reaches(number_at(trial)), low, trial)
-        cuts = number_at(low + 1)
-        return [*np.where(reaches(cuts), cuts + 0.0, math.nan).tolist()]
+        negative = reaches(np.zeros(len(targets)))
+        signs, sizes = np.where(negative, -1.0, 1.0), np.zeros(len(targets), np.int64)
+        for power in range(62, -1, -1):
+            trial = np.minimum(sizes, _INFINITY_BITS - 2**power) + 2**power
+            sizes += (reaches(trial.view(np.float64) * signs) == negative) * (trial - sizes)
+        cuts = (
+            np.where(negative, sizes, sizes + 1).view(np.float64) * signs
+        )  # Past infinity is NaN.
+    return [*(cuts + 0.0).tolist()]
 
 
 def raw_sets(column: DerivedColumn, kind: Kind, sets: Sequence[NumberSet]) -> Sequence[ValueSet]:
@@ -152,11 +152,10 @@ def raw_sets(column: DerivedColumn, kind: Kind, sets: Sequence[NumberSet]) -> Se
     if column.is_raw and kind == "number":
         return sets
     filled = column.fixed.get(MISSING, column.others)
-    missing = [_is_in(values, filled) for values in sets]
+    missing = [v.missing for v in sets] if filled != filled else [v.has(filled) for v in sets]
     if column.others is PASSED_ON:
-        cuts = [*{cut for values in sets for cut in values.cuts}]
-        raw_cuts = dict(zip(cuts, first_reaching(column.scalings, cuts)))
-        numbers = [*map(_with_cuts, sets, repeat(raw_cuts), missing)]
+        cuts = first_reaching(column.scalings, [cut for values in sets for cut in values.cuts])
+        numbers = _with_cuts(sets, cuts, missing)
     else:
         numbers = [NumberSet((), _is_in(v, column.others), m) for v, m in zip(sets, missing)]
     if kind == "number" and column.fixed.keys() <= {MISSING}:
@@ -168,13 +167,19 @@ def _is_in(values: NumberSet, value: float) -> bool:
     return values.missing if value != value else values.has(value)
 
 
-def _with_cuts(values: NumberSet, raw_cuts: Mapping[float, float], missing: bool) -> NumberSet:
-    if len(values.cuts) == 1 and (cut := raw_cuts[values.cuts[0]]) > -math.inf:
-        return NumberSet((cut,), values.low, missing)
+def _with_cuts(
+    sets: Sequence[NumberSet], cuts: list[float], missing: Sequence[bool]
+) -> list[NumberSet]:
+    """The sets with these cuts, in order, in place of their own."""
+    if {len(values.cuts) for values in sets} == {1} and math.isfinite(sum(cuts)):
+        return [*map(NumberSet, zip(cuts), [values.low for values in sets], missing)]
     # Cuts may have met, or have gone past either end.
-    cuts = (raw_cuts[cut] for cut in values.cuts)
-    edges = [-math.inf] * values.low + [cut for cut in cuts if cut == cut]
-    return from_spans(zip(edges[::2], [*edges[1::2], None]), missing)
+    remaining, found = iter(cuts), []
+    for values, has_missing in zip(sets, missing):
+        edges = [-math.inf] * values.low
+        edges += [cut for cut in islice(remaining, len(values.cuts)) if cut == cut]
+        found.append(from_spans(zip(edges[::2], [*edges[1::2], None]), has_missing))
+    return found
 
 
 def _with_fixed(

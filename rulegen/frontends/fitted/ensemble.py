@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
@@ -24,6 +25,8 @@ from rulegen.ir.values import NumberSet
 
 # The position of one of the estimator's inputs, and the float64 values of it that go left.
 Test = tuple[int, NumberSet]
+# A node's conditions, by its test. A leaf has none.
+Conditions = dict[Test | None, tuple[Condition, ...]]
 
 
 class SourceTree(NamedTuple):
@@ -105,9 +108,14 @@ class Ensemble:
     sparse_zeros_are_missing: bool = False
     underscores_for_spaces: bool = False
 
-    def tests(self) -> list[Test]:
-        """Each different test, once."""
-        return [*filter(None, dict.fromkeys(chain.from_iterable(t.tests for t in self.trees)))]
+    @cached_property
+    def left_sets(self) -> Mapping[int, list[NumberSet]]:
+        """For each input that is tested, each different set of values that goes left."""
+        found = defaultdict(list)
+        for test in dict.fromkeys(chain.from_iterable(tree.tests for tree in self.trees)):
+            if test:
+                found[test[0]].append(test[1])
+        return dict(found)
 
 
 def additive_head(
@@ -197,29 +205,24 @@ def inputs_of(
     return columns
 
 
-def raw_tests(
+def raw_conditions(
     ensemble: Ensemble, columns: Sequence[DerivedColumn], raw: RawTable
-) -> dict[Test, In]:
+) -> Conditions:
     """Each of the trees' tests, as a test of a raw column."""
-    by_input = defaultdict(list)
-    for test in ensemble.tests():
-        by_input[test[0]].append(test)
-    found: dict[Test, In] = {}
-    for at, tests in by_input.items():
-        column, sets = columns[at], [left for _, left in tests]
+    found: Conditions = {None: ()}
+    for at, sets in ensemble.left_sets.items():
+        column = columns[at]
         if column.fault:
             raise RulegenError(column.fault)
         if column.sparse and ensemble.sparse_zeros_are_missing:
             column = column.without_zeros()
         feature = raw.feature(column.source)
-        values = raw_sets(column, feature.kind, sets)
-        found.update(zip(tests, map(In, repeat(feature.name), values)))
+        tests = map(In, repeat(feature.name), raw_sets(column, feature.kind, sets))
+        found.update(zip(zip(repeat(at), sets), zip(tests)))
     return found
 
 
-def trees_of(ensemble: Ensemble, tests: Mapping[Test, In]) -> tuple[Tree, ...]:
-    conditions: dict[Test | None, tuple[Condition, ...]] = dict(zip(tests, zip(tests.values())))
-    conditions[None] = ()
+def trees_of(ensemble: Ensemble, conditions: Conditions) -> tuple[Tree, ...]:
     trees = []
     for tree in ensemble.trees:
         nodes = [*map(Node, map(conditions.__getitem__, tree.tests), *tree.fields)]

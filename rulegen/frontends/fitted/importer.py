@@ -1,7 +1,6 @@
 """Import a fitted model, folding the steps before its trees into their tests."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -21,15 +20,13 @@ from rulegen.frontends.fitted.derived import (
 )
 from rulegen.frontends.fitted.ensemble import (
     Ensemble,
-    Test,
     float32_above,
     inputs_of,
-    raw_tests,
+    raw_conditions,
     trees_of,
 )
 from rulegen.frontends.fitted.files import SavedModel
 from rulegen.frontends.fitted.wrappers import kind_of, unwrap
-from rulegen.ir.conditions import In
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
 from rulegen.ir.validate import validate
@@ -232,7 +229,7 @@ class _Import:
 
     def model(self) -> Model:
         raw, folded = self.fold()
-        tests = [*map(partial(raw_tests, raw=raw), self.ensembles, folded)]
+        conditions = [*map(partial(raw_conditions, raw=raw), self.ensembles, folded)]
         # An array is matched by position, so even the columns that the pipeline drops are recorded.
         read = [raw.columns()] if self.own_names is None else folded
         sources = sorted({column.source for columns in read for column in columns})
@@ -243,7 +240,7 @@ class _Import:
                 trees=trees_of(ensemble, found),
                 origin=Origin(steps=(f"imported from {ensemble.title}",)),
             )
-            for ensemble, found in zip(self.ensembles, tests)
+            for ensemble, found in zip(self.ensembles, conditions)
         ]
         model = self.combine(models)
         if self.given is not None:
@@ -252,8 +249,8 @@ class _Import:
             except AttributeError as error:
                 self._not_checked(error)
         if raw.guessed:
-            self._warn_if_type_matters(folded, tests)
-        self._give_notes(folded[0], tests[0], raw)
+            self._warn_if_type_matters(folded)
+        self._give_notes(self.ensembles[0], folded[0], raw)
         return model
 
     def _check(self, model: Model, models: Sequence[Model], raw: RawTable) -> None:
@@ -282,26 +279,20 @@ class _Import:
             checking.check_answers(model, self.frame, numbers, labels, first.float_type)
         logger.info(f"The rules agree with the model on {plural(len(self.frame), 'row')}.")
 
-    def _warn_if_type_matters(
-        self, folded: Sequence[Sequence[DerivedColumn]], tests: Sequence[dict[Test, In]]
-    ) -> None:
+    def _warn_if_type_matters(self, folded: Sequence[Sequence[DerivedColumn]]) -> None:
         """It matters if some float32 value changes sides with the type that it is scaled in."""
 
-        def in_float32(column: DerivedColumn, cuts: Sequence[float]) -> bytes:
+        def in_float32(column: DerivedColumn, sets: Sequence[NumberSet]) -> bytes:
             bins = [cut for key in column.fixed if isinstance(key, NumberSet) for cut in key.cuts]
-            edges = first_reaching(column.scalings, cuts) + bins
+            edges = first_reaching(column.scalings, [cut for each in sets for cut in each.cuts])
             with np.errstate(over="ignore"):
-                return float32_above(np.nextafter(edges, -np.inf)).tobytes()
+                return float32_above(np.nextafter(edges + bins, -np.inf)).tobytes()
 
-        def matters(
-            wide: Sequence[DerivedColumn], narrow: Sequence[DerivedColumn], found: dict[Test, In]
-        ) -> bool:
-            cuts = defaultdict[int, list[float]](list)
-            for at, left in found:
-                cuts[at] += left.cuts
-            return any(in_float32(wide[n], cuts[n]) != in_float32(narrow[n], cuts[n]) for n in cuts)
-
-        if any(map(matters, folded, self.fold(np.float32)[1], tests)):
+        if any(
+            in_float32(wide[at], sets) != in_float32(narrow[at], sets)
+            for ensemble, wide, narrow in zip(self.ensembles, folded, self.fold(np.float32)[1])
+            for at, sets in ensemble.left_sets.items()
+        ):
             logger.warning(
                 "A step does not record whether it was fitted on float64 or float32, and values "
                 "on a threshold depend on it. The rules assume float64. To settle it, give --data "
@@ -309,12 +300,12 @@ class _Import:
             )
 
     def _give_notes(
-        self, columns: Sequence[DerivedColumn], tests: dict[Test, In], raw: RawTable
+        self, ensemble: Ensemble, columns: Sequence[DerivedColumn], raw: RawTable
     ) -> None:
-        for note in self.ensembles[0].notes:
+        for note in ensemble.notes:
             logger.info(note)
-        tested = {at: test.feature for (at, _), test in tests.items()}
-        coded = [at for at in self.ensembles[0].codes_only if at in tested and columns[at].is_raw]
+        tested = {at: raw.names[columns[at].source] for at in ensemble.left_sets}
+        coded = [at for at in ensemble.codes_only if at in tested and columns[at].is_raw]
         if coded:
             logger.warning(
                 f"The model has no names for the categories of {listing(map(tested.get, coded))}, "
@@ -326,11 +317,11 @@ class _Import:
                 f"The pipeline raises an error on a new category in {listing(strict)}. "
                 "The rules give an answer: `rulegen show` says which."
             )
-        elsewhere = {at for at, left in tests if left.cuts not in _BETWEEN_FALSE_AND_TRUE}
         if halves := [
             name
             for at, name in sorted(tested.items())
-            if columns[at].others is PASSED_ON and at not in elsewhere and name not in raw.kinds
+            if columns[at].others is PASSED_ON and name not in raw.kinds
+            if all(left.cuts in _BETWEEN_FALSE_AND_TRUE for left in ensemble.left_sets[at])
         ]:
             logger.info(
                 f"Read as numbers: {listing(halves)}. "

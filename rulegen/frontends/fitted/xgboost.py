@@ -106,7 +106,7 @@ def _read(
         else:
             notes.append(
                 f"The rules use all {rounds:,} rounds, as Booster.predict does. To stop at the "
-                f"best iteration, import booster[:{best}]."
+                f"best iteration, import booster[:{best}], with data= if it has categories."
             )
     weights = boosting.get("weight_drop") or model.get("weight_drop") or [1.0] * ends[-1]
     as_missing = _rounding_to(marker)
