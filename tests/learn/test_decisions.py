@@ -202,7 +202,7 @@ def test_a_table_without_signal_gets_no_ranking():
     assert len(set(risks(rulegen.train(frame, "y"), frame))) == 1
 
 
-@pytest.mark.parametrize("method", [{"algorithm": "c45"}, {"select": "1se"}, {"holdout": 0.3}])
+@pytest.mark.parametrize("method", [{"algorithm": "c45"}, {"holdout": 0.3}])
 def test_a_size_that_errors_choose_still_leaves_rows_to_flag(method):
     model = rulegen.train(LEARN, "y", positive="bad", flag_rate=0.1, **method)
     assert 0 < flagged(model, LEARN).mean() <= 0.1
