@@ -2,7 +2,6 @@
 
 import json
 import re
-import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +25,8 @@ def run_driver(command: list[str], rows: bytes, folder: Path) -> list[object]:
 
     It writes a JSON list that has, for each row, [result] or the text of an error.
     """
+    import subprocess  # Only `verify` waits for it.
+
     source, results = folder / "rows", folder / "results"
     source.write_bytes(rows)
     try:

@@ -26,7 +26,7 @@ from rulegen.analysis.projection import (
 from rulegen.codegen.derived import HELPER_NAMES, function_code, helpers_for
 from rulegen.codegen.emit_options import renamed
 from rulegen.codegen.lowering import Step, lower
-from rulegen.codegen.sums import Arithmetic, Sums
+from rulegen.codegen.sums import Arithmetic, Checkpoint, Sums
 from rulegen.errors import RulegenError
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
@@ -332,6 +332,8 @@ class SumWriter:
         totals = {score: self.totals[score] for score in needed}
         subtotals = {score: name.replace("score", "subtotal") for score, name in totals.items()}
         yield [plainly(*(declare(totals[at], self._number(model.base_score[at])) for at in needed))]
+        early = self.sums.checkpoints[:-1] if self.output == "label" else []
+        exits = {checkpoint.trees: self._settling(checkpoint) for checkpoint in early}
         for place, group in enumerate(self.sums.groups):
             # Whole numbers add up to the same in any order.
             apart = place > 0 and not self.sums.is_whole
@@ -342,8 +344,18 @@ class SumWriter:
                 if len(self.totals) == 1 or totals.keys() & scores_changed(model.trees[number]):
                     actions = partial(self._additions, subtotals if apart else totals, number)
                     yield self._chain(member(model, number, int), actions)
-            if apart:
-                yield [plainly(*(f"{totals[at]} += {subtotals[at]}" for at in needed))]
+                if apart and number == group[-1]:
+                    yield [plainly(*(f"{totals[at]} += {subtotals[at]}" for at in needed))]
+                if number + 1 in exits:
+                    yield exits[number + 1]
+
+    def _settling(self, checkpoint: Checkpoint) -> list[Branch]:
+        literal, comment = self.printer.literal, "The other trees cannot change the label."
+        tests = f"< {literal(checkpoint.low)}", f"> {literal(checkpoint.high)}"
+        return [
+            Branch(0, "if", f"{self.totals[1]} {test}", [f"return {literal(label)}"], comment)
+            for test, label in zip(tests, self.model.classes)
+        ]
 
     def _additions(self, names: dict[int, str], tree: int, leaf: int) -> list[str]:
         scores = self.model.trees[tree].nodes[leaf].scores or ()

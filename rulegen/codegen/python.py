@@ -59,6 +59,7 @@ with open(out, "w") as results:
 
 _WIDTH = 88
 _STATEMENT = re.compile(r"( *)((?:el)?if .*:|return .*|\w+ = .*|def .*:)")
+_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[(){}]| and | or """)
 # Black takes a millisecond or more for each line that it has to wrap.
 _MOST_LINES_TO_WRAP = 100
 
@@ -128,14 +129,36 @@ def _formatted(module: str) -> str:
 def _wrapped(line: str) -> str:
     if not (found := _STATEMENT.fullmatch(line)):
         return line
+    indent, statement = found.groups()
+    if lines := _one_test_a_line(statement, _WIDTH - len(indent)):
+        return "\n".join(indent + piece for piece in lines)
     import black
 
-    indent, statement = found.groups()
     body = "\n    pass" if statement.endswith(":") else ""
     before = "if x:\n    pass\n" if statement.startswith("elif ") else ""
     mode = black.Mode(line_length=_WIDTH - len(indent))
     text = black.format_str(before + statement + body, mode=mode).removeprefix(before)
     return "\n".join(indent + piece for piece in text.removesuffix(f"{body}\n").split("\n"))
+
+
+def _one_test_a_line(statement: str, width: int) -> list[str] | None:
+    """The usual long line, an `if` with several tests, as black wraps it. Black is slow to load."""
+    keyword, _, condition = statement.removesuffix(":").partition(" ")
+    if keyword not in ("if", "elif") or not condition.isascii():
+        return None
+    starts, depth = [0], 0
+    for token in _TOKEN.finditer(condition):
+        depth += (token[0] in "({") - (token[0] in ")}")
+        if depth == 0 and token[0] in (" and ", " or "):
+            starts.append(token.start() + 1)
+    # Black may break a pair of tests at a bracket that starts or ends it.
+    if len(starts) < 3 and (len(starts) < 2 or condition[0] == "(" or condition[-1] in ")}"):
+        return None
+    tests = [condition[start:stop].rstrip() for start, stop in pairwise([*starts, None])]
+    for lines in ([condition], tests):
+        if max(map(len, lines)) + 4 <= width:
+            return [f"{keyword} (", *(f"    {line}" for line in lines), "):"]
+    return None
 
 
 def _with_short_jumps(steps: list[Step]) -> tuple[list[Step], set[int]]:

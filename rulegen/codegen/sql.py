@@ -18,12 +18,12 @@ from rulegen.analysis.projection import (
     scores_changed,
     with_answers,
 )
-from rulegen.codegen.emit_options import DEFAULTS, recorded
+from rulegen.codegen.emit_options import DEFAULTS, column_types, recorded
 from rulegen.codegen.functions import PLAIN_NAME
 from rulegen.codegen.lowering import lower
 from rulegen.codegen.sql_answers import Answers
 from rulegen.codegen.sql_conditions import SqlPrinter
-from rulegen.codegen.sums import Arithmetic, Sums, call
+from rulegen.codegen.sums import LONG_SUM, Arithmetic, Sums, call
 from rulegen.codegen.targets import Target
 from rulegen.codegen.templates import render
 from rulegen.errors import RulegenError, unknown
@@ -100,6 +100,7 @@ _MOST_LINES = 64
 _FEWER_TREES = "Fit fewer or smaller trees, or imitate the model with: rulegen train --teacher"
 
 _RECORDED = ("dialect", "output", "name", "form", "label", "from_table", "table_alias", "rename")
+_TYPES_NOTE = "Assumes that the columns have the types in column_type."
 _JINJA_ACTS_ON = re.compile(r"\{(?=[{%#])|\r")
 
 
@@ -129,11 +130,15 @@ def emit_sql(model: Model, options: EmitOptions, check_types: bool = True) -> st
     else:
         trees = map(on_raw_values, result_trees(model, options))
         columns = [_arms(tree, printer, tree if check_types else None) for tree in trees]
+    settings, notes = recorded(options, *_RECORDED), _notes(model, dialect)
+    if types := column_types(model, options):
+        settings["column_type"] = types
+        notes.append(_TYPES_NOTE)
     quoted = (sql_literals.identifier(name, dialect) if name else "" for name in names)
     text = render(
         f"sql/{options['form']}.sql.j2",
         options["templates"],
-        header=header_lines(model, recorded(options, *_RECORDED), _notes(model, dialect)),
+        header=header_lines(model, settings, notes),
         dialect=dialect,
         name=options["name"],
         view=qualified(options["name"], dialect) if options["form"] == "view" else "",
@@ -176,7 +181,7 @@ def _arms(model: Model, printer: SqlPrinter, checked: Model | None, outer: int =
         if condition is None:
             _drop_empty_case(arms)
     guard = sql_type_guard.GUARDS.get(printer.dialect.name)
-    if checked and guard and len(arms) > 1 and (lines := guard.lines(checked, printer.operands)):
+    if checked and guard and len(arms) > 1 and (lines := guard.lines(checked, printer.unchecked)):
         arms.insert(0, Arm(0, lines, guard.answer, guard.comment))
     note = "Never true: it keeps the type of the result"
     arms[-1:-1] = [Arm(0, [printer.FALSE], text, note) for text in answers.setting_the_type()]
@@ -191,10 +196,7 @@ _LEVELS_AROUND_A_SUM = 3
 # Each adds a level to the expression. SQLite and DuckDB allow 1,000, and Spark runs out of stack.
 _MOST_GROUPS = 200
 _MOST_REPEATED_BYTES = 2_000_000
-# With fewer leaves, a sum is planned at once, and people may read it.
-_LONG_SUM = 500
-# Far more than the rounding of a forest's sums.
-_NEAR_TIE = 2**-10
+_VOTES = "rulegen_votes"
 # SQLite allows 127.
 _MOST_ARGUMENTS = 100
 
@@ -206,11 +208,8 @@ class SumWriter:
     """
 
     def __init__(self, model: Model, options: EmitOptions, check_types: bool = True) -> None:
-        self.printer, self.options, self.check_types = (
-            _printer(model, options),
-            options,
-            check_types,
-        )
+        self.printer = _printer(model, options)
+        self.options, self.check_types = options, check_types
         self.model, self.dialect = on_raw_values(model), self.printer.dialect
         greatest, least = (
             partial(nested_call, f) for f in (self.dialect.greatest, self.dialect.least)
@@ -218,7 +217,10 @@ class SumWriter:
         self.sums = Sums(
             self.model, Arithmetic(self._float, "EXP", greatest, least), self._repeated, _cases
         )
-        self._is_long = model.n_leaves >= _LONG_SUM
+        opaque = any(feature.opaque for feature in model.used_features)
+        self._long_sum = (
+            self.dialect.long_sum if model.n_leaves >= LONG_SUM and not opaque else "{}"
+        )
         self._named: dict[str, str] = {}
         if len(self.sums.groups) > _MOST_GROUPS:
             raise RulegenError(
@@ -254,14 +256,13 @@ class SumWriter:
 
     def label(self, result: Callable[[Answer], Answer]) -> str:
         """The `result` of the label that the sums give."""
-        totals, clear = self._used_once, []
-        tie = None if self.sums.is_whole or not self._is_long else self.sums.halfway
-        if tie is not None and self.dialect.names_in_subquery:
+        totals, clear, source = self._used_once, [], ""
+        if self.sums.checkpoints and self.dialect.names_in_subquery and _MARGIN in totals[1]:
             # The first sum is then worked out only for the few rows that are near a tie.
-            totals = [totals[0], self._repeated(totals[1], 3)]
-            first, second = self.model.classes
-            clear.append((f"{totals[1]} < {self._float(tie - _NEAR_TIE)}", first))
-            clear.append((f"{totals[1]} > {self._float(tie + _NEAR_TIE)}", second))
+            totals, source = [totals[0], _VOTES], self._votes()
+            _, low, high = self.sums.checkpoints[-1]
+            settled = f"{_VOTES} < {self._float(low)}", f"{_VOTES} > {self._float(high)}"
+            clear = [*zip(settled, self.model.classes)]
         tests, merits = self.sums.choice(totals)
         dialect, greatest = self.dialect, self.sums.arithmetic.greatest
 
@@ -280,20 +281,32 @@ class SumWriter:
             rest = dialect.label_of_greatest.format(greatest(entries))
         elif len(merits) > 1:
             rest = case(greatest([merit for merit, _ in merits]), merits[:-1], rest)
-        return self._with_names(case("", clear + tests, rest) if tests else rest)
+        text = case("", clear + tests, rest) if tests else rest
+        return f"(SELECT {text}{source})" if source else self._with_names(text)
+
+    def _votes(self) -> str:
+        """A FROM clause that adds up a forest's second sum, and stops once the label is settled."""
+        source, done = "", None
+        for checkpoint in self.sums.checkpoints:
+            trees = range(done.trees if done else 0, checkpoint.trees)
+            total = self._long_sum.format(self._sum(1, trees, _VOTES if done else self._base(1)))
+            if done:
+                unsettled = f"{_VOTES} BETWEEN {self._float(done.low)} AND {self._float(done.high)}"
+                total = _cases([(unsettled, total)], _VOTES)
+            source, done = self._from(f"{total} AS {_VOTES}{source}"), checkpoint
+        return source
+
+    def _from(self, selected: str) -> str:
+        return f" FROM (SELECT {selected}{self.dialect.fence}) AS rulegen_named"
 
     def _with_names(self, text: str) -> str:
-        if not self._named:
-            return text
         named = ", ".join(f"{formula} AS {name}" for formula, name in self._named.items())
-        return f"(SELECT {text} FROM (SELECT {named}{self.dialect.fence}) AS rulegen_named)"
+        return f"(SELECT {text}{self._from(named)})" if named else text
 
     @cached_property
     def _used_once(self) -> list[str]:
         """The sums, for a formula that would not gain by the engine's finding their repeats."""
-        if not self._is_long or any(f.opaque for f in self.model.used_features):
-            return self.totals
-        return [self.dialect.long_sum.format(x) if x[0] == "(" else x for x in self.totals]
+        return [self._long_sum.format(x) if x[0] == "(" else x for x in self.totals]
 
     def overridden(self, text: str, result: Callable[[Answer], Answer]) -> str:
         """The `result` of the override's answer where there is one, and otherwise the text."""
@@ -343,21 +356,31 @@ class SumWriter:
     @cached_property
     def totals(self) -> list[str]:
         """The text of each sum. A caller that has named the sums may put their names here."""
-        model, totals = self.model, []
-        changed = [scores_changed(tree) for tree in model.trees]
-        for score in range(len(model.base_score)):
-            groups: list[list[list[Arm]]] = [[] for _ in self.sums.groups]
-            groups[0].append([Arm(0, [], self._base(score), "")])
-            # The first CASE checks the types of all the columns.
-            checked = model if self.check_types else None
-            for terms, group in zip(groups, self.sums.groups):
-                for number in group:
-                    if score in changed[number]:
-                        tree = self.sums.term(number, score)
-                        terms.append(_arms(tree, self.printer, checked, _LEVELS_AROUND_A_SUM))
-                        checked = checked if len(terms[-1]) == 1 else None
-            totals.append(self._render([*filter(None, groups)], bracketed=True))
-        return totals
+        trees = range(len(self.model.trees))
+        return [self._sum(score, trees, self._base(score)) for score in range(len(self._terms))]
+
+    def _sum(self, score: int, trees: range, start: str) -> str:
+        terms = self._terms[score]
+        groups = [
+            [terms[n] for n in group if n in trees and n in terms] for group in self.sums.groups
+        ]
+        groups[0].insert(0, [Arm(0, [], start, "")])
+        return self._render([*filter(None, groups)], bracketed=True)
+
+    @cached_property
+    def _terms(self) -> list[dict[int, list[Arm]]]:
+        """For each score, the CASE of each tree that changes it."""
+        terms: list[dict[int, list[Arm]]] = [{} for _ in self.model.base_score]
+        # The first CASE of each sum checks the types of all the columns.
+        checked = [self.model if self.check_types else None] * len(terms)
+        for number, tree in enumerate(self.model.trees):
+            for score in scores_changed(tree):
+                term = self.sums.term(number, score)
+                arms = _arms(term, self.printer, checked[score], _LEVELS_AROUND_A_SUM)
+                terms[score][number] = arms
+                if len(arms) > 1:
+                    checked[score] = None
+        return terms
 
     def _render(self, groups: list[list[list[Arm]]], bracketed: bool) -> str:
         folder = self.options["templates"]

@@ -8,15 +8,17 @@ from collections.abc import Collection, Mapping
 from decimal import Decimal
 
 from rulegen.codegen.derived import compared_texts, is_translated, sql_code
-from rulegen.codegen.emit_options import renamed
+from rulegen.codegen.emit_options import column_types, renamed
 from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
+from rulegen.ir.conditions import In
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature, SqlLiteral
-from rulegen.ir.values import MAX_EXACT, Order, ValueSet, after, before
+from rulegen.ir.values import MAX_EXACT, NumberSet, Order, ValueSet, after, before
 from rulegen.options import EmitOptions
+from rulegen.passes.shorten_thresholds import with_short_cuts
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
 from rulegen.syntax.printer import CodePrinter, Term
@@ -50,6 +52,13 @@ class SqlPrinter(CodePrinter):
         self._compared = compared_texts(model)
         self.operands = {feature.name: self._operand(feature) for feature in model.used_features}
         self._untyped = untyped(model)
+        self.types = column_types(model, options)
+        # The columns that may turn out to hold values of the wrong type.
+        self.unchecked = {
+            name: operand
+            for name, operand in self.operands.items()
+            if name not in self.types and not model.schema[name].opaque
+        }
         # The constants of the columns that were imported from this dialect, by value.
         self._written: dict[str, dict[object, SqlLiteral]] = {
             feature.name: {literal.value: literal for literal in feature.literals.items}
@@ -70,6 +79,12 @@ class SqlPrinter(CodePrinter):
             constants = self._compared[feature.name]
             return f"({foreign_text(feature.opaque, self.dialect, self.options, constants)})"
         return column_reference(feature.name, self.dialect, self.options)
+
+    def _test(self, test: In, present: bool) -> Term:
+        is_whole = self.types.get(test.feature) == "integer" and test.feature not in self._written
+        if is_whole and isinstance(test.values, NumberSet):
+            test = In(test.feature, with_short_cuts(test.values, 0))
+        return super()._test(test, present)
 
     def compare(self, feature: Feature, comparison: Comparison) -> Term:
         written = self._written.get(feature.name, {})
@@ -104,14 +119,17 @@ class SqlPrinter(CodePrinter):
     def _sides(self, feature: Feature, values: list[str | float]) -> tuple[str, list[str]]:
         """The column and the constants of one comparison."""
         operand, dialect = self.operands[feature.name], self.dialect
-        written = self._written.get(feature.name)
+        written, column_type = self._written.get(feature.name), self.types.get(feature.name)
         if feature.kind == "text":
             strings = [sql_literals.string(str(value), dialect) for value in values]
             if feature.is_trimmed:
                 operand = dialect.trim.format(operand)
             elif written is not None:
                 return operand, strings
-            return dialect.text_column.format(operand), [*map(dialect.text_member.format, strings)]
+            exact = dialect.text_column
+            if column_type == "varchar" and not feature.is_trimmed:
+                exact = dialect.varchar_column or exact
+            return exact.format(operand), [*map(dialect.text_member.format, strings)]
         if written and values[0] in written:
             own = [written[value] for value in values]
             literals = [literal.text for literal in own]
@@ -123,7 +141,7 @@ class SqlPrinter(CodePrinter):
         if feature.kind == "date":
             literals = [sql_literals.date(seconds, dialect) for seconds in numbers]
             return dialect.date_column.format(operand), literals
-        literals = [sql_literals.threshold(number, dialect) for number in numbers]
+        literals = [sql_literals.threshold(number, dialect, column_type) for number in numbers]
         # A BIGINT column can hold numbers that the other targets round to a float.
         if self._would_round(literals) or max(map(abs, numbers)) >= MAX_EXACT:
             operand = dialect.float_column.format(operand)
@@ -140,12 +158,12 @@ class SqlPrinter(CodePrinter):
 
     def is_missing(self, feature: Feature, missing: bool) -> Term:
         parts = [self._is_null(feature, missing)]
-        any_type = self.dialect.is_nan_of_any_type
         if self._holds_nan(feature) and not feature.nan_is_largest:
-            parts.append(self._is_nan(feature, missing))
-        elif any_type and feature.name in self._untyped and not feature.nan_is_largest:
-            is_nan = any_type.format(self.operands[feature.name])
-            parts.append((is_nan if missing else f"NOT {is_nan}", ""))
+            if feature.kind == "number":
+                parts.append(self._is_nan(feature, missing))
+            else:
+                is_nan = self.dialect.is_nan_of_any_type.format(self.operands[feature.name])
+                parts.append((is_nan if missing else f"NOT {is_nan}", ""))
         return self.join(self.OR if missing else self.AND, parts)
 
     def guarded(self, feature: Feature, values: ValueSet, choices: list[list[Comparison]]) -> Term:
@@ -170,7 +188,9 @@ class SqlPrinter(CodePrinter):
         return self.join(self.OR if passes else self.AND, [phrase, self._is_nan(feature, passes)])
 
     def _holds_nan(self, feature: Feature) -> bool:
-        return feature.kind == "number" and self.dialect.nan != "absent"
+        if self.dialect.nan == "absent" or self.types.get(feature.name, "float") != "float":
+            return False
+        return feature.kind == "number" or feature.name in self._untyped
 
     def _is_nan(self, feature: Feature, nan: bool) -> Term:
         pattern = self.dialect.is_nan if nan else self.dialect.is_not_nan

@@ -12,6 +12,13 @@ from rulegen.ir.model import LIKELIEST_CLASS, Calibrator, Model
 from rulegen.ir.outputs import LARGEST_EXPONENT, TREES_PER_GROUP, class_costs, score_cutoff
 from rulegen.ir.tree import Answer
 
+# Far more than the rounding of a forest's sums.
+_NEAR_TIE = 2**-10
+# With fewer leaves, a sum is quick to plan and to run, and people may read it.
+LONG_SUM = 500
+# The shares of a forest's trees after which the vote may be settled.
+_CHECKPOINTS = (0.56, 0.66, 0.8)
+
 
 class Arithmetic(NamedTuple):
     """How a target spells a float, and the functions that links need."""
@@ -34,6 +41,17 @@ class Choice(NamedTuple):
 
     tests: list[tuple[str, Answer]]
     merits: list[tuple[str, Answer]]
+
+
+class Checkpoint(NamedTuple):
+    """After this many `trees`, a second sum outside these bounds settles a forest's label.
+
+    Such a sum lies outside the bounds of every later checkpoint too.
+    """
+
+    trees: int
+    low: float
+    high: float
 
 
 class Sums:
@@ -138,11 +156,25 @@ class Sums:
         is_plain = model.decision == LIKELIEST_CLASS and model.score_offset == 0
         if (model.link, len(model.classes)) != ("identity", 2) or not is_plain:
             return None
-        votes = (sum(node.scores or ()) for tree in model.trees for node in tree.leaf_nodes)
-        is_forest = all(abs(vote - 1) < 1e-12 for vote in votes) and largest_sum(model) < 1e6
-        if not (is_forest and model.score_scale > 1e-9):
+        votes = (node.scores or () for tree in model.trees for node in tree.leaf_nodes)
+        is_forest = all(abs(sum(vote) - 1) < 1e-12 and min(vote) >= 0 for vote in votes)
+        if not (is_forest and largest_sum(model) < 1e6 and model.score_scale > 1e-9):
             return None
         return (sum(model.base_score) + len(model.trees)) / 2
+
+    @cached_property
+    def checkpoints(self) -> list[Checkpoint]:
+        """Where a large forest's label can be given early. The last is after all the trees."""
+        if self.is_whole or self.model.n_leaves < LONG_SUM or self.halfway is None:
+            return []
+        count, tie = len(self.model.trees), self.halfway
+        # Past the first group, the sum is whole only between groups.
+        step = 1 if count <= TREES_PER_GROUP else TREES_PER_GROUP
+        stops = {min(count, math.ceil(share * count / step) * step) for share in (*_CHECKPOINTS, 1)}
+        return [
+            Checkpoint(stop, tie - _NEAR_TIE - (count - stop), tie + _NEAR_TIE)
+            for stop in sorted(stops)
+        ]
 
     def _logistic_of_minus(self, exponent: str) -> str:
         return f"1 / (1 + {self._exp(exponent)})"

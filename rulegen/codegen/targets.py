@@ -3,16 +3,13 @@
 import importlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, get_args
+from typing import NamedTuple, get_args
 
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike
 from rulegen.ir.evaluate import Row
 from rulegen.ir.model import Model
-from rulegen.options import EmitOptions
-
-# Each is a module of this package that defines TARGET.
-TargetName = Literal["python", "javascript", "sql"]
+from rulegen.options import EmitOptions, TargetName
 
 
 class Target(NamedTuple):
@@ -31,6 +28,7 @@ class Target(NamedTuple):
 
 
 def find_target(name: TargetName) -> Target:
+    """Each target is a module of this package that defines TARGET."""
     target: Target = importlib.import_module(f"rulegen.codegen.{name}").TARGET
     return target
 

@@ -1,10 +1,13 @@
 """Jinja templates: the built-in ones, or a user's own in their place."""
 
+from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.bccache import Bucket
 
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike
@@ -28,9 +31,23 @@ def render(template: str, folder: PathLike | None, **context: object) -> str:
         raise RulegenError(f"Cannot use {Path(folder, template)}{where}: {error}") from error
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Kept beside Python's own bytecode, since compiling is a quarter of a small `emit`."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):  # The installation may be read-only.
+            super().dump_bytecode(bucket)
+
+
 @cache
 def _built_in() -> jinja2.Environment:
-    return environment_for(jinja2.PackageLoader("rulegen.templates", ""))
+    [folder] = import_module("rulegen.templates").__path__
+    compiled = _CompiledTemplates(str(Path(folder, "__pycache__")))
+    return environment_for(jinja2.PackageLoader("rulegen.templates", ""), bytecode_cache=compiled)
 
 
 def environment_for(loader: jinja2.BaseLoader, **settings: Any) -> jinja2.Environment:

@@ -19,8 +19,7 @@ def shorten_thresholds(root: Subtree, context: PassContext) -> Subtree:
     def shorten(test: In) -> In:
         if test.feature not in decimals or not isinstance(test.values, NumberSet):
             return test
-        spans = (_short_span(*span, decimals[test.feature]) for span in test.values.spans())
-        return In(test.feature, from_spans(spans, test.values.missing))
+        return In(test.feature, with_short_cuts(test.values, decimals[test.feature]))
 
     def rewrite(split: BinaryNode) -> Subtree:
         if all(shorten(test) == test for test in tests_of(split.condition)):
@@ -32,6 +31,11 @@ def shorten_thresholds(root: Subtree, context: PassContext) -> Subtree:
         return split.rebuilt(short, split.yes, split.no)
 
     return context.bottom_up(root, rewrite) if decimals else root
+
+
+def with_short_cuts(values: NumberSet, places: int) -> NumberSet:
+    """The same numbers of this many decimal places, between cuts that have no more."""
+    return from_spans((_short_span(*span, places) for span in values.spans()), values.missing)
 
 
 def _short_span(start: float, stop: float | None, places: int) -> tuple[float, float | None]:

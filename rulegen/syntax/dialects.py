@@ -22,6 +22,7 @@ class Dialect(NamedTuple):
     decimals_keep_places: `0.10` and `0.1` in one CASE stay different results.
     true_is_one: `b = TRUE` means `b = 1`, so it differs from `b` where b is 2.
     text_column, text_member: what makes equality exact. `case_blind` says that a plain `=` is not.
+    varchar_column: a shorter `text_column`, for a column that is neither padded nor an enum.
     trim: removes spaces (U+0020), and no other character, from both ends.
     text_column_levels: the levels of CASE that the engine counts `text_column` as.
     date_column, date, timestamp: what makes dates compare in UTC, whatever the session's zone.
@@ -64,6 +65,7 @@ class Dialect(NamedTuple):
     strings: str = "chr"
     case_blind: bool = False
     text_column: str = "{}"
+    varchar_column: str = ""
     text_column_levels: int = 0
     text_member: str = "{}"
     trim: str = "TRIM({})"
@@ -223,6 +225,7 @@ _POSTGRES = Dialect(
     strings="escape",
     # An enum refuses to be compared with a label that it lacks.
     text_column="{}::text",
+    varchar_column="{}",
     trim="btrim({}::text)",
     nan="largest",
     is_nan="{} = 'NaN'::float8",
@@ -353,6 +356,7 @@ _TSQL = Dialect(
         "CAST(CAST(IIF(DATALENGTH(ISNULL(NULLIF({0}, {0}), '')) > 0, RTRIM({0}), {0})"
         " AS NVARCHAR(MAX)) AS VARBINARY(MAX))"
     ),
+    varchar_column="CAST(CAST({} AS NVARCHAR(MAX)) AS VARBINARY(MAX))",
     text_column_levels=2,
     text_member="CAST({} AS VARBINARY(MAX))",
     bars_concatenate=False,

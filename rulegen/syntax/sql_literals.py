@@ -9,6 +9,7 @@ from decimal import Decimal
 from rulegen.errors import RulegenError
 from rulegen.ir.schema import date_text
 from rulegen.ir.tree import Answer
+from rulegen.ir.values import MAX_EXACT
 from rulegen.syntax.dialects import Dialect
 
 # Editors and version control rewrite line ends, so no control character goes into a file raw.
@@ -52,10 +53,14 @@ def needs_escape(text: str) -> bool:
     return bool(_NEEDS_ESCAPE.search(text) or _UNWRITABLE.search(text))
 
 
-def threshold(number: float, dialect: Dialect) -> str:
+def threshold(number: float, dialect: Dialect, column_type: str | None = None) -> str:
     """A whole one is an integer, which integer columns compare with fastest."""
-    if number.is_integer() and abs(number) <= _LARGEST_WHOLE:
+    largest = MAX_EXACT - 1 if column_type == "integer" else _LARGEST_WHOLE
+    if number.is_integer() and abs(number) <= largest:
         return str(int(number))
+    # Beside a float column a decimal becomes a float, and even a float32 holds these exactly.
+    if column_type == "float" and len(text := repr(number)) <= 8 and Decimal(text) == number:
+        return text.replace("e+", "e")
     return _float(number, dialect)
 
 

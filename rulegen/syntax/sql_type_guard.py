@@ -18,7 +18,7 @@ _NUMBER_LIKE = re.compile(r"\s*[-+.\d][-+.\deE]*\s*")
 
 
 class Guard(NamedTuple):
-    """`lines` gives the arm's condition from each feature's SQL; none if no arm is needed."""
+    """`lines` gives the arm's condition from the SQL of the columns to check; none if needless."""
 
     comment: str
     lines: Callable[[Model, Mapping[str, str]], list[str]]
@@ -26,7 +26,7 @@ class Guard(NamedTuple):
 
 
 def _sqlite_lines(model: Model, operands: Mapping[str, str]) -> list[str]:
-    kinds = {f.name: f.kind for f in model.used_features if not f.opaque}
+    kinds = {f.name: f.kind for f in model.used_features if f.name in operands}
     # A number can only be mistaken for a category that looks like one.
     coded = {
         test.feature
@@ -52,14 +52,18 @@ def _mysql_lines(model: Model, operands: Mapping[str, str]) -> list[str]:
     columns = [
         operands[feature.name]
         for feature in model.used_features
-        if feature.kind in ("number", "boolean") and not feature.opaque
+        if feature.kind in ("number", "boolean") and feature.name in operands
     ]
     found = [
         f"CHARSET({column}) <> 'binary' AND CONVERT({column} USING utf8mb4) NOT REGEXP "
         + _MYSQL_NUMBER
         for column in columns
     ]
-    return [f"~0 + LENGTH({_MESSAGE}) * (", *_any(found), ") = 0"] if found else []
+    if not columns:
+        return []
+    # One quick test passes all the rows of a table whose columns all have numeric types.
+    some_text = f"COERCIBILITY(COALESCE({', '.join(columns)})) <> COERCIBILITY(0)"
+    return [some_text, f"AND ~0 + LENGTH({_MESSAGE}) * (", *_any(found), ") = 0"]
 
 
 def _any(conditions: list[str]) -> list[str]:

@@ -46,6 +46,16 @@ class DeployedFile:
         except msgspec.ValidationError as error:
             raise RulegenError(f"Cannot tell how to run {path}: {error}. Emit it again.") from error
         self.options = with_defaults(EmitOptions, defaults if header is None else given)
+        self.column_types = self.options["column_type"] or {}
+        self.integer_columns = [c for c, given in self.column_types.items() if given == "integer"]
+
+    def admits(self, row: Row) -> bool:
+        """Whether columns of the types that the header states could hold the row."""
+        return all(
+            given == "float" or (given == "integer" and value.is_integer())
+            for name, given in self.column_types.items()
+            if isinstance(value := row.get(name), float)
+        )
 
     def literals(self) -> list[float | str]:
         """Roughly, the numbers and the text that the file holds."""

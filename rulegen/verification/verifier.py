@@ -23,7 +23,7 @@ from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import In, tests_of
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.evaluate import Row, holds, read_value
-from rulegen.ir.model import Assumptions, Model
+from rulegen.ir.model import Assumptions, Model, combine_assumptions
 from rulegen.ir.outputs import Output, class_costs
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
@@ -132,23 +132,29 @@ class Verifier:
 
     def _make_rows(self, ruled: Model, output: Output, files: Sequence[DeployedFile]) -> list[Row]:
         literals = [literal for file in files for literal in file.literals()]
-        if self.model.is_additive:
-            by_label = output == "label" and self.model.classes
-            closeness = partial(_closeness, self.model) if by_label else None
-            rows: Sequence[Row] = additive_rows(self.model, self.features, literals, closeness)
-        else:
-            rows = self._tree_rows(ruled, output, literals)
+        rows = self._rows_of(self.model, ruled, output, literals)
+        if integers := sorted({name for file in files for name in file.integer_columns}):
+            # Such a file is not given fractions, so it needs whole numbers beside each threshold.
+            whole = Assumptions(decimals=tuple((name, 0) for name in integers))
+            model = self.model.replace(
+                assumptions=combine_assumptions([self.model.assumptions, whole])
+            )
+            rows += self._rows_of(model, ruled, output, literals)
         distinct = {tuple(row.values()): row for row in rows}
         return [row for row in distinct.values() if _is_assumed(self.model, row)]
 
-    def _tree_rows(self, ruled: Model, output: Output, literals: list[float | str]) -> list[Row]:
-        """From the tree of each kind of file: optimised, or written as it was."""
+    def _rows_of(
+        self, model: Model, ruled: Model, output: Output, literals: list[float | str]
+    ) -> list[Row]:
+        if model.is_additive:
+            closeness = partial(_closeness, model) if output == "label" and model.classes else None
+            return [*additive_rows(model, self.features, literals, closeness)]
+        # A file may hold the tree optimised, or as it was.
         emitted = optimized(self.model, output) if output == "probabilities" else ruled
         rows: list[Row] = []
-        for model in {model.tree.nodes: model for model in (self.model, emitted)}.values():
-            generator = RowGenerator(
-                on_raw_values(model), leaf_results(model, output), self.features
-            )
+        for tree in {each.tree.nodes: each for each in (model, emitted)}.values():
+            raw = on_raw_values(tree.replace(assumptions=model.assumptions))
+            generator = RowGenerator(raw, leaf_results(tree, output), self.features)
             rows += [*generator.rule_rows(), *generator.test_rows()]
         return [*rows, *generator.mixed_rows(literals, generator.model.tests())]
 
@@ -165,6 +171,7 @@ class Verifier:
         if database is None:
             return self._check(file, None, self.cases, self.features)
         cases = [case for case in self.cases if all(map(database.holds, case.row.values()))]
+        cases = [case for case in cases if file.admits(case.row)]
         plain, with_nan = list[Case](), list[Case]()
         for case in cases:
             if any(isinstance(case.row[name], float) for name in self.untyped):

@@ -110,6 +110,18 @@ def test_mysql_raises_on_a_word_among_numbers(mysql, tree, word):
         through_a_view(engine, tree)
 
 
+@pytest.mark.parametrize("other", ["INT", "BIT(4)", "VARCHAR(9) COLLATE utf8mb4_unicode_ci"])
+def test_mysql_checks_a_text_column_beside_any_other(mysql, other):
+    engine = mysql("VARCHAR(9) COLLATE utf8mb4_general_ci", ["7", "n/a"])
+    engine.query(f"ALTER TABLE cells ADD y {other} DEFAULT 3")
+    arms = [(In(name, compare(">", 5.0)), name) for name in "yx"]
+    tree = tree_of([Feature(name, "number") for name in "yx"], arms, "neither")
+    sql = rulegen.emit(tree, "sql", dialect="mysql")
+    assert engine.query(f"SELECT {sql} FROM cells WHERE id = 0") == [("x",)]
+    with pytest.raises(QueryError, match="wrong type"):
+        through_a_view(engine, tree)
+
+
 def test_mysql_zero_dates_are_missing(mysql):
     engine = mysql("DATETIME(6)", [*MOMENTS, "0000-00-00", "2024-01-00"])
     engine.query("SET time_zone = '+09:00'")

@@ -175,11 +175,11 @@ def test_what_cannot_run_is_refused_with_its_limit(count, options, message):
 
 @pytest.mark.parametrize("target", ["python", "javascript", "sqlite", "duckdb", "postgres"])
 @pytest.mark.parametrize("shares", [(0.0, 1.0), (0.0, 1 / 3, 2 / 3, 0.1, 0.9, 1.0)])
-@pytest.mark.parametrize("size", [1, 100])
+@pytest.mark.parametrize(("count", "size"), [(4, 1), (4, 100), (20, 20), (350, 1)])
 def test_a_forest_of_two_classes_breaks_ties_as_the_evaluator_does(
-    check_sums, target, shares, size
+    check_sums, target, shares, count, size
 ):
-    chance, model = random.Random(0), ensemble([size] * 4, width=2)
+    chance, model = random.Random(0), ensemble([size] * count, width=2)
 
     def vote():
         return (share := chance.choice(shares)), 1 - share
@@ -187,6 +187,53 @@ def test_a_forest_of_two_classes_breaks_ties_as_the_evaluator_does(
     members = tuple(with_scores(tree, vote) for tree in model.trees)
     forest = model.replace(trees=members, base_score=(0.0, 0.0), link="identity", score_scale=0.25)
     check_sums(target, forest, bushy_rows(0, 300), "label")
+
+
+def forest_of(votes):
+    """Tree n gives the second class `votes[n][x]`, for a whole number x."""
+    trees = [balanced(len(shares), shares.__getitem__).tree for shares in votes]
+    scored = (
+        Tree(tuple(n if n.conditions else Node(scores=(1 - n.answer, n.answer)) for n in t.nodes))
+        for t in trees
+    )
+    return ensemble([], width=2).replace(
+        features=balanced(1).features,
+        trees=tuple(scored),
+        base_score=(0.0, 0.0),
+        link="identity",
+        score_scale=1 / len(votes),
+    )
+
+
+@pytest.mark.parametrize("target", ["python", "javascript", "sqlite", "duckdb", "postgres"])
+@pytest.mark.parametrize("count", [50, 250])
+def test_a_forest_stops_early_only_where_the_other_trees_cannot_matter(check_sums, target, count):
+    # Votes that lean one way until some tree, and then wholly the other way.
+    leanings = [(0.0, 1.0), (1.0, 0.0), (0.01, 1.0), (0.99, 0.0)]
+    turns = range(count // 2 - 2, count // 2 + 3)
+    rows = [[first] * at + [last] * (count - at) for at in turns for first, last in leanings]
+    rows += [[1.0] * count, [0.0] * count, [0.5] * count]
+    model, tried = forest_of([*zip(*rows)]), [{"x": x} for x in range(len(rows))]
+    assert "cannot change the label" in rulegen.emit(model, "python", optimize=False)
+    check_sums(target, model, tried, "label", optimize=False)
+
+
+def test_a_large_forest_verifies_and_can_be_replaced(tmp_path):
+    chance = random.Random(0)
+    model = forest_of([[chance.random() ** (x / 25) for x in range(50)] for _ in range(10)])
+    for file in (tmp_path / f"forest.{ending}" for ending in ("py", "js", "sql")):
+        rulegen.save(model, file, dialect="sqlite")
+        assert "cannot change the label" in file.read_text() or "BETWEEN" in file.read_text()
+        assert rulegen.verify(model, file).ok
+        rulegen.save(card(), file, dialect="sqlite")
+
+
+def test_sqlite_parses_the_deepest_trees_of_a_forest_in_a_view(database):
+    model = forest_of([[0.3, 0.9] * 1024] * 3 + [[0.3, 0.9]] * 3 + [[0.3, 0.9] * 1024] * 4)
+    sql = rulegen.emit(model, "sql", dialect="sqlite", form="select", from_table="t")
+    engine = database("sqlite")
+    engine.query(f"CREATE TEMP VIEW deep_forest AS WITH t AS (SELECT 1501 AS x) {sql}")
+    assert engine.query("SELECT * FROM deep_forest") == [(1501, model.classes[1])]
 
 
 def test_a_file_that_names_its_sums_in_a_subquery_can_be_replaced(tmp_path):
