@@ -7,8 +7,7 @@ or finds an example of each direction of change. It also says how the scores cha
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property
-from itertools import pairwise
+from functools import cache, cached_property
 from random import Random
 from typing import NamedTuple
 
@@ -33,16 +32,15 @@ from rulegen.analysis.regions import region_at
 from rulegen.collector import collector_paused
 from rulegen.ir import evaluate
 from rulegen.ir.binary import Leaf, to_binary
-from rulegen.ir.conditions import In
+from rulegen.ir.conditions import In, conjuncts, negate
 from rulegen.ir.model import Model, limits_rows
-from rulegen.ir.outputs import answer_from_scores, apply_link, class_merits, margins
-from rulegen.ir.schema import Feature
+from rulegen.ir.outputs import answer_from_scores, apply_link, class_costs, class_merits, margins
 from rulegen.ir.tree import Answer, Node, Tree
-from rulegen.ir.values import CategorySet, NumberSet, ValueSet, from_spans, only_missing
 from rulegen.passes.manager import LARGE_MODEL, after_runs, optimized, run_passes
 from rulegen.solver.alignment import aligned
 from rulegen.solver.equivalence import tree_disagreements
-from rulegen.solver.examples import Value, example_row, example_value
+from rulegen.solver.examples import example_row
+from rulegen.solver.grid import Grid, Point, positions_in
 from rulegen.solver.path import PathCondition
 from rulegen.solver.search import Solver
 from rulegen.solver.sums import SumSearch, Term, Vector, bounds, rounding_error, to_term
@@ -51,8 +49,9 @@ Bounds = tuple[Vector, Vector]
 
 # With more nodes than this, trying some rows finds a difference sooner than the search does.
 _FEW_NODES = 400
+# A try varies one column of a row. After this many tries that come no nearer, a new row is drawn.
 _MOST_TRIES = 400
-_STEPS_TO_THE_BORDER = 80
+_PATIENCE = 6
 # Once the models are known to differ, further examples get only this much more of the budget.
 _BUDGET_FOR_MORE = 10_000
 
@@ -116,16 +115,41 @@ class _Side:
             self.policy = overrides or Model.of(model.features, [Node()], model.task, model.classes)
         self.given = leaf_outputs(self.policy, "label" if output == "score" else output)
 
-    def of_row(self, row: evaluate.Row) -> tuple[LeafOutput, float]:
-        """The row's output, and the lead of its label if that comes from the sums."""
+    def of_row(self, row: evaluate.Row) -> LeafOutput:
         given = self.given[evaluate.find_leaf(self.policy, row)]
         if given is not None or not self.model.is_additive:
-            return given, math.inf
-        sums = evaluate.scores(self.model, row)
+            return given
+        return self._of_sums(evaluate.scores(self.model, row))[0]
+
+    def along(self, grid: Grid, point: Point, free: str) -> list[tuple[LeafOutput, float]]:
+        """For each cell of one column, roughly the output and the lead of its label."""
+        found: list[tuple[LeafOutput, float]] = [(None, math.inf)] * len(grid.cells[free])
+        if self.model.is_additive:
+            found = [*map(cache(self._of_sums), grid.sums_along(self.model, point, free))]
+        for leaf, cells in grid.leaves_along(self.policy.tree, point, free):
+            for at in () if self.given[leaf] is None else positions_in(cells):
+                found[at] = self.given[leaf], math.inf
+        return found
+
+    def _of_sums(self, sums: Vector) -> tuple[LeafOutput, float]:
         if self.output != "label":
             return _keyed(self.model, self._numbers(sums), self.output), math.inf
-        leads = (lead for _, lead in self.labels((sums, sums)))
-        return answer_from_scores(self.model, sums), min(leads, default=math.inf)
+        return answer_from_scores(self.model, sums), self._lead(sums)
+
+    def _lead(self, sums: Vector) -> float:
+        """Roughly how far the sums are from giving another label."""
+        model, decision = self.model, self.model.decision
+        if len(model.classes) < 2:
+            return math.inf
+        if model.link in ("logistic", "softmax"):
+            merits = class_merits(model, [0.0] * (model.link == "logistic") + margins(model, sums))
+        elif decision.threshold is None:
+            merits = [x * cost for x, cost in zip(apply_link(model, sums), class_costs(model))]
+        else:
+            share = apply_link(model, sums)[model.classes.index(decision.positive)]
+            merits = [share, decision.threshold]
+        second, best = sorted(merits)[-2:]
+        return float(best - second)
 
     def _numbers(self, sums: Vector) -> Vector:
         return sums if self.output == "score" else apply_link(self.model, sums)
@@ -144,11 +168,9 @@ class _Side:
         model, found = self.model, list[tuple[LeafOutput, float]]()
         if model.calibrators:
             return [(label, 0.0) for label in model.classes]
-        for at, (label, (_, best)) in enumerate(zip(model.classes, self._corners(sums))):
+        for label, (_, best) in zip(model.classes, self._corners(sums)):
             if answer_from_scores(model, best) == label:
-                zero = [0.0] * (model.link == "logistic")
-                merits = class_merits(model, zero + margins(model, best))
-                found.append((label, abs(merits.pop(at) - max(merits, default=0.0))))
+                found.append((label, self._lead(best)))
         return found
 
     def ranges(self, sums: Bounds) -> dict[object, tuple[float, float]]:
@@ -327,7 +349,7 @@ class _Comparison:
             self.search.gave_up = True
             return
         row = example_row(region.box, self.first.features)
-        (before, _), (after, _) = self.old.of_row(row), self.new.of_row(row)
+        before, after = self.old.of_row(row), self.new.of_row(row)
         if not self.alike(before, after):
             change = Change(before, after, region, self.first.schema, self.nan_flags)
             self.found.setdefault(direction_of(before, after, self.by_label), change)
@@ -468,65 +490,60 @@ class _Comparison:
         return max(wanted, default=0.0) - self.alike.tolerance
 
     def _try_rows(self) -> None:
-        """Try rows at random. Labels differ near the border between classes, so move toward it."""
-        random, (names, cells) = Random(0), self._cells()
-        features = [self.first.schema[name] for name in names]
-        tries = min(self.budget // (len(self.first.trees) + len(self.second.trees)), _MOST_TRIES)
-        filler = example_row({}, self.first.features)
-
-        def attempt(places: Sequence[int]) -> tuple[LeafOutput, float]:
-            nonlocal tries
-            tries -= 1
-            chosen = [own[place] for own, place in zip(cells, places)]
-            row: dict[str, Value] = filler | dict(zip(names, map(example_value, chosen, features)))
-            (before, lead), (after, other_lead) = self.old.of_row(row), self.new.of_row(row)
-            if not (
-                self.alike(before, after)
-                or direction_of(before, after, self.by_label) in self.found
-            ):
-                length = len(self.solver.steps)
-                for name, cell in zip(names, chosen):
-                    self.solver.push(In(name, cell))
-                if self.solver.has_rows():
-                    self._record()
-                    tries = min(tries, 20)
-                self.solver.rewind(length)
-            return before, min(lead, other_lead)
-
-        last: tuple[list[int], LeafOutput] | None = None
-        while tries > 0 and len(self.found) < 2:
-            near = [random.randrange(len(own)) for own in cells]
-            label, lead = attempt(near)
-            far, last = last[0] if last and last[1] != label else None, (near, label)
-            if not (self.by_label and far):
-                continue
-            # Halve the way between two rows of different labels, and then move a column at a time.
-            for _ in range(max(map(len, cells)).bit_length()):
-                middle = [(a + b + random.randrange(2)) // 2 for a, b in zip(near, far)]
-                found, closer = attempt(middle)
-                near, far, lead = (middle, far, closer) if found == label else (near, middle, lead)
-            for _ in range(_STEPS_TO_THE_BORDER):
-                at, moved = random.randrange(len(cells)), list(near)
-                reach = 1 + len(cells[at]) // random.choice((16, 256))
-                moved[at] = (near[at] + random.choice((-1, 1)) * random.randint(1, reach)) % len(
-                    cells[at]
-                )
-                if tries > 0 and (closer := attempt(moved)[1]) < lead:
-                    near, lead = moved, closer
-
-    def _cells(self) -> tuple[list[str], list[list[ValueSet]]]:
-        """The tested columns, and for each the sets of values that every test treats alike."""
-        tested: dict[str, set[ValueSet]] = defaultdict(set)
-        for model in (self.first, self.second):
-            for test in model.tests():
-                tested[test.feature].add(test.values)
+        """Labels differ near the border between classes, so move toward it a column at a time."""
         self.solver.update()
-        box, cells = self.solver.box, []
-        for name, sets in tested.items():
-            own = _cells_of(self.first.schema[name], sets)
-            own = [cell & box[name] for cell in own] if name in box else own
-            cells.append([cell for cell in own if not cell.empty])
-        return list(tested), cells
+        grid, random = Grid([self.first, self.second], self.solver.box), Random(0)
+        if not (grid.allowed and all(grid.allowed.values())):
+            return
+        # A column is varied as often as it is tested.
+        columns = [test.feature for side in (self.first, self.second) for test in side.tests()]
+        tries = min(self.budget // (len(self.first.trees) + len(self.second.trees)), _MOST_TRIES)
+        point, nearest, patience = Point(), (math.inf, math.inf), 0
+        while tries > 0 and len(self.found) < 2:
+            if not patience:
+                point, nearest = self._starting_point(grid, random), (math.inf, math.inf)
+                patience = _PATIENCE if self.by_label else 1
+            free, tries, patience = random.choice(columns), tries - 1, patience - 1
+            old, new = (side.along(grid, point, free) for side in (self.old, self.new))
+            differing = {
+                direction_of(old[at][0], new[at][0], self.by_label): at
+                for at in grid.allowed[free]
+                if not self.alike(old[at][0], new[at][0])
+            }
+            for direction, at in differing.items():
+                if direction not in self.found and self._confirm(grid, point | {free: at}):
+                    tries = min(tries, 20)
+            distance, at = min((_distance(old[at][1], new[at][1]), at) for at in grid.allowed[free])
+            if distance < nearest and at != point[free]:
+                point[free], nearest, patience = at, distance, _PATIENCE
+
+    def _starting_point(self, grid: Grid, random: Random) -> Point:
+        """A row at random, but within a leaf whose score changed, if that is known."""
+        options = dict(grid.allowed)
+        changed = [term for term in self.steps if not term.is_leaf] if self.one_scale else []
+        term = random.choice(changed) if changed else Term(())
+        while not term.is_leaf:
+            sizes = [max(map(abs, (*side.low, *side.high))) for side in (term.yes, term.no)]
+            passes = random.random() * sum(sizes) < sizes[0]
+            for test in conjuncts(term.condition if passes else negate(term.condition)):
+                if isinstance(test, In):
+                    own, cells = options[test.feature], grid.cells[test.feature]
+                    inside = [at for at in own if not (cells[at] & test.values).empty]
+                    options[test.feature] = inside or own
+            term = term.yes if passes else term.no
+        return {name: random.choice(own) for name, own in options.items()}
+
+    def _confirm(self, grid: Grid, point: Point) -> bool:
+        """Record the point, and say whether the models really differ there in a new direction."""
+        length, known, budget = len(self.solver.steps), len(self.found), self.search.budget
+        for name, at in point.items():
+            self.solver.push(In(name, grid.cells[name][at]))
+        if self.solver.has_rows():
+            self._record()
+        self.solver.rewind(length)
+        if len(self.found) == known:
+            self.search.budget = budget  # The proof may still need all of it.
+        return len(self.found) > known
 
     # Describing the scores
 
@@ -636,14 +653,7 @@ def _columns(tree: Tree) -> Hashable:
     return frozenset(test.feature for test in tree.tests())
 
 
-def _cells_of(feature: Feature, sets: set[ValueSet]) -> list[ValueSet]:
-    cells: list[ValueSet]
-    if feature.ordered:
-        cuts = sorted({cut for each in sets if isinstance(each, NumberSet) for cut in each.cuts})
-        spans = [*pairwise([-math.inf, *cuts]), (cuts[-1] if cuts else -math.inf, None)]
-        cells = [from_spans([span]) for span in spans]
-    else:
-        named = {x for each in sets if isinstance(each, CategorySet) for x in each.members}
-        cells = [CategorySet(frozenset({member})) for member in sorted(named)]
-        cells.append(CategorySet(frozenset(named), negated=True))
-    return [*cells, only_missing(feature.ordered)]
+def _distance(old_lead: float, new_lead: float) -> tuple[float, float]:
+    """How far a row is from getting two labels: its lead, against how much that changed."""
+    lead, change = min(old_lead, new_lead), abs(old_lead - new_lead)
+    return lead / change if 0 < change < math.inf else math.inf, lead

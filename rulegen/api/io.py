@@ -68,7 +68,7 @@ def with_class_names(model: Model, names: Sequence[Answer] | None) -> Model:
         return model
     if not (model.is_additive and model.classes):
         raise RulegenError("--classes is for an ensemble that gives classes. Leave it out.")
-    given = [name.item() if hasattr(name, "item") else name for name in as_list(names)]
+    given = [name.item() if hasattr(name, "item") else name for name in names]
     if not len({*given}) == len(given) == len(model.classes):
         raise RulegenError(
             f"The model has {len(model.classes):,} classes, so --classes needs that many different "

@@ -634,3 +634,16 @@ def test_a_boosters_classes_may_be_named():
     assert rulegen.predict(model, frame).tolist() == fitted.predict(frame).tolist()
     with pytest.raises(RulegenError, match="has 3 classes"):
         rulegen.from_booster(fitted.booster_, classes=["low", "top"])
+
+
+@pytest.mark.parametrize("task", [2, 3])
+def test_diff_finds_a_row_whose_label_needs_the_last_of_many_trees(task):
+    frame = table(rows=1000)
+    fitted = lgb(task, n_estimators=900 // task, num_leaves=6).fit(frame, labels(frame, task))
+    model = rulegen.from_sklearn(fitted)
+    shorter = model.replace(trees=model.trees[:-1])
+    changes = rulegen.diff(model, shorter).changes
+    assert changes
+    for each in changes:
+        assert answer(model, each.example) == each.before != each.after
+        assert answer(shorter, each.example) == each.after
