@@ -64,7 +64,7 @@ def check_not_read(outputs: Sequence[PathLike], inputs: Iterable[PathLike]) -> N
 def check_only_rules(path: PathLike, replacement: str | None) -> None:
     """Refuse if the file holds code beside its rules, which the replacement lacks.
 
-    Without a replacement, a file that rulegen generated passes: it is judged once there is one.
+    With no replacement yet, a file that rulegen generated passes. It is checked again later.
     """
     target = Path(os.path.realpath(path))
     language = target.is_file() and (_language_of(target) or _language_of(Path(path)))

@@ -11,7 +11,7 @@ import msgspec
 from rulegen.syntax.wording import printable
 
 DEFAULT_WIDTH = 100
-# A longer cell is not worth lining the others up with.
+# A column is padded to its longest cell, up to this width.
 _WIDEST = 40
 # The least room that a wrapped cell gets, however narrow the terminal.
 _NARROWEST = 30
@@ -54,7 +54,7 @@ def as_text(blocks: Iterable[Block], width: int | None = None) -> str:
 
 
 def as_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Text that does not start plainly gets an apostrophe, so that no spreadsheet runs it."""
+    """Text that a spreadsheet could take for a formula gets an apostrophe in front."""
     import csv
 
     file = io.StringIO()

@@ -101,6 +101,9 @@ def _meaning(model: Model) -> Iterator[str]:
             yield f"A total of {_number(math.ceil(cutoff))} or more is {above}; less is {below}."
         else:
             yield f"A total above {_number(round(cutoff, 9))} is {above}; any other is {below}."
+        if (offset, scale) == (0, 1):
+            yield f"The total is the log-odds of {above}."
+            return
         yield (
             f"At {_number(offset)} the odds are even, and every "
             f"{_number(round(math.log(2) / abs(scale), 9))} points more double the odds of "
@@ -167,7 +170,9 @@ def column_counts(model: Model) -> list[tuple[str, int, int]]:
 
 
 def summary_blocks(model: Model) -> Iterator[Block]:
-    yield " ".join(["A row's leaves, one in each tree, are added up.", *_meaning(model)])
+    yield " ".join(
+        ["A row reaches one leaf in each tree, and their scores are added up.", *_meaning(model)]
+    )
     counts = column_counts(model)
     rows = [
         (plain_name(model.schema[name]), f"{tests:,}", f"{trees:,}")
@@ -176,11 +181,12 @@ def summary_blocks(model: Model) -> Iterator[Block]:
     if rows:
         yield TextTable(("Column", "Tests", "Trees"), rows, words=True)
     yield from left_out(len(counts), MOST_COLUMNS)
-    yield teacher_advice(model)
+    yield from teacher_advice(model)
 
 
-def teacher_advice(model: Model) -> str:
+def teacher_advice(model: Model) -> tuple[str, str]:
+    """A sentence and a command."""
     return (
-        "This is too large to read. For a few rules or a scorecard that imitate it, run: "
-        f"rulegen train DATA --target {model.target or 'COL'} --teacher MODEL"
+        "This is too large to read. For a few rules or a scorecard that imitate it, run:",
+        f"rulegen train DATA --target {model.target or 'COL'} --teacher MODEL",
     )

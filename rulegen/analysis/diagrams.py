@@ -44,7 +44,7 @@ def graphviz(model: Model, output: str, brief: bool) -> str:
 
 def _shapes(model: Model, output: str, brief: bool) -> Iterator[_Box]:
     if is_summarised(model, brief):
-        yield _Box("summary", _wrapped(*heading(model), teacher_advice(model)))
+        yield _Box("summary", _wrapped(*heading(model), *teacher_advice(model)))
         return
     if assumptions := describe_assumptions(model):
         yield _Box("assumptions", _wrapped(*assumptions))

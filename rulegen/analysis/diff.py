@@ -174,7 +174,7 @@ class Effect(NamedTuple):
 def effect_of(
     first: Model, second: Model, routes: Iterable[LeafPair], output: str, alike: Tolerance
 ) -> Effect:
-    """Count the routes on optimised trees, as rule ids are theirs, and pass those trees."""
+    """The models must be those of `rule_model`, which the routes were counted on."""
     old, new = leaf_outputs(first, output), leaf_outputs(second, output)
     old_rules, new_rules = ({rule.leaf: rule for rule in list_rules(t)} for t in (first, second))
     reached, moves = (Counter[int](), Counter[int]()), []

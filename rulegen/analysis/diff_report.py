@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import msgspec
 
 from rulegen.analysis.blocks import Block, Cell, TextTable, as_json, as_markdown, as_text, left_out
+from rulegen.analysis.card import is_card, override_list
 from rulegen.analysis.diff import Change, ChangeKind, Effect, Move, compares_labels, kind_of
 from rulegen.analysis.projection import LeafOutput, Tolerance
 from rulegen.analysis.regions import describe_example
@@ -19,6 +20,7 @@ from rulegen.analysis.rule_changes import (
     describe_moves,
     rule_changes,
 )
+from rulegen.analysis.rule_list import counted_before_overrides
 from rulegen.analysis.rules import Rule, flat_alternatives
 from rulegen.errors import plural
 from rulegen.ir.conditions import Condition, count_tests, tests_of
@@ -62,7 +64,7 @@ def diff_summary(diff: "Diff") -> Iterator[str]:
         excuse = " Those rows break an assumption." if diff.same and effect.moved else ""
         yield _effect_line(diff, effect) + excuse
         if effect.scores and effect.on_training_rows:
-            yield _held_out_line(effect, effect.scores[0].metric)
+            yield _held_out_line(diff, effect, effect.scores[0].metric)
 
 
 def diff_details(diff: "Diff", most: int | None) -> Iterator[Block]:
@@ -96,10 +98,10 @@ class _Wording:
 
 def _tree_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Iterator[Block]:
     effect = diff.effect
-    regions = Counter(_direction(diff, change) for change in diff.changes)
+    regions = Counter(direction_of(diff, change) for change in diff.changes)
     rows: Counter[tuple[str, str]] = Counter()
     for move in effect.moves if effect else ():
-        rows[_direction(diff, move)] += move.rows
+        rows[direction_of(diff, move)] += move.rows
     ways = sorted({**regions, **rows}, key=lambda way: (-rows[way], -regions[way]))
     if diff.changes:
         yield from _rule_blocks(diff, wording, most)
@@ -116,7 +118,7 @@ def _tree_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Iterator[
         yield from left_out(len(effect.moves), most)
 
     def importance(change: Change) -> tuple[int, int]:
-        return -rows[_direction(diff, change)], count_tests(change.condition)
+        return -rows[direction_of(diff, change)], count_tests(change.condition)
 
     for kind in _KINDS:
         if changes := sorted((each for each in diff.changes if each.kind == kind), key=importance):
@@ -179,6 +181,8 @@ def _arrow(texts: Iterable[str]) -> str:
 
 
 def _additive_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Iterator[Block]:
+    if diff.first.is_additive and diff.second.is_additive:
+        yield from _override_blocks(diff, wording)
     if diff.effect and (moves := diff.effect.moves):
         before, after = ("Before", "After")
         if not compares_labels(diff.first, diff.second, diff.output):
@@ -187,16 +191,36 @@ def _additive_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Itera
         yield TextTable(("Rows", before, after, "From", "To", "Ids"), listed, details=3)
         yield from left_out(len(moves), most)
     if diff.scores:
-        yield from _score_blocks(diff.scores, wording, most)
+        yield from _score_blocks(
+            diff.scores, wording, most, is_card(diff.first) and is_card(diff.second)
+        )
     if diff.changes:
         yield "An example of each kind of change:"
         examples = [(*_outputs(diff, change), *_example(change)) for change in diff.changes]
         yield TextTable(("Before", "After", "Row", "Note"), examples, details=1)
 
 
-def _score_blocks(scores: "ScoreChanges", wording: _Wording, most: int | None) -> Iterator[Block]:
+def _override_blocks(diff: "Diff", wording: _Wording) -> Iterator[Block]:
+    def rows_of(model: Model) -> list[tuple[str, str, str]]:
+        listed = override_list(model)
+        return [
+            (plain_value(node.answer), wording.of(condition, model.schema), node.override or "")
+            for _, _, node, condition, _ in (listed.overrides if listed else ())
+        ]
+
+    old, new = rows_of(diff.first), rows_of(diff.second)
+    rows = [("added", *row) for row in new if row not in old]
+    rows += [("removed", *row) for row in old if row not in new]
+    if rows:
+        yield "Overrides:"
+        yield TextTable(("Change", "Answer", "When", "Reason"), rows, details=1)
+
+
+def _score_blocks(
+    scores: "ScoreChanges", wording: _Wording, most: int | None, are_cards: bool
+) -> Iterator[Block]:
     counts = [f"{count:,} {state}" for state, count in zip(scores._fields, scores[:4]) if count]
-    sentences = [f"Trees: {', '.join(counts)}."]
+    sentences = [f"{'Tables' if are_cards else 'Trees'}: {', '.join(counts)}."]
     old, new = _told_apart(_points_text, *scores.base)
     if old != new and scores.ranges:
         sentences.append(f"The base score was {old} and is now {new}.")
@@ -207,7 +231,9 @@ def _score_blocks(scores: "ScoreChanges", wording: _Wording, most: int | None) -
     else:
         sentences += map(_range_text, scores.ranges)
     yield " ".join(sentences)
-    if lines := scores.lines:
+    if (lines := scores.lines) and most is not None and len(lines) > 2 * most and not are_cards:
+        yield f"The scores of {len(lines):,} leaves changed, which --all lists."
+    elif lines:
         yield "The lines whose points changed:"
         rows = [
             (*_told_apart(_points_text, line.before, line.after), wording.of_region(line))
@@ -303,7 +329,9 @@ def _headline(diff: "Diff") -> str:
 
 
 def _size(model: Model) -> str:
-    return plural(len(model.trees), "tree") if model.is_additive else plural(model.n_rules, "rule")
+    if not model.is_additive:
+        return plural(model.n_rules, "rule")
+    return plural(len(model.trees), "table" if is_card(model) else "tree")
 
 
 def _effect_line(diff: "Diff", effect: Effect) -> str:
@@ -315,16 +343,18 @@ def _effect_line(diff: "Diff", effect: Effect) -> str:
     return line + (f" The AUC {_was_and_is(*aucs)}." if (aucs := _aucs(diff)) else "")
 
 
-def _held_out_line(effect: Effect, metric: str) -> str:
+def _held_out_line(diff: "Diff", effect: Effect, metric: str) -> str:
     warning = "These are the training rows, which flatter a larger model."
     old, new = (x.value if x and x.metric == metric else None for x in effect.held_out)
+    has_overrides = any(map(counted_before_overrides, (diff.first, diff.second)))
+    held_out = "Held out and without overrides" if has_overrides else "Held out"
     if old is not None and new is not None:
-        return f"{warning} Held out, the {metric} {_was_and_is(old, new)}."
+        return f"{warning} {held_out}, the {metric} {_was_and_is(old, new)}."
     remedy = "For a fair comparison, give --data rows that neither was trained on."
     if (known := new if old is None else old) is None:
         return f"{warning} {remedy}"
     return (
-        f"{warning} Held out, the {'second' if old is None else 'first'} model's {metric} is "
+        f"{warning} {held_out}, the {'second' if old is None else 'first'} model's {metric} is "
         f"{describe_figure(known)}. The other has no such score. {remedy}"
     )
 
@@ -334,23 +364,23 @@ def _was_and_is(before: float, after: float) -> str:
 
 
 def _aucs(diff: "Diff") -> list[float]:
-    """Before and after. None where a tree was scored by its labels, which merge its leaves."""
+    """Before and after; empty if a tree was optimised for labels, which coarsens its ranking."""
     scores = diff.effect.scores or () if diff.effect else ()
     found = [score.auc for score in scores if score.auc is not None]
     ranks = diff.output == "probabilities" or (diff.first.is_additive and diff.second.is_additive)
     return found if ranks and len(found) == 2 else []
 
 
-def _direction(diff: "Diff", change: Change | Move) -> tuple[str, str]:
-    """The line of the totals that it counts towards. Amounts and ids are too many to list."""
+def direction_of(diff: "Diff", change: Change | Move) -> tuple[str, str]:
+    """What a change is totalled under: its two labels, or else whether it rose or fell."""
     old, new = change.before, change.after
     if compares_labels(diff.first, diff.second, diff.output):
         return _outputs(diff, change)
     if kind_of(old, new) != "changed":
         return ("no answer", "any") if old is None else ("any", "no answer")
     if isinstance(old, int | float) and isinstance(new, int | float):
-        return "any", "higher" if new > old else "lower"
-    return "any", "another"
+        return "", "higher" if new > old else "lower"
+    return "", "another"
 
 
 def _output_text(diff: "Diff", given: LeafOutput, digits: int) -> str:

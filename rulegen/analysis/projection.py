@@ -24,7 +24,7 @@ Result = Answer | dict[Answer, float] | None
 Shares = tuple[tuple[Answer, float], ...]
 LeafOutput = Answer | Sql | Shares | None
 
-# As many as a lender in the United States usually gives in a decline letter.
+# A decline letter from a lender in the United States usually gives up to four reasons.
 _MOST_REASONS = 4
 _MOST_COLUMNS_IN_A_NAME = 3
 
@@ -138,9 +138,10 @@ def column_names(model: Model, output: str) -> list[str]:
 class Reasons:
     """The leaves that `--explain` can name for an additive model, each at a numbered place.
 
-    A leaf speaks for a label by as many points as it leans further to it than the tree's least
-    leaning leaf. In regression, it is by how much it lowers the value. A row's reasons are those of
-    its leaves that have the least places. An override's place is past `none`, so it stands alone.
+    A leaf's points for a label are how much more it favours that label than the least favourable
+    leaf of its tree does. In regression, they are how much it lowers the value. Places rank the
+    leaves by points, so a row's reasons are its leaves with the lowest places. The place `none`
+    means no reason, and those after it are overrides.
     """
 
     def __init__(self, model: Model) -> None:

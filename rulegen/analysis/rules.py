@@ -36,7 +36,7 @@ try:
 except ImportError:
     from hashlib import blake2s
 
-# With more, the nested form is the shorter one.
+# A condition with more alternatives than this is shorter in its nested form.
 MOST_ALTERNATIVES = 8
 
 
@@ -145,12 +145,12 @@ def unfused(model: Model, source: Model | None = None) -> Model:
 
 
 def _shares(model: Model, node: Node) -> tuple[float, ...] | None:
-    """What a rule must state, since its counts will no longer give the leaf's probabilities."""
+    """The leaf's probabilities, for its rules to keep: their own counts would give others."""
     wanted = model.optimized_for != "label" and (node.stats or node.probabilities)
     return probabilities(model, node) if wanted and model.classes else None
 
 
-def _counts_by_leaf(source: Tree, tree: Tree) -> dict[int, list[Stats | None]]:
+def _counts_by_leaf(source: Tree, tree: Tree) -> dict[int, list[Stats]]:
     """For each leaf of the tree, the counts of the source's leaves that lie wholly within it."""
     counts, tree = defaultdict(list), without_overrides(tree)
     # For each node of the source, a node of the tree that all of its rows reach.
@@ -180,7 +180,7 @@ def _deepest_holding(tree: Tree, index: int, box: Box) -> int:
 
 
 def without_overrides(tree: Tree) -> Tree:
-    """The same nodes, of which no row reaches an override."""
+    """The same nodes, with the overrides' conditions made false."""
     nodes = list(tree.nodes)
     for child in override_arms(tree):
         parent = tree.parents[child]
@@ -191,7 +191,7 @@ def without_overrides(tree: Tree) -> Tree:
 
 
 def counted_node(tree: Tree, leaf: int) -> int:
-    """The leaf; or its parent, if only that has the counts of it and the rules fused with it."""
+    """The node with the leaf's counts: itself, or its parent if they are pooled with others'."""
     parent = tree.parents[leaf]
     if tree.nodes[leaf].stats or parent < 0 or not tree.nodes[parent].stats:
         return leaf
@@ -287,7 +287,7 @@ def condition_of(path: PathCondition) -> tuple[Condition, bool]:
 
 
 def _unique_ids(conditions: list[Condition]) -> list[str]:
-    """The letter keeps a spreadsheet from reading an id as a number."""
+    """A hash of each condition. The leading letter stops spreadsheets reading it as a number."""
     spelt: dict[In, str] = {}
 
     def spell(condition: Condition) -> str:

@@ -253,7 +253,7 @@ def rules_json(model: Model, source: Model, output: str, brief: bool) -> dict[st
         "columns": [dict(zip(("name", "tests", "trees"), each)) for each in column_counts(model)],
         "overrides": [*_rule_records(policy, "label")] if policy else [],
         "rules": None if summarised else [*_card_records(model)],
-        "notes": [*notes, teacher_advice(model) if summarised else instructions(model)],
+        "notes": [*notes, " ".join(teacher_advice(model)) if summarised else instructions(model)],
     }
 
 

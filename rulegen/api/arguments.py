@@ -13,7 +13,7 @@ from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.model import Model
-from rulegen.options import declarations
+from rulegen.options import PruningMethod, declarations
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
@@ -33,7 +33,11 @@ _SCIKIT_LEARN_NAMES = {
     "X": "data",
 }
 # Options whose keyword is not the flag's own name.
-_KEYWORDS = {"boolean": "booleans=", "no-optimize": "optimize=False", "no-header": "header=False"}
+_KEYWORDS = {
+    "boolean": "booleans=",
+    "no-optimize": "optimize=False",
+    "no-header": "header=False",
+}
 _SWITCHES = {"all", "explain", "fill-gaps", "flat", "number-duplicates", "replace"}
 _QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _VALUE = rf"{_QUOTED}|\d[\d.]*\b|[\w.,-]+?(?=[,.:;]?(?:\s|$))"
@@ -41,7 +45,8 @@ _FLAG = rf"(?<![\w-])--(?P<flag>[a-z][a-z-]*)(?: (?P<value>{_VALUE}))?"
 _WORDS = r"(?: [A-Z]+| --?[a-z-]+(?: [\w.]+)?)*"
 _COMMAND = rf"(?P<lead>: |`)rulegen (?P<command>[a-z]+)(?P<options>{_WORDS})(?=`|$)"
 _MENTION = f"{_QUOTED}|`(?!rulegen )[^`]*`|{_COMMAND}|{_FLAG}"
-_choices: dict[str, set[str]] = {}
+# Filled as public functions are defined. Others' messages name `prune`, which may not be loaded.
+_choices: dict[str, set[str]] = {"method": {*get_args(PruningMethod)}}
 
 
 class UnknownKeywordError(RulegenError, TypeError):

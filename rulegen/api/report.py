@@ -75,7 +75,7 @@ def report(
         changes = diff(against, model, data=frame, id=id, target=target, task=task)
     subject = model.target or target
     title = title or (f"Rules for {subject}" if subject else "Rules")
-    html = page(model, title, sample, changes, dialect, optimize, None if all else MOST_LISTED)
+    html = page(model, title, sample, changes, id, dialect, optimize, None if all else MOST_LISTED)
     if path is not None:
         write_files({Path(path): html})
     return html

@@ -38,7 +38,7 @@ def show(
             or a flowchart.
         output: Whether each rule gives its label or its probabilities.
         optimize: Shrink the model first, which never changes an answer.
-        all: List every value of a long list, and every tree of a large ensemble.
+        all: Give every value of a long list, every digit, and every tree of a large ensemble.
         width: The number of characters at which plain rules are wrapped.
 
     Returns:

@@ -6,13 +6,14 @@ from typing import Any
 
 import click
 
-from rulegen.api.io import import_fitted_file, is_fitted_file
+from rulegen.api.io import import_fitted_file, is_fitted_file, with_class_names
 from rulegen.cli.options import (
     command,
     data_option,
     from_dialect_option,
     options_of,
     paths_option,
+    split_names,
 )
 from rulegen.cli.rule_files import (
     check_paths,
@@ -47,6 +48,12 @@ logger = logging.getLogger("rulegen")
     type=float,
     metavar="X",
     help="The number that XGBoost was told means missing, which its files do not record.",
+)
+@click.option(
+    "--classes",
+    metavar="A,B,...",
+    callback=split_names,
+    help="Names for the classes that a saved booster numbers 0, 1, 2 and so on.",
 )
 @data_option("Rows that give a fitted model's types, and check its rules.")
 @paths_option()
@@ -85,7 +92,7 @@ def import_(
         )
     else:
         model = load_rules(source, options)
-    model = model.replace(target=target or model.target)
+    model = with_class_names(model, options["classes"]).replace(target=target or model.target)
     write_files(render_files(model, paths, options))
     size = plural(len(model.trees), "tree") if model.is_additive else plural(model.n_rules, "rule")
     logger.info(f"Imported {size} with {plural(model.n_tests, 'test')} from {source.name}.")

@@ -106,7 +106,7 @@ def _click_option(name: str, annotation: Any, option: Option) -> Decorator:
     elif option.metavar == "DATA":
         settings["type"] = Path
     elif option.metavar == "A,B,...":
-        settings["callback"] = lambda _c, _o, names: names and [*map(str.strip, names.split(","))]
+        settings["callback"] = split_names
     elif option.metavar in _PAIR_READERS:
         settings |= {"multiple": True, "help": f"{option.help} Repeatable."}
         settings["callback"] = _pairs
@@ -116,6 +116,10 @@ def _click_option(name: str, annotation: Any, option: Option) -> Decorator:
     elif Sequence in containers:
         settings |= {"multiple": True, "help": f"{option.help} Repeatable."}
     return click.option(flag(name), name, cls=_SharedOption, **settings)
+
+
+def split_names(_context: object, _option: object, names: str | None) -> list[str] | None:
+    return [*map(str.strip, names.split(","))] if names else None
 
 
 def _cost(text: str) -> tuple[str, float]:

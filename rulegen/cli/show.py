@@ -34,7 +34,9 @@ from rulegen.options import (
 @click.option("--json", "shortcut", flag_value="json", help="Short for --format json.")
 @output_option("Show the label (default) or the probabilities of each rule.")
 @no_optimize_option
-@click.option("--all", is_flag=True, help="List every value of a long list, and every tree.")
+@click.option(
+    "--all", is_flag=True, help="Give every value of a long list, every digit and every tree."
+)
 @options_of(LoadOptions)
 @from_dialect_option
 def show(rules: str, format: ShowFormat, shortcut: ShowFormat | None, **options: Any) -> None:

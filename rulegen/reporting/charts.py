@@ -158,7 +158,7 @@ def _leaves(count: int) -> str:
 
 MOST_DOTS = 1500
 _BARS_A_TICK = 8
-_RESIDUAL = "Residual: label less answer"
+_RESIDUAL = "Residual: actual minus answer"
 
 
 def residual_charts(counts: RowCounts) -> list[Chart]:
@@ -192,7 +192,7 @@ def residuals_of_rows(answers: Floats, rows: LabelledRows) -> list[Chart]:
         (0, ""),
     )
 
-    # Evenly through the ranking, so that both extremes are among them.
+    # Rows are drawn evenly by the rank of their residual, so that both extremes are among them.
     ranks = np.linspace(0, len(answers) - 1, min(len(answers), MOST_DOTS)).round().astype(int)
     drawn = np.argsort(residuals, kind="stable")[ranks]
     dots = [*map(Point, answers[drawn].tolist(), residuals[drawn].tolist())]

@@ -13,13 +13,14 @@ from rulegen.errors import plural
 from rulegen.ir.conditions import count_tests
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.model import Model
-from rulegen.ir.origin import Score
+from rulegen.ir.origin import STALE_COUNTS, Score
 from rulegen.ir.rules import count_rules
 from rulegen.ir.tree import Answer
 from rulegen.learn.pruning.tree_arrays import impurity_gains, to_arrays
 from rulegen.reporting.counts import RowCounts, all_counts
-from rulegen.reporting.evaluation import STALE_NOTE, Evaluation
+from rulegen.reporting.evaluation import Evaluation
 from rulegen.reporting.html import percent, score_wording
+from rulegen.runtime.compare import trained_on
 from rulegen.runtime.metrics import (
     TRAINING_ROWS,
     Floats,
@@ -48,12 +49,13 @@ class Notice(NamedTuple):
 
 
 class ScoreColumn(NamedTuple):
-    """A score, with a heading for it and words for its rows."""
+    """A score, with a heading for it and words for its rows. `seen`: the model learnt from them."""
 
     title: str
     where: str
     rows: str
     score: Score
+    seen: bool = False
 
 
 def subject_of(model: Model) -> str:
@@ -70,20 +72,22 @@ def subject_of(model: Model) -> str:
 
 
 def score_columns(model: Model, found: Evaluation) -> list[ScoreColumn]:
-    """On the table, on held-out rows and in training. Stale counts void the last two."""
+    """On the table, on held-out rows and in training. With stale counts, only the first."""
     columns = []
     if found.score:
         rows = f"{plural(found.labelled, 'row')} of {found.source}"
-        columns.append(ScoreColumn(f"On {found.source}", "on the data", rows, found.score))
+        seen = bool(model.trees) and trained_on(model, found.labelled, found.score)
+        where = "on the training rows" if seen else "on the data"
+        columns.append(ScoreColumn(f"On {found.source}", where, rows, found.score, seen))
     if found.stale_counts:
         return columns
     trained = [] if model.is_additive else all_counts(model, model, None)
-    caveat = trained[0].caveat if trained else ""
+    caveat = trained[0].caveat if trained else ", before the overrides" * bool(model.overrides)
     if (held := model.origin.score) and held.method != TRAINING_ROWS:
         columns.append(ScoreColumn("Held out", "on held-out rows", held.method + caveat, held))
     for counts in (each for each in trained if each.labelled):
         score, rows = _training_score(counts, found.positive), plural(counts.rows, "row") + caveat
-        columns.append(ScoreColumn("In training", "in training", rows, score))
+        columns.append(ScoreColumn("In training", "in training", rows, score, seen=True))
     return columns
 
 
@@ -100,7 +104,9 @@ def tiles(shown: Model, scores: list[ScoreColumn], diff: Diff | None) -> Iterato
         yield Tile("Tables" if is_card(shown) else "Trees", f"{len(shown.trees):,}", tests)
     else:
         yield Tile("Rules", f"{count_rules(shown):,}", tests)
-    for _, where, rows, score in scores:
+    # The table of scores has the training rows twice, if --data gave them. Here once is enough.
+    repeated = len(scores) > 1 and scores[0].seen and scores[-1].seen
+    for _, where, rows, score, _ in scores[:-1] if repeated else scores:
         metric, worded = score_wording(score.metric == "RMSE")
         if shown.decision.positive is not None and score.auc is not None:
             figures = {"precision": score.precision, "recall": score.recall, "flags": score.flagged}
@@ -123,12 +129,17 @@ def tiles(shown: Model, scores: list[ScoreColumn], diff: Diff | None) -> Iterato
         yield Tile("Against the earlier rules", verdicts[diff.same], details)
 
 
-def notices(shown: Model, found: Evaluation) -> Iterator[Notice]:
+def notices(shown: Model, found: Evaluation, scores: list[ScoreColumn]) -> Iterator[Notice]:
+    if scores and all(each.seen for each in scores):
+        yield Notice(
+            "Every score here is on rows that the rules were learnt from, so expect less on new "
+            "ones. To measure that, give --data other rows."
+        )
     yield from map(Notice, describe_assumptions(shown))
     if opaque := sum(bool(f.opaque) and not is_derived(f) for f in shown.used_features):
         yield Notice(f"The rules use {plural(opaque, 'SQL expression')} that only a database runs.")
     if found.stale_counts:
-        yield Notice(f"Figures from training are left out. {STALE_NOTE}")
+        yield Notice(f"Figures from training are left out. {STALE_COUNTS}")
     if not found.rows:
         return
     if not found.score:
@@ -209,7 +220,7 @@ class Importance(NamedTuple):
 
 
 def importances(shown: Model, counted: Model | None) -> list[Importance]:
-    """The weightiest first. Shares need `counted`, the tree as it was grown with its counts."""
+    """The most important first. Shares need `counted`, the tree as it was grown with its counts."""
     tests: Counter[str] = Counter()
     for test in shown.tests():
         tests[test.feature] += count_tests(test)

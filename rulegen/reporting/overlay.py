@@ -12,7 +12,8 @@ from rulegen.ir.values import NumberSet
 from rulegen.solver.alignment import aligned
 from rulegen.solver.search import Solver
 
-# For each node. Without a limit, two long and unrelated lists would take quadratic time.
+# The most tests followed for each node. Without a limit, two long and unrelated lists
+# would take quadratic time.
 _MOST_STEPS = 64
 
 # A column and one of its thresholds. Passes regroup categories, so those have only the column.
@@ -66,7 +67,7 @@ def overlay_of(larger: Model, smaller: Model) -> Overlay:
 
 
 def _followed(model: Model, place: Cursor, solver: Solver, sought: Condition | None) -> Cursor:
-    """Onward from the place, to the sought test or the first that rows here may pass or fail."""
+    """Skip the tests that the path so far decides, but stop at the sought one."""
     for _ in range(_MOST_STEPS):
         if (condition := condition_at(model.tree, place)) is None or condition == sought:
             break

@@ -20,6 +20,7 @@ from rulegen.analysis.rule_list import FIRST_MATCH_NOTE, OVERRIDES_NOTE, count_n
 from rulegen.analysis.show import is_summarised
 from rulegen.errors import listing
 from rulegen.ir.model import Model
+from rulegen.ir.origin import STALE_COUNTS
 from rulegen.ir.rules import is_first_match
 from rulegen.ir.serialize import encode
 from rulegen.ir.tree import Answer, Node
@@ -27,7 +28,6 @@ from rulegen.passes.manager import PASSES, Optimization, optimized, proved_optim
 from rulegen.reporting.charts import Chart, pruning_chart, residual_charts, residuals_of_rows
 from rulegen.reporting.counts import ReportData, all_counts, table_counts
 from rulegen.reporting.evaluation import (
-    STALE_NOTE,
     Evaluation,
     Section,
     evaluation_of,
@@ -52,7 +52,13 @@ from rulegen.reporting.figures import (
 from rulegen.reporting.form import fields
 from rulegen.reporting.html import render
 from rulegen.reporting.listings import features_to_try, listings, router
-from rulegen.reporting.rule_table import changes_by_rule, figure_groups, routed_trees, rule_rows
+from rulegen.reporting.rule_table import (
+    changes_by_rule,
+    figure_groups,
+    moves_of,
+    routed_trees,
+    rule_rows,
+)
 from rulegen.reporting.tree_view import Palette, View, pruning_view, rules_view
 from rulegen.runtime.evaluation import TableCounts
 from rulegen.syntax.wording import describe_cleaning
@@ -80,11 +86,15 @@ def page(
     title: str,
     sample: ReportData | None,
     diff: Diff | None,
+    id: str | None,
     dialect: str | None,
     optimize: bool,
     most: int | None,
 ) -> str:
-    """`diff` is from the earlier rules to these. Changes and removals are listed up to `most`."""
+    """`diff` is from the earlier rules to these, and the column `id` names the rows that change.
+
+    Changes and removals are listed up to `most`.
+    """
     brief, is_large = most is not None, is_summarised(model, brief=True)
     optimization = proved_optimization(model) if optimize and not is_large else None
     shown = model
@@ -112,7 +122,7 @@ def page(
         shown=shown,
         subject=subject_of(shown),
         tiles=tiles(shown, scores, diff),
-        notices=[*notices(shown, found), *parts.notices],
+        notices=[*notices(shown, found, scores), *parts.notices],
         overrides=[rule for rule in rules if rule.override],
         introduction=_introduction(shown, sections),
         has_rules=bool(rules),
@@ -127,7 +137,10 @@ def page(
         passes=pass_rows(optimization, most) if optimization else [],
         verdict=[*diff_summary(diff)] if diff else [],
         differences=[*diff_details(diff, most)] if diff else [],
-        changes=diff and changes_by_rule(diff, {x.id: x for x in rules if x.id}, most),
+        changes=diff
+        and changes_by_rule(
+            diff, moves_of(diff, sample, id), {x.id: x for x in rules if x.id}, most
+        ),
         fingerprints=[_fingerprint(each) for each in ([model, diff.first] if diff else [model])],
         javascript=code["javascript"].code,
         routers=[router(tree, features) for tree in routed_trees(shown, sections)],
@@ -211,7 +224,7 @@ def _introduction(shown: Model, sections: list[Section]) -> list[Block]:
 
 def _notes(shown: Model, found: Evaluation) -> list[str]:
     counted = [] if found.stale_counts or found.rows else [*count_notes(shown)]
-    return [*(x for x in found.notes if x != STALE_NOTE), *describe_cleaning(shown), *counted]
+    return [*(x for x in found.notes if x != STALE_COUNTS), *describe_cleaning(shown), *counted]
 
 
 def _labels(model: Model) -> list[Answer]:

@@ -2,21 +2,24 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from msgspec import Struct
 
 from rulegen.analysis.blocks import TextTable
+from rulegen.analysis.card import override_list
 from rulegen.analysis.diff import Move
-from rulegen.analysis.diff_report import Diff
-from rulegen.analysis.projection import LeafOutput
+from rulegen.analysis.diff_report import Diff, direction_of
+from rulegen.analysis.projection import Tolerance
 from rulegen.analysis.rule_list import SHARED
-from rulegen.analysis.rules import rule_leaves
+from rulegen.analysis.rules import list_rules, rule_leaves
 from rulegen.ir.model import Model
+from rulegen.reporting.counts import ReportData
 from rulegen.reporting.evaluation import Evaluation, Section, rate_wording
 from rulegen.reporting.html import percent
 from rulegen.reporting.tree_view import Badge, Palette
-from rulegen.syntax.plain import plain_value
+from rulegen.runtime.compare import measure
+from rulegen.runtime.routing import leaves_of
 from rulegen.syntax.wording import printable
 
 # The words in a cell, and the number that it sorts by.
@@ -131,14 +134,32 @@ class Changes(NamedTuple):
     by_rule: list[Takeover]
 
 
-def changes_by_rule(diff: Diff, rules: Mapping[str, RuleRow], most: int | None) -> Changes | None:
+def moves_of(diff: Diff, sample: ReportData | None, id: str | None) -> list[Move]:
+    """A diff names no rule of an additive model. Here, the rows of its overrides are told apart."""
+    policy = override_list(diff.second) if diff.second.is_additive else None
+    if not (policy and sample):
+        return diff.effect.moves if diff.effect else []
+    models, moves = (
+        (diff.first.replace(target=None), diff.second.replace(target=None)),
+        list[Move](),
+    )
+    rules = {rule.leaf: rule for rule in list_rules(policy.model)}
+    for leaf, rows in sample.frame.groupby(leaves_of(policy.model, sample.frame)):
+        found = measure(models, rows, id, None, None, "label", Tolerance(), {}).moves
+        moves += [move._replace(rule_after=rules.get(cast(int, leaf))) for move in found]
+    return moves
+
+
+def changes_by_rule(
+    diff: Diff, moves: Sequence[Move], rules: Mapping[str, RuleRow], most: int | None
+) -> Changes | None:
     """Every changed row is counted. Only the lists of their ids are cut short, at `most`."""
-    if not (diff.effect and diff.effect.moves):
+    if not moves:
         return None
     groups: dict[tuple[str, str, str], list[Move]] = defaultdict(list)
     totals: dict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
-    for move in diff.effect.moves:
-        direction, rule = _direction(diff, move), move.rule_after
+    for move in moves:
+        direction, rule = direction_of(diff, move), move.rule_after
         groups[*direction, rule.id if rule else ""].append(move)
         totals[direction][bool(rule and rule.id in rules and rules[rule.id].override)] += move.rows
     apart = any(counts[True] for counts in totals.values())
@@ -148,23 +169,11 @@ def changes_by_rule(diff: Diff, rules: Mapping[str, RuleRow], most: int | None) 
     ]
     headings = "Before", "After", "By an override", "By the other rules", "Rows"
     by_rule = [
-        Takeover(rules.get(id), before, after, sum(x.rows for x in moves), _ids(moves, most))
-        for (before, after, id), moves in groups.items()
+        Takeover(rules.get(id), before, after, sum(x.rows for x in own), _ids(own, most))
+        for (before, after, id), own in groups.items()
     ]
     by_rule.sort(key=lambda each: (-totals[each.before, each.after].total(), each[1:3], -each.rows))
     return Changes(TextTable(headings, lines, words=True), by_rule)
-
-
-def _direction(diff: Diff, move: Move) -> tuple[str, str]:
-    old, new = move.before, move.after
-    amounts = "regression" in (diff.first.task, diff.second.task)
-    if amounts and isinstance(old, int | float) and isinstance(new, int | float):
-        return "any", "higher" if new > old else "lower"
-
-    def words(answer: LeafOutput) -> str:
-        return "no answer" if answer is None else "any" if amounts else plain_value(answer)
-
-    return words(old), words(new)
 
 
 def _ids(moves: Sequence[Move], most: int | None) -> str:

@@ -14,7 +14,7 @@ from rulegen.reporting.overlay import Overlay, overlay_of
 from rulegen.syntax.plain import plain
 from rulegen.syntax.wording import printable
 
-# The colours of the style sheet. With more classes they repeat, so a mix of them would mislead.
+# The number of colours in the style sheet. With more classes they repeat, so no mix is drawn.
 TONES = 10
 
 _NO_OVERLAY = Overlay(frozenset(), {})
@@ -27,7 +27,7 @@ class Badge(Struct, frozen=True, array_like=True):
     tone: str
 
 
-class Line(Struct, frozen=True, omit_defaults=True):
+class BranchLine(Struct, frozen=True, omit_defaults=True):
     """The branch that leads to a node. The deeper lines that follow it are its own.
 
     mix: the share of its rows in each colour.
@@ -72,7 +72,7 @@ def outline(
     brief: bool,
     overlay: Overlay = _NO_OVERLAY,
     smaller: Model | None = None,
-) -> Iterator[Line]:
+) -> Iterator[BranchLine]:
     totals = _totals(model)
     for index, depth, lead, condition in branches(model, overlay.pruned):
         node, stats, pruned = model.tree.nodes[index], totals[index], index in overlay.pruned
@@ -82,7 +82,7 @@ def outline(
                 not pruned if node.conditions else node.answer != smaller.tree.nodes[leaf].answer
             )
             becomes = palette.badge(smaller, smaller.tree.nodes[leaf]) if differs else None
-        yield Line(
+        yield BranchLine(
             index,
             depth,
             lead,
@@ -116,7 +116,7 @@ class View(NamedTuple):
     title: str
     caption: str
     model: Model
-    lines: list[Line]
+    lines: list[BranchLine]
     other: str = ""
 
 

@@ -1,7 +1,7 @@
 """Conditions in plain words, such as `Job is others or partime, Assets ≤ 3,750`.
 
-They are as exact as the SQL of `wording.py`: thresholds are never rounded, and MARK follows a test
-that is also passed by values that training never saw.
+They are as exact as the SQL of `wording.py`: a threshold is never rounded without a sign of it, and
+MARK follows a test that is also true of values that training never saw.
 """
 
 import re
@@ -22,6 +22,8 @@ MARK_NOTE = (
 
 _SIGNS = {"<": "<", "<=": "≤", ">": ">", ">=": "≥"}
 _MIRRORED = {">": "<", ">=": "≤"}
+# A longer threshold is another library's, moved by a rounding error.
+_MOST_DIGITS, _DIGITS_KEPT = 12, 7
 # Up to this many categories are named, even where naming the others would be shorter.
 _FEW = 5
 # Text that is safe to print bare: no punctuation that joins tests, and none of their words.
@@ -30,7 +32,7 @@ _WORDS = re.compile(r"\b(is|or|and|not|neither|nor|to)\b|^(missing|present|unsee
 
 
 def plain(condition: Condition, schema: Mapping[str, Feature], brief: bool = False) -> str:
-    """The condition on one line. `brief` cuts a long list of values short."""
+    """The condition on one line. `brief` cuts long lists and long fractions short."""
     parts = conjuncts(condition)
     return ", ".join([_clause(part, schema, brief, len(parts) > 1) for part in parts]) or "always"
 
@@ -54,14 +56,21 @@ def plain_value(value: object) -> str:
     return text if _is_bare(text) else literal(text)
 
 
-def plain_bound(bound: Bound, feature: Feature) -> str:
-    """A threshold, exactly."""
-    return date_text(bound.value) if feature.kind == "date" else _grouped(bound.value)
+def plain_bound(bound: Bound, feature: Feature, brief: bool = False) -> str:
+    """A threshold. `brief` cuts a long fraction short: 16.500000000000004 is `16.5…`."""
+    return date_text(bound.value) if feature.kind == "date" else _threshold(bound.value, brief)
 
 
 @lru_cache(maxsize=16384)
-def _grouped(number: float) -> str:
-    return f"{number:,}".removesuffix(".0")
+def _threshold(number: float, brief: bool) -> str:
+    text = f"{number:,}".removesuffix(".0")
+    if brief and len(text) > _MOST_DIGITS and (found := re.fullmatch(r"(.*)\.(\d+)(.*)", text)):
+        whole, fraction, exponent = found.groups()
+        digits = len(re.sub(r"\D", "", whole + fraction).lstrip("0"))
+        if digits > _MOST_DIGITS and fraction[1:]:
+            kept = fraction[: max(len(fraction) - digits + _DIGITS_KEPT, 1)]
+            return f"{whole}.{kept.rstrip('0') or 0}…{exponent}"
+    return text
 
 
 def plain_name(feature: Feature) -> str:
@@ -149,12 +158,11 @@ def _range(name: str, parts: list[Comparison], feature: Feature, brief: bool) ->
     match parts:
         case [Bound(">" | ">=") as low, Bound() as high, *parts]:
             start, stop = _MIRRORED[low.operator], _SIGNS[high.operator]
-            texts.append(
-                f"{plain_bound(low, feature)} {start} {name} {stop} {plain_bound(high, feature)}"
-            )
+            least, most = plain_bound(low, feature, brief), plain_bound(high, feature, brief)
+            texts.append(f"{least} {start} {name} {stop} {most}")
     for part in parts:
         if isinstance(part, Bound):
-            texts.append(f"{name} {_SIGNS[part.operator]} {plain_bound(part, feature)}")
+            texts.append(f"{name} {_SIGNS[part.operator]} {plain_bound(part, feature, brief)}")
             continue
         words = [
             date_text(float(x)) if feature.kind == "date" else plain_value(x) for x in part.values

@@ -1,5 +1,6 @@
 // Number() alone would read "0x10" as 16.
 const NUMBER = /^([+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|Infinity)|NaN)$/;
+const ROUNDED = { maximumSignificantDigits: 6 };
 const DATE = /^\d{4}-\d\d-\d\d/;
 
 /** Build the form, and give a function that reads it as a row. */
@@ -42,18 +43,23 @@ function valueOf({ choices, kind }, control) {
   return text === "" ? null : kind === "number" ? Number(text) : text;
 }
 
-/** The answer of the emitted code, as a badge. */
-function answerBadge(answer, labels) {
+/** The answer of the emitted code, as a badge. An amount is rounded as its rule's is. */
+function answerBadge(answer, labels, rule) {
   if (answer === null) return ["no answer", "gap"];
-  return labels.find(([label]) => label === answer)?.[1] ?? [String(answer), "plain"];
+  const label = labels.find(([each]) => each === answer);
+  if (label) return label[1];
+  if (typeof answer !== "number") return [String(answer), "plain"];
+  return rule?.id ? rule.answer : [answer.toLocaleString("en-US", ROUNDED), "plain"];
 }
 
 /** What the row gets, and why: its one rule, or the total of its lines on a card. */
 function describeAnswer(row, rules, { labels, base }) {
   const [rule] = rules;
-  const answer = emitted.decide ? answerBadge(emitted.decide(row), labels) : rule?.answer;
+  const given = emitted.decide?.(row);
+  const answer = emitted.decide ? answerBadge(given, labels, rule) : rule?.answer;
   if (!answer) return ["Only a database can work out this answer."];
-  const lines = [];
+  const isRounded = typeof given === "number" && Number(answer[0].replaceAll(",", "")) !== given;
+  const lines = isRounded ? [element("div", "quiet", `Exactly ${given}`)] : [];
   if (rule?.points) {
     const totals = base.map((start, at) => rules.reduce((sum, x) => sum + x.points[at], start));
     lines.push(element("div", "quiet", `${totals.map(count).join(", ")} points in total`));

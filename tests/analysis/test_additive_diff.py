@@ -115,8 +115,8 @@ def test_a_card_lists_the_lines_whose_points_changed():
     old = card(stump("x", 5, 10, -3), stump("y", 1, 2, -2))
     new = card(stump("y", 1, 2, -2), stump("x", 7, 10, -1), base=1.0)
     assert rulegen.diff(old, new).text() == (
-        "Different: 2 trees before and 2 trees after do not give every row the same answer.\n\n"
-        "Trees: 1 equal, 1 changed. The base score was 0 and is now 1. "
+        "Different: 2 tables before and 2 tables after do not give every row the same answer.\n\n"
+        "Tables: 1 equal, 1 changed. The base score was 0 and is now 1. "
         "A row's score changes by +1 to +14.\n\n"
         "The lines whose points changed:\n\n"
         "Before  After  When\n"

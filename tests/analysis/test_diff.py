@@ -220,3 +220,8 @@ def test_a_score_on_the_training_rows_comes_with_the_held_out_one():
 
 def test_names_in_two_sql_files_ignore_case(cli):
     assert diff(sql("WHEN Tier > 1 THEN 1 ELSE 2"), sql("WHEN tier > 1 THEN 1 ELSE 2")).same
+
+
+def test_amounts_are_rounded_as_show_rounds_them_unless_that_hides_the_change():
+    assert "1,523  1,528" in diff(rules(1523.0412), rules(1528.2299)).text().replace("   ", "  ")
+    assert "1,523.04 → 1,523.22" in diff(rules(1523.0412), rules(1523.2199)).text()

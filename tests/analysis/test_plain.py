@@ -2,7 +2,9 @@ import pytest
 from msgspec.structs import replace
 
 from rulegen.frontends.sql.where import parse_condition
+from rulegen.ir.conditions import In
 from rulegen.ir.schema import Feature
+from rulegen.ir.values import compare
 from rulegen.syntax.plain import mark_notes, plain
 
 GRADES = ("low", "mid", "high", "top")
@@ -48,3 +50,20 @@ def test_wording_says_where_every_value_goes(sql, had_missing, had_none):
         condition = parse_condition(sql, schema)
         assert plain(condition, schema) == words
         assert bool(mark_notes([condition], schema)) == ("*" in words)
+
+
+@pytest.mark.parametrize(
+    ("threshold", "short"),
+    [
+        (16.500000000000004, "16.5…"),
+        (1205.0000000000002, "1,205.0…"),
+        (-0.000123456789123456, "-0.0001234567…"),
+        (1.0000000180025095e-35, "1.0…e-35"),
+        (123456789012345.5, "123,456,789,012,345.5"),
+        (123456.789, "123,456.789"),
+    ],
+)
+def test_a_long_fraction_is_cut_short_only_in_brief(threshold, short):
+    test, schema = In("x", compare("<=", threshold)), {"x": Feature("x", "number")}
+    assert plain(test, schema, brief=True) == f"x ≤ {short}"
+    assert plain(test, schema) == f"x ≤ {threshold:,}"

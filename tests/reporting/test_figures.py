@@ -17,6 +17,7 @@ from rulegen.reporting.counts import all_counts, read_report_data
 from rulegen.reporting.figures import MOST_CLASSES, confusion_of, importances
 from rulegen.reporting.html import percent
 from tests.reporting.support import CREDIT, PARCELS, data_of, from_sql, header, section
+from tests.strategies import SAMPLES
 
 
 @pytest.fixture(scope="module")
@@ -176,3 +177,20 @@ def test_an_axis_of_counts_holds_them(most):
 def test_only_none_and_all_are_printed_as_such():
     shares = [0, 1e-9, 0.25, 1 - 1e-9, 1]
     assert [*map(percent, shares)] == ["0.0%", "<0.1%", "25.0%", "99.9%", "100.0%"]
+
+
+def test_scores_on_the_training_rows_are_said_to_be(small, credit):
+    unscored = small.with_origin(score=None)
+    top = header(rulegen.report(unscored, data=CREDIT))
+    assert "Accuracy on the training rows" in top and "expect less on new ones" in top
+    assert "expect less" not in header(rulegen.report(unscored, data=credit[:500]))
+
+
+def test_the_rows_that_an_override_takes_from_a_card_are_counted_apart(small, credit):
+    card = rulegen.load(SAMPLES / "emitted" / "credit_scorecard.json")
+    final = rulegen.override(card, SAMPLES / "policy.toml")
+    rising = (rulegen.predict(small, credit) == "good") & (rulegen.predict(final, credit) == "bad")
+    forced = rising & (credit.Age < 21) & (credit.Amount > 1000)
+    changes = section(rulegen.report(final, against=small, data=CREDIT), "changes")
+    assert f"good bad {forced.sum()} {(rising & ~forced).sum()} {rising.sum()}" in changes
+    assert re.search("added +bad +Age < 21, Amount > 1,000", rulegen.diff(card, final).text())
