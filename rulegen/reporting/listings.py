@@ -8,11 +8,11 @@ from msgspec.structs import replace
 from rulegen.analysis.projection import with_answers
 from rulegen.codegen.emit_options import DEFAULTS
 from rulegen.codegen.javascript import emit_javascript
-from rulegen.codegen.targets import Target, TargetName, find_target
+from rulegen.codegen.targets import Target, find_target
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
-from rulegen.options import EmitOptions, with_defaults
+from rulegen.options import EmitOptions, TargetName, with_defaults
 from rulegen.syntax.dialects import DIALECTS, find_dialect
 
 # With more, eight copies of the SQL would be most of the file.

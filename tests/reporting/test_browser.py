@@ -14,7 +14,7 @@ from rulegen.ir.evaluate import find_leaf
 from rulegen.reporting.notebook import MOST_LINES
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import printable
-from tests import building
+from tests.passes.support import rules
 from tests.reporting.support import CREDIT, PARCELS, balanced, from_sql, scorecard
 from tests.scoring import ensemble
 from tests.strategies import chain, every_row, trees
@@ -251,9 +251,7 @@ def test_a_card_lights_a_line_of_each_table_and_adds_them_up(visit):
 
 
 def test_an_amount_is_rounded_as_in_its_rule_and_also_given_exactly(visit):
-    page = visit(
-        rulegen.report(building.rules("x > 0", 175096.38591117918, 2.5, task="regression"))
-    )
+    page = visit(rulegen.report(rules("x > 0", 175096.38591117918, 2.5, task="regression")))
     page.get_by_label("x", exact=True).fill("1")
     assert page.inner_text("#result .badge") == page.inner_text("tr.lit .badge") == "175,096"
     assert "Exactly 175096.38591117918" in page.inner_text("#result")

@@ -128,12 +128,8 @@ def test_residuals(credit):
     drawn = [dot.y for dot in scatter.series[0].points]
     assert (min(drawn), max(drawn)) == (residuals.min(), residuals.max())
     rmse = f"{np.sqrt(np.mean(residuals**2)):.4g}"
-    assert (
-        re.findall(
-            r"RMSE (?:in training|on the data) (\S+)", header(rulegen.report(tree, data=credit))
-        )
-        == [rmse] * 2
-    )
+    assert f"RMSE in training {rmse}" in header(rulegen.report(tree))
+    assert f"RMSE on the training rows {rmse}" in header(rulegen.report(tree, data=credit))
 
     [by_rule] = residual_charts(all_counts(tree, tree, None)[0])
     errors = (residuals**2).groupby(np.asarray(rulegen.predict(tree, credit))).mean() ** 0.5
