@@ -97,11 +97,11 @@ def check_order(name: str, kind: Kind, categories: Sequence[Any], order: Sequenc
         )
 
 
-def order_of(name: str, series: "pd.Series[Any]") -> tuple[str, ...]:
+def order_of(name: str, dtype: object) -> tuple[str, ...]:
     """The categories from the lowest, if the column's type gives its text an order."""
-    if not isinstance(series.dtype, pd.CategoricalDtype) or not series.dtype.ordered:
+    if not isinstance(dtype, pd.CategoricalDtype) or not dtype.ordered:
         return ()
-    listed = _categories(name, series.dtype)
+    listed = _categories(name, dtype)
     return tuple(python_values(listed)) if listed.kind == "text" else ()
 
 

@@ -101,14 +101,14 @@ def prepare(
 
     columns, left_out, cleaning = [], [], {}
     probe = guards.sample_rows(rows.labels)
+    # Cleaning a column loses its type.
+    dtypes = dict(zip(data.columns, data.dtypes)) if isinstance(data, pd.DataFrame) else {}
     for label, series in rows.frame.items():
         name = str(label)
         if name in special:
             continue
         column = column_of(name, series)
-        # Cleaning a column loses its type.
-        typed = data[label] if isinstance(data, pd.DataFrame) and label in data else series
-        order = orders.get(name) or order_of(name, typed)
+        order = orders.get(name) or order_of(name, dtypes.get(label, series.dtype))
         if order or name in as_categories or (column.kind == "number" and is_nominal(series)):
             column = column.as_categories()
             _check_told_apart(column, series)

@@ -142,42 +142,38 @@ def _counts_rows(column: Column) -> bool:
     if column.kind != "number" or column.categories is not None:
         return False
     for part in (values[:_PROBED_ROWS], values):
-        if (part != np.rint(part)).any() or len(np.unique(part)) < len(part):
+        part = np.sort(part)
+        if (part[1:] == part[:-1]).any() or (part != np.rint(part)).any():
             return False
     return bool((values[1:] > values[:-1]).all() or np.ptp(values) == len(values) - 1)
 
 
 def _gives_away(column: Column, labels: NDArray[Any], probe: NDArray[np.intp]) -> bool:
-    few_values, few_labels = column.values[probe], labels[probe]
-    checks = [_is_lookup]
-    if column.categories is None:
-        checks.append(_is_in_step if labels.dtype.kind == "f" else _separates)
-    return bool(few_labels.min() < few_labels.max()) and any(
-        check(few_values, few_labels) and check(column.values, labels) for check in checks
+    few_labels, ordered = labels[probe], column.categories is None
+    return (
+        _decides(column.values[probe], few_labels, ordered)
+        and bool(few_labels.min() < few_labels.max())
+        and _decides(column.values, labels, ordered)
     )
 
 
-def _is_lookup(values: NDArray[Any], labels: NDArray[Any]) -> bool:
-    """Whether equal values always have equal labels, and values repeat enough for that to tell."""
-    distinct, first, groups = np.unique(values, return_index=True, return_inverse=True)
-    return len(distinct) * 3 <= len(values) and bool((labels == labels[first][groups]).all())
+def _decides(values: NDArray[Any], labels: NDArray[Any], ordered: bool) -> bool:
+    """Whether equal values always have equal labels, in a way that chance would not explain.
 
-
-def _separates(values: NDArray[Any], labels: NDArray[Any]) -> bool:
-    """Whether each class has a range of values to itself, missing counting as the highest."""
-    order = np.argsort(values)
-    changes = np.flatnonzero(np.diff(labels[order]))
-    below, above = values[order[changes]], values[order[changes + 1]]
-    tied = (below == above) | np.isnan(below)
-    return len(changes) < len(np.unique(labels)) <= len(labels) / 3 and not tied.any()
-
-
-def _is_in_step(values: NDArray[Any], labels: NDArray[Any]) -> bool:
-    """Whether the label only ever rises, or only ever falls, as the column rises."""
-    if np.isnan(values).any():
-        return False
-    order = np.argsort(values)
+    Either values repeat often, or each class has a range of its own (missing counts as the
+    highest), or an amount only ever rises or only ever falls with the column.
+    """
+    order = values.argsort()
     values, labels = values[order], labels[order]
-    rises, falls = labels[1:] > labels[:-1], labels[1:] < labels[:-1]
-    tied = (values[1:] == values[:-1]) & (rises | falls)
-    return not (tied.any() or (rises.any() and falls.any()))
+    tied = (values[1:] == values[:-1]) | (values[:-1] != values[:-1])
+    changes = labels[1:] != labels[:-1]
+    if (tied & changes).any():
+        return False
+    if 3 * (len(values) - np.count_nonzero(tied)) <= len(values):
+        return True
+    if not ordered:
+        return False
+    if labels.dtype.kind != "f":
+        return bool(np.count_nonzero(changes) < len(np.unique(labels)) <= len(labels) / 3)
+    steps = np.diff(labels)
+    return not (np.isnan(values[-1]) or steps.min() < 0 < steps.max())

@@ -9,23 +9,21 @@ import numpy as np
 from rulegen.learn.kernels import c45, cart, chaid, id3
 from rulegen.learn.kernels.layout import GAIN, MERIT, TIE, Columns, Floats
 from rulegen.options import PruningMethod
+from rulegen.runtime.metrics import Mask
 
-Merits = Callable[[Floats, Floats, Columns, float], Floats]
-
-
-def _as_proposed(found: Floats, weights: Floats, columns: Columns, table_rows: float) -> Floats:
-    return found[:, :, MERIT]
+Bar = Callable[[Floats, Floats, Columns, float], Mask]
 
 
-def _of_average_gain(found: Floats, weights: Floats, columns: Columns, table_rows: float) -> Floats:
+def _below_average_gain(found: Floats, weights: Floats, columns: Columns, rows: float) -> Mask:
     """C4.5 ranks by gain ratio, but only the columns whose gain is at least the average."""
     gains = found[:, :, GAIN] / weights[:, None]
     # Columns of nearly unique categories would raise the average beyond the others' reach.
-    counted = columns.ordered | (columns.sizes < 0.3 * table_rows)
+    counted = columns.ordered | (columns.sizes < 0.3 * rows)
     valid = np.isfinite(gains) & (counted | ~counted.any())
     average = np.where(valid, gains, 0).sum(1) / np.maximum(valid.sum(1), 1)
     passes = valid.any(1, keepdims=True) & (gains >= average[:, None] - 1e-3)
-    return np.where(passes & (found[:, :, MERIT] > c45.LEAST_GAIN), found[:, :, MERIT], -np.inf)
+    barred: Mask = ~passes | (found[:, :, MERIT] <= c45.LEAST_GAIN)
+    return barred
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,7 @@ class Algorithm:
     """`criteria` and `regression_criteria` start with the default; `pruning` is the default too.
 
     An algorithm that goes `by_gain` needs only the best cut of all, so sources may skip others.
+    `barred` marks the proposals that may not be chosen, whatever their merit.
     """
 
     name: str
@@ -42,7 +41,7 @@ class Algorithm:
     regression_criteria: tuple[str, ...]
     pruning: PruningMethod
     by_gain: bool = True
-    merits: Merits = _as_proposed
+    barred: Bar | None = None
     tie: float = TIE
     most_cuts: int = 1
     cuts_at_data: bool = False
@@ -61,7 +60,7 @@ _ALL = (
         (),
         "pessimistic",
         by_gain=False,
-        merits=_of_average_gain,
+        barred=_below_average_gain,
         tie=c45.LEAST_GAIN,
         cuts_at_data=True,
     ),

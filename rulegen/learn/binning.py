@@ -1,7 +1,7 @@
 """Replace each column's values by bins, once for all trees, and turn bins back into thresholds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,6 +73,11 @@ def bin_columns(
     many = [at for at, one in enumerate(ranked) if one.has_many]
     for line, at in enumerate(many):
         orders[line] = orders[at]
+    if not many and max(one.size for one in ranked) < 2**16:
+        # Growing waits mostly for ranks to come from memory, so narrower ones are faster.
+        tiles = tiles.astype(np.uint16)
+        views = (view for tile in tiles for view in tile.T)
+        ranked = [replace(one, ranks=view) for one, view in zip(ranked, views)]
     return tiles, ranked, orders[: len(many)]
 
 

@@ -51,7 +51,12 @@ def grow(
         if openings is not None and len(chosen) < openings.shape[1]:
             passed_over = openings[trees[-1][nodes], len(chosen)]
         splits, split_gains = splitter.best_splits(
-            nodes, totals[nodes], losses[nodes], own_roots.weight[nodes], passed_over, tested[nodes]
+            nodes,
+            totals[nodes],
+            losses[nodes],
+            own_roots.weight[nodes],
+            passed_over,
+            tested.take(nodes, 0),
         )
         if not len(splits.nodes):
             break
@@ -61,7 +66,7 @@ def grow(
         parent = splits.nodes.repeat(splits.branches)
         if params.column_cost:
             tested[splits.nodes, splits.columns] = True
-        tested = tested[parent]
+        tested = tested.take(parent, 0)
         parents.append(parent + starts[-1])
         trees.append(trees[-1][parent])
         starts.append(starts[-1] + len(totals))

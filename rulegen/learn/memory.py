@@ -22,6 +22,7 @@ from rulegen.learn.kernels.layout import (
     SLOTS,
     START,
     SUMS,
+    TILE,
     WIDTH,
     BinnedTable,
     Floats,
@@ -33,8 +34,9 @@ from rulegen.learn.kernels.layout import (
     RowLists,
     SplitParams,
     Splits,
+    Tallies,
 )
-from rulegen.learn.tree_batch import TreeBatch
+from rulegen.learn.tree_batch import TreeBatch, offsets_of
 from rulegen.runtime.metrics import NodeTotals
 
 # Below this many cells, starting a thread costs more than it saves.
@@ -66,7 +68,8 @@ class RowPartition:
         steps: float,
         threads: int,
     ) -> None:
-        self.table, self.threads = table, threads
+        self.table, self.threads, self.regression = table, threads, len(table.values) > 0
+        self.most_bins = int(table.sizes.max()) + 3
         self.kernels = jit.kernels(partition, steps)
         rows, table_rows = np.concatenate(groups), table.ranks.shape[1]
         self.segments = np.zeros((len(groups), SLOTS + 1), np.int64)
@@ -88,15 +91,18 @@ class RowPartition:
         if len(self.lists.rows):
             slot_of_label = np.empty(self.table.width, np.int64)
             self.kernels.summarise(self.table, self.lists, self.segments, sums, slot_of_label)
-        return NodeTotals(sums, len(self.table.values) > 0)
+        return NodeTotals(sums, self.regression)
 
-    def divide(self, splits: Splits) -> NodeTotals:
-        first_child = splits.branches.cumsum() - splits.branches
-        children = np.zeros((splits.branches.sum(), SLOTS + 1), np.int64)
+    def divide(self, splits: Splits, first_child: Ints) -> NodeTotals:
+        """`first_child` has each split's first child, and then the number of children."""
+        if not len(self.lists.rows):
+            return NodeTotals(np.zeros((first_child[-1], 1 + self.table.width)), self.regression)
+        children = np.zeros((first_child[-1], SLOTS + 1), np.int64)
 
         def scratch() -> tuple[Ranks, Ints]:
-            spare = np.empty(self.table.ranks.shape[1], np.uint32)
-            return spare, np.empty(self.table.sizes.max() + 3, np.int64)
+            return np.empty(self.table.ranks.shape[1], np.uint32), np.empty(
+                self.most_bins, np.int64
+            )
 
         def divide_rows(job: tuple[int, int]) -> None:
             given = (self.table, self.lists, self.segments, splits, first_child, children)
@@ -105,12 +111,11 @@ class RowPartition:
         def divide_sorted(job: tuple[int, int]) -> None:
             self.kernels.divide_sorted(self.lists, self.segments, splits, *job, *scratch())
 
-        if len(self.lists.rows):
-            threads, jobs = divide_work(self.segments[splits.nodes], 1, self.threads)
-            jit.in_threads(divide_rows, jobs, threads)
-            if sorted_lists := len(self.lists.by_rank):
-                edges = [sorted_lists * part // threads for part in range(threads + 1)]
-                jit.in_threads(divide_sorted, pairwise(edges), min(threads, sorted_lists))
+        threads, jobs = divide_work(self.segments.take(splits.nodes, 0), 1, self.threads)
+        jit.in_threads(divide_rows, jobs, threads)
+        if sorted_lists := len(self.lists.by_rank):
+            edges = [sorted_lists * part // threads for part in range(threads + 1)]
+            jit.in_threads(divide_sorted, pairwise(edges), min(threads, sorted_lists))
         self.segments = children
         self.totals = self._summarise()
         return self.totals
@@ -138,58 +143,69 @@ class MemoryHistograms:
     ) -> None:
         self.table, self.steps, self.threads = table, steps, threads
         self.mappers, self.sizes = mappers, table.sizes
-        self.most_bins = int(table.sizes.max()) + 3
         self.learning = RowPartition(
             table, [sample.learn for sample in samples], by_rank, steps, threads
         )
+        self.most_bins = self.learning.most_bins
         self.holding = RowPartition(held_table, [one.held for one in samples], None, 0, threads)
         self.build_histograms = jit.kernels(histogram, steps).build_histograms
+        self.budget = max(_BATCH // (SUMS + table.width), 2)
         self.workspaces: list[tuple[Histograms, HistogramScratch]] = []
+        # The columns that may still vary, in the nodes last asked for and in each one's children.
+        self.nodes = np.arange(len(samples))
+        self.varies = np.ones((len(samples), len(table.sizes)), bool)
+        self.parents = self.nodes
 
     def roots(self) -> Level:
         return Level(self.learning.totals, self.holding.totals)
 
     def divide(self, splits: Splits) -> Level:
-        return Level(self.learning.divide(splits), self.holding.divide(splits))
+        self.parents = self.nodes.searchsorted(splits.nodes).repeat(splits.branches)
+        first_child = offsets_of(splits.branches)
+        return Level(*(rows.divide(splits, first_child) for rows in (self.learning, self.holding)))
 
     def histograms(
         self, nodes: Ints, split_params: SplitParams, by_gain: bool
     ) -> list[Iterator[Histograms]]:
-        segments, totals = self.learning.segments[nodes], self.learning.totals
+        segments, totals = self.learning.segments.take(nodes, 0), self.learning.totals
         centres = totals.answers[nodes] if totals.regression else np.zeros(len(nodes))
         # Skipping blocks takes each row to be one row.
         bars = np.full(len(nodes) if by_gain and not len(self.table.counts) else 0, np.inf)
-        frontier = Frontier(self.table, self.learning.lists, segments, centres, bars)
+        self.nodes, self.varies = nodes, self.varies.take(self.parents[nodes], 0)
+        frontier = Frontier(self.table, self.learning.lists, segments, centres, bars, self.varies)
         threads, jobs = divide_work(segments, len(self.sizes), self.threads)
         self.workspaces += [self._workspace() for _ in range(len(self.workspaces), threads)]
         waiting = iter(jobs)
         by_rank = frontier.lists.by_rank if len(frontier.lists.by_rank) else None
 
         def stream(out: Histograms, scratch: HistogramScratch) -> Iterator[Histograms]:
-            budget = len(out.bins) - self.most_bins
             for cursor, stop in waiting:
                 while cursor < stop:
                     count, cursor = self.build_histograms(
-                        frontier, by_rank, split_params, cursor, stop, budget, out, scratch
+                        frontier, by_rank, split_params, cursor, stop, self.budget, out, scratch
                     )
                     yield Histograms(out.cells[:count], out.bins)
 
         return [stream(*workspace) for workspace in self.workspaces[:threads]]
 
     def _workspace(self) -> tuple[Histograms, HistogramScratch]:
-        fields, budget = SUMS + self.table.width, max(_BATCH // (SUMS + self.table.width), 2)
-        counted = int(self.table.sizes[self.table.lists < 0].max(initial=0)) + 1
-        blocks = 8 * int(self.table.ranks.shape[1] ** 0.5) + 64
+        table, fields = self.table, SUMS + self.table.width
+        counted = int(table.sizes[table.lists < 0].max(initial=0)) + 1
+        blocks = 8 * int(table.ranks.shape[1] ** 0.5) + 64
+        # The columns of a tile are tallied together, so all their bins must fit past the budget.
+        room = self.budget + max(self.most_bins, TILE * (counted + 2))
         histograms = Histograms(
-            np.empty((budget, WIDTH + 1), np.int64), np.empty((budget + self.most_bins, fields))
+            np.empty((self.budget + TILE, WIDTH + 1), np.int64), np.empty((room, fields))
+        )
+        summed = len(table.weights) + len(table.counts) + len(table.values) > 0
+        tallies = Tallies(
+            np.zeros((TILE, 0 if summed else counted * table.width), np.int32),
+            np.zeros((TILE, counted * (table.width + 1) if summed else 0)),
+            np.zeros(counted // 32 + 1, np.int64),
+            np.empty(counted + counted // 32 + 2, np.int64),
         )
         return histograms, HistogramScratch(
-            np.zeros(counted * self.table.width, np.int32),
-            np.zeros(counted * self.table.width),
-            np.zeros(counted),
-            np.zeros(counted // 32 + 1, np.int64),
-            np.empty((blocks, fields)),
-            np.empty(blocks, np.int64),
+            tallies, np.empty((blocks, fields)), np.empty(blocks, np.int64)
         )
 
 

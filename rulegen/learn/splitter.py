@@ -7,11 +7,11 @@ import numpy as np
 from rulegen import jit
 from rulegen.learn.config import GrowthParams
 from rulegen.learn.histograms import BinMapper, HistogramSource
+from rulegen.learn.kernels import choosing
 from rulegen.learn.kernels.c45 import MOST_EMPTY_BRANCHES
 from rulegen.learn.kernels.chaid import MOST_POOLS
 from rulegen.learn.kernels.layout import (
-    BRANCHES,
-    GAIN,
+    MERIT,
     ROUTES,
     SUMS,
     Columns,
@@ -34,6 +34,9 @@ class Splitter:
         self.table_rows = float(roots.rows.max())
         self.propose = jit.kernels(params.algorithm.splitter, source.steps).propose
         self.columns = _columns(source.mappers, source.sizes, params)
+        self.kernels = jit.kernels(choosing, source.steps)
+        self.most_routes = np.where(self.columns.ordered, params.algorithm.most_cuts, source.sizes)
+        self.unordered = np.flatnonzero(~self.columns.ordered)
         self.scratches: list[Scratch] = []
 
     def best_splits(
@@ -50,41 +53,38 @@ class Splitter:
         `tested` marks the columns on each node's path, if new ones have a cost.
         """
         algorithm = self.params.algorithm
-        found, offsets, routes = self._proposals(nodes, totals.rows, passed_over is None)
-        merits = algorithm.merits(found, totals.weight, self.columns, self.table_rows)
+        proposals = self._proposals(nodes, totals.rows, passed_over is None)
+        found, merits = proposals.found, proposals.found[:, :, MERIT]
+        if algorithm.barred:
+            merits[algorithm.barred(found, totals.weight, self.columns, self.table_rows)] = -np.inf
         if self.params.category_cost:
-            listed = np.where(self.columns.ordered, 0, np.maximum(found[:, :, ROUTES] - 2, 0))
-            merits = merits - self.params.category_cost * listed * (losses / totals.rows)[:, None]
+            listed = np.maximum(found[:, self.unordered, ROUTES] - 2, 0)
+            cost = self.params.category_cost * listed * (losses / totals.rows)[:, None]
+            merits[:, self.unordered] -= cost
         if self.params.column_cost:
             bar = self.params.column_cost * (losses / totals.rows)[:, None]
-            merits = np.where(tested | (merits > bar), merits, merits - bar)
+            merits -= np.where(tested | (merits > bar), 0, bar)
         if passed_over is not None:
             places_by_merit = (-merits).argsort(1, kind="stable").argsort(1)
-            merits = np.where(places_by_merit < passed_over[:, None], -np.inf, merits)
-        best = merits.max(1, initial=-np.inf)
-        places = np.flatnonzero(best > -np.inf)
-        least = best - algorithm.tie * (losses if algorithm.by_gain else 1)
-        columns = (merits >= least[:, None]).argmax(1)[places] if len(places) else places
-        gains = found[places, columns, GAIN]
-        enough = self.params.stopping.gains_enough(gains, losses[places], root_weights[places])
-        places, columns = places[enough], columns[enough]
-
-        branches, largest, missing, lengths = found[places, columns, BRANCHES:].T.astype(
-            np.int64, "C"
-        )
-        pairs = packed(routes, offsets[places, columns], lengths)
-        splits = Splits(nodes[places], columns, branches, largest, missing, *pairs)
-        return splits, gains[enough]
+            merits[places_by_merit < passed_over[:, None]] = -np.inf
+        slack = algorithm.tie * (losses if algorithm.by_gain else np.ones(len(nodes)))
+        chosen, gains = np.empty((len(Splits._fields), len(nodes)), np.int64), np.empty(len(nodes))
+        count = self.kernels.choose(proposals, slack, chosen, gains)
+        places, gains = chosen[0, :count], gains[:count]
+        if "min_gain" in self.params.stopping.given:
+            enough = self.params.stopping.gains_enough(gains, losses[places], root_weights[places])
+            chosen, gains = chosen[:, :count].compress(enough, 1), gains[enough]
+        places, columns, branches, largest, missing, starts, lengths = chosen[:, : len(gains)]
+        pairs = packed(proposals.routes, starts, lengths)
+        return Splits(nodes[places], columns, branches, largest, missing, *pairs), gains
 
     def _proposals(self, nodes: Ints, rows: Floats, best_only: bool) -> Proposals:
         columns, algorithm = self.columns, self.params.algorithm
-        most = np.where(columns.ordered, algorithm.most_cuts, columns.sizes)
-        room = np.minimum(most, np.maximum(rows, MOST_EMPTY_BRANCHES).astype(np.int64)[:, None])
-        proposals = Proposals(
-            np.full((*room.shape, ROUTES + 1), -np.inf),
-            room.cumsum().reshape(room.shape) - room,
-            np.empty((room.sum(), 2), np.int64),
-        )
+        found = np.empty((len(nodes), len(self.most_routes), ROUTES + 1))
+        offsets = np.empty(found.shape[:2], np.int64)
+        limits = np.maximum(rows, MOST_EMPTY_BRANCHES)
+        room = self.kernels.make_room(self.most_routes, limits, found, offsets)
+        proposals = Proposals(found, offsets, np.empty((room, 2), np.int64))
         # A cut that is forbidden or handicapped must not hide the next best.
         by_gain = (
             algorithm.by_gain

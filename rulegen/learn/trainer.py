@@ -26,6 +26,7 @@ from rulegen.learn.histograms import BinMapper
 from rulegen.learn.leaves import finished, pooled_score, score_fold_trees, scored
 from rulegen.learn.local_search import count_openings, improve
 from rulegen.learn.memory import MemoryData
+from rulegen.learn.nodes import to_nodes
 from rulegen.learn.problem import settle, weighted, with_rows
 from rulegen.learn.pruning import methods
 from rulegen.learn.pruning.cost_complexity import FoldResult, PruningPath
@@ -34,7 +35,7 @@ from rulegen.learn.pruning.probabilities import Sharpening, choose_sharpening, l
 from rulegen.learn.pruning.pruner import VALIDATION, prune_tree
 from rulegen.learn.scorecard.trainer import train_scorecard
 from rulegen.learn.stopping import StoppingRules
-from rulegen.learn.tree_batch import TreeBatch, to_nodes
+from rulegen.learn.tree_batch import TreeBatch
 from rulegen.options import TrainOptions
 from rulegen.runtime.metrics import Floats, Mask, predict_groups, score
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulegen.jit import inlined, kernel
+from rulegen.jit import helper, inlined, kernel
 from rulegen.learn.kernels.layout import (
     BASE,
     COLUMN,
@@ -38,9 +38,11 @@ from rulegen.learn.kernels.layout import (
     Frontier,
     Histograms,
     HistogramScratch,
+    Ints,
     Ranks,
     Slots,
     SplitParams,
+    Tallies,
     add_row,
 )
 from rulegen.learn.kernels.loss import NONE, clear_bin, copy_bin, loss, x_log_x
@@ -50,60 +52,98 @@ _BIT_AT = np.zeros(37, np.int64)
 _BIT_AT[2 ** np.arange(32) % 37] = np.arange(32)
 
 
-@inlined
-def count_by_rank(
-    cell: Cell, rows: Ranks, slots: Slots, bins: Floats, scratch: HistogramScratch
-) -> int:
-    """Gives the number of bins filled. `marks` has a bit for each rank that may have rows."""
-    counts, sums, marks = scratch.counts, scratch.sums, scratch.marks
-    ranks, size, width = cell.ranks, cell.size, cell.width
-    stride = np.uint64(width)
-    first_word, last_word = 0, size >> 5
-    if len(rows) > 4 * size:
-        for word in range(last_word):
-            marks[word] = 0xFFFFFFFF
-        marks[last_word] = (2 << (size & 31)) - 1
-        for at in range(len(rows)):
-            counts[ranks[rows[at]] * stride + slots[at]] += 1
-    else:
-        first_word, last_word = last_word, 0
-        for at in range(len(rows)):
-            rank: Any = np.int64(ranks[rows[at]])
-            counts[np.uint64(rank) * stride + slots[at]] += 1
-            marks[np.uint64(rank >> 5)] |= 1 << (rank & 31)
-            first_word, last_word = min(first_word, rank >> 5), max(last_word, rank >> 5)
-    summed = len(cell.table.weights) > 0 or len(cell.table.values) > 0
-    if summed:
-        for at in range(len(rows)):
-            add_row(cell, rows[at], slots[at], sums, np.int64(ranks[rows[at]]) * width)
+@helper
+def count_tile(frontier: Frontier, node: int, first: int, stop: int, tallies: Tallies) -> int:
+    """Tally a node's rows by rank, in one pass for the columns from `first` that share its tile.
 
+    Gives the column after the last one tallied.
+    """
+    table, lists, segment = frontier.table, frontier.lists, frontier.segments[node]
+    rows, slots = lists.rows[segment[START] : segment[END]], lists.slots[segment[START] :]
+    ranks, stride = table.ranks[first // TILE], np.uint64(segment[SLOTS])
+    lanes, column, stop = 0, first, min(stop, first - first % TILE + TILE)
+    while column < stop and table.lists[column] < 0:
+        lanes |= int(frontier.varies[node, column]) << column % TILE
+        column += 1
+    if not lanes:
+        return column
+    if tallies.counts.shape[1]:
+        for at in range(len(rows)):
+            row, slot = rows[at], slots[at]
+            for lane in range(TILE):
+                if lanes >> lane & 1:
+                    tallies.counts[lane, ranks[row, lane] * stride + slot] += 1
+        return column
+    one, sums, regression = np.uint64(1), tallies.sums, len(table.values) > 0
+    centre = frontier.centres[node]
+    for at in range(len(rows)):
+        row = rows[at]
+        count = table.counts[row] if len(table.counts) else 1.0
+        weight = table.weights[row] if len(table.weights) else 1.0
+        offset = table.values[row] - centre if regression else 0.0
+        for lane in range(TILE):
+            if lanes >> lane & 1:
+                place = ranks[row, lane] * (stride + one)
+                sums[lane, place] += count
+                sums[lane, place + one + slots[at]] += weight
+                if regression:
+                    sums[lane, place + np.uint64(2)] += weight * offset
+                    sums[lane, place + np.uint64(3)] += weight * offset * offset
+    return column
+
+
+@inlined
+def collect_bins(cell: Cell, rows: Ranks, lane: int, bins: Floats, tallies: Tallies) -> int:
+    """Empty one column's tallies into bins; gives the number filled."""
+    size, width, seen = cell.size, cell.width, tallies.seen
+    sparse = 2 * len(rows) < size
+    ranks = _find_ranks(cell.ranks, rows, tallies.marks, seen) if sparse else size + 1
+    counts, sums = tallies.counts[lane], tallies.sums[lane]
     clear_bin(bins, 0, width)
     filled = 1
-    for word in range(first_word, last_word + 1):
-        bits, marks[word] = marks[word], 0
-        while bits:
-            lowest = bits & -bits
-            bits ^= lowest
-            rank = 32 * word + _BIT_AT[np.uint64(lowest) % np.uint64(37)]
-            target = np.uint64(0 if rank == size else filled)
-            total = 0
+    for at in range(ranks):
+        rank = seen[at] if sparse else at
+        target = np.uint64(0 if rank == size else filled)
+        total = 0.0
+        if len(counts):
             for slot in range(width):
                 place = np.uint64(rank * width + slot)
                 total += counts[place]
-                bins[target, SUMS + slot] = counts[place]
-                counts[place] = 0
-                if summed:
-                    bins[target, SUMS + slot], sums[place] = sums[place], 0.0
-            bins[target, LOW] = bins[target, HIGH] = rank
-            bins[target, ROWS] = total
-            filled += total > 0 and rank != size
-    if len(cell.table.counts):
-        for at in range(len(rows)):
-            scratch.rows[ranks[rows[at]]] += cell.table.counts[rows[at]]
-        for at in range(filled):
-            rank = int(bins[at, LOW]) if at else size
-            bins[at, ROWS], scratch.rows[rank] = scratch.rows[rank], 0.0
+                bins[target, SUMS + slot], counts[place] = counts[place], 0
+        else:
+            place = np.uint64(rank * (width + 1))
+            total, sums[place] = sums[place], 0.0
+            for slot in range(width):
+                place += np.uint64(1)
+                bins[target, SUMS + slot], sums[place] = sums[place], 0.0
+        bins[target, LOW] = bins[target, HIGH] = rank
+        bins[target, ROWS] = total
+        filled += (total > 0) & (rank != size)
     return filled
+
+
+@helper
+def _find_ranks(ranks: Ranks, rows: Ranks, marks: Ints, seen: Ints) -> int:
+    """List the rows' distinct ranks in `seen`, ascending, by way of one bit each in `marks`."""
+    first_word, last_word, count = len(marks), 0, 0
+    for at in range(len(rows)):
+        rank: Any = np.int64(ranks[rows[at]])
+        marks[np.uint64(rank >> 5)] |= 1 << (rank & 31)
+        first_word, last_word = min(first_word, rank >> 5), max(last_word, rank >> 5)
+    # The words that have a bit are listed first, since a test of each would often be mispredicted.
+    words = len(seen)
+    for word in range(last_word, first_word - 1, -1):
+        seen[np.uint64(words - 1)] = word
+        words -= marks[np.uint64(word)] != 0
+    for at in range(words, len(seen)):
+        word = seen[np.uint64(at)]
+        bits, marks[np.uint64(word)] = marks[np.uint64(word)], 0
+        while bits:
+            lowest = bits & -bits
+            bits ^= lowest
+            seen[np.uint64(count)] = 32 * word + _BIT_AT[np.uint64(lowest) % np.uint64(37)]
+            count += 1
+    return count
 
 
 class Sieve(NamedTuple):
@@ -323,15 +363,25 @@ def build_histograms(
     """
     columns, count, used = len(frontier.table.sizes), 0, 0
     node, column = divmod(cursor, columns)
-    while cursor < stop and used < budget:
-        width, bins = frontier.segments[node, SLOTS], out.bins[used:]
+    tallied = 0
+    while cursor < stop and (used < budget or column < tallied):
+        segment, bins = frontier.segments[node], out.bins[used:]
+        # Every column that parts two rows ties, and the first wins.
+        first_wins = len(frontier.bars) > 0 and segment[END] - segment[START] == 2
+        if column >= tallied and frontier.table.lists[column] < 0:
+            limit = min(column + (1 if first_wins else stop - cursor), columns)
+            tallied = count_tile(frontier, node, column, limit, scratch.tallies)
+        width, criterion, least_rows = (
+            segment[SLOTS],
+            split_params.criterion,
+            split_params.least_rows,
+        )
         # Given constants, the compiler unrolls the commonest case.
-        if width == 2 and split_params.criterion == GINI:
-            filled = _fill(
-                frontier, by_rank, node, column, 2, GINI, split_params.least_rows, bins, scratch
-            )
+        if not frontier.varies[node, column]:
+            filled = 0
+        elif width == 2 and criterion == GINI:
+            filled = _fill(frontier, by_rank, node, column, 2, GINI, least_rows, bins, scratch)
         else:
-            criterion, least_rows = split_params.criterion, split_params.least_rows
             filled = _fill(
                 frontier, by_rank, node, column, width, criterion, least_rows, bins, scratch
             )
@@ -340,15 +390,13 @@ def build_histograms(
             cell[NODE], cell[COLUMN], cell[WIDTH] = node, column, width
             cell[FIRST], cell[STOP] = used, used + filled
             count, used = count + 1, used + filled
-            # Every column that parts two rows ties, and the first wins.
-            if (
-                len(frontier.bars)
-                and frontier.segments[node, END] - frontier.segments[node, START] == 2
-            ):
+            if first_wins:
                 cursor, column = cursor + columns - 1 - column, columns - 1
+        elif frontier.table.lists[column] < 0:
+            frontier.varies[node, column] = False
         cursor, column = cursor + 1, column + 1
         if column == columns:
-            node, column = node + 1, 0
+            node, column, tallied = node + 1, 0, 0
     return count, cursor
 
 
@@ -374,4 +422,4 @@ def _fill(
             rows, slots = by_rank[table.lists[column]][start:end], lists.slot_of[segment[BASE] :]
             bar = frontier.bars[node : node + 1]
             return read_in_order(cell, rows, slots, criterion, least_rows, bar, bins, scratch)
-    return count_by_rank(cell, lists.rows[start:end], lists.slots[start:end], bins, scratch)
+    return collect_bins(cell, lists.rows[start:end], column % TILE, bins, scratch.tallies)

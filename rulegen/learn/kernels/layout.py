@@ -171,7 +171,8 @@ class RowLists(NamedTuple):
 
 class Frontier(NamedTuple):
     """The nodes to be split. `bars` holds the least loss yet seen for each of them; it is empty if
-    the split kernel must see every cut.
+    the split kernel must see every cut. `varies[node, column]` is cleared where a column has one
+    value, and so can be skipped in the node's children too.
     """
 
     table: BinnedTable
@@ -179,15 +180,25 @@ class Frontier(NamedTuple):
     segments: Ints
     centres: Floats
     bars: Floats
+    varies: NDArray[np.bool_]
 
 
-class HistogramScratch(NamedTuple):
-    """One thread's working space. All but `blocks` and `ends` are zero between cells."""
+class Tallies(NamedTuple):
+    """Sums by rank, with a line for each column of a tile. They and `marks` are zero between uses.
+
+    Unweighted classes use `counts`. Otherwise a rank has its rows and then its `width` sums.
+    """
 
     counts: NDArray[np.int32]
     sums: Floats
-    rows: Floats
     marks: Ints
+    seen: Ints
+
+
+class HistogramScratch(NamedTuple):
+    """One thread's working space."""
+
+    tallies: Tallies
     blocks: Floats
     ends: Ints
 
