@@ -153,7 +153,8 @@ def _as_fold(batch: TreeBatch) -> FoldResult:
 def _choose(data: TrainingData, config: TrainConfig, batch: TreeBatch) -> PruningResult:
     arrays, held_rows = batch.arrays, config.holdout.held_rows
     if config.method == "none":
-        return PruningResult(batch.kept, smoothing=0.0)
+        # CHAID stops by itself. Only a tree that was asked for unpruned keeps its raw shares.
+        return PruningResult(batch.kept, smoothing=0.0 if config.options["prune"] else SMOOTHING)
     if config.method == "pessimistic":
         return methods.pessimistic(arrays, config.options["confidence"])
     if config.method == "reduced-error":

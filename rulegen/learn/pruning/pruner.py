@@ -147,7 +147,7 @@ def prune_tree(
     elif rows is None or arrays.sides is not None:
         # A raised subtree would get rows from the other side of a constraint.
         if rows is None:
-            logger.info("Without --data, no subtree is raised.")
+            logger.info("Give --data to also try moving branches up (C4.5's subtree raising).")
         choice = methods.pessimistic(arrays, options["confidence"])
     else:
         kept = methods.collapsed(arrays).splits
