@@ -246,7 +246,7 @@ def _own_variables(model: Model, output: str) -> list[str]:
     if output == "points":
         return _numbered("points", len(parts_of(model)))
     width = len(model.base_score)
-    steps = [f"calibration_{number}" for number in range(2 * len(model.calibrators) + 1)]
+    steps = [f"calibration_{number}" for number in range(6 * len(model.calibrators) + 1)]
     return [*_numbered("score", width), *_numbered("subtotal", width), *steps, "best"]
 
 

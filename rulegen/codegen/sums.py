@@ -9,7 +9,13 @@ from typing import NamedTuple
 from rulegen.analysis.projection import has_whole_scores, largest_sum, member
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.model import LIKELIEST_CLASS, Calibrator, Model
-from rulegen.ir.outputs import LARGEST_EXPONENT, TREES_PER_GROUP, class_costs, score_cutoff
+from rulegen.ir.outputs import (
+    LARGEST_EXPONENT,
+    TREES_PER_GROUP,
+    class_costs,
+    folds_of,
+    score_cutoff,
+)
 from rulegen.ir.tree import Answer
 
 # Far more than the rounding of a forest's sums.
@@ -94,16 +100,19 @@ class Sums:
 
     def probabilities(self, totals: Sequence[str]) -> list[str]:
         if self.model.link == "calibrated":
-            shares = [*map(self._calibrated, self.model.calibrators, totals)]
-            mean = f"({' + '.join(shares)}) / {self.arithmetic.number(len(shares))}"
-            mean = self._share(mean, 1)
-            return [f"(1 - {mean})", mean]
+            folds = [
+                self._fold(self.model.calibrators[at], totals[at]) for at in folds_of(self.model)
+            ]
+            count = self.arithmetic.number(len(folds))
+            means = [self._share(f"({' + '.join(each)}) / {count}", 1) for each in zip(*folds)]
+            return means if len(means) > 1 else [f"(1 - {means[0]})", means[0]]
         if self.model.link == "logistic":
             exponents = self._margin(totals[0]), self._margin(totals[0], negated=True)
             return [*map(self._logistic_of_minus, exponents)]
         margins = [*map(self._margin, totals)]
-        if self.model.link == "identity":
-            return margins
+        return margins if self.model.link == "identity" else self._softmax(margins)
+
+    def _softmax(self, margins: list[str]) -> list[str]:
         shares = []
         for at, own in enumerate(margins):
             others = margins[:at] + margins[at + 1 :]
@@ -179,15 +188,29 @@ class Sums:
     def _logistic_of_minus(self, exponent: str) -> str:
         return f"1 / (1 + {self._exp(exponent)})"
 
-    def _calibrated(self, calibrator: Calibrator, total: str) -> str:
+    def _fold(self, calibrators: Sequence[Calibrator], totals: Sequence[str]) -> list[str]:
+        """One fold's calibrated probabilities: of the second of two classes, or else of each."""
+        margins, size = [*map(self._margin, totals)], len(totals)
+        if size == 1:
+            plain = self._logistic_of_minus(self._margin(totals[0], negated=True))
+            return [self._calibrated(calibrators[0], plain, margins[0], 1)]
+        # A label compares every class's share twice, and each of those has the total twice.
+        mentions = [4 * size + 2] * size
+        curves = map(self._calibrated, calibrators, self._softmax(margins), margins, mentions)
+        shares = [self._share(curve, 1) for curve in curves]
+        total, equal = self._share(" + ".join(shares), 1), self.arithmetic.number(1 / size)
+        if not all(each.knots for each in calibrators):
+            return [f"{share} / {total}" for share in shares]
+        return [self._cases([(f"{total} > 0", f"{share} / {total}")], equal) for share in shares]
+
+    def _calibrated(self, calibrator: Calibrator, share: str, margin: str, mentions: int) -> str:
         number, knots = self.arithmetic.number, calibrator.knots
-        x = self._margin(total)
-        if calibrator.logistic:
-            x = self._logistic_of_minus(self._margin(total, negated=True))
+        x = share if calibrator.logistic else margin
+        if knots or mentions > 1:
+            x = self._share(x, mentions * (2 * len(knots) or 1))
         if not knots:
             exponent = self._plus(f"{x} * {number(-calibrator.slope)}", -calibrator.intercept)
             return self._logistic_of_minus(exponent)
-        x = self._share(x, 2 * len(knots))
         arms = [(f"{x} < {number(knots[0][0])}", number(knots[0][1]))]
         for (x0, y0), (x1, y1) in pairwise(knots):
             rise = f"({self._plus(x, -x0)}) * {number((y1 - y0) / (x1 - x0))}"
