@@ -76,13 +76,13 @@ class RowPartition:
         self.segments[:, END] = np.cumsum([len(group) for group in groups])
         self.segments[1:, START] = self.segments[:-1, END]
         self.segments[:, BASE] = np.arange(len(groups)) * table_rows
-        slotted = by_rank is not None
+        by_row = len(groups) * table_rows * (by_rank is not None and len(by_rank) > 0)
         self.lists = RowLists(
             rows,
             np.empty((0, len(rows)), np.uint32) if by_rank is None else by_rank,
-            np.zeros(len(rows) * slotted, np.uint16),
-            np.zeros(len(groups) * table_rows * slotted, np.uint16),
-            np.empty(len(groups) * table_rows, np.uint32),
+            np.zeros(len(rows), np.uint16),
+            np.zeros(by_row, np.uint16),
+            np.empty(by_row, np.uint32),
         )
         self.totals = self._summarise()
 
@@ -106,7 +106,8 @@ class RowPartition:
 
         def divide_rows(job: tuple[int, int]) -> None:
             given = (self.table, self.lists, self.segments, splits, first_child, children)
-            self.kernels.divide(*given, *job, *scratch())
+            spare, places = scratch()
+            self.kernels.divide(*given, *job, spare, places, np.empty_like(spare))
 
         def divide_sorted(job: tuple[int, int]) -> None:
             self.kernels.divide_sorted(self.lists, self.segments, splits, *job, *scratch())

@@ -159,7 +159,7 @@ class RowLists(NamedTuple):
     """Row numbers grouped by node: ascending in `rows`, and by each sorted column in `by_rank`.
 
     A row's slot is its class among those in its node. `slots` runs beside `rows`; `slot_of` and
-    `branch_of` are by row.
+    `branch_of` are by row, and only for the sorted lists.
     """
 
     rows: Ranks

@@ -30,14 +30,18 @@ def divide(
     stop: int,
     spare: Ranks,
     places: Ints,
+    taken: Ranks,
 ) -> None:
     """Route the rows of splits `first` to `stop`, and set their children's segments."""
     for split in range(first, stop):
         segment, branches = segments[splits.nodes[split]], splits.branches[split]
         rows = lists.rows[segment[START] : segment[END]]
-        branch_of = lists.branch_of[segment[BASE] :]
-        _route(table, splits, split, rows, branch_of, places)
-        _regroup(rows, branch_of, branches, spare, places)
+        _route(table, splits, split, rows, taken, places)
+        if len(lists.by_rank):
+            branch_of = lists.branch_of[segment[BASE] :]
+            for at in range(len(rows)):
+                branch_of[rows[at]] = taken[at]
+        _regroup(rows, taken, False, branches, spare, places)
         start = segment[START]
         for branch in range(branches):
             child = children[first_child[split] + branch]
@@ -63,13 +67,14 @@ def divide_sorted(
                 by_rank[segment[START] : segment[END]],
                 lists.branch_of[segment[BASE] :],
             )
-            _regroup(rows, branch_of, splits.branches[split], spare, places)
+            _regroup(rows, branch_of, True, splits.branches[split], spare, places)
 
 
 @inlined
 def _route(
-    table: BinnedTable, splits: Splits, split: int, rows: Ranks, branch_of: Ranks, lookup: Ints
+    table: BinnedTable, splits: Splits, split: int, rows: Ranks, taken: Ranks, lookup: Ints
 ) -> None:
+    """Write the branch that each row takes beside it."""
     column = splits.columns[split]
     ranks, size, missing = (
         table.ranks[column // TILE, :, column % TILE],
@@ -84,28 +89,33 @@ def _route(
             lookup[routes[at, 0]] = routes[at, 1]
         lookup[size] = missing
         for at in range(len(rows)):
-            branch_of[rows[at]] = lookup[ranks[rows[at]]]
+            taken[at] = lookup[ranks[rows[at]]]
         return
     # Only held-out rows can fall between a cut's ranks.
     middle = (routes[0, 0] + routes[0, 1]) // 2 if len(routes) else size
     for at in range(len(rows)):
         rank = ranks[rows[at]]
-        branch_of[rows[at]] = missing if rank == size else np.int64(rank > middle)
+        taken[at] = missing if rank == size else np.int64(rank > middle)
     for cut in range(1, len(routes)):
         middle = (routes[cut, 0] + routes[cut, 1]) // 2
         for at in range(len(rows)):
-            branch_of[rows[at]] += np.uint32(middle < ranks[rows[at]] < size)
+            taken[at] += np.uint32(middle < ranks[rows[at]] < size)
 
 
 @inlined
-def _regroup(rows: Ranks, branch_of: Ranks, branches: int, spare: Ranks, ends: Ints) -> None:
-    """A stable sort by branch, which leaves the end of each branch in `ends`."""
+def _regroup(
+    rows: Ranks, taken: Ranks, by_row: bool, branches: int, spare: Ranks, ends: Ints
+) -> None:
+    """A stable sort by branch, which leaves the end of each branch in `ends`.
+
+    `taken` has the branches, by row number or else beside `rows`.
+    """
     if branches == 2:
         right = np.uint64(0)
         for at in range(len(rows)):
             row = rows[at]
             rows[np.uint64(at) - right] = spare[right] = row
-            right += branch_of[row]
+            right += taken[row if by_row else np.uint32(at)]
         ends[0], ends[1] = len(rows) - np.int64(right), len(rows)
         tail = rows[ends[0] :]
         for at in range(len(tail)):
@@ -115,11 +125,11 @@ def _regroup(rows: Ranks, branch_of: Ranks, branches: int, spare: Ranks, ends: I
         ends[branch] = 0
     for at in range(len(rows)):
         spare[at] = rows[at]
-        ends[branch_of[rows[at]] + 1] += 1
+        ends[taken[rows[at] if by_row else np.uint32(at)] + 1] += 1
     for branch in range(branches):
         ends[branch + 1] += ends[branch]
     for at in range(len(rows)):
-        branch = branch_of[spare[at]]
+        branch = taken[spare[at] if by_row else np.uint32(at)]
         rows[ends[branch]] = spare[at]
         ends[branch] += 1
 
@@ -145,11 +155,14 @@ def summarise(
         classes = len(total) - 1
         for label in range(classes):
             slot_of_label[label] = 0
+        slots = lists.slots[segment[START] : segment[END]]
         for at in range(len(rows)):
-            slot_of_label[table.labels[rows[at]]] += 1
+            slots[at] = table.labels[rows[at]]
+        for at in range(len(rows)):
+            slot_of_label[slots[at]] += 1
         if len(table.weights):
             for at in range(len(rows)):
-                total[1 + table.labels[rows[at]]] += table.weights[rows[at]]
+                total[1 + slots[at]] += table.weights[rows[at]]
         width = 0
         for label in range(classes):
             count, slot_of_label[label] = slot_of_label[label], width
@@ -157,10 +170,13 @@ def summarise(
             if len(table.weights) == 0:
                 total[1 + label] = count
         segment[SLOTS] = width
-        if width > 1 and len(lists.slots):
-            slots, slot_of = lists.slots[segment[START] :], lists.slot_of[segment[BASE] :]
+        if 1 < width < classes:
             for at in range(len(rows)):
-                slots[at] = slot_of[rows[at]] = slot_of_label[table.labels[rows[at]]]
+                slots[at] = slot_of_label[slots[at]]
+        if width > 1 and len(lists.by_rank):
+            slot_of = lists.slot_of[segment[BASE] :]
+            for at in range(len(rows)):
+                slot_of[rows[at]] = slots[at]
 
 
 @inlined

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from rulegen.jit import helper, inlined
 from rulegen.learn.kernels.layout import (
     BRANCHES,
@@ -58,14 +60,17 @@ def _sweep(
     bins: Floats, width: int, criterion: int, least_rows: float, direction: int
 ) -> tuple[float, int, bool, int]:
     last = len(bins) - 1
-    for at in range(2, last + 1):
-        add_bin(bins, at, bins, at - 1, width)
+    for field in range(ROWS, SUMS + width):
+        running = 0.0
+        for at in range(1, last + 1):
+            running += bins[np.uint64(at), field]
+            bins[np.uint64(at), field] = running
     whole = loss(bins, last, NONE, 0, width, criterion)
     present, missing = bins[last, ROWS], bins[0, ROWS]
     tie = TIE * whole
     least, best, missing_left, tried = math.inf, 0, False, 0
     for at in range(1, last + 1):
-        left = bins[at, ROWS]
+        left = bins[np.uint64(at), ROWS]
         if left >= least_rows and present - left + missing >= least_rows:
             tried += 1
             split = loss(bins, at, NONE, NONE, width, criterion)
