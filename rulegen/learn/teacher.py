@@ -40,6 +40,7 @@ from rulegen.options import (
 from rulegen.runtime.metrics import (
     Predictions,
     answer_codes,
+    column_codes,
     score_totals,
     totals_by,
 )
@@ -54,6 +55,7 @@ _ENOUGH_ROWS = 20_000
 _SWAPPED_CELLS = 0.15
 # The size of a tree, if none of these options sets one.
 LEAVES = 32
+_NODES_A_LEAF = 8
 _SIZING = (*declarations(StoppingOptions), "alpha", "select", "prune", "confidence", "folds")
 # Among several classes, one of less probability than this gets no row.
 _LEAST_SHARE = 0.002
@@ -182,8 +184,8 @@ def predictions_of(model: Model, frame: pd.DataFrame, classes: tuple[Answer, ...
         predictor = Predictor(model, "probabilities" if classes else "label", False, frame.columns)
     except RulegenError:
         predictor = Predictor(model, "label", False, frame.columns)
-    labels, *shares = (column.to_numpy() for column in predictor.outcomes(frame, 1).values())
-    answers = answer_codes(labels.tolist(), classes)
+    labels, *columns = predictor.outcomes(frame, 1).values()
+    answers, shares = column_codes(labels, classes), [column.to_numpy() for column in columns]
     if not shares or np.isnan(answers).any():
         return _certain(answers, classes)
     return Predictions(answers, np.column_stack(shares).astype(np.float64))
@@ -335,6 +337,9 @@ def _for_student(options: TrainOptions, teacher: Teacher, lessons: Lessons) -> T
         )
         if method == "cost-complexity" and options["risk"] is None:
             changes["risk"] = "impurity"
+            if (leaves := changes.get("max_leaves") or options["max_leaves"]) is not None:
+                # No node of probabilities is ever pure, so growth would otherwise run to the end.
+                changes["max_nodes"] = options["max_nodes"] or _NODES_A_LEAF * int(leaves)
     if all(given[name] is None for name in ("positive", *DECIDING)):
         positive, threshold, costs = structs.astuple(teacher.decision)
         changes |= {"positive": positive, "threshold": threshold, "cost": dict(costs) or None}

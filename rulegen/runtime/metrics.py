@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
@@ -18,7 +19,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output, probabilities
 from rulegen.ir.tree import Answer, Stats
-from rulegen.runtime.predictor import Predictor
+from rulegen.runtime.predictor import OutputColumn, Predictor
 from rulegen.runtime.routing import leaf_ranks
 
 Floats = NDArray[np.float64]
@@ -40,6 +41,10 @@ class NodeTotals:
     regression: bool
 
     def __getitem__(self, nodes: Any) -> "NodeTotals":
+        if isinstance(nodes, np.ndarray) and nodes.ndim == 1:
+            # These are several times quicker than indexing.
+            sums = self.sums.compress(nodes, 0) if nodes.dtype == bool else self.sums.take(nodes, 0)
+            return NodeTotals(sums, self.regression)
         return NodeTotals(self.sums[nodes], self.regression)
 
     def __len__(self) -> int:
@@ -89,11 +94,14 @@ class NodeTotals:
 
     def to_stats(self) -> list[Stats]:
         rows = self.rows.astype(np.int64).tolist()
+        # A large tree repeats few weights, and sharing their objects saves time and memory.
+        by_class = self.sums[:, 1:2] if self.regression else self.sums[:, 1:]
+        codes, distinct = pd.factorize(by_class.ravel("F"), use_na_sentinel=False)
+        weights = zip(*distinct.astype(object).take(codes).reshape(by_class.shape[::-1]).tolist())
         if not self.regression:
-            return list(map(Stats, rows, zip(*self.sums[:, 1:].T.tolist())))
+            return list(map(Stats, rows, weights))
         variances = self.sums[:, 3] / np.where(self.weight > 0, self.weight, 1)
-        weights, means = zip(self.weight.tolist()), self.sums[:, 2].tolist()
-        return list(map(Stats, rows, weights, means, variances.tolist()))
+        return list(map(Stats, rows, weights, self.sums[:, 2].tolist(), variances.tolist()))
 
 
 def joined(parts: list[NodeTotals]) -> NodeTotals:
@@ -119,6 +127,13 @@ def answer_codes(answers: Iterable[Answer | None], classes: Sequence[object]) ->
     """Amounts as they are, or each label's position in `classes`. A gap is NaN."""
     positions = {label: position for position, label in enumerate(classes)}
     return np.array([positions.get(each) if classes else each for each in answers], np.float64)
+
+
+def column_codes(column: OutputColumn, classes: Sequence[object]) -> Floats:
+    """`answer_codes` for each row of a predicted column."""
+    if column.codes is None:
+        return column.to_numpy()
+    return answer_codes(column.values, classes)[column.codes]
 
 
 class Predictions(NamedTuple):
@@ -160,10 +175,7 @@ def predict_groups(model: Model, rows: LabelledRows) -> tuple[NodeTotals, Predic
     predictor = Predictor(model, output, False, rows.frame.columns)
     given, *shares = predictor.outcomes(rows.frame, 1).values()
     totals = totals_by(np.arange(len(rows.labels)), len(rows.labels), rows)
-    if given.codes is None:
-        answers = given.to_numpy()
-    else:
-        answers = answer_codes(given.values, rows.classes)[given.codes]
+    answers = column_codes(given, rows.classes)
     if not shares:
         return totals, Predictions(answers)
     columns = np.column_stack([column.to_numpy() for column in shares])

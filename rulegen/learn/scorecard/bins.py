@@ -138,7 +138,10 @@ def _round_numbers(near: float, first: float, last: float) -> Iterator[float]:
     top = math.ceil(math.log10(largest))
     for power in range(top, max(top - 15, -300), -1):
         for step in (10, 5):
-            below = math.floor(near / (step * 10.0 ** (power - 1)))
+            below = math.floor(near / (unit := step * 10.0 ** (power - 1)))
+            # Spelling a number out is slow, so pass over those that are clearly out of range.
+            if (below + 0.01) * unit < first and (below + 0.99) * unit > last:
+                continue
             either = [float(f"{count * step}e{power - 1}") for count in (below, below + 1)]
             yield from map(after, sorted(either, key=lambda number: abs(number - near)))
 

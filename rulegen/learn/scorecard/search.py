@@ -37,6 +37,7 @@ TAIL = 0.1
 SHARP = 8.0
 # While the terms are still changing, fitting stops at a step that promises less than this gain.
 ROUGHLY = 20.0
+_BLOCK = 2048
 
 
 @dataclass(eq=False)
@@ -102,7 +103,9 @@ class Card:
 
     def set_terms(self, terms: Sequence[Term], coefficients: Floats) -> None:
         self.terms, self.coefficients = list(terms), coefficients
-        self.basis = np.array([self.basis[0], *map(self._line, terms)])
+        self.basis = np.ones((1 + len(terms), len(self.loss.weights)))
+        for line, term in enumerate(terms, 1):
+            self.basis[line] = self._line(term)
         self.fit()
 
     def reroute(self, term: Term) -> None:
@@ -144,7 +147,7 @@ class Card:
         current = objective(self.coefficients, scores)
         for _ in range(50):
             residuals, curvature = loss.slopes(scores)
-            hessians = np.array([(basis * line) @ basis.T for line in curvature])
+            hessians = np.array([_weighted_products(basis, line) for line in curvature])
             self.covariances = np.linalg.inv(hessians + np.diag(ridge[:, 0]))
             slope = basis @ residuals.T - ridge * self.coefficients
             step = np.einsum("kij,jk->ik", self.covariances, slope)
@@ -196,6 +199,15 @@ class Card:
             sides[term, True], sides[term, False] = region & passed[term], region & ~passed[term]
             lines.append((passed[term] - term.share) * region)
         return self.coefficients.T @ np.array(lines)
+
+
+def _weighted_products(basis: Floats, weights: Floats) -> Floats:
+    """`(basis * weights) @ basis.T`, in blocks of rows that stay in the cache."""
+    total = np.zeros((len(basis), len(basis)))
+    for start in range(0, len(weights), _BLOCK):
+        block = basis[:, start : start + _BLOCK]
+        total += (block * weights[start : start + _BLOCK]) @ block.T
+    return total
 
 
 def with_spare(size: int) -> int:
