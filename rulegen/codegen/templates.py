@@ -43,11 +43,15 @@ class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
             super().dump_bytecode(bucket)
 
 
+def compiled_templates() -> jinja2.BytecodeCache:
+    [folder] = import_module("rulegen.templates").__path__
+    return _CompiledTemplates(str(Path(folder, "__pycache__")))
+
+
 @cache
 def _built_in() -> jinja2.Environment:
-    [folder] = import_module("rulegen.templates").__path__
-    compiled = _CompiledTemplates(str(Path(folder, "__pycache__")))
-    return environment_for(jinja2.PackageLoader("rulegen.templates", ""), bytecode_cache=compiled)
+    loader = jinja2.PackageLoader("rulegen.templates", "")
+    return environment_for(loader, bytecode_cache=compiled_templates())
 
 
 def environment_for(loader: jinja2.BaseLoader, **settings: Any) -> jinja2.Environment:

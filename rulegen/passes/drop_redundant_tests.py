@@ -3,7 +3,8 @@
 from functools import reduce
 
 from rulegen.ir.binary import GAP, GAP_BIT, BinaryNode, Leaf, Subtree, feature_bits, is_gap
-from rulegen.ir.conditions import And, In, all_of, any_of, count_tests
+from rulegen.ir.conditions import And, Condition, In, Or, all_of, alternatives, any_of, count_tests
+from rulegen.ir.values import NumberSet, only_missing
 from rulegen.passes.context import PassContext
 from rulegen.solver.equivalence import EquivalenceChecker
 
@@ -11,6 +12,7 @@ from rulegen.solver.equivalence import EquivalenceChecker
 _MOST_PARTS = 24
 # So is one this far down a list, where each try must get past all of the earlier arms.
 _MOST_ARMS_ABOVE = 1_000
+_SHORT_LIST = 8
 
 
 def drop_redundant_tests(root: Subtree, context: PassContext) -> Subtree:
@@ -21,6 +23,13 @@ def drop_redundant_tests(root: Subtree, context: PassContext) -> Subtree:
     dropper = _RedundantTests(context, counted=root.rows > 0)
     root = context.top_down(root, dropper.rewrite)
     return dropper.with_arrivals(root) if dropper.arrivals else root
+
+
+def _when_missing(part: Condition) -> Condition | None:
+    """The rows that fail a test for want of a value, if it is one that they fail."""
+    if not isinstance(part, In) or part.values.missing:
+        return None
+    return In(part.feature, only_missing(isinstance(part.values, NumberSet)))
 
 
 class _RedundantTests:
@@ -37,7 +46,9 @@ class _RedundantTests:
         for holds, dropped, kept in ((True, split.yes, split.no), (False, split.no, split.yes)):
             if isinstance(kept, BinaryNode) and self._promising(split, dropped, kept):
                 self.solver.push(split.condition, holds)
-                covered = self._covers(kept, dropped)
+                is_or = holds and isinstance(split.condition, Or)
+                first = alternatives(split.condition)[0] if is_or else None
+                covered = self._covers(kept, dropped, first)
                 self.solver.rewind(len(self.solver.steps) - 1)
                 if covered:
                     self.context.note("its other side gives these rows the same answers", split)
@@ -81,7 +92,7 @@ class _RedundantTests:
             others = condition.parts[:place] + condition.parts[place + 1 :]
             self.solver.push(type(condition)(others), conjunction)
             self.solver.push(part, not conjunction)
-            covered = self._covers(target, source)
+            covered = self._covers(target, source, _when_missing(part) if conjunction else None)
             self.solver.rewind(length)
             lean = covered and (all_of(others) if conjunction else any_of(others))
             if lean and count_tests(lean) < count_tests(condition):
@@ -92,10 +103,19 @@ class _RedundantTests:
                 return split.rebuilt(lean, split.yes, split.no)
         return split
 
-    def _covers(self, kept: Subtree, dropped: Subtree) -> bool:
-        """Whether `kept` can take over the rows that the search leads to, counts and all."""
+    def _covers(self, kept: Subtree, dropped: Subtree, try_first: Condition | None) -> bool:
+        """Whether `kept` can take over the rows that the search leads to, counts and all.
+
+        `try_first` picks rows that skip most arms of a list, and so show a difference quickly.
+        """
         most_steps = 200 + 16 * min(dropped.leaves, kept.leaves)
         length = len(self.solver.steps)
+        if try_first is not None and max(dropped.leaves, kept.leaves) > _SHORT_LIST:
+            self.solver.push(try_first)
+            pair = next(self.checker.disagreements(dropped, kept, self._agree, _SHORT_LIST), None)
+            self.solver.rewind(length)
+            if pair:
+                return False
         # Counts stay true only if all of a leaf's rows move to one leaf.
         moves: dict[Leaf, Leaf] = {}
         for pair in self.checker.disagreements(dropped, kept, self._needs_no_look, most_steps):
@@ -107,10 +127,12 @@ class _RedundantTests:
             self.arrivals.setdefault(new, []).extend([old, *self.arrivals.pop(old, ())])
         return True
 
+    def _agree(self, old: Leaf, new: Leaf) -> bool:
+        return old.outcome == new.outcome or (self.free_gaps and old.outcome == GAP)
+
     def _needs_no_look(self, old: Leaf, new: Leaf) -> bool:
-        if old.outcome == new.outcome:
-            return not (old.rows or old in self.arrivals)
-        return self.free_gaps and old.outcome == GAP
+        brings_rows = old.outcome == new.outcome and (old.rows or old in self.arrivals)
+        return self._agree(old, new) and not brings_rows
 
     def with_arrivals(self, root: Subtree) -> Subtree:
         def receive(subtree: Subtree) -> Subtree:

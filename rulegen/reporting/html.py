@@ -8,7 +8,7 @@ import msgspec
 from markupsafe import Markup
 
 from rulegen.analysis.blocks import TextTable
-from rulegen.codegen.templates import environment_for
+from rulegen.codegen.templates import compiled_templates, environment_for
 from rulegen.errors import plural
 from rulegen.syntax.wording import describe_figure, describe_percent, printable
 
@@ -33,6 +33,7 @@ def _environment() -> jinja2.Environment:
     environment = environment_for(
         loader,
         autoescape=True,
+        bytecode_cache=compiled_templates(),
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.policies["json.dumps_function"] = lambda x, **_: msgspec.json.encode(x).decode()
