@@ -1,26 +1,33 @@
 """Emitted code against m2cgen's and orbital's, and the time that emitting takes."""
 
 import json
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import duckdb
 import m2cgen
 import orbital
 import orbital.types
+from pandas import DataFrame, get_dummies
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import rulegen
 from benchmarks.harness import Result, mean_of, race, require, run_process
-from benchmarks.tables import as_numbers, diamonds
+from benchmarks.tables import Table, as_numbers, diamonds, public
 
 SIZES = (63, 500, None)
 SQL_ROWS = 1_000_000
+WHOLE_NUMBER_TABLES = {
+    "wa_churn": ("modeldata", "churn"),
+    "attrition": ("modeldata", "Attrition"),
+    "Fertility": ("AER", "morekids"),
+}
 # The peers compare in float64 where scikit-learn rounds to float32, so they miss a few rows.
 PEER_MAY_MISS = 0.05
 
@@ -62,45 +69,55 @@ def _fitted(leaves: int | None, two_classes: bool = False) -> DecisionTreeClassi
     return DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=0).fit(_features(), labels)
 
 
+def _whole_numbers(name: str) -> Table:
+    """Two classes, from a table's whole numbers and its text as 0/1 columns."""
+    package, label = WHOLE_NUMBER_TABLES[name]
+    features, labels = (part[:50_000] for part in public(package, name, label))
+    rows = get_dummies(features.select_dtypes(exclude="float"), drop_first=True).astype("int64")
+    return rows.rename(columns=lambda x: re.sub(r"\W+", "_", x)), (labels == labels[0]).astype(int)
+
+
 def _size(model: DecisionTreeClassifier) -> str:
     return f"{model.get_n_leaves():,} leaves"
 
 
-def _ours(model: DecisionTreeClassifier, to: str) -> str:
-    return rulegen.emit(rulegen.from_sklearn(model), to, dialect="duckdb")
+def _ours(model: DecisionTreeClassifier, to: str, **options) -> str:
+    return rulegen.emit(rulegen.from_sklearn(model), to, dialect="duckdb", **options)
 
 
-def _orbital(model: DecisionTreeClassifier) -> str:
-    columns = ColumnTransformer([], remainder="passthrough").fit(_features())
-    types = dict.fromkeys(_features(), orbital.types.DoubleColumnType())
+def _orbital(model: DecisionTreeClassifier, rows: DataFrame) -> str:
+    """Its query for the label alone: the columns of probabilities that follow it are cut."""
+    columns = ColumnTransformer([], remainder="passthrough").fit(rows)
+    types = dict.fromkeys(rows, orbital.types.DoubleColumnType())
     parsed = orbital.parse_pipeline(Pipeline([("columns", columns), ("tree", model)]), types)
-    return orbital.export_sql("t", parsed, dialect="duckdb")
+    query = orbital.export_sql("t", parsed, dialect="duckdb")
+    label, cuts = re.subn(r'(?<=AS "output_label"),.* AS "output_probability[^"]*"', "", query)
+    require(cuts == 1, "orbital's query does not end with its label and its probabilities")
+    return label
 
 
-def _check(model: DecisionTreeClassifier, theirs: list, ours: list) -> None:
-    right = model.predict(_features())
+def _check(model: DecisionTreeClassifier, rows: DataFrame, theirs: list, ours: list) -> None:
+    right = model.predict(rows)
     require(list(right) == ours, "rulegen's code disagrees with scikit-learn")
     require((right != theirs).mean() <= PEER_MAY_MISS, "the peer disagrees with scikit-learn")
 
 
-def _python(model: DecisionTreeClassifier, spelt_out: bool = False) -> Result:
-    """m2cgen's list is made by a comprehension, or a little faster by naming each column."""
-    names = tuple(_features())
-    listed = ", ".join(f"row[{name!r}]" for name in names)
+def _python(model: DecisionTreeClassifier) -> Result:
+    """m2cgen's list is spelt out, which is the fastest way to make it."""
+    listed = ", ".join(f"row[{name!r}]" for name in _features())
     code = {}
     exec(_ours(model, "python"), code)
     exec(
         f"{m2cgen.export_to_python(model)}\n"
         "def theirs(row):\n"
-        f"    shares = score([{listed if spelt_out else f'row[name] for name in {names}'}])\n"
+        f"    shares = score([{listed}])\n"
         f"    return {tuple(model.classes_)}[shares.index(max(shares))]",
         code,
     )
     rows = _rows()
     theirs, ours = (lambda f=code[name]: [f(row) for row in rows] for name in ("theirs", "decide"))
-    _check(model, theirs(), ours())
-    peer = "m2cgen, list spelt out" if spelt_out else "m2cgen"
-    return race(f"Emitted Python, {_size(model)}", peer, theirs, ours, runs=9)
+    _check(model, _features(), theirs(), ours())
+    return race(f"Emitted Python, {_size(model)}", "m2cgen", theirs, ours, runs=9)
 
 
 def _javascript(model: DecisionTreeClassifier) -> Result:
@@ -119,42 +136,53 @@ def _javascript(model: DecisionTreeClassifier) -> Result:
         for name, text in files.items():
             Path(folder, name).write_text(text)
         theirs, ours = json.loads(run_process("node", Path(folder, "race.mjs")))
-    _check(model, theirs[0], ours[0])
+    _check(model, _features(), theirs[0], ours[0])
     return Result(f"Emitted JavaScript, {_size(model)}", "m2cgen", theirs[1], ours[1])
 
 
-def _sql(model: DecisionTreeClassifier) -> Iterator[Result]:
-    """Only orbital's label is selected, but its length includes the probabilities that it adds."""
-    texts = _orbital(model), f"SELECT {_ours(model, 'sql')} AS output_label FROM t"
-    work = f"Emitted SQL, {len(model.classes_)} classes, {_size(model)}"
+def _sql(work: str, model: DecisionTreeClassifier, rows: DataFrame, **options) -> list[Result]:
+    """The time and the length, with white space collapsed."""
+    case = _ours(model, "sql", **options)
+    texts = _orbital(model, rows), f"SELECT {case} AS output_label FROM t"
+    work = f"Emitted SQL, {work}, {_size(model)}"
     with duckdb.connect(config={"threads": 1}) as database:
-        database.from_df(_features()).create("t")
-        labels = (database.execute(text).df()["output_label"].tolist() for text in texts)
-        _check(model, *labels)
+        database.from_df(rows).create("t")
+        _check(model, rows, *(database.sql(text).df()["output_label"].tolist() for text in texts))
         database.execute("DROP TABLE t")
-        database.from_df(_features().sample(SQL_ROWS, replace=True, random_state=0)).create("t")
+        database.from_df(rows.sample(SQL_ROWS, replace=True, random_state=0)).create("t")
         queries = [f"SELECT output_label, count(*) FROM ({text}) GROUP BY 1" for text in texts]
         runs = (lambda query=query: database.execute(query).fetchall() for query in queries)
-        yield race(f"{work}, in DuckDB", "orbital", *runs)
+        time = race(f"{work}, in DuckDB", "orbital", *runs)
     lengths = (len(" ".join(text.split())) for text in texts)
-    yield Result(f"{work}, length", "orbital", *lengths, "characters")
+    return [time, Result(f"{work}, length", "orbital", *lengths, "characters")]
+
+
+def _sql_on_whole_numbers(stated: bool) -> Iterator[Result]:
+    """The columns are BIGINT. rulegen is told so only if `stated`."""
+    note, results = ", types stated" if stated else "", []
+    for name in WHOLE_NUMBER_TABLES:
+        rows, labels = _whole_numbers(name)
+        types = dict.fromkeys(rows, "integer") if stated else None
+        for leaves in SIZES[:2]:
+            model = DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=0).fit(rows, labels)
+            results += _sql(f"{name}{note}", model, rows, column_type=types)
+    yield from results
+    yield mean_of(f"Emitted SQL, whole numbers{note}, in DuckDB", results[::2])
+    yield mean_of(f"Emitted SQL, whole numbers{note}, length", results[1::2])
 
 
 def run() -> Iterator[Result]:
     sys.setrecursionlimit(20_000)  # For the peers.
-    spelt_out = partial(_python, spelt_out=True)
-    for language, measure in (
-        ("Python", _python),
-        ("Python", spelt_out),
-        ("JavaScript", _javascript),
-    ):
+    for language, measure in (("Python", _python), ("JavaScript", _javascript)):
         results = [measure(_fitted(leaves)) for leaves in SIZES]
         yield from (*results, mean_of(f"Emitted {language}", results))
     for two_classes in (False, True):
-        for leaves in SIZES[:2]:
-            yield from _sql(_fitted(leaves, two_classes))
+        for model in (_fitted(leaves, two_classes) for leaves in SIZES[:2]):
+            yield from _sql(f"diamonds, {len(model.classes_)} classes", model, _features())
+    for stated in (False, True):
+        yield from _sql_on_whole_numbers(stated)
     some, full = _fitted(500), _fitted(None)
     work = f"Fitted tree to optimised SQL, {_size(some)}"
-    yield race(work, "orbital", lambda: _orbital(some), lambda: _ours(some, "sql"))
+    yield race(work, "orbital", lambda: _orbital(some, _features()), lambda: _ours(some, "sql"))
     work = f"Fitted tree to optimised Python, {_size(full)}"
     yield race(work, "m2cgen", lambda: m2cgen.export_to_python(full), lambda: _ours(full, "python"))
