@@ -42,7 +42,7 @@ MOST_ALTERNATIVES = 8
 
 def flat_alternatives(condition: Condition) -> list[Condition]:
     """Conditions whose OR is this one. They may overlap, but none lies within another."""
-    flat = all(isinstance(part, In) for part in conjuncts(condition))
+    flat = {*map(type, conjuncts(condition))} <= {In}
     if flat or not (boxes := _boxes(condition, [{}])):
         return [condition]
     return [*map(condition_of_box, boxes)]

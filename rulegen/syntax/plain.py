@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from rulegen.ir.comparisons import Bound, Comparison, comparisons
+from rulegen.ir.comparisons import Bound, Comparison
 from rulegen.ir.conditions import And, Condition, In, conjuncts, tests_of
 from rulegen.ir.schema import Feature, date_text
 from rulegen.ir.values import CategorySet, ValueSet, points
-from rulegen.syntax.wording import MOST_MEMBERS, literal
+from rulegen.syntax.wording import MOST_MEMBERS, comparisons_of, literal
 
 MARK = "*"
 MARK_NOTE = (
@@ -94,7 +94,7 @@ def _clause(condition: Condition, schema: Mapping[str, Feature], brief: bool, in
 
 @lru_cache(maxsize=16384)
 def _test(feature: Feature, values: ValueSet, brief: bool) -> str:
-    name, alternatives = plain_name(feature), comparisons(values)
+    name, alternatives = plain_name(feature), comparisons_of(values)
     if alternatives == [[]]:
         return "always" if values.missing else f"{name} is present"
     if not alternatives:

@@ -1,7 +1,7 @@
 """Conditions and values in standard SQL: exact, so that `override` and `--assume` can read them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 
@@ -34,6 +34,12 @@ _RESERVED = frozenset(
     update user using values when where window with xor
     """.split()  # noqa: SIM905
 )
+
+
+@lru_cache(maxsize=16384)
+def comparisons_of(values: ValueSet) -> Sequence[list[Comparison]]:
+    """Cached, since a test is often worded both in SQL and plainly. Do not change the result."""
+    return comparisons(values)
 
 
 def describe(condition: Condition, schema: Mapping[str, Feature], brief: bool = False) -> str:
@@ -162,9 +168,9 @@ class _StandardSql(ConditionPrinter):
         return _test(column_name(feature), feature.kind, test.values, self.brief)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
 def _test(name: str, kind: Kind, values: ValueSet, brief: bool) -> Term:
-    alternatives, missing = comparisons(values), values.missing
+    alternatives, missing = comparisons_of(values), values.missing
     if alternatives == [[]]:
         return "TRUE" if missing else f"{name} IS NOT NULL", ""
     if kind == "boolean" and alternatives:
