@@ -82,6 +82,7 @@ class RowPartition:
             np.empty((0, len(rows)), np.uint32) if by_rank is None else by_rank,
             np.zeros(len(rows), np.uint16),
             np.zeros(by_row, np.uint16),
+            np.empty(by_row, np.uint8),
             np.empty(by_row, np.uint32),
         )
         self.totals = self._summarise()

@@ -41,6 +41,8 @@ from rulegen.runtime.metrics import Floats, Mask, predict_groups, score
 
 # Rules that test a date are also scored on the last fifth of its values.
 _LATEST = Fold(1, 5)
+# Past this, two folds hold out enough rows to choose alpha as well as all five would.
+_ROWS_FOR_ALL_FOLDS = 1_000_000
 
 
 class TrainingData(Protocol):
@@ -173,6 +175,7 @@ def cross_validation(
         return None
     count = folds[0].of
     name = describe_folds(count, len(folds) // count, folds[0].period is not None)
+    name = f"{len(folds)} folds of {name}" if len(folds) < count else name
     return Validator(lambda: map(_as_fold, data.grow(folds, params)), count, name)
 
 
@@ -209,6 +212,8 @@ def train_on(
     config = make_config(options, problem.goal, size, problem.directions)
     if problem.splits and config.folds:
         splits, config = problem.splits, replace(config, folds=folds_of(len(problem.splits), 0))
+    elif options["folds"] is None and size.times is None and size.units > _ROWS_FOR_ALL_FOLDS:
+        config = replace(config, folds=config.folds[:2])
     trees = 1 + len(config.folds) + config.searches * count_openings(size.rows, size.columns) // 3
     dataset = replace(problem.dataset, rows=weighted(problem.dataset.rows, config.factors))
     data = MemoryData(dataset, jit.thread_count(options["threads"]), trees, progress, splits)

@@ -158,14 +158,15 @@ class BinnedTable(NamedTuple):
 class RowLists(NamedTuple):
     """Row numbers grouped by node: ascending in `rows`, and by each sorted column in `by_rank`.
 
-    A row's slot is its class among those in its node. `slots` runs beside `rows`; `slot_of` and
-    `branch_of` are by row, and only for the sorted lists.
+    A row's slot is its class among those in its node. `slots` runs beside `rows`; the rest are by row,
+    for the sorted lists. A split in two uses `side_of`, which is small enough to stay in the cache.
     """
 
     rows: Ranks
     by_rank: Ranks
     slots: Slots
     slot_of: Slots
+    side_of: NDArray[np.uint8]
     branch_of: Ranks
 
 

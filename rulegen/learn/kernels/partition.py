@@ -1,5 +1,7 @@
 """Moving each node's rows to its children, and adding up the labels that arrive."""
 
+from typing import Any
+
 import numpy as np
 
 from rulegen.jit import inlined, kernel
@@ -38,10 +40,16 @@ def divide(
         rows = lists.rows[segment[START] : segment[END]]
         _route(table, splits, split, rows, taken, places)
         if len(lists.by_rank):
-            branch_of = lists.branch_of[segment[BASE] :]
+            side_of, branch_of = lists.side_of[segment[BASE] :], lists.branch_of[segment[BASE] :]
             for at in range(len(rows)):
-                branch_of[rows[at]] = taken[at]
-        _regroup(rows, taken, False, branches, spare, places)
+                if branches == 2:
+                    side_of[rows[at]] = taken[at]
+                else:
+                    branch_of[rows[at]] = taken[at]
+        if branches == 2:
+            _regroup_two(rows, taken, False, spare, places)
+        else:
+            _regroup(rows, taken, False, branches, spare, places)
         start = segment[START]
         for branch in range(branches):
             child = children[first_child[split] + branch]
@@ -63,11 +71,11 @@ def divide_sorted(
     for by_rank in lists.by_rank[first:stop]:
         for split in range(len(splits.nodes)):
             segment = segments[splits.nodes[split]]
-            rows, branch_of = (
-                by_rank[segment[START] : segment[END]],
-                lists.branch_of[segment[BASE] :],
-            )
-            _regroup(rows, branch_of, True, splits.branches[split], spare, places)
+            rows, base = by_rank[segment[START] : segment[END]], segment[BASE]
+            if splits.branches[split] == 2:
+                _regroup_two(rows, lists.side_of[base:], True, spare, places)
+            else:
+                _regroup(rows, lists.branch_of[base:], True, splits.branches[split], spare, places)
 
 
 @inlined
@@ -110,17 +118,6 @@ def _regroup(
 
     `taken` has the branches, by row number or else beside `rows`.
     """
-    if branches == 2:
-        right = np.uint64(0)
-        for at in range(len(rows)):
-            row = rows[at]
-            rows[np.uint64(at) - right] = spare[right] = row
-            right += taken[row if by_row else np.uint32(at)]
-        ends[0], ends[1] = len(rows) - np.int64(right), len(rows)
-        tail = rows[ends[0] :]
-        for at in range(len(tail)):
-            tail[at] = spare[at]
-        return
     for branch in range(branches + 1):
         ends[branch] = 0
     for at in range(len(rows)):
@@ -132,6 +129,20 @@ def _regroup(
         branch = taken[spare[at] if by_row else np.uint32(at)]
         rows[ends[branch]] = spare[at]
         ends[branch] += 1
+
+
+@inlined
+def _regroup_two(rows: Ranks, taken: Any, by_row: bool, spare: Ranks, ends: Ints) -> None:
+    """As `_regroup`, in one pass."""
+    right = np.uint64(0)
+    for at in range(len(rows)):
+        row = rows[at]
+        rows[np.uint64(at) - right] = spare[right] = row
+        right += taken[row if by_row else np.uint32(at)]
+    ends[0], ends[1] = len(rows) - np.int64(right), len(rows)
+    tail = rows[ends[0] :]
+    for at in range(len(tail)):
+        tail[at] = spare[at]
 
 
 @kernel
