@@ -29,6 +29,8 @@ SHAPES = [
     ("expm1", 0, 1),
     ("calibrated", 2, 1),
     ("calibrated", 2, 3),
+    ("calibrated", 3, 3),
+    ("calibrated", 3, 6),
 ]
 # Few values, so that sums tie; and tenths, so that the order of adding shows.
 NUMBERS = [(0.0, 1.0, -1.0, 12.0), (0.0, 0.1, 0.2, 0.3, -0.7, 1 / 3), (0.0, 0.5, 900.0, -900.1)]

@@ -57,18 +57,20 @@ def _boosted() -> GradientBoostingClassifier:
     return model.fit(features[::10], labels[::10])
 
 
-def _predict(work: str, peer: str, fitted, rows: pd.DataFrame, theirs=None, calls=1) -> Result:
-    """Both give probabilities. The peer gets an array, which is its fastest input."""
-    model, array = rulegen.from_sklearn(fitted), np.ascontiguousarray(rows)
+def _predict(
+    work: str, peer: str, fitted, rows: pd.DataFrame, theirs=None, calls=1, as_frame=False
+) -> Result:
+    """Both give probabilities, from the same table: an array, which is the peers' fastest input."""
+    model, array = rulegen.from_sklearn(fitted), rows if as_frame else np.ascontiguousarray(rows)
     theirs = theirs or (lambda values: fitted.predict_proba(values)[:, 1])
 
     def ours() -> pd.DataFrame:
-        return rulegen.predict(model, rows, output="probabilities", threads=1)
+        return rulegen.predict(model, table, output="probabilities", threads=1)
 
-    agree = np.allclose(theirs(array).ravel(), ours().iloc[:, 1], atol=1e-5)
+    agree = np.allclose(theirs(table).ravel(), ours().iloc[:, 1], atol=1e-5)
     require(agree, f"rulegen disagrees with {peer}")
     sides = (
-        lambda side=side: [side() for _ in range(calls)] for side in (lambda: theirs(array), ours)
+        lambda side=side: [side() for _ in range(calls)] for side in (lambda: theirs(table), ours)
     )
     return race(f"`predict`, {work}", peer, *sides)
 
@@ -93,8 +95,20 @@ def _predicting() -> Iterator[Result]:
         yield _predict(
             work, "tl2cgen", _lightgbm(), features, lambda x: compiled.predict(tl2cgen.DMatrix(x))
         )
+    for count in (1, 10, 100):
+        few = f"{work}, {count} at a time, 500 calls"
+        yield _predict(
+            f"{few} on an array", "LightGBM", _lightgbm(), features[:count], lightgbm, 500
+        )
+    one = features[:1]
     yield _predict(
-        f"{work}, one row 500 times", "LightGBM", _lightgbm(), features[:1], lightgbm, 500
+        f"{work}, 1 at a time, 500 calls on a frame",
+        "LightGBM",
+        _lightgbm(),
+        one,
+        lightgbm,
+        500,
+        True,
     )
     wide, rows = _lightgbm(wide=True), synthetic(20_000, 300)[0]
     yield _predict(

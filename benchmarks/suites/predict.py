@@ -1,24 +1,28 @@
-"""`predict` against scikit-learn on a million rows, in memory and as a whole process."""
+"""`predict` through one tree against scikit-learn, in memory and as a whole process."""
 
+import os
 import pickle
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulegen
 from benchmarks.harness import RULEGEN, Result, mean_of, race, require, run_process, seconds
 from benchmarks.tables import SPEED_TABLES, as_numbers, flights
 
-ROWS = 1_000_000
+SIZES = (100_000, 1_000_000)
 TRAINING_ROWS = 100_000
 DEPTHS = {"depth 4": 4, "depth 8": 8, "fully grown": None}
+AMOUNTS = {"diamonds": "price", "flights": "dep_delay", "make_classification": "x0"}
 
 PEER_SCRIPT = """
 import pickle, sys, pandas as pd
@@ -30,15 +34,16 @@ frame.assign(prediction=model.predict(frame)).to_csv(sys.argv[3], index=False)
 def run() -> Iterator[Result]:
     yield from _in_memory()
     with tempfile.TemporaryDirectory() as folder:
-        yield _whole_process(Path(folder))
+        yield from _whole_process(Path(folder))
 
 
 def _sample(features: pd.DataFrame, rows: int) -> pd.DataFrame:
     return features.sample(rows, replace=rows > len(features), random_state=0)
 
 
-def _fitted(features: pd.DataFrame, labels: pd.Series, **limits: int | None) -> object:
-    model = DecisionTreeClassifier(random_state=0, **limits)
+def _fitted(features: pd.DataFrame, labels: pd.Series, depth: int | None) -> object:
+    kind = DecisionTreeRegressor if labels.dtype.kind == "f" else DecisionTreeClassifier
+    model = kind(random_state=0, max_depth=depth)
     if len(features.select_dtypes(exclude="number").columns):
         encoder = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1)
         text = (encoder, make_column_selector(dtype_exclude="number"))
@@ -48,54 +53,64 @@ def _fitted(features: pd.DataFrame, labels: pd.Series, **limits: int | None) -> 
 
 
 def _in_memory() -> Iterator[Result]:
-    numbers, first_calls, with_text = [], [], []
+    pairs, with_text = [], []
     for name, table in SPEED_TABLES.items():
         features, labels = table()
+        numbers = as_numbers(features)
         for size, depth in DEPTHS.items():
-            again, first = _against_sklearn(f"{name}, {size}", as_numbers(features), labels, depth)
-            numbers.append(again)
-            first_calls.append(first)
+            pairs += _against_sklearn(f"{name}, {size}", numbers, labels, depth, SIZES)
             if depth != 4 and len(features.select_dtypes(exclude="number").columns):
                 work = f"{name} with its text columns, {size}"
-                with_text.append(_against_sklearn(work, features, labels, depth)[0])
-    yield from numbers
-    yield mean_of("Predict a million rows of numbers, one thread", numbers)
-    yield mean_of("The same on a tree's first call, which lowers it", first_calls)
-    yield from with_text
+                with_text += _against_sklearn(work, features, labels, depth, SIZES[1:])
+        amounts = numbers.pop(AMOUNTS[name])
+        pairs += _against_sklearn(f"{name}, fully grown regression", numbers, amounts, None, SIZES)
+    for at, rows in enumerate(SIZES):
+        again, first = zip(*pairs[at :: len(SIZES)])
+        yield from again
+        yield mean_of(f"Predict {rows:,} rows of numbers, one thread", again)
+        yield mean_of("The same on a tree's first call, which lowers it", first)
+        yield min(first, key=lambda result: result.ratio)
+    yield from (again for again, _ in with_text)
 
 
 def _against_sklearn(
-    work: str, features: pd.DataFrame, labels: pd.Series, depth: int | None
-) -> tuple[Result, Result]:
-    model = _fitted(features, labels, max_depth=depth)
-    tree, frame = rulegen.from_sklearn(model), _sample(features, ROWS).reset_index(drop=True)
-    require((rulegen.predict(tree, frame) == model.predict(frame)).all(), work)
-    again = race(
-        f"Predict {work}",
-        "scikit-learn",
-        lambda: model.predict(frame),
-        lambda: rulegen.predict(tree, frame, threads=1),
-    )
-    first = min(
-        seconds(lambda: rulegen.predict(tree.replace(), frame, threads=1)) for _ in range(3)
-    )
-    return again, again._replace(ours=first)
+    work: str, features: pd.DataFrame, labels: pd.Series, depth: int | None, sizes: tuple[int, ...]
+) -> Iterator[tuple[Result, Result]]:
+    """For each size: later calls, and the first call of a tree that was just imported."""
+    model = _fitted(features, labels, depth)
+    tree = rulegen.from_sklearn(model)
+    for rows in sizes:
+        frame = _sample(features, rows).reset_index(drop=True)
+        require((rulegen.predict(tree, frame) == model.predict(frame)).all(), work)
+
+        def ours(tree: rulegen.Model = tree, frame: pd.DataFrame = frame) -> object:
+            return rulegen.predict(tree, frame, threads=1)
+
+        shape = f"{work}, {rows:,} rows"
+        again = race(f"Predict {shape}", "scikit-learn", partial(model.predict, frame), ours)
+        first = min(seconds(partial(ours, rulegen.from_sklearn(model))) for _ in range(2))
+        yield again, again._replace(work=f"The slowest first call: {shape}", ours=first)
 
 
-def _whole_process(folder: Path) -> Result:
+def _whole_process(folder: Path) -> Iterator[Result]:
     features, labels = flights()
-    model = _fitted(features, labels, max_depth=8)
+    model = _fitted(features, labels, 8)
     pickled, rules, data, theirs, ours = (
         folder / name for name in ("m.pkl", "m.json", "data.csv", "theirs.csv", "ours.csv")
     )
     pickled.write_bytes(pickle.dumps(model))
     rulegen.save(rulegen.from_sklearn(model), rules)
-    _sample(features, ROWS).to_csv(data, index=False)
-    result = race(
-        "`rulegen predict`, CSV to CSV, a million flights, whole process",
-        "pandas and scikit-learn",
-        lambda: run_process(sys.executable, "-c", PEER_SCRIPT, pickled, data, theirs),
-        lambda: run_process(RULEGEN, "predict", rules, data, "-o", ours),
-    )
-    require(pd.read_csv(theirs).equals(pd.read_csv(ours)), "the two files differ")
-    return result
+
+    def first_run() -> None:
+        with patch.dict(os.environ, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder)):
+            run_process(RULEGEN, "predict", rules, data, "-o", ours)
+
+    for rows in (1_000, 1_000_000):
+        _sample(features, rows).to_csv(data, index=False)
+        yield race(
+            f"`rulegen predict`, CSV to CSV, {rows:,} flights, whole process, nothing compiled yet",
+            "pandas and scikit-learn",
+            lambda: run_process(sys.executable, "-c", PEER_SCRIPT, pickled, data, theirs),
+            first_run,
+        )
+        require(pd.read_csv(theirs).equals(pd.read_csv(ours)), "the two files differ")

@@ -38,9 +38,10 @@ from rulegen.ir.outputs import answer_from_scores, apply_link, class_costs, clas
 from rulegen.ir.tree import Answer, Node, Tree
 from rulegen.passes.manager import LARGE_MODEL, after_runs, optimized, run_passes
 from rulegen.solver.alignment import aligned
+from rulegen.solver.clauses import set_bits
 from rulegen.solver.equivalence import tree_disagreements
 from rulegen.solver.examples import example_row
-from rulegen.solver.grid import Grid, Point, positions_in
+from rulegen.solver.grid import Grid, Point
 from rulegen.solver.path import PathCondition
 from rulegen.solver.search import Solver
 from rulegen.solver.sums import SumSearch, Term, Vector, bounds, rounding_error, to_term
@@ -94,7 +95,7 @@ def compare_additive(
 
 
 def direction_of(before: LeafOutput, after: LeafOutput, labels: bool) -> Hashable:
-    """What is the same for changes that go one way."""
+    """A key that is equal for changes in the same direction, such as two rises."""
     if labels:
         return repr(before), repr(after)
     if isinstance(before, int | float) and isinstance(after, int | float):
@@ -127,7 +128,7 @@ class _Side:
         if self.model.is_additive:
             found = [*map(cache(self._of_sums), grid.sums_along(self.model, point, free))]
         for leaf, cells in grid.leaves_along(self.policy.tree, point, free):
-            for at in () if self.given[leaf] is None else positions_in(cells):
+            for at in () if self.given[leaf] is None else set_bits(cells):
                 found[at] = self.given[leaf], math.inf
         return found
 
@@ -207,7 +208,7 @@ class _Comparison:
     ) -> None:
         first, second, self.nan_flags = aligned(first, second)
         self.assumptions = shared_assumptions(first, second)
-        self.first, self.second = self._lean(first), self._lean(second)
+        self.first, self.second = self._optimized(first), self._optimized(second)
         self.old, self.new = _Side(self.first, output), _Side(self.second, output)
         self.output, self.alike, self.budget = output, alike, budget
         self.by_label = compares_labels(first, second, output)
@@ -222,8 +223,8 @@ class _Comparison:
         # Only scores on one scale can be subtracted.
         self.one_scale = first.is_additive and _scale(first) == _scale(second)
 
-    def _lean(self, model: Model) -> Model:
-        """Optimised alike, a model and its optimised form come to have the same trees."""
+    def _optimized(self, model: Model) -> Model:
+        """Both sides are optimised, so that a model and its optimised form have equal trees."""
         if not model.is_additive:
             return model
         model = model.replace(assumptions=self.assumptions)
@@ -390,6 +391,7 @@ class _Comparison:
         return tuple([x - self.error for x in low]), tuple([x + self.error for x in high])
 
     def _slack_of_sums(self, terms: Sequence[Term]) -> float:
+        """Positive if the region may hold a change in a new direction; larger if likelier."""
         steps = self._step_bounds(terms) if self.one_scale else None
         if steps and self._cannot_matter(steps):
             return 0.0

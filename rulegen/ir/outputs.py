@@ -68,6 +68,12 @@ def probabilities(model: Model, node: Node) -> tuple[float, ...] | None:
     return tuple([float(label == node.answer) for label in model.classes])
 
 
+def tree_groups(model: Model) -> list[range]:
+    """The trees of each group that `TREES_PER_GROUP` describes. There is at least one group."""
+    trees = range(len(model.trees))
+    return [trees[at : at + TREES_PER_GROUP] for at in range(0, len(trees) or 1, TREES_PER_GROUP)]
+
+
 def margins(model: Model, sums: Iterable[Any]) -> list[Any]:
     """An additive model's sums on the scale of its link, such as points turned into log-odds."""
     return [(total - model.score_offset) * model.score_scale for total in sums]

@@ -12,9 +12,9 @@ Array = NDArray[Any]
 
 # A block of a dozen columns stays in cache. Not a power of two, or columns would collide there.
 BLOCK_ROWS = 8_208
-# A lane of `route` holds a tree's number and then a row's, which takes this many bits.
-_ROW_BITS = 16
-_ROW_MASK = (1 << _ROW_BITS) - 1
+# A lane of `route` holds a position in `ranks`, and below it the offset of its row in the block.
+_OFFSET_BITS = 32
+_OFFSET_MASK = (1 << _OFFSET_BITS) - 1
 
 
 @inlined
@@ -39,7 +39,7 @@ def child_of(
 @kernel
 def route(
     block: Array,
-    stride: int,
+    strides: tuple[int, int],
     cuts: Array,
     links: Array,
     leaves: int,
@@ -50,47 +50,58 @@ def route(
 ) -> None:
     """Run trees of a `Program` on a block of rows, and store the rank of each row's leaf in each.
 
-    The block's columns start `stride` apart. Rows step in turn, with no branch on the data, so that
-    the processor overlaps their loads. After every fourth turn, those at a leaf drop out. `lanes`
-    and `at` are scratch: the rows still moving, and their places in `links`. Unsigned indices spare
-    Numba's check for negative ones.
+    `strides` lead to the next column and the next row. Rows step in turn, with no branch on the
+    data, so that the processor overlaps their loads. Every few turns, those at a leaf drop out.
+    `lanes` and `at` are scratch: the rows still moving, and their places in `links`. Unsigned
+    indices spare Numba's check for negative ones.
     """
-    count, tree, row = ranks.shape[1], 0, 0
+    stride, row_stride = strides
+    count, tree, row, first_turns = len(ranks) // len(roots), 0, 0, 4
     while tree < len(roots):
         moving = 0
         while moving < len(lanes) and tree < len(roots):
-            size = min(len(lanes) - moving, count - row)
-            first, root = (tree << _ROW_BITS) + row, 4 * roots[tree]
+            size, root = min(len(lanes) - moving, count - row), 4 * roots[tree]
+            first = ((tree * count + row) << _OFFSET_BITS) + row * row_stride
             for lane in range(size):
-                lanes[uint64(moving + lane)], at[uint64(moving + lane)] = first + lane, root
+                lanes[uint64(moving + lane)] = first + lane * ((1 << _OFFSET_BITS) + row_stride)
+                at[uint64(moving + lane)] = root
             moving, row = moving + size, row + size
             if row == count:
                 tree, row = tree + 1, 0
+        turns, nearly_all = first_turns, moving - moving // 8
         while moving:
-            for _ in range(4):
+            for _ in range(turns):
                 for lane in range(moving):
-                    own = lanes[lane] & _ROW_MASK
-                    at[lane] = _follow(block, stride, cuts, links, at[lane], own)
+                    offset = lanes[lane] & _OFFSET_MASK
+                    at[lane] = _follow(block, stride, cuts, links, at[lane], offset)
             kept = 0
             for lane in range(moving):
                 job, place = lanes[lane], at[lane]
-                ranks[uint64(job >> _ROW_BITS), uint64(job & _ROW_MASK)] = place >> 2
+                ranks[uint64(job >> _OFFSET_BITS)] = place >> 2
                 lanes[uint64(kept)], at[uint64(kept)] = job, place
                 kept += place >= 4 * leaves
-            moving = kept
+            moving, turns = kept, 4
+            # If few rows have ended by now, the next ones need not be looked at so soon.
+            first_turns += 4 * (kept > nearly_all and len(roots) == 1)
 
 
 def route_in_numpy(
-    block: Array, stride: int, cuts: Array, links: Array, leaves: int, roots: Array, ranks: Array
+    block: Array,
+    strides: tuple[int, int],
+    cuts: Array,
+    links: Array,
+    leaves: int,
+    roots: Array,
+    ranks: Array,
 ) -> None:
     """`route`, for jobs too small to be worth loading Numba."""
-    count, found = ranks.shape[1], ranks.ravel()
-    slots, at = arange(ranks.size), (4 * roots).repeat(count)
-    rows = slots % count
+    count = len(ranks) // len(roots)
+    slots, at = arange(len(ranks)), (4 * roots).repeat(count)
+    rows = slots % count * strides[1]
     while len(rows):
         for _ in range(2):
-            at = _follow(block, stride, cuts, links, at, rows).astype(intp)
-        found[slots] = at >> 2
+            at = _follow(block, strides[0], cuts, links, at, rows).astype(intp)
+        ranks[slots] = at >> 2
         moving = flatnonzero(at >= 4 * leaves)
         slots, at, rows = slots[moving], at[moving], rows[moving]
 

@@ -6,7 +6,7 @@ search; AND and OR are jumps. The kernel therefore knows nothing of kinds or con
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -61,6 +61,14 @@ class Program:
         while (further := depths[above]).any():
             depths, above = depths + further, above[above]
         return int(np.maximum.reduceat(depths[: self.n_leaves], self.first_leaves[:-1]).sum())
+
+    def reading(self, positions: Sequence[int]) -> "Program":
+        """The program for a block that has its features at these positions."""
+        if positions == [*range(len(positions))]:
+            return self
+        links = self.links.copy()
+        links[::4] = np.take(positions, links[::4])
+        return replace(self, links=links)
 
     @property
     def owners(self) -> Indices:

@@ -28,17 +28,26 @@ _NUMPY_SPEED = 400
 _NUMPY_OVERHEAD = 1_000
 _LARGE_FRAME = 100_000
 _FEW_CELLS = 20_000
+# Float64 values in one line of the processor's cache, and in a part of a matrix that stays there.
+_CACHE_LINE, _CACHED_CELLS = 8, 80_000
 
 # A feature's values; for categories, their codes and the number that each code stands for.
 _Input = tuple[NDArray[Any], NDArray[np.float64] | None]
+_Work = Callable[[NDArray[np.float64], slice], None]
 
 
 @dataclass
 class Numbers:
-    """Rows that need no reading: a line of numbers for each of `model.used_features`."""
+    """Rows that need no reading: a line of numbers for each of `model.used_features`.
 
-    lines: Sequence[NDArray[Any]] | NDArray[Any]
+    A few rows come as one block. `matrix` is the array that holds the lines, at `positions`, if it
+    can be routed where it is.
+    """
+
+    lines: list[NDArray[Any]] | NDArray[np.float64]
     count: int
+    matrix: NDArray[np.float64] | None = None
+    positions: Sequence[int] = ()
 
     def __len__(self) -> int:
         return self.count
@@ -55,14 +64,18 @@ def numbers_in(model: Model, table: Any, names: Sequence[Any]) -> Numbers | None
         return None
     count, is_frame = len(table), isinstance(table, pd.DataFrame)
     # Taking each column from pandas in turn costs more than copying a few rows.
-    if count * len(names) <= _FEW_CELLS:
+    if 0 < count <= BLOCK_ROWS and count * len(names) <= _FEW_CELLS:
         cells = table.to_numpy() if is_frame else table
         if _holds_numbers(cells):
-            return Numbers(cells.T[positions], count)
+            return Numbers(np.ascontiguousarray(cells.T[positions], np.float64), count)
     columns = [table[names[at]] if is_frame else table[:, at] for at in positions]
     if not all(map(_holds_numbers, columns)):
         return None
-    return Numbers([each.to_numpy() for each in columns] if is_frame else columns, count)
+    if is_frame:
+        return Numbers([each.to_numpy() for each in columns], count)
+    is_mostly_read = count > 0 and len(names) <= _CACHE_LINE * len(positions)
+    by_row = is_mostly_read and table.flags.carray and table.dtype == np.float64
+    return Numbers(columns, count, table if by_row else None, positions)
 
 
 def _holds_numbers(values: Any) -> bool:
@@ -93,6 +106,9 @@ def leaf_ranks_by_tree(model: Model, frame: Rows, threads: int = 1) -> NDArray[n
     program = program_of(model)
     ranks = np.empty((len(program.roots), len(frame)), np.intp)
     chosen = kernels_for(program, len(frame))
+    matrix = frame.matrix if isinstance(frame, Numbers) else None
+    if isinstance(frame, Numbers) and matrix is not None:
+        program = program.reading(frame.positions)
 
     def route_block(block: NDArray[np.float64], rows: slice) -> None:
         if (part := ranks[:, rows]).flags.c_contiguous and part.size <= MOST_RANKS:
@@ -101,8 +117,27 @@ def leaf_ranks_by_tree(model: Model, frame: Rows, threads: int = 1) -> NDArray[n
         for tree in range(len(part)):
             route(chosen, program, program.roots[tree : tree + 1], block, part[tree : tree + 1])
 
-    for_each_block(program, frame, threads, route_block)
+    if matrix is None:
+        for_each_block(program, frame, threads, route_block)
+    else:
+        _for_each_part(matrix, _threads_for(program, len(frame), threads), route_block)
     return ranks
+
+
+def _for_each_part(matrix: NDArray[np.float64], threads: int, work: _Work) -> None:
+    """As `for_each_block`, without copying the columns out of the rows."""
+    size = _CACHED_CELLS // matrix.shape[1] + 1
+
+    def do_part(start: int) -> None:
+        part = matrix[start : start + size]
+        part.ravel()[::_CACHE_LINE].max()  # Reading it in order is the quickest way into the cache.
+        work(part.T, slice(start, start + len(part)))
+
+    jit.in_threads(do_part, range(0, len(matrix), size), threads)
+
+
+def _threads_for(program: Program, rows: int, most: int) -> int:
+    return min(most, rows * len(program.roots) // _LEAST_ROWS_A_THREAD + 1)
 
 
 def kernels_for(program: Program, rows: int) -> Any:
@@ -130,26 +165,21 @@ def route(
     ranks: NDArray[np.intp],
 ) -> None:
     """Fill one line of `ranks`, which is contiguous, for each root."""
-    job = block.ravel(), block.shape[1], program.cuts, program.links, program.n_leaves, roots
+    strides = block.strides[0] // block.itemsize, block.strides[1] // block.itemsize
+    job = block.ravel("K"), strides, program.cuts, program.links, program.n_leaves, roots
     if chosen is kernels:
-        kernels.route_in_numpy(*job, ranks)
+        kernels.route_in_numpy(*job, ranks.ravel())
     else:
-        chosen.route(*job, np.empty(_LANES, np.intp), np.empty(_LANES, np.uint32), ranks)
+        chosen.route(*job, np.empty(_LANES, np.int64), np.empty(_LANES, np.uint32), ranks.ravel())
 
 
-def for_each_block(
-    program: Program,
-    frame: Rows,
-    threads: int,
-    work: Callable[[NDArray[np.float64], slice], None],
-) -> None:
+def for_each_block(program: Program, frame: Rows, threads: int, work: _Work) -> None:
     """Call `work` with each block, which has a line for each tested column, and with its rows."""
     count = len(frame)
-    threads = min(threads, count * len(program.roots) // _LEAST_ROWS_A_THREAD + 1)
-    lines = frame.lines if isinstance(frame, Numbers) else None
-    if isinstance(lines, np.ndarray) and 0 < count <= BLOCK_ROWS:
-        work(np.require(lines, np.float64, "CW"), slice(0, count))
+    if isinstance(frame, Numbers) and isinstance(frame.lines, np.ndarray):
+        work(frame.lines, slice(0, count))
         return
+    threads = _threads_for(program, count, threads)
     inputs = _inputs(program, frame, threads)
 
     def do_share(thread: int) -> None:

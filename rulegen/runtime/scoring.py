@@ -14,11 +14,11 @@ from rulegen.analysis.projection import has_whole_scores, overrides_of
 from rulegen.ir.model import Calibrator, Model
 from rulegen.ir.outputs import (
     LARGEST_EXPONENT,
-    TREES_PER_GROUP,
     class_costs,
     class_merits,
     folds_of,
     margins,
+    tree_groups,
 )
 from rulegen.runtime import kernels
 from rulegen.runtime.kernels import MISSING_BIN, SWEEP_ROWS
@@ -120,11 +120,7 @@ class Scorer:
         leaves = [node.scores for tree in model.trees for node in tree.leaf_nodes]
         self.scores = np.array(leaves, np.float64).reshape(-1, len(self.base)).T.copy()
         self.is_whole, self.overrides = has_whole_scores(model), overrides_of(model)
-        count = len(model.trees)
-        self.groups = [
-            range(first, min(count, first + TREES_PER_GROUP))
-            for first in range(0, count, TREES_PER_GROUP)
-        ]
+        count, self.groups = len(model.trees), tree_groups(model)
         sizes = np.diff(program.first_leaves) + np.diff(program.first_steps)
         self.is_small = (sizes <= _MOST_STEPS_TO_SWEEP)[:count].tolist()
 

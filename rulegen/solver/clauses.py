@@ -80,8 +80,8 @@ class FeatureIndex:
         always = never = self.holders
         if values.missing:
             always, never = self.missing, never ^ self.missing
-        stretches = self._runs(values) if isinstance(values, NumberSet) else self._kinds(values)
-        for passing, changing in stretches:
+        runs = self._runs(values) if isinstance(values, NumberSet) else self._category_runs(values)
+        for passing, changing in runs:
             always &= passing & ~changing
             never &= ~(passing | changing)
             if not (always or never):
@@ -135,12 +135,12 @@ class FeatureIndex:
             else:
                 yield self._passing(first), reduce(or_, self._flips[first:last], 0)
 
-    def _kinds(self, values: CategorySet) -> Iterator[tuple[int, int]]:
+    def _category_runs(self, values: CategorySet) -> Iterator[tuple[int, int]]:
         if values.negated:
             # A clause may change among the values, unless all that it lists are excluded from them.
             named = reduce(or_, [self._members.get(member, 0) for member in values.members], 0)
             changing = self._listing_one & ~named | self._listing_several
-            for position in _positions(named & self._listing_several):
+            for position in set_bits(named & self._listing_several):
                 if self._lists[position] <= values.members:
                     changing ^= 1 << position
             yield self._low, changing
@@ -176,11 +176,11 @@ class ClauseIndex:
         return bit
 
     def select(self, bits: int) -> list[tuple[Condition, ...]]:
-        return [self.clauses[position] for position in _positions(bits)][::-1]
+        return [self.clauses[position] for position in set_bits(bits)][::-1]
 
 
-def _positions(bits: int) -> Iterator[int]:
-    """Of the bits that are set, highest first."""
+def set_bits(bits: int) -> Iterator[int]:
+    """The positions of the bits that are set, highest first."""
     while bits:
         yield (position := bits.bit_length() - 1)
         bits ^= 1 << position

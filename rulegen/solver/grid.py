@@ -7,7 +7,7 @@ integer with a bit for each.
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import add, and_, or_, sub
@@ -16,6 +16,7 @@ from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, from_spans, only_missing
+from rulegen.solver.clauses import set_bits
 from rulegen.solver.path import Box
 
 # For each tested column, the position of one of its cells.
@@ -76,18 +77,12 @@ class Grid:
         steps = [(0.0,) * len(model.base_score)] * (count + 1)
         for cells, vectors in totals.items():
             total = [*map(sum, zip(*vectors))]
-            for edge in positions_in(cells ^ cells << 1):
+            for edge in set_bits(cells ^ cells << 1):
                 steps[edge] = tuple(map(add if cells >> edge & 1 else sub, steps[edge], total))
         sums = [model.base_score]
         for step in steps[:count]:
             sums.append(tuple(map(add, sums[-1], step)))
         return sums[1:]
-
-
-def positions_in(cells: int) -> Iterable[int]:
-    while cells:
-        yield (position := cells.bit_length() - 1)
-        cells ^= 1 << position
 
 
 def _cells_of(sets: Sequence[ValueSet]) -> tuple[list[ValueSet], list[int]]:

@@ -413,17 +413,21 @@ def test_calibration(make, method, folds):
 )
 @pytest.mark.parametrize("make", [CLASSIFIERS[0], *CLASSIFIERS[2:4]])
 @pytest.mark.parametrize("task", [2, 3])
-def test_temperature_scaling(make, task):
+@pytest.mark.parametrize("ensemble", [False, True])
+def test_temperature_scaling(make, task, ensemble):
     frame = table()[NUMBERS]
-    fitted = CalibratedClassifierCV(make(), method="temperature", cv=2, ensemble=task == 2)
+    fitted = CalibratedClassifierCV(make(), method="temperature", cv=2, ensemble=ensemble)
     assert_same(fitted.fit(frame, labels(frame, task)), frame, 1e-5)
 
 
+@pytest.mark.parametrize("make", CLASSIFIERS)
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
 @pytest.mark.parametrize("ensemble", [False, True])
-def test_a_calibrated_tree_of_several_classes(ensemble):
+def test_calibration_of_several_classes(make, method, ensemble):
     frame = table()[NUMBERS]
-    fitted = CalibratedClassifierCV(CLASSIFIERS[0](), cv=2, ensemble=ensemble)
-    assert assert_same(fitted.fit(frame, labels(frame, 3)), frame).is_additive == ensemble
+    fitted = CalibratedClassifierCV(make(), method=method, cv=2, ensemble=ensemble)
+    model = assert_same(fitted.fit(frame, labels(frame, 3)), frame, 1e-4)
+    assert model.is_additive == (ensemble or make is not CLASSIFIERS[0])
 
 
 @pytest.mark.parametrize("make", CLASSIFIERS)
@@ -447,6 +451,7 @@ def test_thresholds(make):
         {"func": np.log, "inverse_func": np.exp},
         {"func": np.log1p, "inverse_func": np.expm1},
         {"transformer": pre.StandardScaler()},
+        {"transformer": make_pipeline(pre.FunctionTransformer(np.log, np.exp), pre.MinMaxScaler())},
         {"transformer": pre.QuantileTransformer(n_quantiles=9)},
     ],
 )
@@ -478,7 +483,8 @@ def test_transformed_targets(regressor, transform):
         (cat(classes_count=4), 3, "classes that it was not trained on"),
         (cat(cat_features=["count"], one_hot_max_size=2), 2, "target statistics"),
         (cat(cat_features=["count"]), 2, "only hashes of the categories of 'count'"),
-        (CalibratedClassifierCV(lgb(), cv=2), 3, "only with two classes"),
+        (CalibratedClassifierCV(CalibratedClassifierCV(lgb(), cv=2), cv=2), 2, "already"),
+        (CalibratedClassifierCV(cat(loss_function="MultiClass"), cv=2), 2, "softmax of two"),
         *((each, None, "not fitted") for each in (xgb(), lgb(), cat(), sk.ExtraTreesRegressor())),
     ],
 )
@@ -599,6 +605,8 @@ def deployable():
         (TransformedTargetRegressor(lgb(1, **small), **log1p), frame, 1),
         (CalibratedClassifierCV(xgb(**small), cv=2), frame, 2),
         (CalibratedClassifierCV(lgb(**small), cv=2, method="isotonic"), frame, 2),
+        (CalibratedClassifierCV(xgb(**small), cv=2), frame, 3),
+        (CalibratedClassifierCV(lgb(**small), cv=2, method="isotonic"), frame, 3),
     ]
     return [
         rulegen.from_sklearn(estimator.fit(rows, labels(rows, task)), [*rows])

@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import assume, given
+from sklearn.tree import DecisionTreeRegressor
 
 import rulegen
 from rulegen import RulegenError, jit
@@ -199,6 +200,20 @@ def test_plain_numbers_need_no_reading_and_anything_else_still_gets_it(copies):
         rulegen.predict(tree, frame[["x0", "x0"]])
     with pytest.raises(RulegenError, match="must hold number values"):
         rulegen.predict(tree, frame.astype(str))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_large_matrix_with_columns_that_no_rule_tests(order, threads):
+    cells = np.array(np.random.default_rng(0).integers(0, 9, (20_000, 5)), float, order=order)
+    cells[::7, 3] = np.nan
+    fitted = DecisionTreeRegressor().fit(cells * [0, 1, 0, 1, 1], np.nansum(cells[:, 1:], axis=1))
+    tree = rulegen.from_sklearn(fitted)
+    for way in (kernels, jit.kernels(kernels, jit.STEPS_TO_COMPILE + 1)):
+        with patch.object(jit, "kernels", return_value=way):
+            for rows in (cells, cells[::2], cells[:5000], cells[:1], cells[:0]):
+                found = rulegen.predict(tree, rows, threads=threads)
+                assert found.tolist() == (fitted.predict(rows).tolist() if len(rows) else [])
 
 
 def test_changing_a_result_does_not_change_the_next():

@@ -26,6 +26,7 @@ from rulegen.frontends.fitted.ensemble import (
     classes_of,
     float32_above,
     link_of,
+    require_fitted,
     scored_tree,
 )
 from rulegen.frontends.fitted.files import catboost_json
@@ -52,8 +53,7 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d*")
 
 
 def read_fitted(fitted: Any, rows: Any) -> Ensemble:
-    if not fitted.is_fitted():
-        raise RulegenError(f"This {type(fitted).__name__} is not fitted. Call fit first.")
+    require_fitted(fitted, fitted.is_fitted())
     if fitted.get_text_feature_indices() or fitted.get_embedding_feature_indices():
         raise RulegenError(
             "CatBoost's text and embedding features cannot be imported. Fit it without them."

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rulegen.analysis.projection import largest_sum
 from rulegen.data.columns import series_of
 from rulegen.data.frames import opened, to_frame
 from rulegen.errors import RulegenError, plural
@@ -142,7 +143,10 @@ def check_answers(
     found = np.column_stack(shares or [answers])[:, -expected.shape[1] :]
     allowed = _rounding(model, expected, float_type)
     _require_none(~(abs(found - expected) <= allowed).all(axis=1))
-    if labels is None or not (differ := answers != np.ravel(labels)).any():
+    # With a softmax of two classes, XGBoost predicts a pair of flags and not a label.
+    if labels is None or np.size(labels) != len(frame):
+        return
+    if not (differ := answers != np.ravel(labels)).any():
         return
     positive, threshold = model.decision.positive, model.decision.threshold
     if threshold is None:
@@ -159,10 +163,7 @@ def check_answers(
 def _rounding(model: Model, expected: NDArray[Any], float_type: Any) -> NDArray[Any]:
     """A bound on the library's error, when it adds the trees in this type and applies the link."""
     epsilon = max(float(np.finfo(float_type).eps), 1e-12)
-    largest = max(map(abs, model.base_score), default=0.0) + sum(
-        max(abs(score) for leaf in tree.leaf_nodes for score in leaf.scores or (0.0,))
-        for tree in model.trees
-    )
+    largest = largest_sum(model) if model.is_additive else 0.0
     error = epsilon * len(model.trees) * largest * abs(model.score_scale)
     if model.link != "identity":
         error = (error + 4 * epsilon) * max(map(_steepness, model.calibrators), default=1.0)

@@ -82,7 +82,7 @@ class Ensemble:
     width, names: the number of the estimator's inputs, and their names if it has any.
     categories: for each input that it encodes itself, every category's code. Others are missing.
     faults: why an input cannot be read. It matters only if a tree tests that input.
-    unsure: the inputs whose categories are better read again, with rows.
+    unsure: the inputs whose categories are read again if rows are given, since those tell more.
     codes_only: the categorical inputs that may have had names, which were not saved.
     booleans: the inputs that it knows to be true or false.
     leaves: runs the library on rows, and gives each row's node number in each tree.
@@ -144,6 +144,17 @@ def classes_of(estimator: Any, link: Link | None = None, width: int = 1) -> tupl
             "Convert the labels, and fit again."
         )
     return classes
+
+
+def require_fitted(estimator: object, is_fitted: bool) -> None:
+    if not is_fitted:
+        raise RulegenError(f"This {type(estimator).__name__} is not fitted. Call fit first.")
+
+
+def codes_in(bitset: ArrayLike) -> list[int]:
+    """The categories in a split's bitset, which is held in 32-bit words."""
+    bits = np.unpackbits(np.array(bitset, "<u4").view(np.uint8), bitorder="little")
+    return [*np.flatnonzero(bits).tolist()]
 
 
 def link_of(objective: str, links: Mapping[str, Link], library: str) -> Link:

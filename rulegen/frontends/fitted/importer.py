@@ -136,7 +136,9 @@ class _Import:
         self.own_names = (
             ensemble.names if first is None else getattr(first, "feature_names_in_", None)
         )
-        self.lost_spaces = ensemble.underscores_for_spaces and first is None and names is None
+        self.underscores_for_spaces = (
+            ensemble.underscores_for_spaces and first is None and names is None
+        )
         self.names = _column_names(count, self.own_names if names is None else names)
         self.types: FloatTypes = {}
         for member in self.members:
@@ -170,7 +172,7 @@ class _Import:
         """Learn from the rows what the model does not record: names, types and categories."""
         from rulegen.frontends.fitted import checking
 
-        if self.lost_spaces:
+        if self.underscores_for_spaces:
             spaced = {name.replace(" ", "_"): name for name in checking.column_names(data, options)}
             self.names = [spaced.get(name, name) for name in self.names]
         self.sparse = checking.is_sparse(data)

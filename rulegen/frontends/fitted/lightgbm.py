@@ -20,8 +20,10 @@ from rulegen.frontends.fitted.ensemble import (
     Test,
     additive_head,
     classes_of,
+    codes_in,
     for_class,
     link_of,
+    require_fitted,
     rerouted,
     scored_tree,
 )
@@ -70,8 +72,7 @@ class _Parsed(NamedTuple):
 def read_fitted(fitted: Any, rows: Any) -> Ensemble:
     """Like `predict`, the text stops at the best iteration."""
     wrapped = hasattr(fitted, "fit")
-    if wrapped and not fitted.__sklearn_is_fitted__():
-        raise RulegenError(f"This {type(fitted).__name__} is not fitted. Call fit first.")
+    require_fitted(fitted, not wrapped or fitted.__sklearn_is_fitted__())
     if wrapped and fitted.get_params().get("pred_early_stop"):
         raise RulegenError("LightGBM's pred_early_stop skips trees. Set it to False.")
     booster = fitted.booster_ if wrapped else fitted
@@ -173,9 +174,8 @@ def _text_tree(block: dict[str, str], position: int, width: int) -> SourceTree:
         integers("split_feature"), thresholds, integers("decision_type")
     ):
         if kind & _CATEGORICAL:
-            bitset = np.array(words[starts[int(threshold)] : starts[int(threshold) + 1]], "<u4")
-            bits = np.unpackbits(bitset.view(np.uint8), bitorder="little")
-            tests.append((at, _among(np.flatnonzero(bits).tolist())))
+            bitset = words[starts[int(threshold)] : starts[int(threshold) + 1]]
+            tests.append((at, _among(codes_in(bitset))))
         else:
             tests.append((at, _at_most(threshold, kind)))
     values, splits = [*map(float, block["leaf_value"].split())], len(tests)

@@ -17,9 +17,11 @@ from rulegen.frontends.fitted.ensemble import (
     additive_head,
     below,
     classes_of,
+    codes_in,
     float32_above,
     for_class,
     link_of,
+    require_fitted,
     scored_tree,
 )
 from rulegen.frontends.fitted.wrappers import kind_of
@@ -122,9 +124,8 @@ def _histogram_tree(predictor: Any, inputs: list[int], position: int, width: int
         if leaf:
             tests.append(None)
         elif categorical:
-            words = predictor.raw_left_cat_bitsets[bitset].astype("<u4")
-            codes = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
-            tests.append((inputs[at], points(codes.astype(float).tolist(), bool(missing))))
+            codes = codes_in(predictor.raw_left_cat_bitsets[bitset])
+            tests.append((inputs[at], points(map(float, codes), bool(missing))))
         else:
             tests.append((inputs[at], compare("<=", threshold, bool(missing))))
     scores = for_class(nodes["value"].tolist(), position, width)
@@ -139,8 +140,7 @@ def _boosted_head(estimator: Any, base: Iterable[float]) -> Model:
 
 def _check_fitted(estimator: Any, attribute: str) -> None:
     name = type(estimator).__name__
-    if not hasattr(estimator, attribute):
-        raise RulegenError(f"This {name} is not fitted. Call fit first.")
+    require_fitted(estimator, hasattr(estimator, attribute))
     if getattr(estimator, "n_outputs_", 1) != 1:
         raise RulegenError(
             f"This {name} is multi-output: it has {estimator.n_outputs_} targets, "

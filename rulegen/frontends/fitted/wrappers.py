@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError
+from rulegen.frontends.fitted.ensemble import require_fitted
 from rulegen.ir.model import LIKELIEST_CLASS, Calibrator, Decision, Model
 from rulegen.ir.outputs import decide, probabilities
 from rulegen.ir.tree import Node, Tree
@@ -77,8 +78,7 @@ def unwrap(fitted: Any, steps: Sequence[Any] = ()) -> Unwrapped:
 
 
 def _fitted_part(wrapper: Any, attribute: str) -> Any:
-    if not hasattr(wrapper, attribute):
-        raise RulegenError(f"This {type(wrapper).__name__} is not fitted. Call fit first.")
+    require_fitted(wrapper, hasattr(wrapper, attribute))
     return getattr(wrapper, attribute)
 
 
@@ -138,6 +138,13 @@ def _with_target_transform(wrapper: Any, models: Sequence[Model]) -> Model:
         values = np.asarray(transformer.inverse_transform(answers), float).ravel().tolist()
         changed = (Node(node.conditions, value) for node, value in zip(nodes, values))
         return model.with_nodes(changed, criterion=None)
+    for step in reversed(pipeline_steps(transformer) or [transformer]):
+        model = _with_inverse(model, step)
+    return model
+
+
+def _with_inverse(model: Model, transformer: Any) -> Model:
+    """The additive model, followed by a transformer's `inverse_transform`."""
     kind, function = kind_of(transformer), getattr(transformer, "inverse_func", None)
     is_function = kind == "sklearn.FunctionTransformer" and not transformer.inv_kw_args
     if is_function and function is None:
@@ -194,61 +201,76 @@ def _calibrated(wrapper: Any, models: Sequence[Model]) -> Model:
 
 
 def _calibrated_ensembles(folds: Sequence[Any], models: Sequence[Model]) -> Model:
-    """Each fold's trees add to a score of their own, which has that fold's calibrator."""
+    """Each fold's trees add to scores of their own, which have that fold's calibrators."""
     first = models[0].replace(decision=LIKELIEST_CLASS)
     on_margin = hasattr(folds[0].estimator, "decision_function")
     if len(folds) == 1 and folds[0].method == "temperature" and first.link == "softmax":
         return _affine(first, float(folds[0].calibrators[0].beta_), 0.0)
-    if len(first.classes) > 2 or any(
-        model.link not in ("identity", "logistic") for model in models
-    ):
+    if any(model.link == "calibrated" for model in models):
         raise RulegenError(
-            "A CalibratedClassifierCV around an ensemble can be imported only with two classes, "
-            "a logistic or forest model, and no other calibration. Import the ensemble itself."
+            "This CalibratedClassifierCV holds a model that is calibrated already, which cannot be "
+            "imported. Calibrate it once."
         )
+    if first.link == "softmax" and len(first.classes) == 2:
+        raise RulegenError(
+            "A CalibratedClassifierCV around a softmax of two classes cannot be imported. "
+            "Fit the model with a logistic objective."
+        )
+    width = len(first.classes) if len(first.classes) > 2 else 1
     trees, base, calibrators = [], [], []
     for number, (fold, model) in enumerate(zip(folds, models)):
-        logistic = model.link == "logistic" and not on_margin
-        # A decision function is the plain sum. Log-odds need the model's scale.
-        scale = model.score_scale if logistic else 1.0
-        count = round(1 / model.score_scale) if model.link == "identity" else 1
-        calibrators.append(_calibrator(fold, logistic, count, on_margin))
-        base.append(model.base_score[-1] * scale)
-        place = partial(_placed, (0.0,) * number, (0.0,) * (len(folds) - number - 1), scale)
+        scale, own = _calibrators(fold, model, on_margin)
+        calibrators += own
+        base += [score * scale for score in model.base_score[-width:]]
+        earlier, later = ((0.0,) * width * count for count in (number, len(folds) - number - 1))
+        place = partial(_placed, earlier, later, width, scale)
         trees += [_with_scores(tree, place) for tree in model.trees]
     joined = first.replace(
         trees=tuple(trees), base_score=tuple(base), score_offset=0.0, score_scale=1.0
     )
-    if len(folds) == 1 and not (calibrators[0].knots or calibrators[0].logistic):
+    if len(calibrators) == 1 and not (calibrators[0].knots or calibrators[0].logistic):
         [only] = calibrators
         return _affine(joined.replace(link="logistic"), only.slope, only.intercept)
     return joined.replace(link="calibrated", calibrators=tuple(calibrators))
 
 
 def _placed(
-    earlier: tuple[float, ...], later: tuple[float, ...], scale: float, leaf: Node
+    earlier: tuple[float, ...], later: tuple[float, ...], width: int, scale: float, leaf: Node
 ) -> tuple[float, ...]:
-    return (*earlier, (leaf.scores or ())[-1] * scale, *later)
+    return (*earlier, *[score * scale for score in (leaf.scores or ())[-width:]], *later)
 
 
-def _calibrator(fold: Any, logistic: bool, count: int, on_margin: bool) -> Calibrator:
-    """`count` is a forest's number of trees, by which its score is larger than its probability."""
-    [fitted] = fold.calibrators
-    if fold.method == "sigmoid":
-        return Calibrator(logistic, slope=-float(fitted.a_) / count, intercept=-float(fitted.b_))
-    if fold.method == "isotonic":
-        # A whole number of trees must land exactly on its knot.
-        xs = [
-            float(round(x * count)) if round(x * count) / count == x else x * count
-            for x in fitted.X_thresholds_.tolist()
-        ]
-        return Calibrator(logistic, tuple(dict(zip(xs, fitted.y_thresholds_.tolist())).items()))
-    if not (logistic or on_margin):
+def _calibrators(fold: Any, model: Model, on_margin: bool) -> tuple[float, list[Calibrator]]:
+    """What the fold's scores are multiplied by, and then a calibrator for each."""
+    is_forest = model.link == "identity"
+    logistic = not (is_forest or on_margin)
+    # A decision function is the plain sum. Log-odds need the model's scale.
+    scale = model.score_scale if logistic else 1.0
+    if fold.method != "temperature":
+        count = round(1 / model.score_scale) if is_forest else 1
+        return scale, [_calibrator(each, logistic, count) for each in fold.calibrators]
+    if is_forest:
         raise RulegenError(
             "Temperature scaling of a forest cannot be imported. Use sigmoid or isotonic."
         )
+    beta = float(fold.calibrators[0].beta_)
+    if model.link == "softmax":
+        unchanged = Calibrator(logistic=True, knots=((0.0, 0.0), (1.0, 1.0)))
+        return scale * beta, [unchanged] * len(model.classes)
     # A decision function s is scaled as the two logits -s and s.
-    return Calibrator(slope=float(fitted.beta_) * (2 if on_margin else 1))
+    return scale, [Calibrator(slope=beta * (2 if on_margin else 1))]
+
+
+def _calibrator(fitted: Any, logistic: bool, count: int) -> Calibrator:
+    """`count` is a forest's number of trees, by which its score is larger than its probability."""
+    if hasattr(fitted, "a_"):
+        return Calibrator(logistic, slope=-float(fitted.a_) / count, intercept=-float(fitted.b_))
+    # A whole number of trees must land exactly on its knot.
+    xs = [
+        float(round(x * count)) if round(x * count) / count == x else x * count
+        for x in fitted.X_thresholds_.tolist()
+    ]
+    return Calibrator(logistic, tuple(dict(zip(xs, fitted.y_thresholds_.tolist())).items()))
 
 
 class _Responses:

@@ -25,6 +25,7 @@ from rulegen.frontends.fitted.ensemble import (
     float32_at_least,
     for_class,
     link_of,
+    require_fitted,
     rerouted,
     scored_tree,
 )
@@ -54,8 +55,7 @@ _UNKNOWN_MISSING = (
 def read_fitted(fitted: Any, rows: Any, missing: float | None = None) -> Ensemble:
     """The scikit-learn interface stops at the best iteration, and a Booster does not."""
     wrapped = hasattr(fitted, "fit")
-    if wrapped and not fitted.__sklearn_is_fitted__():
-        raise RulegenError(f"This {type(fitted).__name__} is not fitted. Call fit first.")
+    require_fitted(fitted, not wrapped or fitted.__sklearn_is_fitted__())
     booster = fitted.get_booster() if wrapped else fitted
     learner = json.loads(booster.save_raw("json"))["learner"]
     if wrapped:
