@@ -272,9 +272,9 @@ def series_for(frame: pd.DataFrame, feature: Feature) -> "pd.Series[Any]":
         return series_of(frame, feature.name)
     inputs = {each.name: _column_of_kind(each, frame) for each in columns_read([feature])}
     missing = np.logical_or.reduce([column.missing for column in inputs.values()])
-    if feature.kind == "boolean":
+    if call.function == "is_null":
         return pd.Series(missing)
-    if feature.kind == "text":
+    if feature.kind != "number":
         (column,) = inputs.values()
         texts = [compute(call, {column.name: text}.get) for text in column.categories or ()]
         return pd.Series(np.array([*texts, None], object)[column.values], dtype=object)
