@@ -48,6 +48,13 @@ class DbColumn(NamedTuple):
         return self.is_a(_WHOLE)
 
     @property
+    def number_type(self) -> str | None:
+        """Its `--column-type`, if numbers. MySQL's YEAR would take the integer 50 for 2050."""
+        if self.whole:
+            return None if self.is_a("year") else "integer"
+        return "float" if self.is_a(r"double|float\d?|real") else None
+
+    @property
     def is_integral(self) -> bool:
         return self.whole or self.kind == "boolean"
 

@@ -71,10 +71,8 @@ class Database(ABC):
         self.close()
 
     def close(self) -> None:
-        with (
-            self._cleanup,
-            suppress(Exception),
-        ):  # Closing fails if the connection was lost, which is harmless.
+        # Closing fails if the connection was lost, which is harmless.
+        with self._cleanup, suppress(Exception):
             self.connection.close()
 
     @abstractmethod

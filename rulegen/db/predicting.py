@@ -64,12 +64,18 @@ class TypedSource:
 
     Emitted SQL takes a column as it is. Where that would not give the model's answer, as under a
     collation or a time zone, `helpers` define stand-ins, and `source` is the table with them.
+    SQL that is `lasting`, as in a view, cannot count on the columns keeping their types.
     """
 
     def __init__(
-        self, table: DbTable, trees: Sequence[Model], columns: Mapping[str, DbColumn]
+        self,
+        table: DbTable,
+        trees: Sequence[Model],
+        columns: Mapping[str, DbColumn],
+        lasting: bool = False,
     ) -> None:
         self.sql, self.helpers, self._stand_ins = table.sql, list[str](), dict[Feature, str]()
+        self._types: dict[Feature, str] = {}
         for model in trees:
             as_is = {c for f in model.used_features if f.opaque for c in f.columns}
             compared = compared_columns(on_raw_values(model))
@@ -81,6 +87,8 @@ class TypedSource:
                 if value != self.sql.name(column.name) and column.name not in as_is:
                     name = self._stand_ins[feature] = f"rulegen_{len(self.helpers)}"
                     self.helpers.append(f"{value} AS {name}")
+                elif feature.kind == "number" and column.number_type and not lasting:
+                    self._types[feature] = column.number_type
         self.source = f"(SELECT {', '.join(['t.*', *self.helpers])} FROM {table.source} AS t)"
 
     def expression(self, model: Model, output: Output = "label") -> str:
@@ -90,8 +98,9 @@ class TypedSource:
 
     def options(self, model: Model, output: Output) -> EmitOptions:
         rename = {f.name: self._stand_ins[f] for f in model.used_features if f in self._stand_ins}
-        given = {"dialect": self.sql.dialect.name, "rename": rename, "output": output}
-        return with_defaults(EmitOptions, given)
+        types = {f.name: self._types[f] for f in model.used_features if f in self._types}
+        given = {"dialect": self.sql.dialect.name, "rename": rename, "column_type": types}
+        return with_defaults(EmitOptions, {**given, "output": output})
 
     def _as_kind(self, column: DbColumn, feature: Feature, compared: bool) -> str:
         name, kinds = self.sql.name(column.name), (column.kind, feature.kind)
@@ -167,9 +176,8 @@ class _AdditiveColumns:
             )
         if not reasons.count:
             return
-        label = self._named("label", [writer.label(model.classes.index) if model.classes else "0"])[
-            0
-        ]
+        position = writer.label(model.classes.index) if model.classes else "0"
+        [label] = self._named("label", [position])
 
         def place_in(tree: int) -> str:
             labels = range(len(model.classes) or 1)
@@ -208,7 +216,13 @@ class Prediction:
     """The table's own columns, and then the new ones."""
 
     def __init__(
-        self, table: DbTable, model: Model, output: Output, explain: bool, prefix: str
+        self,
+        table: DbTable,
+        model: Model,
+        output: Output,
+        explain: bool,
+        prefix: str,
+        lasting: bool,
     ) -> None:
         self.table, quoted = table, table.sql.name
         if model.is_additive:
@@ -218,7 +232,7 @@ class Prediction:
         else:
             trees = answer_trees(model, table, output, explain)
             parts = list(trees.values())
-        reading = TypedSource(table, parts, table.columns(tested_columns(parts)))
+        reading = TypedSource(table, parts, table.columns(tested_columns(parts)), lasting)
         self.layers, self.source = [reading.helpers], reading.source
         if model.is_additive:
             additive = _AdditiveColumns(parts[0], reading, output, explain)
@@ -304,7 +318,8 @@ def predict_in(
 ) -> Any:
     """To the `destination`; or to `paths`, none of them for standard output; or as a frame."""
     with open_table(location, writable=destination is not None) as table:
-        prediction = Prediction(table, model, output, explain, prefix)
+        is_view = destination is not None and destination.what == "view"
+        prediction = Prediction(table, model, output, explain, prefix, is_view)
         if location.frame is not None:
             return prediction.spark_frame(location.frame)
         if destination is not None:

@@ -193,14 +193,12 @@ class SqlRouter:
 
     def _emitted(self, draft: builder.LinkedNode) -> str:
         # Codes are never NULL or NaN. Saying so spares every guard.
-        names = map(code_name, range(len(self.columns)))
-        features = tuple(Feature(name, "number", nan_is_largest=True) for name in names)
-        model = Model.of(features, builder.flatten(draft))
+        names = [*map(code_name, range(len(self.columns)))]
+        model = Model.of((Feature(name, "number") for name in names), builder.flatten(draft))
         present = [In(f.name, everything(True).with_missing(False)) for f in model.used_features]
         model = model.replace(assumptions=Assumptions(all_of(present)))
-        return emit_sql(
-            model, with_defaults(EmitOptions, {"dialect": self.dialect}), check_types=False
-        )
+        options = {"dialect": self.dialect, "column_type": dict.fromkeys(names, "integer")}
+        return emit_sql(model, with_defaults(EmitOptions, options))
 
     def _branches(self, splits: Splits, at: int) -> Ints:
         column = splits.columns[at]

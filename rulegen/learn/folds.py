@@ -1,15 +1,15 @@
 """Which rows a model is kept from seeing, in terms that memory and databases both follow."""
 
 import math
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from rulegen.data.labels import LabelledRows, subset
 from rulegen.errors import RulegenError
-from rulegen.learn.kernels.layout import Floats, Ints, Ranks
+from rulegen.learn.kernels.layout import Floats, Ranks
 from rulegen.runtime.metrics import Mask
 
 
@@ -103,12 +103,11 @@ class FoldRows(NamedTuple):
         return rows.with_counts(rows.counts - self.held_counts), rows.with_counts(self.held_counts)
 
 
-def fold_rows(folds: Sequence[Fold], rows: LabelledRows) -> list[FoldRows]:
-    @cache
-    def numbers(seed: int) -> Ints:
-        return _numbered(rows, seed)
+def fold_rows(folds: Iterable[Fold], rows: LabelledRows) -> Iterator[FoldRows]:
+    @lru_cache(1)
+    def remainders(seed: int, of: int) -> Ranks:
+        return _numbered(rows, seed) % np.uint32(of)
 
-    found = []
     for fold in folds:
         held_counts = None
         if not fold.held:
@@ -122,17 +121,17 @@ def fold_rows(folds: Sequence[Fold], rows: LabelledRows) -> list[FoldRows]:
             held_counts = _held_counts(fold, rows.counts)
             learn, held = held_counts < rows.counts, held_counts > 0
         else:
-            held = (numbers(fold.seed) + fold.shift) * fold.held % fold.of < fold.held
+            is_held = (np.arange(fold.of) + fold.shift) * fold.held % fold.of < fold.held
+            held = is_held.take(remainders(fold.seed, fold.of))
             learn = ~held
-        found.append(FoldRows(positions(learn), positions(held), held_counts))
-    return found
+        yield FoldRows(positions(learn), positions(held), held_counts)
 
 
 def positions(chosen: Mask) -> Ranks:
     return np.flatnonzero(chosen).astype(np.uint32)
 
 
-def _numbered(rows: LabelledRows, seed: int) -> Ints:
+def _numbered(rows: LabelledRows, seed: int) -> Ranks:
     """Rows are numbered in order of label, and at random within one, so that folds are alike.
 
     The rows of a group share a number, and go by their mean label.
@@ -140,8 +139,10 @@ def _numbered(rows: LabelledRows, seed: int) -> Ints:
     labels, groups = rows.labels, rows.groups
     if groups is not None:
         labels = np.bincount(groups, labels) / np.bincount(groups)
+    elif 0 < len(rows.classes) <= 2**16:
+        labels = labels.astype(np.uint16)  # NumPy sorts these by radix.
     shuffled = np.random.RandomState(seed).permutation(len(labels))
-    numbers = np.empty(len(labels), np.int64)
+    numbers = np.empty(len(labels), np.uint32)
     numbers[shuffled[labels[shuffled].argsort(kind="stable")]] = np.arange(len(labels))
     return numbers if groups is None else numbers[groups]
 

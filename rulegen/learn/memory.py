@@ -279,12 +279,12 @@ class MemoryData:
     def _rows_of(self, folds: Sequence[Fold]) -> list[FoldRows]:
         rows, first = self.labelled, folds[0]
         if first.period and first.period.column is not None:
-            return fold_rows(
-                folds, replace(rows, times=self.ranks[first.period.column].astype(float))
+            return list(
+                fold_rows(folds, replace(rows, times=self.ranks[first.period.column].astype(float)))
             )
         if self.folds and first.held:
             return [self.folds[fold.shift] for fold in folds]
-        return fold_rows(folds, rows)
+        return list(fold_rows(folds, rows))
 
     def totals(self, groups: Sequence[Ranks]) -> NodeTotals:
         """The labels in each group of rows."""

@@ -44,15 +44,15 @@ class Problem:
     def size(self) -> TableSize:
         return size_of(self.dataset)
 
-    def fold_rows(self, count: int, rounds: int = 1) -> Sequence[FoldRows]:
+    def fold_rows(self, count: int) -> Sequence[FoldRows]:
         """The caller's folds, or else up to `count` that respect ids, times and counts."""
         if self.splits:
             return self.splits
         count, rows = min(count, self.size.units), self.dataset.rows
-        return fold_rows(folds_of(count, self.options["seed"], rounds, rows.times), rows)
+        return [*fold_rows(folds_of(count, self.options["seed"], 1, rows.times), rows)]
 
-    def describe_folds(self, count: int, rounds: int = 1) -> str:
-        return describe_folds(count, rounds, self.dataset.rows.times is not None)
+    def describe_folds(self, count: int) -> str:
+        return describe_folds(count, 1, self.dataset.rows.times is not None)
 
 
 def dataset_of(

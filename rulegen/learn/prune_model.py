@@ -124,7 +124,7 @@ def prune_model(
     stale, held_name = rows is not None and _counts_differ(model, rows), VALIDATION
     if rows and validation is None and holds_some:
         fold = holdout_of(options["holdout"] or HOLDOUT, options["seed"], rows.times)
-        (rows, held), held_name = fold_rows([fold], rows)[0].parts(rows), fold.held_rows
+        (rows, held), held_name = next(fold_rows([fold], rows)).parts(rows), fold.held_rows
         if has_counts(model) and not stale:
             logger.warning(
                 "Rows that the tree was grown on cannot show where it overfits. "

@@ -37,7 +37,6 @@ from rulegen.syntax.wording import describe_figure
 Metric = Literal["accuracy", "auc", "precision", "recall", "r2"]
 
 MOST_LISTED = 40
-STALE_NOTE = STALE_COUNTS
 # A large ensemble's drift is measured on its first trees, which carry most of what it learnt.
 _TREES_FOR_DRIFT = 10
 _NAMES = {"auc": "AUC", "r2": "R²"}
@@ -253,7 +252,7 @@ def evaluation_of(
     rules = [rule for figures, _ in measured for rule in figures if listed or not rule.table]
     drift = max((index for _, index in measured if index is not None), default=None)
     stale = _has_stale_counts(model, counts, drift)
-    notes = [*_notes(model, counts, rules, drift), *[STALE_NOTE] * stale]
+    notes = [*_notes(model, counts, rules, drift), *[STALE_COUNTS] * stale]
     expected = model.origin.score
     regression = counts.scored[0].regression if counts.scored else model.task == "regression"
     return Evaluation(

@@ -156,16 +156,14 @@ class MySQL(AutoCommitting):
         return super().holds(value) and value not in (math.inf, -math.inf)
 
     def _create(self, table: str, columns: Mapping[str, Kind], records: list[Record]) -> None:
-        self._create_empty(
-            table, columns, f"PRIMARY KEY ({POSITION})"
-        )  # Some servers require a primary key.
+        # Some servers require a primary key.
+        self._create_empty(table, columns, f"PRIMARY KEY ({POSITION})")
         marks = ", ".join(["%s"] * len(columns))
         self.connection.cursor().executemany(f"INSERT INTO {table} VALUES ({marks})", records)
 
     def _drop(self, table: str) -> None:
-        self._run(
-            f"DROP TEMPORARY TABLE IF EXISTS {table}"
-        )  # Without TEMPORARY, DROP TABLE commits the transaction.
+        # Without TEMPORARY, DROP TABLE commits the transaction.
+        self._run(f"DROP TEMPORARY TABLE IF EXISTS {table}")
 
 
 def _type_of(field: Any, name: str) -> str:

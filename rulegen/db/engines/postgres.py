@@ -91,9 +91,8 @@ class Postgres(Database):
                 self.connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
         # Every cursor is read to its end, so none should be planned to start quickly.
         self.query("SET cursor_tuple_fraction = 1")
-        self.query(
-            "SET extra_float_digits = 1"
-        )  # With a lower setting, the server rounds the floats that it sends.
+        # With a lower setting, the server rounds the floats that it sends.
+        self.query("SET extra_float_digits = 1")
 
     def describe(self, source: str) -> list[DbColumn]:
         with self.reporting():

@@ -265,7 +265,7 @@ def _held_out(problem: Problem) -> tuple[str, list[tuple[Part, Part]]]:
     by_default = options["folds"] is None and options["select"] is None
     if options["holdout"] or (by_default and len(rows.labels) > _ROWS_FOR_ONE_FOLD):
         share = holdout_of(options["holdout"] or 1 / _FOLDS, options["seed"], rows.times)
-        method, folds = share.held_rows, fold_rows([share], rows)
+        method, folds = share.held_rows, [*fold_rows([share], rows)]
     else:
         folds = [*problem.fold_rows(fold_count(options) or _FOLDS)]
         method = problem.describe_folds(len(folds))
