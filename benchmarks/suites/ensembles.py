@@ -61,7 +61,9 @@ def _predict(
     work: str, peer: str, fitted, rows: pd.DataFrame, theirs=None, calls=1, as_frame=False
 ) -> Result:
     """Both give probabilities, from the same table: an array, which is the peers' fastest input."""
-    model, array = rulegen.from_sklearn(fitted), rows if as_frame else np.ascontiguousarray(rows)
+    names = None if as_frame else [f"x{at}" for at in range(rows.shape[1])]
+    model = rulegen.from_sklearn(fitted, names)
+    table = rows if as_frame else np.ascontiguousarray(rows)
     theirs = theirs or (lambda values: fitted.predict_proba(values)[:, 1])
 
     def ours() -> pd.DataFrame:
@@ -152,17 +154,8 @@ def _orbital(fitted) -> str:
 
 
 def _sql(kind: str, fitted) -> Iterator[Result]:
-    texts = {}
-
-    def write(side: str) -> None:
-        if side == "theirs":
-            texts[side] = _orbital(fitted)
-        else:
-            case = rulegen.emit(rulegen.from_sklearn(fitted), "sql", dialect="duckdb")
-            texts[side] = f"SELECT {case} AS output_label FROM t"
-
-    work = f"Fitted model to SQL, {kind}"
-    yield race(work, "orbital", lambda: write("theirs"), lambda: write("ours"), runs=1)
+    case = rulegen.emit(rulegen.from_sklearn(fitted), "sql", dialect="duckdb")
+    texts = {"theirs": _orbital(fitted), "ours": f"SELECT {case} AS output_label FROM t"}
     rows = _diamonds()[0].sample(SQL_ROWS, replace=True, random_state=0)
     # DuckDB would answer equal rows of a subquery only once.
     rows["price"] += np.random.default_rng(0).random(SQL_ROWS) / 10

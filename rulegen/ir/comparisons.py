@@ -1,6 +1,7 @@
 """Turn a value set into comparisons. Every target prints these, and `n_tests` counts them."""
 
 import math
+import sys
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
@@ -34,6 +35,9 @@ def comparisons(values: ValueSet) -> list[list[Comparison]]:
         if True in values.members:
             return [[Lookup("in", (not values.negated,))]]
         return [[Lookup("not in" if values.negated else "in", tuple(sorted(values.members)))]]
+
+    if len(values.cuts) == 1 and abs(values.cuts[0]) < sys.float_info.max:
+        return [[bound_at(values.cuts[0], values.low)]]
 
     # Two intervals with one float between them print as one range and a `<>`.
     runs: list[tuple[float, float | None, list[float]]] = []

@@ -14,7 +14,6 @@ from rulegen.ir.model import Model
 from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import CategorySet, NumberSet, boolean, only_missing
-from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.wording import column_name
 
 
@@ -67,9 +66,13 @@ def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
 
 def _spelt_like(model: Model, other: Model) -> Model:
     """Between two SQL files, names that differ only in case are one, unless the engine minds."""
-    exact = [f"imported from {d.title}" for d in DIALECTS.values() if not d.names_ignore_case]
     origins = model.origin, other.origin
-    if not all(x.source.lower().endswith(".sql") and {*x.steps}.isdisjoint(exact) for x in origins):
+    if not all(origin.source.lower().endswith(".sql") for origin in origins):
+        return model
+    from rulegen.syntax.dialects import DIALECTS
+
+    exact = {f"imported from {d.title}" for d in DIALECTS.values() if not d.names_ignore_case}
+    if any(exact.intersection(origin.steps) for origin in origins):
         return model
     spare = {f.name.lower(): f.name for f in other.features if f.name not in model.schema}
     names = {
