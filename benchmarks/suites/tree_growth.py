@@ -96,6 +96,7 @@ def run() -> Iterator[str]:
                 for made, path in zip(make(size), (tree, other)):
                     rulegen.save(made, path)
                 code = Path(folder, "a.py")
+                code.unlink(missing_ok=True)  # Or `emit` would read the last model's code first.
                 commands = {
                     "optimize": ("-o", out),
                     "diff": (other,),

@@ -9,7 +9,7 @@ import itertools
 import re
 import unicodedata
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from functools import partial
 from typing import ClassVar, Literal, NamedTuple
 
@@ -35,7 +35,7 @@ from rulegen.ir.derived import is_derived
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature, date_text
-from rulegen.ir.tree import Answer
+from rulegen.ir.tree import Answer, Tree
 from rulegen.ir.values import Order, ValueSet
 from rulegen.options import EmitOptions
 from rulegen.syntax.header import remark
@@ -71,8 +71,10 @@ def _words(column: str) -> list[str]:
 
 
 # Up to this size the columns are all read at the top, which is easiest on the eye. Larger trees
-# read each where it is first needed, since a row meets only a few of their tests.
+# read each further down, since a row meets only a few of their tests.
 _MOST_RULES_TO_READ_FIRST = 16
+# A column is read once above a branch, not again on each side, if this share of its rows needs it.
+_LIKELY = 0.7
 
 _OPPOSITE: dict[Order, Order] = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 
@@ -112,7 +114,7 @@ class Branch(NamedTuple):
     nests: bool = False
 
 
-def plainly(*actions: str) -> Branch:
+def unconditional(*actions: str) -> Branch:
     return Branch(0, "", "", list(actions))
 
 
@@ -216,7 +218,8 @@ class FunctionPrinter(CodePrinter):
     def statements(self, steps: Sequence[Step]) -> list[Statement]:
         """The body of one function."""
         statements = []
-        reads = _reads(steps, list(self.columns) if self.reads_first else [])
+        early = {0: [*self.columns]} if self.reads_first else _likely_needed(steps, self.model.tree)
+        reads = _reads(steps, early)
         for (depth, condition, leaf, present, part), names in zip(steps, reads):
             text = "" if condition is None else self.condition(condition, present)[0]
             answer = "" if leaf is None else self.literal(self.results[leaf])
@@ -285,7 +288,7 @@ class SumWriter:
 
     def _named(self, formula: str, mentions: int) -> str:
         name = next(self._names)
-        self._steps.append(plainly(self.printer.declare(name, formula)))
+        self._steps.append(unconditional(self.printer.declare(name, formula)))
         return name
 
     def _chosen(self, arms: Sequence[tuple[str, str]], rest: str) -> str:
@@ -331,7 +334,11 @@ class SumWriter:
         model, declare = self.model, self.printer.declare
         totals = {score: self.totals[score] for score in needed}
         subtotals = {score: name.replace("score", "subtotal") for score, name in totals.items()}
-        yield [plainly(*(declare(totals[at], self._number(model.base_score[at])) for at in needed))]
+        yield [
+            unconditional(
+                *(declare(totals[at], self._number(model.base_score[at])) for at in needed)
+            )
+        ]
         early = self.sums.checkpoints[:-1] if self.output == "label" else []
         exits = {checkpoint.trees: self._settling(checkpoint) for checkpoint in early}
         for place, group in enumerate(self.sums.groups):
@@ -339,22 +346,23 @@ class SumWriter:
             apart = place > 0 and not self.sums.is_whole
             if apart:
                 start = declare if place == 1 else "{} = {}".format
-                yield [plainly(*(start(name, self._number(0)) for name in subtotals.values()))]
+                yield [
+                    unconditional(*(start(name, self._number(0)) for name in subtotals.values()))
+                ]
             for number in group:
                 if len(self.totals) == 1 or totals.keys() & scores_changed(model.trees[number]):
                     actions = partial(self._additions, subtotals if apart else totals, number)
                     yield self._chain(member(model, number, int), actions)
                 if apart and number == group[-1]:
-                    yield [plainly(*(f"{totals[at]} += {subtotals[at]}" for at in needed))]
+                    yield [unconditional(*(f"{totals[at]} += {subtotals[at]}" for at in needed))]
                 if number + 1 in exits:
                     yield exits[number + 1]
 
     def _settling(self, checkpoint: Checkpoint) -> list[Branch]:
-        literal, comment = self.printer.literal, "The other trees cannot change the label."
-        tests = f"< {literal(checkpoint.low)}", f"> {literal(checkpoint.high)}"
+        comment = "The other trees cannot change the label."
         return [
-            Branch(0, "if", f"{self.totals[1]} {test}", [f"return {literal(label)}"], comment)
-            for test, label in zip(tests, self.model.classes)
+            Branch(0, "if", test, [f"return {self.printer.literal(label)}"], comment)
+            for test, label in self.sums.settled(checkpoint, self.totals[1])
         ]
 
     def _additions(self, names: dict[int, str], tree: int, leaf: int) -> list[str]:
@@ -370,9 +378,11 @@ class SumWriter:
         if self.output != "label":
             values = totals if self.output == "score" else self.sums.probabilities(totals)
             keys = result_keys(model, self.output)
-            return [plainly(f"return {printer.mapping(zip(keys, values)) if keys else values[0]}")]
+            return [
+                unconditional(f"return {printer.mapping(zip(keys, values)) if keys else values[0]}")
+            ]
         if not model.classes:
-            return [plainly(f"return {self.sums.value(totals[0])}")]
+            return [unconditional(f"return {self.sums.value(totals[0])}")]
         tests, merits = self.sums.choice(totals)
 
         def answering(test: str, label: Answer) -> Branch:
@@ -381,7 +391,7 @@ class SumWriter:
         branches = [answering(*pair) for pair in tests]
         if len(merits) > 1:
             greatest = self.sums.arithmetic.greatest([merit for merit, _ in merits])
-            branches.append(plainly(printer.declare("best", greatest)))
+            branches.append(unconditional(printer.declare("best", greatest)))
         branches += [answering(f"{x} {printer.EQUALS} best", label) for x, label in merits[:-1]]
         return [*branches, answering("", merits[-1][1])]
 
@@ -392,29 +402,55 @@ class SumWriter:
             if tree is None:
                 values.append((name, self._number(self.model.base_score[score])))
                 continue
-            start = plainly(self.printer.declare(variable, self._number(0)))
+            start = unconditional(self.printer.declare(variable, self._number(0)))
             actions = partial(self._assignment, variable, tree, score)
             yield [start, *self._chain(self.sums.term(tree, score), actions)]
             values.append((name, variable))
-        yield [plainly(f"return {self.printer.mapping(values)}")]
+        yield [unconditional(f"return {self.printer.mapping(values)}")]
 
     def _assignment(self, variable: str, tree: int, score: int, leaf: int) -> list[str]:
         scores = self.model.trees[tree].nodes[leaf].scores or ()
         return [f"{variable} = {self._number(scores[score])}"]
 
 
-def _reads(steps: Sequence[Step], first: list[str]) -> Iterator[list[str]]:
+def _likely_needed(steps: Sequence[Step], tree: Tree) -> dict[int, list[str]]:
+    """For each step that opens a block, the columns that most rows go on to need from there."""
+    likely = {}
+    # For the rest of each open block: its training rows, and how many of them need each column.
+    rows: list[int] = []
+    needs: list[dict[str, int]] = []
+    for position in reversed(range(len(steps))):
+        _, condition, leaf, _, _ = steps[position]
+        stats = None if leaf is None else tree.nodes[leaf].stats
+        own = 1 + (stats.rows if stats else 0)
+        if condition is None:
+            rows.append(own)
+            needs.append({})
+            continue
+        if leaf is None:
+            own, inner = rows.pop(), needs.pop()
+            for name, count in inner.items():
+                needs[-1][name] = needs[-1].get(name, 0) + count
+        rows[-1] += own
+        for test in tests_of(condition):
+            needs[-1][test.feature] = rows[-1]
+        if leaf is None:
+            likely[position] = [name for name, n in needs[-1].items() if n > _LIKELY * rows[-1]]
+    return likely
+
+
+def _reads(steps: Sequence[Step], early: Mapping[int, list[str]]) -> Iterator[list[str]]:
     """The columns to read before each step, so that no path reads one twice."""
     # The columns read so far, in order, and how many of them each open block began with.
     read: dict[str, None] = {}
     marks = [0]
-    for step in steps:
+    for position, step in enumerate(steps):
         if step.condition is None:
             yield []
             for _ in range(len(read) - marks.pop()):
                 read.popitem()
             continue
-        wanted = [*first, *[test.feature for test in tests_of(step.condition)]]
+        wanted = [*early.get(position, ()), *[test.feature for test in tests_of(step.condition)]]
         fresh = {name: None for name in wanted if name not in read}
         yield list(fresh)
         read |= fresh

@@ -31,13 +31,13 @@ class Step(NamedTuple):
 
 
 def lower(
-    model: Model, flat: bool, most_levels: int = 64, spare_guards: bool = False
+    model: Model, flat: bool, most_levels: int = 64, fewest_guards: bool = False
 ) -> list[Step]:
-    """With `spare_guards`, levels to spare go to sides that need no guard for missing values."""
-    return _flat_steps(model) if flat else list(_nested_steps(model, most_levels, spare_guards))
+    """With `fewest_guards`, the deeper side may nest, if it fits and its test has fewer guards."""
+    return _flat_steps(model) if flat else list(_nested_steps(model, most_levels, fewest_guards))
 
 
-def _nested_steps(model: Model, most_levels: int, spare_guards: bool) -> Iterator[Step]:
+def _nested_steps(model: Model, most_levels: int, fewest_guards: bool) -> Iterator[Step]:
     nodes = model.tree.nodes
     needs, needs_from = _levels(model)
     levels = min(most_levels, max(1, len(model.tree.leaves).bit_length() - 1))
@@ -60,11 +60,11 @@ def _nested_steps(model: Model, most_levels: int, spare_guards: bool) -> Iterato
             # A list of arms keeps its author's order, if there is room.
             swap = inner_needs > max(room, onward_needs)
         elif inner_needs == onward_needs or (
-            spare_guards
+            fewest_guards
             and max(inner_needs, onward_needs) <= room
             and _can_miss(condition, present)
         ):
-            swap = _mostly_guarded(condition, present)
+            swap = _negation_needs_fewer_guards(condition, present)
         else:
             swap = inner_needs > onward_needs
         if swap:
@@ -120,7 +120,7 @@ def _can_miss(condition: Condition, present: Present) -> bool:
     return any(test.feature not in present for test in tests_of(condition))
 
 
-def _mostly_guarded(condition: Condition, present: Present) -> bool:
-    """Whether its negation has fewer tests that let missing values through."""
+def _negation_needs_fewer_guards(condition: Condition, present: Present) -> bool:
+    """A test that missing values pass needs one more guard than its opposite."""
     passes = [test.values.missing for test in tests_of(condition) if test.feature not in present]
     return 2 * sum(passes) > len(passes)

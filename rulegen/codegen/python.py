@@ -12,13 +12,13 @@ from pathlib import Path
 from rulegen.analysis.projection import Result
 from rulegen.codegen.child_process import run_driver
 from rulegen.codegen.emit_options import recorded
-from rulegen.codegen.functions import FunctionPrinter, SumWriter
+from rulegen.codegen.functions import FunctionPrinter, Statement, SumWriter
 from rulegen.codegen.lowering import Step, lower
 from rulegen.codegen.sums import Arithmetic, call
 from rulegen.codegen.targets import Target
 from rulegen.codegen.templates import render
 from rulegen.ir.comparisons import Bound, Comparison
-from rulegen.ir.conditions import negate
+from rulegen.ir.conditions import count_tests, negate
 from rulegen.ir.evaluate import Row
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
@@ -33,7 +33,8 @@ _IN_USE = """row type float str bool dict int isinstance isnan inf nan date date
 Any Mapping Decimal Real TypeError ValueError object repr
 _number _ranked _text _trimmed _boolean _date _anything _nullable _truth _missing"""
 
-_LONG_BLOCK = 10
+# Rough sizes, in words of bytecode.
+_LONGEST_SHORT_JUMP, _READ_SIZE, _TEST_SIZE, _RETURN_SIZE = 255, 45, 7, 2
 # Up to this many steps, people may read the code, and that counts for more than the last of speed.
 _READABLE = 100
 
@@ -78,8 +79,14 @@ def emit_python(model: Model, options: EmitOptions) -> str:
 
 
 def _tree_body(script: FunctionPrinter) -> dict[str, object]:
-    steps, under_else = _with_short_jumps(lower(script.model, script.options["flat"]))
+    steps = lower(script.model, script.options["flat"])
     statements = script.statements(steps)
+    under_else = _long_blocks(steps, statements) if len(steps) > _READABLE else set()
+    for position in under_else:
+        _, condition, _, present, _ = steps[position]
+        assert condition is not None
+        opposite, _ = script.condition(negate(condition), present)
+        statements[position] = statements[position]._replace(condition=opposite)
     spells_out_truth = any(
         {one.answer, other.answer} == {"True", "False"} and one.condition and not other.condition
         for one, other in pairwise(statements)
@@ -161,20 +168,22 @@ def _one_test_a_line(statement: str, width: int) -> list[str] | None:
     return None
 
 
-def _with_short_jumps(steps: list[Step]) -> tuple[list[Step], set[int]]:
-    """The steps with long blocks' conditions negated, and which they are: those go in an `else`.
+def _long_blocks(steps: Sequence[Step], statements: Sequence[Statement]) -> set[int]:
+    """The positions of the steps whose blocks take a long jump to pass, and so go under `else`.
 
     CPython 3.11 speeds up a comparison only if the jump after it is short.
     """
-    negated, opened = {}, []
-    for position, step in enumerate(steps):
-        if step.condition is not None and step.leaf is None:
-            opened.append((position, step.condition))
+    long, opened, size = set(), [], 0
+    for position, (step, statement) in enumerate(zip(steps, statements)):
+        tests = 0 if step.condition is None else count_tests(step.condition)
+        size += _READ_SIZE * len(statement.reads) + _TEST_SIZE * tests + _RETURN_SIZE
+        if step.leaf is None:
+            opened.append((position, size))
         elif step.condition is None and opened:
-            start, condition = opened.pop()
-            if position - start > _LONG_BLOCK and len(steps) > _READABLE:
-                negated[start] = steps[start]._replace(condition=negate(condition))
-    return [negated.get(position, step) for position, step in enumerate(steps)], set(negated)
+            opening, start = opened.pop()
+            if size - start > _LONGEST_SHORT_JUMP:
+                long.add(opening)
+    return long
 
 
 class _PythonPrinter(FunctionPrinter):

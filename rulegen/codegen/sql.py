@@ -169,7 +169,7 @@ def _arms(model: Model, printer: SqlPrinter, checked: Model | None, outer: int =
     arms: list[Arm] = []
     has_text = any(feature.kind == "text" for feature in model.used_features)
     levels = _MOST_LEVELS - outer - has_text * printer.dialect.text_column_levels
-    steps = lower(model, printer.options["flat"], levels, spare_guards=True)
+    steps = lower(model, printer.options["flat"], levels, fewest_guards=True)
     answers = Answers(model, printer.dialect, printer.options)
     for depth, condition, leaf, present, _ in steps:
         lines = [] if condition is None else _lines(condition, present, printer)
@@ -260,9 +260,7 @@ class SumWriter:
         if self.sums.checkpoints and self.dialect.names_in_subquery and _MARGIN in totals[1]:
             # The first sum is then worked out only for the few rows that are near a tie.
             totals, source = [totals[0], _VOTES], self._votes()
-            _, low, high = self.sums.checkpoints[-1]
-            settled = f"{_VOTES} < {self._float(low)}", f"{_VOTES} > {self._float(high)}"
-            clear = [*zip(settled, self.model.classes)]
+            clear = self.sums.settled(self.sums.checkpoints[-1], _VOTES)
         tests, merits = self.sums.choice(totals)
         dialect, greatest = self.dialect, self.sums.arithmetic.greatest
 

@@ -185,6 +185,11 @@ class Sums:
             for stop in sorted(stops)
         ]
 
+    def settled(self, checkpoint: Checkpoint, total: str) -> list[tuple[str, Answer]]:
+        """The tests of the second sum so far that give a label, each with its label."""
+        low, high = map(self.arithmetic.number, (checkpoint.low, checkpoint.high))
+        return [*zip((f"{total} < {low}", f"{total} > {high}"), self.model.classes)]
+
     def _logistic_of_minus(self, exponent: str) -> str:
         return f"1 / (1 + {self._exp(exponent)})"
 

@@ -34,9 +34,9 @@ def case_depth(text):
 
 
 @given(st.integers(), st.integers(1, 400), st.booleans())
-def test_nesting_is_at_most_the_logarithm_of_the_leaves(seed, splits, spare_guards):
+def test_nesting_is_at_most_the_logarithm_of_the_leaves(seed, splits, fewest_guards):
     tree = bushy(seed, splits)
-    levels = 1 + max(step.depth for step in lower(tree, False, spare_guards=spare_guards))
+    levels = 1 + max(step.depth for step in lower(tree, False, fewest_guards=fewest_guards))
     assert levels <= math.log2(len(tree.tree.leaves))
 
 
