@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 from rulegen.analysis.text_tests import covers, fixed_start, matches, seconds_of, surely_ascending
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In, all_of, any_of, map_tests, negate
-from rulegen.ir.expr import Call, ColumnRef, Sql, Term
+from rulegen.ir.expr import Call, ColumnRef, Term
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import (
     CategorySet,
+    NumberSet,
     Order,
     ValueSet,
     boolean,
@@ -30,6 +31,7 @@ from rulegen.ir.values import (
 from rulegen.syntax.dialects import DIALECTS
 
 _ORDERS: dict[str, Order] = {"<": "<", "<=": "<=", ">": ">", ">=": ">="}
+_RANGES = (*_ORDERS, "between")
 _FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
 _BY_CODE_POINT = ("sqlite", "duckdb", "spark", "bigquery", "snowflake")
 _KEY_LENGTH = 8
@@ -45,7 +47,6 @@ _FOLDS: dict[str, Callable[[str], str]] = {
     "lower": _blind,
     "upper": lambda text: text.translate({small: big for big, small in _ASCII_LOWER.items()}),
 }
-_FOLDS |= {f"simple_{name}": fold for name, fold in _FOLDS.items()}
 
 
 class _Subject:
@@ -124,6 +125,7 @@ class TextDate(NamedTuple):
 class Relations:
     def __init__(self, model: Model) -> None:
         foreign = {f.name: f.opaque for f in model.features if f.opaque}
+        calls = {name: _in_standard_form(sql.call) for name, sql in foreign.items() if sql.call}
         self._dialect = next((sql.dialect for sql in foreign.values()), None)
         dialect = DIALECTS.get(self._dialect or "")
         self._is_blind = bool(dialect and dialect.case_blind)
@@ -135,13 +137,13 @@ class Relations:
         self._texts: dict[str, Term] = {}
         self.dates: dict[str, TextDate] = {}
         self._done: dict[In, Condition] = {}
-        for name, sql in foreign.items():
-            if sql.call and model.schema[name].kind == "boolean":
-                if call := self._noted(sql.call):
-                    self._tests[name] = call
-            elif sql.call and sql.call.function in _FOLDS and model.schema[name].kind == "text":
-                self._texts[name] = sql.call
-                self._subject(sql.call)
+        for name, call in calls.items():
+            if model.schema[name].kind == "boolean":
+                if noted := self._noted(call):
+                    self._tests[name] = noted
+            elif call.function in _FOLDS and model.schema[name].kind == "text":
+                self._texts[name] = call
+                self._subject(call)
         named = {subject.name: subject for subject in self._subjects.values()}
         for test in model.tests() if named else ():
             if test.feature in named and isinstance(test.values, CategorySet):
@@ -153,7 +155,7 @@ class Relations:
     def as_range(self, test: In) -> In:
         """A test such as `day < '2024-01-05'` as a range of one of `dates`. Others stay."""
         call = self._tests.get(test.feature)
-        if not (call and call.function in (*_ORDERS, "between") and test.values == boolean(True)):
+        if not (call and call.function in _RANGES and test.values == boolean(True)):
             return test
         term, *others = call.arguments
         texts = [other for other in others if isinstance(other, str)]
@@ -220,7 +222,7 @@ class Relations:
         if is_like or function in ("=", "in"):
             noted.constants.update(texts)
             return Call("in", (subject, *texts))
-        if function not in (*_ORDERS, "between"):
+        if function not in _RANGES:
             return None
         noted.bounds.update(texts)
         return Call(function, (subject, *texts))
@@ -331,7 +333,7 @@ class Relations:
             name, ranked, {text for text in ranked if passing.has(ranks[text])}, otherwise
         )
 
-    def _ranks_within(self, function: str, term: Term, texts: list[str]) -> ValueSet | None:
+    def _ranks_within(self, function: str, term: Term, texts: list[str]) -> NumberSet | None:
         ranks = self._ranks_of(term)
         if not all(text in ranks for text in texts):
             return None
@@ -357,8 +359,18 @@ class Relations:
 
 
 def _term_of(feature: Feature) -> Term:
-    sql: Sql | None = feature.opaque
-    return (sql.call or sql) if sql else ColumnRef(feature.name)
+    if sql := feature.opaque:
+        return _in_standard_form(sql.call) if sql.call else sql
+    return ColumnRef(feature.name)
+
+
+def _in_standard_form(call: Call) -> Call:
+    """With one name for each change of case, which comes after any trimming."""
+    arguments = [_in_standard_form(x) if isinstance(x, Call) else x for x in call.arguments]
+    match call.function, arguments:
+        case "trim" | "strip", [Call("lower" | "upper" as change, inner)]:
+            return Call(change, (Call(call.function, inner),))
+    return Call(call.function.removeprefix("simple_"), tuple(arguments))
 
 
 def _lookup(name: str, constants: set[str], passing: set[str], otherwise: Condition) -> Condition:

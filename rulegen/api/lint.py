@@ -1,6 +1,7 @@
 """`lint`."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike, refuse_url, write_files
 from rulegen.frontends.source import read_text
-from rulegen.linting.checking import FileCheck, scanner
+from rulegen.linting.checking import FileCheck, kind_of, scanner
 from rulegen.linting.monotonic import Constraints
 from rulegen.linting.project import Projects, find_files
 from rulegen.linting.results import LintFinding, LintResult, Skipped
@@ -43,7 +44,7 @@ def lint(
 
     Example:
         >>> print(rulegen.lint("samples/emitted/golf.json"), end="")
-        Checked 1 CASE or function in 1 file: 0 errors, 0 notes.
+        Checked 1 model in 1 file: 0 errors, 0 notes.
     """
     named = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not named:
@@ -59,9 +60,9 @@ def lint(
     changed: dict[Path, bytes] = {}
     suppressed = 0
     for path in files:
-        project, is_model = projects.of(path), path.suffix.lower() == ".json"
+        project = projects.of(path)
         try:
-            text = read_text(path, limited=not is_model)
+            text = read_text(path, limited=kind_of(path) != "model")
         except RulegenError as error:
             if "skipped" in project.ignored(path):
                 suppressed += 1
@@ -79,11 +80,15 @@ def lint(
         checks.append(check)
     constraints.require_all_found()
     write_files(changed)
+    by_kind = Counter[str]()
+    for check in checks:
+        by_kind[kind_of(check.path)] += check.checked
     return LintResult(
         len(checks),
-        sum(check.checked for check in checks),
+        by_kind.total(),
         [finding for check in checks for finding in check.findings],
         [*unread, *(skip for check in checks for skip in check.skipped)],
         suppressed + sum(check.suppressed for check in checks),
         fixed,
+        dict(sorted((+by_kind).items())),
     )

@@ -8,14 +8,14 @@ from typing import Any
 import click
 
 import rulegen
-from rulegen.cli.options import STANDARD_SQL, options_of
+from rulegen.cli.options import STANDARD_SQL, command, options_of
 from rulegen.cli.status import FOUND, UNDECIDED
 from rulegen.files import write_stdout
 from rulegen.ir.model import Model
 from rulegen.options import DialectOption, TrainOptions, declarations
 
 
-@click.command()
+@command()
 @click.argument("paths", nargs=-1, required=True, type=Path, metavar="PATH...")
 @options_of(DialectOption)
 @click.option("--fix", is_flag=True, help="Remove the dead arms that repeat an answer, in place.")
@@ -42,9 +42,10 @@ from rulegen.options import DialectOption, TrainOptions, declarations
 )
 @click.option("--positive", metavar="LABEL", help="For those two, the label that counts as high.")
 def lint(paths: tuple[Path, ...], format: Any, **options: Any) -> None:
-    """Find dead arms and holes in every SQL CASE and rule-like Python function under PATH.
+    """Find dead arms and holes in SQL and Python rules.
 
-    Exits with 1 if there is an error, and otherwise with 3 if anything was skipped.
+    It checks every CASE and rule-like function under PATH. It exits with 1 if there is an error,
+    and otherwise with 3 if anything was skipped.
 
     \b
     Examples:

@@ -36,6 +36,13 @@ from rulegen.ir.values import (
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
 FLIPPED: dict[Order, Order] = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+# Tests of part of a text, as LIKE patterns.
+AFFIXES = {"startswith": "{}%", "endswith": "%{}", "contains": "%{}%"}
+
+
+def as_like(test: str, text: str) -> str | None:
+    """None if the text holds a character that a pattern would not take as itself."""
+    return None if re.search(r"[%_\\]", text) else AFFIXES[test].format(text)
 
 
 class Unsupported(Exception):

@@ -20,11 +20,16 @@ _UNDECIDED = "The search ran out of budget on some arms, which may be dead."
 _TOP = Span(1, 1, 1, 1)
 
 
+def kind_of(path: Path) -> str:
+    """What is checked in such a file."""
+    return {".json": "model", ".sql": "CASE"}.get(path.suffix.lower(), "function")
+
+
 def scanner(path: Path, dialect: str | None) -> Scanner:
     """A reader is loaded only when it is needed, since sqlglot takes a while."""
-    if path.suffix.lower() == ".json":
+    if kind_of(path) == "model":
         return lambda text: [FoundRules(decode(text, str(path)), _TOP, fixable=False)]
-    if path.suffix.lower() == ".sql":
+    if kind_of(path) == "CASE":
         from rulegen.frontends.sql.scanning import scan
 
         return partial(scan, dialect=dialect)

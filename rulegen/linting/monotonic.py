@@ -1,12 +1,13 @@
 """Check that answers never fall, or never rise, as a column grows."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import zip_longest
 from typing import Literal
 
 from rulegen.analysis.lint import Fault
 from rulegen.errors import RulegenError, unknown
-from rulegen.ir.conditions import ALWAYS
-from rulegen.ir.evaluate import answer, find_leaf
+from rulegen.ir.conditions import ALWAYS, tests_of
+from rulegen.ir.evaluate import Row, answer, find_leaf
 from rulegen.ir.model import Model
 from rulegen.solver.monotonicity import Monotonicity, check_monotonicity
 from rulegen.syntax.wording import column_name, describe_figure, describe_value
@@ -68,7 +69,7 @@ class Constraints:
                 return
             if not verdict.holds:
                 by_label = output == "label" and not model.is_additive
-                yield _fault(model, column, claim, verdict, by_label)
+                yield _fault(model, column, rises, verdict, by_label)
                 return
 
     def require_all_found(self) -> None:
@@ -77,7 +78,7 @@ class Constraints:
                 raise unknown("column", name, self._columns.values())
 
 
-def _fault(model: Model, column: str, claim: str, verdict: Monotonicity, by_label: bool) -> Fault:
+def _fault(model: Model, column: str, rises: bool, verdict: Monotonicity, by_label: bool) -> Fault:
     assert verdict.rows and verdict.outputs
     low, high = verdict.rows
     results = [describe_value(answer(model, row)) for row in verdict.rows]
@@ -85,12 +86,25 @@ def _fault(model: Model, column: str, claim: str, verdict: Monotonicity, by_labe
         kind = "probability " if model.classes else ""
         results = [kind + describe_figure(output, 6) for output in verdict.outputs]
     name = column_name(model.schema[column])
-    others = [f for f in model.used_features if f.name != column]
+    tested = {each for row in verdict.rows for each in _tested_on(model, row)} - {column}
+    others = [f for f in model.used_features if f.name in tested]
     given = ", ".join(f"{column_name(f)} = {describe_value(low[f.name])}" for f in others)
     message = (
-        f"The answers do not always {claim}: {name} = {describe_value(low[column])} gives "
-        f"{results[0]} and {name} = {describe_value(high[column])} gives {results[1]}"
+        f"The answer can {'fall' if rises else 'rise'} as {column!r} rises: "
+        f"{name} = {describe_value(low[column])} gives {results[0]} and "
+        f"{name} = {describe_value(high[column])} gives {results[1]}"
         f"{' where ' * bool(given)}{given}."
     )
     span = model.trees[0].nodes[find_leaf(model, high)].span
     return Fault("not-monotonic", "error", message, ALWAYS, span, rows=verdict.rows)
+
+
+def _tested_on(model: Model, row: Row) -> Iterator[str]:
+    """The features that the row meets on the way to its leaves."""
+    for number, tree in enumerate(model.all_trees):
+        node, leaf = 0, find_leaf(model, row, number)
+        while node != leaf:
+            for condition, child in zip_longest(tree.nodes[node].conditions, tree.children(node)):
+                yield from (test.feature for test in tests_of(condition or ALWAYS))
+                if leaf < tree.ends[node := child]:
+                    break

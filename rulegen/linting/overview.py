@@ -11,7 +11,7 @@ from rulegen.errors import plural
 from rulegen.frontends.found import FoundRules, Unread
 from rulegen.frontends.source import read_text
 from rulegen.ir.model import Model
-from rulegen.linting.checking import scanner
+from rulegen.linting.checking import kind_of, scanner
 from rulegen.linting.project import Projects, Suppressions
 
 
@@ -26,12 +26,12 @@ class Overview:
 
     @cached_property
     def _comments(self) -> Suppressions:
-        is_model = self.path.suffix.lower() == ".json"
+        is_model = kind_of(self.path) == "model"
         ignored = Projects().of(self.path).ignored(self.path)
         return Suppressions("" if is_model else read_text(self.path), ignored)
 
     def _cases(self, dialect: str | None) -> list[FoundRules | Unread]:
-        is_sql = self.path.suffix.lower() == ".sql"
+        is_sql = kind_of(self.path) == "CASE"
         return list(scanner(self.path, dialect)(read_text(self.path))) if is_sql else []
 
     def add_every_case(self, dialect: str | None) -> bool:

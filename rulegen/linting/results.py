@@ -47,6 +47,7 @@ class LintResult(Struct, frozen=True):
     Attributes:
         files: how many files were read.
         checked: how many CASEs, functions and models were checked.
+        by_kind: the same, for each of "CASE", "function" and "model" that there was.
         suppressed: how many findings and skips a comment or pyproject.toml left out.
         fixed: the dead arms that were removed, at the lines that they had.
     """
@@ -57,6 +58,7 @@ class LintResult(Struct, frozen=True):
     skipped: list[Skipped]
     suppressed: int
     fixed: list[LintFinding]
+    by_kind: dict[str, int]
 
     @property
     def errors(self) -> list[LintFinding]:
@@ -98,7 +100,8 @@ class LintResult(Struct, frozen=True):
         counts += [
             f"{n:,} {word}" for n, word in zip(others, ("fixed", "skipped", "suppressed")) if n
         ]
-        checked = plural(self.checked, "CASE or function", "CASEs and functions")
+        *kinds, last = [plural(n, kind) for kind, n in self.by_kind.items()] or ["no rules"]
+        checked = f"{', '.join(kinds)} and {last}" if kinds else last
         hint = f" --fix removes {plural(fixable, 'dead arm')}." if fixable else ""
         return f"Checked {checked} in {plural(self.files, 'file')}: {', '.join(counts)}.{hint}"
 

@@ -210,6 +210,12 @@ TEXT_TESTS = [
     "lower(s) IN ('silver', 'uk')",
     "lower(s) IN ('élite', 'straße')",
     "upper(s) IN ('SILVER', 'STRASSE', 'FIRST', 'ÉLITE')",
+    "lower(s) LIKE 's_l%'",
+    "upper(s) LIKE '%IR%'",
+    "s LIKE 'a_b'",
+    "s LIKE 'uk'",
+    "s NOT LIKE '%*[b]?%'",
+    "s LIKE 'S%e'",
 ]
 TEXT_ROWS = [{"s": text} for text in TEXTS]
 
@@ -219,7 +225,7 @@ def text_rules(test, dialect):
     return sql, decode(encode(read_sql(sql, "r.sql", dialect, None)))
 
 
-@pytest.mark.parametrize("test", TEXT_TESTS)
+@pytest.mark.parametrize("test", [*TEXT_TESTS, "s ILIKE '%SI%'"])
 def test_text_functions_give_what_duckdb_gave(test, run_sql, tmp_path):
     sql, model = text_rules(test, "duckdb")
     expected = run_sql("duckdb", sql, [Feature("s", "text")], TEXT_ROWS)
@@ -273,3 +279,25 @@ def test_a_final_sigma_is_refused_in_sql(tmp_path):
     assert in_code(model, ".mjs", [{"s": "ΟΔΟΣ"}], tmp_path) == [True]
     with pytest.raises(rulegen.RulegenError, match=r"cannot be given the expression lower\(s\)"):
         rulegen.emit(model, "sql", dialect="duckdb")
+
+
+def test_python_tests_of_part_of_a_text(tmp_path):
+    text = """
+WORDS = ["bus", "van"]
+def kind(name: str, code):
+    assert code > 0
+    if any(word in name.lower() for word in WORDS): return 1
+    if name.startswith(("a", "b")) and "z" not in name: return 2
+    if name.strip().endswith("x"): return 3
+    return 4
+"""
+    model = read_python(text, "r.py", None, None)
+    exec(text, source := {})
+    rows = [{"name": name, "code": 1} for name in ("A BUS", "ab", "abz", "zx ", "", "vanx")]
+    expected = [source["kind"](**row) for row in rows]
+    assert [answer(model, row) for row in rows] == expected == [1, 2, 4, 3, 4, 1]
+    assert list(rulegen.predict(model, pd.DataFrame(rows))) == expected
+    assert in_code(model, ".mjs", rows, tmp_path) == expected
+    assert answer(model, {"name": "ab", "code": 0}) is None
+    with pytest.raises(rulegen.RulegenError, match="not supported"):
+        read_python("def f(row):\n  return 1 if 'a' in row else 2", "r.py", None, None)

@@ -62,6 +62,11 @@ def test_a_case_is_checked_wherever_it_stands(lint, around):
         (None, "lower(t) = 'a'", "t = 'A'"),
         (None, "t LIKE '%ad%'", "t LIKE 'paid ad%'"),
         (None, "t LIKE '%SURG'", "t IN ('CSURG', 'VSURG')"),
+        ("bigquery", "starts_with(t, 'ab')", "t LIKE 'abc%'"),
+        ("duckdb", "trim(lower(t)) LIKE 'a%'", "lower(trim(t)) = 'ab'"),
+        ("postgres", "x > :'limit'::int", "x > :'limit'::int AND y > 1"),
+        (None, "`end` > 1", "`end` > 2"),
+        (None, r"t <> 'it\'s'", "t = 'a'"),
         (None, "t NOT LIKE 'ab%'", "t LIKE 'b%'"),
         ("postgres", "t ILIKE '%AD%'", "t LIKE 'Ads%'"),
         (None, "t BETWEEN 'A00' AND 'B99'", "t BETWEEN 'A10' AND 'A20'"),
@@ -110,7 +115,7 @@ def test_arms_that_rows_can_reach(lint, dialect, tests):
 
 
 @pytest.mark.parametrize(
-    "test", ["lower(t) LIKE 'A%'", "upper(t) = 'a'", "x > 5 AND x < 3", "x = NULL"]
+    "test", ["lower(t) LIKE 'A%'", "trim(upper(t)) = 'a'", "x > 5 AND x < 3", "x = NULL"]
 )
 def test_a_condition_that_is_never_true(lint, test):
     (finding,) = lint(case("y > 1", test)).errors
@@ -222,11 +227,21 @@ def other(path):
     assert (result.checked, places(result)) == (1, [(11, "dead-branch", "error")])
 
 
+def test_python_text_tests(lint):
+    text = """def kind(name: str):
+    if "bus" in name: return 1
+    elif name.startswith(("bush", "busy")): return 2
+    return 3
+"""
+    assert places(lint(text, name="kind.py")) == DEAD_THIRD_LINE
+
+
 def test_monotonicity(lint):
     text = case("Debt > 9", "Debt > 5 AND age < 30", rest="ELSE 4")
     assert places(lint(text, decreasing=["debt"])) == []
     (finding,) = lint(text, increasing=["Debt"]).errors
     low, high = finding.rows
+    assert finding.message.startswith("The answer can fall as 'Debt' rises: ")
     assert finding.code == "not-monotonic" and low["Debt"] < high["Debt"]
     with pytest.raises(rulegen.RulegenError, match="Did you mean 'Debt'"):
         lint(text, increasing=["Dept"])

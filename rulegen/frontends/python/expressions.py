@@ -11,12 +11,14 @@ from typing import Any
 from msgspec import Struct
 
 from rulegen.frontends.formulas import (
+    AFFIXES,
     FLIPPED,
     Formula,
     Junction,
     Not,
     Test,
     Unsupported,
+    as_like,
     comparison,
     membership,
     moment,
@@ -58,6 +60,8 @@ _ARITHMETIC: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.D
 # With how many arguments each takes.
 _METHODS = dict.fromkeys(("lower", "upper", "strip", "abs", *_MISSING_TESTS), 0) | {
     "isin": 1,
+    "startswith": 1,
+    "endswith": 1,
     "between": 2,
 }
 _HELPERS = {"_divide": "/"} | {
@@ -123,6 +127,7 @@ class Scope:
         self.names: dict[str, Symbol] = {
             name: ColumnRef(self.source.spellings.get(name, name)) for name in self.parameters
         }
+        self._own_names = self.names
         # What the function has stored in its row, as in `df["bmi"] = ...`.
         self.cells: dict[str, Symbol] = {}
 
@@ -201,6 +206,11 @@ class Scope:
                     nan_is_largest=reader in _KEEPING_NAN,
                 )
                 return inner
+            case ast.Call(
+                ast.Name("any" | "all" as joiner),
+                [ast.GeneratorExp(test, [ast.comprehension(ast.Name(name), items, [])])],
+            ):
+                return Junction(joiner == "all", tuple(self._for_each(node, test, name, items)))
             case ast.Call(ast.Name(helper), [first, *rest], []) if helper in _HELPERS:
                 return self._helper(node, _HELPERS[helper], first, rest)
             case ast.Call(ast.Attribute(subject, method), arguments, []) if method in _METHODS and (
@@ -284,6 +294,8 @@ class Scope:
         column = self.meaning(getattr(subject, "value", subject) if is_accessor else subject)
         if name == "isin":
             return self.compare(node, column, ast.In(), given[0])
+        if name in AFFIXES:
+            return self._has_part(node, name, column, given[0])
         if name == "between":
             ends = zip((ast.GtE(), ast.LtE()), given)
             return Junction(True, tuple(self.compare(node, column, *end) for end in ends))
@@ -291,11 +303,52 @@ class Scope:
             return self._call(node, column)
         return self._derive(node, name, column)
 
+    def _has_part(
+        self, node: ast.expr | ast.pattern, test: str, subject: Symbol, parts: Symbol
+    ) -> Formula:
+        """`startswith`, `endswith` or `in`, with one text or a tuple of them."""
+        value = parts.value if isinstance(parts, Constant) else None
+        tests: list[Formula] = []
+        for text in value if isinstance(value, tuple) and value else (value,):
+            if not (isinstance(text, str) and (pattern := as_like(test, text))):
+                raise self.refuse(node, "Look for a constant text that has no %, _ or backslash.")
+            like = self._derive(node, "like", subject, Constant(pattern))
+            tests.append(Test(like.name, *membership([True]), False, line=node.lineno))
+        return tests[0] if len(tests) == 1 else Junction(False, tuple(tests))
+
+    def _is_text(self, value: Symbol) -> bool:
+        """Whether it cannot be a row or a list, in which `in` would look for a member."""
+        if not isinstance(value, ColumnRef):
+            return False
+        hints = (x.annotation for x in self._function.args.args if x.arg == value.name)
+        return value.name in self.derived or any(x and ast.unparse(x) == "str" for x in hints)
+
+    def _for_each(
+        self, node: ast.expr, test: ast.expr, name: str, items: ast.expr
+    ) -> list[Formula]:
+        """The test of a generator, once for each constant that its variable takes."""
+        listed, outer = self.meaning(items), self.names
+        if not (isinstance(listed, Constant) and isinstance(listed.value, tuple) and listed.value):
+            raise self.refuse(node, "Go through a list of constants.")
+        if self.names is not self._own_names:
+            raise self.refuse(node, "Go through one list at a time.")
+        try:
+            tests = []
+            for value in listed.value:
+                self.names = outer | {name: Constant(value)}
+                tests.append(self.formula(test))
+            return tests
+        finally:
+            self.names = outer
+
     def compare(
         self, node: ast.expr | ast.pattern, left: Symbol, operator: ast.cmpop, right: Symbol
     ) -> Formula:
         order = _ORDERS.get(type(operator))
         listed = isinstance(operator, ast.In | ast.NotIn)
+        if listed and isinstance(left, Constant) and self._is_text(right):
+            found = self._has_part(node, "contains", right, left)
+            return Not(found) if isinstance(operator, ast.NotIn) else found
         if isinstance(left, Constant) and not listed:
             left, right, order = right, left, order and FLIPPED[order]
         if (

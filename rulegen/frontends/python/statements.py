@@ -82,6 +82,10 @@ class Statements:
                 return None if self._assigning else self._returned(value, node.lineno)
             case ast.Return() | ast.Raise():
                 return None if self._assigning else Node(span=self._span(node))
+            case ast.Assert(test):
+                fails = ast.copy_location(ast.UnaryOp(ast.Not(), test), test)
+                raises = ast.copy_location(ast.Raise(), node)
+                return self._statement(ast.copy_location(ast.If(fails, [raises], []), node))
             case ast.Match(subject, cases):
                 return self._match(self.scope.meaning(subject), cases)
             case ast.Pass() | ast.Expr(ast.Constant()) | ast.Import() | ast.ImportFrom():

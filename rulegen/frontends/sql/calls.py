@@ -7,7 +7,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 from sqlglot import exp
 
-from rulegen.frontends.formulas import Test, Unsupported
+from rulegen.frontends.formulas import AFFIXES, Test, Unsupported, as_like
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term, result_kind, terms_in
@@ -28,6 +28,8 @@ _FUNCTIONS: dict[type, str] = {
     exp.Trim: "trim",
     exp.Like: "like",
     exp.ILike: "ilike",
+    exp.StartsWith: "startswith",
+    exp.EndsWith: "endswith",
     exp.LT: "<",
     exp.LTE: "<=",
     exp.GT: ">",
@@ -72,7 +74,7 @@ def compares_plainly(node: exp.Expr) -> bool:
 
 def is_portable(call: Call, dialect: str | None) -> bool:
     """Whether `compute` gives what the engine does, on columns of text or float64."""
-    if result_kind(call) is None or call.function in ("like", "not"):
+    if result_kind(call) is None:
         return False
     for term in terms_in(call):
         if isinstance(term, Call) and term.function in _UNLIKE.get(dialect or "", ()):
@@ -123,6 +125,10 @@ def _term(node: exp.Expr, names: NameResolver, operands: dict[int, Sql], depth: 
         return Sql(node.sql(names.parser.grammar, comments=False), names.parser.name)
     call = Call(function, tuple([_term(part, names, operands, depth + 1) for part in parts]))
     match call:
+        case Call(name, (subject, str(text))) if name in AFFIXES and (like := as_like(name, text)):
+            call = Call("like", (subject, like))
+        case Call(name) if name in AFFIXES:
+            return Sql(node.sql(names.parser.grammar, comments=False), names.parser.name)
         case Call("ilike", (ColumnRef() as column, str(text))) if text.isascii():
             if lower := _LOWER_IN_ILIKE.get(names.parser.name or ""):
                 call = Call("like", (Call(lower, (column,)), text.lower()))

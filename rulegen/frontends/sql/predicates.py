@@ -39,6 +39,8 @@ _GIVE_NUMBERS = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Abs)
 _COMPARISONS = token_types("EQ NEQ NULLSAFE_EQ LT LTE GT GTE BETWEEN IN IS LIKE ILIKE NOT")
 _OPENS = token_types("L_PAREN COMMA NOT")
 _STRING = re.compile("'[^']*'")
+# What a tool fills in before the engine sees it: Jinja, psql's :'x', ${x}, {x}, &x and <<x>>.
+_VARIABLE = re.compile(rf"{JINJA}|:['\"]\w|\{{[\w.]+\}}|&\w|<<\w+>>")
 _STAND_IN = "rulegen_operand"
 
 
@@ -85,7 +87,9 @@ class Predicates:
             except _Unrepeatable:
                 return self.unknown(text, line)
             except LineError:
-                if not (self.parser.lenient and (JINJA in text or self.parser.is_sql(text))):
+                if not (
+                    self.parser.lenient and (_VARIABLE.search(text) or self.parser.is_sql(text))
+                ):
                     raise
                 normal = normal_form(self.parser.tokens(text).span())
                 self._known[text] = self._flag(Sql(normal, self.parser.name), text, line)

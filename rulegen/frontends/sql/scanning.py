@@ -32,7 +32,20 @@ _TAKING_NULL = frozenset(
 )
 
 
-def scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
+def scan(text: str, dialect: str | None) -> list[FoundRules | Unread]:
+    """Without a dialect, a file that is not standard SQL is tried with other engines' quotes."""
+    found = list(_scan(text, dialect))
+    if dialect is None and _has_unread(found):
+        others = (list(_scan(text, other)) for other in ("bigquery", "snowflake"))
+        return next((each for each in others if each and not _has_unread(each)), found)
+    return found
+
+
+def _has_unread(found: list[FoundRules | Unread]) -> bool:
+    return any(isinstance(each, Unread) for each in found)
+
+
+def _scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
     if not _CASE.search(text):
         return
     comments = GeneratedComments(text)
@@ -51,7 +64,7 @@ def scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
             padding = "\n" * text.count("\n", 0, start) + " " * (start - line_start)
             # Jinja's escaped quotes become plain ones, with a space for each backslash.
             body = _ESCAPED_STRING.sub(r" \1\2\1 ", text[start:stop])
-            for found in scan(padding + body, dialect):
+            for found in _scan(padding + body, dialect):
                 yield found._replace(fixable=False) if isinstance(found, FoundRules) else found
 
 
