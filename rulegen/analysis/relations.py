@@ -6,7 +6,9 @@ solver sees. Every real row passes the rewritten test exactly when it passes the
 is impossible afterwards was impossible before.
 """
 
+import math
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -35,6 +37,9 @@ _RANGES = (*_ORDERS, "between")
 _FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
 _BY_CODE_POINT = ("sqlite", "duckdb", "spark", "bigquery", "snowflake")
 _KEY_LENGTH = 8
+# Past this many pairs of a constant and a test, the solver is told only which constants pass each
+# test, and not which fail. That is sound, and spares it a clause for each test.
+_MOST_PAIRS = 2_500
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
 
 
@@ -57,6 +62,11 @@ class _Subject:
         self.constants: set[str] = set()
         self.patterns: set[str] = set()
         self.bounds: set[str] = set()
+        self._joined: dict[str | None, str] = {}
+
+    @property
+    def is_long(self) -> bool:
+        return len(self.constants) * (len(self.patterns) + len(self.bounds)) > _MOST_PAIRS
 
     @cached_property
     def ends(self) -> dict[int, dict[str, set[str]]]:
@@ -75,7 +85,7 @@ class _Subject:
         """The patterns that say more than how the text starts or ends, by some of their letters."""
         found = defaultdict[str, list[str]](list)
         for pattern in sorted(each for each in self.patterns if not _is_one_end(each)):
-            found[max(re.split("[%_]", pattern), key=len)[:_KEY_LENGTH]].append(pattern)
+            found[_longest_piece(pattern)[:_KEY_LENGTH]].append(pattern)
         return dict(found)
 
     @cached_property
@@ -91,6 +101,15 @@ class _Subject:
     def is_unfolded(self) -> Condition:
         """Whether it is none of the constants in `folded`."""
         return In(self.name, ~categories(filter(str.isascii, self.constants)))
+
+    def matching(self, pattern: str, fold: str | None = None) -> list[str]:
+        """The constants, or what a change of case makes of them, that are LIKE the pattern."""
+        texts = self.folded[fold] if fold else self.constants
+        if fold not in self._joined:
+            self._joined[fold] = "".join(texts)
+        if (piece := _longest_piece(pattern)) not in self._joined[fold]:
+            return []
+        return [text for text in texts if piece in text and matches(pattern, text)]
 
     def like(self, pattern: str) -> Condition:
         """For a text that is none of the constants. `pattern` need not be one of `patterns`."""
@@ -109,6 +128,10 @@ class _Subject:
                 # The helper is the longest of the fixed texts that the text has at that end.
                 parts.append(In(f"{self.name} end {step}", categories(longer[known])))
         return all_of(parts)
+
+
+def _longest_piece(pattern: str) -> str:
+    return max(re.split("[%_]", pattern), key=len)
 
 
 def _is_one_end(pattern: str) -> bool:
@@ -133,6 +156,7 @@ class Relations:
         self._features: dict[Term, Feature] = {_term_of(f): f for f in model.features}
         self._subjects: dict[Term, _Subject] = {}
         self._ranks: dict[Term, dict[str, float]] = {}
+        self._chains: dict[Term, list[str]] = {}
         self._tests: dict[str, Call] = {}
         self._texts: dict[str, Term] = {}
         self.dates: dict[str, TextDate] = {}
@@ -289,12 +313,15 @@ class Relations:
         fold = _FOLDS.get(term.function) if isinstance(term, Call) else None
         # No row has a constant that the function would have changed.
         listed = {text for text in passing if fold is None or fold(text) == text}
-        own = _lookup(subject.name, subject.constants, listed & subject.constants, otherwise)
+        failing = set() if subject.is_long else subject.constants
+        own = _lookup(subject.name, failing, listed & subject.constants, otherwise)
         if not (fold and isinstance(term, Call)):
             return own
         base = self._subjects[term.arguments[0]]
         sources = (base.folded[term.function].get(text, ()) for text in listed)
         known = In(base.name, categories(text for texts in sources for text in texts))
+        if len(base.constants) * (len(subject.patterns) + len(subject.constants)) > _MOST_PAIRS:
+            return any_of([known, own])
         return any_of([known, all_of([base.is_unfolded, own])])
 
     def _among(self, term: Term, members: Iterable[str]) -> Condition:
@@ -314,24 +341,29 @@ class Relations:
                     for wide in sorted(folded.patterns)
                     if covers(wide, fold(pattern))
                 ]
-        texts = set(self._subjects[term].constants)
+        texts = self._subjects[term].matching(pattern)
         if own_fold and isinstance(term, Call):
-            texts.update(self._subjects[term.arguments[0]].folded[term.function])
-        return self._of_text(term, (x for x in texts if matches(pattern, x)), all_of(parts))
+            texts += self._subjects[term.arguments[0]].matching(pattern, term.function)
+        return self._of_text(term, texts, all_of(parts))
 
     def _within(self, function: str, term: Term, texts: list[str]) -> Condition | None:
         """A helper feature is the text's rank among the bounds."""
         if (passing := self._ranks_within(function, term, texts)) is None:
             return None
-        ranks, name = self._ranks_of(term), self._subjects[term].name
-        ranked = self._subjects[term].constants & ranks.keys()
+        ranks, subject = self._ranks_of(term), self._subjects[term]
+        chain, inside = self._chains[term], set[str]()
+        for start, stop in passing.spans():
+            first, last = (
+                bisect_left(chain, x, key=ranks.__getitem__)
+                for x in (start, math.inf if stop is None else stop)
+            )
+            inside |= subject.constants.intersection(chain[first:last])
+        ranked = set() if subject.is_long else subject.constants & ranks.keys()
         others = passing - points(ranks[text] for text in ranked)
         # A text that is none of the constants cannot rank as one: that counts as just above it.
         others |= points(ranks[text] for text in ranked if passing.has(ranks[text] + 0.5))
-        otherwise = In(f"{name} rank", others.with_missing(others.low))
-        return _lookup(
-            name, ranked, {text for text in ranked if passing.has(ranks[text])}, otherwise
-        )
+        otherwise = In(f"{subject.name} rank", others.with_missing(others.low))
+        return _lookup(subject.name, ranked, inside, otherwise)
 
     def _ranks_within(self, function: str, term: Term, texts: list[str]) -> NumberSet | None:
         ranks = self._ranks_of(term)
@@ -354,6 +386,7 @@ class Relations:
                 for text in (*sorted(subject.bounds), *sorted(subject.constants - subject.bounds)):
                     if len(chain) < 200 and surely_ascending(both := sorted([*chain, text]), exact):
                         chain = both
+            self._chains[term] = chain
             self._ranks[term] = seconds_of(chain) or {x: float(n) for n, x in enumerate(chain)}
         return self._ranks[term]
 

@@ -86,7 +86,7 @@ def test_needless_guards_and_casts_are_left_out(dialect):
     assert not re.search("(?i)nan|wrong type|::text|IIF", code)
 
 
-@pytest.mark.parametrize("dialect", sorted({*DIALECTS} - {"tsql"}))
+@pytest.mark.parametrize("dialect", DIALECTS)
 def test_the_sql_is_read_back(tmp_path, dialect):
     rulegen.save(MIXED, file := tmp_path / "rules.sql", dialect=dialect, column_type=TYPES)
     rows = [{"n": n, "x": x, "s": s} for n in (85, 86, None) for x in (6.5, 7) for s in "aA"]

@@ -68,17 +68,18 @@ class NameResolver:
         if isinstance(node, exp.Column):
             return self.column(node), None
         dialect = self.parser.dialect
-        casts: dict[Kind, str] = {}
+        casts: list[tuple[Kind, str]] = []
         if self.parser.generated or dialect.case_blind:
-            casts["text"] = dialect.text_column
+            casts.append(("text", dialect.text_column))
         if self.parser.generated:
-            casts |= {"date": dialect.date_column, "number": dialect.float_column}
+            casts += [("date", dialect.date_column), ("number", dialect.float_column)]
+            casts.append(("text", dialect.varchar_column or "{}"))
         if column := node.find(exp.Column):
             trimmed = dialect.text_column.format(dialect.trim.format("{0}"))
             if self.parser.generated and self.parser.fits(node, trimmed, column):
                 self.trimmed.add(name := self.column(column))
                 return name, "text"
-            for kind, pattern in casts.items():
+            for kind, pattern in casts:
                 if pattern != "{}" and self.parser.fits(node, pattern, column):
                     return self.column(column), kind
         raise Unsupported
