@@ -48,7 +48,7 @@ def read_formula(span: TokenRange, predicates: Predicates, depth: int = 0) -> Fo
         return Junction(False, tuple(predicates.read(test, span.first.line) for test in tests))
     if opaque:
         return predicates.as_opaque(span.text, span.first.line)
-    return predicates.read(span.text, span.first.line)
+    return predicates.read(span.text, span.first.line, span)
 
 
 def _like_any(span: TokenRange) -> list[str]:
@@ -210,7 +210,7 @@ def _answer(span: TokenRange, parser: SqlParser) -> SqlLiteral:
     if has_statement(span):  # What it renders as is unknown, so it equals no other answer.
         return SqlLiteral(f"{span.text} /* {span.start} */", span.text, COMPUTED)
     try:
-        _, node = parser.read(span.text, span.first.line)
+        _, node = parser.read(span.text, span.first.line, span)
         value = literal(node, parser)
     except (Unsupported, LineError) as error:
         if isinstance(error, LineError) and not parser.lenient:

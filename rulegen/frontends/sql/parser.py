@@ -29,6 +29,8 @@ _CLOSERS = {
     TokenType.CASE: TokenType.END,
 }
 _QUERY = (TokenType.SELECT, TokenType.WITH)
+# After a first word such as REPLACE or SHOW, sqlglot would take the rest for one string.
+_LEAD = ","
 _BRACKET_CLOSERS = frozenset(_CLOSERS.values()) - {TokenType.END}
 
 
@@ -47,26 +49,18 @@ class Unparsed(LineError):
 class Tokens:
     """If `lenient`, a bracket or CASE that is never closed is no error, and opens no group."""
 
-    def __init__(self, text: str, tokenizer: sqlglot.Tokenizer, lenient: bool = False) -> None:
-        self.grammar = tokenizer.dialect
+    def __init__(
+        self, text: str, tokens: list[Token], grammar: sqlglot.Dialect, lenient: bool
+    ) -> None:
+        """`text` starts with `_LEAD`, which is not among the tokens."""
+        self.text, self.all, self.grammar = text, tokens, grammar
         # The Jinja tags that were set aside: where each stood in `text`, and what it said.
         self.tags: list[tuple[int, str]] = []
         # For each name that stands for a Jinja expression, that expression.
         self.stand_ins: dict[str, str] = {}
         # The file's own text. From each position `shifts[i][0]` on, the text here is that of the
         # file from `shifts[i][1]` on. They differ where Jinja was set aside.
-        self.source, self.shifts = text, [(0, 0)]
-        # After a first word such as REPLACE or SHOW, sqlglot would take the rest for one string.
-        self.text = text = "," + text
-        try:
-            self.all = tokenizer.tokenize(text)[1:]
-        except TokenError:
-            read = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 1
-            rest = text[read:].lstrip()
-            line = len(split_lines(text[: len(text) - len(rest)]))
-            raise Unparsed(
-                line, f"A quote or comment does not end, in {excerpt(rest[:200])}. Mend it."
-            ) from None
+        self.source, self.shifts = text[len(_LEAD) :], [(0, 0)]
         self.types = [token.token_type for token in self.all]
         # For each token, the position past it, or past the group that it opens.
         self.past = list(range(1, len(self.all) + 1))
@@ -110,7 +104,7 @@ class Tokens:
 
     def offset(self, position: int) -> int:
         """Where in the file a token's character is."""
-        position -= 1  # For the comma that was put before the text.
+        position -= len(_LEAD)
         start, origin = self.shifts[bisect_right(self.shifts, (position, len(self.source))) - 1]
         return origin + position - start
 
@@ -241,16 +235,38 @@ class SqlParser:
         self._read: dict[str, tuple[TokenRange, exp.Expr]] = {}
 
     def tokens(self, text: str) -> Tokens:
-        return Tokens(text, self._tokenizer, self.lenient)
+        text = _LEAD + text
+        try:
+            return Tokens(text, self._tokenizer.tokenize(text)[1:], self.grammar, self.lenient)
+        except TokenError:
+            read = self._tokenizer.tokens[-1].end + 1 if self._tokenizer.tokens else 1
+            rest = text[read:].lstrip()
+            line = len(split_lines(text[: len(text) - len(rest)]))
+            raise Unparsed(
+                line, f"A quote or comment does not end, in {excerpt(rest[:200])}. Mend it."
+            ) from None
 
-    def read(self, text: str, line: int) -> tuple[TokenRange, exp.Expr]:
-        """One expression, which has no AND or OR outside brackets. Callers share the result."""
+    def read(
+        self, text: str, line: int, span: TokenRange | None = None
+    ) -> tuple[TokenRange, exp.Expr]:
+        """One expression, which has no AND or OR outside brackets. Callers share the result.
+
+        `span`, where the text stands in a longer one, saves tokenising it again.
+        """
         if text not in self._read:
             if len(self._read) == _MOST_REMEMBERED:
                 self._read.clear()
-            tokens = self.tokens(text)
-            self._read[text] = tokens.span(), self._parse(tokens, line)
+            tokens = self._copied(span, text) if span else self.tokens(text)
+            self._read[text] = tokens.span(), _constant(tokens) or self._parse(tokens, line)
         return self._read[text]
+
+    def _copied(self, span: TokenRange, text: str) -> Tokens:
+        shift = span.first.start - len(_LEAD)
+        tokens = [
+            Token(x.token_type, x.text, x.line, x.col, x.start - shift, x.end - shift)
+            for x in span.tokens.all[span.start : span.stop]
+        ]
+        return Tokens(_LEAD + text, tokens, self.grammar, self.lenient)
 
     def _parse(self, tokens: Tokens, line: int) -> exp.Expr:
         if not self._nests_typed_calls(tokens):
@@ -303,6 +319,13 @@ class SqlParser:
                 if len(open_until) > MAX_TYPED_CALLS:
                     return True
         return False
+
+
+def _constant(tokens: Tokens) -> exp.Expr | None:
+    """Most answers are one number or string, which needs no parser."""
+    if tokens.types in ([TokenType.NUMBER], [TokenType.STRING]):
+        return exp.Literal(this=tokens.all[0].text, is_string=tokens.types[0] is TokenType.STRING)
+    return None
 
 
 @cache

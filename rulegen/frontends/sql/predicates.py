@@ -78,12 +78,13 @@ class Predicates:
         self._as_opaque: dict[str, Predicate] = {}
         self._foreign: dict[str, Sql] = {}
 
-    def read(self, text: str, line: int) -> Predicate | Truth:
+    def read(self, text: str, line: int, span: TokenRange | None = None) -> Predicate | Truth:
+        """`span` is where the text stands, if it was written so."""
         if self.parser.lenient and "%s" in text and "%s" in _STRING.sub("", text):
             return self.unknown(text, line)  # A driver's parameter.
         if text not in self._known:
             try:
-                self._known[text] = self._read(text, line)
+                self._known[text] = self._read(text, line, span)
             except _Unrepeatable:
                 return self.unknown(text, line)
             except LineError:
@@ -96,8 +97,8 @@ class Predicates:
         found = self._known[text]
         return replace(found, line=line) if isinstance(found, Test) else found
 
-    def _read(self, text: str, line: int) -> Predicate | Truth:
-        whole, node = self.parser.read(text, line)
+    def _read(self, text: str, line: int, span: TokenRange | None) -> Predicate | Truth:
+        whole, node = self.parser.read(text, line, span)
         # MySQL's `!` binds more tightly than sqlglot takes it to.
         if text.startswith("!") or self._is_known_flag(text):
             return self.as_opaque(text, line)
