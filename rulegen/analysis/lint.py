@@ -127,7 +127,7 @@ class _TreeLinter:
             if not is_dead and node.conditions:
                 waiting.append((child, 0, child + 1, len(steps), _Step(condition, True, child)))
             elif is_dead and not is_gap(node):
-                yield self._dead(conditions[arm], condition, child)
+                yield self._dead(split, conditions[arm], condition, child)
         solver.rewind(base)
 
     @staticmethod
@@ -139,7 +139,7 @@ class _TreeLinter:
         condition = negate(self.nodes[split].conditions[-1])
         return Fault("dead-else", "note", message, condition, self.nodes[child].span)
 
-    def _dead(self, written: Condition, condition: Condition, child: int) -> Fault:
+    def _dead(self, split: int, written: Condition, condition: Condition, child: int) -> Fault:
         def fault(severity: Severity, message: str, removable: bool = False) -> Fault:
             span = self.nodes[child].span
             return Fault("dead-branch", severity, message, written, span, removable)
@@ -148,7 +148,10 @@ class _TreeLinter:
             if written == NEVER:
                 return fault("note", "This arm is switched off by a constant condition.")
             assumed = " under the assumptions" * (self.model.assumptions.condition != ALWAYS)
-            return fault("error", f"This arm's condition is never true{assumed}.")
+            *_, rest = self.tree.children(split)
+            # As in `WHEN NULL THEN 0 ELSE 0`, where the ELSE does what the arm was meant to.
+            severity: Severity = "note" if self._same_answer(child, rest) else "error"
+            return fault(severity, f"This arm's condition is never true{assumed}.")
         causes = self._causes(condition, child)
         hiders = [step.child for step in causes if not step.holds]
         if not hiders:

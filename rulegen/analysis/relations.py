@@ -41,16 +41,11 @@ _KEY_LENGTH = 8
 # test, and not which fail. That is sound, and spares it a clause for each test.
 _MOST_PAIRS = 2_500
 _ASCII_LOWER = {code: code + 32 for code in range(ord("A"), ord("Z") + 1)}
-
-
-def _blind(text: str) -> str:
-    """As the default collations of MySQL and SQL Server see it."""
-    return text.translate(_ASCII_LOWER)
-
-
+_ASCII_UPPER = {small: capital for capital, small in _ASCII_LOWER.items()}
+# What every engine's change of case does.
 _FOLDS: dict[str, Callable[[str], str]] = {
-    "lower": _blind,
-    "upper": lambda text: text.translate({small: big for big, small in _ASCII_LOWER.items()}),
+    "lower": lambda text: text.translate(_ASCII_LOWER),
+    "upper": lambda text: text.translate(_ASCII_UPPER),
 }
 
 
@@ -70,7 +65,7 @@ class _Subject:
 
     @cached_property
     def ends(self) -> dict[int, dict[str, set[str]]]:
-        """For the start (1) and the end (-1): each fixed text there, and those that extend it."""
+        """The patterns' prefixes (step 1) and reversed suffixes (-1), each with its extensions."""
         ends = {}
         for step in (1, -1):
             fixed = {fixed_start(pattern[::step]) for pattern in self.patterns} - {""}
@@ -81,8 +76,8 @@ class _Subject:
         return {step: dict(longer) for step, longer in ends.items()}
 
     @cached_property
-    def floating(self) -> dict[str, list[str]]:
-        """The patterns that say more than how the text starts or ends, by some of their letters."""
+    def unanchored(self) -> dict[str, list[str]]:
+        """The patterns that are no mere prefix or suffix, indexed by their longest piece."""
         found = defaultdict[str, list[str]](list)
         for pattern in sorted(each for each in self.patterns if not _is_one_end(each)):
             found[_longest_piece(pattern)[:_KEY_LENGTH]].append(pattern)
@@ -117,15 +112,15 @@ class _Subject:
         keys = {pattern[at : at + size] for at in range(len(pattern)) for size in sizes}
         parts = [
             In(f"{self.name} LIKE {wide}", boolean(True))
-            for key in sorted(key for key in keys if key in self.floating)
-            for wide in self.floating[key]
+            for key in sorted(key for key in keys if key in self.unanchored)
+            for wide in self.unanchored[key]
             if covers(wide, pattern)
         ]
         for step, longer in self.ends.items():
             fixed = fixed_start(pattern[::step])
             starts = (fixed[:n] for n in range(len(fixed), 0, -1))
             if known := next((start for start in starts if start in longer), None):
-                # The helper is the longest of the fixed texts that the text has at that end.
+                # The helper holds the longest of these prefixes, or suffixes, that the text has.
                 parts.append(In(f"{self.name} end {step}", categories(longer[known])))
         return all_of(parts)
 
@@ -151,7 +146,7 @@ class Relations:
         calls = {name: _in_standard_form(sql.call) for name, sql in foreign.items() if sql.call}
         self._dialect = next((sql.dialect for sql in foreign.values()), None)
         dialect = DIALECTS.get(self._dialect or "")
-        self._is_blind = bool(dialect and dialect.case_blind)
+        self._ignores_case = bool(dialect and dialect.case_blind)
         self._has_nan = bool(dialect and dialect.nan != "absent")
         self._features: dict[Term, Feature] = {_term_of(f): f for f in model.features}
         self._subjects: dict[Term, _Subject] = {}
@@ -225,15 +220,17 @@ class Relations:
 
     def _noted_text(self, function: str, subject: Term, texts: list[str]) -> Call | None:
         is_like = function in ("like", "ilike")
-        folded = self._is_blind or function == "ilike" or (is_like and self._dialect == "sqlite")
+        folded = (
+            self._ignores_case or function == "ilike" or (is_like and self._dialect == "sqlite")
+        )
         if folded:
             if not all(map(str.isascii, texts)):
                 return None
             if isinstance(subject, Call) and subject.function in _FOLDS:
                 subject = subject.arguments[0]
-            subject, texts = Call("lower", (subject,)), [*map(_blind, texts)]
+            subject, texts = Call("lower", (subject,)), [*map(_FOLDS["lower"], texts)]
         # Whether trailing spaces count depends on the collation and the operator.
-        if self._is_blind and any(text.endswith(" ") for text in texts):
+        if self._ignores_case and any(text.endswith(" ") for text in texts):
             return None
         noted = self._subject(subject)
         if is_like:

@@ -15,7 +15,7 @@ from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
 from rulegen.syntax.formulas import SQL_PATTERNS, formula_text
-from rulegen.syntax.text_functions import TEXT_RULES, is_disputed, pattern_of, replacements
+from rulegen.syntax.text_functions import TEXT_RULES, is_disputed, replacements
 
 # SQLite's parser holds no deeper nest of calls inside a CASE.
 _MOST_REPLACED = 16
@@ -129,10 +129,7 @@ def is_translated(sql: Sql, dialect: Dialect, constants: Collection[str] = ()) -
     """
     if not (sql.portable and sql.call) or sql.dialect == dialect.name:
         return False
-    if sql.dialect is not None:
-        return True
-    inexact = pattern_of(sql.call) is not None and not TEXT_RULES[dialect.name].plain_like
-    return inexact or bool(replacements(sql.call, constants, dialect.name))
+    return sql.dialect is not None or bool(replacements(sql.call, constants, dialect.name))
 
 
 def sql_code(

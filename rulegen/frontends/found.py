@@ -14,7 +14,7 @@ class FoundRules(NamedTuple):
     size: how many CASEs or functions it holds.
     unwanted: the codes of findings that would mislead here, such as a hole in `count(CASE ...)`.
     fixable: an arm can be removed without changing what the text around it means.
-    loose_arms: if given, the only arms that can be.
+    removable_arms: if given, the only arms that can be.
     labels: for features whose names hold stand-ins, what their author wrote.
     """
 
@@ -23,7 +23,7 @@ class FoundRules(NamedTuple):
     size: int = 1
     unwanted: frozenset[str] = frozenset()
     fixable: bool = True
-    loose_arms: Container[Span | None] | None = None
+    removable_arms: Container[Span | None] | None = None
     labels: dict[str, str] = {}  # noqa: RUF012
 
 

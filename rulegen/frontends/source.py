@@ -10,6 +10,8 @@ from rulegen.ir.origin import Origin
 
 MAX_MEGABYTES = 20
 
+_LINE_END = re.compile(r"\r\n?|\n")
+
 
 class LineError(RulegenError):
     """A fault on one line of a text, found by code that does not know the file's name."""
@@ -46,7 +48,11 @@ def read_text(path: Path, limited: bool = True) -> str:
 
 def split_lines(text: str) -> list[str]:
     """Unlike `str.splitlines`, only where Python and SQL count a line as ending."""
-    return re.split("\r\n?|\n", text)
+    return _LINE_END.split(text)
+
+
+def line_starts(text: str) -> list[int]:
+    return [0, *(found.end() for found in _LINE_END.finditer(text))]
 
 
 def excerpt(code: str, most: int = 60) -> str:

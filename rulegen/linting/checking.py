@@ -97,7 +97,7 @@ class FileCheck:
     def fixed(self) -> tuple["FileCheck", list[LintFinding]]:
         """The check of the text without its removable arms, and the findings that those were."""
         check, removed = self, list[LintFinding]()
-        while chosen := _apart(each for each in check._faults if _is_fixable(each)):
+        while chosen := _innermost(each for each in check._faults if _is_fixable(each)):
             arms = [(rules, fault.span) for fault, rules in chosen if fault.span]
             text = without_arms(SourceText(check.text), arms, self._scan)
             if text is None:
@@ -117,12 +117,12 @@ class FileCheck:
 
 def _is_fixable(located: _Located) -> bool:
     fault, rules = located
-    is_loose = rules.fixable and (rules.loose_arms is None or fault.span in rules.loose_arms)
-    return fault.removable and is_loose and bool(fault.span and fault.span.column)
+    can_go = rules.fixable and (rules.removable_arms is None or fault.span in rules.removable_arms)
+    return fault.removable and can_go and bool(fault.span and fault.span.column)
 
 
-def _apart(faults: Iterable[_Located]) -> list[_Located]:
-    """Those of rules that hold no other of them. A cut changes the text of the rules around it."""
+def _innermost(faults: Iterable[_Located]) -> list[_Located]:
+    """Leave out those of a CASE that encloses another with a fault, since that cut changes it."""
     in_order = sorted(faults, key=lambda each: (each.rules.span.line, each.rules.span.column))
     spans = list(dict.fromkeys(each.rules.span for each in in_order))
     outer = {

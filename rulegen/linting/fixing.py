@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from rulegen.analysis.relations import Relations
 from rulegen.frontends.found import FoundRules, Unread
+from rulegen.frontends.source import line_starts
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import retyped, untyped, with_tests
 from rulegen.ir.tree import Span
@@ -15,14 +16,13 @@ from rulegen.solver.search import DEFAULT_BUDGET
 
 Scanner = Callable[[str], Iterable[FoundRules | Unread]]
 
-_LINE_END = re.compile(r"\r\n?|\n")
 _REST_OF_LINE = re.compile(r"[ \t]*(\r\n?|\n)?")
 
 
 class SourceText:
     def __init__(self, text: str) -> None:
         self.text = text
-        self._starts = [0, *(found.end() for found in _LINE_END.finditer(text))]
+        self._starts = line_starts(text)
 
     def offsets(self, span: Span) -> tuple[int, int]:
         start = self._starts[span.line - 1] + span.column - 1

@@ -25,23 +25,19 @@ class TextRules(NamedTuple):
     mapping: the case mappings that it applies to `exact` text. "unknown" ones hold for the common
         letters, on which all versions of Unicode agree.
     exact: a column's text, whatever its collation.
-    plain_like: whether its LIKE is exact without that.
     """
 
     mapping: Literal["ascii", "simple", "full", "unknown"]
     exact: str = "{}"
-    plain_like: bool = True
 
 
 TEXT_RULES = {
-    "sqlite": TextRules("ascii", "{} COLLATE BINARY", plain_like=False),
+    "sqlite": TextRules("ascii", "{} COLLATE BINARY"),
     "duckdb": TextRules("simple"),
     "postgres": TextRules("ascii", '{}::text COLLATE "C"'),
-    "mysql": TextRules("unknown", "CONVERT({} USING utf8mb4) COLLATE utf8mb4_bin", False),
+    "mysql": TextRules("unknown", "CONVERT({} USING utf8mb4) COLLATE utf8mb4_bin"),
     "spark": TextRules("full"),
-    "tsql": TextRules(
-        "unknown", "CAST({} AS NVARCHAR(MAX)) COLLATE Latin1_General_100_BIN2", False
-    ),
+    "tsql": TextRules("unknown", "CAST({} AS NVARCHAR(MAX)) COLLATE Latin1_General_100_BIN2"),
     "bigquery": TextRules("full"),
     "snowflake": TextRules("full"),
 }

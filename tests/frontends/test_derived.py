@@ -241,7 +241,7 @@ def test_text_functions_give_what_duckdb_gave(test, run_sql, tmp_path):
 
 
 @pytest.mark.parametrize("dialect", [name for name, each in DIALECTS.items() if each.runs])
-@pytest.mark.parametrize("source", [None, "duckdb"])
+@pytest.mark.parametrize("source", ["spark", "duckdb"])
 def test_every_engine_changes_case_and_matches_alike(source, dialect, run_sql):
     for test in TEXT_TESTS:
         _, model = text_rules(test, source)
@@ -251,12 +251,22 @@ def test_every_engine_changes_case_and_matches_alike(source, dialect, run_sql):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
+@pytest.mark.parametrize("source", ["spark", "duckdb"])
 @pytest.mark.parametrize("test", TEXT_TESTS)
-def test_exact_text_functions_read_back(test, dialect):
-    _, model = text_rules(test, None)
+def test_exact_text_functions_read_back(test, source, dialect):
+    _, model = text_rules(test, source)
     read_back = read_sql(rulegen.emit(model, "sql", dialect=dialect), "r.sql", None, None)
-    if dialect != "snowflake":  # It folds the bare name to capitals.
+    assert [answer(read_back, row) for row in TEXT_ROWS] == [answer(model, x) for x in TEXT_ROWS]
+    if dialect in ("sqlite", "postgres", "mysql", "tsql"):  # Elsewhere the name gains quotes.
         assert rulegen.diff(model, read_back).same
+
+
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_translated_arithmetic_reads_back(dialect):
+    model = read_python(PYTHON.replace("tier.lower()", "tier"), "r.py", None, None)
+    read_back = read_sql(rulegen.emit(model, "sql", dialect=dialect), "r.sql", None, None)
+    assert [answer(read_back, row) for row in ROWS] == [answer(model, row) for row in ROWS]
+    assert rulegen.diff(model, read_back).same
 
 
 @pytest.mark.parametrize(
@@ -264,6 +274,7 @@ def test_exact_text_functions_read_back(test, dialect):
     [
         ("lower(s) = 'silver'", "postgres"),
         ("lower(s) = 'οδος'", "duckdb"),
+        ("s LIKE 'a%'", None),
         ("s LIKE 'a%'", "sqlite"),
         ("s LIKE 'a%'", "mysql"),
         (r"s LIKE 'a\%'", "postgres"),
@@ -285,7 +296,10 @@ def test_python_tests_of_part_of_a_text(tmp_path):
     text = """
 WORDS = ["bus", "van"]
 def kind(name: str, code):
-    assert code > 0
+    assert code >= 0
+    if code == 0:
+        message = f"No code for {name}"
+        raise ValueError(message)
     if any(word in name.lower() for word in WORDS): return 1
     if name.startswith(("a", "b")) and "z" not in name: return 2
     if name.strip().endswith("x"): return 3
@@ -298,6 +312,6 @@ def kind(name: str, code):
     assert [answer(model, row) for row in rows] == expected == [1, 2, 4, 3, 4, 1]
     assert list(rulegen.predict(model, pd.DataFrame(rows))) == expected
     assert in_code(model, ".mjs", rows, tmp_path) == expected
-    assert answer(model, {"name": "ab", "code": 0}) is None
+    assert [answer(model, {"name": "ab", "code": code}) for code in (-1, 0)] == [None, None]
     with pytest.raises(rulegen.RulegenError, match="not supported"):
         read_python("def f(row):\n  return 1 if 'a' in row else 2", "r.py", None, None)

@@ -122,6 +122,11 @@ def test_a_condition_that_is_never_true(lint, test):
     assert (finding.line, finding.message) == (3, "This arm's condition is never true.")
 
 
+def test_an_arm_that_is_never_true_is_a_note_if_the_else_answers_alike(lint):
+    text = "CASE x WHEN 1 THEN 'a' WHEN NULL THEN NULL END,\nCASE x WHEN NULL THEN 0 ELSE 1 END"
+    assert places(lint(text)) == [(1, "dead-branch", "note"), (2, "dead-branch", "error")]
+
+
 def test_an_arm_that_is_switched_off_is_no_error(lint):
     assert places(lint(case("1 = 0 AND x > 1"))) == [(2, "dead-branch", "note")]
     text = "DEBUG = False\ndef f(x):\n  if DEBUG and x > 1: return 1\n  return 2\n"

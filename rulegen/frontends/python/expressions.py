@@ -27,8 +27,16 @@ from rulegen.frontends.formulas import (
 from rulegen.frontends.python.constants import NotConstant, called_name
 from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.source import LineError
-from rulegen.ir import expr
-from rulegen.ir.expr import PORTABLE, TEXT_FUNCTIONS, Call, Sql, result_kind, trimmed
+from rulegen.ir.expr import (
+    PORTABLE,
+    TEXT_FUNCTIONS,
+    Call,
+    ColumnRef,
+    Sql,
+    Term,
+    result_kind,
+    trimmed,
+)
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.values import Order
 from rulegen.syntax.formulas import derived
@@ -57,22 +65,18 @@ _READERS: dict[str, Kind] = {
     "_date": "date",
 }
 _ARITHMETIC: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-# With how many arguments each takes.
+# The methods that are read, with how many arguments each takes.
 _METHODS = dict.fromkeys(("lower", "upper", "strip", "abs", *_MISSING_TESTS), 0) | {
     "isin": 1,
     "startswith": 1,
     "endswith": 1,
     "between": 2,
 }
+# The functions with which a file that rulegen wrote derives a value.
 _HELPERS = {"_divide": "/"} | {
-    f"_{name}": name
-    for name in ("ieee_divide", "is_null", "unless_null", "like", "not", *TEXT_FUNCTIONS)
+    f"_{name}": name for name in ("ieee_divide", "is_null", "like", "not", *TEXT_FUNCTIONS)
 }
 _KEEPING_NAN = ("_ranked", "_nullable", "_truth")
-
-
-class ColumnRef(Struct, frozen=True):
-    name: str
 
 
 class Constant(Struct, frozen=True):
@@ -116,7 +120,7 @@ class Scope:
         self._owner, self._self = source.owners.get(function), None
         if self._owner and "staticmethod" not in map(ast.unparse, function.decorator_list):
             self._self = self.parameters.pop(0) if self.parameters else None
-        self._function = function
+        self.function = function
         self.start_again()
         # The columns that are read through the helpers of a file that rulegen wrote.
         self.declared: dict[str, Feature] = {}
@@ -211,8 +215,10 @@ class Scope:
                 [ast.GeneratorExp(test, [ast.comprehension(ast.Name(name), items, [])])],
             ):
                 return Junction(joiner == "all", tuple(self._for_each(node, test, name, items)))
-            case ast.Call(ast.Name(helper), [first, *rest], []) if helper in _HELPERS:
-                return self._helper(node, _HELPERS[helper], first, rest)
+            case ast.Call(ast.Name("_unless_null"), [value, *_], []):
+                return self.meaning(value)
+            case ast.Call(ast.Name(helper), [_, *_] as arguments, []) if helper in _HELPERS:
+                return self._derive(node, _HELPERS[helper], *map(self.meaning, arguments))
             case ast.Call(ast.Attribute(subject, method), arguments, []) if method in _METHODS and (
                 len(arguments) == _METHODS[method]
             ):
@@ -231,7 +237,7 @@ class Scope:
 
     @cached_property
     def _reads_arrays(self) -> bool:
-        calls = (node for node in ast.walk(self._function) if isinstance(node, ast.Call))
+        calls = (node for node in ast.walk(self.function) if isinstance(node, ast.Call))
         return any(called_name(call) in ("select", "where", "isin") for call in calls)
 
     def _mask(self, node: ast.expr) -> Formula:
@@ -260,12 +266,12 @@ class Scope:
         return self._derive(node, function, left, right)
 
     def _derive(self, node: ast.expr | ast.pattern, function: str, *operands: Symbol) -> ColumnRef:
-        terms: list[expr.Term] = []
+        terms: list[Term] = []
         for operand in operands:
             match operand:
                 case ColumnRef(name):
                     known = self.derived.get(name)
-                    terms.append((known and known.call) or expr.ColumnRef(name))
+                    terms.append((known and known.call) or operand)
                 case Constant(int() | float() as number) if abs(number) < 1e300:
                     terms.append(float(number))
                 case Constant(str(pattern)) if "\\" not in pattern:
@@ -279,14 +285,6 @@ class Scope:
             raise self.refuse(node, "Work it out as a column beforehand.")
         self.derived[sql.text] = sql
         return ColumnRef(sql.text)
-
-    def _helper(
-        self, node: ast.expr, function: str, first: ast.expr, rest: list[ast.expr]
-    ) -> Symbol:
-        """How a file that rulegen wrote derives a value."""
-        if function == "unless_null":
-            return self.meaning(first)
-        return self._derive(node, function, *map(self.meaning, (first, *rest)))
 
     def _method(self, node: ast.Call, subject: ast.expr, name: str, given: list[Symbol]) -> Symbol:
         """A method of text, or of a pandas Series."""
@@ -320,7 +318,7 @@ class Scope:
         """Whether it cannot be a row or a list, in which `in` would look for a member."""
         if not isinstance(value, ColumnRef):
             return False
-        hints = (x.annotation for x in self._function.args.args if x.arg == value.name)
+        hints = (x.annotation for x in self.function.args.args if x.arg == value.name)
         return value.name in self.derived or any(x and ast.unparse(x) == "str" for x in hints)
 
     def _for_each(

@@ -12,7 +12,7 @@ from rulegen.frontends.formulas import Formula, Junction, Not, Test, infer_featu
 from rulegen.frontends.found import FoundRules, Unread
 from rulegen.frontends.python.constants import assignment, called_name, is_logging, is_numpy
 from rulegen.frontends.python.control_flow import ControlFlow
-from rulegen.frontends.python.expressions import ColumnRef, Constant, Scope, Symbol
+from rulegen.frontends.python.expressions import Constant, Scope, Symbol
 from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.python.printed_trees import (
     is_export_text,
@@ -23,7 +23,7 @@ from rulegen.frontends.python.statements import Statements
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.ir.builder import flatten
 from rulegen.ir.conditions import In
-from rulegen.ir.expr import Sql
+from rulegen.ir.expr import ColumnRef, Sql
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Span
@@ -57,12 +57,12 @@ def scan(text: str) -> Iterator[FoundRules | Unread]:
             yield Unread(function.lineno, "An expression in it nests too deeply. Split it up.")
         else:
             labels = {each.name: each.name.partition("  # ")[0] for each in model.features}
-            loose = set(_loose_arms(source, function))
-            yield FoundRules(model, source.span(function), loose_arms=loose, labels=labels)
+            removable = set(_removable_arms(source, function))
+            yield FoundRules(model, source.span(function), removable_arms=removable, labels=labels)
 
 
-def _loose_arms(source: PythonSource, function: ast.FunctionDef) -> Iterator[Span]:
-    """Those that leave a whole statement when they go, and whose tests call nothing."""
+def _removable_arms(source: PythonSource, function: ast.FunctionDef) -> Iterator[Span]:
+    """The arms that can be cut out: what is left is still Python, and no call is lost."""
     for node in ast.walk(function):
         if isinstance(node, ast.If) and not any(
             isinstance(x, ast.Call) for x in ast.walk(node.test)
@@ -128,7 +128,7 @@ class _LenientScope(Scope):
             else getattr(part, "id", None) not in self._unsettled
             for part in parts
         )
-        # A comment sets it apart from the same text where that may have another value.
+        # The suffix keeps it apart from the same text elsewhere, which may have another value.
         mark = self._bindings if repeats else (node.lineno, node.col_offset)
         name = f"{ast.unparse(node)}  # {mark}"
         self.unknown.add(name)
@@ -189,11 +189,11 @@ def _is_rule_like(function: ast.FunctionDef) -> bool:
                 )
                 if isinstance(statement, ast.Return) or returned in _stored(statement):
                     compares, answers = compares or chooses, answers + 1 + chooses
-            case ast.Raise() | ast.Pass() | ast.Expr(ast.Constant()):
+            case ast.Raise() | ast.Assert() | ast.Pass() | ast.Expr(ast.Constant()):
                 pass
-            case _ if not (
-                is_logging(statement) or isinstance(statement, ast.Import | ast.ImportFrom)
-            ):
+            case ast.Import() | ast.ImportFrom():
+                pass
+            case _ if not is_logging(statement):
                 return False
     if not (compares and answers > 1):
         return False

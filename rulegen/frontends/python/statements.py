@@ -82,6 +82,8 @@ class Statements:
                 return None if self._assigning else self._returned(value, node.lineno)
             case ast.Return() | ast.Raise():
                 return None if self._assigning else Node(span=self._span(node))
+            case ast.Assert() if self.scope.lenient:
+                return None  # It is meant never to fail, so that is no finding.
             case ast.Assert(test):
                 fails = ast.copy_location(ast.UnaryOp(ast.Not(), test), test)
                 raises = ast.copy_location(ast.Raise(), node)
@@ -104,7 +106,8 @@ class Statements:
         name, value = assigned
         if name == self._result:
             return self._answer(value) if self._assigning else None
-        self.scope.bind(name, node, value, node not in self._outermost)
+        if not (isinstance(value, ast.JoinedStr) and name in _messages(self.scope.function)):
+            self.scope.bind(name, node, value, node not in self._outermost)
         return None
 
     def _choice(self, branches: list[Branch], otherwise: list[Statement]) -> Choice | None:
@@ -229,6 +232,20 @@ class Statements:
 
     def _answers(self, node: ast.expr) -> list[Statement]:
         return [found] if (found := self._answer(node)) else []
+
+
+def _messages(function: ast.FunctionDef) -> set[str]:
+    """The variables that are read only to raise an error or to log."""
+    messages, others = set[str](), set[str]()
+    waiting: list[tuple[ast.AST, set[str]]] = [(function, others)]
+    while waiting:
+        node, names = waiting.pop()
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+            names.add(node.id)
+        elif isinstance(node, ast.Raise) or (isinstance(node, ast.Expr) and is_logging(node)):
+            names = messages
+        waiting += ((child, names) for child in ast.iter_child_nodes(node))
+    return messages - others
 
 
 def _conditional(node: ast.expr) -> tuple[ast.expr, ast.expr, ast.expr] | None:

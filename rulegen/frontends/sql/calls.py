@@ -40,9 +40,11 @@ _FUNCTIONS: dict[type, str] = {
 }
 # Other engines divide whole numbers as integers or as decimals.
 _DIVISION = {"duckdb": "ieee_divide", "spark": "/", "bigquery": "/"}
-# SQLite changes the case of ASCII letters only, and the LIKE of three engines ignores case. Some
-# trim more than spaces, or tell the NULL of a division by zero from NaN.
+# SQLite changes the case of ASCII letters only. The LIKE of three engines ignores case, and SQL
+# with no dialect may be for one of them. Some trim more than spaces, or tell the NULL of a division
+# by zero from NaN.
 _UNLIKE = {
+    "": {"like"},
     "sqlite": {"lower", "upper", "like"},
     "mysql": {"lower", "upper", "like"},
     "tsql": {"lower", "upper", "like"},
@@ -121,19 +123,25 @@ def _term(node: exp.Expr, names: NameResolver, operands: dict[int, Sql], depth: 
     except Unsupported:
         pass
     function, parts = _parts(node, names.parser.name)
-    if function is None or depth > MAX_DEPTH:
+    call = None
+    if function and depth <= MAX_DEPTH:
+        arguments = tuple([_term(part, names, operands, depth + 1) for part in parts])
+        call = _with_like(Call(function, arguments), names.parser.name)
+    if call is None:
         return Sql(node.sql(names.parser.grammar, comments=False), names.parser.name)
-    call = Call(function, tuple([_term(part, names, operands, depth + 1) for part in parts]))
-    match call:
-        case Call(name, (subject, str(text))) if name in AFFIXES and (like := as_like(name, text)):
-            call = Call("like", (subject, like))
-        case Call(name) if name in AFFIXES:
-            return Sql(node.sql(names.parser.grammar, comments=False), names.parser.name)
-        case Call("ilike", (ColumnRef() as column, str(text))) if text.isascii():
-            if lower := _LOWER_IN_ILIKE.get(names.parser.name or ""):
-                call = Call("like", (Call(lower, (column,)), text.lower()))
     negated = isinstance(node, exp.NEQ) or node.args.get("negate")
     return Call("not", (call,)) if negated else call
+
+
+def _with_like(call: Call, dialect: str | None) -> Call | None:
+    """Other tests of a pattern as LIKE. None if it cannot be, and is no call of its own."""
+    match call:
+        case Call("ilike", (ColumnRef() as column, str(text))) if text.isascii():
+            if lower := _LOWER_IN_ILIKE.get(dialect or ""):
+                return Call("like", (Call(lower, (column,)), text.lower()))
+        case Call(name, (subject, str(text))) if name in AFFIXES and (like := as_like(name, text)):
+            return Call("like", (subject, like))
+    return None if call.function in AFFIXES else call
 
 
 def _parts(node: exp.Expr, dialect: str | None) -> tuple[str | None, list[exp.Expr]]:

@@ -12,7 +12,7 @@ from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.frontends.sql.case import COMPUTED, ParsedNode, parse_case
 from rulegen.frontends.sql.dbt import check_static, without_jinja
 from rulegen.frontends.sql.names import NameResolver
-from rulegen.frontends.sql.parser import SqlParser, TokenRange, Tokens, Unparsed
+from rulegen.frontends.sql.parser import SqlParser, TokenRange, Tokens, Unparsed, token_types
 from rulegen.frontends.sql.predicates import Predicates
 from rulegen.frontends.sql.semantics import lower_case
 from rulegen.frontends.sql.source_literals import leaves_as_written
@@ -23,15 +23,9 @@ from rulegen.options import LoadOptions
 from rulegen.syntax.sql_type_guard import without_guard
 from rulegen.syntax.text_functions import case_functions
 
-_LIST_ENDS = frozenset(
-    TokenType[name]
-    for name in (
-        *("FROM", "WHERE", "INTO", "GROUP_BY", "ORDER_BY", "LIMIT"),
-        *("UNION", "INTERSECT", "SEMICOLON", "R_PAREN", "SELECT", "SET"),
-    )
+_LIST_ENDS = token_types(
+    "FROM WHERE INTO GROUP_BY ORDER_BY LIMIT UNION INTERSECT SEMICOLON R_PAREN SELECT SET"
 )
-
-
 # After a CASE or a bracket, these go on with the expression and are no alias.
 _POSTFIX = (TokenType.ISNULL, TokenType.NOTNULL, TokenType.L_BRACKET, TokenType.NOT)
 
@@ -129,8 +123,7 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
         predicates = Predicates(NameResolver(case, parser, {}))
         entries = parse_case(case, predicates)
     except Unparsed as error:
-        hint = "If it is meant for another engine, name that with --dialect."
-        raise LineError(error.line, f"{error} {hint}") from None
+        raise LineError(error.line, f"{error} {error.HINT}") from None
     literals, computed = None, dict[str, Sql]()
     if any(entry.literal and entry.literal.type == COMPUTED for entry in entries):
         entries = [_as_expression(entry, predicates, computed) for entry in entries]

@@ -18,7 +18,7 @@ import sqlglot
 from sqlglot import Token, TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError, TokenError
 
-from rulegen.frontends.source import LineError, excerpt, split_lines
+from rulegen.frontends.source import LineError, excerpt, line_starts, split_lines
 from rulegen.ir.tree import Span
 from rulegen.syntax.dialects import Dialect, find_dialect
 
@@ -34,7 +34,7 @@ _LEAD = ","
 _BRACKET_CLOSERS = frozenset(_CLOSERS.values()) - {TokenType.END}
 
 
-# In the names that stand for Jinja.
+# Marks the names that stand in for Jinja.
 JINJA = "__jinja__"
 
 
@@ -44,6 +44,8 @@ def token_types(names: str) -> frozenset[TokenType]:
 
 class Unparsed(LineError):
     """Text that is not of this dialect, though it may be of another."""
+
+    HINT = "If it is meant for another engine, name that with --dialect."
 
 
 class Tokens:
@@ -118,7 +120,7 @@ class Tokens:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(found.end() for found in re.finditer("\r\n?|\n", self.source))]
+        return line_starts(self.source)
 
     def span(self) -> "TokenRange":
         return TokenRange(self, 0, len(self.all))

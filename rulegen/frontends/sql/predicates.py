@@ -26,7 +26,7 @@ from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.normal_form import normal_form
 from rulegen.frontends.sql.parser import JINJA, TokenRange, Tokens, Unparsed, token_types
 from rulegen.frontends.sql.source_literals import constant_texts, threshold
-from rulegen.frontends.sql.text_calls import restored
+from rulegen.frontends.sql.translated import restored
 from rulegen.ir.expr import Sql
 from rulegen.ir.schema import Feature, SqlLiteral
 from rulegen.ir.values import NumberSet, Order, ValueSet

@@ -26,7 +26,7 @@ _WHOLE_CASE = re.compile(r"\bcase\s.*\bwhen\b.*\bthen\b.*\bend\b", re.IGNORECASE
 _ESCAPED_STRING = re.compile(r"""\\(['"])(.*?)\\\1""", re.DOTALL)
 _BODIES = token_types("HEREDOC_STRING RAW_STRING")
 _NOT_BEFORE_CASE = token_types("ALIAS COLON PARAMETER")
-# A NULL is what these are there for.
+# Inside these, a CASE gives NULL on purpose.
 _TAKING_NULL = frozenset(
     {"count", "count_big", "approx_count_distinct", "coalesce", "ifnull", "nvl"}
 )
@@ -158,5 +158,4 @@ def _caller(case: TokenRange) -> str:
 
 def _unread(line: int, error: LineError, tokens: Tokens | None = None) -> Unread:
     reason = with_jinja(str(error), tokens) if tokens else str(error)
-    hint = " If it is meant for another engine, name that with --dialect."
-    return Unread(line, reason + hint * isinstance(error, Unparsed))
+    return Unread(line, f"{reason} {error.HINT}" if isinstance(error, Unparsed) else reason)

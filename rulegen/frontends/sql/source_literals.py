@@ -14,16 +14,13 @@ from msgspec.structs import replace
 from sqlglot import TokenType, exp
 
 from rulegen.frontends.formulas import Unsupported
-from rulegen.frontends.sql.parser import TokenRange
+from rulegen.frontends.sql.parser import TokenRange, token_types
 from rulegen.ir.schema import SqlLiteral, to_seconds
 from rulegen.ir.tree import Node
 from rulegen.syntax.dialects import Dialect
 
 _NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
-_OPERATORS = frozenset(
-    TokenType[name]
-    for name in ("EQ", "NEQ", "NULLSAFE_EQ", "LT", "LTE", "GT", "GTE", "BETWEEN", "AND", "FROM")
-)
+_OPERATORS = token_types("EQ NEQ NULLSAFE_EQ LT LTE GT GTE BETWEEN AND FROM")
 
 
 def constant_texts(comparison: TokenRange, count: int, first: bool) -> list[str]:
