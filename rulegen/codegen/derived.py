@@ -17,7 +17,7 @@ from rulegen.syntax.dialects import Dialect
 from rulegen.syntax.formulas import SQL_PATTERNS, formula_text
 from rulegen.syntax.text_functions import TEXT_RULES, is_disputed, replacements
 
-# SQLite's parser holds no deeper nest of calls inside a CASE.
+# SQLite 3.40 parses about 26 nested calls, and fewer inside nested CASEs.
 _MOST_REPLACED = 16
 
 

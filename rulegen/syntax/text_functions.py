@@ -9,13 +9,14 @@ import re
 from collections.abc import Collection
 from functools import cache
 from typing import Literal, NamedTuple
-from unicodedata import ucd_3_2_0
 
 from rulegen.ir.expr import PORTABLE, Call, Term, terms_in
 
 CASE_FUNCTIONS = ("lower", "upper", "simple_lower", "simple_upper")
 # Takes the place of a letter that must stay as it is, and that no constant holds.
 _NO_LETTER = "\ufffd"
+# The Latin, Greek and Cyrillic letters of European languages.
+_COMMON_PAIR = re.compile("[\u00c0-\u017f\u0386-\u03ce\u0400-\u045f]{2}")
 _LAST_CASED = 0x1E9FF
 
 
@@ -100,9 +101,8 @@ def _changed_letters(direction: str, with_common: bool) -> list[tuple[str, set[s
 
 
 def _are_pair(letter: str, other: str) -> bool:
-    """Whether each is the other case of the other, in the oldest tables that engines use."""
-    is_old = all(ucd_3_2_0.category(x) in ("Lu", "Ll") and x < "\u0500" for x in letter + other)
-    return is_old and other.swapcase() == letter
+    """Whether both are common letters, and each is the other case of the other."""
+    return bool(_COMMON_PAIR.fullmatch(letter + other)) and other.swapcase() == letter
 
 
 def _may_match(text: str, pattern: str) -> bool:
