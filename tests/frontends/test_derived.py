@@ -196,6 +196,7 @@ def test_export_text(fitted, options):
     [
         ("rpart", "n= 9\n\nnode), split, n, loss, yval, (yprob)\n1) root 9 4 a (0.5 0.5)"),
         ("J48", "wind = weak: go (3.0)\nwind = strong\n|   x <= 2: stay (2.0/1.0)"),
+        ("m2cgen", "def add_vectors(a, b): pass\ndef score(input):\n  return add_vectors([], [])"),
         ("Spark", "  If (feature 0 <= 1.5)\n   Predict: 0.0\n  Else (feature 0 > 1.5)"),
     ],
 )

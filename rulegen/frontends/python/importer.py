@@ -27,6 +27,10 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
     function, feature_names = options.get("function"), as_list(options.get("feature_names"))
     if is_export_text(text):
         return read_export_text(text, name)
+    if "def score(input):" in text and "def add_vectors(" in text:
+        raise RulegenError(
+            "It is a forest as m2cgen writes one, which is not read. Import the fitted model."
+        )
     source = PythonSource(text)
     comments = GeneratedComments(text)
     chosen = source.function(function or comments.option("name"))
