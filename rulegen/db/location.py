@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rulegen.errors import RulegenError
-from rulegen.options import DatabaseOptions, ReadOptions
+from rulegen.options import DatabaseOptions, ReadOptions, flag
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ def locate(data: Any, options: DatabaseOptions, reading: ReadOptions) -> Locatio
         raise RulegenError("--database needs either --table NAME or --query SQL.")
     if re.search(r"://[^/@]*:[^/]*@", str(table)):  # Messages and models show the table's name.
         raise RulegenError("--table has a URL with a password. Give that as --database instead.")
-    for name in (name for name, value in reading.items() if value):
-        raise RulegenError(f"--{name.replace('_', '-')} is for reading files. Leave it out.")
+    if given := [name for name, value in reading.items() if value]:
+        raise RulegenError(f"{flag(given[0])} is for reading files. Leave it out.")
     return Location(data, database or "", str(table or ""), query or "")
 
 

@@ -2,7 +2,7 @@
 
 Column `c<i>` has a code: 0 for a missing value, and else one more than its rank. Then come the
 `label` (a class's position, or the value), the `weight` and the count `n` if there are any, and
-the row's `lot` or `moment`, which place it in folds.
+the row's `bucket` or `moment`, which place it in folds.
 """
 
 from collections.abc import Mapping, Sequence
@@ -80,32 +80,35 @@ def coded(table: DbTable, profile: TableProfile, target: LabelColumn, fold_hash:
     if fold_hash.of > 1 and target.count and not fold_hash.key:
         return _dealt_out(sql, select({**result, **kept("hashed")}, source), [*result], fold_hash)
     if fold_hash.of > 1:
-        result["lot"] = small(f"({_number(profile, target, fold_hash, codes)}) % {fold_hash.of}")
+        result["bucket"] = small(f"({_number(profile, target, fold_hash, codes)}) % {fold_hash.of}")
     return select(result, source)
 
 
 def _dealt_out(sql: SqlBuilder, source: str, names: Sequence[str], fold_hash: FoldHash) -> str:
-    """Each row cut into pieces that share its count `n`, and have a `lot` each.
+    """Each row split into pieces that share its count `n`, and have a `bucket` each.
 
-    A few pieces take a lot at random. They are of the size that makes the lots vary as much as if
-    every counted row had drawn its own, and the rest of the count is shared evenly.
+    SQL cannot draw a bucket for each counted row. So a few pieces draw one, sized to give the same
+    variance between buckets, and the rest of the count is shared evenly.
     """
-    lots, big = fold_hash.of, sql.dialect.as_bigint.format
+    buckets, big = fold_hash.of, sql.dialect.as_bigint.format
     sizes = sorted({int(2 ** (power / 2)) for power in range(48)})
     size = halving("n", [str(_PIECES * each**2) for each in sizes[1:]], [*map(str, sizes)])
     others = kept(*(name for name in names if name != "n"))
     sized = select({**others, **kept("hashed"), "whole": big("n"), "step": big(size)}, source)
     beside = {**others, **kept("hashed", "whole", "step")}
-    pieces = sql.stack([*map(str, range(_PIECES + lots))], beside, sized)
+    pieces = sql.stack([*map(str, range(_PIECES + buckets))], beside, sized)
     rest = f"(whole - {_PIECES} * step + item - {_PIECES})"
     count = (
         f"CASE WHEN item >= whole AND item < {_PIECES} THEN 0 WHEN item < {_PIECES} THEN step "
-        f"WHEN whole <= {_PIECES} THEN 0 ELSE ({rest} - {rest} % {lots}) / {lots} END"
+        f"WHEN whole <= {_PIECES} THEN 0 ELSE ({rest} - {rest} % {buckets}) / {buckets} END"
     )
     drawn = sql.hash(fold_hash.seed, ["hashed", "item"])
-    lot = f"(CASE WHEN item < {_PIECES} THEN {drawn} ELSE hashed + item END) % {lots}"
-    dealt = {"n": sql.dialect.as_float.format(count), "lot": sql.dialect.as_smallint.format(lot)}
-    return select(kept(*names, "lot"), select({**others, **dealt}, pieces), "n > 0")
+    bucket = f"(CASE WHEN item < {_PIECES} THEN {drawn} ELSE hashed + item END) % {buckets}"
+    dealt = {
+        "n": sql.dialect.as_float.format(count),
+        "bucket": sql.dialect.as_smallint.format(bucket),
+    }
+    return select(kept(*names, "bucket"), select({**others, **dealt}, pieces), "n > 0")
 
 
 def _number(
@@ -301,7 +304,7 @@ def _slot(sql: SqlBuilder, case: str, fold: Fold) -> str:
     if not fold.held:
         return case
     if not fold.period:
-        held = f"(lot + {fold.shift}) * {fold.held} % {fold.of} < {fold.held}"
+        held = f"(bucket + {fold.shift}) * {fold.held} % {fold.of} < {fold.held}"
         return f"{case} + CASE WHEN {held} THEN 1 ELSE 0 END"
     start, stop, column = fold.period
     time = "moment" if column is None else f"{code_name(column)} - 1"

@@ -274,8 +274,8 @@ def train_in(
             options = _with_depth(options, found.columns, label)
         config = _with_folds(make_config(options, goal, size, directions), size)
 
-        lots = 1 if moment else len(config.folds) or config.holdout.of
-        fold_hash = FoldHash(lots, int(options["seed"]), key, moment)
+        buckets = 1 if moment else len(config.folds) or config.holdout.of
+        fold_hash = FoldHash(buckets, int(options["seed"]), key, moment)
         rows = table.database.stage(coded(table, found, label, fold_hash))
         origin = Origin(table.name, left_out=(*left_out, *found.left_out))
         schema = Model.of(features, (), label.task, label.classes, target, origin=origin)

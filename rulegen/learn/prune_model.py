@@ -111,16 +111,10 @@ def prune_model(
             data, columns if regrows or scores or holds_some else unfolded, regrows or scores
         )
     if model.is_additive:
-        recounts = model.origin.stale_counts or options["prune"] == "none"
-        after = recounted_trees(model, rows) if rows and recounts else model
-        after = prune_scorecard(after, options["max_tests"], rows)
-        if any(options.get(name) is not None for name in ("positive", *DECIDING)):
-            after = decide_additive(after, options, rows)
-        tables = {
-            _DATA: rows,
-            VALIDATION: None if validation is None else read(validation, unfolded),
-        }
-        return Pruned(model, after, {name: table for name, table in tables.items() if table})
+        held = None if validation is None else read(validation, unfolded)
+        return _pruned(
+            model, _prune_additive(model, options, rows), {_DATA: rows, VALIDATION: held}
+        )
     stale, held_name = rows is not None and _counts_differ(model, rows), VALIDATION
     if rows and validation is None and holds_some:
         fold = holdout_of(options["holdout"] or HOLDOUT, options["seed"], rows.times)
@@ -176,17 +170,25 @@ def prune_model(
     if found and held:
         found = score(after, held, held_name)
     elif model.origin.growth is None:
-        # The folds' trees only stand in for this one, so their score is not its own.
+        # An imported tree was not grown as the folds' trees were, so their score is not its own.
         found = None
     elif not found and scores and rows and not (stale or held):
         found = _cross_validated(model, rows, options, goal)
-    named = {_DATA: rows, held_name: held}
     after = after.with_origin(score=found, latest_score=None, imitation=None)
-    return Pruned(model, after, {name: table for name, table in named.items() if table})
+    return _pruned(model, after, {_DATA: rows, held_name: held})
 
 
-def decide_additive(model: Model, options: TrainOptions, rows: LabelledRows | None) -> Model:
-    """An additive model with the decision that the options ask for."""
+def _pruned(before: Model, after: Model, tables: dict[str, LabelledRows | None]) -> Pruned:
+    return Pruned(before, after, {name: table for name, table in tables.items() if table})
+
+
+def _prune_additive(model: Model, options: TrainOptions, rows: LabelledRows | None) -> Model:
+    """Count again, cut to the budget of tests, and set the decision, as the options ask."""
+    if rows and (model.origin.stale_counts or options["prune"] == "none"):
+        model = recounted_trees(model, rows)
+    model = prune_scorecard(model, options["max_tests"], rows)
+    if all(options.get(name) is None for name in ("positive", *DECIDING)):
+        return model
     if rows is None and (options["flag_rate"] or options["class_weight"] == "balanced"):
         option = "--flag-rate" if options["flag_rate"] else "--class-weight balanced"
         raise RulegenError(f"For a model of several trees, {option} needs the rows. Give --data.")

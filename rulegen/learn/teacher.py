@@ -191,8 +191,11 @@ def predictions_of(model: Model, frame: pd.DataFrame, classes: tuple[Answer, ...
     return Predictions(answers, np.column_stack(shares).astype(np.float64))
 
 
-class Lessons:
-    """A table, with what the teacher says of its rows and of rows made up from them."""
+class TransferSet:
+    """What the student learns from: real and made-up rows, with the teacher's predictions.
+
+    `origins` has the real row that each is a copy of, and `donors` the row that gave each cell.
+    """
 
     def __init__(self, teacher: Teacher, frame: pd.DataFrame, dataset: Dataset, seed: int) -> None:
         size, random = len(frame), np.random.RandomState(seed)
@@ -277,13 +280,13 @@ def train_student(
     # Another column may be the label, which the student must not learn from.
     unread = [] if teacher.columns is None else sorted({*names} - {*teacher.columns})
     ignore = [*as_list(options["ignore"]), *unread]
-    # The guard rails look at these amounts. The labels come later.
+    # The checks on the table need one number a row. The student's labels replace these later.
     amounts = answers if shares is None else answers + shares.max(1)
     dataset = dataset_of(data, target, options | {"ignore": ignore, "task": "regression"}, amounts)
 
-    lessons = Lessons(teacher, frame, dataset, options["seed"])
-    taught = _for_student(options, teacher, lessons)
-    student = _recounted(train_on(lessons.of(np.arange(len(frame))), taught), dataset.rows)
+    transfer = TransferSet(teacher, frame, dataset, options["seed"])
+    taught = _for_student(options, teacher, transfer)
+    student = _recounted(train_on(transfer.of(np.arange(len(frame))), taught), dataset.rows)
     first, *steps = student.origin.steps
     first = f"{first.partition(' on ')[0]} on {plural(len(frame), 'row')}, imitating {teacher.name}"
     student = student.with_origin(steps=(first, *steps), score=None, latest_score=None)
@@ -296,7 +299,7 @@ def train_student(
         [fold] = fold_rows([share], replace(dataset.rows, counts=None))
         if not (len(fold.learn) and len(fold.held)):
             return student
-        tested, table = train_on(lessons.of(fold.learn), taught), data
+        tested, table = train_on(transfer.of(fold.learn), taught), data
         method, held, weights = share.held_rows, fold.held, dataset.rows.weights
         theirs = Predictions(answers, shares)
     else:
@@ -320,13 +323,13 @@ def _column_names(data: Data, options: ReadOptions) -> Collection[str]:
     return names
 
 
-def _for_student(options: TrainOptions, teacher: Teacher, lessons: Lessons) -> TrainOptions:
+def _for_student(options: TrainOptions, teacher: Teacher, transfer: TransferSet) -> TrainOptions:
     """Unless the options say otherwise: the teacher's decision, and pruning by probabilities."""
     changes: dict[str, Any] = {"teacher": None, "validation": None, "holdout": None}
     given: Mapping[str, Any] = options
     # Each real row is given many times over.
     for name in ("min_samples_leaf", "min_samples_split"):
-        changes[name] = given[name] and given[name] * lessons.copies * (len(teacher.classes) or 1)
+        changes[name] = given[name] and given[name] * transfer.copies * (len(teacher.classes) or 1)
     if options["algorithm"] != "scorecard":
         if all(given[name] is None for name in _SIZING):
             # A teacher's answers have no noise, so held-out rows would choose a huge tree.
@@ -347,7 +350,7 @@ def _for_student(options: TrainOptions, teacher: Teacher, lessons: Lessons) -> T
 
 
 def _recounted(model: Model, rows: LabelledRows) -> Model:
-    """The model with each node's count of real rows. Its weights stay those of the lessons."""
+    """The model with each node's count of real rows. Its weights stay those that it learnt from."""
     trees, first = [], 0
     for tree, ranks in zip(model.trees, leaf_ranks_by_tree(model, rows.frame)):
         counts = np.zeros(len(tree.nodes) + 1)

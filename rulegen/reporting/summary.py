@@ -115,7 +115,7 @@ def pruning_summary(before: Model, after: Model, tables: dict[str, LabelledRows]
     if tables:
         weighted = any(_has_own_weights(rows) for rows in tables.values())
     elif after.is_additive:
-        return lines
+        return lines + _one_label(after, "")
     else:
         results, weighted = {TRAINING_ROWS: _on_counts(before, after)}, has_weights(before)
     metric = _metric(after, weighted)
@@ -193,7 +193,7 @@ def _one_label(model: Model, command: str) -> list[str]:
         ]
     if not (ranks and root and command and root.rows >= _LEAST_ROWS_TO_RANK):
         if model.is_additive:
-            return [f"{always}."]
+            return [f"{always}. Set the decision afresh, with --threshold or --flag-rate."]
         return [
             f"{always}. If rarer classes matter, train with --class-weight balanced, or with "
             "--positive and --flag-rate; to see the splits that were pruned, --prune none."

@@ -19,6 +19,7 @@ from rulegen.data.labels import (
 )
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
+from rulegen.ir.origin import Growth
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.tree import Answer
 from rulegen.options import Data, ReadOptions
@@ -74,7 +75,7 @@ def with_recorded_count(
     model: Model, columns: RowColumns, names: Callable[[], Container[str] | None]
 ) -> RowColumns:
     """A table that has the column of counts that training had is read as counts again."""
-    recorded = model.origin.growth and model.origin.growth.count
+    recorded = (model.origin.growth or Growth()).count
     if columns.weight or columns.counted_by or recorded is None or recorded not in (names() or ()):
         return columns
     return columns._replace(counted_by=recorded)

@@ -73,8 +73,8 @@ def check_monotonicity(
     check_output(model, output)
     opaque = [each for each in model.used_features if each.opaque and each.name != column]
     # Calibrated shares of several classes are scaled together, so no one score decides any.
-    unknowable = model.answer_exprs or None in map(_slope_of, model.calibrators)
-    unknowable = unknowable or (model.calibrators and len(model.classes) > 2)
+    unknowable = bool(model.answer_exprs) or None in map(_slope_of, model.calibrators)
+    unknowable |= bool(model.calibrators) and len(model.classes) > 2
     if unknowable or any(column in each.columns for each in opaque):
         return Monotonicity(None)
     if column not in model.schema:

@@ -226,3 +226,10 @@ def test_pruning_to_a_size_is_scored_as_training_to_it_is():
     expected = rulegen.train(LEARN, "y", max_leaves=4, alpha=0, scored=True).origin.score
     assert rulegen.prune(full, max_leaves=4, data=LEARN).origin.score == expected
     assert rulegen.prune(full, max_leaves=4, data=HELD).origin.score is None
+
+
+def test_a_card_pruned_until_it_flags_nothing_says_so(cli):
+    card = rulegen.train(LEARN, "y", algorithm="scorecard", positive="bad", flag_rate=0.01)
+    rulegen.save(card, "card.json")
+    done = cli("prune", "card.json", "--max-tests", "1", "-o", "small.json")
+    assert "always answer 'good'. Set the decision afresh" in done.stdout + done.stderr

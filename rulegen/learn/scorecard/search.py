@@ -31,9 +31,9 @@ NESTED_SHARE = 0.8
 LEAST_GAIN = 0.5
 # The search adds this share more terms than are wanted.
 SPARE = 0.25
-# A cut may move to a round value anywhere but in these tails of its likelihood.
+# A cut may move to any round value between this quantile of its likelihood and the opposite one.
 TAIL = 0.1
-# A category changes sides, or a new term's cut moves at once, if that gains this much.
+# The gain for which a category changes sides, or a new term's cut moves without waiting.
 SHARP = 8.0
 # While the terms are still changing, fitting stops at a step that promises less than this gain.
 ROUGHLY = 20.0

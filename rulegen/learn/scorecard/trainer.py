@@ -72,18 +72,18 @@ def check_scorecard_options(options: TrainOptions) -> None:
         raise RulegenError(f"--max-tests must be from 0 to {LARGEST_BUDGET}, not {budget}.")
 
 
-class Part(NamedTuple):
+class Sample(NamedTuple):
     """Some labelled rows, and their positions in the training table. None for another table's."""
 
     rows: LabelledRows
     positions: Positions | None = None
 
 
-class Trial(NamedTuple):
+class FoldCard(NamedTuple):
     """A card learnt from some rows: its stage at each size, and that one's held-out loss."""
 
-    learn: Part
-    held: Part
+    learn: Sample
+    held: Sample
     stages: list[Stage]
     losses: Floats
 
@@ -107,9 +107,9 @@ class CardTrainer:
     def _condition(self, term: Term) -> Condition:
         return self.columns[term.test.column].condition(term.test)
 
-    def _card_to_search(self, part: Part) -> Card:
+    def _card_to_search(self, sample: Sample) -> Card:
         """A sample keeps all that it can of the rare classes, and is weighted to make up for it."""
-        rows, positions = part
+        rows, positions = sample
         loss = loss_of(rows, self.loss)
         if positions is not None and len(positions) > _ROWS_TO_SEARCH:
             labels = rows.labels if rows.classes else np.zeros(len(positions), np.int32)
@@ -122,21 +122,21 @@ class CardTrainer:
             loss = replace(loss, weights=weights, counts=loss.counts / chances)
         return self._card(positions, loss)
 
-    def grown(self, part: Part, size: int) -> Stage:
-        card = self._card_to_search(part)
+    def grown(self, sample: Sample, size: int) -> Stage:
+        card = self._card_to_search(sample)
         deque(grow(card, with_spare(size)), maxlen=0)
         return card.terms, card.coefficients
 
-    def finished(self, part: Part, stage: Stage, size: int) -> Model:
-        """The model of at most `size` tests that these terms give on all the part's rows."""
-        card = self._card(part.positions, loss_of(part.rows, self.loss))
+    def finished(self, sample: Sample, stage: Stage, size: int) -> Model:
+        """The model of at most `size` tests that these terms give on all the sample's rows."""
+        card = self._card(sample.positions, loss_of(sample.rows, self.loss))
         card.set_terms(*stage)
         cut_back(card, size)
         conditions = {term: self._condition(term) for term in card.terms}
-        model = within(size, card, conditions, self.schema, part.rows)
-        return with_additive_decision(model, self.goal, part.rows)
+        model = within(size, card, conditions, self.schema, sample.rows)
+        return with_additive_decision(model, self.goal, sample.rows)
 
-    def trial(self, learn: Part, held: Part, most: int) -> Trial:
+    def fold_card(self, learn: Sample, held: Sample, most: int) -> FoldCard:
         card, loss = self._card_to_search(learn), loss_of(held.rows, self.loss)
         stages: list[Stage] = []
         losses, passed = np.empty(most + 1), dict[Term, Mask]()
@@ -146,21 +146,21 @@ class CardTrainer:
             if size <= most:
                 passed |= {t: self._passing(t, held) for t in card.terms if t not in passed}
                 losses[size:] = loss.total(card.scores_of(passed, len(loss.weights)))
-        return Trial(learn, held, stages, losses)
+        return FoldCard(learn, held, stages, losses)
 
-    def _passing(self, term: Term, part: Part) -> Mask:
-        if part.positions is None:
-            return passing(self.schema, self._condition(term), part.rows)
-        passed: Mask = term.test.passes[self.columns[term.test.column].ranks[part.positions]]
+    def _passing(self, term: Term, sample: Sample) -> Mask:
+        if sample.positions is None:
+            return passing(self.schema, self._condition(term), sample.rows)
+        passed: Mask = term.test.passes[self.columns[term.test.column].ranks[sample.positions]]
         return passed
 
-    def score(self, trials: Sequence[Trial], size: int, method: str) -> Score:
-        """Each trial's card of this size, finished as the final one is, on its held-out rows."""
+    def score(self, folds: Sequence[FoldCard], size: int, method: str) -> Score:
+        """Each fold's card of this size, finished as the final one is, on its held-out rows."""
         models = (
-            self.finished(trial.learn, trial.stages[: with_spare(size) + 1][-1], size)
-            for trial in trials
+            self.finished(fold.learn, fold.stages[: with_spare(size) + 1][-1], size)
+            for fold in folds
         )
-        parts = [predict_groups(model, trial.held.rows) for model, trial in zip(models, trials)]
+        parts = [predict_groups(model, fold.held.rows) for model, fold in zip(models, folds)]
         return pooled_score(parts, self.goal, method)
 
     def latest_score(self, model: Model, rows: LabelledRows, size: int) -> Score | None:
@@ -171,7 +171,7 @@ class CardTrainer:
             return None
         start = column.size - column.size // _FOLDS
         early, late = column.ranks < start, (start <= column.ranks) & (column.ranks < column.size)
-        learn = Part(subset(rows, np.flatnonzero(early)), np.flatnonzero(early))
+        learn = Sample(subset(rows, np.flatnonzero(early)), np.flatnonzero(early))
         earlier = self.finished(learn, self.grown(learn, size), size)
         parts = [predict_groups(earlier, subset(rows, np.flatnonzero(late)))]
         return pooled_score(parts, self.goal, f"the latest rows by {column.column.name!r}")
@@ -211,13 +211,14 @@ def with_additive_decision(model: Model, goal: Goal, rows: LabelledRows | None) 
         return model.replace(decision=goal.settled(shares, totals.weight))
     own, rival = shares[:, goal.positive_at], np.delete(shares, goal.positive_at, 1).max(1)
     found = with_flag_rate(goal.decision, goal.flag_rate, own / (own + rival), totals.weight)
+    # Flagging above that ratio is the same as giving the class this cost.
     assert found.positive is not None and found.threshold is not None
     cost = float(f"{1 / found.threshold - 1:.12g}")
     return model.replace(decision=Decision(found.positive, costs=((found.positive, cost),)))
 
 
 def best_size(losses: Floats, select: str | None) -> int:
-    """`losses` has a line for each trial, with its held-out loss at each size."""
+    """`losses` has a line for each fold, with its held-out loss at each size."""
     totals = losses.sum(0)
     if select == "1se" and len(losses) > 1:
         errors = (losses - losses[:, [totals.argmin()]]).std(0, ddof=1) * len(losses) ** 0.5
@@ -233,25 +234,25 @@ def train_scorecard(
 ) -> Model:
     """`--max-tests` sets the size, unless `--select` or held-out rows are given to choose it."""
     options, rows, trainer = problem.options, problem.dataset.rows, CardTrainer(problem)
-    whole, budget = Part(rows, np.arange(len(rows.labels))), options["max_tests"]
+    whole, budget = Sample(rows, np.arange(len(rows.labels))), options["max_tests"]
     size = MOST_TESTS if budget is None else int(budget)
-    parts: list[tuple[Part, Part]] = []
+    parts: list[tuple[Sample, Sample]] = []
     if validation:
-        method, parts = VALIDATION, [(whole, Part(_of_known_classes(validation, trainer.schema)))]
+        method, parts = VALIDATION, [(whole, Sample(_of_known_classes(validation, trainer.schema)))]
     elif options["holdout"] or budget is None or options["select"]:
         method, parts = _held_out(problem)
-    trials = []
+    folds = []
     for learn, held in parts:
-        trials.append(trainer.trial(learn, held, size))
+        folds.append(trainer.fold_card(learn, held, size))
         if progress:
-            progress(len(trials) / (len(parts) + 1))
+            progress(len(folds) / (len(parts) + 1))
     counted = len(rows.labels) if rows.counts is None else int(rows.counts.sum())
     growth, score = growth_record(options), None
     steps = [f"scorecard on {plural(counted, 'row')}", *constraint_steps(growth)]
-    if trials:
-        size = best_size(np.array([trial.losses for trial in trials]), options["select"])
+    if folds:
+        size = best_size(np.array([fold.losses for fold in folds]), options["select"])
         steps.append(f"size chosen by {method}")
-        score = None if validation else trainer.score(trials, size, method)
+        score = None if validation else trainer.score(folds, size, method)
     model = trainer.finished(whole, trainer.grown(whole, size), size)
     model = model.with_origin(steps=tuple(steps), growth=growth, score=score)
     if (score or wants_score) and rows.times is None and not validation:
@@ -259,7 +260,7 @@ def train_scorecard(
     return with_decision_step(model, problem.goal)
 
 
-def _held_out(problem: Problem) -> tuple[str, list[tuple[Part, Part]]]:
+def _held_out(problem: Problem) -> tuple[str, list[tuple[Sample, Sample]]]:
     """How rows are held out, and the parts to learn from and to score on. One row gives none."""
     options, rows = problem.options, problem.dataset.rows
     by_default = options["folds"] is None and options["select"] is None
@@ -270,7 +271,9 @@ def _held_out(problem: Problem) -> tuple[str, list[tuple[Part, Part]]]:
         folds = [*problem.fold_rows(fold_count(options) or _FOLDS)]
         method = problem.describe_folds(len(folds))
     sides = ((fold, *fold.parts(rows)) for fold in folds if len(fold.learn) and len(fold.held))
-    return method, [(Part(learn, fold.learn), Part(held, fold.held)) for fold, learn, held in sides]
+    return method, [
+        (Sample(learn, fold.learn), Sample(held, fold.held)) for fold, learn, held in sides
+    ]
 
 
 def _of_known_classes(validation: Callable[[Model], LabelledRows], schema: Model) -> LabelledRows:
