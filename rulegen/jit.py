@@ -4,18 +4,22 @@ Importing Numba and compiling take seconds, which a small job would never earn b
 are plain functions, and `kernels(module, steps)` hands out a compiled copy for larger jobs only.
 """
 
+import atexit
 import hashlib
 import logging
 import os
+import pickle
 import sys
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from types import FunctionType, ModuleType
-from typing import Any, TypeVar, cast
+from typing import IO, Any, TypeVar, cast
 
 from rulegen.errors import RulegenError
 
@@ -34,6 +38,9 @@ _MOST_THREADS = 256
 
 _steps_so_far: Counter[str] = Counter()
 _in_use: set[str] = set()
+# The modules that a second process is compiling, and in that process itself, its share.
+_compilers: dict[str, "Popen[bytes]"] = {}
+_share: list[str] = []
 _lock = threading.Lock()
 
 
@@ -58,6 +65,8 @@ def inlined(function: Function) -> Function:
 def kernels(module: Module, steps: float) -> Module:
     """Return the plain module until its total work is large, and the compiled one from then on."""
     name = module.__name__
+    if _share:
+        return cast(Module, _compiled(name)) if name in _share else module
     with _lock:
         _steps_so_far[name] += int(steps)
         if _steps_so_far[name] <= (STEPS_ONCE_LOADED if _in_use else STEPS_TO_LOAD):
@@ -70,10 +79,42 @@ def kernels(module: Module, steps: float) -> Module:
         return cast(Module, _compiled(name))
 
 
+def compile_ahead(modules: Sequence[ModuleType], steps: float, job: Callable[[], object]) -> None:
+    """If a job of this size would compile these modules, let a second process start on them now.
+
+    `job` is a small one that calls their kernels, and is pickled. The results arrive through the
+    cache, so if that process fails, this one compiles them as usual.
+    """
+    if steps <= STEPS_TO_COMPILE:
+        return
+    names = [each.__name__ for each in modules if each.__name__ not in {*_compilers, *_in_use}]
+    if not (names := [name for name in names if _cache_folders(name) and not _was_cached(name)]):
+        return
+    # A frozen program's executable is no interpreter.
+    if not sys.executable or getattr(sys, "frozen", False):
+        return
+    program = (
+        "import pickle, sys; sys.path[:], names = pickle.load(sys.stdin.buffer); "
+        "from rulegen import jit; jit._share += names; pickle.load(sys.stdin.buffer)()"
+    )
+    with suppress(OSError):
+        command = [sys.executable, "-P", "-c", program]
+        child = Popen(command, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL)
+        _compilers.update(dict.fromkeys(names, child))
+        atexit.register(child.wait)
+        with cast(IO[bytes], child.stdin) as pipe:
+            pipe.write(pickle.dumps((sys.path, names)) + pickle.dumps(job))
+
+
+def _wait_for(name: str) -> None:
+    if name in _compilers:
+        _compilers[name].wait()
+
+
 @cache
 def _announce_compiling(kept: bool) -> None:
-    later = "Later runs start at once." if kept else "To keep the result, set NUMBA_CACHE_DIR."
-    logging.getLogger("rulegen").info(f"Compiling for this machine. {later}")
+    later = "The result is kept for later runs." if kept else "To keep it, set NUMBA_CACHE_DIR."
+    logging.getLogger("rulegen").info(f"Compiling the code that this job needs. {later}")
 
 
 @cache
@@ -119,7 +160,8 @@ def _compiled(name: str) -> ModuleType:
         if function.__module__ == name:
             rebound = FunctionType(function.__code__, vars(copy), key, function.__defaults__)
             rebound.__qualname__ = f"{key}_{_digest(name)}"
-            vars(copy)[key] = numba_backend.compiled(rebound, **function.numba_options)
+            wait = partial(_wait_for, name)
+            vars(copy)[key] = numba_backend.compiled(rebound, wait, **function.numba_options)
         else:
             vars(copy)[key] = getattr(_compiled(function.__module__), function.__name__)
     return copy

@@ -31,13 +31,18 @@ def is_disabled() -> bool:
     return bool(numba.config.DISABLE_JIT)
 
 
-def compiled(function: Callable[..., object], is_helper: bool, inline: bool) -> Any:
-    """The function, to be compiled at its first call. Python cannot call a helper."""
+def compiled(
+    function: Callable[..., object], wait: Callable[[], None], is_helper: bool, inline: bool
+) -> Any:
+    """The function, to be compiled at its first call. Python cannot call a helper.
+
+    `wait` is called before the cache is read, in case another process is filling it.
+    """
     options = _OPTIONS | {"no_cpython_wrapper": is_helper, "forceinline": inline}
     dispatcher = _Dispatcher(function, targetoptions=options, pipeline_class=_Compiler)
     if not is_helper:
         with suppress(RuntimeError, OSError):  # No folder is writable.
-            dispatcher._cache = _Cache(function)
+            dispatcher._cache = _Cache(function, wait)
     return dispatcher
 
 
@@ -91,7 +96,12 @@ class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
 class _Cache(FunctionCache):  # type: ignore[misc]
     """As Numba's `cache=True`, but a cache that cannot be used costs only the time to compile."""
 
+    def __init__(self, function: Callable[..., object], wait: Callable[[], None]) -> None:
+        super().__init__(function)
+        self.wait = wait
+
     def load_overload(self, signature: Any, context: Any) -> Any:
+        self.wait()
         # Numba would first import its whole compiler, and SciPy, which machine code does not need.
         try:
             return self._load_overload(signature, context)

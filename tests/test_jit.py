@@ -6,7 +6,21 @@ import sys
 
 import pytest
 
-KERNEL = "from rulegen.jit import kernel\n\n@kernel\ndef double(x):\n    return 2 * x\n"
+KERNEL = """
+import sys
+from rulegen import jit
+
+@jit.inlined
+def times(x, factor):
+    return x * factor
+
+@jit.kernel
+def double(x):
+    return times(x, 2)
+
+def use():
+    jit.kernels(sys.modules[__name__], 0).double(1)
+"""
 PROGRAM = """
 import doubling
 from rulegen import jit
@@ -47,3 +61,11 @@ def test_the_cache_cannot_be_written(run, tmp_path):
     pytest.importorskip("resource")
     assert run("import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))") == COMPILED
     assert not [*tmp_path.glob("__pycache__/*.nbc")]
+
+
+@pytest.mark.parametrize(
+    ("job", "expected"), [("doubling.use", LOADED), ("sys.exit", COMPILED)], ids=["works", "dies"]
+)
+def test_a_second_process_compiles_ahead(run, job, expected):
+    start = f"jit.compile_ahead([doubling], jit.STEPS_TO_COMPILE + 1, {job})"
+    assert run(f"import sys, doubling; from rulegen import jit; {start}") == expected

@@ -1,4 +1,4 @@
-"""C4.5 with its pruning, on one thread. The peers run once, on a sample of a large table."""
+"""C4.5 with its pruning, on one thread. The peers get a sample, and ChefBoost runs once."""
 
 import contextlib
 import io

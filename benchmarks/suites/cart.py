@@ -13,6 +13,7 @@ from benchmarks.tables import SPEED_TABLES, as_numbers
 
 _ONE_TREE = {
     "objective": "regression",
+    "learning_rate": 1,
     "max_depth": 8,
     "num_leaves": 256,
     "min_data_in_leaf": 1,
@@ -37,8 +38,7 @@ def run() -> Iterator[Result]:
             fastest = min(seconds(partial(grow, threads=2)) for _ in range(3))
             one_thread.append(one)
             two_threads.append(one._replace(work=f"{work}, two threads", ours=fastest))
-        ours = partial(grow, max_depth=8, threads=1)
-        binned.append(race(f"{name}, depth 8", "LightGBM", partial(_lightgbm, X, y), ours))
+        binned.append(_against_lightgbm(name, X, (y == y.mode()[0]).astype(int)))
     for title, results in (
         ("CART, one thread", one_thread),
         ("CART, two threads", two_threads),
@@ -48,6 +48,17 @@ def run() -> Iterator[Result]:
         yield mean_of(title, results)
 
 
-def _lightgbm(X: pd.DataFrame, y: pd.Series) -> object:
-    """As regression, since for several classes LightGBM would grow a tree for each."""
-    return lightgbm.train(_ONE_TREE, lightgbm.Dataset(X, y), num_boost_round=1)
+def _against_lightgbm(name: str, X: pd.DataFrame, y: pd.Series) -> Result:
+    """The commonest class against the rest, since LightGBM would grow a tree for each class.
+
+    For two classes, its squared error chooses the same splits as Gini.
+    """
+
+    def theirs() -> lightgbm.Booster:
+        return lightgbm.train(_ONE_TREE, lightgbm.Dataset(X, y), num_boost_round=1)
+
+    table = X.assign(label=y)
+    ours = partial(rulegen.train, table, "label", prune="none", max_depth=8, threads=1)
+    gap = (rulegen.predict(ours(), X) == y).mean() - ((theirs().predict(X) > 0.5) == y).mean()
+    require(abs(gap) < 0.01, f"accuracy against LightGBM on {name}")
+    return race(f"{name}, depth 8", "LightGBM", theirs, ours)

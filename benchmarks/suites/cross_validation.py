@@ -1,6 +1,6 @@
 """Growing a tree and choosing its alpha by 5-fold cross-validation, on one thread.
 
-The slow peers run once, and get the first rows of a large table.
+The peers get a sample of a large table, and GridSearchCV runs once.
 """
 
 from collections.abc import Iterator

@@ -33,6 +33,14 @@ def _prices() -> Table:
     return features.drop(columns="price"), features["price"].astype(float)
 
 
+def _few_values(rows: int, values: int, regression: bool) -> Table:
+    random = np.random.RandomState(0)
+    cells = random.randint(0, values, (rows, 20)).astype(float)
+    signal = cells @ random.randn(20)
+    amounts = (signal - signal.mean()) / signal.std() + random.randn(rows) / 2
+    return _framed(cells, amounts if regression else amounts > 0)
+
+
 SHAPES = {
     "2,000 columns, 5,000 rows": lambda: synthetic(5_000, 2_000),
     "a 10,000-value category, 100,000 rows": _many_categories,
@@ -45,6 +53,11 @@ SHAPES = {
     ),
     "regression, diamond prices": _prices,
     "credit_data, 4,454 rows": lambda: public("modeldata", "credit_data", "Status"),
+    "0/1 columns, 100,000 x 20": lambda: _few_values(100_000, 2, False),
+    "regression on 0/1 columns, 100,000 x 20": lambda: _few_values(100_000, 2, True),
+    "five-valued columns, 50,000 x 20": lambda: _few_values(50_000, 5, False),
+    "regression on five-valued columns, 50,000 x 20": lambda: _few_values(50_000, 5, True),
+    "1,000 rows": lambda: synthetic(1000),
     "100 rows": lambda: synthetic(100),
 }
 

@@ -1,18 +1,20 @@
-"""Commands on golf as whole processes, against merely importing pandas."""
+"""Commands as whole processes, against merely importing pandas."""
 
+import os
 import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
+from unittest.mock import patch
 
 from benchmarks.harness import RULEGEN, Result, race, require, run_process
 
-GOLF = Path(__file__).parents[2] / "samples" / "golf.csv"
+SAMPLES = Path(__file__).parents[2] / "samples"
+GOLF = SAMPLES / "golf.csv"
 
 
 def run() -> Iterator[Result]:
-    """Golf compiles nothing, so a first run after installing costs the same as any other."""
     with TemporaryDirectory() as folder:
         full, stump = Path(folder, "full.json"), Path(folder, "stump.json")
         learn = (GOLF, "--target", "Decision", "--ignore", "Day")
@@ -30,3 +32,17 @@ def run() -> Iterator[Result]:
             ours = partial(run_process, RULEGEN, name, *words)
             require(expected in ours(), f"{name} did not print {expected!r}")
             yield race(f"`rulegen {name}` on golf", "`import pandas`", theirs, ours, 5)
+
+        credit = (RULEGEN, "train", SAMPLES / "credit.csv", "--target", "Status")
+
+        def first_run(*options: object) -> None:
+            with patch.dict(os.environ, NUMBA_CACHE_DIR=mkdtemp(dir=folder)):
+                require("cross-validation" in run_process(*credit, *options), "no score on credit")
+
+        run_process(*credit)
+        for which, ours, runs in (
+            ("first run after installing", first_run, 3),
+            ("first run, on one thread", partial(first_run, "--threads", 1), 3),
+            ("later runs", partial(run_process, *credit), 5),
+        ):
+            yield race(f"`rulegen train` on credit, {which}", "`import pandas`", theirs, ours, runs)

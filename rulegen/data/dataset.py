@@ -102,7 +102,7 @@ def prepare(
     columns, left_out, cleaning = [], [], {}
     probe = guards.sample_rows(rows.labels)
     # Cleaning a column loses its type.
-    dtypes = dict(zip(data.columns, data.dtypes)) if isinstance(data, pd.DataFrame) else {}
+    dtypes = data.dtypes.to_dict() if isinstance(data, pd.DataFrame) else {}
     for label, series in rows.frame.items():
         name = str(label)
         if name in special:

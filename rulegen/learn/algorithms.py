@@ -8,7 +8,7 @@ import numpy as np
 
 from rulegen.learn.kernels import c45, cart, chaid, id3
 from rulegen.learn.kernels.layout import GAIN, MERIT, TIE, Columns, Floats
-from rulegen.options import PruningMethod
+from rulegen.options import AlgorithmName, PruningMethod
 from rulegen.runtime.metrics import Mask
 
 Bar = Callable[[Floats, Floats, Columns, float], Mask]
@@ -34,7 +34,7 @@ class Algorithm:
     `barred` marks the proposals that may not be chosen, whatever their merit.
     """
 
-    name: str
+    name: AlgorithmName
     title: str
     splitter: ModuleType
     criteria: tuple[str, ...]

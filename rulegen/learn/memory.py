@@ -1,5 +1,6 @@
 """Training data in memory: its rows partitioned by node, and their histograms."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -216,6 +217,11 @@ _CELLS_AT_ONCE = 2_000_000
 _CELLS_FOR_THREADS = 100_000
 
 
+def steps_to_grow(dataset: Dataset, trees: int) -> float:
+    rows = len(dataset.rows.labels)
+    return rows * len(dataset.columns) * math.log2(rows + 1) * trees
+
+
 class MemoryData:
     """`trees` is about how many will be grown: it decides on compiling, and paces `progress`.
 
@@ -234,7 +240,7 @@ class MemoryData:
         self.rows, self.threads = len(labelled.labels), threads
         self.cells = self.rows * len(dataset.columns)
         self.trees, self.grown, self.progress, self.folds = trees, 0, progress, folds
-        self.steps_ahead = self.cells * np.log2(self.rows + 1) * trees
+        self.steps_ahead = steps_to_grow(dataset, trees)
         self.setup_threads = threads if self.cells > _CELLS_FOR_THREADS else 1
         tiles, self.ranked, orders = bin_columns(
             dataset.columns, self.steps_ahead, self.setup_threads

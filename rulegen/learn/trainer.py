@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import pandas as pd
 
 from rulegen import jit
 from rulegen.data.dataset import Dataset
@@ -16,6 +18,7 @@ from rulegen.learn.config import (
     SMOOTHING,
     GrowthParams,
     TrainConfig,
+    checked_options,
     chooses_alpha,
     constraint_steps,
     growth_record,
@@ -23,11 +26,12 @@ from rulegen.learn.config import (
 )
 from rulegen.learn.folds import ALL_ROWS, Fold, Period, describe_folds, folds_of
 from rulegen.learn.histograms import BinMapper
+from rulegen.learn.kernels import sweeps
 from rulegen.learn.leaves import finished, pooled_score, score_fold_trees, scored
 from rulegen.learn.local_search import count_openings, improve
-from rulegen.learn.memory import MemoryData
+from rulegen.learn.memory import MemoryData, steps_to_grow
 from rulegen.learn.nodes import to_nodes
-from rulegen.learn.problem import settle, weighted, with_rows
+from rulegen.learn.problem import dataset_of, settle, weighted, with_rows
 from rulegen.learn.pruning import methods
 from rulegen.learn.pruning.cost_complexity import FoldResult, PruningPath
 from rulegen.learn.pruning.methods import PruningResult, Validator
@@ -36,7 +40,7 @@ from rulegen.learn.pruning.pruner import VALIDATION, prune_tree
 from rulegen.learn.scorecard.trainer import train_scorecard
 from rulegen.learn.stopping import StoppingRules
 from rulegen.learn.tree_batch import TreeBatch
-from rulegen.options import TrainOptions
+from rulegen.options import AlgorithmName, TrainOptions
 from rulegen.runtime.metrics import Floats, Mask, predict_groups, score
 
 # Rules that test a date are also scored on the last fifth of its values.
@@ -216,8 +220,18 @@ def train_on(
         config = replace(config, folds=config.folds[:2])
     trees = 1 + len(config.folds) + config.searches * count_openings(size.rows, size.columns) // 3
     dataset = replace(problem.dataset, rows=weighted(problem.dataset.rows, config.factors))
-    data = MemoryData(dataset, jit.thread_count(options["threads"]), trees, progress, splits)
+    threads, algorithm = jit.thread_count(options["threads"]), config.params.algorithm
+    if threads > 1:
+        small_job = partial(_train_on_a_few_rows, algorithm.name)
+        jit.compile_ahead([algorithm.splitter, sweeps], steps_to_grow(dataset, trees), small_job)
+    data = MemoryData(dataset, threads, trees, progress, splits)
     return fit(data, config, validation, wants_score)
+
+
+def _train_on_a_few_rows(algorithm: AlgorithmName) -> None:
+    table = pd.DataFrame({"x": range(20), "y": [*"ab" * 2, *"a" * 8, *"b" * 8]})
+    options = checked_options({"algorithm": algorithm, "threads": 1})
+    train_on(dataset_of(table, "y", options), options)
 
 
 def cross_validate(dataset: Dataset, options: TrainOptions, count: int) -> Score:

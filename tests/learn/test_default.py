@@ -113,3 +113,21 @@ def test_asking_for_the_curve_does_not_change_the_tree():
         plain, drawn = (rulegen.train(frame, "y", max_leaves=4, curve=c) for c in (False, True))
         assert drawn.origin.curve[0].held_out is not None
         assert drawn.tree.nodes == plain.tree.nodes
+
+
+def test_a_huge_table_grows_two_of_its_folds(monkeypatch):
+    table = sample("credit")
+    every_fold = rulegen.train(table, "Status").origin.score
+    monkeypatch.setattr("rulegen.learn.trainer._ROWS_FOR_ALL_FOLDS", 1000)
+    two_folds = rulegen.train(table, "Status").origin.score
+    assert two_folds.method == "2 folds of 10-fold cross-validation"
+    assert two_folds.value == pytest.approx(every_fold.value, abs=0.03)
+    assert rulegen.train(table, "Status", folds=5).origin.score.method == "5-fold cross-validation"
+
+
+def test_chaid_claims_no_certainty_unless_asked_for_raw_shares():
+    def least(**options):
+        model = rulegen.train(sample("iris"), "species", algorithm="chaid", **options)
+        return rulegen.predict(model, sample("iris"), output="probabilities").min(axis=None)
+
+    assert least(prune="none") == 0 < least()

@@ -158,8 +158,8 @@ class BinnedTable(NamedTuple):
 class RowLists(NamedTuple):
     """Row numbers grouped by node: ascending in `rows`, and by each sorted column in `by_rank`.
 
-    A row's slot is its class among those in its node. `slots` runs beside `rows`; the rest are by row,
-    for the sorted lists. A split in two uses `side_of`, which is small enough to stay in the cache.
+    A row's slot is its class among those in its node. `slots` runs beside `rows`. The rest are by
+    row, for the sorted lists. A split in two uses `side_of`, whose bytes stay in the CPU's cache.
     """
 
     rows: Ranks

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulegen import jit
+from rulegen.errors import plural
 from rulegen.ir.model import Model
 from rulegen.ir.origin import CurvePoint, Score
 from rulegen.learn.config import CONFIDENCE, SMOOTHING, chooses_alpha
@@ -80,7 +81,8 @@ def cost_complexity(
     """Alpha is the one given, the validator's choice, or 0; then the budget of leaves applies."""
     path = PruningPath(arrays, options["risk"] or "error")
     alpha, cv_scores, score = options["alpha"], None, None
-    reasons = [f"alpha {alpha:.6g}"] if alpha is not None else []
+    within = "alpha 0" if budget is None else f"a budget of {plural(budget, 'leaf', 'leaves')}"
+    reason = within if alpha is None else f"alpha {alpha:.6g}"
     if validator:
         alphas = path.typical_alphas if validator.folds > 1 else path.alphas
         folds = [(fold, PruningPath(fold.arrays, path.risk)) for fold in validator.fold_results()]
@@ -89,16 +91,13 @@ def cost_complexity(
             alpha = float(
                 path.alphas[select_alpha(path, cv_scores, options["select"], validator.folds)]
             )
-            reasons.append(f"alpha {alpha:.6g} from {validator.name}")
+            reason = f"alpha {alpha:.6g} from {validator.name}"
     at = path.position(alpha or 0)
     kept, fold_alpha, fold_trees = path.at(alpha or 0), 0.0, []
     if budget is not None and path.leaves[at] > budget:
         kept = best_within(PruningPath(arrays.within(kept), path.risk), budget)
         at = min(int(np.count_nonzero(path.leaves > budget)), len(path.alphas) - 1)
-        alpha, reasons = (
-            float(path.alphas[at]),
-            [f"a budget of {budget:,} {'leaf' if budget == 1 else 'leaves'}"],
-        )
+        alpha, reason = float(path.alphas[at]), within
         if path.leaves[-1] > budget:
             logger.warning(f"The overrides alone need {path.leaves[-1]} leaves, and they all stay.")
     elif validator and cv_scores:
@@ -107,7 +106,7 @@ def cost_complexity(
         score = score_of_risk(cv_scores.risks[at], baseline, regression, validator.name)
         fold_alpha = float(alphas[at])
         fold_trees = [(fold, own.at(fold_alpha)) for fold, own in folds]
-    step = f"cost-complexity pruning, {reasons[0] if reasons else 'alpha 0'}"
+    step = f"cost-complexity pruning, {reason}"
     points = curve(path, cv_scores, at)
     return PruningResult(kept, step, alpha or 0.0, points, score, fold_alpha, fold_trees)
 
