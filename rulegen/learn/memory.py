@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -270,9 +270,9 @@ class MemoryData:
     ) -> Iterator[TreeBatch]:
         # Trees that share out the rows' counts each need a table of their own.
         at_once = max(_CELLS_AT_ONCE // self.cells, 1) if self.labelled.counts is None else 1
+        rows = self._rows_of(folds)
         for start in range(0, len(folds), at_once):
-            batch = slice(start, start + at_once)
-            samples = self._rows_of(folds[batch])
+            batch, samples = slice(start, start + at_once), list(islice(rows, at_once))
             report = partial(self._report, len(samples))
             yield grow(
                 self._source(samples),
@@ -282,15 +282,14 @@ class MemoryData:
             )
             self.grown += len(samples)
 
-    def _rows_of(self, folds: Sequence[Fold]) -> list[FoldRows]:
+    def _rows_of(self, folds: Sequence[Fold]) -> Iterator[FoldRows]:
         rows, first = self.labelled, folds[0]
         if first.period and first.period.column is not None:
-            return list(
-                fold_rows(folds, replace(rows, times=self.ranks[first.period.column].astype(float)))
-            )
-        if self.folds and first.held:
-            return [self.folds[fold.shift] for fold in folds]
-        return list(fold_rows(folds, rows))
+            rows = replace(rows, times=self.ranks[first.period.column].astype(float))
+        elif self.folds and first.held:
+            yield from (self.folds[fold.shift] for fold in folds)
+            return
+        yield from fold_rows(folds, rows)
 
     def totals(self, groups: Sequence[Ranks]) -> NodeTotals:
         """The labels in each group of rows."""

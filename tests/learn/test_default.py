@@ -73,7 +73,7 @@ def test_train_ends_with_a_cross_validated_summary(cli, options):
 
 
 def test_rules_that_always_give_one_label_say_so(cli):
-    pd.DataFrame({"x": [0] * 18 + [1] * 10, "y": ["a"] * 25 + ["b"] * 3}).to_csv(
+    pd.DataFrame({"x": [0] * 72 + [1] * 40, "y": ["a"] * 100 + ["b"] * 12}).to_csv(
         "t.csv", index=False
     )
     printed = cli("train", "t.csv", "--target", "y").stdout
@@ -91,7 +91,9 @@ def test_prune_reports_the_same_change_from_counts_as_from_rows(cli, tmp_path):
         rulegen.predict(rulegen.load(name), credit) for name in ("m.json", "small.json")
     )
     assert f"{(before != after).sum()} of 4,454 rows changed answer" in from_counts
-    assert from_counts.replace("the training rows", "the data") == from_rows
+    *change, held_out = from_rows.splitlines()
+    assert from_counts.replace("the training rows", "the data").splitlines() == change
+    assert held_out.startswith("On 5-fold cross-validation: accuracy 0.7")
     assert (tmp_path / "path.png").read_bytes().startswith(b"\x89PNG")
     assert all(point.held_out for point in rulegen.load("small.json").origin.curve)
 
