@@ -112,6 +112,8 @@ def read_sums(text: str, name: str, language: Language, emit: Emitter) -> Model:
     model = _assembled(blank, language.branches(text, name, comments, scores))
     model = model.replace(base_score=tuple(bases[score] for score in range(width)))
     model = _with_joined_trees(model) if width > 1 else model
+    if len(model.trees) > TREES_PER_GROUP and not has_whole_scores(model):
+        raise RulegenError(f"Its sums have too many terms to read back exactly. {USE_THE_MODEL}")
     model = _with_cutoff(model, outline.code)
     again = outline_of(model)
     if again[:2] != outline[:2] or (width > 1 and again.columns != outline.columns):
@@ -164,10 +166,7 @@ def _with_joined_trees(model: Model) -> Model:
 
     scores = range(len(model.base_score))
     in_order = all(terms(joined, score) == terms(model.trees, score) for score in scores)
-    trees = joined if in_order else model.trees
-    if len(trees) > TREES_PER_GROUP:
-        raise RulegenError(f"Its sums have too many terms to read back exactly. {USE_THE_MODEL}")
-    return model.replace(trees=tuple(trees))
+    return model.replace(trees=tuple(joined)) if in_order else model
 
 
 def scores_of_columns(names: Sequence[str], comments: GeneratedComments) -> list[int]:

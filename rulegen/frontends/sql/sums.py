@@ -1,6 +1,7 @@
 """Find the sums in SQL that rulegen wrote for an additive model, and read their CASEs."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -83,15 +84,23 @@ def _terms(group: TokenRange) -> list[TokenRange]:
     """The terms of `(base + CASE ... END + ...)`. None for other brackets."""
     if not group.is_group(TokenType.L_PAREN) or group.size < 3:
         return []
-    inside = group.cut(group.start + 1, group.stop - 1)
-    terms = inside.split_at([at for at, kind in inside.outermost() if kind is TokenType.PLUS])
+    terms = _addends(group)
     # The base is on a line of its own, which tells a sum of no trees from a function's argument.
-    is_alone = len(terms) == 1 and inside.first.line > group.first.line
+    is_alone = len(terms) == 1 and terms[0].first.line > group.first.line
     starts_with_number = (
-        terms[0].size and TokenType.CASE not in inside.tokens.types[terms[0].start : terms[0].stop]
+        terms[0].size and TokenType.CASE not in group.tokens.types[terms[0].start : terms[0].stop]
     )
     has_case = any(term.is_group(TokenType.CASE) for term in terms)
-    return terms if starts_with_number and (has_case or is_alone) else []
+    if not (starts_with_number and (has_case or is_alone)):
+        return []
+    # A long sum has its later trees in bracketed groups.
+    groups = (_addends(term) if term.is_group(TokenType.L_PAREN) else [term] for term in terms[1:])
+    return [terms[0], *chain.from_iterable(groups)]
+
+
+def _addends(group: TokenRange) -> list[TokenRange]:
+    inside = group.cut(group.start + 1, group.stop - 1)
+    return inside.split_at([at for at, kind in inside.outermost() if kind is TokenType.PLUS])
 
 
 def _points(entry: ParsedNode, term: TokenRange) -> float:
