@@ -268,7 +268,8 @@ def make_config(
         options = options | {"risk": options["risk"] or "impurity"}
     searches = by_default and budget is not None and not goal.flag_rate
     config = TrainConfig(options, goal, params, method, holdout, folds, budget, searches, sharpens)
-    return _for_ranking(config, size) if sharpens else config
+    sized_to_flag = by_default and goal.flag_rate and not chooses_alpha(options, budget)
+    return _for_ranking(config, size) if sharpens or sized_to_flag else config
 
 
 def _for_ranking(config: TrainConfig, size: TableSize) -> TrainConfig:
