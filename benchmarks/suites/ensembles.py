@@ -60,7 +60,7 @@ def _boosted() -> GradientBoostingClassifier:
 def _predict(
     work: str, peer: str, fitted, rows: pd.DataFrame, theirs=None, calls=1, as_frame=False
 ) -> Result:
-    """Both give probabilities, from the same table: an array, which is the peers' fastest input."""
+    """Both give probabilities, from the same table: by default an array, the peers' best input."""
     names = None if as_frame else [f"x{at}" for at in range(rows.shape[1])]
     model = rulegen.from_sklearn(fitted, names)
     table = rows if as_frame else np.ascontiguousarray(rows)
@@ -110,15 +110,17 @@ def _predicting() -> Iterator[Result]:
         one,
         lightgbm,
         500,
-        True,
+        as_frame=True,
     )
     wide, rows = _lightgbm(wide=True), synthetic(20_000, 300)[0]
     yield _predict(
         f"{work}, 300 columns", "LightGBM", wide, rows, lambda x: lightgbm(x, wide.booster_)
     )
     forest = _forest(None)
-    yield _predict("a forest of 50 full trees", "scikit-learn", forest, features)
-    yield _predict("the same, one row 50 times", "scikit-learn", forest, features[:1], calls=50)
+    yield _predict("a forest of 50 full trees", "scikit-learn", forest, features, as_frame=True)
+    yield _predict(
+        "the same, one row 50 times", "scikit-learn", forest, one, None, 50, as_frame=True
+    )
 
 
 def _check(fitted, rows: pd.DataFrame, theirs: list, ours: list) -> None:

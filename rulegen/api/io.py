@@ -109,7 +109,7 @@ def load(path: PathLike, **options: Unpack[LoadOptions]) -> Model:
         return import_fitted_file(path, options.get("feature_names"))
     if suffix not in _RULE_SUFFIXES:
         raise RulegenError(
-            f"{path} is not named as rules are. Give a model (.json), Python rules (.py, .txt) "
+            f"{path} is not a rule file. Give a model (.json), Python rules (.py, .txt) "
             "or a SQL CASE (.sql), or a file saved by XGBoost, LightGBM or CatBoost. "
             "`rulegen import` also opens .pkl and .joblib files."
         )
