@@ -166,7 +166,7 @@ def _reworded(found: re.Match[str]) -> str:
     if keyword.endswith("="):
         if value in _choices.get(name, ()):
             return f'{keyword}"{value}"'
-        if value.isupper() or value[:1] in {*"'\"0123456789"}:
+        if value.isupper() or re.match(r"""['"]|-?\d|(True|False)$""", value):
             return keyword + value
     return f"{keyword} {value}".rstrip()
 
