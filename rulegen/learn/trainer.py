@@ -24,6 +24,7 @@ from rulegen.learn.config import (
     growth_record,
     make_config,
 )
+from rulegen.learn.flagging import most_recall
 from rulegen.learn.folds import ALL_ROWS, Fold, Period, describe_folds, folds_of
 from rulegen.learn.histograms import BinMapper
 from rulegen.learn.kernels import sweeps
@@ -119,6 +120,8 @@ def _pruned(data: TrainingData, config: TrainConfig, batch: TreeBatch) -> _Fitte
     if config.searches and budget and isinstance(data, MemoryData):
         batch, kept = improve(data, config.params, batch, kept, budget)
         choice = choice._replace(score=None)
+    elif config.ranks is not None and budget:
+        kept, choice = most_recall(batch.arrays, kept, goal, budget), choice._replace(score=None)
     choice = scored(choice, goal, config.factors)
     model = choice.recorded_in(_model(data, config, batch, kept, answers))
     return _Fitted(model, choice, sharpening)

@@ -233,3 +233,11 @@ def test_a_card_pruned_until_it_flags_nothing_says_so(cli):
     rulegen.save(card, "card.json")
     done = cli("prune", "card.json", "--max-tests", "1", "-o", "small.json")
     assert "always answer 'good'. Set the decision afresh" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.1])
+def test_a_budget_of_leaves_is_spent_on_the_rows_to_flag(rate):
+    rows = pd.read_csv(SAMPLES / "credit.csv")
+    model = rulegen.train(rows, "Status", positive="bad", flag_rate=rate, max_leaves=8)
+    assert model.n_leaves <= 8
+    assert rate / 2 < flagged(model, rows).mean() <= rate
