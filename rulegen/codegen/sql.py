@@ -116,8 +116,7 @@ class Arm(NamedTuple):
     comment: str
 
 
-def emit_sql(model: Model, options: EmitOptions, check_types: bool = True) -> str:
-    """Leave out `check_types` only where the columns are known to hold the right kinds."""
+def emit_sql(model: Model, options: EmitOptions) -> str:
     _check_names(options)
     printer = _printer(model, options)
     dialect = printer.dialect
@@ -125,11 +124,11 @@ def emit_sql(model: Model, options: EmitOptions, check_types: bool = True) -> st
     check_width(len(names), dialect)
     if model.is_additive:
         margin = "  " if options["form"] in ("select", "view") else ""
-        texts = SumWriter(model, options, check_types).columns(options["output"])
+        texts = SumWriter(model, options).columns(options["output"])
         columns = [[Arm(0, [], indented(text, margin), "")] for text in texts]
     else:
         trees = map(on_raw_values, result_trees(model, options))
-        columns = [_arms(tree, printer, tree if check_types else None) for tree in trees]
+        columns = [_arms(tree, printer, tree) for tree in trees]
     settings, notes = recorded(options, *_RECORDED), _notes(model, dialect)
     if types := column_types(model, options):
         settings["column_type"] = types
@@ -165,7 +164,7 @@ def qualified(name: str, dialect: Dialect) -> str:
 
 
 def _arms(model: Model, printer: SqlPrinter, checked: Model | None, outer: int = 0) -> list[Arm]:
-    """One tree's CASE, inside `outer` levels. It checks the types of the `checked` columns."""
+    """One tree's CASE, inside `outer` levels. It checks the column types of `checked`, if given."""
     arms: list[Arm] = []
     has_text = any(feature.kind == "text" for feature in model.used_features)
     levels = _MOST_LEVELS - outer - has_text * printer.dialect.text_column_levels
@@ -205,11 +204,11 @@ class SumWriter:
     """Writes an additive model's columns. A sum is repeated wherever a formula needs it.
 
     A subquery names it only for isotonic calibration and large forests, where the engine allows.
+    Each line of its text starts with a mark, which `indented` replaces with a margin.
     """
 
-    def __init__(self, model: Model, options: EmitOptions, check_types: bool = True) -> None:
-        self.printer = _printer(model, options)
-        self.options, self.check_types = options, check_types
+    def __init__(self, model: Model, options: EmitOptions) -> None:
+        self.printer, self.options = _printer(model, options), options
         self.model, self.dialect = on_raw_values(model), self.printer.dialect
         greatest, least = (
             partial(nested_call, f) for f in (self.dialect.greatest, self.dialect.least)
@@ -229,7 +228,7 @@ class SumWriter:
             )
 
     def columns(self, output: Output) -> list[str]:
-        """The text of each column. Like all text from this class, it must go through `indented`."""
+        """The text of each column."""
         model = self.model
         if output == "points":
             return [self._points(part) for part in parts_of(model)]
@@ -303,7 +302,7 @@ class SumWriter:
 
     @cached_property
     def _used_once(self) -> list[str]:
-        """The sums, for a formula that would not gain by the engine's finding their repeats."""
+        """The sums in the form that is quickest to plan, in which the engine sees no repeats."""
         return [self._long_sum.format(x) if x[0] == "(" else x for x in self.totals]
 
     def overridden(self, text: str, result: Callable[[Answer], Answer]) -> str:
@@ -326,7 +325,7 @@ class SumWriter:
         return self._case(member(self.model, number, values))
 
     def _case(self, tree: Model) -> str:
-        arms = _arms(tree, self.printer, tree if self.check_types else None, _LEVELS_AROUND_A_SUM)
+        arms = _arms(tree, self.printer, tree, _LEVELS_AROUND_A_SUM)
         return self._render([[arms]], bracketed=False)
 
     def _points(self, part: Part) -> str:
@@ -370,7 +369,7 @@ class SumWriter:
         """For each score, the CASE of each tree that changes it."""
         terms: list[dict[int, list[Arm]]] = [{} for _ in self.model.base_score]
         # The first CASE of each sum checks the types of all the columns.
-        checked = [self.model if self.check_types else None] * len(terms)
+        checked: list[Model | None] = [self.model] * len(terms)
         for number, tree in enumerate(self.model.trees):
             for score in scores_changed(tree):
                 term = self.sums.term(number, score)
