@@ -11,12 +11,13 @@ from functools import cache
 
 from rulegen.analysis.projection import Result, leaf_results, member
 from rulegen.analysis.rules import leaf_paths
+from rulegen.ir.binary import BinaryNode, Leaf, Subtree, preorder, to_binary
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import ALWAYS, And, Condition, In, negate
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature, from_seconds, to_seconds
-from rulegen.ir.tree import ROOT, Cursor, Node, condition_at, sides
+from rulegen.ir.tree import Node
 from rulegen.ir.values import (
     CategorySet,
     ValueSet,
@@ -30,6 +31,7 @@ from rulegen.ir.values import (
     round_down,
     round_up,
 )
+from rulegen.solver.equivalence import EquivalenceChecker
 from rulegen.solver.examples import Value, example_value
 from rulegen.solver.path import Box
 from rulegen.solver.search import Solver
@@ -107,9 +109,12 @@ class RowGenerator:
         features: Sequence[Feature],
         partial: bool = False,
     ) -> None:
-        self.model, self.results, self.features, self.partial = model, results, features, partial
+        self.model, self.features, self.partial = model, features, partial
+        self.root = to_binary(model, "label")
+        leaves = (subtree for subtree in preorder(self.root) if isinstance(subtree, Leaf))
+        self.results = {leaf: results.get(at) for leaf, at in zip(leaves, model.tree.leaves)}
         self.solver = Solver(model.assumptions)
-        self.steps_left = 0
+        self.checker = EquivalenceChecker(self.solver)
         self.example = cache(lambda name, values: example_value(values, model.schema[name]))
         self.anywhere = {f.name: self.example(f.name, everything(f.ordered)) for f in features}
         # For each leaf that a row can reach, a box of such rows.
@@ -130,14 +135,13 @@ class RowGenerator:
     def test_rows(self) -> Iterator[Row]:
         """For each test and each of its telling values, a row whose answer hangs on that test."""
         model, solver = self.model, self.solver
-        for place in self._walk(ROOT, every_arm=True):
-            index, arm, _ = place
+        for split in self._splits():
             start = len(solver.steps)
-            for test, context in _decisive(model.tree.nodes[index].conditions[arm]):
+            for test, context in _decisive(split.condition):
                 feature = model.schema[test.feature]
                 for value in self._probes(test):
                     solver.push(And((In(feature.name, set_of(value, feature)), *context)))
-                    if (box := self._where_sides_differ(place)) is not None:
+                    if (box := self._where_sides_differ(split)) is not None:
                         yield (row := {**self._row(box), feature.name: value})
                         if value is None and feature.kind == "number":
                             yield {**row, feature.name: math.nan}
@@ -166,40 +170,32 @@ class RowGenerator:
                         break
             yield row
 
-    def _where_sides_differ(self, place: Cursor) -> Box | None:
+    def _where_sides_differ(self, split: BinaryNode) -> Box | None:
         """Rows that get one answer if the arm is taken and another if not; failing that, any."""
-        solver, results = self.solver, self.results
+        solver = self.solver
         if not solver.has_rows():
             return None
-        start, self.steps_left = len(solver.steps), _STEPS_PER_PROBE
-        inner, onward = sides(self.model.tree, place)
-        for taken, _, _ in self._walk(inner):
-            for passed, _, _ in self._walk(onward):
-                if results[taken] == results[passed]:
-                    continue
-                if (box := solver.sample(tidy=False)) is not None:
-                    return box
-        solver.rewind(start)
+        for pair in self.checker.disagreements(split.yes, split.no, self._agree, _STEPS_PER_PROBE):
+            if pair and (box := solver.sample(tidy=False)) is not None:
+                return box
         return solver.sample(tidy=False)
 
-    def _walk(self, first: Cursor, every_arm: bool = False) -> Iterator[Cursor]:
-        """The leaves from this arm onward, or else the arms, each with the search leading to it."""
+    def _agree(self, one: Leaf, other: Leaf) -> bool:
+        return self.results[one] == self.results[other]
+
+    def _splits(self) -> Iterator[BinaryNode]:
+        """Each arm that rows may come to, with the search leading to it."""
         solver, start = self.solver, len(self.solver.steps)
-        waiting: list[tuple[Cursor, int, Condition, bool]] = [(first, start, ALWAYS, True)]
-        while waiting and (every_arm or self.steps_left > 0):
-            self.steps_left -= 1
-            place, length, condition, holds = waiting.pop()
+        waiting: list[tuple[Subtree, int, Condition, bool]] = [(self.root, start, ALWAYS, True)]
+        while waiting:
+            subtree, length, condition, holds = waiting.pop()
             solver.rewind(length)
             solver.push(condition, holds)
             solver.update()
-            if solver.blocked:
-                continue
-            if (tested := condition_at(self.model.tree, place)) is not None:
-                inner, onward = sides(self.model.tree, place)
-                waiting.append((onward, length + 1, tested, False))
-                waiting.append((inner, length + 1, tested, True))
-            if every_arm == (tested is not None):
-                yield place
+            if isinstance(subtree, BinaryNode) and not solver.blocked:
+                waiting.append((subtree.no, length + 1, subtree.condition, False))
+                waiting.append((subtree.yes, length + 1, subtree.condition, True))
+                yield subtree
         solver.rewind(start)
 
     def _probes(self, test: In) -> list[Value]:
