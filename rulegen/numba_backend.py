@@ -79,13 +79,13 @@ class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
-    def _optimize_functions(self, module: Any) -> None:
+    def add_ir_module(self, module: Any) -> None:
         """The wrapper that unpacks Python's arguments is long, and not worth optimising."""
         for function in module.functions:
             if function.name.startswith("_ZN7cpython") and not function.is_declaration:
-                function.add_function_attribute("noinline")
-                function.add_function_attribute("optnone")
-        super()._optimize_functions(module)
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
 
     def _optimize_final_module(self) -> None:
         """Numba runs a first round of passes to remove reference counts, and kernels have none."""
