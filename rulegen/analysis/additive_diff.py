@@ -221,7 +221,7 @@ class _Comparison:
         self.found: dict[Hashable, Change] = {}
         self.error = rounding_error(*(m for m in (self.first, self.second) if m.is_additive))
         # Only scores on one scale can be subtracted.
-        self.one_scale = first.is_additive and _scale(first) == _scale(second)
+        self.one_scale = first.is_additive and _scale(first, output) == _scale(second, output)
 
     def _optimized(self, model: Model) -> Model:
         """Both sides are optimised, so that a model and its optimised form have equal trees."""
@@ -625,7 +625,9 @@ class _Comparison:
             yield ScoreRange(label, lowest, highest, falls_so and rises_so)
 
 
-def _scale(model: Model) -> tuple[object, ...]:
+def _scale(model: Model, output: str) -> tuple[object, ...]:
+    if output == "score":
+        return tuple(map(_key, result_keys(model, output)))
     labels = tuple(map(_key, model.classes))
     link = model.is_additive, model.link, model.calibrators
     return link, labels, model.score_offset, model.score_scale

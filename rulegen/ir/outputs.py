@@ -5,6 +5,7 @@ import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from functools import reduce
+from itertools import pairwise
 from operator import add, itemgetter
 from typing import Any, Literal, get_args
 
@@ -127,6 +128,15 @@ def _calibrated(calibrator: Calibrator, x: float) -> float:
         return knots[max(passed - 1, 0)][1]
     (x0, y0), (x1, y1) = knots[passed - 1 : passed + 1]
     return (y1 - y0) / (x1 - x0) * (x - x0) + y0
+
+
+def steepest_calibration(model: Model) -> float:
+    """At least 1: how many times its calibrators can enlarge a difference in rounding."""
+    slopes = [1.0]
+    for each in model.calibrators:
+        slopes += [abs((y1 - y0) / (x1 - x0)) for (x0, y0), (x1, y1) in pairwise(each.knots)]
+        slopes.append(abs(each.slope))
+    return max(slopes)
 
 
 def _exp(exponent: float) -> float:

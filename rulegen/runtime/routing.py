@@ -27,7 +27,7 @@ _LEAST_ROWS_A_THREAD = 50_000
 _NUMPY_SPEED = 400
 _NUMPY_OVERHEAD = 1_000
 _LARGE_FRAME = 100_000
-_FEW_CELLS = 20_000
+_FEW_ROWS, _FEW_CELLS = 200, 20_000
 # Float64 values in one line of the processor's cache, and in a part of a matrix that stays there.
 _CACHE_LINE, _CACHED_CELLS = 8, 80_000
 
@@ -225,6 +225,10 @@ def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Inpu
     series = series_of(frame, feature.name)
     if _holds_numbers(series) and _is_plain_number(feature):
         return series.to_numpy(), None
+    # Coding a column has a fixed cost that is far above that of looking up a few cells.
+    is_short_text = len(series) <= _FEW_ROWS and feature.kind == "text" and not feature.is_cleaned
+    if is_short_text and {str}.issuperset(map(type, cells := series.tolist())):
+        return np.array([numbering.get(cell, -1) for cell in cells]), None
     if feature.kind == "text" and not (numbering or feature.is_cleaned):
         # The rules only ask whether it is missing, so they cannot have known its type.
         return np.where(series.isna(), np.nan, 0.0), None

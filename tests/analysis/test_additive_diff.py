@@ -163,3 +163,10 @@ def test_calibrators_are_compared_too():
     assert rulegen.diff(old, old, output="probabilities").same
     assert rulegen.diff(old, old.replace(calibrators=(falling,))).same is False
     assert rulegen.diff(old, old.replace(base_score=(0.5,))).same
+
+
+def test_scores_are_compared_whatever_follows_them():
+    plain = card(stump("x", 5, 0.1, -1))
+    calibrated = plain.replace(link="calibrated", calibrators=(Calibrator(slope=2.0),))
+    found = rulegen.diff(plain, calibrated, output="score")
+    assert found.same and found.scores.ranges

@@ -655,3 +655,24 @@ def test_diff_finds_a_row_whose_label_needs_the_last_of_many_trees(task):
     for each in changes:
         assert answer(model, each.example) == each.before != each.after
         assert answer(shorter, each.example) == each.after
+
+
+@pytest.mark.parametrize(
+    ("estimator", "task"),
+    [
+        (xgb(n_estimators=150, gamma=5), 2),
+        (xgb(3, n_estimators=50, max_depth=1), 3),
+        (lgb(1, n_estimators=150, num_leaves=2), 1),
+        (cat(iterations=150, depth=1), 2),
+        (sk.GradientBoostingRegressor(n_estimators=150, max_depth=1), 1),
+    ],
+)
+def test_constant_trees_are_folded_and_stumps_merged_without_changing_a_score(estimator, task):
+    frame = table(missing=0)[NUMBERS]
+    tolerance = 1e-5 if isinstance(estimator, xgboost.XGBModel) else 1e-12
+    model = assert_same(estimator.fit(frame, labels(frame, task)), frame, tolerance, nan=False)
+    small, rows = rulegen.optimize(model), probes(model, frame)
+    assert len(small.trees) < len(model.trees) / 5
+    scores = (rulegen.predict(each, rows, output="score") for each in (model, small))
+    np.testing.assert_array_equal(*scores)
+    assert rulegen.diff(model, small, output="score").same

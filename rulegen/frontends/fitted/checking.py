@@ -4,7 +4,6 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ from rulegen.data.columns import series_of
 from rulegen.data.frames import opened, to_frame
 from rulegen.errors import RulegenError, plural
 from rulegen.frontends.fitted.ensemble import Ensemble
-from rulegen.ir.model import Calibrator, Model
+from rulegen.ir.model import Model
+from rulegen.ir.outputs import steepest_calibration
 from rulegen.ir.schema import Feature
 from rulegen.options import Data, ReadOptions
 from rulegen.runtime.predictor import Predictor
@@ -166,15 +166,10 @@ def _rounding(model: Model, expected: NDArray[Any], float_type: Any) -> NDArray[
     largest = largest_sum(model) if model.is_additive else 0.0
     error = epsilon * len(model.trees) * largest * abs(model.score_scale)
     if model.link != "identity":
-        error = (error + 4 * epsilon) * max(map(_steepness, model.calibrators), default=1.0)
+        error = (error + 4 * epsilon) * steepest_calibration(model)
     relative = 4 * epsilon + (0 if model.link == "identity" else error)
     bound: NDArray[Any] = error + epsilon + relative * abs(expected)
     return bound
-
-
-def _steepness(calibrator: Calibrator) -> float:
-    slopes = [(y1 - y0) / (x1 - x0) for (x0, y0), (x1, y1) in pairwise(calibrator.knots)]
-    return max(1.0, abs(calibrator.slope), *slopes)
 
 
 def _require_none(wrong: NDArray[np.bool_]) -> None:

@@ -1,5 +1,6 @@
 """An estimator's trees in one form for every library, and their translation to raw columns."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rulegen.analysis.projection import largest_sum
 from rulegen.errors import RulegenError, plural
 from rulegen.frontends.fitted.derived import (
     DerivedColumn,
@@ -27,6 +29,9 @@ from rulegen.ir.values import NumberSet
 Test = tuple[int, NumberSet]
 # A node's conditions, by its test. A leaf has none.
 Conditions = dict[Test | None, tuple[Condition, ...]]
+
+# Larger trees seldom make the same tests as another.
+_MOST_SHARED_TESTS = 7
 
 
 class SourceTree(NamedTuple):
@@ -240,3 +245,37 @@ def trees_of(ensemble: Ensemble, conditions: Conditions) -> tuple[Tree, ...]:
         ordered = nodes if tree.in_preorder else map(nodes.__getitem__, tree.preorder())
         trees.append(Tree(tuple(ordered)))
     return tuple(trees) or (Tree((Node(scores=(0.0,) * len(ensemble.head.base_score)),)),)
+
+
+def mergeable(model: Model, float_type: type[np.floating[Any]]) -> Model:
+    """If a tenth of its trees are constant or repeat others' tests: a model whose sums never round.
+
+    Passes merge trees only in such a sum. Each score moves to a multiple of the last binary digit
+    of the largest possible sum, which is as much as the library may round in adding it. A tie
+    between classes or a calibration curve can turn on that digit, so such models are left alone,
+    unless the library's `float_type` has lost it anyway.
+    """
+    may_tie = len(model.base_score) > 1 and float_type is np.float64
+    if not model.is_additive or model.calibrators or may_tie:
+        return model
+    small = [tree for tree in model.trees if len(tree.nodes) <= 2 * _MOST_SHARED_TESTS + 1]
+    if 10 * (len(small) - len({*map(_tests_or_column, small)})) < len(model.trees):
+        return model
+    reach = largest_sum(model) * (1 + 1e-6)
+    if not 1e-100 < reach < 1e15:
+        return model
+    unit = math.ulp(reach)
+
+    def rounded(scores: Iterable[float]) -> tuple[float, ...]:
+        return tuple([round(score / unit) * unit for score in scores])
+
+    trees = (
+        Tree(tuple([Node(scores=rounded(n.scores)) if n.scores else n for n in tree.nodes]))
+        for tree in model.trees
+    )
+    return model.replace(base_score=rounded(model.base_score), trees=tuple(trees))
+
+
+def _tests_or_column(tree: Tree) -> frozenset[object]:
+    columns = frozenset(test.feature for test in tree.tests())
+    return columns if len(columns) < 2 else frozenset(tree.arms)

@@ -22,6 +22,7 @@ from rulegen.frontends.fitted.ensemble import (
     Ensemble,
     float32_above,
     inputs_of,
+    mergeable,
     raw_conditions,
     trees_of,
 )
@@ -244,7 +245,7 @@ class _Import:
             )
             for ensemble, found in zip(self.ensembles, conditions)
         ]
-        model = self.combine(models)
+        model = mergeable(self.combine(models), self.ensembles[0].float_type)
         if self.given is not None:
             try:
                 self._check(model, models, raw)
