@@ -100,7 +100,8 @@ def predict(
         result = _result(predictor, frame, threads, frame.index)
     if logger.isEnabledFor(logging.INFO):
         summary = PredictionSummary(predictor.model.used_features)
-        summary.add(frame, int(pd.isna(result if result.ndim == 1 else result.iloc[:, 0]).sum()))
+        first = np.asarray(result if result.ndim == 1 else result.iloc[:, 0])
+        summary.add(frame, int(pd.isna(first).sum()))
         logger.info(summary.summary())
     return result
 

@@ -46,7 +46,7 @@ class Numbers:
 
     lines: list[NDArray[Any]] | NDArray[np.float64]
     count: int
-    matrix: NDArray[np.float64] | None = None
+    matrix: NDArray[Any] | None = None
     positions: Sequence[int] = ()
 
     def __len__(self) -> int:
@@ -74,7 +74,7 @@ def numbers_in(model: Model, table: Any, names: Sequence[Any]) -> Numbers | None
     if is_frame:
         return Numbers([each.to_numpy() for each in columns], count)
     is_mostly_read = count > 0 and len(names) <= _CACHE_LINE * len(positions)
-    by_row = is_mostly_read and table.flags.carray and table.dtype == np.float64
+    by_row = is_mostly_read and table.flags.carray and table.dtype in (np.float32, np.float64)
     return Numbers(columns, count, table if by_row else None, positions)
 
 
@@ -124,7 +124,7 @@ def leaf_ranks_by_tree(model: Model, frame: Rows, threads: int = 1) -> NDArray[n
     return ranks
 
 
-def _for_each_part(matrix: NDArray[np.float64], threads: int, work: _Work) -> None:
+def _for_each_part(matrix: NDArray[Any], threads: int, work: _Work) -> None:
     """As `for_each_block`, without copying the columns out of the rows."""
     size = _CACHED_CELLS // matrix.shape[1] + 1
 

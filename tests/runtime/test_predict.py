@@ -211,7 +211,14 @@ def test_a_large_matrix_with_columns_that_no_rule_tests(order, threads):
     tree = rulegen.from_sklearn(fitted)
     for way in (kernels, jit.kernels(kernels, jit.STEPS_TO_COMPILE + 1)):
         with patch.object(jit, "kernels", return_value=way):
-            for rows in (cells, cells[::2], cells[:5000], cells[:1], cells[:0]):
+            for rows in (
+                cells,
+                cells.astype("float32"),
+                cells[::2],
+                cells[:5000],
+                cells[:1],
+                cells[:0],
+            ):
                 found = rulegen.predict(tree, rows, threads=threads)
                 assert found.tolist() == (fitted.predict(rows).tolist() if len(rows) else [])
 
@@ -225,3 +232,11 @@ def test_changing_a_result_does_not_change_the_next():
     first.columns.name = "label"
     again = rulegen.predict(fitted, frame, output="probabilities")
     assert again.columns.name is None and again.to_numpy().tolist() == expected.to_numpy().tolist()
+
+
+def test_a_float32_matrix_is_compared_as_float64():
+    tree = stump(Feature("x0", "number"), compare("<=", 0.1), 1, 2)
+    cells = np.full((30_000, 1), 0.1, np.float32)  # Just over 0.1.
+    for way in (kernels, jit.kernels(kernels, jit.STEPS_TO_COMPILE + 1)):
+        with patch.object(jit, "kernels", return_value=way):
+            assert set(rulegen.predict(tree, cells).tolist()) == {2}
