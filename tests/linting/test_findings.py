@@ -45,6 +45,8 @@ DEAD_THIRD_LINE = [(3, "dead-branch", "error")]
         "select case when b then {} else 0 end",
         "select ( {{% if a %}} ( {{% else %}} ( {{% endif %}} {} ))",
         "select {{{{ total('{}', {{'a': {{'b': '}}}}'}}}}) }}}} from t",
+        "{{% if a %}} case when b then 1 end {{% else %}} {} {{% endif %}}",
+        "select 1; call f({})",
         "create function f() as $body$ select {} $body$",
     ],
 )
@@ -205,6 +207,28 @@ def test_what_is_no_hole(lint, text):
 
 def test_a_defensive_else_is_a_note(lint):
     assert places(lint(case("x IS NULL", "x IS NOT NULL"))) == [(4, "dead-else", "note")]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "before"),
+    [
+        (None, "'a, case when', \"b, case\" /* it's, case */ -- it's, case"),
+        ("bigquery", r"'it\'s, case', r'\d', '''it's, case''' # it's, case"),
+        ("postgres", r"'\', $a$it's, case$a$ /* a /* b */ it's, case */"),
+        ("tsql", "[it's, case], [end], #t"),
+        ("snowflake", "a // it's, case"),
+        ("mysql", "1--1, 'a, case'"),
+    ],
+)
+def test_quotes_and_comments_between_cases(lint, dialect, before):
+    hole = case("t.end < 2", "t.end > 2", rest="")
+    text = f"select {before}\n, count( -- a, b\n{hole}), {before}\n, {hole} from t"
+    assert places(lint(text, dialect)) == [(9, "hole", "error")]
+
+
+def test_a_field_of_a_struct_is_not_the_column_of_its_name(lint):
+    text = f"select {case('x > 1', 'o.x > 2')}, 'o' /* o */ from t "
+    assert (places(lint(text)), places(lint(text + "as o"))) == ([], DEAD_THIRD_LINE)
 
 
 def test_what_cannot_be_read_is_named(lint):

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from hashlib import blake2s
 
@@ -10,6 +10,7 @@ from sqlglot import TokenType
 
 from rulegen.frontends.source import LineError
 from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange, Tokens
+from rulegen.frontends.sql.skimming import has_bare_brace
 
 _OPENER = re.compile(r"\{[{%#]")
 _RAW = re.compile(r"\{%[-+]?\s*raw\s*[-+]?%\}")
@@ -24,15 +25,15 @@ _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _STRING_OR_BRACE = re.compile(_STRING.pattern + "|[{}%]", re.DOTALL)
 
 
-def without_jinja(text: str, parser: SqlParser) -> Tokens:
+def without_jinja(text: str, parser: SqlParser, only_cases: bool = False) -> Tokens:
     """A text is a template only if some Jinja stands outside its strings and comments."""
-    opener = _OPENER.search(text)
-    if opener and text[: opener.start()].strip():
+    tokenize = parser.tokens_of_cases if only_cases else parser.tokens
+    if _OPENER.search(text) and not has_bare_brace(text):
         with suppress(LineError):
-            tokens = parser.tokens(text)
+            tokens = tokenize(text)
             if {TokenType.L_BRACE, TokenType.BLOCK_START}.isdisjoint(tokens.types):
                 return tokens
-    return _stripped(text, parser)
+    return _stripped(text, tokenize)
 
 
 def count_tags(tokens: Tokens) -> int:
@@ -97,7 +98,7 @@ def _closer(text: str, opener: re.Match[str]) -> re.Match[str] | None:
     return pattern.search(text, opener.end())
 
 
-def _stripped(text: str, parser: SqlParser) -> Tokens:
+def _stripped(text: str, tokenize: Callable[[str], Tokens]) -> Tokens:
     """The tokens, with stand-ins for Jinja. Lines keep their numbers."""
     pieces: list[str] = []
     shifts, done, length = [(0, 0)], 0, 0
@@ -131,6 +132,6 @@ def _stripped(text: str, parser: SqlParser) -> Tokens:
             pieces.append("\n" * tag.count("\n"))
         done, length = closer.end(), length + sum(map(len, pieces[count:]))
         shifts.append((length, done))
-    tokens = parser.tokens("".join(pieces) + text[done:])
+    tokens = tokenize("".join(pieces) + text[done:])
     tokens.source, tokens.shifts, tokens.tags, tokens.stand_ins = text, shifts, tags, stand_ins
     return tokens

@@ -19,6 +19,7 @@ from sqlglot import Token, TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError, TokenError
 
 from rulegen.frontends.source import LineError, excerpt, line_starts, split_lines
+from rulegen.frontends.sql.skimming import Skimmed, skim
 from rulegen.ir.tree import Span
 from rulegen.syntax.dialects import Dialect, find_dialect
 
@@ -63,6 +64,7 @@ class Tokens:
         # The file's own text. From each position `shifts[i][0]` on, the text here is that of the
         # file from `shifts[i][1]` on. They differ where Jinja was set aside.
         self.source, self.shifts = text[len(_LEAD) :], [(0, 0)]
+        self.skimmed: Skimmed | None = None
         self.types = [token.token_type for token in self.all]
         # For each token, the position past it, or past the group that it opens.
         self.past = list(range(1, len(self.all) + 1))
@@ -73,8 +75,8 @@ class Tokens:
         for at, kind in enumerate(types):
             if at and types[at - 1] is TokenType.DOT and self.all[at].text.isidentifier():
                 types[at] = TokenType.VAR  # `o.end` is a column.
-            elif kind is TokenType.CASE and at and types[at - 1] is TokenType.END and lenient:
-                types[at] = TokenType.VAR  # A stored procedure's END CASE.
+            elif kind is TokenType.CASE and lenient and self._ends_statement(at):
+                types[at] = TokenType.VAR
             elif kind in _CLOSERS:
                 opened.append(at)
             elif opened and kind is _CLOSERS[types[opened[-1]]]:
@@ -94,6 +96,13 @@ class Tokens:
             token = self.all[opened[-1]]
             raise LineError(token.line, f"This `{token.text}` is never closed. Mend it.")
 
+    def _ends_statement(self, at: int) -> bool:
+        """Whether it is a procedure's `END CASE;`, and not a CASE in the next branch of Jinja."""
+        is_last = (
+            TokenType.SEMICOLON in self.types[at + 1 : at + 3] or not self.types[at + 1 : at + 2]
+        )
+        return is_last and self.types[at - 1 : at] == [TokenType.END]
+
     def is_case_blind_function(self, name: str) -> bool:
         """Only in BigQuery does case matter, and only in the names of users' functions."""
         known = self.grammar.parser_class
@@ -102,7 +111,8 @@ class Tokens:
 
     @cached_property
     def plain_words(self) -> Counter[str]:
-        return self.span().plain_words()
+        words = self.span().plain_words()
+        return words + self.skimmed.plain_words() if self.skimmed else words
 
     def offset(self, position: int) -> int:
         """Where in the file a token's character is."""
@@ -233,8 +243,15 @@ class SqlParser:
         self.has_nan = self.dialect.nan != "absent"
         self.grammar = sqlglot.Dialect.get_or_raise(self.dialect.sqlglot)
         self._sqlglot = self.grammar.parser()
-        self._tokenizer = self.grammar.tokenizer()
+        self._tokenizer = _tokenizer_class(self.grammar.tokenizer_class)(dialect=self.grammar)
         self._read: dict[str, tuple[TokenRange, exp.Expr]] = {}
+
+    def tokens_of_cases(self, text: str) -> Tokens:
+        """Leaves out most of what stands outside any CASE."""
+        skimmed = skim(text, ("[", "]") in self._tokenizer.IDENTIFIERS)
+        tokens = self.tokens(skimmed.text)
+        tokens.source, tokens.skimmed = text, skimmed
+        return tokens
 
     def tokens(self, text: str) -> Tokens:
         text = _LEAD + text
@@ -321,6 +338,12 @@ class SqlParser:
                 if len(open_until) > MAX_TYPED_CALLS:
                     return True
         return False
+
+
+@cache
+def _tokenizer_class(base: type[sqlglot.Tokenizer]) -> type[sqlglot.Tokenizer]:
+    """One that reads on after `; REPLACE` or `BEGIN PRINT`, where sqlglot's sees one string."""
+    return type("Tokenizer", (base,), {"COMMAND_PREFIX_TOKENS": set()})
 
 
 def _constant(tokens: Tokens) -> exp.Expr | None:

@@ -52,7 +52,7 @@ def _scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
     generated = comments.options is not None
     parser = _parser(comments.option("dialect") or dialect, generated, get_ident())
     try:
-        tokens = without_jinja(without_guard(text) if generated else text, parser)
+        tokens = without_jinja(without_guard(text) if generated else text, parser, only_cases=True)
     except LineError as error:
         yield _unread(error.line, error)
         return
