@@ -1,36 +1,18 @@
-"""Build histograms of rows in memory.
+"""Build the histograms of a level's nodes, from rows in memory."""
 
-A side's loss follows from its weight and a sum of terms, one a class, and a row changes one term.
-For squared error the only term is that of the weighted sum.
-
-An algorithm that goes by gain is shown only the cuts that might be the node's best. No cut inside a
-block of rows has less loss than the rows on either side of the block have between them, so most
-blocks are only added up. The others are sifted row by row. The search stays exact.
-"""
-
-import math
-from typing import Any, NamedTuple
-
-import numpy as np
-
-from rulegen.jit import helper, inlined, kernel
+from rulegen.jit import inlined, kernel
 from rulegen.learn.kernels.layout import (
     BASE,
     COLUMN,
-    DEVIATION,
     END,
-    ENTROPY,
     FIRST,
     GINI,
-    HIGH,
-    LOW,
     NODE,
     ROWS,
     SLOTS,
     SQUARED_ERROR,
     START,
     STOP,
-    SUMS,
     TILE,
     WIDTH,
     Cell,
@@ -38,312 +20,11 @@ from rulegen.learn.kernels.layout import (
     Frontier,
     Histograms,
     HistogramScratch,
-    Ints,
     Ranks,
-    Slots,
     SplitParams,
-    Tallies,
-    add_row,
 )
-from rulegen.learn.kernels.loss import NONE, clear_bin, copy_bin, loss, x_log_x
-
-# The 32 powers of two have distinct remainders by 37.
-_BIT_AT = np.zeros(37, np.int64)
-_BIT_AT[2 ** np.arange(32) % 37] = np.arange(32)
-
-
-@helper
-def count_tile(frontier: Frontier, node: int, first: int, stop: int, tallies: Tallies) -> int:
-    """Tally a node's rows by rank, in one pass for the columns from `first` that share its tile.
-
-    Gives the column after the last one tallied.
-    """
-    table, lists, segment = frontier.table, frontier.lists, frontier.segments[node]
-    rows, slots = lists.rows[segment[START] : segment[END]], lists.slots[segment[START] :]
-    ranks, stride = table.ranks[first // TILE], np.uint64(segment[SLOTS])
-    lanes, column, stop = 0, first, min(stop, first - first % TILE + TILE)
-    while column < stop and table.lists[column] < 0:
-        lanes |= int(frontier.varies[node, column]) << column % TILE
-        column += 1
-    if not lanes:
-        return column
-    if tallies.counts.shape[1]:
-        for at in range(len(rows)):
-            row, slot = rows[at], slots[at]
-            for lane in range(TILE):
-                if lanes >> lane & 1:
-                    tallies.counts[lane, ranks[row, lane] * stride + slot] += 1
-        return column
-    one, sums, regression = np.uint64(1), tallies.sums, len(table.values) > 0
-    centre = frontier.centres[node]
-    for at in range(len(rows)):
-        row = rows[at]
-        count = table.counts[row] if len(table.counts) else 1.0
-        weight = table.weights[row] if len(table.weights) else 1.0
-        offset = table.values[row] - centre if regression else 0.0
-        for lane in range(TILE):
-            if lanes >> lane & 1:
-                place = ranks[row, lane] * (stride + one)
-                sums[lane, place] += count
-                sums[lane, place + one + slots[at]] += weight
-                if regression:
-                    sums[lane, place + np.uint64(2)] += weight * offset
-                    sums[lane, place + np.uint64(3)] += weight * offset * offset
-    return column
-
-
-@inlined
-def collect_bins(cell: Cell, rows: Ranks, lane: int, bins: Floats, tallies: Tallies) -> int:
-    """Empty one column's tallies into bins; gives the number filled."""
-    size, width, seen = cell.size, cell.width, tallies.seen
-    sparse = 2 * len(rows) < size
-    ranks = _find_ranks(cell.ranks, rows, tallies.marks, seen) if sparse else size + 1
-    counts, sums = tallies.counts[lane], tallies.sums[lane]
-    clear_bin(bins, 0, width)
-    filled = 1
-    for at in range(ranks):
-        rank = seen[at] if sparse else at
-        target = np.uint64(0 if rank == size else filled)
-        total = 0.0
-        if len(counts):
-            for slot in range(width):
-                place = np.uint64(rank * width + slot)
-                total += counts[place]
-                bins[target, SUMS + slot], counts[place] = counts[place], 0
-        else:
-            place = np.uint64(rank * (width + 1))
-            total, sums[place] = sums[place], 0.0
-            for slot in range(width):
-                place += np.uint64(1)
-                bins[target, SUMS + slot], sums[place] = sums[place], 0.0
-        bins[target, LOW] = bins[target, HIGH] = rank
-        bins[target, ROWS] = total
-        filled += (total > 0) & (rank != size)
-    return filled
-
-
-@helper
-def _find_ranks(ranks: Ranks, rows: Ranks, marks: Ints, seen: Ints) -> int:
-    """List the rows' distinct ranks in `seen`, ascending, by way of one bit each in `marks`."""
-    first_word, last_word, count = len(marks), 0, 0
-    for at in range(len(rows)):
-        rank: Any = np.int64(ranks[rows[at]])
-        marks[np.uint64(rank >> 5)] |= 1 << (rank & 31)
-        first_word, last_word = min(first_word, rank >> 5), max(last_word, rank >> 5)
-    # The words that have a bit are listed first, since a test of each would often be mispredicted.
-    words = len(seen)
-    for word in range(last_word, first_word - 1, -1):
-        seen[np.uint64(words - 1)] = word
-        words -= marks[np.uint64(word)] != 0
-    for at in range(words, len(seen)):
-        word = seen[np.uint64(at)]
-        bits, marks[np.uint64(word)] = marks[np.uint64(word)], 0
-        while bits:
-            lowest = bits & -bits
-            bits ^= lowest
-            seen[np.uint64(count)] = 32 * word + _BIT_AT[np.uint64(lowest) % np.uint64(37)]
-            count += 1
-    return count
-
-
-class Sieve(NamedTuple):
-    """`rows` have a value, and `present` is their bin. `bar` holds the node's least loss so far."""
-
-    cell: Cell
-    rows: Ranks
-    slots: Slots
-    criterion: int
-    least_rows: int
-    bar: Floats
-    margin: float
-    missing: Floats
-    present: Floats
-
-
-@inlined
-def sift(sieve: Sieve, start: int, stop: int, left: Floats, bins: Floats, filled: int) -> int:
-    """End a cumulative bin after each of these rows where a cut comes within the margin of the bar.
-
-    `left` starts as the bin of all earlier rows, and is used up. Gives the bin that is now open.
-    """
-    cell, rows, slots, criterion, least_rows, bar, margin, missing, present = sieve
-    regression, gaps = criterion == SQUARED_ERROR, missing[ROWS]
-    # The terms of each side without the missing values, and with them.
-    left_terms = right_terms = left_joined = right_joined = 0.0
-    for field in range(SUMS + regression, SUMS + cell.width - regression):
-        left_terms += _term(left[field], criterion)
-        right_terms += _term(present[field] - left[field], criterion)
-        left_joined += _term(left[field] + missing[field], criterion)
-        right_joined += _term(present[field] - left[field] + missing[field], criterion)
-    left_weight = weight = gap_weight = 0.0
-    for field in range(SUMS, SUMS + (1 if regression else cell.width)):
-        left_weight += left[field]
-        weight += present[field]
-        gap_weight += missing[field]
-    squares = present[SUMS + 2] + missing[SUMS + 2] if regression else 0.0
-
-    least = bar[0]
-    for count in range(start + 1, min(stop + 1, len(rows))):
-        row = rows[np.uint64(count - 1)]
-        at = np.uint64(SUMS + (1 if regression else np.int64(slots[row])))
-        old, whole, gap = left[at], present[at], missing[at]
-        add_row(cell, row, slots[row], left, SUMS)
-        new = left[at]
-        left_weight = left[SUMS] if regression else left_weight + (new - old)
-        left_terms += _term(new, criterion) - _term(old, criterion)
-        right_joined += _term(whole - new + gap, criterion) - _term(whole - old + gap, criterion)
-        right_weight, others = weight - left_weight, len(rows) - count
-        split = _side(left_weight, left_terms, criterion)
-        split += _side(right_weight + gap_weight, right_joined, criterion)
-        if count < least_rows or others + gaps < least_rows:
-            split = np.inf
-        if gaps > 0:
-            left_joined += _term(new + gap, criterion) - _term(old + gap, criterion)
-            right_terms += _term(whole - new, criterion) - _term(whole - old, criterion)
-            if count + gaps >= least_rows and others >= least_rows:
-                other = _side(left_weight + gap_weight, left_joined, criterion)
-                split = min(split, other + _side(right_weight, right_terms, criterion))
-        split += squares
-        if split < least + margin and cell.ranks[row] != cell.ranks[rows[count]]:
-            least = min(least, split)
-            for field in range(SUMS, SUMS + cell.width):
-                bins[filled, field] = left[field]
-            bins[filled, ROWS], bins[filled, HIGH] = count, cell.ranks[row]
-            filled += 1
-            bins[filled, LOW] = cell.ranks[rows[count]]
-    bar[0] = min(bar[0], least)
-    return filled
-
-
-@inlined
-def _term(amount: float, criterion: int) -> float:
-    return x_log_x(amount) if criterion == ENTROPY else amount * amount
-
-
-@inlined
-def _side(weight: float, terms: float, criterion: int) -> float:
-    """A side's loss; for squared error, less its sum of squares."""
-    if criterion == ENTROPY:
-        return x_log_x(weight) - terms
-    if weight <= 0:
-        return 0.0
-    return (weight if criterion == GINI else 0.0) - terms / weight
-
-
-_LEAST_BLOCK = 32
-# Far wider than a tie, so that rounding never decides which cuts the split kernel sees.
-_MARGIN = 1e-7
-
-
-@inlined
-def read_in_order(
-    cell: Cell,
-    rows: Ranks,
-    slots: Slots,
-    criterion: int,
-    least_rows: int,
-    bar: Floats,
-    bins: Floats,
-    scratch: HistogramScratch,
-) -> int:
-    """Gives the number of bins filled."""
-    ranks, width, present = cell.ranks, cell.width, len(rows)
-    while present and ranks[rows[present - 1]] == cell.size:
-        present -= 1
-    clear_bin(bins, 0, width)
-    _add_rows(cell, rows[present:], slots, bins[0])
-    rows = rows[:present]
-    if len(bar) == 0 or criterion == DEVIATION or present == 0:
-        return _each_value(cell, rows, slots, bins)
-
-    blocks, ends = scratch.blocks, scratch.ends
-    copy_bin(blocks, 0, bins, 0, width)
-    last = _sum_blocks(cell, rows, slots, scratch)
-    for block in range(2, last):
-        if least_rows <= ends[block] <= present - least_rows:
-            bar[0] = min(bar[0], _loss_beside(blocks, block, block, last, width, criterion))
-    margin = _MARGIN * loss(blocks, last, NONE, 0, width, criterion)
-    sieve = Sieve(cell, rows, slots, criterion, least_rows, bar, margin, blocks[0], blocks[last])
-    filled = 1
-    bins[1, LOW] = ranks[rows[0]]
-    for block in range(2, last + 1):
-        if (
-            last == 2
-            or _loss_beside(blocks, block - 1, block, last, width, criterion) <= bar[0] + margin
-        ):
-            filled = sift(sieve, ends[block - 1], ends[block], blocks[block - 1], bins, filled)
-
-    bins[filled, HIGH] = ranks[rows[present - 1]]
-    for field in range(ROWS, SUMS + width):
-        bins[filled, field] = blocks[last, field]
-        for at in range(filled, 1, -1):
-            bins[at, field] -= bins[at - 1, field]
-    return filled + 1
-
-
-@inlined
-def _sum_blocks(cell: Cell, rows: Ranks, slots: Slots, scratch: HistogramScratch) -> int:
-    """Block 0 is the missing values, block 1 is empty, and the rest are cumulative."""
-    blocks, ends, ranks = scratch.blocks, scratch.ends, cell.ranks
-    has_ties = cell.size < len(ranks)
-    clear_bin(blocks, 1, cell.width)
-    step, last = max(_LEAST_BLOCK, 2 * cell.width, int(math.sqrt(len(rows))) // 4), 1
-    ends[1] = 0
-    while ends[last] < len(rows):
-        end = ends[last] + step if ends[last] + 2 * step <= len(rows) else len(rows)
-        while has_ties and end < len(rows) and ranks[rows[end]] == ranks[rows[end - 1]]:
-            end += 1
-        copy_bin(blocks, last + 1, blocks, last, cell.width)
-        _add_rows(cell, rows[ends[last] : end], slots, blocks[last + 1])
-        last += 1
-        ends[last] = end
-    return last
-
-
-@inlined
-def _add_rows(cell: Cell, rows: Ranks, slots: Slots, into: Floats) -> None:
-    if len(cell.table.counts):
-        for at in range(len(rows)):
-            into[ROWS] += cell.table.counts[rows[at]]
-    else:
-        into[ROWS] += len(rows)
-    if cell.width == 2 and len(cell.table.weights) == 0:
-        ones: Any = 0
-        for at in range(len(rows)):
-            ones += np.int64(slots[rows[at]])
-        into[SUMS] += len(rows) - ones
-        into[SUMS + 1] += ones
-    else:
-        for at in range(len(rows)):
-            add_row(cell, rows[at], slots[rows[at]], into, SUMS)
-
-
-@inlined
-def _loss_beside(
-    blocks: Floats, left: int, right: int, last: int, width: int, criterion: int
-) -> float:
-    """The loss of the blocks up to `left` and those past `right`, missing on the better side."""
-    least = loss(blocks, left, NONE, NONE, width, criterion)
-    least += loss(blocks, last, right, 0, width, criterion)
-    if blocks[0, ROWS] > 0:
-        other = loss(blocks, left, NONE, 0, width, criterion)
-        least = min(least, other + loss(blocks, last, right, NONE, width, criterion))
-    return least
-
-
-@inlined
-def _each_value(cell: Cell, rows: Ranks, slots: Slots, bins: Floats) -> int:
-    filled = 1
-    previous: Any = -1
-    for at in range(len(rows)):
-        rank = np.int64(cell.ranks[rows[at]])
-        clear_bin(bins, filled, cell.width)
-        filled += rank != previous
-        into = bins[np.uint64(filled - 1)]
-        into[LOW] = into[HIGH] = previous = rank
-        into[ROWS] += cell.table.counts[rows[at]] if len(cell.table.counts) else 1.0
-        add_row(cell, rows[at], slots[rows[at]], into, SUMS)
-    return filled
+from rulegen.learn.kernels.sorted_rows import read_in_order
+from rulegen.learn.kernels.tallies import collect_bins, count_tile
 
 
 @kernel
@@ -363,31 +44,27 @@ def build_histograms(
     """
     columns, count, used = len(frontier.table.sizes), 0, 0
     node, column = divmod(cursor, columns)
-    tallied = 0
+    criterion, least_rows, tallied = split_params.criterion, split_params.least_rows, 0
     while cursor < stop and (used < budget or column < tallied):
-        segment, bins = frontier.segments[node], out.bins[used:]
+        segment, bins, place = frontier.segments[node], out.bins[used:], (node, column)
         # Every column that parts two rows ties, and the first wins.
         first_wins = len(frontier.bars) > 0 and segment[END] - segment[START] == 2
         if column >= tallied and frontier.table.lists[column] < 0:
             limit = min(column + (1 if first_wins else stop - cursor), columns)
             tallied = count_tile(frontier, node, column, limit, scratch.tallies)
-        width, criterion, least_rows = (
-            segment[SLOTS],
-            split_params.criterion,
-            split_params.least_rows,
-        )
-        # Given constants, the compiler unrolls the commonest case.
+        # Given constants, the compiler unrolls the commonest cases.
         if not frontier.varies[node, column]:
             filled = 0
-        elif width == 2 and criterion == GINI:
-            filled = _fill(frontier, by_rank, node, column, 2, GINI, least_rows, bins, scratch)
+        elif segment[SLOTS] == 2 and criterion == GINI:
+            filled = _fill(frontier, by_rank, place, 2, GINI, least_rows, bins, scratch)
+        elif criterion == SQUARED_ERROR:
+            filled = _fill(frontier, by_rank, place, 3, SQUARED_ERROR, least_rows, bins, scratch)
         else:
-            filled = _fill(
-                frontier, by_rank, node, column, width, criterion, least_rows, bins, scratch
-            )
+            width = segment[SLOTS]
+            filled = _fill(frontier, by_rank, place, width, criterion, least_rows, bins, scratch)
         if filled + (bins[0, ROWS] > 0) > 2:
             cell = out.cells[count]
-            cell[NODE], cell[COLUMN], cell[WIDTH] = node, column, width
+            cell[NODE], cell[COLUMN], cell[WIDTH] = node, column, segment[SLOTS]
             cell[FIRST], cell[STOP] = used, used + filled
             count, used = count + 1, used + filled
             if first_wins:
@@ -404,14 +81,14 @@ def build_histograms(
 def _fill(
     frontier: Frontier,
     by_rank: Ranks | None,
-    node: int,
-    column: int,
+    place: tuple[int, int],
     width: int,
     criterion: int,
     least_rows: int,
     bins: Floats,
     scratch: HistogramScratch,
 ) -> int:
+    node, column = place
     table, lists, segment = frontier.table, frontier.lists, frontier.segments[node]
     start, end = segment[START], segment[END]
     ranks = table.ranks[column // TILE, :, column % TILE]
