@@ -15,6 +15,7 @@ from rulegen.ir.outputs import (
     class_costs,
     folds_of,
     score_cutoff,
+    tree_groups,
 )
 from rulegen.ir.tree import Answer
 
@@ -77,11 +78,7 @@ class Sums:
     ) -> None:
         self.model, self.arithmetic, self._share, self._cases = model, arithmetic, share, cases
         self.is_whole = has_whole_scores(model)
-        count = len(model.trees)
-        self.groups = [
-            range(first, min(count, first + TREES_PER_GROUP))
-            for first in range(0, count or 1, TREES_PER_GROUP)
-        ]
+        self.groups = tree_groups(model)
 
     def amount(self, score: float) -> int | float:
         """Whole points are integers, which every target adds exactly."""

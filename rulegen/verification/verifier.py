@@ -24,7 +24,7 @@ from rulegen.ir.conditions import In, tests_of
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.evaluate import Row, holds, read_value
 from rulegen.ir.model import Assumptions, Model, combine_assumptions
-from rulegen.ir.outputs import Output, class_costs
+from rulegen.ir.outputs import Output, class_costs, steepest_calibration
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import only_missing, round_down
@@ -35,6 +35,9 @@ from rulegen.verification.deployed import DeployedFile, run_sql_file
 from rulegen.verification.derived import with_inputs
 from rulegen.verification.results import Disagreement, FileResult
 from rulegen.verification.rows import RowGenerator, additive_rows
+
+# However steep a calibration is, a wrong probability must still show.
+_LARGEST_TOLERANCE = 1e-6
 
 
 def find_leaves(model: Model, rows: Sequence[Row]) -> list[int]:
@@ -281,8 +284,10 @@ def _tolerance(model: Model, output: Output) -> float:
         # Leaves with equal shares are merged, and their pooled shares may differ in the last place.
         return 1e-14 if output == "probabilities" else 0.0
     is_linked = output == "probabilities" or (output == "label" and not model.classes)
-    # Engines differ in the last digits of `exp`, and in nothing else.
-    return 1e-12 if is_linked and model.link != "identity" else 0.0
+    if not is_linked or model.link == "identity":
+        return 0.0
+    # Engines differ only in the last digits of `exp`, which a steep calibration enlarges.
+    return min(1e-12 * steepest_calibration(model), _LARGEST_TOLERANCE)
 
 
 def _agree(expected: Result, found: object, tolerance: float) -> bool:
