@@ -89,7 +89,11 @@ def test_no_block_is_indented_out_of_the_tests_sight(page):
 def test_the_files_that_the_architecture_names_exist():
     named = re.findall(r"`([\w/]+\.py)`", TEXTS[ROOT / "docs/architecture.md"])
     assert named
-    assert [name for name in named if not any((ROOT / "rulegen").rglob(name))] == []
+    assert [
+        name
+        for name in named
+        if not ((ROOT / name).exists() or any(ROOT.glob(f"rulegen/**/{name}")))
+    ] == []
 
 
 def test_the_index_lists_every_page():
