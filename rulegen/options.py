@@ -174,7 +174,6 @@ class SizeOptions(StoppingOptions, DecisionOptions, total=False):
     time: Annotated[
         str | None, Option("Order rows by this column, and validate only on later ones.", "COL")
     ]
-
     max_tests: Annotated[int | None, Option("A scorecard of at most this many tests.", "N")]
     alpha: Annotated[float | None, Option("Cost-complexity pruning: the price of a leaf.", "X")]
     risk: Annotated[Risk | None, Option("What alpha is weighed against (default: error).")]

@@ -54,14 +54,18 @@ def override_list(model: Model) -> RuleList | None:
     return rule_list(policy, policy) if policy else None
 
 
-def describe_additive(model: Model, as_card: bool) -> str:
+def describe_tree_count(model: Model) -> str:
+    """A scorecard's trees are called tables."""
+    return plural(len(model.trees), "table" if is_card(model) else "tree")
+
+
+def describe_additive(model: Model) -> str:
     subject = f" for {model.target}" if model.target else ""
-    tests = plural(model.n_tests, "test")
-    if as_card:
-        return f"A scorecard{subject}: {plural(len(model.trees), 'table')} and {tests}."
+    trees, tests = describe_tree_count(model), plural(model.n_tests, "test")
+    if is_card(model):
+        return f"A scorecard{subject}: {trees} and {tests}."
     depth = max(max(tree.depths) for tree in model.trees)
     leaves = plural(sum(len(tree.leaves) for tree in model.trees), "leaf", "leaves")
-    trees = plural(len(model.trees), "tree")
     return f"An ensemble{subject}: {trees} up to {depth} deep, with {leaves} and {tests}."
 
 
@@ -142,14 +146,13 @@ def card_table(model: Model, brief: bool) -> tuple[TextTable, list[str]]:
     focus, rows, conditions = focus_of(model), [], []
     for number in range(len(model.trees)):
         for at, line in enumerate(card_lines(model, number)):
-            stats = line.node.stats
             conditions.append(line.condition)
             rows.append(
                 (
                     "" if at else str(number + 1),
                     *points_texts(line.node.scores),
                     "" if focus is None else figure_text(model, line.node, focus),
-                    f"{stats.rows:,}" if stats else "",
+                    line.rows_text,
                     plain(line.condition, model.schema, brief),
                 )
             )

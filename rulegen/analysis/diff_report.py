@@ -2,17 +2,17 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 
 from rulegen.analysis.blocks import Block, Cell, TextTable, as_json, as_markdown, as_text, left_out
-from rulegen.analysis.card import is_card, override_list
+from rulegen.analysis.card import describe_tree_count, is_card, override_list
 from rulegen.analysis.diff import Change, ChangeKind, Effect, Move, compares_labels, kind_of
 from rulegen.analysis.projection import LeafOutput, Tolerance
-from rulegen.analysis.regions import describe_example
+from rulegen.analysis.regions import UNLESS_EARLIER, describe_example
 from rulegen.analysis.rule_changes import (
     RuleChange,
     RuleChangeKind,
@@ -30,12 +30,7 @@ from rulegen.ir.rules import is_ordered
 from rulegen.ir.schema import Feature
 from rulegen.solver.alignment import trimmed_by_one
 from rulegen.syntax.plain import mark_notes, plain, plain_value
-from rulegen.syntax.wording import (
-    describe,
-    describe_assumptions,
-    describe_figure,
-    literal,
-)
+from rulegen.syntax.wording import describe, describe_assumptions, describe_figure, literal
 
 if TYPE_CHECKING:
     from rulegen.analysis.additive_diff import ScoreChanges, ScoreRange
@@ -61,8 +56,8 @@ def diff_summary(diff: "Diff") -> Iterator[str]:
     yield _headline(diff)
     yield from diff_notes(diff)
     if effect := diff.effect:
-        excuse = " Those rows break an assumption." if diff.same and effect.moved else ""
-        yield _effect_line(diff, effect) + excuse
+        reason = " Those rows break an assumption." if diff.same and effect.moved else ""
+        yield _effect_line(diff, effect) + reason
         if effect.scores and effect.on_training_rows:
             yield _held_out_line(diff, effect, effect.scores[0].metric)
 
@@ -92,7 +87,7 @@ class _Wording:
     def of_region(self, change: Change) -> list[str]:
         region = change.region
         first, *others = (self.of(x, change.schema) for x in flat_alternatives(region.condition))
-        caveat = ["unless an earlier rule applies"] if region.after_earlier else []
+        caveat = [UNLESS_EARLIER] if region.after_earlier else []
         return [first, *(f"or {other}" for other in others), *caveat]
 
 
@@ -113,9 +108,7 @@ def _tree_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Iterator[
         yield from left_out(len(ways), most_totals)
     if effect and effect.moves:
         yield "The rows that changed, by their old rule and their new one:"
-        listed = [_move_row(diff, move, wording, most) for move in effect.moves[:most]]
-        yield TextTable(("Rows", "Before", "After", "From", "To", "Ids"), listed, details=3)
-        yield from left_out(len(effect.moves), most)
+        yield from _move_blocks(diff, effect.moves, wording, most)
 
     def importance(change: Change) -> tuple[int, int]:
         return -rows[direction_of(diff, change)], count_tests(change.condition)
@@ -183,13 +176,8 @@ def _arrow(texts: Iterable[str]) -> str:
 def _additive_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Iterator[Block]:
     if diff.first.is_additive and diff.second.is_additive:
         yield from _override_blocks(diff, wording)
-    if diff.effect and (moves := diff.effect.moves):
-        before, after = ("Before", "After")
-        if not compares_labels(diff.first, diff.second, diff.output):
-            before, after = "Mean before", "Mean after"
-        listed = [_move_row(diff, move, wording, most) for move in moves[:most]]
-        yield TextTable(("Rows", before, after, "From", "To", "Ids"), listed, details=3)
-        yield from left_out(len(moves), most)
+    if diff.effect and diff.effect.moves:
+        yield from _move_blocks(diff, diff.effect.moves, wording, most)
     if diff.scores:
         yield from _score_blocks(
             diff.scores, wording, most, is_card(diff.first) and is_card(diff.second)
@@ -219,7 +207,7 @@ def _override_blocks(diff: "Diff", wording: _Wording) -> Iterator[Block]:
 def _score_blocks(
     scores: "ScoreChanges", wording: _Wording, most: int | None, are_cards: bool
 ) -> Iterator[Block]:
-    counts = [f"{count:,} {state}" for state, count in zip(scores._fields, scores[:4]) if count]
+    counts = [f"{count:,} {state}" for state, count in _tree_counts(scores).items() if count]
     sentences = [f"{'Tables' if are_cards else 'Trees'}: {', '.join(counts)}."]
     old, new = _told_apart(_points_text, *scores.base)
     if old != new and scores.ranges:
@@ -241,6 +229,10 @@ def _score_blocks(
         ]
         yield TextTable(("Before", "After", "When"), rows)
         yield from left_out(len(lines), len(rows))
+
+
+def _tree_counts(scores: "ScoreChanges") -> dict[str, int]:
+    return {state: getattr(scores, state) for state in ("equal", "changed", "removed", "added")}
 
 
 def _range_text(moved: "ScoreRange") -> str:
@@ -329,9 +321,7 @@ def _headline(diff: "Diff") -> str:
 
 
 def _size(model: Model) -> str:
-    if not model.is_additive:
-        return plural(model.n_rules, "rule")
-    return plural(len(model.trees), "table" if is_card(model) else "tree")
+    return describe_tree_count(model) if model.is_additive else plural(model.n_rules, "rule")
 
 
 def _effect_line(diff: "Diff", effect: Effect) -> str:
@@ -404,33 +394,37 @@ def _outputs_told_apart(diff: "Diff", before: LeafOutput, after: LeafOutput) -> 
 
 
 def _example(change: Change, tested_only: bool = False) -> tuple[str, str]:
-    """The example row, and a caveat if no real row may be like it.
-
-    A region that was joined from several may no longer test a column that its example has.
-    """
-    region, schema = change.region, change.schema
+    """A region that was joined from several may no longer test a column that its example has."""
+    region = change.region
     if tested_only and not (region.after_earlier or change.nan_flags):
         tested = {test.feature for test in tests_of(region.condition)}
         region = region._replace(box={x: own for x, own in region.box.items() if x in tested})
-    return describe_example(region, change.example, schema), region.caveat(schema)
+    return describe_example(region, change.schema, change.example)
 
 
-def _move_row(diff: "Diff", move: Move, wording: _Wording, most: int | None) -> tuple[Cell, ...]:
+def _move_blocks(
+    diff: "Diff", moves: Sequence[Move], wording: _Wording, most: int | None
+) -> Iterator[Block]:
     def rule_text(rule: Rule | None, later: bool) -> str:
         if rule is None:
             return "" if diff.is_additive else "a gap"
         return f"{rule.id}, {wording.of_rule(diff, later, rule.leaf, rule.own)}"
 
-    ids = ", ".join(map(str, move.ids[:most]))
-    more = move.rows - len(move.ids[:most]) if move.ids else 0
-    old, new = rule_text(move.rule_before, later=False), rule_text(move.rule_after, later=True)
-    return (
-        f"{move.rows:,}",
-        *_outputs(diff, move),
-        old,
-        "the same rule" if new and new == old else new,
-        f"{ids} and {more:,} more" if more else ids,
-    )
+    rows = []
+    for move in moves[:most]:
+        old, new = rule_text(move.rule_before, later=False), rule_text(move.rule_after, later=True)
+        new = "the same rule" if new and new == old else new
+        rows.append((f"{move.rows:,}", *_outputs(diff, move), old, new, describe_ids([move], most)))
+    are_means = diff.is_additive and not compares_labels(diff.first, diff.second, diff.output)
+    before, after = ("Mean before", "Mean after") if are_means else ("Before", "After")
+    yield TextTable(("Rows", before, after, "From", "To", "Ids"), rows, details=3)
+    yield from left_out(len(moves), most)
+
+
+def describe_ids(moves: Sequence[Move], most: int | None) -> str:
+    ids = [id for move in moves for id in move.ids[:most]][:most]
+    more = sum(move.rows for move in moves) - len(ids)
+    return ", ".join(map(str, ids)) + (f" and {more:,} more" if ids and more else "")
 
 
 class Diff(msgspec.Struct, frozen=True, dict=True):
@@ -509,8 +503,8 @@ def _change_record(change: Change) -> dict[str, Any]:
     }
     return {
         "kind": change.kind,
-        "before": _plain(change.before),
-        "after": _plain(change.after),
+        "before": _json_value(change.before),
+        "after": _json_value(change.after),
         "when": change.when,
         "example": example,
         "opaque": change.region.opaque(change.schema),
@@ -524,7 +518,7 @@ def _rule_record(diff: "Diff", change: RuleChange) -> dict[str, Any]:
         record[side] = line and {
             "id": line.id,
             "when": describe(line.condition, model.schema),
-            "answer": _plain(line.output),
+            "answer": _json_value(line.output),
             "rows": rows,
         }
     return record
@@ -532,12 +526,12 @@ def _rule_record(diff: "Diff", change: RuleChange) -> dict[str, Any]:
 
 def _scores_record(scores: "ScoreChanges") -> dict[str, Any]:
     lines = [
-        {"before": _plain(line.before), "after": _plain(line.after), "when": line.when}
+        {"before": _json_value(line.before), "after": _json_value(line.after), "when": line.when}
         for line in scores.lines or ()
     ]
     return {
-        "trees": dict(zip(scores._fields, scores[:4])),
-        "base": dict(zip(("before", "after"), map(_plain, scores.base))),
+        "trees": _tree_counts(scores),
+        "base": dict(zip(("before", "after"), map(_json_value, scores.base))),
         "lines": None if scores.lines is None else lines,
         "ranges": [each._asdict() for each in scores.ranges],
     }
@@ -558,8 +552,8 @@ def _effect_record(diff: "Diff", effect: Effect) -> dict[str, Any]:
 
 def _move_record(move: Move) -> dict[str, Any]:
     return {
-        "before": _plain(move.before),
-        "after": _plain(move.after),
+        "before": _json_value(move.before),
+        "after": _json_value(move.after),
         "rows": move.rows,
         "rule_before": move.rule_before and move.rule_before.id,
         "rule_after": move.rule_after and move.rule_after.id,
@@ -567,7 +561,7 @@ def _move_record(move: Move) -> dict[str, Any]:
     }
 
 
-def _plain(given: LeafOutput) -> object:
+def _json_value(given: LeafOutput) -> object:
     """JSON's keys are text, so labels that are not are spelt as JSON spells them."""
     if not isinstance(given, tuple):
         return {"sql": given.text} if isinstance(given, Sql) else given

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from rulegen.analysis.ranges import Room, rooms_between, weigh
+from rulegen.analysis.holes import Hole, holes_between, judge
 from rulegen.analysis.regions import Region, region_at
 from rulegen.analysis.rules import leaf_paths
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In, all_of, negate, tests_of
@@ -16,7 +16,7 @@ from rulegen.passes.context import Finding
 from rulegen.solver.examples import Value, example_value
 from rulegen.solver.path import PathCondition, truth_in_box
 from rulegen.solver.search import Solver
-from rulegen.syntax.wording import describe_value
+from rulegen.syntax.wording import and_list, describe_value
 
 if TYPE_CHECKING:
     from rulegen.analysis.relations import Relations
@@ -218,50 +218,50 @@ class _TreeLinter:
         lines = sorted({line for child in children if (line := self.nodes[child].line)})
         if not lines:
             return "an earlier test" if len(children) == 1 else "earlier tests"
-        *others, last = [*map(str, lines)]
-        if len(lines) > _MOST_LINES_NAMED:
-            others, last = others[:_MOST_LINES_NAMED], f"{len(lines) - _MOST_LINES_NAMED:,} more"
-        listed = f"lines {', '.join(others)} and {last}" if others else f"line {last}"
-        return f"the arm{'s' * (len(children) > 1)} on {listed}"
+        named = [*map(str, lines[:_MOST_LINES_NAMED])]
+        if more := len(lines) - len(named):
+            named.append(f"{more:,} more")
+        arms = "arms" if len(children) > 1 else "arm"
+        return f"the {arms} on {'lines' if len(lines) > 1 else 'line'} {and_list(named)}"
 
     def _holes(self, split: int) -> Iterator[Fault]:
         """Values that lie between the ranges of two arms, and that no arm answers."""
         arms = zip(self.nodes[split].conditions, self.tree.children(split))
         reported: set[object] = set()
-        for room in rooms_between(arms, self.relations.as_range):
-            below, above = room.below, room.above
-            by_arms = room.feature, below.arm, above.arm
-            by_values = room.feature, below.stop, above.start
-            is_known = by_arms in reported or (room.is_mixed and by_values in reported)
+        for hole in holes_between(arms, self.relations.as_range):
+            below, above = hole.below, hole.above
+            by_arms = hole.feature, below.arm, above.arm
+            by_values = hole.feature, below.stop, above.start
+            is_known = by_arms in reported or (hole.contexts_differ and by_values in reported)
             if is_known or self._same_answer(below.arm, above.arm):
                 continue
-            if fault := self._hole(room):
+            if fault := self._hole_fault(hole):
                 reported |= {by_arms, by_values}
                 yield fault
 
-    def _hole(self, room: Room) -> Fault | None:
-        name, solver, depth = room.feature, self.solver, len(self.solver.steps)
+    def _hole_fault(self, hole: Hole) -> Fault | None:
+        name, solver, depth = hole.feature, self.solver, len(self.solver.steps)
         feature, given = self.relations.dates.get(name) or (self.model.schema[name], ALWAYS)
-        between = In(name, from_spans([(room.below.stop, room.above.start)]))
-        solver.push(all_of([self.relations.rewritten(room.context), given, between]))
+        between = In(name, from_spans([(hole.below.stop, hole.above.start)]))
+        solver.push(all_of([self.relations.rewritten(hole.context), given, between]))
         box = solver.sample()
         solver.rewind(depth)
         if box is None or not isinstance(values := box[name], NumberSet):
             return None
-        if (verdict := weigh(room, values, feature)) is None:
+        if (verdict := judge(hole, values, feature)) is None:
             return None
-        tested = (self.model.schema[test.feature] for test in tests_of(room.context))
+        tested = (self.model.schema[test.feature] for test in tests_of(hole.context))
         others = [each for each in dict.fromkeys(tested) if not each.opaque and each.name in box]
         own, *rest = (
             f"{self.labels.get(each.name, each.name)} = {describe_value(example_value(x, each))}"
             for each, x in ((feature, verdict.values), *((f, box[f.name]) for f in others))
         )
-        sides = sorted((room.below.arm, room.above.arm))
+        sides = sorted((hole.below.arm, hole.above.arm))
         message = f"No arm answers {own}{' where ' * bool(rest)}{' and '.join(rest)}, "
         message += f"between {self._arms(sides)}"
         message += "." if verdict.can_occur else ", if it can have such a value."
         first, second = (self.nodes[side].span for side in sides)
-        severity: Severity = "error" if verdict.is_slip else "note"
+        severity: Severity = "error" if verdict.is_mistake else "note"
         return Fault("hole", severity, message, between, second, related=first)
 
 

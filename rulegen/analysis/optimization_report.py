@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rulegen.analysis.blocks import Block, TextTable, left_out
-from rulegen.analysis.lint import DeadBranches, Gaps
-from rulegen.analysis.regions import describe_example, describe_rows, opaque_in
+from rulegen.analysis.lint import Gaps
+from rulegen.analysis.regions import describe_example, describe_rows
 from rulegen.errors import plural
 from rulegen.ir.binary import BinaryNode, Leaf, Subtree, is_gap, preorder
-from rulegen.ir.conditions import ALWAYS, count_tests
+from rulegen.ir.conditions import ALWAYS, count_tests, tests_of
 from rulegen.ir.model import Model, limits_rows
 from rulegen.passes.context import Finding
 from rulegen.passes.manager import SUM_PASSES, Optimization
 from rulegen.passes.merge_trees import BASE
-from rulegen.solver.examples import example_row
 from rulegen.solver.sums import addends, sums_exactly
 from rulegen.syntax.wording import OPAQUE_CAVEAT, describe, describe_assumptions, describe_size
 
@@ -77,17 +76,6 @@ def report_blocks(optimization: Optimization, most: int | None) -> Iterator[Bloc
         )
 
 
-def check_blocks(dead: DeadBranches, gaps: Gaps, model: Model) -> Iterator[Block]:
-    if not any((*dead, *gaps)):
-        yield "No dead branches and no gaps."
-    if count := len(dead.findings):
-        yield f"{plural(count, 'dead branch', 'dead branches')}:"
-        yield from finding_blocks(dead.findings, model, None)
-    if dead.undecided:
-        yield "The search ran out of budget on some branches, which may be dead."
-    yield from gap_blocks(gaps, model, None)
-
-
 def finding_blocks(findings: list[Finding], model: Model, most: int | None) -> Iterator[Block]:
     def row(finding: Finding) -> tuple[str, str]:
         place = "" if finding.line is None else f"line {finding.line}"
@@ -95,7 +83,8 @@ def finding_blocks(findings: list[Finding], model: Model, most: int | None) -> I
             place = "overrides" if finding.tree == len(model.trees) else f"tree {finding.tree + 1}"
         if finding.condition == ALWAYS and finding.tree is not None:
             return place, finding.reason
-        caveat = f" ({OPAQUE_CAVEAT})" if opaque_in(finding.condition, model.schema) else ""
+        is_opaque = any(model.schema[x.feature].opaque for x in tests_of(finding.condition))
+        caveat = f" ({OPAQUE_CAVEAT})" if is_opaque else ""
         test = describe(finding.condition, model.schema, brief=most is not None)
         return place, f"{test}: {finding.reason}{caveat}"
 
@@ -119,8 +108,7 @@ def gap_blocks(gaps: Gaps, model: Model, most: int | None) -> Iterator[Block]:
             describe_rows(
                 region.condition, region.after_earlier, model.schema, brief=most is not None
             ),
-            describe_example(region, example_row(region.box, model.features), model.schema),
-            region.caveat(model.schema),
+            *describe_example(region, model.schema),
         )
         for number, region in enumerate(gaps.regions[:most], 1)
     ]

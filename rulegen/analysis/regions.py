@@ -4,14 +4,16 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import NamedTuple, TypeVar
 
 from rulegen.analysis.rules import condition_of, flat_alternatives
-from rulegen.ir.conditions import Condition, In, all_of, conjuncts, tests_of
+from rulegen.ir.conditions import Condition, In, all_of, conjuncts
 from rulegen.ir.schema import Feature
-from rulegen.solver.examples import Value
+from rulegen.solver.examples import Value, example_row
 from rulegen.solver.path import Box, PathCondition, restrict
 from rulegen.solver.search import Solver
 from rulegen.syntax.wording import OPAQUE_CAVEAT, column_name, describe, describe_value
 
 Key = TypeVar("Key", bound=Hashable)
+
+UNLESS_EARLIER = "unless an earlier rule applies"
 
 
 class Region(NamedTuple):
@@ -25,9 +27,6 @@ class Region(NamedTuple):
         """The expressions that were taken to be free to have any value here."""
         return [name for name in self.box if schema[name].opaque]
 
-    def caveat(self, schema: Mapping[str, Feature]) -> str:
-        return OPAQUE_CAVEAT if self.opaque(schema) else ""
-
 
 def region_at(solver: Solver, assumed: PathCondition, tidy: bool = True) -> Region | None:
     """The rows that the search leads to, less the tests that only repeat the assumptions."""
@@ -40,26 +39,23 @@ def region_at(solver: Solver, assumed: PathCondition, tidy: bool = True) -> Regi
     )
 
 
-def opaque_in(condition: Condition, schema: Mapping[str, Feature]) -> bool:
-    return any(schema[test.feature].opaque for test in tests_of(condition))
-
-
 def describe_rows(
     condition: Condition, after_earlier: bool, schema: Mapping[str, Feature], brief: bool = False
 ) -> list[str]:
     """Lines that together are one SQL condition: one for each flat alternative."""
     first, *others = (describe(each, schema, brief) for each in flat_alternatives(condition))
-    caveat = ["/* unless an earlier rule applies */"] if after_earlier else []
+    caveat = [f"/* {UNLESS_EARLIER} */"] if after_earlier else []
     return [first, *(f"OR {other}" for other in others), *caveat]
 
 
 def describe_example(
-    region: Region, row: Mapping[str, Value], schema: Mapping[str, Feature]
-) -> str:
-    """The values of the row that matter."""
+    region: Region, schema: Mapping[str, Feature], row: Mapping[str, Value] | None = None
+) -> tuple[str, str]:
+    """The values that matter in a row of the region, and a caveat if no real row may have them."""
+    row = example_row(region.box, schema.values()) if row is None else row
     features = [feature for name, feature in schema.items() if name in region.box and name in row]
     pairs = (f"{column_name(each)} = {describe_value(row[each.name])}" for each in features)
-    return ", ".join(pairs) or "any row"
+    return ", ".join(pairs) or "any row", OPAQUE_CAVEAT if region.opaque(schema) else ""
 
 
 def join_regions(regions: Iterable[tuple[Key, Region]]) -> list[tuple[Key, Region]]:
@@ -71,19 +67,19 @@ def join_regions(regions: Iterable[tuple[Key, Region]]) -> list[tuple[Key, Regio
         while not region.after_earlier:
             parts = conjuncts(region.condition)
             total = sum(hashes := [*map(hash, parts)])
-            signs = [
+            lookups = [
                 (key, part.feature, total - own)
                 for part, own in zip(parts, hashes)
                 if isinstance(part, In)
             ]
-            for sign in signs:
-                found = kept[partners[sign]] if sign in partners else None
-                if found and (both := _union(found[1].condition, region.condition, sign[1])):
-                    kept[partners[sign]] = None
+            for lookup in lookups:
+                found = kept[partners[lookup]] if lookup in partners else None
+                if found and (both := _union(found[1].condition, region.condition, lookup[1])):
+                    kept[partners[lookup]] = None
                     region = Region(both, False, found[1].box)
                     break
             else:
-                partners.update(dict.fromkeys(signs, len(kept)))
+                partners.update(dict.fromkeys(lookups, len(kept)))
                 break
         kept.append((key, region))
     return [item for item in kept if item]

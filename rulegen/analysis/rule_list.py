@@ -36,6 +36,10 @@ class Line(NamedTuple):
     condition: Condition
     shared: bool = False
 
+    @property
+    def rows_text(self) -> str:
+        return describe_count(self.node.stats.rows, self.shared) if self.node.stats else ""
+
 
 class RuleList(NamedTuple):
     """`model` has a leaf for each line. `otherwise` are the rules with the commonest answer.
@@ -153,11 +157,6 @@ def leaf_fit(model: Model, node: Node) -> float | None:
     return math.hypot(math.sqrt(max(stats.impurity or 0, 0)), stats.mean - float(node.answer))
 
 
-def leaf_figure(model: Model, node: Node, focus: int | None) -> float | None:
-    """The rate of the class in focus, or without one the leaf's fit."""
-    return leaf_fit(model, node) if focus is None else rate_of(node, focus)
-
-
 def figure_heading(model: Model, focus: int | None) -> str:
     if focus is not None:
         return f"% {plain_value(model.classes[focus])}"
@@ -165,9 +164,15 @@ def figure_heading(model: Model, focus: int | None) -> str:
 
 
 def figure_text(model: Model, node: Node, focus: int | None = None) -> str:
-    if (figure := leaf_figure(model, node, focus)) is None:
+    """The rate of the class in focus, or without one the leaf's fit."""
+    figure = leaf_fit(model, node) if focus is None else rate_of(node, focus)
+    if figure is None:
         return ""
     return describe_percent(figure) if model.classes else describe_figure(figure)
+
+
+def describe_count(rows: int, shared: bool) -> str:
+    return f"{SHARED if shared else ''}{rows:,}"
 
 
 def plain_answer(model: Model, node: Node) -> str:

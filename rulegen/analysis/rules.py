@@ -221,11 +221,11 @@ def rule_ids(model: Model) -> dict[int, str]:
     return dict(zip(leaves, _unique_ids([own[leaf] for leaf in leaves])))
 
 
-def rule_leaves(model: Model, ruled: Model) -> dict[int, list[int]]:
-    """For each leaf of a model, the leaves that it became in `ruled`, which is it `unfused`."""
+def nodes_under_leaves(model: Model, grown: Model) -> dict[int, list[int]]:
+    """`grown` is the model with some leaves split. For each leaf: the nodes under it, or itself."""
     found, at = {}, 0
     for index, node in enumerate(model.tree.nodes):
-        stop = at + 1 if node.conditions else ruled.tree.ends[at]
+        stop = at + 1 if node.conditions else grown.tree.ends[at]
         if not node.conditions:
             found[index] = [*range(at + 1, stop)] or [at]
         at = stop

@@ -1,9 +1,9 @@
-"""What `show` prints: rules in plain words or in SQL, an indented tree, CSV or JSON."""
+"""What `show` prints: rules in plain words or in SQL, CSV or JSON."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from rulegen.analysis.blocks import Block, TextTable, as_csv, as_text
+from rulegen.analysis.blocks import Block, TextTable, as_csv
 from rulegen.analysis.card import (
     card_lines,
     card_table,
@@ -15,15 +15,12 @@ from rulegen.analysis.card import (
     points_headings,
     points_texts,
     summary_blocks,
-    table_of,
     teacher_advice,
 )
-from rulegen.analysis.projection import overrides_of
-from rulegen.analysis.regions import Region, describe_rows
+from rulegen.analysis.regions import UNLESS_EARLIER, Region, describe_rows
 from rulegen.analysis.rule_list import (
     FIRST_MATCH_NOTE,
     OVERRIDES_NOTE,
-    SHARED,
     SHARED_NOTE,
     Line,
     RuleList,
@@ -35,7 +32,7 @@ from rulegen.analysis.rule_list import (
     rate_of,
     rule_list,
 )
-from rulegen.analysis.rules import Rule, list_rules, rule_ids, rule_leaves, unfused
+from rulegen.analysis.rules import Rule, list_rules
 from rulegen.errors import listing, plural
 from rulegen.ir.conditions import ALWAYS, Condition, In, conjuncts
 from rulegen.ir.model import Model
@@ -49,10 +46,8 @@ from rulegen.syntax.wording import (
     describe,
     describe_assumptions,
     describe_cleaning,
-    describe_shares,
     describe_size,
     literal,
-    printable,
 )
 
 
@@ -67,7 +62,7 @@ def is_summarised(model: Model, brief: bool) -> bool:
 
 def heading(model: Model) -> list[str]:
     if model.is_additive:
-        size = describe_additive(model, is_card(model))
+        size = describe_additive(model)
     else:
         size = describe_size(model) + (f" for {model.target}." if model.target else ".")
     return [size, *describe_assumptions(model)]
@@ -87,7 +82,9 @@ def plain_blocks(
         yield from summary_blocks(model)
     elif model.is_additive:
         table, notes = card_table(model, brief)
-        yield from (instructions(model), table) if table.rows else [instructions(model)]
+        yield instructions(model)
+        if table.rows:
+            yield table
         yield from notes
     elif listed:
         rest = [Line(-1, "", listed.otherwise_node(), ALWAYS)] if listed.otherwise[1:] else []
@@ -106,14 +103,14 @@ def plain_blocks(
 def _plain_table(listed: RuleList, lines: list[Line], output: str, brief: bool) -> TextTable:
     model, focus, rows = listed.model, listed.focus, []
     for line in lines:
-        node, mark = line.node, SHARED * line.shared
+        node = line.node
         rows.append(
             (
                 line.id,
                 plain_answer(model, node),
                 _plain_shares(listed, node) if output == "probabilities" else "",
                 figure_text(model, node, focus),
-                f"{mark}{node.stats.rows:,}" if node.stats else "",
+                line.rows_text,
                 str(node.line or ""),
                 _when(listed, line, brief),
                 node.override or "",
@@ -161,7 +158,8 @@ def sql_blocks(model: Model, source: Model, output: str, brief: bool) -> Iterato
         if gaps := _gaps(model, brief):
             yield f"{plural(len(gaps), 'gap')}, where a row gets no answer:"
             yield TextTable(("Gap", "When"), [(str(at), gap) for at, gap in enumerate(gaps, 1)])
-        yield from [SHARED_NOTE] * any(line.shared for line in listed.lines)
+        if any(line.shared for line in listed.lines):
+            yield SHARED_NOTE
     yield from sql_notes(model)
 
 
@@ -173,7 +171,7 @@ def _sql_table(listed: RuleList, output: str, brief: bool) -> TextTable:
             (
                 rule.id,
                 answer_text(model, node, output),
-                f"{SHARED * line.shared}{node.stats.rows:,}" if node.stats else "",
+                line.rows_text,
                 figure_text(model, node),
                 str(node.line or ""),
                 _sql(model, rule.condition, brief, rule.after_earlier),
@@ -196,7 +194,7 @@ def _all_card_lines(model: Model) -> Iterator[tuple[int, Line]]:
 
 
 def _sql(model: Model, condition: Condition, brief: bool, after_earlier: bool = False) -> str:
-    caveat = " /* unless an earlier rule applies */" if after_earlier else ""
+    caveat = f" /* {UNLESS_EARLIER} */" if after_earlier else ""
     return describe(condition, model.schema, brief) + caveat
 
 
@@ -308,79 +306,11 @@ def rules_csv(model: Model, source: Model, output: str) -> str:
     return as_csv(headings, ([*map(record.get, headings)] for record in records))
 
 
-# The node that a line leads to, the line's depth, its first words, and its test.
-Branch = tuple[int, int, str, Condition | None]
-
-
-def branches(model: Model, pruned: Container[int] = ()) -> Iterator[Branch]:
-    """A split under an `else` carries on at its depth, unless the `pruned` nodes start there."""
-    stack: list[Branch] = [(0, 0, "always", None)]
-    while stack:
-        index, depth, lead, _ = branch = stack.pop()
-        conditions = model.tree.nodes[index].conditions
-        carries_on = lead == "else" and (index in pruned) == (index + 1 in pruned)
-        if not (conditions and (carries_on or index == 0)):
-            yield branch
-            depth += 1
-        if conditions:
-            first = "else if" if carries_on else "if"
-            leads = [first, *["else if"] * (len(conditions) - 1), "else"]
-            arms = zip(model.tree.children(index), leads, [*conditions, None])
-            stack += reversed([(child, depth, words, test) for child, words, test in arms])
-
-
 def answer_text(model: Model, node: Node, output: str) -> str:
     if node.scores is not None:
         return ", ".join(points_texts(node.scores))
     if node.answer is None:
         return "no answer"
     if output == "probabilities" and (shares := probabilities(model, node)):
-        return describe_shares(zip(model.classes, shares))
+        return ", ".join(f"{literal(label)} {p:.4g}" for label, p in zip(model.classes, shares))
     return str(node.answer) if model.answer_exprs else literal(node.answer)
-
-
-def leaf_facts(model: Model, node: Node) -> list[str]:
-    facts = [plural(node.stats.rows, "row")] if node.stats else []
-    if fit := node.scores is None and figure_text(model, node):
-        facts.append(f"{fit} right" if model.classes else f"RMSE {fit}")
-    return facts if node.override is None else [*facts, f"override: {node.override}"]
-
-
-def titled_trees(model: Model) -> list[tuple[str, Model, dict[int, list[str]]]]:
-    """Each tree to draw: its title, it as a model, and the ids of the rules at each leaf."""
-    if not model.is_additive:
-        return [("", model, _ids_by_leaf(model))]
-    policy = overrides_of(model)
-    trees = [("Overrides", policy, _ids_by_leaf(policy))] if policy else []
-    return trees + [(f"Tree {at + 1}", table_of(model, at), {}) for at in range(len(model.trees))]
-
-
-def _ids_by_leaf(model: Model) -> dict[int, list[str]]:
-    ids = rule_ids(ruled := unfused(model))
-    return {at: [ids[x] for x in own if x in ids] for at, own in rule_leaves(model, ruled).items()}
-
-
-# Deeper lines carry their level as a number, or a long chain would be nearly all spaces.
-_DEEPEST_INDENT = 30
-
-
-def outline_text(model: Model, output: str, brief: bool) -> str:
-    """The trees as nested if, else if and else."""
-    if is_summarised(model, brief):
-        return as_text(plain_blocks(model, model, output, brief))
-    lines = heading(model) + ([instructions(model)] if model.is_additive else [])
-    for title, part, ids in titled_trees(model):
-        lines += ["", f"{title}:"] if title else [""]
-        for index, depth, lead, condition in branches(part):
-            node = part.tree.nodes[index]
-            indent = "    " * min(depth, _DEEPEST_INDENT)
-            level = f"({depth}) " if depth > _DEEPEST_INDENT else ""
-            test = "" if condition is None else f" {describe(condition, model.schema, brief)}"
-            line = f"{indent}{level}{lead}{test}:"
-            if not node.conditions:
-                facts = ", ".join([*ids.get(index, ()), *leaf_facts(part, node)])
-                line += f" {answer_text(part, node, output)}" + (f"  [{facts}]" if facts else "")
-            lines.append(line)
-    for note in sql_notes(model):
-        lines += ["", note]
-    return "\n".join(map(printable, lines)) + "\n"

@@ -3,7 +3,7 @@
 from typing import Unpack
 
 from rulegen.analysis.diff import find_differences
-from rulegen.analysis.diff_report import Diff
+from rulegen.analysis.diff_report import MOST_LISTED, Diff, diff_blocks
 from rulegen.analysis.projection import Tolerance
 from rulegen.analysis.rules import rule_model
 from rulegen.api.arguments import public
@@ -15,9 +15,9 @@ from rulegen.solver.search import DEFAULT_BUDGET
 
 
 def _diff_html(result: Diff) -> str:
-    from rulegen.reporting.notebook import diff_html
+    from rulegen.reporting.notebook import blocks_html
 
-    return diff_html(result)
+    return blocks_html(diff_blocks(result, MOST_LISTED))
 
 
 # Notebooks look for this method. It is added here because analysis may not import the report.

@@ -3,14 +3,7 @@
 from collections.abc import Callable
 
 from rulegen.analysis.blocks import DEFAULT_WIDTH, as_json, as_markdown, as_text
-from rulegen.analysis.show import (
-    as_shown,
-    outline_text,
-    plain_blocks,
-    rules_csv,
-    rules_json,
-    sql_blocks,
-)
+from rulegen.analysis.show import as_shown, plain_blocks, rules_csv, rules_json, sql_blocks
 from rulegen.api.arguments import public
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
@@ -53,15 +46,15 @@ def show(
     if width < 1:
         raise RulegenError(f"width must be 1 or more, not {width}.")
     shown, brief = as_shown(model, output) if optimize else model, not all
-    if format in ("mermaid", "graphviz"):
-        from rulegen.analysis.diagrams import graphviz, mermaid
+    if format in ("tree", "mermaid", "graphviz"):
+        from rulegen.analysis.diagrams import graphviz, mermaid, outline_text
 
-        return (mermaid if format == "mermaid" else graphviz)(shown, output, brief)
+        draw = {"tree": outline_text, "mermaid": mermaid, "graphviz": graphviz}[format]
+        return draw(shown, output, brief)
     printers: dict[str, Callable[[], str]] = {
         "rules": lambda: as_text(plain_blocks(shown, model, output, brief), width),
         "markdown": lambda: as_markdown(plain_blocks(shown, model, output, brief)),
         "sql": lambda: as_text(sql_blocks(shown, model, output, brief)),
-        "tree": lambda: outline_text(shown, output, brief),
         "csv": lambda: rules_csv(shown, model, output),
         "json": lambda: as_json(rules_json(shown, model, output, brief)),
     }

@@ -10,7 +10,6 @@ from rulegen.analysis.diff_report import MOST_LISTED
 from rulegen.cli.options import (
     command,
     data_option,
-    from_dialect_option,
     options_of,
     output_option,
     target_option,
@@ -19,11 +18,7 @@ from rulegen.cli.options import (
 from rulegen.cli.rule_files import load_rules
 from rulegen.cli.status import FOUND, UNDECIDED
 from rulegen.files import terminal_width, write_stdout
-from rulegen.options import (
-    LoadOptions,
-    SourceOptions,
-    given_in,
-)
+from rulegen.options import LoadOptions, SourceOptions, given_in
 from rulegen.solver.search import DEFAULT_BUDGET
 
 
@@ -55,7 +50,6 @@ from rulegen.solver.search import DEFAULT_BUDGET
 )
 @click.option("--all", is_flag=True, help="List everything, not the first ten.")
 @options_of(SourceOptions, LoadOptions)
-@from_dialect_option
 def diff(before: str, after: str, form: str | None, all: bool, **options: Any) -> None:
     """Prove that two sets of rules agree, or show what changed.
 

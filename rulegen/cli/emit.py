@@ -6,21 +6,11 @@ from typing import Any, get_args
 import click
 
 import rulegen
-from rulegen.cli.options import (
-    command,
-    from_dialect_option,
-    options_of,
-    paths_option,
-)
-from rulegen.cli.rule_files import check_paths, load_rules, render_files
+from rulegen.cli.options import command, options_of, paths_option
+from rulegen.cli.rule_files import check_paths, load_rules, write_rules
 from rulegen.errors import RulegenError
-from rulegen.files import write_files, write_stdout
-from rulegen.options import (
-    EmitOptions,
-    LoadOptions,
-    TargetName,
-    given_in,
-)
+from rulegen.files import write_stdout
+from rulegen.options import EmitOptions, LoadOptions, TargetName, given_in
 
 
 @command()
@@ -30,7 +20,6 @@ from rulegen.options import (
 )
 @paths_option()
 @options_of(LoadOptions, EmitOptions)
-@from_dialect_option
 def emit(rules: str, to: TargetName | None, paths: tuple[Path, ...], **options: Any) -> None:
     """Write RULES as Python, JavaScript or SQL.
 
@@ -46,4 +35,4 @@ def emit(rules: str, to: TargetName | None, paths: tuple[Path, ...], **options: 
     if to:
         write_stdout(rulegen.emit(model, to, **given_in(EmitOptions, options)))
     else:
-        write_files(render_files(model, paths, options))
+        write_rules(model, paths, options)

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import rulegen
-from rulegen.cli.options import command, from_dialect_option, options_of, target_option, task_option
+from rulegen.cli.options import command, options_of, target_option, task_option
 from rulegen.cli.rule_files import load_rules
 from rulegen.cli.status import FOUND
 from rulegen.files import write_stdout
@@ -43,7 +43,6 @@ from rulegen.options import LoadOptions, SourceOptions, declarations
 @click.option("--json", is_flag=True, help="Print everything as JSON.")
 @click.option("--all", is_flag=True, help="List every rule, not the first 40.")
 @options_of(SourceOptions, LoadOptions)
-@from_dialect_option
 def evaluate(rules: str, data: Path | None, json: bool, all: bool, **options: Any) -> None:
     """Score RULES on a table, and measure its drift from training.
 

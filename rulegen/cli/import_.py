@@ -7,28 +7,11 @@ from typing import Any
 import click
 
 from rulegen.api.io import import_fitted_file, is_fitted_file, with_class_names
-from rulegen.cli.options import (
-    command,
-    data_option,
-    from_dialect_option,
-    options_of,
-    paths_option,
-    split_names,
-)
-from rulegen.cli.rule_files import (
-    check_paths,
-    load_rules,
-    render_files,
-)
+from rulegen.cli.options import command, data_option, options_of, paths_option, split_names
+from rulegen.cli.rule_files import check_paths, load_rules, write_rules
 from rulegen.errors import RulegenError, listing, plural
-from rulegen.files import write_files
 from rulegen.ir.derived import is_derived
-from rulegen.options import (
-    EmitOptions,
-    LoadOptions,
-    ReadOptions,
-    given_in,
-)
+from rulegen.options import EmitOptions, LoadOptions, ReadOptions, given_in
 
 logger = logging.getLogger("rulegen")
 
@@ -58,7 +41,6 @@ logger = logging.getLogger("rulegen")
 @data_option("Rows that give a fitted model's types, and check its rules.")
 @paths_option()
 @options_of(LoadOptions, EmitOptions, ReadOptions)
-@from_dialect_option
 def import_(
     source: Path, paths: tuple[Path, ...], target: str | None, data: Path | None, **options: Any
 ) -> None:
@@ -74,7 +56,6 @@ def import_(
       rulegen import pipeline.joblib --data credit.parquet -o credit.json
       rulegen import orders.sql --alias carrier --dialect postgres -o carrier.json
     """
-
     if not paths:
         raise RulegenError("Say where the rules should go, as in: -o model.json")
     check_paths(paths, options)
@@ -93,7 +74,7 @@ def import_(
     else:
         model = load_rules(source, options)
     model = with_class_names(model, options["classes"]).replace(target=target or model.target)
-    write_files(render_files(model, paths, options))
+    write_rules(model, paths, options)
     size = plural(len(model.trees), "tree") if model.is_additive else plural(model.n_rules, "rule")
     logger.info(f"Imported {size} with {plural(model.n_tests, 'test')} from {source.name}.")
     if opaque := [

@@ -11,29 +11,17 @@ from rulegen.analysis.blocks import as_text
 from rulegen.analysis.lint import find_gaps
 from rulegen.analysis.optimization_report import gap_blocks, report_blocks
 from rulegen.api.transform import optimization_of, with_assumptions
-from rulegen.cli.options import (
-    command,
-    from_dialect_option,
-    options_of,
-    paths_option,
-)
-from rulegen.cli.rule_files import (
-    check_paths,
-    load_rules,
-    render_files,
-)
+from rulegen.cli.options import command, options_of, paths_option
+from rulegen.cli.rule_files import check_paths, load_rules, source_dialect, write_rules
+from rulegen.cli.status import check_status
 from rulegen.errors import RulegenError
-from rulegen.files import write_files, write_stdout
+from rulegen.files import write_stdout
 from rulegen.ir.model import Model
-from rulegen.options import (
-    EmitOptions,
-    LoadOptions,
-    ReadOptions,
-    given_in,
-)
+from rulegen.options import EmitOptions, LoadOptions, ReadOptions, given_in
 from rulegen.passes.manager import PASS_NAMES, after_runs
 
 _MOST_FINDINGS_LISTED = 20
+_ABOUT_ONE_CASE = ("alias", "assume", "assume_from", "decimals", "fill_gaps")
 
 logger = logging.getLogger("rulegen")
 
@@ -62,7 +50,6 @@ logger = logging.getLogger("rulegen")
 @click.option("--all", is_flag=True, help="List every finding, not the first 20.")
 @paths_option()
 @options_of(LoadOptions, EmitOptions, ReadOptions)
-@from_dialect_option
 def optimize(
     rules: str, paths: tuple[Path, ...], check: bool, trace: bool, all: bool, **options: Any
 ) -> None:
@@ -75,7 +62,6 @@ def optimize(
       rulegen optimize shipping.sql --check
       rulegen optimize credit.json --assume "Age >= 18" --decimals Age 0 -o adults.json
     """
-
     if check and paths:
         raise RulegenError("--check writes nothing. Leave out either it or -o.")
     check_paths(paths, options)
@@ -91,17 +77,22 @@ def optimize(
         )
 
     if check:
-        from rulegen.cli.lint import check_rules
+        from rulegen.linting.optimize_check import OptimizeCheck
 
-        sys.exit(check_rules(Path(rules), load, options))
+        # Every CASE of a SQL file is checked, unless an option is about one of them.
+        found, dialect = OptimizeCheck(Path(rules)), source_dialect(options)
+        if any(options[key] for key in _ABOUT_ONE_CASE) or not found.add_every_case(dialect):
+            found.add_chosen(load(), dialect)
+        write_stdout(as_text(found.blocks()))
+        sys.exit(check_status(found.has_faults, found.is_partial))
     model = load()
     gaps = find_gaps(model)
     output, most = options["output"], None if all else _MOST_FINDINGS_LISTED
     done = optimization_of(model, output, options["passes"])
     # The proved model is written as it is, without running the passes again.
-    write_files(render_files(done.after, paths, {**options, "optimize": False}))
+    write_rules(done.after, paths, {**options, "optimize": False})
     for step in done.steps if trace else ():
-        from rulegen.analysis.show import outline_text
+        from rulegen.analysis.diagrams import outline_text
 
         outline = outline_text(after_runs(model, [step], output), output, brief=not all)
         write_stdout(f"After {step.name}: {outline}\n")

@@ -67,13 +67,15 @@ def command(name: str | None = None) -> Callable[[Command], click.Command]:
     return click.command(name, cls=_SectionedCommand)
 
 
-def options_of(*groups: type, without: Sequence[str] = ()) -> Decorator:
-    """Add the options of these groups to a command, each once."""
+def options_of(*groups: type, only: str | None = None) -> Decorator:
+    """Add the options of these groups to a command, each once; or `only` the one of that name."""
     declared = {name: each for group in groups for name, each in declarations(group).items()}
 
     def add_to(function: Command) -> Command:
+        if LoadOptions in groups:
+            function = _from_dialect_option(function)
         for name, (annotation, option) in reversed(declared.items()):
-            if not option.python_only and name not in without:
+            if not option.python_only and only in (None, name):
                 function = _click_option(name, annotation, option)(function)
         return function
 
@@ -181,7 +183,7 @@ no_optimize_option: Decorator = click.option(
     default=True,
     help="Do not shrink the model first.",
 )
-from_dialect_option: Decorator = click.option(
+_from_dialect_option: Decorator = click.option(
     "--from-dialect",
     type=click.Choice([STANDARD_SQL, *get_args(DialectName)]),
     metavar="DIALECT",

@@ -6,22 +6,11 @@ from typing import Any
 
 import click
 
-from rulegen.cli.options import (
-    command,
-    from_dialect_option,
-    options_of,
-    output_option,
-    paths_option,
-)
+from rulegen.cli.options import command, options_of, output_option, paths_option
 from rulegen.cli.rule_files import check_inputs_kept, load_rules
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import negate
-from rulegen.options import (
-    LoadOptions,
-    ReadOptions,
-    SourceOptions,
-    given_in,
-)
+from rulegen.options import LoadOptions, ReadOptions, SourceOptions, given_in
 from rulegen.syntax.plain import mark_notes
 
 
@@ -45,7 +34,6 @@ from rulegen.syntax.plain import mark_notes
 @click.option("--view", metavar="NAME", help="Make a view in the database.")
 @click.option("--replace", is_flag=True, help="Let --into or --view replace one of that name.")
 @options_of(SourceOptions, LoadOptions)
-@from_dialect_option
 def predict(
     rules: Path, data: Path | None, paths: tuple[Path, ...], raw_cells: bool, **options: Any
 ) -> None:

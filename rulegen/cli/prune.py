@@ -8,20 +8,13 @@ import click
 from rulegen.cli.options import (
     command,
     data_option,
-    from_dialect_option,
     options_of,
     paths_option,
     plot_option,
     target_option,
 )
-from rulegen.cli.rule_files import check_paths, load_rules, render_files, write_summary
-from rulegen.files import write_files
-from rulegen.options import (
-    EmitOptions,
-    LoadOptions,
-    PruneOptions,
-    PruningMethod,
-)
+from rulegen.cli.rule_files import check_paths, load_rules, write_rules, write_summary
+from rulegen.options import EmitOptions, LoadOptions, PruneOptions, PruningMethod
 
 
 @command()
@@ -37,7 +30,6 @@ from rulegen.options import (
 @paths_option()
 @plot_option
 @options_of(PruneOptions, EmitOptions, LoadOptions)
-@from_dialect_option
 def prune(
     rules: Path, data: Path | None, target: str | None, paths: tuple[Path, ...], **options: Any
 ) -> None:
@@ -56,5 +48,5 @@ def prune(
     chosen = checked_options({**options, "curve": bool(options["plot"])})
     pruned = prune_model(load_rules(rules, options), chosen, data, target)
     lines = pruning_summary(*pruned)
-    write_files(render_files(pruned.after, paths, options))
+    write_rules(pruned.after, paths, options)
     write_summary(lines, saved=bool(paths))

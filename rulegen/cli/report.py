@@ -8,18 +8,13 @@ import rulegen
 from rulegen.cli.options import (
     command,
     data_option,
-    from_dialect_option,
     no_optimize_option,
     options_of,
     target_option,
     task_option,
 )
 from rulegen.cli.rule_files import check_inputs_kept, load_rules
-from rulegen.options import (
-    LoadOptions,
-    ReadOptions,
-    given_in,
-)
+from rulegen.options import LoadOptions, ReadOptions, given_in
 
 
 @command()
@@ -34,7 +29,6 @@ from rulegen.options import (
 @no_optimize_option
 @click.option("--all", is_flag=True, help="List every difference and removal, not the first fifty.")
 @options_of(LoadOptions, ReadOptions)
-@from_dialect_option
 def report(rules: str, path: str, against: str | None, **options: Any) -> None:
     """Write a report on RULES for a reviewer.
 

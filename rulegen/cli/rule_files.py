@@ -9,15 +9,19 @@ import click
 from rulegen.api.io import file_text, is_fitted_file, load
 from rulegen.cli.options import STANDARD_SQL
 from rulegen.errors import RulegenError
-from rulegen.files import PathLike, write_lines
+from rulegen.files import PathLike, write_files, write_lines
 from rulegen.ir.model import Model
 from rulegen.options import EmitOptions, LoadOptions, given_in
 
 
+def source_dialect(options: Mapping[str, Any]) -> str | None:
+    """The dialect to read SQL in; None for standard SQL."""
+    dialect: str | None = options["from_dialect"] or options["dialect"]
+    return None if dialect == STANDARD_SQL else dialect
+
+
 def load_rules(path: PathLike, options: Mapping[str, Any]) -> Model:
-    dialect = options["from_dialect"] or options["dialect"]
-    chosen = {**options, "dialect": None if dialect == STANDARD_SQL else dialect}
-    return load(path, **given_in(LoadOptions, chosen))
+    return load(path, **given_in(LoadOptions, {**options, "dialect": source_dialect(options)}))
 
 
 def check_paths(paths: Sequence[Path], options: Mapping[str, Any]) -> None:
@@ -41,15 +45,17 @@ def check_inputs_kept() -> None:
     """Refuse to write over what the running command reads. Only rules may replace rules."""
     from rulegen.overwriting import check_not_read
 
-    given = click.get_current_context().params
+    context = click.get_current_context()
+    given = context.params
 
     def named(*keys: str) -> list[Path]:
         return [Path(given[key]) for key in keys if given.get(key)]
 
+    # -o names rule files only in the commands that write code.
     rule_files = given.get("paths", ()) if "templates" in given else ()
     outputs = [*given.get("paths", ()), *named("path", "plot")]
     fitted = [source for source in named("source") if is_fitted_file(source)]
-    if click.get_current_context().command.name == "predict" and given["data"]:
+    if context.command.name == "predict" and given["data"]:
         # Its output has every cell of the table, so it may replace it. A workbook holds more.
         same = [path for path in outputs if path.resolve() == given["data"].resolve()]
         outputs = [path for path in outputs if path not in same or path.suffix.lower() == ".xlsx"]
@@ -59,10 +65,8 @@ def check_inputs_kept() -> None:
     check_not_read([path for path in outputs if path not in rule_files], named("rules", "against"))
 
 
-def render_files(
-    model: Model, paths: Iterable[Path], options: Mapping[str, Any]
-) -> dict[Path, str | bytes]:
-    """The content of each -o file, and of the --plot file if there is one."""
+def write_rules(model: Model, paths: Iterable[Path], options: Mapping[str, Any]) -> None:
+    """Write each -o file, and the --plot file if there is one: all of them, or none."""
     chosen = given_in(EmitOptions, options)
     files: dict[Path, str | bytes] = {path: file_text(model, path, chosen) for path in paths}
     if picture := options.get("plot"):
@@ -73,7 +77,7 @@ def render_files(
         from rulegen.reporting.plot import plot
 
         files[picture] = plot(model, picture.suffix[1:].lower())
-    return files
+    write_files(files)
 
 
 def write_summary(lines: list[str], saved: bool) -> None:

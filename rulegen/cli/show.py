@@ -6,19 +6,10 @@ import click
 
 import rulegen
 from rulegen.analysis.blocks import DEFAULT_WIDTH
-from rulegen.cli.options import (
-    command,
-    from_dialect_option,
-    no_optimize_option,
-    options_of,
-    output_option,
-)
+from rulegen.cli.options import command, no_optimize_option, options_of, output_option
 from rulegen.cli.rule_files import load_rules
 from rulegen.files import terminal_width, write_stdout
-from rulegen.options import (
-    LoadOptions,
-    ShowFormat,
-)
+from rulegen.options import LoadOptions, ShowFormat
 
 
 @command()
@@ -38,7 +29,6 @@ from rulegen.options import (
     "--all", is_flag=True, help="Give every value of a long list, every digit and every tree."
 )
 @options_of(LoadOptions)
-@from_dialect_option
 def show(rules: str, format: ShowFormat, shortcut: ShowFormat | None, **options: Any) -> None:
     """Print RULES in plain words, riskiest first.
 

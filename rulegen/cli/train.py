@@ -8,20 +8,11 @@ import click
 
 import rulegen
 from rulegen.analysis.blocks import DEFAULT_WIDTH
-from rulegen.cli.options import (
-    command,
-    options_of,
-    paths_option,
-    plot_option,
-)
+from rulegen.cli.options import command, options_of, paths_option, plot_option
 from rulegen.cli.progress import progress_bar
-from rulegen.cli.rule_files import check_paths, render_files, write_summary
-from rulegen.files import terminal_width, write_files, write_stdout
-from rulegen.options import (
-    EmitOptions,
-    TrainOptions,
-    given_in,
-)
+from rulegen.cli.rule_files import check_paths, write_rules, write_summary
+from rulegen.files import terminal_width, write_stdout
+from rulegen.options import EmitOptions, TrainOptions, given_in
 
 _MOST_RULES_SHOWN = 40
 
@@ -46,7 +37,7 @@ def train(data: Path | None, target: str | None, paths: tuple[Path, ...], **opti
     chosen = given_in(TrainOptions, {**options, "curve": bool(options["plot"])})
     with progress_bar("Training") as progress:
         model = rulegen.train(data, target, progress=progress, scored=True, **chosen)
-    write_files(render_files(model, paths, options))
+    write_rules(model, paths, options)
     if not paths and model.n_rules <= _MOST_RULES_SHOWN:
         write_stdout(f"{rulegen.show(model, width=terminal_width() or DEFAULT_WIDTH).rstrip()}\n\n")
     table = shlex.quote(str(data)) if data else "..."

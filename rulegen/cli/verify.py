@@ -8,23 +8,11 @@ from typing import Any
 import click
 
 import rulegen
-from rulegen.cli.options import (
-    command,
-    data_option,
-    from_dialect_option,
-    options_of,
-    output_option,
-)
-from rulegen.cli.rule_files import (
-    load_rules,
-)
+from rulegen.cli.options import command, data_option, options_of, output_option
+from rulegen.cli.rule_files import load_rules
 from rulegen.cli.status import FOUND
 from rulegen.files import write_stdout
-from rulegen.options import (
-    LoadOptions,
-    ReadOptions,
-    given_in,
-)
+from rulegen.options import LoadOptions, ReadOptions, given_in
 
 logger = logging.getLogger("rulegen")
 
@@ -44,7 +32,6 @@ logger = logging.getLogger("rulegen")
     "--name", default="decide", metavar="NAME", help="The function to call in such a file."
 )
 @options_of(LoadOptions, ReadOptions)
-@from_dialect_option
 def verify(rules: str, files: tuple[str, ...], **options: Any) -> None:
     """Run deployed files, and compare their answers with RULES.
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from rulegen.analysis.blocks import as_json
 from rulegen.analysis.lint import Severity
 from rulegen.errors import plural
-from rulegen.syntax.wording import printable
+from rulegen.syntax.wording import and_list, printable
 
 LintFormat = Literal["text", "json", "github"]
 
@@ -100,8 +100,7 @@ class LintResult(Struct, frozen=True):
         counts += [
             f"{n:,} {word}" for n, word in zip(others, ("fixed", "skipped", "suppressed")) if n
         ]
-        *kinds, last = [plural(n, kind) for kind, n in self.by_kind.items()] or ["no rules"]
-        checked = f"{', '.join(kinds)} and {last}" if kinds else last
+        checked = and_list([plural(n, kind) for kind, n in self.by_kind.items()] or ["no rules"])
         hint = f" --fix removes {plural(fixable, 'dead arm')}." if fixable else ""
         return f"Checked {checked} in {plural(self.files, 'file')}: {', '.join(counts)}.{hint}"
 

@@ -8,14 +8,14 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from rulegen.analysis.blocks import Block, TextTable, as_json, as_text, left_out
+from rulegen.analysis.blocks import DEFAULT_WIDTH, Block, TextTable, as_json, as_text, left_out
 from rulegen.analysis.card import card_lines, is_card, override_list, points_texts, table_of
 from rulegen.analysis.rule_list import (
-    SHARED,
     SHARED_NOTE,
     Line,
     RuleList,
     counted_before_overrides,
+    describe_count,
     focus_of,
     plain_answer,
     rate_of,
@@ -52,7 +52,7 @@ class Section(NamedTuple):
     lines: list[Line]
     texts: list[str]
     table: int | None = None
-    is_policy: bool = False
+    is_overrides: bool = False
 
 
 def sections_of(
@@ -60,9 +60,9 @@ def sections_of(
 ) -> list[Section]:
     """`shown` is the model optimised, or itself. Rules are routed to as they were counted."""
 
-    def of(listed: RuleList, tree: Model, lines: list[Line], is_policy: bool) -> list[Section]:
+    def of(listed: RuleList, tree: Model, lines: list[Line], is_overrides: bool) -> list[Section]:
         texts = [listed.when(line, brief) for line in lines]
-        return [Section(tree, lines, texts, None, is_policy)] if lines else []
+        return [Section(tree, lines, texts, None, is_overrides)] if lines else []
 
     if not shown.is_additive:
         listed = rule_list(shown, model, output)
@@ -122,11 +122,13 @@ def rule_figures(
     trained = {at: size(tree.nodes[at].stats) for at in spans}
     now = {at: float(counts.weights[span].sum()) for at, span in spans.items()}
     total, in_training = counts.weights.sum(), sum(trained.values())
-    has_counts = bool(in_training) and not section.is_policy
+    has_counts = bool(in_training) and not section.is_overrides
 
     def rate(line: Line, stats: Stats | None) -> float | None:
-        if stats is None or not sum(stats.weights) or stats.mean is not None:
-            return stats.mean if stats and sum(stats.weights) else None
+        if stats is None or not sum(stats.weights):
+            return None
+        if stats.mean is not None:
+            return stats.mean
         answer = line.node.answer
         at = classes.index(answer) if focus is None and answer in classes else focus
         if at is None:
@@ -205,7 +207,7 @@ class Evaluation:
     def ok(self) -> bool:
         return not self.failures
 
-    def text(self, most: int | None = MOST_LISTED, width: int = 100) -> str:
+    def text(self, most: int | None = MOST_LISTED, width: int = DEFAULT_WIDTH) -> str:
         return as_text(_blocks(self, most), width)
 
     def json(self) -> str:
@@ -273,7 +275,7 @@ def evaluation_of(
 
 
 def _has_stale_counts(model: Model, counts: TableCounts, drift: float | None) -> bool:
-    """An older file cannot say that it was edited, but its training table then falls otherwise."""
+    """An older file does not record edits. Drift on its own training table gives them away."""
     if model.origin.stale_counts:
         return True
     trained = pool([node.stats for tree in model.trees[:1] for node in tree.leaf_nodes])
@@ -293,9 +295,14 @@ def _notes(
             "A rule's figures include the rows that an override takes from it, as in training. "
             "The scores are those of the final answers."
         )
-    if gap := sum(rule.rows for rule in rules if not (rule.id or rule.table)):
+    if gap := unanswered_rows(rules):
         counted = "wrong" if counts.classes else "answering the mean"
         yield f"No rule answers {plural(gap, 'row')}, which count as {counted}."
+
+
+def unanswered_rows(rules: Sequence[RuleFigures]) -> int:
+    """A line with neither an id nor a table is a gap."""
+    return sum(rule.rows for rule in rules if not (rule.id or rule.table))
 
 
 def metric_values(score: Score) -> dict[str, float | None]:
@@ -423,7 +430,7 @@ def _rule_table(found: Evaluation, most: int | None) -> TextTable:
         (
             rule.id or str(rule.table or ""),
             rule.answer,
-            f"{SHARED * rule.counted_together}{rule.rows:,}",
+            describe_count(rule.rows, rule.counted_together),
             *("" if x is None else percent(x) for x in (rule.share, rule.training_share)),
             *("" if x is None else worded(x) for x in (rule.rate, rule.training_rate)),
             rule.when,

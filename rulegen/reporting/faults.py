@@ -12,7 +12,6 @@ from rulegen.ir.conditions import Condition, In, conjuncts
 from rulegen.ir.model import Model
 from rulegen.ir.rules import Box, condition_of_box
 from rulegen.ir.values import NumberSet, ValueSet, from_spans, only_missing
-from rulegen.solver.examples import example_row
 from rulegen.solver.path import PathCondition, truth_in_box
 from rulegen.solver.search import Solver
 from rulegen.syntax.plain import plain
@@ -36,8 +35,7 @@ def fault_blocks(model: Model, dead: DeadBranches, gaps: Gaps, most: int | None)
             (
                 ", ".join(map(str, _nearest_lines(model, hole.condition))),
                 plain(hole.condition, schema, brief) + ", and no rule applies" * hole.after_earlier,
-                describe_example(hole, example_row(hole.box, model.features), schema),
-                hole.caveat(schema),
+                *describe_example(hole, schema),
             )
             for hole in holes[:most]
         ]

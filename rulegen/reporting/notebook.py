@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from rulegen.analysis.blocks import Block
-from rulegen.analysis.diff_report import MOST_LISTED, Diff, diff_blocks
 from rulegen.analysis.show import as_shown, plain_blocks
 from rulegen.ir.model import Model
 from rulegen.reporting.html import render
@@ -18,7 +17,3 @@ def blocks_html(blocks: Iterable[Block]) -> str:
 def model_html(model: Model) -> str:
     """What `show` prints."""
     return blocks_html(plain_blocks(as_shown(model), model, "label", brief=True, most=MOST_LINES))
-
-
-def diff_html(diff: Diff) -> str:
-    return blocks_html(diff_blocks(diff, MOST_LISTED))

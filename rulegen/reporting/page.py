@@ -25,6 +25,7 @@ from rulegen.ir.rules import is_first_match
 from rulegen.ir.serialize import encode
 from rulegen.ir.tree import Answer, Node
 from rulegen.passes.manager import PASSES, Optimization, optimized, proved_optimization
+from rulegen.reporting.changes import changes_by_rule
 from rulegen.reporting.charts import Chart, pruning_chart, residual_charts, residuals_of_rows
 from rulegen.reporting.counts import ReportData, all_counts, table_counts
 from rulegen.reporting.evaluation import (
@@ -39,26 +40,22 @@ from rulegen.reporting.faults import fault_blocks
 from rulegen.reporting.figures import (
     Confusion,
     Importance,
-    Notice,
     confusion_of,
     confusion_of_groups,
-    fault_notices,
     importances,
+)
+from rulegen.reporting.form import fields
+from rulegen.reporting.headline import (
+    Notice,
+    fault_notices,
     notices,
     score_columns,
     subject_of,
     tiles,
 )
-from rulegen.reporting.form import fields
 from rulegen.reporting.html import render
 from rulegen.reporting.listings import features_to_try, listings, router
-from rulegen.reporting.rule_table import (
-    changes_by_rule,
-    figure_groups,
-    moves_of,
-    routed_trees,
-    rule_rows,
-)
+from rulegen.reporting.rule_table import figure_groups, routed_trees, rule_rows
 from rulegen.reporting.tree_view import Palette, View, pruning_view, rules_view
 from rulegen.runtime.evaluation import TableCounts
 from rulegen.syntax.wording import describe_cleaning
@@ -101,12 +98,13 @@ def page(
     if optimization:
         # Whether or not its proof got to the end, rule ids and code are those of every pass.
         shown = optimized(model) if optimization.unproved else optimization.after
-    sections = [x for x in sections_of(model, shown, brief=brief) if x.is_policy or not is_large]
+    sections = [x for x in sections_of(model, shown, brief=brief) if x.is_overrides or not is_large]
     table = table_counts(model, [section.tree for section in sections], sample)
     found = evaluation_of(model, sections, table)
     palette = Palette(shown.replace(classes=table.classes))
     rules = [*rule_rows(shown, sections, found, palette)]
     code, scores = listings(shown, dialect), score_columns(model, found)
+    columns = [(each.title, each.score) for each in scores]
     parts = (
         _additive_parts(shown, table, sample)
         if model.is_additive
@@ -128,19 +126,14 @@ def page(
         has_rules=bool(rules),
         groups=[*figure_groups(found)],
         notes=_notes(shown, found),
-        scores=[score_table([(x.title, x.score) for x in scores]), *gains_blocks(found)]
-        if scores
-        else [],
+        scores=[score_table(columns), *gains_blocks(found)] if columns else [],
         parts=parts,
         unread=listing([name for name in model.schema if name not in read], 40),
         proof=next(report_blocks(optimization, most)) if optimization else "",
         passes=pass_rows(optimization, most) if optimization else [],
         verdict=[*diff_summary(diff)] if diff else [],
         differences=[*diff_details(diff, most)] if diff else [],
-        changes=diff
-        and changes_by_rule(
-            diff, moves_of(diff, sample, id), {x.id: x for x in rules if x.id}, most
-        ),
+        changes=diff and changes_by_rule(diff, sample, id, rules, most),
         fingerprints=[_fingerprint(each) for each in ([model, diff.first] if diff else [model])],
         javascript=code["javascript"].code,
         routers=[router(tree, features) for tree in routed_trees(shown, sections)],
@@ -180,7 +173,8 @@ def _tree_parts(
     palette: Palette,
     most: int | None,
 ) -> Parts:
-    counts, brief = all_counts(model, shown, sample)[found.stale_counts :], most is not None
+    brief = most is not None
+    counts = [x for x in all_counts(model, shown, sample) if x.sample or not found.stale_counts]
     labelled = next((each for each in reversed(counts) if each.labelled), None)
     views = [rules_view(counts[-1] if counts else None, shown, palette, brief)]
     if diff and not diff.first.is_additive:
@@ -213,13 +207,13 @@ def _introduction(shown: Model, sections: list[Section]) -> list[Block]:
     """What to know before reading the table of rules."""
     if is_summarised(shown, brief=True):
         return [*summary_blocks(shown)]
-    has_policy = any(section.is_policy for section in sections)
-    first = [f"{OVERRIDES_NOTE}."] * has_policy
+    has_overrides = any(section.is_overrides for section in sections)
+    first = [f"{OVERRIDES_NOTE}."] * has_overrides
     if shown.is_additive:
         return [*first, instructions(shown)]
     if is_first_match(shown.tree):
         return [*first, FIRST_MATCH_NOTE]
-    return [*first, f"Every{' other' * has_policy} row matches exactly one rule."]
+    return [*first, f"Every{' other' * has_overrides} row matches exactly one rule."]
 
 
 def _notes(shown: Model, found: Evaluation) -> list[str]:

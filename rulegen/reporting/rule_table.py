@@ -1,25 +1,16 @@
-"""The report's table of rules, and the rows that each rule took over from the earlier rules."""
+"""The report's table of rules."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, cast
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from rulegen.analysis.blocks import TextTable
-from rulegen.analysis.card import override_list
-from rulegen.analysis.diff import Move
-from rulegen.analysis.diff_report import Diff, direction_of
-from rulegen.analysis.projection import Tolerance
-from rulegen.analysis.rule_list import SHARED
-from rulegen.analysis.rules import list_rules, rule_leaves
+from rulegen.analysis.rule_list import describe_count
+from rulegen.analysis.rules import nodes_under_leaves
 from rulegen.ir.model import Model
-from rulegen.reporting.counts import ReportData
 from rulegen.reporting.evaluation import Evaluation, Section, rate_wording
 from rulegen.reporting.html import percent
 from rulegen.reporting.tree_view import Badge, Palette
-from rulegen.runtime.compare import measure
-from rulegen.runtime.routing import leaves_of
 from rulegen.syntax.wording import printable
 
 # The words in a cell, and the number that it sorts by.
@@ -80,7 +71,9 @@ def rule_rows(
 ) -> Iterator[RuleRow]:
     nodes: dict[int, int] = {}
     if sections and not shown.is_additive:
-        nodes = {x: at for at, own in rule_leaves(shown, sections[0].tree).items() for x in own}
+        nodes = {
+            x: at for at, own in nodes_under_leaves(shown, sections[0].tree).items() for x in own
+        }
     lines = [(at, line) for at, section in enumerate(sections) for line in section.lines]
     orders = [(x.node.scores or (), x.node.answer is None, x.node.answer or 0) for _, x in lines]
     ranks = {order: rank for rank, order in enumerate(sorted({*orders}, key=_sortable))}
@@ -90,7 +83,7 @@ def rule_rows(
         for group in groups:
             rows, share, rate = group.values[number]
             cells = (
-                ("" if rows is None else f"{SHARED * rule.counted_together}{rows:,}", rows),
+                ("" if rows is None else describe_count(rows, rule.counted_together), rows),
                 ("" if share is None else percent(share), share),
                 ("" if rate is None else worded(rate), rate),
             )
@@ -115,68 +108,3 @@ def rule_rows(
 def _sortable(order: tuple[tuple[float, ...], bool, object]) -> tuple[object, ...]:
     scores, is_gap, answer = order
     return scores, is_gap, isinstance(answer, str), answer
-
-
-class Takeover(NamedTuple):
-    """The rows whose answer changed in one way, and the rule that now gives it."""
-
-    rule: RuleRow | None
-    before: str
-    after: str
-    rows: int
-    ids: str
-
-
-class Changes(NamedTuple):
-    """`totals` are by direction, with the overrides' rows apart from the rest."""
-
-    totals: TextTable
-    by_rule: list[Takeover]
-
-
-def moves_of(diff: Diff, sample: ReportData | None, id: str | None) -> list[Move]:
-    """A diff names no rule of an additive model. Here, the rows of its overrides are told apart."""
-    policy = override_list(diff.second) if diff.second.is_additive else None
-    if not (policy and sample):
-        return diff.effect.moves if diff.effect else []
-    models, moves = (
-        (diff.first.replace(target=None), diff.second.replace(target=None)),
-        list[Move](),
-    )
-    rules = {rule.leaf: rule for rule in list_rules(policy.model)}
-    for leaf, rows in sample.frame.groupby(leaves_of(policy.model, sample.frame)):
-        found = measure(models, rows, id, None, None, "label", Tolerance(), {}).moves
-        moves += [move._replace(rule_after=rules.get(cast(int, leaf))) for move in found]
-    return moves
-
-
-def changes_by_rule(
-    diff: Diff, moves: Sequence[Move], rules: Mapping[str, RuleRow], most: int | None
-) -> Changes | None:
-    """Every changed row is counted. Only the lists of their ids are cut short, at `most`."""
-    if not moves:
-        return None
-    groups: dict[tuple[str, str, str], list[Move]] = defaultdict(list)
-    totals: dict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
-    for move in moves:
-        direction, rule = direction_of(diff, move), move.rule_after
-        groups[*direction, rule.id if rule else ""].append(move)
-        totals[direction][bool(rule and rule.id in rules and rules[rule.id].override)] += move.rows
-    apart = any(counts[True] for counts in totals.values())
-    lines = [
-        (*way, *(f"{counts[x]:,}" if apart else "" for x in (True, False)), f"{counts.total():,}")
-        for way, counts in sorted(totals.items(), key=lambda item: -item[1].total())
-    ]
-    headings = "Before", "After", "By an override", "By the other rules", "Rows"
-    by_rule = [
-        Takeover(rules.get(id), before, after, sum(x.rows for x in own), _ids(own, most))
-        for (before, after, id), own in groups.items()
-    ]
-    by_rule.sort(key=lambda each: (-totals[each.before, each.after].total(), each[1:3], -each.rows))
-    return Changes(TextTable(headings, lines, words=True), by_rule)
-
-
-def _ids(moves: Sequence[Move], most: int | None) -> str:
-    ids = [id for move in moves for id in move.ids][:most]
-    more = sum(move.rows for move in moves) - len(ids)
-    return ", ".join(map(str, ids)) + (f" and {more:,} more" if ids and more else "")

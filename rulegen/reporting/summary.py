@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulegen.analysis.card import is_card
+from rulegen.analysis.card import describe_tree_count
 from rulegen.analysis.rule_list import has_weights
+from rulegen.analysis.rules import nodes_under_leaves
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import plural
 from rulegen.ir.model import Model
@@ -64,7 +65,7 @@ def warnings_about(model: Model) -> list[str]:
     """The lines of the summary that a caller who sees none must not miss."""
     latest, found = model.origin.latest_score, model.origin.score
     worse = latest is not None and found is not None and _is_much_worse(model, latest, found)
-    return _on_latest_rows(model) * worse + _one_label(model, "train")
+    return (_on_latest_rows(model) if worse else []) + _one_label(model, "train")
 
 
 def _is_much_worse(model: Model, latest: Score, found: Score) -> bool:
@@ -138,8 +139,7 @@ def _has_own_weights(rows: LabelledRows) -> bool:
 
 def _size(model: Model, output: Output = "label") -> str:
     if model.is_additive:
-        parts = "table" if is_card(model) else "tree"
-        return f"{plural(len(model.trees), parts)}, {plural(model.n_tests, 'test')}"
+        return f"{describe_tree_count(model)}, {plural(model.n_tests, 'test')}"
     lean = optimized(model, "probabilities" if output == "probabilities" else "label")
     size = f"{plural(count_rules(lean), 'rule')}, {plural(lean.n_tests, 'test')}"
     merged = model.n_leaves > count_rules(lean)
@@ -171,14 +171,12 @@ def _only_label(model: Model) -> Answer | None:
 
 
 def _one_label(model: Model, command: str) -> list[str]:
-    """Say so if the labels are no use, and what would help."""
+    """Warn of rules that give one label, and say what would help. After pruning, no `command`."""
     if len(model.classes) < 2:
         return []
     root, found, only = model.trees[0].nodes[0].stats, model.origin.score, _only_label(model)
-    always, decided = (
-        f"These rules always answer {only!r}",
-        not Goal(decision=model.decision).takes_likeliest,
-    )
+    always = f"These rules always answer {only!r}"
+    decided = not Goal(decision=model.decision).takes_likeliest
     if only is None:
         # A card can reach another label on paper, with points that hardly any row collects.
         no_better = found is not None and found.value <= found.baseline
@@ -225,10 +223,9 @@ def _answers(model: Model, rows: LabelledRows) -> NDArray[Any]:
 def _on_counts(before: Model, after: Model) -> _Change:
     """Without rows no subtree is raised, so each new leaf stands for a stretch of old nodes."""
     old, new = to_arrays(before), to_arrays(after)
-    answers, start = np.empty(len(before.tree.nodes)), 0
-    for node, answer in zip(after.tree.nodes, new.answers):
-        stop = start + 1 if node.conditions else before.tree.ends[start]
-        answers[start:stop], start = answer, stop
+    answers = old.answers.copy()
+    for leaf, nodes in nodes_under_leaves(after, before).items():
+        answers[nodes] = new.answers[leaf]
     changed = old.totals.rows[~old.splits & (old.answers != answers)].sum()
     rows = int(old.totals.rows[0])
     return _Change(training_score(before), training_score(after), int(changed), rows)

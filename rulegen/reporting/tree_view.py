@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from rulegen.analysis.diagrams import branches
 from rulegen.analysis.rule_list import figure_text, plain_answer
-from rulegen.analysis.show import branches
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer, Node, Stats, pool
 from rulegen.reporting.counts import ReportData, RowCounts, with_rows

@@ -1,7 +1,7 @@
 """Conditions and values in standard SQL: exact, so that `override` and `--assume` can read them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 
@@ -80,10 +80,6 @@ def describe_value(value: object) -> str:
     return "NaN" if value != value else literal(value)
 
 
-def describe_shares(shares: Iterable[tuple[object, float]]) -> str:
-    return ", ".join(f"{literal(label)} {share:.4g}" for label, share in shares)
-
-
 def describe_percent(share: float) -> str:
     """Never rounded up to 100%, which is kept for all."""
     return f"{share if share == 1 else min(share, 0.999):.1%}"
@@ -128,10 +124,11 @@ def describe_cleaning(model: Model) -> list[str]:
             columns.setdefault("; ".join(filter(None, steps[::-1])), []).append(
                 column_name(feature)
             )
-    return [f"In {_all_named(names)}, {steps}." for steps, names in columns.items()]
+    return [f"In {and_list(names)}, {steps}." for steps, names in columns.items()]
 
 
-def _all_named(names: list[str]) -> str:
+def and_list(names: Sequence[str]) -> str:
+    """`a, b and c`."""
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 

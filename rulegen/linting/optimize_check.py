@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rulegen.analysis.blocks import Block
 from rulegen.analysis.lint import Fault, Gaps, find_dead_branches, find_gaps
-from rulegen.analysis.optimization_report import check_blocks
+from rulegen.analysis.optimization_report import finding_blocks, gap_blocks
 from rulegen.errors import plural
 from rulegen.frontends.found import FoundRules, Unread
 from rulegen.frontends.source import read_text
@@ -15,17 +15,17 @@ from rulegen.linting.checking import kind_of, scanner
 from rulegen.linting.project import Projects, Suppressions
 
 
-class Overview:
+class OptimizeCheck:
     """`is_partial` says that something was skipped, or that the search ran out of budget."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.has_faults = self.is_partial = False
         self._blocks: list[Block] = []
-        self._scope = ""
+        self._not_checked = ""
 
     @cached_property
-    def _comments(self) -> Suppressions:
+    def _suppressions(self) -> Suppressions:
         is_model = kind_of(self.path) == "model"
         ignored = Projects().of(self.path).ignored(self.path)
         return Suppressions("" if is_model else read_text(self.path), ignored)
@@ -51,22 +51,28 @@ class Overview:
     def add_chosen(self, model: Model, dialect: str | None) -> None:
         self._add(model, "", 0, frozenset())
         if (others := len(self._cases(dialect)) - 1) > 0:
-            self._scope = f"Not checked: {plural(others, 'other CASE')} in the file."
+            self._not_checked = f"Not checked: {plural(others, 'other CASE')} in the file."
 
     def _add(self, model: Model, heading: str, line: int, unwanted: frozenset[str]) -> None:
         def is_wanted(fault: Fault) -> bool:
-            return fault.code not in unwanted and not self._comments.hide(fault, line)
+            return fault.code not in unwanted and not self._suppressions.hide(fault, line)
 
         dead = find_dead_branches(model, is_wanted)
-        wants_gaps = "hole" not in unwanted and not self._comments.cover("hole", [line])
+        wants_gaps = "hole" not in unwanted and not self._suppressions.cover("hole", [line])
         gaps = find_gaps(model) if wants_gaps else Gaps([], 0)
-        if any((*dead, *gaps)):
-            self._blocks += filter(None, [heading, *check_blocks(dead, gaps, model)])
+        blocks: list[Block] = []
+        if count := len(dead.findings):
+            blocks.append(f"{plural(count, 'dead branch', 'dead branches')}:")
+            blocks += finding_blocks(dead.findings, model, None)
+        if dead.undecided:
+            blocks.append("The search ran out of budget on some branches, which may be dead.")
+        blocks += gap_blocks(gaps, model, None)
+        self._blocks += [heading, *blocks] if heading and blocks else blocks
         counted = Gaps([], 0) if model.assumptions.gaps_filled else gaps
         self.has_faults |= bool(dead.findings or counted.regions)
         self.is_partial |= bool(dead.undecided or counted.undecided)
 
     def blocks(self) -> Iterator[Block]:
         yield from self._blocks or ["No dead branches and no gaps."]
-        if self._scope:
-            yield self._scope
+        if self._not_checked:
+            yield self._not_checked

@@ -1,4 +1,4 @@
-"""The room between the ranges of a CASE's arms, and whether it looks like a mistake."""
+"""The holes between the ranges of a CASE's arms, and whether each looks like a mistake."""
 
 import math
 from collections import defaultdict
@@ -32,8 +32,8 @@ class Range(NamedTuple):
         return after(self.start) == self.stop
 
 
-class Room(NamedTuple):
-    """Two neighbouring ranges of a feature that do not meet, out of `size` in all."""
+class Hole(NamedTuple):
+    """Two neighbouring ranges of a feature that do not meet. `size` counts all of its ranges."""
 
     feature: str
     below: Range
@@ -45,13 +45,13 @@ class Room(NamedTuple):
         return all_of(sorted(self.below.context | self.above.context, key=repr))
 
     @property
-    def is_mixed(self) -> bool:
+    def contexts_differ(self) -> bool:
         return self.below.context != self.above.context
 
 
-def rooms_between(
+def holes_between(
     arms: Iterable[tuple[Condition, int]], as_range: Callable[[In], In]
-) -> Iterator[Room]:
+) -> Iterator[Hole]:
     """First between arms whose other tests are the same, then between those where they overlap."""
     found = defaultdict[str, dict[_Context, list[Range]]](dict)
     for condition, arm in arms:
@@ -67,7 +67,7 @@ def rooms_between(
             yield from _neighbours(name, ranges)
         for context in by_context if 1 < len(by_context) <= _MOST_CONTEXTS else ():
             shared = [x for other, own in by_context.items() if _meets(context, other) for x in own]
-            yield from (room for room in _neighbours(name, shared) if room.is_mixed)
+            yield from (hole for hole in _neighbours(name, shared) if hole.contexts_differ)
 
 
 def _numbers_in(
@@ -91,13 +91,13 @@ def _meets(context: _Context, other: _Context) -> bool:
     )
 
 
-def _neighbours(feature: str, ranges: list[Range]) -> Iterator[Room]:
-    """Single values are codes, which leave room by their nature."""
+def _neighbours(feature: str, ranges: list[Range]) -> Iterator[Hole]:
+    """Single values are codes, which are apart by their nature."""
     below = None
     for above in sorted(ranges, key=lambda each: each[:3]):
         is_apart = below and below.stop < above.start < math.inf
         if below and is_apart and not (below.is_point and above.is_point):
-            yield Room(feature, below, above, len(ranges))
+            yield Hole(feature, below, above, len(ranges))
         if below is None or above.stop > below.stop:
             below = above
 
@@ -107,12 +107,12 @@ class Verdict(NamedTuple):
 
     values: ValueSet
     can_occur: bool
-    is_slip: bool
+    is_mistake: bool
 
 
-def weigh(room: Room, unanswered: NumberSet, feature: Feature) -> Verdict | None:
-    """None if the hole is not worth a word."""
-    below, above = room.below, room.above
+def judge(hole: Hole, unanswered: NumberSet, feature: Feature) -> Verdict | None:
+    """None if the hole is not worth reporting."""
+    below, above = hole.below, hole.above
     low, high = _as_written(below.stop), _as_written(above.start)
     last_digit = min(0, *(int(each.as_tuple().exponent) for each in (low, high)))
     unit = _DAY if feature.kind == "date" else Decimal(10) ** last_digit
@@ -121,11 +121,12 @@ def weigh(room: Room, unanswered: NumberSet, feature: Feature) -> Verdict | None
     can_occur = bool(round_ones) or low == high or _is_quotient(feature)
     if not can_occur and (below.is_point or above.is_point):
         return None  # `= 2` and then `>= 3` say that the values are whole.
-    # Far apart, two ranges alone pick out the two ends, and narrow ones are blocks of codes.
+    # A wide hole is meant if there are only two ranges, such as very low and very high, or if
+    # the ranges are much narrower than it, as blocks of codes are.
     widest = max(each.stop - each.start for each in (below, above)) + float(unit)
-    is_lost_band = room.size > 2 and not room.is_mixed and high - low <= 2 * widest
-    is_slip = can_occur and (high - low <= 2 * unit or is_lost_band)
-    return Verdict(points(round_ones[:1]) if round_ones else unanswered, can_occur, is_slip)
+    is_missing_arm = hole.size > 2 and not hole.contexts_differ and high - low <= 2 * widest
+    is_mistake = can_occur and (high - low <= 2 * unit or is_missing_arm)
+    return Verdict(points(round_ones[:1]) if round_ones else unanswered, can_occur, is_mistake)
 
 
 def _as_written(cut: float) -> Decimal:
