@@ -1,6 +1,7 @@
 """Two trees over one set of features, though each may read a shared column in its own way."""
 
 import math
+from collections.abc import Iterator
 from itertools import count
 
 from msgspec.structs import replace
@@ -9,7 +10,7 @@ from rulegen.errors import RulegenError
 from rulegen.ir.cleaning import on_raw_values, tested_on_removed_values
 from rulegen.ir.conditions import Condition, In, all_of, any_of, negate, tests_of
 from rulegen.ir.derived import input_kind, is_derived
-from rulegen.ir.expr import ColumnRef, Recode
+from rulegen.ir.expr import Call, ColumnRef, Recode, Term, terms_in
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
 from rulegen.ir.schema import Feature
@@ -92,6 +93,36 @@ def trimmed_by_one(first: Model, second: Model) -> list[str]:
     return [n for n in shared if first.schema[n].is_trimmed != second.schema[n].is_trimmed]
 
 
+def computed_differently(first: Model, second: Model) -> Iterator[str]:
+    """In words, where an expression that both test may have another value in each.
+
+    `aligned` takes expressions with the same text for one feature, so no proof covers those rows.
+    """
+    theirs = {feature.name: feature.opaque for feature in second.used_features}
+    for feature in first.used_features:
+        one, other = feature.opaque, theirs.get(feature.name)
+        if not (one and other):
+            continue
+        if not (one.portable and other.portable and one.call and other.call):
+            if one.dialect and other.dialect and one.dialect != other.dialect:
+                yield f"{one.dialect} and {other.dialect} work out {one.text} differently"
+        elif one.call != other.call:
+            from rulegen.syntax.text_functions import letters_changed_differently
+
+            constants = _named_texts(feature.name, first, second)
+            if letters := letters_changed_differently(one.call, other.call, constants):
+                yield f"{one.text} meets a letter such as {letters[0]}"
+            elif any(map(_may_divide_by_zero, terms_in(one.call))):
+                yield f"{one.text} divides by zero"
+
+
+def _may_divide_by_zero(term: Term) -> bool:
+    match term:
+        case Call("/" | "ieee_divide", (_, divisor)):
+            return not (isinstance(divisor, float) and divisor)
+    return False
+
+
 def _cleaned_alike(first: Model, second: Model) -> tuple[Model, Model]:
     """Both come to test raw cells where their cleaned values cannot be compared directly."""
     tested = {feature.name for feature in (*first.used_features, *second.used_features)}
@@ -102,18 +133,22 @@ def _cleaned_alike(first: Model, second: Model) -> tuple[Model, Model]:
         return first, second
     first, second = on_raw_values(first, names), on_raw_values(second, names)
     for name in trimmed_by_one(first, second):
-        named = {
-            str(member)
-            for model in (first, second)
-            for test in (*model.tests(), *tests_of(model.assumptions.condition))
-            if test.feature == name and isinstance(test.values, CategorySet)
-            for member in test.values.members
-        }
+        named = _named_texts(name, first, second)
         # Padded texts that neither names are all alike to both, so one of each is enough.
         paddings = ((" " * width + text for width in count(1)) for text in sorted(named))
         named |= {next(text for text in padded if text not in named) for padded in paddings}
         first, second = (_untrimmed(model, name, named) for model in (first, second))
     return first, second
+
+
+def _named_texts(name: str, *models: Model) -> set[str]:
+    return {
+        str(member)
+        for model in models
+        for test in (*model.tests(), *tests_of(model.assumptions.condition))
+        if test.feature == name and isinstance(test.values, CategorySet)
+        for member in test.values.members
+    }
 
 
 def _untrimmed(model: Model, name: str, texts: set[str]) -> Model:

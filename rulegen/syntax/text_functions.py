@@ -77,11 +77,31 @@ def replacements(call: Call, constants: Collection[str], dialect: str) -> dict[s
         direction = function.removeprefix("simple_")
         if mapping == ("full" if function == direction else "simple"):
             continue
-        pattern, listed = pattern_of(call), "\0".join(constants)
-        for letter, forms in _changed_letters(direction, mapping == "ascii"):
-            if any(x in listed if pattern is None else _may_match(x, pattern) for x in forms):
-                found[letter] = replacement(function, letter)
+        for letter in _letters_that_matter(call, constants, direction, mapping == "ascii"):
+            found[letter] = replacement(function, letter)
     return found
+
+
+def letters_changed_differently(one: Call, other: Call, constants: Collection[str]) -> list[str]:
+    """The letters that matter on which two calls disagree, if one changes case letter by letter."""
+    return [
+        letter
+        for mine, theirs in zip(case_functions(one), case_functions(other))
+        for letter in _letters_that_matter(one, constants, mine.removeprefix("simple_"), False)
+        if replacement(mine, letter) != replacement(theirs, letter)
+    ]
+
+
+def _letters_that_matter(
+    call: Call, constants: Collection[str], direction: str, with_common: bool
+) -> list[str]:
+    """Those that may match the call's pattern or a constant, as they are or in the other case."""
+    pattern, listed = pattern_of(call), "\0".join(constants)
+    return [
+        letter
+        for letter, forms in _changed_letters(direction, with_common)
+        if any(x in listed if pattern is None else _may_match(x, pattern) for x in forms)
+    ]
 
 
 def replacement(function: str, letter: str) -> str:

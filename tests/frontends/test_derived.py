@@ -14,6 +14,7 @@ from rulegen.codegen.targets import find_target
 from rulegen.ir.evaluate import answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.serialize import decode, encode
+from rulegen.solver.alignment import computed_differently
 from rulegen.syntax.dialects import DIALECTS
 from tests.building import read_python, read_sql
 
@@ -316,3 +317,38 @@ def kind(name: str, code):
     assert [answer(model, {"name": "ab", "code": code}) for code in (-1, 0)] == [None, None]
     with pytest.raises(rulegen.RulegenError, match="not supported"):
         read_python("def f(row):\n  return 1 if 'a' in row else 2", "r.py", None, None)
+
+
+@pytest.mark.parametrize(
+    ("python", "sql", "dialect", "exceptions"),
+    [
+        (
+            "s.lower() == 'silver'",
+            "lower(s) = 'silver'",
+            "duckdb",
+            ["lower(s) meets a letter such as İ"],
+        ),
+        (
+            "s.upper() == 'STRASSE'",
+            "upper(s) = 'STRASSE'",
+            "duckdb",
+            ["upper(s) meets a letter such as ß"],
+        ),
+        ("s.lower() == 'silver'", "lower(s) = 'silver'", "spark", []),
+        ("s.lower() == 'gold'", "lower(s) = 'gold'", "duckdb", []),
+        (
+            "s.lower() == 'gold'",
+            "lower(s) = 'gold'",
+            "sqlite",
+            ["python and sqlite work out lower(s) differently"],
+        ),
+        ("a / b < 1", "a / b < 1", "duckdb", ["a / b divides by zero"]),
+        ("a / 2 < 1", "a / 2 < 1", "duckdb", []),
+    ],
+)
+def test_diff_names_the_rows_on_which_two_languages_compute_differently(
+    python, sql, dialect, exceptions
+):
+    first = read_python(f"def f(s, a, b):\n  return 1 if {python} else 2", "r.py", None, None)
+    second = read_sql(f"CASE WHEN {sql} THEN 1 ELSE 2 END", "r.sql", dialect, None)
+    assert [*computed_differently(first, second)] == exceptions
