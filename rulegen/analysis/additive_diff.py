@@ -35,7 +35,7 @@ from rulegen.ir.binary import Leaf, to_binary
 from rulegen.ir.conditions import In, conjuncts, negate
 from rulegen.ir.model import Model, limits_rows
 from rulegen.ir.outputs import answer_from_scores, apply_link, class_costs, class_merits, margins
-from rulegen.ir.tree import Answer, Node, Tree
+from rulegen.ir.tree import Answer, Node, Tree, Vector, add_scores
 from rulegen.passes.manager import LARGE_MODEL, after_runs, optimized, run_passes
 from rulegen.solver.alignment import aligned
 from rulegen.solver.clauses import set_bits
@@ -44,7 +44,7 @@ from rulegen.solver.examples import example_row
 from rulegen.solver.grid import Grid, Point
 from rulegen.solver.path import PathCondition
 from rulegen.solver.search import Solver
-from rulegen.solver.sums import SumSearch, Term, Vector, bounds, rounding_error, to_term
+from rulegen.solver.sums import SumSearch, Term, bounds, rounding_error, to_term
 
 Bounds = tuple[Vector, Vector]
 
@@ -262,7 +262,7 @@ class _Comparison:
         search, first, second = self.search, self.first, self.second
 
         def of_both(scores: Vector) -> Vector:
-            return tuple([a + b for a, b in zip(of_old(scores), of_new(scores))])
+            return add_scores(of_old(scores), of_new(scores))
 
         terms = search.added(Term(of_old(first.base_score)), Term(of_new(second.base_score)))
         budget = search.budget

@@ -21,7 +21,6 @@ from rulegen.analysis.projection import (
     overrides_of,
     parts_of,
     result_keys,
-    scores_changed,
 )
 from rulegen.codegen.derived import HELPER_NAMES, function_code, helpers_for
 from rulegen.codegen.emit_options import renamed
@@ -35,7 +34,7 @@ from rulegen.ir.derived import is_derived
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature, date_text
-from rulegen.ir.tree import Answer, Tree
+from rulegen.ir.tree import Answer, Tree, scores_changed
 from rulegen.ir.values import Order, ValueSet
 from rulegen.options import EmitOptions
 from rulegen.syntax.header import remark

@@ -21,6 +21,7 @@ from rulegen.ir.comparisons import Bound, Comparison
 from rulegen.ir.conditions import count_tests, negate
 from rulegen.ir.evaluate import Row
 from rulegen.ir.model import Model
+from rulegen.ir.outputs import is_linked
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
 from rulegen.options import EmitOptions
@@ -100,8 +101,7 @@ def _tree_body(script: FunctionPrinter) -> dict[str, object]:
 
 def _sum_body(script: FunctionPrinter) -> dict[str, object]:
     model, output = script.model, script.options["output"]
-    is_linked = output == "probabilities" or (output == "label" and not model.classes)
-    uses_exp = is_linked and model.link != "identity"
+    uses_exp = is_linked(model, output) and model.link != "identity"
     if model.link == "calibrated" and output in ("label", "probabilities"):
         uses_exp = any(each.logistic or not each.knots for each in model.calibrators)
     paragraphs = SumWriter(script).paragraphs()

@@ -15,7 +15,6 @@ from rulegen.analysis.projection import (
     parts_of,
     project,
     result_keys,
-    scores_changed,
     with_answers,
 )
 from rulegen.codegen.emit_options import DEFAULTS, column_types, recorded
@@ -31,7 +30,7 @@ from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import Condition, In, nesting
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, Output
-from rulegen.ir.tree import Answer
+from rulegen.ir.tree import Answer, scores_changed
 from rulegen.options import EmitOptions
 from rulegen.passes.manager import optimized
 from rulegen.syntax import sql_literals, sql_type_guard

@@ -6,7 +6,6 @@ from datetime import date
 from decimal import Decimal
 from functools import reduce
 from numbers import Real
-from operator import add
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.conditions import And, Condition, In
@@ -15,7 +14,7 @@ from rulegen.ir.expr import apply, compute
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, answer_from_scores
 from rulegen.ir.schema import Feature, to_seconds
-from rulegen.ir.tree import Answer
+from rulegen.ir.tree import Answer, Vector, add_scores
 from rulegen.ir.values import CategorySet
 
 Row = Mapping[str, object]
@@ -31,18 +30,14 @@ def answer(model: Model, row: Row) -> Answer | None:
     return model.tree.nodes[find_leaf(model, row)].answer
 
 
-def scores(model: Model, row: Row) -> tuple[float, ...]:
+def scores(model: Model, row: Row) -> Vector:
     """An additive model's sums, in float64 and in the order that `TREES_PER_GROUP` describes."""
     groups = [model.base_score]
     for number, tree in enumerate(model.trees):
         if number and not number % TREES_PER_GROUP:
             groups.append((0.0,) * len(model.base_score))
-        groups[-1] = _added(groups[-1], tree.nodes[find_leaf(model, row, number)].scores or ())
-    return reduce(_added, groups)
-
-
-def _added(first: tuple[float, ...], second: tuple[float, ...]) -> tuple[float, ...]:
-    return tuple(map(add, first, second))
+        groups[-1] = add_scores(groups[-1], tree.nodes[find_leaf(model, row, number)].scores or ())
+    return reduce(add_scores, groups)
 
 
 def find_leaf(model: Model, row: Row, tree: int = 0) -> int:

@@ -41,8 +41,7 @@ def cached_on_argument(function: Callable[[Owner], Result]) -> Callable[[Owner],
 def count_rules(model: Model) -> int:
     """The rules of the model as it stands, without optimising it. A card has one a leaf."""
     if model.is_additive or not (tree := model.tree).is_compound:
-        leaves = (node for tree in model.all_trees for node in tree.leaf_nodes)
-        return sum(node.answer is not None or node.scores is not None for node in leaves)
+        return model.n_leaves
     found = (x for leaf, x in leaf_boxes(tree).items() if tree.nodes[leaf].answer is not None)
     return sum(len(boxes) if boxes else 1 for boxes in found)
 

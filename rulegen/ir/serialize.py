@@ -1,6 +1,7 @@
 """The model file: versioned JSON with one node a line, so that version control diffs read well."""
 
 import logging
+import math
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
@@ -18,12 +19,10 @@ from rulegen.ir.origin import STALE_COUNTS, Origin
 from rulegen.ir.schema import Feature, Record, SqlLiterals
 from rulegen.ir.tree import Answer, Node, Span, Stats, Tree
 from rulegen.ir.validate import validate
-from rulegen.ir.values import CategorySet, NumberSet, after, from_spans
+from rulegen.ir.values import CategorySet, Interval, NumberSet, after, from_spans
 
 FORMAT = "rulegen"
 VERSION = 2
-
-_INFINITY = float("inf")
 
 
 class _Range(Record, frozen=True, gc=False, rename={"gt": ">", "ge": ">=", "lt": "<", "le": "<="}):
@@ -210,7 +209,7 @@ def _to_when(condition: Condition) -> _When:
 
 def _to_range(start: float, stop: float | None) -> _Range:
     ends: dict[str, float] = {}
-    if start != -_INFINITY:
+    if start != -math.inf:
         ends.update([bound_at(start, below=False)])
     if stop is not None:
         ends.update([bound_at(stop, below=True)])
@@ -250,11 +249,11 @@ def _to_condition(when: _When, field: str) -> Condition:
     raise RulegenError(f"{field}: it needs `all`, `any`, or a `column` with one list of values")
 
 
-def _to_span(ends: _Range) -> tuple[float, float | None]:
-    start = -_INFINITY if ends.ge is UNSET else ends.ge
+def _to_span(ends: _Range) -> Interval:
+    start = -math.inf if ends.ge is UNSET else ends.ge
     if ends.gt is not UNSET:
         start = max(start, after(ends.gt))
     stop = None if ends.lt is UNSET else ends.lt
     if ends.le is UNSET:
         return start, stop
-    return start, min(after(ends.le), _INFINITY if stop is None else stop)
+    return start, min(after(ends.le), math.inf if stop is None else stop)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
+from operator import add
 from typing import cast
 
 from msgspec import Struct
@@ -11,6 +12,8 @@ from rulegen.ir.conditions import Condition, In, count_tests, tests_of
 from rulegen.ir.schema import Record
 
 Answer = str | bool | int | float
+# A number for each of an additive model's scores.
+Vector = tuple[float, ...]
 
 
 class Stats(Record, frozen=True, gc=False):
@@ -58,7 +61,7 @@ class Node(Struct, frozen=True, gc=False):
     span: Span | None = None
     override: str | None = None
     probabilities: tuple[float, ...] | None = None
-    scores: tuple[float, ...] | None = None
+    scores: Vector | None = None
     literal: str | None = None
 
     @property
@@ -127,9 +130,6 @@ class Tree(Struct, frozen=True, dict=True):
         """Whether any condition has an AND or an OR. If none has, each leaf is one rule."""
         return not {In}.issuperset(map(type, self.arms))
 
-    def conditions(self) -> Iterator[Condition]:
-        return iter(self.arms)
-
     def tests(self) -> Iterator[In]:
         """Every test of one feature, in preorder, with repeats."""
         if self.is_compound:
@@ -144,7 +144,21 @@ class Tree(Struct, frozen=True, dict=True):
     @cached_property
     def n_tests(self) -> int:
         """Comparisons and set lookups."""
-        return sum(map(count_tests, self.conditions()))
+        return sum(map(count_tests, self.arms))
+
+
+def constant_tree(scores: Vector) -> Tree:
+    return Tree((Node(scores=scores),))
+
+
+def add_scores(first: Vector, second: Vector) -> Vector:
+    return tuple(map(add, first, second))
+
+
+def scores_changed(tree: Tree) -> tuple[int, ...]:
+    """Which of the model's scores the tree adds to. A boosted tree serves one class."""
+    by_score = zip(*[node.scores for node in tree.nodes if node.scores])
+    return tuple([score for score, numbers in enumerate(by_score) if any(numbers)])
 
 
 def pool(parts: Sequence[Stats | None]) -> Stats | None:

@@ -5,13 +5,15 @@ Every set has exactly one representation, so equal sets compare and hash equal.
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 Order = Literal["<", "<=", ">", ">="]
+# From its start up to, but not including, its stop. A stop of None includes infinity.
+Interval = tuple[float, float | None]
 
 # Past this, float64 cannot tell one whole number from the next.
 MAX_EXACT = 2**53
@@ -65,8 +67,7 @@ class NumberSet(_Algebra, frozen=True, gc=False):
     def has(self, number: float) -> bool:
         return self.low != bool(bisect_right(self.cuts, number) & 1)
 
-    def spans(self) -> list[tuple[float, float | None]]:
-        """The half-open intervals (start, stop) of members. A stop of None includes infinity."""
+    def spans(self) -> list[Interval]:
         edges = (-math.inf, *self.cuts) if self.low else self.cuts
         return list(zip(edges[::2], (*edges[1::2], None)))
 
@@ -141,8 +142,8 @@ def compare(order: Order, bound: float, missing: bool = False) -> NumberSet:
     return NumberSet((after(bound) if includes_bound_below else bound + 0.0,), low, missing)
 
 
-def from_spans(spans: Iterable[tuple[float, float | None]], missing: bool = False) -> NumberSet:
-    """The union of half-open intervals, in any order."""
+def from_spans(spans: Iterable[Interval], missing: bool = False) -> NumberSet:
+    """The union of intervals, in any order."""
     edges: list[float] = []
     for start, stop in sorted(spans, key=lambda span: span[0]):
         if stop is not None and stop <= start:
@@ -157,6 +158,11 @@ def from_spans(spans: Iterable[tuple[float, float | None]], missing: bool = Fals
         edges.append(stop + 0.0)
     low = bool(edges) and edges[0] == -math.inf
     return NumberSet(tuple(edges[low:]), low, missing)
+
+
+def spans_between(cuts: Sequence[float]) -> list[Interval]:
+    """The intervals into which ascending cuts divide the numbers."""
+    return list(zip((-math.inf, *cuts), (*cuts, None)))
 
 
 def points(numbers: Iterable[float], missing: bool = False) -> NumberSet:

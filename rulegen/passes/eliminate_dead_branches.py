@@ -4,9 +4,7 @@ from rulegen.ir.binary import BinaryNode, Subtree, is_gap
 from rulegen.ir.conditions import negate
 from rulegen.passes.context import Finding, PassContext
 
-DEAD_BRANCH = "no row reaches this branch"
-DEAD_ELSE = "no row is left for this last branch"
-ALWAYS_TRUE = "every row that comes here passes it"
+_UNREACHED = "no row reaches this branch"
 
 
 def eliminate_dead_branches(root: Subtree, context: PassContext) -> Subtree:
@@ -20,7 +18,7 @@ def eliminate_dead_branches(root: Subtree, context: PassContext) -> Subtree:
         if solver.plainly_splits(split.condition):
             return split
         if solver.allows(split.condition) is False:
-            context.note(DEAD_BRANCH, split)
+            context.note(_UNREACHED, split)
             return split.no
         # That a long CASE has no rows left is hard to show; that each later arm is dead is easy.
         if isinstance(split.no, BinaryNode) and solver.live:
@@ -28,13 +26,14 @@ def eliminate_dead_branches(root: Subtree, context: PassContext) -> Subtree:
         if solver.allows(split.condition, False) is not False:
             return split
         if is_gap(split.no):
-            context.note(ALWAYS_TRUE, split)
+            context.note("every row that comes here passes it", split)
         rest = split.no
         while isinstance(rest, BinaryNode) and rest.node is split.node:
-            context.note(DEAD_BRANCH, rest)
+            context.note(_UNREACHED, rest)
             rest = rest.no
         if not is_gap(rest):
-            context.findings.append(Finding(DEAD_ELSE, negate(split.condition), rest.node.span))
+            reason = "no row is left for this last branch"
+            context.findings.append(Finding(reason, negate(split.condition), rest.node.span))
         return split.yes
 
     return context.top_down(root, rewrite)

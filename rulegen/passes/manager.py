@@ -13,7 +13,7 @@ from rulegen.ir.binary import Subtree, to_binary, to_nodes
 from rulegen.ir.conditions import ALWAYS
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import check_output
-from rulegen.ir.tree import Tree
+from rulegen.ir.tree import Tree, constant_tree
 from rulegen.passes.context import Finding, PassContext
 from rulegen.passes.drop_redundant_tests import drop_redundant_tests
 from rulegen.passes.eliminate_dead_branches import eliminate_dead_branches
@@ -26,7 +26,6 @@ from rulegen.passes.merge_trees import (
     BASE,
     Merge,
     Trees,
-    constant,
     fold_constant_trees,
     fold_into_bands,
     merge_shared_tests,
@@ -155,7 +154,7 @@ def _run_on_sum(model: Model, on_trees: list[str], on_sum: list[str]) -> Iterato
         else:
             return
         for into, absorbed, tree, reason in merges:
-            firsts = (next(trees.pop(number).conditions(), ALWAYS) for number in absorbed)
+            firsts = (next(iter(trees.pop(number).arms), ALWAYS) for number in absorbed)
             findings = [Finding(reason, first, None, at) for at, first in zip(absorbed, firsts)]
             trees[into] = tree
             yield PassRun(name, findings, to_binary(_alone(model, tree), "label"), into, absorbed)
@@ -164,7 +163,7 @@ def _run_on_sum(model: Model, on_trees: list[str], on_sum: list[str]) -> Iterato
 
 
 def _numbered(model: Model) -> dict[int, Tree]:
-    base = {BASE: constant(model.base_score)} if model.is_additive else {}
+    base = {BASE: constant_tree(model.base_score)} if model.is_additive else {}
     return base | dict(enumerate(model.all_trees))
 
 
@@ -177,20 +176,15 @@ def _alone(model: Model, tree: Tree) -> Model:
     return model.replace(trees=(tree,), overrides=None, assumptions=assumed)
 
 
-def _apply(runs: Iterable[PassRun], trees: dict[int, Tree]) -> None:
-    roots = {}
+def after_runs(model: Model, runs: Iterable[PassRun], output: str) -> Model:
+    """The model as these runs left it, marked with the output that it still gives."""
+    trees, roots = _numbered(model), {}
     for run in runs:
         roots[run.tree] = run.root
         for number in run.absorbed:
             del trees[number]
             roots.pop(number, None)
-    trees.update({number: Tree(to_nodes(root)) for number, root in roots.items()})
-
-
-def after_runs(model: Model, runs: Iterable[PassRun], output: str) -> Model:
-    """The model as these runs left it, marked with the output that it still gives."""
-    trees = _numbered(model)
-    _apply(runs, trees)
+    trees |= {number: Tree(to_nodes(root)) for number, root in roots.items()}
     if not model.is_additive:
         kept = "probabilities" if output == "probabilities" else "label"
         return model.replace(trees=(trees[0],), optimized_for=kept)
@@ -198,7 +192,7 @@ def after_runs(model: Model, runs: Iterable[PassRun], output: str) -> Model:
     return model.replace(
         base_score=base,
         # Targets need something to add up.
-        trees=(*trees.values(),) or (constant((0.0,) * len(model.base_score)),),
+        trees=(*trees.values(),) or (constant_tree((0.0,) * len(model.base_score)),),
         overrides=overrides if overrides and overrides.n_leaves else None,
         optimized_for="probabilities",
     )

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import groupby
-from operator import add
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,10 +16,29 @@ from msgspec.structs import replace
 from rulegen.ir.builder import LinkedNode, flatten, leaf, split
 from rulegen.ir.conditions import Condition, In, count_tests, negate
 from rulegen.ir.outputs import TREES_PER_GROUP
-from rulegen.ir.tree import ROOT, Cursor, Node, Tree, condition_at, sides
-from rulegen.ir.values import CategorySet, NumberSet, ValueSet, from_spans, only_missing
+from rulegen.ir.tree import (
+    ROOT,
+    Cursor,
+    Node,
+    Tree,
+    Vector,
+    add_scores,
+    condition_at,
+    constant_tree,
+    scores_changed,
+    sides,
+)
+from rulegen.ir.values import (
+    CategorySet,
+    Interval,
+    NumberSet,
+    ValueSet,
+    from_spans,
+    only_missing,
+    spans_between,
+)
 from rulegen.solver.path import PathCondition, truth_in_box
-from rulegen.solver.sums import Vector, sums_exactly
+from rulegen.solver.sums import sums_exactly
 
 # The base score counts as a tree of one leaf, with this number.
 BASE = -1
@@ -44,11 +62,7 @@ class Merge(NamedTuple):
     reason: str
 
 
-def constant(scores: Vector) -> Tree:
-    return Tree((Node(scores=scores),))
-
-
-def adds_exactly(trees: Trees) -> bool:
+def _adds_exactly(trees: Trees) -> bool:
     return sums_exactly(
         (score for node in tree.nodes for score in node.scores or ()) for tree in trees.values()
     )
@@ -61,7 +75,7 @@ def fold_constant_trees(trees: Trees) -> Iterator[Merge]:
     """
     if all(len(tree.nodes) > 1 for number, tree in trees.items() if number != BASE):
         return
-    exact, base, folded = adds_exactly(trees), _scores(trees[BASE].nodes[0]), []
+    exact, base, folded = _adds_exactly(trees), _scores(trees[BASE].nodes[0]), []
     if not exact and len(trees) - 1 > TREES_PER_GROUP:
         # Taking out even a zero would move later trees into another group.
         return
@@ -69,15 +83,15 @@ def fold_constant_trees(trees: Trees) -> Iterator[Merge]:
     for number, tree in trees.items():
         if number == BASE:
             continue
-        touched = _touched(tree)
-        if len(tree.nodes) == 1 and (exact or varying.isdisjoint(touched)):
-            base = _plus(base, _scores(tree.nodes[0]))
+        changed = scores_changed(tree)
+        if len(tree.nodes) == 1 and (exact or varying.isdisjoint(changed)):
+            base = add_scores(base, _scores(tree.nodes[0]))
             folded.append(number)
         else:
-            varying.update(touched)
+            varying.update(changed)
     # A model keeps one tree, so a lone tree of zeros is what folding would leave anyway.
     if folded and (len(trees) > 2 or base != _scores(trees[BASE].nodes[0])):
-        yield Merge(BASE, tuple(folded), constant(base), "it gives every row the same score")
+        yield Merge(BASE, tuple(folded), constant_tree(base), "it gives every row the same score")
 
 
 def merge_shared_tests(trees: Trees) -> Iterator[Merge]:
@@ -85,31 +99,31 @@ def merge_shared_tests(trees: Trees) -> Iterator[Merge]:
 
     Before: `x > 0` gives 5; and `x > 0` then `y > 0` gives 2.  After: one tree, with two tests.
     """
-    if len(trees) < 3 or not adds_exactly(trees):
+    if len(trees) < 3 or not _adds_exactly(trees):
         return
     # The trees that may take in another, by their first test and the scores that they add to.
     hosts: dict[tuple[Condition, tuple[int, ...]], list[int]] = defaultdict(list)
     current = {number: tree for number, tree in trees.items() if len(tree.nodes) > 1}
-    tests = {number: set(tree.conditions()) for number, tree in current.items()}
+    tests = {number: set(tree.arms) for number, tree in current.items()}
     for number in sorted(current, key=lambda number: -len(tests[number])):
         guest, own = current[number], tests[number]
-        first, touched = guest.nodes[0].conditions[0], _touched(guest)
+        first, changed = guest.nodes[0].conditions[0], scores_changed(guest)
         sharing = [
             host
-            for host in (*hosts[first, touched], *hosts[negate(first), touched])
+            for host in (*hosts[first, changed], *hosts[negate(first), changed])
             if len(own) <= _FEW_TESTS or own <= tests[host]
         ]
         for host in sharing[-_MOST_HOSTS:]:
-            if both := _grafted(current[host], guest):
+            if both := _added_under(current[host], guest):
                 current[host] = both
                 yield Merge(host, (number,), both, f"tree {host + 1} makes this test already")
                 break
         else:
             if len({test.feature for test in guest.tests()}) > 1:
-                hosts[first, touched].append(number)
+                hosts[first, changed].append(number)
 
 
-def _grafted(host: Tree, guest: Tree) -> Tree | None:
+def _added_under(host: Tree, guest: Tree) -> Tree | None:
     """The host, with what is left of the guest under each leaf. None unless that saves a test."""
     path, nodes, spare = PathCondition(), [], guest.n_tests
     waiting: list[tuple[int, Cursor, list[tuple[Condition, bool]]]] = [(1, ROOT, [])]
@@ -130,13 +144,13 @@ def _grafted(host: Tree, guest: Tree) -> Tree | None:
             ways = [[*failed[:arm], (test, True)] for arm, test in enumerate(node.conditions)]
             waiting += [(len(path.steps), cursor, way) for way in reversed([*ways, failed])]
         elif test is None:
-            scores = _plus(_scores(node), _scores(guest.nodes[cursor[0]]))
+            scores = add_scores(_scores(node), _scores(guest.nodes[cursor[0]]))
             nodes.append(replace(node, scores=scores))
         else:
             index, arm, child = cursor
             rest = [Node(guest.nodes[index].conditions[arm:])]
             for each in guest.nodes[child : guest.ends[index]]:
-                added = each.scores and _plus(each.scores, _scores(node))
+                added = each.scores and add_scores(each.scores, _scores(node))
                 rest.append(Node(each.conditions, scores=added))
             if (spare := spare - Tree(tuple(rest)).n_tests) <= 0:
                 return None
@@ -153,10 +167,10 @@ def fold_into_bands(trees: Trees) -> Iterator[Merge]:
     for number, tree in trees.items():
         first = tree.nodes[0].conditions[:1]
         name = first[0].feature if first and isinstance(first[0], In) else None
-        if name and all(isinstance(t, In) and t.feature == name for t in tree.conditions()):
-            columns[name, _touched(tree)].append(number)
+        if name and all(isinstance(t, In) and t.feature == name for t in tree.arms):
+            columns[name, scores_changed(tree)].append(number)
     groups = [(name, numbers) for (name, _), numbers in columns.items() if len(numbers) > 1]
-    if not (groups and adds_exactly(trees)):
+    if not (groups and _adds_exactly(trees)):
         return
 
     def merge(name: str, numbers: list[int]) -> Merge | None:
@@ -181,7 +195,7 @@ def fold_into_bands(trees: Trees) -> Iterator[Merge]:
 
 def _table(name: str, trees: Sequence[Tree]) -> Tree:
     def total(value: str | bool | float | None) -> Vector:
-        return reduce(_plus, [_scores_at(tree, value) for tree in trees])
+        return reduce(add_scores, [_scores_at(tree, value) for tree in trees])
 
     sets = [test.values for tree in trees for test in tree.tests()]
     ordered = isinstance(sets[0], NumberSet)
@@ -195,33 +209,38 @@ def _table(name: str, trees: Sequence[Tree]) -> Tree:
         for member in sorted(named):
             members[total(member)].append(member)
         groups = {scores: CategorySet(frozenset(found)) for scores, found in members.items()}
-        return _lookup(name, groups, missing, lowest, ordered)
+        return _by_sets(name, groups, missing, lowest, ordered)
     bands = [(-math.inf, lowest)]
     for cut in sorted({cut for each in sets if isinstance(each, NumberSet) for cut in each.cuts}):
         if (scores := total(cut)) != bands[-1][1]:
             bands.append((cut, scores))
-    spans: dict[Vector, list[tuple[float, float | None]]] = defaultdict(list)
-    for (start, scores), stop in zip(bands, [*(cut for cut, _ in bands[1:]), None]):
-        spans[scores].append((start, stop))
+    spans: dict[Vector, list[Interval]] = defaultdict(list)
+    for (_, scores), span in zip(bands, spans_between([cut for cut, _ in bands[1:]])):
+        spans[scores].append(span)
     ranges = {scores: from_spans(found) for scores, found in spans.items()}
     costliest = max(ranges, key=lambda scores: count_tests(In(name, ranges[scores])))
-    home = next((place for place, band in enumerate(bands) if band[1] == missing), None)
-    ladder = _ladder(name, bands, -1 if home is None else home)
-    if home is None:
-        ladder = _with_arm(In(name, only_missing(True)), leaf(None, scores=missing), ladder)
-    layouts = Tree(flatten(ladder)), _lookup(name, ranges, missing, costliest, ordered)
+    missing_band = next((place for place, band in enumerate(bands) if band[1] == missing), None)
+    chain = _by_thresholds(name, bands, -1 if missing_band is None else missing_band)
+    if missing_band is None:
+        chain = _with_arm(In(name, only_missing(True)), leaf(None, scores=missing), chain)
+    layouts = Tree(flatten(chain)), _by_sets(name, ranges, missing, costliest, ordered)
     return min(layouts, key=lambda tree: tree.n_tests)
 
 
-def _ladder(name: str, bands: Sequence[tuple[float, Vector]], home: int) -> LinkedNode:
-    """Each band is given by its start. Missing values go to band number `home`, or else last."""
+def _by_thresholds(
+    name: str, bands: Sequence[tuple[float, Vector]], missing_band: int
+) -> LinkedNode:
+    """Each band is given by its start. Missing values go to `missing_band`, or else last."""
 
     def below(place: int) -> In:
-        return In(name, NumberSet((bands[place][0],), True, 0 <= home < place))
+        return In(name, NumberSet((bands[place][0],), True, 0 <= missing_band < place))
 
     if len(bands) > _MOST_BANDS:
         half = len(bands) // 2
-        low, high = _ladder(name, bands[:half], home), _ladder(name, bands[half:], home - half)
+        low, high = (
+            _by_thresholds(name, bands[:half], missing_band),
+            _by_thresholds(name, bands[half:], missing_band - half),
+        )
         return split([(below(half), low)], high)
     *leaves, last = (leaf(None, scores=scores) for _, scores in bands)
     return split(zip(map(below, range(1, len(bands))), leaves), last)
@@ -232,7 +251,7 @@ def _with_arm(condition: Condition, child: LinkedNode, rest: LinkedNode) -> Link
     return split([(condition, child), *zip(rest.node.conditions, children)], last)
 
 
-def _lookup(
+def _by_sets(
     name: str, groups: Mapping[Vector, ValueSet], missing: Vector, rest: Vector, ordered: bool
 ) -> Tree:
     """An arm for each score but `rest`, which every other value gets."""
@@ -256,15 +275,5 @@ def _scores_at(tree: Tree, value: str | bool | float | None) -> Vector:
     return _scores(nodes[index])
 
 
-def _touched(tree: Tree) -> tuple[int, ...]:
-    """Which scores the tree adds to. A boosted model has separate trees for each class."""
-    columns = zip(*[node.scores for node in tree.nodes if node.scores])
-    return tuple([place for place, column in enumerate(columns) if any(column)])
-
-
 def _scores(node: Node) -> Vector:
     return node.scores or ()
-
-
-def _plus(first: Vector, second: Vector) -> Vector:
-    return tuple(map(add, first, second))

@@ -1,11 +1,17 @@
 """Unreachable-threshold removal."""
 
-import math
-
 from rulegen.ir.binary import BinaryNode, Subtree
 from rulegen.ir.comparisons import count_comparisons
 from rulegen.ir.conditions import ALWAYS, NEVER, And, Condition, In, all_of, any_of, count_tests
-from rulegen.ir.values import CategorySet, NumberSet, ValueSet, after, from_spans, size
+from rulegen.ir.values import (
+    CategorySet,
+    NumberSet,
+    ValueSet,
+    after,
+    from_spans,
+    size,
+    spans_between,
+)
 from rulegen.passes.context import PassContext
 from rulegen.solver.search import Solver
 
@@ -67,7 +73,7 @@ def _simplify_test(test: In, solver: Solver) -> Condition:
     if isinstance(values, NumberSet):
         if len(values.cuts) < 3 and count_comparisons(values) == 1:
             return test
-        arriving = [arrives(from_spans([cell])) for cell in _cells(values)]
+        arriving = [arrives(from_spans([cell])) for cell in spans_between(values.cuts)]
         lean: ValueSet = _without_cells(values, arriving)
     elif len(values.members) < 2:
         return test
@@ -79,14 +85,9 @@ def _simplify_test(test: In, solver: Solver) -> Condition:
     return test if lean == values else all_of([In(test.feature, lean)])
 
 
-def _cells(values: NumberSet) -> list[tuple[float, float | None]]:
-    """The stretches between cuts."""
-    return list(zip((-math.inf, *values.cuts), (*values.cuts, None)))
-
-
 def _without_cells(values: NumberSet, arriving: list[bool]) -> NumberSet:
     """The set with each stretch that no value reaches joined to a neighbour, if that helps."""
-    cells = _cells(values)
+    cells = spans_between(values.cuts)
     inside = [values.has(start) for start, _ in cells]
     # Either only single values go, which keeps `x = 5` from turning into `x <= 5`, or all do.
     unlisted, joined = [], []

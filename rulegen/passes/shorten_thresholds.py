@@ -5,7 +5,7 @@ import math
 from rulegen.ir.binary import BinaryNode, Subtree
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import In, count_tests, map_tests, tests_of
-from rulegen.ir.values import NumberSet, after, before, from_spans, round_down, round_up
+from rulegen.ir.values import Interval, NumberSet, after, before, from_spans, round_down, round_up
 from rulegen.passes.context import PassContext
 
 
@@ -38,7 +38,7 @@ def with_short_cuts(values: NumberSet, places: int) -> NumberSet:
     return from_spans((_short_span(*span, places) for span in values.spans()), values.missing)
 
 
-def _short_span(start: float, stop: float | None, places: int) -> tuple[float, float | None]:
+def _short_span(start: float, stop: float | None, places: int) -> Interval:
     if stop is None:
         return _short_cut(start, places), None
     first = round_up(start, places)

@@ -9,13 +9,20 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import pairwise
+from itertools import accumulate
 from operator import add, and_, or_, sub
 
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.model import Model
-from rulegen.ir.tree import Tree
-from rulegen.ir.values import CategorySet, NumberSet, ValueSet, from_spans, only_missing
+from rulegen.ir.tree import Tree, Vector, add_scores
+from rulegen.ir.values import (
+    CategorySet,
+    NumberSet,
+    ValueSet,
+    from_spans,
+    only_missing,
+    spans_between,
+)
 from rulegen.solver.clauses import set_bits
 from rulegen.solver.path import Box
 
@@ -67,9 +74,9 @@ class Grid:
         parts = [self._passing(part, point, free) for part in condition.parts]
         return reduce(and_, parts, -1) if isinstance(condition, And) else reduce(or_, parts, 0)
 
-    def sums_along(self, model: Model, point: Point, free: str) -> list[tuple[float, ...]]:
+    def sums_along(self, model: Model, point: Point, free: str) -> list[Vector]:
         """An additive model's sums in each cell of one column. They are not rounded as its own."""
-        totals: dict[int, list[tuple[float, ...]]] = defaultdict(list)
+        totals: dict[int, list[Vector]] = defaultdict(list)
         for tree in model.trees:
             for leaf, cells in self.leaves_along(tree, point, free):
                 totals[cells].append(tree.nodes[leaf].scores or ())
@@ -79,10 +86,7 @@ class Grid:
             total = [*map(sum, zip(*vectors))]
             for edge in set_bits(cells ^ cells << 1):
                 steps[edge] = tuple(map(add if cells >> edge & 1 else sub, steps[edge], total))
-        sums = [model.base_score]
-        for step in steps[:count]:
-            sums.append(tuple(map(add, sums[-1], step)))
-        return sums[1:]
+        return [*accumulate(steps[:count], add_scores, initial=model.base_score)][1:]
 
 
 def _cells_of(sets: Sequence[ValueSet]) -> tuple[list[ValueSet], list[int]]:
@@ -90,8 +94,8 @@ def _cells_of(sets: Sequence[ValueSet]) -> tuple[list[ValueSet], list[int]]:
     cells: list[ValueSet]
     if ordered := isinstance(sets[0], NumberSet):
         numbers = [each for each in sets if isinstance(each, NumberSet)]
-        starts = [-math.inf, *sorted({cut for each in numbers for cut in each.cuts})]
-        cells = [from_spans([span]) for span in [*pairwise(starts), (starts[-1], None)]]
+        cuts = sorted({cut for each in numbers for cut in each.cuts})
+        starts, cells = [-math.inf, *cuts], [from_spans([span]) for span in spans_between(cuts)]
 
         def bit(cut: float | None) -> int:
             return 1 << (len(starts) if cut is None else bisect_left(starts, cut))

@@ -14,13 +14,12 @@ from typing import Any
 from rulegen.ir.binary import feature_bits
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In
 from rulegen.ir.model import Model
-from rulegen.ir.tree import Node, Tree
+from rulegen.ir.tree import Node, Tree, add_scores
+from rulegen.ir.tree import Vector as Vector
 from rulegen.ir.values import MAX_EXACT
 from rulegen.solver.equivalence import Verdict
-from rulegen.solver.path import Box, PathCondition, restrict
+from rulegen.solver.path import Box, PathCondition, restrict, truth_in_box
 from rulegen.solver.search import Solver
-
-Vector = tuple[float, ...]
 
 # A visit to one node of a term costs about this much of one step of the solver's budget.
 _VISIT = 0.25
@@ -178,7 +177,7 @@ class SumSearch:
                 path.update()
                 one, other = _first_open(one, path.box), _first_open(other, path.box)
             if one.is_leaf and other.is_leaf:
-                done.append(Term(tuple(map(add, one.low, other.low))))
+                done.append(Term(add_scores(one.low, other.low)))
                 continue
             test = other.condition if one.is_leaf else one.condition
             (one_yes, one_no), (other_yes, other_no) = _sides(one, test), _sides(other, test)
@@ -278,6 +277,6 @@ def _sides(term: Term, test: Condition) -> tuple[Term, Term]:
 
 
 def _first_open(term: Term, box: Box) -> Term:
-    while not term.is_leaf and (left := restrict(term.condition, box)) in (ALWAYS, NEVER):
-        term = term.yes if left == ALWAYS else term.no
+    while not term.is_leaf and (holds := truth_in_box(term.condition, box)) is not None:
+        term = term.yes if holds else term.no
     return term

@@ -24,7 +24,7 @@ from rulegen.ir.conditions import In, tests_of
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.evaluate import Row, holds, read_value
 from rulegen.ir.model import Assumptions, Model, combine_assumptions
-from rulegen.ir.outputs import Output, class_costs, steepest_calibration
+from rulegen.ir.outputs import Output, class_costs, is_linked, steepest_calibration
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import only_missing, round_down
@@ -283,8 +283,7 @@ def _tolerance(model: Model, output: Output) -> float:
     if not model.is_additive:
         # Leaves with equal shares are merged, and their pooled shares may differ in the last place.
         return 1e-14 if output == "probabilities" else 0.0
-    is_linked = output == "probabilities" or (output == "label" and not model.classes)
-    if not is_linked or model.link == "identity":
+    if not is_linked(model, output) or model.link == "identity":
         return 0.0
     # Engines differ only in the last digits of `exp`, which a steep calibration enlarges.
     return min(1e-12 * steepest_calibration(model), _LARGEST_TOLERANCE)

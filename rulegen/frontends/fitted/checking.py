@@ -14,6 +14,7 @@ from rulegen.analysis.projection import largest_sum
 from rulegen.data.columns import series_of
 from rulegen.data.frames import opened, to_frame
 from rulegen.errors import RulegenError, plural
+from rulegen.frontends.fitted.derived import FloatType
 from rulegen.frontends.fitted.ensemble import Ensemble
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import steepest_calibration
@@ -134,7 +135,7 @@ def check_leaves(model: Model, ensemble: Ensemble, frame: pd.DataFrame, rows: An
 
 
 def check_answers(
-    model: Model, frame: pd.DataFrame, numbers: Any, labels: Any, float_type: type[np.floating[Any]]
+    model: Model, frame: pd.DataFrame, numbers: Any, labels: Any, float_type: FloatType
 ) -> None:
     """Compare with the library's values or probabilities, and with its labels if it gives any."""
     predictor = Predictor(model, "probabilities" if model.classes else "label", False, [*frame])
@@ -160,7 +161,7 @@ def check_answers(
     )
 
 
-def _rounding(model: Model, expected: NDArray[Any], float_type: Any) -> NDArray[Any]:
+def _rounding(model: Model, expected: NDArray[Any], float_type: FloatType) -> NDArray[Any]:
     """A bound on the library's error, when it adds the trees in this type and applies the link."""
     epsilon = max(float(np.finfo(float_type).eps), 1e-12)
     largest = largest_sum(model) if model.is_additive else 0.0

@@ -16,13 +16,14 @@ from rulegen.errors import RulegenError, plural
 from rulegen.frontends.fitted.derived import (
     DerivedColumn,
     Floats,
+    FloatType,
     RawTable,
     natives,
     raw_sets,
 )
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.model import Link, Model
-from rulegen.ir.tree import Answer, Node, Tree
+from rulegen.ir.tree import Answer, Node, Tree, Vector, constant_tree
 from rulegen.ir.values import NumberSet
 
 # The position of one of the estimator's inputs, and the float64 values of it that go left.
@@ -65,7 +66,7 @@ def scored_tree(
     left: Sequence[int],
     right: Sequence[int],
     tests: Sequence[Test | None],
-    scores: Iterable[tuple[float, ...]],
+    scores: Iterable[Vector],
     in_preorder: bool = False,
 ) -> SourceTree:
     """A tree of an additive model. `scores` has an item for every node; only the leaves' count."""
@@ -73,7 +74,7 @@ def scored_tree(
     return SourceTree(left, right, tests, [*[repeat(None)] * 5, kept], in_preorder)
 
 
-def for_class(values: Iterable[float], position: int, width: int) -> Iterable[tuple[float, ...]]:
+def for_class(values: Iterable[float], position: int, width: int) -> Iterable[Vector]:
     """Score vectors for a tree that adds to one class."""
     zeros = repeat(0.0)
     return zip(*[zeros] * position, values, *[zeros] * (width - position - 1))
@@ -107,7 +108,7 @@ class Ensemble:
     notes: Sequence[str] = ()
     leaves: Callable[[Any], NDArray[Any]] | None = None
     predict: Callable[[Any], NDArray[Any]] | None = None
-    float_type: type[np.floating[Any]] = np.float64
+    float_type: FloatType = np.float64
     lists_every_category: bool = True
     needs_category_dtype: bool = False
     sparse_zeros_are_missing: bool = False
@@ -244,10 +245,10 @@ def trees_of(ensemble: Ensemble, conditions: Conditions) -> tuple[Tree, ...]:
         nodes = [*map(Node, map(conditions.__getitem__, tree.tests), *tree.fields)]
         ordered = nodes if tree.in_preorder else map(nodes.__getitem__, tree.preorder())
         trees.append(Tree(tuple(ordered)))
-    return tuple(trees) or (Tree((Node(scores=(0.0,) * len(ensemble.head.base_score)),)),)
+    return tuple(trees) or (constant_tree((0.0,) * len(ensemble.head.base_score)),)
 
 
-def mergeable(model: Model, float_type: type[np.floating[Any]]) -> Model:
+def mergeable(model: Model, float_type: FloatType) -> Model:
     """If a tenth of its trees are constant or repeat others' tests: a model whose sums never round.
 
     Passes merge trees only in such a sum. Each score moves to a multiple of the last binary digit
@@ -266,7 +267,7 @@ def mergeable(model: Model, float_type: type[np.floating[Any]]) -> Model:
         return model
     unit = math.ulp(reach)
 
-    def rounded(scores: Iterable[float]) -> tuple[float, ...]:
+    def rounded(scores: Iterable[float]) -> Vector:
         return tuple([round(score / unit) * unit for score in scores])
 
     trees = (

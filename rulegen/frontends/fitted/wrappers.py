@@ -14,7 +14,7 @@ from rulegen.errors import RulegenError
 from rulegen.frontends.fitted.ensemble import require_fitted
 from rulegen.ir.model import LIKELIEST_CLASS, Calibrator, Decision, Model
 from rulegen.ir.outputs import decide, probabilities
-from rulegen.ir.tree import Node, Tree
+from rulegen.ir.tree import Node, Tree, Vector, constant_tree
 from rulegen.ir.values import after, before
 
 
@@ -167,13 +167,13 @@ def _affine(model: Model, slope: float, intercept: float) -> Model:
     """The additive model whose margins are `slope * margin + intercept`."""
     scale = slope * model.score_scale
     if not scale:
-        constant = Tree((Node(scores=(0.0,) * len(model.base_score)),))
+        constant = constant_tree((0.0,) * len(model.base_score))
         base = (intercept,) * len(model.base_score)
         return model.replace(trees=(constant,), base_score=base, score_offset=0.0, score_scale=1.0)
     return model.replace(score_offset=model.score_offset - intercept / scale, score_scale=scale)
 
 
-def _with_scores(tree: Tree, change: Callable[[Node], tuple[float, ...]]) -> Tree:
+def _with_scores(tree: Tree, change: Callable[[Node], Vector]) -> Tree:
     return Tree(
         tuple(Node(n.conditions) if n.conditions else Node(scores=change(n)) for n in tree.nodes)
     )
@@ -234,9 +234,7 @@ def _calibrated_ensembles(folds: Sequence[Any], models: Sequence[Model]) -> Mode
     return joined.replace(link="calibrated", calibrators=tuple(calibrators))
 
 
-def _placed(
-    earlier: tuple[float, ...], later: tuple[float, ...], width: int, scale: float, leaf: Node
-) -> tuple[float, ...]:
+def _placed(earlier: Vector, later: Vector, width: int, scale: float, leaf: Node) -> Vector:
     return (*earlier, *[score * scale for score in (leaf.scores or ())[-width:]], *later)
 
 
