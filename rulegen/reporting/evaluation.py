@@ -22,7 +22,6 @@ from rulegen.analysis.rule_list import (
     rule_list,
 )
 from rulegen.analysis.rules import counted_node, without_overrides
-from rulegen.codegen.sql import find_label
 from rulegen.errors import RulegenError, plural
 from rulegen.ir.model import Model, limits_rows
 from rulegen.ir.origin import STALE_COUNTS, Score
@@ -31,8 +30,8 @@ from rulegen.reporting.html import percent
 from rulegen.reporting.notebook import blocks_html
 from rulegen.runtime.evaluation import LeafCounts, TableCounts
 from rulegen.runtime.metrics import Band, gains, score_totals, stability_index
-from rulegen.syntax.plain import MARK, MARK_NOTE, plain, plain_value
-from rulegen.syntax.wording import describe_figure
+from rulegen.syntax.plain import MARK, mark_notes, plain, plain_value
+from rulegen.syntax.wording import describe_figure, find_label
 
 Metric = Literal["accuracy", "auc", "precision", "recall", "r2"]
 
@@ -254,7 +253,12 @@ def evaluation_of(
     rules = [rule for figures, _ in measured for rule in figures if listed or not rule.table]
     drift = max((index for _, index in measured if index is not None), default=None)
     stale = _has_stale_counts(model, counts, drift)
-    notes = [*_notes(model, counts, rules, drift), *[STALE_COUNTS] * stale]
+    shown = (x for x in sections if listed or not x.table)
+    # The mark is also a sign of multiplication, so the texts alone do not say whether it was used.
+    marked = (line.condition for x in shown for line, text in zip(x.lines, x.texts) if MARK in text)
+    notes = [*mark_notes(marked, model.schema), *_notes(model, counts, rules, drift)]
+    if stale:
+        notes.append(STALE_COUNTS)
     expected = model.origin.score
     regression = counts.scored[0].regression if counts.scored else model.task == "regression"
     return Evaluation(
@@ -286,8 +290,6 @@ def _has_stale_counts(model: Model, counts: TableCounts, drift: float | None) ->
 def _notes(
     model: Model, counts: TableCounts, rules: list[RuleFigures], drift: float | None
 ) -> Iterator[str]:
-    if any(MARK in rule.when for rule in rules):
-        yield MARK_NOTE
     if any(rule.counted_together for rule in rules):
         yield SHARED_NOTE
     if drift is not None and counted_before_overrides(model):

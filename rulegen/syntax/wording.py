@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 
-from rulegen.errors import plural
+from rulegen.errors import plural, unknown
 from rulegen.ir.comparisons import Bound, Comparison, comparisons
 from rulegen.ir.conditions import ALWAYS, Condition, In
 from rulegen.ir.expr import Coalesce, Expr, NullIf, Recode, Sql, Trim, layers
 from rulegen.ir.model import Model
 from rulegen.ir.rules import count_rules
 from rulegen.ir.schema import Feature, Kind, date_text, to_seconds
+from rulegen.ir.tree import Answer
 from rulegen.ir.values import ValueSet
 from rulegen.syntax.printer import ConditionPrinter, Term
 
@@ -71,6 +72,16 @@ def literal(value: object) -> str:
     if isinstance(value, int | float):
         return repr(value).removesuffix(".0")
     return "'" + str(value).replace("'", "''") + "'"
+
+
+def find_label(model: Model, label: Answer | None) -> Answer:
+    """The answer that a user means, who on the command line can only type text."""
+    labels = list(dict.fromkeys([*model.classes, *model.answers()]))
+    for known in labels:
+        spellings = [known] if isinstance(known, str) else [known, str(known), literal(known)]
+        if label in spellings or (isinstance(known, bool) and label == str(known).lower()):
+            return known
+    raise unknown("label", label, labels)
 
 
 def describe_value(value: object) -> str:

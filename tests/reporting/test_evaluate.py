@@ -12,6 +12,7 @@ from sklearn import metrics
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
 import rulegen
+from rulegen.syntax.plain import MARK_NOTE
 from tests.db.conftest import store, url_for  # noqa: F401
 from tests.db.support import QUICK_ENGINES
 from tests.reporting.support import CREDIT, PARCELS, from_sql
@@ -226,3 +227,10 @@ def test_opaque_rules_that_answer_integers_are_scored_in_a_database(store, tmp_p
     rows = pd.DataFrame({"note": ["glass", "a glass", "tin"] * 3, "broke": [1, 0, 0] * 3})
     score = rulegen.evaluate(rules, target="broke", **store("sqlite", rows)).score
     assert (score.positive, score.precision, score.recall) == (1, 0.5, 1)
+
+
+def test_a_product_is_not_taken_for_the_mark_of_unseen_values(tmp_path, models, credit):
+    product = from_sql(tmp_path, "CASE WHEN Age * Time > 900 THEN 'bad' ELSE 'good' END")
+    found = rulegen.evaluate(product, credit, target="Status")
+    assert "*" in found.rules[0].when and MARK_NOTE not in found.notes
+    assert MARK_NOTE in rulegen.evaluate(models["tree"], credit).notes
