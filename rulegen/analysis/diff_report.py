@@ -28,7 +28,7 @@ from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model, limits_rows
 from rulegen.ir.rules import is_ordered
 from rulegen.ir.schema import Feature
-from rulegen.solver.alignment import trimmed_by_one
+from rulegen.solver.alignment import computed_differently, trimmed_by_one
 from rulegen.syntax.plain import mark_notes, plain, plain_value
 from rulegen.syntax.wording import describe, describe_assumptions, describe_figure, literal
 
@@ -286,6 +286,9 @@ def diff_notes(diff: "Diff") -> Iterator[str]:
         yield f"Only one of the two trims {', '.join(names)}. One value with spaces stands for all."
     if flags := diff.changes and diff.changes[0].nan_flags:
         yield f"NaN is told apart from NULL in: {', '.join(flags.values())}."
+    for where in computed_differently(diff.first, diff.second):
+        lead = "The proof does not cover the rows" if diff.same else "The two may also differ"
+        yield f"{lead} where {where}."
 
 
 def _said_of(subject: str, assumption: str) -> str:
@@ -306,6 +309,8 @@ def _headline(diff: "Diff") -> str:
     within = f", within {literal(diff.tolerance)}," if diff.tolerance else ""
     if diff.same:
         rows = "row that keeps to the assumptions" if _limits_rows(diff) else "possible row"
+        if any(computed_differently(diff.first, diff.second)):
+            rows += ", with the exceptions below"
         return f"Same: {sizes} give the same {_SUBJECTS[diff.output]}{within} on every {rows}."
     if diff.same is None:
         return (

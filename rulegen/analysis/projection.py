@@ -14,7 +14,7 @@ from rulegen.errors import RulegenError
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import folds_of, probabilities
-from rulegen.ir.tree import Answer, Node, Tree
+from rulegen.ir.tree import Answer, Node, Tree, scores_changed
 from rulegen.syntax.plain import plain
 
 # One column of output: the value for the leaf at a position, which is None in a gap.
@@ -77,12 +77,6 @@ def largest_sum(model: Model) -> float:
         max(abs(score) for node in tree.leaf_nodes for score in node.scores or ())
         for tree in model.trees
     )
-
-
-def scores_changed(tree: Tree) -> list[int]:
-    """Which of the model's scores the tree adds to. A boosted tree serves one class."""
-    by_score = zip(*(node.scores or () for node in tree.leaf_nodes))
-    return [score for score, numbers in enumerate(by_score) if any(numbers)]
 
 
 def tested_names(tree: Tree) -> list[str]:
