@@ -13,8 +13,8 @@ from rulegen.ir.schema import Feature
 from rulegen.ir.values import CategorySet
 from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
+from rulegen.syntax.calls import SQL_PATTERNS, call_text
 from rulegen.syntax.dialects import Dialect
-from rulegen.syntax.formulas import SQL_PATTERNS, formula_text
 from rulegen.syntax.text_functions import TEXT_RULES, is_disputed, replacements
 
 # SQLite 3.40 parses about 26 nested calls, and fewer inside nested CASEs.
@@ -22,9 +22,9 @@ _MOST_REPLACED = 16
 
 
 class Spelling(NamedTuple):
-    """How a language reads a `cell` as a `number` or as `text`, and calls its helpers."""
+    """How a language reads a cell, given the cell and its name, and calls its helpers."""
 
-    cell: str
+    nullable: str
     number: str
     text: str
     patterns: Mapping[str, str]
@@ -36,9 +36,9 @@ _JAVASCRIPT_HELPERS = {name: f"{name}Text" for name in TEXT_FUNCTIONS} | {
     "simple_lower": "simpleLowerText",
     "simple_upper": "simpleUpperText",
 }
-SPELLINGS = {
+_SPELLINGS = {
     "Python": Spelling(
-        "row[{}]",
+        "{}",
         "_number({}, {})",
         "_text({}, {})",
         {
@@ -51,7 +51,7 @@ SPELLINGS = {
         "_unless_null({})",
     ),
     "JavaScript": Spelling(
-        "row[{}]",
+        "readNullable({}, {})",
         "readNumber({}, {})",
         "readText({}, {})",
         {
@@ -78,22 +78,19 @@ def function_code(
 ) -> str:
     """Python or JavaScript for the feature's value, which is then read as a cell would be."""
     assert feature.opaque and feature.opaque.call
-    spelling, sql = SPELLINGS[language], feature.opaque
+    spelling, sql = _SPELLINGS[language], feature.opaque
     keys = {name: literal(renamed(name, options)) for name in sql.columns}
+    cells = {name: f"row[{key}]" for name, key in keys.items()}
+    reader = spelling.text if input_kind(feature) == "text" else spelling.number
 
     def column(name: str, caller: str) -> str:
-        cell = spelling.cell.format(keys[name])
-        if caller == "is_null":
-            return cell if language == "Python" else f"readNullable({cell}, {keys[name]})"
-        reader = spelling.text if input_kind(feature) == "text" else spelling.number
-        return reader.format(cell, keys[name])
+        pattern = spelling.nullable if caller == "is_null" else reader
+        return pattern.format(cells[name], keys[name])
 
-    code = formula_text(sql.call or "", column, literal, spelling.patterns)
+    code = call_text(sql.call or "", column, literal, spelling.patterns)
     if feature.kind == "number" and feature.nan_is_largest:
         # Both NULL and NaN are NaN by now, and only NaN is to be taken for the largest number.
-        return spelling.unless_null.format(
-            ", ".join([code, *map(spelling.cell.format, keys.values())])
-        )
+        return spelling.unless_null.format(", ".join([code, *cells.values()]))
     return code
 
 
@@ -139,7 +136,7 @@ def sql_code(
     assert sql.call
     call, rules = sql.call, TEXT_RULES[dialect.name]
     replaced = replacements(call, constants, dialect.name)
-    if reason := _lack(call, dialect, constants, len(replaced)):
+    if reason := _why_untranslatable(call, dialect, constants, len(replaced)):
         raise RulegenError(
             f"{dialect.title} cannot be given the expression {sql.text}: {reason}. Make it a "
             "column of its own."
@@ -165,10 +162,12 @@ def sql_code(
     patterns = SQL_PATTERNS | {"/": "{} / NULLIF({}, 0)", "trim": dialect.trim}
     if dialect.name == "sqlite":  # Its LIKE ignores case.
         patterns |= {"like": "{} GLOB {}", "not_like": "{} NOT GLOB {}"}
-    return formula_text(call, column, constant, patterns)
+    return call_text(call, column, constant, patterns)
 
 
-def _lack(call: Call, dialect: Dialect, constants: Collection[str], replaced: int) -> str | None:
+def _why_untranslatable(
+    call: Call, dialect: Dialect, constants: Collection[str], replaced: int
+) -> str | None:
     if is_disputed(call, constants) or replaced > _MOST_REPLACED:
         return "it would change the case of some letters otherwise than the source does"
     for part in (term for term in terms_in(call) if isinstance(term, Call)):

@@ -113,7 +113,7 @@ def read_sums(text: str, name: str, language: Language, emit: Emitter) -> Model:
     model = model.replace(base_score=tuple(bases[score] for score in range(width)))
     model = _with_joined_trees(model) if width > 1 else model
     if len(model.trees) > TREES_PER_GROUP and not has_whole_scores(model):
-        raise RulegenError(f"Its sums have too many terms to read back exactly. {USE_THE_MODEL}")
+        raise too_many_terms()
     model = _with_cutoff(model, outline.code)
     again = outline_of(model)
     if again[:2] != outline[:2] or (width > 1 and again.columns != outline.columns):
@@ -126,6 +126,10 @@ def edited() -> RulegenError:
         "The code around its sums is not as rulegen wrote it. Only points, tests and the cut-off "
         f"may be edited. {USE_THE_MODEL}"
     )
+
+
+def too_many_terms() -> RulegenError:
+    return RulegenError(f"Its sums have too many terms to read back exactly. {USE_THE_MODEL}")
 
 
 def _assembled(blank: Model, branches: Branches) -> Model:

@@ -173,8 +173,9 @@ def test_code_that_the_header_does_not_describe_is_refused(
         loaded(tmp_path, CARD, suffix, edit, dialect="duckdb", **options)
 
 
-def test_a_long_sum_comes_back_only_if_its_order_cannot_matter(tmp_path):
+@pytest.mark.parametrize("suffix", ["py", "sql"])
+def test_a_long_sum_comes_back_only_if_its_order_cannot_matter(tmp_path, suffix):
     card, options = CARD.replace(trees=trees(1) * 60), {"dialect": "duckdb", "optimize": False}
-    assert outcomes(loaded(tmp_path, card, "sql", **options)) == outcomes(card)
+    assert outcomes(loaded(tmp_path, card, suffix, **options)) == outcomes(card)
     with pytest.raises(RulegenError, match="too many terms"):
-        loaded(tmp_path, CARD.replace(trees=trees(1, 0.1) * 60), "sql", **options)
+        loaded(tmp_path, CARD.replace(trees=trees(1, 0.1) * 60), suffix, **options)

@@ -104,7 +104,7 @@ class Constants:
 
     @cached_property
     def _members(self) -> dict[tuple[str, str], ast.expr]:
-        """Those that nothing sets again. An annotated one may be a field's default, so is none."""
+        """Class constants that nothing sets again. Annotated ones may be fields, so stay out."""
         attributes = (node for node in ast.walk(self.module) if isinstance(node, ast.Attribute))
         changed = {node.attr for node in attributes if not isinstance(node.ctx, ast.Load)}
         members = {}

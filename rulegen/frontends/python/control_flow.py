@@ -80,7 +80,7 @@ class ControlFlow:
             if later and any(arm.falls for arm in arms):
                 union = any_of(later)
                 later = [union if isinstance(union, In) else ALWAYS]
-                arms = list(self._opened(arms, later[0]))
+                arms = list(self._flattened(arms, later[0]))
             backwards += reversed(arms)
             later += [arm.condition for arm in arms]
         arms = backwards[::-1]
@@ -92,13 +92,13 @@ class ControlFlow:
         falls = not arms or arms[-1].condition != ALWAYS or any(arm.falls for arm in arms)
         return _Arm(lower(branch.test, self.lowering), arms, branch.span, falls)
 
-    def _opened(self, arms: list[_Arm], later: Condition) -> Iterator[_Arm]:
+    def _flattened(self, arms: list[_Arm], later: Condition) -> Iterator[_Arm]:
         """Arms that leave alone the rows that would fall through to an answer in `later`."""
         not_entered: Condition = ALWAYS
         for arm in arms:
             if isinstance(arm.then, list) and arm.falls and all_of([arm.condition, later]) != NEVER:
                 entered = all_of([not_entered, arm.condition])
-                for inner in self._opened(arm.then, ALWAYS):
+                for inner in self._flattened(arm.then, ALWAYS):
                     yield self._within(entered, inner)
                 not_entered = all_of([not_entered, negate(arm.condition)])
                 self._spend(not_entered)

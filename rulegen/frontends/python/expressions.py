@@ -25,7 +25,7 @@ from rulegen.frontends.formulas import (
     tests_in,
 )
 from rulegen.frontends.python.constants import NotConstant, called_name
-from rulegen.frontends.python.parser import PythonSource
+from rulegen.frontends.python.parser import Located, PythonSource
 from rulegen.frontends.source import LineError
 from rulegen.ir.expr import (
     PORTABLE,
@@ -39,7 +39,7 @@ from rulegen.ir.expr import (
 )
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.values import Order
-from rulegen.syntax.formulas import derived
+from rulegen.syntax.calls import portable_sql
 
 MAX_NAMED_TESTS = 1_000
 
@@ -121,13 +121,12 @@ class Scope:
         if self._owner and "staticmethod" not in map(ast.unparse, function.decorator_list):
             self._self = self.parameters.pop(0) if self.parameters else None
         self.function = function
-        self.start_again()
+        self.reset()
         # The columns that are read through the helpers of a file that rulegen wrote.
         self.declared: dict[str, Feature] = {}
         self.derived: dict[str, Sql] = {}
-        self.constants = source.constants
 
-    def start_again(self) -> None:
+    def reset(self) -> None:
         self.names: dict[str, Symbol] = {
             name: ColumnRef(self.source.spellings.get(name, name)) for name in self.parameters
         }
@@ -135,7 +134,7 @@ class Scope:
         # What the function has stored in its row, as in `df["bmi"] = ...`.
         self.cells: dict[str, Symbol] = {}
 
-    def refuse(self, node: ast.expr | ast.stmt | ast.pattern, remedy: str) -> LineError:
+    def refuse(self, node: Located, remedy: str) -> LineError:
         return LineError(node.lineno, f"{self.source.quote(node)} is not supported. {remedy}")
 
     def bind(self, name: str, statement: ast.stmt, value: ast.expr, nested: bool) -> None:
@@ -189,7 +188,7 @@ class Scope:
             case ast.Attribute(ast.Name(row), name) if row == self._self and self._owner:
                 with suppress(NotConstant):
                     if not self.lenient:  # A subclass may give it another value.
-                        return Constant(self.constants.of_class(self._owner.name, name))
+                        return Constant(self.source.constants.of_class(self._owner.name, name))
                 return ColumnRef(f"{row}.{name}" if self.parameters else name)
             case ast.Attribute(ast.Name(row), name) if row in self.parameters:
                 name = f"{row}.{name}" if self.parameters[1:] else name
@@ -228,7 +227,7 @@ class Scope:
             ):
                 return self._call(node, inner)
         with suppress(NotConstant):
-            return Constant(self.constants.value(node, self._named_constant))
+            return Constant(self.source.constants.value(node, self._named_constant))
         if isinstance(node, ast.List | ast.Tuple) and self._reads_arrays:
             return Items(tuple(map(self.meaning, node.elts)), tuple(node.elts))
         raise self.refuse(
@@ -265,7 +264,7 @@ class Scope:
                     return Constant(PORTABLE[function][0](one, other))
         return self._derive(node, function, left, right)
 
-    def _derive(self, node: ast.expr | ast.pattern, function: str, *operands: Symbol) -> ColumnRef:
+    def _derive(self, node: Located, function: str, *operands: Symbol) -> ColumnRef:
         terms: list[Term] = []
         for operand in operands:
             match operand:
@@ -280,7 +279,7 @@ class Scope:
         if (
             len(terms) < len(operands)
             or not result_kind(call)
-            or not (sql := derived(call, "python")).columns
+            or not (sql := portable_sql(call, "python")).columns
         ):
             raise self.refuse(node, "Work it out as a column beforehand.")
         self.derived[sql.text] = sql
@@ -301,9 +300,7 @@ class Scope:
             return self._call(node, column)
         return self._derive(node, name, column)
 
-    def _has_part(
-        self, node: ast.expr | ast.pattern, test: str, subject: Symbol, parts: Symbol
-    ) -> Formula:
+    def _has_part(self, node: Located, test: str, subject: Symbol, parts: Symbol) -> Formula:
         """`startswith`, `endswith` or `in`, with one text or a tuple of them."""
         value = parts.value if isinstance(parts, Constant) else None
         tests: list[Formula] = []
@@ -339,9 +336,7 @@ class Scope:
         finally:
             self.names = outer
 
-    def compare(
-        self, node: ast.expr | ast.pattern, left: Symbol, operator: ast.cmpop, right: Symbol
-    ) -> Formula:
+    def compare(self, node: Located, left: Symbol, operator: ast.cmpop, right: Symbol) -> Formula:
         order = _ORDERS.get(type(operator))
         listed = isinstance(operator, ast.In | ast.NotIn)
         if listed and isinstance(left, Constant) and self._is_text(right):
@@ -407,7 +402,7 @@ class Scope:
 
     def _named_constant(self, name: str) -> Any:
         if name not in self.names:
-            return self.constants.of_module(name)
+            return self.source.constants.of_module(name)
         if isinstance(meaning := self.names[name], Constant):
             return meaning.value
         raise NotConstant

@@ -8,17 +8,18 @@ from msgspec.structs import replace
 from rulegen.errors import RulegenError
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.formulas import Test, infer_features
+from rulegen.frontends.nan import singling_out_nan, telling_nan_from_null, with_nan, without_nan
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import Scope
 from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.python.printed_trees import is_export_text, read_export_text
 from rulegen.frontends.python.statements import Statements
 from rulegen.frontends.source import GeneratedComments, LineError
-from rulegen.frontends.sql import semantics
 from rulegen.ir.conditions import In
 from rulegen.ir.expr import result_kind
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import with_tests
+from rulegen.ir.schema import Feature
 from rulegen.ir.validate import validate
 from rulegen.options import LoadOptions, as_list
 
@@ -52,15 +53,7 @@ def read_function(
     statements = Statements(Scope(source, chosen, positions), comments)
     try:
         body = statements.of(chosen)
-        features = infer_features(sorted(statements.tests, key=lambda test: test.line))
-        features |= statements.scope.declared
-        for own, sql in statements.scope.derived.items():
-            if own in features and sql.call and (kind := result_kind(sql.call)):
-                features[own] = replace(features[own], kind=kind, expr=sql)
-        # What is only read to derive another value is no feature.
-        tested = {test.column for test in statements.tests}
-        inputs = {column for sql in statements.scope.derived.values() for column in sql.columns}
-        features = {n: f for n, f in features.items() if n in tested or n not in inputs}
+        features = _features(statements)
         # As a condition, NaN is true and None is false.
         bare = {
             test.column: test.line
@@ -81,9 +74,9 @@ def read_function(
                 )
             values = test.values_where(wanted, feature)
             if test.column in numbers:
-                if semantics.singling_out_nan(In(test.column, values)):
+                if singling_out_nan(In(test.column, values)):
                     raise _unlike_any_number(test.column, numbers[test.column])
-                values = semantics.with_nan(values, test.on_nan is wanted)
+                values = with_nan(values, test.on_nan is wanted)
             return In(test.column, values)
 
         root = ControlFlow(lowering).build(body)
@@ -98,16 +91,26 @@ def read_function(
     return model
 
 
+def _features(statements: Statements) -> dict[str, Feature]:
+    scope = statements.scope
+    features = infer_features(sorted(statements.tests, key=lambda test: test.line)) | scope.declared
+    for name, sql in scope.derived.items():
+        if name in features and sql.call and (kind := result_kind(sql.call)):
+            features[name] = replace(features[name], kind=kind, expr=sql)
+    # What is only read to derive another value is no feature.
+    tested = {test.column for test in statements.tests}
+    inputs = {column for sql in scope.derived.values() for column in sql.columns}
+    return {name: each for name, each in features.items() if name in tested or name not in inputs}
+
+
 def _with_nan_settled(model: Model, lines: Mapping[str, int]) -> Model:
     """In each of these columns, NaN must go the way of None or of the largest numbers."""
     splits = [node.conditions for node in model.tree.nodes]
-    ranked = lines.keys() & set().union(*semantics.telling_nan_from_null(splits))
-    if apart := ranked & set().union(*map(semantics.singling_out_nan, model.conditions())):
+    ranked = lines.keys() & set().union(*telling_nan_from_null(splits))
+    if apart := ranked & set().union(*map(singling_out_nan, model.conditions())):
         raise _unlike_any_number(min(apart), lines[min(apart)])
     features = [replace(f, nan_is_largest=True) if f.name in ranked else f for f in model.features]
-    model = with_tests(
-        model, lambda test: semantics.without_nan(test) if test.feature in lines else test
-    )
+    model = with_tests(model, lambda test: without_nan(test) if test.feature in lines else test)
     return model.replace(features=tuple(features))
 
 

@@ -13,7 +13,7 @@ from rulegen.frontends.found import FoundRules, Unread
 from rulegen.frontends.python.constants import assignment, called_name, is_logging, is_numpy
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import Constant, Scope, Symbol
-from rulegen.frontends.python.parser import PythonSource
+from rulegen.frontends.python.parser import Located, PythonSource
 from rulegen.frontends.python.printed_trees import (
     is_export_text,
     read_export_text,
@@ -108,24 +108,24 @@ class _LenientScope(Scope):
         # A name that is set again inside an `if` may have one of several meanings after it.
         stored = Counter([*self.parameters, *_stored(function)])
         nested = (name for each in function.body if not assignment(each) for name in _stored(each))
-        self._unsettled = set() if generated else {name for name in nested if stored[name] > 1}
+        self._reassigned = set() if generated else {name for name in nested if stored[name] > 1}
         self._bindings = 0
         self.unknown: set[str] = set()
 
     def bind(self, name: str, statement: ast.stmt, value: ast.expr, nested: bool) -> None:
-        if name not in self._unsettled:
+        if name not in self._reassigned:
             super().bind(name, statement, value, nested)
         self._bindings += 1
 
     def meaning(self, node: ast.expr) -> Symbol:
         with suppress(LineError):
-            if not (isinstance(node, ast.Name) and node.id in self._unsettled):
+            if not (isinstance(node, ast.Name) and node.id in self._reassigned):
                 return super().meaning(node)
         parts = list(ast.walk(node))
         repeats = all(
             called_name(part) in _PURE
             if isinstance(part, ast.Call)
-            else getattr(part, "id", None) not in self._unsettled
+            else getattr(part, "id", None) not in self._reassigned
             for part in parts
         )
         # The suffix keeps it apart from the same text elsewhere, which may have another value.
@@ -142,9 +142,7 @@ class _LenientScope(Scope):
             return Junction(False, (found, _is_nan(meaning.name, node.lineno)))
         return found
 
-    def compare(
-        self, node: ast.expr | ast.pattern, left: Symbol, operator: ast.cmpop, right: Symbol
-    ) -> Formula:
+    def compare(self, node: Located, left: Symbol, operator: ast.cmpop, right: Symbol) -> Formula:
         found = super().compare(node, left, operator, right)
         match found:
             case Test(name, on_missing=True, on_nan=False):

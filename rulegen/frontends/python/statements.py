@@ -15,7 +15,8 @@ from rulegen.frontends.python.expressions import Constant, Items, Scope, Symbol,
 from rulegen.frontends.source import GeneratedComments
 from rulegen.ir.tree import Answer, Node
 
-_HARMLESS = ("staticmethod", "classmethod", "property", "np.vectorize")
+_HARMLESS_DECORATORS = ("staticmethod", "classmethod", "property", "np.vectorize")
+_ANSWERS = "An answer is text, a finite number, a boolean or None."
 
 
 class Statements:
@@ -36,7 +37,7 @@ class Statements:
 
     def of(self, function: ast.FunctionDef) -> list[Statement]:
         for decorator in function.decorator_list:
-            if ast.unparse(decorator) not in _HARMLESS and not self.scope.lenient:
+            if ast.unparse(decorator) not in _HARMLESS_DECORATORS and not self.scope.lenient:
                 raise self.scope.refuse(decorator, "Remove the decorator.")
         self._outermost = set(function.body)
         *body, last = _returning_its_column(function.body, self.scope.parameters)
@@ -45,11 +46,11 @@ class Statements:
                 isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
                 for node in ast.walk(function)
             ):
-                # An early return beats any value of the variable, and its last value the others.
+                # First match wins, so early returns come first, then assignments from the last.
                 self._result = name
                 returned = self._block(body)
                 self._assigning = True
-                self.scope.start_again()
+                self.scope.reset()
                 return returned + self._block(body)
         return self._block([*body, last])
 
@@ -205,13 +206,13 @@ class Statements:
                 return Node(answer=f"({ast.unparse(node)})", span=self._span(node), literal=spelt)
             case Constant(tuple(shares)):
                 return self._listed_shares(node, shares)
-        raise self.scope.refuse(node, "An answer is text, a finite number, a boolean or None.")
+        raise self.scope.refuse(node, _ANSWERS)
 
     def _constant(self, node: ast.expr) -> Any:
         meaning = self.scope.meaning(node)
         if isinstance(meaning, Constant) and is_answer(meaning.value):
             return meaning.value
-        raise self.scope.refuse(node, "An answer is text, a finite number, a boolean or None.")
+        raise self.scope.refuse(node, _ANSWERS)
 
     def _answer(self, node: ast.expr) -> Statement | None:
         branches = []

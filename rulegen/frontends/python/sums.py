@@ -17,9 +17,12 @@ from rulegen.frontends.sums import (
     Outline,
     edited,
     scores_of_columns,
+    too_many_terms,
 )
 
 _SCORE = re.compile(rf"{SUM}(?:_(\d+))?")
+# Fractions from many trees are added in groups, each in such a variable.
+_SUBTOTAL = re.compile(r"subtotal(?:_\d+)?")
 
 
 class _Parts(NamedTuple):
@@ -53,6 +56,8 @@ def _parts(text: str, comments: GeneratedComments) -> _Parts:
                 parts.bases[name] = _number(value)
             case _ if not parts.bases:
                 parts.head.append(statement)
+            case ast.Assign([ast.Name(name)]) if _SUBTOTAL.fullmatch(name):
+                raise too_many_terms()
             case ast.If() | ast.AugAssign() if not (parts.tail or _returns(statement)):
                 parts.trees.append(statement)
             case _:

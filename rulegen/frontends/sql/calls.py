@@ -43,7 +43,7 @@ _DIVISION = {"duckdb": "ieee_divide", "spark": "/", "bigquery": "/"}
 # SQLite changes the case of ASCII letters only. The LIKE of three engines ignores case, and SQL
 # with no dialect may be for one of them. Some trim more than spaces, or tell the NULL of a division
 # by zero from NaN.
-_UNLIKE = {
+_NOT_PORTABLE = {
     "": {"like"},
     "sqlite": {"lower", "upper", "like"},
     "mysql": {"lower", "upper", "like"},
@@ -79,7 +79,7 @@ def is_portable(call: Call, dialect: str | None) -> bool:
     if result_kind(call) is None:
         return False
     for term in terms_in(call):
-        if isinstance(term, Call) and term.function in _UNLIKE.get(dialect or "", ()):
+        if isinstance(term, Call) and term.function in _NOT_PORTABLE.get(dialect or "", ()):
             return False
         # In a pattern, a backslash is an escape on some engines.
         if isinstance(term, str) and "\\" in term:

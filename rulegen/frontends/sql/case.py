@@ -78,7 +78,7 @@ def _truth_test(span: TokenRange, predicates: Predicates) -> tuple[TokenRange, T
         return None
     subject, parser = span.cut(span.start, after), predicates.parser
     if not parser.dialect.predicates_are_values:
-        # There rulegen makes one a value as CASE WHEN (condition) THEN 1 WHEN NOT ...
+        # Where a condition is no value, rulegen writes CASE WHEN (condition) THEN 1 WHEN NOT ...
         if not (parser.generated and subject.is_group(TokenType.CASE)):
             return None
         subject = span.cut(span.start + 2, min(span.tokens.past[span.start + 2], after))
@@ -153,7 +153,7 @@ def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNod
 
 def _clauses(case: TokenRange) -> list[TokenRange]:
     """What follows CASE, each WHEN and THEN, and the ELSE if there is one."""
-    inside = case.cut(case.start + 1, case.stop - 1)
+    inside = case.inside()
     keywords = [(at, kind) for at, kind in inside.outermost() if kind in _KEYWORDS]
     spare = []
     if has_statement(case):

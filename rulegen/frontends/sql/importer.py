@@ -11,7 +11,6 @@ from rulegen.frontends.assembly import assemble
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.frontends.sql.case import COMPUTED, ParsedNode, parse_case
 from rulegen.frontends.sql.dbt import check_static, without_jinja
-from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.parser import SqlParser, TokenRange, Tokens, Unparsed, token_types
 from rulegen.frontends.sql.predicates import Predicates
 from rulegen.frontends.sql.semantics import lower_case
@@ -120,7 +119,7 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
         tokens = without_jinja(without_guard(text) if parser.generated else text, parser)
         case, target = _chosen(tokens, parser, comments, alias)
         check_static(case)
-        predicates = Predicates(NameResolver(case, parser, {}))
+        predicates = Predicates(case, parser)
         entries = parse_case(case, predicates)
     except Unparsed as error:
         raise LineError(error.line, f"{error} {error.HINT}") from None

@@ -85,7 +85,7 @@ def _cast(node: exp.Cast, parser: SqlParser) -> Any:
 
 
 def _generated(node: exp.Expr, parser: SqlParser) -> Any:
-    """How rulegen spells control characters; and, for SQLite, dates and tiny numbers."""
+    """rulegen's own spellings of control characters, and of SQLite's dates and tiny numbers."""
     if isinstance(node, exp.DPipe | exp.Add):
         first, *others = values = [_value(part, parser) for part in node.flatten()]
         if all(isinstance(value, str) for value in values):

@@ -172,16 +172,24 @@ class TokenRange(NamedTuple):
         tokens, start, stop = self
         return start < stop and tokens.types[start] is opener and tokens.past[start] == stop
 
+    def inside(self) -> "TokenRange":
+        """A group without its first and last token."""
+        return self.cut(self.start + 1, self.stop - 1)
+
     def unbracketed(self) -> "TokenRange":
         """Without its outer brackets, except those that a subquery needs."""
         span = self
         while span.is_group(TokenType.L_PAREN) and span.tokens.types[span.start + 1] not in _QUERY:
-            span = span.cut(span.start + 1, span.stop - 1)
+            span = span.inside()
         return span
 
     def split_at(self, positions: list[int]) -> list["TokenRange"]:
         edges = [self.start - 1, *positions, self.stop]
         return [self.cut(before + 1, after) for before, after in pairwise(edges)]
+
+    def split(self, *separators: TokenType) -> list["TokenRange"]:
+        """The parts between those of these tokens that stand outside any group."""
+        return self.split_at([at for at, kind in self.outermost() if kind in separators])
 
     def plain_words(self) -> Counter[str]:
         """Its words that qualify no other, in lower case."""

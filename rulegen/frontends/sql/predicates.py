@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -24,9 +24,9 @@ from rulegen.frontends.sql.calls import call_of, compares_plainly, is_portable, 
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.normal_form import normal_form
-from rulegen.frontends.sql.parser import JINJA, TokenRange, Tokens, Unparsed, token_types
+from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange, Tokens, Unparsed, token_types
 from rulegen.frontends.sql.source_literals import constant_texts, threshold
-from rulegen.frontends.sql.translated import restored
+from rulegen.frontends.sql.translated import untranslated
 from rulegen.ir.expr import Sql
 from rulegen.ir.schema import Feature, SqlLiteral
 from rulegen.ir.values import NumberSet, Order, ValueSet
@@ -69,9 +69,11 @@ class Predicates:
     expressions: what is compared with constants as a column is, such as `a / b`.
     """
 
-    def __init__(self, names: NameResolver) -> None:
-        self.names = names
-        self.parser = names.parser
+    def __init__(
+        self, rules: TokenRange, parser: SqlParser, schema: Mapping[str, Feature] | None = None
+    ) -> None:
+        self.names = NameResolver(rules, parser, schema or {})
+        self.parser = parser
         self.opaque: dict[str, Feature] = {}
         self.expressions: dict[str, Sql] = {}
         self._known: dict[str, Predicate | Truth] = {}
@@ -103,18 +105,17 @@ class Predicates:
         if text.startswith("!") or self._is_known_flag(text):
             return self.as_opaque(text, line)
         try:
-            # There brackets tell foreign SQL from the same call made by rulegen, such as TRIM.
+            # rulegen brackets an imported call, such as TRIM, to tell it from one of its own.
             is_foreign = self.parser.generated and text.startswith("(")
-            found = (is_foreign and self._of_expression(node, whole, line)) or self._test(
-                node, whole
-            )
+            foreign = self._test_of_expression(node, whole, line) if is_foreign else None
+            found = foreign or self._test(node, whole)
         except Unsupported:
             if self.parser.lenient and node.find(*_RANDOM, exp.Placeholder) and _varies(node):
                 raise _Unrepeatable from None
-            found = self._of_expression(node, whole, line) or self.as_opaque(text, line)
+            found = self._test_of_expression(node, whole, line) or self.as_opaque(text, line)
         return replace(found, text=text) if isinstance(found, Test) else found
 
-    def _of_expression(self, node: exp.Expr, span: TokenRange, line: int) -> Predicate | None:
+    def _test_of_expression(self, node: exp.Expr, span: TokenRange, line: int) -> Predicate | None:
         """Read it again with a column in the place of the expression that it tests."""
         for part in self._operands(node, span, line):
             if self.parser.generated:
@@ -135,7 +136,8 @@ class Predicates:
             if self._is_known_flag(sql.text) or sql.text in self.opaque:
                 return None
             # Emitted SQL casts what it compares with text, which would change a date's meaning.
-            if test.kind == "text" and not self.parser.name and not self._gives_text(part, line):
+            is_cast = test.kind == "text" and not self.parser.name
+            if is_cast and not isinstance(self._parsed(part, line), _GIVE_TEXT):
                 return None
             self.expressions[sql.text] = sql
             return replace(test, column=sql.text)
@@ -182,9 +184,6 @@ class Predicates:
         except Unsupported:
             return False
         return True
-
-    def _gives_text(self, part: TokenRange, line: int) -> bool:
-        return isinstance(self._parsed(part, line), _GIVE_TEXT)
 
     def _is_known_flag(self, text: str) -> bool:
         feature = self.names.schema.get(text)
@@ -238,7 +237,7 @@ class Predicates:
             raise LineError(
                 line, f"{excerpt(text)} is random, so no rule can repeat it. Make it a column."
             )
-        if sql := restored(node, self.names):
+        if sql := untranslated(node, self.names):
             return sql
         own = [
             (column, self.names.of(column))
@@ -262,7 +261,7 @@ class Predicates:
         if not node.find(exp.Column):
             truth = self._constant(node)
             return truth if truth is None else truth != negated
-        test = self._affirmed(node, span)
+        test = self._without_negation(node, span)
         return replace(test, negated=test.negated != negated)
 
     def _constant(self, node: exp.Expr) -> Truth:
@@ -273,7 +272,7 @@ class Predicates:
             return bool(self._literal(node.left) == self._literal(node.right))
         raise Unsupported
 
-    def _affirmed(self, node: exp.Expr, span: TokenRange) -> Predicate:
+    def _without_negation(self, node: exp.Expr, span: TokenRange) -> Predicate:
         """The test, leaving aside the negation in `<>`, IS NOT and IS DISTINCT FROM."""
         if isinstance(node, exp.Column):
             return Predicate(self.names.column(node), None, "truthy", None, on_nan=True)

@@ -12,7 +12,6 @@ from rulegen.frontends.found import FoundRules, Unread
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.frontends.sql.case import COMPUTED, ParsedNode, parse_case
 from rulegen.frontends.sql.dbt import has_statement, strings_in_tags, with_jinja, without_jinja
-from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.parser import SqlParser, TokenRange, Tokens, Unparsed, token_types
 from rulegen.frontends.sql.predicates import Predicates
 from rulegen.frontends.sql.semantics import lower_case
@@ -107,7 +106,7 @@ def _cases(tokens: Tokens, parser: SqlParser) -> Iterator[FoundRules | Unread]:
 
 def _read(case: TokenRange, parser: SqlParser) -> tuple[FoundRules, list[int]]:
     """The rules, and the position of each CASE in them."""
-    predicates = Predicates(NameResolver(case, parser, {}))
+    predicates = Predicates(case, parser)
     entries = parse_case(case, predicates)
     root, features = lower_case([*map(_with_literal, entries)], predicates, set())
     nested = [entry.start for entry in entries if entry.whens]

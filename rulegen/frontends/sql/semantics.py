@@ -1,91 +1,23 @@
-"""Lower a parsed CASE to IR nodes that mean what it means on its own engine.
+"""Lower a parsed CASE to IR nodes that mean what it means on its own engine."""
 
-While a condition is joined, infinity stands for NaN in its sets; no literal is infinite, so the
-place is free. Afterwards each set shows whether NaN went the way of NULL.
-"""
-
-import math
-import sys
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence, Set
+from collections.abc import Container, Sequence, Set
 from functools import partial
 
 from msgspec.structs import replace
 
 from rulegen.frontends.formulas import Formula, Junction, Test, infer_features, lower, tests_in
+from rulegen.frontends.nan import singling_out_nan, telling_nan_from_null, with_nan, without_nan
 from rulegen.frontends.sql.calls import texts_by_column, with_sql
 from rulegen.frontends.sql.case import ParsedNode
 from rulegen.frontends.sql.predicates import Predicate, Predicates
 from rulegen.frontends.sql.source_literals import Thresholds
 from rulegen.ir.builder import LinkedNode, split
-from rulegen.ir.conditions import NEVER, And, Condition, In, map_tests, negate, tests_of
+from rulegen.ir.conditions import NEVER, Condition, In, map_tests, tests_of
 from rulegen.ir.expr import trimmed
 from rulegen.ir.retyping import as_kind
 from rulegen.ir.schema import Feature, SqlLiteral, SqlLiterals
-from rulegen.ir.values import NumberSet, ValueSet, points
-
-
-def with_nan(values: ValueSet, passes: bool) -> ValueSet:
-    assert isinstance(values, NumberSet)
-    if values.has(sys.float_info.max) == passes:
-        return values
-    return replace(values, cuts=(*values.cuts, math.inf))
-
-
-def without_nan(condition: Condition) -> Condition:
-    """Infinity means itself again."""
-    if not isinstance(condition, In):
-        return type(condition)(tuple(map(without_nan, condition.parts)))
-    name, values = condition.feature, condition.values
-    if isinstance(values, NumberSet) and _singles_out_nan(condition):
-        return In(name, replace(values, cuts=values.cuts[:-1]))
-    return condition
-
-
-def singling_out_nan(condition: Condition) -> set[str]:
-    """The columns on which NaN does not go the way of the largest numbers."""
-    return {test.feature for test in tests_of(condition) if _singles_out_nan(test)}
-
-
-def telling_nan_from_null(splits: Sequence[Sequence[Condition]]) -> Iterator[set[str]]:
-    """For each condition of a tree in preorder, the columns on which NaN and NULL part ways.
-
-    A test is exempt where the tests before it have turned both away.
-    """
-    # Sets of columns are bit masks, since every arm keeps one.
-    bits: defaultdict[str, int] = defaultdict(lambda: 1 << len(bits))
-    waiting = [0]
-    for conditions in splits:
-        present = waiting.pop()
-        children = []
-        for condition in conditions:
-            inside = present | sum(bits[name] for name in _present(condition))
-            present |= sum(bits[name] for name in _present(negate(condition)))
-            yield {
-                test.feature
-                for test in tests_of(condition)
-                if isinstance(values := test.values, NumberSet)
-                and values.has(math.inf) != values.missing
-                and not bits[test.feature] & (inside | present)
-            }
-            children.append(inside)
-        if conditions:
-            waiting += [present, *reversed(children)]
-
-
-def _present(condition: Condition) -> set[str]:
-    """The columns that hold neither NaN nor NULL where the condition holds."""
-    return {
-        part.feature
-        for part in (condition.parts if isinstance(condition, And) else [condition])
-        if isinstance(part, In)
-        and isinstance(part.values, NumberSet)
-        and not (part.values.missing or part.values.has(math.inf))
-    }
-
-
-def _singles_out_nan(test: In) -> bool:
-    return isinstance(test.values, NumberSet) and test.values.cuts[-1:] == (math.inf,)
+from rulegen.ir.values import points
 
 
 def lower_case(
@@ -93,14 +25,14 @@ def lower_case(
 ) -> tuple[LinkedNode, list[Feature]]:
     """`declared` are the columns that rulegen's own header lists as `nan_is_largest`."""
     whens = [when for entry in entries for when in entry.whens]
-    meaning = _Lowering(whens, predicates, declared)
-    conditions = [*map(meaning.condition, whens)]
+    lowering = _Lowering(whens, predicates, declared)
+    conditions = [*map(lowering.condition, whens)]
     if predicates.parser.has_nan:
         each = iter(conditions)
         splits = [[next(each) for _ in entry.whens] for entry in entries]
-        conditions = meaning.settle_nan(whens, conditions, [*telling_nan_from_null(splits)])
-    if meaning.untyped:
-        conditions = [map_tests(condition, meaning.as_untyped) for condition in conditions]
+        conditions = lowering.settle_nan(whens, conditions, [*telling_nan_from_null(splits)])
+    if lowering.untyped:
+        conditions = [map_tests(condition, lowering.as_untyped) for condition in conditions]
     used = {test.feature for condition in conditions for test in tests_of(condition)}
 
     done: list[LinkedNode] = []
@@ -114,7 +46,7 @@ def lower_case(
                 done.append(split(zip(own, arms), rest, node))
         else:
             done.append(LinkedNode(node))
-    return done[0], [feature for feature in meaning.final_features() if feature.name in used]
+    return done[0], [feature for feature in lowering.final_features() if feature.name in used]
 
 
 class _Lowering:
@@ -143,7 +75,7 @@ class _Lowering:
         typed = {test.column for test in tests if test.kind or test.passing == "truthy"}
         untyped = self.features.keys() - typed
         if self.parser.generated:
-            # There a plain IS NULL is for a column of text or dates, unless the header says more.
+            # rulegen writes a plain IS NULL only for text or dates, unless the header says more.
             untyped &= self.declared | {test.column for test in tests if test.on_nan}
         return untyped
 
@@ -170,7 +102,7 @@ class _Lowering:
     def settle_nan(
         self, whens: Sequence[Formula], conditions: Sequence[Condition], telling: list[set[str]]
     ) -> list[Condition]:
-        """Rank NaN as largest where it shows and the engine agrees; hide what is left over."""
+        """Where NaN and NULL part ways, rank NaN as largest, or else keep the test opaque."""
         largest = {name for name in set().union(*telling) if self._is_number(name)}
         if self.parser.dialect.nan != "largest":
             largest -= set().union(*map(singling_out_nan, conditions))

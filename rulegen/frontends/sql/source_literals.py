@@ -26,11 +26,10 @@ _OPERATORS = token_types("EQ NEQ NULLSAFE_EQ LT LTE GT GTE BETWEEN AND FROM")
 def constant_texts(comparison: TokenRange, count: int, first: bool) -> list[str]:
     """What a column is compared with: the comparison's `first` operand, or else its last ones."""
     outermost = list(comparison.outermost())
-    operands = comparison.split_at([at for at, kind in outermost if kind in _OPERATORS])
+    operands = comparison.split(*_OPERATORS)
     if [kind for _, kind in outermost[-2:]] == [TokenType.IN, TokenType.L_PAREN]:
         members = comparison.cut(outermost[-1][0] + 1, comparison.stop - 1)
-        commas = [at for at, kind in members.outermost() if kind is TokenType.COMMA]
-        operands = [comparison, *members.split_at(commas)]
+        operands = [comparison, *members.split(TokenType.COMMA)]
     if len(operands) != count + 1:
         raise Unsupported
     return [operand.spelling() for operand in (operands[:1] if first else operands[1:])]

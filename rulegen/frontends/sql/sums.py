@@ -12,7 +12,6 @@ from rulegen.frontends.assembly import assemble
 from rulegen.frontends.source import GeneratedComments
 from rulegen.frontends.sql.case import ParsedNode, parse_case
 from rulegen.frontends.sql.dbt import check_static, without_jinja
-from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.parser import SqlParser, TokenRange
 from rulegen.frontends.sql.predicates import Predicates
 from rulegen.frontends.sql.semantics import lower_case
@@ -44,7 +43,7 @@ def _parts(text: str, comments: GeneratedComments) -> _Parts:
     parser = SqlParser(comments.option("dialect"), True)
     tokens = without_jinja(without_guard(text), parser)
     whole, at = tokens.span(), 0
-    parts = _Parts([], [], [], [], Predicates(NameResolver(whole, parser, {})))
+    parts = _Parts([], [], [], [], Predicates(whole, parser))
     if comments.option("output") == "points":
         columns = _columns(whole)
         parts.columns.extend(name for name, _ in columns)
@@ -71,8 +70,7 @@ def _columns(whole: TokenRange) -> list[tuple[str, TokenRange]]:
     """The names and expressions of `--output points`: the bases, and then each tree's."""
     places = {kind: at for at, kind in reversed([*whole.outermost()])}
     start, stop = places.get(TokenType.SELECT, -1) + 1, places.get(TokenType.FROM, whole.stop)
-    listed = whole.cut(start, stop)
-    items = listed.split_at([at for at, kind in listed.outermost() if kind is TokenType.COMMA])
+    items = whole.cut(start, stop).split(TokenType.COMMA)
     types = whole.tokens.types
     named = [item for item in items if item.size and types[item.stop - 1] is not TokenType.STAR]
     if any(item.size < 3 or types[item.stop - 2] is not TokenType.ALIAS for item in named):
@@ -81,10 +79,10 @@ def _columns(whole: TokenRange) -> list[tuple[str, TokenRange]]:
 
 
 def _terms(group: TokenRange) -> list[TokenRange]:
-    """The terms of `(base + CASE ... END + ...)`. None for other brackets."""
+    """The terms of `(base + CASE ... END + ...)`. Other brackets have none."""
     if not group.is_group(TokenType.L_PAREN) or group.size < 3:
         return []
-    terms = _addends(group)
+    terms = group.inside().split(TokenType.PLUS)
     # The base is on a line of its own, which tells a sum of no trees from a function's argument.
     is_alone = len(terms) == 1 and terms[0].first.line > group.first.line
     starts_with_number = (
@@ -94,13 +92,11 @@ def _terms(group: TokenRange) -> list[TokenRange]:
     if not (starts_with_number and (has_case or is_alone)):
         return []
     # A long sum has its later trees in bracketed groups.
-    groups = (_addends(term) if term.is_group(TokenType.L_PAREN) else [term] for term in terms[1:])
+    groups = (
+        term.inside().split(TokenType.PLUS) if term.is_group(TokenType.L_PAREN) else [term]
+        for term in terms[1:]
+    )
     return [terms[0], *chain.from_iterable(groups)]
-
-
-def _addends(group: TokenRange) -> list[TokenRange]:
-    inside = group.cut(group.start + 1, group.stop - 1)
-    return inside.split_at([at for at, kind in inside.outermost() if kind is TokenType.PLUS])
 
 
 def _points(entry: ParsedNode, term: TokenRange) -> float:

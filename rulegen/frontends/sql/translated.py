@@ -8,7 +8,7 @@ from rulegen.frontends.formulas import Unsupported
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term, as_glob, result_kind
-from rulegen.syntax.formulas import derived
+from rulegen.syntax.calls import portable_sql
 from rulegen.syntax.text_functions import TEXT_RULES, case_functions, replacement
 
 _ARITHMETIC: dict[type, str] = {
@@ -22,7 +22,7 @@ _ARITHMETIC: dict[type, str] = {
 _GLOB_PART = re.compile(r"\[(.)\]|\*|\?")
 
 
-def restored(node: exp.Expr, names: NameResolver) -> Sql | None:
+def untranslated(node: exp.Expr, names: NameResolver) -> Sql | None:
     """The expression that was written so; None if it is anything else."""
     if not (names.parser.generated and names.parser.name):
         return None
@@ -34,7 +34,7 @@ def restored(node: exp.Expr, names: NameResolver) -> Sql | None:
         return None
     # Only DuckDB maps one letter to one, and takes such an expression as it is.
     is_simple = any(name.startswith("simple_") for name in case_functions(call))
-    return derived(call, "duckdb" if is_simple else "python")
+    return portable_sql(call, "duckdb" if is_simple else "python")
 
 
 class _Reader:

@@ -10,7 +10,6 @@ from rulegen.frontends.formulas import Formula, Test, infer_features, lower, tes
 from rulegen.frontends.source import excerpt
 from rulegen.frontends.sql.calls import texts_by_column, with_sql
 from rulegen.frontends.sql.case import read_formula
-from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.parser import SqlParser
 from rulegen.frontends.sql.predicates import Predicate, Predicates
 from rulegen.ir.conditions import Condition, In, tests_of
@@ -101,7 +100,7 @@ def _read(text: str, schema: Mapping[str, Feature]) -> tuple[Formula, dict[str, 
     span = parser.tokens(text).span()
     if not span.size:
         raise RulegenError("The condition is empty. Write one such as: age >= 18")
-    predicates = Predicates(NameResolver(span, parser, schema))
+    predicates = Predicates(span, parser, schema)
     formula = read_formula(span, predicates)
     typed, texts = infer_features(tests_in(formula)), texts_by_column(tests_in(formula))
     computed = {

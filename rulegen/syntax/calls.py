@@ -18,7 +18,7 @@ _LEVELS = {"+": 1, "-": 1, "*": 2, "/": 2, "ieee_divide": 2}
 _ATOM = 3
 
 
-def formula_text(
+def call_text(
     term: Term,
     column: Callable[[str, str], str],
     constant: Callable[[str | float], str],
@@ -58,10 +58,10 @@ def formula_text(
     return spell(term, "")[0]
 
 
-def derived(call: Call, dialect: str | None) -> Sql:
+def portable_sql(call: Call, dialect: str | None) -> Sql:
     """A portable call, with a text in standard SQL to name its feature."""
     columns = sorted({term.name for term in terms_in(call) if isinstance(term, ColumnRef)})
-    text = formula_text(
+    text = call_text(
         call, lambda name, _: column_name(Feature(name, "text")), literal, SQL_PATTERNS
     )
     return Sql(text, dialect, tuple(columns), call, portable=True)
