@@ -1,6 +1,6 @@
 """What Python and JavaScript share: a function that reads columns from a row.
 
-A single tree is a series of early returns. An additive model has an if-else chain for each tree.
+A single tree is a series of early returns. `function_sums.py` writes an additive model.
 A missing number is NaN, which fails every comparison, and any other missing value is the
 language's null. A date is ISO text, which sorts as time does.
 """
@@ -10,22 +10,19 @@ import re
 import unicodedata
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
-from functools import partial
 from typing import ClassVar, Literal, NamedTuple
 
 from rulegen.analysis.projection import (
     Result,
     has_whole_scores,
     leaf_results,
-    member,
-    overrides_of,
     parts_of,
     result_keys,
 )
 from rulegen.codegen.derived import HELPER_NAMES, function_code, helpers_for
 from rulegen.codegen.emit_options import renamed
-from rulegen.codegen.lowering import Step, lower
-from rulegen.codegen.sums import Arithmetic, Checkpoint, Sums
+from rulegen.codegen.lowering import Step
+from rulegen.codegen.sums import Arithmetic
 from rulegen.errors import RulegenError
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
@@ -34,7 +31,7 @@ from rulegen.ir.derived import is_derived
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature, date_text
-from rulegen.ir.tree import Answer, Tree, scores_changed
+from rulegen.ir.tree import Answer, Tree
 from rulegen.ir.values import Order, ValueSet
 from rulegen.options import EmitOptions
 from rulegen.syntax.header import remark
@@ -99,24 +96,6 @@ class Statement(NamedTuple):
     comment: str
 
 
-class Branch(NamedTuple):
-    """One arm of an if-else chain. With no keyword, its actions stand outside any chain.
-
-    An arm that `nests` holds the deeper arms that follow it, in place of actions.
-    """
-
-    depth: int
-    keyword: Literal["if", "elif", "else", ""]
-    condition: str
-    actions: list[str]
-    comment: str = ""
-    nests: bool = False
-
-
-def unconditional(*actions: str) -> Branch:
-    return Branch(0, "", "", list(actions))
-
-
 class FunctionPrinter(CodePrinter):
     LANGUAGE: ClassVar[str]
     RESERVED: ClassVar[Set[str]]
@@ -157,7 +136,7 @@ class FunctionPrinter(CodePrinter):
                 raise RulegenError(f"{options['name']!r} is taken here. Give another --name.")
             taken |= HELPER_NAMES
         if model.is_additive:
-            taken |= {*self.MATHS, *_own_variables(model, options["output"])}
+            taken |= {*self.MATHS, *sum_variables(model, options["output"])}
         variables = variable_names(keys.values(), self.variable, taken)
         self.columns = {
             name: Variable(variables[key], self.literal(key), reader)
@@ -240,176 +219,17 @@ def _results(model: Model, output: str) -> dict[int, Result]:
     return {0: dict.fromkeys(result_keys(model, output), number) or number}
 
 
-def _numbered(stem: str, count: int) -> list[str]:
+def numbered(stem: str, count: int) -> list[str]:
     return [stem] if count == 1 else [f"{stem}_{number}" for number in range(count)]
 
 
-def _own_variables(model: Model, output: str) -> list[str]:
+def sum_variables(model: Model, output: str) -> list[str]:
+    """The names that an additive model's code may assign to."""
     if output == "points":
-        return _numbered("points", len(parts_of(model)))
+        return numbered("points", len(parts_of(model)))
     width = len(model.base_score)
     steps = [f"calibration_{number}" for number in range(6 * len(model.calibrators) + 1)]
-    return [*_numbered("score", width), *_numbered("subtotal", width), *steps, "best"]
-
-
-def _words_in(code: Iterable[str]) -> set[str]:
-    return set(re.split(r"[\s(){}!.,*-]+", " ".join(code)))
-
-
-class SumWriter:
-    """Writes an additive model's function as paragraphs, each of which is a list of branches."""
-
-    def __init__(self, printer: FunctionPrinter) -> None:
-        self.printer, self.model, self.output = printer, printer.model, printer.options["output"]
-        self.sums = Sums(self.model, printer.arithmetic(), self._named, self._chosen)
-        self._steps: list[Branch] = []
-        self._names = (f"calibration_{number}" for number in itertools.count())
-        self.totals = _numbered("score", len(self.model.base_score))
-
-    def paragraphs(self) -> list[list[Branch]]:
-        """The printer is left with only the columns that they test."""
-        paragraphs, printer = self._paragraphs(), self.printer
-        tested = _words_in(branch.condition for each in paragraphs for branch in each)
-        printer.columns = {name: x for name, x in printer.columns.items() if x.variable in tested}
-        return paragraphs
-
-    def _paragraphs(self) -> list[list[Branch]]:
-        if self.output == "points":
-            return list(self._points())
-        overrides = None if self.output == "score" else overrides_of(self.model)
-        first = [self._chain(overrides, self._overriding(overrides))] if overrides else []
-        answering = self._answering()
-        last = self._steps + answering
-        # A label may need only one of the sums.
-        words = _words_in(code for branch in last for code in (branch.condition, *branch.actions))
-        needed = [score for score, total in enumerate(self.totals) if total in words]
-        return [*filter(None, first), *self._adding(needed or [0]), last]
-
-    def _named(self, formula: str, mentions: int) -> str:
-        name = next(self._names)
-        self._steps.append(unconditional(self.printer.declare(name, formula)))
-        return name
-
-    def _chosen(self, arms: Sequence[tuple[str, str]], rest: str) -> str:
-        name = self._named(rest, 1)
-        for place, (test, result) in enumerate(arms):
-            self._steps.append(Branch(0, "elif" if place else "if", test, [f"{name} = {result}"]))
-        return name
-
-    def _chain(self, tree: Model, actions: Callable[[int], list[str]]) -> list[Branch]:
-        """A tree as branches. `actions` says what to do at a leaf."""
-        branches: list[Branch] = []
-        opens = True
-        for depth, condition, leaf, present, _ in lower(tree, self.printer.options["flat"]):
-            done = [] if leaf is None else actions(leaf)
-            comment = "" if leaf is None else remark(tree.tree.nodes[leaf])
-            if condition is not None:
-                text = self.printer.condition(condition, present)[0]
-                branch = Branch(depth, "if" if opens else "elif", text, done, comment, leaf is None)
-                branches.append(branch)
-            elif done:
-                branches.append(Branch(depth, "" if opens else "else", "", done, comment))
-            opens = leaf is None
-        return branches
-
-    def _overriding(self, overrides: Model) -> Callable[[int], list[str]]:
-        results = leaf_results(overrides, self.output)
-        literal = self.printer.literal
-
-        def actions(leaf: int) -> list[str]:
-            result = results[leaf]
-            if result is None:
-                return []
-            is_amount = isinstance(result, int) and not self.model.classes
-            return [f"return {literal(float(str(result)) if is_amount else result)}"]
-
-        return actions
-
-    def _number(self, score: float) -> str:
-        amount = self.sums.amount(score)
-        return str(amount) if isinstance(amount, int) else self.printer.literal(amount)
-
-    def _adding(self, needed: list[int]) -> Iterator[list[Branch]]:
-        model, declare = self.model, self.printer.declare
-        totals = {score: self.totals[score] for score in needed}
-        subtotals = {score: name.replace("score", "subtotal") for score, name in totals.items()}
-        yield [
-            unconditional(
-                *(declare(totals[at], self._number(model.base_score[at])) for at in needed)
-            )
-        ]
-        early = self.sums.checkpoints[:-1] if self.output == "label" else []
-        exits = {checkpoint.trees: self._settling(checkpoint) for checkpoint in early}
-        for place, group in enumerate(self.sums.groups):
-            # Whole numbers add up to the same in any order.
-            apart = place > 0 and not self.sums.is_whole
-            if apart:
-                start = declare if place == 1 else "{} = {}".format
-                yield [
-                    unconditional(*(start(name, self._number(0)) for name in subtotals.values()))
-                ]
-            for number in group:
-                if len(self.totals) == 1 or totals.keys() & scores_changed(model.trees[number]):
-                    actions = partial(self._additions, subtotals if apart else totals, number)
-                    yield self._chain(member(model, number, int), actions)
-                if apart and number == group[-1]:
-                    yield [unconditional(*(f"{totals[at]} += {subtotals[at]}" for at in needed))]
-                if number + 1 in exits:
-                    yield exits[number + 1]
-
-    def _settling(self, checkpoint: Checkpoint) -> list[Branch]:
-        comment = "The other trees cannot change the label."
-        return [
-            Branch(0, "if", test, [f"return {self.printer.literal(label)}"], comment)
-            for test, label in self.sums.settled(checkpoint, self.totals[1])
-        ]
-
-    def _additions(self, names: dict[int, str], tree: int, leaf: int) -> list[str]:
-        scores = self.model.trees[tree].nodes[leaf].scores or ()
-        return [
-            f"{name} {'-' if scores[at] < 0 else '+'}= {self._number(abs(scores[at]))}"
-            for at, name in names.items()
-            if scores[at] or len(scores) == 1
-        ]
-
-    def _answering(self) -> list[Branch]:
-        model, totals, printer = self.model, self.totals, self.printer
-        if self.output != "label":
-            values = totals if self.output == "score" else self.sums.probabilities(totals)
-            keys = result_keys(model, self.output)
-            return [
-                unconditional(f"return {printer.mapping(zip(keys, values)) if keys else values[0]}")
-            ]
-        if not model.classes:
-            return [unconditional(f"return {self.sums.value(totals[0])}")]
-        tests, merits = self.sums.choice(totals)
-
-        def answering(test: str, label: Answer) -> Branch:
-            return Branch(0, "if" if test else "", test, [f"return {printer.literal(label)}"])
-
-        branches = [answering(*pair) for pair in tests]
-        if len(merits) > 1:
-            greatest = self.sums.arithmetic.greatest([merit for merit, _ in merits])
-            branches.append(unconditional(printer.declare("best", greatest)))
-        branches += [answering(f"{x} {printer.EQUALS} best", label) for x, label in merits[:-1]]
-        return [*branches, answering("", merits[-1][1])]
-
-    def _points(self) -> Iterator[list[Branch]]:
-        values: list[tuple[Answer, str]] = []
-        names = _own_variables(self.model, self.output)
-        for variable, (name, tree, score) in zip(names, parts_of(self.model)):
-            if tree is None:
-                values.append((name, self._number(self.model.base_score[score])))
-                continue
-            start = unconditional(self.printer.declare(variable, self._number(0)))
-            actions = partial(self._assignment, variable, tree, score)
-            yield [start, *self._chain(self.sums.term(tree, score), actions)]
-            values.append((name, variable))
-        yield [unconditional(f"return {self.printer.mapping(values)}")]
-
-    def _assignment(self, variable: str, tree: int, score: int, leaf: int) -> list[str]:
-        scores = self.model.trees[tree].nodes[leaf].scores or ()
-        return [f"{variable} = {self._number(scores[score])}"]
+    return [*numbered("score", width), *numbered("subtotal", width), *steps, "best"]
 
 
 def _likely_needed(steps: Sequence[Step], tree: Tree) -> dict[int, list[str]]:

@@ -12,7 +12,8 @@ from pathlib import Path
 from rulegen.analysis.projection import Result
 from rulegen.codegen.child_process import run_driver
 from rulegen.codegen.emit_options import recorded
-from rulegen.codegen.functions import FunctionPrinter, Statement, SumWriter
+from rulegen.codegen.function_sums import SumWriter
+from rulegen.codegen.functions import FunctionPrinter, Statement
 from rulegen.codegen.lowering import Step, lower
 from rulegen.codegen.sums import Arithmetic, call
 from rulegen.codegen.targets import Target

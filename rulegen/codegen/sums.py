@@ -128,8 +128,8 @@ class Sums:
                 test = f"{operator} {number(value)}"
             return Choice([(f"{totals[0]} {test}", upper)], [("", lower)])
 
-        if self.is_whole and self.halfway is not None:
-            test = f"{totals[1]} > {math.floor(self.halfway)}"
+        if self.is_whole and self.tie is not None:
+            test = f"{totals[1]} > {math.floor(self.tie)}"
             return Choice([(test, model.classes[1])], [("", model.classes[0])])
 
         tests, costs = [], class_costs(model)
@@ -153,7 +153,7 @@ class Sums:
         return Choice(tests, ranked)
 
     @cached_property
-    def halfway(self) -> float | None:
+    def tie(self) -> float | None:
         """For a forest of two classes: the second sum at which they tie, but for rounding.
 
         Each tree shares one vote between them, so one sum is enough except near a tie.
@@ -171,9 +171,9 @@ class Sums:
     @cached_property
     def checkpoints(self) -> list[Checkpoint]:
         """Where a large forest's label can be given early. The last is after all the trees."""
-        if self.is_whole or self.model.n_leaves < LONG_SUM or self.halfway is None:
+        if self.is_whole or self.model.n_leaves < LONG_SUM or self.tie is None:
             return []
-        count, tie = len(self.model.trees), self.halfway
+        count, tie = len(self.model.trees), self.tie
         # Past the first group, the sum is whole only between groups.
         step = 1 if count <= TREES_PER_GROUP else TREES_PER_GROUP
         stops = {min(count, math.ceil(share * count / step) * step) for share in (*_CHECKPOINTS, 1)}

@@ -21,6 +21,9 @@ from rulegen.solver.equivalence import Verdict
 from rulegen.solver.path import Box, PathCondition, restrict, truth_in_box
 from rulegen.solver.search import Solver
 
+# The least and the greatest of each score.
+Bounds = tuple[Vector, Vector]
+
 # A visit to one node of a term costs about this much of one step of the solver's budget.
 _VISIT = 0.25
 # Two terms are bounded together only while their sum has at most this many nodes.
@@ -72,7 +75,7 @@ def to_term(tree: Tree, leaf: Callable[[Node], Term]) -> Term:
     return done[0]
 
 
-def bounds(terms: Sequence[Term]) -> tuple[Vector, Vector]:
+def bounds(terms: Sequence[Term]) -> Bounds:
     """Bounds on the sum of at least one term."""
     lows, highs = zip(*[term.low for term in terms]), zip(*[term.high for term in terms])
     # Not sum(), which from Python 3.12 does not round as a model's own additions do.

@@ -35,6 +35,11 @@ def identifier(name: str, dialect: Dialect) -> str:
     return opening + name.replace(closing, closing * 2) + closing
 
 
+def qualified(name: str, dialect: Dialect) -> str:
+    """The name of a table or view, in which dots part the schema from the rest."""
+    return ".".join(identifier(part, dialect) for part in name.split("."))
+
+
 def fits_as_name(name: str, dialect: Dialect) -> bool:
     if _UNWRITABLE.search(name) or re.search(dialect.unfit_name, name):
         return False

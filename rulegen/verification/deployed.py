@@ -10,7 +10,6 @@ import jinja2.sandbox
 import msgspec
 
 from rulegen.codegen.emit_options import renamed
-from rulegen.codegen.sql import qualified
 from rulegen.codegen.sql_conditions import foreign_text
 from rulegen.codegen.targets import target_of
 from rulegen.db.database import Database, QueryError, Record
@@ -23,7 +22,7 @@ from rulegen.ir.schema import Feature
 from rulegen.options import EmitOptions, declarations, given_in, with_defaults
 from rulegen.syntax.dialects import find_dialect
 from rulegen.syntax.header import read_options
-from rulegen.syntax.sql_literals import fits_as_name
+from rulegen.syntax.sql_literals import fits_as_name, qualified
 
 _LITERAL = re.compile(r""""([^"\\\n]*)"|'([^'\\\n]*)'|(?<![\w.])(-?\d+\.?\d*(?:e[-+]?\d+)?)""")
 

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 from rulegen.analysis.projection import Result, leaf_results, result_keys
 from rulegen.analysis.rules import rule_ids, rule_model
 from rulegen.codegen.child_process import ModuleError
-from rulegen.codegen.emit_options import renamed
+from rulegen.codegen.emit_options import find_label, renamed
 from rulegen.codegen.javascript import property_name
-from rulegen.codegen.sql import find_label
 from rulegen.db.database import Database, QueryError
 from rulegen.errors import RulegenError, plural
 from rulegen.ir.cleaning import on_raw_values

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rulegen
-from rulegen.codegen import sql
+from rulegen.codegen import sql_cases
 from rulegen.codegen.lowering import lower
 from rulegen.ir.conditions import And, In, Or
 from rulegen.ir.schema import Feature
@@ -42,7 +42,7 @@ def test_nesting_is_at_most_the_logarithm_of_the_leaves(seed, splits, fewest_gua
 
 @pytest.mark.parametrize("levels", [1, 2, 3])
 def test_what_is_too_deep_is_flattened(check, monkeypatch, levels):
-    monkeypatch.setattr(sql, "_MOST_LEVELS", levels)
+    monkeypatch.setattr(sql_cases, "_MOST_LEVELS", levels)
     for seed in range(4):
         tree = bushy(seed, 150)
         assert case_depth(rulegen.emit(tree, "sql", dialect="tsql", optimize=False)) == levels
