@@ -4,9 +4,7 @@ from rulegen.errors import RulegenError, unknown
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import check_output
 from rulegen.ir.retyping import untyped
-from rulegen.ir.tree import Answer
 from rulegen.options import EmitOptions, with_defaults
-from rulegen.syntax.wording import literal
 
 DEFAULTS = with_defaults(EmitOptions, {})
 # The types that a column can be said to have, and the kinds of feature that each can hold.
@@ -22,16 +20,6 @@ def column_types(model: Model, options: EmitOptions) -> dict[str, str]:
     """The types that the options give to the columns that the model tests."""
     given = options["column_type"] or {}
     return {f.name: given[f.name] for f in model.used_features if f.name in given and not f.opaque}
-
-
-def find_label(model: Model, label: Answer | None) -> Answer:
-    """The answer that a user means, who on the command line can only type text."""
-    labels = list(dict.fromkeys([*model.classes, *model.answers()]))
-    for known in labels:
-        spellings = [known] if isinstance(known, str) else [known, str(known), literal(known)]
-        if label in spellings or (isinstance(known, bool) and label == str(known).lower()):
-            return known
-    raise unknown("label", label, labels)
 
 
 def recorded(options: EmitOptions, *names: str) -> dict[str, object]:

@@ -11,7 +11,6 @@ from rulegen.analysis.projection import (
     with_answers,
 )
 from rulegen.codegen.emit_options import DEFAULTS, column_types, recorded
-from rulegen.codegen.emit_options import find_label as find_label
 from rulegen.codegen.functions import PLAIN_NAME
 from rulegen.codegen.sql_cases import Arm, case_arms, printer_for
 from rulegen.codegen.sql_sums import FEWER_TREES
@@ -30,6 +29,7 @@ from rulegen.syntax.dialects import Dialect
 from rulegen.syntax.header import header_lines
 from rulegen.syntax.sql_literals import fits_as_name
 from rulegen.syntax.sql_literals import qualified as qualified
+from rulegen.syntax.wording import find_label as find_label
 
 
 def result_trees(model: Model, options: EmitOptions) -> list[Model]:

@@ -11,7 +11,6 @@ from rulegen.analysis.projection import (
     parts_of,
     with_answers,
 )
-from rulegen.codegen.emit_options import find_label
 from rulegen.codegen.sql_cases import Arm, case_arms, printer_for
 from rulegen.codegen.sums import LONG_SUM, Arithmetic, Sums, call
 from rulegen.codegen.templates import render
@@ -22,6 +21,7 @@ from rulegen.ir.outputs import TREES_PER_GROUP, Output
 from rulegen.ir.tree import Answer, scores_changed
 from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
+from rulegen.syntax.wording import find_label
 
 FEWER_TREES = "Fit fewer or smaller trees, or imitate the model with: rulegen train --teacher"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rulegen.ir.expr import Sql, reads_text
+from rulegen.ir.expr import Call, Sql, reads_text
 from rulegen.ir.schema import Feature, Kind
 
 
@@ -10,10 +10,14 @@ def is_derived(feature: Feature) -> bool:
     return isinstance(feature.expr, Sql) and feature.expr.portable
 
 
+def formula_of(feature: Feature) -> Call:
+    assert feature.opaque and feature.opaque.call
+    return feature.opaque.call
+
+
 def input_kind(feature: Feature) -> Kind:
     """The kind of the columns that a derived feature reads."""
-    assert feature.opaque and feature.opaque.call
-    return "text" if reads_text(feature.opaque.call) else "number"
+    return "text" if reads_text(formula_of(feature)) else "number"
 
 
 def columns_read(features: Iterable[Feature]) -> list[Feature]:

@@ -9,7 +9,7 @@ from numbers import Real
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.conditions import And, Condition, In
-from rulegen.ir.derived import input_kind, is_derived
+from rulegen.ir.derived import formula_of, input_kind, is_derived
 from rulegen.ir.expr import apply, compute
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, answer_from_scores
@@ -86,8 +86,7 @@ def derived_value(feature: Feature, row: Row) -> object:
             return row[name]
         return _read_cell(Feature(name, input_kind(feature)), row[name])
 
-    assert feature.opaque and feature.opaque.call
-    return compute(feature.opaque.call, cell)
+    return compute(formula_of(feature), cell)
 
 
 def read_value(feature: Feature, value: object) -> str | bool | float | None:

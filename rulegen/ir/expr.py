@@ -116,6 +116,10 @@ def terms_in(term: Term) -> Iterator[Term]:
             stack += reversed(term.arguments)
 
 
+def columns_in(term: Term) -> set[str]:
+    return {each.name for each in terms_in(term) if isinstance(each, ColumnRef)}
+
+
 def compute(term: Term, cell: Callable[[str], Any]) -> Any:
     """The value of a portable term, given each column's: text, a float (NaN too) or None."""
     if not isinstance(term, Call):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError, plural
-from rulegen.ir.conditions import ALWAYS, Condition, In, all_of
+from rulegen.ir.conditions import ALWAYS, Condition, In, all_of, tests_of
 from rulegen.ir.expr import Sql
 from rulegen.ir.origin import Origin
 from rulegen.ir.schema import Feature, Record, SqlLiterals
@@ -151,6 +151,9 @@ class Model(Struct, frozen=True, dict=True):
     def tests(self) -> Iterator[In]:
         """Every test of one feature, in order, with repeats."""
         return chain.from_iterable(tree.tests() for tree in self.all_trees)
+
+    def tests_and_assumptions(self) -> Iterator[In]:
+        return chain(self.tests(), tests_of(self.assumptions.condition))
 
     @cached_property
     def schema(self) -> dict[str, Feature]:

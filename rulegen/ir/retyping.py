@@ -1,11 +1,10 @@
 """Giving a column another kind, where its tests allow that."""
 
 from collections.abc import Callable, Mapping
-from itertools import chain
 
 from msgspec.structs import replace
 
-from rulegen.ir.conditions import Condition, In, map_tests, tests_of
+from rulegen.ir.conditions import Condition, In, map_tests
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Tree
@@ -14,8 +13,7 @@ from rulegen.ir.values import NumberSet, ValueSet, boolean, everything, size
 
 def compared_columns(model: Model) -> set[str]:
     """The columns that are compared with values, and not only tested for being missing."""
-    tests = chain(tests_of(model.assumptions.condition), model.tests())
-    return {test.feature for test in tests if size(test.values)}
+    return {test.feature for test in model.tests_and_assumptions() if size(test.values)}
 
 
 def untyped(model: Model) -> set[str]:

@@ -12,7 +12,7 @@ from msgspec.structs import astuple, replace
 
 from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import bound_at
-from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or, tests_of
+from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or
 from rulegen.ir.expr import Sql, without_recoding
 from rulegen.ir.model import LIKELIEST_CLASS, Assumptions, Calibrator, Decision, Link, Model, Task
 from rulegen.ir.origin import STALE_COUNTS, Origin
@@ -133,7 +133,7 @@ def _checksum(trees: Sequence[Sequence[_Node]]) -> int | None:
 
 def _features_to_save(model: Model) -> Iterator[Feature]:
     """A column that no rule tests may hold personal data, so none of its values is saved."""
-    tested = {test.feature for test in (*model.tests(), *tests_of(model.assumptions.condition))}
+    tested = {test.feature for test in model.tests_and_assumptions()}
     growth = model.origin.growth
     constrained = (*growth.increasing, *growth.decreasing) if growth else ()
     for feature in model.features:

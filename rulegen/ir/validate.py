@@ -13,9 +13,9 @@ from rulegen.ir.expr import (
     Scalar,
     Sql,
     Trim,
+    columns_in,
     layers,
     result_kind,
-    terms_in,
 )
 from rulegen.ir.model import Model
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
@@ -72,7 +72,9 @@ def _is_well_formed(feature: Feature) -> bool:
     *functions, source = layers(feature.expr)
     if isinstance(source, Sql):
         computes = source.call is not None and result_kind(source.call) == feature.kind
-        if source.portable and not (computes and {*source.columns} == _columns_in(source)):
+        if source.portable and not (
+            computes and {*source.columns} == columns_in(source.call or source)
+        ):
             return False
         return not functions and source.text == feature.name
     values: list[Scalar] = []
@@ -87,10 +89,6 @@ def _is_well_formed(feature: Feature) -> bool:
     if feature.kind != "text":
         suits &= all(isinstance(function, NullIf) for function in functions)
     return suits and source == ColumnRef(feature.name) and len(functions) <= MAX_NESTING
-
-
-def _columns_in(sql: Sql) -> set[str]:
-    return {term.name for term in terms_in(sql.call or sql) if isinstance(term, ColumnRef)}
 
 
 def _validate_scoring(model: Model) -> None:

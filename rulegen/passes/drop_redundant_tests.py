@@ -44,7 +44,7 @@ class _RedundantTests:
 
     def rewrite(self, split: BinaryNode) -> Subtree:
         for holds, dropped, kept in ((True, split.yes, split.no), (False, split.no, split.yes)):
-            if isinstance(kept, BinaryNode) and self._promising(split, dropped, kept):
+            if isinstance(kept, BinaryNode) and self._worth_trying(split, dropped, kept):
                 self.solver.push(split.condition, holds)
                 is_or = holds and isinstance(split.condition, Or)
                 first = alternatives(split.condition)[0] if is_or else None
@@ -56,7 +56,8 @@ class _RedundantTests:
         # Nothing says how many training rows one part of a condition turns away.
         return split if self.counted else self._drop_part(split)
 
-    def _promising(self, split: BinaryNode, dropped: Subtree, kept: BinaryNode) -> bool:
+    def _worth_trying(self, split: BinaryNode, dropped: Subtree, kept: BinaryNode) -> bool:
+        """Quick signs that `kept` might give the rows of `dropped` their answers."""
         if dropped.outcomes & ~kept.outcomes & ~(GAP_BIT * self.free_gaps):
             return False
         if dropped.leaves > 2 * kept.leaves or (self.free_gaps and is_gap(dropped)):
@@ -118,7 +119,7 @@ class _RedundantTests:
                 return False
         # Counts stay true only if all of a leaf's rows move to one leaf.
         moves: dict[Leaf, Leaf] = {}
-        for pair in self.checker.disagreements(dropped, kept, self._needs_no_look, most_steps):
+        for pair in self.checker.disagreements(dropped, kept, self._agree_without_rows, most_steps):
             if pair and pair[0].outcome == pair[1].outcome and moves.setdefault(*pair) is pair[1]:
                 continue
             self.solver.rewind(length)
@@ -130,7 +131,8 @@ class _RedundantTests:
     def _agree(self, old: Leaf, new: Leaf) -> bool:
         return old.outcome == new.outcome or (self.free_gaps and old.outcome == GAP)
 
-    def _needs_no_look(self, old: Leaf, new: Leaf) -> bool:
+    def _agree_without_rows(self, old: Leaf, new: Leaf) -> bool:
+        """A pair that agrees is still reported if training rows would move between them."""
         brings_rows = old.outcome == new.outcome and (old.rows or old in self.arrivals)
         return self._agree(old, new) and not brings_rows
 

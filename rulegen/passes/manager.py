@@ -135,17 +135,17 @@ def _run_on_tree(model: Model, number: int, output: str, names: list[str]) -> It
 def _run_on_sum(model: Model, on_trees: list[str], on_sum: list[str]) -> Iterator[PassRun]:
     trees = _numbered(model)
 
-    def tidy(number: int) -> Iterator[PassRun]:
+    def optimize_tree(number: int) -> Iterator[PassRun]:
         if on_trees == ["identical-leaves"] and not has_identical_leaves(trees[number]):
             return
         run = None
-        for run in _run_on_tree(_alone(model, trees[number]), number, "label", on_trees):
+        for run in _run_on_tree(_with_only(model, trees[number]), number, "label", on_trees):
             yield run._replace(findings=[each._replace(tree=number) for each in run.findings])
         if run:
             trees[number] = Tree(to_nodes(run.root))
 
     for number in range(len(model.all_trees)):
-        yield from tidy(number)
+        yield from optimize_tree(number)
     trees.pop(len(model.trees), None)
     while True:
         for name in on_sum:
@@ -157,9 +157,11 @@ def _run_on_sum(model: Model, on_trees: list[str], on_sum: list[str]) -> Iterato
             firsts = (next(iter(trees.pop(number).arms), ALWAYS) for number in absorbed)
             findings = [Finding(reason, first, None, at) for at, first in zip(absorbed, firsts)]
             trees[into] = tree
-            yield PassRun(name, findings, to_binary(_alone(model, tree), "label"), into, absorbed)
+            yield PassRun(
+                name, findings, to_binary(_with_only(model, tree), "label"), into, absorbed
+            )
         for number in sorted({merge.into for merge in merges} - {BASE}):
-            yield from tidy(number)
+            yield from optimize_tree(number)
 
 
 def _numbered(model: Model) -> dict[int, Tree]:
@@ -167,7 +169,7 @@ def _numbered(model: Model) -> dict[int, Tree]:
     return base | dict(enumerate(model.all_trees))
 
 
-def _alone(model: Model, tree: Tree) -> Model:
+def _with_only(model: Model, tree: Tree) -> Model:
     """One of the trees, as the model that a pass or a proof is given."""
     if not model.is_additive:
         return model.replace(trees=(tree,))
@@ -217,7 +219,9 @@ def proved_optimization(
         if last.absorbed:
             verdict = check_sum([old, *(trees[at] for at in last.absorbed)], new, budget)
         else:
-            verdict = check_equivalence(_alone(model, old), _alone(model, new), kept, budget)
+            verdict = check_equivalence(
+                _with_only(model, old), _with_only(model, new), kept, budget
+            )
         if verdict.equal is False:
             row = "a row" if verdict.row is None else f"the row {verdict.row}"
             raise MiscompileError(

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
 from rulegen.ir.cleaning import on_raw_values, tested_on_removed_values
-from rulegen.ir.conditions import Condition, In, all_of, any_of, negate, tests_of
+from rulegen.ir.conditions import Condition, In, all_of, any_of, negate
 from rulegen.ir.derived import input_kind, is_derived
 from rulegen.ir.expr import Call, ColumnRef, Recode, Term, terms_in
 from rulegen.ir.model import Model
@@ -145,7 +145,7 @@ def _named_texts(name: str, *models: Model) -> set[str]:
     return {
         str(member)
         for model in models
-        for test in (*model.tests(), *tests_of(model.assumptions.condition))
+        for test in model.tests_and_assumptions()
         if test.feature == name and isinstance(test.values, CategorySet)
         for member in test.values.members
     }

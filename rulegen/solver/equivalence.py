@@ -43,7 +43,7 @@ class ArmIndex:
 
 Agree = Callable[[Leaf, Leaf], bool]
 # Of two different tests, whether to follow the second tree's first.
-Lead = Callable[[BinaryNode, BinaryNode], bool]
+SecondFirst = Callable[[BinaryNode, BinaryNode], bool]
 # A place in each tree, and the step that leads there.
 _Step = tuple[Subtree, Subtree, Condition, bool]
 
@@ -64,7 +64,7 @@ class EquivalenceChecker:
         second: Subtree,
         agree: Agree,
         most_steps: float = math.inf,
-        second_leads: Lead = lambda one, other: False,
+        second_first: SecondFirst = lambda one, other: False,
     ) -> Iterator[tuple[Leaf, Leaf] | None]:
         """Each pair that does not agree, with the search at its rows; None for one left undecided.
 
@@ -82,19 +82,21 @@ class EquivalenceChecker:
                 break
             solver.rewind(length)
             solver.push(condition, holds)
-            if not _in_step(one, other):
+            if not _same_test(one, other):
                 solver.update()
                 if solver.blocked:
                     continue
                 one, other = self._first_open(one), self._first_open(other)
             if isinstance(one, BinaryNode) or isinstance(other, BinaryNode):
-                for way in self._ways_on(one, other, second_leads):
+                for way in self._branches(one, other, second_first):
                     stack.append((length + 1, way))
             elif not agree(one, other) and (found := solver.has_rows()) is not False:
                 yield (one, other) if found else None
         solver.rewind(start)
 
-    def _ways_on(self, one: Subtree, other: Subtree, second_leads: Lead) -> tuple[_Step, ...]:
+    def _branches(
+        self, one: Subtree, other: Subtree, second_first: SecondFirst
+    ) -> tuple[_Step, ...]:
         if isinstance(one, BinaryNode) and isinstance(other, BinaryNode):
             if (test := one.condition) == other.condition:
                 return (one.no, other.no, test, False), (one.yes, other.yes, test, True)
@@ -102,7 +104,7 @@ class EquivalenceChecker:
                 return ((one.no, other, ALWAYS, True),)
             if self._is_dead(other):
                 return ((one, other.no, ALWAYS, True),)
-            leader: Subtree = other if second_leads(one, other) else one
+            leader: Subtree = other if second_first(one, other) else one
         elif self.solver.has_rows() is False:
             # Against a leaf, nothing else would notice that a long list has no rows left.
             return ()
@@ -138,7 +140,7 @@ class EquivalenceChecker:
         return subtree
 
 
-def _in_step(one: Subtree, other: Subtree) -> bool:
+def _same_test(one: Subtree, other: Subtree) -> bool:
     return (
         isinstance(one, BinaryNode)
         and isinstance(other, BinaryNode)
@@ -177,7 +179,7 @@ def tree_disagreements(
     first, second = _split_ors(first), _split_ors(second)
     in_first, in_second = _places(first), _places(second)
 
-    def second_leads(one: BinaryNode, other: BinaryNode) -> bool:
+    def second_first(one: BinaryNode, other: BinaryNode) -> bool:
         # Take the test that the other tree will come to later, or never; failing that, the plainer.
         ours = in_second.get(one.condition, math.inf) - in_second[other.condition]
         theirs = in_first.get(other.condition, math.inf) - in_first[one.condition]
@@ -185,7 +187,7 @@ def tree_disagreements(
             return abs(theirs) > abs(ours)
         return _complexity(other.condition) < _complexity(one.condition)
 
-    return EquivalenceChecker(solver).disagreements(first, second, agree, second_leads=second_leads)
+    return EquivalenceChecker(solver).disagreements(first, second, agree, second_first=second_first)
 
 
 def _places(root: Subtree) -> dict[Condition, int]:

@@ -85,14 +85,14 @@ class Solver(PathCondition):
 
     def _prefer_present(self) -> None:
         features = self.index.features.items()
-        wishes = [In(name, ~only_missing(tests.ordered)) for name, tests in features]
+        present = [In(name, ~only_missing(tests.ordered)) for name, tests in features]
         budget, self.budget = self.budget, _EXAMPLE_BUDGET
-        if self.allows(And(tuple(wishes))):
-            self.push(And(tuple(wishes)))
+        if self.allows(And(tuple(present))):
+            self.push(And(tuple(present)))
         else:
-            for wish in wishes:
-                if self.allows(wish):
-                    self.push(wish)
+            for test in present:
+                if self.allows(test):
+                    self.push(test)
         self.budget = budget
 
     def _descend(self) -> bool | None:
@@ -146,9 +146,9 @@ class Solver(PathCondition):
             return clauses, _guesses(all_of(forced))
         position = clauses.bit_length() - 1
         guesses = _guesses(restrict(Or(self.index.clauses[position]), self.box))
-        return 1 << position, chain(self._sweeping_guess(unmet, 1 << position), guesses)
+        return 1 << position, chain(self._guess_for_many(unmet, 1 << position), guesses)
 
-    def _sweeping_guess(self, unmet: int, clause: int) -> list[Condition]:
+    def _guess_for_many(self, unmet: int, clause: int) -> list[Condition]:
         """A value that meets this clause and most of many others, such as a key that none names."""
         if (most := unmet.bit_count()) <= _MANY_CLAUSES:
             return []

@@ -237,12 +237,14 @@ class SumSearch:
                     return
                 else:
                     widest = max(splits, key=urgency)
-                    ways = sorted(self._ways_on(terms, widest.condition), key=lambda w: slack(w[0]))
+                    ways = sorted(
+                        self._branches(terms, widest.condition), key=lambda w: slack(w[0])
+                    )
                     stack += [(length + 1, left, widest.condition, side) for left, side in ways]
         finally:
             solver.rewind(start)
 
-    def _ways_on(self, terms: Sequence[Term], test: Condition) -> list[tuple[list[Term], bool]]:
+    def _branches(self, terms: Sequence[Term], test: Condition) -> list[tuple[list[Term], bool]]:
         solver, features, ways = self.solver, feature_bits(test), []
         for holds in (False, True):
             solver.push(test, holds)

@@ -1,1 +1,1 @@
-"""Running deployed files on telling rows, and comparing their answers with the model."""
+"""Running deployed files on test rows, and comparing their answers with the model."""

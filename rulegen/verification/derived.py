@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rulegen.ir.derived import columns_read, is_derived
+from rulegen.ir.derived import columns_read, formula_of, is_derived
 from rulegen.ir.evaluate import Row, derived_value
-from rulegen.ir.expr import Call, ColumnRef, Term, compute, terms_in
+from rulegen.ir.expr import Call, ColumnRef, Term, columns_in, compute
 from rulegen.ir.schema import Feature
 
 
 def with_inputs(rows: Sequence[Row], features: Sequence[Feature]) -> list[Row]:
-    """Each row's expressions keep their values if some inputs give those, and else change."""
+    """The rows with inputs that give their expressions' values, as far as any inputs can."""
     derived = [feature for feature in features if is_derived(feature)]
     if not derived:
         return list(rows)
@@ -25,8 +25,7 @@ def with_inputs(rows: Sequence[Row], features: Sequence[Feature]) -> list[Row]:
                 cells[each.name] = row[each.name] if is_usable else _DEFAULTS[each.kind]
             # The last one solved is the one that is sure to keep its value.
             for feature in (*derived, aim):
-                assert feature.opaque and feature.opaque.call
-                _solve(feature.opaque.call, row[feature.name], cells, row)
+                _solve(formula_of(feature), row[feature.name], cells, row)
             found.append(cells | {each.name: derived_value(each, cells) for each in derived})
     return found
 
@@ -48,11 +47,10 @@ def _solve(term: Term, value: Any, cells: dict[str, Any], tested: Row) -> None:
             return
     if not isinstance(term, Call):
         return
-    free = [
-        [each.name not in tested for each in terms_in(argument) if isinstance(each, ColumnRef)]
-        for argument in term.arguments
-    ]
-    side = max(range(len(free)), key=lambda at: (any(free[at]), bool(free[at]), -at))
+    columns = [*map(columns_in, term.arguments)]
+    side = max(
+        range(len(columns)), key=lambda at: (bool(columns[at] - {*tested}), bool(columns[at]), -at)
+    )
     other = compute(term.arguments[side - 1], cells.get)
     if term.function == "is_null":
         value = None if value else 2.0 if other is None else other
@@ -64,6 +62,7 @@ def _solve(term: Term, value: Any, cells: dict[str, Any], tested: Row) -> None:
 
 
 def _operand(function: str, result: float, other: float, side: int) -> float:
+    """The argument on this side that gives the result, beside the other."""
     if function in ("negate", "abs"):
         return -result
     if function == "+":

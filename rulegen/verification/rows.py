@@ -133,7 +133,7 @@ class RowGenerator:
                     yield from ({**row, name: value} for value in edges)
 
     def test_rows(self) -> Iterator[Row]:
-        """For each test and each of its telling values, a row whose answer hangs on that test."""
+        """For each test and each of its boundary values, a row whose answer hangs on that test."""
         model, solver = self.model, self.solver
         for split in self._splits():
             start = len(solver.steps)

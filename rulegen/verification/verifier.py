@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from rulegen.analysis.projection import Result, leaf_results, result_keys
 from rulegen.analysis.rules import rule_ids, rule_model
 from rulegen.codegen.child_process import ModuleError
-from rulegen.codegen.emit_options import find_label, renamed
+from rulegen.codegen.emit_options import renamed
 from rulegen.codegen.javascript import property_name
 from rulegen.db.database import Database, QueryError
 from rulegen.errors import RulegenError, plural
 from rulegen.ir.cleaning import on_raw_values
-from rulegen.ir.conditions import In, tests_of
+from rulegen.ir.conditions import In
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.evaluate import Row, holds, read_value
 from rulegen.ir.model import Assumptions, Model, combine_assumptions
@@ -30,6 +30,7 @@ from rulegen.ir.values import only_missing, round_down
 from rulegen.passes.manager import optimized
 from rulegen.runtime.predictor import Predictor
 from rulegen.runtime.routing import leaf_ranks_by_tree, leaves_of
+from rulegen.syntax.wording import find_label
 from rulegen.verification.deployed import DeployedFile, run_sql_file
 from rulegen.verification.derived import with_inputs
 from rulegen.verification.results import Disagreement, FileResult
@@ -39,7 +40,7 @@ from rulegen.verification.rows import RowGenerator, additive_rows
 _LARGEST_TOLERANCE = 1e-6
 
 
-def find_leaves(model: Model, rows: Sequence[Row]) -> list[int]:
+def _find_leaves(model: Model, rows: Sequence[Row]) -> list[int]:
     leaves: list[int] = leaves_of(*_as_frame(model, rows)).tolist()
     return leaves
 
@@ -57,11 +58,14 @@ def _as_frame(model: Model, rows: Sequence[Row]) -> tuple[Model, pd.DataFrame]:
     return model.replace(features=tuple(plain), assumptions=Assumptions()), frame
 
 
+def _predicted(model: Model, frame: pd.DataFrame, output: Output) -> list[NDArray[Any]]:
+    outcomes = Predictor(model, output, False, frame.columns).outcomes(frame, 1)
+    return [column.to_numpy() for column in outcomes.values()]
+
+
 def _closeness(model: Model, rows: Sequence[Row]) -> list[tuple[object, float]]:
     """Each row's label, and how far an additive classifier is from giving it another."""
-    plain, frame = _as_frame(model, rows)
-    predictor = Predictor(plain, "probabilities", False, frame.columns)
-    labels, *shares = (column.to_numpy() for column in predictor.outcomes(frame, 1).values())
+    labels, *shares = _predicted(*_as_frame(model, rows), "probabilities")
     merits = np.sort(np.transpose(shares) * class_costs(model))
     distances = 1 - merits[:, -2:][:, 0] / (merits[:, -1] + np.finfo(float).tiny)
     return list(zip(labels.tolist(), distances.tolist()))
@@ -99,60 +103,62 @@ class Verifier:
     ) -> None:
         self.model = model
         # A stale file may read a column that the model no longer tests.
-        needed = {*model.used_features, *(model.schema[n] for n in _assumed_columns(model))}
+        needed = {model.schema[test.feature] for test in model.tests_and_assumptions()}
         others = [f for f in model.features if f not in needed and not f.opaque]
         self.features = [feature for feature in model.features if feature in needed]
         self.features += [f for f in others if any(file.mentions(f) for file in files)]
 
-        ruled = model if model.is_additive else rule_model(model)
-        self.ids = {} if model.is_additive else rule_ids(ruled)
-        if not (made := self._make_rows(ruled, output, files)):
+        shown = model if model.is_additive else rule_model(model)
+        self.ids = {} if model.is_additive else rule_ids(shown)
+        if not (generated := self._make_rows(shown, output, files)):
             raise RulegenError("No row was found that keeps to the model's assumptions. Ease them.")
         if derived := [feature for feature in self.features if is_derived(feature)]:
-            made = [row for row in with_inputs(made, self.features) if _is_assumed(model, row)]
+            generated = [
+                row for row in with_inputs(generated, self.features) if _is_assumed(model, row)
+            ]
             self.features = [*columns_read(self.features), *derived]
-        # The data gives only the tested columns, and a made row the rest.
-        whole = (({**made[0], **read}, {**made[0], **raw}) for read, raw in data)
+        # The data gives only the tested columns, and a generated row the rest.
+        whole = (({**generated[0], **read}, {**generated[0], **raw}) for read, raw in data)
         given = [(read, raw) for read, raw in whole if _is_assumed(model, read)]
         if left_out := len(data) - len(given):
             note = "Left out %s of the data that the model's assumptions exclude."
             logging.getLogger("rulegen").warning(note, plural(left_out, "row"))
         self.untyped = untyped(model) & {f.name for f in self.features if f.kind == "text"}
-        made += self._with_nan(made)
-        rows, raw_rows = ([*made, *(pair[side] for pair in given)] for side in (0, 1))
+        generated += self._with_nan(generated)
+        rows, raw_rows = ([*generated, *(pair[side] for pair in given)] for side in (0, 1))
         if model.is_additive:
             self.cases = _additive_cases(model, output, rows, raw_rows)
             return
-        reference = ruled if output == "rule" else model
+        reference = shown if output == "rule" else model
         results = leaf_results(reference, output)
         self.cases = [
             Case(row, self.ids.get(rule), results[leaf])
             for row, rule, leaf in zip(
-                raw_rows, find_leaves(ruled, rows), find_leaves(reference, rows)
+                raw_rows, _find_leaves(shown, rows), _find_leaves(reference, rows)
             )
         ]
 
-    def _make_rows(self, ruled: Model, output: Output, files: Sequence[DeployedFile]) -> list[Row]:
+    def _make_rows(self, shown: Model, output: Output, files: Sequence[DeployedFile]) -> list[Row]:
         literals = [literal for file in files for literal in file.literals()]
-        rows = self._rows_of(self.model, ruled, output, literals)
+        rows = self._rows_of(self.model, shown, output, literals)
         if integers := sorted({name for file in files for name in file.integer_columns}):
             # Such a file is not given fractions, so it needs whole numbers beside each threshold.
             whole = Assumptions(decimals=tuple((name, 0) for name in integers))
             model = self.model.replace(
                 assumptions=combine_assumptions([self.model.assumptions, whole])
             )
-            rows += self._rows_of(model, ruled, output, literals)
+            rows += self._rows_of(model, shown, output, literals)
         distinct = {tuple(row.values()): row for row in rows}
         return [row for row in distinct.values() if _is_assumed(self.model, row)]
 
     def _rows_of(
-        self, model: Model, ruled: Model, output: Output, literals: list[float | str]
+        self, model: Model, shown: Model, output: Output, literals: list[float | str]
     ) -> list[Row]:
         if model.is_additive:
             closeness = partial(_closeness, model) if output == "label" and model.classes else None
             return [*additive_rows(model, self.features, literals, closeness)]
         # A file may hold the tree optimised, or as it was.
-        emitted = optimized(self.model, output) if output == "probabilities" else ruled
+        emitted = optimized(self.model, output) if output == "probabilities" else shown
         rows: list[Row] = []
         for tree in {each.tree.nodes: each for each in (model, emitted)}.values():
             raw = on_raw_values(tree.replace(assumptions=model.assumptions))
@@ -268,8 +274,7 @@ def _additive_cases(
     model: Model, output: Output, rows: Sequence[Row], raw_rows: Sequence[Row]
 ) -> list[Case]:
     plain, frame = _as_frame(model, rows)
-    outcomes = Predictor(plain, output, False, frame.columns).outcomes(frame, 1)
-    labels, *numbers = (column.to_numpy().tolist() for column in outcomes.values())
+    labels, *numbers = (column.tolist() for column in _predicted(plain, frame, output))
     results = numbers[0] if numbers else labels
     if keys := result_keys(model, output):
         results = [dict(zip(keys, values)) for values in zip(*numbers)]
@@ -300,10 +305,6 @@ def _agree(expected: Result, found: object, tolerance: float) -> bool:
         # Taking a result of `exp` from 1 leaves an error that is small beside 1.
         return math.isclose(expected, found, rel_tol=tolerance, abs_tol=tolerance / 1000)
     return expected == found
-
-
-def _assumed_columns(model: Model) -> list[str]:
-    return [test.feature for test in tests_of(model.assumptions.condition)]
 
 
 def _is_assumed(model: Model, row: Row) -> bool:

@@ -14,7 +14,6 @@ from rulegen.codegen.targets import find_target
 from rulegen.ir.evaluate import answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.serialize import decode, encode
-from rulegen.solver.alignment import computed_differently
 from rulegen.syntax.dialects import DIALECTS
 from tests.building import read_python, read_sql
 
@@ -351,4 +350,6 @@ def test_diff_names_the_rows_on_which_two_languages_compute_differently(
 ):
     first = read_python(f"def f(s, a, b):\n  return 1 if {python} else 2", "r.py", None, None)
     second = read_sql(f"CASE WHEN {sql} THEN 1 ELSE 2 END", "r.sql", dialect, None)
-    assert [*computed_differently(first, second)] == exceptions
+    verdict, *notes = " ".join(str(rulegen.diff(first, second)).split()).split(". ")
+    assert verdict.startswith("Same") and ("exceptions" in verdict) == bool(exceptions)
+    assert notes == [f"The proof does not cover the rows where {each}." for each in exceptions]

@@ -141,9 +141,8 @@ def first_reaching(scalings: Sequence[Scaling], bounds: Sequence[float]) -> list
         for power in range(62, -1, -1):
             trial = np.minimum(sizes, _INFINITY_BITS - 2**power) + 2**power
             sizes += (reaches(trial.view(np.float64) * signs) == negative) * (trial - sizes)
-        cuts = (
-            np.where(negative, sizes, sizes + 1).view(np.float64) * signs
-        )  # Past infinity is NaN.
+        # The bits that follow those of infinity are a NaN.
+        cuts = np.where(negative, sizes, sizes + 1).view(np.float64) * signs
     return [*(cuts + 0.0).tolist()]
 
 

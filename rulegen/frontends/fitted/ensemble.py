@@ -249,7 +249,7 @@ def trees_of(ensemble: Ensemble, conditions: Conditions) -> tuple[Tree, ...]:
 
 
 def mergeable(model: Model, float_type: FloatType) -> Model:
-    """If a tenth of its trees are constant or repeat others' tests: a model whose sums never round.
+    """The model with sums that never round, if a tenth of its trees could then be merged.
 
     Passes merge trees only in such a sum. Each score moves to a multiple of the last binary digit
     of the largest possible sum, which is as much as the library may round in adding it. A tie

@@ -49,6 +49,7 @@ _TINY = float(np.float32(1e-35))
 _ZEROS = from_spans([(-_TINY, after(_TINY))])
 # The bits of a split's `decision_type`.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_MISSING_TYPES = {"None": 0, "Zero": _ZERO_IS_MISSING, "NaN": _NAN_IS_MISSING}
 _LINEAR = "LightGBM's linear_tree has formulas in its leaves. Fit the model without linear_tree."
 
 
@@ -215,9 +216,7 @@ def _dumped_tree(root: dict[str, Any], position: int, width: int) -> SourceTree:
         if node["decision_type"] == "==":
             values = _among(map(int, str(node["threshold"]).split("||")))
         else:
-            kind = {"None": 0, "Zero": _ZERO_IS_MISSING, "NaN": _NAN_IS_MISSING}[
-                node["missing_type"]
-            ]
+            kind = _MISSING_TYPES[node["missing_type"]]
             # The dump writes infinity as 1e300.
             threshold = np.inf if node["threshold"] >= 1e300 else float(node["threshold"])
             values = _at_most(threshold, kind | _DEFAULT_LEFT * node["default_left"])

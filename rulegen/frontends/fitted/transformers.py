@@ -42,7 +42,7 @@ _FUNCTIONS: dict[Any, float | None] = {
 }
 
 
-def one_hot(encoder: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> list[DerivedColumn]:
+def _one_hot(encoder: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> list[DerivedColumn]:
     outputs = []
     for position, column in enumerate(columns):
         known = _categories(encoder, position)
@@ -76,7 +76,7 @@ def _groups_unknown(handle_unknown: str) -> bool:
         return bool(encoder.transform([[2]]).sum())
 
 
-def ordinal(encoder: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> list[DerivedColumn]:
+def _ordinal(encoder: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> list[DerivedColumn]:
     unknown = math.nan if encoder.handle_unknown == "error" else encoder.unknown_value
     outputs = []
     for position, column in enumerate(columns):
@@ -105,7 +105,7 @@ def _discretize(step: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> l
     if step.dtype is not None:
         columns = [column.scaled(lambda x: x.astype(step.dtype)) for column in columns]
     bins = [c.binned(edges[1:-1].tolist()) for c, edges in zip(columns, step.bin_edges_)]
-    return bins if step.encode == "ordinal" else one_hot(step._encoder, bins, raw)
+    return bins if step.encode == "ordinal" else _one_hot(step._encoder, bins, raw)
 
 
 def _select(selector: Any, columns: Sequence[DerivedColumn], _: RawTable) -> list[DerivedColumn]:
@@ -307,8 +307,8 @@ def _quantile(step: Any, at: int, sparse: bool, numbers: Floats) -> Floats:
 _STEPS: dict[type, Step] = {
     ColumnTransformer: _side_by_side,
     SimpleImputer: _impute,
-    preprocessing.OneHotEncoder: one_hot,
-    preprocessing.OrdinalEncoder: ordinal,
+    preprocessing.OneHotEncoder: _one_hot,
+    preprocessing.OrdinalEncoder: _ordinal,
     preprocessing.StandardScaler: _scaler(_standard),
     preprocessing.MinMaxScaler: _scaler(_min_max),
     preprocessing.MaxAbsScaler: _scaler(_max_abs),
