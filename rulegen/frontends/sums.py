@@ -34,7 +34,9 @@ SELECTOR = "rulegen_tree_number"
 USE_THE_MODEL = "Load the model (.json) that it was made from."
 
 _CUTOFF = re.compile(rf"\b{SUM} >= (-? ?\d+)(?![\d.eE])")
-_SHAPING = ("dialect", "output", "name", "form", "label", "from_table", "table_alias")
+# How Python and SQL show that a large forest stops adding once its label is certain.
+_EARLY_EXIT = re.compile(r"# The other trees cannot change the label|\bWHEN rulegen_votes\b")
+_OPTIONS_OF_OUTLINE = ("dialect", "output", "name", "form", "label", "from_table", "table_alias")
 
 
 class Outline(NamedTuple):
@@ -89,7 +91,9 @@ def read_sums(text: str, name: str, language: Language, emit: Emitter) -> Model:
         raise RulegenError(f"Its header's scoring is damaged: {error}. {USE_THE_MODEL}") from None
     if scoring.link == "calibrated":
         raise RulegenError(f"This code holds only a part of its model. {USE_THE_MODEL}")
-    options = {key: recorded[key] for key in _SHAPING if key in recorded}
+    if _EARLY_EXIT.search(text):
+        raise RulegenError(f"This forest stops adding early, so is not read back. {USE_THE_MODEL}")
+    options = {key: recorded[key] for key in _OPTIONS_OF_OUTLINE if key in recorded}
 
     def outline_of(model: Model) -> Outline:
         validate(model)

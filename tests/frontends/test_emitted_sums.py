@@ -179,3 +179,25 @@ def test_a_long_sum_comes_back_only_if_its_order_cannot_matter(tmp_path, suffix)
     assert outcomes(loaded(tmp_path, card, suffix, **options)) == outcomes(card)
     with pytest.raises(RulegenError, match="too many terms"):
         loaded(tmp_path, CARD.replace(trees=trees(1, 0.1) * 60), suffix, **options)
+
+
+@pytest.mark.parametrize("suffix", ["py", "sql"])
+def test_a_forest_that_stops_early_is_refused_for_that_reason(tmp_path, suffix):
+    def tree(number):
+        cuts = tuple(In("x", compare("<=", cut + number / 100)) for cut in range(30))
+        votes = ((at + number) % 11 / 10 for at in range(31))
+        return Tree((Node(cuts), *(Node(scores=(1 - vote, vote)) for vote in votes)))
+
+    forest = Model(
+        FEATURES,
+        tuple(map(tree, range(20))),
+        "classification",
+        ("bad", "good"),
+        base_score=(0.0, 0.0),
+        score_scale=0.05,
+    )
+    options = {"dialect": "duckdb", "optimize": False}
+    with pytest.raises(RulegenError, match="stops adding early"):
+        loaded(tmp_path, forest, suffix, **options)
+    again = loaded(tmp_path, forest, suffix, output="probabilities", **options)
+    assert outcomes(again) == outcomes(forest)
