@@ -22,27 +22,24 @@ from rulegen.analysis.projection import (
     column_names,
     leaf_outputs,
     project,
-    with_answers,
 )
 from rulegen.codegen.sql import SumWriter, indented
 from rulegen.db.column_types import DbColumn
 from rulegen.db.database import Record
 from rulegen.db.evaluating import LabelCounter
 from rulegen.db.location import Location
-from rulegen.db.predicting import TypedSource, tested_columns
 from rulegen.db.sql_builder import kept, select
 from rulegen.db.table import DbTable, open_table
+from rulegen.db.typed_source import TypedSource
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output
 from rulegen.ir.tree import Answer
 from rulegen.runtime.compare import optional_scoring
-from rulegen.runtime.metrics import (
-    GIVEN_DATA,
-    score_totals,
-)
+from rulegen.runtime.evaluation import label_column
+from rulegen.runtime.metrics import GIVEN_DATA, score_totals
 
-# Of each pair of rules, so that a huge table cannot flood the report.
+# The most ids fetched for a pair of rules, so that a huge table cannot flood the report.
 MOST_IDS = 1000
 
 
@@ -59,12 +56,12 @@ def measure_in(
     for model in models:
         model.require_constant_answers("Work on a table")
     with open_table(location) as table:
-        columns = table.columns([*tested_columns(models), *filter(None, [id])])
-        carried = {"id": _id(table, columns[id])} if id else {}
-        counter = _MoveCounter(table, TypedSource(table, models, columns), models, carried)
+        typed = TypedSource(table, models, [id])
+        carried = {"id": _id(table, typed.columns[id])} if id else {}
+        counter = _MoveCounter(table, typed, models, carried)
         additive = any(model.is_additive for model in models)
         effect = (counter.by_direction if additive else counter.by_leaf)(output, alike)
-        label = target or next((m.target for m in models if m.target in table.names), None)
+        label = label_column(models, target, table.names)
         if label is None or not effect.rows:
             return effect
         with optional_scoring(demanded=bool(target)):
@@ -91,17 +88,14 @@ class _MoveCounter:
     """`carried` has the SQL of each row's `id`, if that is wanted."""
 
     table: DbTable
-    reading: TypedSource
+    typed: TypedSource
     models: tuple[Model, Model]
     carried: dict[str, str]
 
     def by_leaf(self, output: Output, alike: Tolerance) -> Effect:
-        models, reading = self.models, self.reading
-        leaves = {
-            key: reading.expression(with_answers(model, lambda leaf: leaf))
-            for key, model in zip("ab", models)
-        }
-        routed = select(leaves | self.carried, reading.source)
+        models = self.models
+        leaves = dict(zip("ab", map(self.typed.leaf_position, models)))
+        routed = select(leaves | self.carried, self.typed.source)
         rows = {(a, b): count for a, b, count in self._grouped(routed, ["a", "b"], [])}
         old, new = (leaf_outputs(model, output) for model in models)
         moved = [pair for pair in rows if not alike(old[pair[0]], new[pair[1]])]
@@ -113,15 +107,15 @@ class _MoveCounter:
         """Rows are grouped by their labels `a` and `b`, and the direction `d` of their numbers."""
         by_label = compares_labels(*self.models, output)
         keys, names = ([], [[], []]) if by_label else number_columns(*self.models, output)
-        sides = [_Outputs(model, self.reading, key) for model, key in zip(self.models, "ab")]
+        sides = [_Outputs(model, self.typed, key) for model, key in zip(self.models, "ab")]
         columns = dict(self.carried)
         for key, side, own in zip("ab", sides, names):
             columns[key] = side.position() if by_label else "0"
             given = side.numbers(output) if own else {}
             columns |= {f"{key}{at}": given[name] if name else "0" for at, name in enumerate(own)}
-        totals = [f"{sql} AS {name}" for side in sides for name, sql in side.totals.items()]
-        summed = self._fenced(["t.*", *totals], self.reading.source)
-        given_by = self._fenced([f"{sql} AS {name}" for name, sql in columns.items()], summed)
+        fence, totals = self.table.sql.dialect.fence, sides[0].totals | sides[1].totals
+        summed = select(kept("t.*") | totals, self.typed.source, fence=fence)
+        given_by = select(columns, summed, fence=fence)
         width, tolerance = len(names[0]), self.table.sql.literal(alike.tolerance)
         routed = select(kept(*columns) | {"d": _direction(width, tolerance)}, given_by)
         sums = [f"sum({key}{at})" for key in "ab" for at in range(width)]
@@ -145,10 +139,6 @@ class _MoveCounter:
                 outputs = [keyed_means(keys, means[at : at + width]) for at in (0, width)]
             moves.append(Move(outputs[0], outputs[1], None, None, rows, ids.get(pair, ())))
         return Effect(sum(record[3] for record in found), in_order(moves))
-
-    def _fenced(self, results: Sequence[str], source: str) -> str:
-        """A subquery whose results the engine works out once a row."""
-        return f"(SELECT {', '.join(results)} FROM {source} AS t{self.table.sql.dialect.fence})"
 
     def _grouped(self, routed: str, keys: list[str], sums: list[str]) -> list[Record]:
         """Records of the keys, a count and the sums."""
@@ -178,21 +168,21 @@ class _MoveCounter:
 class _Outputs:
     """The SQL of what a model gives a row. It may use the names of `totals`, which are its sums."""
 
-    def __init__(self, model: Model, reading: TypedSource, key: str) -> None:
-        self.model, self.reading = model, reading
+    def __init__(self, model: Model, typed: TypedSource, key: str) -> None:
+        self.model, self.typed = model, typed
         self.labels = list[Answer | None](dict.fromkeys([None, *model.classes, *model.answers()]))
         self.totals: dict[str, str] = {}
         if model.is_additive:
-            self.writer = writer = SumWriter(model, reading.options(model, "label"))
+            self.writer = writer = SumWriter(model, typed.options(model, "label"))
             self.totals = {f"rulegen_{key}{at}": indented(x) for at, x in enumerate(writer.totals)}
             writer.totals = list(self.totals)
 
     def position(self) -> str:
-        """That of the row's label in `labels`."""
+        """The position of the row's label in `labels`."""
         model, place = self.model, {label: at for at, label in enumerate(self.labels)}.__getitem__
         if not model.is_additive:
             nodes = model.tree.nodes
-            return self.reading.expression(with_answers(model, lambda at: place(nodes[at].answer)))
+            return self.typed.leaf_value(model, lambda at: place(nodes[at].answer))
         if not model.classes:
             return "0"
         return indented(self.writer.overridden(self.writer.label(place), place))
@@ -204,7 +194,7 @@ class _Outputs:
                 zip(column_names(model, output), map(indented, self.writer.columns(output)))
             )
         columns = project(model, output).items()
-        return {name: self.reading.expression(with_answers(model, x)) for name, x in columns}
+        return {name: self.typed.leaf_value(model, x) for name, x in columns}
 
 
 def _direction(width: int, tolerance: str) -> str:

@@ -373,3 +373,9 @@ def _beside(name: str) -> str:
 def quietly(undo: Callable[..., object], *arguments: str) -> None:
     with suppress(Exception):  # If the connection was lost, there is nothing left to undo.
         undo(*arguments)
+
+
+def decoded(values: Sequence[Any]) -> list[Any]:
+    """MariaDB gives exact text as bytes, and minus zero is zero."""
+    texts_or_numbers = (value.decode() if isinstance(value, bytes) else value for value in values)
+    return [value if isinstance(value, str) else value + 0.0 for value in texts_or_numbers]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulegen.analysis.projection import largest_sum, overrides_of, with_answers
+from rulegen.analysis.projection import largest_sum, overrides_of
 from rulegen.codegen.sql import SumWriter, indented
 from rulegen.data.labels import (
     MOST_CLASSES,
@@ -17,12 +17,12 @@ from rulegen.data.labels import (
     check_weights,
     settle_task,
 )
-from rulegen.db.database import Record
+from rulegen.db.database import Record, decoded
+from rulegen.db.labels import read_counts
 from rulegen.db.location import Location
-from rulegen.db.predicting import TypedSource, tested_columns
-from rulegen.db.profile import decoded, read_counts
 from rulegen.db.sql_builder import select
 from rulegen.db.table import DbTable, open_table
+from rulegen.db.typed_source import TypedSource
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.tree import Answer
@@ -31,6 +31,7 @@ from rulegen.runtime.evaluation import (
     LeafCounts,
     TableCounts,
     check_rows,
+    label_column,
     label_kind,
     with_recorded_count,
 )
@@ -41,6 +42,7 @@ from rulegen.runtime.metrics import (
     answer_codes,
     in_order_of,
     leaf_predictions,
+    one_hot,
 )
 from rulegen.runtime.scoring import class_positions, linked
 
@@ -58,7 +60,7 @@ def count_in(
     columns: RowColumns,
 ) -> TableCounts:
     with open_table(location) as table:
-        label = target or (model.target if model.target in table.names else None)
+        label = label_column([model], target, table.names)
         columns = with_recorded_count(model, columns, lambda: table.names)
         counter = LabelCounter(table, [model], label, columns)
         counter.settle_labels(task or model.task, demanded=bool(target))
@@ -84,7 +86,8 @@ class LabelCounter:
         self.model, self.last = models[0], models[-1]
         self.task: Task | None = None
         self.classes, self.kind, sql = self.model.classes, label_kind(self.model), table.sql
-        columns = table.columns([*tested_columns(models), *filter(None, (label, *described))])
+        self.typed = TypedSource(table, models, (label, *described))
+        columns = self.typed.columns
         for kind in {label_kind(model) for model in models if model.n_leaves}:
             if label and {kind, columns[label].kind} not in ({kind}, {"boolean", "number"}):
                 raise RulegenError(
@@ -94,7 +97,6 @@ class LabelCounter:
         weight, count, *_ = described
         if weight:
             check_weight_kind(weight, columns[weight].testable_kind())
-        self.reading = TypedSource(table, models, columns)
         counts = read_counts(table, columns[count])[0] if count else "1"
         self.carried = {
             "y": sql.value(columns[label]) if label else "0",
@@ -135,7 +137,7 @@ class LabelCounter:
         self.classes = tuple(dict.fromkeys([*own, *sorted(found), *self.last.classes]))
 
     def by_leaf(self, tree: Model) -> LeafCounts:
-        keys, rows, weights, totals = self._groups([self._leaf(tree)])
+        keys, rows, weights, totals = self._groups([self.typed.leaf_position(tree)])
         size, leaves = len(tree.tree.nodes), keys[:, 0].astype(np.intp)
         rows, weights = (np.bincount(leaves, x, size).astype(float) for x in (rows, weights))
         if totals is None:
@@ -152,9 +154,9 @@ class LabelCounter:
             assert totals is not None
             return totals[model.tree.leaves], leaf_predictions(model, classes)
         policy = overrides_of(model)
-        writer = SumWriter(model, self.reading.options(model, "score"))
+        writer = SumWriter(model, self.typed.options(model, "score"))
         scores, scale = [*map(indented, writer.columns("score"))], 1.0
-        label, leaf = "0", self._leaf(policy) if policy else "0"
+        label, leaf = "0", self.typed.leaf_position(policy) if policy else "0"
         if rounded := self.stored > MOST_GROUPS and (len(scores) > 1 or not writer.sums.is_whole):
             # The label still comes from the exact sums. Several sums are too many to group by.
             scale = _STEPS / (largest_sum(model) or 1)
@@ -175,11 +177,8 @@ class LabelCounter:
             decided = ~np.isnan(forced)
             answers = np.where(decided, forced, answers)
             if shares is not None:
-                shares[decided] = forced[decided, None] == np.arange(len(classes))
+                shares[decided] = one_hot(forced[decided], classes)
         return totals, Predictions(answers, shares)
-
-    def _leaf(self, tree: Model) -> str:
-        return self.reading.expression(with_answers(tree, lambda leaf: leaf))
 
     def _groups(self, keys: Sequence[str]) -> tuple[Floats, Floats, Floats, NodeTotals | None]:
         """The keys, rows, weight and label totals of each group. A class is a further key."""
@@ -189,7 +188,7 @@ class LabelCounter:
             records = self._query(named, f"{names}, {sums}, y", f"{names}, y")
             labels = [None if y is None else decoded([y])[0] for *_, y in records]
             found = np.array([record[:-1] for record in records], float)
-            members = answer_codes(labels, self.classes)[:, None] == np.arange(len(self.classes))
+            members = one_hot(answer_codes(labels, self.classes), self.classes)
             lines = np.column_stack([found[:, -2] * members.any(1), members * found[:, -1:]])
             return found[:, :-2], found[:, -2], found[:, -1], NodeTotals(lines, False)
         if self.task is None:
@@ -207,6 +206,6 @@ class LabelCounter:
         return found[:, :-6], rows, weights, totals
 
     def _query(self, keys: dict[str, str], results: str, by: str = "") -> list[Record]:
-        source = select({**keys, **self.carried}, self.reading.source)
+        source = select({**keys, **self.carried}, self.typed.source)
         grouping = f" GROUP BY {by}" if by else ""
         return self.table.database.query(f"SELECT {results} FROM {source} AS t{grouping}")

@@ -28,7 +28,7 @@ class KeyLayout(NamedTuple):
     labels: int
 
     @property
-    def a_slot(self) -> int:
+    def slot_size(self) -> int:
         return int(self.firsts[-1]) * self.labels
 
 
@@ -45,7 +45,7 @@ class HistogramCounts:
 
     @property
     def slots(self) -> Ints:
-        return self.keys // self.layout.a_slot
+        return self.keys // self.layout.slot_size
 
     @property
     def nodes(self) -> Ints:
@@ -53,7 +53,7 @@ class HistogramCounts:
 
     @property
     def places(self) -> Ints:
-        return self.keys % self.layout.a_slot // self.layout.labels
+        return self.keys % self.layout.slot_size // self.layout.labels
 
     @property
     def regression(self) -> bool:
@@ -62,7 +62,7 @@ class HistogramCounts:
     def of_columns(self, nodes: Ints, columns: Ints) -> tuple["HistogramCounts", Ints]:
         """The counts of one column of each node, and for each count which of those it is from."""
         firsts, labels = self.layout
-        slots = (2 * nodes[:, None] + [0, 1]) * self.layout.a_slot
+        slots = (2 * nodes[:, None] + [0, 1]) * self.layout.slot_size
         starts, stops = (
             np.searchsorted(self.keys, slots + firsts[at, None] * labels).ravel()
             for at in (columns, columns + 1)
@@ -73,10 +73,10 @@ class HistogramCounts:
 
     def moved(self, nodes: Ints) -> "HistogramCounts":
         """Each count as another node's, which may put the keys out of order; -1 drops it."""
-        keys = self.keys + (nodes - self.nodes) * 2 * self.layout.a_slot
+        keys = self.keys + (nodes - self.nodes) * 2 * self.layout.slot_size
         return HistogramCounts(self.layout, keys, self.sums)[nodes >= 0]
 
-    def less(self, part: "HistogramCounts") -> "HistogramCounts":
+    def minus(self, part: "HistogramCounts") -> "HistogramCounts":
         """The counts that remain without some of their own rows."""
         sums = self.sums.copy()
         np.subtract.at(sums, np.searchsorted(self.keys, part.keys), part.sums)
@@ -113,7 +113,7 @@ class HistogramCounts:
     def histograms(self, nodes: Ints) -> Iterator[Histograms]:
         """The cells of these ascending nodes, without their held-out rows."""
         step = max(_NUMBERS_AT_ONCE // (layout.SUMS + self.layout.labels), 1)
-        firsts = np.unique(self[::step].nodes) * 2 * self.layout.a_slot
+        firsts = np.unique(self[::step].nodes) * 2 * self.layout.slot_size
         for start, stop in pairwise([*np.searchsorted(self.keys, firsts).tolist(), None]):
             piece = self[start:stop]
             piece = piece[(piece.slots & 1 == 0) & np.isin(piece.nodes, nodes)]

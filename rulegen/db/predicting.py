@@ -14,7 +14,6 @@ from rulegen.analysis.rules import rule_model, unfused
 from rulegen.codegen.sql import (
     SumWriter,
     check_width,
-    emit_sql,
     indented,
     nested_call,
     qualified,
@@ -23,23 +22,25 @@ from rulegen.codegen.sql import (
 )
 from rulegen.data.frames import convertible
 from rulegen.data.writers import writing
-from rulegen.db.column_types import EMPTY, DbColumn
+from rulegen.db.column_types import DbColumn
 from rulegen.db.database import DependencyError, QueryError
 from rulegen.db.location import Destination, Location
-from rulegen.db.table import DbTable, lossless, open_table
+from rulegen.db.table import DbTable, open_table
+from rulegen.db.typed_source import TypedSource
 from rulegen.errors import RulegenError
-from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
-from rulegen.ir.retyping import compared_columns
-from rulegen.ir.schema import Feature
 from rulegen.options import EmitOptions, with_defaults
 from rulegen.passes.manager import optimized
 from rulegen.runtime.streaming import check_new_names
 from rulegen.syntax import sql_literals
 
+_ANSWER_TYPES = {str: "text", bool: "boolean", int: "bigint", float: "double"}
+# The reasons take a column for each tree, and repeat each tree for each class.
+_MOST_TREES_TO_EXPLAIN = 200
 
-def answer_trees(model: Model, table: DbTable, output: Output, explain: bool) -> dict[str, Model]:
+
+def _answer_trees(model: Model, table: DbTable, output: Output, explain: bool) -> dict[str, Model]:
     """The columns that `predict` adds, each as a tree whose leaves hold its value."""
     check_output(model, output)
     by_label = optimized(model, "label")
@@ -59,81 +60,6 @@ def answer_trees(model: Model, table: DbTable, output: Output, explain: bool) ->
     return trees
 
 
-class TypedSource:
-    """Checks that a table has the columns that some trees test, with values of the right kinds.
-
-    Emitted SQL takes a column as it is. Where that would not give the model's answer, as under a
-    collation or a time zone, `helpers` define stand-ins, and `source` is the table with them.
-    SQL that is `lasting`, as in a view, cannot count on the columns keeping their types.
-    """
-
-    def __init__(
-        self,
-        table: DbTable,
-        trees: Sequence[Model],
-        columns: Mapping[str, DbColumn],
-        lasting: bool = False,
-    ) -> None:
-        self.sql, self.helpers, self._stand_ins = table.sql, list[str](), dict[Feature, str]()
-        self._types: dict[Feature, str] = {}
-        for model in trees:
-            as_is = {c for f in model.used_features if f.opaque for c in f.columns}
-            compared = compared_columns(on_raw_values(model))
-            for feature in model.used_features:
-                if feature.opaque or feature in self._stand_ins:
-                    continue
-                column = columns[feature.name]
-                value = self._as_kind(column, feature, feature.name in compared)
-                if value != self.sql.name(column.name) and column.name not in as_is:
-                    name = self._stand_ins[feature] = f"rulegen_{len(self.helpers)}"
-                    self.helpers.append(f"{value} AS {name}")
-                elif feature.kind == "number" and column.number_type and not lasting:
-                    self._types[feature] = column.number_type
-        self.source = f"(SELECT {', '.join(['t.*', *self.helpers])} FROM {table.source} AS t)"
-
-    def expression(self, model: Model, output: Output = "label") -> str:
-        """An output that has one column."""
-        model = model.replace(literals=None)  # `predict` gives the same types on every engine.
-        return emit_sql(model, self.options(model, output)).strip()
-
-    def options(self, model: Model, output: Output) -> EmitOptions:
-        rename = {f.name: self._stand_ins[f] for f in model.used_features if f in self._stand_ins}
-        types = {f.name: self._types[f] for f in model.used_features if f in self._types}
-        given = {"dialect": self.sql.dialect.name, "rename": rename, "column_type": types}
-        return with_defaults(EmitOptions, {**given, "output": output})
-
-    def _as_kind(self, column: DbColumn, feature: Feature, compared: bool) -> str:
-        name, kinds = self.sql.name(column.name), (column.kind, feature.kind)
-        if column.kind == feature.kind:
-            return self.sql.plain(column)
-        if kinds == ("boolean", "number"):
-            return self.sql.value(column)
-        if kinds == ("number", "boolean") and column.whole:
-            return f"{name} <> 0"
-        if not compared and feature.kind == "text":
-            nan_is_null = column.kind == "number" and not feature.nan_is_largest
-            return self.sql.value(column) if nan_is_null else name
-        if column.type == EMPTY or (
-            kinds == ("text", "date") and self.sql.dialect.name == "sqlite"
-        ):
-            return name
-        raise RulegenError(
-            f"Column {column.name!r} must hold {feature.kind} values, not {column.type}. "
-            "Convert it in a --query."
-        )
-
-
-def tested_columns(trees: Sequence[Model]) -> list[str]:
-    return [f.name for model in trees for f in model.used_features if not f.opaque]
-
-
-_ANSWER_TYPES = {str: "text", bool: "boolean", int: "bigint", float: "double"}
-
-
-# The reasons take a column for each tree, and repeat each tree for each class.
-_MOST_TREES_TO_EXPLAIN = 200
-
-
 class _NewColumn(NamedTuple):
     name: str
     sql: str
@@ -143,10 +69,10 @@ class _NewColumn(NamedTuple):
 class _AdditiveColumns:
     """An additive model's columns. Each of the `layers` names values for the later ones to use."""
 
-    def __init__(self, model: Model, reading: TypedSource, output: Output, explain: bool) -> None:
-        self.model, self.dialect = model, reading.sql.dialect
+    def __init__(self, model: Model, typed: TypedSource, output: Output, explain: bool) -> None:
+        self.model, self.dialect = model, typed.sql.dialect
         self.layers: list[list[str]] = []
-        options = reading.options(model, output)
+        options = typed.options(model, output)
         self.writer = writer = SumWriter(model, options)
         writer.totals = self._named("score", writer.totals)
         label_type = type(model.classes[0]) if model.classes else float
@@ -230,18 +156,18 @@ class Prediction:
             # Reasons name the trees as they were given.
             parts = [model if explain else optimized(model, output)]
         else:
-            trees = answer_trees(model, table, output, explain)
+            trees = _answer_trees(model, table, output, explain)
             parts = list(trees.values())
-        reading = TypedSource(table, parts, table.columns(tested_columns(parts)), lasting)
-        self.layers, self.source = [reading.helpers], reading.source
+        typed = TypedSource(table, parts, lasting=lasting)
+        self.layers, self.source = [typed.helpers], typed.source
         if model.is_additive:
-            additive = _AdditiveColumns(parts[0], reading, output, explain)
+            additive = _AdditiveColumns(parts[0], typed, output, explain)
             columns = additive.columns
             self.layers += additive.layers
-            self.source = _layered(reading.source, additive.layers, table.sql.dialect.fence)
+            self.source = _layered(typed.source, additive.layers, table.sql.dialect.fence)
         else:
             columns = [
-                _NewColumn(name, reading.expression(tree), type(next(tree.answers(), "")))
+                _NewColumn(name, typed.answer(tree), type(next(tree.answers(), "")))
                 for name, tree in trees.items()
             ]
         self.columns = [DbColumn(prefix + each.name, _ANSWER_TYPES[each.type]) for each in columns]
@@ -255,7 +181,7 @@ class Prediction:
     def fetch(self, for_text: bool) -> Iterator[Any]:
         """Arrow tables of one schema; at least one, even if there are no rows."""
         table = self.table
-        own = lossless(table, [*table.columns(table.names).values()], for_text)
+        own = _lossless(table, [*table.columns(table.names).values()], for_text)
         named = [f"{sql} AS {table.sql.name(column.name)}" for column, sql in own.items()]
         return table.database.tables(self._select([*named, *self.added]), [*own, *self.columns])
 
@@ -339,3 +265,35 @@ def _layered(source: str, layers: Sequence[Sequence[str]], fence: str) -> str:
         source = f"rulegen_layer_{number}"
         steps.append(f"{source} AS ({select})")
     return f"(WITH {', '.join(steps)} SELECT * FROM {source})"
+
+
+def _lossless(table: DbTable, columns: Sequence[DbColumn], for_text: bool) -> dict[DbColumn, str]:
+    """Each column with the type that it will arrive as, and the SQL that selects it.
+
+    What Arrow or Python cannot hold comes as text that the engine wrote. So do bytes and nested
+    values, if they are `for_text` output.
+    """
+    sql, unfit = table.sql, _with_unfit_values(table, columns)
+    selected = {}
+    for column in columns:
+        has_no_text = column.binary or column.nested
+        if column in unfit or not table.database.can_fetch(column) or (for_text and has_no_text):
+            selected[DbColumn(column.name, "text")] = sql.as_text(column)
+        else:
+            selected[column] = sql.as_fetched(column)
+    return selected
+
+
+def _with_unfit_values(table: DbTable, columns: Sequence[DbColumn]) -> set[DbColumn]:
+    """The columns with values that Arrow cannot hold, such as the date 'infinity'."""
+    tests = {
+        column: test.format(table.sql.name(column.name), table.sql.plain(column))
+        for column in columns
+        for types, test in table.sql.dialect.unfit_for_arrow.items()
+        if column.is_a(types)
+    }
+    if not tests:
+        return set()
+    counts = ", ".join(f"count(CASE WHEN {test} THEN 1 END)" for test in tests.values())
+    [found] = table.database.query(f"SELECT {counts} FROM {table.source} AS t")
+    return {column for column, count in zip(tests, found) if count}

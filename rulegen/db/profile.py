@@ -1,9 +1,8 @@
-"""Profile a table for training: its label, and the distinct values or quantiles that make bins."""
+"""Profile a table for training: the distinct values or quantiles that make bins."""
 
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -12,18 +11,31 @@ import numpy as np
 from rulegen.data import guards, labels
 from rulegen.data.columns import check_order
 from rulegen.db.column_types import DbColumn
+from rulegen.db.database import decoded
+from rulegen.db.labels import LabelColumn
 from rulegen.db.sql_builder import SqlBuilder, select
 from rulegen.db.table import DbTable
 from rulegen.errors import RulegenError
-from rulegen.ir.model import Task
 from rulegen.ir.origin import LeftOut
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
-from rulegen.ir.tree import Answer
-from rulegen.ir.validate import LARGEST
-from rulegen.ir.values import MAX_EXACT
 from rulegen.learn.binning import date_cuts, number_cuts
 from rulegen.learn.histograms import BinMapper
 from rulegen.runtime.metrics import Floats
+
+# Where each bin but the first begins, ascending.
+Starts = Sequence[str] | Sequence[float]
+
+# A cut is rounded within this many bin widths of its quantile, which moves it a fifth of one.
+_ROOM = {"number": 4.0, "date": 0.2}
+_TIME_QUANTILES = 600
+# The most bins of one column, and so the most categories.
+MOST_BINS = 10_000
+_SAMPLED_FOR_A_BIN = 200
+_LEAST_SAMPLED = 10_000
+# No seed of the folds, so that the sample has nothing to do with them.
+_SAMPLE_SEED = -1
+# A sample this much short of its expected distinct rows is not so by chance.
+_DISTINCT_SHARE = 0.95
 
 
 class ColumnProfile(NamedTuple):
@@ -74,19 +86,6 @@ def profile_columns(
         _, present, distinct, lows, highs = zip(*records)
         profiles[place] = ColumnProfile(int(present[0]), distinct[0], decoded(lows), decoded(highs))
     return profiles
-
-
-def decoded(values: Sequence[Any]) -> list[Any]:
-    """MariaDB gives exact text as bytes, and minus zero is zero."""
-    texts_or_numbers = (value.decode() if isinstance(value, bytes) else value for value in values)
-    return [value if isinstance(value, str) else value + 0.0 for value in texts_or_numbers]
-
-
-# Where each bin but the first begins, ascending.
-Starts = Sequence[str] | Sequence[float]
-
-# Room about a quantile, in widths of a bin, that lets its cut move a fifth of one to be shorter.
-_ROOM = {"number": 4.0, "date": 0.2}
 
 
 class Bins(NamedTuple):
@@ -156,125 +155,6 @@ def _no_extremes() -> tuple[Floats, Floats]:
     return np.empty(0), np.empty(0)
 
 
-@dataclass(frozen=True, eq=False)
-class LabelColumn:
-    """`value`, `weight`, `count` (empty for none) and `where` (the `rows` to learn) are SQL.
-
-    The rows stand for `counted` in all. Classification has `starts` that number the `classes`, the
-    weight of each in `totals`, and `factors` to weigh each by.
-    """
-
-    name: str
-    task: Task
-    value: str
-    weight: str
-    where: str
-    rows: int
-    count: str = ""
-    counted: int = 0
-    mean: float = 0.0
-    classes: tuple[Answer, ...] = ()
-    starts: Starts = ()
-    totals: tuple[float, ...] = ()
-    factors: Floats | None = None
-
-
-def read_target(
-    table: DbTable,
-    label: DbColumn,
-    weight: DbColumn | None,
-    count: DbColumn | None,
-    task: Task | None,
-    can_regress: bool,
-) -> LabelColumn:
-    sql, name, kind = table.sql, label.name, label.testable_kind()
-    value, weighed = sql.value(label), "" if weight is None else sql.value(weight)
-    if weight is not None:
-        labels.check_weight_kind(weight.name, weight.testable_kind())
-    number = value if kind in ("number", "boolean") else "0"
-    counts, counted = (
-        ("", 0) if count is None else read_counts(table, count, f"{value} IS NOT NULL")
-    )
-    both = " * ".join(filter(None, (weighed, counts)))
-    source = select({"y": value, "n": number, "w": both or "1"}, table.source)
-    largest, bounded = sql.literal(sys.float_info.max), sql.literal(LARGEST)
-    is_fractional = "1 = 0" if label.whole else "n <> round(n)"
-    [(every, labelled, rows, unweighed, total, least, most, mean, fractional)] = (
-        table.database.query(
-            "SELECT count(*), count(y), count(CASE WHEN w > 0 THEN y END), "
-            f"count(CASE WHEN w BETWEEN 0 AND {largest} THEN NULL ELSE y END), "
-            "sum(CASE WHEN y IS NOT NULL THEN w END), min(n), max(n), "
-            f"avg(CASE WHEN abs(n) <= {bounded} THEN n END), "
-            f"count(CASE WHEN {is_fractional} THEN y END) FROM {source} AS t"
-        )
-    )
-    labels.check_labelled(table.name, name, every, every - labelled)
-    if weight is not None:
-        labels.check_weights(weight.name, unweighed, float(total or 0))
-    labels.check_finite(name, max(-least, most) <= sys.float_info.max)
-    where = f"{value} IS NOT NULL" + (f" AND {both} > 0" if both else "")
-
-    by_label = f"FROM {source} AS t WHERE y IS NOT NULL AND w > 0"
-
-    @cache
-    def first_classes() -> list[Any]:
-        return table.database.query(
-            f"SELECT y, sum(w) {by_label} GROUP BY y ORDER BY y LIMIT {labels.MOST_CLASSES + 1}"
-        )
-
-    def distinct() -> int:
-        if len(first_classes()) <= labels.MOST_CLASSES:
-            return len(first_classes())
-        return int(table.database.query(f"SELECT count(DISTINCT y) {by_label}")[0][0])
-
-    task = labels.settle_task(
-        name, kind, task, rows, lambda: None if fractional else distinct(), can_regress=can_regress
-    )
-    if task == "regression":
-        labels.check_label_size(name, 0, max(-least, most))
-        if least == most:
-            guards.warn_of_one_label(name, float(least), False)
-        return LabelColumn(name, task, value, weighed, where, rows, counts, counted, float(mean))
-
-    found, totals = zip(*first_classes())
-    labels.check_label_size(name, distinct(), 0)
-    if label.whole and max(-least, most) >= MAX_EXACT:
-        raise RulegenError(f"The classes in {name!r} are too large to tell apart. Make them text.")
-    values = decoded(found)
-    as_answer = {"text": str, "boolean": bool}.get(kind, int if label.whole else float)
-    classes = tuple(map(as_answer, values))
-    if len(classes) == 1:
-        guards.warn_of_one_label(name, classes[0], True)
-    starts, by_class = starts_of(values), tuple(map(float, totals))
-    return LabelColumn(
-        name, task, value, weighed, where, rows, counts, counted, 0.0, classes, starts, by_class
-    )
-
-
-def read_counts(table: DbTable, count: DbColumn, where: str = "") -> tuple[str, int]:
-    """The SQL of the counts, and their sum over the rows that meet `where`."""
-    sql = table.sql
-    value = sql.value(count) if count.kind == "number" else "-1"
-    source = select({"n": value}, table.source, where)
-    whole = f"CASE WHEN n BETWEEN 0 AND {labels.MOST_COUNTED} AND n = round(n) THEN n END"
-    [(rows, good, total)] = table.database.query(
-        f"SELECT count(*), count({whole}), sum({whole}) FROM {source} AS t"
-    )
-    if rows:
-        labels.check_counts(count.name, rows - good, float(total or 0))
-    return value, int(total or 0)
-
-
-def without_classes(table: DbTable, target: LabelColumn, dropped: Sequence[Answer]) -> LabelColumn:
-    if not dropped:
-        return target
-    values = (label if isinstance(label, str) else float(label) for label in dropped)
-    tests = (f"{target.value} <> {table.sql.literal(value)}" for value in values)
-    where = " AND ".join([target.where, *tests])
-    [(rows,)] = table.database.query(f"SELECT count(*) FROM {table.source} AS t WHERE {where}")
-    return replace(target, where=where, rows=rows)
-
-
 def with_weights_as_counts(
     table: DbTable, target: LabelColumn, columns: Sequence[Bins], name: str | None
 ) -> LabelColumn:
@@ -296,9 +176,6 @@ def with_weights_as_counts(
     if fractional or not guards.are_counts(name, found, [bins.size for bins in columns]):
         return target
     return replace(target, weight="", count=target.weight, counted=int(weight))
-
-
-_TIME_QUANTILES = 600
 
 
 def read_times(
@@ -325,17 +202,6 @@ def read_times(
     tiled = select(tiles, select({"moment": value}, table.source, where))
     found = table.database.query(f"SELECT min(moment) FROM {tiled} AS t GROUP BY tile")
     return value, np.array([moment for (moment,) in found], float)
-
-
-# The most bins of one column, and so the most categories.
-MOST_BINS = 10_000
-
-_SAMPLED_FOR_A_BIN = 200
-_LEAST_SAMPLED = 10_000
-# No seed of the folds, so that the sample has nothing to do with them.
-_SAMPLE_SEED = -1
-# A sample this much short of its expected distinct rows is not so by chance.
-_DISTINCT_SHARE = 0.95
 
 
 @dataclass(frozen=True)

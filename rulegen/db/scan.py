@@ -13,8 +13,9 @@ import numpy as np
 from rulegen.codegen.sql import emit_sql
 from rulegen.db.database import Database
 from rulegen.db.histogram_counts import WEIGHT, HistogramCounts, KeyLayout
-from rulegen.db.profile import Bins, LabelColumn, Starts, TableProfile
-from rulegen.db.sql_builder import SqlBuilder, halving, kept, select
+from rulegen.db.labels import LabelColumn, class_values
+from rulegen.db.profile import Bins, Starts, TableProfile, starts_of
+from rulegen.db.sql_builder import SqlBuilder, binary_search, kept, select
 from rulegen.db.table import DbTable
 from rulegen.ir import builder
 from rulegen.ir.conditions import Condition, In, all_of
@@ -30,6 +31,10 @@ _GRID_CELLS_A_BIN = 4
 # So few rows are dealt out in turn, since chance could leave a fold with none.
 _FEW_ROWS = 100
 _PIECES = 16
+# The slot of a row whose node is not being counted. It stays negative with one added.
+NO_SLOT = -2
+# Added to any slot, this makes it negative.
+_LEFT_OUT = -(10**9)
 
 
 class FoldHash(NamedTuple):
@@ -48,8 +53,10 @@ def code_name(column: int) -> str:
     return f"c{column}"
 
 
-def coded(table: DbTable, profile: TableProfile, target: LabelColumn, fold_hash: FoldHash) -> str:
-    """A subquery."""
+def coded_rows(
+    table: DbTable, profile: TableProfile, target: LabelColumn, fold_hash: FoldHash
+) -> str:
+    """A subquery with the columns that the top of this file describes."""
     sql = table.sql
     codes = [code_name(at) for at in range(len(profile.columns))]
     values = {f"v{code}": bins.value for code, bins in zip(codes, profile.columns)}
@@ -57,7 +64,7 @@ def coded(table: DbTable, profile: TableProfile, target: LabelColumn, fold_hash:
     passed_on = {"weight": target.weight, "n": target.count, "moment": fold_hash.time}
     others = {name: value for name, value in passed_on.items() if value}
     if target.classes:
-        values["vlabel"], starts["label"] = target.value, target.starts
+        values["vlabel"], starts["label"] = target.value, starts_of(class_values(target.classes))
     else:
         others["label"] = target.value
     if fold_hash.of > 1:
@@ -80,7 +87,9 @@ def coded(table: DbTable, profile: TableProfile, target: LabelColumn, fold_hash:
     if fold_hash.of > 1 and target.count and not fold_hash.key:
         return _dealt_out(sql, select({**result, **kept("hashed")}, source), [*result], fold_hash)
     if fold_hash.of > 1:
-        result["bucket"] = small(f"({_number(profile, target, fold_hash, codes)}) % {fold_hash.of}")
+        result["bucket"] = small(
+            f"({_row_number(profile, target, fold_hash, codes)}) % {fold_hash.of}"
+        )
     return select(result, source)
 
 
@@ -92,7 +101,7 @@ def _dealt_out(sql: SqlBuilder, source: str, names: Sequence[str], fold_hash: Fo
     """
     buckets, big = fold_hash.of, sql.dialect.as_bigint.format
     sizes = sorted({int(2 ** (power / 2)) for power in range(48)})
-    size = halving("n", [str(_PIECES * each**2) for each in sizes[1:]], [*map(str, sizes)])
+    size = binary_search("n", [str(_PIECES * each**2) for each in sizes[1:]], [*map(str, sizes)])
     others = kept(*(name for name in names if name != "n"))
     sized = select({**others, **kept("hashed"), "whole": big("n"), "step": big(size)}, source)
     beside = {**others, **kept("hashed", "whole", "step")}
@@ -111,7 +120,7 @@ def _dealt_out(sql: SqlBuilder, source: str, names: Sequence[str], fold_hash: Fo
     return select(kept(*names, "bucket"), select({**others, **dealt}, pieces), "n > 0")
 
 
-def _number(
+def _row_number(
     profile: TableProfile, target: LabelColumn, fold_hash: FoldHash, codes: Sequence[str]
 ) -> str:
     """A row's number, from its hash. Rows that tie in a window are alike, so it is repeatable."""
@@ -132,7 +141,7 @@ def _search(table: DbTable, value: str, rank: str, starts: Starts) -> list[str]:
     sql = table.sql
     literals = [sql.literal(start) for start in starts]
     if sql.dialect.bucket or not sql.dialect.array_item or len(starts) < 4:
-        return [halving(value, literals, [*map(str, range(len(starts) + 1))])]
+        return [binary_search(value, literals, [*map(str, range(len(starts) + 1))])]
 
     # Engines that work on vectors take far longer over a large CASE than over a few look-ups.
     first, open_ranks = _guess(sql, value, numbers) if numbers else ("0", len(starts) + 1)
@@ -160,12 +169,6 @@ def _guess(sql: SqlBuilder, value: str, starts: Sequence[float]) -> tuple[str, i
     inside = f"least(greatest({value}, {sql.literal(low)}), {sql.literal(high)})"
     cell = f"CAST(floor(({inside} - {sql.literal(low)}) * {sql.literal(scale)}) AS INTEGER)"
     return sql.pick(cell, [*map(str, firsts.tolist())]), open_ranks
-
-
-# The slot of a row whose node is not being counted. It stays negative with one added.
-NO_SLOT = -2
-# Added to any slot, this makes it negative.
-_LEFT_OUT = -(10**9)
 
 
 class SqlRouter:
@@ -231,7 +234,7 @@ def _codes(members: Mask, ordered: bool) -> NumberSet:
     return NumberSet(tuple(cuts.tolist()), bool(members[0]))
 
 
-def keys_of(columns: Sequence[Bins], target: LabelColumn) -> KeyLayout:
+def key_layout(columns: Sequence[Bins], target: LabelColumn) -> KeyLayout:
     return KeyLayout(np.cumsum([0, *(bins.size + 1 for bins in columns)]), len(target.classes) or 1)
 
 
@@ -243,7 +246,7 @@ class Scanner:
     ) -> None:
         self.database, self.source, self.columns, self.target = database, source, columns, target
         self.sql = SqlBuilder(database.dialect)
-        self.layout = keys_of(columns, target)
+        self.layout = key_layout(columns, target)
 
     def count(
         self, cases: Mapping[int, str], folds: Sequence[Fold], centres: Floats
@@ -288,7 +291,7 @@ class Scanner:
         else:
             routed = sql.stack(slots, beside, self.source)
 
-        base = f"{big('item')} * {self.layout.a_slot}"
+        base = f"{big('item')} * {self.layout.slot_size}"
         if self.target.classes:
             base += " + label"
         else:

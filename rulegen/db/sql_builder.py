@@ -10,9 +10,13 @@ from rulegen.syntax.dialects import Dialect
 _HASHED_AT_ONCE = 100
 
 
-def select(columns: Mapping[str, str], source: str, where: str = "") -> str:
-    """A subquery. `columns` maps names to expressions, and `source` is a table or a subquery."""
-    return f"(SELECT {_named(columns)} FROM {source} AS t{_where(where)})"
+def select(columns: Mapping[str, str], source: str, where: str = "", fence: str = "") -> str:
+    """A subquery. `columns` maps names to expressions, and `source` is a table or a subquery.
+
+    The dialect's `fence` makes the engine work out each column once a row.
+    """
+    clause = f" WHERE {where}" if where else ""
+    return f"(SELECT {_named(columns)} FROM {source} AS t{clause}{fence})"
 
 
 def kept(*names: str) -> dict[str, str]:
@@ -20,13 +24,13 @@ def kept(*names: str) -> dict[str, str]:
     return {name: name for name in names}
 
 
-def halving(operand: str, starts: Sequence[str], results: Sequence[str]) -> str:
-    """The result of the last start that the operand reaches; `starts` begin with the second's."""
+def binary_search(operand: str, starts: Sequence[str], results: Sequence[str]) -> str:
+    """A binary search as nested CASEs. `starts` has the least operand for each later result."""
     if len(results) == 1:
         return results[0]
     half = len(results) // 2
-    below = halving(operand, starts[: half - 1], results[:half])
-    above = halving(operand, starts[half:], results[half:])
+    below = binary_search(operand, starts[: half - 1], results[:half])
+    above = binary_search(operand, starts[half:], results[half:])
     return f"CASE WHEN {operand} < {starts[half - 1]} THEN {below} ELSE {above} END"
 
 
@@ -91,7 +95,7 @@ class SqlBuilder:
         """The member at a place, which counts from 0."""
         if self.dialect.array_item:
             return self.dialect.array_item.format(self._array(members), place)
-        return halving(place, [*map(str, range(1, len(members)))], members)
+        return binary_search(place, [*map(str, range(1, len(members)))], members)
 
     def stack(
         self,
@@ -112,13 +116,13 @@ class SqlBuilder:
             return select({**kept(stacked), **beside}, source, where)
         numbers, after = " UNION ALL ".join(f"SELECT {place} AS place" for place in places), ""
         if self.dialect.name == "sqlite":
-            # It takes at most 500 SELECTs in a UNION, and unfenced would sort all items with each.
+            # A UNION takes at most 500 SELECTs. Without a fence, each sorted row holds every item.
             numbers = f"SELECT column1 AS place FROM (VALUES ({'), ('.join(places)}))"
             after = dialect.fence
         named = {f"item{place}": item for place, item in zip(places, items)}
-        once = f"SELECT {_named({**named, **beside})} FROM {source} AS t{_where(where)}"
+        once = select({**named, **beside}, source, where, dialect.fence)
         picked = _named({"item": self.pick("place", [*named]), **kept("place", *beside)})
-        pairs = f"({once}{dialect.fence}) AS t CROSS JOIN ({numbers}) AS p"
+        pairs = f"{once} AS t CROSS JOIN ({numbers}) AS p"
         return f"(SELECT {picked} FROM {pairs}{after})"
 
     def _array(self, members: Sequence[str]) -> str:
@@ -127,7 +131,3 @@ class SqlBuilder:
 
 def _named(columns: Mapping[str, str]) -> str:
     return ", ".join(sql if sql == name else f"{sql} AS {name}" for name, sql in columns.items())
-
-
-def _where(condition: str) -> str:
-    return f" WHERE {condition}" if condition else ""

@@ -1,11 +1,10 @@
-"""A table in a database: connecting to it, and selecting its columns unchanged."""
+"""Connect to a database, and open a table or a query in it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from glob import escape
 from pathlib import Path
-from typing import Any
 
 from rulegen.codegen.sql import qualified
 from rulegen.db.column_types import DbColumn
@@ -33,11 +32,6 @@ def connect(url: str, writable: bool = False) -> Database:
     """`sqlite://`, `duckdb://` and `spark://` alone run here, in memory. A file must exist."""
     address = parse_url(url)
     return _ENGINES[address.dialect](address, writable)
-
-
-def borrow(session: Any) -> Spark:
-    """A SparkSession that is already running, with its settings left as they are."""
-    return Spark(parse_url("spark://"), connection=session)
 
 
 class DbTable:
@@ -72,7 +66,7 @@ class DbTable:
 @contextmanager
 def open_table(location: Location, writable: bool = False) -> Iterator[DbTable]:
     if location.frame is not None:
-        with borrow(location.frame.sparkSession) as spark:
+        with Spark(parse_url("spark://"), connection=location.frame.sparkSession) as spark:
             spark.begin()
             yield DbTable(spark, spark.view_of(location.frame), "")
     else:
@@ -94,35 +88,3 @@ def _source(sql: SqlBuilder, location: Location) -> tuple[str, str]:
     # What follows ? in the URL of a file may be a key.
     shown = Path(name.partition("?")[0]).name
     return sql.dialect.read_parquet.format(sql.literal(files), sql.name(name)), shown
-
-
-def lossless(table: DbTable, columns: Sequence[DbColumn], for_text: bool) -> dict[DbColumn, str]:
-    """Each column with the type that it will arrive as, and the SQL that selects it.
-
-    What Arrow or Python cannot hold comes as text that the engine wrote. So do bytes and nested
-    values, if they are `for_text` output.
-    """
-    sql, unfit = table.sql, _with_unfit_values(table, columns)
-    selected = {}
-    for column in columns:
-        has_no_text = column.binary or column.nested
-        if column in unfit or not table.database.can_fetch(column) or (for_text and has_no_text):
-            selected[DbColumn(column.name, "text")] = sql.as_text(column)
-        else:
-            selected[column] = sql.as_fetched(column)
-    return selected
-
-
-def _with_unfit_values(table: DbTable, columns: Sequence[DbColumn]) -> set[DbColumn]:
-    """The columns with values that Arrow cannot hold, such as the date 'infinity'."""
-    tests = {
-        column: test.format(table.sql.name(column.name), table.sql.plain(column))
-        for column in columns
-        for types, test in table.sql.dialect.unfit_for_arrow.items()
-        if column.is_a(types)
-    }
-    if not tests:
-        return set()
-    counts = ", ".join(f"count(CASE WHEN {test} THEN 1 END)" for test in tests.values())
-    [found] = table.database.query(f"SELECT {counts} FROM {table.source} AS t")
-    return {column for column, count in zip(tests, found) if count}

@@ -12,18 +12,16 @@ from rulegen.data import guards
 from rulegen.data.dataset import orders_of
 from rulegen.data.labels import LabelledRows, RowColumns
 from rulegen.db.histogram_counts import WEIGHT, HistogramCounts
+from rulegen.db.labels import LabelColumn, read_label, without_classes
 from rulegen.db.location import Location
 from rulegen.db.profile import (
     MOST_BINS,
     Bins,
-    LabelColumn,
     profile_table,
-    read_target,
     read_times,
     with_weights_as_counts,
-    without_classes,
 )
-from rulegen.db.scan import FoldHash, Scanner, SqlRouter, coded, keys_of
+from rulegen.db.scan import FoldHash, Scanner, SqlRouter, coded_rows, key_layout
 from rulegen.db.table import open_table
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model
@@ -52,6 +50,16 @@ from rulegen.runtime.metrics import Floats, Ints
 MOST_COUNTS = 40_000_000
 # The nodes that the estimate of work allows for, in each tree.
 _TYPICAL_NODES = 256
+# Bins of fewer rows than this, on average, are pure by chance.
+_LEAST_ROWS_A_BIN = 3
+BINS = 256
+FOLDS = 5
+# Past this many rows, one hold-out judges as well as folds do, and depth needs a limit.
+LARGE_TABLE = 50_000
+LARGE_HOLDOUT = 0.2
+LARGE_DEPTH = 10
+
+logger = logging.getLogger("rulegen")
 
 
 class DatabaseHistograms:
@@ -119,7 +127,7 @@ class DatabaseHistograms:
         if has_derived.any():
             self.counts = self.counts.moved(derived[self.counts.nodes])
             counts = counts.merged(
-                self.counts.less(counts.moved(derived[self.parents[counts.nodes]]))
+                self.counts.minus(counts.moved(derived[self.parents[counts.nodes]]))
             )
         self.counts = counts
 
@@ -137,7 +145,7 @@ class DatabaseHistograms:
         return derived
 
     def _check_size(self, rows: Floats) -> None:
-        most = np.minimum(rows * len(self.sizes), self.scanner.layout.a_slot).sum()
+        most = np.minimum(rows * len(self.sizes), self.scanner.layout.slot_size).sum()
         if most > MOST_COUNTS:
             depth = len(self.router.levels)
             raise RulegenError(
@@ -155,10 +163,6 @@ class DatabaseHistograms:
         sums = counts.sums.copy()
         sums[:, WEIGHT] *= factors[counts.keys % len(factors)]
         return HistogramCounts(counts.layout, counts.keys, sums)
-
-
-# Bins of fewer rows than this, on average, are pure by chance.
-_LEAST_ROWS_A_BIN = 3
 
 
 class DatabaseData:
@@ -200,21 +204,11 @@ class DatabaseData:
         layout = roots.layout
         if layout.labels < 2 or self.rows < guards.LEAST_ROWS:
             return
-        places = np.unique(roots.keys % layout.a_slot) // layout.labels
+        places = np.unique(roots.keys % layout.slot_size) // layout.labels
         pairs = np.diff(np.searchsorted(places, layout.firsts))
         bins = np.diff(np.searchsorted(np.unique(places), layout.firsts))
         for column in np.flatnonzero((pairs == bins) & (bins * _LEAST_ROWS_A_BIN <= self.rows)):
             guards.warn_of_leak(self.mappers[int(column)].feature.name)
-
-
-BINS = 256
-FOLDS = 5
-# Past this many rows, one hold-out judges as well as folds do, and depth needs a limit.
-LARGE_TABLE = 50_000
-LARGE_HOLDOUT = 0.2
-LARGE_DEPTH = 10
-
-logger = logging.getLogger("rulegen")
 
 
 def train_in(
@@ -251,7 +245,7 @@ def train_in(
         for name in names:
             columns[name].testable_kind()
         weight, counts, id, time = (None if name is None else columns[name] for name in described)
-        label = read_target(table, columns[target], weight, counts, task, can_regress(options))
+        label = read_label(table, columns[target], weight, counts, task, can_regress(options))
         goal = goal_of(options, label.classes, np.array(label.totals))
         label = without_classes(table, label, goal.dropped)
         size = TableSize(label.rows, len(names), label.counted or label.rows)
@@ -276,7 +270,7 @@ def train_in(
 
         buckets = 1 if moment else len(config.folds) or config.holdout.of
         fold_hash = FoldHash(buckets, int(options["seed"]), key, moment)
-        rows = table.database.stage(coded(table, found, label, fold_hash))
+        rows = table.database.stage(coded_rows(table, found, label, fold_hash))
         origin = Origin(table.name, left_out=(*left_out, *found.left_out))
         schema = Model.of(features, (), label.task, label.classes, target, origin=origin)
         label = replace(label, factors=config.factors)
@@ -295,12 +289,12 @@ def _ranked_if(bins: Bins, direction: int) -> Bins:
 def _with_depth(
     options: TrainOptions, columns: Sequence[Bins], target: LabelColumn
 ) -> TrainOptions:
-    """Fewer levels still, if the last could bring back more counts than are allowed."""
+    """Limit a large table's depth, further if the last level could bring back too many counts."""
     if options["max_depth"] is not None:
         return options
     depth = LARGE_DEPTH
     if target.rows * len(columns) > MOST_COUNTS:
-        nodes = MOST_COUNTS // keys_of(columns, target).a_slot
+        nodes = MOST_COUNTS // key_layout(columns, target).slot_size
         depth = max(min(depth, nodes.bit_length()), 1)
     logger.info(f"Growing to depth {depth}, a scan a level. --max-depth changes that.")
     return options | {"max_depth": depth}

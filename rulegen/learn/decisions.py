@@ -83,6 +83,11 @@ class Goal:
         return labels
 
 
+def decision_options(options: TrainOptions) -> list[str]:
+    """The names of those given that bear on the decision."""
+    return [name for name in ("positive", *DECIDING) if options.get(name) is not None]
+
+
 def goal_of(
     options: TrainOptions,
     classes: tuple[Answer, ...],
@@ -90,7 +95,7 @@ def goal_of(
     recorded: Decision = LIKELIEST_CLASS,
 ) -> Goal:
     """`totals` is each class's weight. What the options leave open stays as `recorded`."""
-    given = [name for name in ("positive", *DECIDING) if options.get(name) is not None]
+    given = decision_options(options)
     if not classes:
         if given:
             raise RulegenError(
@@ -186,3 +191,12 @@ def describe_decision(decision: Decision, flag_rate: float | None = None) -> str
         return f"{decision.positive!r} above probability {decision.threshold:.15g}{reason}"
     costs = ", ".join(f"{label!r} {cost:.4g}" for label, cost in decision.costs)
     return costs and f"costs {costs}{reason}"
+
+
+def with_positive(model: Model, goal: Goal) -> Model:
+    """Constraints are for the positive class, so they turn round when it changes."""
+    growth, positive = model.origin.growth, goal.decision.positive
+    if growth and model.decision.positive not in (None, positive):
+        turned = replace(growth, increasing=growth.decreasing, decreasing=growth.increasing)
+        model = model.with_origin(growth=turned)
+    return model.replace(decision=replace(model.decision, positive=positive))

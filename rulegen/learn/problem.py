@@ -122,11 +122,11 @@ def constraints_of(
                 "--increasing and --decreasing need two classes or an amount, but the label has "
                 f"{len(goal.classes)} classes. Merge them into two, or give --task regression."
             )
-        goal = _with_positive(goal, options)
-    return goal, directions_of(rising, falling, features, goal)
+        goal = _with_constrained_class(goal, options)
+    return goal, _directions(rising, falling, features, goal)
 
 
-def _with_positive(goal: Goal, options: TrainOptions) -> Goal:
+def _with_constrained_class(goal: Goal, options: TrainOptions) -> Goal:
     if not goal.classes or options["positive"] is not None:
         return goal
     positive = goal.classes[-1] if goal.decision.positive is None else goal.decision.positive
@@ -139,7 +139,7 @@ def _with_positive(goal: Goal, options: TrainOptions) -> Goal:
     return replace(goal, decision=structs.replace(goal.decision, positive=positive))
 
 
-def directions_of(
+def _directions(
     rising: Sequence[str], falling: Sequence[str], features: Sequence[Feature], goal: Goal
 ) -> tuple[int, ...]:
     sign = -1 if len(goal.classes) == 2 and goal.decision.positive == goal.classes[0] else 1

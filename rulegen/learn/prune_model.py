@@ -31,7 +31,7 @@ from rulegen.learn.config import (
     needs_folds,
     pruning_method,
 )
-from rulegen.learn.decisions import DECIDING, Goal, goal_of
+from rulegen.learn.decisions import DECIDING, Goal, decision_options, goal_of, with_positive
 from rulegen.learn.folds import fold_rows, folds_of, holdout_of
 from rulegen.learn.leaves import (
     inverse,
@@ -51,8 +51,7 @@ from rulegen.learn.pruning.tree_arrays import (
     totals_on,
     with_counts,
 )
-from rulegen.learn.scorecard.pruning import check_pruning_options, prune_scorecard, recounted_trees
-from rulegen.learn.scorecard.trainer import with_additive_decision
+from rulegen.learn.scorecard.pruning import check_pruning_options, prune_additive
 from rulegen.learn.stopping import StoppingRules
 from rulegen.learn.trainer import cross_validate, cross_validation
 from rulegen.options import (
@@ -94,9 +93,9 @@ def prune_model(
     if not model.is_additive:
         method = pruning_method(options, _default_method(model, options, data is not None))
     regrows = method == "cost-complexity" and needs_folds(options, budget)
-    holds_some = bool(options["holdout"] or method == "reduced-error")
+    needs_held_rows = bool(options["holdout"] or method == "reduced-error")
     columns = _row_columns(model, options, data is not None)
-    unfolded = columns._replace(id=None, time=None)
+    weights_only = columns._replace(id=None, time=None)
 
     def read(table: Data, named: RowColumns, every_feature: bool = False) -> LabelledRows:
         task, reading = task_for(model, options["task"]), given_in(ReadOptions, options)
@@ -105,18 +104,18 @@ def prune_model(
         )
 
     rows = held = None
-    scores = method == "cost-complexity" and _is_quick_to_regrow(model, data, options)
+    cross_validates = method == "cost-complexity" and _is_quick_to_regrow(model, data, options)
     if data is not None:
         rows = read(
-            data, columns if regrows or scores or holds_some else unfolded, regrows or scores
+            data,
+            columns if regrows or cross_validates or needs_held_rows else weights_only,
+            regrows or cross_validates,
         )
     if model.is_additive:
-        held = None if validation is None else read(validation, unfolded)
-        return _pruned(
-            model, _prune_additive(model, options, rows), {_DATA: rows, VALIDATION: held}
-        )
+        held = None if validation is None else read(validation, weights_only)
+        return _pruned(model, prune_additive(model, options, rows), {_DATA: rows, VALIDATION: held})
     stale, held_name = rows is not None and _counts_differ(model, rows), VALIDATION
-    if rows and validation is None and holds_some:
+    if rows and validation is None and needs_held_rows:
         fold = holdout_of(options["holdout"] or HOLDOUT, options["seed"], rows.times)
         (rows, held), held_name = next(fold_rows([fold], rows)).parts(rows), fold.held_rows
         if has_counts(model) and not stale:
@@ -126,8 +125,8 @@ def prune_model(
             )
     model = _recounted(model, rows) if rows and stale else counted(model, rows)
     if validation is not None:
-        held = read(validation, unfolded)
-    if held is None and holds_some:
+        held = read(validation, weights_only)
+    if held is None and needs_held_rows:
         raise RulegenError("Pruning on held-out rows needs them. Give --validation, or --data.")
     if regrows and rows is None and chooses_alpha(options, budget):
         raise RulegenError(
@@ -138,7 +137,7 @@ def prune_model(
     totals = to_arrays(model).totals.sums[0, 1 : 1 + len(model.classes)]
     goal = goal_of(options, model.classes, totals, model.decision)
     decides = any(options.get(name) is not None for name in DECIDING)
-    after = _for_positive(model, goal)
+    after = with_positive(model, goal)
     if method != "none" and after.origin.growth and not after.origin.growth.smoothing:
         after = _smoothed(after)
     after = with_decision(after, goal, decides)
@@ -172,7 +171,7 @@ def prune_model(
     elif model.origin.growth is None:
         # An imported tree was not grown as the folds' trees were, so their score is not its own.
         found = None
-    elif not found and scores and rows and not (stale or held):
+    elif not found and cross_validates and rows and not (stale or held):
         found = _cross_validated(model, rows, options, goal)
     after = after.with_origin(score=found, latest_score=None, imitation=None)
     return _pruned(model, after, {_DATA: rows, held_name: held})
@@ -180,34 +179,6 @@ def prune_model(
 
 def _pruned(before: Model, after: Model, tables: dict[str, LabelledRows | None]) -> Pruned:
     return Pruned(before, after, {name: table for name, table in tables.items() if table})
-
-
-def _prune_additive(model: Model, options: TrainOptions, rows: LabelledRows | None) -> Model:
-    """Count again, cut to the budget of tests, and set the decision, as the options ask."""
-    if rows and (model.origin.stale_counts or options["prune"] == "none"):
-        model = recounted_trees(model, rows)
-    model = prune_scorecard(model, options["max_tests"], rows)
-    if all(options.get(name) is None for name in ("positive", *DECIDING)):
-        return model
-    if rows is None and (options["flag_rate"] or options["class_weight"] == "balanced"):
-        option = "--flag-rate" if options["flag_rate"] else "--class-weight balanced"
-        raise RulegenError(f"For a model of several trees, {option} needs the rows. Give --data.")
-    count = len(model.classes)
-    totals = rows.class_totals[:count] if rows else np.ones(count)
-    goal = goal_of(options, model.classes, totals, model.decision)
-    model = with_additive_decision(_for_positive(model, goal), goal, rows)
-    return with_decision_step(model, goal).with_origin(
-        score=None, latest_score=None, imitation=None
-    )
-
-
-def _for_positive(model: Model, goal: Goal) -> Model:
-    """Constraints are for the positive class, so they turn round when it changes."""
-    growth, positive = model.origin.growth, goal.decision.positive
-    if growth and model.decision.positive not in (None, positive):
-        turned = structs.replace(growth, increasing=growth.decreasing, decreasing=growth.increasing)
-        model = model.with_origin(growth=turned)
-    return model.replace(decision=structs.replace(model.decision, positive=positive))
 
 
 def _smoothed(model: Model) -> Model:
@@ -219,7 +190,7 @@ def _smoothed(model: Model) -> Model:
 
 
 def _counts_differ(model: Model, rows: LabelledRows) -> bool:
-    """Whether the tree has counts that these rows do not bear out."""
+    """Whether the tree has counts, and they are not those of these rows."""
     if model.origin.stale_counts or not has_counts(model):
         return model.origin.stale_counts
     leaves = model.tree.leaves
@@ -280,8 +251,7 @@ def _row_columns(model: Model, options: TrainOptions, has_data: bool) -> RowColu
 def _default_method(model: Model, options: TrainOptions, has_data: bool) -> PruningMethod:
     if options["max_leaves"] or options["folds"] is not None or holds_out(options):
         return "cost-complexity"
-    decides = any(options.get(name) is not None for name in ("positive", *DECIDING))
-    if StoppingRules(options).given or (decides and not options["curve"]):
+    if StoppingRules(options).given or (decision_options(options) and not options["curve"]):
         return "none"
     if has_data or options["curve"] or model.task == "regression":
         return "cost-complexity"

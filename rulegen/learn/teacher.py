@@ -23,7 +23,7 @@ from rulegen.ir.origin import Imitation, Score
 from rulegen.ir.tree import Answer, Tree
 from rulegen.learn.algorithms import ALGORITHMS
 from rulegen.learn.config import HOLDOUT, can_regress, fold_count, pruning_method
-from rulegen.learn.decisions import DECIDING
+from rulegen.learn.decisions import decision_options
 from rulegen.learn.folds import fold_rows, holdout_of
 from rulegen.learn.problem import dataset_of
 from rulegen.learn.pruning.pruner import VALIDATION
@@ -40,7 +40,8 @@ from rulegen.options import (
 from rulegen.runtime.metrics import (
     Predictions,
     answer_codes,
-    column_codes,
+    one_hot,
+    predict_rows,
     score_totals,
     totals_by,
 )
@@ -94,7 +95,7 @@ class ModelTeacher(Teacher):
         return to_frame(data, features_of(self.model), **options)
 
     def ask(self, frame: pd.DataFrame) -> Predictions:
-        found = predictions_of(self.model, frame, self.classes)
+        found = _predictions(self.model, frame, self.classes)
         if gaps := int(np.isnan(found.answers).sum()):
             raise RulegenError(
                 f"The teacher gives no answer for {plural(gaps, 'row')}, real or made up. Close "
@@ -174,21 +175,17 @@ class EstimatorTeacher(Teacher):
 
 
 def _certain(answers: NDArray[np.float64], classes: tuple[Answer, ...]) -> Predictions:
-    shares = (answers[:, None] == np.arange(len(classes))) * 1.0 if classes else None
-    return Predictions(answers, shares)
+    return Predictions(answers, one_hot(answers, classes) if classes else None)
 
 
-def predictions_of(model: Model, frame: pd.DataFrame, classes: tuple[Answer, ...]) -> Predictions:
+def _predictions(model: Model, frame: pd.DataFrame, classes: tuple[Answer, ...]) -> Predictions:
     """Row by row. Rules that carry no probabilities are certain of their labels."""
     try:
         predictor = Predictor(model, "probabilities" if classes else "label", False, frame.columns)
     except RulegenError:
         predictor = Predictor(model, "label", False, frame.columns)
-    labels, *columns = predictor.outcomes(frame, 1).values()
-    answers, shares = column_codes(labels, classes), [column.to_numpy() for column in columns]
-    if not shares or np.isnan(answers).any():
-        return _certain(answers, classes)
-    return Predictions(answers, np.column_stack(shares).astype(np.float64))
+    found = predict_rows(predictor, frame, classes)
+    return _certain(found.answers, classes) if found.probabilities is None else found
 
 
 class TransferSet:
@@ -306,7 +303,7 @@ def train_student(
         table = table.reset_index(drop=True) if isinstance(table, pd.DataFrame) else table
         names, theirs = _column_names(table, reading), teacher.ask(teacher.read(table, reading))
         method, held, weights = VALIDATION, np.arange(len(theirs.answers), dtype=np.uint32), None
-    ours = predictions_of(tested, to_frame(table, features_of(tested), **reading), teacher.classes)
+    ours = _predictions(tested, to_frame(table, features_of(tested), **reading), teacher.classes)
     own = of_teacher = None
     if target in names:
         weight, counts = options["weight"], RowColumns(counted_by=options["count"])
@@ -343,7 +340,7 @@ def _for_student(options: TrainOptions, teacher: Teacher, transfer: TransferSet)
             if (leaves := changes.get("max_leaves") or options["max_leaves"]) is not None:
                 # No node of probabilities is ever pure, so growth would otherwise run to the end.
                 changes["max_nodes"] = options["max_nodes"] or _NODES_A_LEAF * int(leaves)
-    if all(given[name] is None for name in ("positive", *DECIDING)):
+    if not decision_options(options):
         positive, threshold, costs = structs.astuple(teacher.decision)
         changes |= {"positive": positive, "threshold": threshold, "cost": dict(costs) or None}
     return cast(TrainOptions, {**options, **changes})

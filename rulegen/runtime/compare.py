@@ -30,7 +30,7 @@ from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output
 from rulegen.options import Data, ReadOptions
-from rulegen.runtime.evaluation import typed_labels
+from rulegen.runtime.evaluation import label_column, typed_labels
 from rulegen.runtime.metrics import TRAINING_ROWS, score
 from rulegen.runtime.predictor import OutputColumn, Predictor
 from rulegen.runtime.routing import leaves_of
@@ -56,7 +56,7 @@ def measure(
         effect = Effect(len(frame), _moves(first, second, frame, id, output, alike))
     else:
         effect = effect_of(first, second, _routes(first, second, frame, id), output, alike)
-    label = target or next((t.target for t in models if t.target in frame.columns), None)
+    label = label_column(models, target, frame.columns)
     if label is None:
         return effect
 

@@ -48,6 +48,11 @@ class TableCounts(NamedTuple):
     by_tree: list[LeafCounts]
 
 
+def label_column(models: Sequence[Model], target: str | None, names: Container[str]) -> str | None:
+    """The label that was named, or else one that a model records and the table has."""
+    return target or next((model.target for model in models if model.target in names), None)
+
+
 def label_kind(model: Model) -> Kind:
     answer = typical_answer(model)
     return "text" if isinstance(answer, str) else "boolean" if type(answer) is bool else "number"
@@ -93,7 +98,7 @@ def read_table(
     numbers = [Feature(name, "number") for name in columns if name]
     frame = to_frame(data, [*features_of(model), *numbers], **options)
     check_rows(source_name(data), len(frame))
-    label = target or (model.target if model.target in frame.columns else None)
+    label = label_column([model], target, frame.columns)
     if label is None:
         return frame, None
     if source_name(data):

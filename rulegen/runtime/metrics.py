@@ -19,7 +19,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output, probabilities
 from rulegen.ir.tree import Answer, Stats
-from rulegen.runtime.predictor import OutputColumn, Predictor
+from rulegen.runtime.predictor import Predictor
 from rulegen.runtime.routing import leaf_ranks
 
 Floats = NDArray[np.float64]
@@ -129,11 +129,10 @@ def answer_codes(answers: Iterable[Answer | None], classes: Sequence[object]) ->
     return np.array([positions.get(each) if classes else each for each in answers], np.float64)
 
 
-def column_codes(column: OutputColumn, classes: Sequence[object]) -> Floats:
-    """`answer_codes` for each row of a predicted column."""
-    if column.codes is None:
-        return column.to_numpy()
-    return answer_codes(column.values, classes)[column.codes]
+def one_hot(answers: Floats, classes: Sequence[object]) -> Floats:
+    """Probabilities that are certain of each of these `answer_codes`."""
+    shares: Floats = (answers[:, None] == np.arange(len(classes))).astype(float)
+    return shares
 
 
 class Predictions(NamedTuple):
@@ -153,7 +152,7 @@ def leaf_predictions(model: Model, classes: Sequence[object]) -> Predictions:
     if not classes:
         return Predictions(answers)
     if not model.classes:
-        return Predictions(answers, (answers[:, None] == np.arange(len(classes))).astype(float))
+        return Predictions(answers, one_hot(answers, classes))
     nothing = (0.0,) * len(model.classes)
     shares = np.array([probabilities(model, node) or nothing for node in leaves])
     return Predictions(answers, in_order_of(classes, model, shares))
@@ -173,13 +172,23 @@ def predict_groups(model: Model, rows: LabelledRows) -> tuple[NodeTotals, Predic
         return totals, leaf_predictions(model, rows.classes)
     output: Output = "probabilities" if rows.classes else "label"
     predictor = Predictor(model, output, False, rows.frame.columns)
-    given, *shares = predictor.outcomes(rows.frame, 1).values()
     totals = totals_by(np.arange(len(rows.labels)), len(rows.labels), rows)
-    answers = column_codes(given, rows.classes)
+    return totals, predict_rows(predictor, rows.frame, rows.classes)
+
+
+def predict_rows(
+    predictor: Predictor, frame: pd.DataFrame, classes: Sequence[object]
+) -> Predictions:
+    """Each row's answer, and its probabilities if the predictor gives them."""
+    given, *shares = predictor.outcomes(frame, 1).values()
+    if given.codes is None:
+        answers = given.to_numpy()
+    else:
+        answers = answer_codes(given.values, classes)[given.codes]
     if not shares:
-        return totals, Predictions(answers)
+        return Predictions(answers)
     columns = np.column_stack([column.to_numpy() for column in shares])
-    return totals, Predictions(answers, in_order_of(rows.classes, model, columns))
+    return Predictions(answers, in_order_of(classes, predictor.model, columns))
 
 
 def score(model: Model, rows: LabelledRows, method: str = GIVEN_DATA) -> Score:

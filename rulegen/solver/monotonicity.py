@@ -97,7 +97,7 @@ def check_monotonicity(
 def _with_ordered_column(
     model: Model, feature: Feature, order: Sequence[str]
 ) -> tuple[Model, NumberSet, Callable[[NumberSet], Value]]:
-    """The model on raw cells with the column as numbers, those it can hold, and the way back."""
+    """The model with the column as numbers, their domain, and a raw value for any set of them."""
     raw, name = on_raw_values(model), feature.name
     present = preimage(feature, everything(feature.ordered).with_missing(False))
     if isinstance(present, NumberSet):

@@ -295,7 +295,12 @@ def test_files_that_cannot_be_read(tmp_path):
     (tmp_path / "latin.sql").write_bytes("CASE WHEN é THEN 1 END".encode("latin-1"))
     with (tmp_path / "huge.sql").open("wb") as file:
         file.truncate(21 * 2**20)
-    causes = {"latin.sql": "UTF-8", "huge.sql": "20 MB", "no.sql": "No such", "a.csv": "not named"}
+    causes = {
+        "latin.sql": "UTF-8",
+        "huge.sql": "20 MB",
+        "no.sql": "No such",
+        "a.csv": "not a rule file",
+    }
     for name, cause in causes.items():
         with pytest.raises(RulegenError, match=cause):
             rulegen.load(tmp_path / name)

@@ -34,7 +34,7 @@ class Loss:
     def by_row(self, scores: Floats) -> Floats:
         raise NotImplementedError
 
-    def slopes(self, scores: Floats) -> tuple[Floats, Floats]:
+    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         """The weighted residuals (minus the gradient), and the curvature of each output."""
         raise NotImplementedError
 
@@ -59,7 +59,7 @@ class SquaredError(Loss):
         losses: Floats = (scores[0] - self.targets[0]) ** 2 / 2
         return losses
 
-    def slopes(self, scores: Floats) -> tuple[Floats, Floats]:
+    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         return (self.targets - scores) * self.weights, self.weights[None]
 
     def noise(self, scores: Floats) -> float:
@@ -76,7 +76,7 @@ class Logistic(Loss):
         losses: Floats = np.log1p(np.exp(-np.abs(score))) + np.maximum(score, 0) - target * score
         return losses
 
-    def slopes(self, scores: Floats) -> tuple[Floats, Floats]:
+    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         shares = 1 / (1 + np.exp(-np.maximum(scores, -500)))
         return (self.targets - shares) * self.weights, shares * (1 - shares) * self.weights
 
@@ -90,7 +90,7 @@ class Softmax(Loss):
         losses: Floats = np.log(np.exp(scores).sum(0)) - (self.targets * scores).sum(0)
         return losses
 
-    def slopes(self, scores: Floats) -> tuple[Floats, Floats]:
+    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
         shares = np.exp(scores - scores.max(0))
         shares /= shares.sum(0)
         return (self.targets - shares) * self.weights, shares * (1 - shares) * self.weights

@@ -63,7 +63,7 @@ class Layout:
         self.tables: list[tuple[Feature, list[Band]]] = []
         stumps: dict[str, dict[Term, ValueSet]] = {}
         for term in card.children(None):
-            if card.is_last(term) and isinstance(test := conditions[term], In):
+            if card.is_childless(term) and isinstance(test := conditions[term], In):
                 stumps.setdefault(test.feature, {})[term] = test.values
             else:
                 self.trees.append(term)
@@ -121,7 +121,7 @@ class Layout:
             leaves = np.argmax(masks, 0)
             shares = np.bincount(leaves, weights, len(masks))[:, None]
             base -= (mean := (shares * scores).sum(0))
-            tree = filled(nodes, scores, totals_by(leaves, len(masks), rows).to_stats())
+            tree = with_leaves(nodes, scores, totals_by(leaves, len(masks), rows).to_stats())
             if len(tree.nodes) > 1:
                 trees.append((np.float32((shares * (scores - mean) ** 2).sum()), tree))
         if len(base) > 1:
@@ -194,7 +194,7 @@ def _table(feature: Feature, bands: Sequence[Band]) -> tuple[LinkedNode, list[Ma
     return root, [band.rows for band in bands]
 
 
-def filled(nodes: Sequence[Node], scores: Floats, stats: Sequence[Stats]) -> Tree:
+def with_leaves(nodes: Sequence[Node], scores: Floats, stats: Sequence[Stats]) -> Tree:
     """The tree with these scores and statistics on its leaves. Equal neighbours are joined."""
     done: list[LinkedNode] = []
     leaves = [*zip(scores.tolist(), stats)]

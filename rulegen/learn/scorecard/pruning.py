@@ -13,12 +13,20 @@ from rulegen.ir.conditions import Condition, any_of
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Growth
 from rulegen.ir.tree import Tree
-from rulegen.learn.decisions import DECIDING
+from rulegen.learn.decisions import decision_options, goal_of, with_positive
+from rulegen.learn.leaves import with_decision_step
 from rulegen.learn.scorecard.bins import Test, ranked
 from rulegen.learn.scorecard.losses import loss_of
-from rulegen.learn.scorecard.points import filled
+from rulegen.learn.scorecard.points import with_leaves
 from rulegen.learn.scorecard.search import Card, Limits, Term
-from rulegen.learn.scorecard.trainer import DEPTH, LARGEST_BUDGET, TREES_ONLY, passing, within
+from rulegen.learn.scorecard.trainer import (
+    DEPTH,
+    LARGEST_BUDGET,
+    TREES_ONLY,
+    model_within,
+    rows_passing,
+    with_additive_decision,
+)
 from rulegen.options import TrainOptions, flag
 from rulegen.runtime.metrics import totals_by
 from rulegen.runtime.routing import leaf_ranks_by_tree
@@ -39,11 +47,30 @@ def check_pruning_options(model: Model, options: TrainOptions) -> None:
         raise RulegenError(
             f"{given[0]} is for a single tree, and this model adds up several. Use --max-tests."
         )
-    if all(options.get(name) is None for name in ("max_tests", "prune", "positive", *DECIDING)):
+    if options["max_tests"] is None and options["prune"] is None and not decision_options(options):
         raise RulegenError("This model adds up several trees. Give its size with --max-tests.")
 
 
-def prune_scorecard(model: Model, max_tests: int | None, rows: LabelledRows | None) -> Model:
+def prune_additive(model: Model, options: TrainOptions, rows: LabelledRows | None) -> Model:
+    """Count again, cut to the budget of tests, and set the decision, as the options ask."""
+    if rows and (model.origin.stale_counts or options["prune"] == "none"):
+        model = _recounted(model, rows)
+    model = _within_tests(model, options["max_tests"], rows)
+    if not decision_options(options):
+        return model
+    if rows is None and (options["flag_rate"] or options["class_weight"] == "balanced"):
+        option = "--flag-rate" if options["flag_rate"] else "--class-weight balanced"
+        raise RulegenError(f"For a model of several trees, {option} needs the rows. Give --data.")
+    count = len(model.classes)
+    totals = rows.class_totals[:count] if rows else np.ones(count)
+    goal = goal_of(options, model.classes, totals, model.decision)
+    model = with_additive_decision(with_positive(model, goal), goal, rows)
+    return with_decision_step(model, goal).with_origin(
+        score=None, latest_score=None, imitation=None
+    )
+
+
+def _within_tests(model: Model, max_tests: int | None, rows: LabelledRows | None) -> Model:
     """Overrides stay, and their tests count against the budget."""
     if max_tests is None or model.n_tests <= max_tests:
         return model
@@ -53,7 +80,7 @@ def prune_scorecard(model: Model, max_tests: int | None, rows: LabelledRows | No
     step = f"pruned to {plural(max_tests, 'test')}"
     if pruned and _keeps_directions(pruned):
         return pruned.with_step(f"{step} and refitted")
-    pruned = _merged(recounted_trees(model, rows) if rows else model, budget)
+    pruned = _merged(_recounted(model, rows) if rows else model, budget)
     return pruned.with_step(step)
 
 
@@ -95,20 +122,24 @@ def _refitted(model: Model, budget: int, rows: LabelledRows) -> Model:
                 if at < len(node.conditions):
                     parent, side = term(node.conditions[at], parent, side), False
                 places[child] = parent, at < len(node.conditions)
-    truths = (passing(model, condition, rows).astype(np.int32) for condition in conditions.values())
+    truths = (
+        rows_passing(model, condition, rows).astype(np.int32) for condition in conditions.values()
+    )
     columns = [ranked(Column("", "boolean", truth, (False, True))) for truth in truths]
     card = Card(columns, loss_of(rows), Limits(DEPTH))
     card.set_terms([*conditions], np.pad(card.coefficients, ((0, len(conditions)), (0, 0))))
-    return within(budget, card, conditions, model.replace(score_offset=0.0, score_scale=1.0), rows)
+    return model_within(
+        budget, card, conditions, model.replace(score_offset=0.0, score_scale=1.0), rows
+    )
 
 
-def recounted_trees(model: Model, rows: LabelledRows) -> Model:
+def _recounted(model: Model, rows: LabelledRows) -> Model:
     trees, first = [], 0
     for tree, ranks in zip(model.trees, leaf_ranks_by_tree(model, rows.frame)):
         stats = totals_by(ranks - first, len(tree.leaves), rows).to_stats()
         if model.classes:
             stats = [replace(one, weights=one.weights[: len(model.classes)]) for one in stats]
-        trees.append(filled(tree.nodes, np.array([n.scores for n in tree.leaf_nodes]), stats))
+        trees.append(with_leaves(tree.nodes, np.array([n.scores for n in tree.leaf_nodes]), stats))
         first += len(tree.leaves)
     return model.replace(trees=tuple(trees)).with_origin(stale_counts=False)
 
@@ -167,4 +198,4 @@ def _cheapest_merge(tree: Tree, whole: bool) -> tuple[float, Tree]:
     at = min(costs, key=costs.__getitem__)
     mean = np.average(scores[at : at + 2], 0, weights[at : at + 2])
     scores[at : at + 2] = np.rint(mean) + 0.0 if whole else [float(f"{x:.6g}") for x in mean]
-    return costs[at], filled(tree.nodes, scores, stats)
+    return costs[at], with_leaves(tree.nodes, scores, stats)

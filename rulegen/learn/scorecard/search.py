@@ -30,13 +30,13 @@ NESTED_COST = 3.0
 NESTED_SHARE = 0.8
 LEAST_GAIN = 0.5
 # The search adds this share more terms than are wanted.
-SPARE = 0.25
+SPARE_SHARE = 0.25
 # A cut may move to any round value between this quantile of its likelihood and the opposite one.
-TAIL = 0.1
+TAIL_QUANTILE = 0.1
 # The gain for which a category changes sides, or a new term's cut moves without waiting.
-SHARP = 8.0
+SHARP_GAIN = 8.0
 # While the terms are still changing, fitting stops at a step that promises less than this gain.
-ROUGHLY = 20.0
+ROUGH_TOLERANCE = 20.0
 _BLOCK = 2048
 
 
@@ -88,10 +88,10 @@ class Card:
     def children(self, parent: Term | None, side: bool = True) -> list[Term]:
         return [term for term in self.terms if term.parent is parent and term.side == side]
 
-    def is_last(self, term: Term) -> bool:
+    def is_childless(self, term: Term) -> bool:
         return not any(other.parent is term for other in self.terms)
 
-    def _line(self, term: Term) -> Floats:
+    def _basis_line(self, term: Term) -> Floats:
         """Route the rows through a term, and give its line of the basis."""
         parent, weights = term.parent, self.loss.weights
         term.passed = term.test.passes[self.columns[term.test.column].ranks]
@@ -105,19 +105,19 @@ class Card:
         self.terms, self.coefficients = list(terms), coefficients
         self.basis = np.ones((1 + len(terms), len(self.loss.weights)))
         for line, term in enumerate(terms, 1):
-            self.basis[line] = self._line(term)
+            self.basis[line] = self._basis_line(term)
         self.fit()
 
     def reroute(self, term: Term) -> None:
         """Follow a change to a term's test."""
         for line, other in enumerate(self.terms, 1):
             if term in other.path:
-                self.basis[line] = self._line(other)
+                self.basis[line] = self._basis_line(other)
         self.scores = self.coefficients.T @ self.basis
 
     def add(self, term: Term) -> None:
         self.terms.append(term)
-        self.basis = np.vstack([self.basis, self._line(term)])
+        self.basis = np.vstack([self.basis, self._basis_line(term)])
         self.coefficients = np.vstack([self.coefficients, np.zeros_like(self.coefficients[0])])
 
     def drop(self, term: Term) -> None:
@@ -146,7 +146,7 @@ class Card:
 
         current = objective(self.coefficients, scores)
         for _ in range(50):
-            residuals, curvature = loss.slopes(scores)
+            residuals, curvature = loss.derivatives(scores)
             hessians = np.array([_weighted_products(basis, line) for line in curvature])
             self.covariances = np.linalg.inv(hessians + np.diag(ridge[:, 0]))
             slope = basis @ residuals.T - ridge * self.coefficients
@@ -178,7 +178,7 @@ class Card:
         merits = {
             term: round(gain * (NESTED_SHARE if term.parent else 1) - term.cost, 6)
             for term, gain in zip(self.terms, gains.tolist())
-            if self.is_last(term) and (among is None or term in among)
+            if self.is_childless(term) and (among is None or term in among)
         }
         return min(reversed(merits), key=merits.__getitem__)
 
@@ -212,7 +212,7 @@ def _weighted_products(basis: Floats, weights: Floats) -> Floats:
 
 def with_spare(size: int) -> int:
     """How many terms to grow before cutting back, since later ones often replace earlier ones."""
-    return size + math.ceil(SPARE * size)
+    return size + math.ceil(SPARE_SHARE * size)
 
 
 def grow(card: Card, size: int) -> Iterator[None]:
@@ -222,10 +222,10 @@ def grow(card: Card, size: int) -> Iterator[None]:
         if len(card.terms) >= size or (term := best_term(card)) is None:
             return
         card.add(term)
-        card.fit(ROUGHLY)
+        card.fit(ROUGH_TOLERANCE)
         # Where the cut is sharp, later terms would be spent on mending a coarse one.
-        if term in card.terms and _refine(card, term, SHARP):
-            card.fit(ROUGHLY)
+        if term in card.terms and _refine(card, term, SHARP_GAIN):
+            card.fit(ROUGH_TOLERANCE)
         yield
 
 
@@ -235,14 +235,14 @@ def cut_back(card: Card, size: int) -> None:
     if len(card.terms) > size:
         while len(card.terms) > size:
             card.drop(card.weakest())
-            card.fit(ROUGHLY)
+            card.fit(ROUGH_TOLERANCE)
         refine(card)
 
 
 def best_term(card: Card) -> Term | None:
     """The test of greatest second-order gain, on all rows or under any leaf that may be split."""
     binned, outputs = card.binned, len(card.scores)
-    residuals, curvature = card.loss.slopes(card.scores)
+    residuals, curvature = card.loss.derivatives(card.scores)
     noise = card.loss.noise(card.scores)
     counted = [card.loss.counts[None]] if card.limits.least_rows > 1 else []
     values = np.concatenate([residuals, curvature, *counted])
@@ -259,7 +259,7 @@ def best_term(card: Card) -> Term | None:
 
     orders, costs = _scan_orders(binned, histograms, outputs, noise)
     scanned = np.take_along_axis(histograms, orders[:, None], 2)
-    left = _running(binned, scanned)
+    left = _running_totals(binned, scanned)
     total = left[..., binned.last]
     slope, weight = left[:, :outputs], left[:, outputs : 2 * outputs]
     whole_weight = total[:, outputs : 2 * outputs]
@@ -272,7 +272,7 @@ def best_term(card: Card) -> Term | None:
         allowed &= np.minimum(left[:, -1], total[:, -1] - left[:, -1]) >= card.limits.least_rows
 
     # A test of all rows is judged by what the other terms cannot already express.
-    shared = _running(binned, np.array(overlaps)[:, outputs : 2 * outputs][..., orders[0]])
+    shared = _running_totals(binned, np.array(overlaps)[:, outputs : 2 * outputs][..., orders[0]])
     shared = shared.transpose(1, 0, 2)
     novel = np.minimum(weight[0] - (shared * (card.covariances @ shared)).sum(1), spread[0])
     spread[0] = np.maximum(novel, 0.1 * spread[0])
@@ -310,14 +310,14 @@ def _repeats(card: Card, term: Term, other: Term) -> bool:
 
 
 def _may_split(card: Card, parent: Term | None, side: bool) -> bool:
-    """A test of a column with a direction stays last, so its own sign keeps the direction."""
+    """A test of a constrained column gets no children, so its own sign keeps the constraint."""
     if parent is None:
         return True
     free = not (card.columns[parent.test.column].direction or card.children(parent, side))
     return free and len(parent.path) < card.limits.depth
 
 
-def _running(binned: BinnedRows, scanned: Floats) -> Floats:
+def _running_totals(binned: BinnedRows, scanned: Floats) -> Floats:
     """Running totals that start again with each scan."""
     sums = scanned.cumsum(-1)
     running: Floats = sums - (sums - scanned)[..., binned.scan_starts][..., binned.scan]
@@ -385,7 +385,7 @@ def _refine(card: Card, term: Term, least_gain: float = 0) -> bool:
     column, old = card.columns[term.test.column], term.test
     counts, losses = _passing_losses(card, term)
     if not column.ordered:
-        moved = old.passes ^ (2 * np.where(old.passes, losses, -losses) > SHARP)
+        moved = old.passes ^ (2 * np.where(old.passes, losses, -losses) > SHARP_GAIN)
         if min(counts[moved].sum(), counts[~moved].sum()) >= card.limits.least_rows:
             term.test = Test(old.column, moved)
     elif old.passes[0] != old.passes[-2]:
@@ -430,5 +430,5 @@ def _placed_cut(
         return old
     likelihood = np.exp(best - cuts).cumsum()
     shares = np.round(likelihood / likelihood[-1], 9)
-    first, median, last = np.searchsorted(shares, (TAIL, 0.5, 1 - TAIL))
+    first, median, last = np.searchsorted(shares, (TAIL_QUANTILE, 0.5, 1 - TAIL_QUANTILE))
     return column.test_below(old.column, held[first], held[last + 1], held[median], missing)

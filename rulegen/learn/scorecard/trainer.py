@@ -108,7 +108,7 @@ class CardTrainer:
         return self.columns[term.test.column].condition(term.test)
 
     def _card_to_search(self, sample: Sample) -> Card:
-        """A sample keeps all that it can of the rare classes, and is weighted to make up for it."""
+        """A large table is sampled evenly by class, and reweighted to make up for that."""
         rows, positions = sample
         loss = loss_of(rows, self.loss)
         if positions is not None and len(positions) > _ROWS_TO_SEARCH:
@@ -133,7 +133,7 @@ class CardTrainer:
         card.set_terms(*stage)
         cut_back(card, size)
         conditions = {term: self._condition(term) for term in card.terms}
-        model = within(size, card, conditions, self.schema, sample.rows)
+        model = model_within(size, card, conditions, self.schema, sample.rows)
         return with_additive_decision(model, self.goal, sample.rows)
 
     def fold_card(self, learn: Sample, held: Sample, most: int) -> FoldCard:
@@ -150,7 +150,7 @@ class CardTrainer:
 
     def _passing(self, term: Term, sample: Sample) -> Mask:
         if sample.positions is None:
-            return passing(self.schema, self._condition(term), sample.rows)
+            return rows_passing(self.schema, self._condition(term), sample.rows)
         passed: Mask = term.test.passes[self.columns[term.test.column].ranks[sample.positions]]
         return passed
 
@@ -177,13 +177,13 @@ class CardTrainer:
         return pooled_score(parts, self.goal, f"the latest rows by {column.column.name!r}")
 
 
-def passing(schema: Model, condition: Condition, rows: LabelledRows) -> Mask:
+def rows_passing(schema: Model, condition: Condition, rows: LabelledRows) -> Mask:
     model = Model.of(schema.features, [Node((condition,)), Node(), Node()])
     passed: Mask = leaf_ranks(model, rows.frame, 1) == 0
     return passed
 
 
-def within(
+def model_within(
     budget: int, card: Card, conditions: dict[Term, Condition], schema: Model, rows: LabelledRows
 ) -> Model:
     """The card as a model, less its weakest terms if it has too many tests or too small a leaf."""
