@@ -146,3 +146,8 @@ def test_the_last_moment_of_the_year_9999(tmp_path):
 )
 def test_a_value_in_a_message_stays_with_its_keyword(option, keyword):
     assert as_keywords(f"Give {option} and retry.") == f"Give {keyword} and retry."
+
+
+def test_a_command_with_no_function_of_its_name_stays_a_command():
+    with pytest.raises(rulegen.RulegenError, match="`rulegen import` also opens"):
+        rulegen.load("rules.csv")

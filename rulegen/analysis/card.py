@@ -163,11 +163,16 @@ def card_table(model: Model, brief: bool) -> tuple[TextTable, list[str]]:
     return TextTable(headings, rows, words=True), notes
 
 
+def tests_by_column(trees: Sequence[Tree]) -> Counter[str]:
+    tests = Counter[str]()
+    for test in (test for tree in trees for test in tree.tests()):
+        tests[test.feature] += count_tests(test)
+    return tests
+
+
 def column_counts(model: Model) -> list[tuple[str, int, int]]:
     """Each column with the number of its tests and of the trees that read it, most tested first."""
-    tests = Counter[str]()
-    for test in (test for tree in model.trees for test in tree.tests()):
-        tests[test.feature] += count_tests(test)
+    tests = tests_by_column(model.trees)
     trees = Counter(name for tree in model.trees for name in tested_names(tree))
     return [(name, count, trees[name]) for name, count in tests.most_common()]
 

@@ -276,8 +276,8 @@ def diff_notes(diff: "Diff") -> Iterator[str]:
     if old != new:
         yield "The two have different assumptions."
     for subject, own, other in (("The first", old, new), ("The second", new, old)):
-        yield from (_said_of(subject, line) for line in own if line not in other)
-    yield from (_said_of("Each", line) for line in old if line in new)
+        yield from (_with_subject(subject, line) for line in own if line not in other)
+    yield from (_with_subject("Each", line) for line in old if line in new)
     if _limits_rows(diff):
         yield "The proof and the regions cover only rows that keep to every assumption."
     if diff.changes and (diff.first.answer_exprs or diff.second.answer_exprs):
@@ -291,7 +291,7 @@ def diff_notes(diff: "Diff") -> Iterator[str]:
         yield f"{lead} where {where}."
 
 
-def _said_of(subject: str, assumption: str) -> str:
+def _with_subject(subject: str, assumption: str) -> str:
     return f"{subject} assumes{assumption.removeprefix('Assumes')}"
 
 

@@ -112,9 +112,10 @@ class _TreeLinter:
                 solver.push(step.condition, step.holds)
             conditions, node = self.nodes[split].conditions, self.nodes[child]
             if arm == len(conditions):
+                may_answer = node.conditions or node.scores or node.answer is not None
                 if is_gap(node):
                     yield from self._holes(split)
-                elif self._is_answer(node) and solver.has_rows() is False:
+                elif may_answer and solver.has_rows() is False:
                     yield self._dead_else(split, child)
                 elif node.conditions:
                     waiting.append((child, 0, child + 1, len(steps), None))
@@ -129,10 +130,6 @@ class _TreeLinter:
             elif is_dead and not is_gap(node):
                 yield self._dead(split, conditions[arm], condition, child)
         solver.rewind(base)
-
-    @staticmethod
-    def _is_answer(node: Node) -> bool:
-        return bool(node.conditions or node.scores) or node.answer is not None
 
     def _dead_else(self, split: int, child: int) -> Fault:
         message = "No row is left for this last branch."
@@ -153,13 +150,13 @@ class _TreeLinter:
             severity: Severity = "note" if self._same_answer(child, rest) else "error"
             return fault(severity, f"This arm's condition is never true{assumed}.")
         causes = self._causes(condition, child)
-        hiders = [step.child for step in causes if not step.holds]
-        if not hiders:
+        earlier = [step.child for step in causes if not step.holds]
+        if not earlier:
             outer = self._arms([step.child for step in causes])
             return fault("error", f"This arm is never reached: it contradicts {outer}, around it.")
-        hidden = f"This arm is never reached: its rows are taken by {self._arms(hiders)}"
-        if all(self._same_answer(hider, child) for hider in hiders):
-            removable = all(self._same_answer(hider, child, spelt=True) for hider in hiders)
+        hidden = f"This arm is never reached: its rows are taken by {self._arms(earlier)}"
+        if all(self._same_answer(arm, child) for arm in earlier):
+            removable = all(self._same_answer(arm, child, spelt=True) for arm in earlier)
             return fault("note", f"{hidden}, with the same answer.", removable)
         return fault("error", f"{hidden}, with a different answer.")
 
@@ -177,15 +174,15 @@ class _TreeLinter:
         near = [s for s in self.steps if truth_in_box(s.condition, scratch.box) is not s.holds]
         scratch.rewind(1)
         outer = [step for step in near if step.holds]
-        hiders = [step for step in near if not step.holds]
-        alike = [step for step in hiders if self._same_answer(step.child, child)]
-        for steps in (outer, outer + alike, outer + hiders):
+        earlier = [step for step in near if not step.holds]
+        alike = [step for step in earlier if self._same_answer(step.child, child)]
+        for steps in (outer, outer + alike, outer + earlier):
             if self._rule_out(condition, steps):
                 return self._needed(condition, steps)
         return near
 
     def _needed(self, condition: Condition, steps: list[_Step]) -> list[_Step]:
-        """Take the first step that completes the proof, and start again with that one given."""
+        """The steps that the proof needs. Each round bisects for the first that completes it."""
         needed: list[_Step] = []
         while steps and not self._rule_out(condition, needed):
             low, high = 0, len(steps) - 1

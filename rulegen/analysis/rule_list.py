@@ -91,6 +91,7 @@ def rule_list(shown: Model, source: Model, output: str = "label") -> RuleList:
     if is_ordered(tree):
         return RuleList(model, overrides, rules, [], focus, is_first_match(tree))
 
+    # Training rows by answer. Rules that share their counts add them once.
     sizes = Counter[Answer | None]()
     for line in rules:
         own = tree.nodes[line.leaf].stats
@@ -110,11 +111,11 @@ def rule_list(shown: Model, source: Model, output: str = "label") -> RuleList:
         return sizes[node.answer], place, -_rows(node.stats)
 
     rules.sort(key=risk)
-    commonest = max(sizes, key=sizes.__getitem__, default=None)
-    if output != "label" or not model.classes or len(sizes) < 2 or not sizes[commonest]:
-        commonest = None
-    rest = [line for line in rules if commonest is not None and line.node.answer == commonest]
-    others = [line for line in rules if line.node.answer != commonest] if rest else rules
+    commonest, size = sizes.most_common(1)[0] if len(sizes) > 1 else (None, 0)
+    if commonest is None or not (size and model.classes and output == "label"):
+        return RuleList(model, overrides, rules, [], focus, False)
+    rest = [line for line in rules if line.node.answer == commonest]
+    others = [line for line in rules if line.node.answer != commonest]
     return RuleList(model, overrides, others, rest, focus, False)
 
 

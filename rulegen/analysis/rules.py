@@ -37,7 +37,9 @@ except ImportError:
     from hashlib import blake2s
 
 # A condition with more alternatives than this is shorter in its nested form.
-MOST_ALTERNATIVES = 8
+_MOST_ALTERNATIVES = 8
+# A late arm of a long CASE overlaps too many earlier ones to spell them all out.
+MOST_EXCLUSIONS = 6
 
 
 def flat_alternatives(condition: Condition) -> list[Condition]:
@@ -61,7 +63,7 @@ def _boxes(condition: Condition, within: list[Box]) -> list[Box] | None:
             boxes = None if more is None else _widest(found + more)
         else:
             boxes = _boxes(part, found)
-        if boxes is None or len(boxes) > MOST_ALTERNATIVES:
+        if boxes is None or len(boxes) > _MOST_ALTERNATIVES:
             return None
         found = boxes
     return found
@@ -73,10 +75,6 @@ def _widest(boxes: list[Box]) -> list[Box]:
         if not any(contains(other, box) for other in kept):
             kept = [other for other in kept if not contains(box, other)] + [box]
     return kept
-
-
-# A late arm of a long CASE overlaps too many earlier ones to spell them all out.
-MOST_EXCLUSIONS = 6
 
 
 class Rule(NamedTuple):
@@ -140,7 +138,8 @@ def unfused(model: Model, source: Model | None = None) -> Model:
                     empty = replace(whole, rows=0, weights=(0.0,) * len(whole.weights))
                     nodes[child] = replace(nodes[child], stats=stats or empty)
     ruled = model.with_nodes(nodes)
-    vars(ruled.tree)[leaf_boxes.__name__] = own  # Spares its cache a second walk of the tree.
+    # This fills the cache of `leaf_boxes`, which saves a second walk of the tree.
+    vars(ruled.tree)[leaf_boxes.__name__] = own
     return ruled
 
 

@@ -45,7 +45,8 @@ _FLAG = rf"(?<![\w-])--(?P<flag>[a-z][a-z-]*)(?: (?P<value>{_VALUE}))?"
 _WORDS = r"(?: [A-Z]+| --?[a-z-]+(?: [\w.]+)?)*"
 _COMMAND = rf"(?P<lead>: |`)rulegen (?P<command>[a-z]+)(?P<options>{_WORDS})(?=`|$)"
 _MENTION = f"{_QUOTED}|`(?!rulegen )[^`]*`|{_COMMAND}|{_FLAG}"
-# Filled as public functions are defined. Others' messages name `prune`, which may not be loaded.
+# Each keyword's choices, added as public functions are defined. `method` is here from the start,
+# since other functions' messages name it before `prune` is loaded.
 _choices: dict[str, set[str]] = {"method": {*get_args(PruningMethod)}}
 
 
@@ -156,6 +157,8 @@ def as_keywords(message: str) -> str:
 
 
 def _reworded(found: re.Match[str]) -> str:
+    if found["command"] == "import":  # No Python function has that name.
+        return found[0]
     if command := found["command"]:
         keywords = [_reworded(flag) for flag in re.finditer(_MENTION, found["options"])]
         return f"{found['lead']}rulegen.{command}({', '.join(['...', *keywords])})"

@@ -15,10 +15,10 @@ from rulegen.cli.options import (
     target_option,
     task_option,
 )
-from rulegen.cli.rule_files import load_rules
+from rulegen.cli.rule_files import load_rules, other_options
 from rulegen.cli.status import FOUND, UNDECIDED
 from rulegen.files import terminal_width, write_stdout
-from rulegen.options import LoadOptions, SourceOptions, given_in
+from rulegen.options import LoadOptions, SourceOptions
 from rulegen.solver.search import DEFAULT_BUDGET
 
 
@@ -62,9 +62,8 @@ def diff(before: str, after: str, form: str | None, all: bool, **options: Any) -
       rulegen diff full.json pruned.json --data credit.csv --markdown
       rulegen diff old.json new.json --database sqlite:///bank.db --table loans --id loan
     """
-    own = {k: options[k] for k in ("data", "id", "target", "task", "output", "tolerance", "budget")}
     first, second = load_rules(before, options), load_rules(after, options)
-    result = rulegen.diff(first, second, **own, **given_in(SourceOptions, options))
+    result = rulegen.diff(first, second, **other_options(options))
     most = None if all else MOST_LISTED
     if form:
         write_stdout(result.json() if form == "json" else result.markdown(most))

@@ -8,10 +8,10 @@ import click
 
 import rulegen
 from rulegen.cli.options import command, options_of, target_option, task_option
-from rulegen.cli.rule_files import load_rules
+from rulegen.cli.rule_files import load_rules, other_options
 from rulegen.cli.status import FOUND
 from rulegen.files import write_stdout
-from rulegen.options import LoadOptions, SourceOptions, declarations
+from rulegen.options import LoadOptions, SourceOptions
 
 
 @command()
@@ -54,10 +54,6 @@ def evaluate(rules: str, data: Path | None, json: bool, all: bool, **options: An
       rulegen evaluate credit.json --database sqlite:///bank.db --table loans --max-drift 0.25
     """
     model = load_rules(rules, options)
-    loading = {*declarations(LoadOptions), "from_dialect"}
-    given = {
-        key: value for key, value in options.items() if key not in loading and value is not None
-    }
-    found = rulegen.evaluate(model, data, **given)
+    found = rulegen.evaluate(model, data, **other_options(options))
     write_stdout(found.json() if json else found.text(None) if all else found.text())
     sys.exit(0 if found.ok else FOUND)

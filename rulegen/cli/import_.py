@@ -77,7 +77,5 @@ def import_(
     write_rules(model, paths, options)
     size = plural(len(model.trees), "tree") if model.is_additive else plural(model.n_rules, "rule")
     logger.info(f"Imported {size} with {plural(model.n_tests, 'test')} from {source.name}.")
-    if opaque := [
-        feature.name for feature in model.features if feature.opaque and not is_derived(feature)
-    ]:
+    if opaque := [each.name for each in model.features if each.opaque and not is_derived(each)]:
         logger.info(f"Kept as SQL, which no other target can run: {listing(opaque)}.")

@@ -13,8 +13,8 @@ from rulegen.cli.options import (
     target_option,
     task_option,
 )
-from rulegen.cli.rule_files import check_inputs_kept, load_rules
-from rulegen.options import LoadOptions, ReadOptions, given_in
+from rulegen.cli.rule_files import check_inputs_kept, load_rules, other_options
+from rulegen.options import LoadOptions, ReadOptions
 
 
 @command()
@@ -45,6 +45,6 @@ def report(rules: str, path: str, against: str | None, **options: Any) -> None:
     check_inputs_kept()
     model = load_rules(rules, options)
     earlier = None if against is None else load_rules(against, options)
-    names = ("data", "target", "task", "id", "title", "dialect", "optimize", "all")
-    own = {key: options[key] for key in names}
-    rulegen.report(model, path, against=earlier, **own, **given_in(ReadOptions, options))
+    rulegen.report(
+        model, path, against=earlier, dialect=options["dialect"], **other_options(options)
+    )

@@ -11,7 +11,7 @@ from rulegen.cli.options import STANDARD_SQL
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike, write_files, write_lines
 from rulegen.ir.model import Model
-from rulegen.options import EmitOptions, LoadOptions, given_in
+from rulegen.options import EmitOptions, LoadOptions, declarations, given_in
 
 
 def source_dialect(options: Mapping[str, Any]) -> str | None:
@@ -22,6 +22,12 @@ def source_dialect(options: Mapping[str, Any]) -> str | None:
 
 def load_rules(path: PathLike, options: Mapping[str, Any]) -> Model:
     return load(path, **given_in(LoadOptions, {**options, "dialect": source_dialect(options)}))
+
+
+def other_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that were given and are not for `load_rules`: the keywords of the API's function."""
+    loading = {*declarations(LoadOptions), "from_dialect"}
+    return {key: x for key, x in options.items() if key not in loading and x is not None}
 
 
 def check_paths(paths: Sequence[Path], options: Mapping[str, Any]) -> None:

@@ -7,7 +7,7 @@ import click
 import rulegen
 from rulegen.analysis.blocks import DEFAULT_WIDTH
 from rulegen.cli.options import command, no_optimize_option, options_of, output_option
-from rulegen.cli.rule_files import load_rules
+from rulegen.cli.rule_files import load_rules, other_options
 from rulegen.files import terminal_width, write_stdout
 from rulegen.options import LoadOptions, ShowFormat
 
@@ -39,6 +39,7 @@ def show(rules: str, format: ShowFormat, shortcut: ShowFormat | None, **options:
       rulegen show credit.json
       rulegen show credit.json --format graphviz | dot -Tsvg > credit.svg
     """
-    own = {key: options[key] for key in ("output", "optimize", "all")}
-    own["width"] = terminal_width() or DEFAULT_WIDTH
-    write_stdout(rulegen.show(load_rules(rules, options), format=shortcut or format, **own))
+    model, width = load_rules(rules, options), terminal_width() or DEFAULT_WIDTH
+    write_stdout(
+        rulegen.show(model, format=shortcut or format, width=width, **other_options(options))
+    )

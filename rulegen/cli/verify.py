@@ -9,10 +9,10 @@ import click
 
 import rulegen
 from rulegen.cli.options import command, data_option, options_of, output_option
-from rulegen.cli.rule_files import load_rules
+from rulegen.cli.rule_files import load_rules, other_options
 from rulegen.cli.status import FOUND
 from rulegen.files import write_stdout
-from rulegen.options import LoadOptions, ReadOptions, given_in
+from rulegen.options import LoadOptions, ReadOptions
 
 logger = logging.getLogger("rulegen")
 
@@ -43,11 +43,10 @@ def verify(rules: str, files: tuple[str, ...], **options: Any) -> None:
     Example:
       rulegen verify credit.json credit.py credit.js credit.sql --data credit.csv
     """
-    own = {key: options[key] for key in ("data", "database", "dialect", "output", "name")}
     if Path(rules).suffix.lower() == ".sql" and not (options["dialect"] or options["from_dialect"]):
         options["from_dialect"] = _dialect_read_in(rules, files)
     model = load_rules(rules, options)
-    found = rulegen.verify(model, files, **own, **given_in(ReadOptions, options))
+    found = rulegen.verify(model, files, dialect=options["dialect"], **other_options(options))
     write_stdout(f"{found}\n")
     sys.exit(0 if found.ok else FOUND)
 

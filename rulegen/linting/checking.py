@@ -49,8 +49,8 @@ class FileCheck:
     def __init__(
         self, path: Path, text: str, scan: Scanner, ignored: set[str], constraints: Constraints
     ) -> None:
-        self._constraints = constraints
-        self.path, self.text, self._scan, self._ignored = path, text, scan, ignored
+        self.path, self.text = path, text
+        self._scan, self._ignored, self._constraints = scan, ignored, constraints
         self.checked = self.suppressed = 0
         self.skipped: list[Skipped] = []
         self._faults: list[_Located] = []
@@ -122,7 +122,7 @@ def _is_fixable(located: _Located) -> bool:
 
 
 def _innermost(faults: Iterable[_Located]) -> list[_Located]:
-    """Leave out those of a CASE that encloses another with a fault, since that cut changes it."""
+    """Faults in inner CASEs are fixed first, since that changes the text of the outer ones."""
     in_order = sorted(faults, key=lambda each: (each.rules.span.line, each.rules.span.column))
     spans = list(dict.fromkeys(each.rules.span for each in in_order))
     outer = {

@@ -1,13 +1,12 @@
 """The report's figures: the confusion matrix and feature importance."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from rulegen.analysis.card import tests_by_column
 from rulegen.errors import plural
-from rulegen.ir.conditions import count_tests
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer
 from rulegen.learn.pruning.tree_arrays import impurity_gains
@@ -81,9 +80,7 @@ class Importance(NamedTuple):
 
 def importances(shown: Model, counted: Model | None) -> list[Importance]:
     """The most important first. Shares need `counted`, the tree as it was grown with its counts."""
-    tests: Counter[str] = Counter()
-    for test in shown.tests():
-        tests[test.feature] += count_tests(test)
+    tests = tests_by_column(shown.all_trees)
     gains = impurity_gains(counted) if counted else {}
     total = sum(gains.values())
     found = [

@@ -70,7 +70,7 @@ class PassRow(NamedTuple):
 
 
 def pass_rows(optimization: Optimization, most: int | None) -> Iterator[PassRow]:
-    done = {removal.name: removal for removal in pass_summaries(optimization)}
+    done = {each.name: each for each in pass_summaries(optimization)}
     for name, function in PASSES.items():
         _, tests, rules, findings = done.get(name, PassSummary(name, 0, 0, []))
         blocks = [*finding_blocks(findings, optimization.before, most)] if findings else []
@@ -222,9 +222,9 @@ def _notes(shown: Model, found: Evaluation) -> list[str]:
 
 
 def _labels(model: Model) -> list[Answer]:
-    return (
-        [] if model.task == "regression" else [*dict.fromkeys([*model.classes, *model.answers()])]
-    )
+    if model.task == "regression":
+        return []
+    return [*dict.fromkeys([*model.classes, *model.answers()])]
 
 
 def _fingerprint(model: Model) -> str:

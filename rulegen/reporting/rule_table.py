@@ -8,6 +8,7 @@ from msgspec import Struct
 from rulegen.analysis.rule_list import describe_count
 from rulegen.analysis.rules import nodes_under_leaves
 from rulegen.ir.model import Model
+from rulegen.ir.tree import Node
 from rulegen.reporting.evaluation import Evaluation, Section, rate_wording
 from rulegen.reporting.html import percent
 from rulegen.reporting.tree_view import Badge, Palette
@@ -75,8 +76,8 @@ def rule_rows(
             x: at for at, own in nodes_under_leaves(shown, sections[0].tree).items() for x in own
         }
     lines = [(at, line) for at, section in enumerate(sections) for line in section.lines]
-    orders = [(x.node.scores or (), x.node.answer is None, x.node.answer or 0) for _, x in lines]
-    ranks = {order: rank for rank, order in enumerate(sorted({*orders}, key=_sortable))}
+    orders = [_sort_key(line.node) for _, line in lines]
+    ranks = {order: rank for rank, order in enumerate(sorted({*orders}))}
     groups, worded = [*figure_groups(found)], rate_wording(found)[1]
     for number, ((at, line), rule, order) in enumerate(zip(lines, found.rules, orders)):
         figures: list[Figure] = []
@@ -105,6 +106,7 @@ def rule_rows(
         )
 
 
-def _sortable(order: tuple[tuple[float, ...], bool, object]) -> tuple[object, ...]:
-    scores, is_gap, answer = order
-    return scores, is_gap, isinstance(answer, str), answer
+def _sort_key(node: Node) -> tuple[object, ...]:
+    """By points, or else numbers before text and gaps last."""
+    answer = node.answer or 0
+    return node.scores or (), node.answer is None, isinstance(answer, str), answer

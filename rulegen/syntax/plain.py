@@ -22,7 +22,7 @@ MARK_NOTE = (
 
 _SIGNS = {"<": "<", "<=": "≤", ">": ">", ">=": "≥"}
 _MIRRORED = {">": "<", ">=": "≤"}
-# A longer threshold is another library's, moved by a rounding error.
+# A threshold with more digits comes from another library's rounding error, and is cut short.
 _MOST_DIGITS, _DIGITS_KEPT = 12, 7
 # Up to this many categories are named, even where naming the others would be shorter.
 _FEW = 5
