@@ -23,7 +23,7 @@ from rulegen.analysis.projection import (
     leaf_outputs,
     project,
 )
-from rulegen.codegen.sql import SumWriter, indented
+from rulegen.codegen.sql_sums import SumWriter, indented
 from rulegen.db.column_types import DbColumn
 from rulegen.db.database import Record
 from rulegen.db.evaluating import LabelCounter

@@ -9,14 +9,13 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from rulegen.codegen.sql import qualified
 from rulegen.db.column_types import DbColumn
 from rulegen.db.urls import Address
 from rulegen.errors import RulegenError
 from rulegen.ir.evaluate import Row
 from rulegen.ir.schema import Kind
 from rulegen.syntax.dialects import DIALECTS
-from rulegen.syntax.sql_literals import answer, identifier
+from rulegen.syntax.sql_literals import answer, identifier, qualified
 
 if TYPE_CHECKING:
     import pyarrow

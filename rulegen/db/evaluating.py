@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulegen.analysis.projection import largest_sum, overrides_of
-from rulegen.codegen.sql import SumWriter, indented
+from rulegen.codegen.sql_sums import SumWriter, indented
 from rulegen.data.labels import (
     MOST_CLASSES,
     NO_ROW_COLUMNS,

@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from rulegen.analysis.projection import Reasons, project, project_explanation, with_answers
+from rulegen.analysis.projection import project, project_explanation, with_answers
+from rulegen.analysis.reasons import Reasons
 from rulegen.analysis.rules import rule_model, unfused
 from rulegen.codegen.sql import (
-    SumWriter,
     check_width,
-    indented,
-    nested_call,
-    qualified,
     result_names,
     result_trees,
 )
+from rulegen.codegen.sql_sums import SumWriter, indented, nested_call
 from rulegen.data.frames import convertible
 from rulegen.data.writers import writing
 from rulegen.db.column_types import DbColumn
@@ -215,7 +213,7 @@ class Prediction:
 
     def publish(self, destination: Destination) -> None:
         what, name, replace = destination
-        if self.table.source == qualified(name, self.table.sql.dialect):
+        if self.table.source == sql_literals.qualified(name, self.table.sql.dialect):
             raise DependencyError(name)  # The engine would only say that it exists, or is a table.
         if self.table.database.is_in_memory:
             raise RulegenError(

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from glob import escape
 from pathlib import Path
 
-from rulegen.codegen.sql import qualified
 from rulegen.db.column_types import DbColumn
 from rulegen.db.database import Database, QueryError
 from rulegen.db.engines.duckdb import DuckDB
@@ -18,6 +17,7 @@ from rulegen.db.location import Location
 from rulegen.db.sql_builder import SqlBuilder
 from rulegen.db.urls import parse_url
 from rulegen.errors import RulegenError, unknown
+from rulegen.syntax.sql_literals import qualified
 
 _ENGINES: dict[str, type[Database]] = {
     "sqlite": SQLite,

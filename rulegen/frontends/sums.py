@@ -20,7 +20,7 @@ from rulegen.frontends.source import GeneratedComments
 from rulegen.ir.model import Decision, Link, Model
 from rulegen.ir.outputs import TREES_PER_GROUP, apply_link, score_cutoff
 from rulegen.ir.schema import Record
-from rulegen.ir.tree import Answer, Node, Tree
+from rulegen.ir.tree import Answer, Node, Tree, constant_tree
 from rulegen.ir.validate import validate
 
 # Writes a model in the file's language, with the options that its header records.
@@ -104,7 +104,7 @@ def read_sums(text: str, name: str, language: Language, emit: Emitter) -> Model:
     width = 1 if scoring.link == "logistic" else len(scoring.classes) or 1
     blank = Model(
         (),
-        (Tree((Node(scores=(0.0,) * width),)),),
+        (constant_tree((0.0,) * width),),
         "classification" if scoring.classes else "regression",
         base_score=tuple(map(float, range(width))),
         **msgspec.structs.asdict(scoring),

@@ -30,7 +30,7 @@ from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output
 from rulegen.options import Data, ReadOptions
-from rulegen.runtime.evaluation import label_column, typed_labels
+from rulegen.runtime.evaluation import label_column, with_labels_read
 from rulegen.runtime.metrics import TRAINING_ROWS, score
 from rulegen.runtime.predictor import OutputColumn, Predictor
 from rulegen.runtime.routing import leaves_of
@@ -61,7 +61,7 @@ def measure(
         return effect
 
     with optional_scoring(demanded=bool(target)):
-        table = typed_labels(frame, label, first, options) if source_name(data) else frame
+        table = with_labels_read(frame, label, first, options, from_file=bool(source_name(data)))
         rows = read_labelled(first, table, label, task or first.task or second.task)
         if rows.task == "regression" and isinstance(typical_answer(second), str):
             raise RulegenError("The first rules answer with amounts and the second with text.")

@@ -63,17 +63,17 @@ def check_rows(name: str, rows: int) -> None:
         raise RulegenError(f"There are no rows in {name or 'the table'}. Give another table.")
 
 
-def typed_labels(
-    frame: pd.DataFrame, label: str, model: Model, options: ReadOptions
+def with_labels_read(
+    frame: pd.DataFrame, label: str, model: Model, options: ReadOptions, from_file: bool
 ) -> pd.DataFrame:
-    """Give a text file's labels the type of the model's answers.
+    """Apply --missing and --case to the labels, and give a file's the type of the model's answers.
 
     This follows the reading, since a pipe does not say beforehand whether it has the column.
     """
-    if not holds_text(text := series_of(frame, label)):
-        return frame
     feature = Feature(label, label_kind(model), tuple(map(str, model.classes)))
-    return frame.assign(**{label: text_as(feature, text, options)})
+    if holds_text(text := series_of(frame, label)) and from_file:
+        return frame.assign(**{label: text_as(feature, text, options)})
+    return to_frame(frame, [feature], missing=options.get("missing"), case=options.get("case"))
 
 
 def with_recorded_count(
@@ -93,16 +93,19 @@ def read_table(
     task: Task | None,
     columns: RowColumns,
     options: ReadOptions,
+    also: Sequence[Feature] = (),
 ) -> tuple[pd.DataFrame, LabelledRows | None]:
-    """Every row, and those with a label. The label is optional unless `target` names it."""
+    """Every row, and those with a label. The label is optional unless `target` names it.
+
+    `also` are columns to read besides those that the model tests.
+    """
     numbers = [Feature(name, "number") for name in columns if name]
-    frame = to_frame(data, [*features_of(model), *numbers], **options)
+    frame = to_frame(data, [*also, *features_of(model), *numbers], **options)
     check_rows(source_name(data), len(frame))
     label = label_column([model], target, frame.columns)
     if label is None:
         return frame, None
-    if source_name(data):
-        frame = typed_labels(frame, label, model, options)
+    frame = with_labels_read(frame, label, model, options, from_file=bool(source_name(data)))
     if not target and series_of(frame, label).isna().all():
         return frame, None
     return frame, read_labelled(model, frame, label, task, columns.weight, row_columns=columns)

@@ -18,7 +18,7 @@ from rulegen.ir.model import Assumptions, Calibrator, Model
 from rulegen.ir.outputs import apply_link, check_output, probabilities
 from rulegen.ir.retyping import with_tests
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
-from rulegen.ir.tree import Answer, Node
+from rulegen.ir.tree import Answer, Node, Vector
 from rulegen.ir.values import (
     CategorySet,
     NumberSet,
@@ -32,7 +32,7 @@ from rulegen.ir.values import (
 from rulegen.solver.examples import Value, example_row, example_value
 from rulegen.solver.path import Box
 from rulegen.solver.search import DEFAULT_BUDGET, Solver
-from rulegen.solver.sums import SumSearch, Term, Vector, bounds, rounding_error, to_term
+from rulegen.solver.sums import SumSearch, Term, bounds, rounding_error, to_term
 
 Row = dict[str, Value]
 # A region of the other columns, and the values of the column in a first row and in a second.

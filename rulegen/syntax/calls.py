@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from rulegen.ir.expr import Call, ColumnRef, Sql, Term, terms_in
+from rulegen.ir.expr import Call, ColumnRef, Sql, Term, columns_in
 from rulegen.ir.schema import Feature
 from rulegen.syntax.wording import column_name, literal
 
@@ -60,8 +60,7 @@ def call_text(
 
 def portable_sql(call: Call, dialect: str | None) -> Sql:
     """A portable call, with a text in standard SQL to name its feature."""
-    columns = sorted({term.name for term in terms_in(call) if isinstance(term, ColumnRef)})
     text = call_text(
         call, lambda name, _: column_name(Feature(name, "text")), literal, SQL_PATTERNS
     )
-    return Sql(text, dialect, tuple(columns), call, portable=True)
+    return Sql(text, dialect, tuple(sorted(columns_in(call))), call, portable=True)
