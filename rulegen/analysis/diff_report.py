@@ -33,7 +33,7 @@ from rulegen.syntax.plain import mark_notes, plain, plain_value
 from rulegen.syntax.wording import describe, describe_assumptions, describe_figure, literal
 
 if TYPE_CHECKING:
-    from rulegen.analysis.additive_diff import ScoreChanges, ScoreRange
+    from rulegen.analysis.paired_trees import ScoreChanges, ScoreRange
 
 MOST_LISTED = 10
 
