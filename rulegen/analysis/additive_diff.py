@@ -9,21 +9,12 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from random import Random
 
-from rulegen.analysis.diff import (
-    Change,
-    Differences,
-    by_leaf,
-    compares_labels,
-    kind_of,
-)
+from rulegen.analysis.diff import Change, Differences, by_leaf, compares_labels, kind_of
 from rulegen.analysis.output_bounds import OutputBounds, Ranges, ranges_of
 from rulegen.analysis.paired_trees import PairedTrees, negated, term_of
 from rulegen.analysis.paired_trees import ScoreChanges as ScoreChanges
 from rulegen.analysis.paired_trees import ScoreRange as ScoreRange
-from rulegen.analysis.projection import (
-    LeafOutput,
-    Tolerance,
-)
+from rulegen.analysis.projection import LeafOutput, Tolerance
 from rulegen.analysis.regions import region_at
 from rulegen.collector import collector_paused
 from rulegen.ir.binary import Leaf, to_binary
@@ -57,7 +48,7 @@ def compare_additive(
     return differences, comparison.score_changes()
 
 
-def direction_of(before: LeafOutput, after: LeafOutput, labels: bool) -> Hashable:
+def _direction_key(before: LeafOutput, after: LeafOutput, labels: bool) -> Hashable:
     """A key that is equal for changes in the same direction, such as two rises."""
     if labels:
         return repr(before), repr(after)
@@ -93,7 +84,7 @@ class _Comparison(PairedTrees):
         return not any((*steps[0], *steps[1]))
 
     def _search(self, sums_agree: bool) -> None:
-        old_root, new_root = (to_binary(side.policy, "label") for side in (self.old, self.new))
+        old_root, new_root = (to_binary(side.answering, "label") for side in (self.old, self.new))
         given = by_leaf(old_root, self.old.given) | by_leaf(new_root, self.new.given)
 
         def summed(old: Leaf, new: Leaf) -> tuple[bool, bool]:
@@ -115,7 +106,9 @@ class _Comparison(PairedTrees):
                 self._record()
                 continue
             if all(by_sum):
-                regions = self.search.regions(self._joint_terms, self._slack_of_sums, self._urgency)
+                regions = self.search.regions(
+                    self._joint_terms, self._slack_of_sums, self._priority
+                )
             else:
                 terms = self._old_terms if by_sum[0] else self._new_terms
                 slack = self._slack_against(given[pair[by_sum[0]]], by_sum[0])
@@ -133,7 +126,7 @@ class _Comparison(PairedTrees):
         before, after = self.old.of_row(row), self.new.of_row(row)
         if not self.alike(before, after):
             change = Change(before, after, region, self.first.schema, self.nan_flags)
-            self.found.setdefault(direction_of(before, after, self.by_label), change)
+            self.found.setdefault(_direction_key(before, after, self.by_label), change)
             self.search.budget = min(self.search.budget, _BUDGET_FOR_MORE)
 
     def _terms_of(self, model: Model) -> list[Term]:
@@ -161,7 +154,7 @@ class _Comparison(PairedTrees):
 
         return self._terms(of_old, of_new, equal=True)
 
-    def _urgency(self, term: Term) -> tuple[float, float]:
+    def _priority(self, term: Term) -> tuple[float, float]:
         """The trees that changed come first, since most regions end with them."""
         start = len(self.first.base_score) + len(self.second.base_score)
         return sum(term.high[start:]) - sum(term.low[start:]), term.spread
@@ -231,7 +224,7 @@ class _Comparison(PairedTrees):
             for old, old_lead in before
             for new, new_lead in after
             if not self.alike(old, new)
-            and direction_of(old, new, self.by_label) not in self.found
+            and _direction_key(old, new, self.by_label) not in self.found
             and (flips is None or flips(old, new))
         )
         return max(leads, default=0.0)
@@ -288,7 +281,7 @@ class _Comparison(PairedTrees):
             free, tries, patience = random.choice(columns), tries - 1, patience - 1
             old, new = (side.along(grid, point, free) for side in (self.old, self.new))
             differing = {
-                direction_of(old[at][0], new[at][0], self.by_label): at
+                _direction_key(old[at][0], new[at][0], self.by_label): at
                 for at in grid.allowed[free]
                 if not self.alike(old[at][0], new[at][0])
             }

@@ -4,12 +4,7 @@ import math
 from collections.abc import Iterator
 from functools import cache
 
-from rulegen.analysis.projection import (
-    LeafOutput,
-    leaf_outputs,
-    overrides_of,
-    result_keys,
-)
+from rulegen.analysis.projection import LeafOutput, leaf_outputs, overrides_of, result_keys
 from rulegen.ir import evaluate
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import answer_from_scores, apply_link, class_costs, class_merits, margins
@@ -27,14 +22,16 @@ class OutputBounds:
         self.model = model
         self.output = output
         # The tree whose leaves answer. In an additive model, its gaps leave the row to the sum.
-        self.policy = model
+        self.answering = model
         if model.is_additive:
             overrides = None if output == "score" else overrides_of(model)
-            self.policy = overrides or Model.of(model.features, [Node()], model.task, model.classes)
-        self.given = leaf_outputs(self.policy, "label" if output == "score" else output)
+            self.answering = overrides or Model.of(
+                model.features, [Node()], model.task, model.classes
+            )
+        self.given = leaf_outputs(self.answering, "label" if output == "score" else output)
 
     def of_row(self, row: evaluate.Row) -> LeafOutput:
-        given = self.given[evaluate.find_leaf(self.policy, row)]
+        given = self.given[evaluate.find_leaf(self.answering, row)]
         if given is not None or not self.model.is_additive:
             return given
         return self._of_sums(evaluate.scores(self.model, row))[0]
@@ -44,7 +41,7 @@ class OutputBounds:
         found: list[tuple[LeafOutput, float]] = [(None, math.inf)] * len(grid.cells[free])
         if self.model.is_additive:
             found = [*map(cache(self._of_sums), grid.sums_along(self.model, point, free))]
-        for leaf, cells in grid.leaves_along(self.policy.tree, point, free):
+        for leaf, cells in grid.leaves_along(self.answering.tree, point, free):
             for at in () if self.given[leaf] is None else set_bits(cells):
                 found[at] = self.given[leaf], math.inf
         return found

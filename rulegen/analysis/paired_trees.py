@@ -5,18 +5,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from rulegen.analysis.diff import (
-    Change,
-    find_differences,
-    shared_assumptions,
-)
+from rulegen.analysis.diff import Change, find_differences, shared_assumptions
 from rulegen.analysis.output_bounds import keyed, label_key
-from rulegen.analysis.projection import (
-    LeafOutput,
-    Tolerance,
-    member,
-    result_keys,
-)
+from rulegen.analysis.projection import LeafOutput, Tolerance, member, result_keys
 from rulegen.ir.model import Model, limits_rows
 from rulegen.ir.tree import Answer, Node, Tree, Vector, add_scores
 from rulegen.passes.manager import LARGE_MODEL, after_runs, optimized, run_passes
@@ -59,6 +50,7 @@ class PairedTrees:
         self.first, self.second = self._optimized(first), self._optimized(second)
         self.search = SumSearch(Solver(self.assumptions, budget), budget)
         self.error = rounding_error(*(m for m in (self.first, self.second) if m.is_additive))
+        self.pairs = _pairs(self.first.trees, self.second.trees, rounds=bool(self.error))
         self.one_scale = first.is_additive and _scale(first, output) == _scale(second, output)
 
     def _optimized(self, model: Model) -> Model:
@@ -69,27 +61,6 @@ class PairedTrees:
         if limits_rows(self.assumptions):
             return after_runs(model, run_passes(model, "label"), "label")
         return optimized(model)
-
-    @cached_property
-    def pairs(self) -> list[tuple[int | None, int | None]]:
-        """Positions in the two models. Equal trees pair first, then those that are most alike."""
-        old, new = self.first.trees, self.second.trees
-        pairs = {at: at for at, both in enumerate(zip(old, new)) if _are_equal(*both)}
-        likenesses: list[Callable[[Tree], Hashable]] = [_content, _shape, _columns]
-        for likeness in likenesses:
-            taken, waiting = set(pairs.values()), defaultdict(list)
-            for at in reversed(range(len(new))):
-                if at not in taken:
-                    waiting[likeness(new[at])].append(at)
-            for at, tree in enumerate(old):
-                if at not in pairs and (partners := waiting.get(likeness(tree))):
-                    pairs[at] = partners.pop()
-            in_place = len(old) == len(new) and all(a == b for a, b in pairs.items())
-            if likeness is _content and self.error and in_place:
-                # Sums that round can be proved equal only if they are added in the same order.
-                return [(at, at) for at in range(len(old))]
-        added = sorted(set(range(len(new))) - set(pairs.values()))
-        return [*((at, pairs.get(at)) for at in range(len(old))), *((None, at) for at in added)]
 
     def _terms(
         self, of_old: Callable[[Vector], Vector], of_new: Callable[[Vector], Vector], equal: bool
@@ -206,6 +177,28 @@ class PairedTrees:
             highest = min(rise + self.error, limits[1][at])
             label = result_keys(model, "score")[at] if width > 1 else None
             yield ScoreRange(label, lowest, highest, falls_so and rises_so)
+
+
+def _pairs(
+    old: Sequence[Tree], new: Sequence[Tree], rounds: bool
+) -> list[tuple[int | None, int | None]]:
+    """Positions in the two models. Equal trees pair first, then those that are most alike."""
+    pairs = {at: at for at, both in enumerate(zip(old, new)) if _are_equal(*both)}
+    likenesses: list[Callable[[Tree], Hashable]] = [_content, _shape, _columns]
+    for likeness in likenesses:
+        taken, waiting = set(pairs.values()), defaultdict(list)
+        for at in reversed(range(len(new))):
+            if at not in taken:
+                waiting[likeness(new[at])].append(at)
+        for at, tree in enumerate(old):
+            if at not in pairs and (partners := waiting.get(likeness(tree))):
+                pairs[at] = partners.pop()
+        in_place = len(old) == len(new) and all(a == b for a, b in pairs.items())
+        if likeness is _content and rounds and in_place:
+            # Sums that round can be proved equal only if they are added in the same order.
+            return [(at, at) for at in range(len(old))]
+    added = sorted(set(range(len(new))) - set(pairs.values()))
+    return [*((at, pairs.get(at)) for at in range(len(old))), *((None, at) for at in added)]
 
 
 def _scale(model: Model, output: str) -> tuple[object, ...]:

@@ -6,13 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
-from rulegen.analysis.projection import (
-    leaf_results,
-    member,
-    overrides_of,
-    parts_of,
-    result_keys,
-)
+from rulegen.analysis.projection import leaf_results, member, overrides_of, parts_of, result_keys
 from rulegen.codegen.functions import FunctionPrinter, numbered, sum_variables
 from rulegen.codegen.lowering import lower
 from rulegen.codegen.sums import Checkpoint, Sums

@@ -3,13 +3,7 @@
 import itertools
 import re
 
-from rulegen.analysis.projection import (
-    LeafValues,
-    column_names,
-    project,
-    result_keys,
-    with_answers,
-)
+from rulegen.analysis.projection import LeafValues, column_names, project, result_keys, with_answers
 from rulegen.codegen.emit_options import DEFAULTS, column_types, recorded
 from rulegen.codegen.functions import PLAIN_NAME
 from rulegen.codegen.sql_cases import Arm, case_arms, printer_for

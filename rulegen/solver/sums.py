@@ -208,12 +208,13 @@ class SumSearch:
         self,
         terms: Sequence[Term],
         slack: Callable[[Sequence[Term]], float],
-        urgency: Callable[[Term], Any] = attrgetter("spread"),
+        priority: Callable[[Term], Any] = attrgetter("spread"),
     ) -> Iterator[Sequence[Term]]:
         """Each region where every term is a leaf and `slack` is positive, the likeliest first.
 
-        Where `slack` is not positive, it must not be so in any part of that region. The most
-        urgent term is split first. The solver is at the region while the caller has it.
+        `slack` bounds what is sought: a region where it is not positive is skipped, with all its
+        parts. The term with the highest priority is split first. The solver is at each region
+        while the caller has it.
         """
         solver = self.solver
         start = len(solver.steps)
@@ -236,7 +237,7 @@ class SumSearch:
                     self.gave_up = True
                     return
                 else:
-                    widest = max(splits, key=urgency)
+                    widest = max(splits, key=priority)
                     ways = sorted(
                         self._branches(terms, widest.condition), key=lambda w: slack(w[0])
                     )
