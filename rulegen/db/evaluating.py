@@ -83,7 +83,7 @@ class LabelCounter:
         described: RowColumns = NO_ROW_COLUMNS,
     ) -> None:
         self.table, self.label = table, label
-        self.model, self.last = models[0], models[-1]
+        self.model, self.models = models[0], models
         self.task: Task | None = None
         self.classes, self.kind, sql = self.model.classes, label_kind(self.model), table.sql
         self.typed = TypedSource(table, models, (label, *described))
@@ -134,7 +134,7 @@ class LabelCounter:
         if len(found) > MOST_CLASSES:
             check_label_size(self.label, self._query({}, "count(DISTINCT y)")[0][0], 0)
         own: Sequence[Answer] = self.model.classes or sorted({*self.model.answers()})
-        self.classes = tuple(dict.fromkeys([*own, *sorted(found), *self.last.classes]))
+        self.classes = tuple(dict.fromkeys([*own, *sorted(found), *self.models[-1].classes]))
 
     def by_leaf(self, tree: Model) -> LeafCounts:
         keys, rows, weights, totals = self._groups([self.typed.leaf_position(tree)])

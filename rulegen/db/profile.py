@@ -32,9 +32,9 @@ _TIME_QUANTILES = 600
 MOST_BINS = 10_000
 _SAMPLED_FOR_A_BIN = 200
 _LEAST_SAMPLED = 10_000
-# No seed of the folds, so that the sample has nothing to do with them.
+# Folds never have this seed, so the sample is independent of them.
 _SAMPLE_SEED = -1
-# A sample this much short of its expected distinct rows is not so by chance.
+# With less than this share of the distinct rows expected, a sample shows that rows repeat.
 _DISTINCT_SHARE = 0.95
 
 

@@ -28,7 +28,7 @@ from rulegen.options import EmitOptions, with_defaults
 from rulegen.runtime.metrics import Floats, Ints, Mask
 
 _GRID_CELLS_A_BIN = 4
-# So few rows are dealt out in turn, since chance could leave a fold with none.
+# Up to this many rows go to the folds in turn, since chance could leave a fold with none.
 _FEW_ROWS = 100
 _PIECES = 16
 # The slot of a row whose node is not being counted. It stays negative with one added.

@@ -54,7 +54,7 @@ _TYPICAL_NODES = 256
 _LEAST_ROWS_A_BIN = 3
 BINS = 256
 FOLDS = 5
-# Past this many rows, one hold-out judges as well as folds do, and depth needs a limit.
+# Past this many rows, one hold-out chooses alpha as well as folds do, and depth needs a limit.
 LARGE_TABLE = 50_000
 LARGE_HOLDOUT = 0.2
 LARGE_DEPTH = 10

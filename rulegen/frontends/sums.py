@@ -58,7 +58,7 @@ class Leaf(NamedTuple):
 
 
 class Branches(NamedTuple):
-    """A tree with a branch for each term, and one for any overrides. It answers with `leaves`."""
+    """One tree with a branch for each term and for any overrides. Its answers index `leaves`."""
 
     model: Model
     leaves: list[Leaf]

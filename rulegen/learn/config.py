@@ -31,7 +31,8 @@ _SIGNIFICANCE = 0.05
 _CATEGORY_COST = 1.0
 _LARGE_CELLS = 500_000
 _COLUMN_COST = 12.0
-# A ranking tree's leaves have this many rows, unless the class or the flag rate would fill too few.
+# A ranking tree's leaves have at least 20 rows, or fewer if that many would not let the positive
+# class fill 16 leaves, or the flagged rows 4.
 _LEAST_ROWS_FOR_RANKING = 20
 _LEAVES_FOR_THE_CLASS = 16
 _LEAVES_FOR_A_FLAG_RATE = 4

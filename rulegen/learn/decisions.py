@@ -58,7 +58,7 @@ class Goal:
     def with_likely_threshold(self) -> "Goal":
         """A guess at the flag rate's threshold, before there is a model.
 
-        It supposes that flagging a share of the rows finds its square root of the positive ones.
+        It supposes that flagging a share s of the rows finds sqrt(s) of the positive ones.
         """
         assert self.flag_rate
         threshold = min(self.rates[self.positive_at] / (2 * math.sqrt(self.flag_rate)), 0.9)

@@ -148,7 +148,7 @@ def _numbered(rows: LabelledRows, seed: int) -> Ranks:
 
 
 def _held_counts(fold: Fold, counts: Floats) -> Floats:
-    """Each count is dealt to the folds at random. Equal shares would make noise look real."""
+    """Each count is split among the folds at random. In equal shares, folds would all agree."""
     random, left = np.random.RandomState(fold.seed), counts.astype(np.int64)
     # The first few are dealt in turn, so that no fold is left empty or takes them all.
     first = left.cumsum() - left

@@ -4,6 +4,7 @@ The student learns the teacher's probabilities, not just its labels: each row is
 class, weighted by that class's probability. So any algorithm can be a student.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, cast
@@ -62,7 +63,7 @@ _SIZING = (*declarations(StoppingOptions), "alpha", "select", "prune", "confiden
 _LEAST_SHARE = 0.002
 
 
-class Teacher:
+class Teacher(ABC):
     """A model that is asked about rows. `classes` are empty if it answers with amounts.
 
     `columns` are those that it may read, if it says.
@@ -74,12 +75,12 @@ class Teacher:
     classes: tuple[Answer, ...] = ()
     decision = LIKELIEST_CLASS
 
+    @abstractmethod
     def read(self, data: Data, options: ReadOptions) -> pd.DataFrame:
         """The table as this teacher takes it."""
-        raise NotImplementedError
 
-    def ask(self, frame: pd.DataFrame) -> Predictions:
-        raise NotImplementedError
+    @abstractmethod
+    def ask(self, frame: pd.DataFrame) -> Predictions: ...
 
 
 class ModelTeacher(Teacher):
@@ -250,8 +251,7 @@ def train_student(
 ) -> Model:
     """The student of all rows. If `compared`, it records how it does on rows held out from it."""
     reading = given_in(ReadOptions, options)
-    if isinstance(data, pd.DataFrame):
-        data = data.reset_index(drop=True)
+    data = _renumbered(data)
     if options["folds"] is not None and not fold_count(options):
         raise RulegenError("With --teacher, --folds is a number. Give --id to keep rows together.")
     teacher: Teacher
@@ -282,8 +282,10 @@ def train_student(
     dataset = dataset_of(data, target, options | {"ignore": ignore, "task": "regression"}, amounts)
 
     transfer = TransferSet(teacher, frame, dataset, options["seed"])
-    taught = _for_student(options, teacher, transfer)
-    student = _recounted(train_on(transfer.of(np.arange(len(frame))), taught), dataset.rows)
+    student_options = _for_student(options, teacher, transfer)
+    student = _recounted(
+        train_on(transfer.of(np.arange(len(frame))), student_options), dataset.rows
+    )
     first, *steps = student.origin.steps
     first = f"{first.partition(' on ')[0]} on {plural(len(frame), 'row')}, imitating {teacher.name}"
     student = student.with_origin(steps=(first, *steps), score=None, latest_score=None)
@@ -296,11 +298,11 @@ def train_student(
         [fold] = fold_rows([share], replace(dataset.rows, counts=None))
         if not (len(fold.learn) and len(fold.held)):
             return student
-        tested, table = train_on(transfer.of(fold.learn), taught), data
+        tested, table = train_on(transfer.of(fold.learn), student_options), data
         method, held, weights = share.held_rows, fold.held, dataset.rows.weights
         theirs = Predictions(answers, shares)
     else:
-        table = table.reset_index(drop=True) if isinstance(table, pd.DataFrame) else table
+        table = _renumbered(table)
         names, theirs = _column_names(table, reading), teacher.ask(teacher.read(table, reading))
         method, held, weights = VALIDATION, np.arange(len(theirs.answers), dtype=np.uint32), None
     ours = _predictions(tested, to_frame(table, features_of(tested), **reading), teacher.classes)
@@ -312,6 +314,11 @@ def train_student(
         own, of_teacher = (_score(each, rows, method, student) for each in (ours, theirs))
     imitation = Imitation(teacher.name, method, _agreement(ours, theirs, held, weights), of_teacher)
     return student.with_origin(score=own, imitation=imitation)
+
+
+def _renumbered(data: Data) -> Data:
+    """A frame's index becomes each row's position, by which held-out rows are found again."""
+    return data.reset_index(drop=True) if isinstance(data, pd.DataFrame) else data
 
 
 def _column_names(data: Data, options: ReadOptions) -> Collection[str]:

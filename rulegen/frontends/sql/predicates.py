@@ -190,7 +190,7 @@ class Predicates:
         return bool(feature and feature.opaque and feature.kind == "boolean")
 
     def is_condition(self, span: TokenRange) -> bool:
-        """Whether it has been met as one or, in rulegen's own SQL, is not known to be a value."""
+        """True if it was read as a condition before. In rulegen's SQL, also if it is no value."""
         if span.text in self._known or self._is_known_flag(span.text):
             return True
         if not self.parser.generated:
