@@ -8,18 +8,17 @@ from msgspec.structs import replace
 
 from rulegen.analysis.rule_list import counted_before_overrides, has_weights, leaf_fit
 from rulegen.data.columns import features_of
-from rulegen.data.frames import column_names, source_name, to_frame
-from rulegen.data.labels import NO_ROW_COLUMNS, LabelledRows, RowColumns, read_labelled
+from rulegen.data.frames import column_names, source_name
+from rulegen.data.labels import NO_ROW_COLUMNS, LabelledRows, RowColumns
 from rulegen.ir.model import Model, Task
-from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Stats
 from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
 from rulegen.options import Data, ReadOptions
 from rulegen.runtime.evaluation import (
     LeafCounts,
     TableCounts,
-    check_rows,
     count_frame,
+    read_table,
     with_recorded_count,
 )
 from rulegen.runtime.metrics import TRAINING_ROWS
@@ -48,19 +47,9 @@ def read_report_data(
         for each in features_of(other)
     }
     columns = with_recorded_count(model, NO_ROW_COLUMNS, lambda: column_names(data, options))
-    if target is None and (model.target is None or _lacks(data, model.target, options)):
-        numbers = [Feature(name, "number") for name in columns if name]
-        frame = to_frame(data, [*features.values(), *numbers], **options)
-        check_rows(name, len(frame))
-        return ReportData(name, frame, None, columns)
     reader = model.replace(features=tuple(features.values()))
-    rows = read_labelled(reader, data, target, task, None, True, columns, **options)
-    return ReportData(name, rows.frame, rows, columns)
-
-
-def _lacks(data: Data, column: str, options: ReadOptions) -> bool:
-    names = column_names(data, options)
-    return names is not None and column not in names
+    frame, rows = read_table(reader, data, target, task, columns, options, also=reader.features)
+    return ReportData(name, frame if rows is None else rows.frame, rows, columns)
 
 
 def table_counts(model: Model, trees: list[Model], sample: ReportData | None) -> TableCounts:

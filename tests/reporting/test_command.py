@@ -168,3 +168,10 @@ def test_imported_fractions_may_be_classes(cli):
     table = ["--data", "t.csv", "--target", "y", "--task", "classification"]
     cli("report", "r.sql", "--against", "r.sql", *table, "-o", "r.html")
     assert "Accuracy on the data 75.0%" in header(Path("r.html").read_text("utf-8"))
+
+
+def test_labels_are_optional_in_a_pipe_and_may_all_be_missing(models, cli):
+    rows = pd.read_csv(CREDIT)[:50]
+    for table in (rows.drop(columns="Status"), rows.assign(Status=None)):
+        cli("report", "small.json", "--data", "-", "-o", "r.html", stdin=table.to_csv(index=False))
+        assert "There is no score on standard input" in header(Path("r.html").read_text())

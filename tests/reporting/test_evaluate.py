@@ -234,3 +234,13 @@ def test_a_product_is_not_taken_for_the_mark_of_unseen_values(tmp_path, models, 
     found = rulegen.evaluate(product, credit, target="Status")
     assert "*" in found.rules[0].when and MARK_NOTE not in found.notes
     assert MARK_NOTE in rulegen.evaluate(models["tree"], credit).notes
+
+
+@pytest.mark.parametrize(("name", "marker"), [("tree", "n/k"), ("amounts", -999)])
+def test_missing_applies_to_the_labels_of_a_frame(models, credit, name, marker):
+    model = models[name]
+    marked = credit.assign(**{model.target: credit[model.target].mask(credit.index < 500, marker)})
+    expected = rulegen.evaluate(model, credit[500:]).score.value
+    assert rulegen.evaluate(model, marked, missing=marker).score.value == pytest.approx(expected)
+    effect = rulegen.diff(model, model, data=marked, missing=marker).effect
+    assert effect.scores[0].value == pytest.approx(expected)
