@@ -11,9 +11,7 @@ from random import Random
 
 from rulegen.analysis.diff import Change, Differences, by_leaf, compares_labels, kind_of
 from rulegen.analysis.output_bounds import OutputBounds, Ranges, ranges_of
-from rulegen.analysis.paired_trees import PairedTrees, negated, term_of
-from rulegen.analysis.paired_trees import ScoreChanges as ScoreChanges
-from rulegen.analysis.paired_trees import ScoreRange as ScoreRange
+from rulegen.analysis.paired_trees import PairedTrees, ScoreChanges, negated, term_of
 from rulegen.analysis.projection import LeafOutput, Tolerance
 from rulegen.analysis.regions import region_at
 from rulegen.collector import collector_paused

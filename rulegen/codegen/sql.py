@@ -7,10 +7,7 @@ from rulegen.analysis.projection import LeafValues, column_names, project, resul
 from rulegen.codegen.emit_options import DEFAULTS, column_types, recorded
 from rulegen.codegen.functions import PLAIN_NAME
 from rulegen.codegen.sql_cases import Arm, case_arms, printer_for
-from rulegen.codegen.sql_sums import FEWER_TREES
-from rulegen.codegen.sql_sums import SumWriter as SumWriter
-from rulegen.codegen.sql_sums import indented as indented
-from rulegen.codegen.sql_sums import nested_call as nested_call
+from rulegen.codegen.sql_sums import FEWER_TREES, SumWriter, indented
 from rulegen.codegen.targets import Target
 from rulegen.codegen.templates import render
 from rulegen.errors import RulegenError
@@ -21,9 +18,8 @@ from rulegen.passes.manager import optimized
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
 from rulegen.syntax.header import header_lines
-from rulegen.syntax.sql_literals import fits_as_name
-from rulegen.syntax.sql_literals import qualified as qualified
-from rulegen.syntax.wording import find_label as find_label
+from rulegen.syntax.sql_literals import fits_as_name, qualified
+from rulegen.syntax.wording import find_label
 
 
 def result_trees(model: Model, options: EmitOptions) -> list[Model]:

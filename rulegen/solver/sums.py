@@ -14,8 +14,7 @@ from typing import Any
 from rulegen.ir.binary import feature_bits
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In
 from rulegen.ir.model import Model
-from rulegen.ir.tree import Node, Tree, add_scores
-from rulegen.ir.tree import Vector as Vector
+from rulegen.ir.tree import Node, Tree, Vector, add_scores
 from rulegen.ir.values import MAX_EXACT
 from rulegen.solver.equivalence import Verdict
 from rulegen.solver.path import Box, PathCondition, restrict, truth_in_box
