@@ -111,8 +111,8 @@ def rule_list(shown: Model, source: Model, output: str = "label") -> RuleList:
         return sizes[node.answer], place, -_rows(node.stats)
 
     rules.sort(key=risk)
-    commonest, size = sizes.most_common(1)[0] if len(sizes) > 1 else (None, 0)
-    if commonest is None or not (size and model.classes and output == "label"):
+    commonest = max(sizes, key=sizes.__getitem__) if len(sizes) > 1 else None
+    if commonest is None or not (sizes[commonest] and model.classes and output == "label"):
         return RuleList(model, overrides, rules, [], focus, False)
     rest = [line for line in rules if line.node.answer == commonest]
     others = [line for line in rules if line.node.answer != commonest]
