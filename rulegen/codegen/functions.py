@@ -28,6 +28,7 @@ from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
 from rulegen.ir.conditions import tests_of
 from rulegen.ir.derived import is_derived
+from rulegen.ir.expr import result_kind
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature, date_text
@@ -118,10 +119,14 @@ class FunctionPrinter(CodePrinter):
                 f"{options['name']!r} is taken in {self.LANGUAGE}. Give another --name."
             )
         for feature in model.used_features:
-            if feature.opaque and not is_derived(feature):
+            if (sql := feature.opaque) and not is_derived(feature):
+                # What LIKE means depends on the engine.
+                is_like = sql.call and result_kind(sql.call) == "boolean"
+                hint = " Or name the engine that it was written for, with --dialect."
                 raise RulegenError(
                     f"{self.LANGUAGE} cannot express the SQL test {feature.name}. Emit SQL, or "
                     "compute that test as a column of its own and have the rules read the column."
+                    + (hint if is_like and not sql.dialect else "")
                 )
         keys = {feature.name: renamed(feature.name, options) for feature in model.used_features}
         taken = {*self.RESERVED, options["name"]}

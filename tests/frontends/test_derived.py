@@ -286,6 +286,12 @@ def test_text_that_an_engine_treats_in_its_own_way_is_refused(test, dialect):
         rulegen.emit(text_rules(test, dialect)[1], "python")
 
 
+def test_like_without_a_dialect_asks_for_one():
+    with pytest.raises(rulegen.RulegenError, match="with --dialect"):
+        rulegen.emit(text_rules("s LIKE '%ad%'", None)[1], "python")
+    assert rulegen.emit(text_rules("s LIKE '%ad%'", "postgres")[1], "python")
+
+
 def test_a_final_sigma_is_refused_in_sql(tmp_path):
     model = read_python("def f(s):\n  return s.lower() == 'οδος'", "r.py", None, None)
     assert in_code(model, ".mjs", [{"s": "ΟΔΟΣ"}], tmp_path) == [True]
