@@ -287,7 +287,7 @@ def test_text_that_an_engine_treats_in_its_own_way_is_refused(test, dialect):
 
 
 def test_like_without_a_dialect_asks_for_one():
-    with pytest.raises(rulegen.RulegenError, match="with --dialect"):
+    with pytest.raises(rulegen.RulegenError, match="written for, with dialect="):
         rulegen.emit(text_rules("s LIKE '%ad%'", None)[1], "python")
     assert rulegen.emit(text_rules("s LIKE '%ad%'", "postgres")[1], "python")
 
