@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 from rulegen.analysis.projection import (
     LeafValues,
-    Reasons,
     column_names,
     parts_of,
     project,
     project_explanation,
     result_keys,
 )
+from rulegen.analysis.reasons import Reasons
 from rulegen.analysis.rules import rule_model
 from rulegen.data.columns import column_as, features_of, missing_in
 from rulegen.errors import plural
