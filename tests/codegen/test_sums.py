@@ -252,7 +252,8 @@ def test_a_long_sum_in_duckdb_still_raises_on_a_column_of_the_wrong_type(databas
     tree = Tree((Node((test,)), Node(scores=(0.5,)), Node(scores=(-0.5,))))
     model = ensemble([]).replace(features=(Feature("a", "text"),), trees=(tree,) * 300)
     sql = rulegen.emit(model, "sql", dialect="duckdb", optimize=False)
-    with pytest.raises(QueryError, match="wrong type"):
+    # DuckDB 1.4 refuses the comparison itself, before the guard is reached.
+    with pytest.raises(QueryError, match=r"wrong type|Could not convert string 'red'"):
         database("duckdb").evaluate(sql, {"a": "number"}, [{"a": 1.0}])
 
 
