@@ -75,10 +75,13 @@ def _sweep(
             tried += 1
             split = loss(bins, at, NONE, NONE, width, criterion)
             split += loss(bins, last, at, 0, width, criterion)
-            if split < least - tie and (
-                not direction or at == last or direction * _rise(bins, at, NONE) >= 0
-            ):
-                least, best, missing_left = split, at, False
+            better = split < least - tie
+            if direction:
+                better &= at == last or direction * _rise(bins, at, NONE) >= 0
+            # Without a branch, since the processor cannot predict where the best cut lies.
+            least = split if better else least
+            best += better * (at - best)
+            missing_left &= not better
         if missing > 0 and left + missing >= least_rows and present - left >= least_rows:
             split = loss(bins, at, NONE, 0, width, criterion)
             split += loss(bins, last, at, NONE, width, criterion)

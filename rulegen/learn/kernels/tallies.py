@@ -23,6 +23,8 @@ from rulegen.learn.kernels.layout import (
 )
 from rulegen.learn.kernels.loss import clear_bin
 
+# Looking at every one of this many ranks is quicker than finding those that have rows.
+_SHORT_SCAN = 16
 # The 32 powers of two have distinct remainders by 37.
 _BIT_AT = np.zeros(37, np.int64)
 _BIT_AT[2 ** np.arange(32) % 37] = np.arange(32)
@@ -72,7 +74,7 @@ def count_tile(frontier: Frontier, node: int, first: int, stop: int, tallies: Ta
 def collect_bins(cell: Cell, rows: Ranks, lane: int, bins: Floats, tallies: Tallies) -> int:
     """Empty one column's tallies into bins; gives the number filled."""
     size, width, seen = cell.size, cell.width, tallies.seen
-    sparse = 2 * len(rows) < size
+    sparse = size > max(2 * len(rows), _SHORT_SCAN)
     ranks = _find_ranks(cell.ranks, rows, tallies.marks, seen) if sparse else size + 1
     counts, sums = tallies.counts[lane], tallies.sums[lane]
     clear_bin(bins, 0, width)
