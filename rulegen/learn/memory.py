@@ -55,6 +55,9 @@ def divide_work(segments: Ints, columns: int, threads: int) -> tuple[int, list[t
         return 1, [(0, len(segments) * columns)]
     shares = np.linspace(0, work[-1], 4 * threads + 1)
     edges = np.interp(shares, work, np.arange(len(work)) * columns).round().astype(int)
+    # A node of two rows takes the first column that parts them, so one thread must see them all.
+    inner = segments[np.minimum(edges // columns, len(segments) - 1)]
+    edges -= edges % columns * (inner[:, END] - inner[:, START] == 2)
     return threads, list(pairwise(edges.tolist()))
 
 

@@ -20,7 +20,7 @@ from rulegen.ir.evaluate import answer
 from rulegen.ir.schema import date_text
 from rulegen.ir.serialize import encode
 from rulegen.learn.binning import number_cuts
-from rulegen.learn.memory import MemoryHistograms
+from rulegen.learn.memory import MemoryHistograms, divide_work
 from tests.strategies import SAMPLES
 from tests.tables_for_training import loss, random_table, rows_by_node
 
@@ -241,3 +241,11 @@ def test_passing_over_cuts_never_changes_the_tree(criterion, classes, least_rows
     )
     thorough = grown(frame, **options)
     assert quick.tree.nodes == thorough.tree.nodes
+
+
+def test_threads_never_share_a_node_of_two_rows():
+    segments = np.zeros((4001, 4), np.int64)
+    segments[:, 1] = 2
+    threads, jobs = divide_work(segments, 7, 2)
+    assert threads == 2 and (jobs[0][0], jobs[-1][1]) == (0, 7 * 4001)
+    assert all(start % 7 == 0 for start, _ in jobs)
