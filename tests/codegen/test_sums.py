@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from importlib.metadata import version
 
 import pytest
 import sqlglot
@@ -253,7 +254,8 @@ def test_a_long_sum_in_duckdb_still_raises_on_a_column_of_the_wrong_type(databas
     model = ensemble([]).replace(features=(Feature("a", "text"),), trees=(tree,) * 300)
     sql = rulegen.emit(model, "sql", dialect="duckdb", optimize=False)
     # DuckDB 1.4 refuses the comparison itself, before the guard is reached.
-    with pytest.raises(QueryError, match=r"wrong type|Could not convert string 'red'"):
+    is_oldest = version("duckdb").startswith("1.4.")
+    with pytest.raises(QueryError, match="convert string 'red'" if is_oldest else "wrong type"):
         database("duckdb").evaluate(sql, {"a": "number"}, [{"a": 1.0}])
 
 
