@@ -11,7 +11,7 @@ from rulegen.learn.kernels.layout import GAIN, MERIT, TIE, Columns, Floats
 from rulegen.options import AlgorithmName, PruningMethod
 from rulegen.runtime.metrics import Mask
 
-Bar = Callable[[Floats, Floats, Columns, float], Mask]
+Filter = Callable[[Floats, Floats, Columns, float], Mask]
 
 
 def _below_average_gain(found: Floats, weights: Floats, columns: Columns, rows: float) -> Mask:
@@ -22,8 +22,8 @@ def _below_average_gain(found: Floats, weights: Floats, columns: Columns, rows: 
     valid = np.isfinite(gains) & (counted | ~counted.any())
     average = np.where(valid, gains, 0).sum(1) / np.maximum(valid.sum(1), 1)
     passes = valid.any(1, keepdims=True) & (gains >= average[:, None] - 1e-3)
-    barred: Mask = ~passes | (found[:, :, MERIT] <= c45.LEAST_GAIN)
-    return barred
+    ruled_out: Mask = ~passes | (found[:, :, MERIT] <= c45.LEAST_GAIN)
+    return ruled_out
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Algorithm:
     """`criteria` and `regression_criteria` start with the default; `pruning` is the default too.
 
     An algorithm that goes `by_gain` needs only the best cut of all, so sources may skip others.
-    `barred` marks the proposals that may not be chosen, whatever their merit.
+    `ruled_out` marks the proposals that may not be chosen, whatever their merit.
     """
 
     name: AlgorithmName
@@ -41,7 +41,7 @@ class Algorithm:
     regression_criteria: tuple[str, ...]
     pruning: PruningMethod
     by_gain: bool = True
-    barred: Bar | None = None
+    ruled_out: Filter | None = None
     tie: float = TIE
     most_cuts: int = 1
     cuts_at_data: bool = False
@@ -60,7 +60,7 @@ _ALL = (
         (),
         "pessimistic",
         by_gain=False,
-        barred=_below_average_gain,
+        ruled_out=_below_average_gain,
         tie=c45.LEAST_GAIN,
         cuts_at_data=True,
     ),

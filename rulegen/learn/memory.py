@@ -105,9 +105,8 @@ class RowPartition:
         children = np.zeros((first_child[-1], SLOTS + 1), np.int64)
 
         def scratch() -> tuple[Ranks, Ints]:
-            return np.empty(self.table.ranks.shape[1], np.uint32), np.empty(
-                self.most_bins, np.int64
-            )
+            spare = np.empty(self.table.ranks.shape[1], np.uint32)
+            return spare, np.empty(self.most_bins, np.int64)
 
         def divide_rows(job: tuple[int, int]) -> None:
             given = (self.table, self.lists, self.segments, splits, first_child, children)

@@ -66,8 +66,8 @@ def to_nodes(
 
     nodes = np.empty(len(order), object)
     nodes[at_split] = _objects(map(Node, conditions[inner].tolist(), *contents(inner)))
-    firsts, codes = _distinct([*batch.totals[leaves].sums.T, values[leaves]])
-    nodes[~at_split] = _objects(map(Node, repeat(()), *contents(leaves[firsts])))[codes]
+    distinct, codes = _distinct([*batch.totals[leaves].sums.T, values[leaves]])
+    nodes[~at_split] = _objects(map(Node, repeat(()), *contents(leaves[distinct])))[codes]
     return tuple(nodes.tolist())
 
 
@@ -117,8 +117,8 @@ def _cut_conditions(splits: Splits, mappers: Sequence[BinMapper], cuts_at_data: 
     # By far the commonest case is one cut, so it is built without a Python loop.
     is_single = (np.diff(splits.bounds) == 1) & (splits.branches == 2)
     single = selected(splits, np.flatnonzero(is_single))
-    firsts, codes = _distinct([single.columns, single.missing, *single.routes.T])
-    single = selected(single, firsts)
+    distinct, codes = _distinct([single.columns, single.missing, *single.routes.T])
+    single = selected(single, distinct)
     cuts = _cuts(single, mappers, cuts_at_data).tolist()
     sets = map(NumberSet, zip(cuts), repeat(True), (single.missing == 0).tolist())
     made[is_single] = _objects(zip(map(In, names[single.columns], sets)))[codes]

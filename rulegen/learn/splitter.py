@@ -55,8 +55,8 @@ class Splitter:
         algorithm = self.params.algorithm
         proposals = self._proposals(nodes, totals.rows, passed_over is None)
         found, merits = proposals.found, proposals.found[:, :, MERIT]
-        if algorithm.barred:
-            merits[algorithm.barred(found, totals.weight, self.columns, self.table_rows)] = -np.inf
+        if ruled_out := algorithm.ruled_out:
+            merits[ruled_out(found, totals.weight, self.columns, self.table_rows)] = -np.inf
         if self.params.category_cost:
             listed = np.maximum(found[:, self.unordered, ROUTES] - 2, 0)
             cost = self.params.category_cost * listed * (losses / totals.rows)[:, None]

@@ -46,7 +46,7 @@ from rulegen.runtime.metrics import Floats, Mask, predict_groups, score
 
 # Rules that test a date are also scored on the last fifth of its values.
 _LATEST = Fold(1, 5)
-# Past this, two folds hold out enough rows to choose alpha as well as all five would.
+# Past this, two folds hold out 400,000 rows, which is plenty to choose alpha by.
 _ROWS_FOR_ALL_FOLDS = 1_000_000
 
 
