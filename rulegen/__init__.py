@@ -10,8 +10,6 @@ with collector_paused():
     from rulegen.ir.model import Model
 
 if TYPE_CHECKING:
-    from rulegen.analysis.diff import Change, Effect, Move
-    from rulegen.analysis.diff_report import Diff
     from rulegen.api.diff import diff
     from rulegen.api.evaluate import evaluate
     from rulegen.api.io import emit, from_booster, from_sklearn, load, save
@@ -22,6 +20,8 @@ if TYPE_CHECKING:
     from rulegen.api.show import show
     from rulegen.api.transform import optimize, override
     from rulegen.api.verify import verify
+    from rulegen.diffing.diff import Change, Effect, Move
+    from rulegen.diffing.diff_report import Diff
     from rulegen.estimators import RuleTreeClassifier as RuleTreeClassifier
     from rulegen.estimators import RuleTreeRegressor as RuleTreeRegressor
     from rulegen.ir.origin import Score
@@ -67,8 +67,8 @@ __all__ = [
 
 # Each is imported on first use, so that work on rules alone never waits for pandas.
 _EXPORTS = {
-    "analysis.diff": ("Change", "Effect", "Move"),
-    "analysis.diff_report": ("Diff",),
+    "diffing.diff": ("Change", "Effect", "Move"),
+    "diffing.diff_report": ("Diff",),
     "api.diff": ("diff",),
     "api.evaluate": ("evaluate",),
     "api.io": ("emit", "from_booster", "from_sklearn", "load", "save"),
@@ -95,7 +95,7 @@ def _model_html(model: Model) -> str:
 
 def _n_rules(model: Model) -> int:
     """The number of lines that `show` lists."""
-    from rulegen.analysis.rules import count_listed_rules
+    from rulegen.rules.rules import count_listed_rules
 
     return count_listed_rules(model)
 

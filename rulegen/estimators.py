@@ -16,6 +16,9 @@ from rulegen.data.dataset import prepare
 from rulegen.data.frames import to_frame
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError, import_extra
+from rulegen.execute.memory.metrics import answer_codes
+from rulegen.execute.memory.routing import leaf_ranks_by_tree, leaves_of
+from rulegen.execute.memory.scoring import class_positions, linked, scores_of
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.serialize import decode, encode
@@ -27,9 +30,6 @@ from rulegen.learn.scorecard.trainer import TREES_ONLY, check_scorecard_options
 from rulegen.learn.teacher import train_student
 from rulegen.learn.trainer import train_on
 from rulegen.options import Folds, TrainOptions, TreeOptions, declarations
-from rulegen.runtime.metrics import answer_codes
-from rulegen.runtime.routing import leaf_ranks_by_tree, leaves_of
-from rulegen.runtime.scoring import class_positions, linked, scores_of
 
 import_extra("sklearn", "sklearn")
 from sklearn import base, model_selection  # noqa: E402

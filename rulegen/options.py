@@ -31,7 +31,7 @@ ClassWeight = Literal["balanced"] | Mapping[Any, float] | None
 DialectName = Literal[
     "sqlite", "duckdb", "postgres", "mysql", "spark", "tsql", "bigquery", "snowflake"
 ]
-# Each is a module of `codegen` that defines TARGET.
+# Each is a module of `targets` that defines TARGET.
 TargetName = Literal["python", "javascript", "sql"]
 Form = Literal["expression", "select", "view", "dbt", "where"]
 Module = Literal["esm", "commonjs"]

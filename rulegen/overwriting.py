@@ -9,13 +9,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rulegen.codegen.derived import HELPER_NAMES
-from rulegen.codegen.targets import target_of
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike
 from rulegen.frontends.source import LineError, excerpt, split_lines
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.header import read_options
+from rulegen.targets.derived import HELPER_NAMES
+from rulegen.targets.targets import target_of
 
 if TYPE_CHECKING:
     from rulegen.frontends.sql.parser import Tokens

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from rulegen.analysis.projection import parts_of
 from rulegen.ir import evaluate
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Calibrator, Decision, Model
@@ -14,8 +13,9 @@ from rulegen.ir.outputs import apply_link
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.validate import validate
 from rulegen.ir.values import compare
-from tests.codegen.support import bushy
+from rulegen.rules.projection import parts_of
 from tests.strategies import FEATURES, LABELS, telling_values, trees
+from tests.targets.support import bushy
 
 # The link, the number of classes, and the number of scores.
 SHAPES = [

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from rulegen.db.table import connect
 from rulegen.errors import RulegenError
+from rulegen.execute.db.table import connect
 from rulegen.syntax.dialects import DIALECTS
 
 ENGINES = [dialect.name for dialect in DIALECTS.values() if dialect.runs]

@@ -2,15 +2,15 @@
 
 from typing import Unpack
 
-from rulegen.analysis.diff import find_differences
-from rulegen.analysis.diff_report import MOST_LISTED, Diff, diff_blocks
-from rulegen.analysis.projection import Tolerance
-from rulegen.analysis.rules import rule_model
 from rulegen.api.arguments import public
+from rulegen.diffing.diff import find_differences
+from rulegen.diffing.diff_report import MOST_LISTED, Diff, diff_blocks
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import Output, check_output
 from rulegen.options import Data, DatabaseOptions, ReadOptions, SourceOptions, given_in
+from rulegen.rules.projection import Tolerance
+from rulegen.rules.rules import rule_model
 from rulegen.solver.search import DEFAULT_BUDGET
 
 
@@ -20,7 +20,7 @@ def _diff_html(result: Diff) -> str:
     return blocks_html(diff_blocks(result, MOST_LISTED))
 
 
-# Notebooks look for this method. It is added here because analysis may not import the report.
+# Notebooks look for this method. It is added here because diffing may not import the report.
 Diff._repr_html_ = _diff_html  # type: ignore[attr-defined]
 
 
@@ -75,9 +75,9 @@ def diff(
         first, second = rule_model(first), rule_model(second)
     effect = None
     if has_rows:
-        from rulegen.db.comparing import measure_in
-        from rulegen.db.location import locate
-        from rulegen.runtime.compare import measure, with_held_out_scores
+        from rulegen.execute.db.comparing import measure_in
+        from rulegen.execute.db.location import locate
+        from rulegen.execute.memory.compare import measure, with_held_out_scores
 
         models = rule_model(first, output), rule_model(second, output)
         reading = given_in(ReadOptions, options)
@@ -87,7 +87,7 @@ def diff(
             effect = measure(models, data, id, target, task, output, alike, reading)
         effect = with_held_out_scores(effect, first, second)
     if first.is_additive or second.is_additive:
-        from rulegen.analysis.additive_diff import compare_additive
+        from rulegen.diffing.additive_diff import compare_additive
 
         found, scores = compare_additive(first, second, output, alike, budget)
     else:

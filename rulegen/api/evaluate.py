@@ -4,19 +4,19 @@ import math
 from dataclasses import replace
 from typing import Literal, Unpack
 
-from rulegen.analysis.show import as_shown
 from rulegen.api.arguments import public
 from rulegen.data.frames import as_fitted, column_names, source_name
 from rulegen.data.labels import RowColumns
-from rulegen.db.evaluating import count_in
-from rulegen.db.location import locate
 from rulegen.errors import RulegenError
+from rulegen.execute.db.evaluating import count_in
+from rulegen.execute.db.location import locate
+from rulegen.execute.memory.evaluation import count_frame, read_table, with_recorded_count
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import check_output
 from rulegen.ir.tree import Answer
 from rulegen.options import Data, ReadOptions, SourceOptions, given_in
 from rulegen.reporting.evaluation import Evaluation, Metric, evaluation_of, failures_of, sections_of
-from rulegen.runtime.evaluation import count_frame, read_table, with_recorded_count
+from rulegen.rules.show import as_shown
 
 
 @public

@@ -217,10 +217,10 @@ def emit(model: Model, to: TargetName, **options: Unpack[EmitOptions]) -> str:
         >>> "def decide(row" in rulegen.emit(golf, "python")
         True
     """
-    from rulegen.analysis.rules import rule_model
-    from rulegen.codegen.emit_options import check_emit_options
-    from rulegen.codegen.targets import find_target
     from rulegen.passes.manager import optimized
+    from rulegen.rules.rules import rule_model
+    from rulegen.targets.emit_options import check_emit_options
+    from rulegen.targets.targets import find_target
 
     options = with_defaults(EmitOptions, options)
     check_emit_options(model, options)
@@ -251,7 +251,7 @@ def save(model: Model, path: PathLike, **options: Unpack[EmitOptions]) -> None:
 
 def file_text(model: Model, path: PathLike, options: EmitOptions) -> str:
     """The text for a file, which is refused if it would replace more than rules."""
-    from rulegen.codegen.targets import target_of
+    from rulegen.targets.targets import target_of
 
     if library_of(Path(path)):
         raise RulegenError(

@@ -15,8 +15,9 @@ from rulegen.data.cleaning import warn_if_reader_matters
 from rulegen.data.dataset import Dataset
 from rulegen.data.frames import with_labels
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
-from rulegen.db.location import locate
 from rulegen.errors import RulegenError
+from rulegen.execute.db.location import locate
+from rulegen.execute.memory.metrics import TRAINING_ROWS, score
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
 from rulegen.learn.config import FOLDS_TO_SCORE, checked_options, fold_count
@@ -38,7 +39,6 @@ from rulegen.options import (
     given_in,
 )
 from rulegen.reporting.summary import warnings_about
-from rulegen.runtime.metrics import TRAINING_ROWS, score
 
 
 @public
@@ -92,7 +92,7 @@ def train(
                 f"{option} trains in memory, not inside a database. Export the table, or a sample "
                 "of it, and train on that. The model will still run in the database."
             )
-        from rulegen.db.training import train_in
+        from rulegen.learn.db.training import train_in
 
         model = train_in(location, str(target), options, validation, progress, scored)
     elif options["bins"] is not None:

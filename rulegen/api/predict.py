@@ -8,19 +8,19 @@ import pandas as pd
 
 from rulegen.api.arguments import public
 from rulegen.data.frames import as_fitted, column_names, frame_for
-from rulegen.db.location import destination_of, locate
-from rulegen.ir.derived import columns_read
-from rulegen.ir.model import Assumptions, Model, limits_rows
-from rulegen.ir.outputs import Output
-from rulegen.jit import thread_count
-from rulegen.options import Data, ReadOptions, SourceOptions, given_in
-from rulegen.runtime.predictor import (
+from rulegen.execute.db.location import destination_of, locate
+from rulegen.execute.memory.predictor import (
     AssumptionViolations,
     PredictionSummary,
     Predictor,
     predictor_of,
 )
-from rulegen.runtime.routing import Rows, expect_more, numbers_in
+from rulegen.execute.memory.routing import Rows, expect_more, numbers_in
+from rulegen.ir.derived import columns_read
+from rulegen.ir.model import Assumptions, Model, limits_rows
+from rulegen.ir.outputs import Output
+from rulegen.jit import thread_count
+from rulegen.options import Data, ReadOptions, SourceOptions, given_in
 
 logger = logging.getLogger("rulegen")
 
@@ -76,7 +76,7 @@ def predict(
     location = locate(data, options, reading)
     destination = destination_of(location, into, view, replace)
     if location:
-        from rulegen.db.predicting import predict_in
+        from rulegen.execute.db.predicting import predict_in
 
         return predict_in(model, location, output, explain, prefix, destination)
     data, reading = as_fitted(model, data, reading)

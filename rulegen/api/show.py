@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from rulegen.analysis.blocks import DEFAULT_WIDTH, as_json, as_markdown, as_text
-from rulegen.analysis.show import as_shown, plain_blocks, rules_csv, rules_json, sql_blocks
 from rulegen.api.arguments import public
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
 from rulegen.options import ShowFormat
+from rulegen.present.blocks import DEFAULT_WIDTH, as_json, as_markdown, as_text
+from rulegen.rules.show import as_shown, plain_blocks, rules_csv, rules_json, sql_blocks
 
 
 @public
@@ -47,7 +47,7 @@ def show(
         raise RulegenError(f"width must be 1 or more, not {width}.")
     shown, brief = as_shown(model, output) if optimize else model, not all
     if format in ("tree", "mermaid", "graphviz"):
-        from rulegen.analysis.diagrams import graphviz, mermaid, outline_text
+        from rulegen.rules.diagrams import graphviz, mermaid, outline_text
 
         draw = {"tree": outline_text, "mermaid": mermaid, "graphviz": graphviz}[format]
         return draw(shown, output, brief)

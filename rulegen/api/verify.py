@@ -8,9 +8,9 @@ from typing import Unpack
 from rulegen.api.arguments import public
 from rulegen.collector import collector_paused
 from rulegen.data.frames import raw_rows
-from rulegen.db.database import Database
-from rulegen.db.table import connect
 from rulegen.errors import RulegenError
+from rulegen.execute.db.database import Database
+from rulegen.execute.db.table import connect
 from rulegen.files import PathLike
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output

@@ -6,7 +6,6 @@ from typing import Any
 import click
 
 import rulegen
-from rulegen.analysis.diff_report import MOST_LISTED
 from rulegen.cli.options import (
     command,
     data_option,
@@ -17,6 +16,7 @@ from rulegen.cli.options import (
 )
 from rulegen.cli.rule_files import load_rules, other_options
 from rulegen.cli.status import FOUND, UNDECIDED
+from rulegen.diffing.diff_report import MOST_LISTED
 from rulegen.files import terminal_width, write_stdout
 from rulegen.options import LoadOptions, SourceOptions
 from rulegen.solver.search import DEFAULT_BUDGET

@@ -7,9 +7,6 @@ from typing import Any
 
 import click
 
-from rulegen.analysis.blocks import as_text
-from rulegen.analysis.lint import find_gaps
-from rulegen.analysis.optimization_report import gap_blocks, report_blocks
 from rulegen.api.transform import optimization_of, with_assumptions
 from rulegen.cli.options import command, options_of, paths_option
 from rulegen.cli.rule_files import check_paths, load_rules, source_dialect, write_rules
@@ -17,8 +14,11 @@ from rulegen.cli.status import check_status
 from rulegen.errors import RulegenError
 from rulegen.files import write_stdout
 from rulegen.ir.model import Model
+from rulegen.linting.lint import find_gaps
+from rulegen.linting.optimization_report import gap_blocks, report_blocks
 from rulegen.options import EmitOptions, LoadOptions, ReadOptions, given_in
 from rulegen.passes.manager import PASS_NAMES, after_runs
+from rulegen.present.blocks import as_text
 
 _MOST_FINDINGS_LISTED = 20
 _ABOUT_ONE_CASE = ("alias", "assume", "assume_from", "decimals", "fill_gaps")
@@ -92,7 +92,7 @@ def optimize(
     # The proved model is written as it is, without running the passes again.
     write_rules(done.after, paths, {**options, "optimize": False})
     for step in done.steps if trace else ():
-        from rulegen.analysis.diagrams import outline_text
+        from rulegen.rules.diagrams import outline_text
 
         outline = outline_text(after_runs(model, [step], output), output, brief=not all)
         write_stdout(f"After {step.name}: {outline}\n")

@@ -47,8 +47,8 @@ def predict(
       rulegen predict credit.json applicants.csv --explain -o decisions.csv
       rulegen predict credit.json --database sqlite:///bank.db --table loans --into decisions
     """
-    from rulegen.db.location import destination_of, locate
-    from rulegen.runtime.streaming import predict_to_files
+    from rulegen.execute.db.location import destination_of, locate
+    from rulegen.execute.memory.streaming import predict_to_files
 
     check_inputs_kept()
     reading = given_in(ReadOptions, options)
@@ -59,7 +59,7 @@ def predict(
     model = load_rules(rules, options)
     output, explain, prefix = options["output"], options["explain"], options["prefix"]
     if location:
-        from rulegen.db.predicting import predict_in
+        from rulegen.execute.db.predicting import predict_in
 
         predict_in(model, location, output, explain, prefix, destination, paths, raw_cells)
     else:

@@ -34,9 +34,9 @@ def check_paths(paths: Sequence[Path], options: Mapping[str, Any]) -> None:
     """Refuse, before any long work, rule files that could not be written after it."""
     if not paths and not options.get("plot"):
         return
-    from rulegen.codegen.targets import target_of
     from rulegen.overwriting import check_only_rules
     from rulegen.syntax.dialects import find_dialect
+    from rulegen.targets.targets import target_of
 
     if "sql" in [target.name for target in map(target_of, paths) if target]:
         find_dialect(options["dialect"])

@@ -5,11 +5,11 @@ from typing import Any, get_args
 import click
 
 import rulegen
-from rulegen.analysis.blocks import DEFAULT_WIDTH
 from rulegen.cli.options import command, no_optimize_option, options_of, output_option
 from rulegen.cli.rule_files import load_rules, other_options
 from rulegen.files import terminal_width, write_stdout
 from rulegen.options import LoadOptions, ShowFormat
+from rulegen.present.blocks import DEFAULT_WIDTH
 
 
 @command()

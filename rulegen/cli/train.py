@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 import rulegen
-from rulegen.analysis.blocks import DEFAULT_WIDTH
 from rulegen.cli.options import command, options_of, paths_option, plot_option
 from rulegen.cli.progress import progress_bar
 from rulegen.cli.rule_files import check_paths, write_rules, write_summary
 from rulegen.files import terminal_width, write_stdout
 from rulegen.options import EmitOptions, TrainOptions, given_in
+from rulegen.present.blocks import DEFAULT_WIDTH
 
 _MOST_RULES_SHOWN = 40
 

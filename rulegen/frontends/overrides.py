@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from rulegen.analysis.projection import overrides_of
 from rulegen.errors import RulegenError, listing, nearest, unknown
 from rulegen.frontends.assembly import is_answer
 from rulegen.frontends.sql.where import parse_open_condition, warn_of_unknown_categories
@@ -17,6 +16,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer, Node
 from rulegen.ir.values import MAX_EXACT
+from rulegen.rules.projection import overrides_of
 
 _KEYS = ("when", "answer", "reason")
 _SHAPE = "Write each override as [[override]], followed by its when, answer and reason."

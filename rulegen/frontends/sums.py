@@ -14,7 +14,6 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 from msgspec.structs import replace
 
-from rulegen.analysis.projection import has_whole_scores
 from rulegen.errors import RulegenError
 from rulegen.frontends.source import GeneratedComments
 from rulegen.ir.model import Decision, Link, Model
@@ -22,6 +21,7 @@ from rulegen.ir.outputs import TREES_PER_GROUP, apply_link, score_cutoff
 from rulegen.ir.schema import Record
 from rulegen.ir.tree import Answer, Node, Tree, constant_tree
 from rulegen.ir.validate import validate
+from rulegen.rules.projection import has_whole_scores
 
 # Writes a model in the file's language, with the options that its header records.
 Emitter = Callable[[Model, dict[str, Any]], str]

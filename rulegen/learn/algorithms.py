@@ -6,10 +6,10 @@ from types import ModuleType
 
 import numpy as np
 
+from rulegen.execute.memory.metrics import Mask
 from rulegen.learn.kernels import c45, cart, chaid, id3
 from rulegen.learn.kernels.layout import GAIN, MERIT, TIE, Columns, Floats
 from rulegen.options import AlgorithmName, PruningMethod
-from rulegen.runtime.metrics import Mask
 
 Filter = Callable[[Floats, Floats, Columns, float], Mask]
 

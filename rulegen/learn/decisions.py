@@ -10,11 +10,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError, listing, unknown
+from rulegen.execute.memory.metrics import Floats
 from rulegen.ir.model import LIKELIEST_CLASS, Decision, Model
 from rulegen.ir.outputs import class_costs
 from rulegen.ir.tree import Answer
 from rulegen.options import ClassWeight, TrainOptions, flag
-from rulegen.runtime.metrics import Floats
 from rulegen.syntax.wording import find_label
 
 # The options that move the line between classes. `positive` alone does not.

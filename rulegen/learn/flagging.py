@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from rulegen.execute.memory.metrics import Mask, NodeTotals
 from rulegen.learn.config import SMOOTHING
 from rulegen.learn.decisions import Goal
 from rulegen.learn.pruning.cost_complexity import PruningPath, best_within
 from rulegen.learn.pruning.tree_arrays import TreeArrays
-from rulegen.runtime.metrics import Mask, NodeTotals
 
 # The thresholds to try are the probabilities of the rows at these multiples of the flag rate.
 _MULTIPLES = 2.0 ** np.arange(-2, 2.1, 0.5)

@@ -9,8 +9,8 @@ import numpy as np
 
 from rulegen.data.labels import LabelledRows, subset
 from rulegen.errors import RulegenError
+from rulegen.execute.memory.metrics import Mask
 from rulegen.learn.kernels.layout import Floats, Ranks
-from rulegen.runtime.metrics import Mask
 
 
 class Period(NamedTuple):

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rulegen.execute.memory.metrics import Mask, joined
 from rulegen.learn.config import GrowthParams
 from rulegen.learn.histograms import HistogramSource
 from rulegen.learn.kernels.layout import Floats, Ints, Splits
 from rulegen.learn.splitter import Splitter
 from rulegen.learn.tree_batch import TreeBatch, joined_splits
-from rulegen.runtime.metrics import Mask, joined
 
 
 def grow(

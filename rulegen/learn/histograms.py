@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+from rulegen.execute.memory.metrics import NodeTotals
 from rulegen.ir.schema import Feature
 from rulegen.learn.kernels.layout import Floats, Histograms, Ints, SplitParams, Splits
-from rulegen.runtime.metrics import NodeTotals
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,15 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
-from rulegen.ir.model import Model
-from rulegen.ir.origin import Score
-from rulegen.ir.outputs import check_output, decide, probabilities
-from rulegen.ir.tree import Node
-from rulegen.learn.decisions import Goal, describe_decision
-from rulegen.learn.pruning.cost_complexity import FoldResult
-from rulegen.learn.pruning.methods import PruningResult
-from rulegen.learn.pruning.tree_arrays import TreeArrays, to_arrays
-from rulegen.runtime.metrics import (
+from rulegen.execute.memory.metrics import (
     Floats,
     NodeTotals,
     Predictions,
@@ -24,6 +16,14 @@ from rulegen.runtime.metrics import (
     leaf_predictions,
     score_totals,
 )
+from rulegen.ir.model import Model
+from rulegen.ir.origin import Score
+from rulegen.ir.outputs import check_output, decide, probabilities
+from rulegen.ir.tree import Node
+from rulegen.learn.decisions import Goal, describe_decision
+from rulegen.learn.pruning.cost_complexity import FoldResult
+from rulegen.learn.pruning.methods import PruningResult
+from rulegen.learn.pruning.tree_arrays import TreeArrays, to_arrays
 
 _DIGITS = 4
 _MARGIN = 0.01

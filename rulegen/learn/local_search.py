@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rulegen.execute.memory.metrics import Mask
 from rulegen.learn.config import GrowthParams
 from rulegen.learn.folds import ALL_ROWS
 from rulegen.learn.kernels.layout import Floats, Ranks, Splits
 from rulegen.learn.memory import MemoryData
 from rulegen.learn.pruning.cost_complexity import PruningPath, best_within
 from rulegen.learn.tree_batch import TreeBatch
-from rulegen.runtime.metrics import Mask
 
 _PASSES = 3
 # In mistakes: what a new split on categories must gain for each category past two.

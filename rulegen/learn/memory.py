@@ -11,6 +11,7 @@ import numpy as np
 from rulegen import jit
 from rulegen.data.dataset import Dataset
 from rulegen.data.labels import LabelledRows
+from rulegen.execute.memory.metrics import NodeTotals
 from rulegen.learn.binning import bin_columns
 from rulegen.learn.config import GrowthParams
 from rulegen.learn.folds import Fold, FoldRows, fold_rows
@@ -38,7 +39,6 @@ from rulegen.learn.kernels.layout import (
     Tallies,
 )
 from rulegen.learn.tree_batch import TreeBatch, offsets_of
-from rulegen.runtime.metrics import NodeTotals
 
 # Below this many cells, starting a thread costs more than it saves.
 _CELLS_FOR_A_THREAD = 100_000

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.collector import collector_paused
+from rulegen.execute.memory.metrics import Mask
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer, Node, Stats
@@ -21,7 +22,6 @@ from rulegen.learn.binning import data_cuts, date_cuts, number_cuts
 from rulegen.learn.histograms import BinMapper
 from rulegen.learn.kernels.layout import Floats, Ints, Splits
 from rulegen.learn.tree_batch import TreeBatch, selected
-from rulegen.runtime.metrics import Mask
 
 Conditions = tuple[Condition, ...]
 Objects = NDArray[np.object_]

@@ -13,6 +13,7 @@ from rulegen.data.dataset import Dataset
 from rulegen.data.frames import column_names
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
 from rulegen.errors import RulegenError, plural
+from rulegen.execute.memory.metrics import score
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Growth, Score
 from rulegen.ir.schema import Feature
@@ -63,7 +64,6 @@ from rulegen.options import (
     declarations,
     given_in,
 )
-from rulegen.runtime.metrics import score
 from rulegen.solver.monotonicity import check_monotonicity
 
 _DATA = "the data"

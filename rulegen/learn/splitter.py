@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rulegen import jit
+from rulegen.execute.memory.metrics import Mask, NodeTotals
 from rulegen.learn.config import GrowthParams
 from rulegen.learn.histograms import BinMapper, HistogramSource
 from rulegen.learn.kernels import choosing
@@ -23,7 +24,6 @@ from rulegen.learn.kernels.layout import (
     Splits,
 )
 from rulegen.learn.tree_batch import packed
-from rulegen.runtime.metrics import Mask, NodeTotals
 
 
 class Splitter:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from rulegen.errors import RulegenError
+from rulegen.execute.memory.metrics import Floats, Ints, Mask, NodeTotals
 from rulegen.options import StoppingOptions, declarations, flag
-from rulegen.runtime.metrics import Floats, Ints, Mask, NodeTotals
 
 _LEAST = {"max_leaves": 1, "max_nodes": 1, "min_samples_split": 2, "min_samples_leaf": 1}
 # So that a gain which is zero but for rounding counts as zero.

@@ -19,6 +19,16 @@ from rulegen.data.dataset import Dataset
 from rulegen.data.frames import as_fitted, column_names, to_frame
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled, subset
 from rulegen.errors import RulegenError, listing, plural
+from rulegen.execute.memory.metrics import (
+    Predictions,
+    answer_codes,
+    one_hot,
+    predict_rows,
+    score_totals,
+    totals_by,
+)
+from rulegen.execute.memory.predictor import Predictor
+from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.ir.model import LIKELIEST_CLASS, Model
 from rulegen.ir.origin import Imitation, Score
 from rulegen.ir.tree import Answer, Tree
@@ -38,16 +48,6 @@ from rulegen.options import (
     declarations,
     given_in,
 )
-from rulegen.runtime.metrics import (
-    Predictions,
-    answer_codes,
-    one_hot,
-    predict_rows,
-    score_totals,
-    totals_by,
-)
-from rulegen.runtime.predictor import Predictor
-from rulegen.runtime.routing import leaf_ranks_by_tree
 
 Positions = NDArray[Any]
 

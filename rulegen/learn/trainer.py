@@ -12,6 +12,7 @@ from rulegen import jit
 from rulegen.data.dataset import Dataset
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import plural
+from rulegen.execute.memory.metrics import Floats, Mask, predict_groups, score
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
 from rulegen.learn.config import (
@@ -42,7 +43,6 @@ from rulegen.learn.scorecard.trainer import train_scorecard
 from rulegen.learn.stopping import StoppingRules
 from rulegen.learn.tree_batch import TreeBatch
 from rulegen.options import AlgorithmName, TrainOptions
-from rulegen.runtime.metrics import Floats, Mask, predict_groups, score
 
 # Rules that test a date are also scored on the last fifth of its values.
 _LATEST = Fold(1, 5)

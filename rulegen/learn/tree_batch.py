@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from rulegen.execute.memory.metrics import Mask, NodeTotals
 from rulegen.learn.kernels.layout import Ints, Splits
 from rulegen.learn.pruning.tree_arrays import TreeArrays
-from rulegen.runtime.metrics import Mask, NodeTotals
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from rulegen.analysis.lint import Fault, find_faults
 from rulegen.frontends.found import FoundRules, Unread
 from rulegen.ir.serialize import decode
 from rulegen.ir.tree import Span
 from rulegen.linting.fixing import Scanner, SourceText, without_arms
+from rulegen.linting.lint import Fault, find_faults
 from rulegen.linting.monotonic import Constraints
 from rulegen.linting.project import Suppressions
 from rulegen.linting.results import LintFinding, Skipped

@@ -5,13 +5,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 
-from rulegen.analysis.relations import Relations
 from rulegen.frontends.found import FoundRules, Unread
 from rulegen.frontends.source import line_starts
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import retyped, untyped, with_tests
 from rulegen.ir.tree import Span
 from rulegen.solver.equivalence import check_equivalence
+from rulegen.solver.relations import Relations
 from rulegen.solver.search import DEFAULT_BUDGET
 
 Scanner = Callable[[str], Iterable[FoundRules | Unread]]

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Literal
 
-from rulegen.analysis.lint import Fault
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.conditions import ALWAYS, tests_of
 from rulegen.ir.evaluate import Row, answer, find_leaf
 from rulegen.ir.model import Model
+from rulegen.linting.lint import Fault
 from rulegen.solver.monotonicity import Monotonicity, check_monotonicity
 from rulegen.syntax.wording import column_name, describe_figure, describe_value
 

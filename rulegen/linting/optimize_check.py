@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from rulegen.analysis.blocks import Block
-from rulegen.analysis.lint import Fault, Gaps, find_dead_branches, find_gaps
-from rulegen.analysis.optimization_report import finding_blocks, gap_blocks
 from rulegen.errors import plural
 from rulegen.frontends.found import FoundRules, Unread
 from rulegen.frontends.source import read_text
 from rulegen.ir.model import Model
 from rulegen.linting.checking import kind_of, scanner
+from rulegen.linting.lint import Fault, Gaps, find_dead_branches, find_gaps
+from rulegen.linting.optimization_report import finding_blocks, gap_blocks
 from rulegen.linting.project import Projects, Suppressions
+from rulegen.present.blocks import Block
 
 
 class OptimizeCheck:

@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
-from rulegen.analysis.lint import Fault
 from rulegen.errors import RulegenError
 from rulegen.frontends.source import read_text, split_lines
+from rulegen.linting.lint import Fault
 from rulegen.options import DialectName
 
 Code = Literal["dead-branch", "dead-else", "hole", "not-monotonic", "skipped"]

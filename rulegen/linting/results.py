@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rulegen.analysis.blocks import as_json
-from rulegen.analysis.lint import Severity
 from rulegen.errors import plural
+from rulegen.linting.lint import Severity
+from rulegen.present.blocks import as_json
 from rulegen.syntax.wording import and_list, printable
 
 LintFormat = Literal["text", "json", "github"]

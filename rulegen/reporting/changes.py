@@ -3,16 +3,16 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple, cast
 
-from rulegen.analysis.blocks import TextTable
-from rulegen.analysis.card import override_list
-from rulegen.analysis.diff import Move
-from rulegen.analysis.diff_report import Diff, describe_ids, direction_of
-from rulegen.analysis.projection import Tolerance
-from rulegen.analysis.rules import list_rules
+from rulegen.diffing.diff import Move
+from rulegen.diffing.diff_report import Diff, describe_ids, direction_of
+from rulegen.execute.memory.compare import measure
+from rulegen.execute.memory.routing import leaves_of
+from rulegen.present.blocks import TextTable
 from rulegen.reporting.counts import ReportData
 from rulegen.reporting.rule_table import RuleRow
-from rulegen.runtime.compare import measure
-from rulegen.runtime.routing import leaves_of
+from rulegen.rules.card import override_list
+from rulegen.rules.projection import Tolerance
+from rulegen.rules.rules import list_rules
 
 
 class ChangedRows(NamedTuple):

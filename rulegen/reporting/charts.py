@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rulegen.analysis.rule_list import leaf_fit
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import plural
+from rulegen.execute.memory.metrics import Floats
+from rulegen.execute.memory.routing import answers_of
 from rulegen.ir.model import Model
 from rulegen.ir.origin import CurvePoint
 from rulegen.learn.pruning import cost_complexity
@@ -16,8 +17,7 @@ from rulegen.learn.pruning.cost_complexity import PruningPath
 from rulegen.learn.pruning.tree_arrays import to_arrays
 from rulegen.reporting.counts import RowCounts
 from rulegen.reporting.html import score_wording
-from rulegen.runtime.metrics import Floats
-from rulegen.runtime.routing import answers_of
+from rulegen.rules.rule_list import leaf_fit
 from rulegen.syntax.wording import describe_figure
 
 _ABOUT_TICKS = 6

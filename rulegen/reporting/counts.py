@@ -6,23 +6,23 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from rulegen.analysis.rule_list import counted_before_overrides, has_weights, leaf_fit
 from rulegen.data.columns import features_of
 from rulegen.data.frames import column_names, source_name
 from rulegen.data.labels import NO_ROW_COLUMNS, LabelledRows, RowColumns
-from rulegen.ir.model import Model, Task
-from rulegen.ir.tree import Stats
-from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
-from rulegen.options import Data, ReadOptions
-from rulegen.runtime.evaluation import (
+from rulegen.execute.memory.evaluation import (
     LeafCounts,
     TableCounts,
     count_frame,
     read_table,
     with_recorded_count,
 )
-from rulegen.runtime.metrics import TRAINING_ROWS
-from rulegen.runtime.routing import leaves_of
+from rulegen.execute.memory.metrics import TRAINING_ROWS
+from rulegen.execute.memory.routing import leaves_of
+from rulegen.ir.model import Model, Task
+from rulegen.ir.tree import Stats
+from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
+from rulegen.options import Data, ReadOptions
+from rulegen.rules.rule_list import counted_before_overrides, has_weights, leaf_fit
 from rulegen.solver.alignment import aligned
 
 

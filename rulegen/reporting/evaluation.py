@@ -8,9 +8,17 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from rulegen.analysis.blocks import DEFAULT_WIDTH, Block, TextTable, as_json, as_text, left_out
-from rulegen.analysis.card import card_lines, is_card, override_list, points_texts, table_of
-from rulegen.analysis.rule_list import (
+from rulegen.errors import RulegenError, plural
+from rulegen.execute.memory.evaluation import LeafCounts, TableCounts
+from rulegen.execute.memory.metrics import Band, gains, score_totals, stability_index
+from rulegen.ir.model import Model, limits_rows
+from rulegen.ir.origin import STALE_COUNTS, Score
+from rulegen.ir.tree import Answer, Stats, pool
+from rulegen.present.blocks import DEFAULT_WIDTH, Block, TextTable, as_json, as_text, left_out
+from rulegen.reporting.html import percent
+from rulegen.reporting.notebook import blocks_html
+from rulegen.rules.card import card_lines, is_card, override_list, points_texts, table_of
+from rulegen.rules.rule_list import (
     SHARED_NOTE,
     Line,
     RuleList,
@@ -21,15 +29,7 @@ from rulegen.analysis.rule_list import (
     rate_of,
     rule_list,
 )
-from rulegen.analysis.rules import counted_node, without_overrides
-from rulegen.errors import RulegenError, plural
-from rulegen.ir.model import Model, limits_rows
-from rulegen.ir.origin import STALE_COUNTS, Score
-from rulegen.ir.tree import Answer, Stats, pool
-from rulegen.reporting.html import percent
-from rulegen.reporting.notebook import blocks_html
-from rulegen.runtime.evaluation import LeafCounts, TableCounts
-from rulegen.runtime.metrics import Band, gains, score_totals, stability_index
+from rulegen.rules.rules import counted_node, without_overrides
 from rulegen.syntax.plain import MARK, mark_notes, plain, plain_value
 from rulegen.syntax.wording import describe_figure, find_label
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from itertools import islice, product
 
-from rulegen.analysis.blocks import Block, TextTable, left_out
-from rulegen.analysis.lint import DeadBranches, Gaps
-from rulegen.analysis.regions import Region, describe_example, region_at
-from rulegen.analysis.rules import flat_alternatives
 from rulegen.errors import plural
 from rulegen.ir.conditions import Condition, In, conjuncts
 from rulegen.ir.model import Model
 from rulegen.ir.rules import Box, condition_of_box
 from rulegen.ir.values import NumberSet, ValueSet, from_spans, only_missing
+from rulegen.linting.lint import DeadBranches, Gaps
+from rulegen.present.blocks import Block, TextTable, left_out
+from rulegen.rules.regions import Region, describe_example, region_at
+from rulegen.rules.rules import flat_alternatives
 from rulegen.solver.path import PathCondition, truth_in_box
 from rulegen.solver.search import Solver
 from rulegen.syntax.plain import plain

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulegen.analysis.card import tests_by_column
 from rulegen.errors import plural
+from rulegen.execute.memory.metrics import Floats, NodeTotals, answer_codes
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer
 from rulegen.learn.pruning.tree_arrays import impurity_gains
-from rulegen.runtime.metrics import Floats, NodeTotals, answer_codes
+from rulegen.rules.card import tests_by_column
 from rulegen.syntax.plain import plain_value
 
 MOST_CLASSES = 20

@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from rulegen.analysis.card import is_card
-from rulegen.analysis.diff_report import Diff
-from rulegen.analysis.lint import DeadBranches, Gaps
+from rulegen.diffing.diff_report import Diff
 from rulegen.errors import plural
+from rulegen.execute.memory.compare import trained_on
+from rulegen.execute.memory.metrics import TRAINING_ROWS, leaf_predictions, score_totals
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.model import Model
 from rulegen.ir.origin import STALE_COUNTS, Score
 from rulegen.ir.rules import count_rules
 from rulegen.ir.tree import Answer
 from rulegen.learn.pruning.tree_arrays import to_arrays
+from rulegen.linting.lint import DeadBranches, Gaps
 from rulegen.reporting.counts import RowCounts, all_counts
 from rulegen.reporting.evaluation import Evaluation, unanswered_rows
 from rulegen.reporting.html import percent, score_wording
-from rulegen.runtime.compare import trained_on
-from rulegen.runtime.metrics import TRAINING_ROWS, leaf_predictions, score_totals
+from rulegen.rules.card import is_card
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import describe_assumptions
 

@@ -7,10 +7,10 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from rulegen.analysis.blocks import TextTable
-from rulegen.codegen.templates import compiled_templates, environment_for
 from rulegen.errors import plural
+from rulegen.present.blocks import TextTable
 from rulegen.syntax.wording import describe_figure, describe_percent, printable
+from rulegen.targets.templates import compiled_templates, environment_for
 
 
 def render(template: str, **context: object) -> str:

@@ -5,15 +5,15 @@ from typing import get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rulegen.analysis.projection import with_answers
-from rulegen.codegen.emit_options import DEFAULTS
-from rulegen.codegen.javascript import emit_javascript
-from rulegen.codegen.targets import Target, find_target
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.options import EmitOptions, TargetName, with_defaults
+from rulegen.rules.projection import with_answers
 from rulegen.syntax.dialects import DIALECTS, find_dialect
+from rulegen.targets.emit_options import DEFAULTS
+from rulegen.targets.javascript import emit_javascript
+from rulegen.targets.targets import Target, find_target
 
 # With more, eight copies of the SQL would be most of the file.
 MOST_RULES_FOR_EVERY_DIALECT = 500

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from rulegen.analysis.blocks import Block
-from rulegen.analysis.show import as_shown, plain_blocks
 from rulegen.ir.model import Model
+from rulegen.present.blocks import Block
 from rulegen.reporting.html import render
+from rulegen.rules.show import as_shown, plain_blocks
 
 MOST_LINES = 100
 

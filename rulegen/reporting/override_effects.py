@@ -7,12 +7,12 @@ import numpy as np
 
 from rulegen.data.frames import frame_for
 from rulegen.errors import plural
+from rulegen.execute.memory.predictor import Predictor
+from rulegen.execute.memory.routing import answers_of
 from rulegen.frontends.overrides import Policy
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.model import Model
 from rulegen.options import Data, ReadOptions
-from rulegen.runtime.predictor import Predictor
-from rulegen.runtime.routing import answers_of
 from rulegen.syntax.wording import printable
 
 

@@ -6,25 +6,23 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rulegen import __version__
-from rulegen.analysis.blocks import Block
-from rulegen.analysis.card import instructions, summary_blocks
-from rulegen.analysis.diff_report import Diff, diff_details, diff_summary
-from rulegen.analysis.lint import find_dead_branches, find_gaps
-from rulegen.analysis.optimization_report import (
-    PassSummary,
-    finding_blocks,
-    pass_summaries,
-    report_blocks,
-)
-from rulegen.analysis.rule_list import FIRST_MATCH_NOTE, OVERRIDES_NOTE, count_notes
-from rulegen.analysis.show import is_summarised
+from rulegen.diffing.diff_report import Diff, diff_details, diff_summary
 from rulegen.errors import listing
+from rulegen.execute.memory.evaluation import TableCounts
 from rulegen.ir.model import Model
 from rulegen.ir.origin import STALE_COUNTS
 from rulegen.ir.rules import is_first_match
 from rulegen.ir.serialize import encode
 from rulegen.ir.tree import Answer, Node
+from rulegen.linting.lint import find_dead_branches, find_gaps
+from rulegen.linting.optimization_report import (
+    PassSummary,
+    finding_blocks,
+    pass_summaries,
+    report_blocks,
+)
 from rulegen.passes.manager import PASSES, Optimization, optimized, proved_optimization
+from rulegen.present.blocks import Block
 from rulegen.reporting.changes import changes_by_rule
 from rulegen.reporting.charts import Chart, pruning_chart, residual_charts, residuals_of_rows
 from rulegen.reporting.counts import ReportData, all_counts, table_counts
@@ -57,7 +55,9 @@ from rulegen.reporting.html import render
 from rulegen.reporting.listings import features_to_try, listings, router
 from rulegen.reporting.rule_table import figure_groups, routed_trees, rule_rows
 from rulegen.reporting.tree_view import Palette, View, pruning_view, rules_view
-from rulegen.runtime.evaluation import TableCounts
+from rulegen.rules.card import instructions, summary_blocks
+from rulegen.rules.rule_list import FIRST_MATCH_NOTE, OVERRIDES_NOTE, count_notes
+from rulegen.rules.show import is_summarised
 from rulegen.syntax.wording import describe_cleaning
 
 

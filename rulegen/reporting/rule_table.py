@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from rulegen.analysis.rule_list import describe_count
-from rulegen.analysis.rules import nodes_under_leaves
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Node
 from rulegen.reporting.evaluation import Evaluation, Section, rate_wording
 from rulegen.reporting.html import percent
 from rulegen.reporting.tree_view import Badge, Palette
+from rulegen.rules.rule_list import describe_count
+from rulegen.rules.rules import nodes_under_leaves
 from rulegen.syntax.wording import printable
 
 # The words in a cell, and the number that it sorts by.

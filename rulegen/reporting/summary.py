@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulegen.analysis.card import describe_tree_count
-from rulegen.analysis.rule_list import has_weights
-from rulegen.analysis.rules import nodes_under_leaves
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import plural
+from rulegen.execute.memory.metrics import TRAINING_ROWS, predict_groups, score
+from rulegen.execute.memory.routing import answers_of
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output, answer_from_scores
@@ -20,8 +19,9 @@ from rulegen.learn.decisions import Goal
 from rulegen.learn.pruning.pruner import VALIDATION
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
 from rulegen.passes.manager import optimized
-from rulegen.runtime.metrics import TRAINING_ROWS, predict_groups, score
-from rulegen.runtime.routing import answers_of
+from rulegen.rules.card import describe_tree_count
+from rulegen.rules.rule_list import has_weights
+from rulegen.rules.rules import nodes_under_leaves
 from rulegen.syntax.wording import describe_figure
 
 _MUCH_WORSE = 0.05

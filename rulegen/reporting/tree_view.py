@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from rulegen.analysis.diagrams import branches
-from rulegen.analysis.rule_list import figure_text, plain_answer
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer, Node, Stats, pool
 from rulegen.reporting.counts import ReportData, RowCounts, with_rows
 from rulegen.reporting.overlay import Overlay, overlay_of
+from rulegen.rules.diagrams import branches
+from rulegen.rules.rule_list import figure_text, plain_answer
 from rulegen.syntax.plain import plain
 from rulegen.syntax.wording import printable
 

@@ -9,12 +9,9 @@ from typing import Any
 import jinja2.sandbox
 import msgspec
 
-from rulegen.codegen.emit_options import renamed
-from rulegen.codegen.sql_conditions import foreign_text
-from rulegen.codegen.targets import target_of
-from rulegen.db.database import Database, QueryError, Record
-from rulegen.db.urls import parse_url
 from rulegen.errors import RulegenError
+from rulegen.execute.db.database import Database, QueryError, Record
+from rulegen.execute.db.urls import parse_url
 from rulegen.files import PathLike
 from rulegen.frontends.source import read_text
 from rulegen.ir.evaluate import Row
@@ -23,6 +20,9 @@ from rulegen.options import EmitOptions, declarations, given_in, with_defaults
 from rulegen.syntax.dialects import find_dialect
 from rulegen.syntax.header import read_options
 from rulegen.syntax.sql_literals import fits_as_name, qualified
+from rulegen.targets.emit_options import renamed
+from rulegen.targets.sql_conditions import foreign_text
+from rulegen.targets.targets import target_of
 
 _LITERAL = re.compile(r""""([^"\\\n]*)"|'([^'\\\n]*)'|(?<![\w.])(-?\d+\.?\d*(?:e[-+]?\d+)?)""")
 

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from rulegen.codegen.child_process import Raised
 from rulegen.errors import plural
 from rulegen.ir.evaluate import Row
 from rulegen.syntax.wording import printable
+from rulegen.targets.child_process import Raised
 
 SHOWN = 3
 

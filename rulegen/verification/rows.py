@@ -9,8 +9,6 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache
 
-from rulegen.analysis.projection import Result, leaf_results, member
-from rulegen.analysis.rules import leaf_paths
 from rulegen.ir.binary import BinaryNode, Leaf, Subtree, preorder, to_binary
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import bound_at
@@ -31,6 +29,8 @@ from rulegen.ir.values import (
     round_down,
     round_up,
 )
+from rulegen.rules.projection import Result, leaf_results, member
+from rulegen.rules.rules import leaf_paths
 from rulegen.solver.equivalence import EquivalenceChecker
 from rulegen.solver.examples import Value, example_value
 from rulegen.solver.path import Box

@@ -11,13 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulegen.analysis.projection import Result, leaf_results, result_keys
-from rulegen.analysis.rules import rule_ids, rule_model
-from rulegen.codegen.child_process import ModuleError
-from rulegen.codegen.emit_options import renamed
-from rulegen.codegen.javascript import property_name
-from rulegen.db.database import Database, QueryError
 from rulegen.errors import RulegenError, plural
+from rulegen.execute.db.database import Database, QueryError
+from rulegen.execute.memory.predictor import Predictor
+from rulegen.execute.memory.routing import leaf_ranks_by_tree, leaves_of
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import In
 from rulegen.ir.derived import columns_read, is_derived
@@ -28,9 +25,12 @@ from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import only_missing, round_down
 from rulegen.passes.manager import optimized
-from rulegen.runtime.predictor import Predictor
-from rulegen.runtime.routing import leaf_ranks_by_tree, leaves_of
+from rulegen.rules.projection import Result, leaf_results, result_keys
+from rulegen.rules.rules import rule_ids, rule_model
 from rulegen.syntax.wording import find_label
+from rulegen.targets.child_process import ModuleError
+from rulegen.targets.emit_options import renamed
+from rulegen.targets.javascript import property_name
 from rulegen.verification.deployed import DeployedFile, run_sql_file
 from rulegen.verification.derived import with_inputs
 from rulegen.verification.results import Disagreement, FileResult

@@ -4,7 +4,7 @@ import sqlite3
 import duckdb
 import pytest
 
-from rulegen.db.table import connect
+from rulegen.execute.db.table import connect
 from tests.db.support import fill
 
 _NUMBERS = itertools.count()

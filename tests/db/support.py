@@ -5,7 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from rulegen.db.table import connect
+from rulegen.execute.db.table import connect
 from rulegen.syntax.sql_literals import identifier
 from tests.servers import ENGINES
 from tests.tables_for_training import random_table

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 
 import rulegen
-from tests.codegen.support import bushy_rows
 from tests.db.support import QUICK_ENGINES, run
 from tests.scoring import additive_models, card, ensemble, outputs_of, rows_for
 from tests.strategies import FEATURES
+from tests.targets.support import bushy_rows
 
 
 def assert_same(found, model, frame, output):

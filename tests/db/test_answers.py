@@ -9,7 +9,7 @@ import pytest
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.db import comparing
+from rulegen.execute.db import comparing
 from tests.db.support import QUICK_ENGINES, binnable, run
 from tests.servers import ENGINES
 

@@ -7,7 +7,7 @@ import pytest
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.db import scan
+from rulegen.learn.db import scan
 from tests.db.support import binnable, run
 from tests.servers import PASSWORD
 

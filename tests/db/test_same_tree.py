@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rulegen
-from rulegen.db import profile
+from rulegen.learn.db import profile
 from tests.db.support import QUICK_ENGINES, assert_same_tree, binnable
 
 CASES = {

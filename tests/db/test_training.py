@@ -6,7 +6,7 @@ import pytest
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.db import profile, scan, training
+from rulegen.learn.db import profile, scan, training
 from tests.db.support import QUICK_ENGINES, assert_same_tree, binnable, run
 from tests.tables_for_training import accuracy, rows_by_node
 

@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 import rulegen
-from rulegen.codegen.targets import find_target
 from rulegen.ir.evaluate import answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.serialize import decode, encode
 from rulegen.syntax.dialects import DIALECTS
+from rulegen.targets.targets import find_target
 from tests.building import read_python, read_sql
 
 PYTHON = """

@@ -13,8 +13,8 @@ import rulegen
 from rulegen.ir.evaluate import answer
 from rulegen.ir.serialize import decode, encode
 from tests.building import read_sql
-from tests.codegen.support import node_answers, python_function
 from tests.servers import ENGINES
+from tests.targets.support import node_answers, python_function
 
 
 def optimised(text, dialect):

@@ -11,9 +11,9 @@ import pytest
 import rulegen
 from rulegen.data.labels import read_labelled
 from rulegen.errors import RulegenError
+from rulegen.execute.memory.metrics import score
 from rulegen.ir.outputs import decide, probabilities
 from rulegen.ir.serialize import decode, encode
-from rulegen.runtime.metrics import score
 from tests.strategies import SAMPLES
 from tests.tables_for_training import rare_events, rows_by_node, sample
 

@@ -295,7 +295,7 @@ SHAPES = st.sampled_from(["{}", "{}", "NOT {}", "{} AND {}", "{} OR {}"])
 @pytest.mark.parametrize("as_long_lists", [False, True])
 def test_no_row_reaches_an_arm_that_is_called_dead(lint, dialect, as_long_lists, monkeypatch):
     if as_long_lists:
-        monkeypatch.setattr("rulegen.analysis.relations._MOST_PAIRS", 0)
+        monkeypatch.setattr("rulegen.solver.relations._MOST_PAIRS", 0)
     connection = (sqlite3 if dialect == "sqlite" else duckdb).connect(":memory:")
     connection.execute("CREATE TABLE t (s TEXT, x DOUBLE, y DOUBLE)")
     connection.executemany("INSERT INTO t VALUES (?, ?, ?)", ROWS)

@@ -3,16 +3,16 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import rulegen
-from rulegen.analysis.blocks import as_text
-from rulegen.analysis.optimization_report import report_blocks
 from rulegen.ir.conditions import ALWAYS, In
 from rulegen.ir.evaluate import answer, holds, scores
 from rulegen.ir.model import Assumptions
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.validate import validate
 from rulegen.ir.values import categories, compare
+from rulegen.linting.optimization_report import report_blocks
 from rulegen.passes import manager
 from rulegen.passes.manager import SUM_PASSES, MiscompileError, optimized, proved_optimization
+from rulegen.present.blocks import as_text
 from tests.additive import FEW, WHOLE, additive_models, card, stump
 from tests.strategies import FEATURES, conditions, every_row
 

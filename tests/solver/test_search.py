@@ -1,11 +1,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rulegen.analysis.rules import leaf_paths
 from rulegen.ir.conditions import And, In
 from rulegen.ir.evaluate import find_leaf, holds
 from rulegen.ir.model import Assumptions, Model
 from rulegen.ir.values import categories, compare, round_down, round_up
+from rulegen.rules.rules import leaf_paths
 from rulegen.solver.examples import example_row
 from rulegen.solver.path import truth_in_box
 from rulegen.solver.search import Solver

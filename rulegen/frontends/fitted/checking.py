@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulegen.analysis.projection import largest_sum
 from rulegen.data.columns import series_of
 from rulegen.data.frames import opened, to_frame
 from rulegen.errors import RulegenError, plural
+from rulegen.execute.memory.predictor import Predictor
+from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.frontends.fitted.derived import FloatType
 from rulegen.frontends.fitted.ensemble import Ensemble
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import steepest_calibration
 from rulegen.ir.schema import Feature
 from rulegen.options import Data, ReadOptions
-from rulegen.runtime.predictor import Predictor
-from rulegen.runtime.routing import leaf_ranks_by_tree
+from rulegen.rules.projection import largest_sum
 
 # Rows times trees, at most, in one comparison of leaves.
 _BATCH_CELLS = 2**23

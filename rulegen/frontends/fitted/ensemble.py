@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rulegen.analysis.projection import largest_sum
 from rulegen.errors import RulegenError, plural
 from rulegen.frontends.fitted.derived import (
     DerivedColumn,
@@ -25,6 +24,7 @@ from rulegen.ir.conditions import Condition, In
 from rulegen.ir.model import Link, Model
 from rulegen.ir.tree import Answer, Node, Tree, Vector, constant_tree
 from rulegen.ir.values import NumberSet
+from rulegen.rules.projection import largest_sum
 
 # The position of one of the estimator's inputs, and the float64 values of it that go left.
 Test = tuple[int, NumberSet]

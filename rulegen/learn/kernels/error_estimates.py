@@ -4,8 +4,8 @@ import math
 from statistics import NormalDist
 from typing import NamedTuple
 
+from rulegen.execute.memory.metrics import Floats
 from rulegen.jit import inlined, kernel
-from rulegen.runtime.metrics import Floats
 
 # The smaller tree wins unless the larger saves this many estimated errors, or training errors.
 SLACK = 0.1 + 1e-6

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from rulegen.execute.memory.kernels import child_of
+from rulegen.execute.memory.metrics import Floats, Ints, Mask
 from rulegen.jit import inlined, kernel
 from rulegen.learn.kernels.error_estimates import SLACK, Certainty, upper_limit
-from rulegen.runtime.kernels import child_of
-from rulegen.runtime.metrics import Floats, Ints, Mask
 
 
 class Steps(NamedTuple):

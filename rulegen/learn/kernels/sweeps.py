@@ -1,7 +1,7 @@
 """Sweeps over trees given as a TreeShape's `parents`."""
 
+from rulegen.execute.memory.metrics import Floats, Ints, Mask
 from rulegen.jit import inlined, kernel
-from rulegen.runtime.metrics import Floats, Ints, Mask
 
 
 @kernel

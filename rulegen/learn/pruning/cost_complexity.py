@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rulegen import jit
+from rulegen.execute.memory.metrics import Floats, Ints, Mask, NodeTotals, as_score
 from rulegen.ir.origin import CurvePoint
 from rulegen.learn.kernels import sweeps
 from rulegen.learn.pruning.tree_arrays import TreeArrays
-from rulegen.runtime.metrics import Floats, Ints, Mask, NodeTotals, as_score
 
 # Alphas within this share of each other differ only by rounding.
 _SAME = 1e-10

@@ -8,6 +8,7 @@ import numpy as np
 
 from rulegen import jit
 from rulegen.errors import plural
+from rulegen.execute.memory.metrics import Ints, Mask, NodeTotals, score_of_risk
 from rulegen.ir.model import Model
 from rulegen.ir.origin import CurvePoint, Score
 from rulegen.learn.config import CONFIDENCE, SMOOTHING, chooses_alpha
@@ -23,7 +24,6 @@ from rulegen.learn.pruning.cost_complexity import (
 from rulegen.learn.pruning.tree_arrays import TreeArrays
 from rulegen.learn.stopping import StoppingRules
 from rulegen.options import TrainOptions
-from rulegen.runtime.metrics import Ints, Mask, NodeTotals, score_of_risk
 
 logger = logging.getLogger("rulegen")
 

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rulegen.execute.memory.metrics import Floats, Ints, Mask
 from rulegen.learn.config import SMOOTHING, TrainConfig
 from rulegen.learn.decisions import Goal
 from rulegen.learn.pruning.cost_complexity import FoldResult, PruningPath
 from rulegen.learn.pruning.tree_arrays import SCORING_RULES
-from rulegen.runtime.metrics import Floats, Ints, Mask
 
 # In rows. Cross-validation picks one.
 _SMOOTHINGS = (SMOOTHING, 8.0, 32.0, 64.0)

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from rulegen import jit
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError
+from rulegen.execute.memory.program import program_of
+from rulegen.execute.memory.routing import inputs_of
 from rulegen.ir.builder import LinkedNode, flatten, unflatten
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.model import Model
@@ -22,8 +24,6 @@ from rulegen.learn.pruning.methods import PruningResult, Validator
 from rulegen.learn.pruning.tree_arrays import cut, to_arrays, totals_on, with_counts
 from rulegen.learn.stopping import StoppingRules
 from rulegen.options import TrainOptions, flag
-from rulegen.runtime.program import program_of
-from rulegen.runtime.routing import inputs_of
 
 
 def as_chains(model: Model) -> Model:

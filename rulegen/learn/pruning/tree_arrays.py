@@ -12,14 +12,7 @@ from numpy.typing import ArrayLike
 
 from rulegen import jit
 from rulegen.data.labels import LabelledRows
-from rulegen.ir.binary import BinaryNode, preorder, to_binary
-from rulegen.ir.conditions import In, tests_of
-from rulegen.ir.model import Model
-from rulegen.ir.origin import Growth, Score
-from rulegen.ir.tree import Node, Stats, pool
-from rulegen.ir.values import NumberSet
-from rulegen.learn.kernels import sweeps
-from rulegen.runtime.metrics import (
+from rulegen.execute.memory.metrics import (
     TRAINING_ROWS,
     Floats,
     Ints,
@@ -30,7 +23,14 @@ from rulegen.runtime.metrics import (
     score_totals,
     totals_by,
 )
-from rulegen.runtime.routing import leaves_of
+from rulegen.execute.memory.routing import leaves_of
+from rulegen.ir.binary import BinaryNode, preorder, to_binary
+from rulegen.ir.conditions import In, tests_of
+from rulegen.ir.model import Model
+from rulegen.ir.origin import Growth, Score
+from rulegen.ir.tree import Node, Stats, pool
+from rulegen.ir.values import NumberSet
+from rulegen.learn.kernels import sweeps
 
 # In rows. With this much, a split that only sets a few rows apart gains next to nothing.
 _SMOOTHING_FOR_RISK = 32.0

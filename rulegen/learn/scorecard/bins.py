@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulegen.data.columns import Column
+from rulegen.execute.memory.metrics import Mask
 from rulegen.ir.conditions import In
 from rulegen.ir.schema import from_seconds, to_seconds
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, after, categories, points
 from rulegen.learn.binning import date_cuts, number_cuts
 from rulegen.learn.kernels.layout import Floats, Ints
-from rulegen.runtime.metrics import Mask
 
 # The search compares this many quantiles of a column. A chosen cut is then placed exactly.
 QUANTILES = 24

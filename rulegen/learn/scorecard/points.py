@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulegen.data.labels import LabelledRows
+from rulegen.execute.memory.metrics import Mask, totals_by
 from rulegen.ir.builder import LinkedNode, flatten, leaf, split
 from rulegen.ir.conditions import ALWAYS, Condition, In, any_of, count_tests, negate, tests_of
 from rulegen.ir.model import Link, Model
@@ -20,7 +21,6 @@ from rulegen.ir.values import CategorySet, NumberSet, ValueSet, everything
 from rulegen.learn.kernels.layout import Floats
 from rulegen.learn.scorecard.losses import Logistic, SquaredError
 from rulegen.learn.scorecard.search import Card, Term
-from rulegen.runtime.metrics import Mask, totals_by
 
 EVEN_ODDS = 500
 POINTS_TO_DOUBLE = 20

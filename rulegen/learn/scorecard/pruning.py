@@ -5,10 +5,11 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from rulegen.analysis.projection import has_whole_scores
 from rulegen.data.columns import Column
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError, plural
+from rulegen.execute.memory.metrics import totals_by
+from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.ir.conditions import Condition, any_of
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Growth
@@ -28,8 +29,7 @@ from rulegen.learn.scorecard.trainer import (
     with_additive_decision,
 )
 from rulegen.options import TrainOptions, flag
-from rulegen.runtime.metrics import totals_by
-from rulegen.runtime.routing import leaf_ranks_by_tree
+from rulegen.rules.projection import has_whole_scores
 from rulegen.solver.monotonicity import check_monotonicity
 
 

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rulegen.execute.memory.metrics import Mask
 from rulegen.learn.kernels.layout import Floats, Ints
 from rulegen.learn.scorecard.bins import QUANTILES, BinnedRows, RankedColumn, Test
 from rulegen.learn.scorecard.losses import Loss
-from rulegen.runtime.metrics import Mask
 
 # The penalty on each coefficient's square, and on a category's effect when sorting categories.
 RIDGE = 4.0

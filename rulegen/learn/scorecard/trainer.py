@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from rulegen.data.labels import LabelledRows, subset
 from rulegen.errors import RulegenError, plural
+from rulegen.execute.memory.metrics import Mask, predict_groups
+from rulegen.execute.memory.routing import leaf_ranks
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.model import Decision, Model
 from rulegen.ir.origin import Score
@@ -28,8 +30,6 @@ from rulegen.learn.scorecard.losses import Loss, loss_of
 from rulegen.learn.scorecard.points import Layout
 from rulegen.learn.scorecard.search import Card, Limits, Term, cut_back, grow, with_spare
 from rulegen.options import TrainOptions, flag
-from rulegen.runtime.metrics import Mask, predict_groups
-from rulegen.runtime.routing import leaf_ranks
 
 Positions = NDArray[Any]
 # A card's terms and their coefficients, at some point of its growth.

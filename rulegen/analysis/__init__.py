@@ -1,1 +1,0 @@
-"""What can be said about rules without changing them: listings, gaps and differences."""

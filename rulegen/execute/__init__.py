@@ -1,0 +1,1 @@
+"""Running a model on rows, in memory or in a database."""

@@ -1,0 +1,200 @@
+"""An additive model for a reader: a small one as a scorecard, and a large one in summary."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from rulegen.errors import plural
+from rulegen.ir.conditions import count_tests
+from rulegen.ir.model import Model
+from rulegen.ir.outputs import score_cutoff
+from rulegen.ir.tree import Tree
+from rulegen.present.blocks import Block, TextTable, left_out
+from rulegen.rules.projection import has_whole_scores, overrides_of, tested_names
+from rulegen.rules.rule_list import (
+    Line,
+    RuleList,
+    count_notes,
+    figure_heading,
+    figure_text,
+    focus_of,
+    rule_list,
+)
+from rulegen.rules.rules import own_conditions
+from rulegen.syntax.plain import mark_notes, plain, plain_name, plain_value
+from rulegen.syntax.wording import describe_cleaning, describe_figure
+
+# With more leaves, nobody would read an additive model line by line.
+MOST_CARD_LINES = 200
+MOST_COLUMNS = 20
+
+
+def is_card(model: Model) -> bool:
+    return model.is_additive and sum(len(tree.leaves) for tree in model.trees) <= MOST_CARD_LINES
+
+
+def table_of(model: Model, number: int) -> Model:
+    """One tree as a model of its own, in which each leaf keeps its counts and answers its place."""
+    nodes = enumerate(model.trees[number].nodes)
+    answering = (node if node.conditions else replace(node, answer=at) for at, node in nodes)
+    return Model(model.features, (Tree(tuple(answering)),), assumptions=model.assumptions)
+
+
+def card_lines(model: Model, number: int) -> list[Line]:
+    """A line for each leaf of one tree."""
+    nodes = model.trees[number].nodes
+    own = own_conditions(table_of(model, number))
+    return [Line(leaf, "", nodes[leaf], condition) for leaf, condition in own.items()]
+
+
+def override_list(model: Model) -> RuleList | None:
+    policy = overrides_of(model)
+    return rule_list(policy, policy) if policy else None
+
+
+def describe_tree_count(model: Model) -> str:
+    """A scorecard's trees are called tables."""
+    return plural(len(model.trees), "table" if is_card(model) else "tree")
+
+
+def describe_additive(model: Model) -> str:
+    subject = f" for {model.target}" if model.target else ""
+    trees, tests = describe_tree_count(model), plural(model.n_tests, "test")
+    if is_card(model):
+        return f"A scorecard{subject}: {trees} and {tests}."
+    depth = max(max(tree.depths) for tree in model.trees)
+    leaves = plural(sum(len(tree.leaves) for tree in model.trees), "leaf", "leaves")
+    return f"An ensemble{subject}: {trees} up to {depth} deep, with {leaves} and {tests}."
+
+
+def points_headings(model: Model) -> list[str]:
+    if not model.base_score[1:]:
+        return ["Points"]
+    if model.link == "calibrated":
+        return [f"score {at + 1}" for at in range(len(model.base_score))]
+    return [*map(plain_value, model.classes)]
+
+
+def points_texts(scores: Sequence[float] | None) -> list[str]:
+    return [("+" if score > 0 else "") + _number(score) for score in scores or ()]
+
+
+def _number(value: float) -> str:
+    return f"{value + 0.0:,.0f}" if value % 1 == 0 and abs(value) < 1e15 else describe_figure(value)
+
+
+def instructions(model: Model) -> str:
+    """How to get from the lines to an answer."""
+    starts = [*map(_number, model.base_score)]
+    if starts[1:]:
+        start = ", ".join(f"{x} for {label}" for x, label in zip(starts, points_headings(model)))
+    else:
+        start = f"{starts[0]} points"
+    first = f"Start at {start}. In each table a row matches one line: add its points."
+    return " ".join([first, *_meaning(model)])
+
+
+def _meaning(model: Model) -> Iterator[str]:
+    offset, scale = model.score_offset, model.score_scale
+    if model.link == "logistic":
+        cutoff, upper, lower = score_cutoff(model)
+        above, below = plain_value(upper), plain_value(lower)
+        if has_whole_scores(model):
+            yield f"A total of {_number(math.ceil(cutoff))} or more is {above}; less is {below}."
+        else:
+            yield f"A total above {_number(round(cutoff, 9))} is {above}; any other is {below}."
+        if (offset, scale) == (0, 1):
+            yield f"The total is the log-odds of {above}."
+            return
+        yield (
+            f"At {_number(offset)} the odds are even, and every "
+            f"{_number(round(math.log(2) / abs(scale), 9))} points more double the odds of "
+            f"{above}."
+        )
+        return
+    total = f"(total - {_number(offset)})" if offset else "total"
+    total += "" if scale == 1 else f" × {_number(scale)}"
+    if not model.classes:
+        value = {"exp": f"exp({total})", "expm1": f"exp({total}) - 1"}.get(model.link, total)
+        yield f"The answer is {'the total' if value == 'total' else value}."
+        return
+    if model.link == "softmax" and 0 < scale != 1:
+        lead = _number(round(math.log(2) / scale, 9))
+        yield f"A class that is {lead} points ahead of another is twice as likely."
+    else:
+        yield _probabilities_note(model, total)
+    positive, threshold = model.decision.positive, model.decision.threshold
+    if threshold is not None:
+        yield f"The answer is {plain_value(positive)} above {threshold:g}, or else the likeliest."
+    elif model.decision.costs:
+        costs = ", ".join(f"{plain_value(label)} {cost:g}" for label, cost in model.decision.costs)
+        yield f"The answer is the class with the most probability times cost ({costs})."
+    else:
+        yield "The answer is the likeliest class."
+
+
+def _probabilities_note(model: Model, total: str) -> str:
+    calibrated = "a calibration curve of the total"
+    shares = {"softmax": f"softmax({total})", "calibrated": calibrated}.get(model.link, total)
+    return f"The probabilities are {'the totals' if shares == 'total' else shares}."
+
+
+def card_table(model: Model, brief: bool) -> tuple[TextTable, list[str]]:
+    """The lines of every tree, and the notes that they need."""
+    focus, rows, conditions = focus_of(model), [], []
+    for number in range(len(model.trees)):
+        for at, line in enumerate(card_lines(model, number)):
+            conditions.append(line.condition)
+            rows.append(
+                (
+                    "" if at else str(number + 1),
+                    *points_texts(line.node.scores),
+                    "" if focus is None else figure_text(model, line.node, focus),
+                    line.rows_text,
+                    plain(line.condition, model.schema, brief),
+                )
+            )
+    headings = ("Table", *points_headings(model), figure_heading(model, focus), "Rows", "When")
+    notes = [*mark_notes(conditions, model.schema), *describe_cleaning(model), *count_notes(model)]
+    if not has_whole_scores(model):
+        notes.append("Points are rounded here. --json has them exactly.")
+    return TextTable(headings, rows, words=True), notes
+
+
+def tests_by_column(trees: Sequence[Tree]) -> Counter[str]:
+    tests = Counter[str]()
+    for test in (test for tree in trees for test in tree.tests()):
+        tests[test.feature] += count_tests(test)
+    return tests
+
+
+def column_counts(model: Model) -> list[tuple[str, int, int]]:
+    """Each column with the number of its tests and of the trees that read it, most tested first."""
+    tests = tests_by_column(model.trees)
+    trees = Counter(name for tree in model.trees for name in tested_names(tree))
+    return [(name, count, trees[name]) for name, count in tests.most_common()]
+
+
+def summary_blocks(model: Model) -> Iterator[Block]:
+    yield " ".join(
+        ["A row reaches one leaf in each tree, and their scores are added up.", *_meaning(model)]
+    )
+    counts = column_counts(model)
+    rows = [
+        (plain_name(model.schema[name]), f"{tests:,}", f"{trees:,}")
+        for name, tests, trees in counts[:MOST_COLUMNS]
+    ]
+    if rows:
+        yield TextTable(("Column", "Tests", "Trees"), rows, words=True)
+    yield from left_out(len(counts), MOST_COLUMNS)
+    yield from teacher_advice(model)
+
+
+def teacher_advice(model: Model) -> tuple[str, str]:
+    """A sentence and a command."""
+    return (
+        "This is too large to read. For a few rules or a scorecard that imitate it, run:",
+        f"rulegen train DATA --target {model.target or 'COL'} --teacher MODEL",
+    )

@@ -1,0 +1,184 @@
+"""Project a model onto an output: what each leaf gives, and when two such results are equal."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from itertools import chain
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from rulegen.errors import RulegenError
+from rulegen.ir.expr import Sql
+from rulegen.ir.model import Model
+from rulegen.ir.outputs import folds_of, probabilities
+from rulegen.ir.tree import Answer, Node, Tree, scores_changed
+from rulegen.rules.rules import describe_rule, own_conditions, rule_ids
+
+# One column of output: the value for the leaf at a position, which is None in a gap.
+LeafValues = Callable[[int], Answer | None]
+Result = Answer | dict[Answer, float] | None
+# Each label that has any probability, with that probability.
+Shares = tuple[tuple[Answer, float], ...]
+LeafOutput = Answer | Sql | Shares | None
+
+_MOST_COLUMNS_IN_A_NAME = 3
+
+
+def project(model: Model, output: str) -> dict[str, LeafValues]:
+    """An output's columns, by name. Values are worked out only for the leaves that are asked."""
+    nodes = model.tree.nodes
+    if output == "label":
+        return {"prediction": lambda leaf: nodes[leaf].answer}
+    if output == "rule":
+        return {"rule": rule_ids(model).get}
+    shares = cache(lambda leaf: probabilities(model, nodes[leaf]))
+
+    def share(position: int, leaf: int) -> float | None:
+        return row[position] if (row := shares(leaf)) else None
+
+    return {name: partial(share, at) for at, name in enumerate(column_names(model, output))}
+
+
+def project_explanation(model: Model) -> dict[str, LeafValues]:
+    """The columns that `--explain` adds."""
+    ids, own = rule_ids(model), own_conditions(model)
+    return {
+        "rule": ids.get,
+        "condition": cache(
+            lambda leaf: describe_rule(model, leaf, own[leaf], True) if leaf in ids else None
+        ),
+    }
+
+
+def overrides_of(model: Model) -> Model | None:
+    """An additive model's overrides as a single tree, with gaps where the sum decides."""
+    if model.overrides is None:
+        return None
+    return Model(
+        model.features, (model.overrides,), model.task, model.classes, assumptions=model.assumptions
+    )
+
+
+def has_whole_scores(model: Model) -> bool:
+    """Whether every sum is a whole number that fits SQL's INTEGER, so that any order is exact."""
+    vectors = (node.scores or () for tree in model.trees for node in tree.leaf_nodes)
+    numbers = chain(model.base_score, chain.from_iterable(vectors))
+    return all(number % 1 == 0 for number in numbers) and largest_sum(model) < 2**31
+
+
+def largest_sum(model: Model) -> float:
+    """A bound on the size of an additive model's sums."""
+    return max(map(abs, model.base_score)) + sum(
+        max(abs(score) for node in tree.leaf_nodes for score in node.scores or ())
+        for tree in model.trees
+    )
+
+
+def tested_names(tree: Tree) -> list[str]:
+    return list(dict.fromkeys(test.feature for test in tree.tests()))
+
+
+class Part(NamedTuple):
+    """One column of `--output points`: what a tree adds to a score. The base score has no tree."""
+
+    name: str
+    tree: int | None
+    score: int
+
+
+def parts_of(model: Model) -> list[Part]:
+    """The base score and then the trees. A tree that tests few columns is named after them."""
+    width, keys = len(model.base_score), result_keys(model, "score")
+    parts = [Part("base", None, score) for score in range(width)]
+    for number, tree in enumerate(model.trees):
+        names = tested_names(tree)
+        is_brief = 0 < len(names) <= _MOST_COLUMNS_IN_A_NAME
+        name = "_".join(names) if is_brief else f"tree_{number + 1}"
+        parts += [Part(name, number, score) for score in scores_changed(tree) or [0]]
+    named: dict[str, Part] = {}
+    repeats = Counter[str]()
+    for part in parts:
+        name = stem = f"{part.name}_{keys[part.score]}" if width > 1 else part.name
+        # Most SQL engines ignore case in names.
+        while name.lower() in named:
+            repeats[stem] += 1
+            name = f"{stem}_{repeats[stem] + 1}"
+        named[name.lower()] = part._replace(name=name)
+    return list(named.values())
+
+
+def result_keys(model: Model, output: str) -> Sequence[Answer]:
+    """The keys of an output that has several numbers a row; none if it has one value."""
+    if output == "points":
+        return [part.name for part in parts_of(model)]
+    if output == "score" and len(model.calibrators) > 1:
+        ends = [f"_{label}" for label in model.classes] if len(model.classes) > 2 else [""]
+        return [f"fold_{n + 1}{end}" for n in range(len(folds_of(model))) for end in ends]
+    several = output == "probabilities" or (output == "score" and len(model.base_score) > 1)
+    return model.classes if several else ()
+
+
+def column_names(model: Model, output: str) -> list[str]:
+    """What an output's columns are called in a table."""
+    stem = {"label": "prediction", "probabilities": "probability"}.get(output, output)
+    return [f"{stem}_{key}" for key in result_keys(model, output)] or [stem]
+
+
+def member(model: Model, number: int, values: LeafValues) -> Model:
+    """One of `model.all_trees` as a model of its own, with these values for answers."""
+    nodes = (
+        Node(node.conditions, None if node.conditions else values(index), override=node.override)
+        for index, node in enumerate(model.all_trees[number].nodes)
+    )
+    return Model.of(model.features, nodes, assumptions=model.assumptions, origin=model.origin)
+
+
+def with_answers(model: Model, values: LeafValues) -> Model:
+    """The same splits, with one column's values for answers."""
+    return member(model, 0, values)
+
+
+def leaf_results(model: Model, output: str) -> dict[int, Result]:
+    """What emitted Python returns at each leaf, by position."""
+    columns, leaves = list(project(model, output).values()), model.tree.leaves
+    if output != "probabilities":
+        return dict(zip(leaves, map(columns[0], leaves)))
+    rows = zip(*(map(column, leaves) for column in columns))
+    return {
+        leaf: None if row[0] is None else dict(zip(model.classes, row))
+        for leaf, row in zip(leaves, rows)
+    }
+
+
+def leaf_outputs(model: Model, output: str) -> dict[int, LeafOutput]:
+    """`leaf_results` in a form that hashes, and that models with different classes can share."""
+    exprs: dict[object, Sql] = {sql.text: Sql(sql.text) for sql in model.answer_exprs}
+    return {
+        leaf: _shares(result) if isinstance(result, dict) else exprs.get(result, result)
+        for leaf, result in leaf_results(model, output).items()
+    }
+
+
+def _shares(by_label: dict[Answer, float]) -> Shares:
+    return tuple([(label, share) for label, share in by_label.items() if share])
+
+
+class Tolerance(Struct, frozen=True):
+    """25 is 25.0, but 1 is neither True nor '1'. Amounts may differ by the tolerance."""
+
+    tolerance: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.tolerance < math.inf:
+            raise RulegenError(f"--tolerance must be 0 or more, not {self.tolerance}.")
+
+    def __call__(self, old: LeafOutput, new: LeafOutput) -> bool:
+        if isinstance(old, tuple) and isinstance(new, tuple):
+            before, after = ({(type(a) is bool, a): p for a, p in each} for each in (old, new))
+            return all(self(before.get(key, 0), after.get(key, 0)) for key in before | after)
+        if isinstance(old, int | float) and isinstance(new, int | float):
+            same_sort = (type(old) is bool) == (type(new) is bool)
+            return same_sort and (old == new or abs(old - new) <= self.tolerance)
+        return old == new

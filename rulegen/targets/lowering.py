@@ -1,0 +1,126 @@
+"""A tree as shallow statements, which every target prints.
+
+Of each test's two sides, one nests and the other carries on at the same level: an early return, or
+further arms of the same CASE. Nesting the shallower side keeps depth within log2 of the leaves.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rulegen.ir.conditions import NEVER, And, Condition, In, all_of, negate, tests_of
+from rulegen.ir.model import Model
+from rulegen.ir.tree import ROOT, Cursor, sides
+from rulegen.rules.rules import condition_of, leaf_paths
+from rulegen.solver.path import PathCondition
+from rulegen.syntax.printer import Present
+
+
+class Step(NamedTuple):
+    """If the condition holds, answer with the leaf; with no leaf, enter a block one level deeper.
+
+    A step with no condition answers for the rest of its block, and ends it.
+    `present` names the columns that cannot be missing here, so that they need no guard.
+    `part` numbers the function that answers in place of a leaf, if the code is split into several.
+    """
+
+    depth: int
+    condition: Condition | None
+    leaf: int | None
+    present: Present = frozenset()
+    part: int = 0
+
+
+def lower(
+    model: Model, flat: bool, most_levels: int = 64, fewest_guards: bool = False
+) -> list[Step]:
+    """With `fewest_guards`, the deeper side may nest, if it fits and its test has fewer guards."""
+    return _flat_steps(model) if flat else list(_nested_steps(model, most_levels, fewest_guards))
+
+
+def _nested_steps(model: Model, most_levels: int, fewest_guards: bool) -> Iterator[Step]:
+    nodes = model.tree.nodes
+    needs, needs_from = _levels(model)
+    levels = min(most_levels, max(1, len(model.tree.leaves).bit_length() - 1))
+
+    # `outer` holds the conditions of blocks that were too deep to open, which each arm repeats.
+    waiting: list[tuple[Cursor, int, Present, tuple[Condition, ...]]]
+    waiting = [(ROOT, 0, _known_present(model.assumptions.condition, True), ())]
+    while waiting:
+        place, depth, present, outer = waiting.pop()
+        index, arm, child = place
+        conditions = nodes[index].conditions
+        if not conditions:
+            yield Step(depth, all_of(outer) if outer else None, index, present)
+            continue
+        condition, room = conditions[arm], levels - depth - 1
+        inner, onward = sides(model.tree, place)
+        inner_needs, onward_needs = needs[child], needs_from[model.tree.ends[child]]
+
+        if arm + 1 < len(conditions):
+            # A list of arms keeps its author's order, if there is room.
+            swap = inner_needs > max(room, onward_needs)
+        elif inner_needs == onward_needs or (
+            fewest_guards
+            and max(inner_needs, onward_needs) <= room
+            and _can_miss(condition, present)
+        ):
+            swap = _negation_needs_fewer_guards(condition, present)
+        else:
+            swap = inner_needs > onward_needs
+        if swap:
+            condition, inner, onward = negate(condition), onward, inner
+
+        beyond = present if outer else present | _known_present(condition, False)
+        waiting.append((onward, depth, beyond, outer))
+        opens = bool(nodes[inner[0]].conditions)
+        if outer or (opens and room == 0):
+            waiting.append((inner, depth, present, (*outer, condition)))
+        elif opens:
+            yield Step(depth, condition, None, present)
+            waiting.append((inner, depth + 1, present | _known_present(condition, True), ()))
+        else:
+            yield Step(depth, condition, inner[0], present)
+
+
+def _flat_steps(model: Model) -> list[Step]:
+    """One step a rule, each with its whole condition. The last one, or the gaps, take the rest."""
+    present = _known_present(model.assumptions.condition, True)
+    found = [(leaf, *condition_of(path)) for leaf, path in leaf_paths(model, PathCondition())]
+    rules = [(leaf, condition) for leaf, condition, _ in found if condition != NEVER]
+    if not any(leans_on_earlier for _, _, leans_on_earlier in found):
+        gaps = [rule for rule in rules if model.tree.nodes[rule[0]].answer is None]
+        rules = [rule for rule in rules if model.tree.nodes[rule[0]].answer is not None] + gaps[:1]
+    steps = [Step(0, condition, leaf, present) for leaf, condition in rules]
+    return [*steps[:-1], Step(0, None, steps[-1].leaf)]
+
+
+def _levels(model: Model) -> tuple[list[int], list[int]]:
+    """The fewest levels for each node; and for each child together with its later siblings."""
+    needs, needs_from = [0] * len(model.tree.nodes), [0] * len(model.tree.nodes)
+    ends, parents = model.tree.ends, model.tree.parents
+    for index in range(len(model.tree.nodes) - 1, 0, -1):
+        own = needs[index]
+        if ends[index] < ends[parents[index]]:
+            later = needs_from[ends[index]]
+            own = own + 1 if own == later else max(own, later)
+        needs_from[index] = needs[parents[index]] = own
+    return needs, needs_from
+
+
+def _known_present(condition: Condition, outcome: bool) -> Present:
+    """The columns that cannot be missing once the condition has had this outcome."""
+    if isinstance(condition, In):
+        return frozenset(() if condition.values.missing == outcome else (condition.feature,))
+    if isinstance(condition, And) != outcome:
+        return frozenset()
+    return frozenset().union(*(_known_present(part, outcome) for part in condition.parts))
+
+
+def _can_miss(condition: Condition, present: Present) -> bool:
+    return any(test.feature not in present for test in tests_of(condition))
+
+
+def _negation_needs_fewer_guards(condition: Condition, present: Present) -> bool:
+    """A test that missing values pass needs one more guard than its opposite."""
+    passes = [test.values.missing for test in tests_of(condition) if test.feature not in present]
+    return 2 * sum(passes) > len(passes)

@@ -1,0 +1,146 @@
+"""The SQL target: CASE expressions, in the form that they are deployed in."""
+
+import itertools
+import re
+
+from rulegen.errors import RulegenError
+from rulegen.ir.cleaning import on_raw_values
+from rulegen.ir.model import Model
+from rulegen.options import EmitOptions
+from rulegen.passes.manager import optimized
+from rulegen.rules.projection import LeafValues, column_names, project, result_keys, with_answers
+from rulegen.syntax import sql_literals
+from rulegen.syntax.dialects import Dialect
+from rulegen.syntax.header import header_lines
+from rulegen.syntax.sql_literals import fits_as_name, qualified
+from rulegen.syntax.wording import find_label
+from rulegen.targets.emit_options import DEFAULTS, column_types, recorded
+from rulegen.targets.functions import PLAIN_NAME
+from rulegen.targets.sql_cases import Arm, case_arms, printer_for
+from rulegen.targets.sql_sums import FEWER_TREES, SumWriter, indented
+from rulegen.targets.targets import Target
+from rulegen.targets.templates import render
+
+
+def result_trees(model: Model, options: EmitOptions) -> list[Model]:
+    """For a single tree: each column of the result, as a tree."""
+    columns = list(project(model, options["output"]).values())
+    if options["output"] == "probabilities":
+        return [_column_tree(model, values, options) for values in columns]
+    [values] = columns
+    if options["form"] == "where":
+        model.require_constant_answers("--form where")
+        label = find_label(model, options["label"])
+        return [_column_tree(model, lambda leaf: int(values(leaf) == label), options)]
+    return [model if options["output"] == "label" else with_answers(model, values)]
+
+
+def result_names(model: Model, dialect: Dialect, options: EmitOptions) -> list[str]:
+    """The names of the result's columns. A lone one is empty, unless the form needs it.
+
+    A label that cannot be part of a distinct name there gives way to its position.
+    """
+    wanted, form = column_names(model, options["output"]), options["form"]
+    if not result_keys(model, options["output"]):
+        if form == "select" and options["name"] != DEFAULTS["name"]:
+            return [options["name"]]
+        return wanted if form in ("select", "view") else [""]
+    names: dict[str, str] = {}
+    for place, own in enumerate(wanted):
+        stem = own.partition("_")[0]
+        numbered = (f"{stem}_{'_' * extra}{place}" for extra in itertools.count())
+        for name in itertools.chain([own], numbered):
+            if fits_as_name(name, dialect) and name.lower() not in names:
+                names[name.lower()] = name
+                break
+    return list(names.values())
+
+
+def _column_tree(model: Model, values: LeafValues, options: EmitOptions) -> Model:
+    """Leaves that differ in the model may agree in one column, so it is optimised again."""
+    tree = with_answers(model, values)
+    return optimized(tree, "label") if options["optimize"] else tree
+
+
+_RECORDED = ("dialect", "output", "name", "form", "label", "from_table", "table_alias", "rename")
+_TYPES_NOTE = "Assumes that the columns have the types in column_type."
+_JINJA_ACTS_ON = re.compile(r"\{(?=[{%#])|\r")
+
+
+def emit_sql(model: Model, options: EmitOptions) -> str:
+    _check_names(options)
+    printer = printer_for(model, options)
+    dialect = printer.dialect
+    names = result_names(model, dialect, options)
+    check_width(len(names), dialect)
+    if model.is_additive:
+        margin = "  " if options["form"] in ("select", "view") else ""
+        texts = SumWriter(model, options).columns(options["output"])
+        columns = [[Arm(0, [], indented(text, margin), "")] for text in texts]
+    else:
+        trees = map(on_raw_values, result_trees(model, options))
+        columns = [case_arms(tree, printer, tree) for tree in trees]
+    settings, notes = recorded(options, *_RECORDED), _notes(model, dialect)
+    if types := column_types(model, options):
+        settings["column_type"] = types
+        notes.append(_TYPES_NOTE)
+    quoted = (sql_literals.identifier(name, dialect) if name else "" for name in names)
+    text = render(
+        f"sql/{options['form']}.sql.j2",
+        options["templates"],
+        header=header_lines(model, settings, notes),
+        dialect=dialect,
+        name=options["name"],
+        view=qualified(options["name"], dialect) if options["form"] == "view" else "",
+        table=qualified(options["from_table"], dialect) if options["from_table"] else "",
+        alias=options["table_alias"],
+        results=list(zip(columns, quoted)),
+        hide_from_jinja=lambda sql: _JINJA_ACTS_ON.sub(lambda at: f"{{{{ {at[0]!r} }}}}", sql),
+    )
+    _check_size(text, model, dialect)
+    return text
+
+
+def _notes(model: Model, dialect: Dialect) -> list[str]:
+    notes = [dialect.note]
+    if not dialect.runs:
+        notes.append(f"Follows the documentation of {dialect.title}, but is not tested on it.")
+    if dialect.name == "mysql" and any(f.kind == "date" for f in model.used_features):
+        notes.append("On MariaDB, a TIMESTAMP column needs a UTC session.")
+    return notes
+
+
+def _check_names(options: EmitOptions) -> None:
+    # An alias stays bare, so that the engine folds its case as it does in the user's own FROM.
+    bare = {
+        "--table-alias": options["table_alias"],
+        "--name": options["form"] == "dbt" and options["name"],
+    }
+    for option, name in bare.items():
+        if name and not PLAIN_NAME.fullmatch(name):
+            raise RulegenError(f"{option} must be letters, digits and _, not {name!r}.")
+
+
+def check_width(columns: int, dialect: Dialect) -> None:
+    if dialect.most_columns is not None and columns > dialect.most_columns:
+        raise RulegenError(
+            f"This SQL has {columns:,} columns, and {dialect.title} accepts "
+            f"{dialect.most_columns:,}. Choose another --output."
+        )
+
+
+def _check_size(text: str, model: Model, dialect: Dialect) -> None:
+    size = len(text.encode())
+    if dialect.most_bytes is not None and size > dialect.most_bytes:
+        remedy = FEWER_TREES
+        if not model.is_additive:
+            # With a margin, since the rules that pruning keeps may be the longer ones.
+            leaves = max(1, int(0.8 * len(model.tree.leaves) * dialect.most_bytes / size))
+            remedy = f"Prune the tree first: rulegen prune RULES --max-leaves {leaves} -o OUT"
+        raise RulegenError(
+            f"This SQL takes {size:,} bytes, and {dialect.title} accepts {dialect.most_bytes:,}. "
+            + remedy
+        )
+
+
+TARGET = Target("sql", "SQL", {".sql": {}}, emit_sql)

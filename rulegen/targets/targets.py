@@ -1,0 +1,45 @@
+"""The languages that a model can be written in."""
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from rulegen.errors import RulegenError
+from rulegen.files import PathLike
+from rulegen.ir.evaluate import Row
+from rulegen.ir.model import Model
+from rulegen.options import EmitOptions, TargetName
+
+
+class Target(NamedTuple):
+    """`extensions` has the options that each file extension implies; the first is the usual one.
+
+    generate: the code of a model as it is, given every option.
+    run: calls the named function of a module on each row, in `runtime`. SQL runs in a database.
+    """
+
+    name: TargetName
+    title: str
+    extensions: Mapping[str, EmitOptions]
+    generate: Callable[[Model, EmitOptions], str]
+    run: Callable[[Path, str, Sequence[Row]], list[object]] | None = None
+    runtime: str = ""
+
+
+def find_target(name: TargetName) -> Target:
+    """Each target is a module of this package that defines TARGET."""
+    target: Target = importlib.import_module(f"rulegen.targets.{name}").TARGET
+    return target
+
+
+def target_of(path: PathLike) -> Target | None:
+    """The target that a file's extension names; None for a model file."""
+    if (suffix := Path(path).suffix.lower()) == ".json":
+        return None
+    known = [".json"]
+    for target in map(find_target, get_args(TargetName)):
+        if suffix in target.extensions:
+            return target
+        known += target.extensions
+    raise RulegenError(f"Cannot tell the format of {path}. End it with {', '.join(known)}.")
