@@ -10,7 +10,7 @@ from rulegen.api.arguments import public
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError, listing
 from rulegen.files import PathLike, refuse_url, write_files
-from rulegen.frontends.fitted.files import library_of, open_saved
+from rulegen.frontends.fitted.saved_files import library_of, open_saved
 from rulegen.frontends.registry import IMPORTERS, import_rules
 from rulegen.frontends.source import locating_errors, read_text
 from rulegen.ir.model import Model
@@ -51,7 +51,7 @@ def import_fitted_file(
     **options: Unpack[ReadOptions],
 ) -> Model:
     """Import a library's saved file, or a pickle. Opening a pickle runs code."""
-    from rulegen.frontends.fitted.importer import import_fitted
+    from rulegen.frontends.fitted.fitted_model import import_fitted
     from rulegen.frontends.fitted.pickles import open_pickle
 
     with locating_errors(path), collector_paused():
@@ -191,7 +191,7 @@ def from_booster(
         >>> rulegen.from_booster(lightgbm.train({"verbose": -1}, rows, 3))
         <Model: 3 trees, 3 tests>
     """
-    from rulegen.frontends.fitted.importer import import_fitted
+    from rulegen.frontends.fitted.fitted_model import import_fitted
 
     with collector_paused():
         imported = import_fitted(

@@ -33,8 +33,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.frontends.fitted.derived import first_reaching
 from rulegen.frontends.fitted.ensemble import float32_above, float32_at_least
+from rulegen.frontends.fitted.folding import first_reaching
 from rulegen.ir.evaluate import answer
 from rulegen.ir.serialize import decode, encode
 from tests.servers import ENGINES

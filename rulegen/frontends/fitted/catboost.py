@@ -29,7 +29,7 @@ from rulegen.frontends.fitted.ensemble import (
     require_fitted,
     scored_tree,
 )
-from rulegen.frontends.fitted.files import catboost_json
+from rulegen.frontends.fitted.saved_files import catboost_json
 from rulegen.ir.model import Decision, Link
 from rulegen.ir.values import points
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rulegen.errors import RulegenError, plural
-from rulegen.frontends.fitted.derived import (
+from rulegen.frontends.fitted.folding import (
     DerivedColumn,
     Floats,
     FloatType,

@@ -10,7 +10,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.utils import _safe_indexing
 
-from rulegen.frontends.fitted.derived import FloatType, FloatTypes
+from rulegen.frontends.fitted.folding import FloatType, FloatTypes
 from rulegen.frontends.fitted.wrappers import kind_of, pipeline_steps
 
 # The fitted attribute, if any, that has the type of the training data.

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError
-from rulegen.frontends.fitted.derived import NAN, category_key, natives
 from rulegen.frontends.fitted.ensemble import (
     Ensemble,
     SourceTree,
@@ -24,6 +23,7 @@ from rulegen.frontends.fitted.ensemble import (
     require_fitted,
     scored_tree,
 )
+from rulegen.frontends.fitted.folding import NAN, category_key, natives
 from rulegen.frontends.fitted.wrappers import kind_of
 from rulegen.ir.model import Link, Model
 from rulegen.ir.tree import Stats

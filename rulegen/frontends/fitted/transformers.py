@@ -19,7 +19,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from rulegen.errors import RulegenError
-from rulegen.frontends.fitted.derived import (
+from rulegen.frontends.fitted.folding import (
     NAN,
     PASSED_ON,
     DerivedColumn,

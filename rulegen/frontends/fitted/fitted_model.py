@@ -10,14 +10,6 @@ import numpy as np
 
 from rulegen.errors import RulegenError, listing, plural
 from rulegen.frontends.fitted import catboost, lightgbm, scikit, xgboost
-from rulegen.frontends.fitted.derived import (
-    PASSED_ON,
-    DerivedColumn,
-    FloatType,
-    FloatTypes,
-    RawTable,
-    first_reaching,
-)
 from rulegen.frontends.fitted.ensemble import (
     Ensemble,
     float32_above,
@@ -26,7 +18,15 @@ from rulegen.frontends.fitted.ensemble import (
     raw_conditions,
     trees_of,
 )
-from rulegen.frontends.fitted.files import SavedModel
+from rulegen.frontends.fitted.folding import (
+    PASSED_ON,
+    DerivedColumn,
+    FloatType,
+    FloatTypes,
+    RawTable,
+    first_reaching,
+)
+from rulegen.frontends.fitted.saved_files import SavedModel
 from rulegen.frontends.fitted.wrappers import kind_of, unwrap
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
@@ -171,12 +171,14 @@ class _Import:
 
     def use_rows(self, data: Data, options: ReadOptions) -> None:
         """Learn from the rows what the model does not record: names, types and categories."""
-        from rulegen.frontends.fitted import checking
+        from rulegen.frontends.fitted import agreement
 
         if self.underscores_for_spaces:
-            spaced = {name.replace(" ", "_"): name for name in checking.column_names(data, options)}
+            spaced = {
+                name.replace(" ", "_"): name for name in agreement.column_names(data, options)
+            }
             self.names = [spaced.get(name, name) for name in self.names]
-        self.sparse = checking.is_sparse(data)
+        self.sparse = agreement.is_sparse(data)
         raw, folded = self.fold()
         unsure = {
             columns[at].source
@@ -186,7 +188,7 @@ class _Import:
             if raw.feature(columns[at].source).kind != "text"
         }
         known = {column.source for columns in folded for column in columns} - unsure
-        self.frame, typed = checking.read_rows(
+        self.frame, typed = agreement.read_rows(
             data,
             self.names,
             [*map(raw.feature, sorted(known))],
@@ -217,7 +219,7 @@ class _Import:
         """The rows that reach the estimator. It records in `types` what each step computed in."""
         if not steps:
             return self._inputs()
-        from rulegen.frontends.fitted.checking import running_the_model
+        from rulegen.frontends.fitted.agreement import running_the_model
         from rulegen.frontends.fitted.precision import transformed
 
         with running_the_model():
@@ -257,7 +259,7 @@ class _Import:
         return model
 
     def _check(self, model: Model, models: Sequence[Model], raw: RawTable) -> None:
-        from rulegen.frontends.fitted import checking
+        from rulegen.frontends.fitted import agreement
 
         fitted, first = self.fitted, self.ensembles[0]
         if isinstance(fitted, SavedModel) and not (first.predict and find_spec(fitted.library)):
@@ -265,12 +267,12 @@ class _Import:
             logger.warning(f"The rules are not checked against the model, since {why}.")
             return
         if not self.sparse:
-            self.given = checking.with_categories(self.given, raw.category_dtypes)
+            self.given = agreement.with_categories(self.given, raw.category_dtypes)
         for member, ensemble, each in zip(self.members, self.ensembles, models):
-            checking.check_leaves(each, ensemble, self.frame, self._transformed(member.steps, {}))
+            agreement.check_leaves(each, ensemble, self.frame, self._transformed(member.steps, {}))
         # A bare tree's leaves settle its answers, even on rows that `predict` would refuse.
         if model.is_additive or model is not models[0]:
-            with checking.running_the_model():
+            with agreement.running_the_model():
                 if first.predict and (
                     isinstance(fitted, SavedModel) or kind_of(fitted) in _BOOSTERS
                 ):
@@ -279,7 +281,7 @@ class _Import:
                     labels = fitted.predict(self._inputs()) if model.classes else None
                     run = fitted.predict_proba if model.classes else fitted.predict
                     numbers = run(self._inputs())
-            checking.check_answers(model, self.frame, numbers, labels, first.float_type)
+            agreement.check_answers(model, self.frame, numbers, labels, first.float_type)
         logger.info(f"The rules agree with the model on {plural(len(self.frame), 'row')}.")
 
     def _warn_if_type_matters(self, folded: Sequence[Sequence[DerivedColumn]]) -> None:

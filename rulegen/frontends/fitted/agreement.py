@@ -15,8 +15,8 @@ from rulegen.data.frames import opened, to_frame
 from rulegen.errors import RulegenError, plural
 from rulegen.execute.memory.predictor import Predictor
 from rulegen.execute.memory.routing import leaf_ranks_by_tree
-from rulegen.frontends.fitted.derived import FloatType
 from rulegen.frontends.fitted.ensemble import Ensemble
+from rulegen.frontends.fitted.folding import FloatType
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import steepest_calibration
 from rulegen.ir.schema import Feature
