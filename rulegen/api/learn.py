@@ -14,21 +14,21 @@ from rulegen.api.io import from_booster, load
 from rulegen.data.cleaning import warn_if_reader_matters
 from rulegen.data.dataset import Dataset
 from rulegen.data.frames import with_labels
-from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
+from rulegen.data.labels import read_labelled
 from rulegen.errors import RulegenError
 from rulegen.execute.db.location import locate
 from rulegen.execute.memory.metrics import TRAINING_ROWS, score
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
-from rulegen.learn.config import FOLDS_TO_SCORE, checked_options, fold_count
-from rulegen.learn.problem import dataset_of, size_of, with_weights_as_counts
+from rulegen.learn.config import checked_options
+from rulegen.learn.problem import dataset_of, with_weights_as_counts
 from rulegen.learn.prune_model import counted, prune_model, task_for
 from rulegen.learn.pruning.cost_complexity import PruningPath
-from rulegen.learn.pruning.pruner import VALIDATION
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
 from rulegen.learn.scorecard.trainer import check_scorecard_options
 from rulegen.learn.teacher import train_student
 from rulegen.learn.trainer import cross_validate, train_on
+from rulegen.learn.validation import FOLDS_TO_SCORE, size_of
 from rulegen.options import (
     Data,
     PruneOptions,
@@ -74,18 +74,8 @@ def train(
     check_scorecard_options(options)
     if pd.api.types.is_list_like(target):
         data, target = with_labels(data, target, reading)
-    checked: list[LabelledRows] = []
-
-    def read_validation(model: Model) -> LabelledRows:
-        table, counts = options["validation"], RowColumns(counted_by=options["count"])
-        checked.append(
-            read_labelled(model, table, weight=options["weight"], row_columns=counts, **reading)
-        )
-        return checked[0]
-
-    validation = None if options["validation"] is None else read_validation
     dataset = None
-    if location := locate(data, options, {} if validation else reading):
+    if location := locate(data, options, reading if options["validation"] is None else {}):
         if options["algorithm"] == "scorecard" or options["teacher"] is not None:
             option = "--algorithm scorecard" if options["teacher"] is None else "--teacher"
             raise RulegenError(
@@ -94,7 +84,7 @@ def train(
             )
         from rulegen.learn.db.training import train_in
 
-        model = train_in(location, str(target), options, validation, progress, scored)
+        model = train_in(location, str(target), options, progress, scored)
     elif options["bins"] is not None:
         raise RulegenError("--bins is for a database. In memory, splits are exact.")
     elif options["teacher"] is not None:
@@ -106,13 +96,12 @@ def train(
         dataset = with_weights_as_counts(dataset, options["weight"])
         if dataset.rows.counts is not None and options["count"] is None:
             options = options | {"count": options["weight"], "weight": None}
-        model = train_on(dataset, options, validation, progress, scored)
+        model = train_on(dataset, options, progress, scored)
         if dataset.cleaning:
             warn_if_reader_matters(model)
     wanted = (scored or options["folds"] is not None) and options["teacher"] is None
     if wanted and not model.origin.score:
-        found = score(model, checked[0], VALIDATION) if checked else _score(model, dataset, options)
-        model = model.with_origin(score=found)
+        model = model.with_origin(score=_score(model, dataset, options))
     warn_of_weak_rules(model)
     return model
 
@@ -140,10 +129,10 @@ def warn_of_weak_rules(model: Model) -> None:
 def _score(model: Model, dataset: Dataset | None, options: TrainOptions) -> Score:
     """By cross-validation, if the rows are in memory and that is cheap or was asked for."""
     if dataset is not None:
-        size = size_of(dataset)
+        size = size_of(dataset.rows, len(dataset.columns))
         asked = options["folds"] is not None and size.units >= 2 * FOLDS_TO_SCORE
         if asked or size.is_quick_to_score:
-            return cross_validate(dataset, options, fold_count(options) or FOLDS_TO_SCORE)
+            return cross_validate(dataset, options)
         if model.is_additive:
             return score(model, dataset.rows, TRAINING_ROWS)
     return training_score(model)

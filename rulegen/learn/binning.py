@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,10 @@ from rulegen.learn.kernels.layout import TILE, Floats, Ints, Ranks
 
 @dataclass(frozen=True, eq=False)
 class BinnedColumn:
-    """An ordered column has its `few` distinct values, unless they are many."""
+    """A row's rank is its category, or the place of its value among the `size` distinct ones.
+
+    Missing has the rank `size`. A column of numbers has its `few` values, unless they are many.
+    """
 
     column: Column
     ranks: Ranks
@@ -23,6 +28,11 @@ class BinnedColumn:
     @property
     def has_many(self) -> bool:
         return self.few is None and self.column.categories is None
+
+    @property
+    def levels(self) -> Any:
+        """The category or value of each rank."""
+        return self.extremes()[0] if self.column.categories is None else self.column.categories
 
     def extremes(self) -> tuple[Floats, Floats]:
         """Each rank's least and greatest value, which here are one."""
@@ -46,28 +56,9 @@ def bin_columns(
     def rank_tile(at: int) -> list[BinnedColumn]:
         lines = np.empty((TILE, rows), np.uint32)
         mine = slice(at * TILE, (at + 1) * TILE)
-        ranked = [*map(rank_one, columns[mine], lines, tiles[at].T, orders[mine])]
+        ranked = [*map(partial(_ranked, kernels), columns[mine], lines, orders[mine])]
         kernels.interleave(lines, tiles[at])
-        return ranked
-
-    def rank_one(column: Column, line: Ranks, view: Ranks, order: Ranks) -> BinnedColumn:
-        if column.categories is not None:
-            # Missing is -1, which wraps round to the largest number.
-            np.minimum(column.values.view(np.uint32), len(column.categories), out=line)
-            return BinnedColumn(column, view, len(column.categories))
-        # Writable and read-only arrays would be compiled for separately.
-        values = column.values.view()
-        values.flags.writeable = False
-        seen = np.empty(ranking.FEW_VALUES)
-        slots = np.full(ranking.HASH_SLOTS + ranking.FEW_VALUES, -1)
-        count = kernels.code_few(values, values.view(np.int64), line, seen, slots)
-        if count < 0:
-            order[:] = _order(values)
-            return BinnedColumn(column, view, kernels.rank_sorted(values, order, line))
-        ascending, new_codes = np.unique(seen[:count], return_inverse=True)
-        kernels.recode(line, new_codes)
-        few = ascending[~np.isnan(ascending)]
-        return BinnedColumn(column, view, len(few), few)
+        return [replace(one, ranks=view) for one, view in zip(ranked, tiles[at].T)]
 
     ranked = [one for tile in jit.in_threads(rank_tile, range(len(tiles)), threads) for one in tile]
     many = [at for at, one in enumerate(ranked) if one.has_many]
@@ -79,6 +70,32 @@ def bin_columns(
         views = (view for tile in tiles for view in tile.T)
         ranked = [replace(one, ranks=view) for one, view in zip(ranked, views)]
     return tiles, ranked, orders[: len(many)]
+
+
+def rank_column(column: Column) -> BinnedColumn:
+    line, order = np.empty((2, len(column.values)), np.uint32)
+    return _ranked(jit.kernels(ranking, len(line)), column, line, order)
+
+
+def _ranked(kernels: Any, column: Column, line: Ranks, order: Ranks) -> BinnedColumn:
+    """Ranks are written to `line`, and the sorted rows of a column of many values to `order`."""
+    if column.categories is not None:
+        # Missing is -1, which wraps round to the largest number.
+        np.minimum(column.values.view(np.uint32), len(column.categories), out=line)
+        return BinnedColumn(column, line, len(column.categories))
+    # Writable and read-only arrays would be compiled for separately.
+    values = column.values.view()
+    values.flags.writeable = False
+    seen = np.empty(ranking.FEW_VALUES)
+    slots = np.full(ranking.HASH_SLOTS + ranking.FEW_VALUES, -1)
+    count = kernels.code_few(values, values.view(np.int64), line, seen, slots)
+    if count < 0:
+        order[:] = _order(values)
+        return BinnedColumn(column, line, kernels.rank_sorted(values, order, line))
+    ascending, new_codes = np.unique(seen[:count], return_inverse=True)
+    kernels.recode(line, new_codes)
+    few = ascending[~np.isnan(ascending)]
+    return BinnedColumn(column, line, len(few), few)
 
 
 def _order(values: Floats) -> Ints:

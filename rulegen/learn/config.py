@@ -7,9 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from rulegen import jit
 from rulegen.data.labels import RowColumns
@@ -17,19 +15,27 @@ from rulegen.errors import RulegenError, listing, plural
 from rulegen.ir.origin import Growth
 from rulegen.learn.algorithms import ALGORITHMS, Algorithm
 from rulegen.learn.decisions import Goal
-from rulegen.learn.folds import ALL_ROWS, Fold, folds_of, holdout_of
+from rulegen.learn.folds import ALL_ROWS, Fold
 from rulegen.learn.kernels import layout
 from rulegen.learn.stopping import StoppingRules
+from rulegen.learn.validation import (
+    ONE_SHARE,
+    Scheme,
+    TableSize,
+    Validation,
+    fold_count,
+    holds_out,
+    validation_for,
+)
 from rulegen.options import PruningMethod, TrainOptions, as_list, flag, with_defaults
 
 CONFIDENCE = 0.25
-HOLDOUT = 0.25
-FOLDS_TO_SCORE = 5
 # A pruned tree's nodes borrow this many rows' worth of their parents' probabilities.
 SMOOTHING = 2.0
 _SIGNIFICANCE = 0.05
 _CATEGORY_COST = 1.0
-_LARGE_CELLS = 500_000
+# Past this, two folds hold out 400,000 rows, which is plenty to choose alpha by.
+_ROWS_FOR_ALL_FOLDS = 1_000_000
 _COLUMN_COST = 12.0
 # A ranking tree's leaves have at least 20 rows, or fewer if that many would not let the positive
 # class fill 16 leaves, or the flagged rows 4.
@@ -93,24 +99,30 @@ def can_regress(options: TrainOptions) -> bool:
     return name == "scorecard" or bool(ALGORITHMS[name].regression_criteria)
 
 
-def holds_out(options: TrainOptions) -> bool:
-    return options["holdout"] is not None or options["validation"] is not None
-
-
 def chooses_alpha(options: TrainOptions, budget: int | None) -> bool:
     """Whether held-out scores choose alpha. With a budget of leaves, they do only if asked to."""
     asked = holds_out(options) or options["select"] is not None or options["folds"] is not None
     return options["alpha"] is None and (budget is None or asked)
 
 
-def needs_folds(options: TrainOptions, budget: int | None) -> bool:
-    wanted = chooses_alpha(options, budget) or options["folds"] is not None or options["curve"]
-    return wanted and not holds_out(options)
+def needs_held_rows(options: TrainOptions, method: PruningMethod, budget: int | None) -> bool:
+    """Whether a tree's pruning needs held-out rows, to choose its size or to draw its curve."""
+    if method != "cost-complexity":
+        return method == "reduced-error"
+    asked = holds_out(options) or options["folds"] is not None or options["curve"]
+    return asked or chooses_alpha(options, budget)
 
 
-def fold_count(options: TrainOptions) -> int | None:
-    """None unless `folds` was given as a number."""
-    return int(folds) if isinstance(folds := options["folds"], int | float | np.number) else None
+def tree_validation(
+    options: TrainOptions, method: PruningMethod, size: TableSize, scheme: Scheme | None = None
+) -> Validation | None:
+    """By default ten folds, or five on a large table. Three rounds calm a small table's noise."""
+    if method == "reduced-error":
+        return validation_for(options | {"folds": None}, size, ONE_SHARE)
+    rounds = 3 if size.units >= 100 and size.rows * size.columns <= 150_000 else 1
+    used = 2 if size.times is None and size.units > _ROWS_FOR_ALL_FOLDS else None
+    folds = 5 if size.is_large or size.times is not None else 10
+    return validation_for(options, size, scheme or Scheme(folds, rounds, used))
 
 
 def pruning_method(options: TrainOptions, default: PruningMethod) -> PruningMethod:
@@ -180,29 +192,11 @@ def make_growth_params(
     )
 
 
-class TableSize(NamedTuple):
-    """`units` counts what folds are drawn from: ids, or the rows that the table stands for.
-
-    `times` are the values of the `--time` column, or evenly spaced quantiles of them.
-    """
-
-    rows: int
-    columns: int
-    units: int
-    times: layout.Floats | None = None
-
-    @property
-    def is_quick_to_score(self) -> bool:
-        """Whether to cross-validate for a summary's sake, where pruning did not need to."""
-        return self.rows * self.columns <= _LARGE_CELLS and self.units >= 2 * FOLDS_TO_SCORE
-
-
 @dataclass(frozen=True)
 class TrainConfig:
     """The options of one training run, settled for a table of known size.
 
-    holdout: the rows that the final tree does not learn from.
-    folds: the cross-validation that chooses alpha.
+    validation: the rows that pruning is judged on. The final tree does not learn from a share.
     budget: the most leaves that may remain after pruning.
     searches: whether local search follows, to make the most of the budget.
     sharpens: whether splits are also kept for the sake of probabilities.
@@ -215,12 +209,20 @@ class TrainConfig:
     goal: Goal
     params: GrowthParams
     method: PruningMethod
-    holdout: Fold = ALL_ROWS
-    folds: Sequence[Fold] = ()
+    validation: Validation | None = None
     budget: int | None = None
     searches: bool = False
     sharpens: bool = False
     ranks: int | None = None
+
+    @property
+    def holdout(self) -> Fold:
+        return (self.validation and self.validation.share) or ALL_ROWS
+
+    @property
+    def folds(self) -> Sequence[Fold]:
+        """Those that each need a tree of their own."""
+        return self.validation.folds if self.validation and self.validation.a_round else ()
 
     @property
     def factors(self) -> layout.Floats | None:
@@ -234,7 +236,11 @@ class TrainConfig:
 
 
 def make_config(
-    options: TrainOptions, goal: Goal, size: TableSize, directions: tuple[int, ...] = ()
+    options: TrainOptions,
+    goal: Goal,
+    size: TableSize,
+    directions: tuple[int, ...] = (),
+    scheme: Scheme | None = None,
 ) -> TrainConfig:
     algorithm, stopping = ALGORITHMS[options["algorithm"]], StoppingRules(options)
     params = make_growth_params(
@@ -246,16 +252,17 @@ def make_config(
     method = pruning_method(options, "cost-complexity" if by_ranking else algorithm.pruning)
     if method == "pessimistic" and not goal.classes:
         raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
-    holdout = ALL_ROWS
-    if options["holdout"] or (method == "reduced-error" and options["validation"] is None):
-        holdout = holdout_of(options["holdout"] or HOLDOUT, options["seed"], size.times)
-        if not holdout.period and (size.units - 1) * holdout.held // holdout.of + 1 >= size.units:
-            units = plural(size.units, "row" if options["id"] is None else "id")
-            raise RulegenError(f"{units} cannot spare a held-out share. Use --prune none.")
-    if method != "cost-complexity":
-        return TrainConfig(options, goal, params, method, holdout)
-
     budget, stopping = stopping.without_leaf_budget()
+    validation = None
+    if needs_held_rows(options, method, budget):
+        validation = tree_validation(options, method, size, scheme)
+    share = validation and validation.share
+    if share and not share.period and (size.units - 1) * share.held // share.of + 1 >= size.units:
+        units = plural(size.units, "row" if options["id"] is None else "id")
+        raise RulegenError(f"{units} cannot spare a held-out share. Use --prune none.")
+    if method != "cost-complexity":
+        return TrainConfig(options, goal, params, method, validation)
+
     if budget is not None:
         depth = min(stopping.given.get("max_depth", math.inf), budget - 1)
         params = replace(params, stopping=StoppingRules(stopping.given | {"max_depth": depth}))
@@ -263,12 +270,11 @@ def make_config(
     by_default = (algorithm.name == "cart" or by_ranking) and not (named or holds_out(options))
     if by_default and algorithm.name == "cart":
         params = replace(params, category_cost=_CATEGORY_COST)
-    folds = default_folds(options, size) if needs_folds(options, budget) else []
-    sharpens = by_default and budget is None and bool(folds) and len(goal.classes) > 1
+    sharpens = by_default and budget is None and bool(validation) and len(goal.classes) > 1
     if goal.flag_rate and not sharpens:
         options = options | {"risk": options["risk"] or "impurity"}
     searches = by_default and budget is not None and not goal.flag_rate
-    config = TrainConfig(options, goal, params, method, holdout, folds, budget, searches, sharpens)
+    config = TrainConfig(options, goal, params, method, validation, budget, searches, sharpens)
     sized_to_flag = by_default and goal.flag_rate and not chooses_alpha(options, budget)
     return _for_ranking(config, size) if sharpens or sized_to_flag else config
 
@@ -281,7 +287,7 @@ def _for_ranking(config: TrainConfig, size: TableSize) -> TrainConfig:
     goal, rates = config.goal, config.goal.rates
     if goal.flag_rate:
         at = goal.positive_at
-    elif goal.has_rare_class and size.rows * size.columns <= _LARGE_CELLS:
+    elif goal.has_rare_class and not size.is_large:
         at = rates.index(min(rates))
     else:
         return config
@@ -290,16 +296,6 @@ def _for_ranking(config: TrainConfig, size: TableSize) -> TrainConfig:
     stopping = StoppingRules({"min_samples_leaf": least} | config.params.stopping.given)
     params = replace(config.params, stopping=stopping, column_cost=_COLUMN_COST)
     return replace(config, params=params, ranks=at)
-
-
-def default_folds(options: TrainOptions, size: TableSize) -> list[Fold]:
-    """Ten folds, or five on a large table. A small table gets three rounds, to reduce noise."""
-    cells, asked = size.rows * size.columns, fold_count(options)
-    folds = min(asked or (10 if cells <= _LARGE_CELLS and size.times is None else 5), size.units)
-    rounds = 3 if not asked and size.units >= 100 and cells <= 150_000 else 1
-    if folds < 2 and options["id"] is not None:
-        raise RulegenError("Every row has the same id, so none can be held out. Leave out --id.")
-    return folds_of(folds, options["seed"], rounds, size.times) if folds > 1 else []
 
 
 def constraint_steps(growth: Growth) -> tuple[str, ...]:

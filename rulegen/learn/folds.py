@@ -1,7 +1,7 @@
 """Which rows a model is kept from seeing, in terms that memory and databases both follow."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,10 +24,34 @@ class Period(NamedTuple):
     column: int | None = None
 
 
+class FoldRows(NamedTuple):
+    """The rows that one model learns from, ascending, and the rows that it is scored on.
+
+    A row that stands for several may be on both sides. `held_counts` then says, for every row of
+    the table, how many of them are held out.
+    """
+
+    learn: Ranks
+    held: Ranks
+    held_counts: Floats | None = None
+
+    def parts(self, rows: LabelledRows) -> tuple[LabelledRows, LabelledRows]:
+        """The rows to learn from, and those held out."""
+        learn, held = self.recounted(rows)
+        return subset(learn, self.learn), subset(held, self.held)
+
+    def recounted(self, rows: LabelledRows) -> tuple[LabelledRows, LabelledRows]:
+        """The whole table with the counts and weights of each side."""
+        if self.held_counts is None or rows.counts is None:
+            return rows, rows
+        return rows.with_counts(rows.counts - self.held_counts), rows.with_counts(self.held_counts)
+
+
 class Fold(NamedTuple):
     """Row number `i` is held out if `(i + shift) * held % of < held`: `held` in every `of` rows.
 
-    Each `seed` numbers the rows in another way. A `period` picks the rows by time instead.
+    Each `seed` numbers the rows in another way. A `period` picks the rows by time instead, and
+    `rows` are those that a caller picked.
     """
 
     held: int
@@ -35,6 +59,7 @@ class Fold(NamedTuple):
     shift: int = 0
     seed: int = 0
     period: Period | None = None
+    rows: FoldRows | None = None
 
     @property
     def held_rows(self) -> str:
@@ -74,49 +99,29 @@ def _period_starts(times: Floats, shares: Floats) -> list[float]:
     return starts
 
 
-def describe_folds(count: int, rounds: int, forward: bool) -> str:
-    if forward:
-        return f"{count}-fold forward validation"
-    return f"{rounds} rounds of " * (rounds > 1) + f"{count}-fold cross-validation"
+def fold_rows(
+    folds: Iterable[Fold], rows: LabelledRows, ranks: Callable[[int], Ranks] | None = None
+) -> Iterator[FoldRows]:
+    """`ranks` gives those of a column, for a period that names one."""
 
-
-class FoldRows(NamedTuple):
-    """The rows that one model learns from, ascending, and the rows that it is scored on.
-
-    A row that stands for several may be on both sides. `held_counts` then says, for every row of
-    the table, how many of them are held out.
-    """
-
-    learn: Ranks
-    held: Ranks
-    held_counts: Floats | None = None
-
-    def parts(self, rows: LabelledRows) -> tuple[LabelledRows, LabelledRows]:
-        """The rows to learn from, and those held out."""
-        learn, held = self.recounted(rows)
-        return subset(learn, self.learn), subset(held, self.held)
-
-    def recounted(self, rows: LabelledRows) -> tuple[LabelledRows, LabelledRows]:
-        """The whole table with the counts and weights of each side."""
-        if self.held_counts is None or rows.counts is None:
-            return rows, rows
-        return rows.with_counts(rows.counts - self.held_counts), rows.with_counts(self.held_counts)
-
-
-def fold_rows(folds: Iterable[Fold], rows: LabelledRows) -> Iterator[FoldRows]:
     @lru_cache(1)
     def remainders(seed: int, of: int) -> Ranks:
         return _numbered(rows, seed) % np.uint32(of)
 
     for fold in folds:
+        if fold.rows:
+            yield fold.rows
+            continue
         held_counts = None
         if not fold.held:
             held = np.zeros(len(rows.labels), bool)
             learn = ~held
         elif fold.period:
-            assert rows.times is not None
-            learn = rows.times < fold.period.start
-            held = ~learn & (rows.times < fold.period.stop)
+            column = fold.period.column
+            times = rows.times if ranks is None or column is None else ranks(column)
+            assert times is not None
+            learn = times < fold.period.start
+            held = ~learn & (times < fold.period.stop)
         elif rows.counts is not None and rows.groups is None:
             held_counts = _held_counts(fold, rows.counts)
             learn, held = held_counts < rows.counts, held_counts > 0

@@ -1,7 +1,7 @@
-"""What a pruned tree's nodes say: their probabilities and labels, and how well those score."""
+"""What a pruned tree's nodes say: their probabilities and labels."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,21 +9,16 @@ from msgspec.structs import replace
 from rulegen.errors import RulegenError
 from rulegen.execute.memory.metrics import (
     Floats,
-    NodeTotals,
     Predictions,
-    auc,
-    joined,
     leaf_predictions,
-    score_totals,
 )
 from rulegen.ir.model import Model
-from rulegen.ir.origin import Score
 from rulegen.ir.outputs import check_output, decide, probabilities
 from rulegen.ir.tree import Node
 from rulegen.learn.decisions import Goal, describe_decision
 from rulegen.learn.pruning.cost_complexity import FoldResult
-from rulegen.learn.pruning.methods import PruningResult
 from rulegen.learn.pruning.tree_arrays import TreeArrays, to_arrays
+from rulegen.learn.selection import HeldOut
 
 _DIGITS = 4
 _MARGIN = 0.01
@@ -130,10 +125,10 @@ def inverse(factors: Floats | None) -> Floats | None:
     return None if factors is None else 1 / np.where(factors > 0, factors, 1)
 
 
-def score_fold_trees(
-    folds: Iterable[FoldResult], goal: Goal, factors: Floats | None, smoothing: float, method: str
-) -> Score:
-    """The held-out score of pruned trees, each finished as the final tree is.
+def held_out_by_leaf(
+    folds: Iterable[FoldResult], goal: Goal, factors: Floats | None, smoothing: float
+) -> list[HeldOut]:
+    """What pruned trees give their held-out rows, each finished as the final tree is.
 
     `factors` are what their classes were weighted by.
     """
@@ -149,16 +144,7 @@ def score_fold_trees(
             if own is not None and not goal.takes_likeliest:
                 answers = goal.labels(goal.settled(own, arrays.totals.weight[leaves]), own)
             parts.append((held[leaves], Predictions(answers, own)))
-    return pooled_score(parts, goal, method)
-
-
-def scored(choice: PruningResult, goal: Goal, factors: Floats | None) -> PruningResult:
-    """The choice with the score of its folds' trees under the goal's decision."""
-    if choice.score is None:
-        return choice
-    folds = (fold.cut(kept)[0] for fold, kept in choice.fold_trees)
-    score = score_fold_trees(folds, goal, factors, choice.smoothing, choice.score.method)
-    return choice._replace(score=score)
+    return parts
 
 
 def finished(model: Model, goal: Goal, factors: Floats | None, smoothing: float) -> Model:
@@ -166,32 +152,3 @@ def finished(model: Model, goal: Goal, factors: Floats | None, smoothing: float)
     keep_labels = factors is None or goal.takes_likeliest
     model = with_estimates(reweighted(model, inverse(factors)), smoothing, keep_labels)
     return with_decision_step(with_decision(model, goal, not goal.takes_likeliest), goal)
-
-
-def pooled_score(parts: Sequence[tuple[NodeTotals, Predictions]], goal: Goal, method: str) -> Score:
-    """One score for several folds' held-out groups.
-
-    Probabilities of different folds do not rank rows against each other fairly, so for two classes
-    the AUC is the mean of the folds' own.
-    """
-
-    def score(chosen: Sequence[tuple[NodeTotals, Predictions]]) -> Score:
-        totals = joined([totals for totals, _ in chosen])
-        answers = np.concatenate([given.answers for _, given in chosen])
-        known = [given.probabilities for _, given in chosen if given.probabilities is not None]
-        shares = np.concatenate(known) if known else None
-        return score_totals(totals, answers, method, shares, goal.classes, goal.decision.positive)
-
-    whole = score(parts)
-    if len(goal.classes) != 2:
-        return whole
-    found = [
-        (auc(totals.sums[:, 2], totals.sums[:, 1], given.probabilities[:, 1]), totals.weight.sum())
-        for totals, given in parts
-        if given.probabilities is not None
-    ]
-    known = [(value, weight) for value, weight in found if value is not None]
-    if not known:
-        return whole
-    values, weights = np.transpose(known)
-    return replace(whole, auc=float(np.average(values, weights=weights)))

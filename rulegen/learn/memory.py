@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import islice, pairwise
 
@@ -225,10 +224,7 @@ def steps_to_grow(dataset: Dataset, trees: int) -> float:
 
 
 class MemoryData:
-    """`trees` is about how many will be grown: it decides on compiling, and paces `progress`.
-
-    `folds` that a caller drew stand in for those of the same number that `grow` is asked for.
-    """
+    """`trees` is about how many will be grown: it decides on compiling, and paces `progress`."""
 
     def __init__(
         self,
@@ -236,12 +232,11 @@ class MemoryData:
         threads: int = 1,
         trees: int = 1,
         progress: Callable[[float], None] | None = None,
-        folds: Sequence[FoldRows] | None = None,
     ) -> None:
         labelled = self.labelled = dataset.rows
         self.rows, self.threads = len(labelled.labels), threads
         self.cells = self.rows * len(dataset.columns)
-        self.trees, self.grown, self.progress, self.folds = trees, 0, progress, folds
+        self.trees, self.grown, self.progress = trees, 0, progress
         self.steps_ahead = steps_to_grow(dataset, trees)
         self.setup_threads = threads if self.cells > _CELLS_FOR_THREADS else 1
         tiles, self.ranked, orders = bin_columns(
@@ -272,7 +267,7 @@ class MemoryData:
     ) -> Iterator[TreeBatch]:
         # Trees that share out the rows' counts each need a table of their own.
         at_once = max(_CELLS_AT_ONCE // self.cells, 1) if self.labelled.counts is None else 1
-        rows = self._rows_of(folds)
+        rows = fold_rows(folds, self.labelled, self.ranks.__getitem__)
         for start in range(0, len(folds), at_once):
             batch, samples = slice(start, start + at_once), list(islice(rows, at_once))
             report = partial(self._report, len(samples))
@@ -283,15 +278,6 @@ class MemoryData:
                 None if openings is None else openings[batch],
             )
             self.grown += len(samples)
-
-    def _rows_of(self, folds: Sequence[Fold]) -> Iterator[FoldRows]:
-        rows, first = self.labelled, folds[0]
-        if first.period and first.period.column is not None:
-            rows = replace(rows, times=self.ranks[first.period.column].astype(float))
-        elif self.folds and first.held:
-            yield from (self.folds[fold.shift] for fold in folds)
-            return
-        yield from fold_rows(folds, rows)
 
     def totals(self, groups: Sequence[Ranks]) -> NodeTotals:
         """The labels in each group of rows."""

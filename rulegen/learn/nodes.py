@@ -44,10 +44,7 @@ def to_nodes(
         selected(splits, np.flatnonzero(each)) for each in (~by_category, by_category)
     )
 
-    # Among categories the largest branch comes last, since the last takes what was never seen.
-    last = np.zeros(len(kept), bool)
-    last[np.searchsorted(batch.parents, named.nodes) + named.largest] = True
-    order = batch.arrays.preorder(inside, last)
+    order = preorder(batch, kept, mappers)
     conditions = np.empty(len(kept), object)
     conditions[numbered.nodes] = _cut_conditions(numbered, mappers, cuts_at_data)
     conditions[named.nodes] = _objects(_category_conditions(named, mappers))
@@ -69,6 +66,16 @@ def to_nodes(
     distinct, codes = _distinct([*batch.totals[leaves].sums.T, values[leaves]])
     nodes[~at_split] = _objects(map(Node, repeat(()), *contents(leaves[distinct])))[codes]
     return tuple(nodes.tolist())
+
+
+def preorder(batch: TreeBatch, kept: Mask, mappers: Sequence[BinMapper]) -> Ints:
+    """The position in the batch of each node that `to_nodes` makes."""
+    splits = batch.splits
+    named = np.array([mapper.categories is not None for mapper in mappers])[splits.columns]
+    # Among categories the largest branch comes last, since the last takes what was never seen.
+    last = np.zeros(len(kept), bool)
+    last[np.searchsorted(batch.parents, splits.nodes[named]) + splits.largest[named]] = True
+    return batch.arrays.preorder(batch.arrays.reached(kept), last)
 
 
 def _objects(items: Iterable[object]) -> Objects:

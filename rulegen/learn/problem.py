@@ -6,7 +6,6 @@ Every trainer that works in memory starts here. The checks are shared with datab
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -16,10 +15,11 @@ from rulegen.data.dataset import Dataset, prepare
 from rulegen.data.labels import LabelledRows, check_label_size, subset
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.schema import Feature
-from rulegen.learn.config import TableSize, can_regress, fold_count
+from rulegen.learn.config import can_regress
 from rulegen.learn.decisions import Goal, goal_of
-from rulegen.learn.folds import FoldRows, describe_folds, fold_rows, folds_of, positions
+from rulegen.learn.folds import FoldRows, positions
 from rulegen.learn.kernels.layout import Floats, Ranks
+from rulegen.learn.validation import TableSize, given_folds, size_of
 from rulegen.options import Data, ReadOptions, TrainOptions, as_list, given_in
 
 logger = logging.getLogger("rulegen")
@@ -38,21 +38,11 @@ class Problem:
     options: TrainOptions
     goal: Goal
     directions: tuple[int, ...]
-    splits: Sequence[FoldRows] | None = None
+    splits: Sequence[FoldRows] = ()
 
     @property
     def size(self) -> TableSize:
-        return size_of(self.dataset)
-
-    def fold_rows(self, count: int) -> Sequence[FoldRows]:
-        """The caller's folds, or else up to `count` that respect ids, times and counts."""
-        if self.splits:
-            return self.splits
-        count, rows = min(count, self.size.units), self.dataset.rows
-        return [*fold_rows(folds_of(count, self.options["seed"], 1, rows.times), rows)]
-
-    def describe_folds(self, count: int) -> str:
-        return describe_folds(count, 1, self.dataset.rows.times is not None)
+        return size_of(self.dataset.rows, len(self.dataset.columns), self.splits)
 
 
 def dataset_of(
@@ -88,14 +78,6 @@ def settle(dataset: Dataset, options: TrainOptions) -> Problem:
     rows = weighted(rows, goal.factors(by_cost=False))
     dataset, splits = without_weightless(replace(dataset, columns=(*columns,), rows=rows), splits)
     return Problem(dataset, options, goal, directions, splits)
-
-
-def size_of(dataset: Dataset) -> TableSize:
-    rows = dataset.rows
-    units = len(rows.labels) if rows.counts is None else int(rows.counts.sum())
-    if rows.groups is not None:
-        units = int(rows.groups.max()) + 1
-    return TableSize(len(rows.labels), len(dataset.columns), units, rows.times)
 
 
 def constraints_of(
@@ -179,29 +161,9 @@ def with_weights_as_counts(dataset: Dataset, name: str | None) -> Dataset:
     return replace(dataset, rows=replace(rows, counts=weights))
 
 
-def given_folds(options: TrainOptions, rows: LabelledRows) -> list[FoldRows] | None:
-    """The splits, if `folds` is a scikit-learn splitter or a list of pairs of row positions."""
-    folds: Any = options["folds"]
-    if folds is None or fold_count(options):
-        return None
-    groups = () if rows.groups is None else (rows.groups,)
-    try:
-        splits = folds.split(rows.frame, rows.labels, *groups) if hasattr(folds, "split") else folds
-        every = np.arange(len(rows.labels), dtype=np.uint32)
-        found = [FoldRows(np.unique(every[a]), np.unique(every[b])) for a, b in splits]
-    except (TypeError, ValueError, IndexError) as error:
-        raise RulegenError(
-            f"--folds cannot split the rows that have a label: {str(error).rstrip('.')}. Give a "
-            "number, a splitter, or a list of pairs of row positions."
-        ) from error
-    if len(found) < 2 or not all(len(fold.learn) and len(fold.held) for fold in found):
-        raise RulegenError("--folds needs two or more splits, each with rows on both sides.")
-    return found
-
-
 def without_weightless(
-    dataset: Dataset, folds: list[FoldRows] | None = None
-) -> tuple[Dataset, list[FoldRows] | None]:
+    dataset: Dataset, folds: Sequence[FoldRows] = ()
+) -> tuple[Dataset, Sequence[FoldRows]]:
     """A row of no weight must not even move a threshold."""
     weights = dataset.rows.weights
     if weights is None or weights.all():
@@ -210,7 +172,7 @@ def without_weightless(
     if not kept.any():
         raise RulegenError("No row has both a weight and a count above zero.")
     places = (kept.cumsum() - 1).astype(np.uint32)
-    folds = folds and [FoldRows(places[a[kept[a]]], places[b[kept[b]]]) for a, b, _ in folds]
+    folds = [FoldRows(places[a[kept[a]]], places[b[kept[b]]]) for a, b, _ in folds]
     return with_rows(dataset, positions(kept), subset(dataset.rows, positions(kept))), folds
 
 

@@ -1,6 +1,7 @@
 """The `prune` command's work: find an existing model's counts, folds and decision."""
 
 import logging
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,27 +14,22 @@ from rulegen.data.dataset import Dataset
 from rulegen.data.frames import column_names
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
 from rulegen.errors import RulegenError, plural
-from rulegen.execute.memory.metrics import score
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Growth, Score
 from rulegen.ir.schema import Feature
 from rulegen.learn.algorithms import ALGORITHMS
 from rulegen.learn.config import (
-    FOLDS_TO_SCORE,
-    HOLDOUT,
     SMOOTHING,
-    TableSize,
     checked_options,
     chooses_alpha,
     constraint_steps,
-    default_folds,
-    holds_out,
     make_growth_params,
-    needs_folds,
+    needs_held_rows,
     pruning_method,
+    tree_validation,
 )
 from rulegen.learn.decisions import DECIDING, Goal, decision_options, goal_of, with_positive
-from rulegen.learn.folds import fold_rows, folds_of, holdout_of
+from rulegen.learn.folds import Fold, fold_rows
 from rulegen.learn.leaves import (
     inverse,
     reweighted,
@@ -42,9 +38,9 @@ from rulegen.learn.leaves import (
     with_estimates,
 )
 from rulegen.learn.memory import MemoryData
-from rulegen.learn.problem import given_folds, size_of, weighted, without_weightless
-from rulegen.learn.pruning.methods import Validator
-from rulegen.learn.pruning.pruner import VALIDATION, as_chains, prune_tree
+from rulegen.learn.problem import weighted, without_weightless
+from rulegen.learn.pruning.cost_complexity import FoldResult
+from rulegen.learn.pruning.pruner import Regrow, TreePruner, as_chains
 from rulegen.learn.pruning.tree_arrays import (
     direction_of,
     has_counts,
@@ -53,8 +49,17 @@ from rulegen.learn.pruning.tree_arrays import (
     with_counts,
 )
 from rulegen.learn.scorecard.pruning import check_pruning_options, prune_additive
+from rulegen.learn.selection import fit
 from rulegen.learn.stopping import StoppingRules
-from rulegen.learn.trainer import cross_validate, cross_validation
+from rulegen.learn.trainer import cross_validate
+from rulegen.learn.validation import (
+    VALIDATION,
+    TableSize,
+    Validation,
+    given_folds,
+    holds_out,
+    size_of,
+)
 from rulegen.options import (
     Data,
     PruningMethod,
@@ -65,6 +70,8 @@ from rulegen.options import (
     given_in,
 )
 from rulegen.solver.monotonicity import check_monotonicity
+
+Rows = LabelledRows | None
 
 _DATA = "the data"
 
@@ -82,51 +89,51 @@ class Pruned(NamedTuple):
 def prune_model(
     model: Model, options: TrainOptions, data: Data | None, target: str | None
 ) -> Pruned:
-    validation, stopping = options["validation"], StoppingRules(options)
-    budget, _ = stopping.without_leaf_budget()
     check_pruning_options(model, options)
     if model.origin.stale_counts and data is None:
         raise RulegenError(
             "These rules were edited, so pruning must count rows again. Give --data."
         )
-    method: PruningMethod = "none"
-    if not model.is_additive:
-        method = pruning_method(options, _default_method(model, options, data is not None))
-    regrows = method == "cost-complexity" and needs_folds(options, budget)
-    needs_held_rows = bool(options["holdout"] or method == "reduced-error")
     columns = _row_columns(model, options, data is not None)
-    weights_only = columns._replace(id=None, time=None)
 
-    def read(table: Data, named: RowColumns, every_feature: bool = False) -> LabelledRows:
+    def read(table: Data, in_folds: bool = False, every_feature: bool = False) -> Rows:
+        if table is None:
+            return None
+        named = columns if in_folds else columns._replace(id=None, time=None)
         task, reading = task_for(model, options["task"]), given_in(ReadOptions, options)
         return read_labelled(
             model, table, target, task, named.weight, every_feature, named, **reading
         )
 
-    rows = held = None
-    cross_validates = method == "cost-complexity" and _is_quick_to_regrow(model, data, options)
-    if data is not None:
-        rows = read(
-            data,
-            columns if regrows or cross_validates or needs_held_rows else weights_only,
-            regrows or cross_validates,
-        )
     if model.is_additive:
-        held = None if validation is None else read(validation, weights_only)
+        rows, held = read(data), read(options["validation"])
         return _pruned(model, prune_additive(model, options, rows), {_DATA: rows, VALIDATION: held})
-    stale, held_name = rows is not None and _counts_differ(model, rows), VALIDATION
-    if rows and validation is None and needs_held_rows:
-        fold = holdout_of(options["holdout"] or HOLDOUT, options["seed"], rows.times)
-        (rows, held), held_name = next(fold_rows([fold], rows)).parts(rows), fold.held_rows
+    return _prune_tree(model, options, data, read)
+
+
+def _prune_tree(
+    model: Model, options: TrainOptions, data: Data | None, read: Callable[..., Rows]
+) -> Pruned:
+    budget, _ = StoppingRules(options).without_leaf_budget()
+    method = pruning_method(options, _default_method(model, options, data is not None))
+    validates = needs_held_rows(options, method, budget)
+    regrows = validates and method == "cost-complexity" and not holds_out(options)
+    cross_validates = method == "cost-complexity" and _is_quick_to_regrow(model, data, options)
+    splits = validates and options["validation"] is None
+    rows = read(data, splits or cross_validates, regrows or cross_validates)
+    held, held_name = read(options["validation"]), VALIDATION
+    stale = rows is not None and _counts_differ(model, rows)
+    if rows and splits and not regrows:
+        share = tree_validation(options, method, size_of(rows, 0))
+        assert share
+        (rows, held), held_name = next(fold_rows(share.folds, rows)).parts(rows), share.name
         if has_counts(model) and not stale:
             logger.warning(
                 "Rows that the tree was grown on cannot show where it overfits. "
                 "If --data has them, give --validation instead."
             )
     model = _recounted(model, rows) if rows and stale else counted(model, rows)
-    if validation is not None:
-        held = read(validation, weights_only)
-    if held is None and needs_held_rows:
+    if held is None and validates and not regrows:
         raise RulegenError("Pruning on held-out rows needs them. Give --validation, or --data.")
     if regrows and rows is None and chooses_alpha(options, budget):
         raise RulegenError(
@@ -137,43 +144,37 @@ def prune_model(
     totals = to_arrays(model).totals.sums[0, 1 : 1 + len(model.classes)]
     goal = goal_of(options, model.classes, totals, model.decision)
     decides = any(options.get(name) is not None for name in DECIDING)
-    after = with_positive(model, goal)
-    if method != "none" and after.origin.growth and not after.origin.growth.smoothing:
-        after = _smoothed(after)
-    after = with_decision(after, goal, decides)
-
+    start = with_positive(model, goal)
+    if method != "none" and start.origin.growth and not start.origin.growth.smoothing:
+        start = _smoothed(start)
+    start = with_decision(start, goal, decides)
     # Pruning heeds the costs by weighting the classes.
-    by_threshold = replace(goal, decision=after.decision)
+    by_threshold = replace(goal, decision=start.decision)
     factors = None if method == "none" else by_threshold.factors()
     learn = rows and weighted(rows, factors)
-    after = prune_tree(
-        reweighted(after, factors),
-        method,
-        options,
-        stopping,
-        learn,
-        (held_name, weighted(held, factors)) if held else None,
-        _regrowing(after, learn, options) if regrows and learn else None,
-        by_threshold,
-    )
-    after = reweighted(after, inverse(factors))
-    if method == "pessimistic" and rows and after.origin.growth:
-        # Raising subtrees counted the rows afresh.
-        after = _smoothed(after)
-    recorded = not goal.takes_likeliest and after.optimized_for != "label"
-    after = with_decision(after, goal, decides or recorded)
-    after = with_decision_step(after, goal) if decides else after
-    _check_constraints(model, after)
 
-    found = after.origin.score
-    if found and held:
-        found = score(after, held, held_name)
-    elif model.origin.growth is None:
-        # An imported tree was not grown as the folds' trees were, so their score is not its own.
-        found = None
-    elif not found and cross_validates and rows and not (stale or held):
-        found = _cross_validated(model, rows, options, goal)
-    after = after.with_origin(score=found, latest_score=None, imitation=None)
+    def finish(after: Model) -> Model:
+        after = reweighted(after, inverse(factors))
+        if method == "pessimistic" and rows and after.origin.growth:
+            # Raising subtrees counted the rows afresh.
+            after = _smoothed(after)
+        recorded = not goal.takes_likeliest and after.optimized_for != "label"
+        after = with_decision(after, goal, decides or recorded)
+        _check_constraints(model, after)
+        return with_decision_step(after, goal) if decides else after
+
+    validation, regrow = None, None
+    if held:
+        validation = Validation(held_name, table=lambda _: held)
+    elif regrows and learn:
+        validation, regrow = _regrowing(start, learn, options)
+    weighted_start = reweighted(start, factors)
+    pruner = TreePruner(
+        weighted_start, method, options, by_threshold, factors, learn, regrow, finish
+    )
+    after = fit(pruner, validation).with_origin(imitation=None)
+    if not after.origin.score and cross_validates and rows and not stale:
+        after = after.with_origin(score=_cross_validated(model, rows, options, goal))
     return _pruned(model, after, {_DATA: rows, held_name: held})
 
 
@@ -277,7 +278,9 @@ def counted(model: Model, rows: LabelledRows | None) -> Model:
     return with_counts(as_chains(model), rows)
 
 
-def _regrowing(model: Model, rows: LabelledRows, options: TrainOptions) -> Validator | None:
+def _regrowing(
+    model: Model, rows: LabelledRows, options: TrainOptions
+) -> tuple[Validation | None, Regrow]:
     """Cross-validation with trees grown as this one was, or else by CART on the same columns."""
     growth = model.origin.growth or Growth()
     if growth.algorithm not in ALGORITHMS or dict(growth.stopping).keys() - declarations(
@@ -293,11 +296,13 @@ def _regrowing(model: Model, rows: LabelledRows, options: TrainOptions) -> Valid
     )
     directions = tuple(direction_of(feature.name, model) for feature in model.features)
     dataset, splits = without_weightless(_dataset(model, rows), given_folds(options, rows))
-    folds = folds_of(len(splits), 0) if splits else default_folds(options, size_of(dataset))
-    if not (dataset.columns and folds):
-        return None
-    data = MemoryData(dataset, jit.thread_count(options["threads"]), len(folds), None, splits)
-    return cross_validation(data, replace(params, directions=directions), folds)
+    size = size_of(dataset.rows, len(dataset.columns), splits)
+
+    def regrow(folds: Sequence[Fold]) -> Iterable[FoldResult]:
+        data = MemoryData(dataset, jit.thread_count(options["threads"]), len(folds))
+        return (batch.as_fold for batch in data.grow(folds, replace(params, directions=directions)))
+
+    return tree_validation(options, "cost-complexity", size) if dataset.columns else None, regrow
 
 
 def _is_quick_to_regrow(model: Model, data: Data, options: TrainOptions) -> bool:
@@ -326,7 +331,7 @@ def _cross_validated(model: Model, rows: LabelledRows, options: TrainOptions, go
         "alpha": options["alpha"] or 0,
     }
     others = {"criterion": model.criterion, "positive": goal.decision.positive}
-    return cross_validate(dataset, checked_options(kept | grown | sized | others), FOLDS_TO_SCORE)
+    return cross_validate(dataset, checked_options(kept | grown | sized | others))
 
 
 def _dataset(model: Model, rows: LabelledRows) -> Dataset:

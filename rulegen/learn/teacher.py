@@ -33,12 +33,12 @@ from rulegen.ir.model import LIKELIEST_CLASS, Model
 from rulegen.ir.origin import Imitation, Score
 from rulegen.ir.tree import Answer, Tree
 from rulegen.learn.algorithms import ALGORITHMS
-from rulegen.learn.config import HOLDOUT, can_regress, fold_count, pruning_method
+from rulegen.learn.config import can_regress, pruning_method
 from rulegen.learn.decisions import decision_options
-from rulegen.learn.folds import fold_rows, holdout_of
+from rulegen.learn.folds import fold_rows
 from rulegen.learn.problem import dataset_of
-from rulegen.learn.pruning.pruner import VALIDATION
 from rulegen.learn.trainer import train_on
+from rulegen.learn.validation import ONE_SHARE, fold_count, size_of, validation_for
 from rulegen.options import (
     Data,
     ReadOptions,
@@ -292,19 +292,22 @@ def train_student(
     if not compared:
         return student
 
-    tested, table = student, options["validation"]
+    # A student is compared on one set of rows. Any folds were for choosing its size.
+    rows = replace(dataset.rows, counts=None)
+    validation = validation_for(options | {"folds": None}, size_of(rows, 0), ONE_SHARE)
+    assert validation
+    tested, table, method = student, options["validation"], validation.name
     if table is None:
-        share = holdout_of(options["holdout"] or HOLDOUT, options["seed"], dataset.rows.times)
-        [fold] = fold_rows([share], replace(dataset.rows, counts=None))
+        [fold] = fold_rows(validation.folds, rows)
         if not (len(fold.learn) and len(fold.held)):
             return student
         tested, table = train_on(transfer.of(fold.learn), student_options), data
-        method, held, weights = share.held_rows, fold.held, dataset.rows.weights
+        held, weights = fold.held, dataset.rows.weights
         theirs = Predictions(answers, shares)
     else:
         table = _renumbered(table)
         names, theirs = _column_names(table, reading), teacher.ask(teacher.read(table, reading))
-        method, held, weights = VALIDATION, np.arange(len(theirs.answers), dtype=np.uint32), None
+        held, weights = np.arange(len(theirs.answers), dtype=np.uint32), None
     ours = _predictions(tested, to_frame(table, features_of(tested), **reading), teacher.classes)
     own = of_teacher = None
     if target in names:

@@ -7,6 +7,7 @@ import numpy as np
 
 from rulegen.execute.memory.metrics import Mask, NodeTotals
 from rulegen.learn.kernels.layout import Ints, Splits
+from rulegen.learn.pruning.cost_complexity import FoldResult
 from rulegen.learn.pruning.tree_arrays import TreeArrays
 
 
@@ -40,6 +41,10 @@ class TreeBatch:
         first = np.searchsorted(self.parents, splits.nodes)
         sides[first], sides[first + 1] = -rises, rises
         return arrays.constrained(sides)
+
+    @property
+    def as_fold(self) -> FoldResult:
+        return FoldResult(self.arrays, self.held, self.trees)
 
     def tree(self, root: int) -> "TreeBatch":
         """One of the trees, as a batch of its own."""

@@ -16,8 +16,8 @@ from rulegen.ir.outputs import Output, answer_from_scores
 from rulegen.ir.rules import count_rules
 from rulegen.ir.tree import Answer
 from rulegen.learn.decisions import Goal
-from rulegen.learn.pruning.pruner import VALIDATION
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
+from rulegen.learn.validation import VALIDATION
 from rulegen.passes.manager import optimized
 from rulegen.rules.card import describe_tree_count
 from rulegen.rules.rule_list import has_weights

@@ -120,7 +120,7 @@ def test_asking_for_the_curve_does_not_change_the_tree():
 def test_a_huge_table_grows_two_of_its_folds(monkeypatch):
     table = sample("credit")
     every_fold = rulegen.train(table, "Status").origin.score
-    monkeypatch.setattr("rulegen.learn.trainer._ROWS_FOR_ALL_FOLDS", 1000)
+    monkeypatch.setattr("rulegen.learn.config._ROWS_FOR_ALL_FOLDS", 1000)
     two_folds = rulegen.train(table, "Status").origin.score
     assert two_folds.method == "2 folds of 10-fold cross-validation"
     assert two_folds.value == pytest.approx(every_fold.value, abs=0.03)

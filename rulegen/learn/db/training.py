@@ -10,7 +10,7 @@ from msgspec import structs
 
 from rulegen.data import guards
 from rulegen.data.dataset import orders_of
-from rulegen.data.labels import LabelledRows, RowColumns
+from rulegen.data.labels import RowColumns
 from rulegen.errors import RulegenError
 from rulegen.execute.db.labels import LabelColumn, read_label, without_classes
 from rulegen.execute.db.location import Location
@@ -18,15 +18,7 @@ from rulegen.execute.db.table import open_table
 from rulegen.execute.memory.metrics import Floats, Ints
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
-from rulegen.learn.config import (
-    GrowthParams,
-    TableSize,
-    TrainConfig,
-    can_regress,
-    chooses_alpha,
-    fold_count,
-    make_config,
-)
+from rulegen.learn.config import GrowthParams, can_regress, chooses_alpha, make_config
 from rulegen.learn.db.histogram_counts import WEIGHT, HistogramCounts
 from rulegen.learn.db.profile import (
     MOST_BINS,
@@ -37,13 +29,15 @@ from rulegen.learn.db.profile import (
 )
 from rulegen.learn.db.scan import FoldHash, Scanner, SqlRouter, coded_rows, key_layout
 from rulegen.learn.decisions import goal_of
-from rulegen.learn.folds import Fold, folds_of, holdout_of
+from rulegen.learn.folds import Fold
 from rulegen.learn.grower import grow
 from rulegen.learn.histograms import BinMapper, Level
 from rulegen.learn.kernels.layout import Histograms, SplitParams, Splits
 from rulegen.learn.problem import constraints_of
-from rulegen.learn.trainer import fit
+from rulegen.learn.stopping import StoppingRules
+from rulegen.learn.trainer import train_tree
 from rulegen.learn.tree_batch import TreeBatch
+from rulegen.learn.validation import Scheme, TableSize, fold_count
 from rulegen.options import TrainOptions, as_list
 
 # Each count of a level takes some 100 bytes while it is fetched and put in order.
@@ -53,7 +47,6 @@ _TYPICAL_NODES = 256
 # Bins of fewer rows than this, on average, are pure by chance.
 _LEAST_ROWS_A_BIN = 3
 BINS = 256
-FOLDS = 5
 # Past this many rows, one hold-out chooses alpha as well as folds do, and depth needs a limit.
 LARGE_TABLE = 50_000
 LARGE_HOLDOUT = 0.2
@@ -215,7 +208,6 @@ def train_in(
     location: Location,
     target: str,
     options: TrainOptions,
-    validation: Callable[[Model], LabelledRows] | None,
     progress: Callable[[float], None] | None,
     wants_score: bool = False,
 ) -> Model:
@@ -266,7 +258,9 @@ def train_in(
             size = size._replace(times=times)
         if label.rows > LARGE_TABLE and prunes:
             options = _with_depth(options, found.columns, label)
-        config = _with_folds(make_config(options, goal, size, directions), size)
+        config = make_config(options, goal, size, directions, _scheme(options, size))
+        if options["folds"] and not config.folds:
+            raise RulegenError("In a database, --folds is for choosing alpha. Leave it out.")
 
         buckets = 1 if moment else len(config.folds) or config.holdout.of
         fold_hash = FoldHash(buckets, int(options["seed"]), key, moment)
@@ -276,7 +270,7 @@ def train_in(
         label = replace(label, factors=config.factors)
         scanner = Scanner(table.database, rows, found.columns, label)
         data = DatabaseData(scanner, schema, 1 + len(config.folds), progress)
-        return fit(data, config, validation, wants_score)
+        return train_tree(data, config, wants_score)
 
 
 def _ranked_if(bins: Bins, direction: int) -> Bins:
@@ -300,13 +294,7 @@ def _with_depth(
     return options | {"max_depth": depth}
 
 
-def _with_folds(config: TrainConfig, size: TableSize) -> TrainConfig:
-    options, large = config.options, size.rows > LARGE_TABLE
-    if options["folds"] and not config.folds:
-        raise RulegenError("In a database, --folds is for choosing alpha. Leave it out.")
-    if not config.folds or options["folds"]:
-        return config
-    if large and chooses_alpha(options, config.budget) and options["select"] in (None, "best"):
-        holdout = holdout_of(LARGE_HOLDOUT, options["seed"], size.times)
-        return replace(config, holdout=holdout, folds=[])
-    return replace(config, folds=folds_of(min(FOLDS, size.units), options["seed"], 1, size.times))
+def _scheme(options: TrainOptions, size: TableSize) -> Scheme:
+    budget, _ = StoppingRules(options).without_leaf_budget()
+    chooses = chooses_alpha(options, budget) and options["select"] in (None, "best")
+    return Scheme(share=LARGE_HOLDOUT if chooses and size.rows > LARGE_TABLE else None)

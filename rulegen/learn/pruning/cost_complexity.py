@@ -1,6 +1,5 @@
 """Cost-complexity pruning (Breiman et al., 1984): the weakest-link path, and choosing from it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -131,9 +130,6 @@ def _combine(siblings: Floats, child: Floats, budget: int) -> tuple[Floats, Ints
     return total, share
 
 
-# How far from the best score a smaller tree may be. Regression defaults to "best": squared errors
-# vary so much between folds that any share of a standard error prunes too hard.
-_STANDARD_ERRORS = {"best": 0.0, "default": 0.75, "1se": 1.0}
 _MOST_POINTS = 120
 
 
@@ -160,57 +156,17 @@ class FoldResult(NamedTuple):
         return FoldResult(replace(self.arrays, totals=totals), held, self.trees)
 
 
-class CVScores(NamedTuple):
-    """`errors[fold, tree of the path]` on the fold's `weights`; `baseline` is a lone leaf's."""
+def curve(path: PruningPath, held: Floats | None, chosen: int) -> tuple[CurvePoint, ...]:
+    """The path's scores, thinned evenly in the logarithm of size when it is long.
 
-    errors: Floats
-    weights: Floats
-    baseline: float
-
-    @property
-    def risks(self) -> Floats:
-        risks: Floats = self.errors.sum(0) / self.weights.sum()
-        return risks
-
-
-def score_folds(folds: Iterable[tuple[FoldResult, PruningPath]], alphas: Floats) -> CVScores:
-    """Each fold's tree pruned at each alpha, from one sweep of each batch of trees."""
-    errors, weights, baseline = [], [], 0.0
-    for (arrays, held, trees), path in folds:
-        mistakes, roots = held.errors(arrays.answers), arrays.parents < 0
-        errors.append(path.sum_over_leaves(mistakes, alphas, trees))
-        weights.append(held.weight[roots])
-        baseline += mistakes[roots].sum()
-    weight = np.concatenate(weights)
-    scored = weight > 0
-    return CVScores(np.concatenate(errors)[scored], weight[scored], baseline / weight.sum())
-
-
-def select_alpha(path: PruningPath, cv_scores: CVScores, select: str | None, folds: int) -> int:
-    """The position on the path. Of trees that do equally well, the smallest."""
-    fold_risks = cv_scores.errors / cv_scores.weights[:, None]
-    if select == "mean":
-        mean = np.mean([path.alphas[_last_within(risks, 0)] for risks in fold_risks])
-        return path.position(float(mean))
-    errors = _STANDARD_ERRORS[select or ("best" if path.arrays.totals.regression else "default")]
-    at_best = fold_risks[:, _last_within(cv_scores.risks, 0)]
-    standard_error = at_best.std(ddof=1) / folds**0.5 if len(at_best) > 1 else 0
-    return _last_within(cv_scores.risks, errors * standard_error)
-
-
-def _last_within(risks: Floats, margin: float) -> int:
-    return int(np.flatnonzero(risks <= risks.min() + margin + 1e-12 * risks.max())[-1])
-
-
-def curve(path: PruningPath, cv_scores: CVScores | None, chosen: int) -> tuple[CurvePoint, ...]:
-    """The path's scores, thinned evenly in the logarithm of size when it is long."""
+    `held` has each tree's held-out risk.
+    """
     count, regression = len(path.alphas), path.arrays.totals.regression
     shown = np.arange(count)
     if count > _MOST_POINTS:
         sizes = np.geomspace(path.leaves[0], path.leaves[-1], _MOST_POINTS).round()
         shown = np.union1d(np.searchsorted(-path.leaves, -sizes), [chosen])
     training = path.along(path.arrays.risks("error"))
-    held = None if cv_scores is None else cv_scores.risks
     return tuple(
         CurvePoint(
             float(path.alphas[at]),

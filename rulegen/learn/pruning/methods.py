@@ -1,64 +1,130 @@
 """The pruning methods that need only a tree's arrays, and what each records of its choice."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from rulegen import jit
 from rulegen.errors import plural
-from rulegen.execute.memory.metrics import Ints, Mask, NodeTotals, score_of_risk
+from rulegen.execute.memory.metrics import Floats, Ints, Mask, NodeTotals
 from rulegen.ir.model import Model
-from rulegen.ir.origin import CurvePoint, Score
-from rulegen.learn.config import CONFIDENCE, SMOOTHING, chooses_alpha
+from rulegen.ir.origin import CurvePoint
+from rulegen.learn.config import CONFIDENCE, chooses_alpha
 from rulegen.learn.kernels import error_estimates
-from rulegen.learn.pruning.cost_complexity import (
-    FoldResult,
-    PruningPath,
-    best_within,
-    curve,
-    score_folds,
-    select_alpha,
-)
+from rulegen.learn.pruning.cost_complexity import FoldResult, PruningPath, best_within, curve
 from rulegen.learn.pruning.tree_arrays import TreeArrays
+from rulegen.learn.selection import Criterion, Trials
 from rulegen.learn.stopping import StoppingRules
-from rulegen.options import TrainOptions
+from rulegen.learn.validation import Validation
+from rulegen.options import PruningMethod, TrainOptions
 
 logger = logging.getLogger("rulegen")
 
 
-class PruningResult(NamedTuple):
-    """`fold_trees` are the validator's trees, each with the splits that it keeps at `fold_alpha`.
+# By default a smaller tree may miss the best by this many standard errors. Squared errors vary so
+# much between folds that for amounts any share of one prunes too hard.
+_STANDARD_ERRORS = 0.75
 
-    They are given if their `score` stands for this tree.
-    """
+
+class FoldTrees(NamedTuple):
+    """Some folds' trees, with the labels held out from them, and their path."""
+
+    fold: FoldResult
+    path: PruningPath
+
+
+class PruningResult(NamedTuple):
+    """`fold_alpha` prunes the folds' trees as this one was, if any alpha does."""
 
     kept: Mask
     step: str = ""
     alpha: float | None = None
     curve: tuple[CurvePoint, ...] = ()
-    score: Score | None = None
-    fold_alpha: float = 0.0
-    fold_trees: Sequence[tuple[FoldResult, Mask]] = ()
-    smoothing: float = SMOOTHING
+    fold_alpha: float | None = None
 
     def recorded_in(self, model: Model) -> Model:
-        model = model.with_origin(alpha=self.alpha, curve=self.curve, score=self.score)
+        model = model.with_origin(alpha=self.alpha, curve=self.curve)
         return model.with_step(self.step) if self.step else model
 
 
-class Validator(NamedTuple):
-    """Where held-out scores come from: `folds` is 1 for one set of rows held out from this tree."""
+@dataclass(frozen=True, eq=False)
+class Subtrees:
+    """What a method can prune one tree to. Its sizes are the path's alphas, negated."""
 
-    fold_results: Callable[[], Iterable[FoldResult]]
-    folds: int
-    name: str
+    arrays: TreeArrays
+    method: PruningMethod
+    options: TrainOptions
+    budget: int | None
 
+    @cached_property
+    def path(self) -> PruningPath:
+        return PruningPath(self.arrays, self.options["risk"] or "error")
 
-def holdout_validator(arrays: TreeArrays, held: NodeTotals, name: str) -> Validator:
-    fold = FoldResult(arrays, held, np.zeros(len(held), np.int64))
-    return Validator(lambda: [fold], 1, name)
+    @property
+    def criterion(self) -> Criterion | None:
+        if self.method != "cost-complexity" or not chooses_alpha(self.options, self.budget):
+            return None
+        errors = 0.0 if self.arrays.totals.regression else _STANDARD_ERRORS
+        return Criterion(self.options["select"], errors)
+
+    def own_trials(self, validation: Validation, held: NodeTotals) -> Trials[FoldTrees]:
+        """For rows that were held out from this very tree."""
+        return self.trials(validation, [FoldResult(self.arrays, held, np.zeros(len(held), int))])
+
+    def trials(self, validation: Validation, folds: Iterable[FoldResult]) -> Trials[FoldTrees]:
+        """Each fold's tree pruned at each alpha, from one sweep of each batch of trees."""
+        learnt, errors, weights, alphas = [], [], [], self._fold_alphas(validation)
+        for fold in folds:
+            learnt.append(FoldTrees(fold, path := PruningPath(fold.arrays, self.path.risk)))
+            errors.append(
+                path.sum_over_leaves(fold.held.errors(fold.arrays.answers), alphas, fold.trees)
+            )
+            weights.append(fold.held.weight[fold.arrays.parents < 0])
+        weight, losses = np.concatenate(weights), np.concatenate(errors)[:, ::-1]
+        sizes = -self.path.alphas[::-1]
+        return Trials(validation, learnt, sizes, losses[weight > 0], weight[weight > 0])
+
+    def _fold_alphas(self, validation: Validation) -> Floats:
+        return self.path.typical_alphas if validation.a_round > 1 else self.path.alphas
+
+    def pruned(self, chosen: int | None, trials: Trials[FoldTrees] | None) -> PruningResult:
+        if self.method == "none":
+            return PruningResult(self.arrays.splits)
+        if self.method == "pessimistic":
+            return pessimistic(self.arrays, self.options["confidence"])
+        if self.method == "cost-complexity":
+            return self._cost_complexity(chosen, trials)
+        assert trials
+        return reduced_error(self.arrays, trials.learnt[0].fold.held, trials.validation.name)
+
+    def _cost_complexity(
+        self, chosen: int | None, trials: Trials[FoldTrees] | None
+    ) -> PruningResult:
+        """Alpha is the one given, the one chosen, or 0; then the budget of leaves applies."""
+        path, budget, alpha = self.path, self.budget, self.options["alpha"]
+        within = "alpha 0" if budget is None else f"a budget of {plural(budget, 'leaf', 'leaves')}"
+        reason = within if alpha is None else f"alpha {alpha:.6g}"
+        if trials and chosen is not None:
+            alpha = float(-trials.sizes[chosen])
+            reason = f"alpha {alpha:.6g} from {trials.validation.name}"
+        at, kept, fold_alpha = path.position(alpha or 0), path.at(alpha or 0), None
+        if budget is not None and path.leaves[at] > budget:
+            kept = best_within(PruningPath(self.arrays.within(kept), path.risk), budget)
+            at = min(int(np.count_nonzero(path.leaves > budget)), len(path.alphas) - 1)
+            alpha, reason = float(path.alphas[at]), within
+            if path.leaves[-1] > budget:
+                logger.warning(
+                    f"The overrides alone need {path.leaves[-1]} leaves, and they all stay."
+                )
+        elif trials:
+            fold_alpha = float(self._fold_alphas(trials.validation)[at])
+        points = curve(path, trials.risks[::-1] if trials else None, at)
+        step = f"cost-complexity pruning, {reason}"
+        return PruningResult(kept, step, alpha or 0.0, points, fold_alpha)
 
 
 def stop_early(arrays: TreeArrays, depths: Ints, stopping: StoppingRules) -> TreeArrays:
@@ -73,42 +139,6 @@ def stop_early(arrays: TreeArrays, depths: Ints, stopping: StoppingRules) -> Tre
     arrays = arrays.within(kept & (arrays.over_children(too_small.astype(float)) == 0))
     gains[arrays.fixed] = np.inf
     return arrays.within(stopping.best_first(arrays.parents, gains, arrays.splits))
-
-
-def cost_complexity(
-    arrays: TreeArrays, options: TrainOptions, validator: Validator | None, budget: int | None
-) -> PruningResult:
-    """Alpha is the one given, the validator's choice, or 0; then the budget of leaves applies."""
-    path = PruningPath(arrays, options["risk"] or "error")
-    alpha, cv_scores, score = options["alpha"], None, None
-    within = "alpha 0" if budget is None else f"a budget of {plural(budget, 'leaf', 'leaves')}"
-    reason = within if alpha is None else f"alpha {alpha:.6g}"
-    if validator:
-        alphas = path.typical_alphas if validator.folds > 1 else path.alphas
-        folds = [(fold, PruningPath(fold.arrays, path.risk)) for fold in validator.fold_results()]
-        cv_scores = score_folds(folds, alphas)
-        if chooses_alpha(options, budget):
-            alpha = float(
-                path.alphas[select_alpha(path, cv_scores, options["select"], validator.folds)]
-            )
-            reason = f"alpha {alpha:.6g} from {validator.name}"
-    at = path.position(alpha or 0)
-    kept, fold_alpha, fold_trees = path.at(alpha or 0), 0.0, []
-    if budget is not None and path.leaves[at] > budget:
-        kept = best_within(PruningPath(arrays.within(kept), path.risk), budget)
-        at = min(int(np.count_nonzero(path.leaves > budget)), len(path.alphas) - 1)
-        alpha, reason = float(path.alphas[at]), within
-        if path.leaves[-1] > budget:
-            logger.warning(f"The overrides alone need {path.leaves[-1]} leaves, and they all stay.")
-    elif validator and cv_scores:
-        regression = arrays.totals.regression
-        baseline = arrays.risks("error")[0] if validator.folds > 1 else cv_scores.baseline
-        score = score_of_risk(cv_scores.risks[at], baseline, regression, validator.name)
-        fold_alpha = float(alphas[at])
-        fold_trees = [(fold, own.at(fold_alpha)) for fold, own in folds]
-    step = f"cost-complexity pruning, {reason}"
-    points = curve(path, cv_scores, at)
-    return PruningResult(kept, step, alpha or 0.0, points, score, fold_alpha, fold_trees)
 
 
 def reduced_error(arrays: TreeArrays, held: NodeTotals, name: str) -> PruningResult:

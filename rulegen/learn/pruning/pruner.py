@@ -1,6 +1,7 @@
 """Prune a tree of IR nodes, trained or imported."""
 
 import logging
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -9,21 +10,27 @@ from msgspec.structs import replace
 from rulegen import jit
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError
+from rulegen.execute.memory.metrics import Floats
 from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import inputs_of
 from rulegen.ir.builder import LinkedNode, flatten, unflatten
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Node
-from rulegen.learn.config import CONFIDENCE
+from rulegen.learn.config import CONFIDENCE, SMOOTHING
 from rulegen.learn.decisions import Goal
+from rulegen.learn.folds import Fold
 from rulegen.learn.kernels import error_estimates, subtree_raising
-from rulegen.learn.leaves import scored
+from rulegen.learn.leaves import held_out_by_leaf
+from rulegen.learn.problem import weighted
 from rulegen.learn.pruning import methods
-from rulegen.learn.pruning.methods import PruningResult, Validator
+from rulegen.learn.pruning.cost_complexity import FoldResult
+from rulegen.learn.pruning.methods import FoldTrees, Subtrees
 from rulegen.learn.pruning.tree_arrays import cut, to_arrays, totals_on, with_counts
+from rulegen.learn.selection import Fitted, HeldOut, Trials
 from rulegen.learn.stopping import StoppingRules
-from rulegen.options import TrainOptions, flag
+from rulegen.learn.validation import Validation
+from rulegen.options import PruningMethod, TrainOptions, flag
 
 
 def as_chains(model: Model) -> Model:
@@ -101,58 +108,69 @@ def prune_and_raise(model: Model, rows: LabelledRows, confidence: float | None) 
     return with_counts(model.with_nodes(tuple(nodes)), rows)
 
 
-VALIDATION = "the validation rows"
+Regrow = Callable[[Sequence[Fold]], Iterable[FoldResult]]
 
 logger = logging.getLogger("rulegen")
 
 
-def prune_tree(
-    model: Model,
-    method: str,
-    options: TrainOptions,
-    stopping: StoppingRules,
-    rows: LabelledRows | None,
-    held_out: tuple[str, LabelledRows] | None,
-    validator: Validator | None = None,
-    goal: Goal | None = None,
-) -> Model:
-    """Stopping rules first, then the method. The tree has counts; `rows` allow subtree raising.
+def raises_subtrees(subtrees: Subtrees) -> bool:
+    """Under a constraint, a raised subtree would get rows from the other side of it."""
+    return subtrees.method == "pessimistic" and subtrees.arrays.sides is None
 
-    `held_out` is what to call the rows to prune against, and those rows. The `validator`'s score is
-    for the `goal`.
+
+class TreePruner:
+    """The learner for a tree that has counts: stopping rules first, then the method.
+
+    The tree and the `rows`, which allow subtree raising, have their classes weighted by `factors`.
+    `regrow` gives a tree for each fold, and `finish` turns a pruned tree into the final model.
     """
-    stopping.check_task(model.task == "regression")
-    budget = None
-    if method == "cost-complexity":
-        budget, stopping = stopping.without_leaf_budget()
-    arrays = to_arrays(model)
-    if stopping.given:
-        arrays = methods.stop_early(arrays, np.array(model.tree.depths), stopping)
-        rules = " ".join(f"{flag(name)} {value:g}" for name, value in stopping.given.items())
-        model = model.with_step(f"stopped by {rules}")
-    name, held = (held_out[0], totals_on(model, held_out[1])) if held_out else ("", None)
 
-    if method == "none":
-        choice = PruningResult(arrays.splits)
-    elif method == "cost-complexity":
-        validator = validator if held is None else methods.holdout_validator(arrays, held, name)
-        choice = methods.cost_complexity(arrays, options, validator, budget)
-        if goal and held is None:
-            choice = scored(choice, goal, goal.factors())
-    elif method == "reduced-error":
-        assert held is not None
-        choice = methods.reduced_error(arrays, held, name)
-    elif model.task == "regression":
-        raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
-    elif rows is None or arrays.sides is not None:
-        # A raised subtree would get rows from the other side of a constraint.
-        if rows is None:
-            logger.info("Give --data to also try moving branches up (C4.5's subtree raising).")
-        choice = methods.pessimistic(arrays, options["confidence"])
-    else:
-        kept = methods.collapsed(arrays).splits
-        raised = prune_and_raise(cut(model, arrays, kept), rows, options["confidence"])
-        return PruningResult(kept, methods.pessimistic_step(options["confidence"])).recorded_in(
-            raised
-        )
-    return choice.recorded_in(cut(model, arrays, choice.kept))
+    def __init__(
+        self,
+        model: Model,
+        method: PruningMethod,
+        options: TrainOptions,
+        goal: Goal,
+        factors: Floats | None,
+        rows: LabelledRows | None,
+        regrow: Regrow | None,
+        finish: Callable[[Model], Model],
+    ) -> None:
+        stopping, budget, arrays = StoppingRules(options), None, to_arrays(model)
+        stopping.check_task(model.task == "regression")
+        if method == "pessimistic" and model.task == "regression":
+            raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
+        if method == "cost-complexity":
+            budget, stopping = stopping.without_leaf_budget()
+        if stopping.given:
+            arrays = methods.stop_early(arrays, np.array(model.tree.depths), stopping)
+            rules = " ".join(f"{flag(name)} {value:g}" for name, value in stopping.given.items())
+            model = model.with_step(f"stopped by {rules}")
+        self.model, self.goal, self.factors, self.rows = model, goal, factors, rows
+        self.subtrees = Subtrees(arrays, method, options, budget)
+        self.criterion, self.regrow, self.finish = self.subtrees.criterion, regrow, finish
+
+    def trials(self, validation: Validation) -> Trials[FoldTrees]:
+        if validation.table is None:
+            assert self.regrow
+            return self.subtrees.trials(validation, self.regrow(validation.folds))
+        held = weighted(validation.table(self.model), self.factors)
+        return self.subtrees.own_trials(validation, totals_on(self.model, held))
+
+    def fitted(self, chosen: int | None, trials: Trials[FoldTrees] | None) -> Fitted[FoldTrees]:
+        arrays, choice = self.subtrees.arrays, self.subtrees.pruned(chosen, trials)
+        if raises_subtrees(self.subtrees) and self.rows:
+            collapsed = cut(self.model, arrays, methods.collapsed(arrays).splits)
+            model = prune_and_raise(collapsed, self.rows, self.subtrees.options["confidence"])
+        else:
+            if self.subtrees.method == "pessimistic" and not self.rows:
+                logger.info("Give --data to also try moving branches up (C4.5's subtree raising).")
+            model = cut(self.model, arrays, choice.kept)
+
+        def replay(trials: Trials[FoldTrees]) -> list[HeldOut]:
+            folds = (fold.cut(path.at(choice.fold_alpha or 0))[0] for fold, path in trials.learnt)
+            return held_out_by_leaf(folds, self.goal, self.factors, SMOOTHING)
+
+        # An imported tree was not grown as the folds' trees were, so their score is not its own.
+        like_folds = choice.fold_alpha is not None and model.origin.growth is not None
+        return Fitted(self.finish(choice.recorded_in(model)), replay, like_folds)

@@ -1,34 +1,43 @@
 """Train a scorecard: check its options, choose its size on held-out rows, and build the model."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rulegen.data.labels import LabelledRows, subset
+from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError, plural
 from rulegen.execute.memory.metrics import Mask, predict_groups
 from rulegen.execute.memory.routing import leaf_ranks
-from rulegen.ir.conditions import And, Condition, In
+from rulegen.ir.conditions import Condition
 from rulegen.ir.model import Decision, Model
-from rulegen.ir.origin import Score
 from rulegen.ir.tree import Node
-from rulegen.ir.values import everything
-from rulegen.learn.config import constraint_steps, fold_count, growth_record
+from rulegen.learn.config import constraint_steps, growth_record
 from rulegen.learn.decisions import Goal, with_flag_rate
-from rulegen.learn.folds import fold_rows, holdout_of
 from rulegen.learn.kernels.layout import Floats
-from rulegen.learn.leaves import pooled_score, with_decision_step
+from rulegen.learn.leaves import with_decision_step
 from rulegen.learn.problem import Problem
-from rulegen.learn.pruning.pruner import VALIDATION
 from rulegen.learn.scorecard.bins import ranked
 from rulegen.learn.scorecard.losses import Loss, loss_of
 from rulegen.learn.scorecard.points import Layout
 from rulegen.learn.scorecard.search import Card, Limits, Term, cut_back, grow, with_spare
+from rulegen.learn.selection import (
+    Criterion,
+    Fitted,
+    Path,
+    Sample,
+    Trials,
+    fit,
+    latest_periods,
+    replay_at,
+    samples,
+    trials_of,
+)
+from rulegen.learn.validation import Scheme, Validation, holds_out, validation_for
 from rulegen.options import TrainOptions, flag
 
 Positions = NDArray[Any]
@@ -39,7 +48,6 @@ Stage = tuple[list[Term], Floats]
 MOST_TESTS = 32
 LARGEST_BUDGET = 500
 DEPTH = 2
-_FOLDS = 5
 # On a larger table, one held-out fold is evidence enough.
 _ROWS_FOR_ONE_FOLD = 100_000
 # Tests are found on a sample of a larger table. Cuts and points are then fitted to all of it.
@@ -72,27 +80,14 @@ def check_scorecard_options(options: TrainOptions) -> None:
         raise RulegenError(f"--max-tests must be from 0 to {LARGEST_BUDGET}, not {budget}.")
 
 
-class Sample(NamedTuple):
-    """Some labelled rows, and their positions in the training table. None for another table's."""
-
-    rows: LabelledRows
-    positions: Positions | None = None
-
-
-class FoldCard(NamedTuple):
-    """A card learnt from some rows: its stage at each size, and that one's held-out loss."""
-
-    learn: Sample
-    held: Sample
-    stages: list[Stage]
-    losses: Floats
-
-
 class CardTrainer:
-    """Cards from parts of one table, whose columns are ranked once."""
+    """The learner for a card. The table's columns are ranked once for all its folds."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, progress: Callable[[float], None] | None) -> None:
         dataset, options = problem.dataset, problem.options
+        self.dataset, self.options, self.progress = dataset, options, progress
+        self.most = MOST_TESTS if options["max_tests"] is None else int(options["max_tests"])
+        self.criterion = Criterion(options["select"], paired=True)
         self.schema, self.goal, self.seed = dataset.schema, problem.goal, options["seed"]
         self.columns = [*map(ranked, dataset.columns, problem.directions)]
         self.loss = loss_of(dataset.rows)
@@ -136,7 +131,8 @@ class CardTrainer:
         model = model_within(size, card, conditions, self.schema, sample.rows)
         return with_additive_decision(model, self.goal, sample.rows)
 
-    def fold_card(self, learn: Sample, held: Sample, most: int) -> FoldCard:
+    def _path(self, learn: Sample, held: Sample) -> Path:
+        most = self.most
         card, loss = self._card_to_search(learn), loss_of(held.rows, self.loss)
         stages: list[Stage] = []
         losses, passed = np.empty(most + 1), dict[Term, Mask]()
@@ -146,7 +142,12 @@ class CardTrainer:
             if size <= most:
                 passed |= {t: self._passing(t, held) for t in card.terms if t not in passed}
                 losses[size:] = loss.total(card.scores_of(passed, len(loss.weights)))
-        return FoldCard(learn, held, stages, losses)
+
+        def model(size: int) -> Model:
+            return self.finished(learn, stages[: with_spare(size) + 1][-1], size)
+
+        # Sizes whose losses differ only by rounding must tie.
+        return Path(held.rows, losses.astype(np.float32).astype(float), model)
 
     def _passing(self, term: Term, sample: Sample) -> Mask:
         if sample.positions is None:
@@ -154,27 +155,23 @@ class CardTrainer:
         passed: Mask = term.test.passes[self.columns[term.test.column].ranks[sample.positions]]
         return passed
 
-    def score(self, folds: Sequence[FoldCard], size: int, method: str) -> Score:
-        """Each fold's card of this size, finished as the final one is, on its held-out rows."""
-        models = (
-            self.finished(fold.learn, fold.stages[: with_spare(size) + 1][-1], size)
-            for fold in folds
-        )
-        parts = [predict_groups(model, fold.held.rows) for model, fold in zip(models, folds)]
-        return pooled_score(parts, self.goal, method)
+    def trials(self, validation: Validation) -> Trials[Path]:
+        paths = []
+        for pair in samples(validation, self.schema, self.dataset.rows, self.dataset.columns):
+            paths.append(self._path(*pair))
+            if self.progress:
+                self.progress(len(paths) / (max(len(validation.folds), 1) + 1))
+        return trials_of(validation, paths, np.arange(self.most + 1.0))
 
-    def latest_score(self, model: Model, rows: LabelledRows, size: int) -> Score | None:
-        """If the card tests a date: the score on its last fifth, of a card learnt from the rest."""
-        dates = [feature.name for feature in model.used_features if feature.kind == "date"]
-        column = next((each for each in self.columns if each.column.name in dates), None)
-        if column is None or column.size < _FOLDS:
-            return None
-        start = column.size - column.size // _FOLDS
-        early, late = column.ranks < start, (start <= column.ranks) & (column.ranks < column.size)
-        learn = Sample(subset(rows, np.flatnonzero(early)), np.flatnonzero(early))
-        earlier = self.finished(learn, self.grown(learn, size), size)
-        parts = [predict_groups(earlier, subset(rows, np.flatnonzero(late)))]
-        return pooled_score(parts, self.goal, f"the latest rows by {column.column.name!r}")
+    def fitted(self, chosen: int | None, trials: Trials[Path] | None) -> Fitted[Path]:
+        rows, size = self.dataset.rows, self.most if chosen is None else chosen
+        whole, growth = Sample(rows, np.arange(len(rows.labels))), growth_record(self.options)
+        counted = len(rows.labels) if rows.counts is None else int(rows.counts.sum())
+        steps = [f"scorecard on {plural(counted, 'row')}", *constraint_steps(growth)]
+        steps += [f"size chosen by {trials.validation.name}"] if trials else []
+        model = self.finished(whole, self.grown(whole, size), size)
+        model = model.with_origin(steps=tuple(steps), growth=growth)
+        return Fitted(with_decision_step(model, self.goal), replay_at(size))
 
 
 def rows_passing(schema: Model, condition: Condition, rows: LabelledRows) -> Mask:
@@ -217,72 +214,14 @@ def with_additive_decision(model: Model, goal: Goal, rows: LabelledRows | None) 
     return model.replace(decision=Decision(found.positive, costs=((found.positive, cost),)))
 
 
-def best_size(losses: Floats, select: str | None) -> int:
-    """`losses` has a line for each fold, with its held-out loss at each size."""
-    totals = losses.sum(0)
-    if select == "1se" and len(losses) > 1:
-        errors = (losses - losses[:, [totals.argmin()]]).std(0, ddof=1) * len(losses) ** 0.5
-        return int(np.argmax(totals <= totals.min() + errors))
-    return int(np.argmin(totals.astype(np.float32)))
-
-
 def train_scorecard(
-    problem: Problem,
-    validation: Callable[[Model], LabelledRows] | None = None,
-    progress: Callable[[float], None] | None = None,
-    wants_score: bool = False,
+    problem: Problem, progress: Callable[[float], None] | None = None, wants_score: bool = False
 ) -> Model:
     """`--max-tests` sets the size, unless `--select` or held-out rows are given to choose it."""
-    options, rows, trainer = problem.options, problem.dataset.rows, CardTrainer(problem)
-    whole, budget = Sample(rows, np.arange(len(rows.labels))), options["max_tests"]
-    size = MOST_TESTS if budget is None else int(budget)
-    parts: list[tuple[Sample, Sample]] = []
-    if validation:
-        method, parts = VALIDATION, [(whole, Sample(_of_known_classes(validation, trainer.schema)))]
-    elif options["holdout"] or budget is None or options["select"]:
-        method, parts = _held_out(problem)
-    folds = []
-    for learn, held in parts:
-        folds.append(trainer.fold_card(learn, held, size))
-        if progress:
-            progress(len(folds) / (len(parts) + 1))
-    counted = len(rows.labels) if rows.counts is None else int(rows.counts.sum())
-    growth, score = growth_record(options), None
-    steps = [f"scorecard on {plural(counted, 'row')}", *constraint_steps(growth)]
-    if folds:
-        size = best_size(np.array([fold.losses for fold in folds]), options["select"])
-        steps.append(f"size chosen by {method}")
-        score = None if validation else trainer.score(folds, size, method)
-    model = trainer.finished(whole, trainer.grown(whole, size), size)
-    model = model.with_origin(steps=tuple(steps), growth=growth, score=score)
-    if (score or wants_score) and rows.times is None and not validation:
-        model = model.with_origin(latest_score=trainer.latest_score(model, rows, size))
-    return with_decision_step(model, problem.goal)
-
-
-def _held_out(problem: Problem) -> tuple[str, list[tuple[Sample, Sample]]]:
-    """How rows are held out, and the parts to learn from and to score on. One row gives none."""
-    options, rows = problem.options, problem.dataset.rows
-    by_default = options["folds"] is None and options["select"] is None
-    if options["holdout"] or (by_default and len(rows.labels) > _ROWS_FOR_ONE_FOLD):
-        share = holdout_of(options["holdout"] or 1 / _FOLDS, options["seed"], rows.times)
-        method, folds = share.held_rows, [*fold_rows([share], rows)]
-    else:
-        folds = [*problem.fold_rows(fold_count(options) or _FOLDS)]
-        method = problem.describe_folds(len(folds))
-    sides = ((fold, *fold.parts(rows)) for fold in folds if len(fold.learn) and len(fold.held))
-    return method, [
-        (Sample(learn, fold.learn), Sample(held, fold.held)) for fold, learn, held in sides
-    ]
-
-
-def _of_known_classes(validation: Callable[[Model], LabelledRows], schema: Model) -> LabelledRows:
-    """The validation rows, with every feature read. A new class says nothing about the size."""
-    present = (In(feature.name, everything(feature.ordered)) for feature in schema.features)
-    rows = validation(schema.with_nodes([Node((And(tuple(present)),)), Node(), Node()]))
-    if not schema.classes:
-        return rows
-    known = np.flatnonzero(rows.labels < len(schema.classes))
-    if not len(known):
-        raise RulegenError("No label in the validation table is one of the classes learnt from.")
-    return replace(subset(rows, known), classes=schema.classes)
+    options, size, validation = problem.options, problem.size, None
+    if holds_out(options) or options["max_tests"] is None or options["select"]:
+        one_fold = options["select"] is None and size.rows > _ROWS_FOR_ONE_FOLD
+        validation = validation_for(options, size, Scheme(share=0.2 if one_fold else None))
+    trainer = CardTrainer(problem, progress)
+    dates = latest_periods(trainer.schema, lambda at: trainer.columns[at].size)
+    return fit(trainer, validation, dates if size.times is None else None, wants_score)
