@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from rulegen.estimators import RuleTreeClassifier as RuleTreeClassifier
     from rulegen.estimators import RuleTreeRegressor as RuleTreeRegressor
     from rulegen.ir.origin import Score
-    from rulegen.linting.results import LintFinding, LintResult
+    from rulegen.linting.findings import LintFinding
+    from rulegen.linting.results import LintResult
     from rulegen.reporting.evaluation import Evaluation
     from rulegen.verification.results import Disagreement, FileResult, Verification
 
@@ -81,7 +82,8 @@ _EXPORTS = {
     "api.verify": ("verify",),
     "estimators": ("RuleTreeClassifier", "RuleTreeRegressor"),
     "ir.origin": ("Score",),
-    "linting.results": ("LintFinding", "LintResult"),
+    "linting.findings": ("LintFinding",),
+    "linting.results": ("LintResult",),
     "reporting.evaluation": ("Evaluation",),
     "verification.results": ("Disagreement", "FileResult", "Verification"),
 }

@@ -11,9 +11,10 @@ from rulegen.errors import RulegenError
 from rulegen.files import PathLike, refuse_url, write_files
 from rulegen.frontends.source import read_text
 from rulegen.linting.checking import FileCheck, kind_of, scanner
+from rulegen.linting.findings import LintFinding
 from rulegen.linting.monotonic import Constraints
 from rulegen.linting.project import Projects, find_files
-from rulegen.linting.results import LintFinding, LintResult, Skipped
+from rulegen.linting.results import LintResult, Skipped
 from rulegen.options import DialectName, as_list
 
 
@@ -82,7 +83,7 @@ def lint(
     write_files(changed)
     by_kind = Counter[str]()
     for check in checks:
-        by_kind[kind_of(check.path)] += check.checked
+        by_kind[kind_of(check.path)] += sum(rules.size for rules, _ in check.checked)
     return LintResult(
         len(checks),
         by_kind.total(),

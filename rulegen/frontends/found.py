@@ -19,12 +19,16 @@ class FoundRules(NamedTuple):
     """
 
     model: Model
-    span: Span
+    span: Span = Span(1, 1, 1, 1)
     size: int = 1
     unwanted: frozenset[str] = frozenset()
     fixable: bool = True
     removable_arms: Container[Span | None] | None = None
     labels: dict[str, str] = {}  # noqa: RUF012
+
+    def can_remove(self, arm: Span | None) -> bool:
+        is_listed = self.removable_arms is None or arm in self.removable_arms
+        return self.fixable and is_listed and bool(arm and arm.column)
 
 
 class Unread(NamedTuple):

@@ -8,7 +8,7 @@ from rulegen.errors import RulegenError, unknown
 from rulegen.ir.conditions import ALWAYS, tests_of
 from rulegen.ir.evaluate import Row, answer, find_leaf
 from rulegen.ir.model import Model
-from rulegen.linting.lint import Fault
+from rulegen.linting.findings import LintFinding
 from rulegen.solver.monotonicity import Monotonicity, check_monotonicity
 from rulegen.syntax.wording import column_name, describe_figure, describe_value
 
@@ -28,8 +28,8 @@ class Constraints:
         self._orders = {name.lower(): order for name, order in ordered.items()}
         self._columns: dict[str, str] = {}
 
-    def check(self, model: Model) -> Iterator[Fault | str]:
-        """For each claim that is not proved, the fault, or else why it could not be checked."""
+    def check(self, model: Model) -> Iterator[LintFinding | str]:
+        """For each claim that is not proved, the finding, or else why it could not be checked."""
         own = {c.lower(): c for f in model.features for c in f.columns} if self.claims else {}
         own |= {left.column.lower(): left.column for left in model.origin.left_out}
         self._columns |= own
@@ -43,7 +43,9 @@ class Constraints:
             except RulegenError as error:
                 yield f"It is not known whether the answers {claim}. {error}"
 
-    def _check(self, model: Model, column: str, rises: bool, claim: str) -> Iterator[Fault | str]:
+    def _check(
+        self, model: Model, column: str, rises: bool, claim: str
+    ) -> Iterator[LintFinding | str]:
         labels = model.classes or {*model.answers()}
         if len({isinstance(label, str) for label in labels}) > 1:
             raise RulegenError("Give all answers one type.")
@@ -69,7 +71,7 @@ class Constraints:
                 return
             if not verdict.holds:
                 by_label = output == "label" and not model.is_additive
-                yield _fault(model, column, rises, verdict, by_label)
+                yield _finding(model, column, rises, verdict, by_label)
                 return
 
     def require_all_found(self) -> None:
@@ -78,7 +80,9 @@ class Constraints:
                 raise unknown("column", name, self._columns.values())
 
 
-def _fault(model: Model, column: str, rises: bool, verdict: Monotonicity, by_label: bool) -> Fault:
+def _finding(
+    model: Model, column: str, rises: bool, verdict: Monotonicity, by_label: bool
+) -> LintFinding:
     assert verdict.rows and verdict.outputs
     low, high = verdict.rows
     results = [describe_value(answer(model, row)) for row in verdict.rows]
@@ -96,7 +100,7 @@ def _fault(model: Model, column: str, rises: bool, verdict: Monotonicity, by_lab
         f"{' where ' * bool(given)}{given}."
     )
     span = model.trees[0].nodes[find_leaf(model, high)].span
-    return Fault("not-monotonic", "error", message, ALWAYS, span, rows=verdict.rows)
+    return LintFinding("not-monotonic", "error", message, ALWAYS, span, rows=verdict.rows)
 
 
 def _tested_on(model: Model, row: Row) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What `optimize` prints: what each pass removed and why, and the gaps."""
+"""What `optimize` prints: what each pass removed and why."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,12 +7,11 @@ from rulegen.errors import plural
 from rulegen.ir.binary import BinaryNode, Leaf, Subtree, is_gap, preorder
 from rulegen.ir.conditions import ALWAYS, count_tests, tests_of
 from rulegen.ir.model import Model, limits_rows
-from rulegen.linting.lint import Gaps
+from rulegen.linting.listing import place
 from rulegen.passes.context import Finding
 from rulegen.passes.manager import SUM_PASSES, Optimization
 from rulegen.passes.merge_trees import BASE
 from rulegen.present.blocks import Block, TextTable, left_out
-from rulegen.rules.regions import describe_example, describe_rows
 from rulegen.solver.sums import addends, sums_exactly
 from rulegen.syntax.wording import OPAQUE_CAVEAT, describe, describe_assumptions, describe_size
 
@@ -68,7 +67,7 @@ def report_blocks(optimization: Optimization, most: int | None) -> Iterator[Bloc
         fewer = [plural(*each) for each in counts if each[0] > 0]
         rewrote = f"rewrote {plural(len(findings), 'test')}"
         yield f"{name} {'removed ' + ' and '.join(fewer) if fewer else rewrote}:"
-        yield from finding_blocks(findings, before, most)
+        yield from remark_blocks(findings, before, most)
     if len(after.trees) > 1 and not sums_exactly(addends(after)):
         yield (
             "The trees were left apart: their scores round when they are added, so another order "
@@ -76,48 +75,16 @@ def report_blocks(optimization: Optimization, most: int | None) -> Iterator[Bloc
         )
 
 
-def finding_blocks(findings: list[Finding], model: Model, most: int | None) -> Iterator[Block]:
-    def row(finding: Finding) -> tuple[str, str]:
-        place = "" if finding.line is None else f"line {finding.line}"
-        if finding.tree is not None and not place:
-            place = "overrides" if finding.tree == len(model.trees) else f"tree {finding.tree + 1}"
-        if finding.condition == ALWAYS and finding.tree is not None:
-            return place, finding.reason
-        is_opaque = any(model.schema[x.feature].opaque for x in tests_of(finding.condition))
+def remark_blocks(remarks: list[Finding], model: Model, most: int | None) -> Iterator[Block]:
+    def row(remark: Finding) -> tuple[str, str]:
+        where = place(model, remark.span, remark.tree)
+        if remark.condition == ALWAYS and remark.tree is not None:
+            return where, remark.reason
+        is_opaque = any(model.schema[x.feature].opaque for x in tests_of(remark.condition))
         caveat = f" ({OPAQUE_CAVEAT})" if is_opaque else ""
-        test = describe(finding.condition, model.schema, brief=most is not None)
-        return place, f"{test}: {finding.reason}{caveat}"
+        test = describe(remark.condition, model.schema, brief=most is not None)
+        return where, f"{test}: {remark.reason}{caveat}"
 
-    in_order = sorted(findings, key=lambda finding: finding.line or 0)
+    in_order = sorted(remarks, key=lambda remark: remark.line or 0)
     yield TextTable(("Where", "Test"), [*map(row, in_order[:most])])
-    yield from left_out(len(findings), most)
-
-
-def gap_blocks(gaps: Gaps, model: Model, most: int | None) -> Iterator[Block]:
-    if gaps.undecided:
-        places = plural(gaps.undecided, "place")
-        yield f"The search ran out of budget on {places} with no answer, which rows may reach."
-    if not gaps.regions:
-        return
-    filled = model.assumptions.gaps_filled
-    verb = "had" if filled else "gets"
-    yield f"{plural(len(gaps.regions), 'gap')}, where a row {verb} no answer:"
-    rows = [
-        (
-            str(number),
-            describe_rows(
-                region.condition, region.after_earlier, model.schema, brief=most is not None
-            ),
-            *describe_example(region, model.schema),
-        )
-        for number, region in enumerate(gaps.regions[:most], 1)
-    ]
-    yield TextTable(("Gap", "When", "Example", "Note"), rows, details=2)
-    yield from left_out(len(gaps.regions), most)
-    if holes := gaps.holes:
-        yield f"That includes {plural(len(holes), 'hole')} between two ranges:"
-        lines = (f"line {hole.span.line}" if hole.span else "" for hole in holes[:most])
-        yield TextTable(("Where", "Hole"), [(at, hole.message) for at, hole in zip(lines, holes)])
-        yield from left_out(len(holes), most)
-    if not filled:
-        yield "If any answer will do in the gaps, --fill-gaps lets the optimiser use them."
+    yield from left_out(len(remarks), most)

@@ -12,7 +12,7 @@ import msgspec
 
 from rulegen.errors import RulegenError
 from rulegen.frontends.source import read_text, split_lines
-from rulegen.linting.lint import Fault
+from rulegen.linting.findings import LintFinding
 from rulegen.options import DialectName
 
 Code = Literal["dead-branch", "dead-else", "hole", "not-monotonic", "skipped"]
@@ -145,11 +145,11 @@ class Suppressions:
                     alone = line[: found.start()].strip() in ("", "{")
                     self._by_line.setdefault(number + alone, set()).update(codes)
 
-    def hide(self, fault: Fault, first_line: int) -> bool:
+    def hide(self, finding: LintFinding, first_line: int) -> bool:
         """`first_line` is that of the CASE or function."""
-        spans = filter(None, (fault.span, fault.related))
+        spans = filter(None, (finding.span, finding.related))
         lines = [n for span in spans for n in range(span.line, max(span.line, span.end_line) + 1)]
-        return self.cover(fault.code, [first_line, *lines])
+        return self.cover(finding.code, [first_line, *lines])
 
     def cover(self, code: str, lines: Iterable[int]) -> bool:
         return code in self._everywhere or any(code in self._by_line.get(n, ()) for n in lines)

@@ -1,36 +1,18 @@
 """What `lint` found, and its three formats."""
 
-from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from rulegen.errors import plural
-from rulegen.linting.lint import Severity
+from rulegen.linting.findings import LintFinding
 from rulegen.present.blocks import as_json
 from rulegen.syntax.wording import and_list, printable
 
 LintFormat = Literal["text", "json", "github"]
 
-
-class LintFinding(Struct, frozen=True):
-    """One fault, in one sentence. In a model file, which has no lines, `line` is 1.
-
-    Attributes:
-        code: dead-branch, dead-else, hole or not-monotonic.
-        fixable: whether `fix` removes it.
-        rows: for not-monotonic, two rows that differ only in the column.
-    """
-
-    file: str
-    line: int
-    column: int
-    end_line: int
-    code: str
-    severity: Severity
-    message: str
-    fixable: bool = False
-    rows: Sequence[Mapping[str, object]] = ()
+_IN_JSON = ("file", "line", "column", "end_line", "code", "severity", "message", "fixable", "rows")
 
 
 class Skipped(Struct, frozen=True):
@@ -69,7 +51,11 @@ class LintResult(Struct, frozen=True):
 
     def formatted(self, format: LintFormat) -> str:
         if format == "json":
-            return as_json(self)
+            findings, fixed = (
+                [{name: getattr(finding, name) for name in _IN_JSON} for finding in each]
+                for each in (self.findings, self.fixed)
+            )
+            return as_json(asdict(self) | {"findings": findings, "fixed": fixed})
         lines = self._annotations() if format == "github" else self._lines()
         return "".join(f"{printable(line)}\n" for line in (*lines, self._summary()))
 

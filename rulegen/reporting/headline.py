@@ -13,11 +13,12 @@ from rulegen.ir.origin import STALE_COUNTS, Score
 from rulegen.ir.rules import count_rules
 from rulegen.ir.tree import Answer
 from rulegen.learn.pruning.tree_arrays import to_arrays
-from rulegen.linting.lint import DeadBranches, Gaps
+from rulegen.linting.findings import Findings
 from rulegen.reporting.counts import RowCounts, all_counts
 from rulegen.reporting.evaluation import Evaluation, unanswered_rows
 from rulegen.reporting.html import percent, score_wording
 from rulegen.rules.card import is_card
+from rulegen.rules.gaps import Gaps
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import describe_assumptions
 
@@ -137,8 +138,8 @@ def notices(shown: Model, found: Evaluation, scores: list[ScoreColumn]) -> Itera
         yield Notice(f"No row of {found.source} reaches {idle:,} of the rules.", "rules")
 
 
-def fault_notices(gaps: Gaps, dead: DeadBranches) -> Iterator[Notice]:
+def fault_notices(gaps: Gaps, findings: Findings) -> Iterator[Notice]:
     if any(gaps):
         yield Notice(f"Some rows {'get' if gaps.regions else 'may get'} no answer.", "faults")
-    if dead.findings:
+    if any(not each.guess for each in findings.dead):
         yield Notice("Some branches can never be reached.", "faults")

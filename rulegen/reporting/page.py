@@ -14,11 +14,12 @@ from rulegen.ir.origin import STALE_COUNTS
 from rulegen.ir.rules import is_first_match
 from rulegen.ir.serialize import encode
 from rulegen.ir.tree import Answer, Node
-from rulegen.linting.lint import find_dead_branches, find_gaps
+from rulegen.linting.findings import lint_model
+from rulegen.linting.listing import dead_blocks, gap_blocks
 from rulegen.linting.optimization_report import (
     PassSummary,
-    finding_blocks,
     pass_summaries,
+    remark_blocks,
     report_blocks,
 )
 from rulegen.passes.manager import PASSES, Optimization, optimized, proved_optimization
@@ -34,7 +35,6 @@ from rulegen.reporting.evaluation import (
     score_table,
     sections_of,
 )
-from rulegen.reporting.faults import fault_blocks
 from rulegen.reporting.figures import (
     Confusion,
     Importance,
@@ -56,6 +56,7 @@ from rulegen.reporting.listings import features_to_try, listings, router
 from rulegen.reporting.rule_table import figure_groups, routed_trees, rule_rows
 from rulegen.reporting.tree_view import Palette, View, pruning_view, rules_view
 from rulegen.rules.card import instructions, summary_blocks
+from rulegen.rules.gaps import find_gaps
 from rulegen.rules.rule_list import FIRST_MATCH_NOTE, OVERRIDES_NOTE, count_notes
 from rulegen.rules.show import is_summarised
 from rulegen.syntax.wording import describe_cleaning
@@ -73,7 +74,7 @@ def pass_rows(optimization: Optimization, most: int | None) -> Iterator[PassRow]
     done = {each.name: each for each in pass_summaries(optimization)}
     for name, function in PASSES.items():
         _, tests, rules, findings = done.get(name, PassSummary(name, 0, 0, []))
-        blocks = [*finding_blocks(findings, optimization.before, most)] if findings else []
+        blocks = [*remark_blocks(findings, optimization.before, most)] if findings else []
         job = (inspect.getdoc(function) or "").partition("\n")[0]
         yield PassRow(name, job, tests, rules, blocks)
 
@@ -179,7 +180,7 @@ def _tree_parts(
     views = [rules_view(counts[-1] if counts else None, shown, palette, brief)]
     if diff and not diff.first.is_additive:
         views += filter(None, [pruning_view(diff.first, model, palette, sample, brief)])
-    gaps, dead = find_gaps(model), find_dead_branches(model)
+    gaps, findings = find_gaps(model), lint_model(model)
     has_classes = labelled and labelled.shown.classes
     return Parts(
         labelled.name + labelled.caveat if labelled else "",
@@ -188,8 +189,11 @@ def _tree_parts(
         importances(shown, labelled.given if labelled else None),
         pruning_chart(model, labelled),
         views,
-        [*fault_blocks(model, dead, gaps, most)],
-        [*fault_notices(gaps, dead)],
+        [
+            *dead_blocks(model, findings, most, words=True),
+            *gap_blocks(model, gaps, findings.holes, most, words=True),
+        ],
+        [*fault_notices(gaps, findings)],
     )
 
 

@@ -24,7 +24,8 @@ from rulegen.rules.card import (
     summary_blocks,
     teacher_advice,
 )
-from rulegen.rules.regions import UNLESS_EARLIER, Region, describe_rows
+from rulegen.rules.gaps import find_gaps
+from rulegen.rules.regions import UNLESS_EARLIER, describe_rows
 from rulegen.rules.rule_list import (
     FIRST_MATCH_NOTE,
     OVERRIDES_NOTE,
@@ -95,7 +96,7 @@ def plain_blocks(
             yield _plain_table(listed, lines[:most], output, brief)
         if more := sum(bool(line.id) for line in lines[len(lines[:most]) :]):
             yield f"And {plural(more, 'more rule')}, which rulegen.show and rulegen.report list."
-        if _gap_regions(model):
+        if find_gaps(model, written=True).regions:
             yield "The rules have a gap: some rows get no answer. `rulegen optimize` has examples."
         yield from listed.notes()
 
@@ -218,18 +219,10 @@ def _unseen_note(model: Model, rule: Rule) -> str:
     return "; ".join(notes)
 
 
-def _gap_regions(model: Model) -> list[Region]:
-    if all(leaf.answer is not None for leaf in model.tree.leaf_nodes):
-        return []
-    from rulegen.linting.lint import find_gaps
-
-    return find_gaps(model, written=True).regions
-
-
 def _gaps(model: Model, brief: bool) -> list[list[str]]:
     return [
         describe_rows(region.condition, region.after_earlier, model.schema, brief)
-        for region in _gap_regions(model)
+        for region in find_gaps(model, written=True).regions
     ]
 
 

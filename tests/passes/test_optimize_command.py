@@ -74,7 +74,7 @@ def test_check(cli, sql, options, status, said):
 
 
 def test_check_does_not_pass_what_it_could_not_decide(cli, monkeypatch):
-    monkeypatch.setattr("rulegen.linting.lint.Solver", partial(Solver, budget=0))
+    monkeypatch.setattr("rulegen.linting.findings.Solver", partial(Solver, budget=0))
     save(pigeonholes(6), "hard.json")
     assert "may be dead" in cli("optimize", "hard.json", "--check", status=3).stdout
 

@@ -83,13 +83,16 @@ def test_imported_rules_on_rows_that_fall_in_a_gap(tmp_path):
     assert "van 0 1 0 1 1" in section(page, "errors")
 
 
-def test_each_hole_has_its_lines_and_an_example_and_a_dead_arm_names_what_hides_it(tmp_path):
-    faults = section(rulegen.report(from_sql(tmp_path, PARCELS)), "faults")
-    assert "3 zone is home, kilos < 1 Why" in faults and "the arm on line 2" in faults
-    assert "3 holes" in faults
-    assert "2, 4 zone is home, 2 < kilos ≤ 3 Example zone = 'home', kilos = " in faults
-    assert "zone is home, kilos is missing Example" in faults
-    assert "5 zone is missing Example zone = NULL" in faults
+def test_the_faults_are_those_of_lint(tmp_path):
+    bands = "".join(f"WHEN {x} < 2 THEN '{x}'\nWHEN {x} > 2 THEN 'big {x}'\n" for x in "abc")
+    for text, holes in ((PARCELS, 1), (f"CASE\n{bands}END", 3)):
+        (tmp_path / "linted.sql").write_text(text)
+        findings = rulegen.lint(tmp_path / "linted.sql").findings
+        faults = section(rulegen.report(from_sql(tmp_path, text)), "faults")
+        assert f"{holes} hole" in faults and faults.count("No arm answers") == holes
+        assert findings and all(f"line {each.line} " in faults for each in findings)
+        assert all(each.message in faults for each in findings)
+    assert "a is 2 or missing" in faults
 
 
 @pytest.mark.parametrize(

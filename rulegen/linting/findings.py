@@ -1,38 +1,39 @@
-"""Find the dead branches, holes and gaps in one model."""
+"""Find the dead branches and holes in one model."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In, all_of, negate, tests_of
-from rulegen.ir.expr import Call, ColumnRef
 from rulegen.ir.model import Model
-from rulegen.ir.retyping import with_tests
-from rulegen.ir.tree import Node, Span, Tree
-from rulegen.ir.values import NumberSet, from_spans, only_missing
+from rulegen.ir.tree import Span, Tree
+from rulegen.ir.values import NumberSet, from_spans
 from rulegen.linting.holes import Hole, holes_between, judge
-from rulegen.passes.context import Finding
-from rulegen.rules.regions import Region, region_at
-from rulegen.rules.rules import leaf_paths
+from rulegen.rules.gaps import is_gap
 from rulegen.solver.examples import Value, example_value
-from rulegen.solver.path import PathCondition, truth_in_box
+from rulegen.solver.path import truth_in_box
+from rulegen.solver.relations import Relations
 from rulegen.solver.search import Solver
 from rulegen.syntax.wording import and_list, describe_value
-
-if TYPE_CHECKING:
-    from rulegen.solver.relations import Relations
 
 Severity = Literal["error", "note"]
 
 _MOST_LINES_NAMED = 6
 
 
-class Fault(NamedTuple):
-    """Something wrong in the rules, in one sentence.
+class LintFinding(Struct, frozen=True):
+    """Something wrong in the rules, in one sentence. In a model file, `line` is 1.
 
-    removable: a dead branch whose removal loses nothing that its author can have meant.
-    related: for a hole, the arm on its other side.
-    rows: those that show the fault, if it takes whole rows.
-    tree: in an additive model, the tree that holds it.
+    Attributes:
+        code: dead-branch, dead-else, hole or not-monotonic.
+        fixable: whether `fix` removes it. Its author can have meant nothing by such an arm.
+        rows: for not-monotonic, two rows that differ only in the column.
+        condition: that of a dead branch, or the values in a hole.
+        related: for a hole, the arm on its other side.
+        tree: in an additive model, the tree that holds it.
+        guess: it holds only if a column is plain text, as the message says.
     """
 
     code: str
@@ -40,17 +41,39 @@ class Fault(NamedTuple):
     message: str
     condition: Condition
     span: Span | None
-    removable: bool = False
-    related: Span | None = None
+    fixable: bool = False
     rows: Sequence[Mapping[str, Value]] = ()
+    related: Span | None = None
     tree: int | None = None
+    guess: bool = False
+    file: str = ""
+
+    @property
+    def line(self) -> int:
+        return self.span.line if self.span else 1
+
+    @property
+    def column(self) -> int:
+        return (self.span and self.span.column) or 1
+
+    @property
+    def end_line(self) -> int:
+        return (self.span and self.span.end_line) or self.line
 
 
-class Faults(NamedTuple):
+class Findings(NamedTuple):
     """If `undecided`, the search ran out of budget, and there may be more."""
 
-    found: list[Fault]
+    found: list[LintFinding]
     undecided: bool
+
+    @property
+    def dead(self) -> list[LintFinding]:
+        return [each for each in self.found if each.code in ("dead-branch", "dead-else")]
+
+    @property
+    def holes(self) -> list[LintFinding]:
+        return [each for each in self.found if each.code == "hole"]
 
 
 class _Step(NamedTuple):
@@ -61,25 +84,14 @@ class _Step(NamedTuple):
     child: int
 
 
-def find_faults(model: Model, labels: Mapping[str, str] | None = None) -> Faults:
+def lint_model(model: Model, labels: Mapping[str, str] | None = None) -> Findings:
     """Dead branches and holes. `labels` are other names for features, to use in messages."""
-    relations, solver = _relations(model), Solver(model.assumptions)
-    found: list[Fault] = []
+    relations, solver = Relations(model), Solver(model.assumptions)
+    found: list[LintFinding] = []
     for number, tree in enumerate(model.all_trees):
-        own = _TreeLinter(model, tree, relations, solver, labels or {}).faults()
-        found += [each._replace(tree=number) for each in own] if model.is_additive else own
-    return Faults(found, solver.gave_up)
-
-
-def _relations(model: Model) -> "Relations":
-    from rulegen.solver.relations import Relations  # Rules with no gap do not wait for it.
-
-    return Relations(model)
-
-
-def is_gap(node: Node) -> bool:
-    """Whether it is a leaf with no answer. A NULL that someone wrote is an answer."""
-    return not node.conditions and node.answer is None and not (node.scores or node.span)
+        own = _TreeLinter(model, tree, relations, solver, labels or {}).findings()
+        found += [replace(each, tree=number) for each in own] if model.is_additive else own
+    return Findings(sorted(found, key=lambda each: (each.line, each.column)), solver.gave_up)
 
 
 class _TreeLinter:
@@ -87,7 +99,7 @@ class _TreeLinter:
         self,
         model: Model,
         tree: Tree,
-        relations: "Relations",
+        relations: Relations,
         solver: Solver,
         labels: Mapping[str, str],
     ) -> None:
@@ -98,7 +110,7 @@ class _TreeLinter:
         self.steps: list[_Step] = []
         self._places: dict[Condition, int] = {}
 
-    def faults(self) -> Iterator[Fault]:
+    def findings(self) -> Iterator[LintFinding]:
         solver, steps, base = self.solver, self.steps, len(self.solver.steps)
         # A split, one of its arms, that arm's child, and the steps that come before the arm.
         waiting: list[tuple[int, int, int, int, _Step | None]] = [(0, 0, 1, 0, None)]
@@ -131,34 +143,38 @@ class _TreeLinter:
                 yield self._dead(split, conditions[arm], condition, child)
         solver.rewind(base)
 
-    def _dead_else(self, split: int, child: int) -> Fault:
+    def _dead_else(self, split: int, child: int) -> LintFinding:
         message = "No row is left for this last branch."
         condition = negate(self.nodes[split].conditions[-1])
-        return Fault("dead-else", "note", message, condition, self.nodes[child].span)
+        return LintFinding("dead-else", "note", message, condition, self.nodes[child].span)
 
-    def _dead(self, split: int, written: Condition, condition: Condition, child: int) -> Fault:
-        def fault(severity: Severity, message: str, removable: bool = False) -> Fault:
+    def _dead(
+        self, split: int, written: Condition, condition: Condition, child: int
+    ) -> LintFinding:
+        def finding(severity: Severity, message: str, fixable: bool = False) -> LintFinding:
             span = self.nodes[child].span
-            return Fault("dead-branch", severity, message, written, span, removable)
+            return LintFinding("dead-branch", severity, message, written, span, fixable)
 
         if self._rule_out(condition, []):
             if written == NEVER:
-                return fault("note", "This arm is switched off by a constant condition.")
+                return finding("note", "This arm is switched off by a constant condition.")
             assumed = " under the assumptions" * (self.model.assumptions.condition != ALWAYS)
             *_, rest = self.tree.children(split)
             # As in `WHEN NULL THEN 0 ELSE 0`, where the ELSE does what the arm was meant to.
             severity: Severity = "note" if self._same_answer(child, rest) else "error"
-            return fault(severity, f"This arm's condition is never true{assumed}.")
+            return finding(severity, f"This arm's condition is never true{assumed}.")
         causes = self._causes(condition, child)
         earlier = [step.child for step in causes if not step.holds]
         if not earlier:
             outer = self._arms([step.child for step in causes])
-            return fault("error", f"This arm is never reached: it contradicts {outer}, around it.")
+            return finding(
+                "error", f"This arm is never reached: it contradicts {outer}, around it."
+            )
         hidden = f"This arm is never reached: its rows are taken by {self._arms(earlier)}"
         if all(self._same_answer(arm, child) for arm in earlier):
-            removable = all(self._same_answer(arm, child, spelt=True) for arm in earlier)
-            return fault("note", f"{hidden}, with the same answer.", removable)
-        return fault("error", f"{hidden}, with a different answer.")
+            fixable = all(self._same_answer(arm, child, spelt=True) for arm in earlier)
+            return finding("note", f"{hidden}, with the same answer.", fixable)
+        return finding("error", f"{hidden}, with a different answer.")
 
     def _causes(self, condition: Condition, child: int) -> list[_Step]:
         """Few steps that between them leave the arm no row: if possible, arms with its answer."""
@@ -221,7 +237,7 @@ class _TreeLinter:
         arms = "arms" if len(children) > 1 else "arm"
         return f"the {arms} on {'lines' if len(lines) > 1 else 'line'} {and_list(named)}"
 
-    def _holes(self, split: int) -> Iterator[Fault]:
+    def _holes(self, split: int) -> Iterator[LintFinding]:
         """Values that lie between the ranges of two arms, and that no arm answers."""
         arms = zip(self.nodes[split].conditions, self.tree.children(split))
         reported: set[object] = set()
@@ -232,11 +248,11 @@ class _TreeLinter:
             is_known = by_arms in reported or (hole.contexts_differ and by_values in reported)
             if is_known or self._same_answer(below.arm, above.arm):
                 continue
-            if fault := self._hole_fault(hole):
+            if finding := self._hole_finding(hole):
                 reported |= {by_arms, by_values}
-                yield fault
+                yield finding
 
-    def _hole_fault(self, hole: Hole) -> Fault | None:
+    def _hole_finding(self, hole: Hole) -> LintFinding | None:
         name, solver, depth = hole.feature, self.solver, len(self.solver.steps)
         feature, given = self.relations.dates.get(name) or (self.model.schema[name], ALWAYS)
         between = In(name, from_spans([(hole.below.stop, hole.above.start)]))
@@ -259,71 +275,4 @@ class _TreeLinter:
         message += "." if verdict.can_occur else ", if it can have such a value."
         first, second = (self.nodes[side].span for side in sides)
         severity: Severity = "error" if verdict.is_mistake else "note"
-        return Fault("hole", severity, message, between, second, related=first)
-
-
-class DeadBranches(NamedTuple):
-    """If `undecided`, the search ran out of budget, and there may be more."""
-
-    findings: list[Finding]
-    undecided: bool
-
-
-def find_dead_branches(model: Model, is_wanted: Callable[[Fault], bool] = bool) -> DeadBranches:
-    """Those of `find_faults`, as the optimiser's report lists them."""
-    faults, undecided = find_faults(model)
-    dead = [
-        Finding(f.message, f.condition, f.span, f.tree)
-        for f in faults
-        if f.code != "hole" and is_wanted(f)
-    ]
-    return DeadBranches(dead, undecided)
-
-
-class Gaps(NamedTuple):
-    """`undecided` counts the places with no answer that the search could not rule in or out.
-
-    `holes` are the parts of the gaps that lie between two ranges.
-    """
-
-    regions: list[Region]
-    undecided: int
-    holes: Sequence[Fault] = ()
-
-
-def find_gaps(model: Model, written: bool = False) -> Gaps:
-    """With `written`, also the rows for which someone wrote NULL."""
-
-    def is_wanted(leaf: Node) -> bool:
-        return leaf.answer is None if written else is_gap(leaf)
-
-    regions: list[Region] = []
-    undecided = 0
-    if model.is_additive or not any(map(is_wanted, model.tree.leaf_nodes)):
-        return Gaps(regions, undecided)
-    holes = [fault for fault in find_faults(model).found if fault.code == "hole"]
-    plain = _with_nan_as_null(model)
-    related = with_tests(plain, _relations(plain).rewritten)
-    solver, checker = Solver(model.assumptions), Solver(model.assumptions)
-    assumed = PathCondition(model.assumptions)
-    for (leaf, _), _ in zip(leaf_paths(plain, solver), leaf_paths(related, checker)):
-        if is_wanted(model.tree.nodes[leaf]) and (found := checker.has_rows()) is not False:
-            if found and (region := region_at(solver, assumed)):
-                regions.append(region)
-            else:
-                undecided += 1
-    return Gaps(regions, undecided, holes)
-
-
-def _with_nan_as_null(model: Model) -> Model:
-    """BigQuery's `x IS NULL` as a test of x, where it is kept as SQL to tell NULL from NaN."""
-
-    def convert(test: In) -> Condition:
-        sql = model.schema[test.feature].opaque
-        match sql and sql.call:
-            case Call("is_null", (ColumnRef(name),)) if name in model.schema:
-                missing = only_missing(model.schema[name].ordered)
-                return In(name, missing if test.values.has(True) else ~missing)
-        return test
-
-    return with_tests(model, convert) if any(f.opaque for f in model.features) else model
+        return LintFinding("hole", severity, message, between, second, related=first)
