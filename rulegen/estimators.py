@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from rulegen.api.arguments import check_arguments, python_terms, spell_out_options, unknown_keyword
 from rulegen.api.learn import warn_of_weak_rules, with_teacher_loaded
 from rulegen.data.dataset import prepare
+from rulegen.data.fingerprint import trained_on
 from rulegen.data.frames import to_frame
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError, import_extra
@@ -126,7 +127,7 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         dataset = with_weights_as_counts(replace(dataset, rows=rows), None)
         if options["algorithm"] == "scorecard":
             dataset = replace(dataset, rows=_with_repeats(dataset.rows))
-        self.tree_ = train_on(dataset, options)
+        self.tree_ = trained_on(train_on(dataset, options), dataset.rows)
         warn_of_weak_rules(self.tree_)
 
     def _student(

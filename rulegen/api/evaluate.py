@@ -10,7 +10,7 @@ from rulegen.data.labels import RowColumns
 from rulegen.errors import RulegenError
 from rulegen.execute.db.evaluating import count_in
 from rulegen.execute.db.location import locate
-from rulegen.execute.memory.evaluation import count_frame, read_table, with_recorded_count
+from rulegen.execute.memory.evaluation import count_frame, read_table, with_recorded_columns
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import check_output
 from rulegen.ir.tree import Answer
@@ -43,9 +43,8 @@ def evaluate(
         target: The label's column, if the model does not name it.
         positive: The class that matters. Default: the model's own, or the rarer of two.
         task: Whether whole-number answers are scored as classes or amounts.
-        weight: A column of row weights.
-        count: The column of how many rows each row stands for. Default: the one that training
-            had, if the table has it.
+        weight: A column of row weights. Default: the one that training had, if the table has it.
+        count: The column of how many rows each row stands for. Its default is found likewise.
         output: Whether to list the rules for labels, or the finer ones for probabilities.
         metric: What `min_score` applies to. Default: AUC if a positive class is given or recorded,
             and otherwise accuracy, or R² for amounts.
@@ -55,6 +54,7 @@ def evaluate(
 
     Returns:
         The `score`, the `gains` table, the figures of the `rules`, their `drift`, and `ok`.
+        `history` says whether the model learnt from this table.
 
     Example:
         >>> golf = rulegen.load("samples/emitted/golf.json")
@@ -75,10 +75,10 @@ def evaluate(
         counts = count_in(location, model, trees, target, task, columns)
     else:
         data, reading = as_fitted(model, data, reading)
-        columns = with_recorded_count(model, columns, lambda: column_names(data, reading))
+        columns = with_recorded_columns(model, columns, lambda: column_names(data, reading))
         frame, rows = read_table(model, data, target, task, columns, reading)
         counts = count_frame(model, trees, source_name(data), frame, rows, columns)
-    found = evaluation_of(model, sections, counts, positive, weighted=weight is not None)
+    found = evaluation_of(model, sections, counts, positive)
     if metric is None:
         is_named = positive is not None or model.decision.positive is not None
         metric = "r2" if found.regression else "auc" if is_named else "accuracy"

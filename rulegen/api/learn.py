@@ -13,6 +13,7 @@ from rulegen.api.arguments import caller, public
 from rulegen.api.io import from_booster, load
 from rulegen.data.cleaning import warn_if_reader_matters
 from rulegen.data.dataset import Dataset
+from rulegen.data.fingerprint import trained_on
 from rulegen.data.frames import with_labels
 from rulegen.data.labels import read_labelled
 from rulegen.errors import RulegenError
@@ -96,7 +97,7 @@ def train(
         dataset = with_weights_as_counts(dataset, options["weight"])
         if dataset.rows.counts is not None and options["count"] is None:
             options = options | {"count": options["weight"], "weight": None}
-        model = train_on(dataset, options, progress, scored)
+        model = trained_on(train_on(dataset, options, progress, scored), dataset.rows)
         if dataset.cleaning:
             warn_if_reader_matters(model)
     wanted = (scored or options["folds"] is not None) and options["teacher"] is None

@@ -20,7 +20,7 @@ from rulegen.options import LoadOptions, SourceOptions
 @target_option
 @click.option("--positive", metavar="LABEL", help="The class that matters. Default: the rarer.")
 @task_option("How to score rules whose answers are all integers.")
-@click.option("--weight", metavar="COL", help="A column of row weights.")
+@click.option("--weight", metavar="COL", help="A column of row weights. Default: training's.")
 @click.option("--count", metavar="COL", help="The column of how many rows each row stands for.")
 @click.option(
     "--output",

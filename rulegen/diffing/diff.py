@@ -13,7 +13,7 @@ from rulegen.errors import RulegenError
 from rulegen.ir.binary import Leaf, Subtree, preorder, to_binary
 from rulegen.ir.conditions import Condition
 from rulegen.ir.model import Assumptions, Model, combine_assumptions
-from rulegen.ir.origin import Score
+from rulegen.ir.origin import History, Score
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
 from rulegen.rules.projection import (
@@ -155,7 +155,7 @@ class Effect(NamedTuple):
     """`moves` has the largest first. `scores` is before and after, if the rows have labels.
 
     reached: for two single trees, how many rows reach each leaf of the first, and of the second.
-    on_training_rows: the table seems to be the one that a model was trained on.
+    history: whether either model learnt from the table.
     held_out: each model's own score on rows that it was not trained on, if it records one.
     """
 
@@ -163,7 +163,7 @@ class Effect(NamedTuple):
     moves: list[Move]
     scores: tuple[Score, Score] | None = None
     reached: tuple[Mapping[int, int], ...] = ()
-    on_training_rows: bool = False
+    history: History = "unknown"
     held_out: tuple[Score | None, Score | None] = (None, None)
 
     @property

@@ -20,6 +20,7 @@ from rulegen.errors import plural
 from rulegen.ir.conditions import Condition, count_tests, tests_of
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model, limits_rows
+from rulegen.ir.origin import HISTORY_NOTES
 from rulegen.ir.rules import is_ordered
 from rulegen.ir.schema import Feature
 from rulegen.present.blocks import Block, Cell, TextTable, as_json, as_markdown, as_text, left_out
@@ -58,8 +59,10 @@ def diff_summary(diff: "Diff") -> Iterator[str]:
     if effect := diff.effect:
         reason = " Those rows break an assumption." if diff.same and effect.moved else ""
         yield _effect_line(diff, effect) + reason
-        if effect.scores and effect.on_training_rows:
+        if effect.scores and effect.history == "training":
             yield _held_out_line(diff, effect, effect.scores[0].metric)
+        elif effect.scores:
+            yield HISTORY_NOTES[effect.history]
 
 
 def diff_details(diff: "Diff", most: int | None) -> Iterator[Block]:
@@ -550,7 +553,7 @@ def _effect_record(diff: "Diff", effect: Effect) -> dict[str, Any]:
         score |= dict(zip(("auc_before", "auc_after"), _aucs(diff)))
         held_out = (found and found.value for found in effect.held_out)
         score |= dict(zip(("held_out_before", "held_out_after"), held_out))
-        score["on_training_rows"] = effect.on_training_rows
+        score |= {"history": effect.history, "on_training_rows": effect.history == "training"}
     moves = [*map(_move_record, effect.moves)]
     return {"rows": effect.rows, "moved": effect.moved, "score": score, "moves": moves}
 

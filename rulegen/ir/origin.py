@@ -5,6 +5,19 @@ from typing import Literal
 from rulegen.ir.schema import Record
 from rulegen.ir.tree import Answer
 
+# Whether a model learnt from a table. No fingerprint can tell that two tables share no row, so
+# the rows of an "other" table are held out only as far as the user knows.
+History = Literal["training", "other", "unknown"]
+
+HISTORY_NOTES: dict[History, str] = {
+    "training": "These are the training rows, so expect lower scores on new ones.",
+    "other": "This is not the training table: its rows are held out, unless the two share some.",
+    "unknown": (
+        "These rows' history is unknown: rulegen cannot tell whether the rules were learnt from "
+        "them. If so, expect lower scores on new ones."
+    ),
+}
+
 STALE_COUNTS = (
     "The model's counts of rows no longer fit its tests. Count again with: "
     "rulegen prune RULES --data DATA --method none -o OUT"
@@ -78,11 +91,28 @@ class Growth(Record, frozen=True):
     smoothing: float = 0.0
 
 
+class Fingerprint(Record, frozen=True):
+    """A table's number of rows, and checksums of its tested columns and of its labels."""
+
+    rows: int
+    columns: tuple[tuple[str, int], ...]
+    labels: int | None = None
+
+
 class Origin(Record, frozen=True):
-    """`source` is a file or table name, never a path or URL; `steps` are phrases for headers."""
+    """`source` is a file or table name, never a path or URL; `steps` are phrases for headers.
+
+    tables: those that training and pruning learnt from.
+    all_tables_known: it learnt from nothing else. Not so of an imported model, a teacher's student,
+        or one that was trained in a database or by an earlier version.
+    fitted: another library fitted it, so it takes a table as that library would.
+    """
 
     source: str = ""
     steps: tuple[str, ...] = ()
+    tables: tuple[Fingerprint, ...] = ()
+    all_tables_known: bool = False
+    fitted: bool = False
     growth: Growth | None = None
     left_out: tuple[LeftOut, ...] = ()
     score: Score | None = None

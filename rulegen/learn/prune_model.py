@@ -11,6 +11,7 @@ from msgspec import structs
 from rulegen import jit
 from rulegen.data.columns import Column, column_as
 from rulegen.data.dataset import Dataset
+from rulegen.data.fingerprint import with_table
 from rulegen.data.frames import column_names
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
 from rulegen.errors import RulegenError, plural
@@ -107,6 +108,7 @@ def prune_model(
 
     if model.is_additive:
         rows, held = read(data), read(options["validation"])
+        model = with_table(model, rows) if rows else model
         return _pruned(model, prune_additive(model, options, rows), {_DATA: rows, VALIDATION: held})
     return _prune_tree(model, options, data, read)
 
@@ -121,6 +123,7 @@ def _prune_tree(
     cross_validates = method == "cost-complexity" and _is_quick_to_regrow(model, data, options)
     splits = validates and options["validation"] is None
     rows = read(data, splits or cross_validates, regrows or cross_validates)
+    model = with_table(model, rows) if rows else model
     held, held_name = read(options["validation"]), VALIDATION
     stale = rows is not None and _counts_differ(model, rows)
     if rows and splits and not regrows:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from rulegen.data.columns import features_of
 from rulegen.data.dataset import Dataset
+from rulegen.data.fingerprint import with_table
 from rulegen.data.frames import as_fitted, column_names, to_frame
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled, subset
 from rulegen.errors import RulegenError, listing, plural
@@ -289,6 +290,7 @@ def train_student(
     first, *steps = student.origin.steps
     first = f"{first.partition(' on ')[0]} on {plural(len(frame), 'row')}, imitating {teacher.name}"
     student = student.with_origin(steps=(first, *steps), score=None, latest_score=None)
+    student = with_table(student, dataset.rows, labelled=False)
     if not compared:
         return student
 

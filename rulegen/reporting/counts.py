@@ -14,7 +14,7 @@ from rulegen.execute.memory.evaluation import (
     TableCounts,
     count_frame,
     read_table,
-    with_recorded_count,
+    with_recorded_columns,
 )
 from rulegen.execute.memory.metrics import TRAINING_ROWS
 from rulegen.execute.memory.routing import leaves_of
@@ -46,7 +46,7 @@ def read_report_data(
         for other in reversed(models)
         for each in features_of(other)
     }
-    columns = with_recorded_count(model, NO_ROW_COLUMNS, lambda: column_names(data, options))
+    columns = with_recorded_columns(model, NO_ROW_COLUMNS, lambda: column_names(data, options))
     reader = model.replace(features=tuple(features.values()))
     frame, rows = read_table(reader, data, target, task, columns, options, also=reader.features)
     return ReportData(name, frame if rows is None else rows.frame, rows, columns)
@@ -87,9 +87,9 @@ class RowCounts(NamedTuple):
 
     @property
     def caveat(self) -> str:
-        """Words to follow `name` beside a score. A table's rows are taken just as they are."""
+        """Words to follow `name` beside a score."""
         if self.sample:
-            return ""
+            return ", weighted" if self.sample.columns.weight else ""
         weighted = ", weighted" if has_weights(self.given) else ""
         return weighted + (", before the overrides" if counted_before_overrides(self.given) else "")
 

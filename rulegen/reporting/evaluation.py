@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from rulegen.errors import RulegenError, plural
 from rulegen.execute.memory.evaluation import LeafCounts, TableCounts
 from rulegen.execute.memory.metrics import Band, gains, score_totals, stability_index
-from rulegen.ir.model import Model, limits_rows
-from rulegen.ir.origin import STALE_COUNTS, Score
+from rulegen.ir.model import Model
+from rulegen.ir.origin import HISTORY_NOTES, STALE_COUNTS, Growth, History, Score
 from rulegen.ir.tree import Answer, Stats, pool
 from rulegen.present.blocks import DEFAULT_WIDTH, Block, TextTable, as_json, as_text, left_out
 from rulegen.reporting.html import percent
@@ -29,7 +29,7 @@ from rulegen.rules.rule_list import (
     rate_of,
     rule_list,
 )
-from rulegen.rules.rules import counted_node, without_overrides
+from rulegen.rules.rules import counted_node, is_counted, without_overrides
 from rulegen.syntax.plain import MARK, mark_notes, plain, plain_value
 from rulegen.syntax.wording import describe_figure, find_label
 
@@ -121,7 +121,8 @@ def rule_figures(
     trained = {at: size(tree.nodes[at].stats) for at in spans}
     now = {at: float(counts.weights[span].sum()) for at, span in spans.items()}
     total, in_training = counts.weights.sum(), sum(trained.values())
-    has_counts = bool(in_training) and not section.is_overrides
+    is_whole = section.table is None or is_counted(tree)
+    has_counts = bool(in_training) and is_whole and not section.is_overrides
 
     def rate(line: Line, stats: Stats | None) -> float | None:
         if stats is None or not sum(stats.weights):
@@ -180,6 +181,8 @@ class Evaluation:
     """How rules do on a table. Printing it gives what the command prints.
 
     rows: the table's rows, of which `labelled` have a label.
+    history: `training` if the model learnt from this table, `other` if not, or `unknown`.
+    weight: the column that the rows are weighted by.
     score: None if no row has one. `expected` is the score that training recorded.
     gains: bands of rows, from the highest prediction down.
     rules: each line of `show`, against training.
@@ -191,6 +194,8 @@ class Evaluation:
     source: str
     rows: int
     labelled: int
+    history: History
+    weight: str | None
     regression: bool
     positive: Answer | None
     score: Score | None
@@ -230,7 +235,6 @@ def evaluation_of(
     sections: list[Section],
     counts: TableCounts,
     named: Answer | None = None,
-    weighted: bool = False,
 ) -> Evaluation:
     """`counts` has the rows of each section's tree. `named` is the positive class, if given."""
     positive = positive_of(model, counts, named)
@@ -246,13 +250,13 @@ def evaluation_of(
         elif shares is not None and focus is not None:
             bands = gains(totals, shares[:, focus], focus)
     measured = [
-        rule_figures(section, found, counts.classes, focus, weighted)
+        rule_figures(section, found, counts.classes, focus, counts.weight is not None)
         for section, found in zip(sections, counts.by_tree)
     ]
     listed = is_card(model) or not model.is_additive
     rules = [rule for figures, _ in measured for rule in figures if listed or not rule.table]
     drift = max((index for _, index in measured if index is not None), default=None)
-    stale = _has_stale_counts(model, counts, drift)
+    stale = model.origin.stale_counts
     shown = (x for x in sections if listed or not x.table)
     # The mark is also a sign of multiplication, so the texts alone do not say whether it was used.
     marked = (line.condition for x in shown for line, text in zip(x.lines, x.texts) if MARK in text)
@@ -265,6 +269,8 @@ def evaluation_of(
         counts.name,
         counts.rows,
         labelled,
+        counts.history,
+        counts.weight,
         regression,
         positive,
         score,
@@ -278,15 +284,6 @@ def evaluation_of(
     )
 
 
-def _has_stale_counts(model: Model, counts: TableCounts, drift: float | None) -> bool:
-    """An older file does not record edits. Drift on its own training table gives them away."""
-    if model.origin.stale_counts:
-        return True
-    trained = pool([node.stats for tree in model.trees[:1] for node in tree.leaf_nodes])
-    is_same = trained and (counts.name, counts.rows) == (model.origin.source, trained.rows)
-    return bool(is_same and drift and drift > 1e-12 and not limits_rows(model.assumptions))
-
-
 def _notes(
     model: Model, counts: TableCounts, rules: list[RuleFigures], drift: float | None
 ) -> Iterator[str]:
@@ -297,6 +294,10 @@ def _notes(
             "A rule's figures include the rows that an override takes from it, as in training. "
             "The scores are those of the final answers."
         )
+    if drift is not None and any(x.table and x.training_share is None for x in rules):
+        yield "The drift leaves out the tables that `optimize` merged, which have no counts."
+    if counts.rows and not counts.weight and (weight := (model.origin.growth or Growth()).weight):
+        yield f"Training's scores and rates were weighted by {weight}, and this table's are not."
     if gap := unanswered_rows(rules):
         counted = "wrong" if counts.classes else "answering the mean"
         yield f"No rule answers {plural(gap, 'row')}, which count as {counted}."
@@ -404,10 +405,12 @@ def rate_wording(found: Evaluation) -> tuple[str, Callable[[float], str]]:
 def _blocks(found: Evaluation, most: int | None) -> Iterator[Block]:
     where = f" of {found.source}" if found.source else ""
     size = f"{plural(found.rows, 'row')}{where}"
+    size += f", weighted by {found.weight}" if found.weight else ""
     if found.score is None:
         yield f"{size}, with no labels. For scores, name their column with --target."
     else:
         yield f"{size}{'' if found.labelled == found.rows else f', {found.labelled:,} scored'}."
+        yield HISTORY_NOTES[found.history]
         comparable = found.expected and found.expected.metric == found.score.metric
         earlier = [("Expected", found.expected)] if found.expected and comparable else []
         yield score_table([("Now", found.score), *earlier])

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 from rulegen.diffing.diff_report import Diff
 from rulegen.errors import plural
-from rulegen.execute.memory.compare import trained_on
 from rulegen.execute.memory.metrics import TRAINING_ROWS, leaf_predictions, score_totals
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.model import Model
-from rulegen.ir.origin import STALE_COUNTS, Score
+from rulegen.ir.origin import HISTORY_NOTES, STALE_COUNTS, History, Score
 from rulegen.ir.rules import count_rules
 from rulegen.ir.tree import Answer
 from rulegen.learn.pruning.tree_arrays import to_arrays
@@ -21,6 +20,12 @@ from rulegen.rules.card import is_card
 from rulegen.rules.gaps import Gaps
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import describe_assumptions
+
+_ON_ROWS: dict[History, str] = {
+    "training": "on the training rows",
+    "other": "on another table",
+    "unknown": "on rows of unknown history",
+}
 
 
 class Tile(NamedTuple):
@@ -64,8 +69,8 @@ def score_columns(model: Model, found: Evaluation) -> list[ScoreColumn]:
     columns = []
     if found.score:
         rows = f"{plural(found.labelled, 'row')} of {found.source}"
-        seen = bool(model.trees) and trained_on(model, found.labelled, found.score)
-        where = "on the training rows" if seen else "on the data"
+        rows += ", weighted" * bool(found.weight)
+        seen, where = found.history == "training", _ON_ROWS[found.history]
         columns.append(ScoreColumn(f"On {found.source}", where, rows, found.score, seen))
     if found.stale_counts:
         return columns
@@ -123,6 +128,8 @@ def notices(shown: Model, found: Evaluation, scores: list[ScoreColumn]) -> Itera
             "Every score here is on rows that the rules were learnt from, so expect less on new "
             "ones. To measure that, give --data other rows."
         )
+    elif found.score:
+        yield Notice(f"Scores were measured on {found.source}. {HISTORY_NOTES[found.history]}")
     yield from map(Notice, describe_assumptions(shown))
     if opaque := sum(bool(f.opaque) and not is_derived(f) for f in shown.used_features):
         yield Notice(f"The rules use {plural(opaque, 'SQL expression')} that only a database runs.")

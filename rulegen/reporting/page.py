@@ -58,7 +58,7 @@ from rulegen.reporting.tree_view import Palette, View, pruning_view, rules_view
 from rulegen.rules.card import instructions, summary_blocks
 from rulegen.rules.gaps import find_gaps
 from rulegen.rules.rule_list import FIRST_MATCH_NOTE, OVERRIDES_NOTE, count_notes
-from rulegen.rules.show import is_summarised
+from rulegen.rules.show import is_summarised, keeping_counts
 from rulegen.syntax.wording import describe_cleaning
 
 
@@ -95,16 +95,17 @@ def page(
     """
     brief, is_large = most is not None, is_summarised(model, brief=True)
     optimization = proved_optimization(model) if optimize and not is_large else None
-    shown = model
+    lean = model
     if optimization:
         # Whether or not its proof got to the end, rule ids and code are those of every pass.
-        shown = optimized(model) if optimization.unproved else optimization.after
+        lean = optimized(model) if optimization.unproved else optimization.after
+    shown = keeping_counts(model, lean)
     sections = [x for x in sections_of(model, shown, brief=brief) if x.is_overrides or not is_large]
     table = table_counts(model, [section.tree for section in sections], sample)
     found = evaluation_of(model, sections, table)
     palette = Palette(shown.replace(classes=table.classes))
     rules = [*rule_rows(shown, sections, found, palette)]
-    code, scores = listings(shown, dialect), score_columns(model, found)
+    code, scores = listings(lean, dialect), score_columns(model, found)
     columns = [(each.title, each.score) for each in scores]
     parts = (
         _additive_parts(shown, table, sample)

@@ -198,6 +198,11 @@ def counted_node(tree: Tree, leaf: int) -> int:
     return leaf if any(node.stats for node in below) else parent
 
 
+def is_counted(tree: Tree) -> bool:
+    """Whether every leaf has counts, so that they add up to the training rows."""
+    return all(node.stats for node in tree.leaf_nodes)
+
+
 def list_rules(model: Model) -> list[Rule]:
     """The leaves that answer, in order. One that no row reaches has NEVER."""
     tree, own, ids = model.tree, own_conditions(model), rule_ids(model)

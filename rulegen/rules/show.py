@@ -40,7 +40,7 @@ from rulegen.rules.rule_list import (
     rate_of,
     rule_list,
 )
-from rulegen.rules.rules import Rule, list_rules
+from rulegen.rules.rules import Rule, is_counted, list_rules
 from rulegen.syntax.plain import plain, plain_value
 from rulegen.syntax.wording import (
     column_name,
@@ -54,7 +54,15 @@ from rulegen.syntax.wording import (
 
 def as_shown(model: Model, output: str = "label") -> Model:
     """The model optimised, unless it is a large ensemble, which would be slow and gain little."""
-    return model if is_summarised(model, brief=True) else optimized(model, output)
+    if is_summarised(model, brief=True):
+        return model
+    return keeping_counts(model, optimized(model, output))
+
+
+def keeping_counts(model: Model, lean: Model) -> Model:
+    """`lean`, unless it merged a card's tables into lines for which training has no counts."""
+    loses = model.is_additive and all(map(is_counted, model.trees))
+    return model if loses and not all(map(is_counted, lean.trees)) else lean
 
 
 def is_summarised(model: Model, brief: bool) -> bool:

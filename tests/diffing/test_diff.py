@@ -7,6 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 from rulegen import RulegenError, diff, load, optimize, save
+from rulegen.data.fingerprint import trained_on
+from rulegen.data.labels import read_labelled
 from rulegen.ir.builder import leaf
 from rulegen.ir.evaluate import answer
 from rulegen.ir.origin import Score
@@ -209,10 +211,11 @@ def test_a_score_on_the_training_rows_comes_with_the_held_out_one():
         model = rules(f"x > {cut}", *leaves, target="y", task="classification", classes=("a", "b"))
         root, *rest = model.tree.nodes
         model = model.with_nodes([replace(root, stats=Stats(4, (3.0, 1.0))), *rest])
+        model = trained_on(model, read_labelled(model, frame))
         return model.with_origin(score=Score("accuracy", "5-fold", held_out, 0.75))
 
-    old, new = trained(3, 0.5), trained(2, 0.625)
     frame = pd.DataFrame({"x": [1, 2, 3, 4], "y": [*"aaab"]})
+    old, new = trained(3, 0.5), trained(2, 0.625)
     text = diff(old, new, data=frame).text()
     assert "training rows" in text and "Held out, the accuracy was 0.5 and is now 0.625." in text
     assert "training rows" not in diff(old, new, data=frame[1:]).text()

@@ -105,8 +105,8 @@ def test_integer_rules_with_data_on_standard_input(cli):
     rows = "order,kilos,zone,fee\nA1,1,near,5\nA2,3,near,9\nA3,4,far,9\nA4,2,near,5\n"
     words = ["report", "new.sql", "--against", "old.sql", "--data", "-", "--target", "fee"]
     for task, score in (
-        ("classification", "Accuracy on the data 75.0%"),
-        ("regression", "RMSE on the data 2 "),
+        ("classification", "Accuracy on rows of unknown history 75.0%"),
+        ("regression", "RMSE on rows of unknown history 2 "),
     ):
         cli(*words, "--id", "order", "--task", task, "--title", "Fees", "-o", "r.html", stdin=rows)
         page = Path("r.html").read_text("utf-8")
@@ -121,7 +121,7 @@ def test_integer_rules_with_data_on_standard_input(cli):
 def test_any_additive_model_gets_a_report_with_its_score(model):
     rows = pd.DataFrame(rows_for(model, 20)).assign(label=model.classes[0] if model.classes else 1)
     page = rulegen.report(model, data=rows, target="label", dialect="sqlite")
-    assert re.search("(Accuracy|RMSE|AUC) on the data", header(page))
+    assert re.search("(Accuracy|RMSE|AUC) on rows of unknown history", header(page))
 
 
 def test_counts_that_an_edit_made_stale_are_left_out(models):
@@ -167,7 +167,7 @@ def test_imported_fractions_may_be_classes(cli):
     Path("t.csv").write_text("x,y\n1,0.5\n2,1.5\n1,0.5\n2,0.5\n")
     table = ["--data", "t.csv", "--target", "y", "--task", "classification"]
     cli("report", "r.sql", "--against", "r.sql", *table, "-o", "r.html")
-    assert "Accuracy on the data 75.0%" in header(Path("r.html").read_text("utf-8"))
+    assert "Accuracy on rows of unknown history 75.0%" in header(Path("r.html").read_text("utf-8"))
 
 
 def test_labels_are_optional_in_a_pipe_and_may_all_be_missing(models, cli):

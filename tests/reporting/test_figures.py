@@ -49,7 +49,7 @@ def test_the_headline_scores(small, credit):
     right = np.asarray(rulegen.predict(small, credit)) == credit.Status
     top = header(rulegen.report(small, data=credit[:500]))
     assert f"Accuracy in training {right.mean():.1%} baseline 71.8%: always giving the" in top
-    assert f"Accuracy on the data {right[:500].mean():.1%}" in top
+    assert f"Accuracy on another table {right[:500].mean():.1%}" in top
     assert "held-out" not in top
 
 
@@ -76,7 +76,7 @@ def test_imported_rules_on_rows_that_fall_in_a_gap(tmp_path):
     rules = from_sql(tmp_path, PARCELS)
     rows = pd.DataFrame({"zone": "home", "kilos": [1, 2, 2.5, 9], "by": ["post", *["van"] * 3]})
     page = rulegen.report(rules, data=rows, target="by")
-    assert "Accuracy on the data 50.0%" in header(page)
+    assert "Accuracy on rows of unknown history 50.0%" in header(page)
     assert "No rule answers 1 row of the given table." in header(page)
     assert "No row of the given table reaches 1 of the rules." in header(page)
     assert "no answer" in section(page, "errors")
@@ -144,7 +144,9 @@ def test_a_tree_grown_by_another_loss_has_an_rmse_only_on_data(credit):
     tree = rulegen.from_sklearn(model.fit(credit[["Age", "Amount"]], credit.Price))
     rmse = np.sqrt(np.mean((model.predict(credit[["Age", "Amount"]]) - credit.Price) ** 2))
     top = header(rulegen.report(tree, data=credit, target="Price"))
-    assert re.findall(r"RMSE [a-z ]+ [\d.]+", top) == [f"RMSE on the data {rmse:.4g}"]
+    assert re.findall(r"RMSE [a-z ]+ [\d.]+", top) == [
+        f"RMSE on rows of unknown history {rmse:.4g}"
+    ]
 
 
 def test_the_curve_is_the_recorded_one_or_else_that_of_the_counts(full, credit):

@@ -28,7 +28,7 @@ from rulegen.execute.memory.evaluation import (
     check_rows,
     label_column,
     label_kind,
-    with_recorded_count,
+    with_recorded_columns,
 )
 from rulegen.execute.memory.metrics import (
     Floats,
@@ -61,12 +61,14 @@ def count_in(
 ) -> TableCounts:
     with open_table(location) as table:
         label = label_column([model], target, table.names)
-        columns = with_recorded_count(model, columns, lambda: table.names)
+        columns = with_recorded_columns(model, columns, lambda: table.names)
         counter = LabelCounter(table, [model], label, columns)
         counter.settle_labels(task or model.task, demanded=bool(target))
         scored = counter.by_prediction(model) if counter.task else None
         by_tree = [*map(counter.by_leaf, trees)]
-        return TableCounts(table.name, counter.rows, counter.classes, scored, by_tree)
+        return TableCounts(
+            table.name, counter.rows, counter.classes, scored, by_tree, columns.weight
+        )
 
 
 class LabelCounter:

@@ -1,7 +1,6 @@
 """`diff --data` on a table in memory: the rows that change, and each model's score."""
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.data.columns import features_of, series_of
+from rulegen.data.fingerprint import joint_history
 from rulegen.data.frames import source_name, to_frame
 from rulegen.data.labels import read_labelled
 from rulegen.diffing.diff import (
@@ -30,7 +30,6 @@ from rulegen.execute.memory.metrics import TRAINING_ROWS, score
 from rulegen.execute.memory.predictor import OutputColumn, Predictor
 from rulegen.execute.memory.routing import leaves_of
 from rulegen.ir.model import Model, Task
-from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output
 from rulegen.options import Data, ReadOptions
 from rulegen.rules.projection import Tolerance
@@ -65,7 +64,8 @@ def measure(
         rows = read_labelled(first, table, label, task or first.task or second.task)
         if rows.task == "regression" and isinstance(typical_answer(second), str):
             raise RulegenError("The first rules answer with amounts and the second with text.")
-        effect = effect._replace(scores=(score(first, rows), score(second, rows)))
+        scores = score(first, rows), score(second, rows)
+        effect = effect._replace(scores=scores, history=joint_history(models, rows))
     return effect
 
 
@@ -88,17 +88,7 @@ def with_held_out_scores(effect: Effect, first: Model, second: Model) -> Effect:
         found if found and found.method != TRAINING_ROWS else None
         for found in (first.origin.score, second.origin.score)
     )
-    trained = any(trained_on(model, effect.rows, effect.scores[0]) for model in (first, second))
-    return effect._replace(on_training_rows=trained, held_out=(old, new))
-
-
-def trained_on(model: Model, rows: int, found: Score) -> bool:
-    """Whether the model's counts have the table's number of rows, and its baseline."""
-    stats = next((node.stats for node in model.trees[0].nodes if node.stats), None)
-    if stats is None or stats.rows != rows or not (weight := sum(stats.weights)):
-        return False
-    baseline = max(stats.weights) / weight if stats.impurity is None else stats.impurity**0.5
-    return math.isclose(baseline, found.baseline)
+    return effect._replace(held_out=(old, new))
 
 
 def _routes(first: Model, second: Model, frame: pd.DataFrame, id: str | None) -> list[LeafPair]:

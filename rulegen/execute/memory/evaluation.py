@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rulegen.data.columns import column_as, features_of, holds_text, series_of
+from rulegen.data.fingerprint import history_of
 from rulegen.data.frames import source_name, text_as, to_frame
 from rulegen.data.labels import (
     NO_ROW_COLUMNS,
@@ -27,7 +28,7 @@ from rulegen.execute.memory.metrics import (
 )
 from rulegen.execute.memory.routing import leaves_of
 from rulegen.ir.model import Model, Task
-from rulegen.ir.origin import Growth
+from rulegen.ir.origin import Growth, History
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.tree import Answer
 from rulegen.options import Data, ReadOptions
@@ -44,7 +45,8 @@ class LeafCounts(NamedTuple):
 class TableCounts(NamedTuple):
     """All that `evaluate` needs of a table. `scored` is None if it has no labels.
 
-    `classes` are the model's, followed by any that only the table holds.
+    `classes` are the model's, followed by any that only the table holds. `weight` names the
+    column of weights, and `history` says whether the model learnt from the table.
     """
 
     name: str
@@ -52,6 +54,8 @@ class TableCounts(NamedTuple):
     classes: tuple[Answer, ...]
     scored: tuple[NodeTotals, Predictions] | None
     by_tree: list[LeafCounts]
+    weight: str | None = None
+    history: History = "unknown"
 
 
 def label_column(models: Sequence[Model], target: str | None, names: Container[str]) -> str | None:
@@ -82,14 +86,16 @@ def with_labels_read(
     return to_frame(frame, [feature], missing=options.get("missing"), case=options.get("case"))
 
 
-def with_recorded_count(
+def with_recorded_columns(
     model: Model, columns: RowColumns, names: Callable[[], Container[str] | None]
 ) -> RowColumns:
-    """A table that has the column of counts that training had is read as counts again."""
-    recorded = (model.origin.growth or Growth()).count
-    if columns.weight or columns.counted_by or recorded is None or recorded not in (names() or ()):
+    """Unless others are named, use training's weights and counts if the table has them."""
+    growth = model.origin.growth or Growth()
+    if columns.weight or columns.counted_by or not (growth.weight or growth.count):
         return columns
-    return columns._replace(counted_by=recorded)
+    known = names() or ()
+    weight, count = (x if x and x in known else None for x in (growth.weight, growth.count))
+    return columns._replace(weight=weight, counted_by=count)
 
 
 def read_table(
@@ -148,4 +154,7 @@ def count_frame(
     scored = None if rows is None else predict_groups(model, rows)
     classes = model.classes if rows is None else rows.classes
     size = len(frame) if whole.counts is None else int(whole.counts.sum())
-    return TableCounts(name, size, classes, scored, [*map(count, trees)])
+    by_tree = [*map(count, trees)]
+    return TableCounts(
+        name, size, classes, scored, by_tree, columns.weight, history_of(model, rows)
+    )
