@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Model
+from rulegen.ir.overrides import with_overrides
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import compare
-from tests.strategies import FEATURES, trees
+from tests.strategies import FEATURES, policies, trees
 
 FEW = FEATURES[:3]
 WHOLE = (-3.0, 0.0, 1.0, 2.0, 7.0)
@@ -34,15 +35,10 @@ def additive_models(draw, shapes=tuple(SHAPES), numbers=None, features=FEW, over
     link, width, classes = SHAPES[draw(st.sampled_from(shapes))]
     numbers = numbers or draw(st.sampled_from([WHOLE, FRACTIONS]))
     members = draw(st.lists(scoring_trees(numbers, width, features), min_size=1, max_size=4))
-    policy = None
+    policy = []
     if overrides and draw(st.integers(0, 3)) == 3:
-        answers = st.sampled_from([None, None, *(classes or (0.5, 4.0))])
-        nodes = []
-        for node in draw(trees(features, size=1, compound=False)).tree.nodes:
-            answer = None if node.conditions else draw(answers)
-            nodes.append(Node(node.conditions, answer, override=answer and "policy"))
-        policy = Tree(tuple(nodes))
-    return Model(
+        policy = draw(policies(features, classes or (0.5, 4.0)))
+    model = Model(
         tuple(features),
         tuple(members),
         "classification" if classes else "regression",
@@ -52,8 +48,8 @@ def additive_models(draw, shapes=tuple(SHAPES), numbers=None, features=FEW, over
         if classes != ("a", "b") or width == 1
         else 1.0,
         link=link,
-        overrides=policy,
     )
+    return with_overrides(model, policy)
 
 
 def stump(column, cut, below, rest, missing=False):

@@ -4,17 +4,17 @@ import random
 
 import pytest
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from rulegen.ir import evaluate
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Calibrator, Decision, Model
 from rulegen.ir.outputs import apply_link
+from rulegen.ir.overrides import with_overrides
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.validate import validate
 from rulegen.ir.values import compare
 from rulegen.rules.projection import parts_of
-from tests.strategies import FEATURES, LABELS, telling_values, trees
+from tests.strategies import FEATURES, LABELS, policies, telling_values, trees
 from tests.targets.support import bushy
 
 # The link, the number of classes, and the number of scores.
@@ -66,14 +66,9 @@ def additive_models(draw, features=FEATURES):
         decisions.append(Decision(costs=((draw(st.sampled_from(classes)), 3.0),)))
     if count == 2 or (classes and link == "identity"):
         decisions.append(Decision(draw(st.sampled_from(classes)), 0.3))
-    overrides = None
+    overrides = []
     if draw(st.booleans()):
-        policy = draw(
-            trees(features, labels=(*classes, "refer") if classes else (2.5, -1.0), size=1)
-        ).tree.nodes
-        reasons = (None if node.answer is None else "policy" for node in policy)
-        nodes = (replace(n, stats=None, override=why) for n, why in zip(policy, reasons))
-        overrides = Tree(tuple(nodes))
+        overrides = draw(policies(features, (*classes, "refer") if classes else (2.5, -1.0)))
     offset, scale = draw(st.sampled_from([(0.0, 1.0), (0.0, 1 / 3), (1.0, -0.03), (-0.1, 2.0)]))
     calibrators = ()
     if link == "calibrated":
@@ -90,8 +85,8 @@ def additive_models(draw, features=FEATURES):
         link=link,
         calibrators=calibrators,
         decision=draw(st.sampled_from(decisions)),
-        overrides=overrides,
     )
+    model = with_overrides(model, overrides)
     validate(model)
     return model
 

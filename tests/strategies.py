@@ -8,8 +8,9 @@ from pathlib import Path
 from hypothesis import strategies as st
 
 from rulegen.ir.builder import flatten, leaf, split
-from rulegen.ir.conditions import In, all_of, any_of, tests_of
+from rulegen.ir.conditions import ALWAYS, NEVER, In, all_of, any_of, tests_of
 from rulegen.ir.model import Model
+from rulegen.ir.overrides import Override
 from rulegen.ir.schema import Feature, from_seconds, to_seconds
 from rulegen.ir.tree import Stats
 from rulegen.ir.values import boolean, categories, compare, only_missing, points
@@ -82,6 +83,13 @@ def trees(draw, features=FEATURES, words=WORDS, labels=LABELS, compound=True, ga
     root = built.pop() if built else new_leaf()
     root = split([(draw(tests), subtree) for subtree in built], root)
     return Model.of(tuple(features), flatten(root), "classification", tuple(labels), target="label")
+
+
+def policies(features, answers):
+    """One or two overrides."""
+    tests = conditions(features).filter(lambda condition: condition not in (ALWAYS, NEVER))
+    one = st.builds(Override, tests, st.sampled_from(answers), st.just("policy"))
+    return st.lists(one, min_size=1, max_size=2)
 
 
 def telling_values(feature, conditions):

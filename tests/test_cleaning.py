@@ -19,7 +19,7 @@ from msgspec.structs import replace
 import rulegen
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.evaluate import answer
-from rulegen.ir.expr import Coalesce, ColumnRef, NullIf, Recode, Trim
+from rulegen.ir.expr import ColumnRef, call
 from tests.strategies import FEATURES, trees
 
 # For each kind of mess: the cells of `job` and `x`, their label, and the options of training.
@@ -154,9 +154,13 @@ COLOUR, X = ColumnRef("colour"), ColumnRef("x")
 COLOUR_CLEANING = st.sampled_from(
     [
         None,
-        Trim(COLOUR),
-        NullIf(Trim(COLOUR), ("", "blue")),
-        Coalesce(NullIf(Recode(COLOUR, (("Red", "red"), ("RED", "red"))), ("",)), "blue"),
+        call("trim", COLOUR),
+        call("null_if", call("trim", COLOUR), "", "blue"),
+        call(
+            "coalesce",
+            call("null_if", call("recode", COLOUR, "Red", "red", "RED", "red"), ""),
+            "blue",
+        ),
     ]
 )
 RAW_ROWS = [
@@ -169,7 +173,7 @@ RAW_ROWS = [
 
 @st.composite
 def cleaning_models(draw):
-    x = replace(FEATURES[0], expr=draw(st.sampled_from([None, NullIf(X, (-1.5, 5.0))])))
+    x = replace(FEATURES[0], expr=draw(st.sampled_from([None, call("null_if", X, -1.5, 5.0)])))
     return draw(trees((x, replace(FEATURES[2], expr=draw(COLOUR_CLEANING))), size=3))
 
 

@@ -8,6 +8,7 @@ from rulegen.diffing.diff_report import MOST_LISTED, Diff, diff_blocks
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import Output, check_output
+from rulegen.ir.overrides import grafted
 from rulegen.options import Data, DatabaseOptions, ReadOptions, SourceOptions, given_in
 from rulegen.rules.projection import Tolerance
 from rulegen.rules.rules import rule_model
@@ -71,6 +72,7 @@ def diff(
     has_rows = data is not None or bool(given_in(DatabaseOptions, options))
     if not has_rows and (id or target):
         raise RulegenError("--id and --target name columns of a table. Give it with --data.")
+    first, second = grafted(first), grafted(second)
     if output == "rule":
         first, second = rule_model(first), rule_model(second)
     effect = None

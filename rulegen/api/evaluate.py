@@ -13,6 +13,7 @@ from rulegen.execute.db.location import locate
 from rulegen.execute.memory.evaluation import count_frame, read_table, with_recorded_columns
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import check_output
+from rulegen.ir.overrides import grafted
 from rulegen.ir.tree import Answer
 from rulegen.options import Data, ReadOptions, SourceOptions, given_in
 from rulegen.reporting.evaluation import Evaluation, Metric, evaluation_of, failures_of, sections_of
@@ -67,6 +68,7 @@ def evaluate(
     _check_limits(metric, min_score, max_drift)
     if task and model.task not in (None, task) and (model.is_additive or model.criterion):
         raise RulegenError(f"These rules are for {model.task}. Leave out --task.")
+    model = grafted(model)
     sections = sections_of(model, as_shown(model, output), output)
     trees, reading = [section.tree for section in sections], given_in(ReadOptions, options)
     columns = RowColumns(weight, count)

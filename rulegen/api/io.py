@@ -14,6 +14,7 @@ from rulegen.frontends.fitted.saved_files import library_of, open_saved
 from rulegen.frontends.registry import IMPORTERS, import_rules
 from rulegen.frontends.source import locating_errors, read_text
 from rulegen.ir.model import Model
+from rulegen.ir.overrides import grafted, lifted
 from rulegen.ir.serialize import decode, encode
 from rulegen.ir.tree import Answer
 from rulegen.ir.validate import validate
@@ -117,7 +118,7 @@ def load(path: PathLike, **options: Unpack[LoadOptions]) -> Model:
     if suffix == ".json":
         return decode(text, str(path))
     with locating_errors(path), collector_paused():
-        return import_rules(path, text, options, emit)
+        return lifted(import_rules(path, text, options, emit))
 
 
 @public
@@ -229,7 +230,7 @@ def emit(model: Model, to: TargetName, **options: Unpack[EmitOptions]) -> str:
             model = rule_model(model)  # Ids are those of `show`, whatever `optimize` says.
         elif options["optimize"]:
             model = optimized(model, options["output"])
-        return find_target(to).generate(model, options)
+        return find_target(to).generate(grafted(model), options)
 
 
 @public

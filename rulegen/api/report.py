@@ -9,6 +9,7 @@ from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike, write_files
 from rulegen.ir.model import Model, Task
+from rulegen.ir.overrides import grafted
 from rulegen.learn.pruning.tree_arrays import has_counts
 from rulegen.options import Data, DialectName, ReadOptions
 from rulegen.reporting.counts import read_report_data
@@ -58,6 +59,7 @@ def report(
         >>> "Rules for Decision" in rulegen.report(golf, data="samples/golf.csv")
         True
     """
+    model, against = grafted(model), against and grafted(against)
     models = [model] if against is None else [model, against]
     if path is not None:
         check_suffix(path)

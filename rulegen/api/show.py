@@ -7,6 +7,7 @@ from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
+from rulegen.ir.overrides import grafted
 from rulegen.options import ShowFormat
 from rulegen.present.blocks import DEFAULT_WIDTH, as_json, as_markdown, as_text
 from rulegen.rules.show import as_shown, plain_blocks, rules_csv, rules_json, sql_blocks
@@ -45,7 +46,8 @@ def show(
     check_output(model, output)
     if width < 1:
         raise RulegenError(f"width must be 1 or more, not {width}.")
-    shown, brief = as_shown(model, output) if optimize else model, not all
+    shown, brief = as_shown(model, output) if optimize else grafted(model), not all
+    model = grafted(model)
     if format in ("tree", "mermaid", "graphviz"):
         from rulegen.rules.diagrams import graphviz, mermaid, outline_text
 

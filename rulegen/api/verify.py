@@ -14,6 +14,7 @@ from rulegen.execute.db.table import connect
 from rulegen.files import PathLike
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
+from rulegen.ir.overrides import grafted
 from rulegen.options import Data, DialectName, ReadOptions, as_list
 from rulegen.verification.deployed import DeployedFile, by_dialect, urls_for
 from rulegen.verification.results import Verification
@@ -56,6 +57,7 @@ def verify(
         True
     """
     model.require_constant_answers("Verifying")
+    model = grafted(model)
     servers = by_dialect(as_list(database))
     engine: str | None = dialect or (next(iter(servers)) if len(servers) == 1 else None)
     paths = [files] if isinstance(files, str | os.PathLike) else list(files)

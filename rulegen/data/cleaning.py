@@ -13,7 +13,8 @@ from rulegen.data.cells import SPELLINGS, CellReader, without
 from rulegen.data.columns import Column, column_of
 from rulegen.errors import listing
 from rulegen.ir.cleaning import on_raw_values
-from rulegen.ir.expr import Coalesce, ColumnRef, Expr, NullIf, Recode, Scalar, Trim, markers_of
+from rulegen.ir.cleaning_steps import markers_of, recoded
+from rulegen.ir.expr import ColumnRef, Expr, Scalar, call
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Kind
 from rulegen.ir.values import CategorySet
@@ -64,26 +65,27 @@ def cleaning_of(column: Column, reader: CellReader) -> Expr | None:
         return None if expr == source else expr
     values = _marker_values(reader, column.kind)
     markers = [_saveable(values.get(text, text)) for text in sorted(reader.missing_met)]
-    return NullIf(source, tuple(dict.fromkeys(markers))) if markers else None
+    return call("null_if", source, *dict.fromkeys(markers)) if markers else None
 
 
 def _text_cleaning(column: Column, reader: CellReader) -> Expr:
     expr: Expr = ColumnRef(column.name)
     readings = reader.readings
     if any(raw != raw.strip(" ") and clean != raw for raw, clean in readings.items()):
-        expr, readings = Trim(expr), {raw.strip(" "): clean for raw, clean in readings.items()}
+        expr = call("trim", expr)
+        readings = {raw.strip(" "): clean for raw, clean in readings.items()}
     pairs = {raw: clean for raw, clean in readings.items() if clean is not None and clean != raw}
     if pairs and reader.options.get("case") == "merge":
         pairs = _usual_spellings(column.categories or (), readings) | pairs
     if pairs:
-        expr = Recode(expr, tuple(sorted(pairs.items())))
+        expr = recoded(expr, sorted(pairs.items()))
     markers = {raw for raw, clean in readings.items() if clean is None}
     fill = _commonest_missing_to_pandas(column) if reader.from_text else None
     if fill is not None:
         markers.add("")
     if markers:
-        expr = NullIf(expr, tuple(sorted(markers)))
-    return expr if fill is None else Coalesce(expr, fill)
+        expr = call("null_if", expr, *sorted(markers))
+    return expr if fill is None else call("coalesce", expr, fill)
 
 
 def _usual_spellings(categories: Iterable[str], met: Mapping[str, object]) -> dict[str, str]:

@@ -15,19 +15,10 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError, listing, unknown
+from rulegen.ir.cleaning_steps import clean, markers_of
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.evaluate import read_value
-from rulegen.ir.expr import (
-    PORTABLE,
-    Call,
-    ColumnRef,
-    Expr,
-    Function,
-    Term,
-    apply,
-    compute,
-    markers_of,
-)
+from rulegen.ir.expr import FUNCTIONS, Call, ColumnRef, Expr, Term, compute
 from rulegen.ir.model import Model
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature, Kind, from_seconds
 from rulegen.ir.values import CategorySet
@@ -292,7 +283,7 @@ def _computed(term: Term, inputs: Mapping[str, Column]) -> Any:
     if term.function == "/":
         values[1] = np.where(values[1] == 0, np.nan, values[1])
     divides = term.function in ("/", "ieee_divide")
-    return (np.divide if divides else PORTABLE[term.function][0])(*values)
+    return (np.divide if divides else FUNCTIONS[term.function])(*values)
 
 
 def with_text(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
@@ -316,14 +307,14 @@ def missing_in(feature: Feature, frame: pd.DataFrame) -> NDArray[np.bool_]:
 
 
 def cleaned(column: Column, expr: Expr | None) -> Column:
-    if not isinstance(expr, Function) or column.kind == "boolean":
+    if not isinstance(expr, Call) or column.kind == "boolean":
         return column
     if column.categories is None:
         markers = [marker for marker in markers_of(expr) if not isinstance(marker, str)]
         values = np.where(np.isin(column.values, markers), np.nan, column.values)
         return replace(column, values=values)
     # The last entry is for missing values, whose code is -1.
-    results = [apply(expr, category) for category in (*column.categories, None)]
+    results = [clean(expr, category) for category in (*column.categories, None)]
     codes, distinct = pd.factorize(np.array(results, object))
     return _coded(column.name, column.kind, codes.take(column.values), distinct.tolist())
 

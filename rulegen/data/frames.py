@@ -17,9 +17,9 @@ from rulegen.data.formats import file_name, open_table
 from rulegen.data.header_row import ColumnNames, TableFile, header_names, refuse_header_options
 from rulegen.data.inference import inferred, read_columns, without_filler
 from rulegen.errors import RulegenError, plural
+from rulegen.ir.cleaning_steps import markers_of
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.evaluate import Row
-from rulegen.ir.expr import markers_of
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature

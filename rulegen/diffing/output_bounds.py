@@ -7,8 +7,9 @@ from functools import cache
 from rulegen.ir import evaluate
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import answer_from_scores, apply_link, class_costs, class_merits, margins
+from rulegen.ir.overrides import policy_of
 from rulegen.ir.tree import Answer, Node, Vector
-from rulegen.rules.projection import LeafOutput, leaf_outputs, overrides_of, result_keys
+from rulegen.rules.projection import LeafOutput, leaf_outputs, result_keys
 from rulegen.solver.clauses import set_bits
 from rulegen.solver.grid import Grid, Point
 from rulegen.solver.sums import Bounds
@@ -24,7 +25,7 @@ class OutputBounds:
         # The tree whose leaves answer. In an additive model, its gaps leave the row to the sum.
         self.answering = model
         if model.is_additive:
-            overrides = None if output == "score" else overrides_of(model)
+            overrides = None if output == "score" else policy_of(model)
             self.answering = overrides or Model.of(
                 model.features, [Node()], model.task, model.classes
             )

@@ -2,33 +2,23 @@
 
 import logging
 import tomllib
-from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-from msgspec.structs import replace
 
 from rulegen.errors import RulegenError, listing, nearest, unknown
 from rulegen.frontends.assembly import is_answer
 from rulegen.frontends.sql.where import parse_open_condition, warn_of_unknown_categories
-from rulegen.ir.builder import LinkedNode, flatten, leaf, split, unflatten
-from rulegen.ir.conditions import ALWAYS, Condition
+from rulegen.ir.conditions import ALWAYS, NEVER, Condition
 from rulegen.ir.model import Model
+from rulegen.ir.overrides import Override, overrides_in, with_overrides
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Answer, Node
+from rulegen.ir.tree import Answer
 from rulegen.ir.values import MAX_EXACT
-from rulegen.rules.projection import overrides_of
 
 _KEYS = ("when", "answer", "reason")
 _SHAPE = "Write each override as [[override]], followed by its when, answer and reason."
 _TYPE_NAMES = {str: "text", bool: "true or false", int: "a whole number", float: "a number"}
 
 logger = logging.getLogger("rulegen")
-
-
-class Override(NamedTuple):
-    condition: Condition
-    answer: Answer
-    reason: str
 
 
 class Policy(NamedTuple):
@@ -90,6 +80,8 @@ def _check_keys(table: dict[str, Any]) -> None:
 def _condition(when: str, schema: dict[str, Feature]) -> Condition:
     """Columns that the schema lacks are added to it, unless they look like slips of the pen."""
     condition, added = parse_open_condition(when, schema)
+    if condition == NEVER:
+        raise RulegenError("Its when is true of no row. Correct it, or remove the override.")
     if condition == ALWAYS:
         raise RulegenError("Its when is true of every row, which leaves no model. Narrow it.")
     known = list(schema)
@@ -115,42 +107,13 @@ def _answer(answer: object, model: Model) -> Answer:
             f"Its answer must be {_TYPE_NAMES[type(sample)]}, like the model's {sample!r}, "
             f"not {answer!r}."
         )
-    if model.classes and answer not in model.classes:
+    if model.classes and answer not in model.labels:
         logger.warning(f"{answer!r} is a new label. The model's are {listing(model.classes)}.")
     return answer
 
 
 def place(policy: Policy, model: Model) -> Model:
     """Earlier overrides come after the new ones, less those that a new one restates."""
-    if model.is_additive:
-        placed = place(policy, overrides_of(model) or Model.of(model.features, [Node()]))
-        return model.replace(features=policy.features, overrides=placed.tree)
-    if model.classes:
-        model = _with_labels(model, [override.answer for override in policy.overrides])
-    arms = [(each.condition, leaf(each.answer, override=each.reason)) for each in policy.overrides]
-    learnt = unflatten(model)
-    *earlier, rest = learnt.children or [learnt]
-    if earlier and all(map(_is_override, earlier)):
-        restated = {condition for condition, _ in arms}
-        arms += [arm for arm in zip(learnt.node.conditions, earlier) if arm[0] not in restated]
-        learnt = rest
-    return model.with_nodes(flatten(split(arms, learnt)), features=policy.features)
-
-
-def _is_override(draft: LinkedNode) -> bool:
-    return draft.node.override is not None
-
-
-def _with_labels(model: Model, labels: Sequence[Answer]) -> Model:
-    """New labels come last, with no training rows."""
-    classes = tuple(dict.fromkeys([*model.classes, *labels]))
-    zeros = (0.0,) * (len(classes) - len(model.classes))
-
-    def padded(node: Node) -> Node:
-        return replace(
-            node,
-            stats=node.stats and replace(node.stats, weights=node.stats.weights + zeros),
-            probabilities=node.probabilities and node.probabilities + zeros,
-        )
-
-    return model.with_nodes(map(padded, model.tree.nodes), classes=classes) if zeros else model
+    restated = {each.condition for each in policy.overrides}
+    earlier = [each for each in overrides_in(model) if each.condition not in restated]
+    return with_overrides(model.replace(features=policy.features), policy.overrides + earlier)

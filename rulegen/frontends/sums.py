@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
 from rulegen.frontends.source import GeneratedComments
-from rulegen.ir.model import Decision, Link, Model
+from rulegen.ir.model import Decision, Model
 from rulegen.ir.outputs import TREES_PER_GROUP, apply_link, score_cutoff
 from rulegen.ir.schema import Record
 from rulegen.ir.tree import Answer, Node, Tree, constant_tree
@@ -75,7 +75,7 @@ class Language(Protocol):
 
 
 class _Scoring(Record, frozen=True):
-    link: Link
+    link: str
     classes: tuple[Answer, ...] = ()
     score_offset: float = 0.0
     score_scale: float = 1.0
@@ -96,7 +96,7 @@ def read_sums(text: str, name: str, language: Language, emit: Emitter) -> Model:
     options = {key: recorded[key] for key in _OPTIONS_OF_OUTLINE if key in recorded}
 
     def outline_of(model: Model) -> Outline:
-        validate(model)
+        validate(model, overrides_anywhere=True)
         written = emit(model, options)
         return language.outline(written, GeneratedComments(written))
 

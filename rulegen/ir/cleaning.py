@@ -8,22 +8,21 @@ from collections.abc import Container, Iterable
 
 from msgspec.structs import replace
 
+from rulegen.ir.cleaning_steps import constants_of, own_markers, spellings_of, steps_of, trimmed
 from rulegen.ir.conditions import In
-from rulegen.ir.expr import Coalesce, ColumnRef, NullIf, Recode, Scalar
+from rulegen.ir.expr import Call, Scalar
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import with_tests
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import CategorySet, ValueSet, categories, only_missing, points
 
-_Foldable = Coalesce | NullIf | Recode
-
 
 def on_raw_values(model: Model, names: Container[str] | None = None) -> Model:
-    """The same answers from the same leaves, with only `Trim` left in these features, or in all."""
+    """The same answers from the same leaves, with only `trim` left in these features, or in all."""
     folded = {
         feature.name: feature
         for feature in model.features
-        if isinstance(feature.expr, _Foldable) and (names is None or feature.name in names)
+        if _foldable(feature) and (names is None or feature.name in names)
     }
     if not folded:
         return model
@@ -38,19 +37,22 @@ def on_raw_values(model: Model, names: Container[str] | None = None) -> Model:
 
 def preimage(feature: Feature, values: ValueSet) -> ValueSet:
     """The values that the feature's cleaning, after any trimming, turns into members."""
-    expr = feature.expr
-    while isinstance(expr, _Foldable):
-        if isinstance(expr, Coalesce):
-            values = values.with_missing(not (values & _set_of([expr.value], feature)).empty)
-        elif isinstance(expr, NullIf):
-            markers = _set_of(expr.members, feature)
+    for step in _foldable(feature):
+        if step.function == "coalesce":
+            values = values.with_missing(not (values & _set_of(constants_of(step), feature)).empty)
+        elif step.function == "null_if":
+            markers = _set_of(own_markers(step), feature)
             values = values | markers if values.missing else values - markers
         else:
             assert isinstance(values, CategorySet)
-            passing = categories(old for old, new in expr.mapping.items() if values.has(new))
-            values = values - categories(expr.mapping) | passing
-        expr = expr.operand
+            spellings = spellings_of(step)
+            passing = categories(old for old, new in spellings.items() if values.has(new))
+            values = values - categories(spellings) | passing
     return values
+
+
+def _foldable(feature: Feature) -> list[Call]:
+    return [step for step in steps_of(feature.expr) if step.function != "trim"]
 
 
 def tested_on_removed_values(model: Model) -> set[str]:
@@ -74,7 +76,4 @@ def _set_of(members: Iterable[Scalar], feature: Feature) -> ValueSet:
 
 
 def _raw_feature(feature: Feature) -> Feature:
-    expr = feature.expr
-    while isinstance(expr, _Foldable):
-        expr = expr.operand
-    return replace(feature, expr=None if isinstance(expr, ColumnRef) else expr)
+    return replace(feature, expr=trimmed(feature.name) if feature.is_trimmed else None)

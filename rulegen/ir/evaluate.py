@@ -8,9 +8,10 @@ from functools import reduce
 from numbers import Real
 
 from rulegen.errors import RulegenError, unknown
+from rulegen.ir.cleaning_steps import clean
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.derived import formula_of, input_kind, is_derived
-from rulegen.ir.expr import apply, compute
+from rulegen.ir.expr import compute
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, answer_from_scores
 from rulegen.ir.schema import Feature, to_seconds
@@ -27,7 +28,7 @@ def answer(model: Model, row: Row) -> Answer | None:
             return forced
     if model.is_additive:
         return answer_from_scores(model, scores(model, row))
-    return model.tree.nodes[find_leaf(model, row)].answer
+    return model.trees[0].nodes[find_leaf(model, row)].answer
 
 
 def scores(model: Model, row: Row) -> Vector:
@@ -91,7 +92,7 @@ def derived_value(feature: Feature, row: Row) -> object:
 
 def read_value(feature: Feature, value: object) -> str | bool | float | None:
     """A row's cell, cleaned, as value sets hold it; None if it is missing."""
-    return apply(feature.expr, _read_cell(feature, value))
+    return clean(feature.expr, _read_cell(feature, value))
 
 
 def _read_cell(feature: Feature, value: object) -> str | bool | float | None:

@@ -1,21 +1,26 @@
-"""Expressions over a row's columns, which features test and leaves may answer with.
+"""Expressions: what features test, what cleaning does, and how sums become outputs.
 
-Every target gives the known functions exactly the meaning that is stated here. Anything else is
-foreign SQL, which only a database can evaluate.
+Every target gives the functions in `FUNCTIONS` exactly the meaning that is stated there. Anything
+else is foreign SQL, which only a database can evaluate.
 """
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
-from typing import Any, Literal
+from functools import reduce
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 # A value as value sets hold it, so a date is seconds since 1970.
 Scalar = str | float
+Type = Literal["float", "integer", "text", "boolean"]
+Result = TypeVar("Result")
+
+# `exp` is given nothing further from 0, since SQL engines raise if it overflows or underflows.
+LARGEST_EXPONENT = 700.0
 
 
 class _Expression(
@@ -28,53 +33,23 @@ class ColumnRef(_Expression, frozen=True, tag="column"):
     name: str
 
 
-class Trim(_Expression, frozen=True, tag="trim"):
-    """Text without spaces (U+0020, and no other character) at either end."""
+class Var(_Expression, frozen=True, tag="variable"):
+    """A value that is worked out elsewhere, such as a model's score."""
 
-    operand: "Expr"
-
-
-class NullIf(_Expression, frozen=True, dict=True, tag="null_if"):
-    """Missing where the operand is one of the values, and otherwise the operand.
-
-    Among numbers or dates, text is a word that a file's reader takes as missing. "inf" and "-inf"
-    also stand for those numbers, which JSON cannot hold.
-    """
-
-    operand: "Expr"
-    values: tuple[Scalar, ...]
-
-    @cached_property
-    def members(self) -> tuple[Scalar, ...]:
-        return (*self.values, *(float(text) for text in ("inf", "-inf") if text in self.values))
+    name: str
+    type: Type = "float"
 
 
-class Recode(_Expression, frozen=True, dict=True, tag="recode"):
-    """Text with the first of each pair replaced by the second.
+class Const(_Expression, frozen=True, tag="constant"):
+    """An answer, which keeps its type. None is no answer."""
 
-    Letter case is merged by listing spellings, since engines do not agree on what lower case is.
-    """
-
-    operand: "Expr"
-    pairs: tuple[tuple[str, str], ...]
-
-    @cached_property
-    def mapping(self) -> dict[str, str]:
-        return dict(self.pairs)
+    value: str | bool | int | float | None
 
 
-class Coalesce(_Expression, frozen=True, tag="coalesce"):
-    """The value where the operand is missing, and otherwise the operand."""
+class Call(_Expression, frozen=True, dict=True, tag="call"):
+    """One of `FUNCTIONS`, or a test in foreign SQL that rulegen can reason about.
 
-    operand: "Expr"
-    value: Scalar
-
-
-class Call(_Expression, frozen=True, tag="call"):
-    """A function or operator that rulegen can reason about.
-
-    The tests are `like`, `ilike`, `in`, `between`, `is_null`, `not`, `=`, `<`, `<=`, `>` and `>=`.
-    The other functions are `ARITHMETIC` and `TEXT_FUNCTIONS`.
+    Those tests are `like`, `ilike`, `in`, `between`, `is_null`, `not`, `=`, `<`, `<=`, `>`, `>=`.
     """
 
     function: str
@@ -97,9 +72,9 @@ class Sql(_Expression, frozen=True, tag="sql"):
     portable: bool = False
 
 
-Function = Trim | NullIf | Recode | Coalesce
-Expr = ColumnRef | Sql | Function
-Term = ColumnRef | Sql | Call | str | float
+# A feature's value: its own column cleaned by calls (see `cleaning.py`), or foreign SQL.
+Expr = ColumnRef | Sql | Call
+Term = ColumnRef | Var | Const | Sql | Call | str | float
 
 MAX_TERMS = 150
 ARITHMETIC = frozenset({"+", "-", "*", "/", "ieee_divide", "negate", "abs"})
@@ -120,14 +95,68 @@ def columns_in(term: Term) -> set[str]:
     return {each.name for each in terms_in(term) if isinstance(each, ColumnRef)}
 
 
+def call(function: str, *arguments: Term) -> Call:
+    return Call(function, arguments)
+
+
+def case(arms: Sequence[tuple[Term, Term]], rest: Term) -> Term:
+    """The result of the first test that holds, or else `rest`."""
+    return call("case", *(term for arm in arms for term in arm), rest) if arms else rest
+
+
+def folder(
+    leaf: Callable[[Any], Result], apply: Callable[[Call, list[Result]], Result]
+) -> Callable[[Term], Result]:
+    """A function that works a term out from its leaves up, and a shared call only once."""
+    # The call is kept so that its id stays its own.
+    done: dict[int, tuple[Call, Result]] = {}
+
+    def fold(term: Term) -> Result:
+        if not isinstance(term, Call):
+            return leaf(term)
+        if id(term) not in done:
+            done[id(term)] = term, apply(term, [*map(fold, term.arguments)])
+        return done[id(term)][1]
+
+    return fold
+
+
+def computer(value_of: Callable[[Any], Any]) -> Callable[[Term], Any]:
+    """Works terms out, given each column's or variable's value: text, a float or None."""
+
+    def leaf(term: Term) -> Any:
+        if isinstance(term, ColumnRef | Var):
+            return value_of(term)
+        return term.value if isinstance(term, Const) else term
+
+    def apply(term: Call, values: list[Any]) -> Any:
+        if term.function not in _TAKE_MISSING and None in values:
+            return None
+        return FUNCTIONS[term.function](*values)
+
+    return folder(leaf, apply)
+
+
 def compute(term: Term, cell: Callable[[str], Any]) -> Any:
-    """The value of a portable term, given each column's: text, a float (NaN too) or None."""
-    if not isinstance(term, Call):
-        return cell(term.name) if isinstance(term, ColumnRef) else term
-    values = [compute(argument, cell) for argument in term.arguments]
-    if None in values and term.function != "is_null":
-        return None
-    return PORTABLE[term.function][0](*values)
+    """The value of one term, given that of each name in it."""
+    return computer(lambda named: cell(named.name))(term)
+
+
+def pairs(items: Sequence[Result]) -> list[tuple[Result, Result]]:
+    """Arguments two at a time, as `case`, `best`, `interpolate` and `recode` take them."""
+    return list(zip(items[::2], items[1::2]))
+
+
+def _case(*arguments: Any) -> Any:
+    return next((result for test, result in pairs(arguments) if test), arguments[-1])
+
+
+def _interpolate(x: float, *knots: float) -> float:
+    passed = bisect_right(knots[::2], x)
+    if passed in (0, len(knots) // 2):
+        return knots[-1 if passed else 1]
+    x0, y0, x1, y1 = knots[2 * passed - 2 : 2 * passed + 2]
+    return (y1 - y0) / (x1 - x0) * (x - x0) + y0
 
 
 def _ieee_divide(top: float, bottom: float) -> float:
@@ -139,26 +168,50 @@ def as_glob(pattern: str) -> str:
     return pattern.translate(_LIKE_TO_GLOB)
 
 
-# What every target can compute, and from how many arguments. `/` is missing where it divides by 0.
-# `lower` and `upper` use Unicode's full case mappings, and `simple_` those of one letter to one.
-PORTABLE: dict[str, tuple[Callable[..., Any], int]] = {
-    "+": (operator.add, 2),
-    "-": (operator.sub, 2),
-    "*": (operator.mul, 2),
-    "/": (lambda top, bottom: top / bottom if bottom else None, 2),
-    "ieee_divide": (_ieee_divide, 2),
-    "negate": (operator.neg, 1),
-    "abs": (abs, 1),
-    "lower": (str.lower, 1),
-    "upper": (str.upper, 1),
-    "simple_lower": (lambda text: "".join(letter.lower()[0] for letter in text), 1),
-    "simple_upper": (lambda text: "".join(x if x.upper()[1:] else x.upper() for x in text), 1),
-    "like": (lambda text, pattern: fnmatchcase(text, as_glob(pattern)), 2),
-    "not": (operator.not_, 1),
-    "strip": (str.strip, 1),
-    "trim": (lambda text: text.strip(" "), 1),
-    "is_null": (lambda value: value is None, 1),
+# A function of a missing value is missing, except for `_TAKE_MISSING`.
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    # Missing where it divides by 0.
+    "/": lambda top, bottom: top / bottom if bottom else None,
+    "ieee_divide": _ieee_divide,
+    "negate": operator.neg,
+    "abs": abs,
+    # These use Unicode's full case mappings, and `simple_` those of one letter to one.
+    "lower": str.lower,
+    "upper": str.upper,
+    "simple_lower": lambda text: "".join(letter.lower()[0] for letter in text),
+    "simple_upper": lambda text: "".join(x if x.upper()[1:] else x.upper() for x in text),
+    "like": lambda text, pattern: fnmatchcase(text, as_glob(pattern)),
+    "not": operator.not_,
+    "strip": str.strip,
+    # Only U+0020.
+    "trim": lambda text: text.strip(" "),
+    "is_null": lambda value: value is None,
+    # The rest turn sums into outputs. They meet no NaN, and `divide` no divisor of 0.
+    "divide": operator.truediv,
+    "sum": lambda *terms: reduce(operator.add, terms),
+    "exp": lambda x: math.exp(min(max(x, -LARGEST_EXPONENT), LARGEST_EXPONENT)),
+    "log": math.log,
+    "greatest": lambda *terms: max(terms),
+    "least": lambda *terms: min(terms),
+    # x, then ascending (x, y) knots, which are joined by straight lines and flat beyond the ends.
+    "interpolate": _interpolate,
+    "=": operator.eq,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    # Pairs of a test and its result, then the result if no test holds.
+    "case": _case,
+    # Pairs of a number and its result. Of numbers that tie for greatest, the first wins.
+    "best": lambda *arguments: max(pairs(arguments), key=operator.itemgetter(0))[1],
+    # A position, then the results that it picks from.
+    "choose": lambda position, *results: results[position],
 }
+_TAKE_MISSING = frozenset({"is_null", "case", "best", "choose"})
+_BINARY = frozenset({"+", "-", "*", "/", "ieee_divide"})
 
 
 def result_kind(call: Call) -> Literal["number", "text", "boolean"] | None:
@@ -173,7 +226,8 @@ def result_kind(call: Call) -> Literal["number", "text", "boolean"] | None:
     functions = TEXT_FUNCTIONS if call.function in TEXT_FUNCTIONS else ARITHMETIC
     for count, term in enumerate(terms_in(call)):
         if isinstance(term, Call):
-            fits = term.function in functions and len(term.arguments) == PORTABLE[term.function][1]
+            arity = 2 if term.function in _BINARY else 1
+            fits = term.function in functions and len(term.arguments) == arity
         else:
             fits = isinstance(term, ColumnRef) or (type(term) is float and functions is ARITHMETIC)
         if not fits or count > MAX_TERMS:
@@ -184,50 +238,3 @@ def result_kind(call: Call) -> Literal["number", "text", "boolean"] | None:
 def reads_text(call: Call) -> bool:
     """Whether the columns of a portable call hold text, and not numbers."""
     return call.function not in (*ARITHMETIC, "is_null")
-
-
-def trimmed(column: str) -> Trim:
-    return Trim(ColumnRef(column))
-
-
-def layers(expr: Expr) -> Iterator[Expr]:
-    """The expression, its operand, that one's operand, and so on down to a column or SQL."""
-    while isinstance(expr, Function):
-        yield expr
-        expr = expr.operand
-    yield expr
-
-
-def source_of(expr: Expr) -> ColumnRef | Sql:
-    """What the innermost function is applied to."""
-    while isinstance(expr, Function):
-        expr = expr.operand
-    return expr
-
-
-def markers_of(expr: Expr | None) -> list[Scalar]:
-    """The values that the expression takes as missing."""
-    parts = layers(expr) if expr else ()
-    return [value for part in parts if isinstance(part, NullIf) for value in part.members]
-
-
-def without_recoding(expr: Expr) -> Expr:
-    if isinstance(expr, Recode):
-        return without_recoding(expr.operand)
-    if isinstance(expr, Function):
-        return replace(expr, operand=without_recoding(expr.operand))
-    return expr
-
-
-def apply(expr: Expr | None, value: Scalar | None) -> Scalar | None:
-    """The expression's value, given that of its source. None is missing."""
-    if not isinstance(expr, Function):
-        return value
-    value = apply(expr.operand, value)
-    if isinstance(expr, Coalesce):
-        return expr.value if value is None else value
-    if isinstance(expr, NullIf):
-        return None if value in expr.members else value
-    if not isinstance(value, str):
-        return value
-    return value.strip(" ") if isinstance(expr, Trim) else expr.mapping.get(value, value)

@@ -18,9 +18,6 @@ from rulegen.ir.tree import Answer, Node, Tree
 Task = Literal["classification", "regression"]
 TASKS: tuple[Task, ...] = get_args(Task)
 
-# How an additive model's scores become its value or its probabilities: see `outputs.apply_link`.
-Link = Literal["identity", "exp", "expm1", "logistic", "softmax", "calibrated"]
-
 
 class Assumptions(Struct, frozen=True):
     """What the user promised about rows. Answers are preserved only for rows that keep to it.
@@ -73,7 +70,8 @@ class Model(Struct, frozen=True, dict=True):
     Attributes:
         features: the columns, or expressions over columns, that the trees may test.
         task: None for imported rules whose answers are all integers, which could be either.
-        classes: every label, in the order of the probabilities. Empty for regression.
+        classes: the labels of its probabilities, in order. Empty for regression.
+        labels: the classes, and then any new labels that overrides give.
         target: the name of the label's column, if known.
         criterion: the impurity that grew it: gini, entropy, squared_error or another loss.
         optimized_for: the output that the optimiser preserved, if it has run.
@@ -82,8 +80,9 @@ class Model(Struct, frozen=True, dict=True):
         score_offset, score_scale: the link is given `(sum - score_offset) * score_scale`.
         calibrators: under the calibrated link, one for each score. Each fold has one score, or with
             more than two classes one for each. The folds' probabilities are averaged.
-        overrides: policy that is tried before an additive model's sum. A leaf with no answer
-            passes the row on. A single tree holds its overrides as leaves.
+        link: one of `links.LINKS`.
+        overrides: policy that is tried first: one split, with a leaf for each override and a gap
+            that passes the row on. Neither pruning nor optimising touches it.
         answer_exprs: if not empty, each answer is the text of one of these expressions.
         n_rules: the number of lines that `show` lists. For a tree, this runs the optimiser once.
         n_leaves: the number of leaves that answer, in the model as it stands.
@@ -104,7 +103,7 @@ class Model(Struct, frozen=True, dict=True):
     base_score: tuple[float, ...] = ()
     score_offset: float = 0.0
     score_scale: float = 1.0
-    link: Link = "identity"
+    link: str = "identity"
     decision: Decision = LIKELIEST_CLASS
     overrides: Tree | None = None
     calibrators: tuple[Calibrator, ...] = ()
@@ -122,11 +121,19 @@ class Model(Struct, frozen=True, dict=True):
 
     @cached_property
     def tree(self) -> Tree:
-        """The one tree, for work that needs leaves with answers. An additive model is refused."""
+        """The whole model as one tree, with its overrides first. An additive model is refused."""
         if self.is_additive:
             trees = plural(len(self.trees), "tree")
             raise RulegenError(f"This needs a single tree, but the model adds up {trees}.")
-        return self.trees[0]
+        if not self.overrides:
+            return self.trees[0]
+        return Tree(self.overrides.nodes[:-1] + self.trees[0].nodes)
+
+    @cached_property
+    def labels(self) -> tuple[Answer, ...]:
+        forced = [node.answer for node in self.overrides.nodes] if self.overrides else []
+        new = (answer for answer in forced if answer is not None and self.classes)
+        return tuple(dict.fromkeys([*self.classes, *new]))
 
     @property
     def all_trees(self) -> tuple[Tree, ...]:
@@ -182,7 +189,7 @@ class Model(Struct, frozen=True, dict=True):
         return replace(self, **changes)
 
     def with_nodes(self, nodes: Iterable[Node], **changes: Any) -> "Model":
-        """The model with these nodes as its one tree."""
+        """The model with these nodes as its one tree, behind the same overrides."""
         return replace(self, trees=(Tree(tuple(nodes)),), **changes)
 
     def with_origin(self, **changes: Any) -> "Model":

@@ -2,17 +2,17 @@
 
 import math
 import sys
-from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from functools import reduce
 from itertools import pairwise
-from operator import add, itemgetter
 from typing import Any, Literal, get_args
 
 from msgspec.structs import astuple
 
 from rulegen.errors import RulegenError, unknown
-from rulegen.ir.model import Calibrator, Model
+from rulegen.ir.cache import cached
+from rulegen.ir.expr import Term, Var, computer
+from rulegen.ir.links import link_of, response_of
+from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer, Node
 
 Output = Literal["label", "probabilities", "rule", "score", "points"]
@@ -21,8 +21,6 @@ OUTPUTS: tuple[Output, ...] = get_args(Output)
 # Trees are added in order, in groups of this many, and then the groups' totals are added in order.
 # The first group starts from the base score. A long chain of `+` slows or stops SQL planners.
 TREES_PER_GROUP = 100
-# `exp` is given nothing further from 0, since SQL engines raise if it overflows or underflows.
-LARGEST_EXPONENT = 700.0
 
 
 def check_output(model: Model, output: str) -> None:
@@ -49,7 +47,7 @@ def check_output(model: Model, output: str) -> None:
             "This model was optimised for labels, so its merged leaves no longer carry "
             "probabilities. Use the model that it was made from."
         )
-    for node in model.tree.leaf_nodes:
+    for node in model.trees[0].leaf_nodes:
         counted = node.stats or node.probabilities or node.override is not None
         if node.answer is not None and not (counted and model.classes):
             raise RulegenError(
@@ -87,52 +85,12 @@ def margins(model: Model, sums: Iterable[Any]) -> list[Any]:
 
 def apply_link(model: Model, sums: Sequence[float]) -> tuple[float, ...]:
     """An additive model's value, or its probability for each class, from its sums."""
-    scores = margins(model, sums)
-    if model.link == "identity":
-        return tuple(scores)
-    if model.link in ("exp", "expm1"):
-        # Not math.expm1, which most SQL engines lack.
-        return (_exp(scores[0]) - (model.link == "expm1"),)
-    if model.link == "calibrated":
-        folds = [_calibrated_fold(model.calibrators[at], scores[at]) for at in folds_of(model)]
-        # Not `sum`, which compensates for rounding.
-        means = [reduce(add, shares) / len(folds) for shares in zip(*folds)]
-        return tuple(means) if len(means) > 1 else (1 - means[0], means[0])
-    return _softmax((0.0, scores[0]) if model.link == "logistic" else scores)
+    return tuple(map(computer(lambda total: sums[int(total.name)]), _response(model)))
 
 
-def _softmax(logits: Sequence[float]) -> tuple[float, ...]:
-    return tuple([1 / sum(_exp(other - logit) for other in logits) for logit in logits])
-
-
-def folds_of(model: Model) -> list[slice]:
-    """Under the calibrated link, the scores and calibrators of each fold."""
-    size = len(model.classes) if len(model.classes) > 2 else 1
-    return [slice(first, first + size) for first in range(0, len(model.calibrators), size)]
-
-
-def _calibrated_fold(calibrators: Sequence[Calibrator], scores: Sequence[float]) -> list[float]:
-    """Several classes' shares are scaled to add up to 1. If all are 0, they are made equal."""
-    plain = _softmax(scores) if len(scores) > 1 else _softmax((0.0, *scores))[1:]
-    shares = [
-        _calibrated(each, share if each.logistic else score)
-        for each, share, score in zip(calibrators, plain, scores)
-    ]
-    if len(shares) == 1:
-        return shares
-    total = reduce(add, shares)
-    return [share / total if total > 0 else 1 / len(shares) for share in shares]
-
-
-def _calibrated(calibrator: Calibrator, x: float) -> float:
-    knots = calibrator.knots
-    if not knots:
-        return 1 / (1 + _exp(-(calibrator.slope * x + calibrator.intercept)))
-    passed = bisect_right(knots, x, key=itemgetter(0))
-    if passed in (0, len(knots)):
-        return knots[max(passed - 1, 0)][1]
-    (x0, y0), (x1, y1) = knots[passed - 1 : passed + 1]
-    return (y1 - y0) / (x1 - x0) * (x - x0) + y0
+@cached
+def _response(model: Model) -> list[Term]:
+    return response_of(model, [Var(str(score)) for score in range(len(model.base_score))])
 
 
 def steepest_calibration(model: Model) -> float:
@@ -142,10 +100,6 @@ def steepest_calibration(model: Model) -> float:
         slopes += [abs((y1 - y0) / (x1 - x0)) for (x0, y0), (x1, y1) in pairwise(each.knots)]
         slopes.append(abs(each.slope))
     return max(slopes)
-
-
-def _exp(exponent: float) -> float:
-    return math.exp(min(max(exponent, -LARGEST_EXPONENT), LARGEST_EXPONENT))
 
 
 def class_costs(model: Model) -> list[float]:
@@ -171,12 +125,10 @@ def answer_from_scores(model: Model, sums: Sequence[float]) -> Answer:
     """An additive model's answer. Unless it is calibrated, no label depends on `exp`."""
     if not model.classes:
         return apply_link(model, sums)[0]
-    if model.link == "calibrated":
+    if not link_of(model).of_logits:
         return decide(model, apply_link(model, sums))
     scores = margins(model, sums)
-    if model.link == "identity":
-        return decide(model, scores)
-    if model.link == "logistic":
+    if len(scores) < len(model.classes):
         first, second = map(math.log, class_costs(model))
         return model.classes[int(scores[0] > first - second)]
     merits = class_merits(model, scores)
@@ -186,7 +138,7 @@ def answer_from_scores(model: Model, sums: Sequence[float]) -> Answer:
 def class_merits(model: Model, scores: Sequence[Any]) -> list[Any]:
     """What each class's margin counts for under the costs. The margins may be NumPy arrays."""
     costs = class_costs(model) if model.decision.threshold is None else [1.0] * len(scores)
-    if model.link == "identity":
+    if not link_of(model).of_logits:
         return [score * cost for score, cost in zip(scores, costs)]
     return [score + math.log(cost) for score, cost in zip(scores, class_costs(model))]
 

@@ -5,10 +5,9 @@ that were imported from source code, are read in order: the first match wins. So
 repeat the negation of every rule before them.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import wraps
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
+from rulegen.ir.cache import cached
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Tree
@@ -19,40 +18,28 @@ Box = dict[str, ValueSet]
 # None stands for too many to list. Such a leaf is one rule, with a nested condition.
 Boxes = list[Box] | None
 
-Owner = TypeVar("Owner", Model, Tree)
-Result = TypeVar("Result")
-
 MOST_RULES_A_LEAF = 64
-
-
-def cached_on_argument(function: Callable[[Owner], Result]) -> Callable[[Owner], Result]:
-    """Cache the result on the model or tree itself, which is frozen but slow to hash."""
-
-    @wraps(function)
-    def cached(owner: Owner) -> Result:
-        if function.__name__ not in vars(owner):
-            vars(owner)[function.__name__] = function(owner)
-        result: Result = vars(owner)[function.__name__]
-        return result
-
-    return cached
 
 
 def count_rules(model: Model) -> int:
     """The rules of the model as it stands, without optimising it. A card has one a leaf."""
-    if model.is_additive or not (tree := model.tree).is_compound:
-        return model.n_leaves
+    return sum(map(_count_rules, model.all_trees))
+
+
+def _count_rules(tree: Tree) -> int:
+    if tree.leaf_nodes[0].scores or not tree.is_compound:
+        return tree.n_leaves
     found = (x for leaf, x in leaf_boxes(tree).items() if tree.nodes[leaf].answer is not None)
     return sum(len(boxes) if boxes else 1 for boxes in found)
 
 
-@cached_on_argument
+@cached
 def is_ordered(tree: Tree) -> bool:
     """Whether its rules were written in an order, which they keep."""
     return any(node.span for node in tree.nodes)
 
 
-@cached_on_argument
+@cached
 def is_first_match(tree: Tree) -> bool:
     """Whether its rules may overlap, so that they must be read in order.
 
@@ -79,7 +66,7 @@ def override_arms(tree: Tree) -> set[int]:
     return found
 
 
-@cached_on_argument
+@cached
 def leaf_boxes(tree: Tree) -> dict[int, Boxes]:
     """Each leaf's rules, by position. A leaf that no row reaches may have none."""
     return {at: boxes for at, boxes in node_boxes(tree) if not tree.nodes[at].conditions}

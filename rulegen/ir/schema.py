@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from rulegen.ir.expr import Expr, Function, Sql, Trim, layers, source_of
+from rulegen.ir.cleaning_steps import steps_of
+from rulegen.ir.expr import Call, Expr, Sql
 
 Kind = Literal["number", "text", "boolean", "date"]
 
@@ -55,8 +56,7 @@ class Feature(Record, frozen=True):
     @property
     def opaque(self) -> Sql | None:
         """The foreign SQL that the feature's value comes from, if any."""
-        source = self.expr and source_of(self.expr)
-        return source if isinstance(source, Sql) else None
+        return self.expr if isinstance(self.expr, Sql) else None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -65,11 +65,11 @@ class Feature(Record, frozen=True):
 
     @property
     def is_cleaned(self) -> bool:
-        return isinstance(self.expr, Function)
+        return isinstance(self.expr, Call)
 
     @property
     def is_trimmed(self) -> bool:
-        return self.expr is not None and any(isinstance(part, Trim) for part in layers(self.expr))
+        return any(step.function == "trim" for step in steps_of(self.expr))
 
     @property
     def ordered(self) -> bool:

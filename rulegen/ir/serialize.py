@@ -4,25 +4,28 @@ import logging
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec import UNSET, UnsetType
 from msgspec.structs import astuple, replace
 
 from rulegen.errors import RulegenError
+from rulegen.ir.cleaning_steps import without_recoding
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or
-from rulegen.ir.expr import Sql, without_recoding
-from rulegen.ir.model import LIKELIEST_CLASS, Assumptions, Calibrator, Decision, Link, Model, Task
+from rulegen.ir.expr import Sql
+from rulegen.ir.migrations import upgraded
+from rulegen.ir.model import LIKELIEST_CLASS, Assumptions, Calibrator, Decision, Model, Task
 from rulegen.ir.origin import STALE_COUNTS, Origin
+from rulegen.ir.overrides import lifted
 from rulegen.ir.schema import Feature, Record, SqlLiterals
 from rulegen.ir.tree import Answer, Node, Span, Stats, Tree
 from rulegen.ir.validate import validate
 from rulegen.ir.values import CategorySet, Interval, NumberSet, after, from_spans
 
 FORMAT = "rulegen"
-VERSION = 2
+VERSION = 3
 
 
 class _Range(Record, frozen=True, gc=False, rename={"gt": ">", "ge": ">=", "lt": "<", "le": "<="}):
@@ -74,7 +77,7 @@ class _File(Record, frozen=True, kw_only=True):
     base_score: tuple[float, ...] = ()
     score_offset: float = 0.0
     score_scale: float = 1.0
-    link: Link = "identity"
+    link: str = "identity"
     calibrators: tuple[Calibrator, ...] = ()
     decision: Decision = LIKELIEST_CLASS
     literals: SqlLiterals | None = None
@@ -154,8 +157,11 @@ def decode(text: str, name: str = "The model") -> Model:
     try:
         stamp = msgspec.json.decode(text, type=_Stamp)
         if stamp.format == FORMAT and 1 <= stamp.version <= VERSION:
-            current = text if stamp.version == VERSION else _upgraded_from_version_1(text)
+            current = text if stamp.version == VERSION else upgraded(text, stamp.version)
             model = _to_model(file := msgspec.json.decode(current, type=_File))
+            if stamp.version < 3:
+                validate(model, overrides_anywhere=True)
+                model = lifted(model)
             validate(model)
             if file.tests_checksum and _checksum(file.trees) not in (None, file.tests_checksum):
                 model = model.with_origin(stale_counts=True, score=None, latest_score=None)
@@ -172,25 +178,6 @@ def decode(text: str, name: str = "The model") -> Model:
         f"{name} has format version {stamp.version}; this rulegen reads versions 1 to {VERSION}. "
         f"{remedy}"
     )
-
-
-class _Version1(msgspec.Struct):
-    """The parts of a version 1 file that have changed since."""
-
-    features: list[dict[str, Any]]
-    nodes: list[dict[str, Any]]
-
-
-def _upgraded_from_version_1(text: str) -> bytes:
-    old, file = msgspec.json.decode(text, type=_Version1), msgspec.json.decode(text)
-    for feature in old.features:
-        if isinstance(feature.get("opaque"), dict):
-            feature["expr"] = {"op": "sql", "text": feature.get("name"), **feature.pop("opaque")}
-    for node in old.nodes:
-        if line := node.pop("line", None):
-            node["span"] = [line]
-    del file["nodes"]
-    return msgspec.json.encode(file | {"features": old.features, "trees": [old.nodes]})
 
 
 def _to_when(condition: Condition) -> _When:
@@ -239,6 +226,8 @@ def _to_tree(stored: tuple[_Node, ...], field: str) -> Tree:
 def _to_condition(when: _When, field: str) -> Condition:
     if (when.ranges, when.members, when.not_in, when.all, when.any).count(None) == 4:
         if when.column is None:
+            if when.all == ():
+                return ALWAYS
             if parts := tuple([_to_condition(part, field) for part in when.all or when.any or ()]):
                 return And(parts) if when.all else Or(parts)
         elif when.ranges is not None:

@@ -4,19 +4,13 @@ import math
 from collections import Counter
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from rulegen.errors import RulegenError
+from rulegen.ir.cleaning_steps import constants_of, operand_of, steps_of
 from rulegen.ir.conditions import ALWAYS, MAX_NESTING, Condition, In
-from rulegen.ir.expr import (
-    Coalesce,
-    ColumnRef,
-    NullIf,
-    Scalar,
-    Sql,
-    Trim,
-    columns_in,
-    layers,
-    result_kind,
-)
+from rulegen.ir.expr import ColumnRef, Sql, columns_in, result_kind
+from rulegen.ir.links import link_of
 from rulegen.ir.model import Model
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
 from rulegen.ir.tree import Answer, Node, Stats, Tree
@@ -26,8 +20,11 @@ from rulegen.ir.values import MAX_EXACT, NumberSet, after
 LARGEST = 1e100
 
 
-def validate(model: Model) -> None:
-    """Raise an error that names the first field that breaks an invariant."""
+def validate(model: Model, overrides_anywhere: bool = False) -> None:
+    """Raise an error that names the first field that breaks an invariant.
+
+    `overrides_anywhere` is for a model that `overrides.lifted` is about to be given.
+    """
     for name, count in Counter(feature.name for feature in model.features).items():
         _require(count == 1, "features", f"{name!r} is listed twice")
     for feature in model.features:
@@ -58,54 +55,65 @@ def validate(model: Model) -> None:
     _validate_scoring(model)
     for number, tree in enumerate(model.trees):
         _validate_tree(model, tree, f"trees[{number}]")
-    if model.overrides:
-        _require(model.is_additive, "overrides", "a single tree holds them as leaves")
-        # An override may give a label that the sum never does.
-        labels = tuple(dict.fromkeys([*model.classes, *model.answers()])) if model.classes else ()
-        _validate_tree(model.replace(base_score=(), classes=labels), model.overrides, "overrides")
+        is_learnt = overrides_anywhere or all(node.override is None for node in tree.nodes)
+        _require(is_learnt, f"trees[{number}]", "an override belongs in `overrides`")
+    if model.overrides and overrides_anywhere:
+        _validate_tree(
+            model.replace(base_score=(), classes=model.labels), model.overrides, "overrides"
+        )
+    elif model.overrides:
+        _validate_overrides(model, model.overrides)
+
+
+def _validate_overrides(model: Model, overrides: Tree) -> None:
+    root, *leaves = overrides.nodes
+    is_list = len(leaves) == len(root.conditions) + 1 and leaves[-1] == Node()
+    is_list &= all(x.answer is not None and x.override is not None for x in leaves[:-1])
+    _require(is_list, "overrides", "they are one split, with an answer and a reason for each arm")
+    # Files of format 2 may hold one that takes every row that is left.
+    root = replace(root, conditions=tuple(x for x in root.conditions if x != ALWAYS))
+    answering = model.replace(base_score=())
+    for index, node in enumerate([root, *leaves]):
+        if fault := _node_fault(answering, node, {*model.labels}):
+            raise RulegenError(f"overrides[{index}].{fault}")
 
 
 def _is_well_formed(feature: Feature) -> bool:
-    """An expression reads the feature's own column, trims it first, and keeps its kind."""
-    if feature.expr is None:
-        return True
-    *functions, source = layers(feature.expr)
-    if isinstance(source, Sql):
-        computes = source.call is not None and result_kind(source.call) == feature.kind
-        if source.portable and not (
-            computes and {*source.columns} == columns_in(source.call or source)
-        ):
+    """Cleaning reads the feature's own column, trims it first, and keeps its kind."""
+    expr, column = feature.expr, ColumnRef(feature.name)
+    if isinstance(expr, Sql):
+        computes = expr.call is not None and result_kind(expr.call) == feature.kind
+        if expr.portable and not (computes and {*expr.columns} == columns_in(expr.call or expr)):
             return False
-        return not functions and source.text == feature.name
-    values: list[Scalar] = []
-    for function in functions:
-        if isinstance(function, Trim) and function.operand != source:
-            return False
-        if isinstance(function, NullIf | Coalesce):
-            values += function.values if isinstance(function, NullIf) else [function.value]
+        return expr.text == feature.name
     # Text among other values is a word such as `unknown`, which a file's reader takes as missing.
     low, high = (FIRST_DATE, LAST_DATE) if feature.kind == "date" else (-math.inf, math.inf)
-    suits = all(isinstance(x, str) or (feature.ordered and low <= x <= high) for x in values)
-    if feature.kind != "text":
-        suits &= all(isinstance(function, NullIf) for function in functions)
-    return suits and source == ColumnRef(feature.name) and len(functions) <= MAX_NESTING
+    for depth, step in enumerate(steps_of(expr)):
+        values = constants_of(step)
+        fits = {
+            "null_if": True,
+            "trim": step.arguments == (column,),
+            "recode": len(values) % 2 == 0 < len(values),
+            "coalesce": len(values) == 1,
+        }.get(step.function, False)
+        fits &= bool(step.arguments) and (feature.kind == "text" or step.function == "null_if")
+        fits &= all(
+            isinstance(x, str) or (isinstance(x, float) and feature.ordered and low <= x <= high)
+            for x in values
+        )
+        if not fits or depth == MAX_NESTING:
+            return False
+        expr = operand_of(step)
+    return expr in (None, column)
 
 
 def _validate_scoring(model: Model) -> None:
     """The base score, the link and the decision."""
     count, width, decision = len(model.classes), len(model.base_score), model.decision
     if model.is_additive:
-        widths = {
-            "identity": count or 1,
-            "exp": not count,
-            "expm1": not count,
-            "logistic": count == 2,
-            "softmax": count,
-            "calibrated": len(model.calibrators)
-            * (count == 2 or (count > 2 and not width % count)),
-        }
         _require(model.task is not None, "task", "an additive model needs one")
-        _require(width == widths[model.link], "base_score", "it does not suit the link and classes")
+        suits = width == link_of(model).width(model)
+        _require(suits, "base_score", "it does not suit the link and classes")
         _require(_in_range(model.base_score), "base_score", "it is too large")
         _require(_in_range((model.score_offset,)), "score_offset", "it is too large")
         _require(0 < abs(model.score_scale) <= LARGEST, "score_scale", "it is 0 or too large")
@@ -166,10 +174,10 @@ def _node_fault(model: Model, node: Node, classes: set[Answer]) -> str | None:
         return "scores: they must be finite, and on a leaf with no answer"
     shares = node.probabilities
     if shares is not None and not (
-        len(shares) == len(classes) > 0 and all(0 <= p <= 1 for p in shares)
+        len(shares) == len(model.classes) > 0 and all(0 <= p <= 1 for p in shares)
     ):
         return "probabilities: there must be one for each class, from 0 to 1"
-    return _stats_fault(node.stats, len(classes)) if node.stats else None
+    return _stats_fault(node.stats, len(model.classes)) if node.stats else None
 
 
 def _stats_fault(stats: Stats, classes: int) -> str | None:

@@ -110,7 +110,8 @@ def prune_model(
         rows, held = read(data), read(options["validation"])
         model = with_table(model, rows) if rows else model
         return _pruned(model, prune_additive(model, options, rows), {_DATA: rows, VALIDATION: held})
-    return _prune_tree(model, options, data, read)
+    pruned = _prune_tree(model.replace(overrides=None), options, data, read)
+    return pruned._replace(before=model, after=pruned.after.replace(overrides=model.overrides))
 
 
 def _prune_tree(

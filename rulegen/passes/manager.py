@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.binary import Subtree, to_binary, to_nodes
@@ -67,7 +65,7 @@ class PassRun(NamedTuple):
     """One run of a pass that changed something.
 
     `root` is what it left of tree number `tree`, with the `absorbed` trees added into it. Trees
-    keep the numbers that they have in `all_trees` at the start, and the base score's is BASE.
+    keep the numbers that they have at the start, and the base score's is BASE.
     """
 
     name: str
@@ -109,7 +107,7 @@ def run_passes(model: Model, output: str, names: Iterable[str] = PASS_NAMES) -> 
             raise unknown("pass", name, PASS_NAMES)
     on_trees = [name for name in PASSES if name in chosen]
     if not model.is_additive:
-        return _run_on_tree(model, 0, output, on_trees)
+        return _run_on_tree(_with_only(model, model.trees[0]), 0, output, on_trees)
     if output == "points":
         return iter(())  # Its columns are named after the tests that the trees were given with.
     return _run_on_sum(model, on_trees, [name for name in SUM_PASSES if name in chosen])
@@ -144,9 +142,8 @@ def _run_on_sum(model: Model, on_trees: list[str], on_sum: list[str]) -> Iterato
         if run:
             trees[number] = Tree(to_nodes(run.root))
 
-    for number in range(len(model.all_trees)):
+    for number in range(len(model.trees)):
         yield from optimize_tree(number)
-    trees.pop(len(model.trees), None)
     while True:
         for name in on_sum:
             if merges := list(SUM_PASSES[name](trees)):
@@ -166,16 +163,15 @@ def _run_on_sum(model: Model, on_trees: list[str], on_sum: list[str]) -> Iterato
 
 def _numbered(model: Model) -> dict[int, Tree]:
     base = {BASE: constant_tree(model.base_score)} if model.is_additive else {}
-    return base | dict(enumerate(model.all_trees))
+    return base | dict(enumerate(model.trees))
 
 
 def _with_only(model: Model, tree: Tree) -> Model:
-    """One of the trees, as the model that a pass or a proof is given."""
-    if not model.is_additive:
-        return model.replace(trees=(tree,))
-    # An override's gap passes the row on to the sum, so it must not be filled.
-    assumed = replace(model.assumptions, gaps_filled=False)
-    return model.replace(trees=(tree,), overrides=None, assumptions=assumed)
+    """One of the trees, as the model that a pass or a proof is given.
+
+    No pass sees the overrides, since policy must hold even on rows that break the assumptions.
+    """
+    return model.replace(trees=(tree,), overrides=None)
 
 
 def after_runs(model: Model, runs: Iterable[PassRun], output: str) -> Model:
@@ -190,12 +186,10 @@ def after_runs(model: Model, runs: Iterable[PassRun], output: str) -> Model:
     if not model.is_additive:
         kept = "probabilities" if output == "probabilities" else "label"
         return model.replace(trees=(trees[0],), optimized_for=kept)
-    base, overrides = trees.pop(BASE).nodes[0].scores, trees.pop(len(model.trees), None)
     return model.replace(
-        base_score=base,
+        base_score=trees.pop(BASE).nodes[0].scores,
         # Targets need something to add up.
         trees=(*trees.values(),) or (constant_tree((0.0,) * len(model.base_score)),),
-        overrides=overrides if overrides and overrides.n_leaves else None,
         optimized_for="probabilities",
     )
 

@@ -10,9 +10,10 @@ from rulegen.errors import plural
 from rulegen.ir.conditions import count_tests
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import score_cutoff
+from rulegen.ir.overrides import policy_of
 from rulegen.ir.tree import Tree
 from rulegen.present.blocks import Block, TextTable, left_out
-from rulegen.rules.projection import has_whole_scores, overrides_of, tested_names
+from rulegen.rules.projection import has_whole_scores, tested_names
 from rulegen.rules.rule_list import (
     Line,
     RuleList,
@@ -50,7 +51,7 @@ def card_lines(model: Model, number: int) -> list[Line]:
 
 
 def override_list(model: Model) -> RuleList | None:
-    policy = overrides_of(model)
+    policy = policy_of(model)
     return rule_list(policy, policy) if policy else None
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from rulegen.errors import plural
 from rulegen.ir.conditions import Condition
 from rulegen.ir.model import Model
+from rulegen.ir.overrides import policy_of
 from rulegen.ir.tree import Node
 from rulegen.present.blocks import as_text
 from rulegen.rules.card import instructions, table_of, teacher_advice
-from rulegen.rules.projection import overrides_of
 from rulegen.rules.rule_list import figure_text
 from rulegen.rules.rules import nodes_under_leaves, rule_ids, unfused
 from rulegen.rules.show import answer_text, heading, is_summarised, plain_blocks, sql_notes
@@ -76,7 +76,7 @@ def _titled_trees(model: Model) -> list[tuple[str, Model, dict[int, list[str]]]]
     """Each tree to draw: its title, it as a model, and the ids of the rules at each leaf."""
     if not model.is_additive:
         return [("", model, _ids_by_leaf(model))]
-    policy = overrides_of(model)
+    policy = policy_of(model)
     trees = [("Overrides", policy, _ids_by_leaf(policy))] if policy else []
     return trees + [(f"Tree {at + 1}", table_of(model, at), {}) for at in range(len(model.trees))]
 

@@ -11,8 +11,9 @@ from msgspec import Struct
 
 from rulegen.errors import RulegenError
 from rulegen.ir.expr import Sql
+from rulegen.ir.links import folds_of, largest_sum
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import folds_of, probabilities
+from rulegen.ir.outputs import probabilities
 from rulegen.ir.tree import Answer, Node, Tree, scores_changed
 from rulegen.rules.rules import describe_rule, own_conditions, rule_ids
 
@@ -52,28 +53,11 @@ def project_explanation(model: Model) -> dict[str, LeafValues]:
     }
 
 
-def overrides_of(model: Model) -> Model | None:
-    """An additive model's overrides as a single tree, with gaps where the sum decides."""
-    if model.overrides is None:
-        return None
-    return Model(
-        model.features, (model.overrides,), model.task, model.classes, assumptions=model.assumptions
-    )
-
-
 def has_whole_scores(model: Model) -> bool:
     """Whether every sum is a whole number that fits SQL's INTEGER, so that any order is exact."""
     vectors = (node.scores or () for tree in model.trees for node in tree.leaf_nodes)
     numbers = chain(model.base_score, chain.from_iterable(vectors))
     return all(number % 1 == 0 for number in numbers) and largest_sum(model) < 2**31
-
-
-def largest_sum(model: Model) -> float:
-    """A bound on the size of an additive model's sums."""
-    return max(map(abs, model.base_score)) + sum(
-        max(abs(score) for node in tree.leaf_nodes for score in node.scores or ())
-        for tree in model.trees
-    )
 
 
 def tested_names(tree: Tree) -> list[str]:

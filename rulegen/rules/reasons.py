@@ -4,6 +4,7 @@ import math
 from functools import cache
 
 from rulegen.ir.model import Model
+from rulegen.ir.overrides import overrides_in
 from rulegen.ir.tree import Tree
 from rulegen.rules.projection import member
 from rulegen.rules.rules import own_conditions
@@ -37,6 +38,7 @@ class Reasons:
         self._places = {(label, *at): place for place, (label, _, *at) in enumerate(ranked)}
         self._conditions = cache(lambda number: own_conditions(member(model, number, int)))
         self.none = len(ranked)
+        self.count_places = self.none + 1 + len(overrides_in(model))
 
     def _points(self, tree: Tree, label: int) -> list[float]:
         model = self._model
@@ -61,14 +63,14 @@ class Reasons:
 
     def override_place(self, leaf: int) -> int | None:
         passes_on = self._model.all_trees[-1].nodes[leaf].answer is None
-        return None if passes_on else self.none + 1 + leaf
+        return None if passes_on else self.none + leaf
 
     def points(self, place: int) -> float:
         return self._ranked[place][2] if place < self.none else 0.0
 
     def text(self, place: int) -> str | None:
         if place > self.none:
-            reason = self._model.all_trees[-1].nodes[place - self.none - 1].override
+            reason = self._model.all_trees[-1].nodes[place - self.none].override
             return f"Override: {reason}" if reason else "Override"
         if place == self.none:
             return None

@@ -7,13 +7,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rulegen.collector import collector_paused
+from rulegen.ir.cache import cached, fill_cache
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In, Or, all_of, any_of, conjuncts
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
+from rulegen.ir.overrides import grafted
 from rulegen.ir.rules import (
     Box,
     Boxes,
-    cached_on_argument,
     condition_of_box,
     contains,
     count_rules,
@@ -93,13 +94,21 @@ class Rule(NamedTuple):
     own: Condition
 
 
-@collector_paused()
 def rule_model(model: Model, output: str = "label") -> Model:
-    """The model optimised for an output, with a leaf for each rule. Rule ids are this model's."""
-    return unfused(optimized(model, output))
+    """The model optimised for an output, with a leaf for each rule. Rule ids are this model's.
+
+    A single tree's overrides are among its leaves here, since they have ids too.
+    """
+    return _rule_model(model, "probabilities" if output == "probabilities" else "label")
 
 
-@cached_on_argument
+@cached
+@collector_paused()
+def _rule_model(model: Model, output: str) -> Model:
+    return unfused(grafted(optimized(model, output)))
+
+
+@cached
 def count_listed_rules(model: Model) -> int:
     """How many rules `show` lists. An additive model's are its leaves."""
     return count_rules(model if model.is_additive else optimized(model))
@@ -111,11 +120,11 @@ def unfused(model: Model, source: Model | None = None) -> Model:
     That split keeps the leaf's counts. They are shared out among its rules if the leaves of
     `source`, the model before it was optimised, say how.
     """
-    if model.is_additive or not model.tree.is_compound:
+    if model.is_additive or not model.trees[0].is_compound:
         return model
-    given, own = leaf_boxes(model.tree), dict[int, Boxes]()
+    given, own = leaf_boxes(model.trees[0]), dict[int, Boxes]()
     nodes, splits = list[Node](), list[int]()
-    for index, node in enumerate(model.tree.nodes):
+    for index, node in enumerate(model.trees[0].nodes):
         if (boxes := given.get(index)) and boxes[1:] and node.answer is not None:
             splits.append(len(nodes))
             nodes.append(Node(telling_apart(boxes), None, node.stats, node.span))
@@ -129,7 +138,7 @@ def unfused(model: Model, source: Model | None = None) -> Model:
         return model
     if source and any(nodes[index].stats for index in splits):
         tree = Tree(tuple(nodes))
-        counts = _counts_by_leaf(source.tree, tree)
+        counts = _counts_by_leaf(source.trees[0], tree)
         for index in splits:
             found = {child: pool(counts[child]) for child in tree.children(index)}
             whole, parts = nodes[index].stats, pool([*found.values()])
@@ -138,8 +147,7 @@ def unfused(model: Model, source: Model | None = None) -> Model:
                     empty = replace(whole, rows=0, weights=(0.0,) * len(whole.weights))
                     nodes[child] = replace(nodes[child], stats=stats or empty)
     ruled = model.with_nodes(nodes)
-    # This fills the cache of `leaf_boxes`, which saves a second walk of the tree.
-    vars(ruled.tree)[leaf_boxes.__name__] = own
+    fill_cache(leaf_boxes, ruled.trees[0], own)  # This saves a second walk of the tree.
     return ruled
 
 
@@ -217,7 +225,7 @@ def list_rules(model: Model) -> list[Rule]:
     ]
 
 
-@cached_on_argument
+@cached
 def rule_ids(model: Model) -> dict[int, str]:
     """The id of each leaf that answers, by position. A gap has none."""
     own = own_conditions(model)
@@ -236,7 +244,7 @@ def nodes_under_leaves(model: Model, grown: Model) -> dict[int, list[int]]:
     return found
 
 
-@cached_on_argument
+@cached
 def own_conditions(model: Model) -> dict[int, Condition]:
     """The condition on each leaf's line, by position."""
     found = leaf_boxes(model.tree)

@@ -7,6 +7,7 @@ from rulegen.errors import listing, plural
 from rulegen.ir.conditions import ALWAYS, Condition, In, conjuncts
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
+from rulegen.ir.overrides import grafted
 from rulegen.ir.tree import Node
 from rulegen.ir.values import CategorySet
 from rulegen.passes.manager import optimized
@@ -56,7 +57,7 @@ def as_shown(model: Model, output: str = "label") -> Model:
     """The model optimised, unless it is a large ensemble, which would be slow and gain little."""
     if is_summarised(model, brief=True):
         return model
-    return keeping_counts(model, optimized(model, output))
+    return grafted(keeping_counts(model, optimized(model, output)))
 
 
 def keeping_counts(model: Model, lean: Model) -> Model:

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
 from rulegen.ir.cleaning import on_raw_values, tested_on_removed_values
+from rulegen.ir.cleaning_steps import recoded
 from rulegen.ir.conditions import Condition, In, all_of, any_of, negate
 from rulegen.ir.derived import input_kind, is_derived
-from rulegen.ir.expr import Call, ColumnRef, Recode, Term, terms_in
+from rulegen.ir.expr import Call, ColumnRef, Term, terms_in
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
 from rulegen.ir.schema import Feature
@@ -155,7 +156,7 @@ def _untrimmed(model: Model, name: str, texts: set[str]) -> Model:
     """The model with trimming replaced by a list of these texts' trimmed forms."""
     if not model.schema[name].is_trimmed:
         return model
-    listed = Recode(ColumnRef(name), tuple((text, text.strip(" ")) for text in sorted(texts)))
+    listed = recoded(ColumnRef(name), ((text, text.strip(" ")) for text in sorted(texts)))
     features = [replace(f, expr=listed) if f.name == name else f for f in model.features]
     return on_raw_values(model.replace(features=tuple(features)), {name})
 

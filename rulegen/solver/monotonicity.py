@@ -16,6 +16,7 @@ from rulegen.ir.cleaning import on_raw_values, preimage
 from rulegen.ir.conditions import Condition, In, all_of, conjuncts, map_tests, tests_of
 from rulegen.ir.model import Assumptions, Calibrator, Model
 from rulegen.ir.outputs import apply_link, check_output, probabilities
+from rulegen.ir.overrides import grafted
 from rulegen.ir.retyping import with_tests
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
 from rulegen.ir.tree import Answer, Node, Vector
@@ -71,6 +72,7 @@ def check_monotonicity(
     categories, lowest first, if the model does not; other categories are not covered.
     """
     check_output(model, output)
+    model = grafted(model)
     opaque = [each for each in model.used_features if each.opaque and each.name != column]
     # Calibrated shares of several classes are scaled together, so no one score decides any.
     unknowable = bool(model.answer_exprs) or None in map(_slope_of, model.calibrators)

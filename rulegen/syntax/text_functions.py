@@ -10,7 +10,7 @@ from collections.abc import Collection
 from functools import cache
 from typing import Literal, NamedTuple
 
-from rulegen.ir.expr import PORTABLE, Call, Term, terms_in
+from rulegen.ir.expr import FUNCTIONS, Call, Term, terms_in
 
 CASE_FUNCTIONS = ("lower", "upper", "simple_lower", "simple_upper")
 # Takes the place of a letter that must stay as it is, and that no constant holds.
@@ -105,14 +105,14 @@ def _letters_that_matter(
 
 
 def replacement(function: str, letter: str) -> str:
-    changed: str = PORTABLE[function][0](letter)
+    changed: str = FUNCTIONS[function](letter)
     return _NO_LETTER if changed == letter else changed
 
 
 @cache
 def _changed_letters(direction: str, with_common: bool) -> list[tuple[str, set[str]]]:
     """The letters outside ASCII that have another case, each with all that it may become."""
-    change, simple = PORTABLE[direction][0], PORTABLE[f"simple_{direction}"][0]
+    change, simple = FUNCTIONS[direction], FUNCTIONS[f"simple_{direction}"]
     return [
         (letter, {letter, changed, simple(letter)})
         for letter in map(chr, range(0x80, _LAST_CASED))

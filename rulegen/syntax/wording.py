@@ -6,9 +6,10 @@ from datetime import datetime
 from functools import lru_cache
 
 from rulegen.errors import plural, unknown
+from rulegen.ir.cleaning_steps import constants_of, steps_of
 from rulegen.ir.comparisons import Bound, Comparison, comparisons
 from rulegen.ir.conditions import ALWAYS, Condition, In
-from rulegen.ir.expr import Coalesce, Expr, NullIf, Recode, Sql, Trim, layers
+from rulegen.ir.expr import Call, Sql
 from rulegen.ir.model import Model
 from rulegen.ir.rules import count_rules
 from rulegen.ir.schema import Feature, Kind, date_text, to_seconds
@@ -131,10 +132,8 @@ def describe_cleaning(model: Model) -> list[str]:
     columns: dict[str, list[str]] = {}
     for feature in model.used_features:
         if feature.expr and feature.is_cleaned:
-            steps = [_cleaning_step(part, feature.kind) for part in layers(feature.expr)]
-            columns.setdefault("; ".join(filter(None, steps[::-1])), []).append(
-                column_name(feature)
-            )
+            steps = [_cleaning_step(part, feature.kind) for part in steps_of(feature.expr)]
+            columns.setdefault("; ".join(steps[::-1]), []).append(column_name(feature))
     return [f"In {and_list(names)}, {steps}." for steps, names in columns.items()]
 
 
@@ -143,18 +142,17 @@ def and_list(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _cleaning_step(expr: Expr, kind: Kind) -> str:
-    if isinstance(expr, NullIf):
-        values = (literal(x) if isinstance(x, str) else _value(x, kind) for x in expr.values)
+def _cleaning_step(step: Call, kind: Kind) -> str:
+    values = [literal(x) if isinstance(x, str) else _value(x, kind) for x in constants_of(step)]
+    if step.function == "null_if":
         words = ("empty text" if each == "''" else each for each in values)
         return f"{' or '.join(words)} counts as missing"
-    if isinstance(expr, Recode):
-        old, new = expr.pairs[0]
-        more = f", and {plural(len(expr.pairs) - 1, 'other spelling')} likewise"
-        return f"{literal(old)} counts as {literal(new)}{more * (len(expr.pairs) > 1)}"
-    if isinstance(expr, Coalesce):
-        return f"a missing value counts as {literal(expr.value)}"
-    return "spaces around a value are ignored" if isinstance(expr, Trim) else ""
+    if step.function == "recode":
+        more = f", and {plural(len(values) // 2 - 1, 'other spelling')} likewise"
+        return f"{values[0]} counts as {values[1]}{more * (len(values) > 2)}"
+    if step.function == "coalesce":
+        return f"a missing value counts as {values[0]}"
+    return "spaces around a value are ignored"
 
 
 def printable(text: str) -> str:

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 from rulegen.ir.model import Model
+from rulegen.ir.overrides import policy_of
 from rulegen.ir.tree import Answer, scores_changed
-from rulegen.rules.projection import leaf_results, member, overrides_of, parts_of, result_keys
+from rulegen.rules.projection import leaf_results, member, parts_of, result_keys
 from rulegen.syntax.header import remark
 from rulegen.targets.functions import FunctionPrinter, numbered, sum_variables
 from rulegen.targets.lowering import lower
@@ -57,7 +58,7 @@ class SumWriter:
     def _paragraphs(self) -> list[list[Branch]]:
         if self.output == "points":
             return list(self._points())
-        overrides = None if self.output == "score" else overrides_of(self.model)
+        overrides = None if self.output == "score" else policy_of(self.model)
         first = [self._chain(overrides, self._overriding(overrides))] if overrides else []
         answering = self._answering()
         last = self._steps + answering

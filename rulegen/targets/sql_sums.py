@@ -7,16 +7,10 @@ from rulegen.errors import RulegenError
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, Output
+from rulegen.ir.overrides import policy_of
 from rulegen.ir.tree import Answer, scores_changed
 from rulegen.options import EmitOptions
-from rulegen.rules.projection import (
-    LeafValues,
-    Part,
-    member,
-    overrides_of,
-    parts_of,
-    with_answers,
-)
+from rulegen.rules.projection import LeafValues, Part, member, parts_of, with_answers
 from rulegen.syntax import sql_literals
 from rulegen.syntax.wording import find_label
 from rulegen.targets.sql_cases import Arm, case_arms, printer_for
@@ -145,7 +139,7 @@ class SumWriter:
 
     def overridden(self, text: str, result: Callable[[Answer], Answer]) -> str:
         """The `result` of the override's answer where there is one, and otherwise the text."""
-        if (overrides := overrides_of(self.model)) is None or not overrides.n_leaves:
+        if (overrides := policy_of(self.model)) is None or not overrides.n_leaves:
             return text
         nodes = overrides.tree.nodes
 

@@ -7,17 +7,12 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from rulegen.ir.comparisons import bound_at
+from rulegen.ir.expr import LARGEST_EXPONENT
+from rulegen.ir.links import folds_of, largest_sum
 from rulegen.ir.model import LIKELIEST_CLASS, Calibrator, Model
-from rulegen.ir.outputs import (
-    LARGEST_EXPONENT,
-    TREES_PER_GROUP,
-    class_costs,
-    folds_of,
-    score_cutoff,
-    tree_groups,
-)
+from rulegen.ir.outputs import TREES_PER_GROUP, class_costs, score_cutoff, tree_groups
 from rulegen.ir.tree import Answer
-from rulegen.rules.projection import has_whole_scores, largest_sum, member
+from rulegen.rules.projection import has_whole_scores, member
 
 # Far more than the rounding of a forest's sums.
 _NEAR_TIE = 2**-10

@@ -22,7 +22,7 @@ def test_it_opens_whole(name):
     for node in new["trees"][0]:
         if "span" in node:
             node["line"] = node.pop("span")[0]
-    assert new["trees"] == [old.pop("nodes")]
+    assert new.get("overrides", [{}])[:-1] + new["trees"][0] == old.pop("nodes")
     for stored, feature in zip(old.pop("features"), model.features, strict=True):
         sql = feature.opaque
         assert stored == {

@@ -8,7 +8,7 @@ from rulegen.errors import RulegenError
 from rulegen.ir import evaluate
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import ALWAYS, In
-from rulegen.ir.expr import ColumnRef, NullIf, Sql
+from rulegen.ir.expr import ColumnRef, Sql, call
 from rulegen.ir.model import Assumptions, Calibrator, Model
 from rulegen.ir.outputs import apply_link, probabilities
 from rulegen.ir.schema import Feature
@@ -97,7 +97,7 @@ def test_a_gap_does_not_hide_a_fall():
 
 
 def test_a_marker_for_missing_is_not_a_value():
-    cleaned = Feature("x", "number", expr=NullIf(ColumnRef("x"), (-999.0,)))
+    cleaned = Feature("x", "number", expr=call("null_if", ColumnRef("x"), -999.0))
     assert check_monotonicity(bands(cleaned, 1.0, 2.0, 3.0), "x").holds
 
 

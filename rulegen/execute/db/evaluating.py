@@ -40,10 +40,11 @@ from rulegen.execute.memory.metrics import (
     one_hot,
 )
 from rulegen.execute.memory.scoring import class_positions, linked
+from rulegen.ir.links import largest_sum
 from rulegen.ir.model import Model, Task
+from rulegen.ir.overrides import policy_of
 from rulegen.ir.tree import Answer
 from rulegen.ir.validate import LARGEST
-from rulegen.rules.projection import largest_sum, overrides_of
 from rulegen.targets.sql_sums import SumWriter, indented
 
 # Past this many rows, fractional sums are rounded to steps, so that few groups come back.
@@ -155,7 +156,7 @@ class LabelCounter:
             totals = self.by_leaf(model).totals
             assert totals is not None
             return totals[model.tree.leaves], leaf_predictions(model, classes)
-        policy = overrides_of(model)
+        policy = policy_of(model)
         writer = SumWriter(model, self.typed.options(model, "score"))
         scores, scale = [*map(indented, writer.columns("score"))], 1.0
         label, leaf = "0", self.typed.leaf_position(policy) if policy else "0"

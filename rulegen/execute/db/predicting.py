@@ -20,6 +20,7 @@ from rulegen.execute.db.typed_source import TypedSource
 from rulegen.execute.memory.streaming import check_new_names
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
+from rulegen.ir.overrides import grafted
 from rulegen.options import EmitOptions, with_defaults
 from rulegen.passes.manager import optimized
 from rulegen.rules.projection import project, project_explanation, with_answers
@@ -41,6 +42,7 @@ _MOST_TREES_TO_EXPLAIN = 200
 def _answer_trees(model: Model, table: DbTable, output: Output, explain: bool) -> dict[str, Model]:
     """The columns that `predict` adds, each as a tree whose leaves hold its value."""
     check_output(model, output)
+    model = grafted(model)
     by_label = optimized(model, "label")
     trees = {"prediction": by_label}
     if output == "rule":

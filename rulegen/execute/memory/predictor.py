@@ -18,6 +18,7 @@ from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import all_of, conjuncts, tests_of
 from rulegen.ir.model import Assumptions, Model
 from rulegen.ir.outputs import Output, check_output, probabilities
+from rulegen.ir.overrides import grafted
 from rulegen.ir.schema import Feature
 from rulegen.passes.manager import optimized
 from rulegen.rules.projection import (
@@ -88,7 +89,7 @@ class Predictor:
             model = self._explained
         elif _lacks_a_column(model, columns) or model.assumptions != Assumptions():
             model = optimized(model, output)
-        self.model = model
+        self.model = grafted(model)
 
     @cached_property
     def keys(self) -> "pd.Index[Any]":

@@ -14,16 +14,12 @@ from rulegen.execute.memory import kernels
 from rulegen.execute.memory.kernels import MISSING_BIN, SWEEP_ROWS
 from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import MOST_RANKS, Rows, for_each_block, kernels_for, route
+from rulegen.ir.expr import LARGEST_EXPONENT
+from rulegen.ir.links import folds_of
 from rulegen.ir.model import Calibrator, Model
-from rulegen.ir.outputs import (
-    LARGEST_EXPONENT,
-    class_costs,
-    class_merits,
-    folds_of,
-    margins,
-    tree_groups,
-)
-from rulegen.rules.projection import has_whole_scores, overrides_of
+from rulegen.ir.outputs import class_costs, class_merits, margins, tree_groups
+from rulegen.ir.overrides import policy_of
+from rulegen.rules.projection import has_whole_scores
 
 Floats = NDArray[np.float64]
 
@@ -119,7 +115,7 @@ class Scorer:
         self.base = np.array(model.base_score)[:, None]
         leaves = [node.scores for tree in model.trees for node in tree.leaf_nodes]
         self.scores = np.array(leaves, np.float64).reshape(-1, len(self.base)).T.copy()
-        self.is_whole, self.overrides = has_whole_scores(model), overrides_of(model)
+        self.is_whole, self.overrides = has_whole_scores(model), policy_of(model)
         count, self.groups = len(model.trees), tree_groups(model)
         sizes = np.diff(program.first_leaves) + np.diff(program.first_steps)
         self.is_small = (sizes <= _MOST_STEPS_TO_SWEEP)[:count].tolist()

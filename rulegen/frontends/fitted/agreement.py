@@ -17,11 +17,11 @@ from rulegen.execute.memory.predictor import Predictor
 from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.frontends.fitted.ensemble import Ensemble
 from rulegen.frontends.fitted.folding import FloatType
+from rulegen.ir.links import largest_sum
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import steepest_calibration
 from rulegen.ir.schema import Feature
 from rulegen.options import Data, ReadOptions
-from rulegen.rules.projection import largest_sum
 
 # Rows times trees, at most, in one comparison of leaves.
 _BATCH_CELLS = 2**23

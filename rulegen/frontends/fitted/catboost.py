@@ -30,10 +30,10 @@ from rulegen.frontends.fitted.ensemble import (
     scored_tree,
 )
 from rulegen.frontends.fitted.saved_files import catboost_json
-from rulegen.ir.model import Decision, Link
+from rulegen.ir.model import Decision
 from rulegen.ir.values import points
 
-_LINKS: dict[str, Link] = {
+_LINKS: dict[str, str] = {
     "Logloss": "logistic",
     "CrossEntropy": "logistic",
     "MultiClass": "softmax",

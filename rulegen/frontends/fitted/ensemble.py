@@ -21,10 +21,10 @@ from rulegen.frontends.fitted.folding import (
     raw_sets,
 )
 from rulegen.ir.conditions import Condition, In
-from rulegen.ir.model import Link, Model
+from rulegen.ir.links import largest_sum
+from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer, Node, Tree, Vector, constant_tree
 from rulegen.ir.values import NumberSet
-from rulegen.rules.projection import largest_sum
 
 # The position of one of the estimator's inputs, and the float64 values of it that go left.
 Test = tuple[int, NumberSet]
@@ -125,14 +125,14 @@ class Ensemble:
 
 
 def additive_head(
-    link: Link, base_score: Iterable[float], classes: Sequence[Answer], scale: float = 1.0
+    link: str, base_score: Iterable[float], classes: Sequence[Answer], scale: float = 1.0
 ) -> Model:
     task: Any = "classification" if classes else "regression"
     base = tuple(map(float, base_score))
     return Model((), (), task, tuple(classes), base_score=base, link=link, score_scale=scale)
 
 
-def classes_of(estimator: Any, link: Link | None = None, width: int = 1) -> tuple[Answer, ...]:
+def classes_of(estimator: Any, link: str | None = None, width: int = 1) -> tuple[Answer, ...]:
     """Its labels. A booster has none, so they are numbered as its `link` and scores imply."""
     numbered = range(max(width, 2) if link in ("logistic", "softmax") else 0)
     if not hasattr(estimator, "fit"):
@@ -163,7 +163,7 @@ def codes_in(bitset: ArrayLike) -> list[int]:
     return [*np.flatnonzero(bits).tolist()]
 
 
-def link_of(objective: str, links: Mapping[str, Link], library: str) -> Link:
+def link_of(objective: str, links: Mapping[str, str], library: str) -> str:
     if objective not in links:
         raise RulegenError(
             f"{library}'s objective {objective!r} cannot be imported. Fit the model with one of: "

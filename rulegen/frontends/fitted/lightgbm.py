@@ -27,10 +27,9 @@ from rulegen.frontends.fitted.ensemble import (
     rerouted,
     scored_tree,
 )
-from rulegen.ir.model import Link
 from rulegen.ir.values import NumberSet, after, compare, from_spans
 
-_LINKS: dict[str, Link] = {
+_LINKS: dict[str, str] = {
     "binary": "logistic",
     "cross_entropy": "logistic",
     "multiclass": "softmax",

@@ -25,12 +25,12 @@ from rulegen.frontends.fitted.ensemble import (
 )
 from rulegen.frontends.fitted.folding import NAN, category_key, natives
 from rulegen.frontends.fitted.wrappers import kind_of
-from rulegen.ir.model import Link, Model
+from rulegen.ir.model import Model
 from rulegen.ir.tree import Stats
 from rulegen.ir.values import compare, points
 
 _SAME_IMPURITY = {"log_loss": "entropy", "friedman_mse": "squared_error"}
-_LINKS: dict[str, Link] = {
+_LINKS: dict[str, str] = {
     "IdentityLink": "identity",
     "LogLink": "exp",
     "LogitLink": "logistic",

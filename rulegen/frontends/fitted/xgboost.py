@@ -29,10 +29,9 @@ from rulegen.frontends.fitted.ensemble import (
     rerouted,
     scored_tree,
 )
-from rulegen.ir.model import Link
 from rulegen.ir.values import NumberSet, from_spans
 
-_LINKS: dict[str, Link] = {
+_LINKS: dict[str, str] = {
     "binary:logistic": "logistic",
     "reg:logistic": "logistic",
     "multi:softprob": "softmax",
@@ -154,7 +153,7 @@ def _read(
     )
 
 
-def _base_score(text: str, link: Link, width: int) -> list[float]:
+def _base_score(text: str, link: str, width: int) -> list[float]:
     """It is saved as a probability or a mean, except for several classes."""
     saved = np.broadcast_to(np.array(json.loads(text), np.float32), width)
     with np.errstate(divide="ignore"):

@@ -27,16 +27,8 @@ from rulegen.frontends.formulas import (
 from rulegen.frontends.python.constants import NotConstant, called_name
 from rulegen.frontends.python.parser import Located, PythonSource
 from rulegen.frontends.source import LineError
-from rulegen.ir.expr import (
-    PORTABLE,
-    TEXT_FUNCTIONS,
-    Call,
-    ColumnRef,
-    Sql,
-    Term,
-    result_kind,
-    trimmed,
-)
+from rulegen.ir.cleaning_steps import trimmed
+from rulegen.ir.expr import FUNCTIONS, TEXT_FUNCTIONS, Call, ColumnRef, Sql, Term, result_kind
 from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.values import Order
 from rulegen.syntax.calls import portable_sql
@@ -261,7 +253,7 @@ class Scope:
         match left, right:
             case Constant(int() | float() as one), Constant(int() | float() as other) if other:
                 with suppress(OverflowError):
-                    return Constant(PORTABLE[function][0](one, other))
+                    return Constant(FUNCTIONS[function](one, other))
         return self._derive(node, function, left, right)
 
     def _derive(self, node: Located, function: str, *operands: Symbol) -> ColumnRef:

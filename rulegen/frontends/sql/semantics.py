@@ -13,8 +13,8 @@ from rulegen.frontends.sql.case import ParsedNode
 from rulegen.frontends.sql.predicates import Predicate, Predicates
 from rulegen.frontends.sql.source_literals import Thresholds
 from rulegen.ir.builder import LinkedNode, split
+from rulegen.ir.cleaning_steps import trimmed
 from rulegen.ir.conditions import NEVER, Condition, In, map_tests, tests_of
-from rulegen.ir.expr import trimmed
 from rulegen.ir.retyping import as_kind
 from rulegen.ir.schema import Feature, SqlLiteral, SqlLiterals
 from rulegen.ir.values import points

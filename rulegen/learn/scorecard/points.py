@@ -14,7 +14,7 @@ from rulegen.data.labels import LabelledRows
 from rulegen.execute.memory.metrics import Mask, totals_by
 from rulegen.ir.builder import LinkedNode, flatten, leaf, split
 from rulegen.ir.conditions import ALWAYS, Condition, In, any_of, count_tests, negate, tests_of
-from rulegen.ir.model import Link, Model
+from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Stats, Tree, pool
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, everything
@@ -134,7 +134,7 @@ class Layout:
         )
         if not schema.classes:
             return model
-        link: Link = "logistic" if isinstance(card.loss, Logistic) else "softmax"
+        link: str = "logistic" if isinstance(card.loss, Logistic) else "softmax"
         return model.replace(
             link=link, score_offset=float(scale.centre), score_scale=1 / scale.unit
         )

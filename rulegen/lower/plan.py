@@ -1,0 +1,192 @@
+"""The plan: each column that is asked of a model, as one expression.
+
+`predict` works a plan out in memory, and the targets print it. An output is one entry in `OUTPUTS`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from rulegen.errors import RulegenError, unknown
+from rulegen.ir.expr import Const, Term, Type
+from rulegen.ir.model import Model
+from rulegen.ir.outputs import Output, check_output
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Answer
+from rulegen.lower.explanations import explanation
+from rulegen.lower.formulas import Formulas
+from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, type_of, walk
+from rulegen.passes.manager import optimized
+from rulegen.rules.projection import parts_of, result_keys
+from rulegen.rules.rules import rule_ids, rule_model
+
+
+class Column(NamedTuple):
+    """`name` is what a table calls it. Where one output has several, a dict has them by `key`."""
+
+    name: str
+    term: Term
+    key: Answer | None = None
+    output: str = ""
+
+    @property
+    def type(self) -> Type:
+        return type_of(self.term)
+
+    @property
+    def may_be_none(self) -> bool:
+        return may_be_none(self.term)
+
+
+class Plan(NamedTuple):
+    """`model` is the one that was given, or is optimised for the outputs."""
+
+    model: Model
+    outputs: tuple[str, ...]
+    columns: list[Column]
+
+    @property
+    def terms(self) -> list[Term]:
+        return [column.term for column in self.columns]
+
+    @property
+    def keys(self) -> list[Answer]:
+        """The keys of the dict that a function gives. There are none if it gives one value."""
+        if self.outputs[1:]:
+            return [column.name for column in self.columns]
+        return [column.key for column in self.columns if column.key is not None]
+
+    @property
+    def models(self) -> list[Model]:
+        """Those whose trees or conditions the columns read. They all have the same features."""
+        found = (x.model for x in walk(self.terms) if isinstance(x, Lookup | Sum | Test))
+        return [*{id(model): model for model in found}.values()]
+
+    @property
+    def features(self) -> list[Feature]:
+        """Those that the models test."""
+        used = {feature.name for model in self.models for feature in model.used_features}
+        return [feature for feature in self.model.features if feature.name in used]
+
+
+class OutputKind(NamedTuple):
+    """`needs` is what the model must be able to give, and so what the optimiser must preserve.
+
+    `columns` is given the formulas of the optimised model, and the model as it was.
+    """
+
+    needs: Output
+    columns: Callable[[Formulas, Model], Iterator[Column]]
+
+
+def _label(formulas: Formulas, given: Model) -> Iterator[Column]:
+    as_answer = float if type_of(formulas.answer) == "float" else lambda answer: answer
+    yield Column("prediction", formulas.overridden(formulas.answer, as_answer))
+
+
+def _is_label(label: Answer, answer: Answer) -> float:
+    return float(answer == label)
+
+
+def _probabilities(formulas: Formulas, given: Model) -> Iterator[Column]:
+    model = formulas.model
+    shares = dict(zip(model.classes, formulas.response))
+    if not model.is_additive:
+        # A tree also gives the probability of a label that only an override has.
+        leaves = model.trees[0].nodes
+        for label in model.labels[len(shares) :]:
+            shares[label] = formulas.lookup(
+                "probability", "float", lambda leaf: None if leaves[leaf].answer is None else 0.0
+            )
+    for label, share in shares.items():
+        term = formulas.overridden(share, partial(_is_label, label))
+        yield Column(f"probability_{label}", term, label)
+
+
+def positive_class(model: Model) -> Answer:
+    """The class that `probability` is of."""
+    if model.decision.positive is not None:
+        return model.decision.positive
+    if len(model.classes) != 2:
+        raise RulegenError(
+            f"--output probability needs a positive class, or two classes, and this model has "
+            f"{len(model.classes):,}. Use --output probabilities."
+        )
+    return model.classes[1]
+
+
+def _probability(formulas: Formulas, given: Model) -> Iterator[Column]:
+    label = positive_class(given)
+    share = formulas.response[formulas.model.classes.index(label)]
+    yield Column("probability", formulas.overridden(share, partial(_is_label, label)))
+
+
+def _rule(formulas: Formulas, given: Model) -> Iterator[Column]:
+    # Ids are those that `show` lists for labels, whatever else is asked.
+    if formulas.model is not (listed := rule_model(given)):
+        formulas = Formulas(listed)
+    yield Column("rule", formulas.lookup("rule", "text", rule_ids(listed).get))
+
+
+def _score(formulas: Formulas, given: Model) -> Iterator[Column]:
+    if not (keys := result_keys(given, "score")):
+        yield Column("score", formulas.scores[0])
+    for key, score in zip(keys, formulas.scores):
+        yield Column(f"score_{key}", score, key)
+
+
+def _points(formulas: Formulas, given: Model) -> Iterator[Column]:
+    for name, tree, position in parts_of(given):
+        score = formulas.scores[position]
+        base = Const(score.amount(given.base_score[position]))
+        yield Column(f"points_{name}", base if tree is None else score.addend(tree), name)
+
+
+OUTPUTS: dict[str, OutputKind] = {
+    "label": OutputKind("label", _label),
+    "probability": OutputKind("probabilities", _probability),
+    "probabilities": OutputKind("probabilities", _probabilities),
+    "rule": OutputKind("rule", _rule),
+    "score": OutputKind("score", _score),
+    "points": OutputKind("points", _points),
+}
+
+
+def output_names(output: str | Sequence[str]) -> tuple[str, ...]:
+    """Outputs as a user names them: in a list, or with commas between them."""
+    listed = output.split(",") if isinstance(output, str) else output
+    names = tuple(dict.fromkeys(str(name).strip() for name in listed))
+    for name in names or ("",):
+        if name not in OUTPUTS:
+            raise unknown("output", name, OUTPUTS)
+    return names
+
+
+def plan(
+    model: Model, output: str | Sequence[str], optimize: bool = True, explain: bool = False
+) -> Plan:
+    """With `explain`, the columns of `--explain` come last. Their output is "explanation"."""
+    outputs = output_names(output)
+    needs = {OUTPUTS[name].needs for name in outputs}
+    for need in sorted(needs):
+        check_output(model, need)
+    formulas = Formulas(_prepared(model, needs, optimize, explain))
+    columns = [
+        column._replace(output=name)
+        for name in outputs
+        for column in OUTPUTS[name].columns(formulas, model)
+    ]
+    taken = {column.name for column in columns}
+    for name, term in explanation(formulas) if explain else ():
+        columns += [Column(name, term, name, "explanation")] * (name not in taken)
+    return Plan(formulas.model, outputs, columns)
+
+
+def _prepared(model: Model, needs: set[Output], optimize: bool, explain: bool) -> Model:
+    """The one model that all the columns can be read from."""
+    kept = "probabilities" if "probabilities" in needs else "label"
+    if model.is_additive and (explain or "points" in needs):
+        return model  # These name the trees as they were given.
+    if explain or ("rule" in needs and kept == "label"):
+        return rule_model(model, kept)
+    return optimized(model, kept) if optimize else model

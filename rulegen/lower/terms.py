@@ -1,0 +1,117 @@
+"""The variables that stand for a model's trees in an expression, and the type of any term."""
+
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from rulegen.ir.conditions import Condition
+from rulegen.ir.expr import Call, Const, Term, Type, Var
+from rulegen.ir.model import Model
+from rulegen.ir.tree import Answer
+from rulegen.rules.projection import LeafValues, member
+
+Kind = TypeVar("Kind", bound=Var)
+
+_TYPES: dict[type, Type] = {float: "float", int: "integer", str: "text", bool: "boolean"}
+_GIVE_FLOATS = frozenset({"divide", "exp", "log", "interpolate"})
+COMPARISONS = frozenset({"=", "<", "<=", ">", ">="})
+
+
+class Lookup(Var, frozen=True, eq=False, kw_only=True):
+    """What the row's leaf holds, in one of `model.trees`. Without `values`, that is its answer.
+
+    `has_gaps` says that the value may be None.
+    """
+
+    model: Model
+    tree: int = 0
+    values: LeafValues | None = None
+    has_gaps: bool = False
+
+    def value(self, leaf: int) -> Answer | None:
+        return self.values(leaf) if self.values else self.model.trees[self.tree].nodes[leaf].answer
+
+    def as_model(self) -> Model:
+        """The tree alone, with these values for answers."""
+        if self.values:
+            return member(self.model, self.tree, self.values)
+        return self.model.replace(overrides=None) if self.model.overrides else self.model
+
+
+class Sum(Var, frozen=True, eq=False, kw_only=True):
+    """One of an additive model's scores, added up in the order that `tree_groups` gives."""
+
+    model: Model
+    score: int
+
+    def amount(self, number: float) -> int | float:
+        """Whole points are integers, which every target adds exactly."""
+        return int(number) if self.type == "integer" else float(number)
+
+    def addend(self, tree: int) -> Lookup:
+        """What one tree adds."""
+        nodes = self.model.trees[tree].nodes
+
+        def added(leaf: int) -> float:
+            return self.amount((nodes[leaf].scores or ())[self.score])
+
+        return Lookup("points", self.type, model=self.model, tree=tree, values=added)
+
+
+class Test(Var, frozen=True, eq=False, kw_only=True):
+    """Whether the row meets an override's condition, which is over the features of `model`."""
+
+    model: Model
+    condition: Condition
+    reason: str
+
+
+def type_of_answer(answer: Answer | None) -> Type:
+    return "text" if answer is None else _TYPES[type(answer)]
+
+
+def type_of(term: Term) -> Type:
+    if isinstance(term, Var):
+        return term.type
+    if not isinstance(term, Call):
+        assert isinstance(term, Const | str | float)
+        return type_of_answer(term.value if isinstance(term, Const) else term)
+    if term.function in COMPARISONS:
+        return "boolean"
+    if term.function in _GIVE_FLOATS:
+        return "float"
+    if results := results_of(term):
+        return type_of(next((x for x in results if x != Const(None)), results[0]))
+    return "float" if any(type_of(x) == "float" for x in term.arguments) else "integer"
+
+
+def results_of(term: Call) -> tuple[Term, ...]:
+    """What a call that chooses may give. Any other call has none."""
+    arguments = term.arguments
+    if term.function == "case":
+        return (*arguments[1::2], arguments[-1])
+    return {"best": arguments[1::2], "choose": arguments[1:]}.get(term.function, ())
+
+
+def may_be_none(term: Term) -> bool:
+    if isinstance(term, Call):
+        return any(map(may_be_none, results_of(term)))
+    return term.has_gaps if isinstance(term, Lookup) else term == Const(None)
+
+
+def walk(terms: Iterable[Term]) -> Iterator[Term]:
+    """Each call and variable once, after its arguments."""
+    seen: set[int] = set()
+
+    def visit(term: Term) -> Iterator[Term]:
+        if isinstance(term, Call | Var) and id(term) not in seen:
+            seen.add(id(term))
+            for argument in term.arguments if isinstance(term, Call) else ():
+                yield from visit(argument)
+            yield term
+
+    for term in terms:
+        yield from visit(term)
+
+
+def variables(terms: Iterable[Term], kind: type[Kind]) -> list[Kind]:
+    return [term for term in walk(terms) if isinstance(term, kind)]
