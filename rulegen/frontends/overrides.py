@@ -81,7 +81,7 @@ def _condition(when: str, schema: dict[str, Feature]) -> Condition:
     """Columns that the schema lacks are added to it, unless they look like slips of the pen."""
     condition, added = parse_open_condition(when, schema)
     if condition == NEVER:
-        raise RulegenError("Its when is true of no row. Correct it, or remove the override.")
+        logger.warning(f"No row meets {when}, so that override is left out.")
     if condition == ALWAYS:
         raise RulegenError("Its when is true of every row, which leaves no model. Narrow it.")
     known = list(schema)

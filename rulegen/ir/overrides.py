@@ -30,7 +30,8 @@ def overrides_in(model: Model) -> list[Override]:
 
 def with_overrides(model: Model, overrides: Sequence[Override]) -> Model:
     """The model with these in place of any that it has."""
-    arms = [(each.condition, Node(answer=each.answer, override=each.reason)) for each in overrides]
+    kept = (each for each in overrides if each.condition != NEVER)
+    arms = [(each.condition, Node(answer=each.answer, override=each.reason)) for each in kept]
     return model.replace(overrides=_listed(arms))
 
 

@@ -158,7 +158,7 @@ def test_edited_points_and_cut_offs_are_read(tmp_path, suffix):
         ("py", ('return "bad"', 'return "worse"'), {}, "not as rulegen wrote it"),
         ("py", ("score += 17", "score *= 17"), {}, "additions to the score"),
         ("py", ("score = 470", "if x > 1:\n        raise KeyError\n    score = 470"), {}, "not as"),
-        ("py", ('"link": "logistic"', '"link": "other"'), {}, "damaged"),
+        ("py", ('"link": "logistic"', '"link": "other"'), {}, "no link"),
         ("py", ('"x": points_1', '"x": points_2'), {"output": "points"}, "not as rulegen"),
         ("sql", ("END AS", "END * 2 AS"), {"output": "points"}, "number on every row"),
         ("sql", ("ELSE 'bad'", "ELSE 'good'"), {}, "not as rulegen wrote it"),

@@ -129,6 +129,6 @@ def test_overrides_and_assumptions_are_not_forgotten(tmp_path, name):
     rulegen.save(tree, tmp_path / name, dialect="sqlite")
     for _ in range(2):
         back = rulegen.load(tmp_path / name, dialect="mysql")
-        assert back.tree.nodes[find_leaf(back, {"x": 0.5})].override == "The law"
+        assert back.overrides.nodes[find_leaf(back, {"x": 0.5}, 1)].override == "The law"
         assert back.origin.steps[1:] == ("assumes x > -5.5",)
         rulegen.save(back, tmp_path / name, dialect="sqlite")

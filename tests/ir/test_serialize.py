@@ -31,7 +31,7 @@ def test_nothing_recurses_on_a_deep_large_tree():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 2', '"version": 3', "version 3.*Upgrade"),
+        ('"version": 3', '"version": 4', "version 4.*Upgrade"),
         ('"<=":0.0', '"<=":null', r"ranges\[0\]"),
         ('{"answer":"a"}', '{"answer":"a","stats":{"rows":1,"weights":[1e308,0,0]}}', "stats"),
         (
