@@ -69,3 +69,18 @@ def test_the_cache_cannot_be_written(run, tmp_path):
 def test_a_second_process_compiles_ahead(run, job, expected):
     start = f"jit.compile_ahead([doubling], jit.STEPS_TO_COMPILE + 1, {job})"
     assert run(f"import sys, doubling; from rulegen import jit; {start}") == expected
+
+
+# A later release, on which the private classes that rulegen extends cannot be imported.
+UNTESTED = """
+import numba, sys
+numba.__version__ = "9.0.0"
+sys.modules["rulegen.numba_internals"] = None
+"""
+
+
+def test_an_untested_release_of_numba_compiles_and_caches(run, tmp_path):
+    (blocked := tmp_path / "__pycache__").touch()
+    assert run(UNTESTED, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == COMPILED
+    blocked.unlink()
+    assert [run(UNTESTED), run(UNTESTED)] == [COMPILED, LOADED]
