@@ -17,17 +17,13 @@ from numpy.typing import NDArray
 from rulegen.data.cells import as_text, bytes_of, layout_of
 from rulegen.errors import RulegenError, plural
 from rulegen.files import replacing, stop_if_stdout_closed
+from rulegen.present.spreadsheets import ESCAPE, FORMULA, HARMLESS
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 _PARQUET, _WORKBOOK = ".parquet", ".xlsx"
 _TEXT = pa.large_string()
 
-# What a spreadsheet takes for a formula. Some trim spaces first, or accept full-width signs.
-_FORMULA = r"^[\s\x00]*[-+=@＝＋－＠]"
-# Numbers, phone numbers and lone signs start in the same way, but can call or refer to nothing.
-_NUMBER = r"[-+] ?[$€£¥₹]? ?[.,]?\d[\d.,'’ \x{a0}\x{202f}]*(e[-+]?\d+)? ?[%$€£¥₹]?"
-_PHONE = r"\+[ (]*\d[-\d ()./\x{a0}]*( ?(x|ext\.?) ?\d+)?"
-_HARMLESS = rf"(?i)^\s*({_NUMBER}|{_PHONE}|[-+]inf(inity)?|[-+]+|-[\d.]*)\s*$"
+# The bytes that a formula can start with.
 _FIRST_BYTES = np.zeros(256, bool)
 _FIRST_BYTES[[*range(ord(" ") + 1), *b"-+=@", "＝".encode()[0]]] = True
 
@@ -134,7 +130,7 @@ class _Delimited:
         numeric = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
         formulas = None if self._raw_cells or numeric else _formulas(text)
         if formulas is not None:
-            text = pc.if_else(formulas, _join(pa.scalar("'", _TEXT), text, between=""), text)
+            text = pc.if_else(formulas, _join(pa.scalar(ESCAPE, _TEXT), text, between=""), text)
             self.escaped += (formulas.take(column.indices) if coded else formulas).true_count
         text = _quoted(text, self._delimiter)
         return text.take(column.indices) if coded else text
@@ -152,7 +148,7 @@ def _formulas(text: Any) -> Any:
         return None
     suspects = text.filter(suspect)
     live = pc.and_not(
-        pc.match_substring_regex(suspects, _FORMULA), pc.match_substring_regex(suspects, _HARMLESS)
+        pc.match_substring_regex(suspects, FORMULA), pc.match_substring_regex(suspects, HARMLESS)
     )
     suspect[suspect.copy()] = live.fill_null(False).to_numpy(zero_copy_only=False)
     return pa.array(suspect) if live.true_count else None

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from rulegen.present.spreadsheets import inert
 from rulegen.syntax.wording import printable
 
 DEFAULT_WIDTH = 100
@@ -58,13 +59,11 @@ def as_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     import csv
 
     file = io.StringIO()
-    safe = ([_inert(x) if isinstance(x, str) else x for x in row] for row in [headings, *rows])
+    safe = (
+        [inert(printable(x)) if isinstance(x, str) else x for x in row] for row in [headings, *rows]
+    )
     csv.writer(file, lineterminator="\n").writerows(safe)
     return file.getvalue()
-
-
-def _inert(cell: str) -> str:
-    return re.sub(r"^(?=[^\w'\"(])", "'", printable(cell))
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:
