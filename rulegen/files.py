@@ -38,9 +38,8 @@ def replacing(paths: Sequence[PathLike]) -> Iterator[list[Path]]:
             raise RulegenError(f"Cannot write {path}: it is not a file. Name a file instead.")
         if not target.parent.is_dir():
             raise RulegenError(f"Cannot write {path}: its folder does not exist. Create it first.")
-    scratch = [
-        target.with_name(f".{os.urandom(6).hex()}.partial{target.suffix}") for target in targets
-    ]
+    # Without the target's suffix, so that a pattern such as *.parquet does not find it.
+    scratch = [target.with_name(f".{os.urandom(6).hex()}.partial") for target in targets]
     try:
         for partial, target in zip(scratch, targets):
             # What will replace a file is private until it takes that file's permissions.

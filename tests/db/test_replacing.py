@@ -1,5 +1,7 @@
 """`--replace` never costs the source, nor what belongs to the view that it replaces."""
 
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -72,6 +74,7 @@ def test_mysql_functions_comments_and_hidden_views(store, refuses, tree, mysql_s
         "CREATE USER writer@localhost",
         "GRANT SELECT ON other.* TO writer@localhost",
         f"GRANT ALL ON {name} TO writer@localhost",
+        "GRANT CREATE, INSERT, ALTER, DROP, SELECT, CREATE VIEW ON test.* TO writer@localhost",
     )
     refuses(url, query="SELECT most() AS id", into=name)
     refuses(url, query="SELECT test.most() AS id", into=name)
@@ -81,8 +84,52 @@ def test_mysql_functions_comments_and_hidden_views(store, refuses, tree, mysql_s
     if mysql_server == "mysqld":
         refuses(url, query=f"TABLE {name}", into=name)
     writer = url.replace(f"tester:{PASSWORD}", "writer")
-    with pytest.raises(RulegenError, match="may not see the definition of 'hidden'"):
-        rulegen.predict(tree, database=writer, table="other.hidden", into=name, replace=True)
+    refuses(writer, table="other.hidden", into=name)
+    # It may not see the view's definition, and has no need to.
+    for _ in range(2):
+        rulegen.predict(tree, database=writer, table="other.hidden", into="fresh", replace=True)
+        rulegen.predict(tree, database=writer, table=name, view="fresh_view", replace=True)
+    assert run(url, "SELECT prediction FROM fresh ORDER BY id") == [*zip("aabb")]
+
+
+def test_mysql_merge_tables(mysql_url, refuses, tree):
+    run(
+        mysql_url,
+        "CREATE TABLE early (id INT) ENGINE MyISAM SELECT 0 AS id",
+        "CREATE TABLE late (id INT) ENGINE MyISAM SELECT 3 AS id",
+        "CREATE TABLE merged (id INT) ENGINE MERGE UNION (early, late)",
+    )
+    refuses(mysql_url, table="merged", into="late")
+    for _ in range(2):
+        rulegen.predict(tree, database=mysql_url, table="merged", into="both", replace=True)
+    assert run(mysql_url, "SELECT * FROM `both` ORDER BY id") == [(0, "a"), (3, "b")]
+
+
+def test_a_federated_table_that_leads_back_to_its_own_server(mariadb_url, refuses, tree):
+    url, socket = mariadb_url, mariadb_url.partition("unix_socket=")[2]
+    run(
+        url,
+        "INSTALL SONAME 'ha_federatedx'",
+        "CREATE SERVER itself FOREIGN DATA WRAPPER mysql OPTIONS "
+        f"(HOST 'localhost', SOCKET '{socket}', DATABASE 'test', USER 'root')",
+        "CREATE TABLE near AS SELECT 3 AS id",
+        "CREATE TABLE far (id INT) ENGINE FEDERATED CONNECTION 'itself/near'",
+    )
+    refuses(url, table="far", into="near")
+    for _ in range(2):
+        rulegen.predict(tree, database=url, table="far", into="from_far", replace=True)
+    assert run(url, "SELECT * FROM near, from_far") == [(3, 3, "b")]
+    run(url, "DROP TABLE far", "UNINSTALL SONAME 'ha_federatedx'")
+
+
+def test_mysql_replaces_a_table_that_only_refers_to_the_source(mysql_url, tree):
+    run(
+        mysql_url,
+        "CREATE TABLE people (id INT PRIMARY KEY) AS SELECT 3 AS id",
+        "CREATE TABLE verdicts (id INT, FOREIGN KEY (id) REFERENCES people (id))",
+    )
+    rulegen.predict(tree, database=mysql_url, table="people", into="verdicts", replace=True)
+    assert run(mysql_url, "SELECT * FROM verdicts") == [(3, "b")]
 
 
 def test_mysql_keeps_a_table_that_it_cannot_drop(store, tree):
@@ -110,6 +157,19 @@ def test_postgres_partitions_and_functions(postgres_url, refuses):
     refuses(postgres_url, query="SELECT * FROM whole WHERE id = 2", into="part")
     refuses(postgres_url, query="SELECT ids() AS id", into="whole")
     assert run(postgres_url, "SELECT * FROM whole") == [(1,)]
+
+
+def test_postgres_does_not_read_a_namesake_instead(postgres_url, refuses):
+    run(
+        postgres_url,
+        "CREATE SCHEMA front",
+        "CREATE TABLE front.twin AS SELECT 0 AS id",
+        "CREATE TABLE public.twin AS SELECT 3 AS id",
+        "CREATE FUNCTION twins() RETURNS SETOF int LANGUAGE plpgsql SET search_path = front, public"
+        " AS 'BEGIN RETURN QUERY SELECT id FROM twin; END'",
+    )
+    refuses(postgres_url, query="SELECT twins() AS id", into="front.twin")
+    assert run(postgres_url, "SELECT * FROM front.twin") == [(0,)]
 
 
 def test_postgres_keeps_the_grants_of_a_view_and_the_views_on_it(store, tree):
@@ -143,15 +203,77 @@ def test_postgres_keeps_the_grants_of_a_view_and_the_views_on_it(store, tree):
     assert run(url, "SELECT prediction FROM report ORDER BY id") == [*zip("aaab")]
 
 
-def test_a_file_that_duckdb_reads_is_not_written_over(cli, url_for, tree, tmp_path):
+@pytest.mark.parametrize(
+    "source",
+    [
+        "--table v",
+        "--table rows/",
+        "--table link.parquet",
+        "--query FROM 'rows/a.parquet'",
+        "--query FROM 'file://{}/rows/a.parquet'",
+        "--query FROM read_parquet(path_of('a'))",
+        "--query FROM rows_of('a')",
+        "--query FROM 'a.parquet'",
+        "--query FROM (('rows/a.parquet' AS a JOIN range(9) AS b(id) USING (id)))",
+        "--query FROM read_parquet('rows/a' || '.parquet')",
+        "--query FROM query($$FROM 'rows/[a].parquet'$$)",
+        "--query SELECT count(*) AS id FROM 'rows/*.parquet'",
+    ],
+)
+def test_a_file_that_duckdb_reads_is_not_written_over(cli, url_for, tree, tmp_path, source):
     rulegen.save(tree, "m.json")
     (tmp_path / "rows").mkdir()
     ROWS.to_parquet("rows/a.parquet")
+    (tmp_path / "link.parquet").symlink_to("rows/a.parquet")
     url = url_for("duckdb")
-    run(url, "CREATE VIEW v AS SELECT * FROM read_parquet(['rows/*.parquet'])")
-    predict = ["predict", "m.json", "--database", url]
-    for source in (["--table", "v"], ["--table", "rows/"], ["--query", "FROM 'rows/a.parquet'"]):
-        refusal = cli(*predict, *source, "-o", tmp_path / "rows/a.parquet", status=2)
-        assert "cannot replace it" in refusal.stderr
-    cli(*predict, "--query", "SELECT 9 AS id", "-o", "rows/a.parquet")
-    assert pd.read_parquet("rows/a.parquet")["prediction"].tolist() == ["b"]
+    run(
+        url,
+        "CREATE VIEW v AS SELECT * FROM read_parquet(['rows/*.parquet'])",
+        "CREATE MACRO path_of(x) AS 'rows/' || x || '.parquet'",
+        "CREATE MACRO rows_of(x) AS TABLE FROM read_parquet(path_of(x))",
+    )
+    predict = ["predict", "m.json", "--database", f"{url}?file_search_path=.,rows"]
+    predict += source.format(tmp_path).split(" ", 1)
+    refusal = cli(*predict, "-o", tmp_path / "rows/a.parquet", status=2)
+    assert "cannot replace it" in refusal.stderr
+    assert [path.name for path in (tmp_path / "rows").iterdir()] == ["a.parquet"]
+    assert pd.read_parquet("rows/a.parquet").equals(ROWS)
+    for _ in range(2):
+        cli(*predict, "-o", "out.parquet")
+    assert pd.read_parquet("out.parquet")["prediction"].tolist()[-1] == "b"
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+def test_nor_is_a_text_file(cli, tree, name):
+    rulegen.save(tree, "m.json")
+    ROWS.to_csv(name, index=False)
+    cli(
+        "predict",
+        "m.json",
+        "--database",
+        "duckdb://",
+        "--query",
+        f"FROM '{name}'",
+        "-o",
+        name,
+        status=2,
+    )
+    assert pd.read_csv(name).equals(ROWS)
+
+
+def test_what_spark_reads_out_of_sight_is_not_replaced(cli, spark, refuses, tree):
+    rulegen.save(tree, "m.json")
+    ROWS.to_parquet(file := Path("a b, c.parquet").resolve())
+    query = f"SELECT (SELECT max(id) FROM parquet.`{file}`) AS id"
+    predict = ["predict", "m.json", "--database", "spark://", "--query", query, "-o"]
+    assert "cannot replace it" in cli(*predict, file, status=2).stderr
+    Path("out.csv").touch()
+    cli(*predict, "out.csv")
+
+    run("spark://", "CREATE TABLE kept USING parquet AS SELECT 3 AS id")
+    [stored] = spark.table("kept").inputFiles()
+    refuses("spark://", query=f"SELECT (SELECT max(id) FROM parquet.`{stored}`) AS id", into="kept")
+    assert run("spark://", "SELECT * FROM kept") == [(3,)]
+    rulegen.predict(tree, database="spark://", query=query, into="kept", replace=True)
+    assert run("spark://", "SELECT * FROM kept") == [(3, "b")]
+    run("spark://", "DROP TABLE kept")

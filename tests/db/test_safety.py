@@ -1,15 +1,20 @@
 """Read-only accounts, passwords, and connections that break."""
 
+import signal
 import tempfile
+import threading
+import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import rulegen
 from rulegen import RulegenError
+from rulegen.execute.db.database import Database
 from rulegen.learn.db import scan
 from tests.db.support import binnable, run
-from tests.servers import PASSWORD
+from tests.servers import ENGINES, PASSWORD
 
 SERVERS = ["postgres", "mysql"]
 _TABLES = "SELECT table_schema, table_name FROM information_schema.tables ORDER BY 1, 2"
@@ -119,3 +124,77 @@ def test_an_interruption_leaves_no_file_behind(cli, store, engine, monkeypatch, 
     where = ["--database", stored["database"], "--table", stored["table"]]
     cli("train", *where, "--target", "y", status=130)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == files
+
+
+# Each would run for minutes.
+_ENDLESS = {
+    "sqlite": "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2e9) "
+    "SELECT max(i) AS id FROM n",
+    "duckdb": "SELECT max(hash(range) % 9)::INT AS id FROM range(100000000000)",
+    "postgres": "SELECT 1 AS id FROM pg_sleep(200)",
+    "mysql": "SELECT 1 AS id FROM {0} WHERE SLEEP(50 + id) = 0",
+    "spark": "SELECT max(hash(id)) AS id FROM range(1000000000000)",
+}
+_LISTING = {"sqlite": "SELECT name FROM sqlite_master", "postgres": _TABLES}
+_RUNNING = {
+    "postgres": "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep'",
+    "mysql": "SELECT id FROM information_schema.processlist WHERE state = 'User sleep'",
+}
+ROWS = pd.DataFrame({"id": range(4), "y": [*"aabb"]})
+
+
+@pytest.mark.parametrize("result", ["-o out.csv", "--into stopped", "--into {} --replace"])
+@pytest.mark.parametrize("engine", ENGINES)
+def test_ctrl_c_cancels_the_statement(cli, store, engine, result, monkeypatch):
+    (url, name), old = store(engine, ROWS).values(), store(engine, ROWS)["table"]
+    if engine == "spark":
+        run(url, f"DROP VIEW {old}", f"CREATE TABLE {old} USING parquet AS SELECT * FROM {name}")
+    rulegen.save(rulegen.train(ROWS, "y", prune="none"), "m.json")
+    listing = _LISTING.get(engine, "SHOW TABLES")
+    before = run(url, listing), sorted(Path().iterdir())
+    call, main, pressed = Database._call, threading.get_ident(), []
+
+    def press():
+        pressed.append(time.monotonic())
+        signal.pthread_kill(main, signal.SIGINT)
+
+    def impatient(self, work):
+        timer = threading.Timer(5 if engine == "spark" else 0.5, press)
+        if not pressed:
+            timer.start()
+        try:
+            return call(self, work)
+        finally:
+            timer.cancel()
+
+    where = ["--database", url, "--query", _ENDLESS[engine].format(name)]
+    # Spark's own handler would cancel every job of the session.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with monkeypatch.context() as patch:
+        patch.setattr(Database, "_call", impatient)
+        cli("predict", "m.json", *where, *result.format(old).split(), status=130)
+    signal.signal(signal.SIGINT, handler)
+    assert (run(url, listing), sorted(Path().iterdir())) == before
+    assert sorted(run(url, f"SELECT * FROM {old}")) == [*ROWS.itertuples(index=False)]
+    assert engine not in _RUNNING or not run(url, _RUNNING[engine])
+    assert time.monotonic() - pressed[0] < 30
+
+
+@pytest.mark.parametrize("step", ["CREATE TABLE", "ALTER TABLE `rows", "ALTER TABLE `rulegen"])
+def test_mysql_undoes_a_swap_that_is_interrupted(store, monkeypatch, step):
+    (url, name), old = store("mysql", ROWS).values(), store("mysql", ROWS)["table"]
+    tree, query, steps = rulegen.train(ROWS, "y", prune="none"), Database.query, [step]
+    before = run(url, "SHOW TABLES")
+
+    def interrupted(self, sql):
+        found = query(self, sql)
+        if steps and sql.startswith(step):
+            steps.clear()
+            raise KeyboardInterrupt
+        return found
+
+    monkeypatch.setattr(Database, "query", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        rulegen.predict(tree, database=url, table=name, into=old, replace=True)
+    assert run(url, "SHOW TABLES") == before
+    assert run(url, f"SELECT * FROM {old}") == [*ROWS.itertuples(index=False)]

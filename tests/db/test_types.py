@@ -183,3 +183,45 @@ def test_a_category_that_an_enum_lacks(url_for, engine):
     assert [move.rows for move in rulegen.diff(old, new, **where).effect.moves] == [1]
     rulegen.predict(new, **where, view="sized")
     assert run(url, "SELECT prediction FROM sized") == [("b",), ("b",)]
+
+
+def test_mysql_keeps_the_session_time_zone(mysql_url, mysql_server):
+    """The zone's clocks go back at 01:00 UTC, so two of the moments read 02:30."""
+    moments = written = pd.to_datetime(["2024-10-26 23:30", "2024-10-27 00:30", "2024-10-27 01:30"])
+    rows = ", ".join(f"('{at}', '{at}', '{y}')" for at, y in zip(moments, "abc"))
+    run(
+        mysql_url,
+        "INSERT INTO mysql.time_zone VALUES (9999, 'N')",
+        "INSERT INTO mysql.time_zone_name VALUES ('Seasonal', 9999)",
+        "INSERT INTO mysql.time_zone_transition_type VALUES "
+        "(9999, 0, 3600, 0, 'W'), (9999, 1, 7200, 1, 'S')",
+        "INSERT INTO mysql.time_zone_transition VALUES "
+        "(9999, 1711846800, 1), (9999, 1729990800, 0)",
+        "SET time_zone = '+00:00'",
+        "CREATE TABLE moments (ts TIMESTAMP NULL, dt DATETIME, y CHAR(1))",
+        f"INSERT INTO moments VALUES {rows}",
+        "CREATE VIEW today AS SELECT *, DATE(ts) AS d FROM moments WHERE DATE(ts) = '2024-10-27'",
+    )
+    url = f"{mysql_url}&init_command=SET time_zone = 'Seasonal'"
+    where = {"database": url, "table": "today"}
+    tree = rulegen.train(pd.DataFrame({"ts": moments, "y": [*"abc"]}), "y", prune="none")
+    assert rulegen.predict(tree, database=url, table="moments")["prediction"].tolist() == [*"abc"]
+    if mysql_server == "mysqld":  # Its own views and copies turn the second 02:30 into the first.
+        moments = moments[:2].append(moments[2:] + pd.Timedelta(hours=1))
+        later = f"UPDATE moments SET ts = '{moments[2]}' WHERE y = 'c'"
+        run(mysql_url, "SET time_zone = '+00:00'", later)
+    for column in ("ts", "dt"):
+        frame = pd.DataFrame({column: moments if column == "ts" else written, "y": [*"abc"]})
+        tree = rulegen.train(frame, "y", prune="none")
+        query = f"SELECT {column}, y FROM today"
+        trained = rulegen.train(database=url, query=query, target="y", prune="none")
+        assert rulegen.predict(trained, frame).tolist() == [*"abc"]
+        found = rulegen.predict(tree, **where)
+        assert found["prediction"].tolist() == [*"abc"]
+        assert found["ts"].tolist() == moments.tz_localize("UTC").tolist()
+        assert rulegen.evaluate(tree, **where).score.value == 1
+        for what in ("into", "view"):
+            rulegen.predict(tree, **where, **{what: f"moments_{what}"}, replace=True)
+            stored = "SELECT UNIX_TIMESTAMP(ts), dt, d, {} FROM {} ORDER BY 1"
+            expected = run(url, stored.format("y", "today"))
+            assert run(url, stored.format("prediction", f"moments_{what}")) == expected

@@ -4,10 +4,12 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from threading import Thread
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from rulegen.errors import RulegenError
 from rulegen.execute.db.column_types import DbColumn
@@ -26,7 +28,11 @@ BATCH_ROWS = 20_000
 # The column of a scratch table that numbers its rows.
 POSITION = "rulegen_row"
 
+# A request to cancel is lost if the statement has not started yet, so it is repeated.
+_SECONDS_BETWEEN_CANCELS = 0.2
+
 Record = Sequence[Any]
+Result = TypeVar("Result")
 
 
 class QueryError(RulegenError):
@@ -34,7 +40,7 @@ class QueryError(RulegenError):
 
 
 class DependencyError(RulegenError):
-    """The table or view to be replaced is one that the new one is made from."""
+    """The table, view or file to be replaced is one that the new one is made from."""
 
     def __init__(self, name: object) -> None:
         super().__init__(
@@ -95,8 +101,23 @@ class Database(ABC):
         """The columns, with the types that only their values reveal."""
         return list(columns)
 
-    def files(self, source: str) -> list[Path]:
-        """The local files that a source reads."""
+    @contextmanager
+    def sparing(self, source: str, paths: Sequence[Path]) -> Iterator[None]:
+        """Read a source in this block. Raises DependencyError if that reads one of the `paths`."""
+        existing = [path for path in paths if path.exists()]
+        if existing:
+            self._watch_files()
+        yield
+        for file in filter(os.path.exists, self._files_read(source) if existing else ()):
+            for path in existing:
+                if any(map(file.samefile, [path, *path.resolve().parents])):
+                    raise DependencyError(path)
+
+    def _watch_files(self) -> None:  # noqa: B027
+        """Start a record for `_files_read`, if the engine needs one."""
+
+    def _files_read(self, source: str) -> list[Path]:
+        """The local files, and whole folders, that the source was read from."""
         return []
 
     def search(self, value: str, starts: Sequence[float]) -> str:
@@ -109,15 +130,14 @@ class Database(ABC):
 
     def query(self, sql: str) -> list[Record]:
         """Run one statement, and give its rows."""
-        with self.reporting():
-            return self._run(sql)
+        return self._call(lambda: self._run(sql))
 
     def batches(self, sql: str) -> Iterator[list[Record]]:
         """A result of any size, a piece at a time."""
         with self.reporting():
             cursor = self._streaming_cursor()
-            cursor.execute(sql)
-            while batch := cursor.fetchmany(BATCH_ROWS):
+            self._call(lambda: cursor.execute(sql))
+            while batch := self._call(lambda: cursor.fetchmany(BATCH_ROWS)):
                 yield batch
             cursor.close()
 
@@ -165,11 +185,13 @@ class Database(ABC):
         self.query(f"DROP {what} IF EXISTS {self._quoted(name)}")
         try:
             if what == "VIEW":
-                self._probe(select)
+                with self._reserving(name):
+                    self._probe(select)
                 self._create_as(what, name, select)
             else:
                 # Built under a scratch name, so that the SELECT cannot read the new, empty table.
-                self._create_as(what, draft := _beside(name), select)
+                with self._reserving(name):
+                    self._create_as(what, draft := _beside(name), select)
                 self._rename(draft, name)
         except QueryError as error:
             self._rollback()
@@ -177,6 +199,11 @@ class Database(ABC):
                 raise
             self._probe(select)
             raise DependencyError(name) from None
+
+    @contextmanager
+    def _reserving(self, name: str) -> Iterator[None]:
+        """Keep a dropped name from leading to a namesake further along the search path."""
+        yield
 
     def _create_as(self, what: str, name: str, select: str) -> None:
         self.query(f"CREATE {what} {self._quoted(name)} AS {select}")
@@ -259,6 +286,41 @@ class Database(ABC):
                 ) from None
             raise QueryError(f"{self.dialect.title}: {cause}") from None
 
+    def _call(self, work: Callable[[], Result]) -> Result:
+        """Wait for the driver. On Ctrl-C, cancel its statement and wait until that has ended.
+
+        It works in another thread. In this one, a driver would either not see the signal, or
+        lose the connection that is needed to clean up.
+        """
+        outcome: Future[Result] = Future()
+
+        def run() -> None:
+            try:
+                if outcome.set_running_or_notify_cancel():
+                    outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        with self.reporting():
+            try:
+                Thread(target=self._for_thread(run), daemon=True).start()
+                return outcome.result()
+            except KeyboardInterrupt:
+                outcome.cancel()
+                with suppress(Exception):  # The server may be out of reach.
+                    while not outcome.done():
+                        self._cancel()
+                        wait([outcome], _SECONDS_BETWEEN_CANCELS)
+                raise
+
+    def _for_thread(self, work: Callable[[], None]) -> Callable[[], None]:
+        """The work, with whatever the driver keeps for each thread."""
+        return work
+
+    @abstractmethod
+    def _cancel(self) -> None:
+        """Ask the engine to stop the statement that another thread is running."""
+
     @abstractmethod
     def _connect(self) -> Any: ...
 
@@ -287,6 +349,12 @@ class Embedded(Database):
     def is_in_memory(self) -> bool:
         return self.address.path in ("", ":memory:")
 
+    def _files_read(self, source: str) -> list[Path]:
+        return [] if self.is_in_memory else [Path(self.address.path)]
+
+    def _cancel(self) -> None:
+        self.connection.interrupt()
+
     def stage(self, subquery: str) -> str:
         table = scratch_name()
         self.query(f"CREATE TEMPORARY TABLE {table} AS SELECT * FROM {subquery} AS t")
@@ -297,31 +365,48 @@ class AutoCommitting(Database):
     """An engine that cannot roll back a DROP."""
 
     @abstractmethod
-    def _reads(self, select: str, name: str) -> bool:
-        """Whether a SELECT depends on an existing table or view."""
+    def _reads(self, select: str, what: str, name: str) -> bool | None:
+        """Whether a SELECT depends on an existing table or view. None if the engine cannot tell."""
 
     def _replace(self, what: str, name: str, select: str) -> None:
         exists = self._exists(name)
-        if exists and self._reads(select, name):
+        reads = exists and self._reads(select, what, name)
+        if reads:
             raise DependencyError(name)
         if what == "VIEW":
             self.query(f"CREATE OR REPLACE VIEW {self._quoted(name)} AS {select}")
         elif exists:
-            self._swap_table(name, select)
+            self._swap_table(name, select, may_be_read=reads is None)
         else:
             self._create_as(what, name, select)
 
-    def _swap_table(self, name: str, select: str) -> None:
-        """The old table is dropped only once the new one is in its place."""
+    def _swap_table(self, name: str, select: str, may_be_read: bool) -> None:
+        """The old table is dropped only once the new one is in its place.
+
+        If it `may_be_read`, the SELECT must first show that it runs without it.
+        """
         draft, old = _beside(name), _beside(name)
-        with ExitStack() as undo:
-            undo.callback(quietly, self.query, f"DROP TABLE IF EXISTS {self._quoted(draft)}")
+        try:
             self._create_as("TABLE", draft, select)
-            for before, after in ((name, old), (draft, name)):
-                self._rename(before, after)
-                undo.callback(self._rename, after, before)
+            self._rename(name, old)
+            if may_be_read:
+                try:
+                    self.query(f"SELECT count(*) FROM ({select}) AS t")
+                except QueryError:
+                    raise DependencyError(name) from None
+            self._rename(draft, name)
             self.query(f"DROP TABLE {self._quoted(old)}")
-            undo.pop_all()
+        except BaseException:
+            quietly(self._undo_swap, name, draft, old)
+            raise
+
+    def _undo_swap(self, name: str, draft: str, old: str) -> None:
+        """This goes by what exists, since an interrupted step may or may not have been taken."""
+        if self._exists(old):
+            if self._exists(name):
+                self._rename(name, draft)
+            self._rename(old, name)
+        self.query(f"DROP TABLE IF EXISTS {self._quoted(draft)}")
 
     def _rename(self, name: str, new: str) -> None:
         self.query(f"ALTER TABLE {self._quoted(name)} RENAME TO {self._quoted(new)}")

@@ -195,12 +195,9 @@ class Prediction:
         return frame
 
     def write(self, paths: Sequence[Path], raw_cells: bool) -> None:
-        if existing := [path for path in paths if path.exists()]:
-            for file in self.table.database.files(self.table.source):
-                for path in filter(file.samefile, existing):
-                    raise DependencyError(path)
         for_text = {path.suffix.lower() for path in paths} != {".parquet"}
-        with writing(paths, raw_cells) as write:
+        database, source = self.table.database, self.table.source
+        with writing(paths, raw_cells) as write, database.sparing(source, paths):
             for rows in self.fetch(for_text):
                 write(rows)
 

@@ -49,8 +49,7 @@ class SqlBuilder:
         name = self.name(column.name)
         if column.kind == "text":
             return self.dialect.exact_text.format(name)
-        zoned = column.zoned or (self.dialect.name == "mysql" and column.is_a("timestamp"))
-        return self.dialect.in_utc.format(name) if zoned else name
+        return self.dialect.in_utc.format(name) if column.zoned else name
 
     def value(self, column: DbColumn) -> str:
         """Exact text, or else a float64: booleans as 0 and 1, dates as seconds."""

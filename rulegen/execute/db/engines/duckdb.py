@@ -1,7 +1,5 @@
 """DuckDB, which also reads files and gives its results as Arrow."""
 
-import glob
-import os
 import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -61,22 +59,13 @@ class DuckDB(Embedded):
             DbColumn(*found[:2]) for found in self.query(f"DESCRIBE SELECT * FROM {source} AS t")
         ]
 
-    def files(self, source: str) -> list[Path]:
-        from rulegen.execute.db.engines.lineage import Name, names_read
+    def _watch_files(self) -> None:
+        self.query("CALL enable_logging('FileSystem', storage = 'memory')")
 
-        stored = self.query(
-            "SELECT view_name, sql FROM duckdb_views() WHERE NOT internal UNION ALL "
-            "SELECT function_name, macro_definition FROM duckdb_functions() "
-            "WHERE NOT internal AND function_type = 'table_macro'"
-        )
-
-        def definitions(name: Name) -> list[str]:
-            return [sql for known, sql in stored if known.lower() == name.name.lower()]
-
-        names = names_read(f"SELECT * FROM {source} AS t", "duckdb", "", definitions)
-        # Unquoted, rows.parquet looks like a schema and a table.
-        patterns = [os.path.expanduser(text) for n in names for text in (n.name, ".".join(n))]
-        return [Path(file) for each in patterns for file in glob.glob(each, recursive=True)]
+    def _files_read(self, source: str) -> list[Path]:
+        """From DuckDB's log, which has each file that it opened, however the query named it."""
+        opened = self.query("SELECT DISTINCT path FROM duckdb_logs_parsed('FileSystem')")
+        return [*super()._files_read(source), *(Path(path) for (path,) in opened)]
 
     def stage(self, subquery: str) -> str:
         self.query("SET preserve_insertion_order = false")  # Keeping the order takes memory.
@@ -90,19 +79,19 @@ class DuckDB(Embedded):
 
         utc = pyarrow.timestamp("us", "UTC")
         with self.reporting():
-            reader = self.connection.sql(sql).arrow(BATCH_ROWS)
+            reader = self._call(lambda: self.connection.sql(sql).arrow(BATCH_ROWS))
             schema = pyarrow.schema(
                 field.with_type(utc) if column.zoned else field
                 for field, column in zip(reader.schema, columns)
             )
-            yield from (pyarrow.Table.from_batches([batch]).cast(schema) for batch in reader)
+            while (batch := self._call(lambda: next(reader, None))) is not None:
+                yield pyarrow.Table.from_batches([batch]).cast(schema)
             yield schema.empty_table()
 
     def numbers(self, sql: str, width: int) -> "Floats":
         import numpy as np
 
-        with self.reporting():
-            columns = self.connection.execute(sql).fetchnumpy().values()
+        columns = self._call(lambda: self.connection.execute(sql).fetchnumpy()).values()
         return np.array([*columns], np.float64).T
 
     def _probe(self, select: str) -> None:

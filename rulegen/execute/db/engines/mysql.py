@@ -5,11 +5,19 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from configparser import ConfigParser
+from contextlib import closing
 from typing import Any, ClassVar
 
 from rulegen.errors import RulegenError, import_extra, unknown
 from rulegen.execute.db.column_types import DbColumn
-from rulegen.execute.db.database import POSITION, AutoCommitting, Database, Record
+from rulegen.execute.db.database import (
+    POSITION,
+    AutoCommitting,
+    Database,
+    QueryError,
+    Record,
+    quietly,
+)
 from rulegen.ir.schema import Kind
 from rulegen.syntax.sql_literals import identifier
 
@@ -17,7 +25,13 @@ _BINARY_CHARSET = 63
 _UNSIGNED_FLAG = 32
 # The protocol calls BOOLEAN a TINYINT one digit wide, and PyMySQL has two names for some types.
 _MAYBE_BOOLEAN = "tinyint(1)"
-_TYPE_NAMES = {"CHAR": "tinyint", "INTERVAL": "enum"}
+_TYPE_NAMES = {"CHAR": "tinyint", "INTERVAL": "enum", "TIMESTAMP": "timestamptz"}
+_TABLE_EXISTS, _LOCK_WAIT_TIMEOUT = 1050, 1205
+# Storage engines that read no table behind the server's back, as FEDERATED and CONNECT can.
+_PLAIN_ENGINES = {
+    *("archive", "aria", "blackhole", "csv", "innodb", "memory", "mrg_myisam", "myisam"),
+    *("ndbcluster", "ndbinfo", "performance_schema", "rocksdb", "s3", "sequence"),
+}
 
 
 def _boolean(text: str) -> bool:
@@ -69,6 +83,10 @@ class MySQL(AutoCommitting):
         settings = {name: _setting(name, text) for name, text in at.settings.items()}
         return import_extra("pymysql", "mysql").connect(**given | settings)
 
+    def _cancel(self) -> None:
+        with closing(self._connect()) as other:
+            other.query(f"KILL QUERY {self.connection.thread_id():d}")
+
     def _is_lost(self) -> bool:
         try:
             self.connection.ping(reconnect=False)
@@ -77,10 +95,19 @@ class MySQL(AutoCommitting):
         return False
 
     def _streaming_cursor(self) -> Any:
-        return self.connection.cursor(importlib.import_module("pymysql.cursors").SSCursor)
+        cursor = self.connection.cursor(importlib.import_module("pymysql.cursors").SSCursor)
+        self._cleanup.callback(quietly, cursor.close)  # Dropped sooner, it would read every row.
+        return cursor
+
+    def close(self) -> None:
+        result = self.connection._result
+        if result and result.unbuffered_active:  # Its reader stopped before the last row.
+            result.unbuffered_active = False
+            if self.connection.open:
+                quietly(self._cancel)
+        super().close()
 
     def begin(self) -> None:
-        self.query("SET time_zone = '+00:00'")
         if not self.writable:
             self.query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             self.query("START TRANSACTION READ ONLY")
@@ -89,7 +116,7 @@ class MySQL(AutoCommitting):
         codes = vars(importlib.import_module("pymysql.constants.FIELD_TYPE"))
         names = {code: name for name, code in codes.items() if name.isupper()}
         with self.reporting(), self.connection.cursor() as cursor:
-            cursor.execute(f"SELECT * FROM {source} AS t LIMIT 0")
+            self._call(lambda: cursor.execute(f"SELECT * FROM {source} AS t LIMIT 0"))
             # The cursor's description leaves out the sign and the character set.
             fields = cursor._result.fields
         return [DbColumn(f.name, _type_of(f, names.get(f.type_code, "BLOB"))) for f in fields]
@@ -111,31 +138,47 @@ class MySQL(AutoCommitting):
         narrowed = {column for column, is_refuted in zip(doubtful, refuted) if not is_refuted}
         return [DbColumn(c.name, doubts[c.type][0]) if c in narrowed else c for c in columns]
 
-    def _reads(self, select: str, name: str) -> bool:
-        from rulegen.execute.db.engines.lineage import Name, names_read
+    def _reads(self, select: str, what: str, name: str) -> bool | None:
+        """Let another session open the SELECT, and see whether that locks the name.
 
-        def definitions(of: Name) -> list[str]:
-            place = f"= {self._literal(of.schema)}"
-            named = f"= {self._literal(of.name)}"
-            found = self.query(
-                "SELECT view_definition FROM information_schema.views "
-                f"WHERE table_schema {place} AND table_name {named}"
-            ) + self.query(
-                "SELECT routine_definition FROM information_schema.routines "
-                f"WHERE routine_schema {place} AND routine_name {named}"
-            )
-            if not all(text for (text,) in found):
-                raise RulegenError(
-                    f"This account may not see the definition of {of.name!r}, which might read "
-                    f"{name!r}, so that is not replaced. Ask for SHOW VIEW, or drop it yourself."
-                )
-            return [text for (text,) in found]
+        The server locks all that a query reaches, through views, functions and MERGE tables,
+        until its transaction ends.
+        """
+        self._commit()
+        # Each waits for sole use of the name, and only then fails because it is taken.
+        quoted = self._quoted(name)
+        claim = (
+            f"CREATE VIEW {quoted} AS SELECT 1"
+            if what == "VIEW"
+            else f"RENAME TABLE {quoted} TO {quoted}"
+        )
+        [(patience,)] = self.query("SELECT @@lock_wait_timeout")
+        with MySQL(self.address) as reader:
+            reader.begin()
+            if self._times_out(claim):
+                raise QueryError("Another session is using the old one. Try again later")
+            reader.describe(f"({select})")
+            self.query("SET lock_wait_timeout = 1")
+            if self._times_out(claim):
+                return True
+        self.query(f"SET lock_wait_timeout = {patience:d}")
+        installed = self.query(
+            "SELECT lower(engine) FROM information_schema.engines "
+            "WHERE support IN ('YES', 'DEFAULT')"
+        )
+        return False if {engine for (engine,) in installed} <= _PLAIN_ENGINES else None
 
-        [(current, ignores_case)] = self.query("SELECT DATABASE(), @@lower_case_table_names")
-        target = Name(*[current or "", *name.split(".")][-2:])
-        fold: Callable[[str], str] = str.lower if ignores_case else str
-        names = names_read(select, "mysql", current or "", definitions)
-        return any([*map(fold, found)] == [*map(fold, target)] for found in names)
+    def _times_out(self, claim: str) -> bool:
+        def attempt() -> bool:
+            try:
+                self._run(claim)
+            except self.connection.OperationalError as error:
+                if error.args[0] not in (_TABLE_EXISTS, _LOCK_WAIT_TIMEOUT):
+                    raise
+                return bool(error.args[0] == _LOCK_WAIT_TIMEOUT)
+            return False
+
+        return self._call(attempt)
 
     def _create_as(self, what: str, name: str, select: str) -> None:
         if what != "TABLE":

@@ -1,6 +1,7 @@
 """PostgreSQL, read in one read-only transaction."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from rulegen.errors import RulegenError, import_extra
@@ -75,6 +76,9 @@ class Postgres(Database):
         connection.execute("SET jit = off")
         return connection
 
+    def _cancel(self) -> None:
+        self.connection.cancel_safe()
+
     def _is_lost(self) -> bool:
         return bool(self.connection.closed)
 
@@ -126,6 +130,13 @@ class Postgres(Database):
         except QueryError:  # That can only add columns, not change or remove any.
             self._rebuild_view(name, old, create, {column.name for column in columns})
         self._probe(f"SELECT * FROM {self._quoted(name)}")  # A function in it may read the view.
+
+    @contextmanager
+    def _reserving(self, name: str) -> Iterator[None]:
+        # A type takes a table's name, and cannot be read.
+        self.query(f"CREATE TYPE {self._quoted(name)} AS ()")
+        yield
+        self.query(f"DROP TYPE {self._quoted(name)}")
 
     def _rebuild_view(self, name: str, old: int, create: str, columns: set[str]) -> None:
         """Make a new view, and move to it the grants of the old one and the views that read it."""

@@ -1,7 +1,7 @@
 """Spark, which keeps binned rows in its cache while a tree grows, where that is allowed."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -30,6 +30,11 @@ _SETTINGS = {
     # Bin codes are small already, and compressing them takes longer than binning does.
     "spark.sql.inMemoryColumnarStorage.compressed": "false",
 }
+# In a plan, the files or folders that a scan starts from.
+_LOCATION = re.compile(r"file:(/.*?)(?=, \w+:/|\], PartitionFilters|\], ReadSchema)")
+# The parts of a plan whose files `inputFiles` does not list.
+_HIDES_FILES = re.compile(r"\b(Subquery|InMemoryRelation|BatchScan|Scan(?! OneRowRelation))\b")
+_LONGEST_LOCATION = "spark.sql.maxMetadataStringLength"
 
 
 class Spark(AutoCommitting):
@@ -55,11 +60,37 @@ class Spark(AutoCommitting):
         return [tuple(record) for record in self.connection.sql(sql).collect()]
 
     def begin(self) -> None:
-        settings = self.connection.conf
         for name, value in _SETTINGS.items():
             with suppress(Exception):  # Serverless platforms forbid most settings.
-                self._cleanup.callback(quietly, settings.set, name, settings.get(name))
-                settings.set(name, value)
+                self._set(name, value)
+
+    def _set(self, name: str, value: str) -> None:
+        settings = self.connection.conf
+        self._cleanup.callback(quietly, settings.set, name, settings.get(name))
+        settings.set(name, value)
+
+    def _for_thread(self, work: Callable[[], None]) -> Callable[[], None]:
+        """The thread takes the user's job group and tags, and one more to cancel its jobs by."""
+        from pyspark import inheritable_thread_target
+
+        def tagged() -> None:
+            (self._context.addJobTag if self._context else self.connection.addTag)(self._tag)
+            work()
+
+        return inheritable_thread_target(self.connection)(tagged)  # type: ignore[no-any-return]
+
+    def _cancel(self) -> None:
+        context = self._context
+        (context.cancelJobsWithTag if context else self.connection.interruptTag)(self._tag)
+
+    @property
+    def _context(self) -> Any:
+        """None under Spark Connect. Elsewhere a session's tags miss the jobs that stream rows."""
+        return getattr(self.connection, "sparkContext", None)
+
+    @property
+    def _tag(self) -> str:
+        return f"rulegen_{id(self)}"
 
     def view_of(self, frame: Any) -> str:
         # Dropping a view uncaches its plan, which must not be the frame's own.
@@ -77,9 +108,17 @@ class Spark(AutoCommitting):
             types = self.connection.sql(f"SELECT * FROM {source} AS t").dtypes
         return [DbColumn(name, "timestamptz" if of == "timestamp" else of) for name, of in types]
 
-    def files(self, source: str) -> list[Path]:
-        urls = [urlsplit(file) for file in self._input_files(f"SELECT * FROM {source} AS t")]
-        return [Path(unquote(url.path)) for url in urls if url.scheme == "file"]
+    def _files_read(self, source: str) -> list[Path]:
+        """`inputFiles` misses those of subqueries and cached rows, which the plan has."""
+        select = f"SELECT * FROM {source} AS t"
+        with suppress(Exception):  # Where that is forbidden, no file is local.
+            self._set(_LONGEST_LOCATION, str(2**30))
+        urls = [urlsplit(file) for file in self._input_files(select)]
+        paths = [unquote(url.path) for url in urls if url.scheme == "file"]
+        return [*map(Path, paths + _LOCATION.findall(self._plan(select)))]
+
+    def _plan(self, select: str) -> str:
+        return str(self.query(f"EXPLAIN EXTENDED {select}")[0][0])
 
     def _input_files(self, select: str) -> list[str]:
         with self.reporting():
@@ -94,30 +133,31 @@ class Spark(AutoCommitting):
 
     def batches(self, sql: str) -> Iterator[list[Record]]:
         with self.reporting():
-            records = self.connection.sql(sql).toLocalIterator()
-            while batch := list(islice(records, BATCH_ROWS)):
+            records = self._call(lambda: self.connection.sql(sql).toLocalIterator())
+            while batch := self._call(lambda: list(islice(records, BATCH_ROWS))):
                 yield batch
 
     def numbers(self, sql: str, width: int) -> "Floats":
         import numpy as np
 
-        with self.reporting():
-            columns = self.connection.sql(sql).toArrow().columns
+        columns = self._call(lambda: self.connection.sql(sql).toArrow()).columns
         return np.array([column.to_numpy() for column in columns], np.float64).T
 
-    def _reads(self, select: str, name: str) -> bool:
+    def _reads(self, select: str, what: str, name: str) -> bool | None:
         """Look for the table's full name in the query plan, or else for files that both read."""
         with self.reporting():
             table = self.connection.catalog.getTable(self._quoted(name))
         full_name = ".".join(filter(None, [table.catalog, *(table.namespace or ()), table.name]))
-        [(plan,)] = self.query(f"EXPLAIN EXTENDED {select}")
+        plan = self._plan(select)
         mention = rf"(View \(|SubqueryAlias ){re.escape(full_name)}(,|$)"
         if re.search(mention, plan.replace("`", ""), re.IGNORECASE | re.MULTILINE):
             return True
         if table.isTemporary or table.tableType == "VIEW":
             return False
         stored = self._input_files(f"SELECT * FROM {self._quoted(name)}")
-        return not set(stored).isdisjoint(self._input_files(select))
+        if not set(stored).isdisjoint(self._input_files(select)):
+            return True
+        return None if _HIDES_FILES.search(plan) else False
 
     def _commit(self) -> None:
         """Spark has no transactions."""

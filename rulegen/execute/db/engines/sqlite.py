@@ -21,9 +21,9 @@ from rulegen.syntax.sql_literals import identifier
 class SQLite(Embedded):
     def _connect(self) -> Any:
         if self.is_in_memory:
-            return sqlite3.connect(":memory:", isolation_level=None)
+            return sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         uri = f"{Path(self.address.path).resolve().as_uri()}?mode={'rw' if self.writable else 'ro'}"
-        return sqlite3.connect(uri, isolation_level=None, uri=True)
+        return sqlite3.connect(uri, isolation_level=None, check_same_thread=False, uri=True)
 
     def begin(self) -> None:
         self.connection.create_function(SQLITE_HASH, -1, _hash, deterministic=True)
