@@ -14,7 +14,7 @@ import click
 from rulegen import __version__
 from rulegen.api.arguments import caller
 from rulegen.cli.status import BAD_INPUT, INTERRUPTED
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, command_line_terms
 from rulegen.files import StdoutClosed, ignoring_broken_pipe, refuse_url
 
 # In the order of --help. Each is defined in the module of its name.
@@ -86,7 +86,8 @@ class _Commands(click.Group):
         logger.addHandler(notes)
         token = caller.set("command line")
         try:
-            return super().invoke(ctx)
+            with command_line_terms():
+                return super().invoke(ctx)
         except StdoutClosed:
             return None
         except RulegenError as error:
