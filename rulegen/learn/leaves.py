@@ -25,17 +25,18 @@ _MARGIN = 0.01
 
 
 def estimate(arrays: TreeArrays, smoothing: float, keep_labels: bool) -> Floats:
-    """Each node's probabilities. With `keep_labels`, its answer is the likeliest class.
+    """Each node's probabilities: a blend of its own shares and its parent's probabilities.
 
-    Where pruning found no ground for another label, the probabilities stop just short of giving it.
-    This keeps their order, and so any constraint.
+    With `keep_labels`, a node that answers with its own majority borrows no more than leaves that
+    class the likeliest. This keeps their order, and so any constraint.
     """
     shares = arrays.probabilities(smoothing)
     if not (smoothing and keep_labels):
         return shares
     own = arrays.answers[:, None] == np.arange(shares.shape[1])
+    own &= (arrays.answers == arrays.probabilities(0.0).argmax(1))[:, None]
     mine, rival = (shares * own).sum(1), (shares * ~own).max(1)
-    added = np.maximum(rival - mine + _MARGIN * (mine + 0.1), 0)[:, None]
+    added = np.where(rival < mine, 0, rival - mine + _MARGIN * (mine + 0.1))[:, None]
     moved: Floats = (shares + added * own) / (1 + added * own.any(1, keepdims=True))
     return moved
 
@@ -126,7 +127,11 @@ def inverse(factors: Floats | None) -> Floats | None:
 
 
 def held_out_by_leaf(
-    folds: Iterable[FoldResult], goal: Goal, factors: Floats | None, smoothing: float
+    folds: Iterable[FoldResult],
+    goal: Goal,
+    factors: Floats | None,
+    smoothing: float,
+    by_majority: bool = True,
 ) -> list[HeldOut]:
     """What pruned trees give their held-out rows, each finished as the final tree is.
 
@@ -137,18 +142,27 @@ def held_out_by_leaf(
         arrays, held, trees = fold.scaled(inverse(factors))
         shares = None
         if goal.classes:
-            shares = estimate(arrays, smoothing, factors is None or goal.takes_likeliest)
+            shares = estimate(
+                arrays, smoothing, by_majority and (factors is None or goal.takes_likeliest)
+            )
         for tree in np.flatnonzero(arrays.parents < 0):
             leaves = np.flatnonzero(~arrays.splits & (trees == tree))
             answers, own = arrays.answers[leaves], None if shares is None else shares[leaves]
-            if own is not None and not goal.takes_likeliest:
+            if own is not None and not (by_majority and goal.takes_likeliest):
                 answers = goal.labels(goal.settled(own, arrays.totals.weight[leaves]), own)
             parts.append((held[leaves], Predictions(answers, own)))
     return parts
 
 
-def finished(model: Model, goal: Goal, factors: Floats | None, smoothing: float) -> Model:
-    """A tree that was grown with classes weighted by `factors`, with true rates and its labels."""
-    keep_labels = factors is None or goal.takes_likeliest
+def finished(
+    model: Model, goal: Goal, factors: Floats | None, smoothing: float, by_majority: bool
+) -> Model:
+    """A tree that was grown with classes weighted by `factors`, with true rates and its labels.
+
+    A textbook's tree is labelled `by_majority`, unless a decision says otherwise. Any other is
+    labelled by its probabilities.
+    """
+    keep_labels = by_majority and (factors is None or goal.takes_likeliest)
     model = with_estimates(reweighted(model, inverse(factors)), smoothing, keep_labels)
-    return with_decision_step(with_decision(model, goal, not goal.takes_likeliest), goal)
+    relabel = not (by_majority and goal.takes_likeliest)
+    return with_decision_step(with_decision(model, goal, relabel), goal)

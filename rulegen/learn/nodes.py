@@ -34,9 +34,8 @@ def to_nodes(
     mappers: Sequence[BinMapper],
     classes: tuple[Answer, ...],
     cuts_at_data: bool,
-    answers: Floats | None = None,
 ) -> tuple[Node, ...]:
-    """A batch of one tree, with only the `kept` splits. `answers` replace the nodes' own."""
+    """A batch of one tree, with only the `kept` splits."""
     inside = batch.arrays.reached(kept)
     splits = selected(batch.splits, np.flatnonzero((inside & kept)[batch.splits.nodes]))
     by_category = np.array([mapper.categories is not None for mapper in mappers])[splits.columns]
@@ -53,7 +52,7 @@ def to_nodes(
     is_split[splits.nodes] = True
     at_split = is_split[order]
     inner, leaves = order[at_split], order[~at_split]
-    values = batch.arrays.answers if answers is None else answers
+    values = batch.arrays.answers
 
     def contents(nodes: Ints) -> tuple[list[Answer], list[Stats]]:
         given = (

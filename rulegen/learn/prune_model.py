@@ -187,11 +187,10 @@ def _pruned(before: Model, after: Model, tables: dict[str, LabelledRows | None])
 
 
 def _smoothed(model: Model) -> Model:
-    """The tree with probabilities as training would give them."""
+    """A tree that is labelled by majority, with probabilities as training would give them."""
     if model.optimized_for == "label":
         return model
-    smoothing = (model.origin.growth or Growth()).smoothing or SMOOTHING
-    return with_estimates(model, smoothing, Goal(model.classes, model.decision).takes_likeliest)
+    return with_estimates(model, SMOOTHING, Goal(model.classes, model.decision).takes_likeliest)
 
 
 def _counts_differ(model: Model, rows: LabelledRows) -> bool:
@@ -222,8 +221,7 @@ def _recounted(model: Model, rows: LabelledRows) -> Model:
             else node
             for node, answer in zip(model.tree.nodes, answers)
         )
-    keep_labels = Goal(model.classes, model.decision).takes_likeliest
-    return with_estimates(model, (model.origin.growth or Growth()).smoothing, keep_labels)
+    return with_estimates(model, (model.origin.growth or Growth()).smoothing, False)
 
 
 def _check_constraints(before: Model, after: Model) -> None:

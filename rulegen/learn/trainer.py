@@ -11,7 +11,7 @@ import pandas as pd
 from rulegen import jit
 from rulegen.data.dataset import Dataset
 from rulegen.errors import plural
-from rulegen.execute.memory.metrics import Floats, Mask, NodeTotals, predict_groups
+from rulegen.execute.memory.metrics import Mask, NodeTotals, predict_groups
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
 from rulegen.learn.config import (
@@ -92,7 +92,7 @@ class TreeTrainer:
     def fitted(self, chosen: int | None, trials: Trials[FoldTrees] | None) -> Fitted[FoldTrees]:
         data, config, batch, goal = self.data, self.config, self.batch, self.config.goal
         choice = self.subtrees.pruned(chosen, trials)
-        kept, alpha, answers, sharpening = choice.kept, choice.fold_alpha, None, None
+        kept, alpha, sharpening = choice.kept, choice.fold_alpha, None
         # CHAID stops by itself. Only a tree that was asked for unpruned keeps its raw shares.
         smoothing = 0.0 if config.options["prune"] == "none" else SMOOTHING
 
@@ -111,15 +111,14 @@ class TreeTrainer:
                 own = replace(self.subtrees, arrays=fold.arrays)
                 cuts = [(fold, own.pruned(None, own.trials(trials.validation, [fold])).kept)]
             folds = (fold.cut(kept)[0] for fold, kept in cuts)
-            return held_out_by_leaf(folds, goal, config.factors, smoothing)
+            return held_out_by_leaf(folds, goal, config.factors, smoothing, not sharpening)
 
         if config.sharpens and trials:
             final = labelled_trees(batch.as_fold, kept, goal)
             sharpening = choose_sharpening(final, labelled(trials))
             smoothing = sharpening.smoothing
-            kept, answers = np.zeros(len(kept), bool), np.zeros(len(kept))
+            kept = np.zeros(len(kept), bool)
             kept[final.nodes] = sharpening.splits(final, config)
-            answers[final.nodes] = final.fold.arrays.answers
         # The folds did not search, so a tree whose size they chose must not either.
         like_folds = alpha is not None
         budget = None if like_folds and chosen is not None else config.budget
@@ -131,14 +130,14 @@ class TreeTrainer:
             collapsed = self._model(batch, methods.collapsed(batch.arrays).splits)
             model = prune_and_raise(collapsed, data.labelled, config.options["confidence"])
         else:
-            model = self._model(batch, kept, answers)
-        model = finished(choice.recorded_in(model), goal, config.factors, smoothing)
+            model = self._model(batch, kept)
+        model = finished(choice.recorded_in(model), goal, config.factors, smoothing, not sharpening)
         return Fitted(model, replay, like_folds)
 
-    def _model(self, batch: TreeBatch, kept: Mask, answers: Floats | None = None) -> Model:
+    def _model(self, batch: TreeBatch, kept: Mask) -> Model:
         schema, params, mappers = self.data.schema, self.config.params, self.data.mappers
         algorithm, growth = params.algorithm, growth_record(self.config.options)
-        nodes = to_nodes(batch, kept, mappers, schema.classes, algorithm.cuts_at_data, answers)
+        nodes = to_nodes(batch, kept, mappers, schema.classes, algorithm.cuts_at_data)
         first = f"{algorithm.title} on {plural(int(batch.totals.rows[0]), 'row')}"
         decision = self.config.goal.decision
         model = schema.with_nodes(nodes, criterion=params.criterion, decision=decision)

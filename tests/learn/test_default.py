@@ -27,6 +27,31 @@ def test_the_default_is_small_and_better_than_the_full_tree():
     assert default.origin.score.value == pytest.approx(scores[1], abs=0.03)
 
 
+def blended(model):
+    """Each node's share of the first class, with the recorded rows' worth of its parent's."""
+    found, extra = [], model.origin.growth.smoothing
+    for node, parent in zip(model.tree.nodes, model.tree.parents):
+        first, rows = node.stats.weights[0], node.stats.rows
+        found.append((first + extra * found[parent]) / (rows + extra) if found else first / rows)
+    return found
+
+
+def test_no_label_bends_a_probability_of_the_default_tree():
+    model = rulegen.train(sample("credit"), "Status")
+    nodes = model.tree.nodes
+    assert [node.probabilities[0] for node in nodes] == pytest.approx(blended(model), abs=1e-4)
+    assert all(node.answer == model.classes[np.argmax(node.probabilities)] for node in nodes)
+
+
+def test_a_kept_label_does_not_bend_the_probabilities_of_other_rows():
+    table = sample("credit")
+    model = rulegen.train(table, "Status", max_leaves=6)
+    turned = table.assign(Status=table["Status"].map({"good": "bad", "bad": "good"}))
+    counted = rulegen.prune(model, data=turned, method="none")
+    given = [node.probabilities[0] for node in counted.tree.nodes]
+    assert given == pytest.approx(blended(counted), abs=1e-4)
+
+
 @pytest.mark.parametrize("classes", [0, 2, 4])
 @pytest.mark.parametrize("seed", range(4))
 def test_the_search_keeps_counts_true_and_never_loses_to_plain_pruning(classes, seed):

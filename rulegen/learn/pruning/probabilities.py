@@ -1,8 +1,9 @@
 """Keep the splits that sharpen probabilities, below those that decide labels.
 
 Pruning for accuracy drops every split that changes no label, which leaves too few leaves to rank
-rows by. So a second alpha, chosen by a loss of probabilities, keeps more of the tree. Its extra
-leaves answer as the leaf that they came from, so the optimiser merges them away for labels.
+rows by. So a second alpha, chosen by a loss of probabilities, keeps more of the tree. Every leaf
+answers with its likeliest class. Most extra leaves agree with the one that they came from, and the
+optimiser merges them away for labels. One that disagrees makes more rules, so it must gain more.
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,11 @@ from rulegen.learn.pruning.tree_arrays import SCORING_RULES
 # In rows. Cross-validation picks one.
 _SMOOTHINGS = (SMOOTHING, 8.0, 32.0, 64.0)
 # The loss is level around its best alpha, and rows are ranked better on the low side.
-_ALPHA_SHARE = 0.7
+_ALPHA_SHARE = 0.6
+# A leaf that changes its label costs as much as this many more leaves.
+_NEW_LABEL = 5
+# No split gains this much, and sums of it stay finite.
+_HIGHEST_ALPHA = 100.0
 # Smaller nodes are not split for the sake of probabilities.
 _LEAST_ROWS = 10
 _LEAST_SHARE = 1e-3
@@ -33,7 +38,7 @@ _MOST_ROUNDS = 40
 
 @dataclass(frozen=True, eq=False)
 class LabelledTrees:
-    """Trees in which the splits that decide labels are `fixed`, and no other changes a label.
+    """Trees in which the splits that decide labels are `fixed`, and `answers` are those labels.
 
     `nodes` has each node's position in the trees that these were made from.
     """
@@ -67,12 +72,14 @@ class Sharpening(NamedTuple):
 
     def splits(self, trees: LabelledTrees, config: TrainConfig) -> Mask:
         """The splits to keep."""
-        kept = trees.path.at(self.alpha)
+        arrays = trees.fold.arrays
+        shares = arrays.probabilities(self.smoothing)
+        prices = self.alpha * (1 + _NEW_LABEL * (shares.argmax(1) != arrays.answers))
+        kept = arrays.within(arrays.cheapest(arrays.risks(trees.risk) + prices, 0.0)).splits
         if config.ranks is None:
             return kept
-        predicted = trees.fold.arrays.probabilities(self.smoothing)[:, config.ranks]
         reviewed = max(config.goal.flag_rate or 0, _REVIEWED)
-        return _fine_at_the_top(trees.fold, kept, predicted, reviewed)
+        return _fine_at_the_top(trees.fold, kept, shares[:, config.ranks], reviewed)
 
 
 def choose_sharpening(final: LabelledTrees, folds: Sequence[LabelledTrees]) -> Sharpening:
@@ -84,7 +91,8 @@ def choose_sharpening(final: LabelledTrees, folds: Sequence[LabelledTrees]) -> S
             losses = loss(trees.fold.held, trees.fold.arrays.probabilities(smoothing))
             line += trees.path.sum_over_leaves(losses, alphas)[0]
     best, from_last = divmod(int(scores[:, ::-1].argmin()), len(alphas))
-    return Sharpening(_ALPHA_SHARE * float(alphas[-1 - from_last]), _SMOOTHINGS[best])
+    alpha = min(float(alphas[-1 - from_last]), _HIGHEST_ALPHA)
+    return Sharpening(_ALPHA_SHARE * alpha, _SMOOTHINGS[best])
 
 
 def _fine_at_the_top(fold: FoldResult, kept: Mask, predicted: Floats, reviewed: float) -> Mask:
