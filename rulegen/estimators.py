@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rulegen.api.arguments import check_arguments, python_terms, spell_out_options, unknown_keyword
+from rulegen.api.arguments import check_arguments, spell_out_options, unknown_keyword
 from rulegen.api.learn import warn_of_weak_rules, with_teacher_loaded
 from rulegen.data.dataset import prepare
 from rulegen.data.fingerprint import trained_on
@@ -79,7 +79,6 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         fitted = {"tree_": decode(state["tree_"])} if "tree_" in state else {}
         super().__setstate__({**defaults, **state, **fitted})
 
-    @python_terms()
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, task: Task) -> None:
         params = self.get_params(deep=False)
         check_arguments(inspect.signature(_RuleTree), params)
@@ -172,7 +171,6 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         shares: Array = gains / (gains.sum() or 1)
         return shares
 
-    @python_terms()
     def apply(self, X: Any) -> Array:
         """The position of each row's leaf among the nodes. A scorecard has a column a tree."""
         validation.check_is_fitted(self)
@@ -182,7 +180,6 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         leaves = np.concatenate([tree.leaves for tree in model.trees])
         return leaves[leaf_ranks_by_tree(model, frame).T]
 
-    @python_terms()
     def _sums(self, X: Any) -> Array:
         return scores_of(self.tree_, self._frame(X, reset=False))
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 
 PathLike = str | os.PathLike[str]
 
@@ -24,7 +24,8 @@ def refuse_url(path: PathLike) -> None:
     if scheme and not os.path.isdir(scheme[0]):
         raise RulegenError(
             f"{scheme[0]}//... is a URL, where the path of a file is needed. Give a database as "
-            "--database URL with --table NAME, or download the file first."
+            f"{option('database', 'URL')} with {option('table', 'NAME')}, or download the file "
+            "first."
         )
 
 

@@ -21,7 +21,7 @@ from subprocess import DEVNULL, PIPE, Popen
 from types import FunctionType, ModuleType
 from typing import IO, Any, TypeVar, cast
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 
 Module = TypeVar("Module", bound=ModuleType)
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -172,7 +172,7 @@ def thread_count(threads: int | None) -> int:
     if threads is None:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _cores()
     if threads < 1:
-        raise RulegenError(f"--threads must be at least 1, not {threads}.")
+        raise RulegenError(f"{option('threads')} must be at least 1, not {threads}.")
     return threads
 
 

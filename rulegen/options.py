@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypedDict, TypeVar, cast, get_args
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, flag, option
 from rulegen.ir.model import Task
 from rulegen.ir.outputs import Output
 from rulegen.ir.tree import Answer
@@ -75,7 +75,7 @@ class ReadOptions(TypedDict, total=False):
         bool | None,
         Option(
             "Whether a row holds the column names.",
-            help_if_off="The first row is data. Columns are x0, x1, ..., or those of --names.",
+            help_if_off=f"The first row is data. Columns are x0, x1, ..., or {flag('names')}.",
         ),
     ]
     names: Annotated[
@@ -110,7 +110,7 @@ class DatabaseOptions(TypedDict, total=False):
     ]
     table: Annotated[
         str | os.PathLike[str] | None,
-        Option("The table in --database. DuckDB and Spark also take Parquet paths.", "NAME"),
+        Option("The table in the database. DuckDB and Spark also take Parquet paths.", "NAME"),
     ]
     query: Annotated[str | None, Option("A SELECT to read in place of a table.", "SQL")]
 
@@ -326,16 +326,13 @@ def check_read_options(options: ReadOptions) -> None:
         raise RulegenError(f"header is True or False, not {header!r}. For a row, give header_row.")
     if (row := options.get("header_row")) is not None:
         if header is False:
-            raise RulegenError("Give either --no-header or --header-row, not both.")
+            raise RulegenError(
+                f"Give either {option('header', False)} or {option('header_row')}, not both."
+            )
         if row < 1:
-            raise RulegenError(f"--header-row counts from 1, so it cannot be {row}.")
+            raise RulegenError(f"{option('header_row')} counts from 1, so it cannot be {row}.")
     if (year := options.get("earliest_year")) is not None and year not in range(1000, 9901):
-        raise RulegenError(f"--earliest-year takes a year such as 1930, not {year!r}.")
-
-
-def flag(name: str) -> str:
-    """A keyword as the command line spells it."""
-    return "--" + name.replace("_", "-")
+        raise RulegenError(f"{option('earliest_year')} takes a year such as 1930, not {year!r}.")
 
 
 def as_list(names: str | float | Iterable[object] | None) -> list[str]:

@@ -13,7 +13,6 @@ import pytest
 from sklearn.model_selection import KFold
 
 import rulegen
-from rulegen.api.arguments import as_keywords
 from rulegen.options import DialectName
 from rulegen.syntax.dialects import DIALECTS
 from tests.strategies import SAMPLES, chain
@@ -134,18 +133,6 @@ def test_the_last_moment_of_the_year_9999(tmp_path):
         rulegen.save(model, tmp_path / name, dialect="duckdb")
     assert rulegen.verify(model, [tmp_path / "m.py", tmp_path / "m.sql"], data=frame).ok
     assert rulegen.predict(rulegen.load(tmp_path / "m.json"), frame).tolist() == ["a", "b"] * 5
-
-
-@pytest.mark.parametrize(
-    ("option", "keyword"),
-    [
-        ("--positive True", "positive=True"),
-        ("--positive -1", "positive=-1"),
-        ("--method none", 'method="none"'),
-    ],
-)
-def test_a_value_in_a_message_stays_with_its_keyword(option, keyword):
-    assert as_keywords(f"Give {option} and retry.") == f"Give {keyword} and retry."
 
 
 def test_a_command_with_no_function_of_its_name_stays_a_command():

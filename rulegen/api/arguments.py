@@ -1,11 +1,7 @@
-"""The boundary of the Python API: full signatures, checked arguments, and messages in its terms."""
+"""The boundary of the Python API: full signatures and checked arguments."""
 
 import inspect
-import logging
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping
 from functools import cache, wraps
 from numbers import Real
 from types import UnionType
@@ -13,13 +9,10 @@ from typing import Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.model import Model
-from rulegen.options import PruningMethod, declarations
+from rulegen.options import declarations
 
 Params = ParamSpec("Params")
 Result = TypeVar("Result")
-
-# Messages name options as the command line spells them, unless this says that Python is calling.
-caller: ContextVar[Literal["python", "command line"] | None] = ContextVar("caller", default=None)
 
 _SCIKIT_LEARN_NAMES = {
     "max_leaf_nodes": "max_leaves",
@@ -32,22 +25,6 @@ _SCIKIT_LEARN_NAMES = {
     "y": "target",
     "X": "data",
 }
-# Options whose keyword is not the flag's own name.
-_KEYWORDS = {
-    "boolean": "booleans=",
-    "no-optimize": "optimize=False",
-    "no-header": "header=False",
-}
-_SWITCHES = {"all", "explain", "fill-gaps", "flat", "number-duplicates", "replace"}
-_QUOTED = r"""(?<!\w)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_VALUE = rf"{_QUOTED}|\d[\d.]*\b|[\w.,-]+?(?=[,.:;]?(?:\s|$))"
-_FLAG = rf"(?<![\w-])--(?P<flag>[a-z][a-z-]*)(?: (?P<value>{_VALUE}))?"
-_WORDS = r"(?: [A-Z]+| --?[a-z-]+(?: [\w.]+)?)*"
-_COMMAND = rf"(?P<lead>: |`)rulegen (?P<command>[a-z]+)(?P<options>{_WORDS})(?=`|$)"
-_MENTION = f"{_QUOTED}|`(?!rulegen )[^`]*`|{_COMMAND}|{_FLAG}"
-# Each keyword's choices, added as public functions are defined. `method` is here from the start,
-# since other functions' messages name it before `prune` is loaded.
-_choices: dict[str, set[str]] = {"method": {*get_args(PruningMethod)}}
 
 
 class UnknownKeywordError(RulegenError, TypeError):
@@ -61,9 +38,8 @@ def public(function: Callable[Params, Result]) -> Callable[Params, Result]:
 
     @wraps(function)
     def checked(*args: Params.args, **kwargs: Params.kwargs) -> Result:
-        with python_terms():
-            check_arguments(signature, dict(zip(names, args), **kwargs))
-            return function(*args, **kwargs)
+        check_arguments(signature, dict(zip(names, args), **kwargs))
+        return function(*args, **kwargs)
 
     return checked
 
@@ -85,8 +61,6 @@ def spell_out_options(function: Callable[..., object]) -> inspect.Signature:
         arguments, _, rest = (inspect.getdoc(function) or "").partition("\n    **options:")
         function.__doc__ = arguments + lines + "".join(rest.partition("\n\n")[1:])
     vars(function)["__signature__"] = signature
-    for name, parameter in signature.parameters.items():
-        _choices.setdefault(name, set()).update(choices_of(parameter.annotation))
     return signature
 
 
@@ -133,51 +107,3 @@ def union_members(annotation: Any) -> list[Any]:
 def choices_of(annotation: Any) -> list[str]:
     literals = (each for each in union_members(annotation) if get_origin(each) is Literal)
     return [choice for literal in literals for choice in get_args(literal)]
-
-
-@contextmanager
-def python_terms() -> Iterator[None]:
-    """Unless the command line is the caller, reword errors and logged notes to name keywords."""
-    if caller.get():
-        yield
-        return
-    token = caller.set("python")
-    try:
-        yield
-    except RulegenError as error:
-        error.args = (as_keywords(str(error)),)
-        raise
-    finally:
-        caller.reset(token)
-
-
-def as_keywords(message: str) -> str:
-    """`--prune none` becomes `prune="none"`. Quoted text is the user's, and stays as it is."""
-    return re.sub(_MENTION, _reworded, message)
-
-
-def _reworded(found: re.Match[str]) -> str:
-    if found["command"] == "import":  # No Python function has that name.
-        return found[0]
-    if command := found["command"]:
-        keywords = [_reworded(flag) for flag in re.finditer(_MENTION, found["options"])]
-        return f"{found['lead']}rulegen.{command}({', '.join(['...', *keywords])})"
-    if not (flag := found["flag"]):
-        return found[0]
-    name, value = flag.replace("-", "_"), found["value"] or ""
-    keyword = _KEYWORDS.get(flag, f"{name}=True" if flag in _SWITCHES else f"{name}=")
-    if keyword.endswith("="):
-        if value in _choices.get(name, ()):
-            return f'{keyword}"{value}"'
-        if value.isupper() or re.match(r"""['"]|-?\d|(True|False)$""", value):
-            return keyword + value
-    return f"{keyword} {value}".rstrip()
-
-
-def _reword_note(record: logging.LogRecord) -> bool:
-    if caller.get() == "python":
-        record.msg, record.args = as_keywords(record.getMessage()), ()
-    return True
-
-
-logging.getLogger("rulegen").addFilter(_reword_note)

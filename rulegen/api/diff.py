@@ -5,7 +5,7 @@ from typing import Unpack
 from rulegen.api.arguments import public
 from rulegen.diffing.diff import find_differences
 from rulegen.diffing.diff_report import MOST_LISTED, Diff, diff_blocks
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import Output, check_output
 from rulegen.ir.overrides import grafted
@@ -66,12 +66,19 @@ def diff(
     for model in (first, second):
         check_output(model, output)
         if tolerance and model.task == "classification" and output in ("label", "rule"):
-            raise RulegenError("--tolerance is for amounts and probabilities, not for labels.")
+            raise RulegenError(
+                f"{option('tolerance')} is for amounts and probabilities, not for labels."
+            )
     if output == "points":
-        raise RulegenError("diff always lists the points that changed. Use --output score.")
+        raise RulegenError(
+            f"diff always lists the points that changed. Use {option('output', 'score')}."
+        )
     has_rows = data is not None or bool(given_in(DatabaseOptions, options))
     if not has_rows and (id or target):
-        raise RulegenError("--id and --target name columns of a table. Give it with --data.")
+        raise RulegenError(
+            f"{option('id')} and {option('target')} name columns of a table. Give it with "
+            f"{option('data')}."
+        )
     first, second = grafted(first), grafted(second)
     if output == "rule":
         first, second = rule_model(first), rule_model(second)

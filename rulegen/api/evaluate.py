@@ -7,7 +7,7 @@ from typing import Literal, Unpack
 from rulegen.api.arguments import public
 from rulegen.data.frames import as_fitted, column_names, source_name
 from rulegen.data.labels import RowColumns
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.db.evaluating import count_in
 from rulegen.execute.db.location import locate
 from rulegen.execute.memory.evaluation import count_frame, read_table, with_recorded_columns
@@ -67,7 +67,7 @@ def evaluate(
     model.require_constant_answers("Work on a table")
     _check_limits(metric, min_score, max_drift)
     if task and model.task not in (None, task) and (model.is_additive or model.criterion):
-        raise RulegenError(f"These rules are for {model.task}. Leave out --task.")
+        raise RulegenError(f"These rules are for {model.task}. Leave out {option('task')}.")
     model = grafted(model)
     sections = sections_of(model, as_shown(model, output), output)
     trees, reading = [section.tree for section in sections], given_in(ReadOptions, options)
@@ -89,8 +89,12 @@ def evaluate(
 
 def _check_limits(metric: str | None, min_score: float | None, max_drift: float | None) -> None:
     if metric and min_score is None:
-        raise RulegenError("--metric says what --min-score applies to. Give that too.")
+        raise RulegenError(
+            f"{option('metric')} says what {option('min_score')} applies to. Give that too."
+        )
     if min_score is not None and not -math.inf < min_score <= 1:
-        raise RulegenError(f"--min-score must be at most 1, as in 0.8, not {min_score:g}.")
+        raise RulegenError(
+            f"{option('min_score')} must be at most 1, as in 0.8, not {min_score:g}."
+        )
     if max_drift is not None and not max_drift >= 0:
-        raise RulegenError(f"--max-drift must be 0 or more, not {max_drift:g}.")
+        raise RulegenError(f"{option('max_drift')} must be 0 or more, not {max_drift:g}.")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from rulegen.api.arguments import public
 from rulegen.collector import collector_paused
-from rulegen.errors import RulegenError, listing
+from rulegen.errors import RulegenError, listing, option
 from rulegen.files import PathLike, refuse_url, write_files
 from rulegen.frontends.fitted.saved_files import library_of, open_saved
 from rulegen.frontends.registry import IMPORTERS, import_rules
@@ -68,12 +68,14 @@ def with_class_names(model: Model, names: Sequence[Answer] | None) -> Model:
     if names is None:
         return model
     if not (model.is_additive and model.classes):
-        raise RulegenError("--classes is for an ensemble that gives classes. Leave it out.")
+        raise RulegenError(
+            f"{option('classes')} is for an ensemble that gives classes. Leave it out."
+        )
     given = [name.item() if hasattr(name, "item") else name for name in names]
     if not len({*given}) == len(given) == len(model.classes):
         raise RulegenError(
-            f"The model has {len(model.classes):,} classes, so --classes needs that many different "
-            f"names, not {listing(given)}."
+            f"The model has {len(model.classes):,} classes, so {option('classes')} needs that "
+            f"many different names, not {listing(given)}."
         )
     positive = dict(zip(model.classes, given)).get(model.decision.positive)  # type: ignore[arg-type]
     named = model.replace(classes=tuple(given), decision=replace(model.decision, positive=positive))

@@ -9,14 +9,14 @@ from typing import Unpack
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from rulegen.api.arguments import caller, public
+from rulegen.api.arguments import public
 from rulegen.api.io import from_booster, load
 from rulegen.data.cleaning import warn_if_reader_matters
 from rulegen.data.dataset import Dataset
 from rulegen.data.fingerprint import trained_on
 from rulegen.data.frames import with_labels
 from rulegen.data.labels import read_labelled
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, on_command_line, option
 from rulegen.execute.db.location import locate
 from rulegen.execute.memory.metrics import TRAINING_ROWS, score
 from rulegen.ir.model import Model, Task
@@ -70,7 +70,7 @@ def train(
         3
     """
     if target is None and options.get("teacher") is None:
-        raise RulegenError("Name the column to predict, with --target.")
+        raise RulegenError(f"Name the column to predict, with {option('target')}.")
     options, reading = checked_options(options), given_in(ReadOptions, options)
     check_scorecard_options(options)
     if pd.api.types.is_list_like(target):
@@ -78,16 +78,20 @@ def train(
     dataset = None
     if location := locate(data, options, reading if options["validation"] is None else {}):
         if options["algorithm"] == "scorecard" or options["teacher"] is not None:
-            option = "--algorithm scorecard" if options["teacher"] is None else "--teacher"
+            given = (
+                option("algorithm", "scorecard")
+                if options["teacher"] is None
+                else option("teacher")
+            )
             raise RulegenError(
-                f"{option} trains in memory, not inside a database. Export the table, or a sample "
+                f"{given} trains in memory, not inside a database. Export the table, or a sample "
                 "of it, and train on that. The model will still run in the database."
             )
         from rulegen.learn.db.training import train_in
 
         model = train_in(location, str(target), options, progress, scored)
     elif options["bins"] is not None:
-        raise RulegenError("--bins is for a database. In memory, splits are exact.")
+        raise RulegenError(f"{option('bins')} is for a database. In memory, splits are exact.")
     elif options["teacher"] is not None:
         named = None if target is None else str(target)
         model = train_student(data, named, with_teacher_loaded(options))
@@ -122,7 +126,7 @@ def with_teacher_loaded(options: TrainOptions) -> TrainOptions:
 
 def warn_of_weak_rules(model: Model) -> None:
     """Tell a Python caller what the command line's summary would."""
-    if caller.get() == "python":
+    if not on_command_line():
         for line in warnings_about(model):
             logging.getLogger("rulegen").warning(line)
 

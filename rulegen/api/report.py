@@ -6,7 +6,7 @@ from typing import Unpack
 from rulegen.api.arguments import public
 from rulegen.api.diff import diff
 from rulegen.collector import collector_paused
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.files import PathLike, write_files
 from rulegen.ir.model import Model, Task
 from rulegen.ir.overrides import grafted
@@ -64,12 +64,17 @@ def report(
     if path is not None:
         check_suffix(path)
     if data is None and (target or task or id):
-        raise RulegenError("--target, --task and --id describe a table. Give it with --data.")
+        raise RulegenError(
+            f"{option('target')}, {option('task')} and {option('id')} describe a table. Give it "
+            f"with {option('data')}."
+        )
     if id and against is None:
-        raise RulegenError("--id names the rows whose answer changes. Give --against too.")
+        raise RulegenError(
+            f"{option('id')} names the rows whose answer changes. Give {option('against')} too."
+        )
     # For rules without counts, the task is only a guess from the type of their answers.
     if (model.is_additive or has_counts(model)) and task not in (None, model.task):
-        raise RulegenError(f"These rules are for {model.task}. Leave out --task.")
+        raise RulegenError(f"These rules are for {model.task}. Leave out {option('task')}.")
     sample = None if data is None else read_report_data(models, data, target, task, options)
     changes = None
     if against is not None:

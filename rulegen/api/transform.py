@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from rulegen.api.arguments import public
-from rulegen.errors import RulegenError, plural, unknown
+from rulegen.errors import RulegenError, option, plural, unknown
 from rulegen.files import PathLike
 from rulegen.frontends.source import locating_errors, read_text
 from rulegen.ir.conditions import ALWAYS
@@ -109,9 +109,13 @@ def _check_decimals(model: Model, name: str, places: int) -> None:
     if name not in model.schema:
         raise unknown("column", name, model.schema)
     if (kind := model.schema[name].kind) != "number":
-        raise RulegenError(f"--decimals is for columns of numbers, but {name!r} holds {kind}.")
+        raise RulegenError(
+            f"{option('decimals')} is for columns of numbers, but {name!r} holds {kind}."
+        )
     if type(places) is not int or not 0 <= places <= MOST_DECIMALS:
-        raise RulegenError(f"--decimals takes 0 to {MOST_DECIMALS} places, not {places!r}.")
+        raise RulegenError(
+            f"{option('decimals')} takes 0 to {MOST_DECIMALS} places, not {places!r}."
+        )
 
 
 @public

@@ -12,7 +12,6 @@ from typing import Any
 import click
 
 from rulegen import __version__
-from rulegen.api.arguments import caller
 from rulegen.cli.status import BAD_INPUT, INTERRUPTED
 from rulegen.errors import RulegenError, command_line_terms
 from rulegen.files import StdoutClosed, ignoring_broken_pipe, refuse_url
@@ -84,7 +83,6 @@ class _Commands(click.Group):
         logger, notes = logging.getLogger("rulegen"), _Notes()
         logger.setLevel(logging.INFO)
         logger.addHandler(notes)
-        token = caller.set("command line")
         try:
             with command_line_terms():
                 return super().invoke(ctx)
@@ -102,7 +100,6 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             message, status = "Interrupted. Output files are as they were.", INTERRUPTED
         finally:
-            caller.reset(token)
             logger.removeHandler(notes)
             logger.setLevel(logging.NOTSET)
         click.echo(message, err=True)

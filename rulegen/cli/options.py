@@ -7,6 +7,7 @@ from typing import Any, get_args, get_origin
 import click
 
 from rulegen.api.arguments import choices_of, union_members
+from rulegen.errors import flag
 from rulegen.ir.model import TASKS
 from rulegen.ir.outputs import OUTPUTS
 from rulegen.options import (
@@ -19,7 +20,6 @@ from rulegen.options import (
     ReadOptions,
     StoppingOptions,
     declarations,
-    flag,
 )
 
 Command = Callable[..., None]

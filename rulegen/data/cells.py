@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.ir.schema import Feature, Kind
 from rulegen.options import DateOrder, Decimal, ReadOptions, as_list
 
@@ -219,7 +219,7 @@ def with_century(
         if moments.null_count:
             raise RulegenError(
                 f"In column {column!r}, {cells.filter(moments.is_null())[0].as_py()!r} is not a "
-                f"date in the 100 years from {earliest_year}. Check --earliest-year."
+                f"date in the 100 years from {earliest_year}. Check {option('earliest_year')}."
             )
         return moments
     # A year early, since an offset from UTC can move a moment across New Year.
@@ -229,9 +229,9 @@ def with_century(
         differing = cells.filter(pc.not_equal(read_dates(order, cells, _EXCEL_EARLIEST), by_posix))
         if len(differing):
             raise RulegenError(
-                f"In column {column!r}, the year of {differing[0].as_py()!r} could be in the 1900s "
-                "or the 2000s. Give the earliest year that the table can hold, as in "
-                f"--earliest-year {_EXCEL_EARLIEST} or --earliest-year 2000."
+                f"In column {column!r}, the year of {differing[0].as_py()!r} could be in the "
+                "1900s or the 2000s. Give the earliest year that the table can hold, as in "
+                f"{option('earliest_year', _EXCEL_EARLIEST)} or {option('earliest_year', 2000)}."
             )
     return moments
 
@@ -275,10 +275,7 @@ MARKERS = (
     *("NULL", "null", "Null", "None", "none", r"\N", "?", "-", "--", "–", "—", "."),
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"),
 )
-_SETTLED_BY = {
-    "number": "--decimal . or --decimal ,",
-    "date": "--dates day-first or --dates month-first",
-}
+_SETTLED_BY = {"number": ("decimal", ".", ","), "date": ("dates", "day-first", "month-first")}
 
 
 def are_booleans(cells: Cells) -> bool:
@@ -420,9 +417,10 @@ class CellReader:
             if len(self._narrow(self.present(cells).unique().drop_null(), kind)) == 1:
                 return SPELLINGS[self.spellings[kind][0]](distinct)
         example = distinct.filter(pc.not_equal(first, others[0]))[0].as_py()
+        setting, one, other = _SETTLED_BY[kind]
         raise RulegenError(
             f"In column {self.name!r}, {example!r} can be read in two ways, and no other cell "
-            f"tells which. Give {_SETTLED_BY[kind]}"
+            f"tells which. Give {option(setting, one)} or {option(setting, other)}"
         )
 
     def _narrow(self, distinct: Cells, kind: Kind) -> list[Any]:
@@ -435,7 +433,7 @@ class CellReader:
         stray = distinct.filter(nearest.is_null())[0].as_py()[:80]
         raise RulegenError(
             f"Column {self.name!r} must hold {kind}s, all spelt one way, but has {stray!r}. "
-            f"Correct it, or give --missing {stray!r} if it means missing."
+            f"Correct it, or give {option('missing', repr(stray))} if it means missing."
         )
 
     def with_case_merged(self, text: Cells, counts: Any, known: Sequence[str] | None) -> Cells:
@@ -456,8 +454,8 @@ class CellReader:
         at = pc.index(pc.not_equal(by_use, commonest), True).as_py()
         logging.getLogger("rulegen").warning(
             f"Column {self.name!r} has {by_use[at].as_py()!r} beside {commonest[at].as_py()!r}, "
-            "which rules tell apart. Give --case merge if they mean the same, or --case keep if "
-            "not."
+            f"which rules tell apart. Give {option('case', 'merge')} if they mean the same, or "
+            f"{option('case', 'keep')} if not."
         )
         return text
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rulegen.data.cells import SPELLINGS, CellReader, without
 from rulegen.data.columns import Column, column_of
-from rulegen.errors import listing
+from rulegen.errors import listing, option
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.cleaning_steps import markers_of, recoded
 from rulegen.ir.expr import ColumnRef, Expr, Scalar, call
@@ -139,7 +139,7 @@ def warn_if_reader_matters(model: Model) -> None:
     for name, words_lost in lost.items():
         logging.getLogger("rulegen").warning(
             f"In column {name!r}, the rules tell {listing(sorted(words_lost))} from a missing "
-            "value, so their answers depend on how a file is read: pandas takes both for missing. "
-            "Read with keep_default_na=False, or if they mean the same, train with --missing "
-            f"{min(words_lost)!r}."
+            "value, so their answers depend on how a file is read: pandas takes both for "
+            "missing. Read with keep_default_na=False, or if they mean the same, train with "
+            f"{option('missing', repr(min(words_lost)))}."
         )

@@ -14,7 +14,7 @@ import pyarrow as pa
 from msgspec import structs
 from numpy.typing import NDArray
 
-from rulegen.errors import RulegenError, listing, unknown
+from rulegen.errors import RulegenError, listing, option, unknown
 from rulegen.ir.cleaning_steps import clean, markers_of
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.evaluate import read_value
@@ -77,14 +77,14 @@ def check_order(name: str, kind: Kind, categories: Sequence[Any], order: Sequenc
     if kind != "text":
         raise RulegenError(
             f"Column {name!r} holds {kind} values, which have an order already. Leave it out of "
-            "--ordered, or make it text."
+            f"{option('ordered')}, or make it text."
         )
     if repeated := [category for category, times in Counter(order).items() if times > 1]:
         raise RulegenError(f"The order of {name!r} lists {listing(repeated)} more than once.")
     if unlisted := sorted(set(categories).difference(order)):
         raise RulegenError(
             f"Column {name!r} holds {listing(unlisted)}, which its order lacks. List every "
-            "category in --ordered."
+            f"category in {option('ordered')}."
         )
 
 
@@ -180,7 +180,8 @@ def _from_objects(name: str, series: "pd.Series[Any]") -> Column:
     if kind is None:
         raise RulegenError(
             f"Column {name!r} holds {type(first).__name__} values, which rules cannot test. "
-            "Convert it to numbers, text, booleans or dates, or leave it out with --ignore."
+            "Convert it to numbers, text, booleans or dates, or leave it out with "
+            f"{option('ignore')}."
         )
     feature = Feature(name, kind)
     try:

@@ -15,7 +15,7 @@ from rulegen.data.cleaning import cleaning_of
 from rulegen.data.columns import Column, column_of, is_nominal, order_of
 from rulegen.data.frames import infer_frame, source_name
 from rulegen.data.labels import LabelledRows, RowColumns, described, labelled
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError, option, unknown
 from rulegen.ir.expr import Expr
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import LeftOut, Origin
@@ -138,7 +138,9 @@ def orders_of(ordered: Mapping[str, Sequence[Any]] | None) -> dict[str, list[str
     if not isinstance(ordered, Mapping) or not all(
         pd.api.types.is_list_like(order) and len(order) for order in ordered.values()
     ):
-        raise RulegenError("--ordered takes a column's categories, from the lowest to the highest.")
+        raise RulegenError(
+            f"{option('ordered')} takes a column's categories, from the lowest to the highest."
+        )
     return {str(name): as_list(order) for name, order in ordered.items()}
 
 

@@ -26,7 +26,7 @@ from rulegen.data.header_row import (
     find_header,
     header_names,
 )
-from rulegen.errors import RulegenError, plural
+from rulegen.errors import RulegenError, option, plural
 from rulegen.options import ReadOptions, as_list
 
 _LONGEST_ROW = 2 << 20
@@ -79,7 +79,7 @@ class TextFile:
     def not_text(self) -> RulegenError:
         return RulegenError(
             f"{self.name} is not {self.encoding.upper()} text. Save it as UTF-8, or name its "
-            "encoding, as in --encoding cp1252 or --encoding utf-16."
+            f"encoding, as in {option('encoding', 'cp1252')} or {option('encoding', 'utf-16')}."
         )
 
     def too_long(self) -> RulegenError:
@@ -159,8 +159,8 @@ class Body:
     def _ragged(self, cells: int, text: str) -> RulegenError:
         return self._unclosed_quote or RulegenError(
             f"A row of {self.source.name} has {plural(cells, 'cell')} where the header has "
-            f"{self.width}: {text[:80]!r}. Mend or remove it, or give --delimiter or --header-row "
-            "if the layout was misread."
+            f"{self.width}: {text[:80]!r}. Mend or remove it, or give {option('delimiter')} or "
+            f"{option('header_row')} if the layout was misread."
         )
 
     @cached_property
@@ -249,7 +249,9 @@ def open_delimited(source: TextFile, options: ReadOptions) -> TableFile:
     if not delimiter:
         delimiter = _sniff(sample)
         if _is_space_separated(sample, delimiter):
-            logger.info(f"Split {source.name} at spaces. If that is wrong, give --delimiter.")
+            logger.info(
+                f"Split {source.name} at spaces. If that is wrong, give {option('delimiter')}."
+            )
             delimiter = " "
     if delimiter == " ":
         padded = _is_aligned(sample)
@@ -291,11 +293,11 @@ def _spare_columns(header: Row | None, body: Sequence[Row], options: ReadOptions
     return int(0 < named == _usual_width(rows) - 1 and not any(row[-1].strip() for row in rows))
 
 
-def _chosen_delimiter(option: str | None) -> str | None:
-    delimiter = {"tab": "\t", r"\t": "\t", "space": " "}.get(option or "", option)
+def _chosen_delimiter(given: str | None) -> str | None:
+    delimiter = {"tab": "\t", r"\t": "\t", "space": " "}.get(given or "", given)
     if delimiter and not re.fullmatch(r"[\x01-\t -!#-~]", delimiter):
         raise RulegenError(
-            f"--delimiter takes one ASCII character, 'tab' or 'space', not {option!r}."
+            f"{option('delimiter')} takes one ASCII character, 'tab' or 'space', not {given!r}."
         )
     return delimiter
 

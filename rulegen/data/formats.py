@@ -15,7 +15,7 @@ import pyarrow as pa
 from rulegen.data.arff import is_arff, open_arff
 from rulegen.data.delimited import TextFile, open_delimited
 from rulegen.data.header_row import TableFile, refuse_header_options
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.files import PathLike, refuse_url
 from rulegen.options import ReadOptions
 
@@ -69,7 +69,9 @@ def _open(name: str, path: Path, options: ReadOptions) -> TableFile:
 
         return open_workbook(name, path, options)
     if options.get("sheet") is not None:
-        raise RulegenError(f"{name} is not a workbook, so it has no sheets. Drop --sheet.")
+        raise RulegenError(
+            f"{name} is not a workbook, so it has no sheets. Drop {option('sheet')}."
+        )
     if start == _PARQUET or path.suffix.lower() == ".parquet":
         from rulegen.data.parquet import open_parquet
 

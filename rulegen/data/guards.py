@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rulegen.data.columns import Column
 from rulegen.data.labels import MOST_COUNTED
-from rulegen.errors import RulegenError, listing
+from rulegen.errors import RulegenError, listing, option
 from rulegen.ir.origin import LeftOut
 
 # With fewer rows, chance alone would trip a check.
@@ -38,7 +38,7 @@ def reason_to_leave_out(rows: int, present: int, distinct: int) -> str | None:
 
 
 def leave_out(name: str, reason: str, can_keep: bool = True) -> LeftOut:
-    remedy = f" --categorical {name!r} keeps it." if can_keep else ""
+    remedy = f" {option('categorical', repr(name))} keeps it." if can_keep else ""
     logger.warning(f"Left out {name!r}: {reason}.{remedy}")
     return LeftOut(name, reason)
 
@@ -62,22 +62,23 @@ def point_out_free_text(name: str, present: int, distinct: int) -> None:
     """For a column of text, from the counts of its values."""
     if distinct >= _MANY_CATEGORIES and present < _LEAST_ROWS_A_CATEGORY * distinct:
         logger.warning(
-            f"Column {name!r} has {distinct:,} categories in {present:,} rows, so rules on it will "
-            f"be long and fit new rows poorly. Group the rare ones, or give --ignore {name!r}."
+            f"Column {name!r} has {distinct:,} categories in {present:,} rows, so rules on it "
+            "will be long and fit new rows poorly. Group the rare ones, or give "
+            f"{option('ignore', repr(name))}."
         )
 
 
 def warn_of_counter(name: str) -> None:
     logger.warning(
-        f"Column {name!r} looks like a row counter, which says nothing about new rows. "
-        f"If it is one, give --ignore {name!r}."
+        f"Column {name!r} looks like a row counter, which says nothing about new rows. If it is "
+        f"one, give {option('ignore', repr(name))}."
     )
 
 
 def warn_of_leak(name: str) -> None:
     logger.warning(
         f"Column {name!r} gives the label away: it alone predicts every row. If it is not known "
-        f"at the time of the decision, give --ignore {name!r}."
+        f"at the time of the decision, give {option('ignore', repr(name))}."
     )
 
 
@@ -114,7 +115,7 @@ def are_counts(name: str | None, found: Repeats, sizes: Sequence[int]) -> bool:
     if found.distinct_rows < found.rows or not found.rows < found.weight <= MOST_COUNTED:
         return False
     if aggregated := shared or (fills_grid and heavy):
-        remedy = "" if name is None else f" Give --count {name!r} to say so."
+        remedy = "" if name is None else f" Give {option('count', repr(name))} to say so."
         logger.warning(f"The table looks aggregated, so its weights count as rows.{remedy}")
     return aggregated
 
@@ -132,7 +133,8 @@ def point_out_numbers_as_text(column: Column) -> None:
         logger.warning(
             f"Column {column.name!r} looks like numbers but is text, so it makes "
             f"{len(categories):,} categories, such as {listing((odd or categories)[:3])}. Convert "
-            f"it to plain numbers, or give --categorical {column.name!r} if that is meant."
+            f"it to plain numbers, or give {option('categorical', repr(column.name))} if that is "
+            "meant."
         )
 
 

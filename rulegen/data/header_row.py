@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from rulegen.data.cells import marks_that_fit
-from rulegen.errors import RulegenError, listing, plural, unknown
+from rulegen.errors import RulegenError, listing, option, plural, unknown
 from rulegen.options import Decimal, ReadOptions, as_list
 
 Row = Sequence[str]
@@ -65,7 +65,9 @@ def find_header(name: str, rows: Sequence[Row], options: ReadOptions) -> tuple[R
         raise RulegenError(f"{name} is empty. It needs a row of column names, then the data.")
     if (header_row := options.get("header_row")) is not None:
         if header_row - 1 not in cells:
-            raise RulegenError(f"Row {header_row} of {name} is empty. Check --header-row.")
+            raise RulegenError(
+                f"Row {header_row} of {name} is empty. Check {option('header_row')}."
+            )
         return rows[header_row - 1], header_row
     has_header, names = options.get("header"), as_list(options.get("names"))
     if has_header is False:
@@ -78,13 +80,15 @@ def find_header(name: str, rows: Sequence[Row], options: ReadOptions) -> tuple[R
     shown = listing([cell[:40] for cell in first], most=4)
     if names and is_data is False:
         raise RulegenError(
-            f"Row {at + 1} of {name} looks like a header: {shown}. Give --header-row {at + 1} if "
-            "--names should replace it, or --no-header if it is data."
+            f"Row {at + 1} of {name} looks like a header: {shown}. Give "
+            f"{option('header_row', at + 1)} if {option('names')} should replace it, or "
+            f"{option('header', False)} if it is data."
         )
     if is_data and not names:
         raise RulegenError(
             f"{name} seems to have no header, since row {at + 1} looks like data: {shown}. Give "
-            f"--names A,B,... or --no-header; or --header-row {at + 1} if these are the names."
+            f"{option('names', 'A,B,...')} or {option('header', False)}; or "
+            f"{option('header_row', at + 1)} if these are the names."
         )
     return (None, at) if names else (rows[at], at + 1)
 
@@ -94,7 +98,7 @@ def header_names(header: Sequence[object] | None, width: int, options: ReadOptio
     names = as_list(options.get("names"))
     if names and len(names) != width:
         raise RulegenError(
-            f"--names gives {plural(len(names), 'name')}, but the table has "
+            f"{option('names')} gives {plural(len(names), 'name')}, but the table has "
             f"{plural(width, 'column')}. Name every column, in order."
         )
     if names or header is None:
@@ -104,7 +108,10 @@ def header_names(header: Sequence[object] | None, width: int, options: ReadOptio
 
 def refuse_header_options(name: str, options: ReadOptions) -> None:
     if options.get("header") is False or as_list(options.get("names")):
-        raise RulegenError(f"{name} names its own columns. Leave out --no-header and --names.")
+        raise RulegenError(
+            f"{name} names its own columns. Leave out {option('header', False)} and "
+            f"{option('names')}."
+        )
 
 
 def _is_data(first: Row, below: Sequence[Row]) -> bool | None:
@@ -162,7 +169,7 @@ def _below_titles(name: str, rows: Sequence[Row], cells: dict[int, set[int]]) ->
     if titles := sum(index < header for index in cells):
         logger.warning(
             f"Took row {header + 1} of {name} as the header, and skipped {plural(titles, 'row')} "
-            "above it. If that is wrong, give --header-row."
+            f"above it. If that is wrong, give {option('header_row')}."
         )
     return header
 
@@ -197,8 +204,9 @@ class ColumnNames:
             raise unknown("column", name, self.names)
         if (count := self._counts[self.names[self._positions[name]]]) > 1:
             raise RulegenError(
-                f"{count} columns are named {name!r}. Rename them, or give --number-duplicates to "
-                f"read them as {name!r}, {name + '.1'!r} and so on."
+                f"{count} columns are named {name!r}. Rename them, or give "
+                f"{option('number_duplicates', True)} to read them as {name!r}, {name + '.1'!r} "
+                "and so on."
             )
         return self._positions[name]
 

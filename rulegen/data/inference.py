@@ -20,7 +20,7 @@ from rulegen.data.cells import (
     recoded,
 )
 from rulegen.data.header_row import TableFile
-from rulegen.errors import RulegenError, listing, plural
+from rulegen.errors import RulegenError, listing, option, plural
 from rulegen.ir.schema import Kind
 from rulegen.ir.values import MAX_EXACT
 
@@ -128,8 +128,8 @@ def _kind(reader: CellReader, cells: Cells, counts: Any, categorical: bool) -> K
             examples = [cell[:80] for cell in distinct.filter(stray)[:3].to_pylist()]
             raise RulegenError(
                 f"Column {reader.name!r} holds {kind}s, but also {listing(examples)}. Correct "
-                f"that, or give --missing {examples[0]!r} if it means missing, or --categorical "
-                f"{reader.name!r} if the column holds categories."
+                f"that, or give {option('missing', repr(examples[0]))} if it means missing, or "
+                f"{option('categorical', repr(reader.name))} if the column holds categories."
             )
     return "text"
 

@@ -19,7 +19,7 @@ from rulegen.data.columns import (
     with_text,
 )
 from rulegen.data.frames import source_name, to_frame
-from rulegen.errors import RulegenError, listing, plural, unknown
+from rulegen.errors import RulegenError, listing, option, plural, unknown
 from rulegen.ir.model import TASKS, Model, Task
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature, Kind
@@ -39,7 +39,9 @@ def check_labelled(source: str, target: str, rows: int, unlabelled: int) -> None
     if not rows:
         raise RulegenError(f"{source or 'The table'} is empty: it has no rows of data.")
     if unlabelled == rows:
-        raise RulegenError(f"Every label in {target!r} is missing. Name another with --target.")
+        raise RulegenError(
+            f"Every label in {target!r} is missing. Name another with {option('target')}."
+        )
     if unlabelled:
         logger.warning(f"Left out {plural(unlabelled, 'row')} whose label {target!r} is missing.")
 
@@ -86,13 +88,16 @@ def _task_of(
     if nominal:
         return "classification", "categories"
     if (count := count_integers()) is None:
-        return "regression", "fractional numbers (--task classification overrides this)"
+        return (
+            "regression",
+            f"fractional numbers ({option('task', 'classification')} overrides this)",
+        )
     reason = f"{plural(count, 'distinct integer')} in {plural(rows, 'row')}"
     if count <= MOST_INTEGER_CLASSES and not can_regress:
         return "classification", reason
     if count <= MOST_INTEGER_CLASSES and rows >= LEAST_ROWS_A_CLASS * count:
-        return "classification", f"{reason} (--task regression overrides this)"
-    return "regression", f"{reason} (--task classification overrides this)"
+        return "classification", f"{reason} ({option('task', 'regression')} overrides this)"
+    return "regression", f"{reason} ({option('task', 'classification')} overrides this)"
 
 
 def check_weight_kind(name: str, kind: Kind) -> None:
@@ -116,7 +121,7 @@ def check_counts(name: str, bad_rows: int, total: float) -> None:
     if bad_rows:
         raise RulegenError(
             f"The count {name!r} is not a whole number of zero or more in "
-            f"{plural(bad_rows, 'row')}. For fractional weights, use --weight."
+            f"{plural(bad_rows, 'row')}. For fractional weights, use {option('weight')}."
         )
     if not 0 < total <= MOST_COUNTED:
         raise RulegenError(f"The counts in {name!r} need a sum from 1 to {MOST_COUNTED:,}.")
@@ -124,7 +129,9 @@ def check_counts(name: str, bad_rows: int, total: float) -> None:
 
 def check_times(name: str, kind: Kind, bad_rows: int) -> None:
     if kind not in ("number", "date"):
-        raise RulegenError(f"--time needs dates or numbers, but {name!r} holds {kind} values.")
+        raise RulegenError(
+            f"{option('time')} needs dates or numbers, but {name!r} holds {kind} values."
+        )
     if bad_rows:
         raise RulegenError(
             f"The time {name!r} is missing in {plural(bad_rows, 'row')}. Fill in or remove them."
@@ -135,7 +142,7 @@ def check_label_size(target: str, classes: int, largest: float) -> None:
     if classes > MOST_CLASSES:
         raise RulegenError(
             f"The label {target!r} has {classes:,} classes, and the limit is {MOST_CLASSES:,}. "
-            "Group the rare ones, or name another column with --target."
+            f"Group the rare ones, or name another column with {option('target')}."
         )
     if not classes and largest > LARGEST:
         raise RulegenError(f"The label {target!r} goes beyond {LARGEST}. Rescale it.")
@@ -324,7 +331,9 @@ def read_labelled(
     """
     target = model.target if target is None else str(target)
     if target is None:
-        raise RulegenError("These rules do not say which column is the label. Give --target.")
+        raise RulegenError(
+            f"These rules do not say which column is the label. Give {option('target')}."
+        )
     answers = model.classes or sorted(set(model.answers()))
     answer_type = type(answers[0]) if answers else float if model.is_additive else str
     kind = _KIND_OF_ANSWER[answer_type]
@@ -353,5 +362,5 @@ def _as_answer(label: Answer, answer_type: type, target: str) -> Answer:
         return answer
     raise RulegenError(
         f"The label {target!r} holds {label!r}, but the rules answer with values of type "
-        f"{answer_type.__name__}. Convert the column, or name another with --target."
+        f"{answer_type.__name__}. Convert the column, or name another with {option('target')}."
     )

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from rulegen.data.cells import plain_values
 from rulegen.data.header_row import TableFile
-from rulegen.errors import RulegenError, listing
+from rulegen.errors import RulegenError, listing, option
 
 _BATCH_ROWS = 1 << 16
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -60,7 +60,7 @@ def _parts(name: str, folder: Path) -> list[Path]:
         if any(folder.glob(pattern)):
             raise RulegenError(
                 f"{name} is a {kind} table, whose files may hold deleted rows. Export it as plain "
-                "Parquet, or read it through its engine with --database."
+                f"Parquet, or read it through its engine with {option('database')}."
             )
 
     def fail(error: OSError) -> None:

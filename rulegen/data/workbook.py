@@ -21,7 +21,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from rulegen.data.cells import likely_mark
 from rulegen.data.header_row import SAMPLE_ROWS, TableFile, filled, find_header, header_names
-from rulegen.errors import RulegenError, listing, unknown
+from rulegen.errors import RulegenError, listing, option, unknown
 from rulegen.options import ReadOptions
 
 # Formats that make a number a code: 00000, 00000-0000, 000-00-0000.
@@ -172,7 +172,7 @@ def _sheet_name(name: str, sheets: list[str], chosen: str | None) -> str:
         raise unknown("sheet", chosen, sheets)
     if chosen is None and len(sheets) > 1:
         logger.warning(
-            f"Read the sheet {sheets[0]!r} of {name}. Give --sheet to read another: "
+            f"Read the sheet {sheets[0]!r} of {name}. Give {option('sheet')} to read another: "
             f"{listing(sheets[1:])}."
         )
     return chosen or sheets[0]

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rulegen.data.cells import as_text, bytes_of, layout_of
-from rulegen.errors import RulegenError, plural
+from rulegen.errors import RulegenError, flag, plural
 from rulegen.files import replacing, stop_if_stdout_closed
 from rulegen.present.spreadsheets import ESCAPE, FORMULA, HARMLESS
 
@@ -56,7 +56,8 @@ def writing(
     if escaped := next((each.escaped for each in writers if isinstance(each, _Delimited)), 0):
         logging.getLogger("rulegen").warning(
             f"Escaped {plural(escaped, 'cell')} that a spreadsheet would run as a formula, with a "
-            "leading '. To keep cells as they are, give --raw-cells, or write .xlsx or .parquet."
+            f"leading '. To keep cells as they are, give {flag('raw_cells')}, or write .xlsx or "
+            ".parquet."
         )
 
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from rulegen.collector import collector_paused
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.ir.binary import Leaf, Subtree, preorder, to_binary
 from rulegen.ir.conditions import Condition
 from rulegen.ir.model import Assumptions, Model, combine_assumptions
@@ -214,7 +214,8 @@ def number_columns(
     is_text = output == "label" and any(isinstance(typical_answer(m), str | bool) for m in models)
     if is_text or bool(own[0]) != bool(own[1]):
         raise RulegenError(
-            "The two models give different kinds of value, so every row changes. Leave out --data."
+            "The two models give different kinds of value, so every row changes. Leave out "
+            f"{option('data')}."
         )
     keys = list(dict.fromkeys([*own[0], *own[1]]))
     names = [column_names(model, output) for model in models]

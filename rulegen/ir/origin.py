@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from rulegen.errors import command
 from rulegen.ir.schema import Record
 from rulegen.ir.tree import Answer
 
@@ -18,10 +19,10 @@ HISTORY_NOTES: dict[History, str] = {
     ),
 }
 
-STALE_COUNTS = (
-    "The model's counts of rows no longer fit its tests. Count again with: "
-    "rulegen prune RULES --data DATA --method none -o OUT"
-)
+
+def stale_counts_note() -> str:
+    recount = command("prune RULES", data="DATA", method="none", writes=True)
+    return f"The model's counts of rows no longer fit its tests. Count again with: {recount}"
 
 
 class Score(Record, frozen=True):

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 
 from msgspec.structs import astuple
 
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError, command, option, unknown
 from rulegen.ir.cache import cached
 from rulegen.ir.expr import Term, Var, computer
 from rulegen.ir.links import link_of, response_of
@@ -29,17 +29,21 @@ def check_output(model: Model, output: str) -> None:
         raise unknown("output", output, OUTPUTS)
     if output == "rule" and model.is_additive:
         raise RulegenError(
-            "This model adds up several trees, so no one rule answers a row. Use --output points."
+            "This model adds up several trees, so no one rule answers a row. Use "
+            f"{option('output', 'points')}."
         )
     if output in ("score", "points") and not model.is_additive:
         raise RulegenError(
-            f"--output {output} needs a scorecard, a forest or a boosted model, and this model is "
-            "one tree. Use --output probabilities or --output rule."
+            f"{option('output', output)} needs a scorecard, a forest or a boosted model, and this "
+            f"model is one tree. Use {option('output', 'probabilities')} or "
+            f"{option('output', 'rule')}."
         )
     if output != "probabilities":
         return
     if model.task == "regression":
-        raise RulegenError("A regression model has no probabilities. Use --output label.")
+        raise RulegenError(
+            f"A regression model has no probabilities. Use {option('output', 'label')}."
+        )
     if model.is_additive:
         return
     if model.optimized_for == "label":
@@ -52,7 +56,8 @@ def check_output(model: Model, output: str) -> None:
         if node.answer is not None and not (counted and model.classes):
             raise RulegenError(
                 "These rules carry no class counts, so they have no probabilities. Supply counts "
-                "with: rulegen prune RULES --data DATA --target COL --method none -o OUT"
+                "with: "
+                + command("prune RULES", data="DATA", target="COL", method="none", writes=True)
             )
 
 

@@ -17,7 +17,7 @@ from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or
 from rulegen.ir.expr import Sql
 from rulegen.ir.migrations import upgraded
 from rulegen.ir.model import LIKELIEST_CLASS, Assumptions, Calibrator, Decision, Model, Task
-from rulegen.ir.origin import STALE_COUNTS, Origin
+from rulegen.ir.origin import Origin, stale_counts_note
 from rulegen.ir.overrides import lifted
 from rulegen.ir.schema import Feature, Record, SqlLiterals
 from rulegen.ir.tree import Answer, Node, Span, Stats, Tree
@@ -166,7 +166,7 @@ def decode(text: str, name: str = "The model") -> Model:
             if file.tests_checksum and _checksum(file.trees) not in (None, file.tests_checksum):
                 model = model.with_origin(stale_counts=True, score=None, latest_score=None)
             if model.origin.stale_counts:
-                logging.getLogger("rulegen").warning(f"{name} was edited. {STALE_COUNTS}")
+                logging.getLogger("rulegen").warning(f"{name} was edited. {stale_counts_note()}")
             return model
     except (msgspec.DecodeError, RulegenError, RecursionError) as error:
         fault = "it nests too deeply" if isinstance(error, RecursionError) else error

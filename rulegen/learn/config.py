@@ -11,7 +11,7 @@ from typing import Any
 
 from rulegen import jit
 from rulegen.data.labels import RowColumns
-from rulegen.errors import RulegenError, listing, plural
+from rulegen.errors import RulegenError, listing, option, plural
 from rulegen.ir.origin import Growth
 from rulegen.learn.algorithms import ALGORITHMS, Algorithm
 from rulegen.learn.decisions import Goal
@@ -27,7 +27,7 @@ from rulegen.learn.validation import (
     holds_out,
     validation_for,
 )
-from rulegen.options import PruningMethod, TrainOptions, as_list, flag, with_defaults
+from rulegen.options import PruningMethod, TrainOptions, as_list, with_defaults
 
 CONFIDENCE = 0.25
 # A pruned tree's nodes borrow this many rows' worth of their parents' probabilities.
@@ -80,15 +80,21 @@ def checked_options(given: Mapping[str, Any]) -> TrainOptions:
     """Refuse bad values and combinations before any table is read, and fill in the defaults."""
     for name, (allowed, wording) in _RANGES.items():
         if isinstance(value := given.get(name), Real) and not allowed(value):
-            raise RulegenError(f"{flag(name)} must be {wording}, not {value}.")
+            raise RulegenError(f"{option(name)} must be {wording}, not {value}.")
     for one, other in _EXCLUSIVE:
         if given.get(one) is not None and given.get(other) is not None:
-            raise RulegenError(f"{flag(one)} and {flag(other)} do the same job. Give one of them.")
+            raise RulegenError(
+                f"{option(one)} and {option(other)} do the same job. Give one of them."
+            )
     options = with_defaults(TrainOptions, given)
     if options["select"] not in (None, "best") and holds_out(options):
-        raise RulegenError(f"--select {options['select']} compares folds. Use --folds with it.")
+        raise RulegenError(
+            f"{option('select', options['select'])} compares folds. Use {option('folds')} with it."
+        )
     if options["time"] is not None and not (options["folds"] is None or fold_count(options)):
-        raise RulegenError("--time draws its own folds. With it, give --folds a number.")
+        raise RulegenError(
+            f"{option('time')} draws its own folds. With it, give {option('folds')} a number."
+        )
     StoppingRules(options)
     jit.thread_count(options["threads"])
     return options
@@ -133,7 +139,7 @@ def pruning_method(options: TrainOptions, default: PruningMethod) -> PruningMeth
     for name in given:
         if method not in _METHODS_OF[name]:
             raise RulegenError(
-                f"--{name} is for {' or '.join(_METHODS_OF[name])} pruning, not {method}. "
+                f"{option(name)} is for {' or '.join(_METHODS_OF[name])} pruning, not {method}. "
                 "Leave it out, or choose that method."
             )
     return method
@@ -177,7 +183,8 @@ def make_growth_params(
     task = "regression" if regression else "classification"
     if not criteria:
         raise RulegenError(
-            f"{algorithm.title} does not do {task}. Use --algorithm cart, or --task classification."
+            f"{algorithm.title} does not do {task}. Use {option('algorithm', 'cart')}, or "
+            f"{option('task', 'classification')}."
         )
     if criterion not in (None, *criteria):
         raise RulegenError(
@@ -185,7 +192,10 @@ def make_growth_params(
             f"Use {' or '.join(criteria)}."
         )
     if significance is not None and (algorithm.name != "chaid" or not 0 < significance <= 1):
-        raise RulegenError("--significance is for --algorithm chaid: above 0, and at most 1.")
+        raise RulegenError(
+            f"{option('significance')} is for {option('algorithm', 'chaid')}: above 0, and at "
+            "most 1."
+        )
     stopping.check_task(regression)
     return GrowthParams(
         algorithm, criterion or criteria[0], stopping, float(significance or _SIGNIFICANCE)
@@ -259,7 +269,7 @@ def make_config(
     share = validation and validation.share
     if share and not share.period and (size.units - 1) * share.held // share.of + 1 >= size.units:
         units = plural(size.units, "row" if options["id"] is None else "id")
-        raise RulegenError(f"{units} cannot spare a held-out share. Use --prune none.")
+        raise RulegenError(f"{units} cannot spare a held-out share. Use {option('prune', 'none')}.")
     if method != "cost-complexity":
         return TrainConfig(options, goal, params, method, validation)
 

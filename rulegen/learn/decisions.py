@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from rulegen.errors import RulegenError, listing, unknown
+from rulegen.errors import RulegenError, listing, option, unknown
 from rulegen.execute.memory.metrics import Floats
 from rulegen.ir.model import LIKELIEST_CLASS, Decision, Model
 from rulegen.ir.outputs import class_costs
 from rulegen.ir.tree import Answer
-from rulegen.options import ClassWeight, TrainOptions, flag
+from rulegen.options import ClassWeight, TrainOptions
 from rulegen.syntax.wording import find_label
 
 # The options that move the line between classes. `positive` alone does not.
@@ -99,8 +99,8 @@ def goal_of(
     if not classes:
         if given:
             raise RulegenError(
-                f"{flag(given[0])} is for classification. Leave it out, or if the label holds "
-                "classes, give --task classification."
+                f"{option(given[0])} is for classification. Leave it out, or if the label holds "
+                f"classes, give {option('task', 'classification')}."
             )
         return Goal()
     goal, named = Goal(classes, rates=tuple((totals / totals.sum()).tolist())), options["positive"]
@@ -108,14 +108,15 @@ def goal_of(
     if not set(given) & set(DECIDING):
         if positive != recorded.positive and recorded.threshold is not None:
             raise RulegenError(
-                f"The model's threshold is for {recorded.positive!r}. With another --positive, "
-                "give --threshold, --flag-rate or --cost too."
+                f"The model's threshold is for {recorded.positive!r}. With another "
+                f"{option('positive')}, give {option('threshold')}, {option('flag_rate')} or "
+                f"{option('cost')} too."
             )
         return dataclasses.replace(goal, decision=replace(recorded, positive=positive))
     if options["threshold"] is not None or options["flag_rate"] is not None:
         if positive is None:
             raise RulegenError(
-                f"{flag(given[0])} needs --positive, to name one of {listing(classes)}."
+                f"{option(given[0])} needs {option('positive')}, to name one of {listing(classes)}."
             )
         threshold = options["threshold"] and float(options["threshold"])
         decision = Decision(positive, threshold)
@@ -125,7 +126,7 @@ def goal_of(
     if options["cost"] is not None:
         named_costs = _by_class("cost", options["cost"], classes)
         if not named_costs.all():
-            raise RulegenError("--cost must be above zero.")
+            raise RulegenError(f"{option('cost')} must be above zero.")
         costs = costs * named_costs
     if positive is None and len(classes) == 2 and costs[0] != costs[1]:
         positive = classes[int(costs.argmax())]
@@ -151,14 +152,14 @@ def _class_weights(weights: ClassWeight, classes: tuple[Answer, ...], totals: Fl
     return factors
 
 
-def _by_class(option: str, given: object, classes: tuple[Answer, ...]) -> Floats:
+def _by_class(name: str, given: object, classes: tuple[Answer, ...]) -> Floats:
     if not isinstance(given, Mapping):
-        raise RulegenError(f"{flag(option)} takes a number for a label, as in {{'bad': 10}}.")
+        raise RulegenError(f"{option(name)} takes a number for a label, as in {{'bad': 10}}.")
     factors = np.ones(len(classes))
     for label, factor in given.items():
         if not (isinstance(factor, Real) and 0 <= float(factor) < math.inf):
             raise RulegenError(
-                f"{flag(option)} must be finite and not negative, but is {factor!r} for {label!r}."
+                f"{option(name)} must be finite and not negative, but is {factor!r} for {label!r}."
             )
         factors[classes.index(_class_named(label, classes))] = factor
     return factors

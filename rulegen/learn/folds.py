@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulegen.data.labels import LabelledRows, subset
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.memory.metrics import Mask
 from rulegen.learn.kernels.layout import Floats, Ranks
 
@@ -93,7 +93,9 @@ def _period_starts(times: Floats, shares: Floats) -> list[float]:
     """The quantiles of the times, without repeats, each with some earlier row."""
     later = times[times > times.min()]
     if not len(later):
-        raise RulegenError("The --time column has one value, so no row is later than another.")
+        raise RulegenError(
+            f"The {option('time')} column has one value, so no row is later than another."
+        )
     quantiles = np.quantile(times, shares, method="higher")
     starts: list[float] = np.unique(np.maximum(quantiles, later.min())).tolist()
     return starts

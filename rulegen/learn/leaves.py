@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec.structs import replace
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.memory.metrics import (
     Floats,
     Predictions,
@@ -82,7 +82,7 @@ def with_decision(model: Model, goal: Goal, relabel: bool) -> Model:
         if certain > goal.flag_rate * (1 + 1e-9):
             raise RulegenError(
                 f"These rules give {certain:.1%} of the rows a probability of 1, so no threshold "
-                "flags fewer. Raise --flag-rate, or train a pruned tree."
+                f"flags fewer. Raise {option('flag_rate')}, or train a pruned tree."
             )
     return model.with_nodes(
         replace(node, answer=decide(model, found), literal=None)

@@ -13,7 +13,7 @@ from msgspec import structs
 from rulegen.data import guards
 from rulegen.data.dataset import Dataset, prepare
 from rulegen.data.labels import LabelledRows, check_label_size, subset
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError, option, unknown
 from rulegen.ir.schema import Feature
 from rulegen.learn.config import can_regress
 from rulegen.learn.decisions import Goal, goal_of
@@ -90,19 +90,22 @@ def constraints_of(
         if name not in by_name:
             raise unknown("feature", name, by_name)
         if name in rising and name in falling:
-            raise RulegenError(f"{name!r} cannot be both --increasing and --decreasing.")
+            raise RulegenError(
+                f"{name!r} cannot be both {option('increasing')} and {option('decreasing')}."
+            )
         if (by_name[name].seen or by_name[name].kind == "text") and not by_name[name].order:
             raise RulegenError(
                 f"Column {name!r} holds categories, which neither rise nor fall. List them from "
-                "the lowest with --ordered."
+                f"the lowest with {option('ordered')}."
             )
     if rising or falling:
         if options["algorithm"] == "chaid":
-            raise RulegenError("CHAID takes no constraints. Use --algorithm cart.")
+            raise RulegenError(f"CHAID takes no constraints. Use {option('algorithm', 'cart')}.")
         if len(goal.classes) > 2:
             raise RulegenError(
-                "--increasing and --decreasing need two classes or an amount, but the label has "
-                f"{len(goal.classes)} classes. Merge them into two, or give --task regression."
+                f"{option('increasing')} and {option('decreasing')} need two classes or an "
+                f"amount, but the label has {len(goal.classes)} classes. Merge them into two, or "
+                f"give {option('task', 'regression')}."
             )
         goal = _with_constrained_class(goal, options)
     return goal, _directions(rising, falling, features, goal)
@@ -116,7 +119,7 @@ def _with_constrained_class(goal: Goal, options: TrainOptions) -> Goal:
         other = goal.classes[-1] if positive == goal.classes[0] else goal.classes[0]
         logger.warning(
             f"The constraints are for the probability of {positive!r}. For the other class, give "
-            f"--positive {other!r}."
+            f"{option('positive', repr(other))}."
         )
     return replace(goal, decision=structs.replace(goal.decision, positive=positive))
 

@@ -14,7 +14,7 @@ from rulegen.data.dataset import Dataset
 from rulegen.data.fingerprint import with_table
 from rulegen.data.frames import column_names
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
-from rulegen.errors import RulegenError, plural
+from rulegen.errors import RulegenError, option, plural
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Growth, Score
 from rulegen.ir.schema import Feature
@@ -93,7 +93,7 @@ def prune_model(
     check_pruning_options(model, options)
     if model.origin.stale_counts and data is None:
         raise RulegenError(
-            "These rules were edited, so pruning must count rows again. Give --data."
+            f"These rules were edited, so pruning must count rows again. Give {option('data')}."
         )
     columns = _row_columns(model, options, data is not None)
 
@@ -133,16 +133,20 @@ def _prune_tree(
         (rows, held), held_name = next(fold_rows(share.folds, rows)).parts(rows), share.name
         if has_counts(model) and not stale:
             logger.warning(
-                "Rows that the tree was grown on cannot show where it overfits. "
-                "If --data has them, give --validation instead."
+                "Rows that the tree was grown on cannot show where it overfits. If "
+                f"{option('data')} has them, give {option('validation')} instead."
             )
     model = _recounted(model, rows) if rows and stale else counted(model, rows)
     if held is None and validates and not regrows:
-        raise RulegenError("Pruning on held-out rows needs them. Give --validation, or --data.")
+        raise RulegenError(
+            f"Pruning on held-out rows needs them. Give {option('validation')}, or "
+            f"{option('data')}."
+        )
     if regrows and rows is None and chooses_alpha(options, budget):
         raise RulegenError(
-            "Cost-complexity pruning needs a way to choose its size. Give --alpha, --max-leaves, "
-            "--validation, or the training rows as --data."
+            f"Cost-complexity pruning needs a way to choose its size. Give {option('alpha')}, "
+            f"{option('max_leaves')}, {option('validation')}, or the training rows as "
+            f"{option('data')}."
         )
 
     totals = to_arrays(model).totals.sums[0, 1 : 1 + len(model.classes)]
@@ -207,7 +211,7 @@ def _counts_differ(model: Model, rows: LabelledRows) -> bool:
 
 def _recounted(model: Model, rows: LabelledRows) -> Model:
     """The tree with the counts of these rows, and the probabilities that follow from them."""
-    logger.info("The model's counts are not those of --data, so they were made afresh.")
+    logger.info(f"The model's counts are not those of {option('data')}, so they were made afresh.")
     model = with_counts(as_chains(model), rows).with_origin(score=None, stale_counts=False)
     model = model.with_step(f"counted on {plural(int(to_arrays(model).totals.rows[0]), 'row')}")
     arrays = to_arrays(model)
@@ -243,8 +247,8 @@ def _row_columns(model: Model, options: TrainOptions, has_data: bool) -> RowColu
     recorded = RowColumns(growth.weight, growth.count, growth.id, growth.time)
     if not has_data and any(new not in (None, old) for new, old in zip(given[:2], recorded)):
         raise RulegenError(
-            "This tree's counts were not made with these weights, and pruning goes by its counts. "
-            "Give --data to count afresh."
+            "This tree's counts were not made with these weights, and pruning goes by its "
+            f"counts. Give {option('data')} to count afresh."
         )
     if given.weight or given.counted_by:
         recorded = recorded._replace(weight=None, counted_by=None)
@@ -263,12 +267,12 @@ def _default_method(model: Model, options: TrainOptions, has_data: bool) -> Prun
 
 def task_for(model: Model, task: Task | None) -> Task:
     if model.task and task not in (None, model.task) and has_counts(model):
-        raise RulegenError(f"This tree was trained for {model.task}. Leave out --task.")
+        raise RulegenError(f"This tree was trained for {model.task}. Leave out {option('task')}.")
     if chosen := task or model.task:
         return chosen
     raise RulegenError(
-        "Every answer of these rules is an integer, which could be a class or an amount. "
-        "Give --task classification or --task regression."
+        "Every answer of these rules is an integer, which could be a class or an amount. Give "
+        f"{option('task', 'classification')} or {option('task', 'regression')}."
     )
 
 
@@ -276,7 +280,10 @@ def counted(model: Model, rows: LabelledRows | None) -> Model:
     if has_counts(model):
         return as_chains(model)
     if rows is None:
-        raise RulegenError("These rules carry no counts to prune by. Give --data and --target.")
+        raise RulegenError(
+            f"These rules carry no counts to prune by. Give {option('data')} and "
+            f"{option('target')}."
+        )
     return with_counts(as_chains(model), rows)
 
 
@@ -288,7 +295,9 @@ def _regrowing(
     if growth.algorithm not in ALGORITHMS or dict(growth.stopping).keys() - declarations(
         StoppingOptions
     ):
-        raise RulegenError("The model's origin.growth is damaged. Restore it, or give --alpha.")
+        raise RulegenError(
+            f"The model's origin.growth is damaged. Restore it, or give {option('alpha')}."
+        )
     algorithm, regression = ALGORITHMS[growth.algorithm], model.task == "regression"
     criteria = algorithm.regression_criteria if regression else algorithm.criteria
     rules = dict(growth.stopping) | StoppingRules(options).without_leaf_budget()[1].given

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.memory.metrics import Floats, Ints, Mask, NodeTotals
-from rulegen.options import StoppingOptions, declarations, flag
+from rulegen.options import StoppingOptions, declarations
 
 _LEAST = {"max_leaves": 1, "max_nodes": 1, "min_samples_split": 2, "min_samples_leaf": 1}
 # So that a gain which is zero but for rounding counts as zero.
@@ -26,7 +26,9 @@ class StoppingRules:
             least, counts = _LEAST.get(name, 0), name in _LEAST or name == "max_depth"
             if not (math.isfinite(value) and value >= least) or (counts and value % 1):
                 kind = "a whole number" if counts else "a number"
-                raise RulegenError(f"{flag(name)} must be {kind}, {least} or more, not {value:g}.")
+                raise RulegenError(
+                    f"{option(name)} must be {kind}, {least} or more, not {value:g}."
+                )
 
     @property
     def has_budget(self) -> bool:
@@ -39,7 +41,10 @@ class StoppingRules:
 
     def check_task(self, regression: bool) -> None:
         if "min_std_ratio" in self.given and not regression:
-            raise RulegenError("--min-std-ratio is for regression. Use --min-impurity for classes.")
+            raise RulegenError(
+                f"{option('min_std_ratio')} is for regression. Use {option('min_impurity')} for "
+                "classes."
+            )
 
     def may_split(
         self, totals: NodeTotals, losses: Floats, depths: Ints | int, roots: NodeTotals

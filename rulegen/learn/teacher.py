@@ -19,7 +19,7 @@ from rulegen.data.dataset import Dataset
 from rulegen.data.fingerprint import with_table
 from rulegen.data.frames import as_fitted, column_names, to_frame
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled, subset
-from rulegen.errors import RulegenError, listing, plural
+from rulegen.errors import RulegenError, command, listing, option, plural
 from rulegen.execute.memory.metrics import (
     Predictions,
     answer_codes,
@@ -101,7 +101,7 @@ class ModelTeacher(Teacher):
         if gaps := int(np.isnan(found.answers).sum()):
             raise RulegenError(
                 f"The teacher gives no answer for {plural(gaps, 'row')}, real or made up. Close "
-                "its gaps first: rulegen optimize RULES --fill-gaps -o OUT"
+                f"its gaps first: {command('optimize RULES', fill_gaps=True, writes=True)}"
             )
         return found
 
@@ -116,8 +116,8 @@ class EstimatorTeacher(Teacher):
         self.estimator, self.name, self.others = estimator, type(estimator).__name__, others
         if not (hasattr(estimator, "predict") or hasattr(estimator, "predict_proba")):
             raise RulegenError(
-                "--teacher takes a model, a file of rules, or an object with predict_proba or "
-                f"predict, but this is a {self.name}."
+                f"{option('teacher')} takes a model, a file of rules, or an object with "
+                f"predict_proba or predict, but this is a {self.name}."
             )
         self.task = options["task"]
         self.classes = tuple(np.asarray(getattr(estimator, "classes_", ())).tolist())
@@ -254,7 +254,10 @@ def train_student(
     reading = given_in(ReadOptions, options)
     data = _renumbered(data)
     if options["folds"] is not None and not fold_count(options):
-        raise RulegenError("With --teacher, --folds is a number. Give --id to keep rows together.")
+        raise RulegenError(
+            f"With {option('teacher')}, {option('folds')} is a number. Give {option('id')} to "
+            "keep rows together."
+        )
     teacher: Teacher
     if isinstance(given := options["teacher"], Model):
         teacher = ModelTeacher(given, options)
@@ -272,9 +275,11 @@ def train_student(
         raise RulegenError("The table is empty: it has no rows to ask the teacher about.")
     answers, shares = teacher.ask(frame)
     if options["task"] == ("regression" if teacher.classes else "classification"):
-        raise RulegenError(f"The teacher is not for {options['task']}. Leave out --task.")
+        raise RulegenError(f"The teacher is not for {options['task']}. Leave out {option('task')}.")
     if not (teacher.classes or can_regress(options)):
-        raise RulegenError("The teacher answers with amounts. Use --algorithm cart or scorecard.")
+        raise RulegenError(
+            f"The teacher answers with amounts. Use {option('algorithm', 'cart')} or scorecard."
+        )
     # Another column may be the label, which the student must not learn from.
     unread = [] if teacher.columns is None else sorted({*names} - {*teacher.columns})
     ignore = [*as_list(options["ignore"]), *unread]
@@ -328,7 +333,9 @@ def _renumbered(data: Data) -> Data:
 
 def _column_names(data: Data, options: ReadOptions) -> Collection[str]:
     if (names := column_names(data, options)) is None:
-        raise RulegenError("--teacher reads the table more than once. Give a file, not a pipe.")
+        raise RulegenError(
+            f"{option('teacher')} reads the table more than once. Give a file, not a pipe."
+        )
     return names
 
 

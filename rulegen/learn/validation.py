@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.ir.model import Model
 from rulegen.learn.folds import Fold, FoldRows, folds_of, holdout_of
 from rulegen.learn.kernels.layout import Floats
@@ -96,7 +96,7 @@ def validation_for(options: TrainOptions, size: TableSize, scheme: Scheme) -> Va
             if options["id"] is None:
                 return None
             raise RulegenError(
-                "Every row has the same id, so none can be held out. Leave out --id."
+                f"Every row has the same id, so none can be held out. Leave out {option('id')}."
             )
         folds = folds_of(count, options["seed"], scheme.rounds, size.times)[: scheme.used]
     count = folds[0].of
@@ -143,9 +143,12 @@ def given_folds(options: TrainOptions, rows: LabelledRows) -> Sequence[FoldRows]
         found = [FoldRows(np.unique(every[a]), np.unique(every[b])) for a, b in splits]
     except (TypeError, ValueError, IndexError) as error:
         raise RulegenError(
-            f"--folds cannot split the rows that have a label: {str(error).rstrip('.')}. Give a "
-            "number, a splitter, or a list of pairs of row positions."
+            f"{option('folds')} cannot split the rows that have a label: "
+            f"{str(error).rstrip('.')}. Give a number, a splitter, or a list of pairs of row "
+            "positions."
         ) from error
     if len(found) < 2 or not all(len(fold.learn) and len(fold.held) for fold in found):
-        raise RulegenError("--folds needs two or more splits, each with rows on both sides.")
+        raise RulegenError(
+            f"{option('folds')} needs two or more splits, each with rows on both sides."
+        )
     return found

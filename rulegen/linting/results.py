@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from rulegen.errors import plural
+from rulegen.errors import option, plural
 from rulegen.linting.findings import LintFinding
 from rulegen.present.blocks import as_json
 from rulegen.syntax.wording import and_list, printable
@@ -87,7 +87,7 @@ class LintResult(Struct, frozen=True):
             f"{n:,} {word}" for n, word in zip(others, ("fixed", "skipped", "suppressed")) if n
         ]
         checked = and_list([plural(n, kind) for kind, n in self.by_kind.items()] or ["no rules"])
-        hint = f" --fix removes {plural(fixable, 'dead arm')}." if fixable else ""
+        hint = f" {option('fix', True)} removes {plural(fixable, 'dead arm')}." if fixable else ""
         return f"Checked {checked} in {plural(self.files, 'file')}: {', '.join(counts)}.{hint}"
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError, option, unknown
 from rulegen.ir.expr import Const, Term, Type
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
@@ -109,8 +109,8 @@ def positive_class(model: Model) -> Answer:
         return model.decision.positive
     if len(model.classes) != 2:
         raise RulegenError(
-            f"--output probability needs a positive class, or two classes, and this model has "
-            f"{len(model.classes):,}. Use --output probabilities."
+            f"{option('output', 'probability')} needs a positive class, or two classes, and this "
+            f"model has {len(model.classes):,}. Use {option('output', 'probabilities')}."
         )
     return model.classes[1]
 

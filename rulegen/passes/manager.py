@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from rulegen.collector import collector_paused
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError, option, unknown
 from rulegen.ir.binary import Subtree, to_binary, to_nodes
 from rulegen.ir.conditions import ALWAYS
 from rulegen.ir.model import Model
@@ -220,7 +220,8 @@ def proved_optimization(
             row = "a row" if verdict.row is None else f"the row {verdict.row}"
             raise MiscompileError(
                 f"{author} changed the answer for {row}. This is a fault in rulegen: please "
-                "report it. Until it is mended, --no-optimize leaves the passes out."
+                f"report it. Until it is mended, {option('optimize', False)} leaves the passes "
+                "out."
             )
         if verdict.equal:
             trees[last.tree] = new

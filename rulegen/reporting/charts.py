@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rulegen.data.labels import LabelledRows
-from rulegen.errors import plural
+from rulegen.errors import flag, plural
 from rulegen.execute.memory.metrics import Floats
 from rulegen.execute.memory.routing import answers_of
 from rulegen.ir.model import Model
@@ -221,7 +221,8 @@ def _of_rules(model: Model) -> list[Chart]:
     which = "each rule" if len(dots) == len(rules) else f"the {len(dots):,} largest rules"
     return [
         Chart(
-            f"The size of the residuals under {which}. For those of single rows, give --data.",
+            f"The size of the residuals under {which}. For those of single rows, give "
+            f"{flag('data')}.",
             linear_axis("Answer", (dot.x for dot in dots)),
             linear_axis("RMSE", (0, *(dot.y for dot in dots))),
             [Series("", "dots", dots)],

@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from rulegen.errors import RulegenError, plural
+from rulegen.errors import RulegenError, command, option, plural
 from rulegen.execute.memory.evaluation import LeafCounts, TableCounts
 from rulegen.execute.memory.metrics import Band, gains, score_totals, stability_index
 from rulegen.ir.model import Model
-from rulegen.ir.origin import HISTORY_NOTES, STALE_COUNTS, Growth, History, Score
+from rulegen.ir.origin import HISTORY_NOTES, Growth, History, Score, stale_counts_note
 from rulegen.ir.tree import Answer, Stats, pool
 from rulegen.present.blocks import DEFAULT_WIDTH, Block, TextTable, as_json, as_text, left_out
 from rulegen.reporting.html import percent
@@ -166,7 +166,9 @@ def positive_of(model: Model, counts: TableCounts, named: Answer | None) -> Answ
     """The class that is named or recorded; or else, of two, the rarer."""
     if named is not None:
         if not counts.classes:
-            raise RulegenError("--positive names a class, but these rules answer with amounts.")
+            raise RulegenError(
+                f"{option('positive')} names a class, but these rules answer with amounts."
+            )
         return find_label(model.replace(classes=counts.classes), named)
     if (focus := focus_of(model)) is not None:
         return model.classes[focus]
@@ -262,7 +264,7 @@ def evaluation_of(
     marked = (line.condition for x in shown for line, text in zip(x.lines, x.texts) if MARK in text)
     notes = [*mark_notes(marked, model.schema), *_notes(model, counts, rules, drift)]
     if stale:
-        notes.append(STALE_COUNTS)
+        notes.append(stale_counts_note())
     expected = model.origin.score
     regression = counts.scored[0].regression if counts.scored else model.task == "regression"
     return Evaluation(
@@ -322,24 +324,34 @@ def failures_of(
     """A limit that cannot be checked is an error, so that a scheduled job never passes by it."""
     if min_score is not None:
         if found.score is None:
-            raise RulegenError("--min-score needs labelled rows. Name their column with --target.")
+            raise RulegenError(
+                f"{option('min_score')} needs labelled rows. Name their column with "
+                f"{option('target')}."
+            )
         values, name = metric_values(found.score), _NAMES.get(metric, metric)
         if metric not in values:
             known = ", ".join(key for key in values if key != "rmse")
-            raise RulegenError(f"These rules have no {name}. Choose a --metric from {known}.")
+            raise RulegenError(
+                f"These rules have no {name}. Choose a {option('metric')} from {known}."
+            )
         if metric in ("precision", "recall") and found.positive is None:
-            raise RulegenError(f"The {name} is that of one class. Name it with --positive.")
+            raise RulegenError(
+                f"The {name} is that of one class. Name it with {option('positive')}."
+            )
         if (value := values[metric]) is None:
             yield f"The {name} is undefined on these rows, so it does not reach {min_score:g}."
         elif value < min_score:
             yield f"The {name} is {value:.4f}, under the minimum of {min_score:g}."
     if max_drift is not None:
         if found.stale_counts:
-            raise RulegenError(f"--max-drift compares with training. {STALE_COUNTS}")
+            raise RulegenError(
+                f"{option('max_drift')} compares with training. {stale_counts_note()}"
+            )
         if found.drift is None:
             raise RulegenError(
-                "--max-drift needs the training rows' counts, which these rules lack. Add them to "
-                "a tree with: rulegen prune RULES --data DATA --target COL --method none -o OUT"
+                f"{option('max_drift')} needs the training rows' counts, which these rules lack. "
+                "Add them to a tree with: "
+                + command("prune RULES", data="DATA", target="COL", method="none", writes=True)
             )
         if found.drift > max_drift:
             yield f"The drift is {found.drift:.4f}, over the maximum of {max_drift:g}."
@@ -407,7 +419,7 @@ def _blocks(found: Evaluation, most: int | None) -> Iterator[Block]:
     size = f"{plural(found.rows, 'row')}{where}"
     size += f", weighted by {found.weight}" if found.weight else ""
     if found.score is None:
-        yield f"{size}, with no labels. For scores, name their column with --target."
+        yield f"{size}, with no labels. For scores, name their column with {option('target')}."
     else:
         yield f"{size}{'' if found.labelled == found.rows else f', {found.labelled:,} scored'}."
         yield HISTORY_NOTES[found.history]

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rulegen.diffing.diff_report import Diff
-from rulegen.errors import plural
+from rulegen.errors import flag, plural
 from rulegen.execute.memory.metrics import TRAINING_ROWS, leaf_predictions, score_totals
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.model import Model
-from rulegen.ir.origin import HISTORY_NOTES, STALE_COUNTS, History, Score
+from rulegen.ir.origin import HISTORY_NOTES, History, Score, stale_counts_note
 from rulegen.ir.rules import count_rules
 from rulegen.ir.tree import Answer
 from rulegen.learn.pruning.tree_arrays import to_arrays
@@ -126,7 +126,7 @@ def notices(shown: Model, found: Evaluation, scores: list[ScoreColumn]) -> Itera
     if scores and all(each.seen for each in scores):
         yield Notice(
             "Every score here is on rows that the rules were learnt from, so expect less on new "
-            "ones. To measure that, give --data other rows."
+            f"ones. To measure that, give {flag('data')} other rows."
         )
     elif found.score:
         yield Notice(f"Scores were measured on {found.source}. {HISTORY_NOTES[found.history]}")
@@ -134,11 +134,11 @@ def notices(shown: Model, found: Evaluation, scores: list[ScoreColumn]) -> Itera
     if opaque := sum(bool(f.opaque) and not is_derived(f) for f in shown.used_features):
         yield Notice(f"The rules use {plural(opaque, 'SQL expression')} that only a database runs.")
     if found.stale_counts:
-        yield Notice(f"Figures from training are left out. {STALE_COUNTS}")
+        yield Notice(f"Figures from training are left out. {stale_counts_note()}")
     if not found.rows:
         return
     if not found.score:
-        yield Notice(f"There is no score on {found.source}: name its label with --target.")
+        yield Notice(f"There is no score on {found.source}: name its label with {flag('target')}.")
     if unanswered := unanswered_rows(found.rules):
         yield Notice(f"No rule answers {plural(unanswered, 'row')} of {found.source}.", "rules")
     if idle := sum(not rule.rows for rule in found.rules if rule.id):

@@ -5,7 +5,7 @@ from typing import get_args
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, flag
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.options import EmitOptions, TargetName, with_defaults
@@ -44,7 +44,7 @@ def listings(model: Model, dialect: str | None) -> dict[str, Listing]:
         each.name: listing(each, each.title) for each in targets if each.name != "sql"
     }
     if dialect is None and model.n_leaves > MOST_RULES_FOR_EVERY_DIALECT:
-        note = "For the SQL of so large a model, make the report again with --dialect."
+        note = f"For the SQL of so large a model, make the report again with {flag('dialect')}."
         return found | {"sql": Listing("SQL", "rules.sql", "", note)}
     for each in DIALECTS.values() if dialect is None else [find_dialect(dialect)]:
         note = "" if each.runs else f"Untested: rulegen's SQL has never been run on {each.title}."

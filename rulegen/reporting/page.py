@@ -10,7 +10,7 @@ from rulegen.diffing.diff_report import Diff, diff_details, diff_summary
 from rulegen.errors import listing
 from rulegen.execute.memory.evaluation import TableCounts
 from rulegen.ir.model import Model
-from rulegen.ir.origin import STALE_COUNTS
+from rulegen.ir.origin import stale_counts_note
 from rulegen.ir.rules import is_first_match
 from rulegen.ir.serialize import encode
 from rulegen.ir.tree import Answer, Node
@@ -223,7 +223,11 @@ def _introduction(shown: Model, sections: list[Section]) -> list[Block]:
 
 def _notes(shown: Model, found: Evaluation) -> list[str]:
     counted = [] if found.stale_counts or found.rows else [*count_notes(shown)]
-    return [*(x for x in found.notes if x != STALE_COUNTS), *describe_cleaning(shown), *counted]
+    return [
+        *(x for x in found.notes if x != stale_counts_note()),
+        *describe_cleaning(shown),
+        *counted,
+    ]
 
 
 def _labels(model: Model) -> list[Answer]:

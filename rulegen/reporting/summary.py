@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulegen.data.labels import LabelledRows
-from rulegen.errors import plural
+from rulegen.errors import flag, option, plural
 from rulegen.execute.memory.metrics import TRAINING_ROWS, predict_groups, score
 from rulegen.execute.memory.routing import answers_of
 from rulegen.ir.model import Model
@@ -78,8 +78,9 @@ def _on_latest_rows(model: Model) -> list[str]:
     if (latest := model.origin.latest_score) is None:
         return []
     return [
-        f"These rules test a date. Learnt from earlier rows and scored on {latest.method}"
-        f"{_scores(model, latest, 'the best one answer')} To validate forward in time, give --time."
+        "These rules test a date. Learnt from earlier rows and scored on "
+        f"{latest.method}{_scores(model, latest, 'the best one answer')} To validate forward in "
+        f"time, give {option('time')}."
     ]
 
 
@@ -187,23 +188,32 @@ def _one_label(model: Model, command: str) -> list[str]:
     ranks = len({(n.probabilities, n.scores) for n in model.trees[0].leaf_nodes}) > 1
     if decided and ranks and command:
         return [
-            f"{always}: no rule's probability calls for another label. Try a larger --flag-rate."
+            f"{always}: no rule's probability calls for another label. Try a larger "
+            f"{option('flag_rate')}."
         ]
     if not (ranks and root and command and root.rows >= _LEAST_ROWS_TO_RANK):
         if model.is_additive:
-            return [f"{always}. Set the decision afresh, with --threshold or --flag-rate."]
+            return [
+                f"{always}. Set the decision afresh, with {option('threshold')} or "
+                f"{option('flag_rate')}."
+            ]
         return [
-            f"{always}. If rarer classes matter, train with --class-weight balanced, or with "
-            "--positive and --flag-rate; to see the splits that were pruned, --prune none."
+            f"{always}. If rarer classes matter, train with {option('class_weight', 'balanced')}, "
+            f"or with {option('positive')} and {option('flag_rate')}; to see the splits that were "
+            f"pruned, {option('prune', 'none')}."
         ]
     others = [pair for pair in zip(root.weights, model.classes) if pair[1] != only]
     weight, label = min(others, key=lambda pair: (pair[1] != model.decision.positive, pair[0]))
     rate = float(f"{max(weight / sum(root.weights), _LEAST_FLAG_RATE):.1g}")
     lead = f"{always}, but their probabilities rank the rows. To flag the likeliest {100 * rate:g}%"
     if command == "train":
-        return [f"{lead}, give --positive {label!r} and --flag-rate {rate}."]
-    words = ["--target", str(model.target), *["--algorithm", "scorecard"] * model.is_additive]
-    words += ["--positive", str(label), "--flag-rate", str(rate)]
+        return [f"{lead}, give {option('positive', repr(label))} and {option('flag_rate', rate)}."]
+    words = [
+        flag("target"),
+        str(model.target),
+        *[flag("algorithm"), "scorecard"] * model.is_additive,
+    ]
+    words += [flag("positive"), str(label), flag("flag_rate"), str(rate)]
     return [f"{lead}: rulegen {command} {shlex.join(words)}"]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from rulegen.errors import plural
+from rulegen.errors import command, flag, plural
 from rulegen.ir.conditions import count_tests
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import score_cutoff
@@ -160,7 +160,7 @@ def card_table(model: Model, brief: bool) -> tuple[TextTable, list[str]]:
     headings = ("Table", *points_headings(model), figure_heading(model, focus), "Rows", "When")
     notes = [*mark_notes(conditions, model.schema), *describe_cleaning(model), *count_notes(model)]
     if not has_whole_scores(model):
-        notes.append("Points are rounded here. --json has them exactly.")
+        notes.append(f"Points are rounded here. {flag('json')} has them exactly.")
     return TextTable(headings, rows, words=True), notes
 
 
@@ -197,5 +197,5 @@ def teacher_advice(model: Model) -> tuple[str, str]:
     """A sentence and a command."""
     return (
         "This is too large to read. For a few rules or a scorecard that imitate it, run:",
-        f"rulegen train DATA --target {model.target or 'COL'} --teacher MODEL",
+        command("train DATA", target=model.target or "COL", teacher="MODEL"),
     )

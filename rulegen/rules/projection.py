@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.ir.expr import Sql
 from rulegen.ir.links import folds_of, largest_sum
 from rulegen.ir.model import Model
@@ -156,7 +156,7 @@ class Tolerance(Struct, frozen=True):
 
     def __post_init__(self) -> None:
         if not 0 <= self.tolerance < math.inf:
-            raise RulegenError(f"--tolerance must be 0 or more, not {self.tolerance}.")
+            raise RulegenError(f"{option('tolerance')} must be 0 or more, not {self.tolerance}.")
 
     def __call__(self, old: LeafOutput, new: LeafOutput) -> bool:
         if isinstance(old, tuple) and isinstance(new, tuple):

@@ -9,7 +9,7 @@ from operator import mul
 from typing import Literal, NamedTuple
 
 from rulegen.collector import collector_paused
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError, on_command_line, option, unknown
 from rulegen.ir import evaluate
 from rulegen.ir.binary import feature_bits
 from rulegen.ir.cleaning import on_raw_values, preimage
@@ -113,9 +113,11 @@ def _with_ordered_column(
         (False, True) if feature.kind == "boolean" else order or feature.order
     )
     if not levels:
+        example = ["low", "mid", "high"]
+        shown = f'"{name}={",".join(example)}"' if on_command_line() else {name: example}
         raise RulegenError(
             f"The column {name!r} holds categories with no order, so nothing rises or falls with "
-            f'it. Give the order with --ordered "{name}=low,mid,high".'
+            f"it. Give the order with {option('ordered', shown)}."
         )
 
     def by_rank(test: In) -> In:
@@ -140,7 +142,9 @@ class _Measure:
         positive = model.decision.positive if positive is None else positive
         if positive is None and (self.by_share or any(isinstance(x, str) for x in labels)):
             if len(labels) > 2:
-                raise RulegenError("Name the class that should rise or fall, with --positive.")
+                raise RulegenError(
+                    f"Name the class that should rise or fall, with {option('positive')}."
+                )
             positive = labels[-1]
         if positive is not None and positive not in labels:
             raise unknown("class", positive, labels)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError, flag, option, unknown
 
 
 class Dialect(NamedTuple):
@@ -400,7 +400,7 @@ _SNOWFLAKE = Dialect(
     "Snowflake",
     "snowflake",
     runs=False,
-    note="Names are quoted, so their case counts: see --rename.",
+    note=f"Names are quoted, so their case counts: see {flag('rename')}.",
     names_ignore_case=False,
     strings="backslash",
     nan="largest",
@@ -423,7 +423,7 @@ def find_dialect(name: str | None) -> Dialect:
     if name is None:
         raise RulegenError(
             "SQL needs a dialect, since text that is right on one engine is silently wrong on "
-            f"another. Add --dialect with one of: {', '.join(DIALECTS)}."
+            f"another. Add {option('dialect')} with one of: {', '.join(DIALECTS)}."
         )
     if name not in DIALECTS:
         raise unknown("dialect", name, DIALECTS)

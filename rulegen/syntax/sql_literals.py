@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.ir.schema import date_text
 from rulegen.ir.tree import Answer
 from rulegen.ir.values import MAX_EXACT
@@ -29,7 +29,7 @@ def identifier(name: str, dialect: Dialect) -> str:
     if not fits_as_name(name, dialect):
         raise RulegenError(
             f"{dialect.title} cannot have the name {name!r}. If it is a column's, give it another "
-            "with --rename OLD NEW."
+            f"with {option('rename', 'OLD NEW')}."
         )
     opening, closing = dialect.quotes[0], dialect.quotes[1]
     return opening + name.replace(closing, closing * 2) + closing

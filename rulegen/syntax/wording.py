@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
 
-from rulegen.errors import plural, unknown
+from rulegen.errors import flag, plural, unknown
 from rulegen.ir.cleaning_steps import constants_of, steps_of
 from rulegen.ir.comparisons import Bound, Comparison, comparisons
 from rulegen.ir.conditions import ALWAYS, Condition, In
@@ -122,7 +122,8 @@ def describe_assumptions(model: Model) -> list[str]:
         )
     if assumed.gaps_filled:
         sentences.append(
-            "Assumes that any answer will do where the original rules gave none (--fill-gaps)."
+            "Assumes that any answer will do where the original rules gave none "
+            f"({flag('fill_gaps')})."
         )
     return sentences
 

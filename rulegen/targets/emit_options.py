@@ -1,6 +1,6 @@
 """Check the options of `emit` against a model, and apply them to names."""
 
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError, option, unknown
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import check_output
 from rulegen.ir.retyping import untyped
@@ -34,11 +34,17 @@ def check_emit_options(model: Model, options: EmitOptions) -> None:
     check_output(model, options["output"])
     form = options["form"]
     if (form == "where") != (options["label"] is not None):
-        raise RulegenError("--form where and --label go together: give both or neither.")
+        raise RulegenError(
+            f"{option('form', 'where')} and {option('label')} go together: give both or neither."
+        )
     if form == "where" and options["output"] != "label":
-        raise RulegenError("--form where selects rows by label. Leave out --output.")
+        raise RulegenError(
+            f"{option('form', 'where')} selects rows by label. Leave out {option('output')}."
+        )
     if form in ("select", "view") and not options["from_table"]:
-        raise RulegenError(f"--form {form} needs a table to read. Add --from-table NAME.")
+        raise RulegenError(
+            f"{option('form', form)} needs a table to read. Add {option('from_table', 'NAME')}."
+        )
     answered = [column for sql in model.answer_exprs for column in sql.columns]
     columns = dict.fromkeys(
         [*(c for feature in model.features for c in feature.columns), *answered]
@@ -51,7 +57,7 @@ def check_emit_options(model: Model, options: EmitOptions) -> None:
     for name in [*(c for feature in model.used_features for c in feature.columns), *answered]:
         if (owner := owners.setdefault(renamed(name, options), name)) != name:
             raise RulegenError(
-                f"--rename gives {owner!r} and {name!r} the same name. Give each its own."
+                f"{option('rename')} gives {owner!r} and {name!r} the same name. Give each its own."
             )
 
 
@@ -63,6 +69,6 @@ def _check_column_types(model: Model, options: EmitOptions) -> None:
         kind = model.schema[name].kind
         if kind not in _COLUMN_TYPES[given] and name not in untyped(model):
             raise RulegenError(
-                f"--column-type says that {name!r} is {given}, but the rules test it for {kind} "
-                "values. Leave that column out."
+                f"{option('column_type')} says that {name!r} is {given}, but the rules test it "
+                f"for {kind} values. Leave that column out."
             )

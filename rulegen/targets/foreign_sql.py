@@ -3,7 +3,7 @@
 import sqlglot
 from sqlglot import TokenType
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.ir.expr import Sql
 from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
@@ -19,7 +19,9 @@ def rewritten(sql: Sql, dialect: Dialect, options: EmitOptions) -> str:
     """Standard SQL also gets this dialect's quotes. Another dialect's SQL is refused."""
     standard = sql.dialect is None
     if not standard and sql.dialect != dialect.name:
-        raise _refusal(sql, dialect, f"it is {sql.dialect} SQL. Use --dialect {sql.dialect}")
+        raise _refusal(
+            sql, dialect, f"it is {sql.dialect} SQL. Use {option('dialect', sql.dialect)}"
+        )
     # After a first word such as REPLACE, sqlglot would take the rest for one string.
     text = f",{sql.text},"
     try:

@@ -12,7 +12,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import ClassVar, Literal, NamedTuple
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
 from rulegen.ir.conditions import tests_of
@@ -113,16 +113,18 @@ class FunctionPrinter(CodePrinter):
         super().__init__(model.schema)
         self.reads_first = model.is_additive or model.n_leaves <= _MOST_RULES_TO_READ_FIRST
         if not options["name"].isascii() or not options["name"].isidentifier():
-            raise RulegenError(f"--name must be letters, digits and _, not {options['name']!r}.")
+            raise RulegenError(
+                f"{option('name')} must be letters, digits and _, not {options['name']!r}."
+            )
         if options["name"] in {*self.RESERVED, *(self.MATHS if model.is_additive else ())}:
             raise RulegenError(
-                f"{options['name']!r} is taken in {self.LANGUAGE}. Give another --name."
+                f"{options['name']!r} is taken in {self.LANGUAGE}. Give another {option('name')}."
             )
         for feature in model.used_features:
             if (sql := feature.opaque) and not is_derived(feature):
                 # What LIKE means depends on the engine.
                 is_like = sql.call and result_kind(sql.call) == "boolean"
-                hint = " Or name the engine that it was written for, with --dialect."
+                hint = f" Or name the engine that it was written for, with {option('dialect')}."
                 raise RulegenError(
                     f"{self.LANGUAGE} cannot express the SQL test {feature.name}. Emit SQL, or "
                     "compute that test as a column of its own and have the rules read the column."
@@ -138,7 +140,9 @@ class FunctionPrinter(CodePrinter):
         }
         if self.formulas:
             if options["name"] in HELPER_NAMES:
-                raise RulegenError(f"{options['name']!r} is taken here. Give another --name.")
+                raise RulegenError(
+                    f"{options['name']!r} is taken here. Give another {option('name')}."
+                )
             taken |= HELPER_NAMES
         if model.is_additive:
             taken |= {*self.MATHS, *sum_variables(model, options["output"])}

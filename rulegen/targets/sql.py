@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, command, option
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.model import Model
 from rulegen.options import EmitOptions
@@ -17,7 +17,7 @@ from rulegen.syntax.wording import find_label
 from rulegen.targets.emit_options import DEFAULTS, column_types, recorded
 from rulegen.targets.functions import PLAIN_NAME
 from rulegen.targets.sql_cases import Arm, case_arms, printer_for
-from rulegen.targets.sql_sums import FEWER_TREES, SumWriter, indented
+from rulegen.targets.sql_sums import SumWriter, fewer_trees, indented
 from rulegen.targets.targets import Target
 from rulegen.targets.templates import render
 
@@ -29,7 +29,7 @@ def result_trees(model: Model, options: EmitOptions) -> list[Model]:
         return [_column_tree(model, values, options) for values in columns]
     [values] = columns
     if options["form"] == "where":
-        model.require_constant_answers("--form where")
+        model.require_constant_answers(option("form", "where"))
         label = find_label(model, options["label"])
         return [_column_tree(model, lambda leaf: int(values(leaf) == label), options)]
     return [model if options["output"] == "label" else with_answers(model, values)]
@@ -113,30 +113,32 @@ def _notes(model: Model, dialect: Dialect) -> list[str]:
 def _check_names(options: EmitOptions) -> None:
     # An alias stays bare, so that the engine folds its case as it does in the user's own FROM.
     bare = {
-        "--table-alias": options["table_alias"],
-        "--name": options["form"] == "dbt" and options["name"],
+        "table_alias": options["table_alias"],
+        "name": options["form"] == "dbt" and options["name"],
     }
-    for option, name in bare.items():
+    for keyword, name in bare.items():
         if name and not PLAIN_NAME.fullmatch(name):
-            raise RulegenError(f"{option} must be letters, digits and _, not {name!r}.")
+            raise RulegenError(f"{option(keyword)} must be letters, digits and _, not {name!r}.")
 
 
 def check_width(columns: int, dialect: Dialect) -> None:
     if dialect.most_columns is not None and columns > dialect.most_columns:
         raise RulegenError(
             f"This SQL has {columns:,} columns, and {dialect.title} accepts "
-            f"{dialect.most_columns:,}. Choose another --output."
+            f"{dialect.most_columns:,}. Choose another {option('output')}."
         )
 
 
 def _check_size(text: str, model: Model, dialect: Dialect) -> None:
     size = len(text.encode())
     if dialect.most_bytes is not None and size > dialect.most_bytes:
-        remedy = FEWER_TREES
+        remedy = fewer_trees()
         if not model.is_additive:
             # With a margin, since the rules that pruning keeps may be the longer ones.
             leaves = max(1, int(0.8 * len(model.tree.leaves) * dialect.most_bytes / size))
-            remedy = f"Prune the tree first: rulegen prune RULES --max-leaves {leaves} -o OUT"
+            remedy = "Prune the tree first: " + command(
+                "prune RULES", max_leaves=leaves, writes=True
+            )
         raise RulegenError(
             f"This SQL takes {size:,} bytes, and {dialect.title} accepts {dialect.most_bytes:,}. "
             + remedy

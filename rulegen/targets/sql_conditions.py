@@ -7,7 +7,7 @@ AND or OR, so it acts as false.
 from collections.abc import Collection, Mapping
 from decimal import Decimal
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
 from rulegen.ir.conditions import In
 from rulegen.ir.expr import Sql
@@ -71,7 +71,7 @@ class SqlPrinter(CodePrinter):
             if other != name and dialect.names_ignore_case:
                 raise RulegenError(
                     f"{dialect.title} cannot tell the columns {other!r} and {name!r} apart. Give "
-                    "one another name with --rename OLD NEW."
+                    f"one another name with {option('rename', 'OLD NEW')}."
                 )
 
     def _operand(self, feature: Feature) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, command, option
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, Output
@@ -16,8 +16,6 @@ from rulegen.syntax.wording import find_label
 from rulegen.targets.sql_cases import Arm, case_arms, printer_for
 from rulegen.targets.sums import LONG_SUM, Arithmetic, Sums, call
 from rulegen.targets.templates import render
-
-FEWER_TREES = "Fit fewer or smaller trees, or imitate the model with: rulegen train --teacher"
 
 # Marks where lines start, so that text can be indented without touching a name that has a line
 # break in it. No name or literal can hold this character.
@@ -56,7 +54,7 @@ class SumWriter:
         if len(self.sums.groups) > _MOST_GROUPS:
             raise RulegenError(
                 f"This model has {len(model.trees):,} trees, and SQL engines can parse a sum of "
-                f"{_MOST_GROUPS * TREES_PER_GROUP:,}. {FEWER_TREES}"
+                f"{_MOST_GROUPS * TREES_PER_GROUP:,}. {fewer_trees()}"
             )
 
     def columns(self, output: Output) -> list[str]:
@@ -70,7 +68,9 @@ class SumWriter:
             texts = [*map(self._with_names, self.sums.probabilities(self.totals))]
         elif not model.classes:
             if self.options["form"] == "where":
-                raise RulegenError("--form where selects rows by label, and this model has none.")
+                raise RulegenError(
+                    f"{option('form', 'where')} selects rows by label, and this model has none."
+                )
             texts = [self.sums.value(self._quick_totals[0])]
         elif self.options["form"] == "where":
             wanted = find_label(model, self.options["label"])
@@ -175,7 +175,7 @@ class SumWriter:
             raise RulegenError(
                 f"This model's calibration would repeat its trees {mentions:,} times, in over "
                 f"{_MOST_REPEATED_BYTES:,} bytes of SQL. Calibrate with method='sigmoid', or run: "
-                "rulegen predict --database URL --view NAME"
+                + command("predict", database="URL", view="NAME")
             )
         return f"({formula})"
 
@@ -242,3 +242,8 @@ def nested_call(function: str, arguments: Sequence[str]) -> str:
         arguments = [nested_call(function, arguments[at : at + _MOST_ARGUMENTS]) for at in starts]
         return nested_call(function, arguments)
     return arguments[0] if len(arguments) == 1 else call(function)(arguments)
+
+
+def fewer_trees() -> str:
+    imitate = command("train DATA", teacher="MODEL")
+    return f"Fit fewer or smaller trees, or imitate the model with: {imitate}"

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2.sandbox
 import msgspec
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, command, option
 from rulegen.execute.db.database import Database, QueryError, Record
 from rulegen.execute.db.urls import parse_url
 from rulegen.files import PathLike
@@ -32,7 +32,9 @@ class DeployedFile:
 
     def __init__(self, path: PathLike, defaults: Mapping[str, Any]) -> None:
         if (target := target_of(path)) is None:
-            raise RulegenError(f"{path} is a model, not code. Compare models with: rulegen diff")
+            raise RulegenError(
+                f"{path} is a model, not code. Compare models with: {command('diff')}"
+            )
         self.path, self.target = Path(path), target
         self.text = read_text(self.path, limited=False)
         header = read_options(self.text)
@@ -71,7 +73,9 @@ _EMBEDDED = ("sqlite", "duckdb", "spark")
 def by_dialect(urls: Sequence[str]) -> dict[str, str]:
     servers = {parse_url(url).dialect: url for url in urls}
     if len(servers) < len(urls):
-        raise RulegenError("Give one --database for each dialect, and run again for the others.")
+        raise RulegenError(
+            f"Give one {option('database')} for each dialect, and run again for the others."
+        )
     return servers
 
 
@@ -82,24 +86,26 @@ def urls_for(files: Sequence[DeployedFile], servers: dict[str, str]) -> list[str
         address = parse_url(unused[0])
         raise RulegenError(
             f"No file here is {address.dialect} SQL, so none would run on {address}. Emit one "
-            f"with --dialect {address.dialect}, or leave out --database."
+            f"with {option('dialect', address.dialect)}, or leave out {option('database')}."
         )
     return urls
 
 
 def _url_for(file: DeployedFile, servers: dict[str, str]) -> str:
     if file.options["dialect"] is None:
-        raise RulegenError(f"{file.path} has no rulegen header to name its engine. Add --dialect.")
+        raise RulegenError(
+            f"{file.path} has no rulegen header to name its engine. Add {option('dialect')}."
+        )
     dialect = find_dialect(file.options["dialect"])
     if not dialect.runs:
         raise RulegenError(
             f"Cannot verify {file.path}: rulegen cannot connect to {dialect.title}. Compare its "
-            "results there with those of: rulegen predict"
+            f"results there with those of: {command('predict')}"
         )
     if dialect.name not in (*servers, *_EMBEDDED):
         raise RulegenError(
-            f"{file.path} is SQL for {dialect.title}, which needs a server. Add --database "
-            f"{dialect.name}://user:password@host/name"
+            f"{file.path} is SQL for {dialect.title}, which needs a server. Add "
+            + option("database", f"{dialect.name}://user:password@host/name")
         )
     return servers.get(dialect.name, f"{dialect.name}://")
 

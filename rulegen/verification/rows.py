@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cache
 
+from rulegen.errors import option
 from rulegen.ir.binary import BinaryNode, Leaf, Subtree, preorder, to_binary
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import bound_at
@@ -266,7 +267,7 @@ def _probes_of_trees(model: Model, features: Sequence[Feature]) -> list[Row]:
         if len(probes) > _MOST_PROBES:
             logging.getLogger("rulegen").warning(
                 f"The model is large, so rows were made for the tests of {done:,} of its "
-                f"{len(model.all_trees):,} trees. Add --data to try real rows too."
+                f"{len(model.all_trees):,} trees. Add {option('data')} to try real rows too."
             )
             break
         tree = member(model, number, int)

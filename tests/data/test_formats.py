@@ -51,7 +51,7 @@ def read(tmp_path):
     ],
 )
 def test_a_missing_header_is_noticed(read, content):
-    with pytest.raises(RulegenError, match=r"no header.*--names.*--no-header"):
+    with pytest.raises(RulegenError, match=r"no header.*names=.*header=False"):
         read(content)
     assert len(read(content, header=False)["x0"]) == content.count("\n")
     assert len(next(iter(read(content, header_row=1, number_duplicates=True).values()))) == (
@@ -131,7 +131,7 @@ def test_two_digit_years(read):
     assert years == [2029, 1969, 2065]
     for cell in ("3/25/65", "25-Mar-30", "25.03.68"):
         for features in ((), (Feature("d", "date"),)):
-            with pytest.raises(RulegenError, match=f"'{cell}'.*--earliest-year"):
+            with pytest.raises(RulegenError, match=f"'{cell}'.*earliest_year="):
                 read(f"d\n{cell}\n", *features)
     for earliest, expected in ((1900, [1965, 1924]), (1930, [1965, 2024]), (2000, [2065, 2024])):
         moments = read("d\n3/25/65\n3/25/24\n", earliest_year=earliest)["d"]

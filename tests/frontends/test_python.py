@@ -222,7 +222,7 @@ def test_positions_without_names():
 def test_choosing_a_function():
     text = "def one(x):\n  return 1\ndef two(x):\n  return 2\n"
     assert answer(read(text, "two"), {}) == 2
-    with pytest.raises(RulegenError, match=r"'one', 'two'\. Choose one with --function"):
+    with pytest.raises(RulegenError, match=r"'one', 'two'\. Choose one with function="):
         read(text)
 
 

@@ -169,7 +169,7 @@ def test_a_dbt_model(tmp_path, line_end):
 
 
 def test_choosing_a_case():
-    with pytest.raises(RulegenError, match=r"'carrier', 'Price'\. Choose one with --alias"):
+    with pytest.raises(RulegenError, match=r"'carrier', 'Price'\. Choose one with alias="):
         read(MODEL)
     with pytest.raises(RulegenError, match="Did you mean 'carrier'"):
         read(MODEL, alias="carier")

@@ -117,7 +117,7 @@ def test_foreign_sql_that_reads_the_column_leaves_it_undecided():
 
 
 def test_categories_need_an_order():
-    with pytest.raises(RulegenError, match="--ordered"):
+    with pytest.raises(RulegenError, match="ordered="):
         check_monotonicity(bands(FEW[0], 1.0, 2.0).replace(features=FEW), "colour")
 
 

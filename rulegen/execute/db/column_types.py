@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.ir.schema import Kind
 
 # The type of a column that holds nothing but NULL, where an engine can tell.
@@ -79,7 +79,8 @@ class DbColumn(NamedTuple):
         if (kind := self.kind) is None:
             raise RulegenError(
                 f"Column {self.name!r} holds {self.type} values, which rules cannot test. Convert "
-                "it to numbers, text, booleans or dates in a --query, or do without it (--ignore)."
+                f"it to numbers, text, booleans or dates in a {option('query')}, or do without it "
+                f"({option('ignore')})."
             )
         return kind
 

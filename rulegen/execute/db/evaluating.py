@@ -15,7 +15,7 @@ from rulegen.data.labels import (
     check_weights,
     settle_task,
 )
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.db.database import Record, decoded
 from rulegen.execute.db.labels import read_counts
 from rulegen.execute.db.location import Location
@@ -95,7 +95,8 @@ class LabelCounter:
             if label and {kind, columns[label].kind} not in ({kind}, {"boolean", "number"}):
                 raise RulegenError(
                     f"The label {label!r} holds {columns[label].type} values, unlike the rules' "
-                    "answers. Convert it in a --query, or name another with --target."
+                    f"answers. Convert it in a {option('query')}, or name another with "
+                    f"{option('target')}."
                 )
         weight, count, *_ = described
         if weight:

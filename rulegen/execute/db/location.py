@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rulegen.errors import RulegenError
-from rulegen.options import DatabaseOptions, ReadOptions, flag
+from rulegen.errors import RulegenError, option
+from rulegen.options import DatabaseOptions, ReadOptions
 
 
 @dataclass(frozen=True)
@@ -30,21 +30,31 @@ def locate(data: Any, options: DatabaseOptions, reading: ReadOptions) -> Locatio
     """None if `data` is a file or a table in memory."""
     database, table, query = options.get("database"), options.get("table"), options.get("query")
     if database is None and (table or query):
-        raise RulegenError("--table and --query need a database. Add --database URL.")
+        raise RulegenError(
+            f"{option('table')} and {option('query')} need a database. Add "
+            f"{option('database', 'URL')}."
+        )
     if database is None and data is None:
         raise RulegenError(
-            "There is no table to read. Give a table of data, or --database and --table."
+            f"There is no table to read. Give a table of data, or {option('database')} and "
+            f"{option('table')}."
         )
     if database is None and not _is_spark_frame(data):
         return None
     if database is not None and data is not None:
-        raise RulegenError("Give either a table of data or --database, not both.")
+        raise RulegenError(f"Give either a table of data or {option('database')}, not both.")
     if database is not None and bool(table) == bool(query):
-        raise RulegenError("--database needs either --table NAME or --query SQL.")
+        raise RulegenError(
+            f"{option('database')} needs either {option('table', 'NAME')} or "
+            f"{option('query', 'SQL')}."
+        )
     if re.search(r"://[^/@]*:[^/]*@", str(table)):  # Messages and models show the table's name.
-        raise RulegenError("--table has a URL with a password. Give that as --database instead.")
+        raise RulegenError(
+            f"{option('table')} has a URL with a password. Give that as {option('database')} "
+            "instead."
+        )
     if given := [name for name, value in reading.items() if value]:
-        raise RulegenError(f"{flag(given[0])} is for reading files. Leave it out.")
+        raise RulegenError(f"{option(given[0])} is for reading files. Leave it out.")
     return Location(data, database or "", str(table or ""), query or "")
 
 
@@ -53,12 +63,18 @@ def destination_of(
 ) -> Destination | None:
     if not (into or view):
         if replace:
-            raise RulegenError("--replace is for --into or --view. Give one of them.")
+            raise RulegenError(
+                f"{option('replace', True)} is for {option('into')} or {option('view')}. Give one "
+                "of them."
+            )
         return None
     if into and view:
-        raise RulegenError("Give either --into or --view, not both.")
+        raise RulegenError(f"Give either {option('into')} or {option('view')}, not both.")
     if location is None or not location.database:
-        raise RulegenError("--into and --view write to a database. Name it with --database.")
+        raise RulegenError(
+            f"{option('into')} and {option('view')} write to a database. Name it with "
+            f"{option('database')}."
+        )
     return Destination("table" if into else "view", into or view or "", replace)
 
 

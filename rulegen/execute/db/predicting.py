@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rulegen.data.frames import convertible
 from rulegen.data.writers import writing
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.db.column_types import DbColumn
 from rulegen.execute.db.database import DependencyError, QueryError
 from rulegen.execute.db.location import Destination, Location
@@ -97,8 +97,9 @@ class _AdditiveColumns:
         model, writer, reasons = self.model, self.writer, Reasons(self.model)
         if len(model.trees) > _MOST_TREES_TO_EXPLAIN:
             raise RulegenError(
-                f"In a database, --explain takes up to {_MOST_TREES_TO_EXPLAIN} trees, and this "
-                f"model has {len(model.trees):,}. Export the rows, and predict from the file."
+                f"In a database, {option('explain', True)} takes up to {_MOST_TREES_TO_EXPLAIN} "
+                f"trees, and this model has {len(model.trees):,}. Export the rows, and predict "
+                "from the file."
             )
         if not reasons.count:
             return
@@ -221,7 +222,7 @@ class Prediction:
         try:
             self.table.database.publish(what.upper(), name, self._select(self.results), replace)
         except QueryError as error:
-            advice = " Choose another name, or give --replace."
+            advice = f" Choose another name, or give {option('replace', True)}."
             exists = not replace and "already exists" in str(error)
             raise RulegenError(
                 f"Cannot make the {what} {name!r}. {str(error).rstrip('.')}.{advice * exists}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.db.column_types import EMPTY, DbColumn
 from rulegen.execute.db.table import DbTable
 from rulegen.ir.cleaning import on_raw_values
@@ -85,6 +85,6 @@ class TypedSource:
         ):
             return name
         raise RulegenError(
-            f"Column {column.name!r} must hold {feature.kind} values, not {column.type}. "
-            "Convert it in a --query."
+            f"Column {column.name!r} must hold {feature.kind} values, not {column.type}. Convert "
+            f"it in a {option('query')}."
         )

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.data.columns import column_as, features_of, missing_in
-from rulegen.errors import plural
+from rulegen.errors import command, plural
 from rulegen.execute.memory.routing import Rows, answers_of, leaf_ranks, leaf_ranks_by_tree
 from rulegen.execute.memory.scoring import class_positions, linked, scorer_of, scores_of
 from rulegen.ir.builder import flatten, leaf, split
@@ -337,6 +337,7 @@ class AssumptionViolations:
     def warn(self) -> None:
         if self._rows:
             logging.getLogger("rulegen").warning(
-                f"{plural(self._rows, 'row')} broke the model's assumptions, which `rulegen show` "
-                "lists, and may have any answer. Use the model that it was made from."
+                f"{plural(self._rows, 'row')} broke the model's assumptions, which "
+                f"`{command('show')}` lists, and may have any answer. Use the model that it was "
+                "made from."
             )

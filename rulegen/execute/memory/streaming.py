@@ -13,7 +13,7 @@ from rulegen.data.columns import features_of
 from rulegen.data.frames import FeatureReader, opened
 from rulegen.data.header_row import TableFile
 from rulegen.data.writers import writing
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.memory.predictor import (
     AssumptionViolations,
     OutputColumn,
@@ -63,8 +63,8 @@ def check_new_names(taken: Sequence[str]) -> None:
     """`taken` are the table's columns that new ones would repeat."""
     if taken:
         raise RulegenError(
-            f"The table already has a column {taken[0]!r}. Give the new columns other "
-            "names, as in --prefix new_"
+            f"The table already has a column {taken[0]!r}. Give the new columns other names, as "
+            f"in {option('prefix', 'new_')}"
         )
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rulegen.data.columns import series_of
 from rulegen.data.frames import opened, to_frame
-from rulegen.errors import RulegenError, plural
+from rulegen.errors import RulegenError, option, plural
 from rulegen.execute.memory.predictor import Predictor
 from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.frontends.fitted.ensemble import Ensemble
@@ -75,7 +75,7 @@ def read_rows(
         if frame.shape[1] != len(names):
             raise RulegenError(
                 f"The model was fitted on {plural(len(names), 'column')} without names, and the "
-                f"table has {frame.shape[1]:,}. Say which they are with --feature-names "
+                f"table has {frame.shape[1]:,}. Say which they are with {option('feature_names')} "
                 "(feature_names= in Python)."
             )
         frame = frame.set_axis(names, axis=1)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.frontends.fitted.ensemble import (
     Ensemble,
     SourceTree,
@@ -201,7 +201,8 @@ def _categories(
         if not names.keys() >= {*hashes}:
             faults[position] = (
                 "CatBoost keeps only hashes of the categories of {}. Give rows that hold every "
-                "category with --data, with catboost installed; or save the model with pool=."
+                f"category with {option('data')}, with catboost installed; or save the model with "
+                "pool=."
             )
         elif hashes or rows is not None:
             codes = {names[value]: float(value) for value in hashes}

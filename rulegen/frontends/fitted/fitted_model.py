@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rulegen.errors import RulegenError, listing, plural
+from rulegen.errors import RulegenError, command, listing, option, plural
 from rulegen.frontends.fitted import catboost, lightgbm, scikit, xgboost
 from rulegen.frontends.fitted.ensemble import (
     Ensemble,
@@ -95,7 +95,9 @@ def _read(estimator: Any, rows: Any, missing: float | None) -> Ensemble:
     kind, name = kind_of(estimator), type(estimator).__name__
     saved = estimator.library if isinstance(estimator, SavedModel) else None
     if missing is not None and kind != "xgboost.Booster" and saved != "xgboost":
-        raise RulegenError("Only an XGBoost booster needs --missing-value. Leave it out.")
+        raise RulegenError(
+            f"Only an XGBoost booster needs {option('missing_value')}. Leave it out."
+        )
     extra = () if missing is None else (missing,)
     if saved:
         try:
@@ -300,8 +302,8 @@ class _Import:
         ):
             logger.warning(
                 "A step does not record whether it was fitted on float64 or float32, and values "
-                "on a threshold depend on it. The rules assume float64. To settle it, give --data "
-                "rows that have types, as a Parquet file does."
+                "on a threshold depend on it. The rules assume float64. To settle it, give "
+                f"{option('data')} rows that have types, as a Parquet file does."
             )
 
     def _give_notes(
@@ -320,7 +322,7 @@ class _Import:
         if strict := sorted(raw.strict.intersection(tested.values())):
             logger.info(
                 f"The pipeline raises an error on a new category in {listing(strict)}. "
-                "The rules give an answer: `rulegen show` says which."
+                f"The rules give an answer: `{command('show')}` says which."
             )
         if halves := [
             name
@@ -329,8 +331,8 @@ class _Import:
             if all(left.cuts in _BETWEEN_FALSE_AND_TRUE for left in ensemble.left_sets[at])
         ]:
             logger.info(
-                f"Read as numbers: {listing(halves)}. "
-                "Name with --boolean any that hold true and false."
+                f"Read as numbers: {listing(halves)}. Name with {option('booleans')} any that "
+                "hold true and false."
             )
 
 

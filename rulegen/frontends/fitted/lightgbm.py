@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.frontends.fitted.ensemble import (
     Ensemble,
     SourceTree,
@@ -107,7 +107,7 @@ def _read(parsed: _Parsed, fitted: Any, rows: Any, booster: Callable[[], Any] | 
     positions, unsure = _category_columns(inputs, pandas_categories, rows)
     fault = (
         "LightGBM does not record which columns were pandas categories, and {} may be one. "
-        "Give rows with --data; in Python, the training frame."
+        f"Give rows with {option('data')}; in Python, the training frame."
     )
     ensemble = Ensemble(
         "LightGBM",

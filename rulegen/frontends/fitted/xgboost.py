@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.frontends.fitted.ensemble import (
     Ensemble,
     SourceTree,
@@ -45,10 +45,6 @@ _LINKS: dict[str, str] = {
     "reg:gamma": "exp",
     "reg:tweedie": "exp",
 }
-_UNKNOWN_MISSING = (
-    "Only NaN is taken as missing: an XGBoost booster does not record its missing= value. "
-    "Give any other with --missing-value."
-)
 
 
 def read_fitted(fitted: Any, rows: Any, missing: float | None = None) -> Ensemble:
@@ -93,7 +89,11 @@ def _read(
         )
     link = link_of(learner["objective"]["name"], _LINKS, "XGBoost")
     width, model = max(int(parameters["num_class"]), 1), boosting.get("gbtree", boosting)["model"]
-    notes = [_UNKNOWN_MISSING] if missing is None else []
+    unknown_missing = (
+        "Only NaN is taken as missing: an XGBoost booster does not record its missing= value. "
+        f"Give any other with {option('missing_value')}."
+    )
+    notes = [unknown_missing] if missing is None else []
     marker = math.nan if missing is None else missing
 
     per_round = width * int(model["gbtree_model_param"].get("num_parallel_tree", 1))
@@ -221,8 +221,8 @@ def _categories(
                 )
         elif "offsets" in saved and not (names := _names(saved, column)):
             faults[position] = (
-                "XGBoost may have cut short the names of the categories of {}, which are not all "
-                "ASCII. Give rows that hold every category, with --data."
+                "XGBoost may have cut short the names of the categories of {}, which are not "
+                f"all ASCII. Give rows that hold every category, with {option('data')}."
             )
         if names:
             categories[position] = {name: float(code) for code, name in enumerate(names)}

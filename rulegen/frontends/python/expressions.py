@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from rulegen.errors import option
 from rulegen.frontends.formulas import (
     AFFIXES,
     FLIPPED,
@@ -374,7 +375,8 @@ class Scope:
             case Constant(int(position)) if self.positions:
                 raise LineError(
                     key.lineno,
-                    f"{row}[{position}] has no name. Name every column with --feature-names.",
+                    f"{row}[{position}] has no name. Name every column with "
+                    f"{option('feature_names')}.",
                 )
             case Constant(int(position)) if position >= 0:
                 return ColumnRef(f"{row}[{position}]")

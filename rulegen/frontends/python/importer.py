@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.formulas import Test, infer_features
 from rulegen.frontends.nan import singling_out_nan, telling_nan_from_null, with_nan, without_nan
@@ -48,7 +48,7 @@ def read_function(
 ) -> Model:
     if len(set(positions.values())) < len(positions):
         raise RulegenError(
-            "Two positions have the same name. Give each its own with --feature-names."
+            f"Two positions have the same name. Give each its own with {option('feature_names')}."
         )
     statements = Statements(Scope(source, chosen, positions), comments)
     try:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 
-from rulegen.errors import RulegenError, listing, unknown
+from rulegen.errors import RulegenError, listing, option, unknown
 from rulegen.frontends.python.constants import Constants
 from rulegen.frontends.python.printed_trees import refuse_printed_tree
 from rulegen.frontends.source import LineError, excerpt, split_lines
@@ -58,7 +58,8 @@ class PythonSource:
         candidates = [each for each in _USUAL_NAMES if each in found] or public
         if len(candidates) > 1:
             raise RulegenError(
-                f"It has several functions: {listing(candidates)}. Choose one with --function."
+                f"It has several functions: {listing(candidates)}. Choose one with "
+                f"{option('function')}."
             )
         return found[candidates[0]]
 

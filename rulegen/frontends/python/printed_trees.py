@@ -20,7 +20,7 @@ _LINE = re.compile(r"(?P<bars>(?:\| +)*)\|-* (?P<text>.*?)\s*")
 _TEST = re.compile(r"(?P<name>.+?) (?P<order><=|>) +(?P<bound>-?(?:\d+\.?\d*|inf))")
 _LEAF = re.compile(r"(?:weights: \[.*?\] )?class: (?P<label>.*)|value: \[(?P<value>-?[\d.]+)\]")
 
-_RETRAIN = "Train the tree again with `rulegen train`, or write it as a SQL CASE."
+_RETRAIN = "Train the tree again with rulegen, or write it as a SQL CASE."
 _OTHERS = (
     (r"^\s*node\), split, n,|^\s*1\) root \d", "R's rpart", _RETRAIN),
     (

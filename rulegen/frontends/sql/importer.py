@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 from sqlglot import TokenType
 
-from rulegen.errors import RulegenError, listing, unknown
+from rulegen.errors import RulegenError, listing, option, unknown
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.frontends.sql.case import COMPUTED, ParsedNode, parse_case
@@ -57,10 +57,13 @@ def find_case(tokens: Tokens, parser: SqlParser, alias: str | None) -> SelectIte
     if len(cases) == 1:
         return cases[0]
     if alias is None and len(set(aliases)) == len(cases):
-        raise RulegenError(f"It has several CASEs: {listing(aliases)}. Choose one with --alias.")
+        raise RulegenError(
+            f"It has several CASEs: {listing(aliases)}. Choose one with {option('alias')}."
+        )
     lines = listing(item.expression.first.line for item in cases)
     raise RulegenError(
-        f"It has CASEs on lines {lines}. Give each an alias of its own, and choose with --alias."
+        f"It has CASEs on lines {lines}. Give each an alias of its own, and choose with "
+        f"{option('alias')}."
     )
 
 
@@ -122,7 +125,7 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
         predicates = Predicates(case, parser)
         entries = parse_case(case, predicates)
     except Unparsed as error:
-        raise LineError(error.line, f"{error} {error.HINT}") from None
+        raise LineError(error.line, f"{error} {error.hint}") from None
     literals, computed = None, dict[str, Sql]()
     if any(entry.literal and entry.literal.type == COMPUTED for entry in entries):
         entries = [_as_expression(entry, predicates, computed) for entry in entries]

@@ -18,6 +18,7 @@ import sqlglot
 from sqlglot import Token, TokenType, exp
 from sqlglot.errors import ParseError, SqlglotError, TokenError
 
+from rulegen.errors import option
 from rulegen.frontends.source import LineError, excerpt, line_starts, split_lines
 from rulegen.frontends.sql.skimming import Skimmed, skim
 from rulegen.ir.tree import Span
@@ -46,7 +47,9 @@ def token_types(names: str) -> frozenset[TokenType]:
 class Unparsed(LineError):
     """Text that is not of this dialect, though it may be of another."""
 
-    HINT = "If it is meant for another engine, name that with --dialect."
+    @property
+    def hint(self) -> str:
+        return f"If it is meant for another engine, name that with {option('dialect')}."
 
 
 class Tokens:

@@ -157,4 +157,4 @@ def _caller(case: TokenRange) -> str:
 
 def _unread(line: int, error: LineError, tokens: Tokens | None = None) -> Unread:
     reason = with_jinja(str(error), tokens) if tokens else str(error)
-    return Unread(line, f"{reason} {error.HINT}" if isinstance(error, Unparsed) else reason)
+    return Unread(line, f"{reason} {error.hint}" if isinstance(error, Unparsed) else reason)

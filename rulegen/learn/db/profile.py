@@ -10,7 +10,7 @@ import numpy as np
 
 from rulegen.data import guards, labels
 from rulegen.data.columns import check_order
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.db.column_types import DbColumn
 from rulegen.execute.db.database import decoded
 from rulegen.execute.db.labels import LabelColumn
@@ -275,8 +275,8 @@ def _reason_to_leave_out(
         raise RulegenError(f"Column {column.name!r} holds dates. For categories, make it text.")
     if asked and not profile.complete:
         raise RulegenError(
-            f"Column {column.name!r} has more than {MOST_BINS:,} categories, which is the limit in "
-            "a database. Group the rare ones in a --query."
+            f"Column {column.name!r} has more than {MOST_BINS:,} categories, which is the limit "
+            f"in a database. Group the rare ones in a {option('query')}."
         )
     if asked or column.kind != "text":
         return None

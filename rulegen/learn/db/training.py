@@ -11,7 +11,7 @@ from msgspec import structs
 from rulegen.data import guards
 from rulegen.data.dataset import orders_of
 from rulegen.data.labels import RowColumns
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.db.labels import LabelColumn, read_label, without_classes
 from rulegen.execute.db.location import Location
 from rulegen.execute.db.table import open_table
@@ -112,7 +112,7 @@ class DatabaseHistograms:
         if ((seen.totals.rows + seen.held.rows) != rows)[scanned].any():
             raise RulegenError(
                 "The rows changed between two scans. Train on a table that holds still, or on a "
-                "--query that gives the same rows every time."
+                f"{option('query')} that gives the same rows every time."
             )
         if totals.regression:
             # So far these squares were about the parent's mean, which may be far from their own.
@@ -143,7 +143,8 @@ class DatabaseHistograms:
             depth = len(self.router.levels)
             raise RulegenError(
                 f"Depth {depth + 1} could bring back {most:,.0f} counts, and the limit is "
-                f"{MOST_COUNTS:,}. Give --max-depth {depth}, fewer --bins, or --min-samples-leaf."
+                f"{MOST_COUNTS:,}. Give {option('max_depth', depth)}, fewer {option('bins')}, or "
+                f"{option('min_samples_leaf')}."
             )
 
     def _level(self, counts: HistogramCounts, centres: Floats) -> Level:
@@ -174,7 +175,7 @@ class DatabaseData:
         if folds[0].held and not (learning.rows.all() and held.rows.any()):
             raise RulegenError(
                 "There are too few different ids to hold some rows out. Name another column with "
-                "--id, or use --prune none."
+                f"{option('id')}, or use {option('prune', 'none')}."
             )
         if not self.grown:
             self._point_out_leaks(source.counts)
@@ -214,9 +215,14 @@ def train_in(
     task, bins, orders = options["task"], options["bins"], orders_of(options["ordered"])
     ignore, categorical = as_list(options["ignore"]), as_list(options["categorical"])
     if options["folds"] is not None and not fold_count(options):
-        raise RulegenError("In a database, --folds is a number. Give --id to keep rows together.")
+        raise RulegenError(
+            f"In a database, {option('folds')} is a number. Give {option('id')} to keep rows "
+            "together."
+        )
     if bins is not None and bins not in range(2, MOST_BINS + 1):
-        raise RulegenError(f"--bins must be a whole number from 2 to {MOST_BINS:,}, not {bins}.")
+        raise RulegenError(
+            f"{option('bins')} must be a whole number from 2 to {MOST_BINS:,}, not {bins}."
+        )
     described = RowColumns.of(options)
     special = described.beside(target)
     if task is None and target in categorical:
@@ -260,7 +266,9 @@ def train_in(
             options = _with_depth(options, found.columns, label)
         config = make_config(options, goal, size, directions, _scheme(options, size))
         if options["folds"] and not config.folds:
-            raise RulegenError("In a database, --folds is for choosing alpha. Leave it out.")
+            raise RulegenError(
+                f"In a database, {option('folds')} is for choosing alpha. Leave it out."
+            )
 
         buckets = 1 if moment else len(config.folds) or config.holdout.of
         fold_hash = FoldHash(buckets, int(options["seed"]), key, moment)
@@ -290,7 +298,7 @@ def _with_depth(
     if target.rows * len(columns) > MOST_COUNTS:
         nodes = MOST_COUNTS // key_layout(columns, target).slot_size
         depth = max(min(depth, nodes.bit_length()), 1)
-    logger.info(f"Growing to depth {depth}, a scan a level. --max-depth changes that.")
+    logger.info(f"Growing to depth {depth}, a scan a level. {option('max_depth')} changes that.")
     return options | {"max_depth": depth}
 
 

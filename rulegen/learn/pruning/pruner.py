@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rulegen import jit
 from rulegen.data.labels import LabelledRows
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.memory.metrics import Floats
 from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import inputs_of
@@ -30,7 +30,7 @@ from rulegen.learn.pruning.tree_arrays import cut, to_arrays, totals_on, with_co
 from rulegen.learn.selection import Fitted, HeldOut, Trials
 from rulegen.learn.stopping import StoppingRules
 from rulegen.learn.validation import Validation
-from rulegen.options import PruningMethod, TrainOptions, flag
+from rulegen.options import PruningMethod, TrainOptions
 
 
 def as_chains(model: Model) -> Model:
@@ -144,7 +144,7 @@ class TreePruner:
             budget, stopping = stopping.without_leaf_budget()
         if stopping.given:
             arrays = methods.stop_early(arrays, np.array(model.tree.depths), stopping)
-            rules = " ".join(f"{flag(name)} {value:g}" for name, value in stopping.given.items())
+            rules = " ".join(f"{option(name)} {value:g}" for name, value in stopping.given.items())
             model = model.with_step(f"stopped by {rules}")
         self.model, self.goal, self.factors, self.rows = model, goal, factors, rows
         self.subtrees = Subtrees(arrays, method, options, budget)
@@ -164,7 +164,10 @@ class TreePruner:
             model = prune_and_raise(collapsed, self.rows, self.subtrees.options["confidence"])
         else:
             if self.subtrees.method == "pessimistic" and not self.rows:
-                logger.info("Give --data to also try moving branches up (C4.5's subtree raising).")
+                logger.info(
+                    f"Give {option('data')} to also try moving branches up (C4.5's subtree "
+                    "raising)."
+                )
             model = cut(self.model, arrays, choice.kept)
 
         def replay(trials: Trials[FoldTrees]) -> list[HeldOut]:

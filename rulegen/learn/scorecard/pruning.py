@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rulegen.data.columns import Column
 from rulegen.data.labels import LabelledRows
-from rulegen.errors import RulegenError, plural
+from rulegen.errors import RulegenError, flag, option, plural
 from rulegen.execute.memory.metrics import totals_by
 from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.ir.conditions import Condition, any_of
@@ -28,7 +28,7 @@ from rulegen.learn.scorecard.trainer import (
     rows_passing,
     with_additive_decision,
 )
-from rulegen.options import TrainOptions, flag
+from rulegen.options import TrainOptions
 from rulegen.rules.projection import has_whole_scores
 from rulegen.solver.monotonicity import check_monotonicity
 
@@ -37,18 +37,26 @@ def check_pruning_options(model: Model, options: TrainOptions) -> None:
     if not model.is_additive:
         if options["max_tests"] is not None:
             raise RulegenError(
-                "--max-tests is for a scorecard. For a single tree, use --max-leaves."
+                f"{option('max_tests')} is for a scorecard. For a single tree, use "
+                f"{option('max_leaves')}."
             )
         return
     for_trees = (*TREES_ONLY, "max_depth", "min_samples_leaf", "select", "holdout", "folds")
-    given = [flag(name) for name in for_trees if name != "prune" and options.get(name) is not None]
-    given += ["--method"] * (options["prune"] not in (None, "none")) + ["--plot"] * options["curve"]
+    given = [
+        option(name) for name in for_trees if name != "prune" and options.get(name) is not None
+    ]
+    given += [option("method")] * (options["prune"] not in (None, "none")) + [
+        flag("plot")
+    ] * options["curve"]
     if given:
         raise RulegenError(
-            f"{given[0]} is for a single tree, and this model adds up several. Use --max-tests."
+            f"{given[0]} is for a single tree, and this model adds up several. Use "
+            f"{option('max_tests')}."
         )
     if options["max_tests"] is None and options["prune"] is None and not decision_options(options):
-        raise RulegenError("This model adds up several trees. Give its size with --max-tests.")
+        raise RulegenError(
+            f"This model adds up several trees. Give its size with {option('max_tests')}."
+        )
 
 
 def prune_additive(model: Model, options: TrainOptions, rows: LabelledRows | None) -> Model:
@@ -59,8 +67,10 @@ def prune_additive(model: Model, options: TrainOptions, rows: LabelledRows | Non
     if not decision_options(options):
         return model
     if rows is None and (options["flag_rate"] or options["class_weight"] == "balanced"):
-        option = "--flag-rate" if options["flag_rate"] else "--class-weight balanced"
-        raise RulegenError(f"For a model of several trees, {option} needs the rows. Give --data.")
+        given = option("flag_rate") if options["flag_rate"] else option("class_weight", "balanced")
+        raise RulegenError(
+            f"For a model of several trees, {given} needs the rows. Give {option('data')}."
+        )
     count = len(model.classes)
     totals = rows.class_totals[:count] if rows else np.ones(count)
     goal = goal_of(options, model.classes, totals, model.decision)
@@ -147,7 +157,10 @@ def _recounted(model: Model, rows: LabelledRows) -> Model:
 def _merged(model: Model, budget: int) -> Model:
     """Give two neighbouring leaves their mean, again and again, where scores change least."""
     if not all(node.stats for tree in model.trees for node in tree.leaf_nodes):
-        raise RulegenError("This model carries no counts to prune by. Give --data and --target.")
+        raise RulegenError(
+            f"This model carries no counts to prune by. Give {option('data')} and "
+            f"{option('target')}."
+        )
     whole, trees = has_whole_scores(model), [*model.trees]
     merges = [_cheapest_merge(tree, whole) for tree in trees]
     while sum(tree.n_tests for tree in trees) > budget:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulegen.data.labels import LabelledRows
-from rulegen.errors import RulegenError, plural
+from rulegen.errors import RulegenError, flag, option, plural
 from rulegen.execute.memory.metrics import Mask, predict_groups
 from rulegen.execute.memory.routing import leaf_ranks
 from rulegen.ir.conditions import Condition
@@ -38,7 +38,7 @@ from rulegen.learn.selection import (
     trials_of,
 )
 from rulegen.learn.validation import Scheme, Validation, holds_out, validation_for
-from rulegen.options import TrainOptions, flag
+from rulegen.options import TrainOptions
 
 Positions = NDArray[Any]
 # A card's terms and their coefficients, at some point of its growth.
@@ -63,21 +63,27 @@ def check_scorecard_options(options: TrainOptions) -> None:
     if options["algorithm"] != "scorecard":
         if options["max_tests"] is not None:
             raise RulegenError(
-                "--max-tests is for --algorithm scorecard. For a single tree, use --max-leaves."
+                f"{option('max_tests')} is for {option('algorithm', 'scorecard')}. For a single "
+                f"tree, use {option('max_leaves')}."
             )
         return
     for name in TREES_ONLY:
         if options.get(name) is not None:
             raise RulegenError(
-                f"{flag(name)} is for a single tree. Size a scorecard with --max-tests, "
-                "--max-depth and --min-samples-leaf."
+                f"{option(name)} is for a single tree. Size a scorecard with "
+                f"{option('max_tests')}, {option('max_depth')} and {option('min_samples_leaf')}."
             )
     if options["curve"]:
-        raise RulegenError("A scorecard has no pruning curve to draw. Leave out --plot.")
+        raise RulegenError(f"A scorecard has no pruning curve to draw. Leave out {flag('plot')}.")
     if options["select"] == "mean":
-        raise RulegenError("A scorecard's size is chosen by --select best or --select 1se.")
+        raise RulegenError(
+            f"A scorecard's size is chosen by {option('select', 'best')} or "
+            f"{option('select', '1se')}."
+        )
     if (budget := options["max_tests"]) is not None and budget not in range(LARGEST_BUDGET + 1):
-        raise RulegenError(f"--max-tests must be from 0 to {LARGEST_BUDGET}, not {budget}.")
+        raise RulegenError(
+            f"{option('max_tests')} must be from 0 to {LARGEST_BUDGET}, not {budget}."
+        )
 
 
 class CardTrainer:
@@ -198,7 +204,8 @@ def with_additive_decision(model: Model, goal: Goal, rows: LabelledRows | None) 
     if by_costs and goal.decision.threshold:
         classes = plural(count, "class", "classes")
         raise RulegenError(
-            f"With {classes} this model takes no threshold. Give --cost or --flag-rate."
+            f"With {classes} this model takes no threshold. Give {option('cost')} or "
+            f"{option('flag_rate')}."
         )
     if goal.flag_rate is None or rows is None:
         return model.replace(decision=goal.decision)
