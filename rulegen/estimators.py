@@ -126,7 +126,7 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         dataset = with_weights_as_counts(replace(dataset, rows=rows), None)
         if options["algorithm"] == "scorecard":
             dataset = replace(dataset, rows=_with_repeats(dataset.rows))
-        self.tree_ = trained_on(train_on(dataset, options), dataset.rows)
+        self.tree_ = trained_on(train_on(dataset, options), dataset.rows, dataset.columns)
         warn_of_weak_rules(self.tree_)
 
     def _student(

@@ -101,7 +101,9 @@ def train(
         dataset = with_weights_as_counts(dataset, options["weight"])
         if dataset.rows.counts is not None and options["count"] is None:
             options = options | {"count": options["weight"], "weight": None}
-        model = trained_on(train_on(dataset, options, progress, scored), dataset.rows)
+        model = trained_on(
+            train_on(dataset, options, progress, scored), dataset.rows, dataset.columns
+        )
         if dataset.cleaning:
             warn_if_reader_matters(model)
     wanted = (scored or options["folds"] is not None) and options["teacher"] is None
@@ -203,6 +205,6 @@ def pruning_path(
     rows = None
     if data is not None:
         rows = read_labelled(model, data, target, task_for(model, task), **options)
-    path = PruningPath(to_arrays(counted(model, rows)), risk)
+    path = PruningPath(to_arrays(counted(model.replace(overrides=None), rows)), risk)
     risks = path.along(path.arrays.risks(risk))
     return pd.DataFrame({"alpha": path.alphas, "leaves": path.leaves, "risk": risks})

@@ -25,17 +25,25 @@ Hashes = NDArray[np.uint64]
 _BLOCK = 2**14
 
 
-def trained_on(model: Model, rows: LabelledRows) -> Model:
+def trained_on(model: Model, rows: LabelledRows, read: Iterable[Column] = ()) -> Model:
     """A new model, recording that these rows are all that it learnt from."""
-    return with_table(model.with_origin(all_tables_known=True), rows)
+    return with_table(model.with_origin(all_tables_known=True), rows, read=read)
 
 
-def with_table(model: Model, rows: LabelledRows, labelled: bool = True) -> Model:
-    """The model, noting that it also learnt from these rows and, if `labelled`, their labels."""
+def with_table(
+    model: Model, rows: LabelledRows, labelled: bool = True, read: Iterable[Column] = ()
+) -> Model:
+    """The model, noting that it also learnt from these rows and, if `labelled`, their labels.
+
+    `read` has any of their columns that are at hand.
+    """
     if history_of(model, rows) == "training":
         return model
-    factors = _row_factors(rows, labelled)
-    columns = tuple((each.name, _checksum(each, rows, factors)) for each in _features(model, rows))
+    factors, at_hand = _row_factors(rows, labelled), {column.name: column for column in read}
+    columns = tuple(
+        (each.name, _checksum(at_hand.get(each.name) or column_as(each, rows.frame), factors))
+        for each in _features(model, rows)
+    )
     found = Fingerprint(_size(rows), columns, _folded(int(factors.sum())) if labelled else None)
     return model.with_origin(tables=(*model.origin.tables, found))
 
@@ -67,7 +75,9 @@ def _matches(table: Fingerprint, model: Model, rows: LabelledRows) -> bool | Non
     shared = [each for each in _features(model, rows) if each.name in known]
     if not shared:
         return None
-    return all(_checksum(each, rows, factors) == known[each.name] for each in shared)
+    return all(
+        _checksum(column_as(each, rows.frame), factors) == known[each.name] for each in shared
+    )
 
 
 def _features(model: Model, rows: LabelledRows) -> list[Feature]:
@@ -100,8 +110,8 @@ def _row_factors(rows: LabelledRows, labelled: bool) -> Hashes:
     return factors if rows.counts is None else factors * rows.counts.astype(np.uint64)
 
 
-def _checksum(feature: Feature, rows: LabelledRows, factors: Hashes) -> int:
-    blocks = zip(range(0, len(factors), _BLOCK), _hashes(column_as(feature, rows.frame)))
+def _checksum(column: Column, factors: Hashes) -> int:
+    blocks = zip(range(0, len(factors), _BLOCK), _hashes(column))
     return _folded(sum(int(hashes @ factors[at : at + _BLOCK]) for at, hashes in blocks))
 
 

@@ -60,16 +60,14 @@ def with_estimates(model: Model, smoothing: float, keep_labels: bool = True) -> 
     shares = estimate(to_arrays(model), smoothing, keep_labels)
     lines = map(tuple, (_rounded(shares) if smoothing else shares).tolist())
     model = model.with_nodes(
-        replace(node, probabilities=line)
-        if node.override is None and (node.conditions or node.answer is not None)
-        else node
+        replace(node, probabilities=line) if node.conditions or node.answer is not None else node
         for node, line in zip(model.tree.nodes, lines)
     )
     return model.with_origin(growth=growth and replace(growth, smoothing=smoothing))
 
 
 def with_decision(model: Model, goal: Goal, relabel: bool) -> Model:
-    """The tree with the goal's decision, and with `relabel` its labels. Overrides and gaps stay."""
+    """The tree with the goal's decision, and with `relabel` its labels. Gaps stay."""
     if not relabel:
         return model.replace(decision=goal.decision)
     check_output(model, "probabilities")
@@ -86,7 +84,7 @@ def with_decision(model: Model, goal: Goal, relabel: bool) -> Model:
             )
     return model.with_nodes(
         replace(node, answer=decide(model, found), literal=None)
-        if node.override is None and _has_rows(node) and (found := _shares(model, node))
+        if _has_rows(node) and (found := _shares(model, node))
         else node
         for node in model.tree.nodes
     )

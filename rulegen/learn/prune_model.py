@@ -221,8 +221,6 @@ def _recounted(model: Model, rows: LabelledRows) -> Model:
         answers = raw.constrained(arrays.sides).answers.tolist()
         model = model.with_nodes(
             structs.replace(node, answer=model.classes[int(answer)] if model.classes else answer)
-            if node.override is None
-            else node
             for node, answer in zip(model.tree.nodes, answers)
         )
     return with_estimates(model, (model.origin.growth or Growth()).smoothing, False)

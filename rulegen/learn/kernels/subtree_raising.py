@@ -21,7 +21,6 @@ class Steps(NamedTuple):
     owners: NDArray[Any]
     starts: NDArray[Any]
     ends: Ints
-    fixed: Mask
 
 
 class Rows(NamedTuple):
@@ -69,8 +68,6 @@ def prune_and_raise(steps: Steps, rows: Rows, state: State, level: Certainty) ->
                 largest = child
             child = steps.ends[child]
         as_leaf, state.limits[place] = state.limits[place], as_tree
-        if steps.fixed[node]:
-            continue
         as_branch = _limit_if_raised(steps, rows, state, place, largest, level)
         if as_leaf <= min(as_tree, as_branch) + SLACK:
             state.splits[node], state.limits[place] = False, as_leaf

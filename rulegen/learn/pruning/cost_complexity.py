@@ -86,15 +86,14 @@ _LEAST_WIDTH = 128
 
 
 def best_within(path: PruningPath, budget: int) -> Mask:
-    """The smallest of the best subtrees. Fixed splits stay, even beyond the budget."""
+    """The smallest of the best subtrees."""
     arrays = path.arrays
     wide_enough = int(np.count_nonzero(path.leaves >= max(_WIDER * budget, _LEAST_WIDTH)))
     kept = path.at(path.alphas[max(wide_enough - 1, 0)])
-    budget = max(budget, int(path.leaves[-1]))
     if path.leaves[0] <= budget:
         return path.at(0)
     nodes = np.flatnonzero(arrays.reached(kept)).tolist()
-    risks = np.where(arrays.fixed, np.inf, arrays.risks(path.risk))
+    risks = arrays.risks(path.risk)
 
     # tables[node][n] is the least risk of its children so far, with n leaves between them.
     tables: dict[int, Floats] = {}

@@ -1,6 +1,5 @@
 """The pruning methods that need only a tree's arrays, and what each records of its choice."""
 
-import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,9 +20,6 @@ from rulegen.learn.selection import Criterion, Trials
 from rulegen.learn.stopping import StoppingRules
 from rulegen.learn.validation import Validation
 from rulegen.options import PruningMethod, TrainOptions
-
-logger = logging.getLogger("rulegen")
-
 
 # By default a smaller tree may miss the best by this many standard errors. Squared errors vary so
 # much between folds that for amounts any share of one prunes too hard.
@@ -116,10 +112,6 @@ class Subtrees:
             kept = best_within(PruningPath(self.arrays.within(kept), path.risk), budget)
             at = min(int(np.count_nonzero(path.leaves > budget)), len(path.alphas) - 1)
             alpha, reason = float(path.alphas[at]), within
-            if path.leaves[-1] > budget:
-                logger.warning(
-                    f"The overrides alone need {path.leaves[-1]} leaves, and they all stay."
-                )
         elif trials:
             fold_alpha = float(self._fold_alphas(trials.validation)[at])
         points = curve(path, trials.risks[::-1] if trials else None, at)
@@ -137,7 +129,6 @@ def stop_early(arrays: TreeArrays, depths: Ints, stopping: StoppingRules) -> Tre
     # A branch that no row took, such as a gap, is not a small leaf.
     too_small = (totals.rows > 0) & (totals.rows < stopping.given.get("min_samples_leaf", 0))
     arrays = arrays.within(kept & (arrays.over_children(too_small.astype(float)) == 0))
-    gains[arrays.fixed] = np.inf
     return arrays.within(stopping.best_first(arrays.parents, gains, arrays.splits))
 
 

@@ -84,9 +84,7 @@ def prune_and_raise(model: Model, rows: LabelledRows, confidence: float | None) 
     spans, stack = np.zeros((size, 2), np.int64), np.empty(size, np.int64)
     holders, splits = np.arange(size), arrays.splits.copy()
     jit.kernels(subtree_raising, count * size.bit_length() * 4).prune_and_raise(
-        subtree_raising.Steps(
-            program.cuts, program.links, program.owners, program.starts, ends, arrays.fixed
-        ),
+        subtree_raising.Steps(program.cuts, program.links, program.owners, program.starts, ends),
         subtree_raising.Rows(
             inputs_of(model, rows.frame), labels, weights, np.arange(count), *scratch
         ),
@@ -102,7 +100,7 @@ def prune_and_raise(model: Model, rows: LabelledRows, confidence: float | None) 
         node = model.tree.nodes[index]
         if splits[index]:
             waiting += [(child, label) for child in reversed(model.tree.children(index))]
-        elif node.conditions or (node.answer is not None and node.override is None):
+        elif node.conditions or node.answer is not None:
             node = replace(node, conditions=(), answer=rows.classes[label])
         nodes.append(node)
     return with_counts(model.with_nodes(tuple(nodes)), rows)

@@ -93,7 +93,7 @@ class TreeArrays(TreeShape):
     """A pruning is a mask of the splits that it keeps.
 
     Nodes below one that is not in `splits` are not part of the tree. `answers` are what each node
-    would say as a leaf. `fixed` marks splits that no pruning may remove. Under constraints,
+    would say as a leaf. `fixed` marks splits that decide labels, which stay. Under constraints,
     `sides` is 1 for a node whose subtree may not go below its sibling's, and -1 for that sibling.
     """
 
@@ -241,8 +241,7 @@ def to_arrays(model: Model) -> TreeArrays:
 
     splits = np.array([bool(node.conditions) for node in nodes])
     shape = TreeShape(np.array(model.tree.parents))
-    overrides = np.array([node.override is not None for node in nodes], float)
-    fixed = splits & (shape.added_up(overrides) > 0)
+    fixed = np.zeros(len(nodes), bool)
     answers = _answers(model, shape, splits, totals)
     return TreeArrays(shape.parents, splits, totals, answers, model.criterion, fixed, _sides(model))
 
