@@ -93,7 +93,8 @@ def test_a_command():
     assert command("prune RULES", method="none", writes=True) == 'rulegen.prune(..., method="none")'
 
 
-def test_text_of_the_user_that_looks_like_a_flag_stays():
+def test_text_of_the_user_that_looks_like_a_flag_stays(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     Path("my --max-depth 3.csv").write_text("a,y\n1,p\n2,q\n")
     with pytest.raises(rulegen.RulegenError, match=r"^my --max-depth 3\.csv is not a .* sheet="):
         rulegen.train("my --max-depth 3.csv", "y", sheet="first")

@@ -111,7 +111,7 @@ def test_workbook(tmp_path, caplog):
     assert values(to_frame(path, sheet="Members")) == TABLE
     assert values(to_frame(path, sheet="Members", header_row=4)) == TABLE
     assert list(to_frame(path)) == ["Notes"]
-    assert "--sheet" in caplog.text
+    assert "sheet=" in caplog.text
     with pytest.raises(RulegenError, match="Did you mean 'Members'"):
         to_frame(path, sheet="member")
 
@@ -141,22 +141,22 @@ def test_date_spellings(read, cell):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("d,n\n03/04/2024,1\n05/06/2024,2\n", r"'d', '03/04/2024'.*--dates day-first"),
-        ("x;n\n1.234;1\n950;2\n", r"'x', '1.234'.*--decimal"),
-        ("x\tn\n1,234\t1\n950\t2\n", r"'x', '1,234'.*--decimal"),
-        ("x,y,x \n1,2,3\n", r"named 'x'.*--number-duplicates"),
-        ("x,y\n1,a\n2,a\n3,a\n4,a\nlots,a\n", r"'x' holds numbers.*--missing 'lots'"),
+        ("d,n\n03/04/2024,1\n05/06/2024,2\n", r"'d', '03/04/2024'.*dates=.day-first"),
+        ("x;n\n1.234;1\n950;2\n", r"'x', '1.234'.*decimal="),
+        ("x\tn\n1,234\t1\n950\t2\n", r"'x', '1,234'.*decimal="),
+        ("x,y,x \n1,2,3\n", r"named 'x'.*number_duplicates=True"),
+        ("x,y\n1,a\n2,a\n3,a\n4,a\nlots,a\n", r"'x' holds numbers.*missing='lots'"),
         ("x\n$1\n$2\n$3\n$4\n€5\n", r"'x' holds numbers, but also '€5'"),
         ("d\n13/01/2024\n01/14/2024\n", r"'d' must hold dates, all spelt one way"),
         ("x;y\n1.5;a\n2,5;b\n", r"'x' must hold numbers, all spelt one way"),
         ("x,y\n1,2\n3\n4,5\n", r"1 cell where the header has 2: '3'"),
         ("x,y\n1,2,3\n4,5,6\n", r"3 cells where the header has 2"),
-        ("x\n1,5\n2,5\n", r"2 cells where the header has 1.*--delimiter"),
+        ("x\n1,5\n2,5\n", r"2 cells where the header has 1.*delimiter="),
         ('x,y\n1,"a\n2,b\n3,c\n', r"quote on line 2 is not closed"),
-        (CLEAN.encode("cp1252"), r"not UTF-8.*--encoding"),
-        (CLEAN.encode("utf-16"), r"not UTF-8.*--encoding"),
-        ("x,y\n1,2\n".encode("utf-16-le"), r"not UTF-8.*--encoding"),
-        (b"x,y\n" + b"1,a\n" * 9000 + b"2,\xe9\n", r"not UTF-8.*--encoding"),
+        (CLEAN.encode("cp1252"), r"not UTF-8.*encoding="),
+        (CLEAN.encode("utf-16"), r"not UTF-8.*encoding="),
+        ("x,y\n1,2\n".encode("utf-16-le"), r"not UTF-8.*encoding="),
+        (b"x,y\n" + b"1,a\n" * 9000 + b"2,\xe9\n", r"not UTF-8.*encoding="),
         (gzip.compress(CLEAN.encode())[:-20], r"damaged"),
         (b"PAR1 and no more", r"damaged"),
         (b"PK\x03\x04 and no more", r"not a workbook"),
@@ -188,7 +188,7 @@ def test_case_variants_are_kept_and_named_unless_settled(read, caplog):
     assert not caplog.text
     assert read(content) == {"ok": ["yes", "Yes", "No", "Yes"]}
     assert "'ok' has 'yes' beside 'Yes'" in caplog.text
-    assert "--case merge" in caplog.text
+    assert 'case="merge"' in caplog.text
 
 
 def test_markers_among_numbers_are_missing_and_said(read, caplog):
@@ -229,7 +229,7 @@ def test_bad_arguments(tmp_path, read):
         ({"encoding": "klingon"}, "not an encoding"),
         ({"delimiter": "::"}, "one ASCII character"),
         ({"sheet": "A"}, "not a workbook"),
-        ({"header_row": 99}, "--header-row"),
+        ({"header_row": 99}, "header_row="),
     ]:
         with pytest.raises(RulegenError, match=message):
             read(CLEAN, **options)

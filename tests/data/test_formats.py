@@ -82,7 +82,7 @@ def test_names(read):
     assert read("a,b\n1,2\n", names=["a", "b"]) == {"a": [1], "b": [2]}
     assert read("p,q\n1,2\n", names=["a", "b"], header_row=1) == {"a": [1], "b": [2]}
     for content, options, message in [
-        ("p,q\n1,2\n", {"names": ["a", "b"]}, "looks like a header.*--header-row 1"),
+        ("p,q\n1,2\n", {"names": ["a", "b"]}, "looks like a header.*header_row=1"),
         (ADULT, {"names": ["a"]}, "1 name, but the table has 4 columns"),
         (ADULT, {"header": False, "header_row": 1}, "not both"),
         (ADULT, {"header": 0}, "True or False"),
