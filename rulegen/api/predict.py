@@ -9,12 +9,10 @@ import pandas as pd
 from rulegen.api.arguments import public
 from rulegen.data.frames import as_fitted, column_names, frame_for
 from rulegen.execute.db.location import destination_of, locate
-from rulegen.execute.memory.predictor import (
-    AssumptionViolations,
-    PredictionSummary,
-    Predictor,
-    predictor_of,
-)
+from rulegen.execute.added_columns import Outputs, is_single
+from rulegen.execute.memory.predictor import Predictor, predictor_of
+from rulegen.execute.memory.unusual_rows import AssumptionViolations, PredictionSummary
+from rulegen.ir.cache import cached
 from rulegen.execute.memory.routing import Rows, expect_more, numbers_in
 from rulegen.ir.derived import columns_read
 from rulegen.ir.model import Assumptions, Model, limits_rows
@@ -30,7 +28,7 @@ def predict(
     model: Model,
     data: Data = None,
     *,
-    output: Output = "label",
+    output: Outputs = "label",
     explain: bool = False,
     threads: int | None = None,
     into: str | None = None,
@@ -45,8 +43,9 @@ def predict(
         model: The model.
         data: A path, or a pandas, Polars, Arrow or Spark table. A model that was fitted on an
             array also takes one, with its columns in the same order.
-        output: Labels, one probability for each class, or the id of the rule that answers. An
-            additive model has no rule ids, but gives its score, or each tree's points.
+        output: `label`, `probability` (of the positive class), `probabilities` (of each class), or
+            the id of the `rule` that answers. An additive model has no rule ids, but gives its
+            `score`, or each tree's `points`. A list gives several.
         explain: Add the id and the condition of each row's rule, or an additive model's reasons.
         threads: How many threads (default: one for each core).
         into: A table to make in the database.
@@ -56,9 +55,10 @@ def predict(
         **options: Where the table is, and how to read it.
 
     Returns:
-        Labels, rule ids and a single score as a NumPy array, with None in gaps. Probabilities, and
-        scores for several classes, as a DataFrame with a column for each class; points, with one
-        for the base score and each tree. With `explain`, a DataFrame that starts with `prediction`.
+        Labels, rule ids, a probability and a single score as a NumPy array, with None or NaN in
+        gaps. Probabilities, and scores for several classes, as a DataFrame with a column for each
+        class; points, with one for the base score and each tree. For a list of outputs, or with
+        `explain`, a DataFrame with the columns that the command would add.
         From Spark or a database, the table with the new columns added.
 
     Example:
@@ -66,12 +66,13 @@ def predict(
         >>> rulegen.predict(golf, "samples/golf.csv")[:3].tolist()
         ['No', 'No', 'Yes']
     """
-    is_plain = not (options or explain or into or view or replace)
+    is_plain = not (options or into or view or replace)
+    alone = is_single(output) and not explain
     if is_plain and model.assumptions == Assumptions() and not logger.isEnabledFor(logging.INFO):
         names = _names_of(model, data)
         if (numbers := numbers_in(model, data, names)) is not None:
-            predictor = predictor_of(model, output, False, {*names})
-            return _result(predictor, numbers, threads, getattr(data, "index", None))
+            predictor = predictor_of(model, output, explain, {*names})
+            return _result(predictor, numbers, threads, getattr(data, "index", None), alone, prefix)
     reading = given_in(ReadOptions, options)
     location = locate(data, options, reading)
     destination = destination_of(location, into, view, replace)
@@ -89,15 +90,7 @@ def predict(
     frame = frame_for(predictor.model, data, violations.features, **reading)
     violations.add(frame)
     violations.warn()
-    if explain:
-        outcomes = predictor.outcomes(frame, thread_count(threads))
-        series = {
-            prefix + name: pd.Series(values := outcome.to_numpy(), frame.index, values.dtype)
-            for name, outcome in outcomes.items()
-        }
-        result = pd.DataFrame(series, copy=False)
-    else:
-        result = _result(predictor, frame, threads, frame.index)
+    result = _result(predictor, frame, threads, frame.index, alone, prefix)
     if logger.isEnabledFor(logging.INFO):
         summary = PredictionSummary(predictor.model.used_features)
         first = np.asarray(result if result.ndim == 1 else result.iloc[:, 0])
@@ -112,15 +105,18 @@ def _names_of(model: Model, data: Data) -> list[Any]:
         return data.columns.tolist()
     if type(data) is not np.ndarray or data.ndim != 2 or data.dtype.names:
         return []
-    by_width: dict[int, list[Any]] = vars(model).setdefault("array_columns", {})
-    if (width := data.shape[1]) not in by_width:
-        by_width[width] = [*as_fitted(model, np.zeros((0, width)), {})[0]]
-    return by_width[width]
+    return _array_columns(model, data.shape[1])
 
 
-def _result(predictor: Predictor, rows: Rows, threads: int | None, index: Any) -> Any:
+@cached
+def _array_columns(model: Model, width: int) -> list[Any]:
+    return [*as_fitted(model, np.zeros((0, width)), {})[0]]
+
+
+def _result(
+    predictor: Predictor, rows: Rows, threads: int | None, index: Any, alone: bool, prefix: str
+) -> Any:
     expect_more(predictor.model, len(rows))
-    lines = predictor.result(rows, thread_count(threads))
-    if lines.ndim == 1:
-        return lines
-    return pd.DataFrame(lines.T, index, predictor.keys.view(), copy=False)
+    if alone:
+        return predictor.result(rows, thread_count(threads), index)
+    return predictor.frame(rows, thread_count(threads), index, prefix)

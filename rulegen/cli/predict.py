@@ -10,6 +10,7 @@ from rulegen.cli.options import command, options_of, output_option, paths_option
 from rulegen.cli.rule_files import check_inputs_kept, load_rules
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import negate
+from rulegen.lower.plan import OUTPUTS
 from rulegen.options import LoadOptions, ReadOptions, SourceOptions, given_in
 from rulegen.syntax.plain import mark_notes
 
@@ -23,7 +24,12 @@ from rulegen.syntax.plain import mark_notes
     is_flag=True,
     help="In CSV and TSV, do not escape text that a spreadsheet would run as a formula.",
 )
-@output_option("What to add. score and points are for scorecards and ensembles.")
+@click.option(
+    "--output",
+    default="label",
+    metavar="NAME,...",
+    help=f"What to add, one or several of: {', '.join(OUTPUTS)}.",
+)
 @click.option(
     "--explain",
     is_flag=True,

@@ -17,7 +17,7 @@ from rulegen.execute.db.database import DependencyError, QueryError
 from rulegen.execute.db.location import Destination, Location
 from rulegen.execute.db.table import DbTable, open_table
 from rulegen.execute.db.typed_source import TypedSource
-from rulegen.execute.memory.streaming import check_new_names
+from rulegen.execute.added_columns import check_new_names
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
 from rulegen.ir.overrides import grafted

@@ -108,7 +108,7 @@ def route_in_numpy(
 
 @kernel
 def add_leaves(ranks: Array, trees: Array, scores: Array, sums: Array) -> None:
-    """Add each row's leaves to its sums. `scoring.Scorer` describes `trees`."""
+    """Add each row's leaves to its sums. `summing.Scorer` describes `trees`."""
     for tree in range(len(ranks)):
         for score in range(trees[tree, 4], trees[tree, 5]):
             for row in range(ranks.shape[1]):
@@ -167,7 +167,7 @@ def sweep(
     at: Array,
     sums: Array,
 ) -> None:
-    """Add small trees to the sums. `scoring.Scorer` describes the arrays.
+    """Add small trees to the sums. `summing.Scorer` describes the arrays.
 
     Every step is applied to every row, and moves those that are at it. That is more work than
     following each row's path, but it is on bytes and has no branch, so it takes dozens at a time.

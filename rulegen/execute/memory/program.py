@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulegen.data.columns import runnable_features
+from rulegen.ir.cache import cached
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
@@ -77,15 +78,8 @@ class Program:
         return np.repeat(nodes, np.diff(self.starts[nodes], prepend=-1))
 
 
+@cached
 def program_of(model: Model) -> Program:
-    """The model's program. It is cached on the model, which is frozen."""
-    if "program" not in vars(model):
-        vars(model)["program"] = _lower(model)
-    program: Program = vars(model)["program"]
-    return program
-
-
-def _lower(model: Model) -> Program:
     """It works on whole arrays, since a loop over a deep tree takes longer than routing does."""
     trees, features = model.all_trees, runnable_features(model)
     arities = _lengths([node.conditions for tree in trees for node in tree.nodes])

@@ -13,6 +13,7 @@ from rulegen.data.columns import Column, column_as, series_of
 from rulegen.execute.memory import kernels
 from rulegen.execute.memory.kernels import BLOCK_ROWS
 from rulegen.execute.memory.program import Numbering, Program, program_of
+from rulegen.ir.cache import is_cached
 from rulegen.ir.derived import is_derived
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
@@ -38,12 +39,13 @@ _Work = Callable[[NDArray[np.float64], slice], None]
 
 @dataclass
 class Numbers:
-    """Rows that need no reading: a line of numbers for each of `model.used_features`.
+    """Rows that need no reading: a line of numbers for each of the `features`.
 
     A few rows come as one block. `matrix` is the array that holds the lines, at `positions`, if it
     can be routed where it is.
     """
 
+    features: tuple[Feature, ...]
     lines: list[NDArray[Any]] | NDArray[np.float64]
     count: int
     matrix: NDArray[Any] | None = None
@@ -51,6 +53,14 @@ class Numbers:
 
     def __len__(self) -> int:
         return self.count
+
+    def only(self, features: tuple[Feature, ...]) -> "Numbers":
+        """The lines of these features, in their order."""
+        if features == self.features:
+            return self
+        places = {feature.name: at for at, feature in enumerate(self.features)}
+        kept = [places[feature.name] for feature in features]
+        return Numbers(features, [self.lines[at] for at in kept], self.count)
 
 
 Rows = pd.DataFrame | Numbers
@@ -67,15 +77,15 @@ def numbers_in(model: Model, table: Any, names: Sequence[Any]) -> Numbers | None
     if 0 < count <= BLOCK_ROWS and count * len(names) <= _FEW_CELLS:
         cells = table.to_numpy() if is_frame else table
         if _holds_numbers(cells):
-            return Numbers(np.ascontiguousarray(cells.T[positions], np.float64), count)
+            return Numbers(features, np.ascontiguousarray(cells.T[positions], np.float64), count)
     columns = [table[names[at]] if is_frame else table[:, at] for at in positions]
     if not all(map(_holds_numbers, columns)):
         return None
     if is_frame:
-        return Numbers([each.to_numpy() for each in columns], count)
+        return Numbers(features, [each.to_numpy() for each in columns], count)
     is_mostly_read = count > 0 and len(names) <= _CACHE_LINE * len(positions)
     by_row = is_mostly_read and table.flags.carray and table.dtype in (np.float32, np.float64)
-    return Numbers(columns, count, table if by_row else None, positions)
+    return Numbers(features, columns, count, table if by_row else None, positions)
 
 
 def _holds_numbers(values: Any) -> bool:
@@ -83,19 +93,19 @@ def _holds_numbers(values: Any) -> bool:
 
 
 def leaves_of(model: Model, frame: pd.DataFrame, threads: int = 1) -> NDArray[np.int32]:
-    """For each row, its leaf's position in `model.tree.nodes`."""
-    return np.array(model.tree.leaves, np.int32).take(leaf_ranks(model, frame, threads))
+    """For each row, its leaf's position in `model.trees[0].nodes`."""
+    return np.array(model.trees[0].leaves, np.int32).take(leaf_ranks(model, frame, threads))
 
 
 def answers_of(model: Model, frame: pd.DataFrame, dtype: type) -> NDArray[Any]:
     """Each row's answer from a single tree. A gap is None among objects, and NaN among floats."""
-    answers: NDArray[Any] = np.array([node.answer for node in model.tree.leaf_nodes], dtype)
+    answers: NDArray[Any] = np.array([node.answer for node in model.trees[0].leaf_nodes], dtype)
     return answers[leaf_ranks(model, frame, 1)]
 
 
 def leaf_ranks(model: Model, frame: Rows, threads: int) -> NDArray[np.intp]:
-    """For each row, its leaf's position in `model.tree.leaves`."""
-    if len(model.tree.nodes) == 1:
+    """For each row, its leaf's position in `model.trees[0].leaves`."""
+    if len(model.trees[0].nodes) == 1:
         return np.zeros(len(frame), np.intp)
     ranks: NDArray[np.intp] = leaf_ranks_by_tree(model, frame, threads)[0]
     return ranks
@@ -106,6 +116,7 @@ def leaf_ranks_by_tree(model: Model, frame: Rows, threads: int = 1) -> NDArray[n
     program = program_of(model)
     ranks = np.empty((len(program.roots), len(frame)), np.intp)
     chosen = kernels_for(program, len(frame))
+    frame = frame.only(program.features) if isinstance(frame, Numbers) else frame
     matrix = frame.matrix if isinstance(frame, Numbers) else None
     if isinstance(frame, Numbers) and matrix is not None:
         program = program.reading(frame.positions)
@@ -153,7 +164,7 @@ def expect_more(model: Model, rows: int) -> None:
 
     It will probably go on, and earn back the wait for Numba.
     """
-    if rows >= _LARGE_FRAME or "program" in vars(model):
+    if rows >= _LARGE_FRAME or is_cached(program_of, model):
         kernels_for(program_of(model), rows * _NUMPY_SPEED)
 
 
@@ -176,6 +187,7 @@ def route(
 def for_each_block(program: Program, frame: Rows, threads: int, work: _Work) -> None:
     """Call `work` with each block, which has a line for each tested column, and with its rows."""
     count = len(frame)
+    frame = frame.only(program.features) if isinstance(frame, Numbers) else frame
     if isinstance(frame, Numbers) and isinstance(frame.lines, np.ndarray):
         work(frame.lines, slice(0, count))
         return

@@ -14,22 +14,23 @@ from rulegen.data.frames import FeatureReader, opened
 from rulegen.data.header_row import TableFile
 from rulegen.data.writers import writing
 from rulegen.errors import RulegenError, option
-from rulegen.execute.memory.predictor import (
-    AssumptionViolations,
-    OutputColumn,
-    PredictionSummary,
-    Predictor,
-)
+from rulegen.execute.added_columns import Outputs, check_new_names
+from rulegen.execute.memory.interpreter import Coded, Values, count_gaps
+from rulegen.execute.memory.predictor import predictor_of
+from rulegen.execute.memory.unusual_rows import AssumptionViolations, PredictionSummary
+from rulegen.ir.expr import Type
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output
 from rulegen.options import Data, ReadOptions
+
+_ARROW_TYPES = {"float": pa.float64(), "integer": pa.int64(), "text": pa.string(), "boolean": pa.bool_()}
 
 
 def predict_to_files(
     model: Model,
     data: Data,
     paths: Sequence[Path],
-    output: Output,
+    output: Outputs,
     explain: bool,
     prefix: str,
     options: ReadOptions,
@@ -38,34 +39,25 @@ def predict_to_files(
     """Write the input's cells as they were, then the new columns. No paths: standard output."""
     with ExitStack() as outputs, opened(data, options) as table:
         names = table.names(options)
-        predictor = Predictor(model, output, explain, names.known)
+        predictor = predictor_of(model, output, explain, names.known)
         violations = AssumptionViolations(model, names.known)
         reader = FeatureReader(
             table, [*violations.features, *features_of(predictor.model)], options
         )
         summary = PredictionSummary(predictor.model.used_features)
-        type_of = cache(partial(_column_type, predictor.model, output))
+        types = [column.type for column in predictor.plan.columns]
+        added = [prefix + column.name for column in predictor.plan.columns]
+        check_new_names([name for name in added if name in names.known])
         write = outputs.enter_context(writing(paths, raw_cells, _untyped(table, predictor.model)))
         for batch in table.batches(range(len(table.header))):
             frame = reader.frame(batch)
-            outcomes = predictor.outcomes(frame, threads=1)
-            added = [prefix + name for name in outcomes]
-            check_new_names([name for name in added if name in names.known])
-            columns = map(_as_arrow, outcomes.values(), map(type_of, outcomes))
+            found = [*predictor.columns(frame).values()]
+            columns = map(_as_arrow, found, types)
             write(pa.table([*batch, *columns], names=[*table.header, *added]))
-            summary.add(frame, outcomes["prediction"].count_gaps())
+            summary.add(frame, count_gaps(found[0]))
             violations.add(frame)
     logging.getLogger("rulegen").info(summary.summary())
     violations.warn()
-
-
-def check_new_names(taken: Sequence[str]) -> None:
-    """`taken` are the table's columns that new ones would repeat."""
-    if taken:
-        raise RulegenError(
-            f"The table already has a column {taken[0]!r}. Give the new columns other names, as "
-            f"in {option('prefix', 'new_')}"
-        )
 
 
 def _untyped(table: TableFile, model: Model) -> list[int]:
@@ -77,18 +69,14 @@ def _untyped(table: TableFile, model: Model) -> list[int]:
     return [at for at in plain if table.header[at].strip() not in text]
 
 
-def _column_type(model: Model, output: Output, name: str) -> Any:
-    """The type of a coded column, which a batch that falls wholly in gaps would not show."""
-    answers = [*model.classes] if model.is_additive else list(model.answers())
-    if any(isinstance(answer, int) and answer.bit_length() > 63 for answer in answers):
-        raise RulegenError("An answer is too large for a 64-bit integer column. Make it text.")
-    if name.startswith("probability_"):
-        return pa.float64()
-    is_answer = name == "prediction" and answers and output != "rule"
-    return pa.array(answers[:1]).type if is_answer else pa.string()
-
-
-def _as_arrow(outcome: OutputColumn, of_type: Any) -> Any:
-    if outcome.codes is None:
-        return pa.array(outcome.values)
-    return pa.DictionaryArray.from_arrays(outcome.codes, pa.array(outcome.values, of_type))
+def _as_arrow(values: Values, type: Type) -> Any:
+    """The type is stated, since a batch that falls wholly in gaps would not show it."""
+    try:
+        if not isinstance(values, Coded):
+            return pa.array(values, _ARROW_TYPES[type])
+        distinct = pa.array(values.values, _ARROW_TYPES[type])
+    except (OverflowError, pa.ArrowInvalid):
+        raise RulegenError(
+            "An answer is too large for a 64-bit integer column. Make it text."
+        ) from None
+    return pa.DictionaryArray.from_arrays(values.codes, distinct)

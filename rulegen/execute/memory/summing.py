@@ -1,4 +1,4 @@
-"""An additive model on a frame: its sums, and the values, probabilities and labels they give."""
+"""Add up a model's trees, for each row of a frame."""
 
 import math
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from rulegen.execute.memory import kernels
 from rulegen.execute.memory.kernels import MISSING_BIN, SWEEP_ROWS
 from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import MOST_RANKS, Rows, for_each_block, kernels_for, route
+from rulegen.ir.cache import cached
 from rulegen.ir.expr import LARGEST_EXPONENT
 from rulegen.ir.links import folds_of
 from rulegen.ir.model import Calibrator, Model
@@ -32,76 +33,12 @@ _LEAST_ROWS_TO_SWEEP = 24
 
 def scores_of(model: Model, frame: Rows, threads: int = 1) -> Floats:
     """The sums: a line for each of `model.base_score`, with a number for each row."""
-    return scorer_of(model).sums(frame, threads)
+    return _scorer_of(model).sums(frame, threads)
 
 
-def linked(model: Model, sums: Floats) -> Floats:
-    """A line of values, or a line of probabilities for each class. Overrides are not applied."""
-    scores: Floats = margins(model, [sums])[0]
-    if model.link == "identity":
-        return scores
-    if model.link in ("exp", "expm1"):
-        return _exp(scores) - float(model.link == "expm1")
-    if model.link == "calibrated":
-        folds = [_calibrated_fold(model.calibrators[at], scores[at]) for at in folds_of(model)]
-        means = reduce(np.add, folds) / len(folds)
-        return means if len(means) > 1 else np.concatenate([1 - means, means])
-    if model.link == "logistic":
-        return 1 / (1 + _exp(np.concatenate([scores, -scores])))
-    return _softmax(scores)
-
-
-def _softmax(scores: Floats) -> Floats:
-    powers = _exp(scores - scores.max(axis=0))
-    shares: Floats = powers / powers.sum(axis=0)
-    return shares
-
-
-def _calibrated_fold(calibrators: Sequence[Calibrator], scores: Floats) -> Floats:
-    if any(each.logistic for each in calibrators):
-        plain = _softmax(scores) if len(scores) > 1 else 1 / (1 + _exp(-scores))
-        scores = np.where([[each.logistic] for each in calibrators], plain, scores)
-    shares = np.array([*map(_calibrated, calibrators, scores)])
-    if len(shares) == 1:
-        return shares
-    total = reduce(np.add, shares)
-    equal = np.full_like(shares, 1 / len(shares))
-    return cast(Floats, np.divide(shares, total, out=equal, where=total > 0))
-
-
-def _calibrated(calibrator: Calibrator, x: Floats) -> Floats:
-    if calibrator.knots:
-        return cast(Floats, np.interp(x, *np.transpose(calibrator.knots)))
-    return 1 / (1 + _exp(-(calibrator.slope * x + calibrator.intercept)))
-
-
-def _exp(exponents: Floats) -> Floats:
-    return np.exp(np.minimum(np.maximum(exponents, -LARGEST_EXPONENT), LARGEST_EXPONENT))
-
-
-def class_positions(model: Model, sums: Floats) -> NDArray[np.intp]:
-    """Where each row's label is in `model.classes`. Overrides are not applied."""
-    if model.link == "calibrated":
-        shares = model.replace(link="identity", score_offset=0.0, score_scale=1.0)
-        return class_positions(shares, linked(model, sums))
-    scores, decision = margins(model, sums), model.decision
-    if model.link == "logistic":
-        first, second = map(math.log, class_costs(model))
-        return np.array(scores[0] > first - second, np.intp)
-    merits = class_merits(model, scores)
-    if model.link == "identity" and decision.threshold is not None:
-        at = model.classes.index(decision.positive)
-        merits[at] = np.where(scores[at] > decision.threshold, np.inf, -np.inf)
-    positions: NDArray[np.intp] = np.argmax(merits, axis=0)
-    return positions
-
-
-def scorer_of(model: Model) -> "Scorer":
-    """It is cached on the model, which is frozen."""
-    if "scorer" not in vars(model):
-        vars(model)["scorer"] = Scorer(model)
-    scorer: Scorer = vars(model)["scorer"]
-    return scorer
+@cached
+def _scorer_of(model: Model) -> "Scorer":
+    return Scorer(model)
 
 
 class Scorer:
@@ -115,7 +52,6 @@ class Scorer:
         self.base = np.array(model.base_score)[:, None]
         leaves = [node.scores for tree in model.trees for node in tree.leaf_nodes]
         self.scores = np.array(leaves, np.float64).reshape(-1, len(self.base)).T.copy()
-        self.is_whole, self.overrides = has_whole_scores(model), policy_of(model)
         count, self.groups = len(model.trees), tree_groups(model)
         sizes = np.diff(program.first_leaves) + np.diff(program.first_steps)
         self.is_small = (sizes <= _MOST_STEPS_TO_SWEEP)[:count].tolist()
