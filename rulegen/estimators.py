@@ -17,11 +17,9 @@ from rulegen.data.fingerprint import trained_on
 from rulegen.data.frames import to_frame
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError, import_extra
-from rulegen.execute.memory.metrics import answer_codes
+from rulegen.execute.memory.predictor import predictor_of
 from rulegen.execute.memory.routing import leaf_ranks_by_tree, leaves_of
-from rulegen.execute.memory.scoring import class_positions, linked, scores_of
 from rulegen.ir.model import Model, Task
-from rulegen.ir.outputs import probabilities
 from rulegen.ir.serialize import decode, encode
 from rulegen.learn.config import checked_options
 from rulegen.learn.problem import with_weights_as_counts
@@ -180,17 +178,10 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         leaves = np.concatenate([tree.leaves for tree in model.trees])
         return leaves[leaf_ranks_by_tree(model, frame).T]
 
-    def _sums(self, X: Any) -> Array:
-        return scores_of(self.tree_, self._frame(X, reset=False))
-
-    def _answers(self, X: Any) -> Array:
+    def _predicted(self, X: Any, output: str) -> Any:
         validation.check_is_fitted(self)
-        if (model := self.tree_).is_additive:
-            sums = self._sums(X)
-            return class_positions(model, sums) if model.classes else linked(model, sums)[0]
-        leaves = self.apply(X)
-        answers = (node.answer for node in self.tree_.tree.nodes)
-        return answer_codes(answers, self.tree_.classes).take(leaves)
+        frame = self._frame(X, reset=False)
+        return predictor_of(self.tree_, output, False, frame.columns).result(frame, 1, None)
 
 
 def _unused(name: str, frame: pd.DataFrame) -> str:
@@ -229,16 +220,13 @@ class RuleTreeClassifier(base.ClassifierMixin, _RuleTree):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Array:
-        codes = self._answers(X).astype(np.intp)
+        answers = self._predicted(X, "label")
+        codes = pd.Index(self.tree_.classes).get_indexer(answers)
         labels: Array = self.classes_[codes]
         return labels
 
     def predict_proba(self, X: Any) -> Array:
-        validation.check_is_fitted(self)
-        if self.tree_.is_additive:
-            return linked(self.tree_, self._sums(X)).T
-        leaves = self.apply(X)
-        return np.array([probabilities(self.tree_, node) for node in self.tree_.tree.nodes])[leaves]
+        return np.array(self._predicted(X, "probabilities"))
 
 
 class RuleTreeRegressor(base.RegressorMixin, _RuleTree):  # type: ignore[misc]
@@ -256,4 +244,4 @@ class RuleTreeRegressor(base.RegressorMixin, _RuleTree):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Array:
-        return self._answers(X)
+        return np.asarray(self._predicted(X, "label"))

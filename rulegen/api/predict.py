@@ -1,22 +1,21 @@
 """`rulegen.predict`."""
 
 import logging
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 import pandas as pd
 
 from rulegen.api.arguments import public
 from rulegen.data.frames import as_fitted, column_names, frame_for
-from rulegen.execute.db.location import destination_of, locate
 from rulegen.execute.added_columns import Outputs, is_single
+from rulegen.execute.db.location import destination_of, locate
 from rulegen.execute.memory.predictor import Predictor, predictor_of
+from rulegen.execute.memory.routing import Rows, expect_more, numbers_in
 from rulegen.execute.memory.unusual_rows import AssumptionViolations, PredictionSummary
 from rulegen.ir.cache import cached
-from rulegen.execute.memory.routing import Rows, expect_more, numbers_in
 from rulegen.ir.derived import columns_read
 from rulegen.ir.model import Assumptions, Model, limits_rows
-from rulegen.ir.outputs import Output
 from rulegen.jit import thread_count
 from rulegen.options import Data, ReadOptions, SourceOptions, given_in
 
@@ -79,7 +78,7 @@ def predict(
     if location:
         from rulegen.execute.db.predicting import predict_in
 
-        return predict_in(model, location, output, explain, prefix, destination)
+        return predict_in(model, location, cast(Any, output), explain, prefix, destination)
     data, reading = as_fitted(model, data, reading)
     columns = getattr(data, "column_names" if hasattr(data, "num_rows") else "columns", ())
     predictor = predictor_of(model, output, explain, {*map(str, columns)})

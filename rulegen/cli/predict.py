@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from rulegen.cli.options import command, options_of, output_option, paths_option
+from rulegen.cli.options import command, options_of, paths_option
 from rulegen.cli.rule_files import check_inputs_kept, load_rules
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import negate

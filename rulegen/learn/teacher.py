@@ -28,7 +28,6 @@ from rulegen.execute.memory.metrics import (
     score_totals,
     totals_by,
 )
-from rulegen.execute.memory.predictor import Predictor
 from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.ir.model import LIKELIEST_CLASS, Model
 from rulegen.ir.origin import Imitation, Score
@@ -183,10 +182,9 @@ def _certain(answers: NDArray[np.float64], classes: tuple[Answer, ...]) -> Predi
 def _predictions(model: Model, frame: pd.DataFrame, classes: tuple[Answer, ...]) -> Predictions:
     """Row by row. Rules that carry no probabilities are certain of their labels."""
     try:
-        predictor = Predictor(model, "probabilities" if classes else "label", False, frame.columns)
+        found = predict_rows(model, frame, "probabilities" if classes else "label", classes)
     except RulegenError:
-        predictor = Predictor(model, "label", False, frame.columns)
-    found = predict_rows(predictor, frame, classes)
+        found = predict_rows(model, frame, "label", classes)
     return _certain(found.answers, classes) if found.probabilities is None else found
 
 

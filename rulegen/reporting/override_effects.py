@@ -7,7 +7,7 @@ import numpy as np
 
 from rulegen.data.frames import frame_for
 from rulegen.errors import plural
-from rulegen.execute.memory.predictor import Predictor
+from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.memory.routing import answers_of
 from rulegen.frontends.overrides import Policy
 from rulegen.ir.builder import flatten, leaf, split
@@ -25,9 +25,7 @@ def describe_effects(
     both = choice.replace(trees=(*choice.trees, *model.all_trees))
     frame = frame_for(both, data, **options)
     chosen = answers_of(choice, frame, float)
-    before = (
-        Predictor(model, "label", False, frame.columns).outcomes(frame, 1)["prediction"].to_numpy()
-    )
+    before = predict_columns(model, frame)["prediction"]
     for number, override in enumerate(policy.overrides):
         matched = before[chosen == number]
         changed = int(np.count_nonzero(matched != override.answer))

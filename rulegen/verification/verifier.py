@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError, plural
 from rulegen.execute.db.database import Database, QueryError
-from rulegen.execute.memory.predictor import Predictor
+from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.memory.routing import leaf_ranks_by_tree, leaves_of
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import In
@@ -59,8 +59,7 @@ def _as_frame(model: Model, rows: Sequence[Row]) -> tuple[Model, pd.DataFrame]:
 
 
 def _predicted(model: Model, frame: pd.DataFrame, output: Output) -> list[NDArray[Any]]:
-    outcomes = Predictor(model, output, False, frame.columns).outcomes(frame, 1)
-    return [column.to_numpy() for column in outcomes.values()]
+    return [*predict_columns(model, frame, output).values()]
 
 
 def _closeness(model: Model, rows: Sequence[Row]) -> list[tuple[object, float]]:

@@ -30,6 +30,7 @@ from rulegen.execute.memory.evaluation import (
     label_kind,
     with_recorded_columns,
 )
+from rulegen.execute.memory.interpreter import Interpreter, to_numbers
 from rulegen.execute.memory.metrics import (
     Floats,
     NodeTotals,
@@ -39,12 +40,13 @@ from rulegen.execute.memory.metrics import (
     leaf_predictions,
     one_hot,
 )
-from rulegen.execute.memory.scoring import class_positions, linked
+from rulegen.ir.expr import Term
 from rulegen.ir.links import largest_sum
 from rulegen.ir.model import Model, Task
 from rulegen.ir.overrides import policy_of
 from rulegen.ir.tree import Answer
 from rulegen.ir.validate import LARGEST
+from rulegen.lower.formulas import Formulas
 from rulegen.targets.sql_sums import SumWriter, indented
 
 # Past this many rows, fractional sums are rounded to steps, so that few groups come back.
@@ -169,12 +171,23 @@ class LabelCounter:
         keys, _, _, totals = self._groups([label, *scores, leaf])
         assert totals is not None
         sums, shares = keys[:, 1:-1].T / scale, None
+        formulas = Formulas(model)
+
+        def worked_out(*terms: Term) -> Floats:
+            return np.array([*map(to_numbers, Interpreter(terms, formulas.scores).run([*sums]))])
+
         if not classes:
-            answers = linked(model, sums)[0]
+            answers = worked_out(formulas.answer)[0]
         else:
-            positions = keys[:, 0].astype(np.intp) if rounded else class_positions(model, sums)
+            positions = (
+                keys[:, 0].astype(np.intp)
+                if rounded
+                else worked_out(formulas.relabelled(model.classes.index))[0]
+            )
             answers = answer_codes(model.classes, classes)[positions]
-            shares = in_order_of(classes, model, linked(model, sums).T) if scores else None
+            shares = (
+                in_order_of(classes, model, worked_out(*formulas.response).T) if scores else None
+            )
         if policy:
             by_node = answer_codes((node.answer for node in policy.tree.nodes), classes)
             forced = by_node[keys[:, -1].astype(np.intp)]

@@ -12,12 +12,12 @@ import pyarrow as pa
 from rulegen.data.frames import convertible
 from rulegen.data.writers import writing
 from rulegen.errors import RulegenError, option
+from rulegen.execute.added_columns import check_new_names
 from rulegen.execute.db.column_types import DbColumn
 from rulegen.execute.db.database import DependencyError, QueryError
 from rulegen.execute.db.location import Destination, Location
 from rulegen.execute.db.table import DbTable, open_table
 from rulegen.execute.db.typed_source import TypedSource
-from rulegen.execute.added_columns import check_new_names
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
 from rulegen.ir.overrides import grafted

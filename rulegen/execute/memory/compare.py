@@ -27,7 +27,7 @@ from rulegen.diffing.diff import (
 from rulegen.errors import RulegenError
 from rulegen.execute.memory.evaluation import label_column, with_labels_read
 from rulegen.execute.memory.metrics import TRAINING_ROWS, score
-from rulegen.execute.memory.predictor import OutputColumn, Predictor
+from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.memory.routing import leaves_of
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import Output
@@ -130,25 +130,21 @@ def _moves(
     return in_order(moves)
 
 
-def _outcomes(model: Model, frame: pd.DataFrame, output: Output) -> dict[str, OutputColumn]:
-    return Predictor(model, output, False, frame.columns).outcomes(frame, 1)
-
-
 def _labels(model: Model, frame: pd.DataFrame) -> tuple[Sequence[Any], NDArray[np.int64]]:
     """The distinct answers, and each row's position among them."""
-    values, codes = _outcomes(model, frame, "label")["prediction"]
+    values = predict_columns(model, frame)["prediction"].tolist()
     places = {value: place for place, value in enumerate(dict.fromkeys(values))}
-    return list(places), np.array([places[value] for value in values], np.int64)[codes]
+    return list(places), np.array([places[value] for value in values], np.int64)
 
 
 def _numbers(
     model: Model, names: Sequence[str | None], frame: pd.DataFrame, output: Output
 ) -> NDArray[np.float64]:
     """A line for each of the model's columns, and zeros where it has none. A gap is NaN."""
-    given = _outcomes(model, frame, output)
+    given = predict_columns(model, frame, output)
     lines = np.zeros((len(names), len(frame)))
     for line, name in zip(lines, names):
-        line[:] = given[name].to_numpy().astype(float) if name else 0.0
+        line[:] = given[name].astype(float) if name else 0.0
     lines[:, np.isnan(lines).any(axis=0)] = np.nan
     return lines
 

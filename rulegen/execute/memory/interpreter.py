@@ -249,7 +249,7 @@ class Interpreter:
     @cached_property
     def _stumps(self) -> Mapping[int, tuple[Model, int]]:
         """Each test as a tree. Those on one model's features are routed together."""
-        found = {}
+        found: dict[int, tuple[Model, int]] = {}
         for model in {id(test.model): test.model for test in self._tests}.values():
             own = [test for test in self._tests if test.model is model]
             stumps = Model(model.features, tuple(map(stump_of, own)))

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from rulegen.data.labels import LabelledRows
-from rulegen.execute.memory.predictor import Predictor
+from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.memory.routing import leaf_ranks
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
@@ -171,24 +171,19 @@ def predict_groups(model: Model, rows: LabelledRows) -> tuple[NodeTotals, Predic
         totals = totals_by(leaf_ranks(model, rows.frame, 1), len(model.tree.leaves), rows)
         return totals, leaf_predictions(model, rows.classes)
     output: Output = "probabilities" if rows.classes else "label"
-    predictor = Predictor(model, output, False, rows.frame.columns)
     totals = totals_by(np.arange(len(rows.labels)), len(rows.labels), rows)
-    return totals, predict_rows(predictor, rows.frame, rows.classes)
+    return totals, predict_rows(model, rows.frame, output, rows.classes)
 
 
 def predict_rows(
-    predictor: Predictor, frame: pd.DataFrame, classes: Sequence[object]
+    model: Model, frame: pd.DataFrame, output: Output, classes: Sequence[object]
 ) -> Predictions:
-    """Each row's answer, and its probabilities if the predictor gives them."""
-    given, *shares = predictor.outcomes(frame, 1).values()
-    if given.codes is None:
-        answers = given.to_numpy()
-    else:
-        answers = answer_codes(given.values, classes)[given.codes]
+    """Each row's answer, and its probabilities if they are asked for."""
+    given, *shares = predict_columns(model, frame, output).values()
+    answers = answer_codes(given.tolist(), classes)
     if not shares:
         return Predictions(answers)
-    columns = np.column_stack([column.to_numpy() for column in shares])
-    return Predictions(answers, in_order_of(classes, predictor.model, columns))
+    return Predictions(answers, in_order_of(classes, model, np.array(shares, float).T))
 
 
 def score(model: Model, rows: LabelledRows, method: str = GIVEN_DATA) -> Score:

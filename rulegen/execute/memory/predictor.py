@@ -12,7 +12,7 @@ from rulegen.execute.memory.interpreter import Array, Interpreter, Values, to_nu
 from rulegen.execute.memory.routing import Rows
 from rulegen.ir.cache import cached
 from rulegen.ir.model import Assumptions, Model
-from rulegen.lower.plan import output_names, plan
+from rulegen.lower.plan import output_names
 
 
 def predict_columns(
@@ -34,7 +34,9 @@ def predictor_of(
     optimize = model.assumptions != Assumptions() or any(
         feature.name not in columns or feature.opaque for feature in model.used_features
     )
-    return _predictor(model, output if is_single(output) else output_names(output), optimize, explain)
+    return _predictor(
+        model, output if is_single(output) else output_names(output), optimize, explain
+    )
 
 
 @cached

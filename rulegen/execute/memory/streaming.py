@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,21 @@ from rulegen.data.columns import features_of
 from rulegen.data.frames import FeatureReader, opened
 from rulegen.data.header_row import TableFile
 from rulegen.data.writers import writing
-from rulegen.errors import RulegenError, option
+from rulegen.errors import RulegenError
 from rulegen.execute.added_columns import Outputs, check_new_names
 from rulegen.execute.memory.interpreter import Coded, Values, count_gaps
 from rulegen.execute.memory.predictor import predictor_of
 from rulegen.execute.memory.unusual_rows import AssumptionViolations, PredictionSummary
 from rulegen.ir.expr import Type
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import Output
 from rulegen.options import Data, ReadOptions
 
-_ARROW_TYPES = {"float": pa.float64(), "integer": pa.int64(), "text": pa.string(), "boolean": pa.bool_()}
+_ARROW_TYPES = {
+    "float": pa.float64(),
+    "integer": pa.int64(),
+    "text": pa.string(),
+    "boolean": pa.bool_(),
+}
 
 
 def predict_to_files(

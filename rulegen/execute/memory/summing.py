@@ -1,8 +1,6 @@
 """Add up a model's trees, for each row of a frame."""
 
-import math
-from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import groupby
 from typing import Any, cast
 
@@ -15,12 +13,8 @@ from rulegen.execute.memory.kernels import MISSING_BIN, SWEEP_ROWS
 from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import MOST_RANKS, Rows, for_each_block, kernels_for, route
 from rulegen.ir.cache import cached
-from rulegen.ir.expr import LARGEST_EXPONENT
-from rulegen.ir.links import folds_of
-from rulegen.ir.model import Calibrator, Model
-from rulegen.ir.outputs import class_costs, class_merits, margins, tree_groups
-from rulegen.ir.overrides import policy_of
-from rulegen.rules.projection import has_whole_scores
+from rulegen.ir.model import Model
+from rulegen.ir.outputs import tree_groups
 
 Floats = NDArray[np.float64]
 

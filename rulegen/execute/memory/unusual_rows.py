@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from rulegen.data.columns import column_as, features_of, missing_in
-from rulegen.errors import plural
+from rulegen.errors import command, plural
 from rulegen.execute.memory.routing import answers_of
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import all_of, conjuncts, tests_of

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rulegen.data.columns import series_of
 from rulegen.data.frames import opened, to_frame
 from rulegen.errors import RulegenError, option, plural
-from rulegen.execute.memory.predictor import Predictor
+from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.frontends.fitted.ensemble import Ensemble
 from rulegen.frontends.fitted.folding import FloatType
@@ -138,8 +138,8 @@ def check_answers(
     model: Model, frame: pd.DataFrame, numbers: Any, labels: Any, float_type: FloatType
 ) -> None:
     """Compare with the library's values or probabilities, and with its labels if it gives any."""
-    predictor = Predictor(model, "probabilities" if model.classes else "label", False, [*frame])
-    answers, *shares = (column.to_numpy() for column in predictor.outcomes(frame, 1).values())
+    output = "probabilities" if model.classes else "label"
+    answers, *shares = predict_columns(model, frame, output).values()
     expected = np.reshape(numbers, (len(frame), -1)).astype(float)
     found = np.column_stack(shares or [answers])[:, -expected.shape[1] :]
     allowed = _rounding(model, expected, float_type)
