@@ -16,8 +16,9 @@ from rulegen.ir.outputs import check_output
 from rulegen.ir.overrides import grafted
 from rulegen.ir.tree import Answer
 from rulegen.options import Data, ReadOptions, SourceOptions, given_in
-from rulegen.reporting.evaluation import Evaluation, Metric, evaluation_of, failures_of, sections_of
-from rulegen.rules.show import as_shown
+from rulegen.reporting.drift import trees_to_count
+from rulegen.reporting.evaluation import Evaluation, Metric, evaluation_of, failures_of
+from rulegen.rules.rule_table import as_shown, rule_table
 
 
 @public
@@ -68,9 +69,9 @@ def evaluate(
     _check_limits(metric, min_score, max_drift)
     if task and model.task not in (None, task) and (model.is_additive or model.criterion):
         raise RulegenError(f"These rules are for {model.task}. Leave out {option('task')}.")
+    listed = rule_table(as_shown(model, output), model, output)
+    trees, reading = trees_to_count(listed), given_in(ReadOptions, options)
     model = grafted(model)
-    sections = sections_of(model, as_shown(model, output), output)
-    trees, reading = [section.tree for section in sections], given_in(ReadOptions, options)
     columns = RowColumns(weight, count)
     columns.beside(target or model.target or "")
     if location := locate(data, options, reading):
@@ -80,7 +81,7 @@ def evaluate(
         columns = with_recorded_columns(model, columns, lambda: column_names(data, reading))
         frame, rows = read_table(model, data, target, task, columns, reading)
         counts = count_frame(model, trees, source_name(data), frame, rows, columns)
-    found = evaluation_of(model, sections, counts, positive)
+    found = evaluation_of(model, listed, counts, positive)
     if metric is None:
         is_named = positive is not None or model.decision.positive is not None
         metric = "r2" if found.regression else "auc" if is_named else "accuracy"

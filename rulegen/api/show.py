@@ -7,10 +7,10 @@ from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
-from rulegen.ir.overrides import grafted
 from rulegen.options import ShowFormat
 from rulegen.present.blocks import DEFAULT_WIDTH, as_json, as_markdown, as_text
-from rulegen.rules.show import as_shown, plain_blocks, rules_csv, rules_json, sql_blocks
+from rulegen.rules.rule_table import as_shown, rule_table
+from rulegen.rules.show import plain_blocks, rules_csv, rules_json, sql_blocks
 
 
 @public
@@ -46,18 +46,21 @@ def show(
     check_output(model, output)
     if width < 1:
         raise RulegenError(f"width must be 1 or more, not {width}.")
-    shown, brief = as_shown(model, output) if optimize else grafted(model), not all
-    model = grafted(model)
+    shown, brief = as_shown(model, output) if optimize else model, not all
     if format in ("tree", "mermaid", "graphviz"):
         from rulegen.rules.diagrams import graphviz, mermaid, outline_text
 
         draw = {"tree": outline_text, "mermaid": mermaid, "graphviz": graphviz}[format]
         return draw(shown, output, brief)
+    # A program that reads CSV or JSON needs every value.
+    table = rule_table(
+        shown, model, output, brief and format not in ("csv", "json"), all or format == "csv"
+    )
     printers: dict[str, Callable[[], str]] = {
-        "rules": lambda: as_text(plain_blocks(shown, model, output, brief), width),
-        "markdown": lambda: as_markdown(plain_blocks(shown, model, output, brief)),
-        "sql": lambda: as_text(sql_blocks(shown, model, output, brief)),
-        "csv": lambda: rules_csv(shown, model, output),
-        "json": lambda: as_json(rules_json(shown, model, output, brief)),
+        "rules": lambda: as_text(plain_blocks(table, output), width),
+        "markdown": lambda: as_markdown(plain_blocks(table, output)),
+        "sql": lambda: as_text(sql_blocks(table, output, brief)),
+        "csv": lambda: rules_csv(table, output),
+        "json": lambda: as_json(rules_json(table, output)),
     }
     return printers[format]()

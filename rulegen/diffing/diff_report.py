@@ -21,13 +21,14 @@ from rulegen.ir.conditions import Condition, count_tests, tests_of
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model, limits_rows
 from rulegen.ir.origin import HISTORY_NOTES
+from rulegen.ir.overrides import overrides_in
 from rulegen.ir.rules import is_ordered
 from rulegen.ir.schema import Feature
 from rulegen.present.blocks import Block, Cell, TextTable, as_json, as_markdown, as_text, left_out
-from rulegen.rules.card import describe_tree_count, is_card, override_list
+from rulegen.rules.card import describe_tree_count, is_card
+from rulegen.rules.leaf_figures import counted_before_overrides
 from rulegen.rules.projection import LeafOutput, Tolerance
 from rulegen.rules.regions import UNLESS_EARLIER, describe_example
-from rulegen.rules.rule_list import counted_before_overrides
 from rulegen.rules.rules import Rule, flat_alternatives
 from rulegen.solver.alignment import computed_differently, trimmed_by_one
 from rulegen.syntax.plain import mark_notes, plain, plain_value
@@ -193,10 +194,9 @@ def _additive_blocks(diff: "Diff", wording: _Wording, most: int | None) -> Itera
 
 def _override_blocks(diff: "Diff", wording: _Wording) -> Iterator[Block]:
     def rows_of(model: Model) -> list[tuple[str, str, str]]:
-        listed = override_list(model)
         return [
-            (plain_value(node.answer), wording.of(condition, model.schema), node.override or "")
-            for _, _, node, condition, _ in (listed.overrides if listed else ())
+            (plain_value(answer), wording.of(condition, model.schema), reason)
+            for condition, answer, reason in overrides_in(model)
         ]
 
     old, new = rows_of(diff.first), rows_of(diff.second)

@@ -9,16 +9,15 @@ from rulegen.execute.memory.compare import measure
 from rulegen.execute.memory.routing import leaves_of
 from rulegen.present.blocks import TextTable
 from rulegen.reporting.counts import ReportData
-from rulegen.reporting.rule_table import RuleRow
-from rulegen.rules.card import override_list
 from rulegen.rules.projection import Tolerance
-from rulegen.rules.rules import list_rules
+from rulegen.rules.rule_table import RuleTable
+from rulegen.rules.rules import Rule
 
 
 class ChangedRows(NamedTuple):
     """The rows whose answer changed in one way, and the rule that now gives it."""
 
-    rule: RuleRow | None
+    rule: Rule | None
     before: str
     after: str
     rows: int
@@ -32,14 +31,14 @@ class Changes(NamedTuple):
     by_rule: list[ChangedRows]
 
 
-def _moves(diff: Diff, sample: ReportData | None, id: str | None) -> list[Move]:
+def _moves(diff: Diff, sample: ReportData | None, id: str | None, table: RuleTable) -> list[Move]:
     """A diff names no rule of an additive model. Here, the rows of its overrides are told apart."""
-    policy = override_list(diff.second) if diff.second.is_additive else None
+    policy = table.policy if diff.second.is_additive else None
     if not (policy and sample):
         return diff.effect.moves if diff.effect else []
     models = diff.first.replace(target=None), diff.second.replace(target=None)
     moves: list[Move] = []
-    rules = {rule.leaf: rule for rule in list_rules(policy.model)}
+    rules = {rule.leaf: rule for rule in policy.rules}
     for leaf, rows in sample.frame.groupby(leaves_of(policy.model, sample.frame)):
         found = measure(models, rows, id, None, None, "label", Tolerance(), {}).moves
         moves += [move._replace(rule_after=rules.get(cast(int, leaf))) for move in found]
@@ -47,12 +46,12 @@ def _moves(diff: Diff, sample: ReportData | None, id: str | None) -> list[Move]:
 
 
 def changes_by_rule(
-    diff: Diff, sample: ReportData | None, id: str | None, table: list[RuleRow], most: int | None
+    diff: Diff, sample: ReportData | None, id: str | None, table: RuleTable, most: int | None
 ) -> Changes | None:
     """Every changed row is counted. Only the lists of their ids are cut short, at `most`."""
-    if not (moves := _moves(diff, sample, id)):
+    if not (moves := _moves(diff, sample, id, table)):
         return None
-    rules = {row.id: row for row in table if row.id}
+    rules = {rule.id: rule for rule in table.rules if rule.id}
     groups: dict[tuple[str, str, str], list[Move]] = defaultdict(list)
     totals: dict[tuple[str, str], Counter[bool]] = defaultdict(Counter)
     for move in moves:

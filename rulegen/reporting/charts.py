@@ -17,7 +17,7 @@ from rulegen.learn.pruning.cost_complexity import PruningPath
 from rulegen.learn.pruning.tree_arrays import to_arrays
 from rulegen.reporting.counts import RowCounts
 from rulegen.reporting.html import score_wording
-from rulegen.rules.rule_list import leaf_fit
+from rulegen.rules.leaf_figures import leaf_fit
 from rulegen.syntax.wording import describe_figure
 
 _ABOUT_TICKS = 6

@@ -19,10 +19,11 @@ from rulegen.execute.memory.evaluation import (
 from rulegen.execute.memory.metrics import TRAINING_ROWS
 from rulegen.execute.memory.routing import leaves_of
 from rulegen.ir.model import Model, Task
+from rulegen.ir.overrides import grafted
 from rulegen.ir.tree import Stats
 from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
 from rulegen.options import Data, ReadOptions
-from rulegen.rules.rule_list import counted_before_overrides, has_weights, leaf_fit
+from rulegen.rules.leaf_figures import has_weights, leaf_fit
 from rulegen.solver.alignment import aligned
 
 
@@ -39,7 +40,7 @@ def read_report_data(
     models: list[Model], data: Data, target: str | None, task: Task | None, options: ReadOptions
 ) -> ReportData:
     """The columns that any of the models tests, and labels as the first one answers them."""
-    model, name = models[0], source_name(data) or "the given table"
+    model, name = grafted(models[0]), source_name(data) or "the given table"
     shared = aligned(model, models[-1])[0].schema
     features = {
         each.name: each if each.kind == shared[each.name].kind else shared[each.name]
@@ -55,7 +56,7 @@ def read_report_data(
 def table_counts(model: Model, trees: list[Model], sample: ReportData | None) -> TableCounts:
     """Without a table, every count is zero."""
     if sample:
-        return count_frame(model, trees, *sample)
+        return count_frame(grafted(model), trees, *sample)
     zeros = (np.zeros(len(each.tree.nodes)) for each in trees)
     return TableCounts("", 0, model.classes, None, [LeafCounts(x, x, None) for x in zeros])
 
@@ -90,8 +91,9 @@ class RowCounts(NamedTuple):
         """Words to follow `name` beside a score."""
         if self.sample:
             return ", weighted" if self.sample.columns.weight else ""
-        weighted = ", weighted" if has_weights(self.given) else ""
-        return weighted + (", before the overrides" if counted_before_overrides(self.given) else "")
+        forced = (node for node in self.given.tree.leaf_nodes if node.override is not None)
+        is_before = any(not node.stats for node in forced)
+        return ", weighted" * has_weights(self.given) + ", before the overrides" * is_before
 
 
 def all_counts(given: Model, shown: Model, sample: ReportData | None) -> list[RowCounts]:

@@ -2,164 +2,48 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
-import numpy as np
-from msgspec.structs import replace
 
 from rulegen.errors import RulegenError, command, option, plural
-from rulegen.execute.memory.evaluation import LeafCounts, TableCounts
-from rulegen.execute.memory.metrics import Band, gains, score_totals, stability_index
+from rulegen.execute.memory.evaluation import TableCounts
+from rulegen.execute.memory.metrics import Band, gains, score_totals
 from rulegen.ir.model import Model
 from rulegen.ir.origin import HISTORY_NOTES, Growth, History, Score, stale_counts_note
-from rulegen.ir.tree import Answer, Stats, pool
+from rulegen.ir.tree import Answer
 from rulegen.present.blocks import DEFAULT_WIDTH, Block, TextTable, as_json, as_text, left_out
+from rulegen.reporting.drift import is_before_overrides, measured
 from rulegen.reporting.html import percent
 from rulegen.reporting.notebook import blocks_html
-from rulegen.rules.card import card_lines, is_card, override_list, points_texts, table_of
-from rulegen.rules.rule_list import (
-    SHARED_NOTE,
-    Line,
-    RuleList,
-    counted_before_overrides,
-    describe_count,
-    focus_of,
-    plain_answer,
-    rate_of,
-    rule_list,
+from rulegen.rules.leaf_figures import focus_of
+from rulegen.rules.rule_columns import (
+    ANSWER,
+    ID,
+    OVERRIDE,
+    ROWS,
+    TABLE,
+    TRAINING_ROWS,
+    WHEN,
+    RuleColumn,
+    figure_column,
+    marking_shared,
+    points_columns,
+    text_table,
 )
-from rulegen.rules.rules import counted_node, is_counted, without_overrides
-from rulegen.syntax.plain import MARK, mark_notes, plain, plain_value
+from rulegen.rules.rule_table import RuleTable
+from rulegen.rules.rules import Rule
+from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import describe_figure, find_label
 
 Metric = Literal["accuracy", "auc", "precision", "recall", "r2"]
 
 MOST_LISTED = 40
-# A large ensemble's drift is measured on its first trees, which carry most of what it learnt.
-_TREES_FOR_DRIFT = 10
 _NAMES = {"auc": "AUC", "r2": "R²"}
-
-
-class Section(NamedTuple):
-    """Lines that share out the rows of a table: a tree's rules, its overrides, or a card's table.
-
-    `tree` routes rows to them. `table` is a card table's number, from 1.
-    """
-
-    tree: Model
-    lines: list[Line]
-    texts: list[str]
-    table: int | None = None
-    is_overrides: bool = False
-
-
-def sections_of(
-    model: Model, shown: Model, output: str = "label", brief: bool = True
-) -> list[Section]:
-    """`shown` is the model optimised, or itself. Rules are routed to as they were counted."""
-
-    def of(listed: RuleList, tree: Model, lines: list[Line], is_overrides: bool) -> list[Section]:
-        texts = [listed.when(line, brief) for line in lines]
-        return [Section(tree, lines, texts, None, is_overrides)] if lines else []
-
-    if not shown.is_additive:
-        listed = rule_list(shown, model, output)
-        ruled = routed = listed.model
-        if counted_before_overrides(ruled) and any(line.node.stats for line in listed.rules):
-            routed = ruled.replace(trees=(without_overrides(ruled.tree),))
-        rules = [*listed.rules, *listed.otherwise]
-        return of(listed, ruled, listed.overrides, True) + of(listed, routed, rules, False)
-    policy = override_list(shown)
-    sections = of(policy, policy.model, policy.overrides, True) if policy else []
-    for number, tree in enumerate(shown.trees[: None if is_card(shown) else _TREES_FOR_DRIFT]):
-        if is_card(shown) or any(node.stats for node in tree.leaf_nodes):
-            lines = card_lines(shown, number)
-            texts = [plain(line.condition, shown.schema, brief) for line in lines]
-            sections.append(Section(table_of(shown, number), lines, texts, number + 1))
-    return sections
-
-
-class RuleFigures(msgspec.Struct, frozen=True):
-    """A line of `show`, on the table and in training. A figure that cannot be had is None.
-
-    rate: that of the positive class; without one, the share answered rightly, or the mean label.
-    table: on a scorecard, the number of the line's table.
-    counted_together: the figures are those of this rule and the ones that it was fused with.
-    """
-
-    id: str
-    table: int | None
-    answer: str
-    when: str
-    override: str | None
-    rows: int
-    share: float
-    rate: float | None
-    training_rows: int | None
-    training_share: float | None
-    training_rate: float | None
-    counted_together: bool
-
-
-def rule_figures(
-    section: Section,
-    counts: LeafCounts,
-    classes: Sequence[Answer],
-    focus: int | None,
-    weighted: bool,
-) -> tuple[list[RuleFigures], float | None]:
-    """The figures of each line, and their population stability index if training left counts."""
-    tree = section.tree.tree
-    found = counts.totals.to_stats() if counts.totals else None
-
-    def size(stats: Stats | None) -> float:
-        return 0 if stats is None else sum(stats.weights) if weighted else stats.rows
-
-    groups = {line.leaf: counted_node(tree, line.leaf) for line in section.lines}
-    spans = {at: slice(at, tree.ends[at]) for at in groups.values()}
-    trained = {at: size(tree.nodes[at].stats) for at in spans}
-    now = {at: float(counts.weights[span].sum()) for at, span in spans.items()}
-    total, in_training = counts.weights.sum(), sum(trained.values())
-    is_whole = section.table is None or is_counted(tree)
-    has_counts = bool(in_training) and is_whole and not section.is_overrides
-
-    def rate(line: Line, stats: Stats | None) -> float | None:
-        if stats is None or not sum(stats.weights):
-            return None
-        if stats.mean is not None:
-            return stats.mean
-        answer = line.node.answer
-        at = classes.index(answer) if focus is None and answer in classes else focus
-        if at is None:
-            return None
-        return rate_of(replace(line.node, stats=stats), at) if at < len(stats.weights) else 0.0
-
-    figures = []
-    for line, text in zip(section.lines, section.texts):
-        at, node = groups[line.leaf], line.node
-        figures.append(
-            RuleFigures(
-                line.id,
-                section.table,
-                ", ".join(points_texts(node.scores)) or plain_answer(section.tree, node),
-                text,
-                node.override,
-                int(counts.rows[spans[at]].sum()),
-                float(now[at] / (total or 1)),
-                rate(line, pool(found[spans[at]])) if found else None,
-                node.stats.rows if node.stats else None,
-                trained[at] / in_training if has_counts else None,
-                rate(line, node.stats),
-                line.shared,
-            )
-        )
-    if not (has_counts and any(now.values())):
-        return figures, None
-    # On the scale of rows, since an empty group is given half a row.
-    old, new = (np.array([*each.values()], float) for each in (trained, now))
-    rows = sum(stats.rows for at in spans if (stats := tree.nodes[at].stats))
-    return figures, stability_index(old * rows / in_training, new * counts.rows.sum() / total)
+_RULE_KEYS = (
+    *("id", "table", "answer", "when", "override", "rows", "share", "rate"),
+    *("training_rows", "training_share", "training_rate", "counted_together"),
+)
 
 
 def positive_of(model: Model, counts: TableCounts, named: Answer | None) -> Answer | None:
@@ -187,7 +71,7 @@ class Evaluation:
     weight: the column that the rows are weighted by.
     score: None if no row has one. `expected` is the score that training recorded.
     gains: bands of rows, from the highest prediction down.
-    rules: each line of `show`, against training.
+    rules: each line of `show`, against training. They are the lines of `table`.
     drift: the population stability index over the rules; for several trees, the largest.
     stale_counts: the model's tests were edited after its rows were counted.
     failures: a sentence for each limit that was passed.
@@ -203,11 +87,15 @@ class Evaluation:
     score: Score | None
     expected: Score | None
     gains: list[Band]
-    rules: list[RuleFigures]
+    table: RuleTable
     drift: float | None
     stale_counts: bool
     notes: list[str]
     failures: list[str]
+
+    @property
+    def rules(self) -> list[Rule]:
+        return self.table.rules
 
     @property
     def ok(self) -> bool:
@@ -221,7 +109,8 @@ class Evaluation:
             return msgspec.structs.asdict(score) | metric_values(score) if score else None
 
         return as_json(
-            vars(self)
+            {key: value for key, value in vars(self).items() if key != "table"}
+            | {"rules": [{key: getattr(x, key) for key in _RULE_KEYS} for x in self.rules]}
             | {"score": record(self.score), "expected": record(self.expected), "ok": self.ok}
             | {"gains": [band._asdict() for band in self.gains]}
         )
@@ -234,11 +123,11 @@ class Evaluation:
 
 def evaluation_of(
     model: Model,
-    sections: list[Section],
+    table: RuleTable,
     counts: TableCounts,
     named: Answer | None = None,
 ) -> Evaluation:
-    """`counts` has the rows of each section's tree. `named` is the positive class, if given."""
+    """`counts` has the rows of `trees_to_count`. `named` is the positive class, if given."""
     positive = positive_of(model, counts, named)
     focus = None if positive is None else counts.classes.index(positive)
     score, bands, labelled = None, [], 0
@@ -251,20 +140,13 @@ def evaluation_of(
             bands = gains(totals, answers)
         elif shares is not None and focus is not None:
             bands = gains(totals, shares[:, focus], focus)
-    measured = [
-        rule_figures(section, found, counts.classes, focus, counts.weight is not None)
-        for section, found in zip(sections, counts.by_tree)
+    table, drifts = measured(table, counts, focus)
+    drift, stale = max(drifts, default=None), model.origin.stale_counts
+    notes = [
+        *table.symbol_notes(),
+        *_notes(model, counts, table, drift),
+        *[stale_counts_note()] * stale,
     ]
-    listed = is_card(model) or not model.is_additive
-    rules = [rule for figures, _ in measured for rule in figures if listed or not rule.table]
-    drift = max((index for _, index in measured if index is not None), default=None)
-    stale = model.origin.stale_counts
-    shown = (x for x in sections if listed or not x.table)
-    # The mark is also a sign of multiplication, so the texts alone do not say whether it was used.
-    marked = (line.condition for x in shown for line, text in zip(x.lines, x.texts) if MARK in text)
-    notes = [*mark_notes(marked, model.schema), *_notes(model, counts, rules, drift)]
-    if stale:
-        notes.append(stale_counts_note())
     expected = model.origin.score
     regression = counts.scored[0].regression if counts.scored else model.task == "regression"
     return Evaluation(
@@ -278,7 +160,7 @@ def evaluation_of(
         score,
         expected,
         bands,
-        rules,
+        table,
         drift,
         stale,
         notes,
@@ -287,13 +169,12 @@ def evaluation_of(
 
 
 def _notes(
-    model: Model, counts: TableCounts, rules: list[RuleFigures], drift: float | None
+    model: Model, counts: TableCounts, table: RuleTable, drift: float | None
 ) -> Iterator[str]:
-    if any(rule.counted_together for rule in rules):
-        yield SHARED_NOTE
-    if drift is not None and counted_before_overrides(model):
+    rules = table.rules
+    if counts.rows and table.trees and is_before_overrides(table):
         yield (
-            "A rule's figures include the rows that an override takes from it, as in training. "
+            "A rule's figures are before overrides: they include the rows that one takes from it. "
             "The scores are those of the final answers."
         )
     if drift is not None and any(x.table and x.training_share is None for x in rules):
@@ -305,9 +186,8 @@ def _notes(
         yield f"No rule answers {plural(gap, 'row')}, which count as {counted}."
 
 
-def unanswered_rows(rules: Sequence[RuleFigures]) -> int:
-    """A line with neither an id nor a table is a gap."""
-    return sum(rule.rows for rule in rules if not (rule.id or rule.table))
+def unanswered_rows(rules: Sequence[Rule]) -> int:
+    return sum(rule.rows or 0 for rule in rules if rule.is_gap)
 
 
 def metric_values(score: Score) -> dict[str, float | None]:
@@ -407,11 +287,22 @@ def gains_blocks(found: Evaluation) -> Iterator[Block]:
     yield TextTable(headings, rows, words=True)
 
 
-def rate_wording(found: Evaluation) -> tuple[str, Callable[[float], str]]:
-    """The heading of the rules' rates, and how to write one."""
+def figure_columns(found: Evaluation) -> tuple[list[RuleColumn], list[RuleColumn]]:
+    """Each rule's rows, share and rate: in training, and on the table."""
+    name, worded = ("Mean", describe_figure) if found.regression else ("Right", percent)
     if found.positive is not None:
-        return f"% {plain_value(found.positive)}", percent
-    return ("Mean", describe_figure) if found.regression else ("Right", percent)
+        name = f"% {plain_value(found.positive)}"
+    trained = [
+        TRAINING_ROWS,
+        figure_column("Share", lambda rule: rule.training_share, percent),
+        figure_column(name, lambda rule: rule.training_rate, worded),
+    ]
+    now = [
+        ROWS,
+        figure_column("Share", lambda rule: rule.share, percent),
+        figure_column(name, lambda rule: rule.rate, worded),
+    ]
+    return trained, now
 
 
 def _blocks(found: Evaluation, most: int | None) -> Iterator[Block]:
@@ -442,19 +333,8 @@ def _blocks(found: Evaluation, most: int | None) -> Iterator[Block]:
 
 
 def _rule_table(found: Evaluation, most: int | None) -> TextTable:
-    heading, worded = rate_wording(found)
-    rows = [
-        (
-            rule.id or str(rule.table or ""),
-            rule.answer,
-            describe_count(rule.rows, rule.counted_together),
-            *("" if x is None else percent(x) for x in (rule.share, rule.training_share)),
-            *("" if x is None else worded(x) for x in (rule.rate, rule.training_rate)),
-            rule.when,
-            rule.override or "",
-        )
-        for rule in found.rules[:most]
-    ]
-    first = ("Table", "Points") if found.rules[-1].table else ("Id", "Answer")
-    headings = *first, "Rows", "Share", "Was", heading, "Was", "When", "Override"
-    return TextTable(headings, rows, details=1, words=True)
+    (_, *trained), (rows, share, rate) = figure_columns(found)
+    old_share, old_rate = (column._replace(heading="Was") for column in trained)
+    columns = [ID, TABLE, ANSWER, *points_columns(found.table.model), rows, share]
+    columns += [marking_shared(old_share), rate, old_rate, WHEN, OVERRIDE]
+    return text_table(columns, found.rules[:most], details=1)

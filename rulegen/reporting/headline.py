@@ -18,6 +18,7 @@ from rulegen.reporting.evaluation import Evaluation, unanswered_rows
 from rulegen.reporting.html import percent, score_wording
 from rulegen.rules.card import is_card
 from rulegen.rules.gaps import Gaps
+from rulegen.rules.leaf_figures import counted_before_overrides, has_weights
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import describe_assumptions
 
@@ -74,8 +75,11 @@ def score_columns(model: Model, found: Evaluation) -> list[ScoreColumn]:
         columns.append(ScoreColumn(f"On {found.source}", where, rows, found.score, seen))
     if found.stale_counts:
         return columns
-    trained = [] if model.is_additive else all_counts(model, model, None)
-    caveat = trained[0].caveat if trained else ", before the overrides" * bool(model.overrides)
+    learnt = model.replace(overrides=None)
+    trained = [] if model.is_additive else all_counts(learnt, learnt, None)
+    caveat = ", weighted" * has_weights(
+        model
+    ) + ", before the overrides" * counted_before_overrides(model)
     if (held := model.origin.score) and held.method != TRAINING_ROWS:
         columns.append(ScoreColumn("Held out", "on held-out rows", held.method + caveat, held))
     for counts in (each for each in trained if each.labelled):

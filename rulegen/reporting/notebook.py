@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from rulegen.ir.model import Model
 from rulegen.present.blocks import Block
 from rulegen.reporting.html import render
-from rulegen.rules.show import as_shown, plain_blocks
+from rulegen.rules.rule_table import as_shown, rule_table
+from rulegen.rules.show import plain_blocks
 
 MOST_LINES = 100
 
@@ -16,4 +17,4 @@ def blocks_html(blocks: Iterable[Block]) -> str:
 
 def model_html(model: Model) -> str:
     """What `show` prints."""
-    return blocks_html(plain_blocks(as_shown(model), model, "label", brief=True, most=MOST_LINES))
+    return blocks_html(plain_blocks(rule_table(as_shown(model), model), "label", MOST_LINES))

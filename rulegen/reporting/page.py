@@ -11,7 +11,7 @@ from rulegen.errors import listing
 from rulegen.execute.memory.evaluation import TableCounts
 from rulegen.ir.model import Model
 from rulegen.ir.origin import stale_counts_note
-from rulegen.ir.rules import is_first_match
+from rulegen.ir.overrides import grafted
 from rulegen.ir.serialize import encode
 from rulegen.ir.tree import Answer, Node
 from rulegen.linting.findings import lint_model
@@ -27,13 +27,12 @@ from rulegen.present.blocks import Block
 from rulegen.reporting.changes import changes_by_rule
 from rulegen.reporting.charts import Chart, pruning_chart, residual_charts, residuals_of_rows
 from rulegen.reporting.counts import ReportData, all_counts, table_counts
+from rulegen.reporting.drift import trees_to_count
 from rulegen.reporting.evaluation import (
     Evaluation,
-    Section,
     evaluation_of,
     gains_blocks,
     score_table,
-    sections_of,
 )
 from rulegen.reporting.figures import (
     Confusion,
@@ -53,12 +52,13 @@ from rulegen.reporting.headline import (
 )
 from rulegen.reporting.html import render
 from rulegen.reporting.listings import features_to_try, listings, router
-from rulegen.reporting.rule_table import figure_groups, routed_trees, rule_rows
+from rulegen.reporting.page_rules import figure_groups, rule_records
 from rulegen.reporting.tree_view import Palette, View, pruning_view, rules_view
-from rulegen.rules.card import instructions, summary_blocks
+from rulegen.rules.card import is_summarised, summary_blocks
 from rulegen.rules.gaps import find_gaps
-from rulegen.rules.rule_list import FIRST_MATCH_NOTE, OVERRIDES_NOTE, count_notes
-from rulegen.rules.show import is_summarised, keeping_counts
+from rulegen.rules.leaf_figures import count_notes
+from rulegen.rules.rule_table import OVERRIDES_NOTE, RuleTable, keeping_counts, rule_table
+from rulegen.rules.show import how_to_read
 from rulegen.syntax.wording import describe_cleaning
 
 
@@ -100,17 +100,16 @@ def page(
         # Whether or not its proof got to the end, rule ids and code are those of every pass.
         lean = optimized(model) if optimization.unproved else optimization.after
     shown = keeping_counts(model, lean)
-    sections = [x for x in sections_of(model, shown, brief=brief) if x.is_overrides or not is_large]
-    table = table_counts(model, [section.tree for section in sections], sample)
-    found = evaluation_of(model, sections, table)
-    palette = Palette(shown.replace(classes=table.classes))
-    rules = [*rule_rows(shown, sections, found, palette)]
+    listed = rule_table(shown, model, brief=brief)
+    counts = table_counts(model, trees_to_count(listed), sample)
+    found = evaluation_of(model, listed, counts)
+    palette = Palette([*dict.fromkeys([*counts.classes, *model.labels])])
     code, scores = listings(lean, dialect), score_columns(model, found)
     columns = [(each.title, each.score) for each in scores]
     parts = (
-        _additive_parts(shown, table, sample)
+        _additive_parts(shown, counts, sample)
         if model.is_additive
-        else _tree_parts(model, shown, sample, diff, found, palette, most)
+        else _tree_parts(grafted(model), grafted(shown), sample, diff, found, palette, most)
     )
     features = features_to_try(shown, bool(code["javascript"].code))
     read = {feature.name for feature in shown.used_features}
@@ -123,9 +122,9 @@ def page(
         subject=subject_of(shown),
         tiles=tiles(shown, scores, diff),
         notices=[*notices(shown, found, scores), *parts.notices],
-        overrides=[rule for rule in rules if rule.override],
-        introduction=_introduction(shown, sections),
-        has_rules=bool(rules),
+        overrides=listed.overrides,
+        introduction=_introduction(listed),
+        has_rules=bool(found.rules),
         groups=[*figure_groups(found)],
         notes=_notes(shown, found),
         scores=[score_table(columns), *gains_blocks(found)] if columns else [],
@@ -135,13 +134,13 @@ def page(
         passes=pass_rows(optimization, most) if optimization else [],
         verdict=[*diff_summary(diff)] if diff else [],
         differences=[*diff_details(diff, most)] if diff else [],
-        changes=diff and changes_by_rule(diff, sample, id, rules, most),
+        changes=diff and changes_by_rule(diff, sample, id, listed, most),
         fingerprints=[_fingerprint(each) for each in ([model, diff.first] if diff else [model])],
         javascript=code["javascript"].code,
-        routers=[router(tree, features) for tree in routed_trees(shown, sections)],
+        routers=[router(section.model, features) for section in listed.sections],
         data={
             "views": [{"lines": view.lines, "other": view.other} for view in parts.views],
-            "rules": rules,
+            "rules": [*rule_records(found, palette)],
             "base": shown.base_score,
             "labels": [(x, palette.badge(shown, Node(answer=x))) for x in _labels(shown)],
             "fields": [*fields(shown.replace(features=features))],
@@ -175,12 +174,13 @@ def _tree_parts(
     palette: Palette,
     most: int | None,
 ) -> Parts:
+    """Both models have their overrides among their leaves, since the page draws one tree."""
     brief = most is not None
     counts = [x for x in all_counts(model, shown, sample) if x.sample or not found.stale_counts]
     labelled = next((each for each in reversed(counts) if each.labelled), None)
     views = [rules_view(counts[-1] if counts else None, shown, palette, brief)]
     if diff and not diff.first.is_additive:
-        views += filter(None, [pruning_view(diff.first, model, palette, sample, brief)])
+        views += filter(None, [pruning_view(grafted(diff.first), model, palette, sample, brief)])
     gaps, findings = find_gaps(model), lint_model(model)
     has_classes = labelled and labelled.shown.classes
     return Parts(
@@ -208,17 +208,12 @@ def _additive_parts(shown: Model, table: TableCounts, sample: ReportData | None)
     return Parts(table.name, None, residuals_of_rows(answers, sample.rows), ranked)
 
 
-def _introduction(shown: Model, sections: list[Section]) -> list[Block]:
+def _introduction(table: RuleTable) -> list[Block]:
     """What to know before reading the table of rules."""
-    if is_summarised(shown, brief=True):
-        return [*summary_blocks(shown)]
-    has_overrides = any(section.is_overrides for section in sections)
-    first = [f"{OVERRIDES_NOTE}."] * has_overrides
-    if shown.is_additive:
-        return [*first, instructions(shown)]
-    if is_first_match(shown.tree):
-        return [*first, FIRST_MATCH_NOTE]
-    return [*first, f"Every{' other' * has_overrides} row matches exactly one rule."]
+    if not table.trees:
+        return [*summary_blocks(table.model)]
+    one_each = f"Every{' other' if table.overrides else ''} row matches exactly one rule."
+    return [*[f"{OVERRIDES_NOTE}."] * bool(table.overrides), *(how_to_read(table) or [one_each])]
 
 
 def _notes(shown: Model, found: Evaluation) -> list[str]:

@@ -20,7 +20,7 @@ from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
 from rulegen.learn.validation import VALIDATION
 from rulegen.passes.manager import optimized
 from rulegen.rules.card import describe_tree_count
-from rulegen.rules.rule_list import has_weights
+from rulegen.rules.leaf_figures import has_weights
 from rulegen.rules.rules import nodes_under_leaves
 from rulegen.syntax.wording import describe_figure
 

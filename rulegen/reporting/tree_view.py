@@ -1,6 +1,6 @@
 """A tree as lines of if, else if and else, for the report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -10,7 +10,7 @@ from rulegen.ir.tree import Answer, Node, Stats, pool
 from rulegen.reporting.counts import ReportData, RowCounts, with_rows
 from rulegen.reporting.overlay import Overlay, overlay_of
 from rulegen.rules.diagrams import branches
-from rulegen.rules.rule_list import figure_text, plain_answer
+from rulegen.rules.leaf_figures import figure_text, plain_answer
 from rulegen.syntax.plain import plain
 from rulegen.syntax.wording import printable
 
@@ -50,8 +50,8 @@ class BranchLine(Struct, frozen=True, omit_defaults=True):
 class Palette:
     """A colour for each class. Amounts have none."""
 
-    def __init__(self, model: Model) -> None:
-        self.tones = {label: f"tone-{at % TONES}" for at, label in enumerate(model.classes)}
+    def __init__(self, labels: Sequence[Answer]) -> None:
+        self.tones = {label: f"tone-{at % TONES}" for at, label in enumerate(labels)}
 
     def tone(self, answer: Answer | None) -> str:
         return "gap" if answer is None else self.tones.get(answer, "plain")

@@ -6,26 +6,15 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from rulegen.errors import command, flag, plural
+from rulegen.errors import command, plural
 from rulegen.ir.conditions import count_tests
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import score_cutoff
-from rulegen.ir.overrides import policy_of
 from rulegen.ir.tree import Tree
 from rulegen.present.blocks import Block, TextTable, left_out
 from rulegen.rules.projection import has_whole_scores, tested_names
-from rulegen.rules.rule_list import (
-    Line,
-    RuleList,
-    count_notes,
-    figure_heading,
-    figure_text,
-    focus_of,
-    rule_list,
-)
-from rulegen.rules.rules import own_conditions
-from rulegen.syntax.plain import mark_notes, plain, plain_name, plain_value
-from rulegen.syntax.wording import describe_cleaning, describe_figure
+from rulegen.syntax.plain import plain_name, plain_value
+from rulegen.syntax.wording import describe_figure
 
 # With more leaves, nobody would read an additive model line by line.
 MOST_CARD_LINES = 200
@@ -36,23 +25,15 @@ def is_card(model: Model) -> bool:
     return model.is_additive and sum(len(tree.leaves) for tree in model.trees) <= MOST_CARD_LINES
 
 
+def is_summarised(model: Model, brief: bool) -> bool:
+    return brief and model.is_additive and not is_card(model)
+
+
 def table_of(model: Model, number: int) -> Model:
     """One tree as a model of its own, in which each leaf keeps its counts and answers its place."""
     nodes = enumerate(model.trees[number].nodes)
     answering = (node if node.conditions else replace(node, answer=at) for at, node in nodes)
     return Model(model.features, (Tree(tuple(answering)),), assumptions=model.assumptions)
-
-
-def card_lines(model: Model, number: int) -> list[Line]:
-    """A line for each leaf of one tree."""
-    nodes = model.trees[number].nodes
-    own = own_conditions(table_of(model, number))
-    return [Line(leaf, "", nodes[leaf], condition) for leaf, condition in own.items()]
-
-
-def override_list(model: Model) -> RuleList | None:
-    policy = policy_of(model)
-    return rule_list(policy, policy) if policy else None
 
 
 def describe_tree_count(model: Model) -> str:
@@ -140,28 +121,6 @@ def _probabilities_note(model: Model, total: str) -> str:
     calibrated = "a calibration curve of the total"
     shares = {"softmax": f"softmax({total})", "calibrated": calibrated}.get(model.link, total)
     return f"The probabilities are {'the totals' if shares == 'total' else shares}."
-
-
-def card_table(model: Model, brief: bool) -> tuple[TextTable, list[str]]:
-    """The lines of every tree, and the notes that they need."""
-    focus, rows, conditions = focus_of(model), [], []
-    for number in range(len(model.trees)):
-        for at, line in enumerate(card_lines(model, number)):
-            conditions.append(line.condition)
-            rows.append(
-                (
-                    "" if at else str(number + 1),
-                    *points_texts(line.node.scores),
-                    "" if focus is None else figure_text(model, line.node, focus),
-                    line.rows_text,
-                    plain(line.condition, model.schema, brief),
-                )
-            )
-    headings = ("Table", *points_headings(model), figure_heading(model, focus), "Rows", "When")
-    notes = [*mark_notes(conditions, model.schema), *describe_cleaning(model), *count_notes(model)]
-    if not has_whole_scores(model):
-        notes.append(f"Points are rounded here. {flag('json')} has them exactly.")
-    return TextTable(headings, rows, words=True), notes
 
 
 def tests_by_column(trees: Sequence[Tree]) -> Counter[str]:

@@ -8,13 +8,14 @@ from typing import NamedTuple
 from rulegen.errors import plural
 from rulegen.ir.conditions import Condition
 from rulegen.ir.model import Model
-from rulegen.ir.overrides import policy_of
+from rulegen.ir.overrides import grafted, policy_of
 from rulegen.ir.tree import Node
 from rulegen.present.blocks import as_text
-from rulegen.rules.card import instructions, table_of, teacher_advice
-from rulegen.rules.rule_list import figure_text
+from rulegen.rules.card import instructions, is_summarised, table_of, teacher_advice
+from rulegen.rules.leaf_figures import figure_text
+from rulegen.rules.rule_table import rule_table
 from rulegen.rules.rules import nodes_under_leaves, rule_ids, unfused
-from rulegen.rules.show import answer_text, heading, is_summarised, plain_blocks, sql_notes
+from rulegen.rules.show import answer_text, heading, plain_blocks, sql_notes
 from rulegen.syntax.wording import describe, describe_assumptions, printable
 
 _LINE_WIDTH = 44
@@ -46,7 +47,7 @@ def branches(model: Model, pruned: Container[int] = ()) -> Iterator[Branch]:
 def outline_text(model: Model, output: str, brief: bool) -> str:
     """The trees as nested if, else if and else."""
     if is_summarised(model, brief):
-        return as_text(plain_blocks(model, model, output, brief))
+        return as_text(plain_blocks(rule_table(model, model), output))
     lines = heading(model) + ([instructions(model)] if model.is_additive else [])
     for title, part, ids in _titled_trees(model):
         lines += ["", f"{title}:"] if title else [""]
@@ -75,7 +76,8 @@ def _leaf_facts(model: Model, node: Node) -> list[str]:
 def _titled_trees(model: Model) -> list[tuple[str, Model, dict[int, list[str]]]]:
     """Each tree to draw: its title, it as a model, and the ids of the rules at each leaf."""
     if not model.is_additive:
-        return [("", model, _ids_by_leaf(model))]
+        # A flowchart runs on from the overrides into the tree.
+        return [("", whole := grafted(model), _ids_by_leaf(whole))]
     policy = policy_of(model)
     trees = [("Overrides", policy, _ids_by_leaf(policy))] if policy else []
     return trees + [(f"Tree {at + 1}", table_of(model, at), {}) for at in range(len(model.trees))]

@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from itertools import chain, repeat
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from rulegen.collector import collector_paused
@@ -25,7 +26,7 @@ from rulegen.ir.rules import (
     override_arms,
     telling_apart,
 )
-from rulegen.ir.tree import Answer, Node, Stats, Tree, pool
+from rulegen.ir.tree import Answer, Node, Span, Stats, Tree, pool
 from rulegen.ir.values import NumberSet
 from rulegen.passes.manager import optimized
 from rulegen.solver.path import PathCondition, restrict, truth_in_box
@@ -78,20 +79,47 @@ def _widest(boxes: list[Box]) -> list[Box]:
     return kept
 
 
-class Rule(NamedTuple):
-    """A leaf that answers.
+class Rule(Struct, frozen=True):
+    """A line of the table of rules: a rule, an override, a line of a card, or a gap.
 
-    condition: true on exactly its rows. With `after_earlier`, those of earlier rules are excepted.
-    own: the tests on its line of `show`, which leave out the overrides and any earlier arms.
+    leaf: its position in its section's tree. `node` is that leaf, with training's counts.
+    id: empty for a gap, and for a line of a card, which has the number of its `table`, from 1.
+    own: the tests on its line, which leave out the overrides and any earlier arms.
+    counted: the node that training's counts come from. Rules that were fused may share one.
+    answer, when: in plain words.
+    rows, share, rate: on a table that was measured. The rate is that of the positive class;
+        without one, the share answered rightly, or the mean label.
     """
 
     leaf: int
     id: str
-    condition: Condition
-    answer: Answer
-    stats: Stats | None
-    after_earlier: bool
+    node: Node
     own: Condition
+    counted: int
+    table: int | None = None
+    answer: str = ""
+    when: str = ""
+    rows: int | None = None
+    share: float | None = None
+    rate: float | None = None
+    training_share: float | None = None
+    training_rate: float | None = None
+
+    @property
+    def override(self) -> str | None:
+        return self.node.override
+
+    @property
+    def training_rows(self) -> int | None:
+        return self.node.stats.rows if self.node.stats else None
+
+    @property
+    def counted_together(self) -> bool:
+        return self.counted != self.leaf
+
+    @property
+    def is_gap(self) -> bool:
+        return self.node.answer is None and self.table is None
 
 
 def rule_model(model: Model, output: str = "label") -> Model:
@@ -117,8 +145,8 @@ def count_listed_rules(model: Model) -> int:
 def unfused(model: Model, source: Model | None = None) -> Model:
     """The same answers, with a leaf for each rule: a leaf under an OR becomes a split.
 
-    That split keeps the leaf's counts. They are shared out among its rules if the leaves of
-    `source`, the model before it was optimised, say how.
+    That split keeps the leaf's counts, except those that `source`, the model before it was
+    optimised, can give to single rules. `source` also says on which line each was written.
     """
     if model.is_additive or not model.trees[0].is_compound:
         return model
@@ -136,16 +164,10 @@ def unfused(model: Model, source: Model | None = None) -> Model:
             nodes.append(node)
     if not splits:
         return model
+    if source and is_ordered(source.trees[0]):
+        _place_in_source(nodes, splits, own, source)
     if source and any(nodes[index].stats for index in splits):
-        tree = Tree(tuple(nodes))
-        counts = _counts_by_leaf(source.trees[0], tree)
-        for index in splits:
-            found = {child: pool(counts[child]) for child in tree.children(index)}
-            whole, parts = nodes[index].stats, pool([*found.values()])
-            if whole and parts and whole.rows == parts.rows:
-                for child, stats in found.items():
-                    empty = replace(whole, rows=0, weights=(0.0,) * len(whole.weights))
-                    nodes[child] = replace(nodes[child], stats=stats or empty)
+        _share_out_counts(nodes, splits, source)
     ruled = model.with_nodes(nodes)
     fill_cache(leaf_boxes, ruled.trees[0], own)  # This saves a second walk of the tree.
     return ruled
@@ -157,18 +179,74 @@ def _shares(model: Model, node: Node) -> tuple[float, ...] | None:
     return probabilities(model, node) if wanted and model.classes else None
 
 
-def _counts_by_leaf(source: Tree, tree: Tree) -> dict[int, list[Stats]]:
-    """For each leaf of the tree, the counts of the source's leaves that lie wholly within it."""
-    counts, tree = defaultdict(list), without_overrides(tree)
+def _place_in_source(
+    nodes: list[Node], splits: list[int], own: dict[int, Boxes], source: Model
+) -> None:
+    """Give each rule of a fused leaf the span of the arm that it came from, or none."""
+    arms: dict[Answer | None, list[tuple[Span | None, Box]]] = defaultdict(list)
+    for leaf, boxes in leaf_boxes(source.trees[0]).items():
+        node = source.trees[0].nodes[leaf]
+        # An optimised leaf has kept only the span of its first arm.
+        spans = chain([node.span], repeat(None if source.optimized_for else node.span))
+        arms[node.answer] += zip(spans, boxes or ())
+    for index in splits:
+        for child in range(index + 1, index + 2 + len(nodes[index].conditions)):
+            [box], alike = own[child] or [{}], arms[nodes[child].answer]
+            around = (span for span, written in alike if contains(written, box))
+            within = (span for span, written in alike if contains(box, written))
+            nodes[child] = replace(nodes[child], span=next(chain(around, within), None))
+
+
+def _share_out_counts(nodes: list[Node], splits: list[int], source: Model) -> None:
+    """Give each rule of a fused leaf its own counts, where the source's leaves settle them."""
+    tree = Tree(tuple(nodes))
+    reaching: dict[int, list[tuple[set[int], Stats]]] = {index: [] for index in splits}
+    for ends, stats in _leaves_within(source, tree):
+        owners = {at if at in reaching else tree.parents[at] for at in ends}
+        if len(owners) == 1 and (index := owners.pop()) in reaching:
+            reaching[index].append(({*tree.children(index)} if index in ends else ends, stats))
+    for index, found in reaching.items():
+        whole = nodes[index].stats
+        if whole is None or whole.rows != sum(stats.rows for _, stats in found):
+            continue
+        pooled = {child for ends, _ in found if len(ends) > 1 for child in ends}
+        empty = replace(whole, rows=0, weights=(0.0,) * len(whole.weights))
+        for child in {*tree.children(index)} - pooled:
+            own = pool([stats for ends, stats in found if child in ends])
+            nodes[child] = replace(nodes[child], stats=own or empty)
+        if pooled:
+            nodes[index] = replace(nodes[index], stats=pool([x for at, x in found if at <= pooled]))
+
+
+def _leaves_within(source: Model, tree: Tree) -> Iterator[tuple[set[int], Stats]]:
+    """For each of the source's leaves with rows: nodes of the tree that between them hold those."""
+    grown = source.trees[0]
+    if is_ordered(grown):
+        # Without spans, an arm's boxes leave out the rows of the arms before it.
+        grown = Tree(tuple([replace(node, span=None) for node in grown.nodes]))
     # For each node of the source, a node of the tree that all of its rows reach.
     reached = {-1: 0}
-    for index, boxes in node_boxes(source):
-        node, start = source.nodes[index], reached[source.parents[index]]
+    for index, boxes in node_boxes(grown):
+        node, start = grown.nodes[index], reached[grown.parents[index]]
         found = {_deepest_holding(tree, start, box) for box in boxes or ()}
-        reached[index] = found.pop() if len(found) == 1 else start
-        if node.stats and not node.conditions and node.override is None and boxes:
-            counts[reached[index]].append(node.stats)
-    return counts
+        reached[index] = min(found) if len(found) == 1 else start
+        if node.stats and node.stats.rows and not node.conditions and boxes:
+            if len(found) > 1 and (met := [box for box in boxes if _was_met(box, source)]):
+                found = {_deepest_holding(tree, start, box) for box in met}
+            yield found, node.stats
+
+
+def _was_met(box: Box, model: Model) -> bool:
+    """False if only a missing value or a new category fits, and the counted rows had neither."""
+    for name, values in box.items() if len(model.origin.tables) == 1 else ():
+        feature = model.schema[name]
+        if isinstance(values, NumberSet):
+            has_known = bool(values.spans())
+        else:
+            has_known = not feature.seen or any(values.has(str(x)) for x in feature.seen)
+        if not has_known and (feature.complete or not values.missing):
+            return False
+    return True
 
 
 def _deepest_holding(tree: Tree, index: int, box: Box) -> int:
@@ -186,43 +264,39 @@ def _deepest_holding(tree: Tree, index: int, box: Box) -> int:
     return index
 
 
-def without_overrides(tree: Tree) -> Tree:
-    """The same nodes, with the overrides' conditions made false."""
-    nodes = list(tree.nodes)
-    for child in override_arms(tree):
-        parent = tree.parents[child]
-        arms = zip(tree.children(parent), nodes[parent].conditions)
-        conditions = tuple([NEVER if at == child else condition for at, condition in arms])
-        nodes[parent] = replace(nodes[parent], conditions=conditions)
-    return Tree(tuple(nodes))
-
-
 def counted_node(tree: Tree, leaf: int) -> int:
     """The node with the leaf's counts: itself, or its parent if they are pooled with others'."""
-    parent = tree.parents[leaf]
-    if tree.nodes[leaf].stats or parent < 0 or not tree.nodes[parent].stats:
+    node, parent = tree.nodes[leaf], tree.parents[leaf]
+    if node.stats or node.answer is None or parent < 0 or not tree.nodes[parent].stats:
         return leaf
-    below = tree.nodes[parent + 1 : tree.ends[parent]]
-    return leaf if any(node.stats for node in below) else parent
+    below = (tree.nodes[at] for at in range(parent + 1, tree.ends[parent]))
+    return parent if all(each.answer == node.answer for each in below) else leaf
 
 
-def is_counted(tree: Tree) -> bool:
-    """Whether every leaf has counts, so that they add up to the training rows."""
-    return all(node.stats for node in tree.leaf_nodes)
+def leaf_rules(model: Model) -> list[Rule]:
+    """A line for each leaf of a single tree, in order, not yet put in words."""
+    tree, ids, rules = model.tree, rule_ids(model), []
+    for leaf, own in own_conditions(model).items():
+        node, counted = tree.nodes[leaf], counted_node(tree, leaf)
+        node = node if counted == leaf else replace(node, stats=tree.nodes[counted].stats)
+        rules.append(Rule(leaf, ids.get(leaf, ""), node, own, counted))
+    return rules
 
 
 def list_rules(model: Model) -> list[Rule]:
-    """The leaves that answer, in order. One that no row reaches has NEVER."""
-    tree, own, ids = model.tree, own_conditions(model), rule_ids(model)
+    """The leaves that answer, in order."""
+    return [rule for rule in leaf_rules(model) if rule.id]
+
+
+def exact_conditions(model: Model) -> dict[int, tuple[Condition, bool]]:
+    """For each leaf, what is true on exactly its rows, and whether that excepts earlier rules'.
+
+    A leaf that no row reaches has NEVER.
+    """
+    tree = model.tree
     if is_first_match(tree) or override_arms(tree) or None in leaf_boxes(tree).values():
-        exact = {leaf: condition_of(path) for leaf, path in leaf_paths(model, PathCondition())}
-    else:
-        exact = {leaf: (condition, False) for leaf, condition in own.items()}
-    return [
-        Rule(leaf, ids[leaf], condition, answer, tree.nodes[leaf].stats, abridged, own[leaf])
-        for leaf, (condition, abridged) in exact.items()
-        if (answer := tree.nodes[leaf].answer) is not None
-    ]
+        return {leaf: condition_of(path) for leaf, path in leaf_paths(model, PathCondition())}
+    return {leaf: (own, False) for leaf, own in own_conditions(model).items()}
 
 
 @cached
@@ -230,7 +304,7 @@ def rule_ids(model: Model) -> dict[int, str]:
     """The id of each leaf that answers, by position. A gap has none."""
     own = own_conditions(model)
     leaves = [leaf for leaf in own if model.tree.nodes[leaf].answer is not None]
-    return dict(zip(leaves, _unique_ids([own[leaf] for leaf in leaves])))
+    return dict(zip(leaves, unique_ids([own[leaf] for leaf in leaves])))
 
 
 def nodes_under_leaves(model: Model, grown: Model) -> dict[int, list[int]]:
@@ -263,7 +337,10 @@ def is_otherwise(model: Model, leaf: int, own: Condition) -> bool:
     tree = model.tree
     if not 0 < leaf == len(tree.nodes) - 1:
         return False
-    return own == ALWAYS or is_first_match(tree) or (is_ordered(tree) and not tree.parents[leaf])
+    if own == ALWAYS or is_first_match(tree):
+        return True
+    root = tree.children(0)[-1] if tree.leaf_nodes[0].override is not None else 0
+    return is_ordered(tree) and tree.parents[leaf] == root
 
 
 def _either(boxes: Sequence[Box]) -> Condition:
@@ -298,7 +375,7 @@ def condition_of(path: PathCondition) -> tuple[Condition, bool]:
     return all_of([*tests, *(restrict(Or(parts), path.box) for parts in clauses)]), abridged
 
 
-def _unique_ids(conditions: list[Condition]) -> list[str]:
+def unique_ids(conditions: list[Condition]) -> list[str]:
     """A hash of each condition. The leading letter stops spreadsheets reading it as a number."""
     spelt: dict[In, str] = {}
 

@@ -1,48 +1,52 @@
 """What `show` prints: rules in plain words or in SQL, CSV or JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from rulegen.errors import listing, plural
-from rulegen.ir.conditions import ALWAYS, Condition, In, conjuncts
+from msgspec.structs import replace
+
+from rulegen.errors import flag, listing, plural
+from rulegen.ir.conditions import Condition, In, conjuncts
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
-from rulegen.ir.overrides import grafted
 from rulegen.ir.tree import Node
 from rulegen.ir.values import CategorySet
-from rulegen.passes.manager import optimized
 from rulegen.present.blocks import Block, TextTable, as_csv
 from rulegen.rules.card import (
-    card_lines,
-    card_table,
     column_counts,
     describe_additive,
     instructions,
-    is_card,
-    override_list,
     points_headings,
     points_texts,
     summary_blocks,
     teacher_advice,
 )
 from rulegen.rules.gaps import find_gaps
+from rulegen.rules.leaf_figures import count_notes, leaf_fit, rate_of
+from rulegen.rules.projection import has_whole_scores
 from rulegen.rules.regions import UNLESS_EARLIER, describe_rows
-from rulegen.rules.rule_list import (
+from rulegen.rules.rule_columns import (
+    ANSWER,
+    ID,
+    LINE,
+    OVERRIDE,
+    TABLE,
+    TRAINING_ROWS,
+    WHEN,
+    RuleColumn,
+    fit_column,
+    points_columns,
+    text_table,
+)
+from rulegen.rules.rule_table import (
     FIRST_MATCH_NOTE,
     OVERRIDES_NOTE,
     SHARED_NOTE,
-    Line,
-    RuleList,
-    count_notes,
-    figure_heading,
-    figure_text,
-    leaf_fit,
-    plain_answer,
-    rate_of,
-    rule_list,
+    RuleTable,
+    otherwise_rule,
 )
-from rulegen.rules.rules import Rule, is_counted, list_rules
-from rulegen.syntax.plain import plain, plain_value
+from rulegen.rules.rules import Rule, exact_conditions
+from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import (
     column_name,
     describe,
@@ -52,22 +56,8 @@ from rulegen.syntax.wording import (
     literal,
 )
 
-
-def as_shown(model: Model, output: str = "label") -> Model:
-    """The model optimised, unless it is a large ensemble, which would be slow and gain little."""
-    if is_summarised(model, brief=True):
-        return model
-    return grafted(keeping_counts(model, optimized(model, output)))
-
-
-def keeping_counts(model: Model, lean: Model) -> Model:
-    """`lean`, unless it merged a card's tables into lines for which training has no counts."""
-    loses = model.is_additive and all(map(is_counted, model.trees))
-    return model if loses and not all(map(is_counted, lean.trees)) else lean
-
-
-def is_summarised(model: Model, brief: bool) -> bool:
-    return brief and model.is_additive and not is_card(model)
+# A rule's exact condition, and whether the rows of earlier rules are still to be excepted.
+Exact = Callable[[Rule], tuple[Condition, bool]]
 
 
 def heading(model: Model) -> list[str]:
@@ -78,134 +68,111 @@ def heading(model: Model) -> list[str]:
     return [size, *describe_assumptions(model)]
 
 
-def plain_blocks(
-    model: Model, source: Model, output: str, brief: bool, most: int | None = None
-) -> Iterator[Block]:
-    """`model` is `source` optimised, or is `source` itself. Up to `most` rules are listed."""
+def plain_blocks(table: RuleTable, output: str, most: int | None = None) -> Iterator[Block]:
+    """Up to `most` rules are listed."""
+    model, rules = table.model, table.rules[len(table.overrides) :]
     yield from heading(model)
-    listed = override_list(model) if model.is_additive else rule_list(model, source, output)
-    if listed and listed.overrides:
+    if table.overrides:
         yield f"{OVERRIDES_NOTE}:"
-        yield _plain_table(listed, listed.overrides, "label", brief)
+        yield _plain_table(table, table.overrides, "label")
         yield "For all other rows:"
-    if is_summarised(model, brief):
-        yield from summary_blocks(model)
-    elif model.is_additive:
-        table, notes = card_table(model, brief)
-        yield instructions(model)
-        if table.rows:
-            yield table
-        yield from notes
-    elif listed:
-        rest = [Line(-1, "", listed.otherwise_node(), ALWAYS)] if listed.otherwise[1:] else []
-        lines = [*listed.rules, *rest, *listed.otherwise]
-        if listed.in_order:
-            yield FIRST_MATCH_NOTE
-        if lines:
-            yield _plain_table(listed, lines[:most], output, brief)
-        if more := sum(bool(line.id) for line in lines[len(lines[:most]) :]):
-            yield f"And {plural(more, 'more rule')}, which rulegen.show and rulegen.report list."
-        if find_gaps(model, written=True).regions:
-            yield "The rules have a gap: some rows get no answer. `rulegen optimize` has examples."
-        yield from listed.notes()
-
-
-def _plain_table(listed: RuleList, lines: list[Line], output: str, brief: bool) -> TextTable:
-    model, focus, rows = listed.model, listed.focus, []
-    for line in lines:
-        node = line.node
-        rows.append(
-            (
-                line.id,
-                plain_answer(model, node),
-                _plain_shares(listed, node) if output == "probabilities" else "",
-                figure_text(model, node, focus),
-                line.rows_text,
-                str(node.line or ""),
-                _when(listed, line, brief),
-                node.override or "",
-            )
-        )
-    shares = "Probabilities" if focus is None else f"P({plain_value(model.classes[focus])})"
-    figure = figure_heading(model, focus)
-    headings = "Id", "Answer", shares, figure, "Rows", "Line", "When", "Reason"
-    return TextTable(headings, rows, details=1, words=True)
-
-
-def _when(listed: RuleList, line: Line, brief: bool) -> str:
-    if line.leaf < 0:
-        return f"otherwise (the {len(listed.otherwise):,} rules below, together)"
-    return "otherwise: " * (listed.otherwise == [line]) + listed.when(line, brief)
-
-
-def _plain_shares(listed: RuleList, node: Node) -> str:
-    shares = probabilities(listed.model, node) or ()
-    if shares and listed.focus is not None:
-        return f"{shares[listed.focus]:.4f}"
-    return ", ".join(f"{plain_value(x)} {p:.3f}" for x, p in zip(listed.model.classes, shares))
-
-
-def sql_blocks(model: Model, source: Model, output: str, brief: bool) -> Iterator[Block]:
-    """The rules in the tree's order, each with the SQL that is true on exactly its rows."""
-    yield from heading(model)
-    if is_summarised(model, brief):
+    if not table.trees:
         yield from summary_blocks(model)
         return
-    if model.is_additive:
-        if policy := override_list(model):
-            yield from (_sql_table(policy, "label", brief), "For all other rows:")
-        rows = [
-            (str(number), *points_texts(line.node.scores), _sql(model, line.condition, brief))
-            for number, line in _all_card_lines(model)
-        ]
-        yield instructions(model)
-        if rows:
-            yield TextTable(("Table", *points_headings(model), "When"), rows)
-    else:
-        listed = rule_list(model, source, output)
-        if any(line.id for line in listed.lines):
-            yield _sql_table(listed, output, brief)
-        if gaps := _gaps(model, brief):
-            yield f"{plural(len(gaps), 'gap')}, where a row gets no answer:"
-            yield TextTable(("Gap", "When"), [(str(at), gap) for at, gap in enumerate(gaps, 1)])
-        if any(line.shared for line in listed.lines):
-            yield SHARED_NOTE
+    yield from how_to_read(table)
+    if table.otherwise == 1:
+        rules[-1] = replace(rules[-1], when=f"otherwise: {rules[-1].when}")
+    elif table.otherwise:
+        rules.insert(-table.otherwise, otherwise_rule(table))
+    if rules:
+        yield _plain_table(table, rules[:most], output)
+    if more := sum(bool(x.id or x.table) for x in rules[len(rules[:most]) :]):
+        yield f"And {plural(more, 'more rule')}, which rulegen.show and rulegen.report list."
+    if find_gaps(model, written=True).regions:
+        yield "The rules have a gap: some rows get no answer. `rulegen optimize` has examples."
+    yield from table.notes()
+    if model.is_additive and not has_whole_scores(model):
+        yield f"Points are rounded here. {flag('json')} has them exactly."
+
+
+def how_to_read(table: RuleTable) -> list[str]:
+    """How the lines give an answer, unless a row simply matches one of them."""
+    if table.model.is_additive:
+        return [instructions(table.model)]
+    return [FIRST_MATCH_NOTE] * table.in_order
+
+
+def _plain_table(table: RuleTable, rules: list[Rule], output: str) -> TextTable:
+    model, focus = table.model, table.focus
+    firsts = {rule.table: rule for rule in reversed(rules)}
+    number = TABLE._replace(text=lambda x: TABLE.text(x) if firsts[x.table] is x else "")
+    shares = [_probabilities_column(model, focus)] if output == "probabilities" else []
+    columns = [ID, number, ANSWER, *points_columns(model), *shares, fit_column(model, focus)]
+    columns += [TRAINING_ROWS, LINE, WHEN, OVERRIDE._replace(heading="Reason")]
+    return text_table(columns, rules, details=1)
+
+
+def _probabilities_column(model: Model, focus: int | None) -> RuleColumn:
+    def text(rule: Rule) -> str:
+        shares = _shares(model, rule) or ()
+        if shares and focus is not None:
+            return f"{shares[focus]:.4f}"
+        return ", ".join(f"{plain_value(x)} {p:.3f}" for x, p in zip(model.classes, shares))
+
+    name = "Probabilities" if focus is None else f"P({plain_value(model.classes[focus])})"
+    return RuleColumn(name, text)
+
+
+def _shares(model: Model, rule: Rule) -> tuple[float, ...] | None:
+    return None if rule.node.answer is None else probabilities(model, rule.node)
+
+
+def sql_blocks(table: RuleTable, output: str, brief: bool) -> Iterator[Block]:
+    """The rules in the tree's order, each with the SQL that is true on exactly its rows."""
+    model, exact, rules = table.model, _exact(table), _in_tree_order(table)
+    yield from heading(model)
+
+    def sql(rule: Rule) -> str:
+        condition, after_earlier = exact(rule)
+        return describe(condition, model.schema, brief) + f" /* {UNLESS_EARLIER} */" * after_earlier
+
+    answer = ANSWER._replace(text=lambda x: "" if x.table else answer_text(model, x.node, output))
+    columns = [ID, TABLE, answer, *points_columns(model), TRAINING_ROWS, fit_column(model, None)]
+    columns += [LINE, RuleColumn("When", sql), OVERRIDE]
+    columns.append(RuleColumn("Values", lambda rule: _unseen_note(model, exact(rule)[0])))
+    answering, lines = [x for x in rules if not x.table], [x for x in rules if x.table]
+    if answering:
+        yield text_table(columns, answering, details=2, words=False)
+    if answering and model.is_additive:
+        yield "For all other rows:"
+    if not table.trees:
+        yield from summary_blocks(model)
+        return
+    if lines:
+        yield from (instructions(model), text_table(columns, lines, details=2, words=False))
+    if gaps := _gaps(model, brief):
+        yield f"{plural(len(gaps), 'gap')}, where a row gets no answer:"
+        yield TextTable(("Gap", "When"), [(str(at), gap) for at, gap in enumerate(gaps, 1)])
+    if any(rule.counted_together for rule in rules):
+        yield SHARED_NOTE
     yield from sql_notes(model)
 
 
-def _sql_table(listed: RuleList, output: str, brief: bool) -> TextTable:
-    model, rows = listed.model, []
-    for rule, line in _exact_rules(listed):
-        node = line.node
-        rows.append(
-            (
-                rule.id,
-                answer_text(model, node, output),
-                line.rows_text,
-                figure_text(model, node),
-                str(node.line or ""),
-                _sql(model, rule.condition, brief, rule.after_earlier),
-                node.override or "",
-                _unseen_note(model, rule),
-            )
-        )
-    fit = figure_heading(model, None)
-    return TextTable(("Id", "Answer", "Rows", fit, "Line", "When", "Override", "Values"), rows, 2)
+def _in_tree_order(table: RuleTable) -> list[Rule]:
+    """Every line but the gaps."""
+    rules = (x for each in table.sections for x in sorted(each.rules, key=lambda x: x.leaf))
+    return [rule for rule in rules if not rule.is_gap]
 
 
-def _exact_rules(listed: RuleList) -> Iterator[tuple[Rule, Line]]:
-    lines = {line.leaf: line for line in listed.lines}
-    return ((rule, lines[rule.leaf]) for rule in list_rules(listed.model))
-
-
-def _all_card_lines(model: Model) -> Iterator[tuple[int, Line]]:
-    """With the number of each line's table, from 1."""
-    return ((at + 1, line) for at in range(len(model.trees)) for line in card_lines(model, at))
-
-
-def _sql(model: Model, condition: Condition, brief: bool, after_earlier: bool = False) -> str:
-    caveat = f" /* {UNLESS_EARLIER} */" if after_earlier else ""
-    return describe(condition, model.schema, brief) + caveat
+def _exact(table: RuleTable) -> Exact:
+    """A rule leaves out the rows that overrides take. A card's line adds its points regardless."""
+    forced = exact_conditions(table.policy.model) if table.policy else {}
+    if table.model.is_additive:
+        return lambda rule: (rule.own, False) if rule.table else forced[rule.leaf]
+    [(ruled, _)] = table.trees
+    whole = ruled.replace(overrides=table.model.overrides) if table.policy else ruled
+    found, skipped = exact_conditions(whole), len(whole.tree.nodes) - len(ruled.tree.nodes)
+    return lambda x: found[x.leaf + skipped] if x.override is None else forced[x.leaf]
 
 
 def sql_notes(model: Model) -> Iterator[str]:
@@ -215,10 +182,10 @@ def sql_notes(model: Model) -> Iterator[str]:
     yield from count_notes(model)
 
 
-def _unseen_note(model: Model, rule: Rule) -> str:
+def _unseen_note(model: Model, condition: Condition) -> str:
     """NOT IN the other way round: the known categories that the rule takes, with unseen ones."""
     notes = []
-    for test in conjuncts(rule.condition):
+    for test in conjuncts(condition):
         if isinstance(test, In) and isinstance(values := test.values, CategorySet):
             feature = model.schema[test.feature]
             if feature.seen and values.negated and len(values.members) > 1:
@@ -235,15 +202,16 @@ def _gaps(model: Model, brief: bool) -> list[list[str]]:
     ]
 
 
-def rules_json(model: Model, source: Model, output: str, brief: bool) -> dict[str, Any]:
-    """Lists of values are never cut short. `brief` leaves out the trees of a large ensemble."""
+def rules_json(table: RuleTable, output: str) -> dict[str, Any]:
+    """A large ensemble whose trees are not in the table has no `rules`."""
+    model = table.model
     found = {"target": model.target, "classes": model.classes, "tests": model.n_tests}
     notes = [*describe_assumptions(model), *sql_notes(model)]
+    records = [*_records(table, _in_tree_order(table), output)]
     if not model.is_additive:
-        rules = [*_rule_records(rule_list(model, source, output), output)]
         gaps = [*map(" ".join, _gaps(model, brief=False))]
-        return found | {"rules": rules, "gaps": gaps, "notes": notes}
-    policy, summarised = override_list(model), is_summarised(model, brief)
+        return found | {"rules": records, "gaps": gaps, "notes": notes}
+    summarised = not table.trees
     return found | {
         "trees": len(model.trees),
         "base_score": model.base_score,
@@ -251,53 +219,42 @@ def rules_json(model: Model, source: Model, output: str, brief: bool) -> dict[st
         "score_scale": model.score_scale,
         "link": model.link,
         "columns": [dict(zip(("name", "tests", "trees"), each)) for each in column_counts(model)],
-        "overrides": [*_rule_records(policy, "label")] if policy else [],
-        "rules": None if summarised else [*_card_records(model)],
+        "overrides": records[: len(table.overrides)],
+        "rules": None if summarised else records[len(table.overrides) :],
         "notes": [*notes, " ".join(teacher_advice(model)) if summarised else instructions(model)],
     }
 
 
-def _rule_records(listed: RuleList, output: str) -> Iterator[dict[str, Any]]:
-    model = listed.model
-    for rule, line in _exact_rules(listed):
-        node = line.node
+def _records(table: RuleTable, rules: list[Rule], output: str) -> Iterator[dict[str, Any]]:
+    model, exact = table.model, _exact(table)
+    for rule in rules:
+        node, rows = rule.node, rule.training_rows
+        if rule.table:
+            texts = {"when": describe(rule.own, model.schema), "text": rule.when}
+            yield {"table": rule.table, **texts, "points": node.scores, "rows": rows}
+            continue
         optional = {
-            "rate": None if listed.focus is None else rate_of(node, listed.focus),
-            "counted_together": line.shared or None,
-            "probabilities": probabilities(model, node) if output == "probabilities" else None,
+            "rate": None if table.focus is None else rate_of(node.stats, table.focus),
+            "counted_together": rule.counted_together or None,
+            "probabilities": _shares(model, rule) if output == "probabilities" else None,
             "line": node.line,
             "override": node.override,
         }
         yield {
             "id": rule.id,
-            "when": " ".join(describe_rows(rule.condition, rule.after_earlier, model.schema)),
-            "text": listed.when(line, brief=False),
-            "answer": rule.answer,
-            "rows": node.stats and node.stats.rows,
+            "when": " ".join(describe_rows(*exact(rule), model.schema)),
+            "text": rule.when,
+            "answer": node.answer,
+            "rows": rows,
             "right" if model.classes else "rmse": leaf_fit(model, node),
             **{key: value for key, value in optional.items() if value is not None},
         }
 
 
-def _card_records(model: Model) -> Iterator[dict[str, Any]]:
-    for number, (_, _, node, condition, _) in _all_card_lines(model):
-        yield {
-            "table": number,
-            "when": describe(condition, model.schema),
-            "text": plain(condition, model.schema),
-            "points": node.scores,
-            "rows": node.stats and node.stats.rows,
-        }
-
-
-def rules_csv(model: Model, source: Model, output: str) -> str:
+def rules_csv(table: RuleTable, output: str) -> str:
     """The records of JSON, in the order of the plain list. A list of numbers is a column each."""
-    listed = override_list(model) if model.is_additive else rule_list(model, source, output)
-    records = []
-    if listed:
-        by_id = {each["id"]: each for each in _rule_records(listed, output)}
-        records = [by_id[line.id] for line in listed.lines if line.id]
-    records += _card_records(model) if model.is_additive else ()
+    model = table.model
+    records = [*_records(table, [rule for rule in table.rules if not rule.is_gap], output)]
     for record in records:
         for key, stem in (("probabilities", "probability"), ("points", "points")):
             numbers = record.pop(key, ())

@@ -167,8 +167,8 @@ def test_bad_input_and_limits_that_cannot_be_checked(cli, small, words, message)
 
 def numbers_of(found):
     """Every figure of an evaluation, in one flat list."""
-    records = [found.score, *found.rules]
-    fields = [value for each in records for value in msgspec.structs.astuple(each)]
+    fields = [*msgspec.structs.astuple(found.score)]
+    fields += [value for rule in json.loads(found.json())["rules"] for value in rule.values()]
     fields += [value for band in found.gains for value in band]
     return [x for x in (*fields, found.rows, found.labelled, found.drift) if type(x) is not str]
 

@@ -17,6 +17,7 @@ from rulegen.ir.tree import Span, Tree
 from rulegen.ir.values import compare
 from rulegen.passes.manager import optimized
 from rulegen.rules.rules import (
+    exact_conditions,
     flat_alternatives,
     list_rules,
     own_conditions,
@@ -36,13 +37,14 @@ def ids_by_answer(tree):
 
 @given(rule_sets())
 def test_a_row_meets_its_own_rule_and_no_exact_other(tree):
-    found = list_rules(tree)
+    found, exact = list_rules(tree), exact_conditions(tree)
     assert len({rule.id for rule in found}) == len(found)
     for row in every_row(tree):
         leaf = find_leaf(tree, row)
         for rule in found:
-            if holds(rule.condition, row, tree.schema) != (rule.leaf == leaf):
-                assert rule.after_earlier and leaf < rule.leaf
+            condition, after_earlier = exact[rule.leaf]
+            if holds(condition, row, tree.schema) != (rule.leaf == leaf):
+                assert after_earlier and leaf < rule.leaf
 
 
 @given(conditions())
@@ -114,7 +116,7 @@ def test_fused_rules_get_their_own_counts_back_and_keep_their_ids_once_saved():
     lean = optimized(model)
     assert len(lean.tree.leaves) == 2
     found = list_rules(unfused(lean, model))
-    assert [rule.stats.weights for rule in found] == [(9, 1), (7, 3), (1, 5)]
+    assert [rule.node.stats.weights for rule in found] == [(9, 1), (7, 3), (1, 5)]
     assert [rule.id for rule in list_rules(rule_model(lean))] == [rule.id for rule in found]
 
 

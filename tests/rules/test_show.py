@@ -19,7 +19,7 @@ from rulegen import optimize, predict, save, show
 from rulegen.ir.builder import leaf
 from rulegen.ir.tree import Stats
 from rulegen.options import ShowFormat
-from rulegen.rules.rule_list import FIRST_MATCH_NOTE
+from rulegen.rules.rule_table import FIRST_MATCH_NOTE
 from rulegen.syntax.plain import MARK_NOTE
 from tests.building import counted
 from tests.passes.support import case, rules
@@ -80,7 +80,7 @@ def test_fused_rules_that_were_saved_say_that_they_share_their_counts():
     rest = case("y > 0", counted("a", 7, 3), counted("b", 1, 5))
     model = rules("x > 0", counted("a", 9, 1), rest, task="classification", classes=("a", "b"))
     assert "†" not in show(model)
-    assert show(optimize(model)).count("†20") == 2
+    assert show(optimize(model)).count("†20") == 1
 
 
 def test_imported_rules_keep_their_order_and_name_no_earlier_arm(tmp_path):

@@ -1,0 +1,113 @@
+"""Each rule's rows in a table beside those of training, and how far they have drifted."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from rulegen.execute.memory.evaluation import LeafCounts, TableCounts
+from rulegen.execute.memory.metrics import stability_index
+from rulegen.ir.model import Model
+from rulegen.ir.overrides import grafted
+from rulegen.ir.tree import Answer, Stats
+from rulegen.rules.leaf_figures import counted_before_overrides, rate_of
+from rulegen.rules.rule_table import RuleTable, Section, card_section, is_counted
+from rulegen.rules.rules import Rule
+
+# A large ensemble's drift is measured on its first trees, which carry most of what it learnt.
+_TREES_FOR_DRIFT = 10
+
+
+class Measured(NamedTuple):
+    """The table of rules with its figures, and the drift of each tree that has counts."""
+
+    table: RuleTable
+    drifts: list[float]
+
+
+def _sections(table: RuleTable) -> list[Section]:
+    if table.trees:
+        return table.sections
+    first = enumerate(table.model.trees[:_TREES_FOR_DRIFT])
+    return table.sections + [
+        card_section(table.model, at, True) for at, x in first if is_counted(x)
+    ]
+
+
+def trees_to_count(table: RuleTable) -> list[Model]:
+    """The trees whose leaves a table's rows are to be counted in, for `measured`."""
+    return [
+        section.model
+        if section is table.policy or is_before_overrides(table) or not table.policy
+        else grafted(section.model.replace(overrides=table.model.overrides))
+        for section in _sections(table)
+    ]
+
+
+def is_before_overrides(table: RuleTable) -> bool:
+    """Whether a rule is given the rows that an override takes, to compare with training."""
+    counted = any(rule.table or rule.node.stats for rule in table.rules) or not table.trees
+    return counted and counted_before_overrides(table.model)
+
+
+def measured(table: RuleTable, counts: TableCounts, focus: int | None) -> Measured:
+    """`focus` is the position of the positive class among those of `counts`."""
+    sections, drifts = [], []
+    for section, found in zip(_sections(table), counts.by_tree):
+        is_whole = section is not table.policy and all(
+            rule.node.stats for rule in section.rules if rule.table
+        )
+        rules, drift = _measured(section, found, counts, focus, is_whole)
+        sections.append(section._replace(rules=rules))
+        drifts += [] if drift is None else [drift]
+    policy = sections.pop(0) if table.policy else None
+    return Measured(table._replace(policy=policy, trees=sections[: len(table.trees)]), drifts)
+
+
+def _measured(
+    section: Section, found: LeafCounts, counts: TableCounts, focus: int | None, is_whole: bool
+) -> tuple[list[Rule], float | None]:
+    """`is_whole`: any counts that the rules have cover all the training rows."""
+    # Overrides, if the rows were routed through them, are the first nodes.
+    skipped = len(found.rows) - len(section.model.tree.nodes)
+    rows, weights = found.rows[skipped:].tolist(), found.weights[skipped:].tolist()
+    labels = found.totals.to_stats()[skipped:] if found.totals else None
+    trained = {
+        rule.counted: sum(stats.weights) if counts.weight else stats.rows
+        for rule in section.rules
+        if is_whole and (stats := rule.node.stats)
+    }
+    total, in_training = float(found.weights.sum()), sum(trained.values())
+    rules, now = [], Counter[int]()
+    for rule in section.rules:
+        leaf, stats, answer = rule.leaf, rule.node.stats, rule.node.answer
+        now[rule.counted] += weights[leaf]
+        rules.append(
+            replace(
+                rule,
+                rows=int(rows[leaf]),
+                share=weights[leaf] / (total or 1),
+                rate=_rate(labels[leaf], answer, counts.classes, focus) if labels else None,
+                training_share=trained[rule.counted] / in_training
+                if stats and in_training
+                else None,
+                training_rate=_rate(stats, answer, counts.classes, focus),
+            )
+        )
+    if not (in_training and any(now.values())):
+        return rules, None
+    # On the scale of rows, since an empty group is given half a row.
+    old, new = np.array([(trained.get(at, 0), now[at]) for at in now], float).T
+    old *= sum(rule.training_rows or 0 for rule in rules) / in_training
+    return rules, stability_index(old, new * found.rows.sum() / total)
+
+
+def _rate(
+    stats: Stats | None, answer: Answer | None, classes: Sequence[Answer], focus: int | None
+) -> float | None:
+    if stats and stats.mean is not None:
+        return stats.mean if sum(stats.weights) else None
+    at = classes.index(answer) if focus is None and answer in classes else focus
+    return None if at is None else rate_of(stats, at)

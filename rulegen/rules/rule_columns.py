@@ -1,0 +1,62 @@
+"""The columns of the table of rules, written once for the terminal, Markdown and the report."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from rulegen.ir.model import Model
+from rulegen.present.blocks import Cell, TextTable
+from rulegen.rules.card import points_headings, points_texts
+from rulegen.rules.leaf_figures import figure_heading, figure_text
+from rulegen.rules.rule_table import SHARED
+from rulegen.rules.rules import Rule
+
+
+class RuleColumn(NamedTuple):
+    """A heading, each rule's cell, and for a figure the number that it sorts by."""
+
+    heading: str
+    text: Callable[[Rule], str]
+    value: Callable[[Rule], float | None] = lambda _: None
+
+
+def figure_column(
+    heading: str, value: Callable[[Rule], float | None], worded: Callable[[float], str]
+) -> RuleColumn:
+    return RuleColumn(heading, lambda x: "" if (n := value(x)) is None else worded(n), value)
+
+
+def marking_shared(column: RuleColumn) -> RuleColumn:
+    """For a count from training, which several rules may share."""
+    return column._replace(text=lambda rule: SHARED * rule.counted_together + column.text(rule))
+
+
+ID = RuleColumn("Id", lambda rule: rule.id)
+ANSWER = RuleColumn("Answer", lambda rule: "" if rule.table else rule.answer)
+TABLE = figure_column("Table", lambda rule: rule.table, str)
+WHEN = RuleColumn("When", lambda rule: rule.when)
+LINE = figure_column("Line", lambda rule: rule.node.line, str)
+OVERRIDE = RuleColumn("Override", lambda rule: rule.override or "")
+ROWS = figure_column("Rows", lambda rule: rule.rows, "{:,}".format)
+TRAINING_ROWS = marking_shared(figure_column("Rows", lambda x: x.training_rows, "{:,}".format))
+
+
+def points_columns(model: Model) -> list[RuleColumn]:
+    """One for each score of an additive model."""
+
+    def column(at: int, heading: str) -> RuleColumn:
+        return RuleColumn(heading, lambda x: points_texts(x.node.scores)[at] if x.table else "")
+
+    return [column(*each) for each in zip(range(len(model.base_score)), points_headings(model))]
+
+
+def fit_column(model: Model, focus: int | None) -> RuleColumn:
+    """In training: the rate of the class in focus, or without one how well the rule fits."""
+    return RuleColumn(figure_heading(model, focus), lambda x: figure_text(model, x.node, focus))
+
+
+def text_table(
+    columns: Sequence[RuleColumn], rules: Iterable[Rule], details: int = 0, words: bool = True
+) -> TextTable:
+    """A column that is empty for these rules is not printed, so one list serves every model."""
+    rows: list[list[Cell]] = [[column.text(rule) for column in columns] for rule in rules]
+    return TextTable([column.heading for column in columns], rows, details, words)
