@@ -6,7 +6,7 @@ from typing import Unpack
 from rulegen.api.arguments import public
 from rulegen.api.diff import diff
 from rulegen.collector import collector_paused
-from rulegen.errors import RulegenError, option
+from rulegen.errors import RulegenError, command_line_terms, option
 from rulegen.files import PathLike, write_files
 from rulegen.ir.model import Model, Task
 from rulegen.learn.pruning.tree_arrays import has_counts
@@ -83,7 +83,10 @@ def report(
         changes = diff(against, model, data=frame, id=id, target=target, task=task)
     subject = model.target or target
     title = title or (f"Rules for {subject}" if subject else "Rules")
-    html = page(model, title, sample, changes, id, dialect, optimize, None if all else MOST_LISTED)
+    most = None if all else MOST_LISTED
+    # The page is the same from Python as from the command, so it names options as flags.
+    with command_line_terms():
+        html = page(model, title, sample, changes, id, dialect, optimize, most)
     if path is not None:
         write_files({Path(path): html})
     return html

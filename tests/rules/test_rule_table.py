@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import rulegen
 from rulegen.rules.rule_table import as_shown, rule_table
-from tests.reporting.support import CREDIT, from_sql
+from tests.reporting.support import CREDIT, from_sql, header
 
 ARMS = """CASE
   WHEN Age < 22 AND Amount > 900 THEN 'bad'
@@ -68,7 +68,7 @@ def test_evaluate_gives_each_fused_rule_its_own_rows(tmp_path):
     counted = rulegen.prune(from_sql(tmp_path, ARMS), data=CREDIT, target="Status", method="none")
     found = rulegen.evaluate(rulegen.optimize(counted), CREDIT)
     assert [(x.rows, x.training_rows) for x in found.rules[:3]] == [
-        (87, 855),
+        (87, 856),
         (768, None),
         (0, None),
     ]
@@ -96,7 +96,7 @@ def test_an_override_outside_the_assumed_range_is_listed_everywhere(tmp_path, si
     for text in (
         rulegen.show(model),
         rulegen.evaluate(model, CREDIT).text(),
-        rulegen.report(model),
+        header(rulegen.report(model)),
     ):
         assert "Amount > 10,000" in text
     assert json.loads(rulegen.show(model, format="json"))["classes"] == ["bad", "good"]

@@ -32,7 +32,7 @@ from tests.strategies import FEATURES, SAMPLES, conditions, every_row
 
 
 def ids_by_answer(tree):
-    return {rule.answer: rule.id for rule in list_rules(optimized(tree))}
+    return {rule.node.answer: rule.id for rule in list_rules(optimized(tree))}
 
 
 @given(rule_sets())
