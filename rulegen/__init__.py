@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from rulegen.ir.origin import Score
     from rulegen.linting.findings import LintFinding
     from rulegen.linting.results import LintResult
-    from rulegen.reporting.evaluation import Evaluation
+    from rulegen.reporting.quality import Evaluation
     from rulegen.verification.results import Disagreement, FileResult, Verification
 
 __version__ = "0.2.0"
@@ -84,7 +84,7 @@ _EXPORTS = {
     "ir.origin": ("Score",),
     "linting.findings": ("LintFinding",),
     "linting.results": ("LintResult",),
-    "reporting.evaluation": ("Evaluation",),
+    "reporting.quality": ("Evaluation",),
     "verification.results": ("Disagreement", "FileResult", "Verification"),
 }
 
@@ -97,7 +97,7 @@ def _model_html(model: Model) -> str:
 
 def _n_rules(model: Model) -> int:
     """The number of lines that `show` lists."""
-    from rulegen.rules.rules import count_listed_rules
+    from rulegen.rules.flattening import count_listed_rules
 
     return count_listed_rules(model)
 

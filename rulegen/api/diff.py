@@ -10,8 +10,8 @@ from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import Output, check_output
 from rulegen.ir.overrides import grafted
 from rulegen.options import Data, DatabaseOptions, ReadOptions, SourceOptions, given_in
+from rulegen.rules.flattening import rule_model
 from rulegen.rules.projection import Tolerance
-from rulegen.rules.rules import rule_model
 from rulegen.solver.search import DEFAULT_BUDGET
 
 

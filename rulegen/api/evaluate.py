@@ -17,7 +17,7 @@ from rulegen.ir.overrides import grafted
 from rulegen.ir.tree import Answer
 from rulegen.options import Data, ReadOptions, SourceOptions, given_in
 from rulegen.reporting.drift import trees_to_count
-from rulegen.reporting.evaluation import Evaluation, Metric, evaluation_of, failures_of
+from rulegen.reporting.quality import Evaluation, Metric, evaluation_of, failures_of
 from rulegen.rules.rule_table import as_shown, rule_table
 
 

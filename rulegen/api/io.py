@@ -221,7 +221,7 @@ def emit(model: Model, to: TargetName, **options: Unpack[EmitOptions]) -> str:
         True
     """
     from rulegen.passes.manager import optimized
-    from rulegen.rules.rules import rule_model
+    from rulegen.rules.flattening import rule_model
     from rulegen.targets.emit_options import check_emit_options
     from rulegen.targets.targets import find_target
 

@@ -16,6 +16,7 @@ from rulegen.ir.model import Assumptions, Model, combine_assumptions
 from rulegen.ir.origin import History, Score
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
+from rulegen.rules.flattening import Rule, list_rules
 from rulegen.rules.projection import (
     LeafOutput,
     Tolerance,
@@ -24,7 +25,6 @@ from rulegen.rules.projection import (
     result_keys,
 )
 from rulegen.rules.regions import Region, describe_rows, join_regions, region_at
-from rulegen.rules.rules import Rule, list_rules
 from rulegen.solver.alignment import aligned
 from rulegen.solver.equivalence import MOST_UNDECIDED, tree_disagreements
 from rulegen.solver.examples import Value, example_row

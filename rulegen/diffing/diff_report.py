@@ -26,10 +26,10 @@ from rulegen.ir.rules import is_ordered
 from rulegen.ir.schema import Feature
 from rulegen.present.blocks import Block, Cell, TextTable, as_json, as_markdown, as_text, left_out
 from rulegen.rules.card import describe_tree_count, is_card
+from rulegen.rules.flattening import Rule, flat_alternatives
 from rulegen.rules.leaf_figures import counted_before_overrides
 from rulegen.rules.projection import LeafOutput, Tolerance
 from rulegen.rules.regions import UNLESS_EARLIER, describe_example
-from rulegen.rules.rules import Rule, flat_alternatives
 from rulegen.solver.alignment import computed_differently, trimmed_by_one
 from rulegen.syntax.plain import mark_notes, plain, plain_value
 from rulegen.syntax.wording import describe, describe_assumptions, describe_figure, literal

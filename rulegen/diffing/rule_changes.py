@@ -11,8 +11,8 @@ from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import NumberSet
 from rulegen.passes.manager import optimized
+from rulegen.rules.flattening import counted_node, is_otherwise, own_conditions, rule_ids, unfused
 from rulegen.rules.projection import LeafOutput, Tolerance, leaf_outputs
-from rulegen.rules.rules import counted_node, is_otherwise, own_conditions, rule_ids, unfused
 from rulegen.syntax.plain import plain, plain_bound, plain_name
 
 RuleChangeKind = Literal["added", "removed", "moved", "new answer"]

@@ -7,9 +7,9 @@ from rulegen.ir.model import Model
 from rulegen.ir.tree import Span
 from rulegen.linting.findings import Findings, LintFinding
 from rulegen.present.blocks import Block, TextTable, left_out
+from rulegen.rules.flattening import flat_alternatives
 from rulegen.rules.gaps import Gaps
 from rulegen.rules.regions import UNLESS_EARLIER, Region, describe_example, describe_rows
-from rulegen.rules.rules import flat_alternatives
 from rulegen.syntax.plain import plain
 from rulegen.syntax.wording import describe
 

@@ -6,8 +6,8 @@ from functools import cache, partial
 from rulegen.ir.expr import Const, Term, call, case
 from rulegen.lower.formulas import Formulas
 from rulegen.lower.terms import Lookup
+from rulegen.rules.flattening import describe_rule, own_conditions, rule_ids
 from rulegen.rules.reasons import Reasons
-from rulegen.rules.rules import describe_rule, own_conditions, rule_ids
 
 
 def explanation(formulas: Formulas) -> Iterator[tuple[str, Term]]:

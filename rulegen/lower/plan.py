@@ -17,8 +17,8 @@ from rulegen.lower.explanations import explanation
 from rulegen.lower.formulas import Formulas
 from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, type_of, walk
 from rulegen.passes.manager import optimized
+from rulegen.rules.flattening import rule_ids, rule_model
 from rulegen.rules.projection import parts_of, result_keys
-from rulegen.rules.rules import rule_ids, rule_model
 
 
 class Column(NamedTuple):

@@ -9,9 +9,9 @@ from rulegen.execute.memory.compare import measure
 from rulegen.execute.memory.routing import leaves_of
 from rulegen.present.blocks import TextTable
 from rulegen.reporting.counts import ReportData
+from rulegen.rules.flattening import Rule
 from rulegen.rules.projection import Tolerance
 from rulegen.rules.rule_table import RuleTable
-from rulegen.rules.rules import Rule
 
 
 class ChangedRows(NamedTuple):

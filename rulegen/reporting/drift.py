@@ -12,9 +12,9 @@ from rulegen.execute.memory.metrics import stability_index
 from rulegen.ir.model import Model
 from rulegen.ir.overrides import grafted
 from rulegen.ir.tree import Answer, Stats
+from rulegen.rules.flattening import Rule
 from rulegen.rules.leaf_figures import counted_before_overrides, rate_of
 from rulegen.rules.rule_table import RuleTable, Section, card_section, is_counted
-from rulegen.rules.rules import Rule
 
 # A large ensemble's drift is measured on its first trees, which carry most of what it learnt.
 _TREES_FOR_DRIFT = 10

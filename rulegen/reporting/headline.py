@@ -14,8 +14,8 @@ from rulegen.ir.tree import Answer
 from rulegen.learn.pruning.tree_arrays import to_arrays
 from rulegen.linting.findings import Findings
 from rulegen.reporting.counts import RowCounts, all_counts
-from rulegen.reporting.evaluation import Evaluation, unanswered_rows
 from rulegen.reporting.html import percent, score_wording
+from rulegen.reporting.quality import Evaluation, unanswered_rows
 from rulegen.rules.card import is_card
 from rulegen.rules.gaps import Gaps
 from rulegen.rules.leaf_figures import counted_before_overrides, has_weights

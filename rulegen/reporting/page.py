@@ -28,12 +28,6 @@ from rulegen.reporting.changes import changes_by_rule
 from rulegen.reporting.charts import Chart, pruning_chart, residual_charts, residuals_of_rows
 from rulegen.reporting.counts import ReportData, all_counts, table_counts
 from rulegen.reporting.drift import trees_to_count
-from rulegen.reporting.evaluation import (
-    Evaluation,
-    evaluation_of,
-    gains_blocks,
-    score_table,
-)
 from rulegen.reporting.figures import (
     Confusion,
     Importance,
@@ -53,6 +47,12 @@ from rulegen.reporting.headline import (
 from rulegen.reporting.html import render
 from rulegen.reporting.listings import features_to_try, listings, router
 from rulegen.reporting.page_rules import figure_groups, rule_records
+from rulegen.reporting.quality import (
+    Evaluation,
+    evaluation_of,
+    gains_blocks,
+    score_table,
+)
 from rulegen.reporting.tree_view import Palette, View, pruning_view, rules_view
 from rulegen.rules.card import is_summarised, summary_blocks
 from rulegen.rules.gaps import find_gaps

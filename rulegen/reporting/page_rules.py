@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from rulegen.ir.overrides import policy_of
 from rulegen.ir.tree import Node
-from rulegen.reporting.evaluation import Evaluation, figure_columns
+from rulegen.reporting.quality import Evaluation, figure_columns
 from rulegen.reporting.tree_view import Badge, Palette
+from rulegen.rules.flattening import nodes_under_leaves
 from rulegen.rules.rule_columns import RuleColumn
 from rulegen.rules.rule_table import RuleTable, Section
-from rulegen.rules.rules import nodes_under_leaves
 from rulegen.syntax.wording import printable
 
 

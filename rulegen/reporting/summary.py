@@ -20,8 +20,8 @@ from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
 from rulegen.learn.validation import VALIDATION
 from rulegen.passes.manager import optimized
 from rulegen.rules.card import describe_tree_count
+from rulegen.rules.flattening import nodes_under_leaves
 from rulegen.rules.leaf_figures import has_weights
-from rulegen.rules.rules import nodes_under_leaves
 from rulegen.syntax.wording import describe_figure
 
 _MUCH_WORSE = 0.05

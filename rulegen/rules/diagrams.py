@@ -12,9 +12,9 @@ from rulegen.ir.overrides import grafted, policy_of
 from rulegen.ir.tree import Node
 from rulegen.present.blocks import as_text
 from rulegen.rules.card import instructions, is_summarised, table_of, teacher_advice
+from rulegen.rules.flattening import nodes_under_leaves, rule_ids, unfused
 from rulegen.rules.leaf_figures import figure_text
 from rulegen.rules.rule_table import rule_table
-from rulegen.rules.rules import nodes_under_leaves, rule_ids, unfused
 from rulegen.rules.show import answer_text, heading, plain_blocks, sql_notes
 from rulegen.syntax.wording import describe, describe_assumptions, printable
 

@@ -8,8 +8,8 @@ from rulegen.ir.model import Model
 from rulegen.ir.retyping import with_tests
 from rulegen.ir.tree import Node
 from rulegen.ir.values import only_missing
+from rulegen.rules.flattening import leaf_paths
 from rulegen.rules.regions import Region, region_at
-from rulegen.rules.rules import leaf_paths
 from rulegen.solver.path import PathCondition
 from rulegen.solver.search import Solver
 

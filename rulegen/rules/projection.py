@@ -15,7 +15,7 @@ from rulegen.ir.links import folds_of, largest_sum
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.tree import Answer, Node, Tree, scores_changed
-from rulegen.rules.rules import describe_rule, own_conditions, rule_ids
+from rulegen.rules.flattening import describe_rule, own_conditions, rule_ids
 
 # One column of output: the value for the leaf at a position, which is None in a gap.
 LeafValues = Callable[[int], Answer | None]

@@ -6,8 +6,8 @@ from functools import cache
 from rulegen.ir.model import Model
 from rulegen.ir.overrides import overrides_in
 from rulegen.ir.tree import Tree
+from rulegen.rules.flattening import own_conditions
 from rulegen.rules.projection import member
-from rulegen.rules.rules import own_conditions
 from rulegen.syntax.plain import plain
 
 # A decline letter from a lender in the United States usually gives up to four reasons.

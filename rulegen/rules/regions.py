@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from rulegen.ir.conditions import Condition, In, all_of, conjuncts
 from rulegen.ir.schema import Feature
-from rulegen.rules.rules import condition_of, flat_alternatives
+from rulegen.rules.flattening import condition_of, flat_alternatives
 from rulegen.solver.examples import Value, example_row
 from rulegen.solver.path import Box, PathCondition, restrict
 from rulegen.solver.search import Solver

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from rulegen.ir.model import Model
 from rulegen.present.blocks import Cell, TextTable
 from rulegen.rules.card import points_headings, points_texts
+from rulegen.rules.flattening import Rule
 from rulegen.rules.leaf_figures import figure_heading, figure_text
 from rulegen.rules.rule_table import SHARED
-from rulegen.rules.rules import Rule
 
 
 class RuleColumn(NamedTuple):

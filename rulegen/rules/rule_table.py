@@ -19,8 +19,7 @@ from rulegen.ir.rules import is_first_match, is_ordered
 from rulegen.ir.tree import Answer, Node, Tree, pool
 from rulegen.passes.manager import optimized
 from rulegen.rules.card import is_summarised, points_texts, table_of
-from rulegen.rules.leaf_figures import count_notes, focus_of, plain_answer, rate_of
-from rulegen.rules.rules import (
+from rulegen.rules.flattening import (
     Rule,
     describe_rule,
     leaf_rules,
@@ -29,6 +28,7 @@ from rulegen.rules.rules import (
     unfused,
     unique_ids,
 )
+from rulegen.rules.leaf_figures import count_notes, focus_of, plain_answer, rate_of
 from rulegen.syntax.plain import MARK, mark_notes, plain
 from rulegen.syntax.wording import describe_cleaning
 

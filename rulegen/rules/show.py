@@ -21,6 +21,7 @@ from rulegen.rules.card import (
     summary_blocks,
     teacher_advice,
 )
+from rulegen.rules.flattening import Rule, exact_conditions
 from rulegen.rules.gaps import find_gaps
 from rulegen.rules.leaf_figures import count_notes, leaf_fit, rate_of
 from rulegen.rules.projection import has_whole_scores
@@ -45,7 +46,6 @@ from rulegen.rules.rule_table import (
     RuleTable,
     otherwise_rule,
 )
-from rulegen.rules.rules import Rule, exact_conditions
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import (
     column_name,

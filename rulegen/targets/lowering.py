@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rulegen.ir.conditions import NEVER, And, Condition, In, all_of, negate, tests_of
 from rulegen.ir.model import Model
 from rulegen.ir.tree import ROOT, Cursor, sides
-from rulegen.rules.rules import condition_of, leaf_paths
+from rulegen.rules.flattening import condition_of, leaf_paths
 from rulegen.solver.path import PathCondition
 from rulegen.syntax.printer import Present
 

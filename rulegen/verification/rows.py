@@ -30,8 +30,8 @@ from rulegen.ir.values import (
     round_down,
     round_up,
 )
+from rulegen.rules.flattening import leaf_paths
 from rulegen.rules.projection import Result, leaf_results, member
-from rulegen.rules.rules import leaf_paths
 from rulegen.solver.equivalence import EquivalenceChecker
 from rulegen.solver.examples import Value, example_value
 from rulegen.solver.path import Box

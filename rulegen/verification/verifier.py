@@ -25,8 +25,8 @@ from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import only_missing, round_down
 from rulegen.passes.manager import optimized
+from rulegen.rules.flattening import rule_ids, rule_model
 from rulegen.rules.projection import Result, leaf_results, result_keys
-from rulegen.rules.rules import rule_ids, rule_model
 from rulegen.syntax.wording import find_label
 from rulegen.targets.child_process import ModuleError
 from rulegen.targets.emit_options import renamed

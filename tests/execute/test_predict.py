@@ -25,7 +25,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import boolean, categories, compare, only_missing
-from rulegen.rules.rules import list_rules, rule_model
+from rulegen.rules.flattening import list_rules, rule_model
 from tests.building import tree_of
 from tests.strategies import chain, every_row, trees
 

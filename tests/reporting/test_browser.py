@@ -11,7 +11,7 @@ from hypothesis import given, settings
 import rulegen
 from rulegen.ir.evaluate import find_leaf
 from rulegen.reporting.notebook import MOST_LINES
-from rulegen.rules.rules import rule_ids, rule_model
+from rulegen.rules.flattening import rule_ids, rule_model
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import printable
 from tests.passes.support import rules

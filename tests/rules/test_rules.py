@@ -16,7 +16,7 @@ from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Span, Tree
 from rulegen.ir.values import compare
 from rulegen.passes.manager import optimized
-from rulegen.rules.rules import (
+from rulegen.rules.flattening import (
     exact_conditions,
     flat_alternatives,
     list_rules,

@@ -5,7 +5,7 @@ from rulegen.ir.conditions import And, In
 from rulegen.ir.evaluate import find_leaf, holds
 from rulegen.ir.model import Assumptions, Model
 from rulegen.ir.values import categories, compare, round_down, round_up
-from rulegen.rules.rules import leaf_paths
+from rulegen.rules.flattening import leaf_paths
 from rulegen.solver.examples import example_row
 from rulegen.solver.path import truth_in_box
 from rulegen.solver.search import Solver

@@ -18,7 +18,7 @@ from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.tree import Stats
 from rulegen.ir.values import NumberSet, after, before, categories, compare, points
 from rulegen.passes.manager import optimized
-from rulegen.rules.rules import rule_ids
+from rulegen.rules.flattening import rule_ids
 from tests.building import tree_of
 from tests.servers import ENGINES
 from tests.strategies import FEATURES, trees

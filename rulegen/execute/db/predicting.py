@@ -23,9 +23,9 @@ from rulegen.ir.outputs import Output, check_output
 from rulegen.ir.overrides import grafted
 from rulegen.options import EmitOptions, with_defaults
 from rulegen.passes.manager import optimized
+from rulegen.rules.flattening import rule_model, unfused
 from rulegen.rules.projection import project, project_explanation, with_answers
 from rulegen.rules.reasons import Reasons
-from rulegen.rules.rules import rule_model, unfused
 from rulegen.syntax import sql_literals
 from rulegen.targets.sql import (
     check_width,

@@ -16,6 +16,7 @@ from rulegen.present.blocks import DEFAULT_WIDTH, Block, TextTable, as_json, as_
 from rulegen.reporting.drift import is_before_overrides, measured
 from rulegen.reporting.html import percent
 from rulegen.reporting.notebook import blocks_html
+from rulegen.rules.flattening import Rule
 from rulegen.rules.leaf_figures import focus_of
 from rulegen.rules.rule_columns import (
     ANSWER,
@@ -32,7 +33,6 @@ from rulegen.rules.rule_columns import (
     text_table,
 )
 from rulegen.rules.rule_table import RuleTable
-from rulegen.rules.rules import Rule
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import describe_figure, find_label
 
