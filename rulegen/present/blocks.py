@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from rulegen.errors import option
+from rulegen.errors import flag
 from rulegen.present.spreadsheets import inert
 from rulegen.syntax.wording import printable
 
@@ -78,7 +78,7 @@ def as_json(record: object) -> str:
 
 def left_out(count: int, most: int | None) -> Iterator[str]:
     if most is not None and count > most:
-        yield f"And {count - most:,} more, which {option('all', True)} lists."
+        yield f"And {count - most:,} more, which {flag('all')} lists."
 
 
 def _lines(cell: Cell) -> list[str]:

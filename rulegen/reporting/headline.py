@@ -8,7 +8,7 @@ from rulegen.errors import flag, plural
 from rulegen.execute.memory.metrics import TRAINING_ROWS, leaf_predictions, score_totals
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.model import Model
-from rulegen.ir.origin import HISTORY_NOTES, History, Score, stale_counts_note
+from rulegen.ir.origin import HISTORY_NOTES, History, Score
 from rulegen.ir.rules import count_rules
 from rulegen.ir.tree import Answer
 from rulegen.learn.pruning.tree_arrays import to_arrays
@@ -138,7 +138,10 @@ def notices(shown: Model, found: Evaluation, scores: list[ScoreColumn]) -> Itera
     if opaque := sum(bool(f.opaque) and not is_derived(f) for f in shown.used_features):
         yield Notice(f"The rules use {plural(opaque, 'SQL expression')} that only a database runs.")
     if found.stale_counts:
-        yield Notice(f"Figures from training are left out. {stale_counts_note()}")
+        yield Notice(
+            "Figures from training are left out, since the model's counts of rows no longer fit "
+            f"its tests. Count again with `rulegen prune`, giving {flag('method')} none."
+        )
     if not found.rows:
         return
     if not found.score:

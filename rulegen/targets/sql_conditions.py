@@ -23,6 +23,9 @@ from rulegen.syntax.printer import CodePrinter, Term
 from rulegen.targets.derived import compared_texts, is_translated, sql_code
 from rulegen.targets.emit_options import column_types, renamed
 
+# The type of a column that the database says has a time zone. On MariaDB, SQL alone cannot tell.
+ZONED = "timestamptz"
+
 
 def column_reference(name: str, dialect: Dialect, options: EmitOptions) -> str:
     column = sql_literals.identifier(renamed(name, options), dialect)
@@ -53,6 +56,8 @@ class SqlPrinter(CodePrinter):
         self.operands = {feature.name: self._operand(feature) for feature in model.used_features}
         self._untyped = untyped(model)
         self.types = column_types(model, options)
+        for name in (name for name, given in self.types.items() if given == ZONED):
+            self.operands[name] = dialect.in_utc.format(self.operands[name])
         # The columns that may turn out to hold values of the wrong type.
         self.unchecked = {
             name: operand

@@ -10,6 +10,11 @@ import pytest
 
 import rulegen
 from rulegen import RulegenError
+from rulegen.ir.conditions import In
+from rulegen.ir.expr import Sql
+from rulegen.ir.schema import Feature
+from rulegen.ir.values import boolean, compare
+from tests.building import tree_of
 from tests.db.support import QUICK_ENGINES, run
 from tests.servers import PASSWORD
 
@@ -225,3 +230,18 @@ def test_mysql_keeps_the_session_time_zone(mysql_url, mysql_server):
             stored = "SELECT UNIX_TIMESTAMP(ts), dt, d, {} FROM {} ORDER BY 1"
             expected = run(url, stored.format("y", "today"))
             assert run(url, stored.format("prediction", f"moments_{what}")) == expected
+
+
+def test_a_mysql_timestamp_that_an_opaque_test_reads_too(mysql_url):
+    run(
+        mysql_url,
+        "SET time_zone = '+00:00'",
+        "CREATE TABLE arrivals (x TIMESTAMP NULL)",
+        "INSERT INTO arrivals VALUES ('2024-01-01 20:00')",
+    )
+    year = Feature("YEAR(x) < 2000", "boolean", expr=Sql("YEAR(x) < 2000", "mysql", ("x",)))
+    midnight = pd.Timestamp("2024-01-02").timestamp()
+    arms = [(In(year.name, boolean(True)), "old"), (In("x", compare("<", midnight)), "early")]
+    tree = tree_of([year, Feature("x", "date")], arms, "late")
+    url = f"{mysql_url}&init_command=SET time_zone = '+09:00'"
+    assert rulegen.predict(tree, database=url, table="arrivals")["prediction"].tolist() == ["early"]

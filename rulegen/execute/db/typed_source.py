@@ -15,6 +15,7 @@ from rulegen.rules.projection import LeafValues, with_answers
 from rulegen.targets.sql import (
     emit_sql,
 )
+from rulegen.targets.sql_conditions import ZONED
 
 
 class TypedSource:
@@ -48,6 +49,8 @@ class TypedSource:
                 if value != self.sql.name(column.name) and column.name not in as_is:
                     name = self._stand_ins[feature] = f"rulegen_{len(self.helpers)}"
                     self.helpers.append(f"{value} AS {name}")
+                elif feature.kind == "date" and column.zoned:
+                    self._types[feature] = ZONED
                 elif feature.kind == "number" and column.number_type and not lasting:
                     self._types[feature] = column.number_type
         self.source = f"(SELECT {', '.join(['t.*', *self.helpers])} FROM {table.source} AS t)"
