@@ -378,7 +378,7 @@ def test_class_counts_as_scikit_learn_1_3_kept_them():
     assert rulegen.from_sklearn(model).tree.nodes == expected.tree.nodes
 
 
-def test_a_pickle_from_before_scikit_learn_1_3(cli, tmp_path):
+def test_a_pickle_of_a_tree_with_an_earlier_layout(cli, tmp_path):
     kind, arguments, state = DecisionTreeClassifier().fit(X, Y).tree_.__reduce__()
     fields = [name for name in state["nodes"].dtype.names if name != "missing_go_to_left"]
 
@@ -387,4 +387,5 @@ def test_a_pickle_from_before_scikit_learn_1_3(cli, tmp_path):
             return kind, arguments, {**state, "nodes": state["nodes"][fields]}
 
     (tmp_path / "old.pkl").write_bytes(pickle.dumps(OldTree()))
-    assert "scikit-learn before 1.3" in cli("import", "old.pkl", "-o", "m.json", status=2).stderr
+    refused = cli("import", "old.pkl", "-o", "m.json", status=2).stderr
+    assert "saved by another version of scikit-learn" in refused

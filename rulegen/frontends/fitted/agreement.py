@@ -1,9 +1,9 @@
-"""Rows given with a model: as its pipeline takes them, and to check the rules against it."""
+"""Rows given with a model, and the comparison of its rules with its library on any rows."""
 
-import logging
+import io
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,18 @@ from rulegen.options import Data, ReadOptions
 
 # Rows times trees, at most, in one comparison of leaves.
 _BATCH_CELLS = 2**23
+
+
+class CannotRun(RulegenError):
+    """The library raised an error, which is the `__cause__`."""
+
+
+class Disagreement(Exception):
+    """`rows` says how many differ, and `first` is the position of one."""
+
+    def __init__(self, wrong: NDArray[np.bool_]) -> None:
+        self.rows = f"{wrong.sum():,} of {plural(len(wrong), 'row')}"
+        self.first = int(wrong.argmax())
 
 
 def is_sparse(data: Data) -> bool:
@@ -106,16 +118,14 @@ def with_categories(frame: pd.DataFrame, categories: dict[str, list[Any]]) -> pd
 @contextmanager
 def running_the_model() -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        # LightGBM prints its warnings.
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()):
             yield
-    except (RulegenError, AttributeError):
+    except RulegenError:
         raise
     # Each library has exceptions of its own.
     except Exception as error:
-        cause = str(error).partition("\nStack trace")[0].strip()
-        raise RulegenError(
-            f"The model itself fails on these rows ({cause}). Give rows that it can predict."
-        ) from None
+        raise CannotRun(str(error).strip().partition("\n")[0]) from error
 
 
 def check_leaves(model: Model, ensemble: Ensemble, frame: pd.DataFrame, rows: Any) -> None:
@@ -135,30 +145,36 @@ def check_leaves(model: Model, ensemble: Ensemble, frame: pd.DataFrame, rows: An
 
 
 def check_answers(
-    model: Model, frame: pd.DataFrame, numbers: Any, labels: Any, float_type: FloatType
-) -> None:
-    """Compare with the library's values or probabilities, and with its labels if it gives any."""
+    model: Model,
+    frame: pd.DataFrame,
+    numbers: Any,
+    labels: Any,
+    float_type: FloatType,
+    slack: float,
+) -> int:
+    """Compare with the library's values or probabilities, and with its labels if it gives any.
+
+    The numbers may differ by its rounding and the `slack`. It gives the number of rows whose labels
+    differ because their classes tie within that.
+    """
     output = "probabilities" if model.classes else "label"
     answers, *shares = predict_columns(model, frame, output).values()
     expected = np.reshape(numbers, (len(frame), -1)).astype(float)
     found = np.column_stack(shares or [answers])[:, -expected.shape[1] :]
-    allowed = _rounding(model, expected, float_type)
+    allowed = _rounding(model, expected, float_type) + slack
     _require_none(~(abs(found - expected) <= allowed).all(axis=1))
     # With a softmax of two classes, XGBoost predicts a pair of flags and not a label.
     if labels is None or np.size(labels) != len(frame):
-        return
+        return 0
     if not (differ := answers != np.ravel(labels)).any():
-        return
+        return 0
     positive, threshold = model.decision.positive, model.decision.threshold
     if threshold is None:
         lead = np.diff(np.sort(found)[:, -2:]).ravel()
     else:
         lead = abs(found[:, model.classes.index(positive)] - threshold)
     _require_none(differ & (lead > 2 * allowed.max()))
-    logging.getLogger("rulegen").warning(
-        f"The label differs on {plural(int(differ.sum()), 'row')}, where the classes tie to within "
-        "the library's rounding."
-    )
+    return int(differ.sum())
 
 
 def _rounding(model: Model, expected: NDArray[Any], float_type: FloatType) -> NDArray[Any]:
@@ -175,8 +191,4 @@ def _rounding(model: Model, expected: NDArray[Any], float_type: FloatType) -> ND
 
 def _require_none(wrong: NDArray[np.bool_]) -> None:
     if wrong.any():
-        raise RulegenError(
-            f"The rules differ from the model on {wrong.sum():,} of {plural(len(wrong), 'row')}, "
-            f"first on row {wrong.argmax() + 1:,}. Give the columns the types that the model was "
-            "fitted on, in a frame or a Parquet file."
-        )
+        raise Disagreement(wrong)

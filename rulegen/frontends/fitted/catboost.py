@@ -26,6 +26,7 @@ from rulegen.frontends.fitted.ensemble import (
     classes_of,
     float32_above,
     link_of,
+    offset_note,
     require_fitted,
     scored_tree,
 )
@@ -58,7 +59,17 @@ def read_fitted(fitted: Any, rows: Any) -> Ensemble:
         raise RulegenError(
             "CatBoost's text and embedding features cannot be imported. Fit it without them."
         )
-    return _read(json.loads(catboost_json(fitted)), rows, lambda: fitted)
+    saved, width = json.loads(catboost_json(fitted)), fitted.n_features_in_ or 0
+    ensemble = _read(saved, rows, lambda: fitted, width)
+    if type(fitted).__name__ == "CatBoost" and not ensemble.head.classes:
+        # Its predict gives the sum. Only a CatBoostRegressor's goes on to take the exponential.
+        if ensemble.head.link == "exp":
+            ensemble.notes = [
+                "The rules give the logarithm of the mean, as CatBoost.predict does. For the mean "
+                "itself, import a CatBoostRegressor or the saved file."
+            ]
+        ensemble.head, ensemble.predict = ensemble.head.replace(link="identity"), fitted.predict
+    return ensemble
 
 
 def read_saved(content: bytes, rows: Any) -> Ensemble:
@@ -73,7 +84,7 @@ def read_saved(content: bytes, rows: Any) -> Ensemble:
     return _read(json.loads(content), rows, loaded)
 
 
-def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any]) -> Ensemble:
+def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any], width: int = 0) -> Ensemble:
     about, features = saved["model_info"], saved["features_info"]
     if features.get("ctrs"):
         raise RulegenError(
@@ -127,7 +138,9 @@ def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any]) -> Ensemb
     head = additive_head(link, base, classes)
     threshold = float(about.get("binclass_probability_threshold", 0.5))
     if link == "logistic" and threshold != 0.5:
-        head = head.replace(decision=Decision(classes[1], threshold))
+        # At 0 or 1, one class wins unless its probability is too small for a float to hold.
+        positive, least = (classes[1], threshold) if threshold < 1 else (classes[0], 0.0)
+        head = head.replace(decision=Decision(positive, max(least, 1e-300)))
 
     def predict(rows: Any) -> NDArray[Any]:
         kind = {"identity": "RawFormulaVal", "exp": "Exponent"}.get(link, "Probability")
@@ -138,12 +151,19 @@ def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any]) -> Ensemb
         found = fitted().calc_leaf_indexes(rows).astype(int)
         return np.asarray(found + [len(tree.tests) // 2 for tree in trees])
 
-    inputs = sorted(
-        [*numeric.values(), *categorical.values()], key=lambda f: f["flat_feature_index"]
-    )
-    names = [each.get("feature_id", "") for each in inputs]
-    unnamed = all(name in ("", str(position)) for position, name in enumerate(names))
+    # After `drop_unused_features` the inputs keep their positions, with gaps between them.
+    kept = {
+        each["flat_feature_index"]: each.get("feature_id", "")
+        for each in (*numeric.values(), *categorical.values())
+    }
+    inputs = range(max(width, max(kept, default=-1) + 1))
+    names = [kept.get(position, f"dropped column {position}") for position in inputs]
+    unnamed = all(name in ("", str(position)) for position, name in kept.items())
     ensemble = Ensemble("CatBoost", head, trees, len(inputs), None if unnamed else names)
+    ensemble.dropped = [position for position in inputs if position not in kept]
+    if link == "exp":
+        remedy = "For a count, multiply their answer by the exposure."
+        ensemble.notes = [offset_note("a baseline", remedy)]
     ensemble.categories, ensemble.faults = _categories(features, rows, fitted)
     ensemble.predict, ensemble.leaves = predict, leaves if symmetric else None
     ensemble.lists_every_category = rows is not None

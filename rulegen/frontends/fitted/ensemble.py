@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rulegen.errors import RulegenError, plural
 from rulegen.frontends.fitted.folding import (
+    PASSED_ON,
     DerivedColumn,
     Floats,
     FloatType,
@@ -91,6 +92,10 @@ class Ensemble:
     unsure: the inputs whose categories are read again if rows are given, since those tell more.
     codes_only: the categorical inputs that may have had names, which were not saved.
     booleans: the inputs that it knows to be true or false.
+    dropped: the inputs whose names it has forgotten, since it does not test them.
+    large: the inputs that are tested where float32 skips whole numbers, if it rounds only an array
+        that is not float64. `in_float32` says whether it is given such an array.
+    cannot_run: why the library cannot be compared with the rules, even where it is installed.
     leaves: runs the library on rows, and gives each row's node number in each tree.
     predict: the same for probabilities or values, if there is no scikit-learn interface.
     """
@@ -105,7 +110,12 @@ class Ensemble:
     unsure: Sequence[int] = ()
     codes_only: Sequence[int] = ()
     booleans: Sequence[int] = ()
+    dropped: Sequence[int] = ()
+    large: Sequence[int] = ()
+    in_float32: bool = False
     notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+    cannot_run: Callable[[], str | None] = lambda: None
     leaves: Callable[[Any], NDArray[Any]] | None = None
     predict: Callable[[Any], NDArray[Any]] | None = None
     float_type: FloatType = np.float64
@@ -150,6 +160,14 @@ def classes_of(estimator: Any, link: str | None = None, width: int = 1) -> tuple
             "Convert the labels, and fit again."
         )
     return classes
+
+
+def offset_note(offset: str, remedy: str) -> str:
+    """Counts are often fitted with an offset, such as the logarithm of exposure. None is saved."""
+    return (
+        f"If it was fitted with {offset}, the rules leave that offset out, as the library does "
+        f"when it predicts without one. {remedy}"
+    )
 
 
 def require_fitted(estimator: object, is_fitted: bool) -> None:
@@ -216,7 +234,11 @@ def inputs_of(
             raw.category_dtypes[raw.names[columns[at].source]] = [*codes]
         columns[at] = raw.coded(columns[at], codes, np.nan, ensemble.title)
         if not ensemble.lists_every_category:
-            raw.seen.pop(raw.names[columns[at].source], None)
+            raw.partly_seen.add(raw.names[columns[at].source])
+    for at in ensemble.large if ensemble.in_float32 else ():
+        if columns[at].others is PASSED_ON:
+            raw.narrow[raw.names[columns[at].source]] = np.float32
+            columns[at] = columns[at].scaled(lambda numbers: numbers.astype(np.float32))
     for at, fault in ensemble.faults.items():
         columns[at] = columns[at]._replace(fault=fault.format(repr(raw.names[columns[at].source])))
     return columns

@@ -1,8 +1,10 @@
 """Import a fitted model, folding the steps before its trees into their tests."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -11,6 +13,7 @@ import numpy as np
 from rulegen.errors import RulegenError, command, listing, option, plural
 from rulegen.frontends.fitted import catboost, lightgbm, scikit, xgboost
 from rulegen.frontends.fitted.ensemble import (
+    Conditions,
     Ensemble,
     float32_above,
     inputs_of,
@@ -27,7 +30,7 @@ from rulegen.frontends.fitted.folding import (
     first_reaching,
 )
 from rulegen.frontends.fitted.saved_files import SavedModel
-from rulegen.frontends.fitted.wrappers import kind_of, unwrap
+from rulegen.frontends.fitted.wrappers import calibration_slack, kind_of, unwrap
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
 from rulegen.ir.validate import validate
@@ -85,10 +88,7 @@ def import_fitted(
     job = _Import(fitted, names, booleans, missing)
     if data is not None:
         job.use_rows(data, options)
-    model = job.model()
-    if isinstance(fitted, SavedModel):
-        validate(model)
-    return model
+    return job.model()
 
 
 def _read(estimator: Any, rows: Any, missing: float | None) -> Ensemble:
@@ -107,7 +107,13 @@ def _read(estimator: Any, rows: Any, missing: float | None) -> Ensemble:
         except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
             raise estimator.damaged(error) from None
     if kind in _READERS:
-        return _READERS[kind](estimator, rows, *extra)
+        try:
+            return _READERS[kind](estimator, rows, *extra)
+        except (LookupError, AttributeError) as error:
+            raise RulegenError(
+                f"This {name} is not laid out as rulegen expects ({error}). If another version of "
+                "the library saved it, install that one; otherwise upgrade rulegen."
+            ) from None
     if type(estimator).__module__ == "rulegen.estimators":
         raise RulegenError(
             f"A {name} needs no importing: once it is fitted, its rules are its .tree_."
@@ -130,7 +136,7 @@ class _Import:
         missing: float | None,
     ) -> None:
         self.fitted, self.booleans = fitted, [*booleans]
-        self.members, self.combine = unwrap(fitted)
+        self.members, self.combine, self.calibration_folds = unwrap(fitted)
         self.read = partial(_read, missing=missing)
         self.ensembles = [self.read(member.estimator, None) for member in self.members]
         steps, ensemble = self.members[0].steps, self.ensembles[0]
@@ -149,10 +155,10 @@ class _Import:
                 from rulegen.frontends.fitted.precision import fitted_types
 
                 self.types |= fitted_types(member.steps)
-        self.sparse = False
-        # The rows as the rules read them, and as the fitted object takes them.
+        self.sparse, self.typed = False, True
+        self.takes_arrays = False
+        # The user's rows, as the rules read them.
         self.frame: Any = None
-        self.given: Any = None
 
     def fold(self, guess: FloatType = np.float64) -> tuple[RawTable, list[list[DerivedColumn]]]:
         """Each member's inputs, as functions of the raw columns."""
@@ -176,11 +182,13 @@ class _Import:
         from rulegen.frontends.fitted import agreement
 
         if self.underscores_for_spaces:
-            spaced = {
-                name.replace(" ", "_"): name for name in agreement.column_names(data, options)
-            }
+            given = agreement.column_names(data, options)
+            spaced = {name.replace(" ", "_"): name for name in given}
             self.names = [spaced.get(name, name) for name in self.names]
         self.sparse = agreement.is_sparse(data)
+        # An array is not passed on as a frame where the library would tell them apart.
+        if self.ensembles[0].large and not self.members[0].steps:
+            self.takes_arrays = self.own_names is None or isinstance(data, np.ndarray)
         raw, folded = self.fold()
         unsure = {
             columns[at].source
@@ -189,8 +197,8 @@ class _Import:
             # Text is read as text, even if it looks like numbers.
             if raw.feature(columns[at].source).kind != "text"
         }
-        known = {column.source for columns in folded for column in columns} - unsure
-        self.frame, typed = agreement.read_rows(
+        known = self._sources(folded) - unsure
+        self.frame, self.typed = agreement.read_rows(
             data,
             self.names,
             [*map(raw.feature, sorted(known))],
@@ -199,48 +207,74 @@ class _Import:
             options,
         )
         self.booleans += [name for name in self.names if self.frame[name].dtype.kind == "b"]
-        # A text file has no types, so its numbers get those that the steps were fitted on.
-        self.given = data if self.sparse else self.frame if typed else self.frame.astype(raw.narrow)
-        types = self.types if typed else dict(self.types)
-        try:
+        types = self.types if self.typed else dict(self.types)
+        with self._running_on_the_users_rows():
             for number, member in enumerate(self.members):
-                rows = self._transformed(member.steps, types)
+                rows = self._transformed(member.steps, self._users_rows(raw), types)
                 if self.ensembles[number].unsure:
                     self.ensembles[number] = self.read(member.estimator, rows)
-        except AttributeError as error:
-            self._not_checked(error)
+                if self.typed:
+                    dtype = getattr(rows, "dtype", np.float64)
+                    self.ensembles[number].in_float32 = dtype != np.float64
 
-    def _inputs(self) -> Any:
-        # A copy, since a step with copy=False changes what it is given.
+    def _sources(self, folded: Sequence[Sequence[DerivedColumn]]) -> set[int]:
+        """The raw columns that reach an estimator."""
+        return {
+            column.source
+            for columns, ensemble in zip(folded, self.ensembles)
+            for at, column in enumerate(columns)
+            if at not in ensemble.dropped
+        }
+
+    def _users_rows(self, raw: RawTable) -> Any:
+        """A text file has no types, so its numbers get those that the steps were fitted on."""
+        return self.frame if self.typed else self.frame.astype(raw.narrow)
+
+    def _inputs(self, frame: Any) -> Any:
+        """The rows as the fitted object takes them: a copy, since a step may change them."""
         if self.sparse:
-            return self.given.tocsr(copy=True)
-        names = range(len(self.names)) if self.own_names is None else self.own_names
-        return self.given.set_axis(names, axis=1).copy()
+            from scipy.sparse import csr_matrix
 
-    def _transformed(self, steps: Sequence[Any], types: FloatTypes) -> Any:
+            return csr_matrix(frame.to_numpy())
+        if self.takes_arrays and all(dtype.kind in "iuf" for dtype in frame.dtypes):
+            return frame.to_numpy()
+        names = range(len(self.names)) if self.own_names is None else self.own_names
+        return frame.set_axis(names, axis=1).copy()
+
+    def _transformed(self, steps: Sequence[Any], frame: Any, types: FloatTypes | None) -> Any:
         """The rows that reach the estimator. It records in `types` what each step computed in."""
         if not steps:
-            return self._inputs()
+            return self._inputs(frame)
         from rulegen.frontends.fitted.agreement import running_the_model
         from rulegen.frontends.fitted.precision import transformed
 
         with running_the_model():
-            return transformed(steps, self._inputs(), types)
+            return transformed(steps, self._inputs(frame), types)
 
-    def _not_checked(self, error: AttributeError) -> None:
-        self.given = None
-        logger.warning(
-            f"The rules are not checked: this version of the library cannot run a model that "
-            f"another saved ({error}). To check them, fit it again."
-        )
+    @contextmanager
+    def _running_on_the_users_rows(self) -> Iterator[None]:
+        from rulegen.frontends.fitted.agreement import CannotRun
+
+        try:
+            yield
+        except CannotRun as error:
+            if not isinstance(error.__cause__, AttributeError):
+                raise RulegenError(
+                    f"The model itself fails on these rows ({error}). "
+                    "Give rows that it can predict."
+                ) from None
+            self.frame = None
+            logger.warning(
+                "The rules are not checked on your rows: this version of the library cannot run a "
+                f"model that another saved ({error}). To check them, fit it again."
+            )
 
     def model(self) -> Model:
         raw, folded = self.fold()
         conditions = [*map(partial(raw_conditions, raw=raw), self.ensembles, folded)]
         # An array is matched by position, so even the columns that the pipeline drops are recorded.
-        read = [raw.columns()] if self.own_names is None else folded
-        sources = sorted({column.source for columns in read for column in columns})
-        features = tuple(map(raw.feature, sources))
+        sources = range(len(self.names)) if self.own_names is None else self._sources(folded)
+        features = tuple(map(raw.feature, sorted(sources)))
         models = [
             ensemble.head.replace(
                 features=features,
@@ -250,41 +284,121 @@ class _Import:
             for ensemble, found in zip(self.ensembles, conditions)
         ]
         model = mergeable(self.combine(models), self.ensembles[0].float_type)
-        if self.given is not None:
-            try:
-                self._check(model, models, raw)
-            except AttributeError as error:
-                self._not_checked(error)
+        if isinstance(self.fitted, SavedModel):
+            validate(model)
+        if why := self._why_not_checked():
+            level = logging.INFO if self.frame is None else logging.WARNING
+            logger.log(level, f"The rules are not checked against the model, since {why}.")
+        else:
+            self._check(model, models, conditions, folded, raw)
         if raw.guessed:
             self._warn_if_type_matters(folded)
         self._give_notes(self.ensembles[0], folded[0], raw)
         return model
 
-    def _check(self, model: Model, models: Sequence[Model], raw: RawTable) -> None:
+    def _why_not_checked(self) -> str | None:
+        if isinstance(self.fitted, SavedModel) and not find_spec(self.fitted.library):
+            return f"{self.fitted.library} is not installed"
+        return self.ensembles[0].cannot_run()
+
+    def _check(
+        self,
+        model: Model,
+        models: Sequence[Model],
+        conditions: Sequence[Conditions],
+        folded: Sequence[Sequence[DerivedColumn]],
+        raw: RawTable,
+    ) -> None:
+        """Made rows come first. They have the right types, so a difference is not the user's."""
+        from rulegen.frontends.fitted.agreement import CannotRun, Disagreement
+        from rulegen.frontends.fitted.threshold_rows import threshold_rows
+
+        # Copies, so that the model which is returned holds nothing that was cached here.
+        copies = [each.replace() for each in models]
+        model = copies[0] if model is models[0] else model.replace()
+        compare, agreed = partial(self._compare, model, copies, raw), []
+        for frame in threshold_rows(self.ensembles, conditions, folded, raw):
+            try:
+                compare(frame, frame, answers=True)
+            except CannotRun as error:
+                cause = str(error)
+            except Disagreement as difference:
+                raise RulegenError(
+                    f"The rules differ from the model on {difference.rows} made from its "
+                    f"thresholds: {self._versions()} predicts in a way that this rulegen does not "
+                    "know. Upgrade rulegen, or fit the model with an earlier version."
+                ) from None
+            else:
+                agreed.append(f"{plural(len(frame), 'row')} made from its thresholds")
+                break
+        if self.frame is not None:
+            # A bare tree's leaves settle its answers, even on rows that `predict` would refuse.
+            answers = model.is_additive or model is not copies[0]
+            with self._running_on_the_users_rows():
+                try:
+                    ties = compare(self.frame, self._users_rows(raw), answers)
+                except Disagreement as difference:
+                    raise RulegenError(
+                        f"The rules differ from the model on {difference.rows}, first on row "
+                        f"{difference.first + 1:,}. Either the columns lack the types that it was "
+                        f"fitted on, or this rulegen does not know {self._versions()}."
+                    ) from None
+                agreed.insert(0, plural(len(self.frame), "row"))
+                if ties:
+                    logger.warning(
+                        f"The label differs on {plural(ties, 'row')}, where the classes tie to "
+                        "within the library's rounding."
+                    )
+        if agreed:
+            logger.info(f"The rules agree with the model on {', and on '.join(agreed)}.")
+        else:
+            logger.warning(
+                "The rules are not checked against the model, which fails on rows made from its "
+                f"thresholds ({cause}). Give rows that it can predict with --data."
+            )
+
+    def _compare(
+        self,
+        model: Model,
+        models: Sequence[Model],
+        raw: RawTable,
+        frame: Any,
+        given: Any,
+        answers: bool,
+    ) -> int:
+        """The rules read `frame`, and the library `given`. It gives the number of tied labels."""
         from rulegen.frontends.fitted import agreement
 
-        fitted, first = self.fitted, self.ensembles[0]
-        if isinstance(fitted, SavedModel) and not (first.predict and find_spec(fitted.library)):
-            why = f"{fitted.library} is not installed" if first.predict else "a dump cannot be run"
-            logger.warning(f"The rules are not checked against the model, since {why}.")
-            return
-        if not self.sparse:
-            self.given = agreement.with_categories(self.given, raw.category_dtypes)
-        for member, ensemble, each in zip(self.members, self.ensembles, models):
-            agreement.check_leaves(each, ensemble, self.frame, self._transformed(member.steps, {}))
-        # A bare tree's leaves settle its answers, even on rows that `predict` would refuse.
-        if model.is_additive or model is not models[0]:
+        fitted, first, ties = self.fitted, self.ensembles[0], 0
+        if raw.category_dtypes and not self.sparse:
+            given = agreement.with_categories(given, raw.category_dtypes)
+        if answers:
             with agreement.running_the_model():
                 if first.predict and (
                     isinstance(fitted, SavedModel) or kind_of(fitted) in _BOOSTERS
                 ):
-                    numbers, labels = first.predict(self._inputs()), None
+                    numbers, labels = first.predict(self._inputs(given)), None
                 else:
-                    labels = fitted.predict(self._inputs()) if model.classes else None
+                    labels = fitted.predict(self._inputs(given)) if model.classes else None
                     run = fitted.predict_proba if model.classes else fitted.predict
-                    numbers = run(self._inputs())
-            agreement.check_answers(model, self.frame, numbers, labels, first.float_type)
-        logger.info(f"The rules agree with the model on {plural(len(self.frame), 'row')}.")
+                    numbers = run(self._inputs(given))
+            slack = calibration_slack(self.calibration_folds, models[0], first.float_type)
+            ties = agreement.check_answers(model, frame, numbers, labels, first.float_type, slack)
+        for member, ensemble, each in zip(self.members, self.ensembles, models):
+            rows = self._transformed(member.steps, given, None)
+            agreement.check_leaves(each, ensemble, frame, rows)
+        return ties
+
+    def _versions(self) -> str:
+        """The libraries that predict, such as "sklearn 1.9.1 with xgboost 3.2.0"."""
+        packages = (
+            each.library if isinstance(each, SavedModel) else kind_of(each).partition(".")[0]
+            for each in (self.fitted, self.members[0].estimator)
+        )
+        return " with ".join(
+            f"{name} {getattr(import_module(name), '__version__', '')}".strip()
+            for name in dict.fromkeys(packages)
+        )
 
     def _warn_if_type_matters(self, folded: Sequence[Sequence[DerivedColumn]]) -> None:
         """It matters if some float32 value changes sides with the type that it is scaled in."""
@@ -311,6 +425,14 @@ class _Import:
     ) -> None:
         for note in ensemble.notes:
             logger.info(note)
+        for warning in ensemble.warnings:
+            logger.warning(warning)
+        if ensemble.in_float32 and ensemble.large:
+            rounded = listing(raw.names[columns[at].source] for at in ensemble.large)
+            logger.info(
+                f"The rules round {rounded} to float32, as {ensemble.title} does with an array of "
+                "integers. If you give it float64 or a frame, give such rows with --data."
+            )
         tested = {at: raw.names[columns[at].source] for at in ensemble.left_sets}
         coded = [at for at in ensemble.codes_only if at in tested and columns[at].is_raw]
         if coded:

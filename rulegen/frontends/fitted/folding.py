@@ -220,6 +220,10 @@ class RawTable:
         self.names = names
         self.kinds: dict[str, Kind] = dict.fromkeys(booleans, "boolean")
         self.seen: dict[str, list[Any]] = {}
+        # Columns that were fitted on more categories than those in `seen`.
+        self.partly_seen: set[str] = set()
+        # Columns whose missing value a step knows as None, and not as NaN.
+        self.missing_as_none: set[str] = set()
         # Columns on which the pipeline raises for a category that it has not seen.
         self.strict: set[str] = set()
         # Columns that the library takes only as pandas categories, and those categories.
@@ -275,6 +279,7 @@ class RawTable:
         if None in codes:
             # To scikit-learn None is a category, which even an imputer leaves alone.
             coded.fixed[MISSING] = codes[None]
+            self.missing_as_none.add(name)
             if codes.get(NAN, codes[None]) != codes[None]:
                 fault = (
                     f"{step} tells None from NaN in {name!r}, but to rules both are missing. "
@@ -299,5 +304,5 @@ class RawTable:
     def feature(self, source: int) -> Feature:
         name = self.names[source]
         kind = self.kinds.get(name, "number")
-        seen = () if kind == "boolean" else self.seen.get(name, ())
+        seen = () if kind == "boolean" or name in self.partly_seen else self.seen.get(name, ())
         return Feature(name, kind, tuple(map(str if kind == "text" else float, seen)))

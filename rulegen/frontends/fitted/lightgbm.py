@@ -7,7 +7,7 @@ among a categorical split's codes.
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from rulegen.frontends.fitted.ensemble import (
     codes_in,
     for_class,
     link_of,
+    offset_note,
     require_fitted,
     rerouted,
     scored_tree,
@@ -46,6 +47,8 @@ _LINKS: dict[str, str] = {
 # Any number this close to zero is read as zero.
 _TINY = float(np.float32(1e-35))
 _ZEROS = from_spans([(-_TINY, after(_TINY))])
+_STARTING_FROM_THE_MEAN = ("binary", "cross_entropy", "regression", "poisson", "gamma", "tweedie")
+_WHOLE_IN_FLOAT32 = 2**24
 # The bits of a split's `decision_type`.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 _MISSING_TYPES = {"None": 0, "Zero": _ZERO_IS_MISSING, "NaN": _NAN_IS_MISSING}
@@ -67,6 +70,7 @@ class _Parsed(NamedTuple):
     inputs: list[_Input]
     pandas_categories: list[list[Any]]
     trees: list[SourceTree]
+    has_offset: bool | None = None
 
 
 def read_fitted(fitted: Any, rows: Any) -> Ensemble:
@@ -82,10 +86,12 @@ def read_fitted(fitted: Any, rows: Any) -> Ensemble:
 def read_saved(content: bytes, rows: Any) -> Ensemble:
     text = content.decode("utf-8-sig").replace("\r\n", "\n")
 
+    @cache
     def booster() -> Any:
         import lightgbm
 
-        return lightgbm.Booster(model_str=text)
+        # Given the sizes, it reads the trees in threads, where an error ends the process.
+        return lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text))
 
     if text.startswith("tree"):
         return _read(_parse_text(text), None, rows, booster)
@@ -94,12 +100,12 @@ def read_saved(content: bytes, rows: Any) -> Ensemble:
 
 
 def _read(parsed: _Parsed, fitted: Any, rows: Any, booster: Callable[[], Any] | None) -> Ensemble:
-    header, names, inputs, pandas_categories, trees = parsed
+    header, names, inputs, pandas_categories, trees, has_offset = parsed
     objective, *settings = header.get("objective", "custom").split()
     link = link_of(objective, _LINKS, "LightGBM")
     if "sqrt" in settings:
         raise RulegenError("LightGBM's reg_sqrt cannot be imported. Fit the model without it.")
-    width = int(header["num_tree_per_iteration"])
+    width = _width(header)
     scale = float(dict(setting.split(":") for setting in settings).get("sigmoid", 1))
     if header.get("average_output", False) is not False:
         scale /= len(trees) // width
@@ -125,6 +131,16 @@ def _read(parsed: _Parsed, fitted: Any, rows: Any, booster: Callable[[], Any] | 
         needs_category_dtype=True,
         underscores_for_spaces=True,
     )
+    _note_rounding(ensemble, inputs)
+    remedy = "For a count, multiply their answer by the exposure."
+    if has_offset:
+        ensemble.warnings = [
+            "It was fitted with an init_score, which LightGBM does not save. Like its predict, the "
+            "rules leave that offset out. "
+            + (remedy if link == "exp" else "Add it to their --output score.")
+        ]
+    elif link == "exp" and has_offset is None:
+        ensemble.notes = [offset_note("an init_score", remedy)]
 
     def leaves(rows: Any) -> NDArray[Any]:
         assert booster
@@ -133,17 +149,68 @@ def _read(parsed: _Parsed, fitted: Any, rows: Any, booster: Callable[[], Any] | 
 
     if booster:
         ensemble.leaves, ensemble.predict = leaves, lambda rows: booster().predict(rows)
+    else:
+        ensemble.cannot_run = lambda: "a dump cannot be run"
     return ensemble
 
 
+def _width(header: dict[str, Any]) -> int:
+    """The number of scores. The oldest files give only the number of classes."""
+    return int(header.get("num_tree_per_iteration") or header["num_class"])
+
+
+def _note_rounding(ensemble: Ensemble, inputs: Sequence[_Input]) -> None:
+    """LightGBM rounds an array of integers to float32, in fitting and predicting, and no frame.
+
+    The model does not record that. But it then has no names, every column's range is whole, and
+    each large threshold is halfway between two float32 values.
+    """
+    cuts = {
+        at: large
+        for at, sets in ensemble.left_sets.items()
+        if (large := [c for each in sets for c in each.cuts if _WHOLE_IN_FLOAT32 < abs(c) < 2**64])
+    }
+    ensemble.large = sorted(cuts)
+    if not cuts or ensemble.names is not None:
+        return
+    ends = np.array([end for each in inputs for end in each.bounds or ()])
+    # A threshold is a float or two past the midpoint.
+    doubled = 2 * np.concatenate([*cuts.values()])
+    ensemble.in_float32 = bool(
+        (ends == np.rint(ends.astype(np.float32))).all()
+        and np.allclose(doubled, np.rint(doubled), 1e-15, 0)
+    )
+
+
+def _shows_offset(first: dict[str, str], tail: str) -> bool | None:
+    """Whether it was fitted with an init_score; None if the file does not show.
+
+    Without one, boosting adds the labels' average to the first tree, and sets its shrinkage to 1.
+    It skips an average of zero, as of two equal classes, but then the root's value is zero too.
+    """
+    settings = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, re.MULTILINE))
+    if settings.get("boost_from_average") != "1" or settings.get("boosting") != "gbdt":
+        return None
+    if first.get("shrinkage") == "1":
+        return None if settings.get("learning_rate") == "1" else False
+    sampled = settings.get("bagging_freq") != "0" or settings.get("use_quantized_grad") == "1"
+    if sampled or settings.get("objective") not in _STARTING_FROM_THE_MEAN:
+        return None
+    root = float(first.get("internal_value", "").partition(" ")[0] or 0)
+    return abs(root) > 1e-6 or None
+
+
 def _parse_text(text: str) -> _Parsed:
-    body, ended, tail = text.partition("\nend of trees")
-    if not ended:
-        raise ValueError("it ends before its last tree")
+    # In an old file no line ends the trees, and the importances follow them.
+    end = re.search(r"\n(end of trees|feature importances:)", text)
+    body, tail = (text[: end.start()], text[end.end() :]) if end else (text, "")
     header, *blocks = (
         dict(line.partition("=")[::2] for line in block.split("\n"))
         for block in body.split("\nTree=")
     )
+    sizes = header.get("tree_sizes", "").split()
+    if not (end or (len(sizes) == len(blocks) > 0 and re.search(r"\nshrinkage=.+\n\s*$", body))):
+        raise ValueError("it ends before its last tree")
     declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", tail, re.MULTILINE)
     categorical = {*map(int, declared[1].split(","))} if declared else set()
     inputs = []
@@ -153,10 +220,11 @@ def _parse_text(text: str) -> _Parsed:
         else:
             numbers = [*map(float, info.strip("[]").split(":"))]
             inputs.append(_Input(not info.startswith("["), (min(numbers), max(numbers))))
-    width = int(header["num_tree_per_iteration"])
+    width = _width(header)
     trees = [_text_tree(block, number % width, width) for number, block in enumerate(blocks)]
     categories = json.loads(tail.partition("\npandas_categorical:")[2] or "null")
-    return _Parsed(header, header["feature_names"].split(" "), inputs, categories or [], trees)
+    names, has_offset = header["feature_names"].split(" "), _shows_offset([*blocks, {}][0], tail)
+    return _Parsed(header, names, inputs, categories or [], trees, has_offset)
 
 
 def _text_tree(block: dict[str, str], position: int, width: int) -> SourceTree:

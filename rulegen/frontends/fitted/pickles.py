@@ -1,6 +1,7 @@
 """Open a pickled model, or say why it cannot be opened."""
 
 import logging
+import re
 import warnings
 from pathlib import Path
 
@@ -17,6 +18,9 @@ def open_pickle(path: Path) -> object:
             raise RulegenError(_why_not(error)) from None
     # scikit-learn warns once for each step that another release saved.
     releases = {getattr(each.message, "original_sklearn_version", None) for each in caught}
+    for each in caught:
+        if getattr(each.message, "estimator_name", None) == "CalibratedClassifierCV":
+            _require_same_calibration(getattr(each.message, "original_sklearn_version", ""))
     for release in sorted(filter(None, releases)):
         logging.getLogger("rulegen").info(
             f"{path.name} was saved by scikit-learn {release}, and is read as {_installed()} would."
@@ -28,16 +32,24 @@ def _installed() -> str:
     return str(import_extra("sklearn", "sklearn").__version__)
 
 
-def _why_not(error: Exception) -> str:
-    if "node array from the pickle" in str(error):
-        return (
-            f"It was saved by a version of scikit-learn before 1.3, whose trees {_installed()} "
-            "cannot open. Fit the model again with a later version."
+def _require_same_calibration(release: str) -> None:
+    """From 1.10 a calibrator is given other numbers, so the library itself would answer wrongly."""
+    versions = (re.findall(r"\d+", each)[:2] for each in (release, _installed()))
+    if len({[*map(int, version)] >= [1, 10] for version in versions}) > 1:
+        raise RulegenError(
+            f"It was calibrated by scikit-learn {release}, and {_installed()} calibrates in "
+            "another way. Install that version, or fit the model again with this one."
         )
-    if "'sklearn." in str(error):
+
+
+def _why_not(error: Exception) -> str:
+    # The layout of a tree changed in 1.3 and in 1.10.
+    signs = ("node array from the pickle", "__cinit__() takes", "'sklearn.")
+    if any(sign in str(error) for sign in signs):
+        cause = str(error).partition("\n")[0].rstrip(":")
         return (
             f"It was saved by another version of scikit-learn, and {_installed()} cannot open it "
-            f"({error}). Install that version, or fit the model again with this one."
+            f"({cause}). Install that version, or fit the model again with this one."
         )
     return (
         f"It cannot be opened as a pickle ({type(error).__name__}: {error}). Check that it is "

@@ -86,9 +86,12 @@ def _float_type(dtype: Any) -> FloatType:
     return found
 
 
-def transformed(steps: Iterable[Any], rows: Any, types: FloatTypes) -> Any:
+def transformed(steps: Iterable[Any], rows: Any, types: FloatTypes | None) -> Any:
     """Run the steps on rows, and record in `types` what each computed in."""
     for step in flattened(steps):
+        if types is None:
+            rows = step.transform(rows)
+            continue
         if type(step) is ColumnTransformer:
             first = _safe_indexing(rows, [0])
             for inner, positions in branches(step):

@@ -10,12 +10,25 @@ _TITLES = {"xgboost": "XGBoost", "lightgbm": "LightGBM", "catboost": "CatBoost"}
 _BEGINNINGS = re.compile(
     rb"""(?:\xef\xbb\xbf)?(?:
       (?P<xgboost> \{\s*"learner" | \{L\0{7}\x07learner )
-    | (?P<lightgbm> tree\r?\nversion=v | \{\s*"(?:name"\s*:\s*"tree|average_output)" )
+    | (?P<lightgbm> tree\r?\n(?:version=v|num_class=)
+                  | \{\s*"(?:name"\s*:\s*"tree|average_output)" )
     | (?P<catboost> \{\s*"(?:features_info|ctr_data|model_info)" | CBM1 )
     | (?P<dump> booster\[0\]: | \[\s*\{\s*"nodeid" )
+    | (?P<old_xgboost> (?:binf)? (?s:.{137}) \0{7} (?:reg|binary|multi|count|rank|survival): )
+    | (?P<pmml> \s* (?:<[?!](?s:.*?)>\s*)?? <(?:\w+:)?PMML\b )
+    | (?P<onnx> \x08 [\x01-\x1f] [\x12\x1a\x22\x28\x32\x3a] )
     )""",
     re.VERBOSE,
 )
+_CONVERTED = "Import the model that it was made from: its pickle, or its library's own file."
+_REFUSED = {
+    "dump": "This is XGBoost's dump_model, which lacks the base score and the objective. "
+    'Use save_model("model.json").',
+    "old_xgboost": "This is XGBoost's old binary format, which is not read. Load it with an "
+    'xgboost before 3.1, and use save_model("model.json").',
+    "pmml": f"This is PMML, which is not read. {_CONVERTED}",
+    "onnx": f"This is ONNX, which is not read. {_CONVERTED}",
+}
 
 
 class SavedModel(NamedTuple):
@@ -36,7 +49,7 @@ def library_of(path: Path) -> str | None:
     """The library that saved the file, if any. A file that cannot be read has none."""
     try:
         with path.open("rb") as file:
-            found = _BEGINNINGS.match(file.read(256))
+            found = _BEGINNINGS.match(file.read(2048))
     except OSError:
         return None
     return found.lastgroup if found else None
@@ -49,11 +62,8 @@ def open_saved(path: Path) -> SavedModel:
     library = library_of(path)
     if library is None:
         raise RulegenError("It was not saved by XGBoost, LightGBM or CatBoost. Check the path.")
-    if library == "dump":
-        raise RulegenError(
-            "This is XGBoost's dump_model, which lacks the base score and the objective. "
-            'Use save_model("model.json").'
-        )
+    if library in _REFUSED:
+        raise RulegenError(_REFUSED[library])
     saved = SavedModel(library, path.read_bytes())
     if not saved.content.startswith((b"{L", b"CBM1")):
         return saved

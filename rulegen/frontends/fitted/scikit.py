@@ -29,6 +29,11 @@ from rulegen.ir.model import Model
 from rulegen.ir.tree import Stats
 from rulegen.ir.values import compare, points
 
+Categories = dict[int, dict[Any, float]]
+
+_HASHED_SPLIT = 2
+# The rounds of the hash that such a split uses.
+_LOWBIAS32 = ((16, 0x7FEB352D), (15, 0x846CA68B), (16, 1))
 _SAME_IMPURITY = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 _LINKS: dict[str, str] = {
     "IdentityLink": "identity",
@@ -42,6 +47,7 @@ _LINKS: dict[str, str] = {
 def read_tree(estimator: Any, _: Any) -> Ensemble:
     _check_fitted(estimator, "tree_")
     arrays, classes, nothing = estimator.tree_, classes_of(estimator), repeat(None)
+    categories = _categories(estimator)
     values, totals = _values(arrays, bool(classes)), arrays.weighted_n_node_samples
     rows, impurities = arrays.n_node_samples.tolist(), arrays.impurity.tolist()
     shares: Iterable[tuple[float, ...] | None] = nothing
@@ -55,21 +61,24 @@ def read_tree(estimator: Any, _: Any) -> Ensemble:
         answers = values[:, 0].tolist()
         stats = map(Stats, rows, zip(totals.tolist()), answers, impurities)
     fields: list[Iterable[Any]] = [answers, list(stats), nothing, nothing, shares]
-    tree = SourceTree(*_splits(arrays), fields, _in_preorder(arrays))
+    tree = SourceTree(*_splits(arrays, categories), fields, _in_preorder(arrays))
     criterion = _SAME_IMPURITY.get(estimator.criterion, str(estimator.criterion))
     head = Model((), (), "classification" if classes else "regression", classes, None, criterion)
-    return _ensemble(estimator, head, [tree], leaves=partial(_leaves, [estimator]))
+    leaves = partial(_leaves, estimator, [estimator])
+    return _ensemble(estimator, head, [tree], categories=categories, leaves=leaves)
 
 
 def read_forest(forest: Any, _: Any) -> Ensemble:
     """A forest averages its trees' values, or their class shares. It does not vote."""
     _check_fitted(forest, "estimators_")
-    classes, members = classes_of(forest), forest.estimators_
+    classes, members, categories = classes_of(forest), forest.estimators_, _categories(forest)
     trees = [
-        _scored(each.tree_, zip(*_values(each.tree_, bool(classes)).T.tolist())) for each in members
+        _scored(each.tree_, zip(*_values(each.tree_, bool(classes)).T.tolist()), categories)
+        for each in members
     ]
     head = additive_head("identity", [0.0] * (len(classes) or 1), classes, 1 / len(trees))
-    return _ensemble(forest, head, trees, leaves=partial(_leaves, members))
+    leaves = partial(_leaves, forest, members)
+    return _ensemble(forest, head, trees, categories=categories, leaves=leaves)
 
 
 def read_boosting(estimator: Any, _: Any) -> Ensemble:
@@ -86,25 +95,21 @@ def read_boosting(estimator: Any, _: Any) -> Ensemble:
     for stage in estimator.estimators_:
         for position, each in enumerate(stage):
             values = (estimator.learning_rate * each.tree_.value[:, 0, 0]).tolist()
-            trees.append(_scored(each.tree_, for_class(values, position, width)))
+            trees.append(_scored(each.tree_, for_class(values, position, width), {}))
     base = estimator._raw_predict_init(np.zeros((1, estimator.n_features_in_), np.float32))[0]
     head = _boosted_head(estimator, base)
     if head.link == "logistic":
         # This estimator alone gives a score of exactly zero to the second class.
         head = head.replace(score_offset=-1e-300)
-    return _ensemble(estimator, head, trees, leaves=partial(_leaves, estimator.estimators_.ravel()))
+    leaves = partial(_leaves, estimator, estimator.estimators_.ravel())
+    return _ensemble(estimator, head, trees, leaves=leaves)
 
 
 def read_histogram_boosting(estimator: Any, _: Any) -> Ensemble:
     """It compares in float64, after it has encoded its categorical columns and put them first."""
     _check_fitted(estimator, "_predictors")
-    inputs, categories = [*range(estimator.n_features_in_)], {}
-    if estimator._preprocessor is not None:
-        inputs.sort(key=lambda position: not estimator.is_categorical_[position])
-        encoder = estimator._preprocessor.named_transformers_["encoder"]
-        for position, known in zip(inputs, encoder.categories_):
-            keys = map(category_key, natives(known))
-            categories[position] = {k: np.nan if k is NAN else n for n, k in enumerate(keys)}
+    categories = _categories(estimator)
+    inputs = sorted(range(estimator.n_features_in_), key=lambda at: at not in categories)
     trees = [
         _histogram_tree(predictor, inputs, position, len(stage))
         for stage in estimator._predictors
@@ -112,6 +117,25 @@ def read_histogram_boosting(estimator: Any, _: Any) -> Ensemble:
     ]
     head = _boosted_head(estimator, estimator._baseline_prediction[0])
     return _ensemble(estimator, head, trees, categories=categories)
+
+
+def _categories(estimator: Any) -> Categories:
+    """The codes of the columns that it encodes itself. From 1.10, trees and forests have some."""
+    if getattr(estimator, "is_categorical_", None) is None:
+        return {}
+    if getattr(estimator, "_preprocessor", None) is None:
+        # A tree that was taken from a forest is given the codes.
+        return {
+            at: {code: code for code in range(count)}
+            for at, count in enumerate(estimator.tree_._n_categories.tolist())
+            if count > 0
+        }
+    (_, encoder, _), *_ = estimator._preprocessor.transformers_
+    positions = np.flatnonzero(estimator.is_categorical_).tolist()
+    return {
+        at: {k: np.nan if k is NAN else n for n, k in enumerate(map(category_key, natives(known)))}
+        for at, known in zip(positions, encoder.categories_)
+    }
 
 
 def _histogram_tree(predictor: Any, inputs: list[int], position: int, width: int) -> SourceTree:
@@ -151,7 +175,11 @@ def _check_fitted(estimator: Any, attribute: str) -> None:
 def _ensemble(estimator: Any, head: Model, trees: list[SourceTree], **fields: Any) -> Ensemble:
     title = f"scikit-learn's {type(estimator).__name__}"
     names = getattr(estimator, "feature_names_in_", None)
-    return Ensemble(title, head, trees, estimator.n_features_in_, names, **fields)
+    ensemble = Ensemble(title, head, trees, estimator.n_features_in_, names, **fields)
+    first = getattr(estimator, "estimators_", [estimator])[0]
+    if head.classes and hasattr(first, "tree_") and first.tree_.value[0].sum() > 1 + 1e-9:
+        ensemble.cannot_run = lambda: "scikit-learn now misreads the trees that 1.3 saved"
+    return ensemble
 
 
 def _values(arrays: Any, classifies: bool) -> NDArray[np.float64]:
@@ -162,8 +190,8 @@ def _values(arrays: Any, classifies: bool) -> NDArray[np.float64]:
     return values
 
 
-def _scored(arrays: Any, scores: Iterable[tuple[float, ...]]) -> SourceTree:
-    return scored_tree(*_splits(arrays), scores, _in_preorder(arrays))
+def _scored(arrays: Any, scores: Iterable[tuple[float, ...]], categories: Categories) -> SourceTree:
+    return scored_tree(*_splits(arrays, categories), scores, _in_preorder(arrays))
 
 
 def _in_preorder(arrays: Any) -> bool:
@@ -172,7 +200,7 @@ def _in_preorder(arrays: Any) -> bool:
     return np.array_equal(arrays.children_left[splits], splits + 1)
 
 
-def _splits(arrays: Any) -> tuple[list[int], list[int], list[Test | None]]:
+def _splits(arrays: Any, categories: Categories) -> tuple[list[int], list[int], list[Test | None]]:
     """A row goes left if its value, rounded to float32, is at most the threshold."""
     left, cuts = arrays.children_left.tolist(), float32_above(arrays.threshold).tolist()
     missing = arrays.missing_go_to_left.astype(bool).tolist()
@@ -180,11 +208,31 @@ def _splits(arrays: Any) -> tuple[list[int], list[int], list[Test | None]]:
         None if child < 0 else (at, below(cut, missing_left))
         for child, at, cut, missing_left in zip(left, arrays.feature.tolist(), cuts, missing)
     ]
+    for node in (
+        np.flatnonzero(np.isin(arrays.feature, [*categories])).tolist() if categories else ()
+    ):
+        at = int(arrays.feature[node])
+        codes = _left_codes(arrays, node, len(categories[at]))
+        tests[node] = at, points(map(float, codes), missing[node])
     return left, arrays.children_right.tolist(), tests
 
 
-def _leaves(trees: Sequence[Any], rows: Any) -> NDArray[Any]:
+def _left_codes(arrays: Any, node: int, count: int) -> list[int]:
+    """A best split lists its categories. A random one has a seed, and takes the odd hashes."""
+    words = arrays._left_cat_bitset[node]
+    if arrays.split_kind[node] != _HASHED_SPLIT:
+        return codes_in(words)
+    hashes = np.arange(count, dtype=np.uint32) ^ words[0]
+    for shift, factor in _LOWBIAS32:
+        hashes = (hashes ^ hashes >> shift) * np.uint32(factor)
+    return [*np.flatnonzero(hashes & 1).tolist()]
+
+
+def _leaves(estimator: Any, trees: Sequence[Any], rows: Any) -> NDArray[Any]:
+    """Unlike the estimator's own `apply`, it takes missing values whatever the criterion."""
     from sklearn.utils import check_array
 
+    if getattr(estimator, "is_categorical_", None) is not None:
+        return np.reshape(estimator.apply(rows), (-1, len(trees)))
     rows = check_array(rows, accept_sparse="csr", dtype=np.float32, ensure_all_finite=False)
-    return np.column_stack([tree.apply(rows, check_input=False) for tree in trees])
+    return np.column_stack([tree.tree_.apply(rows) for tree in trees])

@@ -212,6 +212,8 @@ def _impute(imputer: Any, columns: Sequence[DerivedColumn], raw: RawTable) -> li
     for column, fill in zip(columns, natives(fills)):
         if not pd.isna(marker):
             column = raw.singling_out(column, [marker], type(imputer).__name__)
+        elif marker is None:
+            raw.missing_as_none.add(raw.names[column.source])
         if imputer.strategy == "most_frequent":
             raw.note_kind(column, [fill])
         flag = column.mapped(lambda value: float(is_marker(value)))

@@ -12,10 +12,14 @@ from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError
 from rulegen.frontends.fitted.ensemble import require_fitted
+from rulegen.frontends.fitted.folding import FloatType
 from rulegen.ir.model import LIKELIEST_CLASS, Calibrator, Decision, Model
 from rulegen.ir.outputs import decide, probabilities
 from rulegen.ir.tree import Node, Tree, Vector, constant_tree
 from rulegen.ir.values import after, before
+
+# Calibrated probabilities that are further than this from the library's are always refused.
+_MOST_SLACK = 0.01
 
 
 class Member(NamedTuple):
@@ -30,6 +34,7 @@ class Unwrapped(NamedTuple):
 
     members: list[Member]
     combine: Callable[[Sequence[Model]], Model]
+    calibration_folds: Sequence[Any] = ()
 
 
 def kind_of(fitted: object) -> str:
@@ -45,7 +50,7 @@ def pipeline_steps(fitted: Any) -> list[Any] | None:
 
 
 def unwrap(fitted: Any, steps: Sequence[Any] = ()) -> Unwrapped:
-    kind = kind_of(fitted)
+    kind, folds = kind_of(fitted), []
     if inner := pipeline_steps(fitted):
         return unwrap(inner[-1], [*steps, *inner[:-1]])
     if kind.endswith("SearchCV"):
@@ -74,7 +79,8 @@ def unwrap(fitted: Any, steps: Sequence[Any] = ()) -> Unwrapped:
         inner = [part.combine([next(remaining) for _ in part.members]) for part in parts]
         return change(fitted, inner).with_step(f"with its {type(fitted).__name__}")
 
-    return Unwrapped([member for part in parts for member in part.members], combine)
+    members = [member for part in parts for member in part.members]
+    return Unwrapped(members, combine, [*folds, *(f for p in parts for f in p.calibration_folds)])
 
 
 def _fitted_part(wrapper: Any, attribute: str) -> Any:
@@ -179,6 +185,31 @@ def _with_scores(tree: Tree, change: Callable[[Node], Vector]) -> Tree:
     )
 
 
+def calibration_slack(folds: Sequence[Any], inner: Model, float_type: FloatType) -> float:
+    """How far a calibrated probability may be from the rules', where a boosted one is near 0 or 1.
+
+    Before scikit-learn takes its logarithm, it rounds that probability and keeps it from 0 and 1.
+    The rules work from the scores, which lose nothing.
+    """
+    if inner.link == "identity":
+        return 0.0
+    floor, slacks = max(float(np.finfo(float_type).eps), 1e-12), [0.0]
+    for fold in folds:
+        for each in fold.calibrators:
+            if fold.method == "temperature":
+                slacks.append(len(inner.classes) * floor ** min(float(each.beta_), 1))
+            elif fold.method == "sigmoid" and _calibrates_log_odds():
+                slacks.append(math.exp(min(abs(each.b_), 5)) * floor ** min(abs(each.a_), 1))
+    return min(max(slacks), _MOST_SLACK)
+
+
+def _calibrates_log_odds() -> bool:
+    """From 1.10, calibration prefers predict_proba, and a sigmoid is given its log-odds."""
+    from sklearn import calibration
+
+    return hasattr(calibration, "_ensure_logits")
+
+
 def _calibrated(wrapper: Any, models: Sequence[Model]) -> Model:
     """The mean of each fold's calibrated probabilities."""
     folds = wrapper.calibrated_classifiers_
@@ -203,7 +234,7 @@ def _calibrated(wrapper: Any, models: Sequence[Model]) -> Model:
 def _calibrated_ensembles(folds: Sequence[Any], models: Sequence[Model]) -> Model:
     """Each fold's trees add to scores of their own, which have that fold's calibrators."""
     first = models[0].replace(decision=LIKELIEST_CLASS)
-    on_margin = hasattr(folds[0].estimator, "decision_function")
+    on_margin = hasattr(folds[0].estimator, "decision_function") and not _calibrates_log_odds()
     if len(folds) == 1 and folds[0].method == "temperature" and first.link == "softmax":
         return _affine(first, float(folds[0].calibrators[0].beta_), 0.0)
     if any(model.link == "calibrated" for model in models):
@@ -221,7 +252,7 @@ def _calibrated_ensembles(folds: Sequence[Any], models: Sequence[Model]) -> Mode
     for number, (fold, model) in enumerate(zip(folds, models)):
         scale, own = _calibrators(fold, model, on_margin)
         calibrators += own
-        base += [score * scale for score in model.base_score[-width:]]
+        base += [(score - model.score_offset) * scale for score in model.base_score[-width:]]
         earlier, later = ((0.0,) * width * count for count in (number, len(folds) - number - 1))
         place = partial(_placed, earlier, later, width, scale)
         trees += [_with_scores(tree, place) for tree in model.trees]

@@ -7,6 +7,7 @@ not among a categorical split's codes. It adds the leaves in float32.
 import json
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -25,6 +26,7 @@ from rulegen.frontends.fitted.ensemble import (
     float32_at_least,
     for_class,
     link_of,
+    offset_note,
     require_fitted,
     rerouted,
     scored_tree,
@@ -59,16 +61,29 @@ def read_fitted(fitted: Any, rows: Any, missing: float | None = None) -> Ensembl
 
 
 def read_saved(content: bytes, rows: Any, missing: float | None = None) -> Ensemble:
+    @cache
     def booster() -> Any:
         import xgboost
 
         return xgboost.Booster(model_file=bytearray(content))
 
-    learner = json.loads(content)["learner"]
+    def cannot_run() -> str | None:
+        """An earlier release may load a later one's file, and misread it."""
+        try:
+            from xgboost import __version__ as installed
+        except (ImportError, ValueError):
+            return "xgboost cannot be loaded"
+        is_later = saved.get("version", [])[:2] > [*map(int, installed.split(".")[:2])]
+        return f"a later xgboost than {installed} saved it" if is_later else None
+
+    saved = json.loads(content)
+    learner = saved["learner"]
     wrapper = learner["attributes"].get("scikit_learn")
     if wrapper and missing is None:
         missing = json.loads(wrapper).get("missing")  # Only older releases saved it.
-    return _read(learner, None, bool(wrapper), missing, rows, booster)
+    ensemble = _read(learner, None, bool(wrapper), missing, rows, booster)
+    ensemble.cannot_run = cannot_run
+    return ensemble
 
 
 def _read(
@@ -133,6 +148,12 @@ def _read(
     categories, faults = _categories(model, types, rows)
     uncoded = [at for at, kind in enumerate(types) if kind == "c" and at not in categories]
     base = _base_score(parameters["base_score"], link, width)
+    if link == "exp":
+        remedy = (
+            "For a count, multiply their answer by the exposure, and divide it by the base score "
+            f"of {math.exp(base[0]):.7g}, which a base_margin replaces."
+        )
+        notes.append(offset_note("a base_margin", remedy))
     return Ensemble(
         "XGBoost",
         additive_head(link, base, classes_of(fitted, link, width)),
