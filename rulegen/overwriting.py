@@ -148,7 +148,7 @@ def _other_python(text: str) -> Iterator[str]:
 
 def _other_statements(function: ast.FunctionDef) -> Iterator[str]:
     """What the function of an additive model holds, beyond what rulegen writes there."""
-    calls = {*_helpers("python"), "type", "isnan", "exp", "max", "min"}
+    calls = {*_helpers("python"), "type", "isnan", "exp", "log", "max", "min"}
     for node in ast.walk(function):
         match node:
             case ast.Assign([target], value) | ast.AugAssign(target, _, value):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache, reduce
+from math import ceil
 from operator import or_
 from zlib import crc32
 
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
-from rulegen.ir.tree import Answer, Node, Span, pool
+from rulegen.ir.tree import Answer, Node, Span, pool, pool_covers
 
 # What must be preserved: the answer, an override's reason, its vector, and its SQL.
 Outcome = tuple[Answer | None, str | None, tuple[float, ...] | None, str | None]
@@ -27,13 +28,15 @@ class Leaf:
         self.node = node
         self.outcome = outcome
         self.outcomes = _bit(node.scores or node.answer)
-        self.rows = node.stats.rows if node.stats else 0
+        # A cover counts too, so that the passes keep it true.
+        self.rows = node.stats.rows if node.stats else ceil(node.cover.weight) if node.cover else 0
 
     def merged_with(self, other: "Leaf") -> "Leaf":
         """This leaf with the rows of another that has the same outcome."""
         node, stats = self.node, pool((self.node.stats, other.node.stats))
         shares = None if node.scores else self.outcome[2]
-        return Leaf(replace(node, stats=stats, probabilities=shares), self.outcome)
+        cover = pool_covers(node.cover, other.node.cover)
+        return Leaf(replace(node, stats=stats, probabilities=shares, cover=cover), self.outcome)
 
 
 class BinaryNode:

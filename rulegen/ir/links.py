@@ -37,6 +37,10 @@ def _logistic(x: Term) -> Term:
     return call("divide", 1.0, call("+", 1.0, call("exp", negative(x))))
 
 
+def _logit(share: float) -> float:
+    return math.log(share / (1 - share))
+
+
 def _softmax(model: Model, margins: Sequence[Term]) -> list[Term]:
     if largest_margin(model) > LARGEST_EXPONENT / 2:
         greatest = call("greatest", *margins)
@@ -56,8 +60,10 @@ def _fold(model: Model, calibrators: Sequence[Calibrator], margins: Sequence[Ter
     """Several classes' shares are scaled to add up to 1. If all are 0, they are made equal."""
     plain = _softmax(model, margins) if margins[1:] else [_logistic(margins[0])]
     shares = [
-        _curve(each, share if each.logistic else margin)
-        for each, share, margin in zip(calibrators, plain, margins)
+        _curve(each, _log_odds(each, margins, at))
+        if each.least_odds
+        else _curve(each, plain[at] if each.logistic else margins[at])
+        for at, each in enumerate(calibrators)
     ]
     if not shares[1:]:
         return shares
@@ -66,6 +72,16 @@ def _fold(model: Model, calibrators: Sequence[Calibrator], margins: Sequence[Ter
         return [call("divide", share, total) for share in shares]
     is_positive, equal = call(">", total, 0.0), 1 / len(shares)
     return [call("case", is_positive, call("divide", share, total), equal) for share in shares]
+
+
+def _log_odds(calibrator: Calibrator, margins: Sequence[Term], at: int) -> Term:
+    """A softmax's odds come from its margins, since `1 - probability` loses digits."""
+    least, own, others = calibrator.least_odds, margins[at], [*margins[:at], *margins[at + 1 :]]
+    if calibrator.logistic:
+        against = call("sum", *[call("exp", call("-", other, own)) for other in others or [0.0]])
+    else:
+        against = call("divide", call("-", 1.0, own), call("greatest", own, least))
+    return negative(call("log", call("least", call("greatest", against, least), 1 / least)))
 
 
 def _curve(calibrator: Calibrator, x: Term) -> Term:
@@ -84,10 +100,11 @@ LINKS: dict[str, Link] = {
     "exp": _of_amount(lambda x: call("exp", x), math.log),
     # Most SQL engines have no expm1.
     "expm1": _of_amount(lambda x: call("-", call("exp", x), 1.0), math.log1p),
+    "expit": _of_amount(_logistic, _logit),
     "logistic": Link(
         lambda _, margins: [_logistic(negative(margins[0])), _logistic(margins[0])],
         lambda model: len(model.classes) == 2,
-        lambda share: math.log(share / (1 - share)),
+        _logit,
         of_logits=True,
     ),
     "softmax": Link(_softmax, lambda model: len(model.classes), of_logits=True),

@@ -52,12 +52,15 @@ class Calibrator(Record, frozen=True):
         softmax of its fold's scores.
     knots: ascending (x, probability) pairs, joined by straight lines and flat beyond the ends.
     slope, intercept: with no knots, the result is the logistic function of `slope * x + intercept`.
+    least_odds: if not 0, x is the log-odds of the probability, with the odds of either outcome kept
+        at this or above.
     """
 
     logistic: bool = False
     knots: tuple[tuple[float, float], ...] = ()
     slope: float = 0.0
     intercept: float = 0.0
+    least_odds: float = 0.0
 
 
 class Model(Struct, frozen=True, dict=True):

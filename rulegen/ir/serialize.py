@@ -20,7 +20,7 @@ from rulegen.ir.model import LIKELIEST_CLASS, Assumptions, Calibrator, Decision,
 from rulegen.ir.origin import Origin, stale_counts_note
 from rulegen.ir.overrides import lifted
 from rulegen.ir.schema import Feature, Record, SqlLiterals
-from rulegen.ir.tree import Answer, Node, Span, Stats, Tree
+from rulegen.ir.tree import Answer, Cover, Node, Span, Stats, Tree
 from rulegen.ir.validate import validate
 from rulegen.ir.values import CategorySet, Interval, NumberSet, after, from_spans
 
@@ -54,6 +54,8 @@ class _Node(Record, frozen=True, gc=False):
     probabilities: tuple[float, ...] | None = None
     scores: tuple[float, ...] | None = None
     literal: str | None = None
+    cover: Cover | None = None
+    input: int | None = None
 
 
 class _Stamp(msgspec.Struct):
@@ -129,7 +131,7 @@ def _to_nodes(tree: Tree) -> list[_Node]:
 
 def _checksum(trees: Sequence[Sequence[_Node]]) -> int | None:
     """Of the tests that rows were counted under, so that an edit shows. None without counts."""
-    if not any(node.stats for nodes in trees for node in nodes):
+    if not any(node.stats or node.cover for nodes in trees for node in nodes):
         return None
     return zlib.crc32(msgspec.json.encode([[node.when for node in nodes] for nodes in trees]))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from operator import add
-from typing import cast
+from typing import Any, cast
 
 from msgspec import Struct
 
@@ -27,6 +27,20 @@ class Stats(Record, frozen=True, gc=False):
     weights: tuple[float, ...]
     mean: float | None = None
     impurity: float | None = None
+
+
+class Cover(Record, frozen=True, gc=False, array_like=True):
+    """What a library recorded of the training rows in a leaf of an imported ensemble.
+
+    weight: what its SHAP values weigh the leaf by. For LightGBM and HistGradientBoosting that is
+        the rows, for XGBoost the hessian, and for the others the sum of the rows' weights.
+    rows: how many the tree was grown on, if it counts them. A forest's tree has only a sample.
+    hessian: the sum of the loss's second derivatives, if it is recorded.
+    """
+
+    weight: float
+    rows: int | None = None
+    hessian: float | None = None
 
 
 class Span(Record, frozen=True, gc=False, array_like=True):
@@ -53,6 +67,9 @@ class Node(Struct, frozen=True, gc=False):
     probabilities: set only where they are not the shares of `stats.weights`.
     scores: in an additive model, what a leaf adds to each score. Such a leaf has no answer.
     literal: the answer's SQL, where the engine tells it from the one in `Model.literals`.
+    cover: on the leaves of an imported ensemble. A split's is the sum of those below it.
+    input: which of an estimator's inputs a split tests, where a pipeline made several from one
+        column. The library's SHAP values treat them as separate.
     """
 
     conditions: tuple[Condition, ...] = ()
@@ -63,6 +80,8 @@ class Node(Struct, frozen=True, gc=False):
     probabilities: tuple[float, ...] | None = None
     scores: Vector | None = None
     literal: str | None = None
+    cover: Cover | None = None
+    input: int | None = None
 
     @property
     def line(self) -> int | None:
@@ -177,6 +196,15 @@ def pool(parts: Sequence[Stats | None]) -> Stats | None:
     mean = sum(share * centre for share, centre, _ in moments)
     variance = sum(share * (spread + (centre - mean) ** 2) for share, centre, spread in moments)
     return Stats(rows, weights, mean, variance)
+
+
+def pool_covers(first: Cover | None, second: Cover | None) -> Cover | None:
+    """The cover of two leaves together. What either does not know is unknown."""
+    if first is None or second is None:
+        return None
+    rest = zip((first.rows, first.hessian), (second.rows, second.hessian))
+    sums: list[Any] = [None if a is None or b is None else a + b for a, b in rest]
+    return Cover(first.weight + second.weight, *sums)
 
 
 # For walking a tree one arm at a time: a node's position, an arm, and that arm's child's position.

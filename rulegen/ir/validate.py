@@ -128,6 +128,8 @@ def _validate_scoring(model: Model) -> None:
         usable = all(a < b for a, b in pairwise(xs)) and all(0 <= p <= 1 for _, p in each.knots)
         usable &= _in_range((*xs, each.slope, each.intercept))
         _require(usable, "calibrators", "knots must ascend, with probabilities from 0 to 1")
+        is_odds = not each.least_odds or 1 / LARGEST <= each.least_odds < 1
+        _require(is_odds, "calibrators", "least_odds must be between 0 and 1")
     named = [label for label, _ in decision.costs] + [decision.positive]
     _require({*named} <= {*model.classes, None}, "decision", "it names an unknown class")
     _require(
@@ -172,6 +174,10 @@ def _node_fault(model: Model, node: Node, classes: set[Answer]) -> str | None:
         return "scores: a leaf has one for each base_score, and a split has none"
     if node.scores and (node.answer is not None or not _in_range(node.scores)):
         return "scores: they must be finite, and on a leaf with no answer"
+    if (cover := node.cover) and not (
+        node.scores and 0 <= cover.weight <= LARGEST and 0 <= (cover.rows or 0) <= MAX_EXACT
+    ):
+        return "cover: it cannot be negative, and is for a leaf with scores"
     shares = node.probabilities
     if shares is not None and not (
         len(shares) == len(model.classes) > 0 and all(0 <= p <= 1 for p in shares)

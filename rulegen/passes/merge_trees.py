@@ -145,7 +145,7 @@ def _added_under(host: Tree, guest: Tree) -> Tree | None:
             waiting += [(len(path.steps), cursor, way) for way in reversed([*ways, failed])]
         elif test is None:
             scores = add_scores(_scores(node), _scores(guest.nodes[cursor[0]]))
-            nodes.append(replace(node, scores=scores))
+            nodes.append(replace(node, scores=scores, cover=None))
         else:
             index, arm, child = cursor
             rest = [Node(guest.nodes[index].conditions[arm:])]

@@ -99,7 +99,8 @@ def _meaning(model: Model) -> Iterator[str]:
     total = f"(total - {_number(offset)})" if offset else "total"
     total += "" if scale == 1 else f" × {_number(scale)}"
     if not model.classes:
-        value = {"exp": f"exp({total})", "expm1": f"exp({total}) - 1"}.get(model.link, total)
+        formulas = {"exp": "exp({})", "expm1": "exp({}) - 1", "expit": "1 / (1 + exp(-{}))"}
+        value = formulas.get(model.link, "{}").format(total)
         yield f"The answer is {'the total' if value == 'total' else value}."
         return
     if model.link == "softmax" and 0 < scale != 1:

@@ -147,7 +147,7 @@ class _JavaScriptPrinter(FunctionPrinter):
         return f"let {variable} = {value}"
 
     def arithmetic(self) -> Arithmetic:
-        functions = "Math.exp", call("Math.max"), call("Math.min")
+        functions = "Math.exp", "Math.log", call("Math.max"), call("Math.min")
         return Arithmetic(lambda number: self.literal(float(number)), *functions)
 
     def negated(self, comparison: str) -> str:

@@ -116,6 +116,7 @@ def _sum_body(script: FunctionPrinter) -> dict[str, object]:
         "paragraphs": paragraphs,
         "has_twins": has_twins,
         "uses_exp": uses_exp,
+        "uses_log": uses_exp and any(each.least_odds for each in model.calibrators),
         "under_else": (),
         "spells_out_truth": output == "label" and any(type(x) is bool for x in model.classes),
     }
@@ -190,7 +191,7 @@ def _long_blocks(steps: Sequence[Step], statements: Sequence[Statement]) -> set[
 class _PythonPrinter(FunctionPrinter):
     LANGUAGE = "Python"
     RESERVED = frozenset([*keyword.kwlist, *_IN_USE.split()])
-    MATHS, EQUALS = frozenset(["exp", "max", "min"]), "=="
+    MATHS, EQUALS = frozenset(["exp", "log", "max", "min"]), "=="
     AND, OR, TRUE, FALSE = "and", "or", "True", "False"
 
     def type_name(self, result: Result) -> str:
@@ -216,7 +217,7 @@ class _PythonPrinter(FunctionPrinter):
         return f"{variable} = {value}"
 
     def arithmetic(self) -> Arithmetic:
-        return Arithmetic(lambda x: self.literal(float(x)), "exp", call("max"), call("min"))
+        return Arithmetic(lambda x: self.literal(float(x)), "exp", "log", call("max"), call("min"))
 
     def negated(self, comparison: str) -> str:
         return f"not {comparison}"

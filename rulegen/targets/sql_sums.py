@@ -44,7 +44,10 @@ class SumWriter:
             partial(nested_call, f) for f in (self.dialect.greatest, self.dialect.least)
         )
         self.sums = Sums(
-            self.model, Arithmetic(self._float, "EXP", greatest, least), self._repeated, _cases
+            self.model,
+            Arithmetic(self._float, "EXP", "LN", greatest, least),
+            self._repeated,
+            _cases,
         )
         opaque = any(feature.opaque for feature in model.used_features)
         self._long_sum = (

@@ -27,6 +27,7 @@ class Arithmetic(NamedTuple):
 
     number: Callable[[float], str]
     exp: str
+    log: str
     greatest: Callable[[Sequence[str]], str]
     least: Callable[[Sequence[str]], str]
 
@@ -88,6 +89,8 @@ class Sums:
         """A regression model's answer."""
         if self.model.link == "identity":
             return self._margin(total)
+        if self.model.link == "expit":
+            return self._logistic_of_minus(self._margin(total, negated=True))
         return self._exp(self._margin(total)) + (" - 1" if self.model.link == "expm1" else "")
 
     def probabilities(self, totals: Sequence[str]) -> list[str]:
@@ -188,17 +191,32 @@ class Sums:
     def _fold(self, calibrators: Sequence[Calibrator], totals: Sequence[str]) -> list[str]:
         """One fold's calibrated probabilities: of the second of two classes, or else of each."""
         margins, size = [*map(self._margin, totals)], len(totals)
+        if calibrators[0].least_odds:
+            plain = margins = [self._log_odds(x, margins, at) for at, x in enumerate(calibrators)]
+        elif size == 1:
+            plain = [self._logistic_of_minus(self._margin(totals[0], negated=True))]
+        else:
+            plain = self._softmax(margins)
         if size == 1:
-            plain = self._logistic_of_minus(self._margin(totals[0], negated=True))
-            return [self._calibrated(calibrators[0], plain, margins[0], 1)]
+            return [self._calibrated(calibrators[0], plain[0], margins[0], 1)]
         # A label compares every class's share twice, and each of those has the total twice.
         mentions = [4 * size + 2] * size
-        curves = map(self._calibrated, calibrators, self._softmax(margins), margins, mentions)
+        curves = map(self._calibrated, calibrators, plain, margins, mentions)
         shares = [self._share(curve, 1) for curve in curves]
         total, equal = self._share(" + ".join(shares), 1), self.arithmetic.number(1 / size)
         if not all(each.knots for each in calibrators):
             return [f"{share} / {total}" for share in shares]
         return [self._cases([(f"{total} > 0", f"{share} / {total}")], equal) for share in shares]
+
+    def _log_odds(self, calibrator: Calibrator, margins: list[str], at: int) -> str:
+        number, _, log, greatest, least = self.arithmetic
+        own, floor = margins[at], number(calibrator.least_odds)
+        if calibrator.logistic:
+            others = margins[:at] + margins[at + 1 :] or ["0"]
+            against = " + ".join(self._exp(f"{other} - {own}") for other in others)
+        else:
+            against = f"(1 - {own}) / {greatest([own, floor])}"
+        return f"-{log}({least([greatest([against, floor]), number(1 / calibrator.least_odds)])})"
 
     def _calibrated(self, calibrator: Calibrator, share: str, margin: str, mentions: int) -> str:
         number, knots = self.arithmetic.number, calibrator.knots
@@ -231,7 +249,7 @@ class Sums:
         return text if number == 1 else f"{text} * {self.arithmetic.number(number)}"
 
     def _exp(self, exponent: str) -> str:
-        number, exp, greatest, least = self.arithmetic
+        number, exp, _, greatest, least = self.arithmetic
         if self._may_overflow:
             exponent = greatest([exponent, number(-LARGEST_EXPONENT)])
             exponent = least([exponent, number(LARGEST_EXPONENT)])

@@ -228,6 +228,20 @@ def test_catboost_with_a_threshold_at_either_end(threshold):
     assert {*rulegen.predict(assert_same(fitted, frame), frame)} == {1 - threshold}
 
 
+def test_a_regressor_with_a_logistic_objective(tmp_path):
+    frame = table()
+    shares = labels(frame, 9) / 8
+    assert_same(lgb(1, objective="cross_entropy").fit(frame, shares), frame, data=frame)
+    fitted = xgb(1, objective="reg:logistic").fit(frame, shares)
+    assert_same(fitted, frame, 1e-6)
+    classifier = xgb(objective="reg:logistic").fit(frame, labels(frame, 2))
+    for each in fitted, fitted.get_booster(), classifier:
+        each.save_model(tmp_path / "m.json")
+        expected = (classifier if each is classifier else fitted).predict(frame)
+        found = rulegen.predict(rulegen.load(tmp_path / "m.json"), frame)
+        np.testing.assert_allclose(found, expected, 0, 1e-6)
+
+
 OLD_XGBOOST = struct.pack("<fI128xQ", 0.5, 3, 15) + b"binary:logistic"
 
 

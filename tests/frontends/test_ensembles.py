@@ -271,7 +271,11 @@ STEPS = [
     lambda: [SimpleImputer(), pre.KBinsDiscretizer(encode="ordinal"), pre.TargetEncoder()],
     lambda: [SimpleImputer(), selection.SelectKBest(k=2)],
     lambda: [selection.VarianceThreshold(0.1)],
-    lambda: [selection.RFE(DecisionTreeClassifier(random_state=0), n_features_to_select=2)],
+    # On its own, RFE in scikit-learn 1.10 cannot fit a float32 frame with missing values.
+    lambda: [
+        pre.MaxAbsScaler(),
+        selection.RFE(DecisionTreeClassifier(random_state=0), n_features_to_select=2),
+    ],
     lambda: [SimpleImputer(), SMOTE(random_state=0), pre.StandardScaler()],
 ]
 
@@ -383,7 +387,7 @@ def test_transformed_targets(regressor, transform):
         (xgb(objective="binary:hinge"), 2, "binary:hinge"),
         (xgb(multi_strategy="multi_output_tree"), 3, "multi_output_tree"),
         (xgb(1, objective="reg:quantileerror", quantile_alpha=[0.1, 0.9]), 1, "2 targets"),
-        (xgb(1, objective="reg:logistic"), 2, "XGBRegressor is a regressor"),
+        (xgb(objective="count:poisson"), 2, "XGBClassifier has 2 classes"),
         (lgb(1, linear_tree=True), 1, "linear_tree"),
         (lgb(1, reg_sqrt=True), 1, "reg_sqrt"),
         (lgb(objective="multiclassova"), 3, "multiclassova"),
@@ -503,6 +507,12 @@ def deployable():
         (sk.RandomForestClassifier(**small, random_state=0), numbers, 3),
         (sk.GradientBoostingClassifier(**small, random_state=0), full, 2),
         (TransformedTargetRegressor(lgb(1, **small), **log1p), frame, 1),
+        (xgb(1, objective="reg:logistic", **small), frame, 2),
+        (
+            CalibratedClassifierCV(sk.RandomForestClassifier(**small, random_state=0), cv=2),
+            numbers,
+            2,
+        ),
         (CalibratedClassifierCV(xgb(**small), cv=2), frame, 2),
         (CalibratedClassifierCV(lgb(**small), cv=2, method="isotonic"), frame, 2),
         (CalibratedClassifierCV(xgb(**small), cv=2), frame, 3),

@@ -23,7 +23,7 @@ from rulegen.frontends.fitted.ensemble import (
     Test,
     additive_head,
     below,
-    classes_of,
+    boosted_head,
     float32_above,
     link_of,
     offset_note,
@@ -32,6 +32,7 @@ from rulegen.frontends.fitted.ensemble import (
 )
 from rulegen.frontends.fitted.saved_files import catboost_json
 from rulegen.ir.model import Decision
+from rulegen.ir.tree import Cover
 from rulegen.ir.values import points
 
 _LINKS: dict[str, str] = {
@@ -125,7 +126,7 @@ def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any], width: in
     else:
         trees = [_asymmetric(tree, test, scale) for tree in saved["trees"]]
 
-    classes = classes_of(None, link, len(base))
+    classes = boosted_head(link, base, None).classes
     labels = about.get("class_params", {}) if classes else {}
     if max(len(labels.get("class_names", ())), labels.get("classes_count", 0)) > len(classes):
         raise RulegenError(
@@ -181,7 +182,8 @@ def _symmetric(
     splits, values = len(tests), [float(scale * value) for value in tree["leaf_values"]]
     scores = [()] * splits + [*zip(*(values[start::width] for start in range(width)))]
     left, right = range(1, 2 * splits, 2), range(2, 2 * splits + 1, 2)
-    return scored_tree(left, right, tests + [None] * (splits + 1), scores)
+    covers = [None] * splits + [Cover(float(each)) for each in tree.get("leaf_weights") or ()]
+    return scored_tree(left, right, tests + [None] * (splits + 1), scores, covers)
 
 
 def _asymmetric(root: dict[str, Any], test: Callable[[Any], Test], scale: float) -> SourceTree:
@@ -193,7 +195,8 @@ def _asymmetric(root: dict[str, Any], test: Callable[[Any], Test], scale: float)
             nodes += node["left"], node["right"]
         value: Any = [] if "split" in node else node["value"]
         scores.append(tuple(float(scale * x) for x in (value if type(value) is list else [value])))
-    return scored_tree(left, [child + 1 for child in left], tests, scores)
+    covers = [Cover(float(node["weight"])) if "weight" in node else None for node in nodes]
+    return scored_tree(left, [child + 1 for child in left], tests, scores, covers)
 
 
 def _categories(

@@ -1,7 +1,7 @@
 """An estimator's trees in one form for every library, and their translation to raw columns."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +9,7 @@ from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from rulegen.errors import RulegenError, plural
@@ -22,9 +23,9 @@ from rulegen.frontends.fitted.folding import (
     raw_sets,
 )
 from rulegen.ir.conditions import Condition, In
-from rulegen.ir.links import largest_sum
+from rulegen.ir.links import LINKS
 from rulegen.ir.model import Model
-from rulegen.ir.tree import Answer, Node, Tree, Vector, constant_tree
+from rulegen.ir.tree import Answer, Cover, Node, Tree, Vector, constant_tree
 from rulegen.ir.values import NumberSet
 
 # The position of one of the estimator's inputs, and the float64 values of it that go left.
@@ -68,11 +69,21 @@ def scored_tree(
     right: Sequence[int],
     tests: Sequence[Test | None],
     scores: Iterable[Vector],
+    covers: Iterable[Cover | None],
     in_preorder: bool = False,
 ) -> SourceTree:
-    """A tree of an additive model. `scores` has an item for every node; only the leaves' count."""
+    """A tree of an additive model. `scores` has an item for every node; only the leaves' count.
+
+    `covers` has one for every node too, which is None for a split, or else none at all.
+    """
     kept = [None if test else each for test, each in zip(tests, scores, strict=True)]
-    return SourceTree(left, right, tests, [*[repeat(None)] * 5, kept], in_preorder)
+    fields = [*[repeat(None)] * 5, kept, repeat(None), chain(covers, repeat(None))]
+    return SourceTree(left, right, tests, fields, in_preorder)
+
+
+def leaf_covers(tests: Sequence[Test | None], *fields: Iterable[Any]) -> list[Cover | None]:
+    """For `scored_tree`, from the fields of `Cover` with a value for every node."""
+    return [None if test else Cover(*each) for test, each in zip(tests, zip(*fields))]
 
 
 def for_class(values: Iterable[float], position: int, width: int) -> Iterable[Vector]:
@@ -142,18 +153,25 @@ def additive_head(
     return Model((), (), task, tuple(classes), base_score=base, link=link, score_scale=scale)
 
 
-def classes_of(estimator: Any, link: str | None = None, width: int = 1) -> tuple[Answer, ...]:
-    """Its labels. A booster has none, so they are numbered as its `link` and scores imply."""
-    numbered = range(max(width, 2) if link in ("logistic", "softmax") else 0)
-    if not hasattr(estimator, "fit"):
-        return tuple(numbered)
-    classes = tuple(natives(np.asarray(getattr(estimator, "classes_", []))))
-    if link and len(classes) != len(numbered):
+def boosted_head(
+    link: str, base_score: Sequence[float], estimator: Any, scale: float = 1.0
+) -> Model:
+    """A booster's classes are numbered. A regressor gives a probability as its amount."""
+    if link == "logistic" and type(estimator).__name__.endswith("Regressor"):
+        link = "expit"
+    numbered = range(max(len(base_score), 2) if LINKS[link].of_logits else 0)
+    classes = classes_of(estimator) if hasattr(estimator, "fit") else tuple(numbered)
+    if len(classes) != len(numbered):
         kind = f"has {plural(len(classes), 'class', 'classes')}" if classes else "is a regressor"
         raise RulegenError(
             f"This {type(estimator).__name__} {kind}, which its objective does not suit. Use a "
             "classifier with a logistic or softmax objective, or a regressor with another."
         )
+    return additive_head(link, base_score, classes, scale)
+
+
+def classes_of(estimator: Any) -> tuple[Answer, ...]:
+    classes = tuple(natives(np.asarray(getattr(estimator, "classes_", []))))
     if not all(isinstance(label, Answer) for label in classes):
         raise RulegenError(
             f"Rules answer with text, numbers or booleans, not labels such as {classes[0]!r}. "
@@ -261,10 +279,19 @@ def raw_conditions(
     return found
 
 
-def trees_of(ensemble: Ensemble, conditions: Conditions) -> tuple[Tree, ...]:
+def trees_of(
+    ensemble: Ensemble, conditions: Conditions, columns: Sequence[DerivedColumn]
+) -> tuple[Tree, ...]:
+    sources = Counter(columns[at].source for at in ensemble.left_sets)
+    shared = {at for at in ensemble.left_sets if sources[columns[at].source] > 1}
     trees = []
     for tree in ensemble.trees:
         nodes = [*map(Node, map(conditions.__getitem__, tree.tests), *tree.fields)]
+        if shared and ensemble.head.is_additive:
+            nodes = [
+                replace(node, input=test[0]) if test and test[0] in shared else node
+                for node, test in zip(nodes, tree.tests)
+            ]
         ordered = nodes if tree.in_preorder else map(nodes.__getitem__, tree.preorder())
         trees.append(Tree(tuple(ordered)))
     return tuple(trees) or (constant_tree((0.0,) * len(ensemble.head.base_score)),)
@@ -284,7 +311,9 @@ def mergeable(model: Model, float_type: FloatType) -> Model:
     small = [tree for tree in model.trees if len(tree.nodes) <= 2 * _MOST_SHARED_TESTS + 1]
     if 10 * (len(small) - len({*map(_tests_or_column, small)})) < len(model.trees):
         return model
-    reach = largest_sum(model) * (1 + 1e-6)
+    # Passes take one bound for all the classes.
+    vectors = [[model.base_score], *([n.scores or () for n in t.leaf_nodes] for t in model.trees)]
+    reach = sum(max(map(abs, chain.from_iterable(each))) for each in vectors) * (1 + 1e-6)
     if not 1e-100 < reach < 1e15:
         return model
     unit = math.ulp(reach)
@@ -293,7 +322,7 @@ def mergeable(model: Model, float_type: FloatType) -> Model:
         return tuple([round(score / unit) * unit for score in scores])
 
     trees = (
-        Tree(tuple([Node(scores=rounded(n.scores)) if n.scores else n for n in tree.nodes]))
+        Tree(tuple([replace(n, scores=rounded(n.scores)) if n.scores else n for n in tree.nodes]))
         for tree in model.trees
     )
     return model.replace(base_score=rounded(model.base_score), trees=tuple(trees))

@@ -278,10 +278,10 @@ class _Import:
         models = [
             ensemble.head.replace(
                 features=features,
-                trees=trees_of(ensemble, found),
+                trees=trees_of(ensemble, found, columns),
                 origin=Origin(steps=(f"imported from {ensemble.title}",)),
             )
-            for ensemble, found in zip(self.ensembles, conditions)
+            for ensemble, found, columns in zip(self.ensembles, conditions, folded)
         ]
         model = mergeable(self.combine(models), self.ensembles[0].float_type)
         if isinstance(self.fitted, SavedModel):

@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +19,7 @@ from rulegen.frontends.fitted.ensemble import (
     Ensemble,
     SourceTree,
     Test,
-    additive_head,
-    classes_of,
+    boosted_head,
     codes_in,
     for_class,
     link_of,
@@ -28,6 +28,7 @@ from rulegen.frontends.fitted.ensemble import (
     rerouted,
     scored_tree,
 )
+from rulegen.ir.tree import Cover
 from rulegen.ir.values import NumberSet, after, compare, from_spans
 
 _LINKS: dict[str, str] = {
@@ -117,7 +118,7 @@ def _read(parsed: _Parsed, fitted: Any, rows: Any, booster: Callable[[], Any] | 
     )
     ensemble = Ensemble(
         "LightGBM",
-        additive_head(link, [0.0] * width, classes_of(fitted, link, width), scale),
+        boosted_head(link, [0.0] * width, fitted, scale),
         trees,
         len(names),
         None if names == [f"Column_{n}" for n in range(len(names))] else names,
@@ -252,7 +253,14 @@ def _text_tree(block: dict[str, str], position: int, width: int) -> SourceTree:
         for key in ("left_child", "right_child")
     )
     scores = for_class([0.0] * splits + values, position, width)
-    return scored_tree(left, right, tests + [None] * len(values), scores)
+    # Old files have no weights.
+    hessians = chain(map(float, block.get("leaf_weight", "").split()), repeat(None))
+    covers = [None] * splits + [*map(_cover, integers("leaf_count"), hessians)]
+    return scored_tree(left, right, tests + [None] * len(values), scores, covers)
+
+
+def _cover(rows: int | None, hessian: float | None) -> Cover | None:
+    return None if rows is None else Cover(float(rows), rows, float(hessian) if hessian else None)
 
 
 def _parse_dump(dump: dict[str, Any]) -> _Parsed:
@@ -289,7 +297,8 @@ def _dumped_tree(root: dict[str, Any], position: int, width: int) -> SourceTree:
             values = _at_most(threshold, kind | _DEFAULT_LEFT * node["default_left"])
         tests.append((node["split_feature"], values))
     scores = for_class([float(node.get("leaf_value", 0)) for node in nodes], position, width)
-    return scored_tree(left, [child + 1 for child in left], tests, scores)
+    covers = [_cover(node.get("leaf_count"), node.get("leaf_weight")) for node in nodes]
+    return scored_tree(left, [child + 1 for child in left], tests, scores, covers)
 
 
 @lru_cache(maxsize=4096)

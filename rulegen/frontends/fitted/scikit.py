@@ -19,6 +19,7 @@ from rulegen.frontends.fitted.ensemble import (
     codes_in,
     float32_above,
     for_class,
+    leaf_covers,
     link_of,
     require_fitted,
     scored_tree,
@@ -153,7 +154,8 @@ def _histogram_tree(predictor: Any, inputs: list[int], position: int, width: int
         else:
             tests.append((inputs[at], compare("<=", threshold, bool(missing))))
     scores = for_class(nodes["value"].tolist(), position, width)
-    return scored_tree(nodes["left"].tolist(), nodes["right"].tolist(), tests, scores)
+    covers = leaf_covers(tests, nodes["count"].astype(float).tolist(), nodes["count"].tolist())
+    return scored_tree(nodes["left"].tolist(), nodes["right"].tolist(), tests, scores, covers)
 
 
 def _boosted_head(estimator: Any, base: Iterable[float]) -> Model:
@@ -191,7 +193,10 @@ def _values(arrays: Any, classifies: bool) -> NDArray[np.float64]:
 
 
 def _scored(arrays: Any, scores: Iterable[tuple[float, ...]], categories: Categories) -> SourceTree:
-    return scored_tree(*_splits(arrays, categories), scores, _in_preorder(arrays))
+    left, right, tests = _splits(arrays, categories)
+    weights, rows = arrays.weighted_n_node_samples.tolist(), arrays.n_node_samples.tolist()
+    covers = leaf_covers(tests, weights, rows)
+    return scored_tree(left, right, tests, scores, covers, _in_preorder(arrays))
 
 
 def _in_preorder(arrays: Any) -> bool:

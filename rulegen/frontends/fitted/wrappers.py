@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from rulegen.errors import RulegenError
 from rulegen.frontends.fitted.ensemble import require_fitted
 from rulegen.frontends.fitted.folding import FloatType
+from rulegen.ir.links import link_of
 from rulegen.ir.model import LIKELIEST_CLASS, Calibrator, Decision, Model
 from rulegen.ir.outputs import decide, probabilities
-from rulegen.ir.tree import Node, Tree, Vector, constant_tree
+from rulegen.ir.tree import Cover, Node, Stats, Tree, Vector, constant_tree
 from rulegen.ir.values import after, before
 
 # Calibrated probabilities that are further than this from the library's are always refused.
@@ -181,8 +182,17 @@ def _affine(model: Model, slope: float, intercept: float) -> Model:
 
 def _with_scores(tree: Tree, change: Callable[[Node], Vector]) -> Tree:
     return Tree(
-        tuple(Node(n.conditions) if n.conditions else Node(scores=change(n)) for n in tree.nodes)
+        tuple(
+            Node(n.conditions, input=n.input)
+            if n.conditions
+            else Node(scores=change(n), cover=n.cover or _cover_of(n.stats))
+            for n in tree.nodes
+        )
     )
+
+
+def _cover_of(stats: Stats | None) -> Cover | None:
+    return None if stats is None else Cover(sum(stats.weights), stats.rows)
 
 
 def calibration_slack(folds: Sequence[Any], inner: Model, float_type: FloatType) -> float:
@@ -191,7 +201,7 @@ def calibration_slack(folds: Sequence[Any], inner: Model, float_type: FloatType)
     Before scikit-learn takes its logarithm, it rounds that probability and keeps it from 0 and 1.
     The rules work from the scores, which lose nothing.
     """
-    if inner.link == "identity":
+    if not link_of(inner).of_logits:
         return 0.0
     floor, slacks = max(float(np.finfo(float_type).eps), 1e-12), [0.0]
     for fold in folds:
@@ -256,11 +266,13 @@ def _calibrated_ensembles(folds: Sequence[Any], models: Sequence[Model]) -> Mode
         earlier, later = ((0.0,) * width * count for count in (number, len(folds) - number - 1))
         place = partial(_placed, earlier, later, width, scale)
         trees += [_with_scores(tree, place) for tree in model.trees]
+    only = calibrators[0]
+    # A forest's log-odds need its mean. It is divided last, so that a unanimous vote gives 1.
+    scale = first.score_scale if only.least_odds and not only.logistic else 1.0
     joined = first.replace(
-        trees=tuple(trees), base_score=tuple(base), score_offset=0.0, score_scale=1.0
+        trees=tuple(trees), base_score=tuple(base), score_offset=0.0, score_scale=scale
     )
-    if len(calibrators) == 1 and not (calibrators[0].knots or calibrators[0].logistic):
-        [only] = calibrators
+    if len(calibrators) == 1 and not (only.knots or only.logistic or only.least_odds):
         return _affine(joined.replace(link="logistic"), only.slope, only.intercept)
     return joined.replace(link="calibrated", calibrators=tuple(calibrators))
 
@@ -275,6 +287,12 @@ def _calibrators(fold: Any, model: Model, on_margin: bool) -> tuple[float, list[
     logistic = not (is_forest or on_margin)
     # A decision function is the plain sum. Log-odds need the model's scale.
     scale = model.score_scale if logistic else 1.0
+    if fold.method == "sigmoid" and _calibrates_log_odds():
+        # Between two classes, a boosted model's margin is the log-odds already.
+        is_margin = logistic and len(model.classes) == 2
+        least = 0.0 if is_margin else float(np.finfo(_probability_type(fold)).eps)
+        plain = (_calibrator(each, logistic and not is_margin, 1) for each in fold.calibrators)
+        return scale, [replace(each, least_odds=least) for each in plain]
     if fold.method != "temperature":
         count = round(1 / model.score_scale) if is_forest else 1
         return scale, [_calibrator(each, logistic, count) for each in fold.calibrators]
@@ -288,6 +306,11 @@ def _calibrators(fold: Any, model: Model, on_margin: bool) -> tuple[float, list[
         return scale * beta, [unchanged] * len(model.classes)
     # A decision function s is scaled as the two logits -s and s.
     return scale, [Calibrator(slope=beta * (2 if on_margin else 1))]
+
+
+def _probability_type(fold: Any) -> FloatType:
+    [member, *_] = unwrap(fold.estimator).members
+    return np.float32 if kind_of(member.estimator).startswith("xgboost.") else np.float64
 
 
 def _calibrator(fitted: Any, logistic: bool, count: int) -> Calibrator:

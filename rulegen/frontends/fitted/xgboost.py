@@ -6,9 +6,10 @@ not among a categorical split's codes. It adds the leaves in float32.
 
 import json
 import math
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, repeat
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,12 @@ from rulegen.frontends.fitted.ensemble import (
     Ensemble,
     SourceTree,
     Test,
-    additive_head,
     below,
-    classes_of,
+    boosted_head,
     float32_above,
     float32_at_least,
     for_class,
+    leaf_covers,
     link_of,
     offset_note,
     require_fitted,
@@ -35,7 +36,7 @@ from rulegen.ir.values import NumberSet, from_spans
 
 _LINKS: dict[str, str] = {
     "binary:logistic": "logistic",
-    "reg:logistic": "logistic",
+    "reg:logistic": "expit",
     "multi:softprob": "softmax",
     "multi:softmax": "softmax",
     "reg:squarederror": "identity",
@@ -103,6 +104,14 @@ def _read(
             "rules give one answer. Fit one model for each target."
         )
     link = link_of(learner["objective"]["name"], _LINKS, "XGBoost")
+    # Either objective has the same formula, so a scikit-learn class settles which task it serves.
+    wrapper = (
+        type(fitted).__name__
+        if hasattr(fitted, "fit")
+        else learner["attributes"].get("scikit_learn", "")
+    )
+    if link in ("logistic", "expit") and (task := re.search("(?i)classifier|regressor", wrapper)):
+        link = "logistic" if task[0].lower() == "classifier" else "expit"
     width, model = max(int(parameters["num_class"]), 1), boosting.get("gbtree", boosting)["model"]
     unknown_missing = (
         "Only NaN is taken as missing: an XGBoost booster does not record its missing= value. "
@@ -156,7 +165,7 @@ def _read(
         notes.append(offset_note("a base_margin", remedy))
     return Ensemble(
         "XGBoost",
-        additive_head(link, base, classes_of(fitted, link, width)),
+        boosted_head(link, base, fitted),
         trees,
         int(parameters["num_feature"]),
         learner.get("feature_names") or None,
@@ -178,7 +187,7 @@ def _base_score(text: str, link: str, width: int) -> list[float]:
     """It is saved as a probability or a mean, except for several classes."""
     saved = np.broadcast_to(np.array(json.loads(text), np.float32), width)
     with np.errstate(divide="ignore"):
-        if link == "logistic":
+        if link in ("logistic", "expit"):
             saved = -np.log(1 / saved.clip(1e-6, 1 - np.float32(1e-6)) - 1)
         elif link == "exp":
             saved = np.log(saved)
@@ -217,7 +226,9 @@ def _tree(
     if as_missing:
         tests = [t and (t[0], rerouted(t[1], as_missing, t[1].missing)) for t in tests]
     scores = for_class([weight * value for value in values], position, width)
-    return scored_tree(left, tree["right_children"], tests, scores)
+    hessians = [*map(float, tree.get("sum_hessian", ()))]
+    covers = leaf_covers(tests, hessians, repeat(None), hessians)
+    return scored_tree(left, tree["right_children"], tests, scores, covers)
 
 
 def _categories(
