@@ -354,7 +354,7 @@ class _Import:
         else:
             logger.warning(
                 "The rules are not checked against the model, which fails on rows made from its "
-                f"thresholds ({cause}). Give rows that it can predict with --data."
+                f"thresholds ({cause}). Give rows that it can predict with {option('data')}."
             )
 
     def _compare(
@@ -431,7 +431,7 @@ class _Import:
             rounded = listing(raw.names[columns[at].source] for at in ensemble.large)
             logger.info(
                 f"The rules round {rounded} to float32, as {ensemble.title} does with an array of "
-                "integers. If you give it float64 or a frame, give such rows with --data."
+                f"integers. If you give it float64 or a frame, pass those with {option('data')}."
             )
         tested = {at: raw.names[columns[at].source] for at in ensemble.left_sets}
         coded = [at for at in ensemble.codes_only if at in tested and columns[at].is_raw]

@@ -138,7 +138,7 @@ def _read(parsed: _Parsed, fitted: Any, rows: Any, booster: Callable[[], Any] | 
         ensemble.warnings = [
             "It was fitted with an init_score, which LightGBM does not save. Like its predict, the "
             "rules leave that offset out. "
-            + (remedy if link == "exp" else "Add it to their --output score.")
+            + (remedy if link == "exp" else f"Add it to the result of {option('output', 'score')}.")
         ]
     elif link == "exp" and has_offset is None:
         ensemble.notes = [offset_note("an init_score", remedy)]
