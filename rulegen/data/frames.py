@@ -25,10 +25,6 @@ from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
 from rulegen.options import Data, ReadOptions, as_list, check_read_options
 
-_FROM_LIBRARIES = tuple(
-    f"imported from {name}" for name in ("scikit-learn", "XGBoost", "LightGBM", "CatBoost")
-)
-
 
 def frame_of(columns: Iterable[tuple[str, Any]]) -> pd.DataFrame:
     """Named Arrow arrays as a frame. Each is freed before the next is converted."""
@@ -150,7 +146,7 @@ def as_fitted(model: Model, data: Data, options: ReadOptions) -> tuple[Data, Rea
 
     An array, or a frame with numbers for names, gives its columns by position.
     """
-    imported = any(step.startswith(_FROM_LIBRARIES) for step in model.origin.steps)
+    imported = model.origin.fitted
     if _is_array(data):
         data = _array_frame(data)
     if not isinstance(data, pd.DataFrame):

@@ -7,6 +7,10 @@ import msgspec
 
 Json = dict[str, Any]
 
+_FROM_LIBRARIES = tuple(
+    f"imported from {name}" for name in ("scikit-learn", "XGBoost", "LightGBM", "CatBoost")
+)
+
 
 def upgraded(text: str, version: int) -> bytes:
     """Overrides stay where they were, for `overrides.lifted` to move."""
@@ -34,9 +38,17 @@ def _from_1(file: Json) -> None:
 
 
 def _from_2(file: Json) -> None:
+    # Only the wording of its history said that another library had fitted a model.
+    steps = msgspec.convert(file.get("origin", {}), _Origin).steps
+    if any(step.startswith(_FROM_LIBRARIES) for step in steps):
+        file["origin"]["fitted"] = True
     for feature in _objects(file, "features"):
         if "expr" in feature:
             feature["expr"] = _as_call(feature["expr"])
+
+
+class _Origin(msgspec.Struct):
+    steps: list[str] = []
 
 
 class _Step(msgspec.Struct):

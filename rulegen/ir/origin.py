@@ -2,13 +2,17 @@
 
 from typing import Literal
 
-from rulegen.errors import command
+from msgspec.structs import replace
+
+from rulegen.errors import command, listing
 from rulegen.ir.schema import Record
 from rulegen.ir.tree import Answer
 
 # Whether a model learnt from a table. No fingerprint can tell that two tables share no row, so
 # the rows of an "other" table are held out only as far as the user knows.
 History = Literal["training", "other", "unknown"]
+
+_EDITED = "edited by hand"
 
 HISTORY_NOTES: dict[History, str] = {
     "training": "These are the training rows, so expect lower scores on new ones.",
@@ -92,6 +96,12 @@ class Growth(Record, frozen=True):
     smoothing: float = 0.0
 
 
+def constraint_steps(growth: Growth) -> tuple[str, ...]:
+    """Phrases for the model's history."""
+    pairs = ("increasing", growth.increasing), ("decreasing", growth.decreasing)
+    return tuple(f"{word} in {listing(names)}" for word, names in pairs if names)
+
+
 class Fingerprint(Record, frozen=True):
     """A table's number of rows, and checksums of its tested columns and of its labels."""
 
@@ -124,3 +134,28 @@ class Origin(Record, frozen=True):
     curve: tuple[CurvePoint, ...] = ()
     # Set when a test was edited in the file after the nodes' rows were counted.
     stale_counts: bool = False
+
+
+def after_edit(origin: Origin, tests: bool, answers: bool) -> Origin:
+    """What still holds of a model whose tests, or whose answers or points, were edited by hand.
+
+    Its history no longer claims a direction. After an edit of tests alone, `growth` keeps the
+    constraints, for the answers to be learnt again under them.
+    """
+    growth = origin.growth or Growth()
+    # Choosing the other class as the positive one turns the constraints round, but not the steps.
+    turned = Growth(increasing=growth.decreasing, decreasing=growth.increasing)
+    claims = {*constraint_steps(growth), *constraint_steps(turned), _EDITED}
+    if answers:
+        growth = replace(growth, increasing=(), decreasing=())
+    return replace(
+        origin,
+        steps=(*(step for step in origin.steps if step not in claims), _EDITED),
+        growth=origin.growth and growth,
+        score=None,
+        latest_score=None,
+        imitation=None,
+        alpha=None,
+        curve=(),
+        stale_counts=origin.stale_counts or tests,
+    )

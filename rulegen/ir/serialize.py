@@ -17,7 +17,7 @@ from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or
 from rulegen.ir.expr import Sql
 from rulegen.ir.migrations import upgraded
 from rulegen.ir.model import LIKELIEST_CLASS, Assumptions, Calibrator, Decision, Model, Task
-from rulegen.ir.origin import Origin, stale_counts_note
+from rulegen.ir.origin import Origin, after_edit, stale_counts_note
 from rulegen.ir.overrides import lifted
 from rulegen.ir.schema import Feature, Record, SqlLiterals
 from rulegen.ir.tree import Answer, Cover, Node, Span, Stats, Tree
@@ -76,6 +76,7 @@ class _File(Record, frozen=True, kw_only=True):
     gaps_filled: bool = False
     origin: Origin = Origin()
     tests_checksum: int | None = None
+    answers_checksum: int | None = None
     base_score: tuple[float, ...] = ()
     score_offset: float = 0.0
     score_scale: float = 1.0
@@ -107,6 +108,7 @@ def encode(model: Model) -> str:
         decimals=assumed.decimals,
         gaps_filled=assumed.gaps_filled,
         tests_checksum=_checksum(trees),
+        answers_checksum=_answers_checksum(model),
         features=(),
         trees=(),
         **{name: getattr(model, name) for name in _SHARED},
@@ -134,6 +136,36 @@ def _checksum(trees: Sequence[Sequence[_Node]]) -> int | None:
     if not any(node.stats or node.cover for nodes in trees for node in nodes):
         return None
     return zlib.crc32(msgspec.json.encode([[node.when for node in nodes] for nodes in trees]))
+
+
+def _answers_checksum(model: Model) -> int | None:
+    """Of all that turns a leaf into an answer. None if nothing was measured or promised of it."""
+    if not (model.origin.growth or model.origin.score):
+        return None
+    leaves = [[(x.answer, x.probabilities, x.scores) for x in t.leaf_nodes] for t in model.trees]
+    sums = model.base_score, model.score_offset, model.score_scale, model.link, model.calibrators
+    text = msgspec.json.encode([leaves, sums, model.decision])
+    # Another program may have written 1.0 as 1.
+    return zlib.crc32(text.replace(b".0,", b",").replace(b".0]", b"]").replace(b".0}", b"}"))
+
+
+def _checked_for_edits(model: Model, file: _File, name: str) -> Model:
+    tests = file.tests_checksum is not None and _checksum(file.trees) not in (
+        None,
+        file.tests_checksum,
+    )
+    answers = file.answers_checksum is not None and _answers_checksum(model) not in (
+        None,
+        file.answers_checksum,
+    )
+    if tests or answers:
+        model = model.replace(origin=after_edit(model.origin, tests, answers))
+    logger = logging.getLogger("rulegen")
+    if model.origin.stale_counts:
+        logger.warning(f"{name} was edited. {stale_counts_note()}")
+    elif answers:
+        logger.warning(f"{name} was edited, so its recorded scores and constraints are dropped.")
+    return model
 
 
 def _features_to_save(model: Model) -> Iterator[Feature]:
@@ -165,11 +197,7 @@ def decode(text: str, name: str = "The model") -> Model:
                 validate(model, overrides_anywhere=True)
                 model = lifted(model)
             validate(model)
-            if file.tests_checksum and _checksum(file.trees) not in (None, file.tests_checksum):
-                model = model.with_origin(stale_counts=True, score=None, latest_score=None)
-            if model.origin.stale_counts:
-                logging.getLogger("rulegen").warning(f"{name} was edited. {stale_counts_note()}")
-            return model
+            return _checked_for_edits(model, file, name)
     except (msgspec.DecodeError, RulegenError, RecursionError) as error:
         fault = "it nests too deeply" if isinstance(error, RecursionError) else error
         raise RulegenError(f"{name} is damaged: {fault}. Restore it, or make it again.") from None

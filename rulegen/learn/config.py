@@ -11,7 +11,7 @@ from typing import Any
 
 from rulegen import jit
 from rulegen.data.labels import RowColumns
-from rulegen.errors import RulegenError, listing, option, plural
+from rulegen.errors import RulegenError, option, plural
 from rulegen.ir.origin import Growth
 from rulegen.learn.algorithms import ALGORITHMS, Algorithm
 from rulegen.learn.decisions import Goal
@@ -306,12 +306,6 @@ def _for_ranking(config: TrainConfig, size: TableSize) -> TrainConfig:
     stopping = StoppingRules({"min_samples_leaf": least} | config.params.stopping.given)
     params = replace(config.params, stopping=stopping, column_cost=_COLUMN_COST)
     return replace(config, params=params, ranks=at)
-
-
-def constraint_steps(growth: Growth) -> tuple[str, ...]:
-    """Phrases for the model's history."""
-    pairs = ("increasing", growth.increasing), ("decreasing", growth.decreasing)
-    return tuple(f"{word} in {listing(names)}" for word, names in pairs if names)
 
 
 def growth_record(options: TrainOptions) -> Growth:

@@ -16,14 +16,13 @@ from rulegen.data.frames import column_names
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
 from rulegen.errors import RulegenError, option, plural
 from rulegen.ir.model import Model, Task
-from rulegen.ir.origin import Growth, Score
+from rulegen.ir.origin import Growth, Score, constraint_steps
 from rulegen.ir.schema import Feature
 from rulegen.learn.algorithms import ALGORITHMS
 from rulegen.learn.config import (
     SMOOTHING,
     checked_options,
     chooses_alpha,
-    constraint_steps,
     make_growth_params,
     needs_held_rows,
     pruning_method,

@@ -13,13 +13,12 @@ from rulegen.data.dataset import Dataset
 from rulegen.errors import plural
 from rulegen.execute.memory.metrics import Mask, NodeTotals, predict_groups
 from rulegen.ir.model import Model
-from rulegen.ir.origin import Score
+from rulegen.ir.origin import Score, constraint_steps
 from rulegen.learn.config import (
     SMOOTHING,
     GrowthParams,
     TrainConfig,
     checked_options,
-    constraint_steps,
     growth_record,
     make_config,
 )

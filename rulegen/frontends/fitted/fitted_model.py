@@ -279,7 +279,7 @@ class _Import:
             ensemble.head.replace(
                 features=features,
                 trees=trees_of(ensemble, found, columns),
-                origin=Origin(steps=(f"imported from {ensemble.title}",)),
+                origin=Origin(steps=(f"imported from {ensemble.title}",), fitted=True),
             )
             for ensemble, found, columns in zip(self.ensembles, conditions, folded)
         ]

@@ -81,7 +81,7 @@ def read_export_text(text: str, name: str) -> Model:
         "export_text rounds thresholds, and does not say where missing values go. Here they "
         "take each `>` branch. Import the fitted tree to get its exact answers."
     )
-    origin = Origin(name, ("imported from scikit-learn's export_text",))
+    origin = Origin(name, ("imported from scikit-learn's export_text",), fitted=True)
     model = assemble(done[0][1], reversed(features.values()), origin)
     return (
         model.replace(task="classification", classes=tuple(sorted({*labels.values()})))

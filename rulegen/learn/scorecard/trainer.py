@@ -15,8 +15,9 @@ from rulegen.execute.memory.metrics import Mask, predict_groups
 from rulegen.execute.memory.routing import leaf_ranks
 from rulegen.ir.conditions import Condition
 from rulegen.ir.model import Decision, Model
+from rulegen.ir.origin import constraint_steps
 from rulegen.ir.tree import Node
-from rulegen.learn.config import constraint_steps, growth_record
+from rulegen.learn.config import growth_record
 from rulegen.learn.decisions import Goal, with_flag_rate
 from rulegen.learn.kernels.layout import Floats
 from rulegen.learn.leaves import with_decision_step
