@@ -16,7 +16,7 @@ from rulegen.diffing.rule_changes import (
     describe_moves,
     rule_changes,
 )
-from rulegen.errors import option, plural
+from rulegen.errors import flag, plural
 from rulegen.ir.conditions import Condition, count_tests, tests_of
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model, limits_rows
@@ -223,7 +223,7 @@ def _score_blocks(
         sentences += map(_range_text, scores.ranges)
     yield " ".join(sentences)
     if (lines := scores.lines) and most is not None and len(lines) > 2 * most and not are_cards:
-        yield f"The scores of {len(lines):,} leaves changed, which {option('all', True)} lists."
+        yield f"The scores of {len(lines):,} leaves changed, which {flag('all')} lists."
     elif lines:
         yield "The lines whose points changed:"
         rows = [
@@ -318,7 +318,7 @@ def _headline(diff: "Diff") -> str:
     if diff.same is None:
         return (
             "Undecided: the search ran out of budget before it found a difference or proved that "
-            f"there is none. Raise {option('budget')}."
+            f"there is none. Raise {flag('budget')}."
         )
     if diff.is_additive or not diff.changes:
         return f"Different: {sizes} do not give every row the same {_SUBJECTS[diff.output]}."
@@ -348,7 +348,7 @@ def _held_out_line(diff: "Diff", effect: Effect, metric: str) -> str:
     held_out = "Held out and without overrides" if has_overrides else "Held out"
     if old is not None and new is not None:
         return f"{warning} {held_out}, the {metric} {_was_and_is(old, new)}."
-    remedy = f"For a fair comparison, give {option('data')} rows that neither was trained on."
+    remedy = f"For a fair comparison, give {flag('data')} rows that neither was trained on."
     if (known := new if old is None else old) is None:
         return f"{warning} {remedy}"
     return (

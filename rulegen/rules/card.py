@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from rulegen.errors import command, plural
+from rulegen.errors import flag, plural
 from rulegen.ir.conditions import count_tests
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import score_cutoff
@@ -157,5 +157,5 @@ def teacher_advice(model: Model) -> tuple[str, str]:
     """A sentence and a command."""
     return (
         "This is too large to read. For a few rules or a scorecard that imitate it, run:",
-        command("train DATA", target=model.target or "COL", teacher="MODEL"),
+        f"rulegen train DATA {flag('target')} {model.target or 'COL'} {flag('teacher')} MODEL",
     )

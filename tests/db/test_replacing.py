@@ -7,6 +7,7 @@ import pytest
 
 import rulegen
 from rulegen import RulegenError
+from rulegen.execute.db.engines.duckdb import DuckDB
 from tests.db.support import QUICK_ENGINES, run
 from tests.servers import PASSWORD
 
@@ -220,7 +221,9 @@ def test_postgres_keeps_the_grants_of_a_view_and_the_views_on_it(store, tree):
         "--query SELECT count(*) AS id FROM 'rows/*.parquet'",
     ],
 )
-def test_a_file_that_duckdb_reads_is_not_written_over(cli, url_for, tree, tmp_path, source):
+def test_a_file_that_duckdb_reads_is_not_written_over(
+    cli, url_for, tree, tmp_path, source, monkeypatch
+):
     rulegen.save(tree, "m.json")
     (tmp_path / "rows").mkdir()
     ROWS.to_parquet("rows/a.parquet")
@@ -232,7 +235,11 @@ def test_a_file_that_duckdb_reads_is_not_written_over(cli, url_for, tree, tmp_pa
         "CREATE MACRO path_of(x) AS 'rows/' || x || '.parquet'",
         "CREATE MACRO rows_of(x) AS TABLE FROM read_parquet(path_of(x))",
     )
-    predict = ["predict", "m.json", "--database", f"{url}?file_search_path=.,rows"]
+    begin = DuckDB.begin  # Only later releases take a search path in the URL.
+    monkeypatch.setattr(
+        DuckDB, "begin", lambda self: (begin(self), self.query("SET file_search_path = '.,rows'"))
+    )
+    predict = ["predict", "m.json", "--database", url]
     predict += source.format(tmp_path).split(" ", 1)
     refusal = cli(*predict, "-o", tmp_path / "rows/a.parquet", status=2)
     assert "cannot replace it" in refusal.stderr
