@@ -113,6 +113,7 @@ _SLACK = 0.025
 _DATE_UNITS = (86_400, 3_600, 60, 1)
 # Powers of ten are exact up to here, so dividing by one gives the nearest float to a decimal.
 _MOST_DIGITS = 22
+_POWERS_OF_TEN = 10.0 ** np.arange(_MOST_DIGITS + 1)
 
 
 def number_cuts(low: Floats, high: Floats) -> Floats:
@@ -123,7 +124,7 @@ def number_cuts(low: Floats, high: Floats) -> Floats:
         coarsest = np.nan_to_num(-np.floor(np.log10(gap))) - 1
         for extra in (4, 3, 2, 1, 0):
             digits = coarsest + extra
-            scale = 10.0 ** np.minimum(np.abs(digits), _MOST_DIGITS)
+            scale = _POWERS_OF_TEN[np.minimum(np.abs(digits), _MOST_DIGITS).astype(np.intp)]
             short = np.where(
                 digits >= 0, np.round(middle * scale) / scale, np.round(middle / scale) * scale
             )

@@ -13,7 +13,7 @@ from rulegen.execute.memory.metrics import (
     leaf_predictions,
 )
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import check_output, decide, probabilities
+from rulegen.ir.outputs import check_output, probabilities
 from rulegen.ir.tree import Node
 from rulegen.learn.decisions import Goal, describe_decision
 from rulegen.learn.pruning.cost_complexity import FoldResult
@@ -82,21 +82,21 @@ def with_decision(model: Model, goal: Goal, relabel: bool) -> Model:
                 f"These rules give {certain:.1%} of the rows a probability of 1, so no threshold "
                 f"flags fewer. Raise {option('flag_rate')}, or train a pruned tree."
             )
-    return model.with_nodes(
-        replace(node, answer=decide(model, found), literal=None)
-        if _has_rows(node) and (found := _shares(model, node))
-        else node
-        for node in model.tree.nodes
-    )
+    nodes = [*model.tree.nodes]
+    known = {at: own for at, node in enumerate(nodes) if (own := _shares(model, node))}
+    lines = np.reshape([*known.values()], (len(known), len(model.classes)))
+    for at, label in zip(known, goal.labels(model.decision, lines).astype(int).tolist()):
+        if nodes[at].answer != model.classes[label]:
+            nodes[at] = replace(nodes[at], answer=model.classes[label], literal=None)
+    return model.with_nodes(nodes)
 
 
 def _shares(model: Model, node: Node) -> tuple[float, ...] | None:
-    """A split has them even if it has no answer yet."""
-    return probabilities(model, replace(node, answer=model.classes[0]) if node.conditions else node)
-
-
-def _has_rows(node: Node) -> bool:
-    return node.probabilities is not None or bool(node.stats and any(node.stats.weights))
+    """None without rows. A split has them even if it has no answer yet."""
+    if node.probabilities is None and not (node.stats and any(node.stats.weights)):
+        return None
+    unanswered = node.conditions and node.answer is None
+    return probabilities(model, replace(node, answer=model.classes[0]) if unanswered else node)
 
 
 def with_decision_step(model: Model, goal: Goal) -> Model:

@@ -46,6 +46,11 @@ def build_histograms(
     node, column = divmod(cursor, columns)
     criterion, least_rows, tallied = split_params.criterion, split_params.least_rows, 0
     while cursor < stop and (used < budget or column < tallied):
+        # Deep in a tree, most columns have one value.
+        while column + 1 < columns and cursor + 1 < stop and not frontier.varies[node, column]:
+            cursor, column = cursor + 1, column + 1
+        if used >= budget and column >= tallied:
+            break
         segment, bins, place = frontier.segments[node], out.bins[used:], (node, column)
         # Every column that parts two rows ties, and the first wins.
         first_wins = len(frontier.bars) > 0 and segment[END] - segment[START] == 2

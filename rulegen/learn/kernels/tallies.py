@@ -52,21 +52,27 @@ def count_tile(frontier: Frontier, node: int, first: int, stop: int, tallies: Ta
                 if lanes >> lane & 1:
                     tallies.counts[lane, ranks[row, lane] * stride + slot] += 1
         return column
-    one, sums, regression = np.uint64(1), tallies.sums, len(table.values) > 0
-    centre = frontier.centres[node]
+    one, sums, centre = np.uint64(1), tallies.sums, frontier.centres[node]
     for at in range(len(rows)):
         row = rows[at]
         count = table.counts[row] if len(table.counts) else 1.0
         weight = table.weights[row] if len(table.weights) else 1.0
-        offset = table.values[row] - centre if regression else 0.0
+        if len(table.values):
+            offset = table.values[row] - centre
+            moved, squared = weight * offset, weight * offset * offset
+            for lane in range(TILE):
+                if lanes >> lane & 1:
+                    place = ranks[row, lane] * np.uint64(4)
+                    sums[lane, place] += count
+                    sums[lane, place + one] += weight
+                    sums[lane, place + np.uint64(2)] += moved
+                    sums[lane, place + np.uint64(3)] += squared
+            continue
         for lane in range(TILE):
             if lanes >> lane & 1:
                 place = ranks[row, lane] * (stride + one)
                 sums[lane, place] += count
                 sums[lane, place + one + slots[at]] += weight
-                if regression:
-                    sums[lane, place + np.uint64(2)] += weight * offset
-                    sums[lane, place + np.uint64(3)] += weight * offset * offset
     return column
 
 
