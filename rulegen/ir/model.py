@@ -172,7 +172,7 @@ class Model(Struct, frozen=True, dict=True):
     @cached_property
     def used_features(self) -> tuple[Feature, ...]:
         """The features that some condition reads, in the order of `features`."""
-        used = {test.feature for test in self.tests()}
+        used = set[str]().union(*(tree.tested for tree in self.all_trees))
         return tuple(feature for feature in self.features if feature.name in used)
 
     if TYPE_CHECKING:

@@ -88,10 +88,23 @@ class Node(Struct, frozen=True, gc=False):
         return self.span.line if self.span else None
 
 
-class Tree(Struct, frozen=True, dict=True):
-    """Parents come before their children, so bottom-up work is a reversed loop."""
+class Tree:
+    """It never changes. Parents come before children, so bottom-up work is a reversed loop."""
 
-    nodes: tuple[Node, ...]
+    def __init__(self, nodes: tuple[Node, ...]) -> None:
+        self.nodes = nodes
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Tree) and self.nodes == other.nodes
+
+    def __hash__(self) -> int:
+        return hash(self.nodes)
+
+    def __repr__(self) -> str:
+        return f"Tree({self.nodes!r})"
+
+    def __reduce__(self) -> tuple[type["Tree"], tuple[tuple[Node, ...]]]:
+        return Tree, (self.nodes,)
 
     @cached_property
     def ends(self) -> list[int]:
@@ -138,6 +151,15 @@ class Tree(Struct, frozen=True, dict=True):
     @cached_property
     def leaf_nodes(self) -> list[Node]:
         return [node for node in self.nodes if not node.conditions]
+
+    @cached_property
+    def leaf_answers(self) -> Sequence[Answer | None]:
+        return [node.answer for node in self.leaf_nodes]
+
+    @cached_property
+    def tested(self) -> set[str]:
+        """The names of the features that some condition reads."""
+        return {test.feature for test in self.tests()}
 
     @cached_property
     def arms(self) -> list[Condition]:

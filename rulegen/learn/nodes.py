@@ -1,101 +1,69 @@
-"""A grown tree's arrays as IR nodes.
-
-Making Python objects would take longer than growing the tree, so equal ones are made once.
-"""
+"""A grown tree as a tree of the IR: in preorder, with its ranks turned back into values."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from itertools import repeat
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from rulegen.collector import collector_paused
+from rulegen.execute.memory.array_tree import ArrayTree, Thresholds
 from rulegen.execute.memory.metrics import Mask
-from rulegen.ir.conditions import Condition, In
+from rulegen.ir.conditions import In
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Answer, Node, Stats
-from rulegen.ir.values import CategorySet, NumberSet, ValueSet, from_spans, points
+from rulegen.ir.tree import Answer
+from rulegen.ir.values import CategorySet, ValueSet, from_spans, points
 from rulegen.learn.binning import data_cuts, date_cuts, number_cuts
 from rulegen.learn.histograms import BinMapper
 from rulegen.learn.kernels.layout import Floats, Ints, Splits
-from rulegen.learn.tree_batch import TreeBatch, selected
+from rulegen.learn.tree_batch import TreeBatch, offsets_of, selected
 
-Conditions = tuple[Condition, ...]
-Objects = NDArray[np.object_]
+Conditions = tuple[In, ...]
 
 
-@collector_paused()
-def to_nodes(
+def to_tree(
     batch: TreeBatch,
     kept: Mask,
     mappers: Sequence[BinMapper],
     classes: tuple[Answer, ...],
     cuts_at_data: bool,
-) -> tuple[Node, ...]:
+) -> ArrayTree:
     """A batch of one tree, with only the `kept` splits."""
-    inside = batch.arrays.reached(kept)
-    splits = selected(batch.splits, np.flatnonzero((inside & kept)[batch.splits.nodes]))
-    by_category = np.array([mapper.categories is not None for mapper in mappers])[splits.columns]
-    numbered, named = (
-        selected(splits, np.flatnonzero(each)) for each in (~by_category, by_category)
+    order, numbers = preorder(batch, kept, mappers), np.full(len(kept), -1)
+    numbers[batch.splits.nodes] = np.where(
+        kept[batch.splits.nodes], np.arange(len(batch.splits.nodes)), -1
     )
+    numbers = numbers[order]
+    splits = selected(batch.splits, numbers[numbers >= 0])
+    arities = np.zeros(len(order), np.int64)
+    arities[numbers >= 0] = splits.branches - 1
+    first_arms = offsets_of(splits.branches - 1)
 
-    order = preorder(batch, kept, mappers)
-    conditions = np.empty(len(kept), object)
-    conditions[numbered.nodes] = _cut_conditions(numbered, mappers, cuts_at_data)
-    conditions[named.nodes] = _objects(_category_conditions(named, mappers))
-
-    is_split = np.zeros(len(kept), bool)
-    is_split[splits.nodes] = True
-    at_split = is_split[order]
-    inner, leaves = order[at_split], order[~at_split]
-    values = batch.arrays.answers
-
-    def contents(nodes: Ints) -> tuple[list[Answer], list[Stats]]:
-        given = (
-            np.array(classes, object)[values[nodes].astype(np.intp)] if classes else values[nodes]
-        )
-        return given.tolist(), batch.totals[nodes].to_stats()
-
-    nodes = np.empty(len(order), object)
-    nodes[at_split] = _objects(map(Node, conditions[inner].tolist(), *contents(inner)))
-    distinct, codes = _distinct([*batch.totals[leaves].sums.T, values[leaves]])
-    nodes[~at_split] = _objects(map(Node, repeat(()), *contents(leaves[distinct])))[codes]
-    return tuple(nodes.tolist())
+    named = np.array([mapper.categories is not None for mapper in mappers])[splits.columns]
+    plain = ~named & (np.diff(splits.bounds) == 1) & (splits.branches == 2)
+    single, names = selected(splits, np.flatnonzero(plain)), [each.feature.name for each in mappers]
+    cuts = _cuts(single, mappers, cuts_at_data)
+    thresholds = Thresholds(names, single.columns, cuts, single.missing == 0)
+    others: dict[int, In] = {}
+    bands = partial(_band_conditions, cuts_at_data=cuts_at_data)
+    for chosen, made in ((named, _category_conditions), (~named & ~plain, bands)):
+        if len(places := np.flatnonzero(chosen)):
+            for first, arms in zip(
+                first_arms[places].tolist(), made(selected(splits, places), mappers)
+            ):
+                others.update(enumerate(arms, first))
+    totals, answers = batch.totals[order], batch.arrays.answers[order]
+    return ArrayTree(arities, thresholds, dict(sorted(others.items())), totals, answers, classes)
 
 
 def preorder(batch: TreeBatch, kept: Mask, mappers: Sequence[BinMapper]) -> Ints:
-    """The position in the batch of each node that `to_nodes` makes."""
+    """The position in the batch of each node that `to_tree` has."""
     splits = batch.splits
     named = np.array([mapper.categories is not None for mapper in mappers])[splits.columns]
     # Among categories the largest branch comes last, since the last takes what was never seen.
     last = np.zeros(len(kept), bool)
     last[np.searchsorted(batch.parents, splits.nodes[named]) + splits.largest[named]] = True
     return batch.arrays.preorder(batch.arrays.reached(kept), last)
-
-
-def _objects(items: Iterable[object]) -> Objects:
-    return np.fromiter(items, object)
-
-
-def _distinct(columns: Sequence[NDArray[Any]]) -> tuple[Ints, Ints]:
-    """Of a table's distinct lines: where each stands, and for every line which one it is."""
-    hashes = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        hashes += column.astype(np.float64).view(np.uint64)
-        hashes ^= hashes >> np.uint64(29)
-        hashes *= np.uint64(0xBF58476D1CE4E5B9)
-        hashes ^= hashes >> np.uint64(32)
-    codes, found = pd.factorize(hashes)
-    places = np.empty(len(found), np.int64)
-    places[codes] = np.arange(len(codes))
-    chosen = places[codes]
-    if all(np.array_equal(column[chosen], column) for column in columns):
-        return places, codes
-    return np.arange(len(codes)), np.arange(len(codes))
 
 
 def _cuts(splits: Splits, mappers: Sequence[BinMapper], cuts_at_data: bool) -> Floats:
@@ -117,30 +85,16 @@ def _cuts(splits: Splits, mappers: Sequence[BinMapper], cuts_at_data: bool) -> F
     return cuts
 
 
-def _cut_conditions(splits: Splits, mappers: Sequence[BinMapper], cuts_at_data: bool) -> Objects:
-    names = np.array([mapper.feature.name for mapper in mappers], object)
-    made = np.empty(len(splits.nodes), object)
-    # By far the commonest case is one cut, so it is built without a Python loop.
-    is_single = (np.diff(splits.bounds) == 1) & (splits.branches == 2)
-    single = selected(splits, np.flatnonzero(is_single))
-    distinct, codes = _distinct([single.columns, single.missing, *single.routes.T])
-    single = selected(single, distinct)
-    cuts = _cuts(single, mappers, cuts_at_data).tolist()
-    sets = map(NumberSet, zip(cuts), repeat(True), (single.missing == 0).tolist())
-    made[is_single] = _objects(zip(map(In, names[single.columns], sets)))[codes]
-    if is_single.all():
-        return made
-
-    places = np.flatnonzero(~is_single)
-    others = selected(splits, places)
-    cuts, bounds = _cuts(others, mappers, cuts_at_data).tolist(), others.bounds.tolist()
-    for at, (place, name) in enumerate(zip(places, names[others.columns])):
+def _band_conditions(
+    splits: Splits, mappers: Sequence[BinMapper], cuts_at_data: bool
+) -> Iterable[Conditions]:
+    cuts, bounds = _cuts(splits, mappers, cuts_at_data).tolist(), splits.bounds.tolist()
+    for at, column in enumerate(splits.columns.tolist()):
         # First match wins, so each branch needs only its upper end.
-        ends = [*cuts[bounds[at] : bounds[at + 1]], None][: others.branches[at] - 1]
-        missing = int(others.missing[at])
+        ends = [*cuts[bounds[at] : bounds[at + 1]], None][: splits.branches[at] - 1]
+        missing = int(splits.missing[at])
         spans = (from_spans([(-np.inf, end)], side == missing) for side, end in enumerate(ends))
-        made[place] = tuple([In(name, values) for values in spans])
-    return made
+        yield tuple([In(mappers[column].feature.name, values) for values in spans])
 
 
 def _category_conditions(splits: Splits, mappers: Sequence[BinMapper]) -> Iterable[Conditions]:

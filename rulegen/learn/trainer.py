@@ -29,7 +29,7 @@ from rulegen.learn.kernels import sweeps
 from rulegen.learn.leaves import finished, held_out_by_leaf
 from rulegen.learn.local_search import count_openings, improve
 from rulegen.learn.memory import MemoryData, steps_to_grow
-from rulegen.learn.nodes import preorder, to_nodes
+from rulegen.learn.nodes import preorder, to_tree
 from rulegen.learn.problem import dataset_of, settle, weighted, with_rows
 from rulegen.learn.pruning import methods
 from rulegen.learn.pruning.methods import FoldTrees, Subtrees
@@ -136,10 +136,10 @@ class TreeTrainer:
     def _model(self, batch: TreeBatch, kept: Mask) -> Model:
         schema, params, mappers = self.data.schema, self.config.params, self.data.mappers
         algorithm, growth = params.algorithm, growth_record(self.config.options)
-        nodes = to_nodes(batch, kept, mappers, schema.classes, algorithm.cuts_at_data)
+        tree = to_tree(batch, kept, mappers, schema.classes, algorithm.cuts_at_data)
         first = f"{algorithm.title} on {plural(int(batch.totals.rows[0]), 'row')}"
         decision = self.config.goal.decision
-        model = schema.with_nodes(nodes, criterion=params.criterion, decision=decision)
+        model = schema.replace(trees=(tree,), criterion=params.criterion, decision=decision)
         return model.with_origin(steps=(first, *constraint_steps(growth)), growth=growth)
 
 

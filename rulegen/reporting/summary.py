@@ -159,10 +159,8 @@ def _figure(model: Model, value: float) -> str:
 def _only_label(model: Model) -> Answer | None:
     """The label that every row gets, if the model plainly gives no other."""
     if not model.is_additive:
-        # The last node is a leaf. A large tree soon shows another answer.
-        nodes = model.tree.nodes
-        varies = any(node.answer != nodes[-1].answer and not node.conditions for node in nodes)
-        return None if varies else nodes[-1].answer
+        answers = model.tree.leaf_answers
+        return None if any(answer != answers[0] for answer in answers) else answers[0]
     if model.link != "logistic" or model.overrides:
         return None
     points = [[node.scores[0] for node in t.leaf_nodes if node.scores] for t in model.trees]
@@ -175,13 +173,15 @@ def _one_label(model: Model, command: str) -> list[str]:
     """Warn of rules that give one label, and say what would help. After pruning, no `command`."""
     if len(model.classes) < 2:
         return []
-    root, found, only = model.trees[0].nodes[0].stats, model.origin.score, _only_label(model)
+    if (only := _only_label(model)) is None and not model.is_additive:
+        return []
+    root, found = model.trees[0].nodes[0].stats, model.origin.score
     always = f"These rules always answer {only!r}"
     decided = not Goal(decision=model.decision).takes_likeliest
     if only is None:
         # A card can reach another label on paper, with points that hardly any row collects.
         no_better = found is not None and found.value <= found.baseline
-        if not (model.is_additive and no_better and root and command) or decided:
+        if not (no_better and root and command) or decided:
             return []
         only = model.classes[np.argmax(root.weights)]
         always = f"These rules are no more accurate than always answering {only!r}"

@@ -4,7 +4,7 @@ Categories are numbered, so a set of them is a set of numbers; a set with many c
 search; AND and OR are jumps. The kernel therefore knows nothing of kinds or conditions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from rulegen.data.columns import runnable_features
 from rulegen.ir.cache import cached
+from rulegen.execute.memory.array_tree import ArrayTree
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
@@ -82,12 +83,16 @@ class Program:
 def program_of(model: Model) -> Program:
     """It works on whole arrays, since a loop over a deep tree takes longer than routing does."""
     trees, features = model.all_trees, runnable_features(model)
-    arities = _lengths([node.conditions for tree in trees for node in tree.nodes])
-    splits, leaves = np.flatnonzero(arities > 0), np.flatnonzero(arities == 0)
-    first_nodes = np.cumsum([0, *(len(tree.nodes) for tree in trees)])
-    first_arms = np.cumsum([0, *(len(tree.arms) for tree in trees)])
     steps = _Steps(features)
-    sizes, cuts, links = steps.of_arms([*chain.from_iterable(tree.arms for tree in trees)])
+    if len(trees) == 1 and isinstance(grown := trees[0], ArrayTree):
+        arities, first_nodes = grown.arities, np.array([0, len(grown.arities)])
+        sizes, cuts, links = steps.of_arrays(grown)
+    else:
+        arities = _lengths([node.conditions for tree in trees for node in tree.nodes])
+        first_nodes = np.cumsum([0, *(len(tree.nodes) for tree in trees)])
+        sizes, cuts, links = steps.of_arms([*chain.from_iterable(tree.arms for tree in trees)])
+    splits, leaves = np.flatnonzero(arities > 0), np.flatnonzero(arities == 0)
+    first_arms = np.append(0, arities.cumsum())[first_nodes]
 
     # Within a tree, later arms get earlier steps. An arm starts at the last of its own.
     passed = np.concatenate([[0], np.cumsum(sizes)])
@@ -174,12 +179,26 @@ class _Steps:
     def of_arms(self, arms: Sequence[Condition]) -> tuple[Indices, NDArray[np.float64], Indices]:
         """How many steps each arm has; then their cuts, and a line for each of their four links."""
         with suppress(AttributeError, ValueError):
-            return np.ones(len(arms), np.intp), *self.of_thresholds(arms)
+            return self.joined(self.of_thresholds(arms), {})
         others = {at: arm for at, arm in enumerate(arms) if not _is_threshold(arm)}
         plain = self.of_thresholds([arm for at, arm in enumerate(arms) if at not in others])
+        return self.joined(plain, others)
+
+    def of_arrays(self, tree: ArrayTree) -> tuple[Indices, NDArray[np.float64], Indices]:
+        names, columns, cuts, missing = tree.thresholds
+        columns = np.array([self.positions.get(name, -1) for name in names])[columns]
+        return self.joined((cuts, _links(columns, np.ones_like(columns), missing)), tree.others)
+
+    def joined(
+        self, plain: tuple[NDArray[np.float64], Indices], others: Mapping[int, Condition]
+    ) -> tuple[Indices, NDArray[np.float64], Indices]:
+        """The steps of thresholds, with those of the `others` at their positions among the arms."""
+        count = len(plain[0]) + len(others)
+        if not others:
+            return np.ones(count, np.intp), *plain
         lowered = {arm: self.of_arm(arm) for arm in dict.fromkeys(others.values())}
         own = [*map(lowered.__getitem__, others.values())]
-        sizes, is_plain = np.ones(len(arms), np.intp), np.ones(len(arms), bool)
+        sizes, is_plain = np.ones(count, np.intp), np.ones(count, bool)
         sizes[[*others]], is_plain[[*others]] = _lengths(own), False
         is_plain = is_plain.repeat(sizes)
         table = np.empty((5, len(is_plain)))
@@ -193,8 +212,7 @@ class _Steps:
         cuts = [cut for (cut,) in [values.cuts for values in sets]]
         columns = _integers([positions[arm.feature] for arm in arms])
         low, missing = _integers([x.low for x in sets]), _integers([x.missing for x in sets])
-        links = np.array([columns, _NO + low, _YES - low, _NO + missing])
-        return np.fromiter(cuts, np.float64, len(cuts)), links
+        return np.fromiter(cuts, np.float64, len(cuts)), _links(columns, low, missing)
 
     def of_arm(self, condition: Condition) -> list[tuple[float, int, int, int, int]]:
         self.steps = []
@@ -232,6 +250,10 @@ class _Steps:
             above = self.search(column, cuts[middle + 1 :], *sides, missing)
         self.steps.append((cuts[middle] if cuts else 0.0, column, below, above, missing))
         return len(self.steps) - 1
+
+
+def _links(columns: Indices, low: Indices, missing: NDArray[Any]) -> Indices:
+    return np.array([columns, _NO + low, _YES - low, _NO + missing])
 
 
 def _is_threshold(condition: Condition) -> bool:
