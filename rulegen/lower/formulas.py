@@ -57,7 +57,8 @@ class Formulas:
         """The label or the amount."""
         model = self.model
         if not model.is_additive:
-            return self.lookup("label", type_of_answer(next(model.answers(), None)), None)
+            answers = (x for tree in model.all_trees for x in tree.leaf_answers if x is not None)
+            return self.lookup("label", type_of_answer(next(answers, None)), None)
         return self.relabelled(lambda label: label) if model.classes else self.response[0]
 
     @cached_property

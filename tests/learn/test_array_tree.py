@@ -21,7 +21,7 @@ def test_the_arrays_say_what_the_nodes_do(seed, classes, algorithm):
     _, model = grown(seed, classes, algorithm)
     plain = model.with_nodes(model.tree.nodes)
     assert type(plain.tree) is Tree is not type(model.tree)
-    for name in ("tested", "leaves", "leaf_answers", "arms"):
+    for name in ("tested", "leaves", "n_leaves", "leaf_answers", "arms"):
         assert getattr(model.tree, name) == getattr(plain.tree, name)
     ours, theirs = program_of(model), program_of(plain)
     assert ours.numbering == theirs.numbering

@@ -64,6 +64,10 @@ class ArrayTree(Tree):
         return leaves
 
     @cached_property
+    def n_leaves(self) -> int:
+        return int(np.count_nonzero(self.arities == 0))
+
+    @cached_property
     def leaf_answers(self) -> Sequence[Answer | None]:
         return self._answers_at(np.flatnonzero(self.arities == 0))
 

@@ -127,7 +127,7 @@ class _Leaves:
     @cached_property
     def every_value(self) -> Array:
         if self.lookup.values is None:
-            return typed_array([node.answer for node in self.tree.leaf_nodes])
+            return typed_array(self.tree.leaf_answers)
         return typed_array([*map(self.lookup.values, self.tree.leaves)])
 
     def at(self, ranks: Codes) -> Coded:

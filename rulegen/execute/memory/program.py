@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rulegen.data.columns import runnable_features
-from rulegen.ir.cache import cached
 from rulegen.execute.memory.array_tree import ArrayTree
+from rulegen.ir.cache import cached
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature

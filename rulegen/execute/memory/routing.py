@@ -99,13 +99,13 @@ def leaves_of(model: Model, frame: pd.DataFrame, threads: int = 1) -> NDArray[np
 
 def answers_of(model: Model, frame: pd.DataFrame, dtype: type) -> NDArray[Any]:
     """Each row's answer from a single tree. A gap is None among objects, and NaN among floats."""
-    answers: NDArray[Any] = np.array([node.answer for node in model.trees[0].leaf_nodes], dtype)
+    answers: NDArray[Any] = np.array(model.trees[0].leaf_answers, dtype)
     return answers[leaf_ranks(model, frame, 1)]
 
 
 def leaf_ranks(model: Model, frame: Rows, threads: int) -> NDArray[np.intp]:
     """For each row, its leaf's position in `model.trees[0].leaves`."""
-    if len(model.trees[0].nodes) == 1:
+    if not model.trees[0].tested:
         return np.zeros(len(frame), np.intp)
     ranks: NDArray[np.intp] = leaf_ranks_by_tree(model, frame, threads)[0]
     return ranks
