@@ -19,6 +19,7 @@ from rulegen.ir.conditions import (
     any_of,
     negate,
     nesting,
+    tests_of,
 )
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature, Kind, to_seconds
 from rulegen.ir.values import (
@@ -142,8 +143,8 @@ class Junction(Struct, frozen=True, gc=False):
 
 
 Formula = Test | Not | Is | Junction | Truth
-# The IR's test for the rows on which a written test is true, or for those on which it is false.
-Lowering = Callable[[Test, bool], In]
+# The IR's condition for the rows on which a written test is true, or for those where it is false.
+Lowering = Callable[[Test, bool], Condition]
 
 _FALSY: dict[Kind, ValueSet] = {
     "number": points([0.0]),
@@ -186,7 +187,7 @@ def lower(formula: Formula, lowering: Lowering) -> Condition:
     condition = _where(formula, True, lowering)
     if isinstance(condition, In) or (first := next(tests_in(formula), None)) is None:
         return condition
-    return as_written(condition, lowering(first, True), first.line)
+    return as_written(condition, next(tests_of(lowering(first, True))), first.line)
 
 
 def as_written(condition: Condition, sample: In, line: int) -> Condition:

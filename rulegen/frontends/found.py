@@ -15,7 +15,7 @@ class FoundRules(NamedTuple):
     unwanted: the codes of findings that would mislead here, such as a hole in `count(CASE ...)`.
     fixable: an arm can be removed without changing what the text around it means.
     removable_arms: if given, the only arms that can be.
-    labels: for features whose names hold stand-ins, what their author wrote.
+    labels: for features and columns whose names hold stand-ins, what their author wrote.
     """
 
     model: Model

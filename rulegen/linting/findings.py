@@ -1,5 +1,6 @@
 """Find the dead branches and holes in one model."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -86,12 +87,43 @@ class _Step(NamedTuple):
 
 def lint_model(model: Model, labels: Mapping[str, str] | None = None) -> Findings:
     """Dead branches and holes. `labels` are other names for features, to use in messages."""
-    relations, solver = Relations(model), Solver(model.assumptions)
-    found: list[LintFinding] = []
+    labels = labels or {}
+    # Most rules have no finding even if every quoted column is text, and need no second look.
+    as_text = Relations(model, guess=True)
+    guessed = _findings(model, as_text, labels)
+    if as_text.knows_nothing or not guessed.found:
+        return guessed
+    found, undecided = _findings(model, Relations(model), labels)
+    sure = {_identity(each) for each in found}
+    found += [_as_guess(x, model, labels) for x in guessed.found if _identity(x) not in sure]
+    return Findings(_in_order(found), undecided or guessed.undecided)
+
+
+def _findings(model: Model, relations: Relations, labels: Mapping[str, str]) -> Findings:
+    solver, found = Solver(model.assumptions), list[LintFinding]()
     for number, tree in enumerate(model.all_trees):
-        own = _TreeLinter(model, tree, relations, solver, labels or {}).findings()
+        own = _TreeLinter(model, tree, relations, solver, labels).findings()
         found += [replace(each, tree=number) for each in own] if model.is_additive else own
-    return Findings(sorted(found, key=lambda each: (each.line, each.column)), solver.gave_up)
+    return Findings(_in_order(found), solver.gave_up)
+
+
+def _in_order(found: list[LintFinding]) -> list[LintFinding]:
+    return sorted(found, key=lambda each: (each.line, each.column))
+
+
+def _identity(finding: LintFinding) -> object:
+    place = (finding.span, finding.related) if finding.span else finding.condition
+    return finding.code, finding.tree, place
+
+
+def _as_guess(finding: LintFinding, model: Model, labels: Mapping[str, str]) -> LintFinding:
+    tested = (model.schema.get(test.feature) for test in tests_of(finding.condition))
+    names = [x for f in tested if f and not f.ordered for x in f.columns]
+    named = [*dict.fromkeys(labels.get(name, name) for name in names)]
+    subject = f"{named[0]} is" if len(named) == 1 else "what is compared with quotes is"
+    guess = f"That holds if {subject} plain text in the default collation, which is a guess."
+    message = f"{finding.message} {guess}"
+    return replace(finding, severity="note", message=message, fixable=False, guess=True)
 
 
 class _TreeLinter:
@@ -227,6 +259,9 @@ class _TreeLinter:
 
         return contents(one) == contents(other)
 
+    def _label(self, name: str) -> str:
+        return self.labels.get(name) or re.sub(r"\w+", lambda x: self.labels.get(x[0], x[0]), name)
+
     def _arms(self, children: list[int]) -> str:
         lines = sorted({line for child in children if (line := self.nodes[child].line)})
         if not lines:
@@ -266,7 +301,7 @@ class _TreeLinter:
         tested = (self.model.schema[test.feature] for test in tests_of(hole.context))
         others = [each for each in dict.fromkeys(tested) if not each.opaque and each.name in box]
         own, *rest = (
-            f"{self.labels.get(each.name, each.name)} = {describe_value(example_value(x, each))}"
+            f"{self._label(each.name)} = {describe_value(example_value(x, each))}"
             for each, x in ((feature, verdict.values), *((f, box[f.name]) for f in others))
         )
         sides = sorted((hole.below.arm, hole.above.arm))

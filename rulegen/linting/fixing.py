@@ -8,7 +8,7 @@ from itertools import accumulate
 from rulegen.frontends.found import FoundRules, Unread
 from rulegen.frontends.source import line_starts
 from rulegen.ir.model import Model
-from rulegen.ir.retyping import retyped, untyped, with_tests
+from rulegen.ir.retyping import compared_columns, retyped, with_tests
 from rulegen.ir.tree import Span
 from rulegen.solver.equivalence import check_equivalence
 from rulegen.solver.relations import Relations
@@ -66,9 +66,10 @@ def without_arms(
 
 def _are_equal(old: Model, new: Model) -> bool:
     """A column that only the dead arms compared with values has lost its type, and gets it back."""
-    new = retyped(new, {name: old.schema[name] for name in untyped(new) if name in old.schema})
-    if any(f.name not in old.schema or old.schema[f.name].kind != f.kind for f in new.features):
+    lost = (new.schema.keys() & old.schema.keys()) - compared_columns(new)
+    new = retyped(new, {name: old.schema[name] for name in lost if new.schema[name].kind == "text"})
+    if any(old.schema.get(f.name, f).kind != f.kind for f in new.features):
         return False
-    relations = Relations(old)
+    relations = Relations(old, new)
     first, second = (with_tests(model, relations.rewritten) for model in (old, new))
     return check_equivalence(first, second, "label", DEFAULT_BUDGET).equal is True

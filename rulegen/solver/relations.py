@@ -4,6 +4,9 @@ To the solver every feature is free, so it would find a row that is LIKE 'paid a
 '%ad%'. Here each such test is rewritten over what it depends on, with helper features that only the
 solver sees. Every real row passes the rewritten test exactly when it passes the original, so what
 is impossible afterwards was impossible before.
+
+That holds for columns of every type. Where the type would decide how two tests bear on each other,
+they are given different subjects, and so have no bearing.
 """
 
 import math
@@ -11,11 +14,12 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In, all_of, any_of, map_tests, negate
-from rulegen.ir.expr import Call, ColumnRef, Term
+from rulegen.ir.expr import Call, ColumnRef, Sql, Term
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import (
@@ -29,13 +33,15 @@ from rulegen.ir.values import (
     only_missing,
     points,
 )
-from rulegen.solver.text_tests import covers, fixed_start, matches, seconds_of, surely_ascending
+from rulegen.solver import quoted
+from rulegen.solver.text_tests import covers, fixed_start, matches, seconds_of
+from rulegen.syntax.calls import SQL_PATTERNS, call_text
 from rulegen.syntax.dialects import DIALECTS
+from rulegen.syntax.wording import literal
 
 _ORDERS: dict[str, Order] = {"<": "<", "<=": "<=", ">": ">", ">=": ">="}
 _RANGES = (*_ORDERS, "between")
 _FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "=": "="}
-_BY_CODE_POINT = ("sqlite", "duckdb", "spark", "bigquery", "snowflake")
 _KEY_LENGTH = 8
 # Past this many pairs of a constant and a test, the solver is told only which constants pass each
 # test, and not which fail. That is sound, and spares it a clause for each test.
@@ -49,11 +55,21 @@ _FOLDS: dict[str, Callable[[str], str]] = {
 }
 
 
-class _Subject:
-    """A text that tests ask about, with the constants that they use."""
+# Subjects that are NULL where their argument is: its text if it is of another type, and that text
+# with any padding, as LIKE and ILIKE see it.
+_VIEWS = ("spelling", "padded like", "padded ilike")
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+
+class _Subject:
+    """A text that tests ask about, with the constants that they use.
+
+    is_loose: its patterns may or may not ignore case and accents.
+    lookalikes: the constants that may equal another, which count as bounds.
+    """
+
+    def __init__(self, name: str, is_loose: bool) -> None:
+        self.name, self.is_loose = name, is_loose
+        self.lookalikes: set[str] = set()
         self.constants: set[str] = set()
         self.patterns: set[str] = set()
         self.bounds: set[str] = set()
@@ -63,12 +79,15 @@ class _Subject:
     def is_long(self) -> bool:
         return len(self.constants) * (len(self.patterns) + len(self.bounds)) > _MOST_PAIRS
 
+    def _end(self, pattern: str, step: int) -> str:
+        return fixed_start((quoted.loosely(pattern) if self.is_loose else pattern)[::step])
+
     @cached_property
     def ends(self) -> dict[int, dict[str, set[str]]]:
         """The patterns' prefixes (step 1) and reversed suffixes (-1), each with its extensions."""
         ends = {}
         for step in (1, -1):
-            fixed = {fixed_start(pattern[::step]) for pattern in self.patterns} - {""}
+            fixed = {self._end(pattern, step) for pattern in self.patterns} - {""}
             ends[step] = longer = defaultdict[str, set[str]](set)
             for text in fixed:
                 for shorter in fixed.intersection(text[:n] for n in range(1, len(text) + 1)):
@@ -77,9 +96,11 @@ class _Subject:
 
     @cached_property
     def unanchored(self) -> dict[str, list[str]]:
-        """The patterns that are no mere prefix or suffix, indexed by their longest piece."""
+        """The patterns that `ends` does not settle, indexed by their longest piece."""
         found = defaultdict[str, list[str]](list)
-        for pattern in sorted(each for each in self.patterns if not _is_one_end(each)):
+        for pattern in sorted(self.patterns):
+            if pattern.strip("%") == "" != pattern or (_is_one_end(pattern) and not self.is_loose):
+                continue
             found[_longest_piece(pattern)[:_KEY_LENGTH]].append(pattern)
         return dict(found)
 
@@ -106,6 +127,13 @@ class _Subject:
             return []
         return [text for text in texts if piece in text and matches(pattern, text)]
 
+    def failing(self, pattern: str) -> set[str]:
+        """The constants that are not LIKE the pattern, unless `matching` has them."""
+        if self.is_long or not self.is_loose:
+            return self.constants
+        loose = quoted.loosely(pattern)
+        return {text for text in self.constants if not matches(loose, quoted.loosely(text))}
+
     def like(self, pattern: str) -> Condition:
         """For a text that is none of the constants. `pattern` need not be one of `patterns`."""
         sizes = range(_KEY_LENGTH + 1)
@@ -117,7 +145,7 @@ class _Subject:
             if covers(wide, pattern)
         ]
         for step, longer in self.ends.items():
-            fixed = fixed_start(pattern[::step])
+            fixed = self._end(pattern, step)
             starts = (fixed[:n] for n in range(len(fixed), 0, -1))
             if known := next((start for start in starts if start in longer), None):
                 # The helper holds the longest of these prefixes, or suffixes, that the text has.
@@ -130,7 +158,7 @@ def _longest_piece(pattern: str) -> str:
 
 
 def _is_one_end(pattern: str) -> bool:
-    return bool(re.fullmatch("[^%_]+%+|%+[^%_]+|%+", pattern))
+    return bool(re.fullmatch("[^%_]+%+|%+[^%_]+", pattern))
 
 
 class TextDate(NamedTuple):
@@ -141,35 +169,73 @@ class TextDate(NamedTuple):
 
 
 class Relations:
-    def __init__(self, model: Model) -> None:
-        foreign = {f.name: f.opaque for f in model.features if f.opaque}
-        calls = {name: _in_standard_form(sql.call) for name, sql in foreign.items() if sql.call}
+    """The facts about the tests of some models, which must give one name one meaning.
+
+    With `guess`, whatever is compared with literals in quotes is plain text in the engine's default
+    collation. Nothing that follows from that is a proof.
+    """
+
+    def __init__(self, *models: Model, guess: bool = False) -> None:
+        schema = {f.name: f for model in reversed(models) for f in model.features}
+        foreign = {name: f.opaque for name, f in schema.items() if f.opaque}
         self._dialect = next((sql.dialect for sql in foreign.values()), None)
         dialect = DIALECTS.get(self._dialect or "")
         self._ignores_case = bool(dialect and dialect.case_blind)
         self._has_nan = bool(dialect and dialect.nan != "absent")
-        self._features: dict[Term, Feature] = {_term_of(f): f for f in model.features}
+        self._is_plain = guess or self._dialect == "python"
         self._subjects: dict[Term, _Subject] = {}
-        self._ranks: dict[Term, dict[str, float]] = {}
-        self._chains: dict[Term, list[str]] = {}
+        self._chains: dict[Term, dict[str, float]] = {}
         self._tests: dict[str, Call] = {}
         self._texts: dict[str, Term] = {}
         self.dates: dict[str, TextDate] = {}
         self._done: dict[In, Condition] = {}
+        if not foreign:
+            return
+        terms = {name: _term_of(feature) for name, feature in schema.items()}
+        tests = {
+            test
+            for model in models
+            for test in model.tests()
+            if schema[test.feature].kind == "text" and not schema[test.feature].is_cleaned
+        }
+        lists = [
+            (terms[x.feature], [*map(str, x.values.members)])
+            for x in tests
+            if isinstance(x.values, CategorySet)
+        ]
+        calls = {
+            name: x
+            for name, x in terms.items()
+            if isinstance(x, Call) and schema[name].kind == "boolean"
+        }
+        self._read_literals(lists, calls.values())
+        self._known_text |= {
+            terms[name] for name, f in schema.items() if f.kind == "text" and f.seen
+        }
+        self._features = {self._typed(terms[name]): f for name, f in schema.items()}
         for name, call in calls.items():
-            if model.schema[name].kind == "boolean":
-                if noted := self._noted(call):
-                    self._tests[name] = noted
-            elif call.function in _FOLDS and model.schema[name].kind == "text":
-                self._texts[name] = call
-                self._subject(call)
-        named = {subject.name: subject for subject in self._subjects.values()}
-        for test in model.tests() if named else ():
-            if test.feature in named and isinstance(test.values, CategorySet):
-                named[test.feature].constants.update(map(str, test.values.members))
+            if noted := self._noted(call):
+                self._tests[name] = noted
+        for term, texts in lists:
+            self._subject(self._typed(term)).constants.update(texts)
+        for term, own in () if self._is_plain else self._lists.items():
+            self._set_lookalikes_apart(term, own)
+        for term, feature in self._features.items():
+            if (
+                feature.kind == "text"
+                and not feature.is_cleaned
+                and (_fold_of(term) or self._subject(term).lookalikes)
+            ):
+                self._texts[feature.name] = term
+                self._subject(term)
+
+    @property
+    def knows_nothing(self) -> bool:
+        """Whether `rewritten` leaves every condition as it is."""
+        return not (self._tests or self._texts)
 
     def rewritten(self, condition: Condition) -> Condition:
-        return map_tests(condition, self._test) if self._tests or self._texts else condition
+        return condition if self.knows_nothing else map_tests(condition, self._test)
 
     def as_range(self, test: In) -> In:
         """A test such as `day < '2024-01-05'` as a range of one of `dates`. Others stay."""
@@ -178,75 +244,126 @@ class Relations:
             return test
         term, *others = call.arguments
         texts = [other for other in others if isinstance(other, str)]
-        if not (texts and seconds_of(texts) == {x: self._ranks_of(term).get(x) for x in texts}):
+        if not (texts and seconds_of(texts) == {x: self._chain(term).get(x) for x in texts}):
             return test
-        subject, passing = self._subjects[term], self._ranks_within(call.function, term, texts)
-        assert passing is not None
+        subject, ranks = self._subjects[term], self._chain(term)
         if (name := f"{subject.name} rank") not in self.dates:
-            sides = re.split(" (?:[<>]=?|BETWEEN) '|' [<>]=? ", test.feature)
-            listed = points((seconds_of(subject.constants) or {}).values())
+            listed = points(ranks[text] for text in subject.constants & ranks.keys())
             is_other = In(subject.name, ~categories(subject.constants))
             given = all_of([is_other, negate(self._is_null(term)), In(name, ~listed)])
-            self.dates[name] = TextDate(Feature(sides[sides[0][0] == "'"], "date"), given)
-        return In(name, passing)
+            self.dates[name] = TextDate(Feature(_as_sql(term), "date"), given)
+        return In(name, _ranks_within(call.function, ranks, texts))
+
+    def _read_literals(self, lists: list[tuple[Term, list[str]]], calls: Iterable[Call]) -> None:
+        """Note what each term is compared with, and which terms that shows to be text."""
+        self._lists = defaultdict[Term, list[list[str]]](list)
+        self._known_text: set[Term] = set()
+        for term, texts in lists:
+            self._lists[term].append(texts)
+        for call in calls:
+            while call.function == "not" and isinstance(call.arguments[0], Call):
+                call = call.arguments[0]
+            term, *others = _constant_last(call).arguments
+            texts = [other for other in others if isinstance(other, str)]
+            if call.function not in ("like", "ilike"):
+                self._lists[term] += [texts] if call.function == "in" else [[x] for x in texts]
+            elif self._dialect in quoted.STRICT_LIKE or _fold_of(term):
+                self._known_text.add(term)
+        for term, own in self._lists.items():
+            if quoted.show_text({text for texts in own for text in texts}, self._dialect):
+                self._known_text.add(term)
+
+    def _holds_text(self, term: Term) -> bool:
+        """Whether it is text, CHAR(n) or an enum, on every row that equals one of its literals."""
+        if self._is_plain or term in self._known_text:
+            return True
+        if _fold_of(term) and isinstance(term, Call) and self._dialect in quoted.RANGES:
+            return self._holds_text(term.arguments[0])
+        return quoted.gives_text(term)
+
+    def _typed(self, term: Term) -> Term:
+        """The term with no change of case but those that are sure to be one."""
+        if not (_fold_of(term) and isinstance(term, Call)) or self._is_plain:
+            return term
+        if self._holds_text(term) and not self._ignores_case:
+            return Call(term.function, (self._spelling(term.arguments[0]),))
+        return Call("text" if self._holds_text(term) else "end", (term,))
+
+    def _spelling(self, term: Term) -> Term:
+        typed = self._typed(term)
+        return typed if self._holds_text(term) else Call("spelling", (typed,))
+
+    def _set_lookalikes_apart(self, term: Term, lists: list[list[str]]) -> None:
+        subject = self._subject(self._typed(term))
+        is_text = quoted.gives_text(self._typed(term))
+        subject.lookalikes = quoted.lookalikes(lists, self._dialect, is_text)
+        if self._dialect in quoted.PADDING:
+            subject.lookalikes |= {text for text in subject.constants if text.endswith(" ")}
+        subject.constants -= subject.lookalikes
+        subject.bounds |= subject.lookalikes
 
     def _subject(self, term: Term) -> _Subject:
         if term not in self._subjects:
             feature = self._features.get(term)
             is_text = feature and feature.kind == "text" and not feature.is_cleaned
-            self._subjects[term] = _Subject(feature.name if feature and is_text else repr(term))
+            is_loose = not self._is_plain and quoted.may_ignore_case(
+                self._dialect, quoted.gives_text(term)
+            )
+            self._subjects[term] = _Subject(
+                feature.name if feature and is_text else repr(term), is_loose
+            )
             if isinstance(term, Call) and term.function in _FOLDS:
                 self._subject(term.arguments[0])
         return self._subjects[term]
 
     def _noted(self, call: Call) -> Call | None:
         """The test in a standard form, with its constants noted; None if it tells nothing."""
-        function, arguments = call.function, call.arguments
-        if function == "not" and isinstance(arguments[0], Call):
-            inner = self._noted(arguments[0])
+        if call.function == "not" and isinstance(call.arguments[0], Call):
+            inner = self._noted(call.arguments[0])
             return inner and Call("not", (inner,))
-        if function in _FLIPPED and len(arguments) == 2 and isinstance(arguments[0], str):
-            function, arguments = _FLIPPED[function], arguments[::-1]
-        subject, *others = arguments
+        function, (subject, *others) = (call := _constant_last(call)).function, call.arguments
         if isinstance(subject, str | float):
             return None
-        if function == "is_null":
-            return call
         texts = [other for other in others if isinstance(other, str)]
         if not others or len(texts) < len(others):
             pair = function in _FLIPPED and len(others) == 1 and not isinstance(others[0], float)
-            return call if pair else None
-        return self._noted_text(function, subject, texts)
-
-    def _noted_text(self, function: str, subject: Term, texts: list[str]) -> Call | None:
-        is_like = function in ("like", "ilike")
-        folded = (
-            self._ignores_case or function == "ilike" or (is_like and self._dialect == "sqlite")
-        )
-        if folded:
-            if not all(map(str.isascii, texts)):
-                return None
-            if isinstance(subject, Call) and subject.function in _FOLDS:
-                subject = subject.arguments[0]
-            subject, texts = Call("lower", (subject,)), [*map(_FOLDS["lower"], texts)]
-        # Whether trailing spaces count depends on the collation and the operator.
-        if self._ignores_case and any(text.endswith(" ") for text in texts):
+            typed = tuple(map(self._typed, call.arguments))
+            return Call(function, typed) if pair or function == "is_null" else None
+        if function in ("like", "ilike"):
+            return self._noted_pattern(function, subject, texts[0])
+        if function not in ("=", "in", *_RANGES):
             return None
+        subject = self._typed(subject)
+        if self._ignores_case and self._is_plain:
+            # Whether trailing spaces count depends on the collation and the operator.
+            if not all(text.isascii() and not text.endswith(" ") for text in texts):
+                return None
+            subject, texts = _lowered(subject), [*map(_FOLDS["lower"], texts)]
         noted = self._subject(subject)
-        if is_like:
-            # A backslash is an escape on some engines, and SQL Server has classes in brackets.
-            if "\\" in texts[0] or ("[" in texts[0] and self._dialect == "tsql"):
-                return None
-            if fixed_start(texts[0]) != texts[0]:
-                noted.patterns.add(texts[0])
-                return Call("like", (subject, *texts))
-        if is_like or function in ("=", "in"):
-            noted.constants.update(texts)
-            return Call("in", (subject, *texts))
-        if function not in _RANGES:
+        (noted.bounds if function in _RANGES else noted.constants).update(texts)
+        return Call(function if function in _RANGES else "in", (subject, *texts))
+
+    def _noted_pattern(self, function: str, term: Term, pattern: str) -> Call | None:
+        # A backslash is an escape on some engines, and SQL Server has classes in brackets.
+        if "\\" in pattern or ("[" in pattern and self._dialect == "tsql"):
             return None
-        noted.bounds.update(texts)
-        return Call(function, (subject, *texts))
+        subject = written = self._spelling(term)
+        is_blind = self._ignores_case and self._is_plain
+        if is_blind or function == "ilike" or self._dialect == "sqlite":
+            if not pattern.isascii() or (is_blind and pattern.endswith(" ")):
+                return None
+            subject, pattern = _lowered(subject), _FOLDS["lower"](pattern)
+        if self._is_plain and fixed_start(pattern) == pattern:
+            self._subject(subject).constants.add(pattern)
+            return Call("in", (subject, pattern))
+        parts = [(subject, pattern)]
+        # Padding changes nothing for a pattern that ends with a letter and then `%`.
+        wider = pattern.rstrip(" _%") + "%"
+        if wider != pattern and self._dialect in quoted.PADDING and not self._is_plain:
+            parts = [(subject, wider), (Call(f"padded {function}", (written,)), pattern)]
+        for each, text in parts:
+            self._subject(each).patterns.add(text)
+        return Call("like", tuple(chain.from_iterable(parts)))
 
     def _test(self, test: In) -> Condition:
         if test not in self._done:
@@ -259,14 +376,13 @@ class Relations:
             self._done[test] = rewritten or test
         return self._done[test]
 
-    def _by_truth(self, call: Call, values: CategorySet) -> Condition | None:
+    def _by_truth(self, call: Call, values: CategorySet) -> Condition:
         positive = True
         while call.function == "not" and isinstance(call.arguments[0], Call):
             call, positive = call.arguments[0], not positive
         subject, *others = call.arguments
         texts = [other for other in others if isinstance(other, str)]
         null = self._is_null(subject)
-        holds: Condition | None
         if call.function == "is_null":
             holds, null = null, NEVER
         elif not texts:
@@ -275,17 +391,15 @@ class Relations:
         elif call.function == "in":
             holds = self._among(subject, texts)
         elif call.function == "like":
-            holds = self._like(subject, texts[0])
+            holds = all_of(map(self._like, call.arguments[::2], texts))
         else:
             holds = self._within(call.function, subject, texts)
-        if holds is None:
-            return None
         if values.has(True) == values.has(False):
             return _choice(ALWAYS, null, values, True) if values.has(True) else _only(null, values)
         return _choice(holds, null, values, values.has(positive))
 
     def _is_null(self, term: Term) -> Condition:
-        while isinstance(term, Call) and term.function in _FOLDS:
+        while isinstance(term, Call) and term.function in (*_FOLDS, *_VIEWS):
             term = term.arguments[0]
         feature = self._features.get(term)
         if feature is None or feature.is_cleaned or (feature.kind == "boolean" and feature.opaque):
@@ -304,13 +418,15 @@ class Relations:
             signs = CategorySet(frozenset("<=") - {*function}, negated=True, missing=True)
         return In(f"{left} against {right}", signs)
 
-    def _of_text(self, term: Term, passing: Iterable[str], otherwise: Condition) -> Condition:
-        """True on the `passing` constants, and on the texts that are none where `otherwise` is."""
+    def _of_text(
+        self, term: Term, passing: Iterable[str], failing: set[str], otherwise: Condition
+    ) -> Condition:
+        """True on the `passing` constants, false on other `failing` ones, and else `otherwise`."""
         subject, passing = self._subjects[term], set(passing)
-        fold = _FOLDS.get(term.function) if isinstance(term, Call) else None
+        fold = _fold_of(term)
         # No row has a constant that the function would have changed.
         listed = {text for text in passing if fold is None or fold(text) == text}
-        failing = set() if subject.is_long else subject.constants
+        failing = set() if subject.is_long else failing
         own = _lookup(subject.name, failing, listed & subject.constants, otherwise)
         if not (fold and isinstance(term, Call)):
             return own
@@ -322,10 +438,13 @@ class Relations:
         return any_of([known, all_of([base.is_unfolded, own])])
 
     def _among(self, term: Term, members: Iterable[str]) -> Condition:
-        return self._of_text(term, members, NEVER)
+        subject, texts = self._subjects[term], set(members)
+        apart = (self._within("between", term, [x, x]) for x in sorted(texts & subject.lookalikes))
+        listed = self._of_text(term, texts - subject.lookalikes, subject.constants, NEVER)
+        return any_of([listed, *apart])
 
     def _like(self, term: Term, pattern: str) -> Condition:
-        own_fold = _FOLDS.get(term.function) if isinstance(term, Call) else None
+        own_fold = _fold_of(term)
         if own_fold and own_fold(pattern) != pattern:
             return NEVER
         parts = [self._subjects[term].like(pattern)]
@@ -341,51 +460,75 @@ class Relations:
         texts = self._subjects[term].matching(pattern)
         if own_fold and isinstance(term, Call):
             texts += self._subjects[term.arguments[0]].matching(pattern, term.function)
-        return self._of_text(term, texts, all_of(parts))
+        return self._of_text(term, texts, self._subjects[term].failing(pattern), all_of(parts))
 
-    def _within(self, function: str, term: Term, texts: list[str]) -> Condition | None:
-        """A helper feature is the text's rank among the bounds."""
-        if (passing := self._ranks_within(function, term, texts)) is None:
-            return None
-        ranks, subject = self._ranks_of(term), self._subjects[term]
-        chain, inside = self._chains[term], set[str]()
+    def _within(self, function: str, term: Term, texts: list[str]) -> Condition:
+        """A helper feature is the text's rank among the bounds, or beside one that has no rank."""
+        subject, ranks = self._subjects[term], self._chain(term)
+        helper = f"{subject.name} rank"
+        if not all(text in ranks for text in texts):
+            if texts[0] != texts[-1]:
+                return all_of(self._within(x, term, [end]) for x, end in zip((">=", "<="), texts))
+            helper, ranks = f"{helper} beside {texts[0]!r}", {texts[0]: 0.0}
+        passing, ordered, inside = _ranks_within(function, ranks, texts), [*ranks], set[str]()
         for start, stop in passing.spans():
             first, last = (
-                bisect_left(chain, x, key=ranks.__getitem__)
+                bisect_left(ordered, x, key=ranks.__getitem__)
                 for x in (start, math.inf if stop is None else stop)
             )
-            inside |= subject.constants.intersection(chain[first:last])
+            inside |= subject.constants.intersection(ordered[first:last])
         ranked = set() if subject.is_long else subject.constants & ranks.keys()
         others = passing - points(ranks[text] for text in ranked)
         # A text that is none of the constants cannot rank as one: that counts as just above it.
         others |= points(ranks[text] for text in ranked if passing.has(ranks[text] + 0.5))
-        otherwise = In(f"{subject.name} rank", others.with_missing(others.low))
-        return _lookup(subject.name, ranked, inside, otherwise)
+        return _lookup(subject.name, ranked, inside, In(helper, others.with_missing(others.low)))
 
-    def _ranks_within(self, function: str, term: Term, texts: list[str]) -> NumberSet | None:
-        ranks = self._ranks_of(term)
-        if not all(text in ranks for text in texts):
-            return None
-        orders: list[Order] = [">=", "<="] if function == "between" else [_ORDERS[function]]
-        sets = [compare(order, ranks[text]) for order, text in zip(orders, texts)]
-        return sets[0] & sets[-1]
-
-    def _ranks_of(self, term: Term) -> dict[str, float]:
-        """As many of the bounds, and then of the constants, as have one order on every engine.
+    def _chain(self, term: Term) -> dict[str, float]:
+        """The ranks of as many of the bounds, and then of the constants, as have a sure order.
 
         Dates rank as their seconds.
         """
-        if term not in self._ranks:
-            subject, exact = self._subjects[term], self._dialect in _BY_CODE_POINT
-            chain = sorted(subject.bounds | subject.constants)
-            if not surely_ascending(chain, exact):
-                chain = []
+        if term not in self._chains:
+            subject, is_text = self._subjects[term], self._is_plain or quoted.gives_text(term)
+            ascend = partial(quoted.surely_ascending, dialect=self._dialect, is_text=is_text)
+            texts = sorted(subject.bounds | subject.constants)
+            if not ascend(texts):
+                texts = []
                 for text in (*sorted(subject.bounds), *sorted(subject.constants - subject.bounds)):
-                    if len(chain) < 200 and surely_ascending(both := sorted([*chain, text]), exact):
-                        chain = both
-            self._chains[term] = chain
-            self._ranks[term] = seconds_of(chain) or {x: float(n) for n, x in enumerate(chain)}
-        return self._ranks[term]
+                    if len(texts) < 200 and ascend(both := sorted([*texts, text])):
+                        texts = both
+            self._chains[term] = seconds_of(texts) or {x: float(n) for n, x in enumerate(texts)}
+        return self._chains[term]
+
+
+def _ranks_within(function: str, ranks: dict[str, float], texts: list[str]) -> NumberSet:
+    orders: list[Order] = [">=", "<="] if function == "between" else [_ORDERS[function]]
+    sets = [compare(order, ranks[text]) for order, text in zip(orders, texts)]
+    return sets[0] & sets[-1]
+
+
+def _constant_last(call: Call) -> Call:
+    if call.function in _FLIPPED and isinstance(call.arguments[0], str):
+        return Call(_FLIPPED[call.function], call.arguments[::-1])
+    return call
+
+
+def _fold_of(term: Term) -> Callable[[str], str] | None:
+    return _FOLDS.get(term.function) if isinstance(term, Call) else None
+
+
+def _lowered(term: Term) -> Call:
+    return Call("lower", term.arguments if _fold_of(term) and isinstance(term, Call) else (term,))
+
+
+def _as_sql(term: Term) -> str:
+    def printable(term: Term) -> Term:
+        if isinstance(term, Call):
+            return Call(term.function, tuple(map(printable, term.arguments)))
+        return ColumnRef(term.text) if isinstance(term, Sql) else term
+
+    patterns = SQL_PATTERNS | dict.fromkeys(("text", "end", *_VIEWS), "{}")
+    return call_text(printable(term), lambda name, _: name, literal, patterns)
 
 
 def _term_of(feature: Feature) -> Term:

@@ -10,7 +10,7 @@ from rulegen.ir.schema import to_seconds
 _PLAIN = re.compile(r"[0-9A-Z]*|[0-9a-z]*")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d")
-_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
+NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", re.IGNORECASE)
 _CODE = re.compile(r"[0-9A-Z]+(\.[0-9A-Z]+)?")
 
 
@@ -61,20 +61,20 @@ def seconds_of(texts: Iterable[str]) -> dict[str, float] | None:
     return seconds
 
 
-def surely_ascending(texts: list[str], by_code_point: bool) -> bool:
-    """Whether an engine orders these sorted texts alike, whatever they are compared with.
+def ascending(texts: list[str], by_code_point: bool) -> bool:
+    """Whether these sorted texts have that order in a column of text, and look meant for one.
 
-    Beside a column of numbers or dates, a text is read as one of those. Unless `by_code_point`,
-    the collation may also pass over punctuation and mix capitals with small letters.
+    Unless `by_code_point`, the collation may pass over punctuation and mix capitals with small
+    letters.
     """
-    if all(map(_NUMBER.fullmatch, texts)):
+    if all(map(NUMBER.fullmatch, texts)):
         numbers = [*map(float, texts)]
         if numbers != sorted(set(numbers)):
             return False
     if any(all(map(form.fullmatch, texts)) for form in (_DATE, _MOMENT)):
         return True
-    if any(re.match(r"\d+\W+\w+\W+\d", text) for text in texts):
-        return False  # Dates in some other form.
+    if any(re.match(r"\d+\W+\w+\W+\d|\d+:\d|\d+ [a-z]", text) for text in texts):
+        return False  # Dates in some other form, times or intervals.
     if by_code_point or _PLAIN.fullmatch("".join(texts)):
         return True
     undotted = [text.replace(".", "") for text in texts]

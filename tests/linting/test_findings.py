@@ -63,7 +63,7 @@ def test_a_case_is_checked_wherever_it_stands(lint, around):
         (None, "lower(t) IN ('a', 'b')", "LOWER( t ) = 'a'"),
         (None, "lower(t) = 'a'", "t = 'A'"),
         (None, "t LIKE '%ad%'", "t LIKE 'paid ad%'"),
-        (None, "t LIKE '%SURG'", "t IN ('CSURG', 'VSURG')"),
+        ("duckdb", "t LIKE '%SURG'", "t IN ('CSURG', 'VSURG')"),
         ("bigquery", "starts_with(t, 'ab')", "t LIKE 'abc%'"),
         ("duckdb", "trim(lower(t)) LIKE 'a%'", "lower(trim(t)) = 'ab'"),
         ("postgres", "x > :'limit'::int", "x > :'limit'::int AND y > 1"),
@@ -71,7 +71,7 @@ def test_a_case_is_checked_wherever_it_stands(lint, around):
         (None, r"t <> 'it\'s'", "t = 'a'"),
         (None, "t NOT LIKE 'ab%'", "t LIKE 'b%'"),
         ("postgres", "t ILIKE '%AD%'", "t LIKE 'Ads%'"),
-        (None, "t BETWEEN 'A00' AND 'B99'", "t BETWEEN 'A10' AND 'A20'"),
+        ("bigquery", "t BETWEEN 'A00' AND 'B99'", "t BETWEEN 'A10' AND 'A20'"),
         (None, "d >= '2024-01-01'", "d > '2024-06-01'"),
         (None, "substr(c, 1, 3) BETWEEN '140' AND '172'", "substr(c, 1, 3) = '150'"),
         (None, "a >= b", "b < a"),
@@ -82,7 +82,6 @@ def test_a_case_is_checked_wherever_it_stands(lint, around):
         (None, "{{ col }} > 1", "{{col}} > 2"),
         (None, "t = '{{ var(\"a\") }}'", "t = '{{ var(\"a\") }}' AND x > 1"),
         ("snowflake", "t LIKE ANY ('%a%', '%b%')", "t LIKE 'ab%'"),
-        ("mysql", "t = 'a'", "t = 'A'"),
         ("tsql", "t IN ('a', 'b')", "t = 'b'"),
         ("bigquery", "kg IS NOT NULL", "kg > 5"),
     ],
@@ -91,6 +90,18 @@ def test_an_arm_that_an_earlier_one_hides(lint, dialect, first, second):
     result = lint(case(first, second), dialect)
     assert places(result)[:1] == DEAD_THIRD_LINE
     assert "the arm on line 2, with a different answer" in result.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("dialect", "first", "second"),
+    [
+        (None, "t LIKE '%SURG'", "t IN ('CSURG', 'VSURG')"),
+        (None, "t BETWEEN 'A00' AND 'B99'", "t BETWEEN 'A10' AND 'A20'"),
+        ("mysql", "t = 'a'", "t = 'A'"),
+    ],
+)
+def test_an_arm_that_is_hidden_only_in_plain_text_is_a_note(lint, dialect, first, second):
+    assert places(lint(case(first, second), dialect)) == [(3, "dead-branch", "note")]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from rulegen.ir.values import MAX_EXACT, CategorySet
 from rulegen.syntax.text_functions import case_functions, is_disputed, replacements
 
 MAX_DEPTH = 24
+GIVE_TEXT = (exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Concat)
 
 _FUNCTIONS: dict[type, str] = {
     exp.Add: "+",
@@ -126,9 +127,14 @@ def _term(node: exp.Expr, names: NameResolver, operands: dict[int, Sql], depth: 
     call = None
     if function and depth <= MAX_DEPTH:
         arguments = tuple([_term(part, names, operands, depth + 1) for part in parts])
-        call = _with_like(Call(function, arguments), names.parser.name)
+        call = Call(function, arguments)
+        # On CHAR(n), ILIKE sees the padding and `lower` does not, which `lint` must know.
+        if not (function == "ilike" and names.parser.lenient):
+            call = _with_like(call, names.parser.name)
     if call is None:
-        return Sql(node.sql(names.parser.grammar, comments=False), names.parser.name)
+        sql = Sql(node.sql(names.parser.grammar, comments=False), names.parser.name)
+        is_cast = isinstance(node, exp.Cast) and node.to.is_type("text", "varchar")
+        return Call("text", (sql,)) if is_cast or isinstance(node, GIVE_TEXT) else sql
     negated = isinstance(node, exp.NEQ) or node.args.get("negate")
     return Call("not", (call,)) if negated else call
 

@@ -1,6 +1,8 @@
 """Parse a CASE, nested to any depth, into a flat list of conditions and answers."""
 
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from sqlglot import TokenType
@@ -19,6 +21,7 @@ from rulegen.ir.tree import Node, Span
 
 MAX_BRACKETS = 200
 
+_EXECUTABLE = re.compile(r"/\*M?!")
 _TRUTHS: dict[TokenType, Truth] = {
     TokenType.TRUE: True,
     TokenType.FALSE: False,
@@ -123,6 +126,7 @@ class ParsedNode(NamedTuple):
 
 
 def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNode]:
+    _refuse_executable_comments(expression, predicates.parser)
     entries = []
     answers: dict[str, SqlLiteral] = {}
     stack: list[tuple[TokenRange | None, Span | None]] = [(expression, None)]
@@ -175,6 +179,18 @@ def _clauses(case: TokenRange) -> list[TokenRange]:
 def _arm_span(first: TokenRange, last: TokenRange) -> Span:
     """From the WHEN or ELSE before one clause to the end of another."""
     return first.cut(first.start - 1, last.stop).source_span()
+
+
+def _refuse_executable_comments(case: TokenRange, parser: SqlParser) -> None:
+    if parser.name not in (None, "mysql") or not _EXECUTABLE.search(case.text):
+        return
+    for before, after in pairwise(case.tokens.all[case.start : case.stop]):
+        if _EXECUTABLE.search(case.tokens.text, before.end + 1, after.start):
+            raise LineError(
+                before.line,
+                "MySQL and MariaDB run what is in a /*! comment */, or not, by their version. "
+                "Write it as plain SQL, or remove it.",
+            )
 
 
 def _when(operand: TokenRange, tested: TokenRange, predicates: Predicates) -> Formula:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from hashlib import blake2s
 
@@ -10,9 +10,9 @@ from sqlglot import TokenType
 
 from rulegen.frontends.source import LineError
 from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange, Tokens
-from rulegen.frontends.sql.skimming import has_bare_brace
 
 _OPENER = re.compile(r"\{[{%#]")
+_QUOTE_OR_COMMENT = re.compile(r"""['"`#$[]|--|/[*/]""")
 _RAW = re.compile(r"\{%[-+]?\s*raw\s*[-+]?%\}")
 _END_RAW = re.compile(r"\{%[-+]?\s*endraw\s*[-+]?%\}")
 # How rulegen hides a character from Jinja.
@@ -25,15 +25,14 @@ _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
 _STRING_OR_BRACE = re.compile(_STRING.pattern + "|[{}%]", re.DOTALL)
 
 
-def without_jinja(text: str, parser: SqlParser, only_cases: bool = False) -> Tokens:
+def without_jinja(text: str, parser: SqlParser) -> Tokens:
     """A text is a template only if some Jinja stands outside its strings and comments."""
-    tokenize = parser.tokens_of_cases if only_cases else parser.tokens
-    if _OPENER.search(text) and not has_bare_brace(text):
+    if (opener := _OPENER.search(text)) and _QUOTE_OR_COMMENT.search(text, 0, opener.start()):
         with suppress(LineError):
-            tokens = tokenize(text)
+            tokens = parser.tokens(text)
             if {TokenType.L_BRACE, TokenType.BLOCK_START}.isdisjoint(tokens.types):
                 return tokens
-    return _stripped(text, tokenize)
+    return _stripped(text, parser)
 
 
 def count_tags(tokens: Tokens) -> int:
@@ -98,7 +97,7 @@ def _closer(text: str, opener: re.Match[str]) -> re.Match[str] | None:
     return pattern.search(text, opener.end())
 
 
-def _stripped(text: str, tokenize: Callable[[str], Tokens]) -> Tokens:
+def _stripped(text: str, parser: SqlParser) -> Tokens:
     """The tokens, with stand-ins for Jinja. Lines keep their numbers."""
     pieces: list[str] = []
     shifts, done, length = [(0, 0)], 0, 0
@@ -132,6 +131,6 @@ def _stripped(text: str, tokenize: Callable[[str], Tokens]) -> Tokens:
             pieces.append("\n" * tag.count("\n"))
         done, length = closer.end(), length + sum(map(len, pieces[count:]))
         shifts.append((length, done))
-    tokens = tokenize("".join(pieces) + text[done:])
+    tokens = parser.tokens("".join(pieces) + text[done:])
     tokens.source, tokens.shifts, tokens.tags, tokens.stand_ins = text, shifts, tags, stand_ins
     return tokens

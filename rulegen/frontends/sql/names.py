@@ -8,14 +8,15 @@ from sqlglot import TokenType, exp
 
 from rulegen.frontends.formulas import Unsupported
 from rulegen.frontends.sql.parser import SqlParser, TokenRange
+from rulegen.frontends.sql.tables import tables_around
 from rulegen.ir.schema import Feature, Kind
 
 
 class NameResolver:
     """Names in `rules`, which is part of a query or the whole of its text.
 
-    `o.zone` is the column `zone`, unless another table's `zone` is read too, or `o` is no table of
-    the query but a struct. `schema` holds the columns that are known beforehand.
+    `o.zone` is the column `zone`, unless another table's `zone` is read too, or a bare `zone` may
+    be another value, or `o` is a struct. `schema` holds the columns that are known beforehand.
     """
 
     def __init__(self, rules: TokenRange, parser: SqlParser, schema: Mapping[str, Feature]) -> None:
@@ -35,6 +36,27 @@ class NameResolver:
     def _own_words(self) -> Counter[str]:
         return self._rules.plain_words()
 
+    @cached_property
+    def _bare_words(self) -> set[str]:
+        words, types = self._rules.tokens.all, self._rules.tokens.types
+        return {
+            words[at].text.lower()
+            for at in range(self._rules.start, self._rules.stop)
+            if types[at] is not TokenType.STRING
+            and TokenType.DOT not in types[max(at - 1, 0) : at + 2]
+        }
+
+    @cached_property
+    def _tables(self) -> dict[str, str]:
+        return tables_around(self._rules)
+
+    def _differs_from_bare(self, name: str, qualifier: str) -> bool:
+        """After `LEFT JOIN b USING (id)`, `id` is not `b.id`. Nor is it in a subquery without b."""
+        if self.parser.generated:
+            return False
+        is_mixed = name.lower() in self._bare_words
+        return self._rules.tokens.is_merged(name) or (is_mixed and qualifier not in self._tables)
+
     def _is_struct(self, qualifier: str) -> bool:
         """Whether there is a query around the rules, and it names no such table."""
         whole, own = self._rules.tokens.plain_words, self._own_words
@@ -48,7 +70,7 @@ class NameResolver:
         name, table = column.name, column.table.lower()
         if table and len(self._qualifiers[name.lower()]) > 1:
             return None
-        if table and self._is_struct(table):
+        if table and (self._is_struct(table) or self._differs_from_bare(name, table)):
             return None
         if not self.parser.dialect.names_ignore_case:
             # The back end quotes every name, so a bare one is folded as its engine would fold it.

@@ -20,7 +20,6 @@ from sqlglot.errors import ParseError, SqlglotError, TokenError
 
 from rulegen.errors import option
 from rulegen.frontends.source import LineError, excerpt, line_starts, split_lines
-from rulegen.frontends.sql.skimming import Skimmed, skim
 from rulegen.ir.tree import Span
 from rulegen.syntax.dialects import Dialect, find_dialect
 
@@ -33,6 +32,7 @@ _CLOSERS = {
 _QUERY = (TokenType.SELECT, TokenType.WITH)
 # After a first word such as REPLACE or SHOW, sqlglot would take the rest for one string.
 _LEAD = ","
+_OUTER_JOINS = frozenset({TokenType.LEFT, TokenType.RIGHT, TokenType.FULL})
 _BRACKET_CLOSERS = frozenset(_CLOSERS.values()) - {TokenType.END}
 
 
@@ -67,7 +67,6 @@ class Tokens:
         # The file's own text. From each position `shifts[i][0]` on, the text here is that of the
         # file from `shifts[i][1]` on. They differ where Jinja was set aside.
         self.source, self.shifts = text[len(_LEAD) :], [(0, 0)]
-        self.skimmed: Skimmed | None = None
         self.types = [token.token_type for token in self.all]
         # For each token, the position past it, or past the group that it opens.
         self.past = list(range(1, len(self.all) + 1))
@@ -114,8 +113,20 @@ class Tokens:
 
     @cached_property
     def plain_words(self) -> Counter[str]:
-        words = self.span().plain_words()
-        return words + self.skimmed.plain_words() if self.skimmed else words
+        return self.span().plain_words()
+
+    def is_merged(self, name: str) -> bool:
+        """Whether an outer join may make one column of two tables' columns of this name."""
+        return not self._merged.isdisjoint((name.lower(), None))
+
+    @cached_property
+    def _merged(self) -> set[str | None]:
+        """None stands for every name."""
+        if _OUTER_JOINS.isdisjoint(self.types):
+            return set()
+        lists = [at + 1 for at, kind in enumerate(self.types[:-1]) if kind is TokenType.USING]
+        names = {word.text.lower() for at in lists for word in self.all[at : self.past[at]]}
+        return {None} if TokenType.NATURAL in self.types else {*names}
 
     def offset(self, position: int) -> int:
         """Where in the file a token's character is."""
@@ -256,13 +267,6 @@ class SqlParser:
         self._sqlglot = self.grammar.parser()
         self._tokenizer = _tokenizer_class(self.grammar.tokenizer_class)(dialect=self.grammar)
         self._read: dict[str, tuple[TokenRange, exp.Expr]] = {}
-
-    def tokens_of_cases(self, text: str) -> Tokens:
-        """Leaves out most of what stands outside any CASE."""
-        skimmed = skim(text, ("[", "]") in self._tokenizer.IDENTIFIERS)
-        tokens = self.tokens(skimmed.text)
-        tokens.source, tokens.skimmed = text, skimmed
-        return tokens
 
     def tokens(self, text: str) -> Tokens:
         text = _LEAD + text

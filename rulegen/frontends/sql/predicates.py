@@ -20,7 +20,7 @@ from rulegen.frontends.formulas import (
     moment,
 )
 from rulegen.frontends.source import LineError, excerpt
-from rulegen.frontends.sql.calls import call_of, compares_plainly, is_portable, with_sql
+from rulegen.frontends.sql.calls import GIVE_TEXT, call_of, compares_plainly, is_portable, with_sql
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.normal_form import normal_form
@@ -30,11 +30,11 @@ from rulegen.frontends.sql.translated import untranslated
 from rulegen.ir.expr import Sql
 from rulegen.ir.schema import Feature, SqlLiteral
 from rulegen.ir.values import NumberSet, Order, ValueSet
+from rulegen.solver.quoted import lookalikes
 
 _ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ)
 _RANDOM = (exp.Rand, exp.Randn, exp.Uuid, exp.NextValueFor)
-_GIVE_TEXT = (exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Concat)
 _GIVE_NUMBERS = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Abs)
 _COMPARISONS = token_types("EQ NEQ NULLSAFE_EQ LT LTE GT GTE BETWEEN IN IS LIKE ILIKE NOT")
 _OPENS = token_types("L_PAREN COMMA NOT")
@@ -52,11 +52,13 @@ class Predicate(Test, frozen=True, gc=False):
     """A test, or its opposite if `negated`. `on_nan` is its result before negation.
 
     `literals` is set if it compares the bare column with constants, in a named dialect.
+    `subject` is the SQL of what it compares with text, unless rulegen wrote that.
     """
 
     negated: bool = False
     text: str = ""
     literals: tuple[SqlLiteral, ...] | None = None
+    subject: str = ""
 
     def values_where(self, wanted: bool, feature: Feature) -> ValueSet:
         return Test.values_where(self, wanted != self.negated, feature)
@@ -137,10 +139,10 @@ class Predicates:
                 return None
             # Emitted SQL casts what it compares with text, which would change a date's meaning.
             is_cast = test.kind == "text" and not self.parser.name
-            if is_cast and not isinstance(self._parsed(part, line), _GIVE_TEXT):
+            if is_cast and not isinstance(self._parsed(part, line), GIVE_TEXT):
                 return None
             self.expressions[sql.text] = sql
-            return replace(test, column=sql.text)
+            return replace(test, column=sql.text, subject=test.subject and f"({part.text})")
         return None
 
     def _operands(self, node: exp.Expr, span: TokenRange, line: int) -> Iterator[TokenRange]:
@@ -197,7 +199,7 @@ class Predicates:
             return False
         line = span.first.line
         with suppress(LineError):
-            is_value = isinstance(self._parsed(span, line), (*_GIVE_TEXT, *_GIVE_NUMBERS))
+            is_value = isinstance(self._parsed(span, line), (*GIVE_TEXT, *_GIVE_NUMBERS))
             return not (is_value or self.foreign_sql(span.text, line).text in self.expressions)
         return True
 
@@ -358,6 +360,10 @@ class Predicates:
             default_kind, only_default = membership([default])
             if default_kind != kind:
                 raise Unsupported
+            if kind == "text" and lookalikes(
+                [{*values} - {None}, {*values, default} - {None}], self.parser.name, False
+            ):
+                raise Unsupported
             on_null = not (passing & only_default).empty or otherwise
         literals = None
         if self.parser.name and kind and cast_to is None:
@@ -371,7 +377,13 @@ class Predicates:
             if "double" in types and types & {"decimal", "listed"}:
                 raise Unsupported
         on_nan = nan_passes or otherwise
-        return Predicate(name, kind, passing, on_null, otherwise, on_nan=on_nan, literals=literals)
+        test = Predicate(name, kind, passing, on_null, otherwise, on_nan=on_nan, literals=literals)
+        is_quoted = kind == "text" and cast_to is None and not self.parser.generated
+        return (
+            replace(test, subject=subject.sql(self.parser.grammar, comments=False))
+            if is_quoted
+            else test
+        )
 
     def _as_written(
         self,

@@ -51,7 +51,7 @@ def _scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
     generated = comments.options is not None
     parser = _parser(comments.option("dialect") or dialect, generated, get_ident())
     try:
-        tokens = without_jinja(without_guard(text) if generated else text, parser, only_cases=True)
+        tokens = without_jinja(without_guard(text) if generated else text, parser)
     except LineError as error:
         yield _unread(error.line, error)
         return
@@ -125,13 +125,14 @@ def _read(case: TokenRange, parser: SqlParser) -> tuple[FoundRules, list[int]]:
         unwanted.add("hole")
     literals = (entry.literal for entry in entries if entry.literal)
     computed = tuple(Sql(str(each.value)) for each in literals if each.type == COMPUTED)
+    names = (name for feature in features for name in (feature.name, *feature.columns))
     found = FoundRules(
         Model.of(features, flatten(root), answer_exprs=computed),
         case.source_span(),
         len(nested),
         frozenset(unwanted),
         fixable=not (templated or positional or parser.generated),
-        labels={f.name: with_jinja(spelt.get(f.name, f.name), case.tokens) for f in features},
+        labels={name: with_jinja(spelt.get(name, name), case.tokens) for name in names},
     )
     return found, nested
 

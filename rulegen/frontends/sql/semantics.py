@@ -14,10 +14,12 @@ from rulegen.frontends.sql.predicates import Predicate, Predicates
 from rulegen.frontends.sql.source_literals import Thresholds
 from rulegen.ir.builder import LinkedNode, split
 from rulegen.ir.cleaning_steps import trimmed
-from rulegen.ir.conditions import NEVER, Condition, In, map_tests, tests_of
+from rulegen.ir.conditions import NEVER, Condition, In, any_of, map_tests, negate, tests_of
 from rulegen.ir.retyping import as_kind
 from rulegen.ir.schema import Feature, SqlLiteral, SqlLiterals
-from rulegen.ir.values import points
+from rulegen.ir.values import CategorySet, boolean, points
+from rulegen.solver.quoted import gives_text, lookalikes
+from rulegen.syntax.sql_literals import string
 
 
 def lower_case(
@@ -57,6 +59,7 @@ class _Lowering:
         tests = [test for when in whens for test in tests_in(when) if isinstance(test, Predicate)]
         self.features = infer_features(tests)
         self._texts = texts_by_column(tests if predicates.expressions else ())
+        self._lookalikes = self._may_be_equal(tests)
         self._thresholds: dict[str, Thresholds] = defaultdict(
             partial(Thresholds, self.parser.dialect)
         )
@@ -70,6 +73,20 @@ class _Lowering:
         as_numbers = set() if self.parser.has_nan else self._numeric
         for name in self.untyped | as_numbers:
             self.features[name] = Feature(name, "number")
+
+    def _may_be_equal(self, tests: Sequence[Predicate]) -> dict[str, set[str]]:
+        """For each column, the literals in quotes that may be one value, as '1' and '01' may."""
+        lists = defaultdict[str, list[list[str]]](list)
+        for test in tests:
+            if test.subject and isinstance(test.passing, CategorySet):
+                lists[test.column].append([*map(str, test.passing.members)])
+        computed = self.predicates.expressions
+        return {
+            name: lookalikes(
+                own, self.parser.name, name in computed and gives_text(computed[name].call)
+            )
+            for name, own in lists.items()
+        }
 
     def _untyped(self, tests: Sequence[Predicate]) -> set[str]:
         typed = {test.column for test in tests if test.kind or test.passing == "truthy"}
@@ -143,7 +160,7 @@ class _Lowering:
     def _is_number(self, name: str) -> bool:
         return name in self.features and self.features[name].kind == "number"
 
-    def _lowered(self, hidden: Container[str], test: Test, wanted: bool) -> In:
+    def _lowered(self, hidden: Container[str], test: Test, wanted: bool) -> Condition:
         assert isinstance(test, Predicate)
         feature = self.features[test.column]
         if test.column in self._numeric and test.kind == "boolean":
@@ -157,7 +174,19 @@ class _Lowering:
         values = test.values_where(wanted, feature)
         if feature.kind == "number" and self.parser.has_nan:
             values = with_nan(values, test.on_nan is (wanted != test.negated))
+        if test.subject and isinstance(values, CategorySet) and self._lookalikes[test.column]:
+            return self._with_lookalikes_apart(test, values)
         return In(feature.name, values)
+
+    def _with_lookalikes_apart(self, test: Predicate, values: CategorySet) -> Condition:
+        """Each gets an opaque test of its own, since a row may pass several."""
+        if values.negated:
+            return negate(self._with_lookalikes_apart(test, ~values))
+        apart = sorted(self._lookalikes[test.column].intersection(values.members))
+        texts = (f"{test.subject} = {string(text, self.parser.dialect)}" for text in apart)
+        flags = [In(self.predicates.as_opaque(x, test.line).column, boolean(True)) for x in texts]
+        rest = In(test.column, replace(values, members=values.members.difference(apart)))
+        return any_of([rest, *flags]) if flags else rest
 
     def _keeps_literals(self, test: Predicate) -> bool:
         if test.literals is None or (
