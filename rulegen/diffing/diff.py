@@ -25,7 +25,7 @@ from rulegen.rules.projection import (
     result_keys,
 )
 from rulegen.rules.regions import Region, describe_rows, join_regions, region_at
-from rulegen.solver.alignment import aligned
+from rulegen.solver.alignment import aligned, with_tables_apart
 from rulegen.solver.equivalence import MOST_UNDECIDED, tree_disagreements
 from rulegen.solver.examples import Value, example_row
 from rulegen.solver.path import PathCondition
@@ -91,6 +91,7 @@ def find_differences(
     first: Model, second: Model, output: str, alike: Tolerance, budget: int
 ) -> Differences:
     """Among the rows that keep to both trees' assumptions."""
+    first, second = with_tables_apart(first, second)
     given = [leaf_outputs(first, output), leaf_outputs(second, output)]
     first, second, nan_flags = aligned(first, second)
     assumptions = shared_assumptions(first, second)

@@ -110,6 +110,14 @@ class Fingerprint(Record, frozen=True):
     labels: int | None = None
 
 
+class Qualifier(Record, frozen=True, array_like=True):
+    """Where a query took a column from: what stood before its dot, and the table, if known."""
+
+    column: str
+    alias: str
+    table: str
+
+
 class Origin(Record, frozen=True):
     """`source` is a file or table name, never a path or URL; `steps` are phrases for headers.
 
@@ -124,6 +132,7 @@ class Origin(Record, frozen=True):
     tables: tuple[Fingerprint, ...] = ()
     all_tables_known: bool = False
     fitted: bool = False
+    qualifiers: tuple[Qualifier, ...] = ()
     growth: Growth | None = None
     left_out: tuple[LeftOut, ...] = ()
     score: Score | None = None

@@ -8,7 +8,7 @@ from rulegen.ir.binary import BinaryNode, Leaf, Subtree, is_gap, preorder
 from rulegen.ir.conditions import ALWAYS, count_tests, tests_of
 from rulegen.ir.model import Model, limits_rows
 from rulegen.linting.listing import place
-from rulegen.passes.context import Finding
+from rulegen.passes.context import Remark
 from rulegen.passes.manager import SUM_PASSES, Optimization
 from rulegen.passes.merge_trees import BASE
 from rulegen.present.blocks import Block, TextTable, left_out
@@ -22,17 +22,17 @@ class PassSummary(NamedTuple):
     name: str
     tests: int
     rules: int
-    findings: list[Finding]
+    remarks: list[Remark]
 
 
 def pass_summaries(optimization: Optimization) -> list[PassSummary]:
     totals: dict[str, PassSummary] = {}
     sizes = {at: (t.n_tests, t.n_leaves) for at, t in enumerate(optimization.before.all_trees)}
-    for name, findings, root, tree, absorbed in optimization.steps:
+    for name, remarks, root, tree, absorbed in optimization.steps:
         tests, rules = map(sum, zip(*(sizes.pop(at, (0, 0)) for at in (tree, *absorbed))))
         tests_left, rules_left = sizes[tree] = (0, 0) if tree == BASE else _size(root)
         total = totals.setdefault(name, PassSummary(name, 0, 0, []))
-        total.findings.extend(findings)
+        total.remarks.extend(remarks)
         totals[name] = total._replace(
             tests=total.tests + tests - tests_left,
             rules=total.rules + rules - rules_left,
@@ -61,13 +61,13 @@ def report_blocks(optimization: Optimization, most: int | None) -> Iterator[Bloc
     else:
         yield f"{describe_size(before)}. Nothing was removed."
     yield from describe_assumptions(after)
-    for name, tests, rules, findings in pass_summaries(optimization):
-        parts = (len(findings), "tree", "") if name in SUM_PASSES else (rules, "leaf", "leaves")
+    for name, tests, rules, remarks in pass_summaries(optimization):
+        parts = (len(remarks), "tree", "") if name in SUM_PASSES else (rules, "leaf", "leaves")
         counts = (tests, "test", ""), parts
         fewer = [plural(*each) for each in counts if each[0] > 0]
-        rewrote = f"rewrote {plural(len(findings), 'test')}"
+        rewrote = f"rewrote {plural(len(remarks), 'test')}"
         yield f"{name} {'removed ' + ' and '.join(fewer) if fewer else rewrote}:"
-        yield from remark_blocks(findings, before, most)
+        yield from remark_blocks(remarks, before, most)
     if len(after.trees) > 1 and not sums_exactly(addends(after)):
         yield (
             "The trees were left apart: their scores round when they are added, so another order "
@@ -75,8 +75,8 @@ def report_blocks(optimization: Optimization, most: int | None) -> Iterator[Bloc
         )
 
 
-def remark_blocks(remarks: list[Finding], model: Model, most: int | None) -> Iterator[Block]:
-    def row(remark: Finding) -> tuple[str, str]:
+def remark_blocks(remarks: list[Remark], model: Model, most: int | None) -> Iterator[Block]:
+    def row(remark: Remark) -> tuple[str, str]:
         where = place(model, remark.span, remark.tree)
         if remark.condition == ALWAYS and remark.tree is not None:
             return where, remark.reason

@@ -1,4 +1,4 @@
-"""What every pass is given: the solver, two tree traversals, and a list of findings."""
+"""What every pass is given: the solver, two tree traversals, and a list of remarks."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from rulegen.solver.search import Solver
 Rewrite = Callable[[BinaryNode], Subtree]
 
 
-class Finding(NamedTuple):
+class Remark(NamedTuple):
     """A condition that a pass removed or rewrote, and why.
 
     `span` is its place in the source, and `tree` its tree's position in an additive model.
@@ -38,12 +38,12 @@ class PassContext:
     def __init__(self, model: Model, solver: Solver) -> None:
         self.model = model
         self.solver = solver
-        self.findings: list[Finding] = []
+        self.remarks: list[Remark] = []
         self.settled: set[BinaryNode] = set()
         self.rerouted = False
 
     def note(self, reason: str, split: BinaryNode, condition: Condition | None = None) -> None:
-        self.findings.append(Finding(reason, condition or split.condition, split.span))
+        self.remarks.append(Remark(reason, condition or split.condition, split.span))
 
     def top_down(self, root: Subtree, rewrite: Rewrite) -> Subtree:
         """Rewrite each split until it stays, then its children. `solver` leads to that split."""

@@ -2,7 +2,7 @@
 
 from rulegen.ir.binary import BinaryNode, Subtree, is_gap
 from rulegen.ir.conditions import negate
-from rulegen.passes.context import Finding, PassContext
+from rulegen.passes.context import PassContext, Remark
 
 _UNREACHED = "no row reaches this branch"
 
@@ -33,7 +33,7 @@ def eliminate_dead_branches(root: Subtree, context: PassContext) -> Subtree:
             rest = rest.no
         if not is_gap(rest):
             reason = "no row is left for this last branch"
-            context.findings.append(Finding(reason, negate(split.condition), rest.node.span))
+            context.remarks.append(Remark(reason, negate(split.condition), rest.node.span))
         return split.yes
 
     return context.top_down(root, rewrite)

@@ -12,7 +12,7 @@ from rulegen.ir.conditions import ALWAYS
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import check_output
 from rulegen.ir.tree import Tree, constant_tree
-from rulegen.passes.context import Finding, PassContext
+from rulegen.passes.context import PassContext, Remark
 from rulegen.passes.drop_redundant_tests import drop_redundant_tests
 from rulegen.passes.eliminate_dead_branches import eliminate_dead_branches
 from rulegen.passes.fill_gaps import fill_gaps
@@ -69,7 +69,7 @@ class PassRun(NamedTuple):
     """
 
     name: str
-    findings: list[Finding]
+    remarks: list[Remark]
     root: Subtree
     tree: int
     absorbed: tuple[int, ...] = ()
@@ -126,8 +126,8 @@ def _run_on_tree(model: Model, number: int, output: str, names: list[str]) -> It
             return
         if context.rerouted:
             contexts = {name: PassContext(model, solver) for name in names}
-        yield PassRun(name, context.findings, root := changed, number)
-        context.findings = []
+        yield PassRun(name, context.remarks, root := changed, number)
+        context.remarks = []
 
 
 def _run_on_sum(model: Model, on_trees: list[str], on_sum: list[str]) -> Iterator[PassRun]:
@@ -138,7 +138,7 @@ def _run_on_sum(model: Model, on_trees: list[str], on_sum: list[str]) -> Iterato
             return
         run = None
         for run in _run_on_tree(_with_only(model, trees[number]), number, "label", on_trees):
-            yield run._replace(findings=[each._replace(tree=number) for each in run.findings])
+            yield run._replace(remarks=[each._replace(tree=number) for each in run.remarks])
         if run:
             trees[number] = Tree(to_nodes(run.root))
 
@@ -152,10 +152,10 @@ def _run_on_sum(model: Model, on_trees: list[str], on_sum: list[str]) -> Iterato
             return
         for into, absorbed, tree, reason in merges:
             firsts = (next(iter(trees.pop(number).arms), ALWAYS) for number in absorbed)
-            findings = [Finding(reason, first, None, at) for at, first in zip(absorbed, firsts)]
+            remarks = [Remark(reason, first, None, at) for at, first in zip(absorbed, firsts)]
             trees[into] = tree
             yield PassRun(
-                name, findings, to_binary(_with_only(model, tree), "label"), into, absorbed
+                name, remarks, to_binary(_with_only(model, tree), "label"), into, absorbed
             )
         for number in sorted({merge.into for merge in merges} - {BASE}):
             yield from optimize_tree(number)

@@ -1,7 +1,7 @@
 """Two trees over one set of features, though each may read a shared column in its own way."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 
 from msgspec.structs import replace
@@ -10,9 +10,10 @@ from rulegen.errors import RulegenError
 from rulegen.ir.cleaning import on_raw_values, tested_on_removed_values
 from rulegen.ir.cleaning_steps import recoded
 from rulegen.ir.conditions import Condition, In, all_of, any_of, negate
-from rulegen.ir.derived import input_kind, is_derived
-from rulegen.ir.expr import Call, ColumnRef, Term, terms_in
+from rulegen.ir.derived import formula_of, input_kind, is_derived
+from rulegen.ir.expr import Call, ColumnRef, Sql, Term, terms_in
 from rulegen.ir.model import Model
+from rulegen.ir.origin import Qualifier
 from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import CategorySet, NumberSet, boolean, only_missing
@@ -24,7 +25,7 @@ def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
 
     Where only one tree takes NaN for a value, NaN is a missing value with its flag set.
     """
-    first, second = _cleaned_alike(first, _spelt_like(second, first))
+    first, second = _cleaned_alike(first, _computed_like(_spelt_like(second, first), first))
     # A model file keeps the categories of tested columns only.
     features = second.schema | first.schema
     tested = {feature.name for feature in first.used_features}
@@ -84,9 +85,68 @@ def _spelt_like(model: Model, other: Model) -> Model:
     }
     if not names or model.assumptions.decimals:
         return model
-    renamed = with_tests(model, lambda test: In(names.get(test.feature, test.feature), test.values))
-    features = (replace(each, name=names.get(each.name, each.name)) for each in model.features)
-    return renamed.replace(features=tuple(features))
+    return _renamed(
+        model, {old: replace(model.schema[old], name=new) for old, new in names.items()}
+    )
+
+
+def _computed_like(model: Model, other: Model) -> Model:
+    """A formula in Python is the SQL that has its structure, however that was written."""
+    theirs = {
+        formula_of(f): f for f in other.features if is_derived(f) and f.name not in model.schema
+    }
+    features = {
+        f.name: replace(f, name=twin.name)
+        for f in model.features
+        if is_derived(f)
+        and f.name not in other.schema
+        and (twin := theirs.pop(formula_of(f), None))
+        and "python" in (each.opaque and each.opaque.dialect for each in (f, twin))
+    }
+    return _renamed(model, features)
+
+
+def _renamed(model: Model, features: Mapping[str, Feature]) -> Model:
+    """The model with these features in place of those that have the keys' names."""
+
+    def convert(test: In) -> In:
+        return In(features[test.feature].name, test.values) if test.feature in features else test
+
+    changed = tuple(features.get(each.name, each) for each in model.features)
+    return with_tests(model, convert).replace(features=changed) if features else model
+
+
+def with_tables_apart(first: Model, second: Model) -> tuple[Model, Model]:
+    """A column that two queries take from different tables gets its qualifier back in each."""
+    own, other = ({x.column.lower(): x for x in m.origin.qualifiers} for m in (first, second))
+    moved = [
+        name
+        for name in own.keys() & other.keys()
+        if own[name].alias != other[name].alias
+        and not (own[name].table and own[name].table == other[name].table)
+    ]
+    if not moved:
+        return first, second
+    return _qualified(first, map(own.__getitem__, moved)), _qualified(
+        second, map(other.__getitem__, moved)
+    )
+
+
+def _qualified(model: Model, qualifiers: Iterable[Qualifier]) -> Model:
+    names = {x.column: f"{x.alias or x.table}.{x.column}" for x in qualifiers}
+
+    def qualified(sql: Sql) -> Sql:
+        read = ", ".join(names[name] for name in sql.columns if name in names)
+        return Sql(f"{sql.text} /* {read} */", sql.dialect, sql.columns) if read else sql
+
+    features = {}
+    for feature in model.features:
+        if names.keys() & feature.columns:
+            sql = qualified(feature.opaque) if feature.opaque else Sql(names[feature.name])
+            features[feature.name] = replace(feature, name=sql.text, expr=sql)
+    answers: dict[object, str] = {sql.text: qualified(sql).text for sql in model.answer_exprs}
+    nodes = (replace(x, answer=answers.get(x.answer, x.answer)) for x in model.trees[0].nodes)
+    return _renamed(model.with_nodes(nodes), features)
 
 
 def trimmed_by_one(first: Model, second: Model) -> list[str]:

@@ -214,6 +214,12 @@ class Relations:
         }
         self._features = {self._typed(terms[name]): f for name, f in schema.items()}
         for name, call in calls.items():
+            match call:
+                # This may stand for `=` on a column of any type, so it bears on no other pattern.
+                case Call("like", (term, str(text))) if (
+                    foreign[name].portable and fixed_start(text) == text and not self._is_plain
+                ):
+                    call = Call("like", (Call("spelling", (term, text)), text))
             if noted := self._noted(call):
                 self._tests[name] = noted
         for term, texts in lists:
@@ -267,7 +273,7 @@ class Relations:
             texts = [other for other in others if isinstance(other, str)]
             if call.function not in ("like", "ilike"):
                 self._lists[term] += [texts] if call.function == "in" else [[x] for x in texts]
-            elif self._dialect in quoted.STRICT_LIKE or _fold_of(term):
+            elif _fold_of(term) or (self._dialect in quoted.STRICT_LIKE and "%" in "".join(texts)):
                 self._known_text.add(term)
         for term, own in self._lists.items():
             if quoted.show_text({text for texts in own for text in texts}, self._dialect):

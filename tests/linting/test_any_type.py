@@ -3,11 +3,13 @@
 import random
 from itertools import count
 
+import pandas as pd
 import pytest
 from hypothesis import settings
 
 import rulegen
 from rulegen.errors import RulegenError
+from rulegen.ir.serialize import decode, encode
 from rulegen.syntax.sql_type_guard import without_guard
 from tests.building import read_sql
 from tests.linting.test_findings import case
@@ -223,3 +225,49 @@ def test_what_holds_for_every_type_is_an_error_and_is_fixed(tmp_path, dialect, f
     path.write_text(case(first, second).replace("THEN 3", "THEN 2"))
     rulegen.lint(path, dialect=dialect, fix=True)
     assert path.read_text() == case(first)
+
+
+@pytest.mark.parametrize("dialect", [None, "postgres", "duckdb"])
+def test_literals_that_may_be_equal_are_text_in_other_languages(tmp_path, dialect):
+    text = "CASE WHEN x = '1' THEN 1 WHEN x IN ('01', '2') THEN 2 WHEN x <> '3' THEN 3 ELSE 4 END"
+    model = read_sql(text, "a.sql", dialect, None)
+    values = ["1", "01", "2", "001", "3", None]
+    assert [*rulegen.predict(model, pd.DataFrame({"x": values}))] == [1, 2, 2, 3, 4, 4]
+    (tmp_path / "a.py").write_text(rulegen.emit(model, "python"))
+    assert rulegen.diff(model, rulegen.load(tmp_path / "a.py")).same
+
+
+JOIN = "FROM orders o JOIN customers AS c ON c.id = o.customer"
+SELF_JOIN = "FROM shop.orders o, shop.orders c"
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "CASE WHEN {} = 'open' THEN 1 ELSE 0 END",
+        "CASE WHEN lower({}) LIKE 'o%' THEN 1 ELSE 0 END",
+        "CASE WHEN n > 1 THEN {} END",
+    ],
+)
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        (("o.status", JOIN), ("c.status", JOIN), False),
+        (("o.status", SELF_JOIN), ("c.status", SELF_JOIN), False),
+        (("o.status", ""), ("c.status", ""), False),
+        (("status", "FROM orders"), ("c.status", JOIN), False),
+        (
+            ("status", "FROM a LEFT JOIN c USING (status)"),
+            ("c.status", "FROM a LEFT JOIN c USING (status)"),
+            False,
+        ),
+        (("status", "FROM orders"), ("o.status", JOIN), True),
+        (("status", JOIN), ("c.status", JOIN), True),
+        (("o.status", JOIN), ("x.status", "FROM orders x JOIN customers c ON TRUE"), True),
+    ],
+)
+def test_diff_minds_the_table_of_a_column(rules, old, new, same):
+    texts = (f"SELECT {rules.format(name)} AS y {tables}" for name, tables in (old, new))
+    first, second = (decode(encode(read_sql(text, "a.sql", "duckdb", None))) for text in texts)
+    result = rulegen.diff(first, second)
+    assert result.same is same and (same or "c.status" in result.text())

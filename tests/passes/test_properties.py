@@ -25,7 +25,7 @@ def check_steps(tree, rows, names=PASSES):
     for step in run_passes(tree, "label", names):
         lean = after_runs(tree, [step], "label")
         validate(lean)
-        assert step.findings
+        assert step.remarks
         assert lean.n_tests <= last.n_tests, step.name
         assert all(answer(lean, row) == found for row, found in wanted), step.name
         last = lean

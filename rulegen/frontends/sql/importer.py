@@ -135,6 +135,8 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
         entries, target = [_restored(entry, comments) for entry in entries], None
     root, features = lower_case(entries, predicates, comments.nan_is_largest())
     model = assemble(root, features, comments.origin(name, parser.dialect.title))
+    if not parser.generated:
+        model = model.with_origin(qualifiers=predicates.names.qualifiers())
     return model.replace(target=target, literals=literals, answer_exprs=tuple(computed.values()))
 
 

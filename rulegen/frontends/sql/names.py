@@ -9,6 +9,7 @@ from sqlglot import TokenType, exp
 from rulegen.frontends.formulas import Unsupported
 from rulegen.frontends.sql.parser import SqlParser, TokenRange
 from rulegen.frontends.sql.tables import tables_around
+from rulegen.ir.origin import Qualifier
 from rulegen.ir.schema import Feature, Kind
 
 
@@ -26,6 +27,8 @@ class NameResolver:
         self.trimmed: set[str] = set()
         self._spellings = {name.lower(): name for name in schema}
         self._rules = rules
+        # For each column, the qualifier that its name has lost, if any.
+        self._aliases: dict[str, str] = {}
         words, types = rules.tokens.all, rules.tokens.types
         self._qualifiers: dict[str, set[str]] = defaultdict(set)
         for at in range(rules.start + 1, rules.stop - 1):
@@ -72,6 +75,21 @@ class NameResolver:
             return None
         if table and (self._is_struct(table) or self._differs_from_bare(name, table)):
             return None
+        name = self._spelling(column)
+        self._aliases[name] = table or self._aliases.get(name, "")
+        return name
+
+    def qualifiers(self) -> tuple[Qualifier, ...]:
+        """Those of the columns that were read, as far as the query shows them."""
+        tables = [*self._tables.values()]
+        # In a join of a table with itself, only the alias tells the two apart.
+        named = {alias: x for alias, x in self._tables.items() if tables.count(x) == 1}
+        named[""] = tables[0] if len(tables) == 1 else ""
+        found = (Qualifier(name, x, named.get(x, "")) for name, x in sorted(self._aliases.items()))
+        return tuple(each for each in found if each.alias or each.table)
+
+    def _spelling(self, column: exp.Column) -> str:
+        name: str = column.name
         if not self.parser.dialect.names_ignore_case:
             # The back end quotes every name, so a bare one is folded as its engine would fold it.
             return self.parser.grammar.normalize_identifier(column.this.copy()).name

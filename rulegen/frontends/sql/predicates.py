@@ -27,10 +27,11 @@ from rulegen.frontends.sql.normal_form import normal_form
 from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange, Tokens, Unparsed, token_types
 from rulegen.frontends.sql.source_literals import constant_texts, threshold
 from rulegen.frontends.sql.translated import untranslated
-from rulegen.ir.expr import Sql
+from rulegen.ir.expr import Call, ColumnRef, Sql
 from rulegen.ir.schema import Feature, SqlLiteral
 from rulegen.ir.values import NumberSet, Order, ValueSet
 from rulegen.solver.quoted import lookalikes
+from rulegen.syntax.sql_literals import string
 
 _ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ)
@@ -216,6 +217,22 @@ class Predicates:
                 sql = replace(sql, text=f"({sql.text})")
             self._as_opaque[text] = self._flag(sql, text, line)
         return replace(self._as_opaque[text], line=line)
+
+    def equality(self, test: Predicate, text: str) -> str:
+        """The opaque feature that says whether the test's subject equals the text."""
+        name = self.as_opaque(
+            f"{test.subject} = {string(text, self.parser.dialect)}", test.line
+        ).column
+        sql = self.opaque[name].opaque
+        # Away from its engine the column is text, and a pattern with no wildcard means the same.
+        if sql and not (
+            self.parser.lenient or test.column in self.expressions or re.search(r"[%_\\]", text)
+        ):
+            call = Call("like", (ColumnRef(test.column), text))
+            self.opaque[name] = Feature(
+                name, "boolean", expr=replace(sql, call=call, portable=True)
+            )
+        return name
 
     def unknown(self, text: str, line: int) -> Predicate:
         """A test that may differ from every other, even from one of the same text."""

@@ -19,7 +19,6 @@ from rulegen.ir.retyping import as_kind
 from rulegen.ir.schema import Feature, SqlLiteral, SqlLiterals
 from rulegen.ir.values import CategorySet, boolean, points
 from rulegen.solver.quoted import gives_text, lookalikes
-from rulegen.syntax.sql_literals import string
 
 
 def lower_case(
@@ -183,8 +182,7 @@ class _Lowering:
         if values.negated:
             return negate(self._with_lookalikes_apart(test, ~values))
         apart = sorted(self._lookalikes[test.column].intersection(values.members))
-        texts = (f"{test.subject} = {string(text, self.parser.dialect)}" for text in apart)
-        flags = [In(self.predicates.as_opaque(x, test.line).column, boolean(True)) for x in texts]
+        flags = [In(self.predicates.equality(test, text), boolean(True)) for text in apart]
         rest = In(test.column, replace(values, members=values.members.difference(apart)))
         return any_of([rest, *flags]) if flags else rest
 
