@@ -13,7 +13,7 @@ ROWS = "(VALUES (30, 7), (6, 7), (2, 7), (0, 7), (NULL, 7)) AS o(qty, {})"
 
 
 def test_computed_answers_are_optimised_and_keep_their_values_and_type():
-    model = decode(encode(read_sql(CASE, "q.sql", "duckdb", None)))
+    model = decode(encode(read_sql(f"SELECT {CASE} FROM orders o", "q.sql", "duckdb", None)))
     lean = rulegen.optimize(model)
     assert (lean.n_leaves, rulegen.diff(model, lean).same) == (3, True)
     sql = rulegen.emit(model, "sql", dialect="duckdb", rename={"price": "net price"})
@@ -41,7 +41,7 @@ def test_a_column_is_not_the_text_of_its_name():
 )
 def test_what_cannot_compute_an_answer_refuses_it_by_name(use):
     with pytest.raises(rulegen.RulegenError, match=r"answer with price \* 2"):
-        use(read_sql(CASE, "q.sql", "duckdb", None))
+        use(read_sql(f"SELECT {CASE} FROM orders o", "q.sql", "duckdb", None))
 
 
 def sources(model, text):

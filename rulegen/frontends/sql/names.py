@@ -89,10 +89,10 @@ class NameResolver:
         return tuple(each for each in found if each.alias or each.table)
 
     def _spelling(self, column: exp.Column) -> str:
-        name: str = column.name
+        name = column.name
         if not self.parser.dialect.names_ignore_case:
             # The back end quotes every name, so a bare one is folded as its engine would fold it.
-            return self.parser.grammar.normalize_identifier(column.this.copy()).name
+            return str(self.parser.grammar.normalize_identifier(column.this.copy()).name)
         if name in self.schema or (column.this.quoted and self.parser.name is None):
             return name
         return self._spellings.setdefault(name.lower(), name)
