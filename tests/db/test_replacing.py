@@ -213,6 +213,9 @@ def test_postgres_keeps_the_grants_of_a_view_and_the_views_on_it(store, tree):
         "--query FROM 'rows/a.parquet'",
         "--query FROM 'file://{}/rows/a.parquet'",
         "--query FROM read_parquet(path_of('a'))",
+        "--query FROM 'file://localhost{}/rows/a.parquet'",
+        "--query FROM 'file:{}/rows/a.parquet'",
+        "--query FROM '~/rows/a.parquet'",
         "--query FROM rows_of('a')",
         "--query FROM 'a.parquet'",
         "--query FROM (('rows/a.parquet' AS a JOIN range(9) AS b(id) USING (id)))",
@@ -235,6 +238,7 @@ def test_a_file_that_duckdb_reads_is_not_written_over(
         "CREATE MACRO path_of(x) AS 'rows/' || x || '.parquet'",
         "CREATE MACRO rows_of(x) AS TABLE FROM read_parquet(path_of(x))",
     )
+    monkeypatch.setenv("HOME", str(tmp_path))
     begin = DuckDB.begin  # Only later releases take a search path in the URL.
     monkeypatch.setattr(
         DuckDB, "begin", lambda self: (begin(self), self.query("SET file_search_path = '.,rows'"))

@@ -65,7 +65,11 @@ class DuckDB(Embedded):
     def _files_read(self, source: str) -> list[Path]:
         """From DuckDB's log, which has each file that it opened, however the query named it."""
         opened = self.query("SELECT DISTINCT path FROM duckdb_logs_parsed('FileSystem')")
-        return [*super()._files_read(source), *(Path(path) for (path,) in opened)]
+        # DuckDB 1.4 logs a path as it was written.
+        [(home,)] = self.query("SELECT current_setting('home_directory')")
+        paths = (re.sub(r"^file:(//(localhost)?)?(?=/)", "", path) for (path,) in opened)
+        files = [Path(f"{home or Path.home()}{x[1:]}" if x[0] == "~" else x) for x in paths]
+        return [*super()._files_read(source), *files]
 
     def stage(self, subquery: str) -> str:
         self.query("SET preserve_insertion_order = false")  # Keeping the order takes memory.
