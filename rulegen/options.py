@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypedDict, Typ
 
 from rulegen.errors import RulegenError, flag, option
 from rulegen.ir.model import Task
-from rulegen.ir.outputs import Output
 from rulegen.ir.tree import Answer
 
 Group = TypeVar("Group", bound=Mapping[str, Any])
@@ -261,10 +260,12 @@ class EmitOptions(DialectOption, total=False):
     """The shape of emitted code. A target ignores the options of other targets."""
 
     output: Annotated[
-        Output,
+        str | Sequence[str],
         Option(
-            "What the code gives. score and points are for scorecards and ensembles.",
-            default="label",
+            "What the code gives: label, probability, probabilities, rule, score or points. Join "
+            "several with commas.",
+            "NAMES",
+            "label",
         ),
     ]
     name: Annotated[

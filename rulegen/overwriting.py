@@ -14,7 +14,8 @@ from rulegen.files import PathLike
 from rulegen.frontends.source import LineError, excerpt, split_lines
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.header import read_options
-from rulegen.targets.derived import HELPER_NAMES
+from rulegen.targets.javascript import JAVASCRIPT
+from rulegen.targets.python import PYTHON
 from rulegen.targets.targets import target_of
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ def _unless_generated(text: str) -> Iterator[str]:
 def _helpers(language: str) -> list[str]:
     """The names that emitted code defines beside the rules."""
     readers = files("rulegen.templates").joinpath(_READERS[language]).read_text("utf-8")
-    return [*_DEFINITION.findall(readers), *HELPER_NAMES]
+    return [*_DEFINITION.findall(readers), *PYTHON.helpers, *JAVASCRIPT.helpers]
 
 
 def _other_python(text: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ from rulegen.frontends.fitted.saved_files import library_of, open_saved
 from rulegen.frontends.registry import IMPORTERS, import_rules
 from rulegen.frontends.source import locating_errors, read_text
 from rulegen.ir.model import Model
-from rulegen.ir.overrides import grafted, lifted
+from rulegen.ir.overrides import lifted
 from rulegen.ir.serialize import decode, encode
 from rulegen.ir.tree import Answer
 from rulegen.ir.validate import validate
@@ -220,19 +220,16 @@ def emit(model: Model, to: TargetName, **options: Unpack[EmitOptions]) -> str:
         >>> "def decide(row" in rulegen.emit(golf, "python")
         True
     """
-    from rulegen.passes.manager import optimized
-    from rulegen.rules.flattening import rule_model
+    from rulegen.lower.plan import plan
     from rulegen.targets.emit_options import check_emit_options
     from rulegen.targets.targets import find_target
 
     options = with_defaults(EmitOptions, options)
     check_emit_options(model, options)
     with collector_paused():
-        if options["output"] == "rule":
-            model = rule_model(model)  # Ids are those of `show`, whatever `optimize` says.
-        elif options["optimize"]:
-            model = optimized(model, options["output"])
-        return find_target(to).generate(grafted(model), options)
+        return find_target(to).generate(
+            plan(model, options["output"], options["optimize"]), options
+        )
 
 
 @public

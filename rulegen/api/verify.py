@@ -13,8 +13,7 @@ from rulegen.execute.db.database import Database
 from rulegen.execute.db.table import connect
 from rulegen.files import PathLike
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import Output, check_output
-from rulegen.ir.overrides import grafted
+from rulegen.lower.plan import plan
 from rulegen.options import Data, DialectName, ReadOptions, as_list
 from rulegen.verification.deployed import DeployedFile, by_dialect, urls_for
 from rulegen.verification.results import Verification
@@ -29,7 +28,7 @@ def verify(
     data: Data = None,
     database: str | Sequence[str] | None = None,
     dialect: DialectName | None = None,
-    output: Output = "label",
+    output: str | Sequence[str] = "label",
     name: str = "decide",
     **options: Unpack[ReadOptions],
 ) -> Verification:
@@ -57,7 +56,6 @@ def verify(
         True
     """
     model.require_constant_answers("Verifying")
-    model = grafted(model)
     servers = by_dialect(as_list(database))
     engine: str | None = dialect or (next(iter(servers)) if len(servers) == 1 else None)
     paths = [files] if isinstance(files, str | os.PathLike) else list(files)
@@ -66,7 +64,7 @@ def verify(
     defaults = {"dialect": engine, "output": output, "name": name}
     deployed = [DeployedFile(path, defaults) for path in paths]
     for file in deployed:
-        check_output(model, file.options["output"])
+        plan(model, file.outputs, optimize=False)  # This refuses what the model cannot give.
 
     engines = urls_for(deployed, servers)
     with ExitStack() as stack, collector_paused():
@@ -75,11 +73,11 @@ def verify(
         }
         rows = [] if data is None else list(raw_rows(model, data, options))
         verifiers = {
-            kind: Verifier(model, kind, [f for f in deployed if f.options["output"] == kind], rows)
-            for kind in dict.fromkeys(file.options["output"] for file in deployed)
+            kind: Verifier(model, kind, [f for f in deployed if f.outputs == kind], rows)
+            for kind in dict.fromkeys(file.outputs for file in deployed)
         }
         results = [
-            verifiers[file.options["output"]].check(file, opened.get(url))
+            verifiers[file.outputs].check(file, opened.get(url))
             for file, url in zip(deployed, engines)
         ]
     return Verification(tuple(results))

@@ -23,6 +23,7 @@ from rulegen.linting.listing import dead_blocks, gap_blocks
 from rulegen.linting.monotonic import Constraints
 from rulegen.linting.optimization_report import report_blocks
 from rulegen.linting.project import Projects
+from rulegen.lower.plan import kept_output
 from rulegen.options import EmitOptions, LoadOptions, ReadOptions, given_in
 from rulegen.passes.manager import PASS_NAMES, after_runs
 from rulegen.present.blocks import Block, as_text
@@ -90,7 +91,7 @@ def optimize(
     model = load()
     gaps = find_gaps(model)
     holes = lint_model(model).holes if gaps.regions else []
-    output, most = options["output"], None if all else _MOST_FINDINGS_LISTED
+    output, most = kept_output(options["output"]), None if all else _MOST_FINDINGS_LISTED
     done = optimization_of(model, output, options["passes"])
     # The proved model is written as it is, without running the passes again.
     write_rules(done.after, paths, {**options, "optimize": False})

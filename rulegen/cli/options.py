@@ -115,7 +115,7 @@ def _click_option(name: str, annotation: Any, option: Option) -> Decorator:
     elif Mapping in containers:
         settings |= {"multiple": True, "nargs": 2, "help": f"{option.help} Repeatable."}
         settings["callback"] = lambda _context, _option, pairs: dict(pairs)
-    elif Sequence in containers:
+    elif Sequence in containers and option.default is None:
         settings |= {"multiple": True, "help": f"{option.help} Repeatable."}
     return click.option(flag(name), name, cls=_SharedOption, **settings)
 

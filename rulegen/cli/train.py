@@ -31,6 +31,7 @@ def train(data: Path | None, target: str | None, paths: tuple[Path, ...], **opti
       rulegen train credit.csv --target Status -o credit.json -o credit.sql --dialect postgres
       rulegen train --database postgres://ann@db/bank --table loans --target status -o loans.json
     """
+    from rulegen.lower.plan import kept_output
     from rulegen.reporting.summary import training_summary
 
     check_paths(paths, options)
@@ -41,4 +42,7 @@ def train(data: Path | None, target: str | None, paths: tuple[Path, ...], **opti
     if not paths and model.n_rules <= _MOST_RULES_SHOWN:
         write_stdout(f"{rulegen.show(model, width=terminal_width() or DEFAULT_WIDTH).rstrip()}\n\n")
     table = shlex.quote(str(data)) if data else "..."
-    write_summary(training_summary(model, options["output"], table), saved=bool(paths))
+    write_summary(
+        training_summary(model, kept_output(options["output"]), table),
+        saved=bool(paths),
+    )

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import rulegen
-from rulegen.cli.options import command, data_option, options_of, output_option
+from rulegen.cli.options import command, data_option, options_of
 from rulegen.cli.rule_files import load_rules, other_options
 from rulegen.cli.status import FOUND
 from rulegen.files import write_stdout
@@ -27,7 +27,9 @@ logger = logging.getLogger("rulegen")
     metavar="URL",
     help="Where to run SQL of that dialect. Needed for PostgreSQL and MySQL. Repeatable.",
 )
-@output_option("The output of a file that has no rulegen header.")
+@click.option(
+    "--output", default="label", metavar="NAMES", help="What a file with no rulegen header gives."
+)
 @click.option(
     "--name", default="decide", metavar="NAME", help="The function to call in such a file."
 )

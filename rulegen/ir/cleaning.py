@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable
 
 from msgspec.structs import replace
 
+from rulegen.ir.cache import cached
 from rulegen.ir.cleaning_steps import constants_of, own_markers, spellings_of, steps_of, trimmed
 from rulegen.ir.conditions import In
 from rulegen.ir.expr import Call, Scalar
@@ -33,6 +34,11 @@ def on_raw_values(model: Model, names: Container[str] | None = None) -> Model:
 
     features = [_raw_feature(each) if each.name in folded else each for each in model.features]
     return with_tests(model, raw_test).replace(features=tuple(features))
+
+
+@cached
+def raw_model(model: Model) -> Model:
+    return on_raw_values(model)
 
 
 def preimage(feature: Feature, values: ValueSet) -> ValueSet:

@@ -40,11 +40,13 @@ class Formulas:
             for condition, answer, reason in overrides_in(self.model)
         ]
 
-    def lookup(self, name: str, type: Type, values: LeafValues | None) -> Lookup:
+    def lookup(
+        self, name: str, type: Type, values: LeafValues | None, merges: bool = False
+    ) -> Lookup:
         """A value for each leaf of a single tree, which is None in a gap."""
         tree = self.model.trees[0]
         has_gaps = tree.n_leaves < len(tree.leaves)
-        return Lookup(name, type, model=self.model, values=values, has_gaps=has_gaps)
+        return Lookup(name, type, model=self.model, values=values, has_gaps=has_gaps, merges=merges)
 
     @cached_property
     def scores(self) -> list[Sum]:
@@ -73,7 +75,19 @@ class Formulas:
             return row[position] if (row := shares(leaf)) else None
 
         positions = range(len(model.classes))
-        return [self.lookup("probability", "float", partial(share, at)) for at in positions]
+        return [self.lookup("probability", "float", partial(share, at), True) for at in positions]
+
+    def has_label(self, label: Answer) -> Term:
+        """1 if the row gets this label, and 0 if it gets another or none."""
+        nodes = self.model.trees[0].nodes
+
+        def is_it(answer: Answer | None) -> int:
+            return int(answer == label)
+
+        if self.model.is_additive:
+            return self.overridden(self.relabelled(is_it), is_it)
+        own = self.lookup("selected", "integer", lambda leaf: is_it(nodes[leaf].answer), True)
+        return self.overridden(own, is_it)
 
     def relabelled(self, result: Relabelling) -> Term:
         """The `result` of the label that an additive model decides on."""
@@ -84,7 +98,7 @@ class Formulas:
             test = _at_least(self.scores[0], cutoff)
             return call("case", test, Const(result(upper)), Const(result(lower)))
         if (tie := self._tied_votes()) is not None:
-            return call("case", call(">", self.scores[1], Const(tie)), *results[::-1])
+            return call("case", call(">", self.scores[1], tie), *results[::-1])
         costs, (positive, threshold) = class_costs(model), _threshold(model)
         if link.of_logits:
             margins = (margin_of(model, score) for score in self.scores)
@@ -122,7 +136,7 @@ def _as_float(term: Term) -> Term:
 
 def _at_least(score: Sum, cutoff: float) -> Term:
     if score.type == "integer":
-        return call(">=", score, Const(math.ceil(min(max(cutoff, -(2**31)), 2**31 - 1))))
+        return call(">=", score, math.ceil(min(max(cutoff, -(2**31)), 2**31 - 1)))
     operator, value = bound_at(cutoff, below=False)
     return call(operator, score, value)
 

@@ -96,7 +96,10 @@ def _probabilities(formulas: Formulas, given: Model) -> Iterator[Column]:
         leaves = model.trees[0].nodes
         for label in model.labels[len(shares) :]:
             shares[label] = formulas.lookup(
-                "probability", "float", lambda leaf: None if leaves[leaf].answer is None else 0.0
+                "probability",
+                "float",
+                lambda leaf: None if leaves[leaf].answer is None else 0.0,
+                True,
             )
     for label, share in shares.items():
         term = formulas.overridden(share, partial(_is_label, label))
@@ -170,7 +173,7 @@ def plan(
     needs = {OUTPUTS[name].needs for name in outputs}
     for need in sorted(needs):
         check_output(model, need)
-    formulas = Formulas(_prepared(model, needs, optimize, explain))
+    formulas = Formulas(_prepared(model, kept_output(outputs), optimize, explain))
     columns = [
         column._replace(output=name)
         for name in outputs
@@ -182,11 +185,17 @@ def plan(
     return Plan(formulas.model, outputs, columns)
 
 
-def _prepared(model: Model, needs: set[Output], optimize: bool, explain: bool) -> Model:
+def kept_output(output: str | Sequence[str]) -> Output:
+    """What the optimiser must preserve for all these outputs."""
+    needs = {OUTPUTS[name].needs for name in output_names(output)}
+    strictest_first: tuple[Output, ...] = ("points", "probabilities", "score", "rule", "label")
+    return next(need for need in strictest_first if need in needs)
+
+
+def _prepared(model: Model, kept: Output, optimize: bool, explain: bool) -> Model:
     """The one model that all the columns can be read from."""
-    kept = "probabilities" if "probabilities" in needs else "label"
-    if model.is_additive and (explain or "points" in needs):
+    if kept == "points" or (explain and model.is_additive):
         return model  # These name the trees as they were given.
-    if explain or ("rule" in needs and kept == "label"):
+    if explain or kept == "rule":
         return rule_model(model, kept)
     return optimized(model, kept) if optimize else model

@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from rulegen.ir.conditions import Condition
+from rulegen.ir.cleaning import preimage, raw_model
+from rulegen.ir.conditions import Condition, In, map_tests
 from rulegen.ir.expr import Call, Const, Term, Type, Var
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer
+from rulegen.passes.manager import optimized
 from rulegen.rules.projection import LeafValues, member
 
 Kind = TypeVar("Kind", bound=Var)
@@ -19,22 +21,26 @@ COMPARISONS = frozenset({"=", "<", "<=", ">", ">="})
 class Lookup(Var, frozen=True, eq=False, kw_only=True):
     """What the row's leaf holds, in one of `model.trees`. Without `values`, that is its answer.
 
-    `has_gaps` says that the value may be None.
+    `has_gaps` says that the value may be None, and `merges` that leaves which differ in the model
+    may agree in it.
     """
 
     model: Model
     tree: int = 0
     values: LeafValues | None = None
     has_gaps: bool = False
+    merges: bool = False
 
     def value(self, leaf: int) -> Answer | None:
         return self.values(leaf) if self.values else self.model.trees[self.tree].nodes[leaf].answer
 
-    def as_model(self) -> Model:
+    def as_model(self, optimize: bool = False) -> Model:
         """The tree alone, with these values for answers."""
-        if self.values:
-            return member(self.model, self.tree, self.values)
-        return self.model.replace(overrides=None) if self.model.overrides else self.model
+        if not self.values:
+            return self.model.replace(overrides=None) if self.model.overrides else self.model
+        model = member(self.model, self.tree, self.values)
+        has_policy = any(node.override is not None for node in model.tree.leaf_nodes)
+        return optimized(model) if optimize and self.merges and not has_policy else model
 
 
 class Sum(Var, frozen=True, eq=False, kw_only=True):
@@ -64,6 +70,14 @@ class Test(Var, frozen=True, eq=False, kw_only=True):
     condition: Condition
     reason: str
 
+    @property
+    def raw_condition(self) -> Condition:
+        """The same test, of cells that have not been cleaned."""
+        schema = self.model.schema
+        return map_tests(
+            self.condition, lambda x: In(x.feature, preimage(schema[x.feature], x.values))
+        )
+
 
 def type_of_answer(answer: Answer | None) -> Type:
     return "text" if answer is None else _TYPES[type(answer)]
@@ -73,7 +87,7 @@ def type_of(term: Term) -> Type:
     if isinstance(term, Var):
         return term.type
     if not isinstance(term, Call):
-        assert isinstance(term, Const | str | float)
+        assert isinstance(term, Const | str | float | int)
         return type_of_answer(term.value if isinstance(term, Const) else term)
     if term.function in COMPARISONS:
         return "boolean"
@@ -113,5 +127,16 @@ def walk(terms: Iterable[Term]) -> Iterator[Term]:
         yield from visit(term)
 
 
+def functions_in(terms: Iterable[Term]) -> set[str]:
+    return {term.function for term in walk(terms) if isinstance(term, Call)}
+
+
 def variables(terms: Iterable[Term], kind: type[Kind]) -> list[Kind]:
     return [term for term in walk(terms) if isinstance(term, kind)]
+
+
+def tested_by(terms: Iterable[Term], model: Model) -> Model:
+    """The model, with every tree that the terms read in place of its own, and on raw cells."""
+    read = {id(x.model): x for x in walk(terms) if isinstance(x, Lookup | Sum | Test)}
+    trees = [tree for each in read.values() for tree in raw_model(each.model).trees]
+    return raw_model(model).replace(trees=tuple(trees), overrides=None)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from rulegen.errors import RulegenError, flag
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
+from rulegen.lower.plan import plan
 from rulegen.options import EmitOptions, TargetName, with_defaults
 from rulegen.rules.projection import with_answers
 from rulegen.syntax.dialects import DIALECTS, find_dialect
@@ -35,7 +36,7 @@ def listings(model: Model, dialect: str | None) -> dict[str, Listing]:
         file = f"rules{next(iter(target.extensions))}"
         try:
             options = with_defaults(EmitOptions, {"dialect": dialect})
-            return Listing(title, file, target.generate(model, options), note)
+            return Listing(title, file, target.generate(plan(model, "label", False), options), note)
         except RulegenError as refusal:
             return Listing(title, file, "", str(refusal))
 
@@ -62,4 +63,4 @@ def features_to_try(model: Model, has_javascript: bool) -> tuple[Feature, ...]:
 def router(model: Model, features: tuple[Feature, ...]) -> str:
     """JavaScript that gives the position of a row's leaf."""
     positions = with_answers(model, lambda leaf: leaf)
-    return emit_javascript(Model(features, positions.trees), DEFAULTS)
+    return emit_javascript(plan(Model(features, positions.trees), "label", False), DEFAULTS)

@@ -1,9 +1,10 @@
-"""Print a `Call`, in any language that writes arithmetic between its operands."""
+"""The one printer of expressions, for any language that writes arithmetic between its operands."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term, columns_in
 from rulegen.ir.schema import Feature
+from rulegen.syntax.layout import Text, filled, joined, laid_out
 from rulegen.syntax.wording import column_name, literal
 
 SQL_PATTERNS = {
@@ -14,8 +15,59 @@ SQL_PATTERNS = {
     "like": "{} LIKE {}",
     "not_like": "{} NOT LIKE {}",
 }
-_LEVELS = {"+": 1, "-": 1, "*": 2, "/": 2, "ieee_divide": 2}
+_SYMBOLS = {"divide": "/", "sum": "+"}
+_LEVELS = {
+    **dict.fromkeys(["=", "<", "<=", ">", ">="], 0),
+    **dict.fromkeys(["+", "-", "sum"], 1),
+    **dict.fromkeys(["*", "/", "ieee_divide", "divide"], 2),
+}
 _ATOM = 3
+
+
+def spell(
+    term: Term, atom: Callable[[Term, Call | None], Text | None], patterns: Mapping[str, str]
+) -> Text:
+    """Brackets keep the order of every operation, since floats are not associative.
+
+    Args:
+        term: The expression.
+        atom: Spells a term whole, given the call that it is an argument of. It must do so for all
+            but calls, and for those it may give None.
+        patterns: For each function that is not written `a + b` or `f(a, b)`, its format string. A
+            single `{}` takes all the arguments.
+    """
+
+    def with_level(term: Term, caller: Call | None) -> tuple[Text, int]:
+        if (text := atom(term, caller)) is not None:
+            return text, _ATOM
+        assert isinstance(term, Call)
+        function, first = term.function, term.arguments[0]
+        if function == "not":
+            assert isinstance(first, Call)
+            function, term = f"not_{first.function}", first
+        parts = [with_level(argument, term) for argument in term.arguments]
+        pattern = patterns.get(function, "")
+        if function == "negate":
+            # Two minus signs would start a comment in SQL.
+            is_bare = parts[0][1] == _ATOM and not isinstance(first, float | Call)
+            pattern = "-{}" if is_bare else "-({})"
+        if function not in _LEVELS or pattern[:1] not in ("", "{"):
+            return _applied(pattern or f"{function}({{}})", [text for text, _ in parts]), _ATOM
+        level = _LEVELS[function]
+        sides = [
+            ["(", text, ")"] if own < level + (place > 0) else text
+            for place, (text, own) in enumerate(parts)
+        ]
+        symbol = _SYMBOLS.get(function, function)
+        return filled(pattern, *sides) if pattern else joined(f" {symbol} ", sides), level
+
+    return with_level(term, None)[0]
+
+
+def _applied(pattern: str, arguments: Sequence[Text]) -> Text:
+    if pattern.count("{}") == len(arguments):
+        return filled(pattern, *arguments)
+    return filled(pattern, joined(", ", arguments))
 
 
 def call_text(
@@ -24,38 +76,14 @@ def call_text(
     constant: Callable[[str | float], str],
     patterns: Mapping[str, str],
 ) -> str:
-    """Brackets keep the order of every operation, since floats are not associative.
+    """A portable call. `column` is given a column's name and the function that is applied to it."""
 
-    Args:
-        term: A portable call.
-        column: Spells a column, given its name and the function that is applied to it.
-        constant: Spells a number or a pattern.
-        patterns: For each function that is not written `a + b` or `f(a)`, its format string.
-    """
-
-    def spell(term: Term, caller: str) -> tuple[str, int]:
+    def atom(term: Term, caller: Call | None) -> str | None:
         if isinstance(term, ColumnRef):
-            return column(term.name, caller), _ATOM
-        if not isinstance(term, Call):
-            assert isinstance(term, str | float)
-            return constant(term), _ATOM
-        function, first = term.function, term.arguments[0]
-        if function == "not":
-            assert isinstance(first, Call)
-            function, term = f"not_{first.function}", first
-        parts = [spell(argument, function) for argument in term.arguments]
-        pattern = patterns.get(function, "")
-        if function == "negate":
-            pattern = "-{}" if isinstance(first, ColumnRef) else "-({})"
-        if function not in _LEVELS or pattern[:1] not in ("", "{"):
-            return (pattern or f"{function}({{}})").format(*(text for text, _ in parts)), _ATOM
-        level = _LEVELS[function]
-        sides = [
-            f"({text})" if own < level + side else text for side, (text, own) in enumerate(parts)
-        ]
-        return (pattern or f"{{}} {function} {{}}").format(*sides), level
+            return column(term.name, caller.function if caller else "")
+        return constant(term) if isinstance(term, str | float) else None
 
-    return spell(term, "")[0]
+    return laid_out(spell(term, atom, patterns))
 
 
 def portable_sql(call: Call, dialect: str | None) -> Sql:

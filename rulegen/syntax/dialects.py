@@ -97,6 +97,7 @@ class Dialect(NamedTuple):
 
     greatest: str = "GREATEST"
     least: str = "LEAST"
+    natural_log: str = "LN"
     label_of_greatest: str = ""
     labelled: str = ""
     long_sum: str = "{}"
@@ -344,6 +345,7 @@ _TSQL = Dialect(
     "tsql",
     "SQL Server",
     "tsql",
+    natural_log="LOG",
     runs=False,
     quotes="[]",
     unfit_name=r"\A\Z|\s\Z",

@@ -11,7 +11,6 @@ import msgspec
 from rulegen.errors import plural
 from rulegen.ir.model import Model
 from rulegen.ir.rules import count_rules
-from rulegen.ir.tree import Node
 from rulegen.syntax.wording import describe_assumptions, describe_cleaning, printable
 
 _WIDTH = 84
@@ -65,9 +64,9 @@ def read_options(text: str) -> dict[str, Any] | None:
     return options
 
 
-def remark(leaf: Node) -> str:
-    """The comment above a leaf's answer, if it has one."""
-    return "" if leaf.override is None else inert(f"Override: {leaf.override}").rstrip()
+def remark(reason: str | None) -> str:
+    """The comment above an answer, if an override gives it."""
+    return "" if reason is None else inert(f"Override: {reason}").rstrip()
 
 
 def inert(text: str) -> str:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import ClassVar
 
 from rulegen.ir.comparisons import Bound, Comparison, Lookup, comparisons
 from rulegen.ir.conditions import And, Condition, In
@@ -22,10 +21,10 @@ Present = frozenset[str]
 class ConditionPrinter(ABC):
     """Prints AND and OR, with brackets where they are needed. A subclass prints single tests."""
 
-    AND: ClassVar[str]
-    OR: ClassVar[str]
-    TRUE: ClassVar[str]
-    FALSE: ClassVar[str]
+    AND: str
+    OR: str
+    TRUE: str
+    FALSE: str
 
     def __init__(self, schema: Mapping[str, Feature]) -> None:
         self.schema = schema
@@ -40,10 +39,9 @@ class ConditionPrinter(ABC):
         parts = [self.condition(part, present) for part in condition.parts]
         return self.join(self.AND if isinstance(condition, And) else self.OR, parts)
 
-    @classmethod
-    def join(cls, operator: str, parts: list[Term]) -> Term:
+    def join(self, operator: str, parts: list[Term]) -> Term:
         if len(parts) < 2:
-            return parts[0] if parts else (cls.TRUE if operator == cls.AND else cls.FALSE, "")
+            return parts[0] if parts else (self.TRUE if operator == self.AND else self.FALSE, "")
         texts = [text if inner in ("", operator) else f"({text})" for text, inner in parts]
         link = f" {operator} "
         while len(texts) > _LONGEST_CHAIN:

@@ -184,7 +184,9 @@ def _test(name: str, kind: Kind, values: ValueSet, brief: bool) -> Term:
         passes = values.has(True)
         return f"{name} IS {'NOT ' + literal(not passes) if missing else literal(passes)}", ""
     terms = [_range(name, parts, kind, brief) for parts in alternatives]
-    return _StandardSql.join("OR", [*terms, (f"{name} IS NULL", "")] if missing else terms)
+    return _StandardSql({}, brief).join(
+        "OR", [*terms, (f"{name} IS NULL", "")] if missing else terms
+    )
 
 
 def _range(name: str, parts: list[Comparison], kind: Kind, brief: bool) -> Term:
@@ -204,7 +206,7 @@ def _range(name: str, parts: list[Comparison], kind: Kind, brief: bool) -> Term:
             if more := len(part.values) - len(shown):
                 listed += f" ... and {more:,} more"
             texts.append(f"{part.operator.upper()} ({listed})")
-    return _StandardSql.join("AND", [(f"{name} {text}", "") for text in texts])
+    return _StandardSql({}, brief).join("AND", [(f"{name} {text}", "") for text in texts])
 
 
 def _value(value: str | float, kind: Kind) -> str:

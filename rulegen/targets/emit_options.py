@@ -2,8 +2,8 @@
 
 from rulegen.errors import RulegenError, option, unknown
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import check_output
 from rulegen.ir.retyping import untyped
+from rulegen.lower.plan import output_names
 from rulegen.options import EmitOptions, with_defaults
 
 DEFAULTS = with_defaults(EmitOptions, {})
@@ -25,19 +25,19 @@ def column_types(model: Model, options: EmitOptions) -> dict[str, str]:
 def recorded(options: EmitOptions, *names: str) -> dict[str, object]:
     """Those of the named options that differ from the default, for a file's header."""
     rename = dict(sorted((options["rename"] or {}).items())) or None
-    chosen: dict[str, object] = {**options, "rename": rename}
+    output = ",".join(output_names(options["output"]))
+    chosen: dict[str, object] = {**options, "rename": rename, "output": output}
     return {name: chosen[name] for name in names if chosen[name] != DEFAULTS.get(name)}
 
 
 def check_emit_options(model: Model, options: EmitOptions) -> None:
     """Refuse options that do not suit the model or each other."""
-    check_output(model, options["output"])
     form = options["form"]
     if (form == "where") != (options["label"] is not None):
         raise RulegenError(
             f"{option('form', 'where')} and {option('label')} go together: give both or neither."
         )
-    if form == "where" and options["output"] != "label":
+    if form == "where" and output_names(options["output"]) != ("label",):
         raise RulegenError(
             f"{option('form', 'where')} selects rows by label. Leave out {option('output')}."
         )

@@ -5,27 +5,24 @@ import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
 from rulegen.errors import RulegenError
-from rulegen.ir.comparisons import Bound, Comparison
 from rulegen.ir.evaluate import Row
-from rulegen.ir.model import Model
-from rulegen.ir.schema import Feature
+from rulegen.ir.expr import TEXT_FUNCTIONS
 from rulegen.ir.tree import Answer
 from rulegen.ir.values import MAX_EXACT
+from rulegen.lower.plan import Plan
 from rulegen.options import EmitOptions
-from rulegen.rules.projection import Result
 from rulegen.syntax.header import header_lines
-from rulegen.syntax.printer import Term
+from rulegen.targets.cells import READERS
 from rulegen.targets.child_process import run_driver
 from rulegen.targets.emit_options import recorded
-from rulegen.targets.function_sums import SumWriter
-from rulegen.targets.functions import PLAIN_NAME, FunctionPrinter
-from rulegen.targets.lowering import Step, lower
-from rulegen.targets.sums import Arithmetic, call
+from rulegen.targets.identifiers import PLAIN_NAME
+from rulegen.targets.language import Language
+from rulegen.targets.statements import StatementPrinter, result_type
 from rulegen.targets.targets import Target
 from rulegen.targets.templates import render
 
@@ -36,13 +33,13 @@ undefined var void while with yield"""
 _IN_USE = """row module exports require Date Infinity NaN Number Set String TypeError ISO_DATE
 readNumber readRanked readText readTrimmed readBoolean readDate readAnything readNullable readTruth
 refuse absent Object"""
+_HELPERS = {name: f"{name}Text" for name in TEXT_FUNCTIONS} | {
+    "simple_lower": "simpleLowerText",
+    "simple_upper": "simpleUpperText",
+}
+_COMPUTING = "Math divide isLike logicalNot unlessNull"
 
-_LONGEST_FUNCTION = 300
-_MOST_MEMBERS_TO_SPELL_OUT = 4
 _TAG_START = re.compile("<(?=[/!])")
-_TYPE_NAMES = {str: "string", bool: "boolean", int: "number", float: "number", type(None): "null"}
-
-
 _EXPORTS = re.compile(r"^\s*export\b", re.MULTILINE)
 _NODE_DRIVER = """
 import { readFileSync, writeFileSync } from "node:fs";
@@ -69,107 +66,32 @@ writeFileSync(out, JSON.stringify(JSON.parse(readFileSync(rows, "utf8")).map(att
 """
 
 
-def emit_javascript(model: Model, options: EmitOptions) -> str:
-    script = _JavaScriptPrinter(model, options)
-    body: dict[str, object]
-    if model.is_additive:
-        body = {"paragraphs": SumWriter(script).paragraphs()}
-    else:
-        steps = lower(script.model, options["flat"])
-        parts = [steps] if options["flat"] else _parts(steps)
-        body = {"functions": [*map(script.statements, parts)]}
+def emit_javascript(plan: Plan, options: EmitOptions) -> str:
+    labels = [*plan.model.classes, *plan.model.answers()] if "label" in plan.outputs else []
+    language, answer = JAVASCRIPT, _literal
+    if any(type(label) is int and abs(label) >= MAX_EXACT for label in labels):
+        language = language._replace(types={**language.types, "integer": "bigint"})
+        answer = _big_literal
+    printer = StatementPrinter(plan, language, options, answer)
     return render(
         "javascript/module.js.j2",
         options["templates"],
-        header=header_lines(model, recorded(options, "output", "name", "module", "rename")),
+        header=header_lines(plan.model, recorded(options, "output", "name", "module", "rename")),
         module=options["module"],
-        sets=script.sets,
-        member=_member,
-        **body,
-        **script.context(),
+        returns=result_type(plan, language, lambda _, values: f"Record<string, {values}>"),
+        bodies=["\n".join(lines) for lines in printer.bodies],
+        **printer.context(),
     )
 
 
-def _parts(steps: list[Step]) -> list[list[Step]]:
-    """The steps as functions small enough for an engine to compile well; the first is the entry."""
-    parts: list[list[Step]] = []
-    # The rest of each open block, last step first.
-    blocks: list[list[Step]] = []
-    for step in reversed(steps):
-        if step.condition is None:
-            blocks.append([])
-        elif step.leaf is None:
-            inner = blocks.pop()
-            blocks[-1] += inner
-        blocks[-1].append(step)
-        if len(blocks[-1]) > _LONGEST_FUNCTION and step is not steps[0]:
-            parts.append(
-                [each._replace(depth=each.depth - step.depth) for each in blocks[-1][::-1]]
-            )
-            blocks[-1] = [Step(step.depth, None, None, part=len(parts))]
-    return [blocks[0][::-1], *parts]
+def _literal(value: Answer | None) -> str:
+    if isinstance(value, str):
+        return _string(value)
+    return repr(value).removesuffix(".0") if isinstance(value, float) else json.dumps(value)
 
 
-class _JavaScriptPrinter(FunctionPrinter):
-    LANGUAGE = "JavaScript"
-    RESERVED = frozenset([*_KEYWORDS.split(), *_IN_USE.split()])
-    MATHS, EQUALS = frozenset(["Math"]), "==="
-    AND, OR, TRUE, FALSE = "&&", "||", "true", "false"
-
-    def __init__(self, model: Model, options: EmitOptions) -> None:
-        super().__init__(model, options)
-        # The name of each set that is too long to spell out, by its members.
-        self.sets: dict[str, str] = {}
-        whole = [result for result in self.results.values() if type(result) is int]
-        self.big_integers = any(abs(result) >= MAX_EXACT for result in whole)
-
-    def type_name(self, result: Result) -> str:
-        if isinstance(result, dict):
-            return "Record<string, number>"
-        return "bigint" if self.big_integers and result is not None else _TYPE_NAMES[type(result)]
-
-    def variable(self, words: list[str]) -> str:
-        return words[0] + "".join(word.capitalize() for word in words[1:])
-
-    def literal(self, value: Result) -> str:
-        if isinstance(value, str):
-            return _string(value)
-        if isinstance(value, dict):
-            return self.mapping((key, self.literal(share)) for key, share in value.items())
-        if isinstance(value, float):
-            return repr(value).removesuffix(".0")
-        return json.dumps(value) + ("n" if self.big_integers and value is not None else "")
-
-    def mapping(self, pairs: Iterable[tuple[Answer, str]]) -> str:
-        return "{ " + ", ".join(f"{_key(key)}: {value}" for key, value in pairs) + " }"
-
-    def declare(self, variable: str, value: str) -> str:
-        return f"let {variable} = {value}"
-
-    def arithmetic(self) -> Arithmetic:
-        functions = "Math.exp", "Math.log", call("Math.max"), call("Math.min")
-        return Arithmetic(lambda number: self.literal(float(number)), *functions)
-
-    def negated(self, comparison: str) -> str:
-        return f"!({comparison})"
-
-    def is_missing(self, feature: Feature, missing: bool) -> Term:
-        name = self.columns[feature.name].variable
-        if feature.kind == "number":
-            return f"{'' if missing else '!'}Number.isNaN({name})", ""
-        return f"{name} {'===' if missing else '!=='} null", ""
-
-    def compare(self, feature: Feature, comparison: Comparison) -> Term:
-        name = self.columns[feature.name].variable
-        if isinstance(comparison, Bound):
-            return f"{name} {comparison.operator} {self.value(feature, comparison.value)}", ""
-        members = [self.value(feature, value) for value in comparison.values]
-        inside = comparison.operator == "in"
-        if len(members) <= _MOST_MEMBERS_TO_SPELL_OUT:
-            equalities = [(f"{name} {'===' if inside else '!=='} {one}", "") for one in members]
-            return self.join(self.OR if inside else self.AND, equalities)
-        constant = self.sets.setdefault(", ".join(members), f"{name.upper()}_{len(self.sets) + 1}")
-        return f"{'' if inside else '!'}{constant}.has({name})", ""
+def _big_literal(value: Answer | None) -> str:
+    return _literal(value) + "n" * (type(value) is int)
 
 
 def _string(text: str) -> str:
@@ -193,9 +115,67 @@ def property_name(label: Answer) -> str:
     return label if isinstance(label, str) else json.dumps(label).removesuffix(".0")
 
 
-def _member(key: str) -> str:
-    """What follows `row` to read a column, given its name as a literal."""
-    return f".{key[1:-1]}" if PLAIN_NAME.fullmatch(key[1:-1]) else f"[{key}]"
+def _cell(key: str) -> str:
+    return f"row.{key[1:-1]}" if PLAIN_NAME.fullmatch(key[1:-1]) else f"row[{key}]"
+
+
+JAVASCRIPT = Language(
+    title="JavaScript",
+    reserved=frozenset([*_KEYWORDS.split(), *_IN_USE.split()]),
+    helpers=frozenset([*_COMPUTING.split(), *_HELPERS.values()]),
+    variable=lambda words: words[0] + "".join(word.capitalize() for word in words[1:]),
+    types={
+        "float": "number",
+        "integer": "number",
+        "text": "string",
+        "boolean": "boolean",
+        None: "null",
+    },
+    literal=_literal,
+    cell=_cell,
+    readers={reader: f"read{reader.capitalize()}({{cell}}, {{key}})" for reader in READERS},
+    reads={"": ("const {variable} = {read};",)},
+    and_="&&",
+    or_="||",
+    negated="!({})",
+    is_missing={
+        "number": ("Number.isNaN({})", "!Number.isNaN({})"),
+        "": ("{} === null", "{} !== null"),
+    },
+    equals={"": ("{} === {}", "{} !== {}")},
+    most_equalities=4,
+    member=("{constant}.has({name})", "!{constant}.has({name})"),
+    chains_comparisons=False,
+    calls={
+        "=": "{} === {}",
+        "exp": "Math.exp({})",
+        "log": "Math.log({})",
+        "greatest": "Math.max({})",
+        "least": "Math.min({})",
+        "/": "divide({}, {})",
+        "ieee_divide": "{} / {}",
+        "abs": "Math.abs({})",
+        "is_null": "{} === null",
+        "like": "isLike({}, {})",
+        "not_like": "logicalNot(isLike({}, {}))",
+        **{name: f"{helper}({{}})" for name, helper in _HELPERS.items()},
+    },
+    unless_null="unlessNull({})",
+    mapping="{{ {} }}",
+    entry="{}: {}",
+    key=_key,
+    indent="  ",
+    comment="// {}",
+    end=";",
+    let="let {name} = {value}",
+    let_optional="let {name} = /** @type {{{type}}} */ ({value})",
+    if_="if ({})",
+    else_if="else if ({})",
+    opens=" {",
+    closes="}",
+    bare_statements=True,
+    longest_function=300,
+)
 
 
 def run_javascript(module: Path, name: str, rows: Sequence[Row]) -> list[object]:
@@ -222,4 +202,6 @@ _EXTENSIONS: dict[str, EmitOptions] = {
     ".mjs": {"module": "esm"},
     ".cjs": {"module": "commonjs"},
 }
-TARGET = Target("javascript", "JavaScript", _EXTENSIONS, emit_javascript, run_javascript, "Node")
+TARGET = Target(
+    "javascript", "JavaScript", _EXTENSIONS, emit_javascript, run_javascript, "Node", property_name
+)

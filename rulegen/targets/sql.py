@@ -2,64 +2,49 @@
 
 import itertools
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 from rulegen.errors import RulegenError, command, option
-from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.model import Model
+from rulegen.lower.formulas import Formulas
+from rulegen.lower.plan import Plan
 from rulegen.options import EmitOptions
-from rulegen.passes.manager import optimized
-from rulegen.rules.projection import LeafValues, column_names, project, result_keys, with_answers
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
 from rulegen.syntax.header import header_lines
+from rulegen.syntax.layout import laid_out
 from rulegen.syntax.sql_literals import fits_as_name, qualified
 from rulegen.syntax.wording import find_label
 from rulegen.targets.emit_options import DEFAULTS, column_types, recorded
-from rulegen.targets.functions import PLAIN_NAME
-from rulegen.targets.sql_cases import Arm, case_arms, printer_for
-from rulegen.targets.sql_sums import SumWriter, fewer_trees, indented
+from rulegen.targets.identifiers import PLAIN_NAME
+from rulegen.targets.sql_terms import SqlWriter, fewer_trees
 from rulegen.targets.targets import Target
 from rulegen.targets.templates import render
 
 
-def result_trees(model: Model, options: EmitOptions) -> list[Model]:
-    """For a single tree: each column of the result, as a tree."""
-    columns = list(project(model, options["output"]).values())
-    if options["output"] == "probabilities":
-        return [_column_tree(model, values, options) for values in columns]
-    [values] = columns
-    if options["form"] == "where":
-        model.require_constant_answers(option("form", "where"))
-        label = find_label(model, options["label"])
-        return [_column_tree(model, lambda leaf: int(values(leaf) == label), options)]
-    return [model if options["output"] == "label" else with_answers(model, values)]
-
-
-def result_names(model: Model, dialect: Dialect, options: EmitOptions) -> list[str]:
-    """The names of the result's columns. A lone one is empty, unless the form needs it.
-
-    A label that cannot be part of a distinct name there gives way to its position.
-    """
-    wanted, form = column_names(model, options["output"]), options["form"]
-    if not result_keys(model, options["output"]):
-        if form == "select" and options["name"] != DEFAULTS["name"]:
-            return [options["name"]]
-        return wanted if form in ("select", "view") else [""]
-    names: dict[str, str] = {}
-    for place, own in enumerate(wanted):
+def fitting_names(wanted: Sequence[str], dialect: Dialect) -> list[str]:
+    """A label that cannot be part of a distinct name there gives way to its position."""
+    names, places = dict[str, str](), Counter[str]()
+    for own in wanted:
         stem = own.partition("_")[0]
-        numbered = (f"{stem}_{'_' * extra}{place}" for extra in itertools.count())
+        numbered = (f"{stem}_{'_' * extra}{places[stem]}" for extra in itertools.count())
         for name in itertools.chain([own], numbered):
             if fits_as_name(name, dialect) and name.lower() not in names:
                 names[name.lower()] = name
                 break
+        places[stem] += 1
     return list(names.values())
 
 
-def _column_tree(model: Model, values: LeafValues, options: EmitOptions) -> Model:
-    """Leaves that differ in the model may agree in one column, so it is optimised again."""
-    tree = with_answers(model, values)
-    return optimized(tree, "label") if options["optimize"] else tree
+def _result_names(plan: Plan, dialect: Dialect, options: EmitOptions) -> list[str]:
+    """A lone column has no name, unless the form needs one."""
+    wanted, form = [column.name for column in plan.columns], options["form"]
+    if plan.keys:
+        return fitting_names(wanted, dialect)
+    if form == "select" and options["name"] != DEFAULTS["name"]:
+        return [options["name"]]
+    return wanted if form in ("select", "view") else [""]
 
 
 _RECORDED = ("dialect", "output", "name", "form", "label", "from_table", "table_alias", "rename")
@@ -67,19 +52,22 @@ _TYPES_NOTE = "Assumes that the columns have the types in column_type."
 _JINJA_ACTS_ON = re.compile(r"\{(?=[{%#])|\r")
 
 
-def emit_sql(model: Model, options: EmitOptions) -> str:
+def emit_sql(plan: Plan, options: EmitOptions) -> str:
     _check_names(options)
-    printer = printer_for(model, options)
-    dialect = printer.dialect
-    names = result_names(model, dialect, options)
+    model, terms = plan.model, plan.terms
+    if options["form"] == "where":
+        model.require_constant_answers(option("form", "where"))
+        if model.is_additive and not model.classes:
+            raise RulegenError(
+                f"{option('form', 'where')} selects rows by label, and this model has none."
+            )
+        terms = [Formulas(model).has_label(find_label(model, options["label"]))]
+    writer = SqlWriter(model, terms, options)
+    dialect = writer.dialect
+    names = _result_names(plan, dialect, options)
     check_width(len(names), dialect)
-    if model.is_additive:
-        margin = "  " if options["form"] in ("select", "view") else ""
-        texts = SumWriter(model, options).columns(options["output"])
-        columns = [[Arm(0, [], indented(text, margin), "")] for text in texts]
-    else:
-        trees = map(on_raw_values, result_trees(model, options))
-        columns = [case_arms(tree, printer, tree) for tree in trees]
+    margin = "  " if options["form"] in ("select", "view") else ""
+    columns = [laid_out(text, margin) for text in writer.expressions()]
     settings, notes = recorded(options, *_RECORDED), _notes(model, dialect)
     if types := column_types(model, options):
         settings["column_type"] = types

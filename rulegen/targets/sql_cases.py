@@ -1,18 +1,20 @@
-"""One tree as the arms of a CASE."""
+"""A CASE: its arms, those of a tree, and their layout."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rulegen.errors import RulegenError
-from rulegen.ir.cleaning import on_raw_values
+from rulegen.ir.cleaning import raw_model
 from rulegen.ir.conditions import Condition, In, nesting
 from rulegen.ir.model import Model
+from rulegen.ir.tree import Node
+from rulegen.lower.steps import steps_of
 from rulegen.options import EmitOptions
 from rulegen.syntax import sql_type_guard
 from rulegen.syntax.dialects import Dialect, find_dialect
 from rulegen.syntax.header import remark
+from rulegen.syntax.layout import Indented, Text
 from rulegen.syntax.printer import Present
-from rulegen.targets.lowering import lower
-from rulegen.targets.sql_answers import Answers
 from rulegen.targets.sql_conditions import SqlPrinter
 
 # SQL Server's limit, which also keeps within what SQLite before 3.46 can parse inside a view.
@@ -28,8 +30,8 @@ class Arm(NamedTuple):
     """
 
     depth: int
-    condition: list[str]
-    answer: str
+    condition: Sequence[Text]
+    answer: Text
     comment: str
 
 
@@ -38,7 +40,7 @@ def printer_for(model: Model, options: EmitOptions) -> SqlPrinter:
     if dialect.columns_shadow_booleans and {"true", "false"} & {*map(str.lower, model.schema)}:
         dialect = dialect._replace(booleans=("0", "1"))
     _check_brackets(model, dialect)
-    return SqlPrinter(on_raw_values(model), dialect, options)
+    return SqlPrinter(model, dialect, options)
 
 
 def _check_brackets(model: Model, dialect: Dialect) -> None:
@@ -52,30 +54,54 @@ def _check_brackets(model: Model, dialect: Dialect) -> None:
         )
 
 
-def case_arms(
-    model: Model, printer: SqlPrinter, checked: Model | None, outer: int = 0
+def tree_arms(
+    model: Model, number: int, answer: Callable[[Node], str], printer: SqlPrinter, outer: int
 ) -> list[Arm]:
-    """One tree's CASE, inside `outer` levels. It checks the column types of `checked`, if given."""
+    """One of `model.trees`, inside `outer` levels of CASE."""
     arms: list[Arm] = []
-    has_text = any(feature.kind == "text" for feature in model.used_features)
-    levels = _MOST_LEVELS - outer - has_text * printer.dialect.text_column_levels
-    steps = lower(model, printer.options["flat"], levels, fewest_guards=True)
-    answers = Answers(model, printer.dialect, printer.options)
-    for depth, condition, leaf, present, _ in steps:
-        lines = [] if condition is None else _lines(condition, present, printer)
+    nodes, levels = model.trees[number].nodes, _MOST_LEVELS - outer
+    if printer.dialect.text_column_levels and any(f.kind == "text" for f in model.used_features):
+        levels -= printer.dialect.text_column_levels
+    steps = steps_of(model, number, printer.options["flat"], levels, fewest_guards=True)
+    for depth, condition, leaf, present in steps:
+        lines = [] if condition is None else condition_lines(condition, present, printer)
         if leaf is None:
             arms.append(Arm(depth, lines, "", ""))
         else:
-            node = model.tree.nodes[leaf]
-            arms.append(Arm(depth, lines, answers.text(node), remark(node)))
+            arms.append(Arm(depth, lines, answer(nodes[leaf]), remark(nodes[leaf].override)))
         if condition is None:
             _drop_empty_case(arms)
-    guard = sql_type_guard.GUARDS.get(printer.dialect.name)
-    if checked and guard and len(arms) > 1 and (lines := guard.lines(checked, printer.unchecked)):
-        arms.insert(0, Arm(0, lines, guard.answer, guard.comment))
-    note = "Never true: it keeps the type of the result"
-    arms[-1:-1] = [Arm(0, [printer.FALSE], text, note) for text in answers.setting_the_type()]
     return arms
+
+
+def type_guard(model: Model, printer: SqlPrinter) -> list[Arm]:
+    """A first arm that checks the types of the model's columns, if the engine does not."""
+    guard = sql_type_guard.GUARDS.get(printer.dialect.name)
+    if guard and (lines := guard.lines(raw_model(model), printer.unchecked)):
+        return [Arm(0, lines, guard.answer, guard.comment)]
+    return []
+
+
+def case_text(arms: Sequence[Arm]) -> Text:
+    if not arms[1:]:
+        return [f"/* {arms[0].comment} */ " * bool(arms[0].comment), arms[0].answer]
+    lines: list[Text] = []
+    for depth, condition, answer, comment in arms:
+        margin = "  " * depth
+        if comment:
+            lines.append(f"{margin}/* {comment} */")
+        if not condition:
+            lines.append(_line(f"{margin}ELSE ", answer))
+            lines += [f"{margin[2:]}END"] * bool(depth)
+            continue
+        lines.append(_line(f"{margin}WHEN ", condition[0]))
+        lines += [_line(f"{margin}  ", line) for line in condition[1:]]
+        lines[-1] = _line(_line(lines[-1], " THEN "), answer or "CASE")
+    return ["CASE", Indented(lines), "END"]
+
+
+def _line(start: Text, rest: Text) -> Text:
+    return start + rest if isinstance(start, str) and isinstance(rest, str) else [start, rest]
 
 
 def _drop_empty_case(arms: list[Arm]) -> None:
@@ -89,7 +115,7 @@ def _drop_empty_case(arms: list[Arm]) -> None:
         arms[start - 1 :] = [arms[start - 1]._replace(answer="NULL")]
 
 
-def _lines(condition: Condition, present: Present, printer: SqlPrinter) -> list[str]:
+def condition_lines(condition: Condition, present: Present, printer: SqlPrinter) -> list[str]:
     """A long AND or OR has one part a line."""
     text, operator = printer.condition(condition, present)
     short = len(text) <= _LONGEST_LINE or printer.options["flat"]

@@ -20,8 +20,8 @@ from rulegen.passes.shorten_thresholds import with_short_cuts
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
 from rulegen.syntax.printer import CodePrinter, Term
-from rulegen.targets.derived import compared_texts, is_translated, sql_code
 from rulegen.targets.emit_options import column_types, renamed
+from rulegen.targets.sql_derived import compared_texts, is_translated, sql_code
 
 # The type of a column that the database says has a time zone. On MariaDB, SQL alone cannot tell.
 ZONED = "timestamptz"

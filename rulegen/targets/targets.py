@@ -8,23 +8,26 @@ from typing import NamedTuple, get_args
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike
 from rulegen.ir.evaluate import Row
-from rulegen.ir.model import Model
+from rulegen.ir.tree import Answer
+from rulegen.lower.plan import Plan
 from rulegen.options import EmitOptions, TargetName
 
 
 class Target(NamedTuple):
     """`extensions` has the options that each file extension implies; the first is the usual one.
 
-    generate: the code of a model as it is, given every option.
+    generate: the code of a plan, given every option.
     run: calls the named function of a module on each row, in `runtime`. SQL runs in a database.
+    key: the key that a label has in what `run` gives back.
     """
 
     name: TargetName
     title: str
     extensions: Mapping[str, EmitOptions]
-    generate: Callable[[Model, EmitOptions], str]
+    generate: Callable[[Plan, EmitOptions], str]
     run: Callable[[Path, str, Sequence[Row]], list[object]] | None = None
     runtime: str = ""
+    key: Callable[[Answer], Answer] = lambda label: label
 
 
 def find_target(name: TargetName) -> Target:

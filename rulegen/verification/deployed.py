@@ -16,6 +16,7 @@ from rulegen.files import PathLike
 from rulegen.frontends.source import read_text
 from rulegen.ir.evaluate import Row
 from rulegen.ir.schema import Feature
+from rulegen.lower.plan import output_names
 from rulegen.options import EmitOptions, declarations, given_in, with_defaults
 from rulegen.syntax.dialects import find_dialect
 from rulegen.syntax.header import read_options
@@ -47,6 +48,7 @@ class DeployedFile:
         except msgspec.ValidationError as error:
             raise RulegenError(f"Cannot tell how to run {path}: {error}. Emit it again.") from error
         self.options = with_defaults(EmitOptions, defaults if header is None else given)
+        self.outputs = output_names(self.options["output"])
         self.column_types = self.options["column_type"] or {}
         self.integer_columns = [c for c, given in self.column_types.items() if given == "integer"]
 

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Sequence
 from decimal import Decimal
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,23 +14,26 @@ from numpy.typing import NDArray
 from rulegen.errors import RulegenError, plural
 from rulegen.execute.db.database import Database, QueryError
 from rulegen.execute.memory.predictor import predict_columns
-from rulegen.execute.memory.routing import leaf_ranks_by_tree, leaves_of
+from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import In
 from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.evaluate import Row, holds, read_value
-from rulegen.ir.model import Assumptions, Model, combine_assumptions
-from rulegen.ir.outputs import Output, class_costs, is_linked, steepest_calibration
+from rulegen.ir.model import Assumptions, Model, combine_assumptions, limits_rows
+from rulegen.ir.outputs import class_costs, steepest_calibration
+from rulegen.ir.overrides import Override, grafted, overrides_in, policy_of
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Answer
 from rulegen.ir.values import only_missing, round_down
+from rulegen.lower.plan import Column, kept_output, plan
+from rulegen.lower.terms import Lookup, Test, functions_in, variables
 from rulegen.passes.manager import optimized
 from rulegen.rules.flattening import rule_ids, rule_model
-from rulegen.rules.projection import Result, leaf_results, result_keys
+from rulegen.rules.projection import Result, leaf_results
 from rulegen.syntax.wording import find_label
 from rulegen.targets.child_process import ModuleError
 from rulegen.targets.emit_options import renamed
-from rulegen.targets.javascript import property_name
 from rulegen.verification.deployed import DeployedFile, run_sql_file
 from rulegen.verification.derived import with_inputs
 from rulegen.verification.results import Disagreement, FileResult
@@ -38,11 +41,6 @@ from rulegen.verification.rows import RowGenerator, additive_rows
 
 # However steep a calibration is, a wrong probability must still show.
 _LARGEST_TOLERANCE = 1e-6
-
-
-def _find_leaves(model: Model, rows: Sequence[Row]) -> list[int]:
-    leaves: list[int] = leaves_of(*_as_frame(model, rows)).tolist()
-    return leaves
 
 
 def _as_frame(model: Model, rows: Sequence[Row]) -> tuple[Model, pd.DataFrame]:
@@ -58,13 +56,9 @@ def _as_frame(model: Model, rows: Sequence[Row]) -> tuple[Model, pd.DataFrame]:
     return model.replace(features=tuple(plain), assumptions=Assumptions()), frame
 
 
-def _predicted(model: Model, frame: pd.DataFrame, output: Output) -> list[NDArray[Any]]:
-    return [*predict_columns(model, frame, output).values()]
-
-
 def _closeness(model: Model, rows: Sequence[Row]) -> list[tuple[object, float]]:
     """Each row's label, and how far an additive classifier is from giving it another."""
-    labels, *shares = _predicted(*_as_frame(model, rows), "probabilities")
+    labels, *shares = predict_columns(*_as_frame(model, rows), "probabilities").values()
     merits = np.sort(np.transpose(shares) * class_costs(model))
     distances = 1 - merits[:, -2:][:, 0] / (merits[:, -1] + np.finfo(float).tiny)
     return list(zip(labels.tolist(), distances.tolist()))
@@ -79,16 +73,16 @@ def _presence(feature: Feature, value: object) -> str | None:
 
 
 class Case(NamedTuple):
-    """`leaves` has the row's leaf in each tree of an additive model."""
+    """`expected` has a value for each column. `reached` numbers the rules that the row meets."""
 
     row: Row
     rule: str | None
-    expected: Result
-    leaves: NDArray[np.intp] | None = None
+    expected: Sequence[Answer | None]
+    reached: NDArray[np.intp]
 
 
 class Verifier:
-    """Checks files that all give one output against the model as it was given.
+    """Checks files that all give the same outputs against the model as it was given.
 
     `data` has each row of a table as `predict` reads it, and as the files are given it.
     """
@@ -96,74 +90,95 @@ class Verifier:
     def __init__(
         self,
         model: Model,
-        output: Output,
+        outputs: Sequence[str],
         files: Sequence[DeployedFile],
         data: Sequence[tuple[Row, Row]],
     ) -> None:
-        self.model = model
+        self.model, self.plan = model, plan(model, outputs, optimize=False)
         # A stale file may read a column that the model no longer tests.
         needed = {model.schema[test.feature] for test in model.tests_and_assumptions()}
         others = [f for f in model.features if f not in needed and not f.opaque]
         self.features = [feature for feature in model.features if feature in needed]
         self.features += [f for f in others if any(file.mentions(f) for file in files)]
 
-        shown = model if model.is_additive else rule_model(model)
-        self.ids = {} if model.is_additive else rule_ids(shown)
-        if not (generated := self._make_rows(shown, output, files)):
+        # The model whose leaves are the rules that `show` lists.
+        self.listed = model if model.is_additive else rule_model(model)
+        if not (generated := self._make_rows(files)):
             raise RulegenError("No row was found that keeps to the model's assumptions. Ease them.")
         if derived := [feature for feature in self.features if is_derived(feature)]:
             generated = [
-                row for row in with_inputs(generated, self.features) if _is_assumed(model, row)
+                row for row in with_inputs(generated, self.features) if self._is_covered(row)
             ]
             self.features = [*columns_read(self.features), *derived]
         # The data gives only the tested columns, and a generated row the rest.
         whole = (({**generated[0], **read}, {**generated[0], **raw}) for read, raw in data)
-        given = [(read, raw) for read, raw in whole if _is_assumed(model, read)]
+        given = [(read, raw) for read, raw in whole if self._is_covered(read)]
         if left_out := len(data) - len(given):
             note = "Left out %s of the data that the model's assumptions exclude."
             logging.getLogger("rulegen").warning(note, plural(left_out, "row"))
         self.untyped = untyped(model) & {f.name for f in self.features if f.kind == "text"}
         generated += self._with_nan(generated)
         rows, raw_rows = ([*generated, *(pair[side] for pair in given)] for side in (0, 1))
-        if model.is_additive:
-            self.cases = _additive_cases(model, output, rows, raw_rows)
-            return
-        reference = shown if output == "rule" else model
-        results = leaf_results(reference, output)
-        self.cases = [
-            Case(row, self.ids.get(rule), results[leaf])
-            for row, rule, leaf in zip(
-                raw_rows, _find_leaves(shown, rows), _find_leaves(reference, rows)
-            )
-        ]
+        self.cases = self._cases(rows, raw_rows)
 
-    def _make_rows(self, shown: Model, output: Output, files: Sequence[DeployedFile]) -> list[Row]:
+    def _cases(self, rows: Sequence[Row], raw_rows: Sequence[Row]) -> list[Case]:
+        reached = leaf_ranks_by_tree(*_as_frame(self.listed, rows)).T
+        rules: list[str | None] = [None] * len(rows)
+        if not self.model.is_additive:
+            ids, leaves = rule_ids(self.listed), self.listed.tree.leaves
+            rules = [ids.get(leaves[rank]) for rank in reached[:, 0].tolist()]
+        found: dict[str, list[Any]] = {"rule": rules}
+        if outputs := [name for name in self.plan.outputs if name != "rule"]:
+            predicted = predict_columns(*_as_frame(self.model, rows), outputs)
+            found |= {name: values.tolist() for name, values in predicted.items()}
+        expected = zip(*(found[column.name] for column in self.plan.columns))
+        return [*map(Case, raw_rows, rules, expected, reached)]
+
+    def _is_covered(self, row: Row) -> bool:
+        """Whether the files must be right on the row. An override needs no assumptions."""
+        return _is_assumed(self.model, row) or any(
+            holds(each.condition, row, self.model.schema) for each in self._deciding
+        )
+
+    @cached_property
+    def _deciding(self) -> list[Override]:
+        """The overrides, unless some column is the model's own even where one holds."""
+        decides = all(variables([term], Test) for term in self.plan.terms)
+        return overrides_in(self.model) if decides or not self.model.is_additive else []
+
+    def _make_rows(self, files: Sequence[DeployedFile]) -> list[Row]:
         literals = [literal for file in files for literal in file.literals()]
-        rows = self._rows_of(self.model, shown, output, literals)
+        rows = self._rows_of(self.model, literals)
+        if limits_rows(self.model.assumptions) and (policy := policy_of(self.model)):
+            rows += self._tree_rows(policy, "label")
         if integers := sorted({name for file in files for name in file.integer_columns}):
             # Such a file is not given fractions, so it needs whole numbers beside each threshold.
             whole = Assumptions(decimals=tuple((name, 0) for name in integers))
             model = self.model.replace(
                 assumptions=combine_assumptions([self.model.assumptions, whole])
             )
-            rows += self._rows_of(model, shown, output, literals)
+            rows += self._rows_of(model, literals)
         distinct = {tuple(row.values()): row for row in rows}
-        return [row for row in distinct.values() if _is_assumed(self.model, row)]
+        return [row for row in distinct.values() if self._is_covered(row)]
 
-    def _rows_of(
-        self, model: Model, shown: Model, output: Output, literals: list[float | str]
-    ) -> list[Row]:
+    def _rows_of(self, model: Model, literals: list[float | str]) -> list[Row]:
+        outputs = self.plan.outputs
         if model.is_additive:
-            closeness = partial(_closeness, model) if output == "label" and model.classes else None
+            only_labels = outputs == ("label",) and model.classes
+            closeness = partial(_closeness, model) if only_labels else None
             return [*additive_rows(model, self.features, literals, closeness)]
         # A file may hold the tree optimised, or as it was.
-        emitted = optimized(self.model, output) if output == "probabilities" else shown
+        output = kept_output(outputs)
+        emitted = optimized(self.model, output) if output == "probabilities" else self.listed
         rows: list[Row] = []
-        for tree in {each.tree.nodes: each for each in (model, emitted)}.values():
-            raw = on_raw_values(tree.replace(assumptions=model.assumptions))
-            generator = RowGenerator(raw, leaf_results(tree, output), self.features)
-            rows += [*generator.rule_rows(), *generator.test_rows()]
-        return [*rows, *generator.mixed_rows(literals, generator.model.tests())]
+        for tree in {each.tree.nodes: grafted(each) for each in (model, emitted)}.values():
+            rows += self._tree_rows(tree.replace(assumptions=model.assumptions), output)
+        raw = on_raw_values(grafted(emitted).replace(assumptions=model.assumptions))
+        return [*rows, *RowGenerator(raw, {}, self.features).mixed_rows(literals, raw.tests())]
+
+    def _tree_rows(self, tree: Model, output: str) -> list[Row]:
+        generator = RowGenerator(on_raw_values(tree), leaf_results(tree, output), self.features)
+        return [*generator.rule_rows(), *generator.test_rows()]
 
     def _with_nan(self, rows: Sequence[Row]) -> list[Row]:
         """Columns of unknown type may hold numbers, so NaN is tried in place of their NULLs."""
@@ -172,7 +187,7 @@ class Verifier:
             if any(row[name] is None for name in self.untyped):
                 new = {**row, **{name: math.nan for name in self.untyped if row[name] is None}}
                 found[tuple(new.values())] = new
-        return [row for row in found.values() if _is_assumed(self.model, row)]
+        return [row for row in found.values() if self._is_covered(row)]
 
     def check(self, file: DeployedFile, database: Database | None) -> FileResult:
         if database is None:
@@ -216,23 +231,21 @@ class Verifier:
                 failure=f"It gave {plural(len(answers), 'row')} of {len(cases)}."
             )
         wanted = self._as_the_file_gives(file, [case.expected for case in cases])
-        tolerance = _tolerance(self.model, file.options["output"])
+        tolerances = [_tolerance(self.model, column) for column in self.plan.columns]
         wrong = [
             Disagreement(case.row, case.rule, expected, found)
             for case, expected, found in zip(cases, wanted, answers)
-            if not _agree(expected, found, tolerance)
+            if not _agree(expected, found, tolerances)
         ]
         return result._replace(disagreements=tuple(wrong))
 
     def _coverage(self, cases: list[Case]) -> tuple[int, int]:
         """How many rules the cases reach, and how many there are."""
-        if not self.model.is_additive:
-            return len({case.rule for case in cases} - {None}), len(self.ids)
-        leaves = (node for tree in self.model.all_trees for node in tree.leaf_nodes)
+        leaves = (node for tree in self.listed.all_trees for node in tree.leaf_nodes)
         is_rule = np.array([bool(x.scores) or x.answer is not None for x in leaves], bool)
         reached = np.zeros_like(is_rule)
         for case in cases:
-            reached[case.leaves] = True
+            reached[case.reached] = True
         return int((reached & is_rule).sum()), int(is_rule.sum())
 
     def _run(
@@ -253,50 +266,42 @@ class Verifier:
             [float(value) if isinstance(value, Decimal) else value for value in record]
             for record in run_sql_file(file, database, features, rows)
         ]
-        if not (columns := result_keys(self.model, options["output"])):
-            return [record[0] if len(record) == 1 else record for record in records]
-        return [None if {*row} == {None} else dict(zip(columns, row)) for row in records]
+        return [self._result(record, self.plan.keys) for record in records]
 
-    def _as_the_file_gives(self, file: DeployedFile, results: list[Result]) -> Sequence[Result]:
+    def _result(self, values: Sequence[Any], keys: Sequence[Answer]) -> Any:
+        """As a function gives it."""
+        if len(values) != (len(keys) or 1):
+            return list(values)
+        if not keys or (not self.plan.outputs[1:] and {*values} == {None}):
+            return values[0]
+        return dict(zip(keys, values))
+
+    def _as_the_file_gives(
+        self, file: DeployedFile, results: list[Sequence[Answer | None]]
+    ) -> Sequence[Result]:
         if file.options["form"] == "where":
             label = find_label(self.model, file.options["label"])
-            return [result == label for result in results]
-        if file.target.name != "javascript":
-            return results
-        return [
-            {property_name(k): v for k, v in result.items()} if isinstance(result, dict) else result
-            for result in results
-        ]
+            return [result[0] == label for result in results]
+        keys = [*map(file.target.key, self.plan.keys)]
+        return [self._result(values, keys) for values in results]
 
 
-def _additive_cases(
-    model: Model, output: Output, rows: Sequence[Row], raw_rows: Sequence[Row]
-) -> list[Case]:
-    plain, frame = _as_frame(model, rows)
-    labels, *numbers = (column.tolist() for column in _predicted(plain, frame, output))
-    results = numbers[0] if numbers else labels
-    if keys := result_keys(model, output):
-        results = [dict(zip(keys, values)) for values in zip(*numbers)]
-    leaves = leaf_ranks_by_tree(plain, frame).T
-    return [Case(row, None, result, own) for row, result, own in zip(raw_rows, results, leaves)]
-
-
-def _tolerance(model: Model, output: Output) -> float:
+def _tolerance(model: Model, column: Column) -> float:
     """By what share of itself a number may be off."""
-    if not model.is_additive:
-        # Leaves with equal shares are merged, and their pooled shares may differ in the last place.
-        return 1e-14 if output == "probabilities" else 0.0
-    if not is_linked(model, output) or model.link == "identity":
-        return 0.0
-    # Engines differ only in the last digits of `exp`, which a steep calibration enlarges.
-    return min(1e-12 * steepest_calibration(model), _LARGEST_TOLERANCE)
+    if {"exp", "log"} & functions_in([column.term]):
+        # Engines differ only in the last digits of these, which a steep calibration enlarges.
+        return min(1e-12 * steepest_calibration(model), _LARGEST_TOLERANCE)
+    # Leaves with equal shares are merged, and their pooled shares may differ in the last place.
+    return 1e-14 if any(each.merges for each in variables([column.term], Lookup)) else 0.0
 
 
-def _agree(expected: Result, found: object, tolerance: float) -> bool:
+def _agree(expected: Result, found: object, tolerances: Sequence[float]) -> bool:
     if isinstance(expected, dict) and isinstance(found, dict):
         return expected.keys() == found.keys() and all(
-            _agree(number, found[key], tolerance) for key, number in expected.items()
+            _agree(value, found[key], [tolerance])
+            for (key, value), tolerance in zip(expected.items(), tolerances)
         )
+    tolerance = tolerances[0]
     if type(expected) is float and type(found) is int:
         # Node prints a large float as its shortest digits and zeros, which is another integer.
         found = float(str(found))

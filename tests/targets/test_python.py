@@ -4,7 +4,6 @@ import subprocess
 import sys
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
-from unittest import mock
 
 import black
 import numpy as np
@@ -120,10 +119,9 @@ def test_black_ruff_and_mypy_have_nothing_to_say(tmp_path):
         assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_a_long_condition_is_wrapped_without_loading_black():
+def test_a_long_condition_is_wrapped_as_black_would():
     names = [f"long column name {n}" for n in range(4)]
     arms = [(all_of(In(name, compare(">", 1.0)) for name in names[:n]), n) for n in (4, 3)]
     tree = tree_of([Feature(name, "number") for name in names], arms, 0)
-    with mock.patch.dict(sys.modules, black=None):
-        code = rulegen.emit(tree, "python", optimize=False)
+    code = rulegen.emit(tree, "python", optimize=False)
     assert code.count("if (\n") >= 2 and black.format_str(code, mode=black.Mode()) == code

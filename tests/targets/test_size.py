@@ -13,9 +13,9 @@ import rulegen
 from rulegen.ir.conditions import And, In, Or
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import compare
+from rulegen.lower.steps import steps_of
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.targets import sql_cases
-from rulegen.targets.lowering import lower
 from tests.building import tree_of
 from tests.servers import ENGINES
 from tests.strategies import chain
@@ -36,7 +36,7 @@ def case_depth(text):
 @given(st.integers(), st.integers(1, 400), st.booleans())
 def test_nesting_is_at_most_the_logarithm_of_the_leaves(seed, splits, fewest_guards):
     tree = bushy(seed, splits)
-    levels = 1 + max(step.depth for step in lower(tree, False, fewest_guards=fewest_guards))
+    levels = 1 + max(step.depth for step in steps_of(tree, 0, False, fewest_guards=fewest_guards))
     assert levels <= math.log2(len(tree.tree.leaves))
 
 

@@ -208,14 +208,13 @@ def forest_of(votes):
 
 @pytest.mark.parametrize("target", ["python", "javascript", "sqlite", "duckdb", "postgres"])
 @pytest.mark.parametrize("count", [50, 250])
-def test_a_forest_stops_early_only_where_the_other_trees_cannot_matter(check_sums, target, count):
+def test_a_forest_is_right_at_and_beside_a_tie(check_sums, target, count):
     # Votes that lean one way until some tree, and then wholly the other way.
     leanings = [(0.0, 1.0), (1.0, 0.0), (0.01, 1.0), (0.99, 0.0)]
     turns = range(count // 2 - 2, count // 2 + 3)
     rows = [[first] * at + [last] * (count - at) for at in turns for first, last in leanings]
     rows += [[1.0] * count, [0.0] * count, [0.5] * count]
     model, tried = forest_of([*zip(*rows)]), [{"x": x} for x in range(len(rows))]
-    assert "cannot change the label" in rulegen.emit(model, "python", optimize=False)
     check_sums(target, model, tried, "label", optimize=False)
 
 
@@ -224,7 +223,6 @@ def test_a_large_forest_verifies_and_can_be_replaced(tmp_path):
     model = forest_of([[chance.random() ** (x / 25) for x in range(50)] for _ in range(10)])
     for file in (tmp_path / f"forest.{ending}" for ending in ("py", "js", "sql")):
         rulegen.save(model, file, dialect="sqlite")
-        assert "cannot change the label" in file.read_text() or "BETWEEN" in file.read_text()
         assert rulegen.verify(model, file).ok
         rulegen.save(card(), file, dialect="sqlite")
 

@@ -30,6 +30,8 @@ from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output
 from rulegen.ir.tree import Answer
+from rulegen.lower.formulas import Formulas
+from rulegen.lower.plan import plan
 from rulegen.rules.projection import (
     LeafOutput,
     Tolerance,
@@ -37,7 +39,6 @@ from rulegen.rules.projection import (
     leaf_outputs,
     project,
 )
-from rulegen.targets.sql_sums import SumWriter, indented
 
 # The most ids fetched for a pair of rules, so that a huge table cannot flood the report.
 MOST_IDS = 1000
@@ -172,10 +173,6 @@ class _Outputs:
         self.model, self.typed = model, typed
         self.labels = list[Answer | None](dict.fromkeys([None, *model.classes, *model.answers()]))
         self.totals: dict[str, str] = {}
-        if model.is_additive:
-            self.writer = writer = SumWriter(model, typed.options(model, "label"))
-            self.totals = {f"rulegen_{key}{at}": indented(x) for at, x in enumerate(writer.totals)}
-            writer.totals = list(self.totals)
 
     def position(self) -> str:
         """The position of the row's label in `labels`."""
@@ -185,13 +182,19 @@ class _Outputs:
             return self.typed.leaf_value(model, lambda at: place(nodes[at].answer))
         if not model.classes:
             return "0"
-        return indented(self.writer.overridden(self.writer.label(place), place))
+        formulas = Formulas(model)
+        return self.typed.expressions(
+            model, [formulas.overridden(formulas.relabelled(place), place)]
+        )[0]
 
     def numbers(self, output: Output) -> dict[str, str]:
         model = self.model
         if model.is_additive:
             return dict(
-                zip(column_names(model, output), map(indented, self.writer.columns(output)))
+                zip(
+                    column_names(model, output),
+                    self.typed.expressions(model, plan(model, output, False).terms),
+                )
             )
         columns = project(model, output).items()
         return {name: self.typed.leaf_value(model, x) for name, x in columns}

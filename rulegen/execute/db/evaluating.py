@@ -47,7 +47,6 @@ from rulegen.ir.overrides import policy_of
 from rulegen.ir.tree import Answer
 from rulegen.ir.validate import LARGEST
 from rulegen.lower.formulas import Formulas
-from rulegen.targets.sql_sums import SumWriter, indented
 
 # Past this many rows, fractional sums are rounded to steps, so that few groups come back.
 MOST_GROUPS = 1_000_000
@@ -160,14 +159,17 @@ class LabelCounter:
             assert totals is not None
             return totals[model.tree.leaves], leaf_predictions(model, classes)
         policy = policy_of(model)
-        writer = SumWriter(model, self.typed.options(model, "score"))
-        scores, scale = [*map(indented, writer.columns("score"))], 1.0
+        formulas = Formulas(model)
+        scores, scale = self.typed.expressions(model, formulas.scores), 1.0
         label, leaf = "0", self.typed.leaf_position(policy) if policy else "0"
-        if rounded := self.stored > MOST_GROUPS and (len(scores) > 1 or not writer.sums.is_whole):
+        if rounded := self.stored > MOST_GROUPS and (
+            len(scores) > 1 or formulas.scores[0].type == "float"
+        ):
             # The label still comes from the exact sums. Several sums are too many to group by.
             scale = _STEPS / (largest_sum(model) or 1)
             scores = [f"round({scores[0]} * {self.table.sql.literal(scale)})"] * (len(scores) == 1)
-            label = indented(writer.label(model.classes.index)) if model.classes else "0"
+            if model.classes:
+                [label] = self.typed.expressions(model, [formulas.relabelled(model.classes.index)])
         keys, _, _, totals = self._groups([label, *scores, leaf])
         assert totals is not None
         sums, shares = keys[:, 1:-1].T / scale, None

@@ -1,10 +1,9 @@
 """`predict` as SQL in the database: a result to fetch, a table, a view or a Spark frame."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,131 +11,21 @@ import pyarrow as pa
 from rulegen.data.frames import convertible
 from rulegen.data.writers import writing
 from rulegen.errors import RulegenError, option
-from rulegen.execute.added_columns import check_new_names
+from rulegen.execute.added_columns import check_new_names, table_plan
 from rulegen.execute.db.column_types import DbColumn
 from rulegen.execute.db.database import DependencyError, QueryError
 from rulegen.execute.db.location import Destination, Location
 from rulegen.execute.db.table import DbTable, open_table
 from rulegen.execute.db.typed_source import TypedSource
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import Output, check_output
-from rulegen.ir.overrides import grafted
-from rulegen.options import EmitOptions, with_defaults
-from rulegen.passes.manager import optimized
-from rulegen.rules.flattening import rule_model, unfused
-from rulegen.rules.projection import project, project_explanation, with_answers
-from rulegen.rules.reasons import Reasons
+from rulegen.ir.outputs import Output
 from rulegen.syntax import sql_literals
-from rulegen.targets.sql import (
-    check_width,
-    result_names,
-    result_trees,
-)
-from rulegen.targets.sql_sums import SumWriter, indented, nested_call
+from rulegen.targets.sql import check_width, fitting_names
+from rulegen.targets.sql_terms import SqlWriter
 
-_ANSWER_TYPES = {str: "text", bool: "boolean", int: "bigint", float: "double"}
+_ANSWER_TYPES = {"text": "text", "boolean": "boolean", "integer": "bigint", "float": "double"}
 # The reasons take a column for each tree, and repeat each tree for each class.
 _MOST_TREES_TO_EXPLAIN = 200
-
-
-def _answer_trees(model: Model, table: DbTable, output: Output, explain: bool) -> dict[str, Model]:
-    """The columns that `predict` adds, each as a tree whose leaves hold its value."""
-    check_output(model, output)
-    model = grafted(model)
-    by_label = optimized(model, "label")
-    trees = {"prediction": by_label}
-    if output == "rule":
-        ruled = unfused(by_label)
-        trees["prediction"] = with_answers(ruled, project(ruled, output)["rule"])
-    else:
-        model.require_constant_answers("Work on a table")
-    if output == "probabilities":
-        options = with_defaults(EmitOptions, {"output": output})
-        names = result_names(model, table.sql.dialect, options)
-        trees |= zip(names, result_trees(optimized(model, output), options))
-    if explain:
-        ruled = rule_model(model, output)
-        trees |= {name: with_answers(ruled, x) for name, x in project_explanation(ruled).items()}
-    return trees
-
-
-class _NewColumn(NamedTuple):
-    name: str
-    sql: str
-    type: type
-
-
-class _AdditiveColumns:
-    """An additive model's columns. Each of the `layers` names values for the later ones to use."""
-
-    def __init__(self, model: Model, typed: TypedSource, output: Output, explain: bool) -> None:
-        self.model, self.dialect = model, typed.sql.dialect
-        self.layers: list[list[str]] = []
-        options = typed.options(model, output)
-        self.writer = writer = SumWriter(model, options)
-        writer.totals = self._named("score", writer.totals)
-        label_type = type(model.classes[0]) if model.classes else float
-        self.columns = [_NewColumn("prediction", writer.columns("label")[0], label_type)]
-        if output != "label":
-            number = int if writer.sums.is_whole and output != "probabilities" else float
-            named = zip(
-                result_names(model, self.dialect, options | {"form": "view"}),
-                writer.columns(output),
-            )
-            self.columns += [_NewColumn(name, sql, number) for name, sql in named]
-        if explain:
-            self.columns += self._reasons()
-
-    def _named(self, stem: str, expressions: Sequence[str]) -> list[str]:
-        names = [f"rulegen_{stem}_{number}" for number in range(len(expressions))]
-        self.layers.append([f"{indented(sql)} AS {name}" for sql, name in zip(expressions, names)])
-        return names
-
-    def _reasons(self) -> Iterator[_NewColumn]:
-        """Each tree gives its leaf's place among the reasons. The least places are looked up."""
-        model, writer, reasons = self.model, self.writer, Reasons(self.model)
-        if len(model.trees) > _MOST_TREES_TO_EXPLAIN:
-            raise RulegenError(
-                f"In a database, {option('explain', True)} takes up to {_MOST_TREES_TO_EXPLAIN} "
-                f"trees, and this model has {len(model.trees):,}. Export the rows, and predict "
-                "from the file."
-            )
-        if not reasons.count:
-            return
-        position = writer.label(model.classes.index) if model.classes else "0"
-        [label] = self._named("label", [position])
-
-        def place_in(tree: int) -> str:
-            labels = range(len(model.classes) or 1)
-            trees = (writer.tree(tree, partial(reasons.place, at, tree)) for at in labels)
-            return _lookup(label, dict(enumerate(trees)))
-
-        places = self._named(
-            "place", [*map(place_in, range(len(model.trees)))] or [str(reasons.none)]
-        )
-        least = partial(nested_call, self.dialect.least)
-        chosen = least(places)
-        if model.overrides and model.overrides.n_leaves:
-            chosen = f"COALESCE({writer.tree(len(model.trees), reasons.override_place)}, {chosen})"
-        texts = {
-            at: sql_literals.answer(text, self.dialect) for at, text in reasons.texts().items()
-        }
-        points = {
-            at: sql_literals.answer(reasons.points(at), self.dialect)
-            for at in [*texts, reasons.none]
-        }
-        for text_name, points_name in reasons.column_names():
-            [place] = self._named(text_name, [chosen])
-            yield _NewColumn(text_name, _lookup(place, texts), str)
-            yield _NewColumn(points_name, _lookup(place, points), float)
-            chosen = least(
-                [f"CASE WHEN {x} > {place} THEN {x} ELSE {reasons.none} END" for x in places]
-            )
-
-
-def _lookup(operand: str, results: Mapping[int, str]) -> str:
-    arms = " ".join(f"WHEN {key} THEN {result}" for key, result in results.items())
-    return f"CASE {operand} {arms} END" if arms else "NULL"
 
 
 class Prediction:
@@ -152,31 +41,36 @@ class Prediction:
         lasting: bool,
     ) -> None:
         self.table, quoted = table, table.sql.name
-        if model.is_additive:
-            check_output(model, output)
-            # Reasons name the trees as they were given.
-            parts = [model if explain else optimized(model, output)]
-        else:
-            trees = _answer_trees(model, table, output, explain)
-            parts = list(trees.values())
-        typed = TypedSource(table, parts, lasting=lasting)
-        self.layers, self.source = [typed.helpers], typed.source
-        if model.is_additive:
-            additive = _AdditiveColumns(parts[0], typed, output, explain)
-            columns = additive.columns
-            self.layers += additive.layers
-            self.source = _layered(typed.source, additive.layers, table.sql.dialect.fence)
-        else:
-            columns = [
-                _NewColumn(name, typed.answer(tree), type(next(tree.answers(), "")))
-                for name, tree in trees.items()
-            ]
-        self.columns = [DbColumn(prefix + each.name, _ANSWER_TYPES[each.type]) for each in columns]
+        if explain and len(model.trees) > _MOST_TREES_TO_EXPLAIN:
+            raise RulegenError(
+                f"In a database, {option('explain', True)} takes up to {_MOST_TREES_TO_EXPLAIN} "
+                f"trees, and this model has {len(model.trees):,}. Export the rows, and predict "
+                "from the file."
+            )
+        if output != "rule":
+            model.require_constant_answers("Work on a table")
+        # `predict` gives the same types on every engine.
+        found = table_plan(model.replace(literals=None), output, True, explain)
+        typed = TypedSource(table, found.models, lasting=lasting)
+        options = typed.options(
+            found.model.replace(trees=tuple(t for x in found.models for t in x.trees)), "label"
+        )
+        layers, texts = SqlWriter(found.model, found.terms, options).layered()
+        named = [[f"{sql} AS {name}" for name, sql in layer.items()] for layer in layers]
+        self.layers = [typed.helpers, *named]
+        self.source = (
+            _layered(typed.source, named, table.sql.dialect.fence) if named else typed.source
+        )
+        wanted = fitting_names([column.name for column in found.columns], table.sql.dialect)
+        self.columns = [
+            DbColumn(prefix + name, _ANSWER_TYPES[column.type])
+            for name, column in zip(wanted, found.columns)
+        ]
         known = {name.lower(): name for name in table.names}
         names = [column.name for column in self.columns]
         check_new_names([known[name.lower()] for name in names if name.lower() in known])
         check_width(len(known) + len(names), table.sql.dialect)
-        self.added = [f"{indented(x.sql)} AS {quoted(name)}" for x, name in zip(columns, names)]
+        self.added = [f"{sql} AS {quoted(name)}" for sql, name in zip(texts, names)]
         self.results = [*map(quoted, table.names), *self.added]
 
     def fetch(self, for_text: bool) -> Iterator[Any]:

@@ -6,16 +6,20 @@ from rulegen.errors import RulegenError, option
 from rulegen.execute.db.column_types import EMPTY, DbColumn
 from rulegen.execute.db.table import DbTable
 from rulegen.ir.cleaning import on_raw_values
+from rulegen.ir.expr import Term
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
+from rulegen.lower.plan import plan
 from rulegen.options import EmitOptions, with_defaults
 from rulegen.rules.projection import LeafValues, with_answers
+from rulegen.syntax.layout import laid_out
 from rulegen.targets.sql import (
     emit_sql,
 )
 from rulegen.targets.sql_conditions import ZONED
+from rulegen.targets.sql_terms import SqlWriter
 
 
 class TypedSource:
@@ -58,7 +62,10 @@ class TypedSource:
     def answer(self, model: Model) -> str:
         """The SQL of a single tree's answer."""
         model = model.replace(literals=None)  # `predict` gives the same types on every engine.
-        return emit_sql(model, self.options(model, "label")).strip()
+        return emit_sql(plan(model, "label", False), self.options(model, "label")).strip()
+
+    def expressions(self, model: Model, terms: Sequence[Term]) -> list[str]:
+        return [*map(laid_out, SqlWriter(model, terms, self.options(model, "label")).expressions())]
 
     def leaf_value(self, model: Model, values: LeafValues) -> str:
         return self.answer(with_answers(model, values))

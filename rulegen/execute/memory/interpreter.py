@@ -277,7 +277,7 @@ def stump_of(test: Test) -> Tree:
 
 
 def _is_literal(term: Term) -> bool:
-    return isinstance(term, Const | float | str)
+    return isinstance(term, Const | float | int | str)
 
 
 def _literal(term: Term) -> object:

@@ -24,6 +24,7 @@ from rulegen.learn.db.histogram_counts import WEIGHT, HistogramCounts, KeyLayout
 from rulegen.learn.db.profile import Bins, Starts, TableProfile, starts_of
 from rulegen.learn.folds import Fold
 from rulegen.learn.kernels.layout import Splits
+from rulegen.lower.plan import plan
 from rulegen.options import EmitOptions, with_defaults
 from rulegen.targets.sql import emit_sql
 
@@ -204,7 +205,7 @@ class SqlRouter:
         present = [In(f.name, everything(True).with_missing(False)) for f in model.used_features]
         model = model.replace(assumptions=Assumptions(all_of(present)))
         options = {"dialect": self.dialect, "column_type": dict.fromkeys(names, "integer")}
-        return emit_sql(model, with_defaults(EmitOptions, options))
+        return emit_sql(plan(model, "label", False), with_defaults(EmitOptions, options))
 
     def _branches(self, splits: Splits, at: int) -> Ints:
         column = splits.columns[at]

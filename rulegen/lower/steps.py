@@ -7,9 +7,10 @@ further arms of the same CASE. Nesting the shallower side keeps depth within log
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from rulegen.ir.cleaning import raw_model
 from rulegen.ir.conditions import NEVER, And, Condition, In, all_of, negate, tests_of
 from rulegen.ir.model import Model
-from rulegen.ir.tree import ROOT, Cursor, sides
+from rulegen.ir.tree import ROOT, Cursor, Tree, sides
 from rulegen.rules.flattening import condition_of, leaf_paths
 from rulegen.solver.path import PathCondition
 from rulegen.syntax.printer import Present
@@ -20,31 +21,40 @@ class Step(NamedTuple):
 
     A step with no condition answers for the rest of its block, and ends it.
     `present` names the columns that cannot be missing here, so that they need no guard.
-    `part` numbers the function that answers in place of a leaf, if the code is split into several.
     """
 
     depth: int
     condition: Condition | None
     leaf: int | None
     present: Present = frozenset()
-    part: int = 0
 
 
-def lower(
-    model: Model, flat: bool, most_levels: int = 64, fewest_guards: bool = False
+def steps_of(
+    model: Model, number: int, flat: bool, most_levels: int = 64, fewest_guards: bool = False
 ) -> list[Step]:
-    """With `fewest_guards`, the deeper side may nest, if it fits and its test has fewer guards."""
-    return _flat_steps(model) if flat else list(_nested_steps(model, most_levels, fewest_guards))
+    """One of `model.trees`, with tests of raw cells.
+
+    With `fewest_guards`, the deeper side may nest, if it fits and its test has fewer guards.
+    """
+    model = raw_model(model)
+    tree, present = model.trees[number], _known_present(model.assumptions.condition, True)
+    if present and any(node.override is not None for node in tree.leaf_nodes):
+        present = frozenset()  # Policy must hold on rows that break the assumptions too.
+    if flat:
+        return _flat_steps(tree, present)
+    return list(_nested_steps(tree, present, most_levels, fewest_guards))
 
 
-def _nested_steps(model: Model, most_levels: int, fewest_guards: bool) -> Iterator[Step]:
-    nodes = model.tree.nodes
-    needs, needs_from = _levels(model)
-    levels = min(most_levels, max(1, len(model.tree.leaves).bit_length() - 1))
+def _nested_steps(
+    tree: Tree, present: Present, most_levels: int, fewest_guards: bool
+) -> Iterator[Step]:
+    nodes = tree.nodes
+    needs, needs_from = _levels(tree)
+    levels = min(most_levels, max(1, len(tree.leaves).bit_length() - 1))
 
     # `outer` holds the conditions of blocks that were too deep to open, which each arm repeats.
     waiting: list[tuple[Cursor, int, Present, tuple[Condition, ...]]]
-    waiting = [(ROOT, 0, _known_present(model.assumptions.condition, True), ())]
+    waiting = [(ROOT, 0, present, ())]
     while waiting:
         place, depth, present, outer = waiting.pop()
         index, arm, child = place
@@ -53,8 +63,8 @@ def _nested_steps(model: Model, most_levels: int, fewest_guards: bool) -> Iterat
             yield Step(depth, all_of(outer) if outer else None, index, present)
             continue
         condition, room = conditions[arm], levels - depth - 1
-        inner, onward = sides(model.tree, place)
-        inner_needs, onward_needs = needs[child], needs_from[model.tree.ends[child]]
+        inner, onward = sides(tree, place)
+        inner_needs, onward_needs = needs[child], needs_from[tree.ends[child]]
 
         if arm + 1 < len(conditions):
             # A list of arms keeps its author's order, if there is room.
@@ -82,23 +92,24 @@ def _nested_steps(model: Model, most_levels: int, fewest_guards: bool) -> Iterat
             yield Step(depth, condition, inner[0], present)
 
 
-def _flat_steps(model: Model) -> list[Step]:
+def _flat_steps(tree: Tree, present: Present) -> list[Step]:
     """One step a rule, each with its whole condition. The last one, or the gaps, take the rest."""
-    present = _known_present(model.assumptions.condition, True)
-    found = [(leaf, *condition_of(path)) for leaf, path in leaf_paths(model, PathCondition())]
+    paths = leaf_paths(Model((), (tree,)), PathCondition())
+    found = [(leaf, *condition_of(path)) for leaf, path in paths]
     rules = [(leaf, condition) for leaf, condition, _ in found if condition != NEVER]
     if not any(leans_on_earlier for _, _, leans_on_earlier in found):
-        gaps = [rule for rule in rules if model.tree.nodes[rule[0]].answer is None]
-        rules = [rule for rule in rules if model.tree.nodes[rule[0]].answer is not None] + gaps[:1]
+        gaps = {x for x in tree.leaves if tree.nodes[x].answer is None and not tree.nodes[x].scores}
+        last = [rule for rule in rules if rule[0] in gaps][:1]
+        rules = [rule for rule in rules if rule[0] not in gaps] + last
     steps = [Step(0, condition, leaf, present) for leaf, condition in rules]
     return [*steps[:-1], Step(0, None, steps[-1].leaf)]
 
 
-def _levels(model: Model) -> tuple[list[int], list[int]]:
+def _levels(tree: Tree) -> tuple[list[int], list[int]]:
     """The fewest levels for each node; and for each child together with its later siblings."""
-    needs, needs_from = [0] * len(model.tree.nodes), [0] * len(model.tree.nodes)
-    ends, parents = model.tree.ends, model.tree.parents
-    for index in range(len(model.tree.nodes) - 1, 0, -1):
+    needs, needs_from = [0] * len(tree.nodes), [0] * len(tree.nodes)
+    ends, parents = tree.ends, tree.parents
+    for index in range(len(tree.nodes) - 1, 0, -1):
         own = needs[index]
         if ends[index] < ends[parents[index]]:
             later = needs_from[ends[index]]

@@ -1,0 +1,234 @@
+"""A plan's terms in SQL: trees are CASEs, and sums are CASEs joined by `+`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+from rulegen.errors import RulegenError, command
+from rulegen.ir.expr import Call, Const, Term, pairs
+from rulegen.ir.model import Model
+from rulegen.ir.outputs import TREES_PER_GROUP, tree_groups
+from rulegen.ir.tree import Node, scores_changed
+from rulegen.lower.rewrites import in_plain_arithmetic, mentions, name_for
+from rulegen.lower.terms import Lookup, Sum, Test, tested_by, walk
+from rulegen.options import EmitOptions
+from rulegen.syntax import sql_literals
+from rulegen.syntax.calls import spell
+from rulegen.syntax.header import remark
+from rulegen.syntax.layout import Indented, Text, filled, joined, laid_out
+from rulegen.targets.sql_answers import Answers
+from rulegen.targets.sql_cases import (
+    Arm,
+    case_text,
+    condition_lines,
+    printer_for,
+    tree_arms,
+    type_guard,
+)
+
+# Named values that may use those of earlier layers: each name, and its SQL.
+Layer = dict[str, str]
+
+# Up to this many CASEs pick the label from the sums.
+_LEVELS_AROUND_A_SUM = 3
+# Each adds a level to the expression. SQLite and DuckDB allow 1,000, and Spark runs out of stack.
+_MOST_GROUPS = 200
+# With fewer leaves, a sum is quick to plan and to run, and people may read it.
+_LONG_SUM = 500
+# Working a sum out this often is quicker than a subquery that names it.
+_MOST_MENTIONS = 2
+_MOST_REPEATED_BYTES = 2_000_000
+# SQLite allows 127.
+_MOST_ARGUMENTS = 100
+
+
+class SqlWriter:
+    """Writes some terms of one model, either each on its own or over layers that they share."""
+
+    def __init__(self, model: Model, terms: Sequence[Term], options: EmitOptions) -> None:
+        self.terms, self.options = in_plain_arithmetic(terms), options
+        self.tested = tested_by(terms, model)
+        self.printer = printer_for(self.tested, options)
+        self.dialect = self.printer.dialect
+        self._names: dict[int, str] = {}
+        self._sums: dict[int, Text] = {}
+
+    def expressions(self) -> list[Text]:
+        """Each term as an expression that needs nothing around it but the row."""
+        return [*map(self._standalone, self.terms)]
+
+    def layered(self, prefix: str = "rulegen") -> tuple[list[Layer], list[str]]:
+        """Layers that work out each sum and each repeated value once, and the terms over them."""
+        layers, texts = self._layered(self.terms, prefix)
+        named = [{name: laid_out(text) for name, text in layer.items()} for layer in layers]
+        return named, [*map(laid_out, texts)]
+
+    def _layered(
+        self, terms: Sequence[Term], prefix: str
+    ) -> tuple[list[dict[str, Text]], list[Text]]:
+        counts, depths, taken = mentions(terms), dict[int, int](), Counter[str]()
+        layers: list[dict[str, Text]] = []
+        for term in walk(terms):
+            arguments = term.arguments if isinstance(term, Call) else ()
+            depth = max((depths.get(id(each), 0) for each in arguments), default=0)
+            if isinstance(term, Sum) or (counts[id(term)] > 1 and not isinstance(term, Test)):
+                layers += [{}] * (depth == len(layers))
+                name = f"{prefix}_{name_for(term)}_{taken[name_for(term)]}"
+                layers[depth][name] = self._whole(term)
+                self._names[id(term)], depth = name, depth + 1
+                taken[name_for(term)] += 1
+            depths[id(term)] = depth
+        texts = [*map(self._text, terms)]
+        self._names.clear()
+        return layers, texts
+
+    def _standalone(self, term: Term) -> Text:
+        counts = mentions([term], inlined=True)
+        costly = [x for x in walk([term]) if isinstance(x, Sum | Lookup)]
+        most = max((counts[id(each)] for each in costly), default=0)
+        if most <= _MOST_MENTIONS:
+            return self._text(term)
+        if self.dialect.names_in_subquery:
+            layers, [text] = self._layered([term], "rulegen")
+            return self._subquery(layers, text)
+        size = sum(counts[id(each)] * len(laid_out(self._text(each))) for each in costly)
+        if size > _MOST_REPEATED_BYTES:
+            raise RulegenError(
+                f"One expression would repeat this model's trees {most:,} times, in over "
+                f"{_MOST_REPEATED_BYTES:,} bytes of SQL. Calibrate with method='sigmoid', or run: "
+                + command("predict RULES", database="URL", view="NAME")
+            )
+        return self._text(term)
+
+    def _subquery(self, layers: Sequence[dict[str, Text]], text: Text) -> Text:
+        """A chain of WITH, since SQLite cannot parse many nested subqueries."""
+        steps: list[Text] = []
+        for number, layer in enumerate(layers):
+            named = joined(", ", [[value, f" AS {name}"] for name, value in layer.items()])
+            select = ["*, ", named, f" FROM rulegen_{number - 1}"] if number else named
+            steps.append([f"rulegen_{number} AS (SELECT ", select, self.dialect.fence, ")"])
+        return ["(WITH ", joined(", ", steps), " SELECT ", text, f" FROM rulegen_{len(steps) - 1})"]
+
+    def _text(self, term: Term) -> Text:
+        return spell(term, self._atom, self._patterns)
+
+    def _whole(self, term: Term) -> Text:
+        """A sum is worked out once here, so it needs no help with planning."""
+        return self._sum(term) if isinstance(term, Sum) else self._text(term)
+
+    @cached_property
+    def _patterns(self) -> dict[str, str]:
+        return {"exp": "EXP({})", "log": f"{self.dialect.natural_log}({{}})"}
+
+    def _atom(self, term: Term, caller: Call | None) -> Text | None:
+        if id(term) in self._names:
+            return self._names[id(term)]
+        if isinstance(term, Sum):
+            is_long = term.model.n_leaves >= _LONG_SUM
+            is_long &= not any(feature.opaque for feature in self.tested.used_features)
+            return filled(self.dialect.long_sum if is_long else "{}", self._sum(term))
+        if isinstance(term, Lookup) or (isinstance(term, Call) and term.function == "case"):
+            return case_text(self._arms(term, outer=_LEVELS_AROUND_A_SUM if caller else 0))
+        if isinstance(term, Call):
+            return self._call(term)
+        assert isinstance(term, Const | str | float | int), term
+        return sql_literals.answer(term.value if isinstance(term, Const) else term, self.dialect)
+
+    def _call(self, term: Call) -> Text | None:
+        if term.function not in ("greatest", "least", "choose", "best"):
+            return None
+        texts = [*map(self._text, term.arguments)]
+        if term.function == "choose":
+            return _switch(texts[0], [(str(at), text) for at, text in enumerate(texts[1:])])
+        dialect = self.dialect
+        if term.function != "best":
+            return _nested_call(getattr(dialect, term.function), texts)
+        if not dialect.label_of_greatest:
+            return _switch(_nested_call(dialect.greatest, texts[::2]), pairs(texts))
+        ranked = enumerate(pairs(texts))
+        entries = [
+            filled(dialect.labelled, merit, str(-at), label) for at, (merit, label) in ranked
+        ]
+        return filled(dialect.label_of_greatest, _nested_call(dialect.greatest, entries))
+
+    def _arms(self, term: Term, outer: int) -> list[Arm]:
+        """A case that ends in another, or in a tree, is one CASE."""
+        chosen: list[tuple[Term, Term]] = []
+        while isinstance(term, Call) and term.function == "case" and id(term) not in self._names:
+            chosen, term = chosen + pairs(term.arguments), term.arguments[-1]
+        lookup = term if isinstance(term, Lookup) and id(term) not in self._names else None
+        model = lookup.as_model(self.options["optimize"]) if lookup else Model((), ())
+        answers, arms = Answers(model, self.dialect, self.options), []
+        for test, result in chosen:
+            is_constant = isinstance(result, Const)
+            answer = answers.text(Node(answer=result.value)) if is_constant else self._text(result)  # type: ignore[union-attr]
+            if isinstance(test, Test):
+                lines = condition_lines(test.raw_condition, frozenset(), self.printer)
+                arms.append(Arm(0, lines, answer, remark(test.reason)))
+            else:
+                arms.append(Arm(0, [self._text(test)], answer, ""))
+        if lookup:
+            arms += tree_arms(model, 0, answers.text, self.printer, outer)
+            note = "Never true: it keeps the type of the result"
+            arms[-1:-1] = [
+                Arm(0, [self.printer.FALSE], x, note) for x in answers.setting_the_type()
+            ]
+        else:
+            arms.append(Arm(0, [], self._text(term), ""))
+        has_policy = any(isinstance(test, Test) for test, _ in chosen)
+        if len(arms) > 1 and (lookup or has_policy):
+            arms[:0] = type_guard(self.tested if has_policy else model, self.printer)
+        return arms
+
+    def _sum(self, total: Sum) -> Text:
+        if id(total) not in self._sums:
+            lines, *others = self._groups(total)
+            lines += [["+ (", Indented(group), ")"] for group in others if group]
+            self._sums[id(total)] = ["(", Indented(lines), ")"]
+        return self._sums[id(total)]
+
+    def _groups(self, total: Sum) -> list[list[Text]]:
+        """The lines of each group of trees. The first CASE checks the types of all the columns."""
+        model, dialect = total.model, self.dialect
+        if len(model.trees) > _MOST_GROUPS * TREES_PER_GROUP:
+            raise RulegenError(
+                f"This model has {len(model.trees):,} trees, and SQL engines can parse a sum of "
+                f"{_MOST_GROUPS * TREES_PER_GROUP:,}. {fewer_trees()}"
+            )
+
+        def added(leaf: Node) -> str:
+            return sql_literals.answer(total.amount((leaf.scores or ())[total.score]), dialect)
+
+        guard = type_guard(self.tested, self.printer)
+        groups: list[list[Text]] = [[added(Node(scores=model.base_score))]]
+        for place, group in enumerate(tree_groups(model)):
+            groups += [[]] * (place > 0)
+            for number in group:
+                if total.score in scores_changed(model.trees[number]):
+                    arms = tree_arms(model, number, added, self.printer, _LEVELS_AROUND_A_SUM)
+                    if arms[1:]:
+                        arms, guard = guard + arms, []
+                    groups[-1].append(["+ " * bool(groups[-1]), case_text(arms)])
+        return groups
+
+
+def fewer_trees() -> str:
+    imitate = command("train DATA", teacher="MODEL")
+    return f"Fit fewer or smaller trees, or imitate the model with: {imitate}"
+
+
+def _switch(subject: Text, arms: Sequence[tuple[Text, Text]]) -> Text:
+    """A simple CASE. The last arm takes the rest."""
+    if not arms[1:]:
+        return arms[0][1]
+    lines = [["WHEN ", key, " THEN ", result] for key, result in arms[:-1]]
+    return ["CASE ", subject, Indented([*lines, ["ELSE ", arms[-1][1]]]), "END"]
+
+
+def _nested_call(function: str, arguments: Sequence[Text]) -> Text:
+    """The greatest or the least of any number of arguments."""
+    if len(arguments) > _MOST_ARGUMENTS:
+        starts = range(0, len(arguments), _MOST_ARGUMENTS)
+        arguments = [_nested_call(function, arguments[at : at + _MOST_ARGUMENTS]) for at in starts]
+        return _nested_call(function, arguments)
+    return [f"{function}(", joined(", ", arguments), ")"] if arguments[1:] else arguments[0]
