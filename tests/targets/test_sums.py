@@ -241,7 +241,7 @@ def test_a_file_that_names_its_sums_in_a_subquery_can_be_replaced(tmp_path):
         tmp_path / "m.sql",
     )
     rulegen.save(model, file, dialect="sqlite")
-    assert "AS rulegen_named" in file.read_text() and rulegen.verify(model, file).ok
+    assert "WITH rulegen_0 AS" in file.read_text() and rulegen.verify(model, file).ok
     rulegen.save(card(), file, dialect="sqlite")
     assert rulegen.verify(card(), file).ok
 
