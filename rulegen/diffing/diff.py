@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -99,19 +99,31 @@ def find_differences(
     roots = [to_binary(model, "label") for model in (first, second)]
     answers = by_leaf(roots[0], given[0]) | by_leaf(roots[1], given[1])
 
+    is_possible = _possibility(first, second, Solver(assumptions, budget))
     found: list[tuple[tuple[LeafOutput, LeafOutput], Region]] = []
     undecided = 0
     for pair in tree_disagreements(
         roots[0], roots[1], solver, lambda old, new: alike(answers[old], answers[new])
     ):
         if pair and (region := region_at(solver, assumed, tidy=len(found) < _TIDY_EXAMPLES)):
-            found.append(((answers[pair[0]], answers[pair[1]]), region))
+            if is_possible(region):
+                found.append(((answers[pair[0]], answers[pair[1]]), region))
         else:
             undecided += 1
         if len(found) == MOST_REGIONS or undecided == MOST_UNDECIDED:
             break
     changes = [Change(*key, region, first.schema, nan_flags) for key, region in join_regions(found)]
     return Differences(changes, not undecided and len(found) < MOST_REGIONS)
+
+
+def _possibility(first: Model, second: Model, solver: Solver) -> Callable[[Region], bool]:
+    """A test that fails a region if its opaque tests contradict each other."""
+    if not any(feature.opaque for feature in first.features):
+        return lambda _: True
+    from rulegen.solver.relations import Relations
+
+    relations = Relations(first, second)
+    return lambda region: solver.allows(relations.rewritten(region.condition)) is not False
 
 
 def shared_assumptions(first: Model, second: Model) -> Assumptions:

@@ -63,6 +63,7 @@ class Sql(_Expression, frozen=True, tag="sql"):
 
     call: its structure, where that is known.
     portable: `call` says exactly what it computes, so every target can compute it.
+    written: its structure as it was written, where `call` is the same only on plain text.
     """
 
     text: str
@@ -70,6 +71,7 @@ class Sql(_Expression, frozen=True, tag="sql"):
     columns: tuple[str, ...] = ()
     call: Call | None = None
     portable: bool = False
+    written: Call | None = None
 
 
 # A feature's value: its own column cleaned by calls (see `cleaning.py`), or foreign SQL.

@@ -1,7 +1,7 @@
 """Find the dead branches and holes in one model."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -93,16 +93,22 @@ def lint_model(model: Model, labels: Mapping[str, str] | None = None) -> Finding
     guessed = _findings(model, as_text, labels)
     if as_text.knows_nothing or not guessed.found:
         return guessed
-    found, undecided = _findings(model, Relations(model), labels)
+    suspects = {each.condition for each in guessed.dead}
+    found, undecided = _findings(model, Relations(model), labels, suspects)
     sure = {_identity(each) for each in found}
     found += [_as_guess(x, model, labels) for x in guessed.found if _identity(x) not in sure]
     return Findings(_in_order(found), undecided or guessed.undecided)
 
 
-def _findings(model: Model, relations: Relations, labels: Mapping[str, str]) -> Findings:
+def _findings(
+    model: Model,
+    relations: Relations,
+    labels: Mapping[str, str],
+    suspects: Container[Condition] | None = None,
+) -> Findings:
     solver, found = Solver(model.assumptions), list[LintFinding]()
     for number, tree in enumerate(model.all_trees):
-        own = _TreeLinter(model, tree, relations, solver, labels).findings()
+        own = _TreeLinter(model, tree, relations, solver, labels).findings(suspects)
         found += [replace(each, tree=number) for each in own] if model.is_additive else own
     return Findings(_in_order(found), solver.gave_up)
 
@@ -120,7 +126,7 @@ def _as_guess(finding: LintFinding, model: Model, labels: Mapping[str, str]) -> 
     tested = (model.schema.get(test.feature) for test in tests_of(finding.condition))
     names = [x for f in tested if f and not f.ordered for x in f.columns]
     named = [*dict.fromkeys(labels.get(name, name) for name in names)]
-    subject = f"{named[0]} is" if len(named) == 1 else "what is compared with quotes is"
+    subject = f"{named[0]} is" if len(named) == 1 else "each column is"
     guess = f"That holds if {subject} plain text in the default collation, which is a guess."
     message = f"{finding.message} {guess}"
     return replace(finding, severity="note", message=message, fixable=False, guess=True)
@@ -142,7 +148,8 @@ class _TreeLinter:
         self.steps: list[_Step] = []
         self._places: dict[Condition, int] = {}
 
-    def findings(self) -> Iterator[LintFinding]:
+    def findings(self, suspects: Container[Condition] | None) -> Iterator[LintFinding]:
+        """`suspects`, if given, are the only arms of the outermost split that may be dead."""
         solver, steps, base = self.solver, self.steps, len(self.solver.steps)
         # A split, one of its arms, that arm's child, and the steps that come before the arm.
         waiting: list[tuple[int, int, int, int, _Step | None]] = [(0, 0, 1, 0, None)]
@@ -165,7 +172,8 @@ class _TreeLinter:
                     waiting.append((child, 0, child + 1, len(steps), None))
                 continue
             condition = self.relations.rewritten(conditions[arm])
-            is_plain = condition != NEVER and solver.plainly_splits(condition)
+            is_cleared = split == 0 and suspects is not None and conditions[arm] not in suspects
+            is_plain = is_cleared or (condition != NEVER and solver.plainly_splits(condition))
             is_dead = not is_plain and solver.allows(condition) is False
             failed = None if is_dead else _Step(condition, False, child)
             waiting.append((split, arm + 1, self.tree.ends[child], len(steps), failed))

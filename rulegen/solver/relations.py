@@ -189,7 +189,8 @@ class Relations:
         self._texts: dict[str, Term] = {}
         self.dates: dict[str, TextDate] = {}
         self._done: dict[In, Condition] = {}
-        if not foreign:
+        # One function may mean two things in two dialects.
+        if len({sql.dialect for sql in foreign.values()}) != 1:
             return
         terms = {name: _term_of(feature) for name, feature in schema.items()}
         tests = {
@@ -214,12 +215,6 @@ class Relations:
         }
         self._features = {self._typed(terms[name]): f for name, f in schema.items()}
         for name, call in calls.items():
-            match call:
-                # This may stand for `=` on a column of any type, so it bears on no other pattern.
-                case Call("like", (term, str(text))) if (
-                    foreign[name].portable and fixed_start(text) == text and not self._is_plain
-                ):
-                    call = Call("like", (Call("spelling", (term, text)), text))
             if noted := self._noted(call):
                 self._tests[name] = noted
         for term, texts in lists:
@@ -273,7 +268,7 @@ class Relations:
             texts = [other for other in others if isinstance(other, str)]
             if call.function not in ("like", "ilike"):
                 self._lists[term] += [texts] if call.function == "in" else [[x] for x in texts]
-            elif _fold_of(term) or (self._dialect in quoted.STRICT_LIKE and "%" in "".join(texts)):
+            elif _fold_of(term) or self._dialect in quoted.STRICT_LIKE:
                 self._known_text.add(term)
         for term, own in self._lists.items():
             if quoted.show_text({text for texts in own for text in texts}, self._dialect):
@@ -539,7 +534,7 @@ def _as_sql(term: Term) -> str:
 
 def _term_of(feature: Feature) -> Term:
     if sql := feature.opaque:
-        return _in_standard_form(sql.call) if sql.call else sql
+        return _in_standard_form(sql.written or sql.call) if sql.call else sql
     return ColumnRef(feature.name)
 
 

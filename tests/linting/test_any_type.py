@@ -271,3 +271,18 @@ def test_diff_minds_the_table_of_a_column(rules, old, new, same):
     first, second = (decode(encode(read_sql(text, "a.sql", "duckdb", None))) for text in texts)
     result = rulegen.diff(first, second)
     assert result.same is same and (same or "c.status" in result.text())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        (("x = 'Y'", "x = 'y'"), ("x IN ('Y', 'y')",), True),
+        (("x = '1'", "x = '01'"), ("x IN ('01', '1')",), True),
+        (("x LIKE '%a%'", "x LIKE '%ab%'"), ("x LIKE '%a%'",), True),
+        (("x = 'abc'",), ("x LIKE 'abc'",), False),
+        (("x ILIKE '%c'",), ("lower(x) LIKE '%c'",), False),
+    ],
+)
+def test_diff_knows_what_holds_for_every_type(old, new, same):
+    texts = (f"CASE {' '.join(f'WHEN {x} THEN 1' for x in tests)} END" for tests in (old, new))
+    assert rulegen.diff(*(read_sql(text, "a.sql", "postgres", None) for text in texts)).same is same

@@ -127,10 +127,7 @@ def _term(node: exp.Expr, names: NameResolver, operands: dict[int, Sql], depth: 
     call = None
     if function and depth <= MAX_DEPTH:
         arguments = tuple([_term(part, names, operands, depth + 1) for part in parts])
-        call = Call(function, arguments)
-        # On CHAR(n), ILIKE sees the padding and `lower` does not, which `lint` must know.
-        if not (function == "ilike" and names.parser.lenient):
-            call = _with_like(call, names.parser.name)
+        call = _with_like(Call(function, arguments))
     if call is None:
         sql = Sql(node.sql(names.parser.grammar, comments=False), names.parser.name)
         is_cast = isinstance(node, exp.Cast) and node.to.is_type("text", "varchar")
@@ -139,12 +136,20 @@ def _term(node: exp.Expr, names: NameResolver, operands: dict[int, Sql], depth: 
     return Call("not", (call,)) if negated else call
 
 
-def _with_like(call: Call, dialect: str | None) -> Call | None:
-    """Other tests of a pattern as LIKE. None if it cannot be, and is no call of its own."""
+def without_ilike(call: Call, dialect: str | None) -> Call:
+    """The two differ on CHAR(n), whose padding ILIKE sees and `lower` does not."""
     match call:
+        case Call("not", (Call() as test,)):
+            return Call("not", (without_ilike(test, dialect),))
         case Call("ilike", (ColumnRef() as column, str(text))) if text.isascii():
             if lower := _LOWER_IN_ILIKE.get(dialect or ""):
                 return Call("like", (Call(lower, (column,)), text.lower()))
+    return call
+
+
+def _with_like(call: Call) -> Call | None:
+    """A test of part of a text as LIKE, or None if it cannot be."""
+    match call:
         case Call(name, (subject, str(text))) if name in AFFIXES and (like := as_like(name, text)):
             return Call("like", (subject, like))
     return None if call.function in AFFIXES else call

@@ -20,7 +20,14 @@ from rulegen.frontends.formulas import (
     moment,
 )
 from rulegen.frontends.source import LineError, excerpt
-from rulegen.frontends.sql.calls import GIVE_TEXT, call_of, compares_plainly, is_portable, with_sql
+from rulegen.frontends.sql.calls import (
+    GIVE_TEXT,
+    call_of,
+    compares_plainly,
+    is_portable,
+    with_sql,
+    without_ilike,
+)
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.normal_form import normal_form
@@ -219,19 +226,15 @@ class Predicates:
         return replace(self._as_opaque[text], line=line)
 
     def equality(self, test: Predicate, text: str) -> str:
-        """The opaque feature that says whether the test's subject equals the text."""
-        name = self.as_opaque(
-            f"{test.subject} = {string(text, self.parser.dialect)}", test.line
-        ).column
-        sql = self.opaque[name].opaque
-        # Away from its engine the column is text, and a pattern with no wildcard means the same.
-        if sql and not (
-            self.parser.lenient or test.column in self.expressions or re.search(r"[%_\\]", text)
-        ):
+        """The name of an opaque feature that says whether the test's subject equals the text."""
+        written = f"{test.subject} = {string(text, self.parser.dialect)}"
+        name = self.as_opaque(written, test.line).column
+        sql, is_plain = self.opaque[name].opaque, not re.search(r"[%_\\]", text)
+        # Away from its engine the column is text, where a pattern with no wildcard means the same.
+        if sql and not sql.portable and is_plain and test.column not in self.expressions:
             call = Call("like", (ColumnRef(test.column), text))
-            self.opaque[name] = Feature(
-                name, "boolean", expr=replace(sql, call=call, portable=True)
-            )
+            sql = replace(sql, call=call, portable=True, written=sql.call)
+            self.opaque[name] = Feature(name, "boolean", expr=sql)
         return name
 
     def unknown(self, text: str, line: int) -> Predicate:
@@ -268,10 +271,13 @@ class Predicates:
         operands = {
             id(side): self.foreign_sql(part.unbracketed().text, line) for part, side in sides
         }
-        call = call_of(node, self.names, operands)
+        written = call_of(node, self.names, operands)
+        call = written and without_ilike(written, self.parser.name)
         portable = bool(call and not self.parser.lenient and is_portable(call, self.parser.name))
         normal = _unqualified(whole.tokens, [column for column, name in own if name])
-        return Sql(normal, self.parser.name, columns, call, portable)
+        return Sql(
+            normal, self.parser.name, columns, call, portable, None if written == call else written
+        )
 
     def _test(self, node: exp.Expr, span: TokenRange) -> Predicate | Truth:
         negated = isinstance(node, exp.Not)
