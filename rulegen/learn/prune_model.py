@@ -126,11 +126,14 @@ def _prune_tree(
     model = with_table(model, rows) if rows else model
     held, held_name = read(options["validation"]), VALIDATION
     stale = rows is not None and _counts_differ(model, rows)
+    # Reduced-error pruning fits every split to the held-out rows, so they flatter it.
+    flattered = method == "reduced-error"
     if rows and splits and not regrows:
         share = tree_validation(options, method, size_of(rows, 0))
         assert share
         (rows, held), held_name = next(fold_rows(share.folds, rows)).parts(rows), share.name
         if has_counts(model) and not stale:
+            flattered = True
             logger.warning(
                 "Rows that the tree was grown on cannot show where it overfits. If "
                 f"{option('data')} has them, give {option('validation')} instead."
@@ -180,7 +183,9 @@ def _prune_tree(
         weighted_start, method, options, by_threshold, factors, learn, regrow, finish
     )
     after = fit(pruner, validation).with_origin(imitation=None)
-    if not after.origin.score and cross_validates and rows and not stale:
+    if flattered:
+        after = after.with_origin(score=None)
+    elif not after.origin.score and cross_validates and rows and not stale:
         after = after.with_origin(score=_cross_validated(model, rows, options, goal))
     return _pruned(model, after, {_DATA: rows, held_name: held})
 

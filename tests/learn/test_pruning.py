@@ -224,3 +224,10 @@ def test_pruning_later_weights_rows_as_training_did(weighting, tmp_path):
 def test_the_baseline_is_that_of_the_whole_table():
     frame = pd.DataFrame({"x": [1, 1, 1, 1], "y": list("abab")})
     assert rulegen.train(frame, "y").origin.score.baseline == 0.5
+
+
+@pytest.mark.parametrize("options", [{"holdout": 0.3}, {"method": "reduced-error"}], ids=str)
+def test_rows_that_a_tree_was_grown_on_give_no_held_out_score(options):
+    table = sample("iris")
+    full = rulegen.train(table, "species", prune="none")
+    assert rulegen.prune(full, data=table, **options).origin.score is None
