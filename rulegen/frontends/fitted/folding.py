@@ -224,6 +224,8 @@ class RawTable:
         self.partly_seen: set[str] = set()
         # Columns whose missing value a step knows as None, and not as NaN.
         self.missing_as_none: set[str] = set()
+        # Columns that an encoder takes only as Python objects, even if they hold numbers.
+        self.objects: set[str] = set()
         # Columns on which the pipeline raises for a category that it has not seen.
         self.strict: set[str] = set()
         # Columns that the library takes only as pandas categories, and those categories.

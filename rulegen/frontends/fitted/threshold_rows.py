@@ -43,12 +43,12 @@ def threshold_rows(
         cells, kind = walked[name], raw.kinds.get(name, "number")
         # Every step takes the number 1, so that fills a column which no walk has tested.
         pool = listed.get(name) or [*cells.values()] or [1]
-        values = np.array(pool, object if kind == "text" else None)
+        values = np.array(pool, object if kind == "text" or name in raw.objects else None)
         values = values[generator.integers(len(values), size=ROWS)]
         values[[*cells]] = [*cells.values()]
         if name not in listed and source in scaled:
             values = _clear_of_rounding(values, scaled[source], generator)
-        if kind == "number":
+        if kind == "number" and values.dtype != object:
             values = values.astype(raw.narrow.get(name, values.dtype))
         plain[name] = values
         draws = np.where(np.arange(ROWS) < ROWS // 2, 1, generator.random(ROWS)) / _ODD_SHARE

@@ -153,6 +153,8 @@ def _coded(
 ) -> DerivedColumn:
     if column.others is PASSED_ON and getattr(encoder, "handle_unknown", "") == "error":
         raw.strict.add(raw.names[column.source])
+    if column.is_raw and any(known.dtype == object for known in encoder.categories_):
+        raw.objects.add(raw.names[column.source])
     return raw.coded(column, codes, unknown, type(encoder).__name__)
 
 
