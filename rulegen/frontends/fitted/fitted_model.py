@@ -1,19 +1,16 @@
 """Import a fitted model, folding the steps before its trees into their tests."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
-from importlib import import_module
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rulegen.errors import RulegenError, command, listing, option, plural
 from rulegen.frontends.fitted import catboost, lightgbm, scikit, xgboost
 from rulegen.frontends.fitted.ensemble import (
-    Conditions,
     Ensemble,
     float32_above,
     inputs_of,
@@ -30,12 +27,15 @@ from rulegen.frontends.fitted.folding import (
     first_reaching,
 )
 from rulegen.frontends.fitted.saved_files import SavedModel
-from rulegen.frontends.fitted.wrappers import calibration_slack, kind_of, unwrap
+from rulegen.frontends.fitted.wrappers import kind_of, unwrap
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
 from rulegen.ir.validate import validate
 from rulegen.ir.values import NumberSet, after
 from rulegen.options import Data, ReadOptions
+
+if TYPE_CHECKING:
+    from rulegen.frontends.fitted.agreement import Original
 
 logger = logging.getLogger("rulegen")
 
@@ -136,7 +136,8 @@ class _Import:
         missing: float | None,
     ) -> None:
         self.fitted, self.booleans = fitted, [*booleans]
-        self.members, self.combine, self.calibration_folds = unwrap(fitted)
+        self.unwrapped = unwrap(fitted)
+        self.members = self.unwrapped.members
         self.read = partial(_read, missing=missing)
         self.ensembles = [self.read(member.estimator, None) for member in self.members]
         steps, ensemble = self.members[0].steps, self.ensembles[0]
@@ -155,10 +156,15 @@ class _Import:
                 from rulegen.frontends.fitted.precision import fitted_types
 
                 self.types |= fitted_types(member.steps)
-        self.sparse, self.typed = False, True
-        self.takes_arrays = False
-        # The user's rows, as the rules read them.
-        self.frame: Any = None
+        self.sparse = self.has_rows = False
+
+    @cached_property
+    def original(self) -> "Original":
+        """It loads pandas, which a saved file without its library does not need."""
+        from rulegen.frontends.fitted.agreement import Original
+
+        is_booster = isinstance(self.fitted, SavedModel) or kind_of(self.fitted) in _BOOSTERS
+        return Original(self.fitted, self.unwrapped, self.ensembles, self.own_names, is_booster)
 
     def fold(self, guess: FloatType = np.float64) -> tuple[RawTable, list[list[DerivedColumn]]]:
         """Each member's inputs, as functions of the raw columns."""
@@ -179,16 +185,17 @@ class _Import:
 
     def use_rows(self, data: Data, options: ReadOptions) -> None:
         """Learn from the rows what the model does not record: names, types and categories."""
-        from rulegen.frontends.fitted import agreement
+        from rulegen.frontends.fitted import given_rows
 
+        original, self.has_rows = self.original, True
         if self.underscores_for_spaces:
-            given = agreement.column_names(data, options)
+            given = given_rows.column_names(data, options)
             spaced = {name.replace(" ", "_"): name for name in given}
             self.names = [spaced.get(name, name) for name in self.names]
-        self.sparse = agreement.is_sparse(data)
+        self.sparse = original.sparse = given_rows.is_sparse(data)
         # An array is not passed on as a frame where the library would tell them apart.
         if self.ensembles[0].large and not self.members[0].steps:
-            self.takes_arrays = self.own_names is None or isinstance(data, np.ndarray)
+            original.takes_arrays = self.own_names is None or isinstance(data, np.ndarray)
         raw, folded = self.fold()
         unsure = {
             columns[at].source
@@ -198,7 +205,7 @@ class _Import:
             if raw.feature(columns[at].source).kind != "text"
         }
         known = self._sources(folded) - unsure
-        self.frame, self.typed = agreement.read_rows(
+        original.frame, original.typed = given_rows.read_rows(
             data,
             self.names,
             [*map(raw.feature, sorted(known))],
@@ -206,14 +213,14 @@ class _Import:
             self.own_names is None,
             options,
         )
-        self.booleans += [name for name in self.names if self.frame[name].dtype.kind == "b"]
-        types = self.types if self.typed else dict(self.types)
-        with self._running_on_the_users_rows():
+        self.booleans += [name for name in self.names if original.frame[name].dtype.kind == "b"]
+        types = self.types if original.typed else dict(self.types)
+        with original.running_on_the_users_rows():
             for number, member in enumerate(self.members):
-                rows = self._transformed(member.steps, self._users_rows(raw), types)
+                rows = original.transformed(member.steps, original.users_rows(raw), types)
                 if self.ensembles[number].unsure:
                     self.ensembles[number] = self.read(member.estimator, rows)
-                if self.typed:
+                if original.typed:
                     dtype = getattr(rows, "dtype", np.float64)
                     self.ensembles[number].in_float32 = dtype != np.float64
 
@@ -225,49 +232,6 @@ class _Import:
             for at, column in enumerate(columns)
             if at not in ensemble.dropped
         }
-
-    def _users_rows(self, raw: RawTable) -> Any:
-        """A text file has no types, so its numbers get those that the steps were fitted on."""
-        return self.frame if self.typed else self.frame.astype(raw.narrow)
-
-    def _inputs(self, frame: Any) -> Any:
-        """The rows as the fitted object takes them: a copy, since a step may change them."""
-        if self.sparse:
-            from scipy.sparse import csr_matrix
-
-            return csr_matrix(frame.to_numpy())
-        if self.takes_arrays and all(dtype.kind in "iuf" for dtype in frame.dtypes):
-            return frame.to_numpy()
-        names = range(len(self.names)) if self.own_names is None else self.own_names
-        return frame.set_axis(names, axis=1).copy()
-
-    def _transformed(self, steps: Sequence[Any], frame: Any, types: FloatTypes | None) -> Any:
-        """The rows that reach the estimator. It records in `types` what each step computed in."""
-        if not steps:
-            return self._inputs(frame)
-        from rulegen.frontends.fitted.agreement import running_the_model
-        from rulegen.frontends.fitted.precision import transformed
-
-        with running_the_model():
-            return transformed(steps, self._inputs(frame), types)
-
-    @contextmanager
-    def _running_on_the_users_rows(self) -> Iterator[None]:
-        from rulegen.frontends.fitted.agreement import CannotRun
-
-        try:
-            yield
-        except CannotRun as error:
-            if not isinstance(error.__cause__, AttributeError):
-                raise RulegenError(
-                    f"The model itself fails on these rows ({error}). "
-                    "Give rows that it can predict."
-                ) from None
-            self.frame = None
-            logger.warning(
-                "The rules are not checked on your rows: this version of the library cannot run a "
-                f"model that another saved ({error}). To check them, fit it again."
-            )
 
     def model(self) -> Model:
         raw, folded = self.fold()
@@ -283,14 +247,14 @@ class _Import:
             )
             for ensemble, found, columns in zip(self.ensembles, conditions, folded)
         ]
-        model = mergeable(self.combine(models), self.ensembles[0].float_type)
+        model = mergeable(self.unwrapped.combine(models), self.ensembles[0].float_type)
         if isinstance(self.fitted, SavedModel):
             validate(model)
         if why := self._why_not_checked():
-            level = logging.INFO if self.frame is None else logging.WARNING
+            level = logging.WARNING if self.has_rows else logging.INFO
             logger.log(level, f"The rules are not checked against the model, since {why}.")
         else:
-            self._check(model, models, conditions, folded, raw)
+            self.original.check(model, models, conditions, folded, raw)
         if raw.guessed:
             self._warn_if_type_matters(folded)
         self._give_notes(self.ensembles[0], folded[0], raw)
@@ -300,105 +264,6 @@ class _Import:
         if isinstance(self.fitted, SavedModel) and not find_spec(self.fitted.library):
             return f"{self.fitted.library} is not installed"
         return self.ensembles[0].cannot_run()
-
-    def _check(
-        self,
-        model: Model,
-        models: Sequence[Model],
-        conditions: Sequence[Conditions],
-        folded: Sequence[Sequence[DerivedColumn]],
-        raw: RawTable,
-    ) -> None:
-        """Made rows come first. They have the right types, so a difference is not the user's."""
-        from rulegen.frontends.fitted.agreement import CannotRun, Disagreement
-        from rulegen.frontends.fitted.threshold_rows import threshold_rows
-
-        # Copies, so that the model which is returned holds nothing that was cached here.
-        copies = [each.replace() for each in models]
-        model = copies[0] if model is models[0] else model.replace()
-        compare, agreed = partial(self._compare, model, copies, raw), []
-        for frame in threshold_rows(self.ensembles, conditions, folded, raw):
-            try:
-                compare(frame, frame, answers=True)
-            except CannotRun as error:
-                cause = str(error)
-            except Disagreement as difference:
-                raise RulegenError(
-                    f"The rules differ from the model on {difference.rows} made from its "
-                    f"thresholds: {self._versions()} predicts in a way that this rulegen does not "
-                    "know. Upgrade rulegen, or fit the model with an earlier version."
-                ) from None
-            else:
-                agreed.append(f"{plural(len(frame), 'row')} made from its thresholds")
-                break
-        if self.frame is not None:
-            # A bare tree's leaves settle its answers, even on rows that `predict` would refuse.
-            answers = model.is_additive or model is not copies[0]
-            with self._running_on_the_users_rows():
-                try:
-                    ties = compare(self.frame, self._users_rows(raw), answers)
-                except Disagreement as difference:
-                    raise RulegenError(
-                        f"The rules differ from the model on {difference.rows}, first on row "
-                        f"{difference.first + 1:,}. Either the columns lack the types that it was "
-                        f"fitted on, or this rulegen does not know {self._versions()}."
-                    ) from None
-                agreed.insert(0, plural(len(self.frame), "row"))
-                if ties:
-                    logger.warning(
-                        f"The label differs on {plural(ties, 'row')}, where the classes tie to "
-                        "within the library's rounding."
-                    )
-        if agreed:
-            logger.info(f"The rules agree with the model on {', and on '.join(agreed)}.")
-        else:
-            logger.warning(
-                "The rules are not checked against the model, which fails on rows made from its "
-                f"thresholds ({cause}). Give rows that it can predict with {option('data')}."
-            )
-
-    def _compare(
-        self,
-        model: Model,
-        models: Sequence[Model],
-        raw: RawTable,
-        frame: Any,
-        given: Any,
-        answers: bool,
-    ) -> int:
-        """The rules read `frame`, and the library `given`. It gives the number of tied labels."""
-        from rulegen.frontends.fitted import agreement
-
-        fitted, first, ties = self.fitted, self.ensembles[0], 0
-        if raw.category_dtypes and not self.sparse:
-            given = agreement.with_categories(given, raw.category_dtypes)
-        if answers:
-            with agreement.running_the_model():
-                if first.predict and (
-                    isinstance(fitted, SavedModel) or kind_of(fitted) in _BOOSTERS
-                ):
-                    numbers, labels = first.predict(self._inputs(given)), None
-                else:
-                    labels = fitted.predict(self._inputs(given)) if model.classes else None
-                    run = fitted.predict_proba if model.classes else fitted.predict
-                    numbers = run(self._inputs(given))
-            slack = calibration_slack(self.calibration_folds, models[0], first.float_type)
-            ties = agreement.check_answers(model, frame, numbers, labels, first.float_type, slack)
-        for member, ensemble, each in zip(self.members, self.ensembles, models):
-            rows = self._transformed(member.steps, given, None)
-            agreement.check_leaves(each, ensemble, frame, rows)
-        return ties
-
-    def _versions(self) -> str:
-        """The libraries that predict, such as "sklearn 1.9.1 with xgboost 3.2.0"."""
-        packages = (
-            each.library if isinstance(each, SavedModel) else kind_of(each).partition(".")[0]
-            for each in (self.fitted, self.members[0].estimator)
-        )
-        return " with ".join(
-            f"{name} {getattr(import_module(name), '__version__', '')}".strip()
-            for name in dict.fromkeys(packages)
-        )
 
     def _warn_if_type_matters(self, folded: Sequence[Sequence[DerivedColumn]]) -> None:
         """It matters if some float32 value changes sides with the type that it is scaled in."""

@@ -22,6 +22,8 @@ _ODD_SHARE = 0.15
 _CLEARANCE = 1e-5
 # The libraries refuse numbers that overflow float32.
 _LARGEST = 1e37
+# Whether a smaller number counts as zero depends on the processor, and on how rows are stored.
+_SMALLEST = 1e-30
 
 
 def threshold_rows(
@@ -97,9 +99,11 @@ def _walk(
                 goes_left = values.has(value)
             elif isinstance(values, NumberSet) and values.cuts:
                 cut = values.cuts[int(draw() * len(values.cuts))]
+                value = before(cut) if goes_left else cut
+                if abs(cut) < _SMALLEST:
+                    value = (int(draw() * 3) - 1) * _SMALLEST
                 if abs(cut) < _LARGEST:
-                    value = cells[name][row] = before(cut) if goes_left else cut
-                    goes_left = values.has(value)
+                    cells[name][row], goes_left = value, values.has(value)
             node = tree.left[node] if goes_left else tree.right[node]
     return cells
 
