@@ -270,8 +270,8 @@ def _answers_and_shares(model: Model, frame: pd.DataFrame) -> list[Any]:
         return [*predict_columns(model, frame, output).values()]
     # `predict` would first tabulate every leaf, which takes longer than importing a large tree.
     leaves = [model.trees[0].nodes[at] for at in leaves_of(model, frame).tolist()]
-    shares = zip(*[probabilities(model, leaf) or () for leaf in leaves])
-    return [np.array([leaf.answer for leaf in leaves], None if model.classes else float), *shares]
+    shares = [probabilities(model, leaf) or () for leaf in leaves if model.classes]
+    return [np.array([leaf.answer for leaf in leaves]), *zip(*shares)]
 
 
 def _rounding(model: Model, expected: NDArray[Any], float_type: FloatType) -> NDArray[Any]:
