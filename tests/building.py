@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import rulegen
 from rulegen.frontends.registry import import_rules
 from rulegen.ir.builder import LinkedNode, flatten, leaf, split
 from rulegen.ir.model import Model
@@ -37,9 +36,9 @@ def halved(leaves, up_to):
 
 
 def read_sql(text, name, dialect, alias):
-    return import_rules(Path(name), text, {"dialect": dialect, "alias": alias}, rulegen.emit)
+    return import_rules(Path(name), text, {"dialect": dialect, "alias": alias})
 
 
 def read_python(text, name, function, feature_names):
     options = {"function": function, "feature_names": feature_names}
-    return import_rules(Path(name), text, options, rulegen.emit)
+    return import_rules(Path(name), text, options)

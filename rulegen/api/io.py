@@ -120,7 +120,7 @@ def load(path: PathLike, **options: Unpack[LoadOptions]) -> Model:
     if suffix == ".json":
         return decode(text, str(path))
     with locating_errors(path), collector_paused():
-        return lifted(import_rules(path, text, options, emit))
+        return lifted(import_rules(path, text, options))
 
 
 @public

@@ -8,11 +8,10 @@ from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
 from rulegen.frontends.source import LineError
-from rulegen.ir.builder import LinkedNode, flatten
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Answer
+from rulegen.ir.tree import Answer, Node
 from rulegen.ir.values import MAX_EXACT
 
 
@@ -20,8 +19,7 @@ def is_answer(value: object) -> TypeGuard[Answer | None]:
     return math.isfinite(value) if isinstance(value, float) else isinstance(value, Answer | None)
 
 
-def assemble(root: LinkedNode, features: Iterable[Feature], origin: Origin) -> Model:
-    nodes = flatten(root)
+def assemble(nodes: tuple[Node, ...], features: Iterable[Feature], origin: Origin) -> Model:
     answered = [(node.answer, node.line or 1) for node in nodes if node.answer is not None]
     if not answered:
         raise RulegenError("These rules never give an answer. Is the file complete?")

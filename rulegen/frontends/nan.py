@@ -38,15 +38,15 @@ def singling_out_nan(condition: Condition) -> set[str]:
 
 
 def telling_nan_from_null(splits: Sequence[Sequence[Condition]]) -> Iterator[set[str]]:
-    """For each condition of a tree in preorder, the columns on which NaN and NULL part ways.
+    """For each condition of some trees in preorder, the columns on which NaN and NULL part ways.
 
     A test is exempt where the tests before it have turned both away.
     """
     # Sets of columns are bit masks, since every arm keeps one.
     bits: defaultdict[str, int] = defaultdict(lambda: 1 << len(bits))
-    waiting = [0]
+    waiting: list[int] = []
     for conditions in splits:
-        present = waiting.pop()
+        present = waiting.pop() if waiting else 0
         children = []
         for condition in conditions:
             inside = present | sum(bits[name] for name in _present(condition))

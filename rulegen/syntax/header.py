@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from rulegen.errors import plural
 from rulegen.ir.model import Model
@@ -48,6 +49,13 @@ def _scoring(model: Model) -> dict[str, object]:
     names = ("classes", "score_offset", "score_scale", "decision")
     fields = {name: getattr(model, name) for name in names}
     changed = {name: value for name, value in fields.items() if value != getattr(plain, name)}
+    if model.calibrators:
+        # Knots are many, and the code has them.
+        changed["calibrators"] = [
+            msgspec.to_builtins(replace(each, knots=()))
+            | ({"isotonic": True} if each.knots else {})
+            for each in model.calibrators
+        ]
     return {"link": model.link, **msgspec.to_builtins(changed)}
 
 

@@ -1,16 +1,19 @@
 """Additive models that rulegen wrote as Python or SQL load back."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import rulegen
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import In
 from rulegen.ir.evaluate import answer, scores
-from rulegen.ir.model import Decision, Model
+from rulegen.ir.model import Calibrator, Decision, Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import categories, compare, only_missing
 from rulegen.syntax.dialects import DIALECTS
+from tests.additive import additive_models
 
 FEATURES = (Feature("x", "number"), Feature("score", "number"), Feature("kind", "text"))
 ROWS = [
@@ -155,49 +158,122 @@ def test_edited_points_and_cut_offs_are_read(tmp_path, suffix):
 @pytest.mark.parametrize(
     ("suffix", "edit", "options", "message"),
     [
-        ("py", ('return "bad"', 'return "worse"'), {}, "not as rulegen wrote it"),
-        ("py", ("score += 17", "score *= 17"), {}, "additions to the score"),
-        ("py", ("score = 470", "if x > 1:\n        raise KeyError\n    score = 470"), {}, "not as"),
+        ("py", ("score += 17", "score *= 17"), {}, "line"),
+        ("py", ("score += 17", "score += x"), {}, r"line \d+: `x` is not supported"),
+        (
+            "py",
+            ("score = 470", "if x > 1:\n        raise KeyError\n    score = 470"),
+            {},
+            "every row",
+        ),
         ("py", ('"link": "logistic"', '"link": "other"'), {}, "no link"),
-        ("py", ('"x": points_1', '"x": points_2'), {"output": "points"}, "not as rulegen"),
-        ("sql", ("END AS", "END * 2 AS"), {"output": "points"}, "number on every row"),
-        ("sql", ("ELSE 'bad'", "ELSE 'good'"), {}, "not as rulegen wrote it"),
-        ("sql", ("ELSE 33", ""), {}, "a number on every row"),
-        ("sql", ("ELSE 33", "ELSE 34"), {"output": "probabilities"}, "differs from an earlier"),
+        (
+            "py",
+            ('"link": "logistic"', '"link": "softmax"'),
+            {"output": "probabilities"},
+            "not read",
+        ),
+        ("py", ("1.0 / (1.0 +", "1.0 / (2.0 +"), {"output": "probabilities"}, "not read"),
+        ("py", ("* 0.035", "* 0.036"), {"output": "probabilities"}, "not read"),
+        ("sql", ("ELSE 'bad'", "ELSE 'good'"), {}, "not read"),
+        ("sql", ("ELSE 33", ""), {}, r"line \d+: .*a number on every row"),
+        ("sql", ("ELSE 33", "ELSE 34"), {"output": "probabilities"}, "same in every copy"),
+        ("sql", ("ELSE 33", "ELSE 34"), {"output": "score,points"}, "same in every copy"),
+        ("sql", ("<= 10 ", "<= 11 "), {"output": "score,points"}, "same in every copy"),
+        ("sql", ("END = 1", "END = 0"), {"form": "where", "label": "bad"}, "should end in"),
     ],
 )
-def test_code_that_the_header_does_not_describe_is_refused(
-    tmp_path, suffix, edit, options, message
-):
+def test_code_that_no_model_repeats_is_refused(tmp_path, suffix, edit, options, message):
     with pytest.raises(RulegenError, match=message):
         loaded(tmp_path, CARD, suffix, edit, dialect="duckdb", **options)
 
 
-@pytest.mark.parametrize("suffix", ["py", "sql"])
-def test_a_long_sum_comes_back_only_if_its_order_cannot_matter(tmp_path, suffix):
-    card, options = CARD.replace(trees=trees(1) * 60), {"dialect": "duckdb", "optimize": False}
-    assert outcomes(loaded(tmp_path, card, suffix, **options)) == outcomes(card)
-    with pytest.raises(RulegenError, match="too many terms"):
-        loaded(tmp_path, CARD.replace(trees=trees(1, 0.1) * 60), suffix, **options)
-
-
-@pytest.mark.parametrize("suffix", ["py", "sql"])
-def test_a_forest_that_stops_early_is_refused_for_that_reason(tmp_path, suffix):
-    def tree(number):
-        cuts = tuple(In("x", compare("<=", cut + number / 100)) for cut in range(30))
-        votes = ((at + number) % 11 / 10 for at in range(31))
-        return Tree((Node(cuts), *(Node(scores=(1 - vote, vote)) for vote in votes)))
-
-    forest = Model(
-        FEATURES,
-        tuple(map(tree, range(20))),
-        "classification",
-        ("bad", "good"),
-        base_score=(0.0, 0.0),
-        score_scale=0.05,
+def test_the_code_decides_where_the_header_differs(tmp_path):
+    back = loaded(tmp_path, CARD, "py", ('return "bad"', 'return "worse"'))
+    assert [answer(back, row) for row in ROWS] == [
+        answer(CARD, row).replace("bad", "worse") for row in ROWS
+    ]
+    back = loaded(tmp_path, CARD, "py", ("* 0.035", "* 0.05"), output="probability,score")
+    assert back.score_scale == 0.05
+    back = loaded(
+        tmp_path, CARD, "sql", ("END AS", "END * 2 AS"), dialect="duckdb", output="points"
     )
-    options = {"dialect": "duckdb", "optimize": False}
-    with pytest.raises(RulegenError, match="stops adding early"):
-        loaded(tmp_path, forest, suffix, **options)
-    again = loaded(tmp_path, forest, suffix, output="probabilities", **options)
-    assert outcomes(again) == outcomes(forest)
+    assert scores(back, {"x": 11.0, "score": 4.0, "kind": "b"}) == (470.0 + 2 * 33,)
+
+
+def forest(count, whole):
+    def tree(number):
+        cuts = tuple(In("x", compare("<=", cut + number / 100)) for cut in (1, 2, 7, 10))
+        votes = ((at * number + at) % 11 / 10 for at in range(5))
+        votes = [float(round(vote)) if whole else vote for vote in votes]
+        leaves = [Node(scores=(1 - vote, vote)) for vote in votes]
+        nested = (Node((In("score", compare(">", 0)),)), leaves[0], leaves[0])
+        return Tree((Node(cuts), *nested, *leaves[1:]))
+
+    members = tuple(map(tree, range(count)))
+    classes = ("bad", "good")
+    return Model(
+        FEATURES, members, "classification", classes, base_score=(0.0, 0.0), score_scale=1 / count
+    )
+
+
+def boosted(rounds):
+    def tree(number):
+        def leaf(points):
+            return Node(scores=tuple(points * (at == number % 3) for at in range(3)))
+
+        test = In("x", compare("<=", number / 17))
+        return Tree((Node((test,)), leaf(1 / (number + 3)), leaf(-0.7 / (number + 1))))
+
+    return MODELS["fractions"].replace(trees=tuple(map(tree, range(rounds))))
+
+
+LONG = {
+    "whole": CARD.replace(trees=trees(1) * 60),
+    "fractions": CARD.replace(trees=trees(1, 0.1) * 110),
+    "one over a group": CARD.replace(trees=(trees(1, 0.1) * 51)[:101]),
+    "boosted": boosted(204),
+    "boosted, one round over": boosted(102),
+    "forest": forest(130, whole=False),
+    "votes": forest(15, whole=True),
+}
+
+
+@pytest.mark.parametrize("suffix", ["py", "sql"])
+@pytest.mark.parametrize("name", LONG)
+def test_a_long_sum_comes_back_with_every_float(tmp_path, name, suffix):
+    back = loaded(tmp_path, LONG[name], suffix, dialect="duckdb", optimize=False)
+    assert outcomes(back) == outcomes(LONG[name])
+    assert rulegen.diff(LONG[name], back).same
+
+
+@pytest.mark.parametrize(
+    ("width", "output", "suffix", "options"),
+    [
+        (1, "label", "py", {}),
+        (3, "probabilities", "py", {}),
+        (1, "probabilities", "sql", {"dialect": "tsql"}),
+        (3, "label", "sql", {"dialect": "postgres"}),
+        (3, "label", "sql", {"dialect": "duckdb"}),
+        (1, "label", "sql", {"dialect": "sqlite"}),
+    ],
+)
+def test_a_calibrated_model_comes_back(tmp_path, width, output, suffix, options):
+    curves = (
+        Calibrator(True, ((0.0, 0.0), (0.3, 0.2), (0.5, 0.2), (0.9, 1.0))),
+        Calibrator(False, slope=-1.5, intercept=0.25),
+        Calibrator(True, slope=0.7, least_odds=1e-6),
+    )
+    model = MODELS["fractions"].replace(
+        link="calibrated", calibrators=curves, classes=(1, 2) if width == 1 else (1, 2, 3)
+    )
+    back = loaded(tmp_path, model, suffix, output=output, **options)
+    assert (back.calibrators, outcomes(back)) == (curves, outcomes(model))
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(additive_models(), st.sampled_from(TARGETS[:4]), st.booleans())
+def test_any_model_is_proved_equal_to_its_own_file(tmp_path_factory, model, target, several):
+    output = "label,score" + ",probabilities" * bool(model.classes) if several else "label"
+    back = loaded(tmp_path_factory.mktemp("own"), model, target[0], output=output, **target[1])
+    assert rulegen.diff(model, back).same

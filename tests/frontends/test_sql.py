@@ -273,7 +273,7 @@ def test_depth_and_long_chains():
         ("CASE WHEN `a b` = 1 THEN 1 END", "--dialect"),
         ("CASE WHEN a THEN\nrand() * 2 END", r"line 1: `rand\(\) \* 2` is random"),
         ("CASE WHEN a THEN 1\nELSE 'b' END", "line 2: .*same type"),
-        ("CASE WHEN a THEN 1 END + 1", "only part of an expression"),
+        ("CASE WHEN a THEN 1 END * 2", "only part of an expression"),
         ("CASE WHEN rand() < 0.5 THEN 1 END", "is random"),
         ("CASE\nWHEN a > {{ var('x') }} THEN 1 END", "line 2: Jinja .*dbt compile"),
         ("CASE {% for a in b %} WHEN a THEN 1 {% endfor %} END", "Jinja"),

@@ -8,7 +8,7 @@ from contextlib import suppress
 from rulegen.errors import RulegenError
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.source import LineError, excerpt, split_lines
-from rulegen.ir.builder import LinkedNode
+from rulegen.ir.builder import LinkedNode, flatten
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
@@ -82,7 +82,7 @@ def read_export_text(text: str, name: str) -> Model:
         "take each `>` branch. Import the fitted tree to get its exact answers."
     )
     origin = Origin(name, ("imported from scikit-learn's export_text",), fitted=True)
-    model = assemble(done[0][1], reversed(features.values()), origin)
+    model = assemble(flatten(done[0][1]), reversed(features.values()), origin)
     return (
         model.replace(task="classification", classes=tuple(sorted({*labels.values()})))
         if labels

@@ -16,6 +16,7 @@ from rulegen.frontends.source import GeneratedComments
 from rulegen.ir.tree import Answer, Node
 
 _HARMLESS_DECORATORS = ("staticmethod", "classmethod", "property", "np.vectorize")
+_KEPT_AS_IT_IS = {"_number": "float", "_text": "str", "_boolean": "bool", "_truth": "bool"}
 _ANSWERS = "An answer is text, a finite number, a boolean or None."
 
 
@@ -35,11 +36,14 @@ class Statements:
         self._assigning = False
         self._outermost: set[ast.stmt] = set()
 
-    def of(self, function: ast.FunctionDef) -> list[Statement]:
+    def _enter(self, function: ast.FunctionDef) -> None:
         for decorator in function.decorator_list:
             if ast.unparse(decorator) not in _HARMLESS_DECORATORS and not self.scope.lenient:
                 raise self.scope.refuse(decorator, "Remove the decorator.")
         self._outermost = set(function.body)
+
+    def of(self, function: ast.FunctionDef) -> list[Statement]:
+        self._enter(function)
         *body, last = _returning_its_column(function.body, self.scope.parameters)
         match last:
             case ast.Return(ast.Name(name)) if name not in self.scope.parameters and any(
@@ -60,14 +64,8 @@ class Statements:
 
     def _statement(self, node: ast.stmt) -> Statement | None:
         match node:
-            # How rulegen reads a column: the helper is called only for a value of another type.
-            case ast.If(
-                ast.Compare(ast.Call(ast.Name("type"), [ast.NamedExpr(ast.Name(name), cell)])),
-                [ast.Assign([ast.Name(same)], ast.Call(reader, [_, key]) as call)],
-                [],
-            ) if name == same:
-                read = ast.copy_location(ast.Call(reader, [cell, key], []), call)
-                self.scope.bind(name, node, read, node not in self._outermost)
+            case ast.If() if read := column_read(node):
+                self.scope.bind(read[0], node, read[1], node not in self._outermost)
                 return None
             case ast.If():
                 branches = []
@@ -120,13 +118,15 @@ class Statements:
     def _match(self, subject: Symbol, cases: list[ast.match_case]) -> Choice | None:
         branches = []
         for case in cases:
-            test = self._pattern(subject, case.pattern)
-            if case.guard:
-                test = Junction(True, (test, self.scope.formula(case.guard)))
+            test = self._case_test(subject, case)
             branches.append(
                 Branch(test, self._block(case.body), self._span(case.pattern, case.body[-1]))
             )
         return self._choice(branches, [])
+
+    def _case_test(self, subject: Symbol, case: ast.match_case) -> Formula:
+        test = self._pattern(subject, case.pattern)
+        return Junction(True, (test, self.scope.formula(case.guard))) if case.guard else test
 
     def _pattern(self, subject: Symbol, pattern: ast.pattern) -> Formula:
         match pattern:
@@ -233,6 +233,26 @@ class Statements:
 
     def _answers(self, node: ast.expr) -> list[Statement]:
         return [found] if (found := self._answer(node)) else []
+
+
+def column_read(node: ast.stmt) -> tuple[str, ast.Call] | None:
+    """How rulegen reads a column: the helper is called only for a value of another type."""
+    match node:
+        case ast.If(
+            ast.Compare(
+                ast.Call(ast.Name("type"), [ast.NamedExpr(ast.Name(name), cell)], []),
+                [ast.IsNot()],
+                [ast.Name(kept)],
+            ),
+            [
+                ast.Assign(
+                    [ast.Name(same)], ast.Call(ast.Name(reader), [ast.Name(given), key], []) as call
+                )
+            ],
+            [],
+        ) if name == same == given and _KEPT_AS_IT_IS.get(reader) == kept:
+            return name, ast.copy_location(ast.Call(call.func, [cell, key], []), call)
+    return None
 
 
 def _messages(function: ast.FunctionDef) -> set[str]:

@@ -126,7 +126,7 @@ class ParsedNode(NamedTuple):
 
 
 def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNode]:
-    _refuse_executable_comments(expression, predicates.parser)
+    refuse_executable_comments(expression, predicates.parser)
     entries = []
     answers: dict[str, SqlLiteral] = {}
     stack: list[tuple[TokenRange | None, Span | None]] = [(expression, None)]
@@ -135,27 +135,27 @@ def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNod
         if span is None:
             entries.append(ParsedNode((), Node()))
         elif (span := span.unbracketed()).is_group(TokenType.CASE):
-            operand, *clauses = _clauses(span)
+            operand, *clauses = clauses_of(span)
             tested = clauses[0 : len(clauses) // 2 * 2 : 2]
-            whens = tuple([_when(operand, each, predicates) for each in tested])
+            whens = tuple([read_when(operand, each, predicates) for each in tested])
             if has_statement(span):
                 whens = _guarded(whens, tested, span, predicates)
             entries.append(ParsedNode(whens, Node(span=source), start=span.start))
             stack.append(
-                (clauses[-1], _arm_span(clauses[-1], clauses[-1]))
+                (clauses[-1], arm_span(clauses[-1], clauses[-1]))
                 if len(clauses) % 2
                 else (None, None)
             )
-            stack += reversed([*zip(clauses[1::2], map(_arm_span, tested, clauses[1::2]))])
+            stack += reversed([*zip(clauses[1::2], map(arm_span, tested, clauses[1::2]))])
         else:
             if span.text not in answers or has_statement(span):
-                answers[span.text] = _answer(span, predicates.parser)
+                answers[span.text] = read_answer(span, predicates.parser)
             answer = answers[span.text]
             entries.append(ParsedNode((), Node(answer=answer.value, span=source), answer))
     return entries
 
 
-def _clauses(case: TokenRange) -> list[TokenRange]:
+def clauses_of(case: TokenRange) -> list[TokenRange]:
     """What follows CASE, each WHEN and THEN, and the ELSE if there is one."""
     inside = case.inside()
     keywords = [(at, kind) for at, kind in inside.outermost() if kind in _KEYWORDS]
@@ -176,12 +176,12 @@ def _clauses(case: TokenRange) -> list[TokenRange]:
     return clauses
 
 
-def _arm_span(first: TokenRange, last: TokenRange) -> Span:
+def arm_span(first: TokenRange, last: TokenRange) -> Span:
     """From the WHEN or ELSE before one clause to the end of another."""
     return first.cut(first.start - 1, last.stop).source_span()
 
 
-def _refuse_executable_comments(case: TokenRange, parser: SqlParser) -> None:
+def refuse_executable_comments(case: TokenRange, parser: SqlParser) -> None:
     if parser.name not in (None, "mysql") or not _EXECUTABLE.search(case.text):
         return
     for before, after in pairwise(case.tokens.all[case.start : case.stop]):
@@ -193,7 +193,7 @@ def _refuse_executable_comments(case: TokenRange, parser: SqlParser) -> None:
             )
 
 
-def _when(operand: TokenRange, tested: TokenRange, predicates: Predicates) -> Formula:
+def read_when(operand: TokenRange, tested: TokenRange, predicates: Predicates) -> Formula:
     is_else = tested.tokens.types[tested.start - 1] is TokenType.ELSE
     if is_else or has_statement(tested) or has_statement(operand):
         return predicates.unknown(tested.text, tested.first.line)
@@ -220,7 +220,7 @@ def _is_one_term(span: TokenRange) -> bool:
     return rest in ([], [TokenType.L_PAREN]) or (len(rest) == 2 and rest[0] is TokenType.DOT)
 
 
-def _answer(span: TokenRange, parser: SqlParser) -> SqlLiteral:
+def read_answer(span: TokenRange, parser: SqlParser) -> SqlLiteral:
     if not span.size:
         raise span.fault("An answer is missing here. Complete the CASE.")
     if has_statement(span):  # What it renders as is unknown, so it equals no other answer.

@@ -1,7 +1,6 @@
-"""Import a SQL file: find the CASE in an expression, a query or a dbt model, and read it."""
+"""Import a SQL file: the CASE or the sum of CASEs in an expression, a query or a dbt model."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import pairwise
 
 from msgspec.structs import replace
 from sqlglot import TokenType
@@ -9,12 +8,15 @@ from sqlglot import TokenType
 from rulegen.errors import RulegenError, listing, option, unknown
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.source import GeneratedComments, LineError
+from rulegen.frontends.sql.cards import SqlCards
 from rulegen.frontends.sql.case import COMPUTED, ParsedNode, parse_case
 from rulegen.frontends.sql.dbt import check_static, without_jinja
-from rulegen.frontends.sql.parser import SqlParser, TokenRange, Tokens, Unparsed, token_types
+from rulegen.frontends.sql.parser import SqlParser, Unparsed, token_types
 from rulegen.frontends.sql.predicates import Predicates
+from rulegen.frontends.sql.queries import Queries, SelectItem
 from rulegen.frontends.sql.semantics import lower_case
 from rulegen.frontends.sql.source_literals import leaves_as_written
+from rulegen.ir.builder import flatten
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.schema import SqlLiterals
@@ -22,21 +24,16 @@ from rulegen.options import LoadOptions
 from rulegen.syntax.sql_type_guard import without_guard
 from rulegen.syntax.text_functions import case_functions
 
-_LIST_ENDS = token_types(
-    "FROM WHERE INTO GROUP_BY ORDER_BY LIMIT UNION INTERSECT SEMICOLON R_PAREN SELECT SET"
-)
-# After a CASE or a bracket, these go on with the expression and are no alias.
-_POSTFIX = (TokenType.ISNULL, TokenType.NOTNULL, TokenType.L_BRACKET, TokenType.NOT)
+_BEFORE_A_SIGN = token_types("THEN ELSE EQ NEQ LT LTE GT GTE L_PAREN COMMA AND BETWEEN")
 
 
-class SelectItem(NamedTuple):
-    expression: TokenRange
-    alias: str | None
+def _is_case(item: SelectItem) -> bool:
+    return item.expression.unbracketed().is_group(TokenType.CASE)
 
 
-def find_case(tokens: Tokens, parser: SqlParser, alias: str | None) -> SelectItem:
-    found = list(_items(tokens, parser))
-    cases = [item for item in found if item.expression.unbracketed().is_group(TokenType.CASE)]
+def _find_case(queries: Queries, alias: str | None) -> SelectItem:
+    tokens, parser, found = queries.tokens, queries.parser, queries.items
+    cases = [*filter(_is_case, found)]
     if parser.generated and TokenType.CASE not in tokens.types:
         cases = found[-1:]  # A single rule is written as its answer.
     if not cases:
@@ -44,9 +41,13 @@ def find_case(tokens: Tokens, parser: SqlParser, alias: str | None) -> SelectIte
             raise RulegenError("It holds no CASE. Give a CASE expression, or a query that has one.")
         raise LineError(
             tokens.all[tokens.types.index(TokenType.CASE)].line,
-            "This CASE is only part of an expression or clause. Give it alone, or as a whole "
-            "column of a SELECT.",
+            "This CASE is only part of an expression or clause. Give it alone, as a whole "
+            "column of a SELECT, or in a sum of numbers and CASEs that give numbers.",
         )
+    return _one_of(cases, alias)
+
+
+def _one_of(cases: list[SelectItem], alias: str | None) -> SelectItem:
     aliases = [item.alias for item in cases if item.alias is not None]
     if alias is not None and aliases:
         cases = [item for item in cases if item.alias == alias] or [
@@ -67,51 +68,54 @@ def find_case(tokens: Tokens, parser: SqlParser, alias: str | None) -> SelectIte
     )
 
 
-def _items(tokens: Tokens, parser: SqlParser) -> Iterator[SelectItem]:
-    """The columns of every SELECT and SET, and the text itself as if it were a SELECT's."""
-    whole = tokens.span()
-    lists = [(whole, False)]
-    inside_case = 0
-    for at, kind in enumerate(tokens.types):
-        if kind is TokenType.CASE:
-            inside_case = max(inside_case, tokens.past[at])
-        elif kind in (TokenType.SELECT, TokenType.SET) and at >= inside_case:
-            lists.append((whole.cut(at + 1), kind is TokenType.SET or parser.name == "tsql"))
-    for rest, assigns in lists:
-        for column in _columns(rest):
-            if item := _item(column, assigns):
-                yield item
+def _read_card(
+    queries: Queries, comments: GeneratedComments, alias: str | None, name: str
+) -> Model | None:
+    """The sum of CASEs that the text gives. None if it gives one CASE, to be read as a tree."""
+    if "scoring" in (comments.options or ()):
+        items = [_filter(queries)] if _filters(comments) else _added(queries)
+        return SqlCards(queries, comments).model(items, name)
+    if queries.parser.generated or not _may_add(queries):
+        return None
+    reader = SqlCards(queries, comments)
+    cards = [*filter(reader.adds_up, queries.items)]
+    cases = [item for item in queries.items if _is_case(item) and item not in cards]
+    if not cards:
+        if not cases and reader.fault:
+            raise reader.fault
+        return None
+    # What a later query reads is a part of that query's card.
+    parts = {part for item in cards for part in reader.parts_of(item)}
+    chosen = [item for item in cards if item not in parts]
+    others = [item for item in cases if item not in parts]
+    if alias is not None or others or len({item.query for item in chosen}) > 1:
+        chosen = [_one_of(cards + cases, alias)]
+    if chosen[0] not in cards:
+        return None
+    try:
+        return reader.model(chosen, name)
+    except RulegenError:
+        if len(chosen) > 1 or not _is_case(chosen[0]) or (alias is None and cards[1:]):
+            _one_of(cards + cases, alias)
+            raise
+        return None  # A tree can still test the sum, as an expression or as a column.
 
 
-def _columns(rest: TokenRange) -> list[TokenRange]:
-    commas: list[int] = []
-    previous = None
-    for at, kind in rest.outermost():
-        if kind in _LIST_ENDS and previous is not TokenType.DISTINCT:
-            return rest.cut(rest.start, at).split_at(commas)
-        if kind is TokenType.COMMA:
-            commas.append(at)
-        previous = kind
-    return rest.split_at(commas)
+def _may_add(queries: Queries) -> bool:
+    """A quick test, which spares most trees a second reading."""
+    types = queries.tokens.types
+    return any(
+        kind is TokenType.PLUS or (kind is TokenType.DASH and before not in _BEFORE_A_SIGN)
+        for before, kind in pairwise(types)
+    )
 
 
-def _item(column: TokenRange, assigns: bool) -> SelectItem | None:
-    positions = [at for at, _ in column.outermost()]
-    words = column.tokens.all
-    match [kind for _, kind in column.outermost()]:
-        case []:
-            return None
-        case [TokenType.DISTINCT | TokenType.ALL, *_] if len(positions) < 6:
-            return _item(column.cut(column.start + 1), assigns)
-        case [TokenType.TOP, _, _, *_] if len(positions) < 7:
-            return _item(column.cut(positions[2]), assigns)
-        case [_, TokenType.EQ, _] if assigns:
-            return SelectItem(column.cut(positions[2]), words[column.start].text)
-        case [*_, _, TokenType.ALIAS, _]:
-            return SelectItem(column.cut(column.start, positions[-2]), words[positions[-1]].text)
-        case [TokenType.CASE | TokenType.L_PAREN, last] if last not in _POSTFIX:
-            return SelectItem(column.cut(column.start, positions[1]), words[positions[1]].text)
-    return SelectItem(column, None)
+def _added(queries: Queries) -> list[SelectItem]:
+    """The columns that rulegen's query adds to its table's."""
+    added = [item for item in queries.results if item.alias or item.query < 0]
+    if not added:
+        raise RulegenError("It holds no sum. Is the file complete?")
+    return added
 
 
 def read(text: str, name: str, options: LoadOptions) -> Model:
@@ -120,12 +124,17 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
     parser = SqlParser(comments.option("dialect") or dialect, comments.options is not None)
     try:
         tokens = without_jinja(without_guard(text) if parser.generated else text, parser)
-        case, target = _chosen(tokens, parser, comments, alias)
+        queries = Queries(tokens, parser)
+        if card := _read_card(queries, comments, alias, name):
+            return card
+        case, target, _ = _filter(queries) if _filters(comments) else _find_case(queries, alias)
         check_static(case)
         predicates = Predicates(case, parser)
         entries = parse_case(case, predicates)
     except Unparsed as error:
         raise LineError(error.line, f"{error} {error.hint}") from None
+    except RecursionError:
+        raise RulegenError("Its sum nests too deeply. Split it up.") from None
     literals, computed = None, dict[str, Sql]()
     if any(entry.literal and entry.literal.type == COMPUTED for entry in entries):
         entries = [_as_expression(entry, predicates, computed) for entry in entries]
@@ -134,7 +143,7 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
     if parser.generated:
         entries, target = [_restored(entry, comments) for entry in entries], None
     root, features = lower_case(entries, predicates, comments.nan_is_largest())
-    model = assemble(root, features, comments.origin(name, parser.dialect.title))
+    model = assemble(flatten(root), features, comments.origin(name, parser.dialect.title))
     if not parser.generated:
         model = model.with_origin(qualifiers=predicates.names.qualifiers())
     return model.replace(target=target, literals=literals, answer_exprs=tuple(computed.values()))
@@ -160,13 +169,16 @@ def _with_literals(
     return entries, SqlLiterals(parser.dialect.name, literals)
 
 
-def _chosen(
-    tokens: Tokens, parser: SqlParser, comments: GeneratedComments, alias: str | None
-) -> SelectItem:
-    # rulegen writes a filter as `CASE ... END = 1`.
-    if comments.option("form") == "where" and tokens.types[-2:] == [TokenType.EQ, TokenType.NUMBER]:
-        return SelectItem(TokenRange(tokens, 0, len(tokens.all) - 2), None)
-    return find_case(tokens, parser, alias)
+def _filters(comments: GeneratedComments) -> bool:
+    return comments.option("form") == "where"
+
+
+def _filter(queries: Queries) -> SelectItem:
+    """rulegen writes a filter as `CASE ... END = 1`."""
+    whole = queries.whole
+    if whole.size < 3 or whole.cut(whole.stop - 2).spelling() not in ("= 1", "=1"):
+        raise whole.cut(whole.stop).fault("This filter should end in `= 1`. Put that back.")
+    return SelectItem(whole.cut(0, whole.stop - 2), None)
 
 
 def _restored(entry: ParsedNode, comments: GeneratedComments) -> ParsedNode:

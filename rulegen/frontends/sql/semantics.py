@@ -25,6 +25,14 @@ def lower_case(
     entries: Sequence[ParsedNode], predicates: Predicates, declared: Set[str]
 ) -> tuple[LinkedNode, list[Feature]]:
     """`declared` are the columns that rulegen's own header lists as `nan_is_largest`."""
+    (root,), features = lower_cases(entries, predicates, declared)
+    return root, features
+
+
+def lower_cases(
+    entries: Sequence[ParsedNode], predicates: Predicates, declared: Set[str]
+) -> tuple[list[LinkedNode], list[Feature]]:
+    """Several CASEs, one after another, whose columns each get one type."""
     whens = [when for entry in entries for when in entry.whens]
     lowering = _Lowering(whens, predicates, declared)
     conditions = [*map(lowering.condition, whens)]
@@ -47,7 +55,7 @@ def lower_case(
                 done.append(split(zip(own, arms), rest, node))
         else:
             done.append(LinkedNode(node))
-    return done[0], [feature for feature in lowering.final_features() if feature.name in used]
+    return done[::-1], [feature for feature in lowering.final_features() if feature.name in used]
 
 
 class _Lowering:

@@ -1,0 +1,368 @@
+"""Read SQL that adds up CASEs, with any formulas and overrides around the sums."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial, reduce
+from itertools import pairwise
+
+from sqlglot import TokenType
+
+from rulegen.errors import RulegenError
+from rulegen.frontends.addends import Draft
+from rulegen.frontends.additive import additive_model
+from rulegen.frontends.arithmetic import (
+    NOTHING,
+    Arm,
+    Branches,
+    ReadsRow,
+    Returned,
+    apply,
+    choose,
+    results_in,
+    with_results,
+)
+from rulegen.frontends.formulas import Formula
+from rulegen.frontends.source import GeneratedComments, LineError, excerpt
+from rulegen.frontends.sql.case import (
+    COMPUTED,
+    ParsedNode,
+    arm_span,
+    clauses_of,
+    read_answer,
+    read_when,
+    refuse_executable_comments,
+)
+from rulegen.frontends.sql.dbt import check_static
+from rulegen.frontends.sql.parser import TokenRange, token_types
+from rulegen.frontends.sql.predicates import Predicates
+from rulegen.frontends.sql.queries import Queries, SelectItem
+from rulegen.frontends.sql.semantics import lower_cases
+from rulegen.ir.builder import flatten
+from rulegen.ir.expr import Call, Const, Term
+from rulegen.ir.model import Model
+from rulegen.ir.schema import Feature, SqlLiteral
+from rulegen.ir.tree import Node, Tree
+
+_SUMS = {TokenType.PLUS: "+", TokenType.DASH: "-"}
+_PRODUCTS = {TokenType.STAR: "*", TokenType.SLASH: "divide"}
+_ORDERS = {TokenType.LT: "<", TokenType.LTE: "<=", TokenType.GT: ">", TokenType.GTE: ">="}
+_CONNECTIVES = token_types("AND OR NOT")
+_NOT_NAMES = token_types("NUMBER STRING")
+_FUNCTIONS = {"exp": "exp", "greatest": "greatest", "least": "least"}
+# With one argument these are aggregates, even in SQLite.
+_OF_SEVERAL = {"max": "greatest", "min": "least"}
+_FLOAT64 = (TokenType.DOUBLE,)
+# Here `/` never drops the remainder.
+_TRUE_DIVISION = ("duckdb", "bigquery", "spark", "mysql", "snowflake")
+
+
+class SqlCards:
+    """Works the columns of one text out as terms. Equal text gives the same term."""
+
+    def __init__(self, queries: Queries, comments: GeneratedComments) -> None:
+        self.queries, self.parser, self.comments = queries, queries.parser, comments
+        tokens = queries.tokens
+        cases = [at for at, kind in enumerate(tokens.types) if kind is TokenType.CASE]
+        ends = min(cases, default=0), max((tokens.past[at] for at in cases), default=0)
+        self.predicates = Predicates(tokens.span().cut(*ends), self.parser)
+        # Why the first column that has a CASE could not be read.
+        self.fault: RulegenError | None = None
+        self._named: dict[SelectItem, Term] = {}
+        self._terms: dict[object, Term] = {}
+        self._constants: dict[str, SqlLiteral] = {}
+        self._point_types: set[str] = set()
+
+    def model(self, items: Sequence[SelectItem], name: str) -> Model:
+        returned = []
+        for span, alias, _ in items:
+            try:
+                returned.append(Returned(alias, self.term(span), span.first.line))
+            except ReadsRow as error:
+                raise _refusal(error) from None
+        for item in (*items, *(part for each in items for part in self.parts_of(each))):
+            check_static(item.expression)
+            refuse_executable_comments(item.expression, self.parser)
+        origin = self.comments.origin(name, self.parser.dialect.title)
+        in_decimals = self._point_types == {"decimal"} and self.parser.name != "bigquery"
+        return additive_model(returned, self._lowered, self.comments, origin, in_decimals)
+
+    def parts_of(self, item: SelectItem) -> set[SelectItem]:
+        """The columns of other queries that it reads, and those that they read."""
+        found, waiting = set(), [item]
+        while waiting and self.queries.aliases:
+            span = waiting.pop().expression
+            for _, named in self._names_in(span):
+                waiting += [named] * (named not in found)
+                found.add(named)
+        return found
+
+    def _names_in(self, span: TokenRange) -> Iterator[tuple[TokenRange, SelectItem]]:
+        types = span.tokens.types
+        for at in range(span.start, span.stop) if self.queries.aliases else ():
+            name = span.cut(at - 2 * (types[at - 1] is TokenType.DOT), at + 1)
+            if named := self._definition(name):
+                yield name, named
+
+    def _lowered(self, drafts: Sequence[Draft]) -> tuple[list[Tree], list[Feature]]:
+        entries = [ParsedNode(whens, node) for draft in drafts for whens, node in draft]
+        roots, features = lower_cases(entries, self.predicates, self.comments.nan_is_largest())
+        return [Tree(flatten(root)) for root in roots], features
+
+    def term(self, span: TokenRange) -> Term:
+        span = span.unbracketed()
+        if not span.size:
+            raise span.fault("A value is missing here. Complete it.")
+        tokens = span.tokens
+        types = tokens.types[span.start : span.stop]
+        if named := self._definition(span):
+            if named not in self._named:
+                self._named[named] = self.term(named.expression)
+            return self._named[named]
+        if TokenType.CASE not in types:
+            return self._constant(span) or self._composed(span)
+        words = [token.text for token in tokens.all[span.start : span.stop]]
+        if not self.queries.aliases.isdisjoint(
+            map(str.lower, words) if self.queries.aliases else ()
+        ):
+            return self._composed(span)  # Elsewhere, its names may mean something else.
+        if (key := (*words, *types)) not in self._terms:
+            self._terms[key] = self._composed(span)
+        return self._terms[key]
+
+    def _definition(self, span: TokenRange) -> SelectItem | None:
+        types, words = span.tokens.types, span.tokens.all
+        is_qualified = span.size == 3 and types[span.start + 1] is TokenType.DOT
+        name = words[span.stop - 1].text
+        if not (span.size == 1 or is_qualified) or types[span.stop - 1] in _NOT_NAMES:
+            return None
+        if name.lower() not in self.queries.aliases:
+            return None
+        return self.queries.definition(name, span.first.text if is_qualified else None, span.start)
+
+    def _constant(self, span: TokenRange) -> Const | None:
+        if span.text not in self._constants:
+            try:
+                self._constants[span.text] = read_answer(span, self.parser)
+            except LineError:
+                return None
+        found = self._constants[span.text]
+        return None if found.type == COMPUTED else Const(found.value)
+
+    def _composed(self, span: TokenRange) -> Term:
+        outermost = [*span.outermost()]
+        if outermost[0][1] is not TokenType.SELECT:
+            for operators in (_SUMS, _PRODUCTS):
+                places = [
+                    at
+                    for (_, before), (at, kind) in pairwise(outermost)
+                    if kind in operators and before not in _SUMS and before not in _PRODUCTS
+                ]
+                if places:
+                    return self._chain(span, places, operators)
+        last = span.cut(outermost[-1][0])
+        match [kind for _, kind in outermost]:
+            case [TokenType.CASE]:
+                return self._case(span)
+            case [TokenType.DASH, _, *_]:
+                return apply("negate", self.term(span.cut(span.start + 1)))
+            case [TokenType.PLUS, _, *_]:
+                return self.term(span.cut(span.start + 1))
+            case [TokenType.L_PAREN] if (
+                TokenType.SELECT in dict(span.inside().outermost()).values()
+            ):
+                return self._subquery(span)
+            case [_, *_, TokenType.DCOLON, kind] if kind in _FLOAT64:
+                return self.term(span.cut(span.start, outermost[-2][0]))
+            case [_, TokenType.L_PAREN]:
+                return self._call(span, last.inside().split(TokenType.COMMA))
+            case [_, TokenType.L_PAREN, TokenType.L_BRACKET] | [
+                _,
+                TokenType.L_PAREN,
+                TokenType.DOT,
+                _,
+            ]:
+                return self._label_of_greatest(span, span.cut(span.start, outermost[2][0]))
+        raise ReadsRow(span)
+
+    def _chain(self, span: TokenRange, places: list[int], names: dict[TokenType, str]) -> Term:
+        parts = span.split_at(places)
+        term, *operands = terms = [*map(self.term, parts)]
+        for part in parts if any(map(_has_points, terms)) else ():
+            self._note_type(part)
+        for at, other, operand in zip(places, parts[1:], operands):
+            function = names[span.tokens.types[at]]
+            is_whole = isinstance(operand, Const) and type(operand.value) is int
+            if function == "divide" and is_whole and self.parser.name not in _TRUE_DIVISION:
+                raise other.fault(f"This division may drop its remainder. Write {other.text}.0.")
+            term = apply(function, term, operand)
+        return term
+
+    def _subquery(self, span: TokenRange) -> Term:
+        """rulegen's own, which only names values of the outer row."""
+        start = next(at for at, kind in span.inside().outermost() if kind is TokenType.SELECT)
+        columns = self.queries.columns(start)
+        if len(columns) != 1 or not (self.parser.generated and self.queries.only_names(span)):
+            raise ReadsRow(span)
+        return self.term(columns[0].expression)
+
+    def _call(self, span: TokenRange, arguments: list[TokenRange]) -> Term:
+        name, first = span.first.text.lower(), arguments[0]
+        if name == "coalesce":
+            guard = self.parser.dialect.long_sum.format("\0").partition("\0")
+            if guard[0] and span.text.startswith(guard[0]) and span.text.endswith(guard[2]):
+                return self.term(first.cut(first.start + 1))
+            return reduce(_coalesced, map(self.term, arguments))
+        if name == "cast":
+            match first.split(TokenType.ALIAS):
+                case [value, to] if self._is_float64(to):
+                    return self.term(value)
+        if name == self.parser.dialect.natural_log.lower() and not arguments[1:]:
+            return apply("log", self.term(first))
+        if function := _FUNCTIONS.get(name) or (arguments[1:] and _OF_SEVERAL.get(name)):
+            return apply(function, *map(self.term, arguments))
+        raise ReadsRow(span)
+
+    def _is_float64(self, to: TokenRange) -> bool:
+        found = self._constant(self.parser.tokens(f"CAST(1 AS {to.text})").span())
+        return found is not None and type(found.value) is float
+
+    def _label_of_greatest(self, span: TokenRange, greatest: TokenRange) -> Term:
+        """As the dialect spells it: entries of a merit, a rank that breaks ties, and a label."""
+        dialect, arguments = self.parser.dialect, list[Term]()
+        if span.text != dialect.label_of_greatest.format(greatest.text):
+            raise ReadsRow(span)
+        slots = [piece.strip().endswith(("{}", "{})")) for piece in dialect.labelled.split(",")]
+        waiting = [greatest]
+        while waiting:
+            entry = waiting.pop()
+            parts = entry.cut([*entry.outermost()][-1][0]).inside().split(TokenType.COMMA)
+            if entry.first.text.upper() == dialect.greatest.upper():
+                waiting += reversed(parts)
+                continue
+            values = [part for part, is_slot in zip(parts, slots) if is_slot]
+            if len(values) != 3 or entry.text != dialect.labelled.format(*(x.text for x in values)):
+                raise ReadsRow(entry)
+            merit, rank, label = map(self.term, values)
+            if rank != Const(-len(arguments) // 2):
+                raise ReadsRow(entry)
+            arguments += merit, label
+        if not arguments or greatest.first.text.upper() != dialect.greatest.upper():
+            raise ReadsRow(span)
+        return apply("best", *arguments)
+
+    def _case(self, span: TokenRange) -> Term:
+        operand, *clauses = clauses_of(span)
+        arms = [
+            Arm(self._test(operand, tested), self._result(result), self._arm(tested, result))
+            for tested, result in zip(clauses[::2], clauses[1::2])
+        ]
+        if not len(clauses) % 2:
+            return choose(arms, NOTHING, Node(), span.first.line)
+        rest = clauses[-1]
+        return choose(arms, self._result(rest), self._arm(rest, rest), span.first.line)
+
+    def _result(self, span: TokenRange) -> Term:
+        term = self.term(span)
+        if isinstance(term, Const):
+            self._note_type(span)
+        return term
+
+    def _note_type(self, points: TokenRange) -> None:
+        literal = self._constants.get(points.unbracketed().text)
+        if literal and isinstance(literal.value, float):
+            self._point_types.add(literal.type)
+
+    def _arm(self, first: TokenRange, last: TokenRange) -> Node:
+        span = arm_span(first, last)
+        return Node(span=span, override=self.comments.reason_above(span.line))
+
+    def _test(self, operand: TokenRange, tested: TokenRange) -> Formula | Call:
+        with suppress(ReadsRow):
+            if comparison := self._comparison(operand, tested):
+                return comparison
+        return read_when(self._expanded(operand), self._expanded(tested), self.predicates)
+
+    def _comparison(self, operand: TokenRange, tested: TokenRange) -> Call | None:
+        """A test of the sums."""
+        function, sides = "=", [tested, operand]
+        if not operand.size:
+            tested = tested.unbracketed()
+            outermost = [*tested.outermost()]
+            places = [(at, kind) for at, kind in outermost if kind in _ORDERS]
+            if len(places) != 1 or any(kind in _CONNECTIVES for _, kind in outermost):
+                return None
+            function, sides = _ORDERS[places[0][1]], tested.split_at([places[0][0]])
+        if not all(side.size for side in sides):
+            return None
+        terms = [*map(self.term, sides)]
+        if function == "=" and not isinstance(terms[1], Call):
+            return None
+        found = apply(function, *terms)
+        return found if isinstance(found, Call) else None
+
+    def _expanded(self, span: TokenRange) -> TokenRange:
+        """A test of the row. What rulegen's own SQL prepares under a name stands in its place."""
+        pieces, done = list[str](), span.start
+        for name, named in self._names_in(span):
+            if self.parser.generated:
+                pieces += span.cut(done, name.start).text, self._expanded(named.expression).text
+                done = name.stop
+            elif self.adds_up(named):
+                raise ReadsRow(span)
+        if not pieces:
+            return span
+        tokens = self.parser.tokens(" ".join([*pieces, span.cut(done).text]))
+        for token in tokens.all:
+            token.line = span.first.line
+        return tokens.span()
+
+    def adds_up(self, item: SelectItem) -> bool:
+        """Whether the column is worked out from a sum of CASEs, and from nothing else."""
+        try:
+            waiting, seen = [self.term(item.expression)], set()
+        except (ReadsRow, RulegenError) as error:
+            tokens, start, stop = item.expression
+            if (
+                TokenType.CASE in tokens.types[start:stop]
+                and TokenType.SELECT not in tokens.types[start:stop]
+            ):
+                self.fault = self.fault or (
+                    _refusal(error) if isinstance(error, ReadsRow) else error
+                )
+            return False
+        except RecursionError:
+            return False
+        while waiting:
+            match term := waiting.pop():
+                case _ if id(term) in seen:
+                    continue
+                case Call("+", parts) if any(map(_has_points, parts)):
+                    return True
+                case Call(_, parts) | Branches(results=parts):
+                    waiting += parts
+            seen.add(id(term))
+        return False
+
+
+def _has_points(term: Term) -> bool:
+    if isinstance(term, Call) and term.function in ("negate", "*"):
+        return _has_points(term.arguments[0])
+    return isinstance(term, Branches) and not any(
+        isinstance(x, Const) and isinstance(x.value, str) for x in results_in(term)
+    )
+
+
+def _coalesced(first: Term, second: Term) -> Term:
+    return with_results(first, partial(_unless_nothing, second))
+
+
+def _unless_nothing(fallback: Term, result: Term) -> Term:
+    return fallback if result == NOTHING else result
+
+
+def _refusal(error: ReadsRow) -> LineError:
+    span: TokenRange = error.args[0]
+    return span.fault(
+        f"{excerpt(span.text)} is not supported beside a CASE. Add up numbers and CASEs that give "
+        "numbers, or give one CASE as a whole column."
+    )
