@@ -193,16 +193,11 @@ class Relations:
         if len({sql.dialect for sql in foreign.values()}) != 1:
             return
         terms = {name: _term_of(feature) for name, feature in schema.items()}
-        tests = {
-            test
-            for model in models
-            for test in model.tests()
-            if schema[test.feature].kind == "text" and not schema[test.feature].is_cleaned
-        }
+        texts = {name for name, f in schema.items() if f.kind == "text" and not f.is_cleaned}
         lists = [
-            (terms[x.feature], [*map(str, x.values.members)])
-            for x in tests
-            if isinstance(x.values, CategorySet)
+            (terms[test.feature], [*map(str, test.values.members)])
+            for test in {test for model in models for test in model.tests_and_assumptions()}
+            if test.feature in texts and isinstance(test.values, CategorySet)
         ]
         calls = {
             name: x
@@ -210,25 +205,18 @@ class Relations:
             if isinstance(x, Call) and schema[name].kind == "boolean"
         }
         self._read_literals(lists, calls.values())
-        self._known_text |= {
-            terms[name] for name, f in schema.items() if f.kind == "text" and f.seen
-        }
+        self._known_text |= {terms[name] for name in texts if schema[name].seen}
         self._features = {self._typed(terms[name]): f for name, f in schema.items()}
         for name, call in calls.items():
             if noted := self._noted(call):
                 self._tests[name] = noted
-        for term, texts in lists:
-            self._subject(self._typed(term)).constants.update(texts)
+        for term, members in lists:
+            self._subject(self._typed(term)).constants.update(members)
         for term, own in () if self._is_plain else self._lists.items():
             self._set_lookalikes_apart(term, own)
         for term, feature in self._features.items():
-            if (
-                feature.kind == "text"
-                and not feature.is_cleaned
-                and (_fold_of(term) or self._subject(term).lookalikes)
-            ):
+            if feature.name in texts and (self._subject(term).lookalikes or _fold_of(term)):
                 self._texts[feature.name] = term
-                self._subject(term)
 
     @property
     def knows_nothing(self) -> bool:

@@ -286,3 +286,12 @@ def test_diff_minds_the_table_of_a_column(rules, old, new, same):
 def test_diff_knows_what_holds_for_every_type(old, new, same):
     texts = (f"CASE {' '.join(f'WHEN {x} THEN 1' for x in tests)} END" for tests in (old, new))
     assert rulegen.diff(*(read_sql(text, "a.sql", "postgres", None) for text in texts)).same is same
+
+
+def test_diff_keeps_a_difference_on_a_value_that_only_an_assumption_names():
+    old, new = (
+        read_sql(f"CASE WHEN lower(x) = 'a' THEN 1 ELSE {n} END", "a.sql", "duckdb", None)
+        for n in (2, 3)
+    )
+    assumed = rulegen.optimize(old, assume="lower(x) IN ('a', 'b')")
+    assert rulegen.diff(assumed, new).same is False
