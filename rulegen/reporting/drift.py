@@ -56,9 +56,8 @@ def measured(table: RuleTable, counts: TableCounts, focus: int | None) -> Measur
     """`focus` is the position of the positive class among those of `counts`."""
     sections, drifts = [], []
     for section, found in zip(_sections(table), counts.by_tree):
-        is_whole = section is not table.policy and all(
-            rule.node.stats for rule in section.rules if rule.table
-        )
+        is_table = any(rule.table for rule in section.rules)
+        is_whole = is_counted(section.model.tree) if is_table else section is not table.policy
         rules, drift = _measured(section, found, counts, focus, is_whole)
         sections.append(section._replace(rules=rules))
         drifts += [] if drift is None else [drift]
@@ -75,25 +74,24 @@ def _measured(
     rows, weights = found.rows[skipped:].tolist(), found.weights[skipped:].tolist()
     labels = found.totals.to_stats()[skipped:] if found.totals else None
     trained = {
-        rule.counted: sum(stats.weights) if counts.weight else stats.rows
+        rule.counted: sum(stats.weights) if counts.weight and (stats := rule.node.stats) else known
         for rule in section.rules
-        if is_whole and (stats := rule.node.stats)
+        if is_whole and (known := rule.training_rows) is not None
     }
     total, in_training = float(found.weights.sum()), sum(trained.values())
     rules, now = [], Counter[int]()
     for rule in section.rules:
-        leaf, stats, answer = rule.leaf, rule.node.stats, rule.node.answer
+        leaf, answer = rule.leaf, rule.node.answer
         now[rule.counted] += weights[leaf]
+        has_share = in_training and rule.training_rows is not None
         rules.append(
             replace(
                 rule,
                 rows=int(rows[leaf]),
                 share=weights[leaf] / (total or 1),
                 rate=_rate(labels[leaf], answer, counts.classes, focus) if labels else None,
-                training_share=trained[rule.counted] / in_training
-                if stats and in_training
-                else None,
-                training_rate=_rate(stats, answer, counts.classes, focus),
+                training_share=trained[rule.counted] / in_training if has_share else None,
+                training_rate=_rate(rule.node.stats, answer, counts.classes, focus),
             )
         )
     if not (in_training and any(now.values())):

@@ -111,6 +111,10 @@ def page(
         if model.is_additive
         else _tree_parts(grafted(model), grafted(shown), sample, diff, found, palette, most)
     )
+    if counts.scored and counts.classes:
+        totals, predicted = counts.scored
+        confusion = confusion_of_groups(counts.classes, totals, predicted.answers)
+        parts = parts._replace(confusion=confusion)
     features = features_to_try(shown, bool(code["javascript"].code))
     read = {feature.name for feature in shown.used_features}
     return render(
@@ -185,7 +189,7 @@ def _tree_parts(
     has_classes = labelled and labelled.shown.classes
     return Parts(
         labelled.name + labelled.caveat if labelled else "",
-        confusion_of(labelled.shown) if labelled and has_classes else None,
+        confusion_of(labelled.shown) if labelled and has_classes and not labelled.sample else None,
         residual_charts(labelled) if labelled and not has_classes else [],
         importances(shown, labelled.given if labelled else None),
         pruning_chart(model, labelled),
@@ -202,10 +206,8 @@ def _additive_parts(shown: Model, table: TableCounts, sample: ReportData | None)
     ranked = importances(shown, None)
     if not (table.scored and sample and sample.rows):
         return Parts("", None, [], ranked)
-    totals, (answers, _) = table.scored
-    if table.classes:
-        return Parts(table.name, confusion_of_groups(table.classes, totals, answers), [], ranked)
-    return Parts(table.name, None, residuals_of_rows(answers, sample.rows), ranked)
+    charts = [] if table.classes else residuals_of_rows(table.scored[1].answers, sample.rows)
+    return Parts(table.name + ", weighted" * bool(table.weight), None, charts, ranked)
 
 
 def _introduction(table: RuleTable) -> list[Block]:

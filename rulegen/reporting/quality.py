@@ -178,7 +178,7 @@ def _notes(
             "The scores are those of the final answers."
         )
     if drift is not None and any(x.table and x.training_share is None for x in rules):
-        yield "The drift leaves out the tables that `optimize` merged, which have no counts."
+        yield "The drift leaves out the tables that have no counts, such as merged ones."
     if counts.rows and not counts.weight and (weight := (model.origin.growth or Growth()).weight):
         yield f"Training's scores and rates were weighted by {weight}, and this table's are not."
     if gap := unanswered_rows(rules):

@@ -111,7 +111,7 @@ class Rule(Struct, frozen=True):
 
     @property
     def training_rows(self) -> int | None:
-        return self.node.stats.rows if self.node.stats else None
+        return rows_in_training(self.node)
 
     @property
     def counted_together(self) -> bool:
@@ -120,6 +120,12 @@ class Rule(Struct, frozen=True):
     @property
     def is_gap(self) -> bool:
         return self.node.answer is None and self.table is None
+
+
+def rows_in_training(node: Node) -> int | None:
+    """As rulegen counted them, or as the library that fitted the tree did."""
+    counts = node.stats or node.cover
+    return counts.rows if counts else None
 
 
 def rule_model(model: Model, output: str = "label") -> Model:

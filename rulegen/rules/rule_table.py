@@ -25,6 +25,7 @@ from rulegen.rules.flattening import (
     leaf_rules,
     list_rules,
     own_conditions,
+    rows_in_training,
     unfused,
     unique_ids,
 )
@@ -104,7 +105,7 @@ def keeping_counts(model: Model, lean: Model) -> Model:
 
 def is_counted(tree: Tree) -> bool:
     """Whether every leaf has counts, so that they add up to the training rows."""
-    return all(node.stats for node in tree.leaf_nodes)
+    return all(rows_in_training(node) is not None for node in tree.leaf_nodes)
 
 
 def rule_table(

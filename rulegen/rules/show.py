@@ -143,7 +143,7 @@ def sql_blocks(table: RuleTable, output: str, brief: bool) -> Iterator[Block]:
     answering, lines = [x for x in rules if not x.table], [x for x in rules if x.table]
     if answering:
         yield text_table(columns, answering, details=2, words=False)
-    if answering and model.is_additive:
+    if answering and (lines or not table.trees):
         yield "For all other rows:"
     if not table.trees:
         yield from summary_blocks(model)

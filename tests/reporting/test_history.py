@@ -159,3 +159,12 @@ def test_no_model_drifts_from_its_own_table(seed, classes, is_card):
     for each in (model, rulegen.optimize(model)):
         found = rulegen.evaluate(each, rows.sample(frac=1, random_state=0))
         assert found.history == "training" and (found.drift or 0) < 1e-12
+
+
+@pytest.mark.parametrize("trees", [3, 60])
+def test_an_imported_ensemble_drifts_from_the_rows_that_its_library_counted(halves, trees):
+    rows = halves[0][["Age", "Amount", "Time"]]
+    fitted = GradientBoostingClassifier(n_estimators=trees).fit(rows, halves[0].Status)
+    model = rulegen.from_sklearn(fitted)
+    assert rulegen.evaluate(model, rows).drift == pytest.approx(0, abs=1e-12)
+    assert not rulegen.evaluate(model, rows.assign(Age=20, Amount=3000), max_drift=0.25).ok
