@@ -43,7 +43,7 @@ def read_report_data(
     model, name = grafted(models[0]), source_name(data) or "the given table"
     shared = aligned(model, models[-1])[0].schema
     features = {
-        each.name: each if each.kind == shared[each.name].kind else shared[each.name]
+        each.name: each if each.kind == shared.get(each.name, each).kind else shared[each.name]
         for other in reversed(models)
         for each in features_of(other)
     }

@@ -47,8 +47,9 @@ def confusion_of(model: Model) -> Confusion:
 
 
 def confusion_of_groups(
-    classes: Sequence[Answer], totals: NodeTotals, answers: Floats
+    classes: Sequence[Answer], totals: NodeTotals, answers: Floats, others: str = "no answer"
 ) -> Confusion:
+    """`others` names the answers that are none of the classes."""
     count = len(classes)
     given = np.nan_to_num(answers, nan=count).astype(np.intp)
     whole = np.array([np.bincount(given, own, count + 1) for own in totals.sums[:, 1:].T], float)
@@ -68,7 +69,7 @@ def confusion_of_groups(
     cells = np.zeros((len(headings), len(headings) + 1))
     np.add.at(cells, (groups[:count, None], groups), whole)
     if answered[count]:
-        return Confusion(headings, [*headings, "no answer"], len(named), cells.tolist(), scores)
+        return Confusion(headings, [*headings, others], len(named), cells.tolist(), scores)
     return Confusion(headings, headings, len(named), cells[:, :-1].tolist(), scores)
 
 

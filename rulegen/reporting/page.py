@@ -52,6 +52,7 @@ from rulegen.reporting.quality import (
     evaluation_of,
     gains_blocks,
     score_table,
+    unanswered_rows,
 )
 from rulegen.reporting.tree_view import Palette, View, pruning_view, rules_view
 from rulegen.rules.card import is_summarised, summary_blocks
@@ -59,6 +60,7 @@ from rulegen.rules.gaps import find_gaps
 from rulegen.rules.leaf_figures import count_notes
 from rulegen.rules.rule_table import OVERRIDES_NOTE, RuleTable, keeping_counts, rule_table
 from rulegen.rules.show import how_to_read
+from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import describe_cleaning
 
 
@@ -112,8 +114,10 @@ def page(
         else _tree_parts(grafted(model), grafted(shown), sample, diff, found, palette, most)
     )
     if counts.scored and counts.classes:
-        totals, predicted = counts.scored
-        confusion = confusion_of_groups(counts.classes, totals, predicted.answers)
+        others = [plain_value(label) for label in model.labels if label not in counts.classes]
+        others += ["no answer"] * bool(unanswered_rows(found.rules) or not others)
+        totals, answers = counts.scored[0], counts.scored[1].answers
+        confusion = confusion_of_groups(counts.classes, totals, answers, " or ".join(others))
         parts = parts._replace(confusion=confusion)
     features = features_to_try(shown, bool(code["javascript"].code))
     read = {feature.name for feature in shown.used_features}
