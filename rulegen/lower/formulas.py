@@ -18,6 +18,11 @@ from rulegen.rules.projection import LeafValues, has_whole_scores
 # What to give in place of each label.
 Relabelling = Callable[[Answer], Answer]
 
+# Far more than the rounding of a forest's sums.
+_NEAR_TIE = 2**-10
+# With fewer leaves, both sums are quick, and people may read the code.
+_LARGE_FOREST = 500
+
 
 class Formulas:
     """Only `overridden` applies the overrides. A term that is asked for twice is the same object.
@@ -97,30 +102,33 @@ class Formulas:
             cutoff, upper, lower = score_cutoff(model)
             test = _at_least(self.scores[0], cutoff)
             return call("case", test, Const(result(upper)), Const(result(lower)))
-        if (tie := self._tied_votes()) is not None:
-            return call("case", call(">", self.scores[1], tie), *results[::-1])
         costs, (positive, threshold) = class_costs(model), _threshold(model)
         if link.of_logits:
             margins = (margin_of(model, score) for score in self.scores)
             return _best([*map(plus, margins, map(math.log, costs))], results)
         if threshold is None:
-            return _best([*map(times, self.response, costs)], results)
+            return self._by_one_sum(_best([*map(times, self.response, costs)], results), results)
         shares = [*self.response]
         test, flagged = call(">", shares.pop(positive), threshold), results.pop(positive)
         return call("case", test, flagged, _best(shares, results)) if results else flagged
 
-    def _tied_votes(self) -> int | None:
-        """For a forest of whole votes between two classes: the most that the second loses with."""
+    def _by_one_sum(self, exact: Term, results: Sequence[Term]) -> Term:
+        """Each tree of a forest shares one vote, so of two sums one is enough but near a tie."""
         model = self.model
         is_plain = model.decision == LIKELIEST_CLASS and model.score_offset == 0
-        if (model.link, len(model.classes), self.scores[0].type) != ("identity", 2, "integer"):
-            return None
-        votes = (node.scores for tree in model.trees for node in tree.leaf_nodes)
-        if not (is_plain and {*votes} <= {(0, 1), (1, 0)}):
-            return None
-        if largest_sum(model) >= 1e6 or model.score_scale <= 1e-9:
-            return None
-        return math.floor((sum(model.base_score) + len(model.trees)) / 2)
+        if (model.link, len(model.classes)) != ("identity", 2) or not is_plain:
+            return exact
+        votes = (node.scores or () for tree in model.trees for node in tree.leaf_nodes)
+        is_forest = all(abs(sum(vote) - 1) < 1e-12 and min(vote) >= 0 for vote in votes)
+        if not (is_forest and largest_sum(model) < 1e6 and model.score_scale > 1e-9):
+            return exact
+        tie, second = (sum(model.base_score) + len(model.trees)) / 2, self.scores[1]
+        if second.type == "integer":
+            return call("case", call(">", second, math.floor(tie)), *results[::-1])
+        if model.n_leaves < _LARGE_FOREST:
+            return exact
+        clear = call("<", second, tie - _NEAR_TIE), call(">", second, tie + _NEAR_TIE)
+        return case([*zip(clear, results)], exact)
 
 
 def _threshold(model: Model) -> tuple[int, float | None]:

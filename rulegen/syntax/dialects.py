@@ -32,6 +32,11 @@ class Dialect(NamedTuple):
     label_of_greatest: of some `labelled` numbers, the label of the greatest. It is for engines that
         would work out a simple CASE's operand again for every arm.
     long_sum: the same sum, in a form that the engine plans faster.
+    without: every column but those listed. `lateral` joins a row's own named `values` to it as
+        `alias`; it may also use the `names` and the `unnamed` values apart. With neither, a query
+        cannot name a value without showing it.
+    missing_lowest, missing_highest: a number, or a float beyond any threshold where it is missing.
+    shares_a_bit: the test that two integers do.
     names_in_subquery: a subquery in the FROM of a scalar subquery may read the outer row.
     most_columns: how many columns a result may have.
 
@@ -102,6 +107,11 @@ class Dialect(NamedTuple):
     labelled: str = ""
     long_sum: str = "{}"
     names_in_subquery: bool = False
+    without: str = ""
+    lateral: str = ""
+    missing_lowest: str = "COALESCE({}, -1e308)"
+    missing_highest: str = "COALESCE({}, 1e308)"
+    shares_a_bit: str = "({} & {}) > 0"
 
     most_columns: int | None = None
     most_bytes: int | None = None
@@ -196,6 +206,9 @@ _DUCKDB = Dialect(
     label_of_greatest="{}[3]",
     labelled="({}, {}, {})",
     # It does not search inside TRY for common subexpressions, which takes quadratic time.
+    without="* EXCLUDE ({})",
+    missing_lowest="CASE WHEN NOT isnan({0}) THEN {0}::double ELSE -1e308 END",
+    missing_highest="COALESCE({}::double, 1e308)",
     long_sum="COALESCE(TRY{}, error('A column holds a value of the wrong type'))",
     names_in_subquery=True,
     # Its hash of several values mixes them too little, so that is hashed again.
@@ -244,6 +257,9 @@ _POSTGRES = Dialect(
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
     names_in_subquery=True,
+    lateral="CROSS JOIN LATERAL (SELECT{values}OFFSET 0) AS {alias}",
+    missing_lowest="CASE WHEN {0} <> 'NaN'::float8 THEN {0}::float8 ELSE -1e308::float8 END",
+    missing_highest="COALESCE({}::float8, 1e308::float8)",
     most_columns=1664,
     fence=" OFFSET 0",
     hash="(hash_record_extended(ROW({1}), {0}) >> 2 & 1152921504606846975)",
@@ -316,6 +332,10 @@ _SPARK = Dialect(
     date_column=_AS_TIMESTAMP.format("TIMESTAMP_NTZ"),
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
+    # Before version 4 it has no EXCEPT after a star.
+    lateral="LATERAL VIEW inline(array(struct({unnamed}))) {alias} AS {names}",
+    missing_lowest="CASE WHEN NOT isnan({0}) THEN CAST({0} AS DOUBLE) ELSE -1e308 END",
+    missing_highest="COALESCE(CAST({} AS DOUBLE), 1e308)",
     label_of_greatest="{}.label",
     labelled="named_struct('merit', {}, 'rank', {}, 'label', {})",
     hash="shiftrightunsigned(xxhash64({}, {}), 2)",
@@ -346,6 +366,9 @@ _TSQL = Dialect(
     "SQL Server",
     "tsql",
     natural_log="LOG",
+    lateral="CROSS APPLY (SELECT{values}) AS {alias}",
+    missing_lowest="COALESCE(CAST({} AS FLOAT), -1e308)",
+    missing_highest="COALESCE(CAST({} AS FLOAT), 1e308)",
     runs=False,
     quotes="[]",
     unfit_name=r"\A\Z|\s\Z",
@@ -394,6 +417,9 @@ _BIGQUERY = Dialect(
     date_column="CAST(RTRIM(JSON_VALUE(TO_JSON({})), 'Z') AS DATETIME)",
     date="DATETIME '{}'",
     timestamp="DATETIME '{}'",
+    without="* EXCEPT ({})",
+    missing_lowest="IF({0} = {0}, CAST({0} AS FLOAT64), -1e308)",
+    missing_highest="IF({0} = {0}, CAST({0} AS FLOAT64), 1e308)",
     most_columns=10_000,
     most_bytes=1_024_000,
 )
@@ -410,6 +436,10 @@ _SNOWFLAKE = Dialect(
     is_not_nan="{} <> 'NaN'::float",
     is_nan_of_any_type="COALESCE(IS_DOUBLE({0}::variant) AND {0}::varchar = 'NaN', FALSE)",
     float_answer="{}::float",
+    without="* EXCLUDE ({})",
+    missing_lowest="COALESCE(NULLIF({}::float, 'NaN'::float), -1e308::float)",
+    missing_highest="COALESCE(NULLIF({}::float, 'NaN'::float), 1e308::float)",
+    shares_a_bit="BITAND({}, {}) > 0",
     date_column="DATEADD(second, 0, {})",
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,

@@ -1,9 +1,11 @@
 """The SQL target: CASE expressions, in the form that they are deployed in."""
 
 import itertools
+import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from rulegen.errors import RulegenError, command, option
 from rulegen.ir.model import Model
@@ -13,7 +15,7 @@ from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
 from rulegen.syntax.header import header_lines
-from rulegen.syntax.layout import laid_out
+from rulegen.syntax.layout import Text, laid_out
 from rulegen.syntax.sql_literals import fits_as_name, qualified
 from rulegen.syntax.wording import find_label
 from rulegen.targets.emit_options import DEFAULTS, column_types, recorded
@@ -42,9 +44,28 @@ def _result_names(plan: Plan, dialect: Dialect, options: EmitOptions) -> list[st
     wanted, form = [column.name for column in plan.columns], options["form"]
     if plan.keys:
         return fitting_names(wanted, dialect)
-    if form == "select" and options["name"] != DEFAULTS["name"]:
+    if is_query(options) and form != "view" and options["name"] != DEFAULTS["name"]:
         return [options["name"]]
-    return wanted if form in ("select", "view") else [""]
+    return wanted if is_query(options) else [""]
+
+
+def is_query(options: EmitOptions) -> bool:
+    """Whether the SQL has a FROM of its own. With a table, the dbt form is a model, not a macro."""
+    return options["form"] in ("select", "view", "dbt") and bool(options["from_table"])
+
+
+class _Layer(NamedTuple):
+    """Named values, in the pieces that `Dialect.lateral` and the templates put together."""
+
+    names: str
+    values: str
+    unnamed: str
+
+    @classmethod
+    def of(cls, layer: Mapping[str, Text]) -> "_Layer":
+        texts = [laid_out(text, "  ") for text in layer.values()]
+        named = [f"{text} AS {name}" for name, text in zip(layer, texts)]
+        return cls(", ".join(layer), *("\n  " + ",\n  ".join(x) + "\n" for x in (named, texts)))
 
 
 _RECORDED = ("dialect", "output", "name", "form", "label", "from_table", "table_alias", "rename")
@@ -66,13 +87,15 @@ def emit_sql(plan: Plan, options: EmitOptions) -> str:
     dialect = writer.dialect
     names = _result_names(plan, dialect, options)
     check_width(len(names), dialect)
-    margin = "  " if options["form"] in ("select", "view") else ""
-    columns = [laid_out(text, margin) for text in writer.expressions()]
+    shares = is_query(options) and bool(dialect.without or dialect.lateral)
+    layers, texts = writer.shared() if shares else ([], writer.expressions())
+    columns = [laid_out(text, "  " * is_query(options)) for text in texts]
     settings, notes = recorded(options, *_RECORDED), _notes(model, dialect)
     if types := column_types(model, options):
         settings["column_type"] = types
         notes.append(_TYPES_NOTE)
     quoted = (sql_literals.identifier(name, dialect) if name else "" for name in names)
+    inert = _hidden_from_jinja if options["form"] == "dbt" else str
     text = render(
         f"sql/{options['form']}.sql.j2",
         options["templates"],
@@ -80,13 +103,27 @@ def emit_sql(plan: Plan, options: EmitOptions) -> str:
         dialect=dialect,
         name=options["name"],
         view=qualified(options["name"], dialect) if options["form"] == "view" else "",
-        table=qualified(options["from_table"], dialect) if options["from_table"] else "",
-        alias=options["table_alias"],
-        results=list(zip(columns, quoted)),
-        hide_from_jinja=lambda sql: _JINJA_ACTS_ON.sub(lambda at: f"{{{{ {at[0]!r} }}}}", sql),
+        table=table_reference(options, dialect),
+        alias=options["table_alias"] or ("t" if layers else None),
+        layers=[_Layer(*map(inert, _Layer.of(layer))) for layer in layers],
+        results=[*zip(map(inert, columns), map(inert, quoted))],
     )
     _check_size(text, model, dialect)
     return text
+
+
+def table_reference(options: EmitOptions, dialect: Dialect) -> str:
+    if not (name := options["from_table"]):
+        return ""
+    return (
+        f"{{{{ ref({json.dumps(name)}) }}}}"
+        if options["form"] == "dbt"
+        else qualified(name, dialect)
+    )
+
+
+def _hidden_from_jinja(sql: str) -> str:
+    return _JINJA_ACTS_ON.sub(lambda at: f"{{{{ {at[0]!r} }}}}", sql)
 
 
 def _notes(model: Model, dialect: Dialect) -> list[str]:

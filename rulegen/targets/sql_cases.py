@@ -13,9 +13,10 @@ from rulegen.options import EmitOptions
 from rulegen.syntax import sql_type_guard
 from rulegen.syntax.dialects import Dialect, find_dialect
 from rulegen.syntax.header import remark
-from rulegen.syntax.layout import Indented, Text
+from rulegen.syntax.layout import Indented, Text, joined
 from rulegen.syntax.printer import Present
 from rulegen.targets.sql_conditions import SqlPrinter
+from rulegen.targets.sql_prepared import PreparingPrinter
 
 # SQL Server's limit, which also keeps within what SQLite before 3.46 can parse inside a view.
 _MOST_LEVELS = 10
@@ -35,12 +36,12 @@ class Arm(NamedTuple):
     comment: str
 
 
-def printer_for(model: Model, options: EmitOptions) -> SqlPrinter:
+def printer_for(model: Model, options: EmitOptions, prepares: bool = False) -> SqlPrinter:
     dialect = find_dialect(options["dialect"])
     if dialect.columns_shadow_booleans and {"true", "false"} & {*map(str.lower, model.schema)}:
         dialect = dialect._replace(booleans=("0", "1"))
     _check_brackets(model, dialect)
-    return SqlPrinter(model, dialect, options)
+    return (PreparingPrinter if prepares else SqlPrinter)(model, dialect, options)
 
 
 def _check_brackets(model: Model, dialect: Dialect) -> None:
@@ -82,12 +83,12 @@ def type_guard(model: Model, printer: SqlPrinter) -> list[Arm]:
     return []
 
 
-def case_text(arms: Sequence[Arm]) -> Text:
+def case_text(arms: Sequence[Arm], one_line: bool = False) -> Text:
     if not arms[1:]:
         return [f"/* {arms[0].comment} */ " * bool(arms[0].comment), arms[0].answer]
     lines: list[Text] = []
     for depth, condition, answer, comment in arms:
-        margin = "  " * depth
+        margin = "" if one_line else "  " * depth
         if comment:
             lines.append(f"{margin}/* {comment} */")
         if not condition:
@@ -95,9 +96,9 @@ def case_text(arms: Sequence[Arm]) -> Text:
             lines += [f"{margin[2:]}END"] * bool(depth)
             continue
         lines.append(_line(f"{margin}WHEN ", condition[0]))
-        lines += [_line(f"{margin}  ", line) for line in condition[1:]]
+        lines += [_line(margin + "  " * (not one_line), line) for line in condition[1:]]
         lines[-1] = _line(_line(lines[-1], " THEN "), answer or "CASE")
-    return ["CASE", Indented(lines), "END"]
+    return joined(" ", ["CASE", *lines, "END"]) if one_line else ["CASE", Indented(lines), "END"]
 
 
 def _line(start: Text, rest: Text) -> Text:

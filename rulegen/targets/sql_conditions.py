@@ -19,6 +19,7 @@ from rulegen.options import EmitOptions
 from rulegen.passes.shorten_thresholds import with_short_cuts
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
+from rulegen.syntax.layout import Text
 from rulegen.syntax.printer import CodePrinter, Term
 from rulegen.targets.emit_options import column_types, renamed
 from rulegen.targets.sql_derived import compared_texts, is_translated, sql_code
@@ -52,6 +53,7 @@ class SqlPrinter(CodePrinter):
     def __init__(self, model: Model, dialect: Dialect, options: EmitOptions) -> None:
         super().__init__(model.schema)
         self.dialect, self.options = dialect, options
+        self.prepared: dict[str, Text] = {}
         self._compared = compared_texts(model)
         self.operands = {feature.name: self._operand(feature) for feature in model.used_features}
         self._untyped = untyped(model)

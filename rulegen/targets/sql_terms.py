@@ -35,6 +35,8 @@ _LEVELS_AROUND_A_SUM = 3
 _MOST_GROUPS = 200
 # With fewer leaves, a sum is quick to plan and to run, and people may read it.
 _LONG_SUM = 500
+# Up to this many, tests read the columns themselves, which is easiest on the eye.
+_MOST_PLAIN_TESTS = 40
 # Working a sum out this often is quicker than a subquery that names it.
 _MOST_MENTIONS = 2
 _MOST_REPEATED_BYTES = 2_000_000
@@ -59,22 +61,36 @@ class SqlWriter:
 
     def layered(self, prefix: str = "rulegen") -> tuple[list[Layer], list[str]]:
         """Layers that work out each sum and each repeated value once, and the terms over them."""
-        layers, texts = self._layered(self.terms, prefix)
+        layers, texts = self.shared(prefix)
         named = [{name: laid_out(text) for name, text in layer.items()} for layer in layers]
         return named, [*map(laid_out, texts)]
+
+    def shared(self, prefix: str = "rulegen") -> tuple[list[dict[str, Text]], list[Text]]:
+        """As `layered`, before it is laid out. The first layer may prepare the columns."""
+        if self.tested.n_tests > _MOST_PLAIN_TESTS:
+            self.printer = printer_for(self.tested, self.options, prepares=True)
+        layers, texts = self._layered(self.terms, prefix)
+        return [*filter(None, [self.printer.prepared, *layers])], texts
 
     def _layered(
         self, terms: Sequence[Term], prefix: str
     ) -> tuple[list[dict[str, Text]], list[Text]]:
         counts, depths, taken = mentions(terms), dict[int, int](), Counter[str]()
+        for term in walk(terms):
+            if (
+                isinstance(term, Call)
+                and term.function == "best"
+                and not self.dialect.label_of_greatest
+            ):
+                counts.update(map(id, term.arguments[::2]))  # Each merit is written twice.
         layers: list[dict[str, Text]] = []
         for term in walk(terms):
             arguments = term.arguments if isinstance(term, Call) else ()
             depth = max((depths.get(id(each), 0) for each in arguments), default=0)
-            if isinstance(term, Sum) or (counts[id(term)] > 1 and not isinstance(term, Test)):
+            if counts[id(term)] > 1 and not isinstance(term, Test):
                 layers += [{}] * (depth == len(layers))
                 name = f"{prefix}_{name_for(term)}_{taken[name_for(term)]}"
-                layers[depth][name] = self._whole(term)
+                layers[depth][name] = self._text(term)
                 self._names[id(term)], depth = name, depth + 1
                 taken[name_for(term)] += 1
             depths[id(term)] = depth
@@ -111,10 +127,6 @@ class SqlWriter:
 
     def _text(self, term: Term) -> Text:
         return spell(term, self._atom, self._patterns)
-
-    def _whole(self, term: Term) -> Text:
-        """A sum is worked out once here, so it needs no help with planning."""
-        return self._sum(term) if isinstance(term, Sum) else self._text(term)
 
     @cached_property
     def _patterns(self) -> dict[str, str]:
@@ -199,7 +211,7 @@ class SqlWriter:
         def added(leaf: Node) -> str:
             return sql_literals.answer(total.amount((leaf.scores or ())[total.score]), dialect)
 
-        guard = type_guard(self.tested, self.printer)
+        guard, is_long = type_guard(self.tested, self.printer), model.n_leaves >= _LONG_SUM
         groups: list[list[Text]] = [[added(Node(scores=model.base_score))]]
         for place, group in enumerate(tree_groups(model)):
             groups += [[]] * (place > 0)
@@ -208,7 +220,7 @@ class SqlWriter:
                     arms = tree_arms(model, number, added, self.printer, _LEVELS_AROUND_A_SUM)
                     if arms[1:]:
                         arms, guard = guard + arms, []
-                    groups[-1].append(["+ " * bool(groups[-1]), case_text(arms)])
+                    groups[-1].append(["+ " * bool(groups[-1]), case_text(arms, is_long)])
         return groups
 
 

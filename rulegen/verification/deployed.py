@@ -18,10 +18,11 @@ from rulegen.ir.evaluate import Row
 from rulegen.ir.schema import Feature
 from rulegen.lower.plan import output_names
 from rulegen.options import EmitOptions, declarations, given_in, with_defaults
-from rulegen.syntax.dialects import find_dialect
+from rulegen.syntax.dialects import Dialect, find_dialect
 from rulegen.syntax.header import read_options
 from rulegen.syntax.sql_literals import fits_as_name, qualified
 from rulegen.targets.emit_options import renamed
+from rulegen.targets.sql import is_query
 from rulegen.targets.sql_conditions import foreign_text
 from rulegen.targets.targets import target_of
 
@@ -117,7 +118,11 @@ def run_sql_file(
 ) -> list[Record]:
     """The columns that the file adds to each row. Rows name their columns as the model does."""
     options, dialect = file.options, database.dialect
-    sql = (_call_macro(file) if options["form"] == "dbt" else file.text).strip().removesuffix(";")
+    sql = (
+        (_rendered(file, dialect) if options["form"] == "dbt" else file.text)
+        .strip()
+        .removesuffix(";")
+    )
     sources: dict[str, Feature] = {}
     taken: set[str] = set()
     for feature in features:
@@ -134,7 +139,7 @@ def run_sql_file(
             taken.add(folded)
     columns = {name: feature.kind for name, feature in sources.items()}
     table_rows = [{name: row[feature.name] for name, feature in sources.items()} for row in rows]
-    if options["form"] not in ("select", "view"):
+    if not is_query(options):
         return database.evaluate(sql, columns, table_rows, options["table_alias"] or "t")
 
     # The query reads the temporary table in place of the real one, and no view is made.
@@ -153,9 +158,12 @@ def _swap(sql: str, old: str, new: str) -> str:
     return f"{before}\n{new}{after}"
 
 
-def _call_macro(file: DeployedFile) -> str:
+def _rendered(file: DeployedFile, dialect: Dialect) -> str:
+    """A dbt model, or what a macro gives."""
     try:
         template = jinja2.sandbox.SandboxedEnvironment().from_string(file.text)
+        if is_query(file.options):
+            return template.render(ref=lambda name: qualified(name, dialect))
         return str(getattr(template.module, file.options["name"])())
     except (jinja2.TemplateError, AttributeError, TypeError) as error:
         raise QueryError(f"Jinja: {error}") from error

@@ -1,5 +1,7 @@
 """Any list of outputs, of any model under any policy, is the reference's on every target."""
 
+import math
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,10 +11,11 @@ from rulegen.ir import evaluate
 from rulegen.ir.outputs import apply_link, probabilities
 from rulegen.ir.overrides import overrides_in, with_overrides
 from rulegen.rules.flattening import rule_ids, rule_model
-from tests.scoring import additive_models, rows_for
+from rulegen.syntax.sql_literals import qualified
+from tests.scoring import additive_models, ensemble, rows_for, with_scores
 from tests.servers import ENGINES
 from tests.strategies import LABELS, SAMPLES, policies, trees
-from tests.targets.support import node_answers, python_function
+from tests.targets.support import bushy, bushy_rows, node_answers, python_function
 
 
 @st.composite
@@ -50,6 +53,12 @@ def expected(model, output, row):
     return shares if output == "probabilities" else [shares[positive]]
 
 
+def assert_gives(model, outputs, row, values):
+    wanted = [value for output in outputs for value in expected(model, output, row)]
+    close = [pytest.approx(x, 1e-12, 1e-15) if type(x) is float else x for x in wanted]
+    assert list(values) == close, row
+
+
 @pytest.mark.parametrize("target", ["python", "javascript", *ENGINES])
 def test_several_outputs_are_the_evaluators(database, target):
     share = {"python": 1, "sqlite": 1, "spark": 10}.get(target, 3)
@@ -71,9 +80,7 @@ def test_several_outputs_are_the_evaluators(database, target):
             )
             found = [result.values() for result in given]
         for row, values in zip(rows, found, strict=True):
-            wanted = [value for output in outputs for value in expected(model, output, row)]
-            close = [pytest.approx(x, 1e-12, 1e-15) if type(x) is float else x for x in wanted]
-            assert list(values) == close, row
+            assert_gives(model, outputs, row, values)
 
     run()
 
@@ -96,3 +103,65 @@ def test_policy_holds_outside_the_assumed_range(tmp_path, name, output):
     for file in files:
         file.write_text(file.read_text().replace("10000", "90000"))
         assert not rulegen.verify(final, file).ok
+
+
+@pytest.mark.parametrize("target", ENGINES)
+def test_a_query_over_prepared_columns_gives_the_same(database, monkeypatch, target):
+    for name in ("sql_terms._MOST_PLAIN_TESTS", "sql_prepared._LEAST_LISTS"):
+        monkeypatch.setattr(f"rulegen.targets.{name}", 0)
+    monkeypatch.setattr("rulegen.targets.sql_prepared._OFTEN", 0.5)
+    monkeypatch.setattr("rulegen.targets.sql_prepared._BITS", 2)
+    engine = database(target)
+
+    @settings(max_examples=max(2, settings().max_examples // (10 if target == "spark" else 2)))
+    @given(models_and_outputs(), st.sampled_from([None, "l"]))
+    def run(drawn, alias):
+        model, outputs = drawn
+        rows = rows_for(model, 30)
+        rows += [row | {"x": odd} for row in rows[:3] for odd in (math.nan, math.inf, -math.inf)]
+        rows = [row for row in rows if all(map(engine.holds, row.values()))]
+        options = {"dialect": engine.dialect.name, "table_alias": alias, "output": outputs}
+        with engine.scratch_table({f.name: f.kind for f in model.features}, rows) as table:
+            sql = rulegen.emit(model, "sql", form="select", from_table="loans", **options)
+            found = engine.query(sql.replace(qualified("loans", engine.dialect), table))
+        for row, record in zip(rows, sorted(found, key=lambda x: x[0]), strict=True):
+            assert_gives(model, outputs, row, record[1 + len(model.features) :])
+
+    run()
+
+
+@pytest.mark.parametrize("target", ["duckdb", "postgres"])
+def test_the_engine_adds_each_sum_up_once(database, target):
+    model, engine = ensemble([20] * 6, width=3), database(target)
+    number = next(x for x in model.trees[0].leaf_nodes[0].scores if x)
+    digits = f"{abs(number):.12f}"[:9]
+    options = {"form": "select", "from_table": "loans", "output": "label,probabilities,score"}
+    sql = rulegen.emit(model, "sql", dialect=target, optimize=False, **options)
+    explain = {"duckdb": "EXPLAIN (FORMAT json) ", "postgres": "EXPLAIN "}[target]
+    with engine.scratch_table({f.name: f.kind for f in model.features}, bushy_rows(0, 5)) as table:
+        steps = str(engine.query(explain + sql.replace('"loans"', table)))
+    assert sql.count(digits) == 1 and "isnan(_r" not in sql
+    if target == "postgres":
+        # A subquery that it had merged into its parent would need no join.
+        assert steps.count("Nested Loop") == sql.count("LATERAL") > 2
+    else:
+        # It shows a named expression by its name alone, and a repeated one in full.
+        assert digits not in steps and steps.count("rulegen_score_0") > 1
+
+
+def test_ten_times_the_classes_make_a_query_about_ten_times_as_long():
+    options = {"dialect": "duckdb", "form": "select", "from_table": "t", "output": "probabilities"}
+
+    def length(classes):
+        stumps = [
+            with_scores(
+                bushy(at, 3).tree, lambda at=at: tuple(0.1 * (x == at) for x in range(classes))
+            )
+            for at in range(classes)
+        ]
+        model = ensemble([1], 3).replace(
+            trees=tuple(stumps), classes=tuple(range(classes)), base_score=(0.0,) * classes
+        )
+        return len(rulegen.emit(model, "sql", optimize=False, **options))
+
+    assert length(40) < 15 * length(4)

@@ -1,0 +1,132 @@
+"""Conditions in SQL over columns that are prepared once a row, so that each test is one comparison.
+
+A number is prepared with its missing values at one end. A column that is tested against lists is
+prepared as one bit, for the group of values that it falls in, and each test is a mask of bits.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+
+from rulegen.ir.comparisons import Bound, comparisons
+from rulegen.ir.conditions import In, tests_of
+from rulegen.ir.model import Model
+from rulegen.ir.schema import Feature
+from rulegen.ir.values import NumberSet, ValueSet, everything, size
+from rulegen.options import EmitOptions
+from rulegen.syntax import sql_literals
+from rulegen.syntax.dialects import Dialect
+from rulegen.syntax.layout import Indented, Text
+from rulegen.syntax.printer import Term
+from rulegen.targets.emit_options import renamed
+from rulegen.targets.sql_conditions import SqlPrinter
+
+# A missing number becomes this or its negative, since some engines have no infinity.
+FAR = 1e308
+# Preparing a column takes about as long as this many tests of it.
+_OFTEN = 1.5
+# With fewer tests against lists, the lists themselves are shorter and quicker.
+_LEAST_LISTS = 4
+# A signed 64-bit integer has one more.
+_BITS = 62
+
+
+class PreparingPrinter(SqlPrinter):
+    """`prepared` gains the name and the SQL of each column that a test needs."""
+
+    def __init__(self, model: Model, dialect: Dialect, options: EmitOptions) -> None:
+        super().__init__(model, dialect, options)
+        self._names: dict[object, str] = {}
+        taken = {renamed(name, options).lower() for f in model.features for name in f.columns}
+        self._free = (x for number in itertools.count(1) if (x := f"_r{number}") not in taken)
+        self._often = {name for name, tests in _tests_a_row(model).items() if tests >= _OFTEN}
+        lists = defaultdict[str, dict[ValueSet, None]](dict)
+        for name, values in ((test.feature, test.values) for test in model.tests()):
+            if self._is_listed(model.schema[name], values):
+                lists[name][values] = None
+        self._groups = {
+            name: _groups_of(model.schema[name], sets)
+            for name, sets in lists.items()
+            if len(sets) >= _LEAST_LISTS and name in self._often
+        }
+
+        for feature in model.used_features if dialect.without else ():
+            # There, a shorter name costs nothing.
+            if feature.name not in self._often and not feature.opaque:
+                self._add(feature.name, self.operands[feature.name])
+                self.operands[feature.name] = self._names[feature.name]
+
+    def _is_listed(self, feature: Feature, values: ValueSet) -> bool:
+        return feature.kind == "text" or (feature.kind == "number" and size(values) > 2)
+
+    def _test(self, test: In, present: bool) -> Term:
+        feature, values = self.schema[test.feature], test.values
+        # Imported constants go back as they were written, and a stated type may need no guard.
+        if feature.literals or feature.nan_is_largest or not size(values):
+            return super()._test(test, present)
+        if feature.name in self._groups and self._is_listed(feature, values):
+            return self._masked(feature, values)
+        if (
+            feature.kind == "number"
+            and feature.name in self._often
+            and feature.name not in self.types
+        ):
+            assert isinstance(values, NumberSet)
+            match comparisons(values):
+                case [[Bound(operator, value)]] if abs(value) < FAR:
+                    end = self._with_missing_at(feature, low=values.missing == values.low)
+                    return (
+                        f"{end} {operator} {sql_literals.threshold(value, self.dialect, 'float')}",
+                        "",
+                    )
+        return super()._test(test, present)
+
+    def _with_missing_at(self, feature: Feature, low: bool) -> str:
+        if (feature.name, low) not in self._names:
+            pattern = self.dialect.missing_lowest if low else self.dialect.missing_highest
+            self._add((feature.name, low), pattern.format(self.operands[feature.name]))
+        return self._names[feature.name, low]
+
+    def _masked(self, feature: Feature, values: ValueSet) -> Term:
+        groups, tests = self._groups[feature.name], []
+        for word in range(0, len(groups), _BITS):
+            own = groups[word : word + _BITS]
+            if mask := sum(1 << bit for bit, group in enumerate(own) if not (group & values).empty):
+                tests.append(
+                    (self.dialect.shares_a_bit.format(self._word(feature, word), mask), "")
+                )
+        return self.join(self.OR, tests)
+
+    def _word(self, feature: Feature, word: int) -> str:
+        key = feature.name, "bits", word
+        if key not in self._names:
+            groups = self._groups[feature.name][word : word + _BITS]
+            tests = (
+                super(PreparingPrinter, self)._test(In(feature.name, x), False) for x in groups
+            )
+            arms = [f"WHEN {text} THEN {1 << bit}" for bit, (text, _) in enumerate(tests)]
+            self._add(key, ["CASE", Indented([*arms, "ELSE 0"]), "END"])
+        return self._names[key]
+
+    def _add(self, key: object, text: Text) -> None:
+        self._names[key] = name = next(self._free)
+        self.prepared[name] = text
+
+
+def _tests_a_row(model: Model) -> dict[str, float]:
+    """About how often a row meets a test of each feature, if every test halves the rows."""
+    counts = defaultdict[str, float](float)
+    for tree in model.trees:
+        for node, depth in zip(tree.nodes, tree.depths):
+            for arm, condition in enumerate(node.conditions):
+                for test in tests_of(condition):
+                    counts[test.feature] += 0.5 ** (depth + arm)
+    return counts
+
+
+def _groups_of(feature: Feature, sets: Iterable[ValueSet]) -> list[ValueSet]:
+    """The largest groups of values that none of the sets divides, the smallest first."""
+    groups = [everything(feature.ordered)]
+    for values in sets:
+        groups = [part for x in groups for part in (x & values, x - values) if not part.empty]
+    return sorted(groups, key=size)
