@@ -9,7 +9,7 @@ from rulegen.errors import RulegenError, option
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import Output, check_output
 from rulegen.ir.overrides import grafted
-from rulegen.options import Data, DatabaseOptions, ReadOptions, SourceOptions, given_in
+from rulegen.options import Data, DatabaseOptions, SourceOptions, given_in
 from rulegen.rules.flattening import rule_model
 from rulegen.rules.projection import Tolerance
 from rulegen.solver.search import DEFAULT_BUDGET
@@ -79,22 +79,14 @@ def diff(
             f"{option('id')} and {option('target')} name columns of a table. Give it with "
             f"{option('data')}."
         )
+    effect = None
+    if has_rows:
+        from rulegen.execute.changed_rows import measure
+
+        effect = measure((first, second), data, id, target, task, output, alike, options)
     first, second = grafted(first), grafted(second)
     if output == "rule":
         first, second = rule_model(first), rule_model(second)
-    effect = None
-    if has_rows:
-        from rulegen.execute.db.comparing import measure_in
-        from rulegen.execute.db.location import locate
-        from rulegen.execute.memory.compare import measure, with_held_out_scores
-
-        models = rule_model(first, output), rule_model(second, output)
-        reading = given_in(ReadOptions, options)
-        if location := locate(data, options, reading):
-            effect = measure_in(location, models, id, target, task, output, alike)
-        else:
-            effect = measure(models, data, id, target, task, output, alike, reading)
-        effect = with_held_out_scores(effect, first, second)
     if first.is_additive or second.is_additive:
         from rulegen.diffing.additive_diff import compare_additive
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import Literal, Unpack
 
 from rulegen.api.arguments import public
-from rulegen.data.frames import as_fitted, column_names, source_name
 from rulegen.data.labels import RowColumns
 from rulegen.errors import RulegenError, option
-from rulegen.execute.db.evaluating import count_in
-from rulegen.execute.db.location import locate
-from rulegen.execute.memory.evaluation import count_frame, read_table, with_recorded_columns
+from rulegen.execute.sources import open_source
+from rulegen.execute.table_counts import (
+    count_table,
+    read_any_labels,
+)
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import check_output
-from rulegen.ir.overrides import grafted
 from rulegen.ir.tree import Answer
-from rulegen.options import Data, ReadOptions, SourceOptions, given_in
+from rulegen.options import Data, SourceOptions
 from rulegen.reporting.drift import trees_to_count
 from rulegen.reporting.quality import Evaluation, Metric, evaluation_of, failures_of
 from rulegen.rules.rule_table import as_shown, rule_table
@@ -70,17 +70,11 @@ def evaluate(
     if task and model.task not in (None, task) and (model.is_additive or model.criterion):
         raise RulegenError(f"These rules are for {model.task}. Leave out {option('task')}.")
     listed = rule_table(as_shown(model, output), model, output)
-    trees, reading = trees_to_count(listed), given_in(ReadOptions, options)
-    model = grafted(model)
     columns = RowColumns(weight, count)
     columns.beside(target or model.target or "")
-    if location := locate(data, options, reading):
-        counts = count_in(location, model, trees, target, task, columns)
-    else:
-        data, reading = as_fitted(model, data, reading)
-        columns = with_recorded_columns(model, columns, lambda: column_names(data, reading))
-        frame, rows = read_table(model, data, target, task, columns, reading)
-        counts = count_frame(model, trees, source_name(data), frame, rows, columns)
+    with open_source([model], data, columns, options) as source:
+        labelled = read_any_labels(source, model, target, task)
+        counts = count_table(source, model, trees_to_count(listed), labelled)
     found = evaluation_of(model, listed, counts, positive)
     if metric is None:
         is_named = positive is not None or model.decision.positive is not None

@@ -18,7 +18,8 @@ from rulegen.data.frames import with_labels
 from rulegen.data.labels import read_labelled
 from rulegen.errors import RulegenError, on_command_line, option
 from rulegen.execute.db.location import locate
-from rulegen.execute.memory.metrics import TRAINING_ROWS, score
+from rulegen.execute.memory.frame_groups import score
+from rulegen.execute.memory.metrics import TRAINING_ROWS
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
 from rulegen.learn.config import checked_options

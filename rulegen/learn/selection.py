@@ -15,14 +15,13 @@ from numpy.typing import NDArray
 from rulegen.data.columns import Column
 from rulegen.data.labels import LabelledRows, subset
 from rulegen.errors import RulegenError
+from rulegen.execute.memory.frame_groups import predict_groups, score
 from rulegen.execute.memory.metrics import (
     Floats,
     NodeTotals,
     Predictions,
     auc,
     joined,
-    predict_groups,
-    score,
     score_totals,
 )
 from rulegen.ir.conditions import And, In

@@ -11,7 +11,8 @@ import pandas as pd
 from rulegen import jit
 from rulegen.data.dataset import Dataset
 from rulegen.errors import plural
-from rulegen.execute.memory.metrics import Mask, NodeTotals, predict_groups
+from rulegen.execute.memory.frame_groups import predict_groups
+from rulegen.execute.memory.metrics import Mask, NodeTotals
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score, constraint_steps
 from rulegen.learn.config import (

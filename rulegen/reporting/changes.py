@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 
 from rulegen.diffing.diff import Move
 from rulegen.diffing.diff_report import Diff, describe_ids, direction_of
-from rulegen.execute.memory.compare import measure
+from rulegen.execute.changed_rows import measure
 from rulegen.execute.memory.routing import leaves_of
 from rulegen.present.blocks import TextTable
 from rulegen.reporting.counts import ReportData

@@ -9,17 +9,12 @@ from msgspec.structs import replace
 from rulegen.data.columns import features_of
 from rulegen.data.frames import column_names, source_name
 from rulegen.data.labels import NO_ROW_COLUMNS, LabelledRows, RowColumns
-from rulegen.execute.memory.evaluation import (
-    LeafCounts,
-    TableCounts,
-    count_frame,
-    read_table,
-    with_recorded_columns,
-)
+from rulegen.execute.grouping import with_recorded_columns
+from rulegen.execute.memory.frame_groups import FrameSource, read_source
 from rulegen.execute.memory.metrics import TRAINING_ROWS
 from rulegen.execute.memory.routing import leaves_of
+from rulegen.execute.table_counts import LeafCounts, TableCounts, count_table, read_any_labels
 from rulegen.ir.model import Model, Task
-from rulegen.ir.overrides import grafted
 from rulegen.ir.tree import Stats
 from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
 from rulegen.options import Data, ReadOptions
@@ -40,7 +35,7 @@ def read_report_data(
     models: list[Model], data: Data, target: str | None, task: Task | None, options: ReadOptions
 ) -> ReportData:
     """The columns that any of the models tests, and labels as the first one answers them."""
-    model, name = grafted(models[0]), source_name(data) or "the given table"
+    model, name = models[0], source_name(data) or "the given table"
     shared = aligned(model, models[-1])[0].schema
     features = {
         each.name: each if each.kind == shared.get(each.name, each).kind else shared[each.name]
@@ -49,14 +44,16 @@ def read_report_data(
     }
     columns = with_recorded_columns(model, NO_ROW_COLUMNS, lambda: column_names(data, options))
     reader = model.replace(features=tuple(features.values()))
-    frame, rows = read_table(reader, data, target, task, columns, options, also=reader.features)
+    source = read_source([reader], data, columns, options, also=reader.features)
+    read_any_labels(source, reader, target, task)
+    frame, rows = source.frame, source.labelled
     return ReportData(name, frame if rows is None else rows.frame, rows, columns)
 
 
 def table_counts(model: Model, trees: list[Model], sample: ReportData | None) -> TableCounts:
     """Without a table, every count is zero."""
     if sample:
-        return count_frame(grafted(model), trees, *sample)
+        return count_table(FrameSource(model, *sample), model, trees, sample.rows is not None)
     zeros = (np.zeros(len(each.tree.nodes)) for each in trees)
     return TableCounts("", 0, model.classes, None, [LeafCounts(x, x, None) for x in zeros])
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rulegen.execute.memory.evaluation import LeafCounts, TableCounts
 from rulegen.execute.memory.metrics import stability_index
+from rulegen.execute.table_counts import LeafCounts, TableCounts
 from rulegen.ir.model import Model
 from rulegen.ir.overrides import grafted
 from rulegen.ir.tree import Answer, Stats

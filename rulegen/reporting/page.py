@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rulegen import __version__
 from rulegen.diffing.diff_report import Diff, diff_details, diff_summary
 from rulegen.errors import listing
-from rulegen.execute.memory.evaluation import TableCounts
+from rulegen.execute.table_counts import TableCounts
 from rulegen.ir.model import Model
 from rulegen.ir.origin import stale_counts_note
 from rulegen.ir.overrides import grafted

@@ -7,8 +7,8 @@ from typing import Literal
 import msgspec
 
 from rulegen.errors import RulegenError, command, option, plural
-from rulegen.execute.memory.evaluation import TableCounts
 from rulegen.execute.memory.metrics import Band, gains, score_totals
+from rulegen.execute.table_counts import TableCounts
 from rulegen.ir.model import Model
 from rulegen.ir.origin import HISTORY_NOTES, Growth, History, Score, stale_counts_note
 from rulegen.ir.tree import Answer
@@ -132,12 +132,12 @@ def evaluation_of(
     focus = None if positive is None else counts.classes.index(positive)
     score, bands, labelled = None, [], 0
     if counts.scored:
-        totals, (answers, shares) = counts.scored
+        totals, answers, shares, amounts = counts.scored
         method = counts.name or "the given table"
         score = score_totals(totals, answers, method, shares, counts.classes, positive)
         labelled = int(totals.rows.sum())
-        if totals.regression:
-            bands = gains(totals, answers)
+        if amounts is not None:
+            bands = gains(totals, amounts)
         elif shares is not None and focus is not None:
             bands = gains(totals, shares[:, focus], focus)
     table, drifts = measured(table, counts, focus)

@@ -1,15 +1,15 @@
 """What training and pruning did, in a few lines."""
 
 import shlex
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import flag, option, plural
-from rulegen.execute.memory.metrics import TRAINING_ROWS, predict_groups, score
-from rulegen.execute.memory.routing import answers_of
+from rulegen.execute.memory.frame_groups import score
+from rulegen.execute.memory.metrics import TRAINING_ROWS
+from rulegen.execute.memory.predictor import predict_columns
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output, answer_from_scores
@@ -218,16 +218,10 @@ def _one_label(model: Model, command: str) -> list[str]:
 
 
 def _on_rows(before: Model, after: Model, rows: LabelledRows) -> _Change:
-    old, new = (_answers(model, rows) for model in (before, after))
+    old, new = (predict_columns(model, rows.frame)["prediction"] for model in (before, after))
     counts = np.ones(len(old)) if rows.counts is None else rows.counts
     changed, count = int(counts[old != new].sum()), int(counts.sum())
     return _Change(score(before, rows), score(after, rows), changed, count)
-
-
-def _answers(model: Model, rows: LabelledRows) -> NDArray[Any]:
-    if model.is_additive:
-        return predict_groups(model, rows)[1].answers
-    return answers_of(model, rows.frame, object)
 
 
 def _on_counts(before: Model, after: Model) -> _Change:

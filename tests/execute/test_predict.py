@@ -14,7 +14,7 @@ import rulegen
 from rulegen import RulegenError, jit
 from rulegen.data.labels import read_labelled
 from rulegen.execute.memory import kernels
-from rulegen.execute.memory.metrics import score
+from rulegen.execute.memory.frame_groups import score
 from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import inputs_of, leaves_of
 from rulegen.ir.builder import flatten, leaf, split

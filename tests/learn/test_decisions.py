@@ -11,7 +11,7 @@ import pytest
 import rulegen
 from rulegen.data.labels import read_labelled
 from rulegen.errors import RulegenError
-from rulegen.execute.memory.metrics import score
+from rulegen.execute.memory.frame_groups import score
 from rulegen.ir.outputs import decide, probabilities
 from rulegen.ir.serialize import decode, encode
 from tests.strategies import SAMPLES

@@ -6,7 +6,7 @@ import pytest
 
 import rulegen
 from rulegen.data.labels import read_labelled
-from rulegen.execute.memory.metrics import score
+from rulegen.execute.memory.frame_groups import score
 from rulegen.ir.validate import validate
 from tests.strategies import SAMPLES
 from tests.tables_for_training import accuracy, random_table, rows_by_node, sample

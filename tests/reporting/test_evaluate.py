@@ -209,7 +209,7 @@ def test_the_count_column_of_training_is_used_again(cli, store):  # noqa: F811
 
 @pytest.mark.parametrize("engine", QUICK_ENGINES)
 def test_a_huge_table_is_grouped_by_rounded_sums(store, credit, engine, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("rulegen.execute.db.evaluating.MOST_GROUPS", 10)
+    monkeypatch.setattr("rulegen.execute.db.table_groups.MOST_GROUPS", 10)
     rows = credit[:300].dropna()
     table, features = store(engine, rows), rows[["Age", "Amount", "Income"]]
     for label in ("Status", "Job", "Price"):

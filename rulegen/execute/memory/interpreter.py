@@ -166,7 +166,7 @@ class Interpreter:
     """Terms as a list of steps, each of which fills a slot from earlier ones.
 
     With `given`, no rows are routed: `run` takes a line for each of those variables. For a `Lookup`
-    that is its leaf's position in `tree.leaves`.
+    that is its leaf's position in `tree.leaves`, and for a `Test` 0 if it holds.
     """
 
     def __init__(self, terms: Sequence[Term], given: Sequence[Var] = ()) -> None:

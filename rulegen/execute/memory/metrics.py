@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from rulegen.data.labels import LabelledRows
 from rulegen.execute.memory.predictor import predict_columns
-from rulegen.execute.memory.routing import leaf_ranks
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score
 from rulegen.ir.outputs import Output, probabilities
@@ -165,16 +164,6 @@ def in_order_of(classes: Sequence[object], model: Model, shares: Floats) -> Floa
     return padded[:, [positions.get(label, -1) for label in classes]]
 
 
-def predict_groups(model: Model, rows: LabelledRows) -> tuple[NodeTotals, Predictions]:
-    """The rows' labels and predictions: by leaf for a single tree, and otherwise by row."""
-    if not model.is_additive:
-        totals = totals_by(leaf_ranks(model, rows.frame, 1), len(model.tree.leaves), rows)
-        return totals, leaf_predictions(model, rows.classes)
-    output: Output = "probabilities" if rows.classes else "label"
-    totals = totals_by(np.arange(len(rows.labels)), len(rows.labels), rows)
-    return totals, predict_rows(model, rows.frame, output, rows.classes)
-
-
 def predict_rows(
     model: Model, frame: pd.DataFrame, output: Output, classes: Sequence[object]
 ) -> Predictions:
@@ -184,12 +173,6 @@ def predict_rows(
     if not shares:
         return Predictions(answers)
     return Predictions(answers, in_order_of(classes, model, np.array(shares, float).T))
-
-
-def score(model: Model, rows: LabelledRows, method: str = GIVEN_DATA) -> Score:
-    """Any model's score on labelled rows, for the positive class that it records."""
-    totals, (answers, shares) = predict_groups(model, rows)
-    return score_totals(totals, answers, method, shares, rows.classes, model.decision.positive)
 
 
 def score_totals(

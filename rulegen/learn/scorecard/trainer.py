@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError, flag, option, plural
-from rulegen.execute.memory.metrics import Mask, predict_groups
+from rulegen.execute.memory.frame_groups import predict_groups
+from rulegen.execute.memory.metrics import Mask
 from rulegen.execute.memory.routing import leaf_ranks
 from rulegen.ir.conditions import Condition
 from rulegen.ir.model import Decision, Model

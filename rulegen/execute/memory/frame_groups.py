@@ -1,0 +1,172 @@
+"""Group a frame's rows, and total them."""
+
+from collections.abc import Container, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rulegen.data.columns import column_as, features_of, holds_text, series_of
+from rulegen.data.fingerprint import joint_history
+from rulegen.data.frames import source_name, text_as, to_frame
+from rulegen.data.labels import (
+    NO_ROW_COLUMNS,
+    LabelledRows,
+    RowColumns,
+    check_weights,
+    described,
+    read_labelled,
+)
+from rulegen.execute.grouping import Groups, Key, label_kind
+from rulegen.execute.memory.interpreter import Coded, Codes, Interpreter, Values, to_numbers
+from rulegen.execute.memory.metrics import (
+    GIVEN_DATA,
+    Floats,
+    NodeTotals,
+    Predictions,
+    totals_by,
+)
+from rulegen.execute.table_counts import by_prediction, score_in
+from rulegen.ir.expr import Term
+from rulegen.ir.model import Model, Task
+from rulegen.ir.origin import History, Score
+from rulegen.ir.schema import Feature
+from rulegen.options import Data, ReadOptions
+
+
+class FrameSource:
+    """A `GroupSource`. `labelled` has the rows that have a label, if those have been read.
+
+    `model` says what labels to expect, and `options` how to read them.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        name: str,
+        frame: pd.DataFrame,
+        labelled: LabelledRows | None = None,
+        columns: RowColumns = NO_ROW_COLUMNS,
+        options: ReadOptions | None = None,
+    ) -> None:
+        self.name, self.frame, self.labelled, self.columns = name, frame, labelled, columns
+        self._model, self._options = model, options or ReadOptions()
+        self.names: Container[str] = frame.columns
+        self.classes = model.classes if labelled is None else labelled.classes
+        weights = None
+        if columns.weight is not None and len(frame):
+            weights = column_as(Feature(columns.weight, "number"), frame).values
+            usable = np.isfinite(weights) & (weights >= 0)
+            check_weights(columns.weight, int((~usable).sum()), weights[usable].sum())
+        self._whole = LabelledRows(frame, "", "regression", (), np.zeros(len(frame)), weights)
+        if len(frame):
+            self._whole = described(self._whole, columns._replace(id=None))
+        self.rows = len(frame) if self._whole.counts is None else int(self._whole.counts.sum())
+
+    def read_labels(self, label: str, task: Task | None, demanded: bool) -> Task | None:
+        """This follows the reading, since a pipe does not say beforehand whether it has the column.
+
+        It applies --missing and --case, and gives a file's labels the type of the model's answers.
+        """
+        model, frame, options = self._model, self.frame, self._options
+        feature = Feature(label, label_kind(model), tuple(map(str, model.classes)))
+        if holds_text(text := series_of(frame, label)) and self.name:
+            frame = frame.assign(**{label: text_as(feature, text, options)})
+        else:
+            missing, case = options.get("missing"), options.get("case")
+            frame = to_frame(frame, [feature], missing=missing, case=case)
+        if not demanded and series_of(frame, label).isna().all():
+            return None
+        columns = self.columns._replace(id=None)
+        found = read_labelled(model, frame, label, task, columns.weight, row_columns=columns)
+        self.labelled, self.classes = found, found.classes
+        return found.task
+
+    def groups(self, keys: Sequence[Term], sums: Sequence[Term] = ()) -> Groups:
+        interpreter, labelled, counts = (
+            Interpreter([*keys, *sums]),
+            self.labelled,
+            self._whole.counts,
+        )
+        values = interpreter.run(self.frame)
+        groups, lines = _grouped(values[: len(keys)])
+        size = len(lines[0])
+
+        def total(numbers: Any) -> Floats:
+            return np.bincount(groups, numbers, size).astype(float)
+
+        added = [
+            total(to_numbers(x) * (1 if counts is None else counts)) for x in values[len(keys) :]
+        ]
+        found = Groups([*lines], total(counts), total(self._whole.weights), None, added)
+        if labelled is None:
+            return found
+        if len(labelled.frame) == len(self.frame):
+            return found._replace(totals=totals_by(groups, size, labelled))
+        # The labels get groups of their own, which add no rows.
+        groups, more = _grouped(interpreter.run(labelled.frame)[: len(keys)])
+        padding = np.zeros(len(more[0]))
+        rows, weights, *added = (np.append(x, padding) for x in (found.rows, found.weights, *added))
+        totals = totals_by(size + groups, len(rows), labelled)
+        return Groups([*map(np.append, lines, more)], rows, weights, totals, added)
+
+    def ids(self, keys: Sequence[Term], wanted: Sequence[Key]) -> dict[Key, list[object]]:
+        if self.columns.id is None:
+            return {}
+        column = series_of(self.frame, self.columns.id)
+        groups, lines = _grouped(Interpreter(keys).run(self.frame))
+        # Whole numbers arrive as floats if the rules test the column, or some are missing.
+        column = column.convert_dtypes() if column.dtype.kind == "f" else column
+        cells = column.astype(object).where(column.notna(), None).to_numpy()
+        found: dict[Key, list[object]] = {key: [] for key in wanted}
+        by_group = [*map(found.get, zip(*(line.astype(int).tolist() for line in lines)))]
+        rows = np.flatnonzero(np.array([x is not None for x in by_group], bool)[groups])
+        for group, cell in zip(groups[rows].tolist(), cells[rows].tolist()):
+            by_group[group].append(cell)  # type: ignore[union-attr]
+        return found
+
+    def history(self, models: Sequence[Model]) -> History:
+        return "unknown" if self.labelled is None else joint_history(models, self.labelled)
+
+
+def _grouped(keys: Sequence[Values]) -> tuple[Codes, list[Floats]]:
+    """Each row's group, and each key's values. Fractions seldom tie, so their rows stay apart."""
+    lines = [*{id(x): x for x in (x.codes if isinstance(x, Coded) else x for x in keys)}.values()]
+    rows = np.arange(len(lines[0]))
+    if not len(rows) or any(line.dtype.kind == "f" for line in lines):
+        return rows, [to_numbers(key).astype(float, copy=False) for key in keys]
+    groups = np.zeros(len(rows), np.intp)
+    for line in lines:
+        codes, distinct = pd.factorize(line, sort=True)
+        groups = (
+            codes if line is lines[0] else pd.factorize(groups * len(distinct) + codes, True)[0]
+        )
+    examples = np.empty(groups.max() + 1, np.intp)
+    examples[groups] = rows
+    some = (
+        Coded(x.values, x.codes[examples]) if isinstance(x, Coded) else x[examples] for x in keys
+    )
+    return groups, [to_numbers(key).astype(float, copy=False) for key in some]
+
+
+def read_source(
+    models: Sequence[Model],
+    data: Data,
+    columns: RowColumns,
+    options: ReadOptions,
+    also: Sequence[Feature] = (),
+) -> FrameSource:
+    """`also` are columns to read besides those that the models test."""
+    features = {each.name: each for model in reversed(models) for each in features_of(model)}
+    numbers = [Feature(name, "number") for name in (columns.weight, columns.counted_by) if name]
+    frame = to_frame(data, [*also, *features.values(), *numbers], **options)
+    return FrameSource(models[0], source_name(data), frame, None, columns, options)
+
+
+def predict_groups(model: Model, rows: LabelledRows) -> tuple[NodeTotals, Predictions]:
+    found = by_prediction(FrameSource(model, "", rows.frame, rows), model)
+    return found.totals, Predictions(found.answers, found.probabilities)
+
+
+def score(model: Model, rows: LabelledRows, method: str = GIVEN_DATA) -> Score:
+    return score_in(FrameSource(model, "", rows.frame, rows), model, method)
