@@ -1,7 +1,7 @@
 """`rulegen.predict`."""
 
 import logging
-from typing import Any, Unpack, cast
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -78,7 +78,7 @@ def predict(
     if location:
         from rulegen.execute.db.predicting import predict_in
 
-        return predict_in(model, location, cast(Any, output), explain, prefix, destination)
+        return predict_in(model, location, output, explain, prefix, destination)
     data, reading = as_fitted(model, data, reading)
     columns = getattr(data, "column_names" if hasattr(data, "num_rows") else "columns", ())
     predictor = predictor_of(model, output, explain, {*map(str, columns)})

@@ -72,6 +72,7 @@ class Evaluation:
     score: None if no row has one. `expected` is the score that training recorded.
     gains: bands of rows, from the highest prediction down.
     rules: each line of `show`, against training. They are the lines of `table`.
+    referred: the rows that get each label that only an override gives.
     drift: the population stability index over the rules; for several trees, the largest.
     stale_counts: the model's tests were edited after its rows were counted.
     failures: a sentence for each limit that was passed.
@@ -88,6 +89,7 @@ class Evaluation:
     expected: Score | None
     gains: list[Band]
     table: RuleTable
+    referred: dict[Answer, int]
     drift: float | None
     stale_counts: bool
     notes: list[str]
@@ -112,6 +114,7 @@ class Evaluation:
             {key: value for key, value in vars(self).items() if key != "table"}
             | {"rules": [{key: getattr(x, key) for key in _RULE_KEYS} for x in self.rules]}
             | {"score": record(self.score), "expected": record(self.expected), "ok": self.ok}
+            | {"referred": [{"label": x, "rows": rows} for x, rows in self.referred.items()]}
             | {"gains": [band._asdict() for band in self.gains]}
         )
 
@@ -161,6 +164,7 @@ def evaluation_of(
         expected,
         bands,
         table,
+        dict(counts.referred),
         drift,
         stale,
         notes,
@@ -173,9 +177,19 @@ def _notes(
 ) -> Iterator[str]:
     rules = table.rules
     if counts.rows and table.trees and is_before_overrides(table):
+        yield "A rule's figures are before overrides: they include the rows that one takes from it."
+    if counts.scored and model.overrides:
+        own = "AUC and the gains" if counts.classes else "The gains"
+        yield f"{own} rank the rows before overrides. The other scores are of the final answers."
+    for label, rows in counts.referred:
         yield (
-            "A rule's figures are before overrides: they include the rows that one takes from it. "
-            "The scores are those of the final answers."
+            f"Overrides answer {plain_value(label)} for {plural(rows, 'row')} "
+            f"({percent(rows / counts.rows)}). That is no class of the model"
+            + (
+                ", so they count as not right."
+                if counts.scored and label not in counts.classes
+                else "."
+            )
         )
     if drift is not None and any(x.table and x.training_share is None for x in rules):
         yield "The drift leaves out the tables that have no counts, such as merged ones."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from rulegen.errors import RulegenError, command
-from rulegen.ir.expr import Call, Const, Term, pairs
+from rulegen.ir.expr import Call, Const, Term, Var, pairs
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, tree_groups
 from rulegen.ir.tree import Node, scores_changed
@@ -130,7 +130,11 @@ class SqlWriter:
 
     @cached_property
     def _patterns(self) -> dict[str, str]:
-        return {"exp": "EXP({})", "log": f"{self.dialect.natural_log}({{}})"}
+        return {
+            "is_null": "({}) IS NULL",
+            "exp": "EXP({})",
+            "log": f"{self.dialect.natural_log}({{}})",
+        }
 
     def _atom(self, term: Term, caller: Call | None) -> Text | None:
         if id(term) in self._names:
@@ -143,6 +147,8 @@ class SqlWriter:
             return case_text(self._arms(term, outer=_LEVELS_AROUND_A_SUM if caller else 0))
         if isinstance(term, Call):
             return self._call(term)
+        if type(term) is Var:
+            return term.name
         assert isinstance(term, Const | str | float | int), term
         return sql_literals.answer(term.value if isinstance(term, Const) else term, self.dialect)
 

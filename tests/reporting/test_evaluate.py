@@ -50,7 +50,7 @@ def test_scores_are_those_of_scikit_learn(models, credit, name):
     model, rows = models[name], credit[3000:]
     found, bad = rulegen.evaluate(model, rows, positive="bad"), rows.Status == "bad"
     flagged = np.asarray(rulegen.predict(model, rows)) == "bad"
-    risk = rulegen.predict(model, rows, output="probabilities")["bad"]
+    risk = rulegen.predict(model.replace(overrides=None), rows, output="probabilities")["bad"]
     assert found.score.auc == pytest.approx(metrics.roc_auc_score(bad, risk))
     assert found.score.value == pytest.approx(metrics.accuracy_score(bad, flagged))
     assert found.score.precision == pytest.approx(metrics.precision_score(bad, flagged))

@@ -11,17 +11,16 @@ import pyarrow as pa
 from rulegen.data.frames import convertible
 from rulegen.data.writers import writing
 from rulegen.errors import RulegenError, option
-from rulegen.execute.added_columns import check_new_names, table_plan
+from rulegen.execute.added_columns import Outputs, check_new_names, table_plan
 from rulegen.execute.db.column_types import DbColumn
 from rulegen.execute.db.database import DependencyError, QueryError
 from rulegen.execute.db.location import Destination, Location
+from rulegen.execute.db.sql_builder import with_layers
 from rulegen.execute.db.table import DbTable, open_table
 from rulegen.execute.db.typed_source import TypedSource
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import Output
 from rulegen.syntax import sql_literals
 from rulegen.targets.sql import check_width, fitting_names
-from rulegen.targets.sql_terms import SqlWriter
 
 _ANSWER_TYPES = {"text": "text", "boolean": "boolean", "integer": "bigint", "float": "double"}
 # The reasons take a column for each tree, and repeat each tree for each class.
@@ -35,7 +34,7 @@ class Prediction:
         self,
         table: DbTable,
         model: Model,
-        output: Output,
+        output: Outputs,
         explain: bool,
         prefix: str,
         lasting: bool,
@@ -52,15 +51,9 @@ class Prediction:
         # `predict` gives the same types on every engine.
         found = table_plan(model.replace(literals=None), output, True, explain)
         typed = TypedSource(table, found.models, lasting=lasting)
-        options = typed.options(
-            found.model.replace(trees=tuple(t for x in found.models for t in x.trees)), "label"
-        )
-        layers, texts = SqlWriter(found.model, found.terms, options).layered()
-        named = [[f"{sql} AS {name}" for name, sql in layer.items()] for layer in layers]
-        self.layers = [typed.helpers, *named]
-        self.source = (
-            _layered(typed.source, named, table.sql.dialect.fence) if named else typed.source
-        )
+        layers, texts = typed.layered(found.terms)
+        self.layers = [typed.helpers, *layers]
+        self.source = with_layers(typed.source, layers, table.sql.dialect.fence)
         wanted = fitting_names([column.name for column in found.columns], table.sql.dialect)
         self.columns = [
             DbColumn(prefix + name, _ANSWER_TYPES[column.type])
@@ -102,7 +95,7 @@ class Prediction:
     def spark_frame(self, frame: Any) -> Any:
         with self.table.database.reporting():
             for layer in self.layers:
-                frame = frame.selectExpr("*", *layer)
+                frame = frame.selectExpr("*", *(f"{sql} AS {name}" for name, sql in layer.items()))
             return frame.selectExpr(*self.results)
 
     def publish(self, destination: Destination) -> None:
@@ -127,7 +120,7 @@ class Prediction:
 def predict_in(
     model: Model,
     location: Location,
-    output: Output,
+    output: Outputs,
     explain: bool,
     prefix: str,
     destination: Destination | None,
@@ -147,16 +140,6 @@ def predict_in(
         else:
             prediction.write(paths, raw_cells)
         return None
-
-
-def _layered(source: str, layers: Sequence[Sequence[str]], fence: str) -> str:
-    """The source with each layer's columns added. SQLite cannot parse many nested subqueries."""
-    steps = []
-    for number, layer in enumerate(layers):
-        select = f"SELECT {', '.join(['t.*', *layer])} FROM {source} AS t{fence}"
-        source = f"rulegen_layer_{number}"
-        steps.append(f"{source} AS ({select})")
-    return f"(WITH {', '.join(steps)} SELECT * FROM {source})"
 
 
 def _lossless(table: DbTable, columns: Sequence[DbColumn], for_text: bool) -> dict[DbColumn, str]:

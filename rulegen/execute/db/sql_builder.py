@@ -24,6 +24,17 @@ def kept(*names: str) -> dict[str, str]:
     return {name: name for name in names}
 
 
+def with_layers(source: str, layers: Sequence[Mapping[str, str]], fence: str) -> str:
+    """The source with each layer's columns added. SQLite cannot parse many nested subqueries."""
+    steps = []
+    for number, layer in enumerate(layers):
+        steps.append(
+            f"rulegen_layer_{number} AS {select({'t.*': 't.*', **layer}, source, '', fence)}"
+        )
+        source = f"rulegen_layer_{number}"
+    return f"(WITH {', '.join(steps)} SELECT * FROM {source})" if steps else source
+
+
 def binary_search(operand: str, starts: Sequence[str], results: Sequence[str]) -> str:
     """A binary search as nested CASEs. `starts` has the least operand for each later result."""
     if len(results) == 1:

@@ -1,25 +1,24 @@
 """Apply models to a table in a database, whose columns may need converting first."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 from rulegen.errors import RulegenError, option
 from rulegen.execute.db.column_types import EMPTY, DbColumn
+from rulegen.execute.db.sql_builder import kept, select, with_layers
 from rulegen.execute.db.table import DbTable
 from rulegen.ir.cleaning import on_raw_values
-from rulegen.ir.expr import Term
+from rulegen.ir.expr import Call, Term, Var
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import Output
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
-from rulegen.lower.plan import plan
+from rulegen.lower.terms import Lookup, Sum, Test, type_of, walk
 from rulegen.options import EmitOptions, with_defaults
-from rulegen.rules.projection import LeafValues, with_answers
-from rulegen.syntax.layout import laid_out
-from rulegen.targets.sql import (
-    emit_sql,
-)
 from rulegen.targets.sql_conditions import ZONED
-from rulegen.targets.sql_terms import SqlWriter
+from rulegen.targets.sql_terms import Layer, SqlWriter
+
+Schema = tuple[Feature, ...]
 
 
 class TypedSource:
@@ -40,7 +39,7 @@ class TypedSource:
     ) -> None:
         tested = (f.name for model in models for f in model.used_features if not f.opaque)
         self.columns = table.columns([*tested, *filter(None, others)])
-        self.sql, self.helpers, self._stand_ins = table.sql, list[str](), dict[Feature, str]()
+        self.sql, self.helpers, self._stand_ins = table.sql, Layer(), dict[Feature, str]()
         self._types: dict[Feature, str] = {}
         for model in models:
             as_is = {c for f in model.used_features if f.opaque for c in f.columns}
@@ -52,32 +51,54 @@ class TypedSource:
                 value = self._as_kind(column, feature, feature.name in compared)
                 if value != self.sql.name(column.name) and column.name not in as_is:
                     name = self._stand_ins[feature] = f"rulegen_{len(self.helpers)}"
-                    self.helpers.append(f"{value} AS {name}")
+                    self.helpers[name] = value
                 elif feature.kind == "date" and column.zoned:
                     self._types[feature] = ZONED
                 elif feature.kind == "number" and column.number_type and not lasting:
                     self._types[feature] = column.number_type
-        self.source = f"(SELECT {', '.join(['t.*', *self.helpers])} FROM {table.source} AS t)"
+        self.source = select(kept("t.*") | self.helpers, table.source)
 
-    def answer(self, model: Model) -> str:
-        """The SQL of a single tree's answer."""
-        model = model.replace(literals=None)  # `predict` gives the same types on every engine.
-        return emit_sql(plan(model, "label", False), self.options(model, "label")).strip()
+    def layered(self, terms: Sequence[Term]) -> tuple[list[Layer], list[str]]:
+        """Layers of values to add to `source`, and the SQL of each term over them.
 
-    def expressions(self, model: Model, terms: Sequence[Term]) -> list[str]:
-        return [*map(laid_out, SqlWriter(model, terms, self.options(model, "label")).expressions())]
+        Two models may read one column in different ways. So each has its own writer, and a term
+        that mixes them, as a difference does, is written over the names of its parts.
+        """
+        if len(_schemas(terms)) < 2:
+            return self._layered(terms, "rulegen")
+        parts: dict[Schema, dict[int, tuple[Var, Term]]] = defaultdict(dict)
 
-    def leaf_value(self, model: Model, values: LeafValues) -> str:
-        return self.answer(with_answers(model, values))
+        def over_parts(term: Term) -> Term:
+            schemas = _schemas([term])
+            if isinstance(term, Call) and len(schemas) != 1:
+                return Call(term.function, tuple(map(over_parts, term.arguments)))
+            if not schemas:
+                return term
+            name = Var(f"rulegen_part_{sum(map(len, parts.values()))}", type_of(term))
+            return parts[schemas[0]].setdefault(id(term), (name, term))[0]
 
-    def leaf_position(self, model: Model) -> str:
-        return self.leaf_value(model, lambda position: position)
+        mixed, layers, named = [*map(over_parts, terms)], list[Layer](), Layer()
+        for number, own in enumerate(parts.values()):
+            more, texts = self._layered([term for _, term in own.values()], f"rulegen_{number}")
+            layers = [one | other for one, other in zip_longest(layers, more, fillvalue=Layer())]
+            named |= {name.name: text for (name, _), text in zip(own.values(), texts)}
+        last, texts = self._layered(mixed, "rulegen")
+        return [*layers, named, *last], texts
 
-    def options(self, model: Model, output: Output) -> EmitOptions:
-        rename = {f.name: self._stand_ins[f] for f in model.used_features if f in self._stand_ins}
-        types = {f.name: self._types[f] for f in model.used_features if f in self._types}
-        given = {"dialect": self.sql.dialect.name, "rename": rename, "column_type": types}
-        return with_defaults(EmitOptions, {**given, "output": output})
+    def written(self, terms: Sequence[Term]) -> tuple[str, list[str]]:
+        """A subquery, and the SQL of each term over it."""
+        layers, texts = self.layered(terms)
+        return with_layers(self.source, layers, self.sql.dialect.fence), texts
+
+    def _layered(self, terms: Sequence[Term], prefix: str) -> tuple[list[Layer], list[str]]:
+        model = next(iter(_models(terms)), Model((), ()))
+        tested = {feature for each in _models(terms) for feature in each.used_features}
+        given = {
+            "dialect": self.sql.dialect.name,
+            "rename": {f.name: name for f, name in self._stand_ins.items() if f in tested},
+            "column_type": {f.name: type for f, type in self._types.items() if f in tested},
+        }
+        return SqlWriter(model, terms, with_defaults(EmitOptions, given)).layered(prefix)
 
     def _as_kind(self, column: DbColumn, feature: Feature, compared: bool) -> str:
         name, kinds = self.sql.name(column.name), (column.kind, feature.kind)
@@ -98,3 +119,13 @@ class TypedSource:
             f"Column {column.name!r} must hold {feature.kind} values, not {column.type}. Convert "
             f"it in a {option('query')}."
         )
+
+
+def _models(terms: Sequence[Term]) -> list[Model]:
+    return [
+        *{id(x.model): x.model for x in walk(terms) if isinstance(x, Lookup | Sum | Test)}.values()
+    ]
+
+
+def _schemas(terms: Sequence[Term]) -> list[Schema]:
+    return [*dict.fromkeys(model.features for model in _models(terms))]
