@@ -9,7 +9,7 @@ import pytest
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.execute.db import comparing
+from rulegen.execute.db import table_groups
 from tests.db.support import QUICK_ENGINES, binnable, run
 from tests.servers import ENGINES
 
@@ -168,7 +168,7 @@ def test_diff(store, engine, classes):
 
 
 def test_diff_names_only_so_many_rows(cli, store, monkeypatch):
-    monkeypatch.setattr(comparing, "MOST_IDS", 2)
+    monkeypatch.setattr(table_groups, "MOST_IDS", 2)
     stored = store("duckdb", numbered().drop(columns="y"))
     rulegen.save(trained(1), "a.json")
     rulegen.save(trained(3), "b.json")

@@ -122,7 +122,7 @@ class FrameSource:
         by_group = [*map(found.get, zip(*(line.astype(int).tolist() for line in lines)))]
         rows = np.flatnonzero(np.array([x is not None for x in by_group], bool)[groups])
         for group, cell in zip(groups[rows].tolist(), cells[rows].tolist()):
-            by_group[group].append(cell)  # type: ignore[union-attr]
+            by_group[group].append(cell)
         return found
 
     def history(self, models: Sequence[Model]) -> History:
