@@ -5,13 +5,14 @@ from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from rulegen.api.arguments import public
 from rulegen.data.frames import as_fitted, column_names, frame_for
 from rulegen.execute.added_columns import Outputs, is_single
 from rulegen.execute.db.location import destination_of, locate
 from rulegen.execute.memory.predictor import Predictor, predictor_of
-from rulegen.execute.memory.routing import Rows, expect_more, numbers_in
+from rulegen.execute.memory.routing import Rows, expect_more, number_positions, numbers_in
 from rulegen.execute.memory.unusual_rows import AssumptionViolations, PredictionSummary
 from rulegen.ir.cache import cached
 from rulegen.ir.derived import columns_read
@@ -65,13 +66,14 @@ def predict(
         >>> rulegen.predict(golf, "samples/golf.csv")[:3].tolist()
         ['No', 'No', 'Yes']
     """
-    is_plain = not (options or into or view or replace)
     alone = is_single(output) and not explain
-    if is_plain and model.assumptions == Assumptions() and not logger.isEnabledFor(logging.INFO):
-        names = _names_of(model, data)
-        if (numbers := numbers_in(model, data, names)) is not None:
-            predictor = predictor_of(model, output, explain, {*names})
-            return _result(predictor, numbers, threads, getattr(data, "index", None), alone, prefix)
+    if not (options or into or view or replace or logger.isEnabledFor(logging.INFO)):
+        named = output if isinstance(output, str) else tuple(output)
+        if direct := _for_numbers(model, _names_of(data), named, explain):
+            predictor, positions = direct
+            if (numbers := numbers_in(model, data, positions)) is not None:
+                index = getattr(data, "index", None)
+                return _result(predictor, numbers, threads, index, alone, prefix)
     reading = given_in(ReadOptions, options)
     location = locate(data, options, reading)
     destination = destination_of(location, into, view, replace)
@@ -98,18 +100,26 @@ def predict(
     return result
 
 
-def _names_of(model: Model, data: Data) -> list[Any]:
-    """The columns of a pandas frame or a NumPy matrix; none for any other table."""
-    if isinstance(data, pd.DataFrame):
-        return data.columns.tolist()
-    if type(data) is not np.ndarray or data.ndim != 2 or data.dtype.names:
-        return []
-    return _array_columns(model, data.shape[1])
+def _names_of(data: Data) -> tuple[Any, ...] | int:
+    """The columns of a pandas frame, or the width of a NumPy matrix; none for any other table."""
+    if type(data) is np.ndarray and data.ndim == 2 and not data.dtype.names:
+        return int(data.shape[1])
+    return tuple(data.columns.tolist()) if isinstance(data, pd.DataFrame) else ()
 
 
 @cached
-def _array_columns(model: Model, width: int) -> list[Any]:
-    return [*as_fitted(model, np.zeros((0, width)), {})[0]]
+def _for_numbers(
+    model: Model, columns: tuple[Any, ...] | int, output: Outputs, explain: bool
+) -> tuple[Predictor, NDArray[np.intp]] | None:
+    """For a table that may need no reading: its predictor, and where the tested columns are."""
+    if model.assumptions != Assumptions():
+        return None
+    names = (
+        [*as_fitted(model, np.zeros((0, columns)), {})[0]] if isinstance(columns, int) else columns
+    )
+    if (positions := number_positions(model, names)) is None:
+        return None
+    return predictor_of(model, output, explain, {*names}), positions
 
 
 def _result(

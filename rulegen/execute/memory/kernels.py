@@ -115,6 +115,23 @@ def add_leaves(ranks: Array, trees: Array, scores: Array, sums: Array) -> None:
                 sums[score, row] += scores[score, uint64(ranks[tree, row])]
 
 
+@kernel
+def add_groups(
+    ranks: Array, trees: Array, scores: Array, group_size: int, first_row: int, sums: Array
+) -> None:
+    """`add_leaves` for a few rows and every group of trees, in one call."""
+    for row in range(ranks.shape[1]):
+        for score in range(len(sums)):
+            total = sums[score, first_row + row]
+            for first in range(0, len(ranks), group_size):
+                part = 0.0 if first else total
+                for tree in range(first, min(first + group_size, len(ranks))):
+                    if trees[tree, 4] <= score < trees[tree, 5]:
+                        part += scores[score, uint64(ranks[tree, row])]
+                total = total + part if first else part
+            sums[score, first_row + row] = total
+
+
 # A byte holds a row's bin in one column: how many of the column's cuts its value has reached.
 MISSING_BIN = 255
 # So many rows' bins and sums stay in the first-level cache.

@@ -56,7 +56,7 @@ class Numbers:
 
     def only(self, features: tuple[Feature, ...]) -> "Numbers":
         """The lines of these features, in their order."""
-        if features == self.features:
+        if features is self.features or features == self.features:
             return self
         places = {feature.name: at for at, feature in enumerate(self.features)}
         kept = [places[feature.name] for feature in features]
@@ -66,26 +66,34 @@ class Numbers:
 Rows = pd.DataFrame | Numbers
 
 
-def numbers_in(model: Model, table: Any, names: Sequence[Any]) -> Numbers | None:
-    """The tested columns of a frame or a matrix, if each has one name and holds plain numbers."""
+def number_positions(model: Model, names: Sequence[Any]) -> NDArray[np.intp] | None:
+    """Where the tested columns are, if each has one name and is tested as a plain number."""
     features, places = model.used_features, dict(zip(names, range(len(names))))
     positions = [places.get(each.name, -1) if _is_plain_number(each) else -1 for each in features]
     if min(positions, default=-1) < 0 or len(places) < len(names):
         return None
+    return np.array(positions)
+
+
+def numbers_in(model: Model, table: Any, positions: NDArray[np.intp]) -> Numbers | None:
+    """The columns of a frame or a matrix at `number_positions`, if they hold plain numbers."""
+    features, width = model.used_features, table.shape[1]
     count, is_frame = len(table), isinstance(table, pd.DataFrame)
     # Taking each column from pandas in turn costs more than copying a few rows.
-    if 0 < count <= BLOCK_ROWS and count * len(names) <= _FEW_CELLS:
+    if 0 < count <= BLOCK_ROWS and count * width <= _FEW_CELLS:
         cells = table.to_numpy() if is_frame else table
         if _holds_numbers(cells):
-            return Numbers(features, np.ascontiguousarray(cells.T[positions], np.float64), count)
-    columns = [table[names[at]] if is_frame else table[:, at] for at in positions]
+            return Numbers(
+                features, np.ascontiguousarray(cells.T.take(positions, 0), np.float64), count
+            )
+    columns = [table[table.columns[at]] if is_frame else table[:, at] for at in positions]
     if not all(map(_holds_numbers, columns)):
         return None
     if is_frame:
         return Numbers(features, [each.to_numpy() for each in columns], count)
-    is_mostly_read = count > 0 and len(names) <= _CACHE_LINE * len(positions)
+    is_mostly_read = count > 0 and width <= _CACHE_LINE * len(positions)
     by_row = is_mostly_read and table.flags.carray and table.dtype in (np.float32, np.float64)
-    return Numbers(features, columns, count, table if by_row else None, positions)
+    return Numbers(features, columns, count, table if by_row else None, positions.tolist())
 
 
 def _holds_numbers(values: Any) -> bool:

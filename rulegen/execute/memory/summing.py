@@ -14,14 +14,14 @@ from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import MOST_RANKS, Rows, for_each_block, kernels_for, route
 from rulegen.ir.cache import cached
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import tree_groups
+from rulegen.ir.outputs import TREES_PER_GROUP, tree_groups
 
 Floats = NDArray[np.float64]
 
 # A sweep numbers a tree's leaves and steps with one byte.
 _MOST_STEPS_TO_SWEEP = 256
 _MOST_CUTS_A_COLUMN = MISSING_BIN - 1
-# Fewer rows than this are quicker to route.
+# Fewer rows than this are quicker to route, through all the trees at once.
 _LEAST_ROWS_TO_SWEEP = 24
 
 
@@ -47,6 +47,7 @@ class Scorer:
         leaves = [node.scores for tree in model.trees for node in tree.leaf_nodes]
         self.scores = np.array(leaves, np.float64).reshape(-1, len(self.base)).T.copy()
         count, self.groups = len(model.trees), tree_groups(model)
+        self._roots = program.roots[:count]
         sizes = np.diff(program.first_leaves) + np.diff(program.first_steps)
         self.is_small = (sizes <= _MOST_STEPS_TO_SWEEP)[:count].tolist()
 
@@ -56,8 +57,14 @@ class Scorer:
 
         def add_block(block: Floats, rows: slice) -> None:
             count, own = rows.stop - rows.start, sums[:, rows]
-            sweeps = chosen is not kernels and count >= _LEAST_ROWS_TO_SWEEP
-            bins = self._bins(chosen, block, count) if sweeps else None
+            if chosen is not kernels and count < _LEAST_ROWS_TO_SWEEP:
+                ranks = np.empty((len(self._roots), count), np.intp)
+                route(chosen, self.program, self._roots, block, ranks)
+                chosen.add_groups(
+                    ranks, self._trees, self.scores, TREES_PER_GROUP, rows.start, sums
+                )
+                return
+            bins = None if chosen is kernels else self._bins(chosen, block, count)
             for group in self.groups:
                 totals = np.zeros((len(sums), count)) if group.start else own.copy()
                 if bins is None:
