@@ -65,6 +65,8 @@ def inlined(function: Function) -> Function:
 def kernels(module: Module, steps: float) -> Module:
     """Return the plain module until its total work is large, and the compiled one from then on."""
     name = module.__name__
+    if name in _in_use:
+        return cast(Module, _compiled(name))
     if _share:
         return cast(Module, _compiled(name)) if name in _share else module
     with _lock:

@@ -60,16 +60,16 @@ def _boosted() -> GradientBoostingClassifier:
 def _predict(
     work: str, peer: str, fitted, rows: pd.DataFrame, theirs=None, calls=1, as_frame=False
 ) -> Result:
-    """Both give probabilities, from the same table: by default an array, the peers' best input."""
+    """Both give one probability, from the same table: by default an array, the peers' best input."""
     names = None if as_frame else [f"x{at}" for at in range(rows.shape[1])]
     model = rulegen.from_sklearn(fitted, names)
     table = rows if as_frame else np.ascontiguousarray(rows)
     theirs = theirs or (lambda values: fitted.predict_proba(values)[:, 1])
 
-    def ours() -> pd.DataFrame:
-        return rulegen.predict(model, table, output="probabilities", threads=1)
+    def ours() -> np.ndarray:
+        return rulegen.predict(model, table, output="probability", threads=1)
 
-    agree = np.allclose(theirs(table).ravel(), ours().iloc[:, 1], atol=1e-5)
+    agree = np.allclose(theirs(table).ravel(), ours(), atol=1e-5)
     require(agree, f"rulegen disagrees with {peer}")
     sides = (
         lambda side=side: [side() for _ in range(calls)] for side in (lambda: theirs(table), ours)
