@@ -25,7 +25,7 @@ _OWN_ORDERS = (None, "postgres", "duckdb", "mysql")
 _BY_CODE_POINT = ("sqlite", "duckdb", "spark", "bigquery", "snowflake")
 _CASE_BLIND = ("mysql", "tsql")
 # These round '1.2' to suit a column with fewer decimal places.
-_ROUNDING = ("duckdb", "tsql")
+_ROUNDING = (None, "duckdb", "tsql")
 
 _TRUTHS = dict.fromkeys(("1", "t", "tr", "tru", "true", "y", "ye", "yes", "on"), True)
 _TRUTHS |= dict.fromkeys(("0", "f", "fa", "fal", "fals", "false", "n", "no", "of", "off"), False)
@@ -111,8 +111,10 @@ def _values(text: str, dialect: str | None) -> list[Hashable] | None:
     values: list[Hashable] = [("number", c_float(float(text)).value)] if is_number else []
     if dialect == "sqlite":
         return values
-    if dialect == "mysql" or (is_number and dialect in _ROUNDING and float(text) % 1):
+    if dialect == "mysql":
         return None
+    if is_number and dialect in _ROUNDING and float(text) % 1 > 0:
+        values += [("number", c_float(float(text) // 1 + step).value) for step in (0, 1)]
     if text in _TRUTHS:
         values.append(("truth", _TRUTHS[text]))
     if day := _DAY.fullmatch(text):

@@ -161,6 +161,7 @@ LIVE = [
     ("postgres", "y > 1", "sev BETWEEN 'low' AND 'high'", "t"),
     ("sqlite", "x = '' OR x < '5'", "x < '10'", "t"),
     ("postgres", "d <> '2024-01-01 00:00:00'", "d = '2024-01-01'", "t"),
+    ("duckdb", "n <> '4.6'", "n = '5'", "t"),
     ("postgres", "coalesce(n, '0') <> '00'", "n IS NULL", "t"),
 ]
 
