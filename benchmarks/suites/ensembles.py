@@ -60,7 +60,7 @@ def _boosted() -> GradientBoostingClassifier:
 def _predict(
     work: str, peer: str, fitted, rows: pd.DataFrame, theirs=None, calls=1, as_frame=False
 ) -> Result:
-    """Both give one probability, from the same table: by default an array, the peers' best input."""
+    """Both give one probability, from one table: by default an array, the peers' best input."""
     names = None if as_frame else [f"x{at}" for at in range(rows.shape[1])]
     model = rulegen.from_sklearn(fitted, names)
     table = rows if as_frame else np.ascontiguousarray(rows)

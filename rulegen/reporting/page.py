@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rulegen import __version__
 from rulegen.diffing.diff_report import Diff, diff_details, diff_summary
 from rulegen.errors import listing
+from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.table_counts import TableCounts
 from rulegen.ir.model import Model
 from rulegen.ir.origin import stale_counts_note
@@ -116,7 +117,7 @@ def page(
     if counts.scored and counts.classes:
         others = [plain_value(label) for label in model.labels if label not in counts.classes]
         others += ["no answer"] * bool(unanswered_rows(found.rules) or not others)
-        totals, answers = counts.scored[0], counts.scored[1].answers
+        totals, answers, *_ = counts.scored
         confusion = confusion_of_groups(counts.classes, totals, answers, " or ".join(others))
         parts = parts._replace(confusion=confusion)
     features = features_to_try(shown, bool(code["javascript"].code))
@@ -210,7 +211,10 @@ def _additive_parts(shown: Model, table: TableCounts, sample: ReportData | None)
     ranked = importances(shown, None)
     if not (table.scored and sample and sample.rows):
         return Parts("", None, [], ranked)
-    charts = [] if table.classes else residuals_of_rows(table.scored[1].answers, sample.rows)
+    charts = []
+    if not table.classes:
+        answers = predict_columns(shown, sample.rows.frame)["prediction"]
+        charts = residuals_of_rows(answers, sample.rows)
     return Parts(table.name + ", weighted" * bool(table.weight), None, charts, ranked)
 
 
