@@ -24,8 +24,8 @@ from rulegen.ir.serialize import decode, encode
 from rulegen.learn.config import checked_options
 from rulegen.learn.problem import with_weights_as_counts
 from rulegen.learn.pruning.tree_arrays import impurity_gains
+from rulegen.learn.scorecard.card_trainer import TREES_ONLY, check_scorecard_options
 from rulegen.learn.scorecard.points import score_variances
-from rulegen.learn.scorecard.trainer import TREES_ONLY, check_scorecard_options
 from rulegen.learn.teacher import train_student
 from rulegen.learn.trainer import train_on
 from rulegen.options import Folds, TrainOptions, TreeOptions, declarations

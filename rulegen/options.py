@@ -173,7 +173,7 @@ class SizeOptions(StoppingOptions, DecisionOptions, total=False):
     time: Annotated[
         str | None, Option("Order rows by this column, and validate only on later ones.", "COL")
     ]
-    max_tests: Annotated[int | None, Option("A scorecard of at most this many tests.", "N")]
+    max_tests: Annotated[int | None, Option("At most this many tests in a sum of trees.", "N")]
     alpha: Annotated[float | None, Option("Cost-complexity pruning: the price of a leaf.", "X")]
     risk: Annotated[Risk | None, Option("What alpha is weighed against (default: error).")]
     select: Annotated[Selection | None, Option("How cross-validation chooses alpha.")]

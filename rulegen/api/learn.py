@@ -27,7 +27,7 @@ from rulegen.learn.problem import dataset_of, with_weights_as_counts
 from rulegen.learn.prune_model import counted, prune_model, task_for
 from rulegen.learn.pruning.cost_complexity import PruningPath
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
-from rulegen.learn.scorecard.trainer import check_scorecard_options
+from rulegen.learn.scorecard.card_trainer import check_scorecard_options
 from rulegen.learn.teacher import train_student
 from rulegen.learn.trainer import cross_validate, train_on
 from rulegen.learn.validation import FOLDS_TO_SCORE, size_of
@@ -153,15 +153,19 @@ def prune(
     data: Data = None,
     target: str | None = None,
     method: PruningMethod | None = None,
+    max_loss: float | None = None,
+    progress: Callable[[float], None] | None = None,
     **options: Unpack[PruneOptions],
 ) -> Model:
-    """Make a tree smaller, or set its decision, at the price of changing some answers.
+    """Make a model smaller, or set its decision, at the price of changing some answers.
 
     Args:
-        model: A trained or imported tree.
-        data: Training rows: to count at each leaf, to cross-validate on, and for subtree raising.
+        model: A trained or imported model.
+        data: Training rows, to count and to learn from. For several trees they need no labels.
         target: The label's column, if the model does not name it.
         method: The pruning method. By default, the one that the other options imply.
+        max_loss: For several trees, the share by which the loss may rise. With no size, 0.01.
+        progress: Called now and then with the share of the work that is done.
         **options: The options of `rulegen prune`.
 
     Returns:
@@ -172,7 +176,8 @@ def prune(
         >>> rulegen.prune(full, max_leaves=3).n_rules
         3
     """
-    return prune_model(model, checked_options({**options, "prune": method}), data, target).after
+    chosen = checked_options({**options, "prune": method})
+    return prune_model(model, chosen, data, target, max_loss, progress).after
 
 
 @public

@@ -76,7 +76,7 @@ def write_rules(model: Model, paths: Iterable[Path], options: Mapping[str, Any])
     chosen = given_in(EmitOptions, options)
     files: dict[Path, str | bytes] = {path: file_text(model, path, chosen) for path in paths}
     if picture := options.get("plot"):
-        if not model.origin.curve:
+        if not (model.origin.curve or model.origin.shrinkage):
             raise RulegenError(
                 "--plot draws the path of cost-complexity pruning. Choose that method."
             )

@@ -71,6 +71,32 @@ class CurvePoint(Record, frozen=True):
     held_out: float | None = None
 
 
+Basis = Literal["labels", "predictions", "spread"]
+
+
+class Shrinkage(Record, frozen=True):
+    """What pruning cost a model of several trees, by this `loss` on the rows that `method` names.
+
+    basis: the loss is against the rows' "labels", or else the original's "predictions". An amount's
+        then also has the original's own loss added, or without labels that of its mean: "spread".
+    curve: numbers of tests, ascending, with the loss that the search reached at each.
+    changed: the share of the rows whose label changed. `changed_limit` is its 95% upper limit.
+    """
+
+    loss: str
+    method: str
+    basis: Basis
+    before: float
+    after: float
+    curve: tuple[tuple[int, float], ...] = ()
+    changed: float | None = None
+    changed_limit: float | None = None
+
+    def rise(self, loss: float) -> float:
+        """As a share of the original's loss."""
+        return (loss - self.before) / max(self.before, 1e-12)
+
+
 class LeftOut(Record, frozen=True):
     column: str
     reason: str
@@ -141,6 +167,7 @@ class Origin(Record, frozen=True):
     imitation: Imitation | None = None
     alpha: float | None = None
     curve: tuple[CurvePoint, ...] = ()
+    shrinkage: Shrinkage | None = None
     # Set when a test was edited in the file after the nodes' rows were counted.
     stale_counts: bool = False
 
@@ -166,5 +193,6 @@ def after_edit(origin: Origin, tests: bool, answers: bool) -> Origin:
         imitation=None,
         alpha=None,
         curve=(),
+        shrinkage=None,
         stale_counts=origin.stale_counts or tests,
     )

@@ -48,7 +48,7 @@ from rulegen.learn.pruning.tree_arrays import (
     totals_on,
     with_counts,
 )
-from rulegen.learn.scorecard.pruning import check_pruning_options, prune_additive
+from rulegen.learn.scorecard.shrinking import check_pruning_options, prune_additive, read_given
 from rulegen.learn.selection import fit
 from rulegen.learn.stopping import StoppingRules
 from rulegen.learn.trainer import cross_validate
@@ -87,9 +87,14 @@ class Pruned(NamedTuple):
 
 
 def prune_model(
-    model: Model, options: TrainOptions, data: Data | None, target: str | None
+    model: Model,
+    options: TrainOptions,
+    data: Data | None,
+    target: str | None,
+    max_loss: float | None = None,
+    progress: Callable[[float], None] | None = None,
 ) -> Pruned:
-    check_pruning_options(model, options)
+    check_pruning_options(model, options, max_loss)
     if model.origin.stale_counts and data is None:
         raise RulegenError(
             f"These rules were edited, so pruning must count rows again. Give {option('data')}."
@@ -106,9 +111,13 @@ def prune_model(
         )
 
     if model.is_additive:
-        rows, held = read(data), read(options["validation"])
-        model = with_table(model, rows) if rows else model
-        return _pruned(model, prune_additive(model, options, rows), {_DATA: rows, VALIDATION: held})
+        task_for(model, options["task"])
+        reading, unfolded = given_in(ReadOptions, options), columns._replace(id=None, time=None)
+        rows = read_given(model, data, target, columns, reading)
+        held = read_given(model, options["validation"], target, unfolded, reading)
+        after = prune_additive(model, options, rows, held, max_loss, progress)
+        tables = {_DATA: rows, VALIDATION: held}
+        return Pruned(model, after, {at: x.rows for at, x in tables.items() if x and x.labelled})
     pruned = _prune_tree(model.replace(overrides=None), options, data, read)
     return pruned._replace(before=model, after=pruned.after.replace(overrides=model.overrides))
 

@@ -36,6 +36,7 @@ from rulegen.learn.algorithms import ALGORITHMS
 from rulegen.learn.config import can_regress, pruning_method
 from rulegen.learn.decisions import decision_options
 from rulegen.learn.folds import fold_rows
+from rulegen.learn.made_up import donors
 from rulegen.learn.problem import dataset_of
 from rulegen.learn.trainer import train_on
 from rulegen.learn.validation import ONE_SHARE, fold_count, size_of, validation_for
@@ -54,7 +55,6 @@ Positions = NDArray[Any]
 # A small table gets made-up rows: copies in which some cells come from other rows.
 _MOST_COPIES = 3
 _ENOUGH_ROWS = 20_000
-_SWAPPED_CELLS = 0.15
 # The size of a tree, if none of these options sets one.
 LEAVES = 32
 _NODES_A_LEAF = 8
@@ -195,16 +195,12 @@ class TransferSet:
     """
 
     def __init__(self, teacher: Teacher, frame: pd.DataFrame, dataset: Dataset, seed: int) -> None:
-        size, random = len(frame), np.random.RandomState(seed)
+        size = len(frame)
         self.dataset, self.classes = dataset, teacher.classes
         self.copies = 1 + min(_ENOUGH_ROWS // size, _MOST_COPIES)
         self.origins = np.tile(np.arange(size), self.copies)
-        self.donors: dict[str, Positions] = {}
-        for column in dataset.columns:
-            swapped = random.random_sample(len(self.origins)) < _SWAPPED_CELLS
-            swapped[:size] = False
-            others = random.randint(size, size=len(self.origins))
-            self.donors[column.name] = np.where(swapped, others, self.origins)
+        lines = donors(size, len(self.origins), len(dataset.columns), seed)
+        self.donors = {column.name: line for column, line in zip(dataset.columns, lines)}
         self.predictions = teacher.ask(self._frame(frame, np.arange(len(self.origins))))
 
     def _frame(self, frame: pd.DataFrame, chosen: Positions) -> pd.DataFrame:

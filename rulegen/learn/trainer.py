@@ -41,7 +41,7 @@ from rulegen.learn.pruning.probabilities import (
 )
 from rulegen.learn.pruning.pruner import prune_and_raise, raises_subtrees
 from rulegen.learn.pruning.tree_arrays import totals_on
-from rulegen.learn.scorecard.trainer import train_scorecard
+from rulegen.learn.scorecard.card_trainer import train_scorecard
 from rulegen.learn.selection import (
     Fitted,
     HeldOut,

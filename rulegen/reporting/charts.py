@@ -11,7 +11,7 @@ from rulegen.errors import flag, plural
 from rulegen.execute.memory.metrics import Floats
 from rulegen.execute.memory.routing import answers_of
 from rulegen.ir.model import Model
-from rulegen.ir.origin import CurvePoint
+from rulegen.ir.origin import CurvePoint, Shrinkage
 from rulegen.learn.pruning import cost_complexity
 from rulegen.learn.pruning.cost_complexity import PruningPath
 from rulegen.learn.pruning.tree_arrays import to_arrays
@@ -90,6 +90,8 @@ def count_axis(label: str, most: int) -> Axis:
 
 
 def pruning_chart(model: Model, counts: RowCounts | None) -> Chart | None:
+    if model.origin.shrinkage:
+        return _shrinkage_chart(model.origin.shrinkage, model.n_tests)
     if curve := model.origin.curve:
         caption = "The sizes that cost-complexity pruning could choose from, before optimising."
         return _chart(model, caption, curve, "Training", _chosen_size(model))
@@ -102,6 +104,20 @@ def pruning_chart(model: Model, counts: RowCounts | None) -> Chart | None:
     )
     name = "Data" if counts.sample else "Training"
     return _chart(counts.given, caption, curve, name, len(model.tree.leaves))
+
+
+def _shrinkage_chart(found: Shrinkage, size: int) -> Chart:
+    """Far smaller models are left off, since their losses would flatten the rest of the curve."""
+    rises = {tests: found.rise(loss) for tests, loss in found.curve if tests >= max(size / 8, 1)}
+    points = [Point(at, rise, f"{plural(at, 'test')}: {rise:+.1%}") for at, rise in rises.items()]
+    against = "their labels" if found.basis == "labels" else "the original's predictions"
+    return Chart(
+        f"The sizes that pruning tried, judged on {found.method} against {against}.",
+        count_axis("Tests", max(rises)),
+        linear_axis(f"Rise in {found.loss}", rises.values(), "%"),
+        [Series("Held out", "line", points)],
+        (max(size, 1), f"This size: {plural(size, 'test')}"),
+    )
 
 
 def alpha_chart(model: Model) -> Chart:

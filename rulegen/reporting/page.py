@@ -110,7 +110,7 @@ def page(
     code, scores = listings(lean, dialect), score_columns(model, found)
     columns = [(each.title, each.score) for each in scores]
     parts = (
-        _additive_parts(shown, counts, sample)
+        _additive_parts(model, shown, counts, sample)
         if model.is_additive
         else _tree_parts(grafted(model), grafted(shown), sample, diff, found, palette, most)
     )
@@ -207,15 +207,17 @@ def _tree_parts(
     )
 
 
-def _additive_parts(shown: Model, table: TableCounts, sample: ReportData | None) -> Parts:
-    ranked = importances(shown, None)
+def _additive_parts(
+    model: Model, shown: Model, table: TableCounts, sample: ReportData | None
+) -> Parts:
+    ranked, curve = importances(shown, None), pruning_chart(model, None)
     if not (table.scored and sample and sample.rows):
-        return Parts("", None, [], ranked)
+        return Parts("", None, [], ranked, curve)
     charts = []
     if not table.classes:
         answers = predict_columns(shown, sample.rows.frame)["prediction"]
         charts = residuals_of_rows(answers, sample.rows)
-    return Parts(table.name + ", weighted" * bool(table.weight), None, charts, ranked)
+    return Parts(table.name + ", weighted" * bool(table.weight), None, charts, ranked, curve)
 
 
 def _introduction(table: RuleTable) -> list[Block]:

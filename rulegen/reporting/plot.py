@@ -17,8 +17,9 @@ _NO_STAMPS: dict[str, dict[str, str | None]] = {
 def plot(model: Model, kind: str) -> bytes:
     """Training and held-out score against alpha and against size, with the choice marked."""
     figure = Figure(figsize=(10, 4), dpi=120, layout="constrained")
-    charts = filter(None, (alpha_chart(model), pruning_chart(model, None)))
-    for axes, chart in zip(figure.subplots(1, 2, sharey=True), charts):
+    by_alpha = alpha_chart(model) if model.origin.curve else None
+    charts = [*filter(None, (by_alpha, pruning_chart(model, None)))]
+    for axes, chart in zip(figure.subplots(1, len(charts), sharey=True, squeeze=False)[0], charts):
         for name, _, points in chart.series:
             axes.plot([each.x for each in points], [each.y for each in points], ".-", label=name)
         if chart.mark:

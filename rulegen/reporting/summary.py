@@ -17,6 +17,7 @@ from rulegen.ir.rules import count_rules
 from rulegen.ir.tree import Answer
 from rulegen.learn.decisions import Goal
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
+from rulegen.learn.scorecard.shrinking import MADE_UP
 from rulegen.learn.validation import VALIDATION
 from rulegen.passes.manager import optimized
 from rulegen.rules.card import describe_tree_count
@@ -113,6 +114,7 @@ def pruning_summary(before: Model, after: Model, tables: dict[str, LabelledRows]
         f"Before: {_size(before)}.",
         f"After:  {_size(after)}; {'; '.join(steps) or 'no pruning'}.",
     ]
+    lines += _shrinkage(before, after)
     results = {name: _on_rows(before, after, rows) for name, rows in tables.items()}
     if tables:
         weighted = any(_has_own_weights(rows) for rows in tables.values())
@@ -132,6 +134,32 @@ def pruning_summary(before: Model, after: Model, tables: dict[str, LabelledRows]
         ranking = "" if found.positive is None else f"{_ranking(found)}; "
         lines.append(f"On {found.method}: {ranking}{metric} {_figure(after, found.value)}.")
     return lines + _one_label(after, "")
+
+
+def _shrinkage(before: Model, after: Model) -> list[str]:
+    if (found := after.origin.shrinkage) is None:
+        return []
+    if after.trees == before.trees:
+        tests, loss = min(found.curve[:-1] or found.curve, key=lambda point: point[1])
+        other = "" if found.basis == "labels" else f", or {option('validation')} rows with labels"
+        return [
+            f"No smaller model was within {option('max_loss')} on {found.method}. The best had "
+            f"{plural(tests, 'test')}, at {found.rise(loss):+.1%}. Allow more, or give "
+            f"{option('max_tests')}{other}."
+        ]
+    rise = f"{found.rise(found.after):+.1%}"
+    losses = (describe_figure(loss, 4) for loss in (found.before, found.after))
+    line = {
+        "labels": "{} {} before, {} after".format(found.loss, *losses) + f" ({rise})",
+        "predictions": f"{found.loss} {rise}, taking the original's predictions as true",
+        "spread": f"{found.loss} against the original is {rise[1:]} of that of its mean",
+    }[found.basis]
+    if found.changed is not None:
+        line += f"; {found.changed:.1%} of labels change (at most {found.changed_limit:.1%}, with "
+        line += "95% confidence)"
+    if found.method == MADE_UP:
+        return [f"On {found.method}: {line}.", f"Real rows may differ. Give {option('data')}."]
+    return [f"On {found.method}: {line}."]
 
 
 def _has_own_weights(rows: LabelledRows) -> bool:

@@ -25,23 +25,23 @@ export function decide(row) {
   const amount = readNumber(row.Amount, "Amount");
   const price = readNumber(row.Price, "Price");
 
-  let score = 292;
-
-  if (!(income > 50)) score += 0;
-  else if (income <= 100) score += 25;
-  else if (income <= 150) score += 49;
-  else score += 58;
-
-  if (amount <= 850) score += 46;
-  else if (amount > 1250) score += 0;
-  else score += 25;
+  let score = 294;
 
   if (records === "yes") score += 0;
   else score += 48;
 
+  if (!(income > 50)) score += 0;
+  else if (income <= 100) score += 25;
+  else score += 52;
+
+  if (amount <= 850) score += 44;
+  else if (amount > 1250) score += 0;
+  else score += 24;
+
   if (seniority <= 2) score += 0;
-  else if (seniority > 15) score += 45;
-  else score += 22;
+  else if (!(seniority > 5)) score += 15;
+  else if (seniority <= 15) score += 27;
+  else score += 45;
 
   if (home === null || HOME_1.has(home)) score += 12;
   else if (expenses > 80) score += 0;
@@ -50,16 +50,16 @@ export function decide(row) {
   if (job === "partime") score += 0;
   else score += 35;
 
-  if (assets > 3500) score += 20;
-  else score += 0;
-
   if (price <= 1050) score += 0;
   else score += 23;
 
-  if (time <= 30) score += 16;
+  if (assets > 3500) score += 20;
   else score += 0;
 
   if (debt <= 1500) score += 20;
+  else score += 0;
+
+  if (time <= 30) score += 15;
   else score += 0;
 
   if (marital === "separated" || marital === "widow") score += 0;

@@ -43,35 +43,35 @@ def decide(row: Mapping[str, Any]) -> str:
     if type(price := row["Price"]) is not float:
         price = _number(price, "Price")
 
-    score = 292
-
-    if not income > 50.0:
-        score += 0
-    elif income <= 100.0:
-        score += 25
-    elif income <= 150.0:
-        score += 49
-    else:
-        score += 58
-
-    if amount <= 850.0:
-        score += 46
-    elif amount > 1250.0:
-        score += 0
-    else:
-        score += 25
+    score = 294
 
     if records == "yes":
         score += 0
     else:
         score += 48
 
+    if not income > 50.0:
+        score += 0
+    elif income <= 100.0:
+        score += 25
+    else:
+        score += 52
+
+    if amount <= 850.0:
+        score += 44
+    elif amount > 1250.0:
+        score += 0
+    else:
+        score += 24
+
     if seniority <= 2.0:
         score += 0
-    elif seniority > 15.0:
-        score += 45
+    elif not seniority > 5.0:
+        score += 15
+    elif seniority <= 15.0:
+        score += 27
     else:
-        score += 22
+        score += 45
 
     if home is None or home in {"", "ignore", "other", "priv", "rent"}:
         score += 12
@@ -85,23 +85,23 @@ def decide(row: Mapping[str, Any]) -> str:
     else:
         score += 35
 
-    if assets > 3500.0:
-        score += 20
-    else:
-        score += 0
-
     if price <= 1050.0:
         score += 0
     else:
         score += 23
 
-    if time <= 30.0:
-        score += 16
+    if assets > 3500.0:
+        score += 20
     else:
         score += 0
 
     if debt <= 1500.0:
         score += 20
+    else:
+        score += 0
+
+    if time <= 30.0:
+        score += 15
     else:
         score += 0
 

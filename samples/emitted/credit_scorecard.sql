@@ -3,28 +3,28 @@
    In Home, Marital and Job, empty text counts as missing. */
 CASE
   WHEN (
-    292
+    294
     + CASE
       /* SQLite does not check types */
       WHEN 'text' IN (typeof(`Seniority`), typeof(`Time`), typeof(`Expenses`), typeof(`Income`), typeof(`Assets`), typeof(`Debt`), typeof(`Amount`), typeof(`Price`)) THEN json_extract('{}', 'A column holds a value of the wrong type')
-      WHEN `Income` <= 50 OR `Income` IS NULL THEN 0
-      WHEN `Income` <= 100 THEN 25
-      WHEN `Income` <= 150 THEN 49
-      ELSE 58
-    END
-    + CASE
-      WHEN `Amount` <= 850 THEN 46
-      WHEN `Amount` > 1250 THEN 0
-      ELSE 25
-    END
-    + CASE
       WHEN `Records` = 'yes' THEN 0
       ELSE 48
     END
     + CASE
+      WHEN `Income` <= 50 OR `Income` IS NULL THEN 0
+      WHEN `Income` <= 100 THEN 25
+      ELSE 52
+    END
+    + CASE
+      WHEN `Amount` <= 850 THEN 44
+      WHEN `Amount` > 1250 THEN 0
+      ELSE 24
+    END
+    + CASE
       WHEN `Seniority` <= 2 THEN 0
-      WHEN `Seniority` > 15 THEN 45
-      ELSE 22
+      WHEN `Seniority` <= 5 OR `Seniority` IS NULL THEN 15
+      WHEN `Seniority` <= 15 THEN 27
+      ELSE 45
     END
     + CASE
       WHEN `Home` IN ('', 'ignore', 'other', 'priv', 'rent') OR `Home` IS NULL THEN 12
@@ -36,19 +36,19 @@ CASE
       ELSE 35
     END
     + CASE
-      WHEN `Assets` > 3500 THEN 20
-      ELSE 0
-    END
-    + CASE
       WHEN `Price` <= 1050 THEN 0
       ELSE 23
     END
     + CASE
-      WHEN `Time` <= 30 THEN 16
+      WHEN `Assets` > 3500 THEN 20
       ELSE 0
     END
     + CASE
       WHEN `Debt` <= 1500 THEN 20
+      ELSE 0
+    END
+    + CASE
+      WHEN `Time` <= 30 THEN 15
       ELSE 0
     END
     + CASE

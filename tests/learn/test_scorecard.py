@@ -17,7 +17,7 @@ from rulegen.ir.comparisons import bound_at
 from rulegen.ir.evaluate import find_leaf
 from rulegen.ir.serialize import encode
 from rulegen.ir.validate import validate
-from rulegen.learn.scorecard import points, trainer
+from rulegen.learn.scorecard import card_trainer, points
 from rulegen.solver.monotonicity import check_monotonicity
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -98,7 +98,7 @@ def test_it_finds_a_planted_model_and_its_size():
 
 
 def test_a_sharp_cut_is_exact_even_when_searched_on_a_sample(monkeypatch):
-    monkeypatch.setattr(trainer, "_ROWS_TO_SEARCH", 500)
+    monkeypatch.setattr(card_trainer, "_ROWS_TO_SEARCH", 500)
     x = np.arange(5000) / 100
     model = card(pd.DataFrame({"x": x, "y": x > 37.23}), "y", max_tests=1)
     assert thresholds(model, "x") == [37.23]
@@ -224,7 +224,7 @@ def test_same_input_same_bytes(sixteen):
     ("options", "message"),
     [
         ({"max_leaves": 4}, "max_leaves= is for a single tree"),
-        ({"max_tests": 501}, "from 0 to 500"),
+        ({"max_tests": 10_001}, "from 0 to 10,000"),
         ({"max_tests": 1.5}, "a whole number"),
         ({"algorithm": "cart", "max_tests": 4}, 'is for algorithm="scorecard"'),
         ({"data": None, "database": "sqlite:///x.db", "table": "t"}, "trains in memory"),
@@ -248,7 +248,7 @@ def test_pruning_meets_the_budget_and_keeps_most_of_the_ranking(sixteen, data):
 
 
 def test_pruning_refuses_the_other_kind_of_model_s_options(sixteen):
-    for options in ({}, {"max_leaves": 3}, {"method": "pessimistic"}):
+    for options in ({"max_leaves": 3}, {"method": "pessimistic"}):
         with pytest.raises(RulegenError, match="max_tests"):
             rulegen.prune(sixteen, **options)
     with pytest.raises(RulegenError, match="max_leaves"):
@@ -292,6 +292,7 @@ def test_any_small_table_gives_a_card_that_routes_rows_as_it_counted(rows, task,
     model = card(table, "y", task=task, max_tests=size, max_depth=depth, categorical="code")
     assert model.n_tests <= size
     for number, tree in enumerate(model.trees):
+        assert all(node.stats.rows for node in tree.nodes)
         cells = table.astype(object).to_dict("records")
         reached = [find_leaf(model, row, number) for row in cells]
         assert [reached.count(leaf) for leaf in tree.leaves] == [
@@ -305,3 +306,11 @@ def test_bands_of_ordered_categories_are_listed_in_order():
     card = rulegen.train(rows, "y", algorithm="scorecard", max_depth=1, max_tests=3)
     points = [node.scores[0] for node in card.trees[0].leaf_nodes]
     assert points == pytest.approx([2.5, 9, 0, 5], abs=0.1)
+
+
+@pytest.mark.parametrize("options", [{}, {"max_tests": 8}, {"max_tests": 8, "max_depth": 1}])
+def test_equal_risk_gets_equal_points(options):
+    x = np.arange(20).repeat(10)
+    table = pd.DataFrame({"x": x, "y": np.arange(200) % 10 < np.where(x < 10, 1, 7)})
+    [tree] = card(table, "y", **options).trees
+    assert [node.stats.rows for node in tree.leaf_nodes] == [100, 100]

@@ -15,11 +15,12 @@ from rulegen.execute.memory.metrics import Mask
 from rulegen.ir.conditions import In
 from rulegen.ir.schema import from_seconds, to_seconds
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, after, categories, points
-from rulegen.learn.binning import date_cuts, number_cuts
-from rulegen.learn.kernels.layout import Floats, Ints
+from rulegen.learn.binning import date_cuts, number_cuts, rank_column
+from rulegen.learn.kernels.bitsets import Bytes
+from rulegen.learn.kernels.layout import Floats, Ints, Ranks
 
-# The search compares this many quantiles of a column. A chosen cut is then placed exactly.
-QUANTILES = 24
+# The search compares a column's quantiles: more, the more rows. A cut is then placed exactly.
+LEAST_BINS, _MOST_BINS = 24, 96
 # Past this many categories, the rarest share a bin.
 _MOST_CATEGORIES = 255
 
@@ -37,13 +38,16 @@ class RankedColumn:
     """A row's rank is its position in `levels`, the distinct values. Missing comes after them.
 
     direction: 1 if the score may never fall as the column rises, -1 if it may never rise.
+    fixed: a rank is a band that may not be cut. A level is then where a band of numbers starts, and
+        the first of some categories stands for all that are not listed.
     """
 
     column: Column
     levels: Any
-    ranks: Ints
+    ranks: Ranks
     direction: int = 0
     row_counts: Floats | None = None
+    fixed: bool = False
 
     @property
     def size(self) -> int:
@@ -54,7 +58,7 @@ class RankedColumn:
         return self.column.ordered
 
     def of(self, rows: NDArray[Any], counts: Floats | None) -> "RankedColumn":
-        return replace(self, ranks=self.ranks[rows], row_counts=counts)
+        return replace(self, ranks=self.ranks.take(rows), row_counts=counts)
 
     @cached_property
     def counts(self) -> NDArray[Any]:
@@ -68,14 +72,15 @@ class RankedColumn:
     def bins(self) -> Ints:
         """Each rank's bin. Missing values have the last one, and pooled categories the first."""
         counts = self.counts[:-1]
+        most = min(max(math.isqrt(len(self.ranks)) // 2, LEAST_BINS), _MOST_BINS)
         if self.pools_rare:
             bins = np.zeros(self.size, np.int64)
             common = np.sort(np.argsort(-counts, kind="stable")[:_MOST_CATEGORIES])
             bins[common] = np.arange(1, _MOST_CATEGORIES + 1)
-        elif self.ordered and self.size > QUANTILES:
+        elif self.ordered and self.size > most:
             middles = (counts.cumsum() - counts / 2) / max(counts.sum(), 1)
             # Bins are narrower at both ends, where a few rows can carry much of the risk.
-            places = np.floor(np.arccos(np.clip(1 - 2 * middles, -1, 1)) / math.pi * QUANTILES)
+            places = np.floor(np.arccos(np.clip(1 - 2 * middles, -1, 1)) / math.pi * most)
             bins = np.append(0, np.diff(places) > 0).cumsum()
         else:
             bins = np.arange(self.size)
@@ -88,6 +93,8 @@ class RankedColumn:
         """
         if self.column.categories is not None:
             return best + 1, None
+        if self.fixed:
+            return best + 1, float(self.levels[best + 1])
         first, last = float(self.levels[low]), float(self.levels[high])
         below, above = self.levels[best : best + 1], self.levels[best + 1 : best + 2]
         middle, dated = float(below[0]) / 2 + float(above[0]) / 2, self.column.kind == "date"
@@ -101,6 +108,13 @@ class RankedColumn:
         """A test of the values below `round_cut`, for this column as number `at`."""
         count, cut = self.round_cut(low, high, best)
         return Test(at, np.append(np.arange(self.size) < count, missing), cut)
+
+    def test_of(self, at: int, passes: Mask) -> Test:
+        """The test that these ranks pass. In an order they are the lowest, or all or none."""
+        if not self.ordered or passes[0] == passes[-2]:
+            return Test(at, passes)
+        last = int(passes[:-1].sum()) - 1
+        return self.test_below(at, last, last + 1, last, passes[-1])
 
     def condition(self, test: Test) -> In:
         column, passes = self.column, test.passes
@@ -117,6 +131,7 @@ class RankedColumn:
         else:
             # Categories never seen fail a test of a subset. In an order they go with most rows.
             unseen = self.ordered and 2 * self.counts[passes].sum() > self.counts.sum()
+            unseen = bool(passes[0]) if self.fixed and not self.ordered else unseen
             listed = [*compress(column.categories, passes != unseen)]
             values = categories(listed) if column.kind == "text" else points(listed)
             values = (~values if unseen else values).with_missing(missing)
@@ -124,11 +139,8 @@ class RankedColumn:
 
 
 def ranked(column: Column, direction: int = 0) -> RankedColumn:
-    if column.categories is not None:
-        ranks = np.where(column.values < 0, len(column.categories), column.values).astype(np.int64)
-        return RankedColumn(column, column.categories, ranks, direction)
-    levels, ranks = np.unique(column.values + 0.0, return_inverse=True)
-    return RankedColumn(column, levels[~np.isnan(levels)], ranks, direction)
+    found = rank_column(column)
+    return RankedColumn(column, found.levels, found.ranks, direction)
 
 
 def _round_numbers(near: float, first: float, last: float) -> Iterator[float]:
@@ -159,42 +171,32 @@ def _round_dates(near: float) -> Iterator[float]:
 
 
 class BinnedRows:
-    """Every column's bins, numbered in one run, and the orders in which the search scans them.
+    """Every column's bins, numbered in one run, as the kernels take them.
 
-    A test takes the bins from the start of a scan up to some place in it. An ordered column with
-    missing values is scanned twice, with those last and first. Categories are sorted afresh.
+    lines: for each column, each row's bin. `codes` has them by row, and doubled.
     """
 
     def __init__(self, columns: Sequence[RankedColumn]) -> None:
         sizes = [int(column.bins[-1]) + 1 for column in columns]
-        self.columns, self.offsets = columns, np.append(0, np.cumsum(sizes))
-        self.codes = np.column_stack(
-            [(column.bins + at)[column.ranks] for column, at in zip(columns, self.offsets)]
+        self.columns, self.size, firsts = columns, sum(sizes), np.cumsum([0, *sizes[:-1]])
+        self.fields = np.array(
+            [(at, size, c.ordered, c.direction) for at, size, c in zip(firsts, sizes, columns)]
         )
-        scans: list[tuple[int, Ints]] = []
-        # Categories come last, so that the part to be sorted is a slice.
-        for at in sorted(range(len(columns)), key=lambda at: not columns[at].ordered):
-            bins = np.arange(self.offsets[at], self.offsets[at + 1])
-            has_missing = bool(columns[at].counts[-1])
-            scans.append((at, bins if has_missing or len(bins) == 1 else bins[:-1]))
-            if has_missing and columns[at].ordered:
-                scans.append((at, np.roll(bins, 1)))
-        lengths = np.array([len(bins) for _, bins in scans])
-        self.order = np.concatenate([bins for _, bins in scans])
-        self.scan_starts = lengths.cumsum() - lengths
-        # For each place in the scans: its scan, that scan's first and last place, and its column.
-        self.scan = np.arange(len(scans)).repeat(lengths)
-        self.first, self.last = self.scan_starts[self.scan], lengths.cumsum()[self.scan] - 1
-        self.column = np.array([at for at, _ in scans])[self.scan]
-        self.ordered_places = sum(len(bins) for at, bins in scans if columns[at].ordered)
-        # The places where a scan of an ordered column parts missing values from all others.
-        is_missing = np.isin(self.order, self.offsets[1:] - 1)
-        self.tests_missing = np.flatnonzero(is_missing & (self.first == np.arange(len(self.order))))
-        self.direction = np.array([column.direction for column in columns])[self.column]
+        bins = ((column.bins + at).astype(np.uint32) for column, at in zip(columns, firsts))
+        self.lines = np.array([each.take(column.ranks) for each, column in zip(bins, columns)])
+        self.codes = np.ascontiguousarray(2 * self.lines.T)
 
-    def histogram(self, values: Floats, rows: Ints | None = None) -> Floats:
-        """The sum of each line of `values` in each bin."""
-        codes = self.codes if rows is None else self.codes.take(rows, 0)
-        values = values if rows is None else values.take(rows, 1)
-        flat, width, size = codes.ravel(), codes.shape[1], int(self.offsets[-1])
-        return np.array([np.bincount(flat, line.repeat(width), size) for line in values], float)
+    def test(self, at: int, taken: Bytes, rows: Ranks, counts: Floats) -> tuple[Test, float]:
+        """The test that parts the `taken` bins of a column, and the share of `rows` that pass."""
+        column, (first, size, *_) = self.columns[at], self.fields[at]
+        sizes = np.bincount(self.lines[at].take(rows), counts.take(rows), first + size)[first:]
+        passes, present = taken[first : first + size].astype(bool), sizes > 0
+        is_lighter = sizes[passes].sum() <= sizes[~passes].sum() * (1 + 1e-9)
+        if not column.ordered:
+            # The lighter side is listed, so that categories never seen go with most rows.
+            passes = (passes == (not passes[0] if column.pools_rare else is_lighter)) & present
+        else:
+            passes[:-1] = np.logical_or.accumulate(passes[-2::-1])[::-1]
+            passes[-1] = passes[-1] if present[-1] else not is_lighter
+        share, passes = float(sizes[passes].sum() / sizes.sum()), passes[column.bins]
+        return column.test_of(at, passes), share

@@ -1,113 +1,198 @@
-"""The losses that a scorecard minimises. Scores and targets have a line for each output."""
+"""The losses that a card minimises. Scores, targets and predictions have a line for each output."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rulegen.data.labels import LabelledRows
+from rulegen.errors import RulegenError
+from rulegen.ir.model import Model
 from rulegen.learn.kernels.layout import Floats
+
+# No probability or count is taken to be nearer to 0 than this.
+_TINY = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Loss:
     """`targets` are probabilities, or amounts in units of `deviation` from their `mean`.
 
-    `counts` says how many rows each row stands for. The `weights` include them.
+    counts: how many rows each row stands for. The `weights` include them.
+    drawn: the targets are classes as chance drew them, so that their noise is known.
     """
 
+    name: ClassVar[str]
     targets: Floats
     weights: Floats
     counts: Floats
     mean: float = 0.0
     deviation: float = 1.0
+    drawn: bool = False
 
     def of(self, rows: NDArray[Any]) -> Self:
-        weights, counts = self.weights[rows], self.counts[rows]
-        return replace(self, targets=self.targets[:, rows], weights=weights, counts=counts)
+        weights, counts = self.weights.take(rows), self.counts.take(rows)
+        return replace(self, targets=self.targets.take(rows, 1), weights=weights, counts=counts)
 
-    def start(self) -> Floats:
-        """The constant scores to start from."""
+    def scores_for(self, targets: Floats) -> Floats:
+        """The scores that predict these targets."""
         raise NotImplementedError
 
     def by_row(self, scores: Floats) -> Floats:
         raise NotImplementedError
 
-    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
-        """The weighted residuals (minus the gradient), and the curvature of each output."""
+    def expected(self, scores: Floats) -> tuple[Floats, Floats | float]:
+        """The targets that these scores predict, and each row's curvature."""
         raise NotImplementedError
 
-    def noise(self, scores: Floats) -> float:
-        """What a loss is divided by to make it a log likelihood."""
-        return 1.0
+    def can_give(self, amounts: Floats) -> NDArray[np.bool_]:
+        return np.ones(len(amounts), bool)
+
+    def start(self) -> Floats:
+        """The best constant scores."""
+        return self.scores_for(np.average(self.targets, 1, self.weights, keepdims=True))[:, 0]
+
+    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The weighted residuals (minus the gradient), and the weighted curvature."""
+        expected, curvature = self.expected(scores)
+        return (self.targets - expected) * self.weights, (curvature + _TINY) * self.weights
+
+    def noise(self, residuals: Floats, curvature: Floats) -> float:
+        """What a loss is divided by to make it a log likelihood: the dispersion."""
+        if self.drawn:
+            return 1.0
+        return max(float((residuals**2 / (self.weights + 1e-300)).sum() / curvature.sum()), _TINY)
 
     def total(self, scores: Floats) -> float:
         return float(np.einsum("i,i", self.by_row(scores), self.weights))
 
-    def _shares(self) -> Floats:
-        """Each output's mean target, kept away from 0 and 1."""
-        shares: Floats = ((self.targets * self.weights).sum(1) + 0.5) / (self.weights.sum() + 1)
-        return shares
+    def reported(self, scores: Floats) -> float:
+        """The mean loss, as it is usually defined."""
+        return self.total(scores) / float(self.weights.sum())
 
 
 class SquaredError(Loss):
-    def start(self) -> Floats:
-        return np.zeros(1)
+    name = "squared error"
+
+    def scores_for(self, targets: Floats) -> Floats:
+        return targets
 
     def by_row(self, scores: Floats) -> Floats:
         losses: Floats = (scores[0] - self.targets[0]) ** 2 / 2
         return losses
 
-    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
-        return (self.targets - scores) * self.weights, self.weights[None]
+    def expected(self, scores: Floats) -> tuple[Floats, float]:
+        return scores, 1.0
 
-    def noise(self, scores: Floats) -> float:
-        return max(2 * self.total(scores) / float(self.weights.sum()), 1e-9)
+    def reported(self, scores: Floats) -> float:
+        return 2 * self.deviation**2 * super().reported(scores)
+
+
+class Poisson(Loss):
+    name = "Poisson deviance"
+
+    def can_give(self, amounts: Floats) -> NDArray[np.bool_]:
+        return amounts >= self.mean
+
+    def scores_for(self, targets: Floats) -> Floats:
+        return np.log(np.maximum(targets, _TINY))
+
+    def by_row(self, scores: Floats) -> Floats:
+        [score], [target], [best] = scores, self.targets, self.scores_for(self.targets)
+        losses: Floats = _exp(score) - target - target * (score - best)
+        return losses
+
+    def expected(self, scores: Floats) -> tuple[Floats, Floats]:
+        amounts = _exp(scores)
+        return amounts, amounts[0]
+
+    def reported(self, scores: Floats) -> float:
+        return 2 * self.deviation * super().reported(scores)
 
 
 class Logistic(Loss):
-    def start(self) -> Floats:
-        shares = self._shares()
-        return np.log(shares / (1 - shares))
+    name = "log loss"
+
+    def scores_for(self, targets: Floats) -> Floats:
+        return np.log(np.maximum(targets, _TINY) / np.maximum(1 - targets, _TINY))
 
     def by_row(self, scores: Floats) -> Floats:
         [score], [target] = scores, self.targets
-        losses: Floats = np.log1p(np.exp(-np.abs(score))) + np.maximum(score, 0) - target * score
+        losses: Floats = np.log(1 + np.exp(-np.abs(score))) + np.maximum(score, 0) - target * score
         return losses
 
-    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
-        shares = 1 / (1 + np.exp(-np.maximum(scores, -500)))
-        return (self.targets - shares) * self.weights, shares * (1 - shares) * self.weights
+    def expected(self, scores: Floats) -> tuple[Floats, Floats]:
+        shares = 1 / (1 + _exp(-scores))
+        return shares, shares[0] * (1 - shares[0])
 
 
 class Softmax(Loss):
-    def start(self) -> Floats:
-        return np.log(self._shares())
+    name = "log loss"
+
+    def scores_for(self, targets: Floats) -> Floats:
+        return np.log(np.maximum(targets, _TINY))
 
     def by_row(self, scores: Floats) -> Floats:
         scores = scores - scores.max(0)
         losses: Floats = np.log(np.exp(scores).sum(0)) - (self.targets * scores).sum(0)
         return losses
 
-    def derivatives(self, scores: Floats) -> tuple[Floats, Floats]:
+    def expected(self, scores: Floats) -> tuple[Floats, Floats]:
+        """All classes share one curvature: that in the mean direction of the row's residuals."""
         shares = np.exp(scores - scores.max(0))
         shares /= shares.sum(0)
-        return (self.targets - shares) * self.weights, shares * (1 - shares) * self.weights
+        variances, squares = shares * (1 - shares), shares**2
+        of_others = (squares * (squares.sum(0) - squares)).sum(0)
+        return shares, ((variances**2).sum(0) + of_others) / (variances.sum(0) + _TINY)
 
 
-def loss_of(rows: LabelledRows, like: Loss | None = None) -> Loss:
-    """Amounts are put on the scale of the loss `like`, if one is given."""
-    labels, classes = rows.labels, len(rows.classes)
-    counts = np.ones(len(labels)) if rows.counts is None else rows.counts
+def _exp(scores: Floats) -> Floats:
+    return np.exp(np.minimum(scores, 300))
+
+
+# For each link of an amount: its loss, and the amount that a target of 0 stands for. None is the
+# mean. With these the best intercept keeps the mean amount.
+_OF_AMOUNTS: dict[str, tuple[type[Loss], float | None]] = {
+    "identity": (SquaredError, None),
+    "exp": (Poisson, 0.0),
+    "expm1": (Poisson, -1.0),
+}
+
+
+def link_for(model: Model) -> str:
+    """The link of a card for this model's answers. Any probabilities are learnt as log-odds."""
+    if model.classes:
+        return "logistic" if len(model.classes) == 2 else "softmax"
+    if model.link not in _OF_AMOUNTS:
+        raise RulegenError(f"There is no loss by which to fit a model with the {model.link} link.")
+    return model.link
+
+
+def outcomes_of(rows: LabelledRows, classes: int) -> Floats:
+    """The labels as amounts, or as a line of 0s and 1s for each class."""
+    return (rows.labels == np.arange(classes)[:, None]) * 1.0 if classes else rows.labels[None]
+
+
+def loss_of(
+    link: str,
+    outcomes: Floats,
+    weights: Floats | None = None,
+    counts: Floats | None = None,
+    like: Loss | None = None,
+) -> Loss:
+    """`outcomes` are amounts, or each class's probabilities. Amounts take the scale of `like`."""
+    counts = np.ones(outcomes.shape[1]) if counts is None else counts
     # Weights are scaled to add up to the rows, so that their unit does not move the penalty.
-    weights = counts if rows.weights is None else rows.weights / rows.weights.sum() * counts.sum()
-    if classes:
-        targets = (labels == np.arange(classes)[:, None]) * 1.0
-        if classes == 2:
-            return Logistic(targets[1:], weights, counts)
-        return Softmax(targets, weights, counts)
-    mean = like.mean if like else float(np.average(labels, weights=weights))
-    variance = float(np.average((labels - mean) ** 2, weights=weights))
-    deviation = like.deviation if like else variance**0.5 or 1.0
-    return SquaredError((labels[None] - mean) / deviation, weights, counts, mean, deviation)
+    weights = counts if weights is None else weights / weights.sum() * counts.sum()
+    if link not in _OF_AMOUNTS:
+        drawn = bool(np.all(outcomes == np.rint(outcomes)))
+        kind, targets = (Logistic, outcomes[1:]) if link == "logistic" else (Softmax, outcomes)
+        return kind(targets, weights, counts, drawn=drawn)
+    of_amounts, zero = _OF_AMOUNTS[link]
+    if like:
+        zero, unit = like.mean, like.deviation
+    else:
+        zero = float(np.average(outcomes[0], weights=weights)) if zero is None else zero
+        unit = float(np.average((outcomes[0] - zero) ** 2, weights=weights)) ** 0.5 or 1.0
+    return of_amounts((outcomes - zero) / unit, weights, counts, zero, unit)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from operator import or_
 from typing import NamedTuple
@@ -10,151 +10,181 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rulegen.data.labels import LabelledRows
-from rulegen.execute.memory.metrics import Mask, totals_by
 from rulegen.ir.builder import LinkedNode, flatten, leaf, split
 from rulegen.ir.conditions import ALWAYS, Condition, In, any_of, count_tests, negate, tests_of
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Stats, Tree, pool
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, everything
-from rulegen.learn.kernels.layout import Floats
-from rulegen.learn.scorecard.losses import Logistic, SquaredError
-from rulegen.learn.scorecard.search import Card, Term
+from rulegen.learn.kernels.bitsets import Bits
+from rulegen.learn.kernels.layout import Floats, Ints
+from rulegen.learn.scorecard.losses import Logistic, Poisson, SquaredError, link_for
+from rulegen.learn.scorecard.stepwise import drop_small, drop_weakest
+from rulegen.learn.scorecard.terms import Card, Term
 
 EVEN_ODDS = 500
 POINTS_TO_DOUBLE = 20
+
+# The statistics of so many leaves, from each row's leaf.
+Count = Callable[[Ints, int], Sequence[Stats | None]]
 
 
 class Band(NamedTuple):
     values: ValueSet
     scores: Floats
-    rows: Mask
+    rows: Bits
 
 
 class Scale(NamedTuple):
-    """A card's score of x is `centre + x * unit` in the model, rounded to `digits` decimals."""
+    """A model's sum is `offset + margin * unit`, in numbers of `digits` decimals."""
 
-    centre: float
-    unit: float
+    offset: float = 0.0
+    unit: float = 1.0
     digits: int = 0
 
 
-def _scale(card: Card) -> Scale:
+def scale_of(card: Card) -> Scale:
     """Whole points for classes. Amounts keep the digits down to a 30th of the card's error."""
+    if isinstance(card.loss, SquaredError | Poisson):
+        return plain_scale(card, 30)
+    return Scale(EVEN_ODDS * isinstance(card.loss, Logistic), POINTS_TO_DOUBLE / math.log(2))
+
+
+def plain_scale(card: Card, steps: int) -> Scale:
+    """Margins as they are, with at least so many steps to the card's error."""
+    step = _margins(card)[1] * math.sqrt(card.noise) / steps
+    return Scale(digits=min(-math.floor(math.log10(step)), 300))
+
+
+def _margins(card: Card) -> tuple[float, float]:
+    """The margin of a card's score of 0, and how much a score of 1 adds to it."""
     loss = card.loss
-    if not isinstance(loss, SquaredError):
-        return Scale(EVEN_ODDS if isinstance(loss, Logistic) else 0, POINTS_TO_DOUBLE / math.log(2))
-    step = loss.deviation * math.sqrt(card.noise) / 30
-    return Scale(loss.mean, loss.deviation, min(-math.floor(math.log10(step)), 300))
+    return (
+        (math.log(loss.deviation), 1) if isinstance(loss, Poisson) else (loss.mean, loss.deviation)
+    )
+
+
+def layout_within(budget: int, card: Card, schema: Model) -> "Layout":
+    """Drop the card's weakest terms, while it has too many tests or too small a band."""
+    drop_small(card)
+    while (layout := Layout(card, schema)).too_fine or layout.n_tests > budget:
+        drop_weakest(card, layout.too_fine or [term for term in card.terms if not term.children])
+    return layout
 
 
 class Layout:
-    """A card's terms as trees. `conditions` has each term's test as the IR holds it.
+    """A card's terms as trees, and as one table for those that test a column on their own.
 
-    `too_fine` has the terms that make a leaf of fewer rows than the card's limits allow.
+    `too_fine` has the terms that make a band of fewer rows than the card's limits allow.
     """
 
-    def __init__(
-        self, card: Card, conditions: Mapping[Term, Condition], schema: Mapping[str, Feature]
-    ) -> None:
-        self.card, self.conditions = card, conditions
-        self.trees: list[Term] = []
+    def __init__(self, card: Card, schema: Model) -> None:
+        self.card, self.schema = card, schema
+        self.conditions = {t: card.columns[t.test.column].condition(t.test) for t in card.terms}
+        self.trees = [tree for tree in card.trees if tree.children]
         self.tables: list[tuple[Feature, list[Band]]] = []
-        stumps: dict[str, dict[Term, ValueSet]] = {}
-        for term in card.children(None):
-            if card.is_childless(term) and isinstance(test := conditions[term], In):
-                stumps.setdefault(test.feature, {})[term] = test.values
-            else:
-                self.trees.append(term)
-        self.n_tests = sum(count_tests(conditions[term]) for term in card.terms)
-        self.too_fine = [
-            term
-            for term in card.terms
-            if any(self._is_small(term.region & (term.passed == side)) for side in (True, False))
-        ]
-        for name, tests in stumps.items():
-            bands = self._bands(schema[name], tests)
-            apart = sum(count_tests(conditions[term]) for term in tests)
-            extra = sum(map(count_tests, _conditions(schema[name], bands))) - apart
+        self.too_fine: list[Term] = []
+        self.n_tests = sum(map(count_tests, self.conditions.values()))
+        stumps: dict[str, list[Term]] = defaultdict(list)
+        for tree in card.trees:
+            if not tree.children:
+                stumps[self.conditions[tree].feature].append(tree)
+        for name, terms in stumps.items():
+            bands = self._bands(feature := schema.schema[name], terms)
+            apart = sum(count_tests(self.conditions[term]) for term in terms)
+            extra = sum(map(count_tests, _conditions(feature, bands))) - apart
             # Sets that overlap make more bands than tests. Only the classic card pays for that.
             if extra <= 0 or card.limits.depth == 1:
-                self.tables.append((schema[name], bands))
+                self.tables.append((feature, bands))
                 self.n_tests += extra
-                if any(self._is_small(band.rows) for band in bands):
-                    self.too_fine += tests
+                if self._sizes(bands).min() < card.limits.least_rows:
+                    self.too_fine += terms
             else:
-                self.trees += tests
+                self.trees += terms
 
-    def _is_small(self, rows: Mask) -> bool:
-        least = self.card.limits.least_rows
-        return least > 1 and bool(self.card.loss.counts[rows].sum() < least)
+    def _sizes(self, bands: Sequence[Band]) -> Floats:
+        return self.card.rows_on(np.array([band.rows for band in bands]))
 
-    def _bands(self, feature: Feature, tests: Mapping[Term, ValueSet]) -> list[Band]:
-        card = self.card
-        bands = [Band(everything(feature.ordered), 0 * card.coefficients[0], card.basis[0] > 0)]
-        for term, values in tests.items():
+    def _bands(self, feature: Feature, terms: Sequence[Term]) -> list[Band]:
+        bands = [Band(everything(feature.ordered), 0 * self.card.base, self.card.everyone)]
+        for term in terms:
+            values = self.conditions[term].values
             bands = [
-                Band(inside, scores + card.part(term, side)[:, 0], rows & (term.passed == side))
+                Band(
+                    inside,
+                    scores + term.coefficient * (side == term.marked),
+                    rows & term.sides[side],
+                )
                 for outer, scores, rows in bands
-                for side in (True, False)
+                for side in (1, 0)
                 if not (inside := outer & (values if side else ~values)).empty
             ]
-        return sorted(bands, key=lambda band: _place(feature, band))
+        bands.sort(key=lambda band: _place(feature, band))
+        # A band without rows has no points of its own. Its values go with the band before them in
+        # their order, and otherwise with most rows.
+        sizes = self._sizes(bands)
+        held = np.flatnonzero(sizes >= 1).tolist()
+        for at in np.flatnonzero(sizes < 1).tolist():
+            in_order = (feature.order or _has_bands(feature)) and _place(feature, bands[at])[0]
+            to = max((each for each in held if each < at), default=held[0])
+            to = to if in_order else int(sizes.argmax())
+            values, rows = bands[to].values | bands[at].values, bands[to].rows | bands[at].rows
+            bands[to] = Band(values, bands[to].scores, rows)
+        return sorted((bands[at] for at in held), key=lambda band: _place(feature, band))
 
-    def model(self, schema: Model, rows: LabelledRows) -> Model:
+    def model(self, scale: Scale, count: Count) -> Model:
         """Each tree's lowest leaf is 0, and the trees that matter most come first."""
-        card, scale, trees = self.card, _scale(self.card), []
-        shapes = [self._tree(term, 0 * card.coefficients[0]) for term in self.trees]
+        card, trees = self.card, []
+        shapes = [self._tree(term, 0 * card.base) for term in self.trees]
         shapes += [_table(feature, bands) for feature, bands in self.tables]
-        weights = card.loss.weights / card.loss.weights.sum()
-        # The base score makes up for what rounding does to the mean.
-        base = scale.centre + scale.unit * (card.scores * weights).sum(1)
-        for root, masks in shapes:
+        zero, unit = _margins(card)
+        # The base score makes up for what rounding does to the mean prediction.
+        weights = card.curvature / card.curvature.sum()
+        base = scale.offset + scale.unit * (zero + unit * (card.scores * weights).sum(1))
+        leaves = np.zeros(len(weights), np.int64)
+        [everyone] = count(leaves, 1)
+        for root, sets in shapes:
             nodes = flatten(root)
-            scores = np.array([node.scores for node in nodes if node.scores]) * scale.unit
+            scores = np.array([node.scores for node in nodes if node.scores]) * scale.unit * unit
             scores -= scores.min(0)
             if len(base) > 1:
                 # Only differences between classes count.
                 scores -= scores.min(1, keepdims=True)
             scores = np.round(scores, scale.digits) + 0.0
-            leaves = np.argmax(masks, 0)
-            shares = np.bincount(leaves, weights, len(masks))[:, None]
+            for at, bits in enumerate(sets):
+                leaves[card.rows_in(bits)] = at
+            shares = np.bincount(leaves, weights, len(sets))[:, None]
             base -= (mean := (shares * scores).sum(0))
-            tree = with_leaves(nodes, scores, totals_by(leaves, len(masks), rows).to_stats())
+            tree = with_leaves(nodes, scores, count(leaves, len(sets)))
             if len(tree.nodes) > 1:
                 trees.append((np.float32((shares * (scores - mean) ** 2).sum()), tree))
         if len(base) > 1:
             base -= base.min()
-        [everyone] = totals_by(np.zeros(len(weights), int), 1, rows).to_stats()
         constant = Tree((Node(stats=everyone, scores=(0.0,) * len(base)),))
-        model = schema.replace(
+        return self.schema.replace(
             trees=tuple(tree for _, tree in sorted(trees, key=lambda one: -one[0])) or (constant,),
             base_score=tuple((np.round(base, scale.digits) + 0.0).tolist()),
-        )
-        if not schema.classes:
-            return model
-        link: str = "logistic" if isinstance(card.loss, Logistic) else "softmax"
-        return model.replace(
-            link=link, score_offset=float(scale.centre), score_scale=1 / scale.unit
+            link=link_for(self.schema),
+            score_offset=float(scale.offset),
+            score_scale=1 / scale.unit,
+            calibrators=(),
         )
 
-    def _tree(self, term: Term, above: Floats) -> tuple[LinkedNode, list[Mask]]:
+    def _tree(self, term: Term, above: Floats) -> tuple[LinkedNode, list[Bits]]:
         """The tree from a term down, and the rows of each leaf."""
-        card, condition = self.card, self.conditions[term]
-        flipped = isinstance(condition, In) and _takes_unseen(condition.values)
-        children, masks = [], []
+        condition = self.conditions[term]
+        flipped = _takes_unseen(condition.values)
+        children, sets = [], []
         for side in (not flipped, flipped):
-            scores = above + card.coefficients[card.terms.index(term) + 1] * (side - term.share)
-            if below := card.children(term, side):
-                child, rows = self._tree(below[0], scores)
+            scores = above + term.coefficient * (side == term.marked)
+            if side in term.children:
+                child, rows = self._tree(term.children[side], scores)
             else:
-                child = leaf(None, scores=tuple(scores))
-                rows = [term.region & (term.passed == side)]
+                child, rows = leaf(None, scores=tuple(scores)), [term.sides[+side]]
             children.append(child)
-            masks += rows
+            sets += rows
         first = negate(condition) if flipped else condition
-        return LinkedNode(Node((first,)), children), masks
+        return LinkedNode(Node((first,)), children), sets
 
 
 def _takes_unseen(values: ValueSet) -> bool:
@@ -188,13 +218,13 @@ def _conditions(feature: Feature, bands: Sequence[Band]) -> list[Condition]:
     return [In(feature.name, values) for values in sets]
 
 
-def _table(feature: Feature, bands: Sequence[Band]) -> tuple[LinkedNode, list[Mask]]:
+def _table(feature: Feature, bands: Sequence[Band]) -> tuple[LinkedNode, list[Bits]]:
     leaves = [leaf(None, scores=tuple(band.scores)) for band in bands]
     root = LinkedNode(Node(tuple(_conditions(feature, bands))), leaves)
     return root, [band.rows for band in bands]
 
 
-def with_leaves(nodes: Sequence[Node], scores: Floats, stats: Sequence[Stats]) -> Tree:
+def with_leaves(nodes: Sequence[Node], scores: Floats, stats: Sequence[Stats | None]) -> Tree:
     """The tree with these scores and statistics on its leaves. Equal neighbours are joined."""
     done: list[LinkedNode] = []
     leaves = [*zip(scores.tolist(), stats)]

@@ -1,9 +1,9 @@
 """Train a scorecard: check its options, choose its size on held-out rows, and build the model."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError, flag, option, plural
 from rulegen.execute.memory.frame_groups import predict_groups
-from rulegen.execute.memory.metrics import Mask
+from rulegen.execute.memory.metrics import Mask, totals_by
 from rulegen.execute.memory.routing import leaf_ranks
 from rulegen.ir.conditions import Condition
 from rulegen.ir.model import Decision, Model
@@ -20,13 +20,13 @@ from rulegen.ir.origin import constraint_steps
 from rulegen.ir.tree import Node
 from rulegen.learn.config import growth_record
 from rulegen.learn.decisions import Goal, with_flag_rate
-from rulegen.learn.kernels.layout import Floats
 from rulegen.learn.leaves import with_decision_step
 from rulegen.learn.problem import Problem
-from rulegen.learn.scorecard.bins import ranked
-from rulegen.learn.scorecard.losses import Loss, loss_of
-from rulegen.learn.scorecard.points import Layout
-from rulegen.learn.scorecard.search import Card, Limits, Term, cut_back, grow, with_spare
+from rulegen.learn.scorecard.bins import Test, ranked
+from rulegen.learn.scorecard.losses import Loss, link_for, loss_of, outcomes_of
+from rulegen.learn.scorecard.points import layout_within, scale_of
+from rulegen.learn.scorecard.stepwise import cut_back, grow, one_thread, temper, with_spare
+from rulegen.learn.scorecard.terms import Card, Limits, Term, copy_of, passing
 from rulegen.learn.selection import (
     Criterion,
     Fitted,
@@ -43,12 +43,10 @@ from rulegen.learn.validation import Scheme, Validation, holds_out, validation_f
 from rulegen.options import TrainOptions
 
 Positions = NDArray[Any]
-# A card's terms and their coefficients, at some point of its growth.
-Stage = tuple[list[Term], Floats]
 
 # Without --max-tests, held-out rows choose among cards of up to this size.
 MOST_TESTS = 32
-LARGEST_BUDGET = 500
+LARGEST_BUDGET = 10_000
 DEPTH = 2
 # On a larger table, one held-out fold is evidence enough.
 _ROWS_FOR_ONE_FOLD = 100_000
@@ -84,7 +82,7 @@ def check_scorecard_options(options: TrainOptions) -> None:
         )
     if (budget := options["max_tests"]) is not None and budget not in range(LARGEST_BUDGET + 1):
         raise RulegenError(
-            f"{option('max_tests')} must be from 0 to {LARGEST_BUDGET}, not {budget}."
+            f"{option('max_tests')} must be from 0 to {LARGEST_BUDGET:,}, not {budget}."
         )
 
 
@@ -95,80 +93,90 @@ class CardTrainer:
         dataset, options = problem.dataset, problem.options
         self.dataset, self.options, self.progress = dataset, options, progress
         self.most = MOST_TESTS if options["max_tests"] is None else int(options["max_tests"])
+        self.searches, self.searched = 1, 0
         self.criterion = Criterion(options["select"], paired=True)
         self.schema, self.goal, self.seed = dataset.schema, problem.goal, options["seed"]
         self.columns = [*map(ranked, dataset.columns, problem.directions)]
-        self.loss = loss_of(dataset.rows)
+        self.loss = self._loss(dataset.rows)
         depth = DEPTH if options["max_depth"] is None else options["max_depth"]
         self.limits = Limits(depth, options["min_samples_leaf"] or 1)
 
-    def _card(self, positions: Positions | None, loss: Loss) -> Card:
+    def _loss(self, rows: LabelledRows, like: Loss | None = None) -> Loss:
+        outcomes = outcomes_of(rows, len(self.schema.classes))
+        return loss_of(link_for(self.schema), outcomes, rows.weights, rows.counts, like)
+
+    def _card(self, positions: Positions | None, loss: Loss, trees: Sequence[Term] = ()) -> Card:
         assert positions is not None
         columns = [column.of(positions, loss.counts) for column in self.columns]
-        return Card(columns, loss, self.limits)
-
-    def _condition(self, term: Term) -> Condition:
-        return self.columns[term.test.column].condition(term.test)
+        return Card(columns, loss, self.limits, trees)
 
     def _card_to_search(self, sample: Sample) -> Card:
         """A large table is sampled evenly by class, and reweighted to make up for that."""
         rows, positions = sample
-        loss = loss_of(rows, self.loss)
+        loss = self._loss(rows, self.loss)
         if positions is not None and len(positions) > _ROWS_TO_SEARCH:
             labels = rows.labels if rows.classes else np.zeros(len(positions), np.int32)
             totals = np.bincount(labels, loss.weights)
             each = _ROWS_TO_SEARCH / np.count_nonzero(totals)
             chances = np.minimum(each * loss.weights / totals[labels], 1)
-            drawn = np.random.RandomState(self.seed).random_sample(len(labels)) < chances
+            random = np.random.RandomState(self.seed)
+            drawn = np.flatnonzero(random.random_sample(len(labels)) < chances)
             positions, chances, loss = positions[drawn], chances[drawn], loss.of(drawn)
             weights = loss.weights * chances.max() / chances
             loss = replace(loss, weights=weights, counts=loss.counts / chances)
         return self._card(positions, loss)
 
-    def grown(self, sample: Sample, size: int) -> Stage:
-        card = self._card_to_search(sample)
-        deque(grow(card, with_spare(size)), maxlen=0)
-        return card.terms, card.coefficients
+    def _report(self, share: float) -> None:
+        """`share` is of one search, and there is one for each fold and one for the whole table."""
+        if self.progress:
+            self.progress(min((self.searched + min(share, 1)) / self.searches, 1))
 
-    def finished(self, sample: Sample, stage: Stage, size: int) -> Model:
-        """The model of at most `size` tests that these terms give on all the sample's rows."""
-        card = self._card(sample.positions, loss_of(sample.rows, self.loss))
-        card.set_terms(*stage)
+    def _rounds(self, card: Card, size: int) -> Iterator[None]:
+        yield
+        for _ in grow(card, with_spare(size)):
+            self._report(len(card.terms) / with_spare(size))
+            yield
+        self.searched += 1
+
+    def finished(self, sample: Sample, trees: Sequence[Term], size: int) -> Model:
+        """The model of at most `size` tests that these trees give on all the sample's rows."""
+        rows = sample.rows
+        card = self._card(sample.positions, self._loss(rows, self.loss), trees)
         cut_back(card, size)
-        conditions = {term: self._condition(term) for term in card.terms}
-        model = model_within(size, card, conditions, self.schema, sample.rows)
-        return with_additive_decision(model, self.goal, sample.rows)
+        temper(card)
+        model = layout_within(size, card, self.schema).model(
+            scale_of(card), lambda leaves, count: totals_by(leaves, count, rows).to_stats()
+        )
+        return with_additive_decision(model, self.goal, rows)
 
     def _path(self, learn: Sample, held: Sample) -> Path:
-        most = self.most
-        card, loss = self._card_to_search(learn), loss_of(held.rows, self.loss)
-        stages: list[Stage] = []
-        losses, passed = np.empty(most + 1), dict[Term, Mask]()
-        for _ in chain([None], grow(card, with_spare(most))):
-            size = len(card.terms)
-            stages[size:] = [([*card.terms], card.coefficients)]
-            if size <= most:
-                passed |= {t: self._passing(t, held) for t in card.terms if t not in passed}
-                losses[size:] = loss.total(card.scores_of(passed, len(loss.weights)))
+        """Sizes between two rounds of growth are given the loss on the line between theirs."""
+        card, loss = self._card_to_search(learn), self._loss(held.rows, self.loss)
+        stages: dict[int, list[Term]] = {}
+        losses: dict[int, float] = {}
+        passed = self._passing(held)
+        for _ in self._rounds(card, self.most):
+            stages[size := len(card.terms)] = [*map(copy_of, card.trees)]
+            losses[size] = loss.total(card.scores_on(passed, len(loss.weights)))
 
         def model(size: int) -> Model:
-            return self.finished(learn, stages[: with_spare(size) + 1][-1], size)
+            stage = min((at for at in stages if at >= with_spare(size)), default=max(stages))
+            return self.finished(learn, stages[stage], size)
 
+        by_size = np.interp(range(self.most + 1), *np.transpose(sorted(losses.items())))
         # Sizes whose losses differ only by rounding must tie.
-        return Path(held.rows, losses.astype(np.float32).astype(float), model)
+        return Path(held.rows, by_size.astype(np.float32).astype(float), model)
 
-    def _passing(self, term: Term, sample: Sample) -> Mask:
-        if sample.positions is None:
-            return rows_passing(self.schema, self._condition(term), sample.rows)
-        passed: Mask = term.test.passes[self.columns[term.test.column].ranks[sample.positions]]
-        return passed
+    def _passing(self, sample: Sample) -> Callable[[Test], Mask]:
+        if sample.positions is not None:
+            return passing(self.columns, sample.positions)
+        of = cache(lambda condition: rows_passing(self.schema, condition, sample.rows))
+        return lambda test: of(self.columns[test.column].condition(test))
 
     def trials(self, validation: Validation) -> Trials[Path]:
-        paths = []
-        for pair in samples(validation, self.schema, self.dataset.rows, self.dataset.columns):
-            paths.append(self._path(*pair))
-            if self.progress:
-                self.progress(len(paths) / (max(len(validation.folds), 1) + 1))
+        self.searches += max(len(validation.folds), 1)
+        pairs = samples(validation, self.schema, self.dataset.rows, self.dataset.columns)
+        paths = [self._path(*pair) for pair in pairs]
         return trials_of(validation, paths, np.arange(self.most + 1.0))
 
     def fitted(self, chosen: int | None, trials: Trials[Path] | None) -> Fitted[Path]:
@@ -177,7 +185,8 @@ class CardTrainer:
         counted = len(rows.labels) if rows.counts is None else int(rows.counts.sum())
         steps = [f"scorecard on {plural(counted, 'row')}", *constraint_steps(growth)]
         steps += [f"size chosen by {trials.validation.name}"] if trials else []
-        model = self.finished(whole, self.grown(whole, size), size)
+        deque(self._rounds(card := self._card_to_search(whole), size), maxlen=0)
+        model = self.finished(whole, card.trees, size)
         model = model.with_origin(steps=tuple(steps), growth=growth)
         return Fitted(with_decision_step(model, self.goal), replay_at(size))
 
@@ -186,16 +195,6 @@ def rows_passing(schema: Model, condition: Condition, rows: LabelledRows) -> Mas
     model = Model.of(schema.features, [Node((condition,)), Node(), Node()])
     passed: Mask = leaf_ranks(model, rows.frame, 1) == 0
     return passed
-
-
-def model_within(
-    budget: int, card: Card, conditions: dict[Term, Condition], schema: Model, rows: LabelledRows
-) -> Model:
-    """The card as a model, less its weakest terms if it has too many tests or too small a leaf."""
-    while (layout := Layout(card, conditions, schema.schema)).too_fine or layout.n_tests > budget:
-        card.drop(card.weakest(layout.too_fine or None))
-        card.fit()
-    return layout.model(schema, rows)
 
 
 def with_additive_decision(model: Model, goal: Goal, rows: LabelledRows | None) -> Model:
@@ -223,6 +222,7 @@ def with_additive_decision(model: Model, goal: Goal, rows: LabelledRows | None) 
     return model.replace(decision=Decision(found.positive, costs=((found.positive, cost),)))
 
 
+@one_thread()
 def train_scorecard(
     problem: Problem, progress: Callable[[float], None] | None = None, wants_score: bool = False
 ) -> Model:

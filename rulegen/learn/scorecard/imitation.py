@@ -1,0 +1,247 @@
+"""Small sums of trees that answer as a large one does, and their losses on held-out rows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from rulegen.data.labels import LabelledRows, subset
+from rulegen.execute.memory.metrics import Mask, NodeTotals, totals_by
+from rulegen.ir.model import Model
+from rulegen.ir.origin import Basis, Growth, Shrinkage
+from rulegen.ir.tree import Stats
+from rulegen.learn.kernels.layout import Floats, Ints, Ranks
+from rulegen.learn.made_up import donors
+from rulegen.learn.scorecard.cells import Answers, Cells
+from rulegen.learn.scorecard.losses import Loss, link_for, loss_of, outcomes_of
+from rulegen.learn.scorecard.points import Scale, layout_within, plain_scale
+from rulegen.learn.scorecard.stepwise import BLOCK
+from rulegen.learn.scorecard.terms import Card, Limits, Term
+from rulegen.rules.projection import has_whole_scores
+from rulegen.solver.monotonicity import check_monotonicity
+
+DEPTH = 6
+# A larger table is sampled, unless the tests are so many as to need more rows.
+ROWS_TO_SEARCH = 40_000
+# A small table gets made-up rows, each of which counts for less than a real one.
+ENOUGH_ROWS, MOST_COPIES, MADE_UP_WEIGHT = 24_000, 12, 0.3
+# A target is this part label at most, and half that where there are so many rows for each test.
+LABEL_SHARE, ROWS_A_TEST = 0.4, 25
+_ROWS_TO_PROBE = 200
+# The normal quantile for a one-sided confidence of 95%.
+_Z = 1.645
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows as cells, with the original's answers. `labelled` has their labels, if they have any.
+
+    reached: whether the trees answer a row, and no override.
+    """
+
+    ranks: Ranks
+    answers: Answers
+    weights: Floats
+    counts: Floats
+    reached: Mask
+    labelled: LabelledRows | None = None
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @property
+    def mattering(self) -> Floats:
+        weights: Floats = self.weights * self.reached
+        return weights if weights.any() else np.ones(len(self))
+
+    def of(self, at: Ints | Ranks) -> "Table":
+        return Table(
+            self.ranks.take(at, 1),
+            Answers(*(each.take(at, -1) for each in self.answers)),
+            self.weights.take(at),
+            self.counts.take(at),
+            self.reached.take(at),
+            self.labelled and subset(self.labelled, at),
+        )
+
+
+class Imitator:
+    """Cards that imitate `model`, whose final intercept and counts come from the `whole` table.
+
+    Their tests cut no cell of the model's, and they keep the directions that it can be proved to.
+    """
+
+    def __init__(self, model: Model, cells: Cells, whole: Table, depth: int | None, seed: int):
+        self.model, self.cells, self.whole, self.seed = model, cells, whole, seed
+        self.link = link_for(model)
+        deepest = max(max(tree.depths) for tree in model.trees)
+        self.limits = Limits(min(deepest, DEPTH) if depth is None else depth)
+        # A card that people have read keeps its own tests. A library's are searched for afresh.
+        is_card = (
+            has_whole_scores(model) or (model.origin.growth or Growth()).algorithm == "scorecard"
+        )
+        is_card &= model.n_tests <= BLOCK and depth is None
+        self.start = (is_card and cells.own_trees()) or []
+        self.signs = [*map(self._direction, range(len(cells.columns)))]
+        self.like = loss_of(self.link, whole.answers.outcomes, whole.mattering)
+
+    def _direction(self, at: int) -> int:
+        """That of the amount, or of the second class. Most columns are ruled out by a few rows."""
+        model, column = self.model, self.cells.columns[at]
+        if len(model.classes) > 2 or not column.ordered or column.size < 2:
+            return 0
+        random = np.random.RandomState(0)
+        rows = self.whole.ranks[:, random.randint(len(self.whole), size=_ROWS_TO_PROBE)].repeat(
+            2, 1
+        )
+        low = random.randint(column.size - 1, size=_ROWS_TO_PROBE)
+        rows[at, ::2], rows[at, 1::2] = low, low + 1
+        answers = self.cells.ask(rows).outcomes[-1]
+        rises, name = answers[1::2] - answers[::2], column.column.name
+        growth = model.origin.growth or Growth()
+        second = model.classes[-1] if model.classes else None
+        if name in (*growth.increasing, *growth.decreasing):
+            flipped = model.decision.positive not in (None, second)
+            return 1 if (name in growth.increasing) != flipped else -1
+        for sign in (1, -1):
+            if (sign * rises).min() > -1e-12 and check_monotonicity(
+                self.cells.model, name, sign > 0, positive=second
+            ).holds:
+                return sign
+        return 0
+
+    def loss(self, table: Table, by_labels: bool = False) -> Loss:
+        """Against the original's predictions, or against the labels."""
+        outcomes, weights = table.answers.outcomes, table.mattering
+        if by_labels and table.labelled:
+            labels = outcomes_of(table.labelled, len(self.model.classes))
+            # A label that the link cannot give says nothing about its scores.
+            usable = labels.any(0) if self.model.classes else self.like.can_give(labels[0])
+            outcomes = np.where(usable, labels, outcomes)
+        return replace(loss_of(self.link, outcomes, weights, table.counts, self.like), drawn=False)
+
+    def card(self, table: Table, size: int | None) -> Card:
+        """A card to search with. It uses the labels if its likely `size` is given."""
+        random = np.random.RandomState(self.seed)
+        if len(table) > (most := max(ROWS_TO_SEARCH, ROWS_A_TEST * (size or 0))):
+            table = table.of(np.sort(random.permutation(len(table))[:most]))
+        loss, real = self.loss(table), len(table)
+        targets = loss.targets
+        if size is not None and table.labelled:
+            errors = self.loss(table, by_labels=True).targets - targets
+            # A model that is off on average was fitted to something else, such as a quantile.
+            bias = np.average(errors, 1, loss.weights)
+            if (bias**2 <= np.average(errors**2, 1, loss.weights) * (9 / real + 1e-3)).all():
+                targets = targets + errors * LABEL_SHARE * real / (real + ROWS_A_TEST * size)
+        count = max(min(ENOUGH_ROWS, MOST_COPIES * real), real)
+        origins = np.arange(count) % real
+        ranks = np.take_along_axis(table.ranks, donors(real, count, len(table.ranks), self.seed), 1)
+        if count > real:
+            asked = loss_of(self.link, self.cells.ask(ranks[:, real:]).outcomes, like=loss)
+            targets = np.hstack([targets, asked.targets])
+        is_real = np.arange(count) < real
+        loss = replace(
+            loss,
+            targets=targets,
+            weights=loss.weights[origins] * np.where(is_real, 1, MADE_UP_WEIGHT),
+            # Every leaf needs a real row.
+            counts=loss.counts[origins] * np.where(is_real, 1, 1e-6),
+        )
+        columns = self.cells.holding(ranks, loss.counts, self.signs)
+        return Card(columns, loss, self.limits, self.start)
+
+    def finished(self, trees: Sequence[Term], size: int, rows_each: float = 1) -> Model:
+        """The trees as a model with the original's mean prediction. Counts are scaled up."""
+        whole, model, loss = self.whole, self.model, self.loss(self.whole)
+        card = Card(
+            self.cells.holding(whole.ranks, loss.counts, self.signs), loss, self.limits, trees
+        )
+        card.fit([], 1e-9)
+        layout = layout_within(size, card, model)
+        scale = plain_scale(card, 300)
+        if has_whole_scores(model) and model.link == self.link:
+            scale = Scale(model.score_offset, 1 / model.score_scale)
+        outcomes = whole.answers.outcomes
+        if whole.labelled:
+            outcomes = outcomes_of(whole.labelled, len(model.classes))
+
+        def count(leaves: Ints, size: int) -> Sequence[Stats | None]:
+            """Without labels, a row is taken to be as the original expects."""
+            if not rows_each:
+                return [None] * size
+            held = np.bincount(leaves, whole.counts, size)
+            rows = np.rint(held * rows_each).clip(held > 0)
+            weights = whole.weights * (rows / np.maximum(held, 1))[leaves]
+            if model.classes:
+                by_class = [np.bincount(leaves, weights * line, size) for line in outcomes]
+                return NodeTotals(np.column_stack([rows, *np.round(by_class, 9)]), False).to_stats()
+            amounts = LabelledRows(pd.DataFrame(), "", "regression", (), outcomes[0], weights)
+            totals = totals_by(leaves, size, amounts)
+            totals.sums[:, 0] = rows
+            return totals.to_stats()
+
+        return layout.model(scale, count)
+
+
+class Judge:
+    """Losses on some rows: against their labels if `by_labels`, or else against the original."""
+
+    def __init__(self, imitator: Imitator, table: Table, name: str, by_labels: bool) -> None:
+        self.imitator, self.table, self.name, self.by_labels = imitator, table, name, by_labels
+        self.loss, own = imitator.loss(table, by_labels), imitator.loss(table)
+        self.original = self._scores(table.answers)
+        self.basis: Basis = "labels" if by_labels else "predictions"
+        self.floor = 0.0
+        if not (by_labels or imitator.model.classes):
+            # The original has no loss against its own amounts. So it is given its loss against the
+            # labels, and without those the loss of always answering the mean.
+            self.floor = imitator.loss(table, True).reported(self.original)
+            if not table.labelled:
+                self.basis, self.floor = "spread", own.reported(own.start()[:, None])
+        self.before = self.of_scores(self.original)
+
+    def _scores(self, answers: Answers) -> Floats:
+        targets = loss_of(self.imitator.link, answers.outcomes, like=self.loss).targets
+        return self.loss.scores_for(targets)
+
+    def of_scores(self, scores: Floats) -> float:
+        return self.floor + self.loss.reported(scores)
+
+    def of_card(self, card: Card) -> float:
+        ranks = self.table.ranks
+        scores = card.scores_on(lambda test: test.passes.take(ranks[test.column]), len(self.table))
+        return self.of_scores(scores)
+
+    def verdict(self, pruned: Model, curve: dict[int, float]) -> Shrinkage:
+        table, model = self.table, self.imitator.model
+        answers = self.imitator.cells.ask(table.ranks, pruned)
+        after, rows = self.of_scores(self._scores(answers)), float(table.counts.sum())
+        changed = most = None
+        if model.classes:
+            differs = table.answers.labels != answers.labels
+            changed = float(table.counts[differs & table.reached].sum() / rows)
+            most = _upper_limit(changed, rows)
+        points = curve | {pruned.n_tests: after, model.n_tests: self.before}
+        curve_points = tuple((size, _short(loss)) for size, loss in sorted(points.items()))
+        return Shrinkage(
+            self.loss.name,
+            self.name,
+            self.basis,
+            _short(self.before),
+            _short(after),
+            curve_points,
+            changed,
+            most,
+        )
+
+
+def _short(number: float) -> float:
+    return float(f"{number:.7g}")
+
+
+def _upper_limit(share: float, rows: float) -> float:
+    """Wilson's."""
+    spread = _Z * math.sqrt(share * (1 - share) / rows + (_Z / rows) ** 2 / 4)
+    return min((share + _Z**2 / rows / 2 + spread) / (1 + _Z**2 / rows), 1.0)

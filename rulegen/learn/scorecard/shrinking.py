@@ -1,0 +1,298 @@
+"""`prune` for a model of several trees: read the rows, choose a size, and set the decision."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace as changed
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from msgspec.structs import replace
+
+from rulegen.data.columns import features_of, with_text
+from rulegen.data.fingerprint import with_table
+from rulegen.data.frames import as_fitted, column_names, source_name, to_frame
+from rulegen.data.labels import LabelledRows, RowColumns, described, labelled, read_labelled
+from rulegen.errors import RulegenError, option, plural
+from rulegen.execute.memory.frame_groups import score
+from rulegen.execute.memory.metrics import totals_by
+from rulegen.execute.memory.routing import answers_of, leaf_ranks_by_tree
+from rulegen.ir.model import Model
+from rulegen.ir.overrides import policy_of
+from rulegen.ir.retyping import untyped
+from rulegen.ir.schema import Feature
+from rulegen.learn.decisions import decision_options, goal_of, with_positive
+from rulegen.learn.folds import fold_rows
+from rulegen.learn.leaves import with_decision_step
+from rulegen.learn.scorecard.card_trainer import TREES_ONLY, with_additive_decision
+from rulegen.learn.scorecard.cells import Cells, counted_rows
+from rulegen.learn.scorecard.imitation import Imitator, Judge, Table
+from rulegen.learn.scorecard.points import with_leaves
+from rulegen.learn.scorecard.stepwise import (
+    cut_back,
+    fit_all,
+    grow,
+    one_thread,
+    refine,
+    shrink,
+    with_spare,
+)
+from rulegen.learn.scorecard.terms import Card, Term, copy_of
+from rulegen.learn.validation import VALIDATION, Scheme, size_of, validation_for
+from rulegen.options import Data, ReadOptions, TrainOptions
+
+MAX_LOSS = 0.01
+MADE_UP = "made-up rows"
+# The share of the rows that is held out to choose a size, and just to report a loss. A large table
+# spares no more than so many rows, and a tiny one none.
+_TO_CHOOSE, _TO_REPORT, _MOST_HELD, _LEAST_ROWS = 0.2, 0.1, 20_000, 50
+_DRAWN_ROWS = 25_000
+_LIKELY_SIZE = 300
+# On the way down to the smallest model within a loss, each has this share of the last one's tests.
+_STEP = 0.96
+
+_NO_LABEL = "(no label)"
+
+Progress = Callable[[float], None]
+
+
+class Given(NamedTuple):
+    """A table that pruning was given. Its labels mean nothing, unless it is `labelled`."""
+
+    rows: LabelledRows
+    labelled: bool
+
+
+def read_given(
+    model: Model, data: Data, target: str | None, named: RowColumns, reading: ReadOptions
+) -> Given | None:
+    """The table has labels if `target` names them, or it has the column that the model names."""
+    if data is None:
+        return None
+    if target is None:
+        data, reading = as_fitted(model, data, reading)
+        names = column_names(data, reading)
+        if model.target is None or (names is not None and model.target not in names):
+            columns = [Feature(name, "number") for name in (named.weight, named.counted_by) if name]
+            frame = to_frame(data, [*features_of(model), *columns], **reading)
+            frame = with_text(frame, untyped(model)).assign(**{_NO_LABEL: 0.0})
+            rows = labelled(frame, source_name(data), _NO_LABEL, "regression", named.weight)
+            if model.classes:
+                labels = np.zeros(len(frame), np.int32)
+                rows = changed(rows, task="classification", classes=model.classes, labels=labels)
+            return Given(described(rows, named), False)
+    rows = read_labelled(model, data, target, model.task, named.weight, False, named, **reading)
+    return Given(rows, True)
+
+
+def check_pruning_options(model: Model, options: TrainOptions, max_loss: float | None) -> None:
+    if max_loss is not None and not 0 <= max_loss < math.inf:
+        raise RulegenError(
+            f"{option('max_loss')} must be zero or more, such as 0.01 for 1%, not {max_loss}."
+        )
+    if not model.is_additive:
+        for name, value in (("max_tests", options["max_tests"]), ("max_loss", max_loss)):
+            if value is not None:
+                raise RulegenError(
+                    f"{option(name)} is for a model of several trees. For a single tree, use "
+                    f"{option('max_leaves')}."
+                )
+        return
+    for_trees = {*TREES_ONLY, "min_samples_leaf", "select", "folds"} - {"prune"}
+    given = [name for name in sorted(for_trees) if options.get(name) is not None]
+    if given := given + ["method"] * (options["prune"] not in (None, "none")):
+        raise RulegenError(
+            f"{option(given[0])} is for a single tree, and this model adds up several. Use "
+            f"{option('max_tests')} or {option('max_loss')}."
+        )
+
+
+def prune_additive(
+    model: Model,
+    options: TrainOptions,
+    data: Given | None,
+    held: Given | None,
+    max_loss: float | None,
+    progress: Progress | None,
+) -> Model:
+    """Count again, make the model smaller, and set its decision, as the options ask."""
+    rows, model = data.rows if data else None, model.with_origin(shrinkage=None)
+    if data:
+        model = with_table(model, data.rows, data.labelled)
+    if data and (model.origin.stale_counts or options["prune"] == "none"):
+        model = _recounted(model, _labelled(data, "Counting rows again"))
+    max_tests = options["max_tests"]
+    if (
+        max_tests is None
+        and max_loss is None
+        and not (options["prune"] or decision_options(options))
+    ):
+        max_loss = MAX_LOSS
+    if any(tree.arms for tree in model.trees) and (
+        max_loss is not None or (max_tests is not None and max_tests < model.n_tests)
+    ):
+        model = _shrunk(model, options, max_loss, data, held, progress or (lambda _: None))
+    if decision_options(options):
+        if rows is None and (options["flag_rate"] or options["class_weight"] == "balanced"):
+            asked = (
+                option("flag_rate") if options["flag_rate"] else option("class_weight", "balanced")
+            )
+            raise RulegenError(
+                f"For a model of several trees, {asked} needs the rows. Give {option('data')}."
+            )
+        totals = np.ones(count := len(model.classes))
+        if data and (data.labelled or options["class_weight"] == "balanced"):
+            totals = _labelled(data, "Balancing the classes").class_totals[:count]
+        goal = goal_of(options, model.classes, totals, model.decision)
+        model = with_additive_decision(with_positive(model, goal), goal, rows)
+        model = with_decision_step(model, goal)
+        model = model.with_origin(score=None, latest_score=None, imitation=None)
+    if held and held.labelled:
+        model = model.with_origin(score=score(model, held.rows, VALIDATION))
+    return model
+
+
+def _labelled(data: Given, work: str) -> LabelledRows:
+    if not data.labelled:
+        raise RulegenError(f"{work} needs their labels. Give {option('target')}.")
+    return data.rows
+
+
+def _recounted(model: Model, rows: LabelledRows) -> Model:
+    trees, first = [], 0
+    for tree, ranks in zip(model.trees, leaf_ranks_by_tree(model, rows.frame)):
+        stats = totals_by(ranks - first, len(tree.leaves), rows).to_stats()
+        if model.classes:
+            stats = [replace(one, weights=one.weights[: len(model.classes)]) for one in stats]
+        trees.append(with_leaves(tree.nodes, np.array([n.scores for n in tree.leaf_nodes]), stats))
+        first += len(tree.leaves)
+    return model.replace(trees=tuple(trees)).with_origin(stale_counts=False)
+
+
+def _table(model: Model, cells: Cells, given: Given) -> Table:
+    rows, ones = given.rows, np.ones(len(given.rows.labels))
+    ranks, policy = cells.ranks_of(rows.frame), policy_of(model)
+    return Table(
+        ranks,
+        cells.ask(ranks),
+        ones if rows.weights is None else rows.weights,
+        ones if rows.counts is None else rows.counts,
+        pd.isna(answers_of(policy, rows.frame, object)) if policy else ones > 0,
+        rows if given.labelled else None,
+    )
+
+
+@one_thread()
+def _shrunk(
+    model: Model,
+    options: TrainOptions,
+    max_loss: float | None,
+    data: Given | None,
+    held: Given | None,
+    progress: Progress,
+) -> Model:
+    """Overrides stay, and their tests count against the budget."""
+    if len(model.classes) > 2 and model.decision.threshold is not None:
+        raise RulegenError(
+            "With more than two classes a pruned model takes no threshold. Set the decision by "
+            f"{option('cost')} first, and then prune."
+        )
+    cells, seed, rows_each = Cells(model), options["seed"], 1.0
+    if data:
+        whole = _table(model, cells, data)
+    else:
+        ranks, ones = cells.drawn(_DRAWN_ROWS, seed), np.ones(_DRAWN_ROWS)
+        whole = Table(ranks, cells.ask(ranks), ones, ones, ones > 0)
+        rows_each = counted_rows(model) / _DRAWN_ROWS
+    imitator = Imitator(model, cells, whole, options["max_depth"], seed)
+    if held:
+        learn, judge = whole, Judge(imitator, _table(model, cells, held), VALIDATION, held.labelled)
+    else:
+        learn, judge = _held_out(
+            imitator, options, data, _TO_REPORT if max_loss is None else _TO_CHOOSE
+        )
+
+    fixed = model.n_tests - cells.model.n_tests
+    most = model.n_tests if options["max_tests"] is None else int(options["max_tests"])
+    budget = max(min(most, model.n_tests - 1) - fixed, 0)
+    # Labels cannot help a model that is judged by the original's predictions.
+    expected = (
+        budget if max_loss is None else min(budget, _LIKELY_SIZE) if judge.by_labels else None
+    )
+    card = imitator.card(learn, expected)
+    limit = -math.inf if max_loss is None else judge.before * (1 + max_loss) + 1e-12
+    losses, stages = _search(card, budget, judge, limit, progress)
+    curve = {size + fixed: loss for size, loss in losses.items()}
+
+    step = f"pruned to {plural(most, 'test')}"
+    for size in sorted(stages):
+        pruned = imitator.finished(stages[size], size, rows_each)
+        if (found := judge.verdict(pruned, curve)).after <= limit:
+            step = f"pruned to within {100 * (max_loss or 0):g}% of its loss"
+            break
+    else:
+        if most >= model.n_tests:
+            return model.with_origin(shrinkage=judge.verdict(model, curve))
+    step += " and refitted" if data else ", on rows made up from its own counts"
+    stale = dict.fromkeys(("score", "latest_score", "imitation"))
+    return pruned.with_origin(shrinkage=found, **stale).with_step(step)
+
+
+def _held_out(
+    imitator: Imitator, options: TrainOptions, data: Given | None, share: float
+) -> tuple[Table, Judge]:
+    """The original learnt these rows' labels, so only its predictions can judge a smaller model."""
+    whole = imitator.whole
+    if not data:
+        parts = np.split(np.arange(len(whole)), [int(len(whole) * (1 - share))])
+        return whole.of(parts[0]), Judge(imitator, whole.of(parts[1]), MADE_UP, False)
+    share = min(share, max(_MOST_HELD / len(whole), 0.01))
+    validation = validation_for(options, size_of(data.rows, 0), Scheme(share=share))
+    assert validation
+    [fold] = fold_rows(validation.folds, data.rows)
+    if len(whole) < _LEAST_ROWS or not (len(fold.learn) and len(fold.held)):
+        return whole, Judge(imitator, whole, "the rows that it was pruned on", False)
+    return whole.of(fold.learn), Judge(imitator, whole.of(fold.held), validation.name, False)
+
+
+def _search(
+    card: Card, budget: int, judge: Judge, limit: float, progress: Progress
+) -> tuple[dict[int, float], dict[int, list[Term]]]:
+    """The loss at each size that was tried, and the trees of the sizes that may be chosen.
+
+    Those are the sizes within the limit of loss, and the largest.
+    """
+    losses, size = {}, budget
+    if not card.trees:
+        losses[0] = judge.of_card(card)
+        for _ in grow(card, with_spare(budget)):
+            losses[count := len(card.terms)] = judge.of_card(card)
+            if losses[count] <= limit or _is_hopeless(losses, budget, judge.before, limit):
+                size = min(size, count)
+            progress(0.9 * min(count / with_spare(size), 1))
+            if count >= with_spare(size):
+                break
+    stages: dict[int, list[Term]] = {}
+    cut_back(card, size)
+    misses = 0
+    while misses < 3:
+        size = len(card.terms)
+        losses[size] = judge.of_card(card)
+        if losses[size] <= limit or not stages:
+            stages[size] = [*map(copy_of, card.trees)]
+        misses = 0 if losses[size] <= limit else misses + 1
+        if not size or limit == -math.inf:
+            break
+        shrink(card, int(_STEP * size))
+        (refine if len(stages) % 4 == 0 else fit_all)(card)
+    return {at: loss for at, loss in losses.items() if at <= max(stages)}, stages
+
+
+def _is_hopeless(losses: dict[int, float], budget: int, before: float, limit: float) -> bool:
+    """Whether the loss would stay well over a limit, if it went on falling as it has lately."""
+    size = max(losses)
+    earlier = max(at for at in losses if at <= size / 2)
+    if limit == -math.inf or earlier < 64 or min(losses.values()) <= limit:
+        return False
+    rate = (losses[size] - before) / (losses[earlier] - before)
+    return bool((losses[size] - before) * rate ** math.log2(budget / size) > 2 * (limit - before))
