@@ -198,6 +198,6 @@ def test_the_rows_that_an_override_takes_from_a_card_are_counted_apart(small, cr
 
 
 def test_rules_that_read_a_column_only_in_an_expression_take_data(tmp_path, credit):
-    ratio = from_sql(tmp_path, "CASE WHEN Amount / Price > 0.9 THEN 'bad' ELSE 'good' END")
-    right = ((credit.Amount / credit.Price > 0.9) == (credit.Status == "bad")).mean()
-    assert f"{right:.1%}" in header(rulegen.report(ratio, data=credit, target="Status"))
+    rules = from_sql(tmp_path, "CASE WHEN Price - Amount < 200 THEN 'bad' ELSE 'good' END")
+    right = ((credit.Price - credit.Amount < 200) == (credit.Status == "bad")).mean()
+    assert f"{right:.1%}" in header(rulegen.report(rules, data=credit, target="Status"))
