@@ -18,6 +18,7 @@ from rulegen.ir.cache import cached
 from rulegen.ir.derived import columns_read
 from rulegen.ir.model import Assumptions, Model, limits_rows
 from rulegen.jit import thread_count
+from rulegen.lower.plan import output_names
 from rulegen.options import Data, ReadOptions, SourceOptions, given_in
 
 logger = logging.getLogger("rulegen")
@@ -68,7 +69,7 @@ def predict(
     """
     alone = is_single(output) and not explain
     if not (options or into or view or replace or logger.isEnabledFor(logging.INFO)):
-        named = output if isinstance(output, str) else tuple(output)
+        named = output if isinstance(output, str) else output_names(output)
         if direct := _for_numbers(model, _names_of(data), named, explain):
             predictor, positions = direct
             if (numbers := numbers_in(model, data, positions)) is not None:

@@ -3,7 +3,7 @@
 `predict` works a plan out in memory, and the targets print it. An output is one entry in `OUTPUTS`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -158,6 +158,8 @@ OUTPUTS: dict[str, OutputKind] = {
 def output_names(output: str | Sequence[str]) -> tuple[str, ...]:
     """Outputs as a user names them: in a list, or with commas between them."""
     listed = output.split(",") if isinstance(output, str) else output
+    if not isinstance(listed, Iterable):
+        raise unknown("output", listed, OUTPUTS)
     names = tuple(dict.fromkeys(str(name).strip() for name in listed))
     for name in names or ("",):
         if name not in OUTPUTS:

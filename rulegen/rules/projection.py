@@ -15,7 +15,7 @@ from rulegen.ir.links import folds_of, largest_sum
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.tree import Answer, Node, Tree, scores_changed
-from rulegen.rules.flattening import describe_rule, own_conditions, rule_ids
+from rulegen.rules.flattening import rule_ids
 
 # One column of output: the value for the leaf at a position, which is None in a gap.
 LeafValues = Callable[[int], Answer | None]
@@ -40,17 +40,6 @@ def project(model: Model, output: str) -> dict[str, LeafValues]:
         return row[position] if (row := shares(leaf)) else None
 
     return {name: partial(share, at) for at, name in enumerate(column_names(model, output))}
-
-
-def project_explanation(model: Model) -> dict[str, LeafValues]:
-    """The columns that `--explain` adds."""
-    ids, own = rule_ids(model), own_conditions(model)
-    return {
-        "rule": ids.get,
-        "condition": cache(
-            lambda leaf: describe_rule(model, leaf, own[leaf], True) if leaf in ids else None
-        ),
-    }
 
 
 def has_whole_scores(model: Model) -> bool:

@@ -61,10 +61,6 @@ class Reasons:
     def place(self, label: int, tree: int, leaf: int) -> int:
         return self._places.get((label, tree, leaf), self.none)
 
-    def override_place(self, leaf: int) -> int | None:
-        passes_on = self._model.all_trees[-1].nodes[leaf].answer is None
-        return None if passes_on else self.none + leaf
-
     def points(self, place: int) -> float:
         return self._ranked[place][2] if place < self.none else 0.0
 
@@ -76,8 +72,3 @@ class Reasons:
             return None
         number, leaf, _ = self._ranked[place]
         return plain(self._conditions(number)[leaf], self._model.schema, brief=True)
-
-    def texts(self) -> dict[int, str]:
-        overrides = self._model.overrides.leaves if self._model.overrides else ()
-        places = [*range(self.none), *filter(None, map(self.override_place, overrides))]
-        return {place: str(self.text(place)) for place in places}

@@ -39,6 +39,7 @@ def test_every_output_is_the_evaluators(kernels, model):
 def test_many_trees_of_mixed_sizes_are_added_in_the_fixed_order(kernels, width):
     model = ensemble([8, 0, 8, 300, *[8] * 2 * TREES_PER_GROUP], width)
     check(model, bushy_rows(0, 20), ["score"])
+    check(model, bushy_rows(0, 20)[:3], ["score"])
 
 
 def test_a_row_scores_the_same_in_any_block_or_thread(kernels):
@@ -62,7 +63,7 @@ def test_reasons_are_the_lines_that_cost_a_declined_row_most():
     ]
 
 
-@pytest.mark.parametrize("output", outputs_of(card()))
+@pytest.mark.parametrize("output", [*outputs_of(card()), "probability", "score,probability,label"])
 def test_a_stream_gets_the_columns_that_a_frame_does(cli, small_batches, output):
     frame = pd.DataFrame(bushy_rows(0, 200), dtype=float)
     rulegen.save(card(), "card.json")

@@ -1,6 +1,6 @@
 import logging
 import math
-from unittest.mock import patch
+from unittest.mock import ANY, patch
 
 import numpy as np
 import pandas as pd
@@ -15,18 +15,21 @@ from rulegen import RulegenError, jit
 from rulegen.data.labels import read_labelled
 from rulegen.execute.memory import kernels
 from rulegen.execute.memory.frame_groups import score
+from rulegen.execute.memory.interpreter import Interpreter, to_numpy
 from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import inputs_of, leaves_of
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
 from rulegen.ir.evaluate import answer, find_leaf
-from rulegen.ir.expr import Sql
+from rulegen.ir.expr import Sql, call, compute
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import boolean, categories, compare, only_missing
+from rulegen.lower.formulas import Formulas
 from rulegen.rules.flattening import list_rules, rule_model
 from tests.building import tree_of
+from tests.scoring import card
 from tests.strategies import chain, every_row, trees
 
 X = Feature("x", "number")
@@ -151,6 +154,38 @@ def test_other_types_are_read_where_that_is_safe(feature, values, column, tmp_pa
 def test_what_cannot_be_read_is_refused_by_name(feature, values, columns, message):
     with pytest.raises(RulegenError, match=message):
         rulegen.predict(stump(feature, values), pd.DataFrame(columns))
+
+
+def test_several_outputs_come_back_under_their_column_names():
+    model, frame = card(), pd.DataFrame([[0.0] * 6, [1.0] * 6], [7, 3], [*"abcdef"])
+    for output in (["label", "score", "probability"], "label,score,probability"):
+        found = rulegen.predict(model, frame, output=output, prefix="new_")
+        assert [*found] == ["new_prediction", "new_score", "new_probability"]
+        assert found.iloc[:, :2].to_dict("split", index=True) == {
+            "index": [7, 3],
+            "columns": ANY,
+            "data": [["b", 600], ["a", 632]],
+        }
+    assert [*rulegen.predict(model, frame, output=["score"])] == ["score"]
+    for output in ("scor", "label,", [], None):
+        with pytest.raises(RulegenError, match="There is no output"):
+            rulegen.predict(model, frame, output=output)
+
+
+def test_each_function_means_what_the_ir_says_and_any_other_is_refused():
+    [score] = Formulas(card()).scores
+    x, sums = call("divide", call("-", score, 598.0), 4.0), np.array([600, 604, 632])
+    terms = [call(name, x) for name in ("negate", "abs", "exp", "log", "is_null")]
+    terms += [
+        call(name, x, 1.5)
+        for name in ["+", "-", "*", "sum", "greatest", "least", "=", "<", "<=", ">", ">="]
+    ]
+    terms += [call("interpolate", x, 1.0, 0.0, 2.0, 4.0), call("best", x, "a", 1.5, "b", 1.5, "c")]
+    for term, found in zip(terms, Interpreter(terms, [score]).run([sums])):
+        wanted = [compute(term, lambda _, total=total: total) for total in sums.tolist()]
+        assert to_numpy(found).tolist() == pytest.approx(wanted), term.function
+    with pytest.raises(RulegenError, match="no function 'tanh'"):
+        Interpreter([call("tanh", x)])
 
 
 def test_a_column_whose_test_changes_nothing_is_not_needed():
