@@ -16,8 +16,8 @@ from rulegen.data.labels import read_labelled
 from rulegen.execute.memory import kernels
 from rulegen.execute.memory.frame_groups import score
 from rulegen.execute.memory.interpreter import Interpreter, to_numpy
-from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import inputs_of, leaves_of
+from rulegen.execute.memory.tree_program import program_of
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
 from rulegen.ir.evaluate import answer, find_leaf

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rulegen
-from rulegen.execute.memory.program import program_of
+from rulegen.execute.memory.tree_program import program_of
 from rulegen.ir.tree import Tree
 from tests.tables_for_training import random_table
 

@@ -17,7 +17,7 @@ from rulegen.data.labels import (
 )
 from rulegen.errors import RulegenError, option
 from rulegen.execute.db.database import Record, decoded
-from rulegen.execute.db.labels import read_counts
+from rulegen.execute.db.label_column import read_counts
 from rulegen.execute.db.sql_builder import kept, select
 from rulegen.execute.db.table import DbTable
 from rulegen.execute.db.typed_source import TypedSource

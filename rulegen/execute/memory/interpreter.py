@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.errors import unknown
-from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import Rows, leaf_ranks_by_tree
 from rulegen.execute.memory.summing import scores_of
+from rulegen.execute.memory.tree_program import program_of
 from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Node, Tree

@@ -12,7 +12,7 @@ from rulegen import jit
 from rulegen.data.columns import Column, column_as, series_of
 from rulegen.execute.memory import kernels
 from rulegen.execute.memory.kernels import BLOCK_ROWS
-from rulegen.execute.memory.program import Numbering, Program, program_of
+from rulegen.execute.memory.tree_program import Numbering, Program, program_of
 from rulegen.ir.cache import is_cached
 from rulegen.ir.derived import is_derived
 from rulegen.ir.model import Model

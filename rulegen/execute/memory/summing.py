@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from rulegen.execute.memory import kernels
 from rulegen.execute.memory.kernels import MISSING_BIN, SWEEP_ROWS
-from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import MOST_RANKS, Rows, for_each_block, kernels_for, route
+from rulegen.execute.memory.tree_program import program_of
 from rulegen.ir.cache import cached
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, tree_groups

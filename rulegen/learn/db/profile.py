@@ -13,7 +13,7 @@ from rulegen.data.columns import check_order
 from rulegen.errors import RulegenError, option
 from rulegen.execute.db.column_types import DbColumn
 from rulegen.execute.db.database import decoded
-from rulegen.execute.db.labels import LabelColumn
+from rulegen.execute.db.label_column import LabelColumn
 from rulegen.execute.db.sql_builder import SqlBuilder, select
 from rulegen.execute.db.table import DbTable
 from rulegen.execute.memory.metrics import Floats

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulegen.execute.db.database import Database
-from rulegen.execute.db.labels import LabelColumn, class_values
+from rulegen.execute.db.label_column import LabelColumn, class_values
 from rulegen.execute.db.sql_builder import SqlBuilder, binary_search, kept, select
 from rulegen.execute.db.table import DbTable
 from rulegen.execute.memory.metrics import Floats, Ints, Mask

@@ -12,7 +12,7 @@ from rulegen.data import guards
 from rulegen.data.dataset import orders_of
 from rulegen.data.labels import RowColumns
 from rulegen.errors import RulegenError, option
-from rulegen.execute.db.labels import LabelColumn, read_label, without_classes
+from rulegen.execute.db.label_column import LabelColumn, read_label, without_classes
 from rulegen.execute.db.location import Location
 from rulegen.execute.db.table import open_table
 from rulegen.execute.memory.metrics import Floats, Ints

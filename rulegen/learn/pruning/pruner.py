@@ -11,8 +11,8 @@ from rulegen import jit
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError, option
 from rulegen.execute.memory.metrics import Floats
-from rulegen.execute.memory.program import program_of
 from rulegen.execute.memory.routing import inputs_of
+from rulegen.execute.memory.tree_program import program_of
 from rulegen.ir.builder import LinkedNode, flatten, unflatten
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.model import Model
