@@ -1,50 +1,27 @@
-"""Refuse to write over a file that holds more than rules, or that the command reads."""
+"""Refuse to write over a file that may hold more than rules, or that the command reads."""
 
-import ast
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike
-from rulegen.frontends.source import LineError, excerpt, split_lines
-from rulegen.syntax.dialects import DIALECTS
-from rulegen.syntax.header import read_options
-from rulegen.targets.javascript import JAVASCRIPT
-from rulegen.targets.python import PYTHON
+from rulegen.frontends.source import excerpt
+from rulegen.ir.serialize import is_model_file
+from rulegen.syntax.header import checksum_holds, read_options
 from rulegen.targets.targets import target_of
 
-if TYPE_CHECKING:
-    from rulegen.frontends.sql.parser import Tokens
-
-
-# A file with no sign of code, such as an empty placeholder, has none to lose.
-_SIGN_OF_CODE = re.compile(
-    r"[=(]|\{[{%]|\b(?:case|select|from|import|export|class|create|alter|drop|grant)\s",
-    re.IGNORECASE,
+_TEXT_OR_COMMENT = re.compile(
+    r"""(?s:/\*.*?\*/|"{3}.*?"{3})|(?://|\#).*|(["'])(?:\\.|(?!\1).)*\1"""
 )
-_DEFINITION = re.compile(r"^(?:export )?(?:def |function |const |(?=\w+ =))([\w$]+)", re.MULTILINE)
-_READERS = {"python": "python/readers.py.j2", "javascript": "javascript/readers.js.j2"}
-
-# The layouts of templates/sql, as patterns over the types of the outermost tokens.
-_RESULT = r"(?:CASE |(?:(?!(?:CASE|NESTED|QUERY|SELECT|FROM|WHERE|COMMA|SEMICOLON|ALIAS) )\w+ )+)"
-_FORMULA = r"(?:(?!(?:QUERY|SELECT|FROM|WHERE|COMMA|SEMICOLON|ALIAS) )\w+ )+"
-_NAME = r"\w+ (?:DOT \w+ )*"
-_SELECT = rf"SELECT (?:\w+ DOT )?STAR COMMA {{0}}FROM {_NAME}(?:ALIAS \w+ )?"
-_LAYOUTS = {"select": _SELECT, "view": f"CREATE VIEW {_NAME}ALIAS {_SELECT}"}
-
-_JAVASCRIPT_COMMENT = re.compile(r"^\s*(?:/\*.*?\*/|//[^\n]*)", re.DOTALL | re.MULTILINE)
-_JAVASCRIPT_FRAME = re.compile(
-    r"""[}\])]+;?|["']use strict["'];|module\.exports = \{ [\w$]+ \};|const \w+ = new Set\(\[.*"""
-)
-_SUM_VARIABLE = r"(?:(?:score|subtotal|points|calibration)(?:_\d+)?|best)"
-_JAVASCRIPT_RULE = re.compile(
-    r"\s+(?:else )?(?:if \(|return |const [\w$]+ = read|\)|.*[^;]$"
-    rf"|(?:let )?{_SUM_VARIABLE} [-+]?= )"
+_CALLED_OR_EXPORTED = re.compile(r"(?<![\w$.])[a-zA-Z_$][\w$.]*(?=\()|export const [\w$]+")
+# What version 0.2.0 called, apart from its helpers and the methods of its sets.
+_CALLED_BEFORE = re.compile(
+    r"(?:Math|Number)\.\w+|[\w$]+\.has|type|exp|max|min|abs"
+    r"|_?(?:lower|upper|strip|trim|simpleLower|simpleUpper)(?:Text)?"
 )
 
 
@@ -63,13 +40,13 @@ def check_not_read(outputs: Sequence[PathLike], inputs: Iterable[PathLike]) -> N
 
 
 def check_only_rules(path: PathLike, replacement: str | None) -> None:
-    """Refuse if the file holds code beside its rules, which the replacement lacks.
+    """Refuse unless the file is known to hold nothing but rules, and what the replacement repeats.
 
+    Its checksum shows that, in any language. Failing that, an importer must account for all of it.
     With no replacement yet, a file that rulegen generated passes. It is checked again later.
     """
     target = Path(os.path.realpath(path))
-    language = target.is_file() and (_language_of(target) or _language_of(Path(path)))
-    if not language:
+    if not target.is_file():
         return
     try:
         text = target.read_bytes().decode("utf-8-sig", errors="replace")
@@ -77,167 +54,75 @@ def check_only_rules(path: PathLike, replacement: str | None) -> None:
         raise RulegenError(
             f"Cannot see what {path} holds: {error.strerror}. Name another file."
         ) from None
-    if text == replacement or (replacement is None and read_options(text) is not None):
+    if not text.strip() or text == replacement or is_model_file(text) or checksum_holds(text):
         return
-    known = {"python": _other_python, "sql": _other_sql, "javascript": _other_javascript}
-    other_code = known.get(language, _unless_generated)
-    lost = [*other_code(text)] if _SIGN_OF_CODE.search(text) else []
+    if replacement is None and read_options(text) is not None:
+        return
+    other_code = _OTHER_CODE.get(_language_of(target) or _language_of(Path(path)), _all_of_it)
+    lost = [*other_code(text)]
     # A user's own templates put the same code around the rules each time.
     kept = {*other_code(replacement)} if lost and replacement else set()
     for code in lost:
         if code not in kept:
+            cause = f"it holds more than rules, and {excerpt(code)} would be lost"
+            if code == text and checksum_holds(text) is False:
+                cause = "it was edited after rulegen wrote it, and may hold more than rules"
             raise RulegenError(
-                f"Cannot write {path}: it holds more than rules, and {excerpt(code)} would be "
-                "lost. Write to another file and copy the rules across, or delete this one first."
+                f"Cannot write {path}: {cause}. Write to another file and copy the rules across, "
+                "or delete this one first."
             )
 
 
-def _language_of(path: Path) -> str | None:
+def _language_of(path: Path) -> str:
     with suppress(RulegenError):
-        return target.name if (target := target_of(path)) else None
-    return "python" if path.suffix.lower() == ".txt" else None
+        return target.name if (target := target_of(path)) else ""
+    return "python" if path.suffix.lower() == ".txt" else ""
 
 
-def _unless_generated(text: str) -> Iterator[str]:
-    if read_options(text) is None:
-        yield text
-
-
-def _helpers(language: str) -> list[str]:
-    """The names that emitted code defines beside the rules."""
-    readers = files("rulegen.templates").joinpath(_READERS[language]).read_text("utf-8")
-    return [*_DEFINITION.findall(readers), *PYTHON.helpers, *JAVASCRIPT.helpers]
+def _all_of_it(text: str) -> Iterator[str]:
+    yield text
 
 
 def _other_python(text: str) -> Iterator[str]:
     from rulegen.frontends.python.importer import read
     from rulegen.frontends.python.parser import PythonSource
+    from rulegen.frontends.python.surroundings import code_beside_rules
 
     options = read_options(text)
     try:
         source = PythonSource(text)
+        rules = source.function((options or {}).get("name"))
     except RulegenError:
         yield text
         return
-    body, rules, used = source.module.body, None, set[str]()
-    with suppress(RulegenError):
-        if options and "scoring" in options:
-            rules = source.function(options.get("name"))
-            yield from _other_statements(rules)
-        else:
-            read(text, "", {})
-            rules = source.function((options or {}).get("name"))
-    if rules and any(isinstance(node, ast.Assign | ast.AnnAssign) for node in body):
-        names = (node for node in ast.walk(source.module) if isinstance(node, ast.Name))
-        used = {name.id for name in names if isinstance(name.ctx, ast.Load)}
-    helpers = [] if options is None else _helpers("python")
-    for node in body:
-        match node:
-            case ast.Expr(ast.Constant()):
-                pass
-            case ast.Import() | ast.ImportFrom() if rules or options is not None:
-                pass
-            case ast.FunctionDef(name):
-                if node is not rules and name not in helpers:
-                    yield f"def {name}"
-            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
-                if name not in used and name not in helpers:
-                    yield f"{name} = ..."
-            case _:
-                yield ast.unparse(node)
-
-
-def _other_statements(function: ast.FunctionDef) -> Iterator[str]:
-    """What the function of an additive model holds, beyond what rulegen writes there."""
-    calls = {*_helpers("python"), "type", "isnan", "exp", "log", "max", "min"}
-    for node in ast.walk(function):
-        match node:
-            case ast.Assign([target], value) | ast.AugAssign(target, _, value):
-                is_read = isinstance(value, ast.Call) and ast.unparse(value.func).startswith("_")
-                if not (is_read or re.fullmatch(_SUM_VARIABLE, ast.unparse(target))):
-                    yield ast.unparse(node)
-            case ast.Call(called) if ast.unparse(called) not in calls:
-                yield ast.unparse(node)
-            case ast.If() | ast.Return() | ast.Pass() | ast.Expr(ast.Constant()):
-                pass
-            case ast.stmt() if node is not function:
-                yield ast.unparse(node)
-    yield from map(ast.unparse, function.decorator_list)
-
-
-def _other_javascript(text: str) -> Iterator[str]:
-    """rulegen has no parser for JavaScript, so this goes by the lines that it writes itself."""
-    if (options := read_options(text)) is None:
-        yield text
-        return
-    helpers = _helpers("javascript")
-    rules = re.compile(rf"{re.escape(str(options.get('name', 'decide')))}(?:_\d+)?")
-    in_rules = False
-    for line in filter(str.strip, split_lines(_JAVASCRIPT_COMMENT.sub("", text))):
-        if line[0].isspace():
-            if in_rules and not _JAVASCRIPT_RULE.match(line):
-                yield line
-        elif _JAVASCRIPT_FRAME.fullmatch(line):
-            in_rules = False
-        elif defined := _DEFINITION.match(line):
-            in_rules = bool(rules.fullmatch(defined[1]))
-            if not in_rules and defined[1] not in helpers:
-                yield defined[0]
-        else:
-            yield line
+    yield from code_beside_rules(source, rules)
+    try:
+        read(text, "", {})
+    except RulegenError:
+        yield from _unknown_calls(text, "python") if "scoring" in (options or ()) else [text]
 
 
 def _other_sql(text: str) -> Iterator[str]:
-    from rulegen.frontends.sql.dbt import count_tags, without_jinja
-    from rulegen.frontends.sql.parser import SqlParser
+    from rulegen.frontends.sql.surroundings import code_beside_rules
 
-    options = read_options(text)
-    named = (options or {}).get("dialect")
-    # A file that names no dialect may be in any, whatever is about to be written.
-    for dialect in [named] if named in [*DIALECTS] else [None, *DIALECTS]:
-        with suppress(LineError):
-            tokens = without_jinja(text, SqlParser(dialect))
-            break
-    else:
+    return code_beside_rules(text)
+
+
+def _unknown_calls(text: str, language: str) -> Iterator[str]:
+    """For files of version 0.2.0 that no importer reads, since it wrote no checksum."""
+    if (options := read_options(text)) is None or checksum_holds(text) is False:
         yield text
         return
-    outline = "".join(_outline(tokens, generated=options is not None))
-    if outline and not re.fullmatch(_layout(options), outline):
-        yield " ".join(_around_cases(tokens))
-    if count_tags(tokens) != (2 if options and options.get("form") == "dbt" else 0):
-        yield "{% ... %}"
+    templates = files("rulegen.templates").joinpath(language).iterdir()
+    known = {x for each in templates for x in _CALLED_OR_EXPORTED.findall(each.read_text("utf-8"))}
+    own = re.compile(rf"{re.escape(str(options.get('name', 'decide')))}(?:_\d+)?")
+    for name in _CALLED_OR_EXPORTED.findall(_TEXT_OR_COMMENT.sub("", text)):
+        if not (name in known or own.fullmatch(name) or _CALLED_BEFORE.fullmatch(name)):
+            yield name
 
 
-def _outline(tokens: "Tokens", generated: bool) -> Iterator[str]:
-    """The types of the outermost tokens. Brackets are NESTED or QUERY by what they hold."""
-    span = tokens.span() if generated else tokens.span().unbracketed()
-    for at, kind in span.outermost():
-        inside = [each.name for each in tokens.types[at + 1 : tokens.past[at]]]
-        if kind.name == "CASE" or not {"CASE", "SELECT"}.intersection(inside):
-            yield f"{kind.name} "
-        else:
-            # rulegen's own subquery, which names a sum, has two SELECTs.
-            own = sum(token.text == "rulegen_named" for token in tokens.all[at : tokens.past[at]])
-            yield "QUERY " if inside.count("SELECT") > 2 * own else "NESTED "
-
-
-def _layout(options: dict[str, Any] | None) -> str:
-    """The outline of a bare CASE, or of what rulegen writes with a header's options."""
-    if options is None:
-        return "CASE (?:SEMICOLON )?"
-    form = str(options.get("form"))
-    result = _FORMULA if "scoring" in options else _RESULT
-    results = rf"{result}ALIAS \w+ "
-    if options.get("output") in ("probabilities", "points", "score"):
-        results = f"(?:{results}(?:COMMA {results})*|{result})"
-    elif form not in _LAYOUTS:
-        results = result + ("(?:EQ NUMBER )?" if form == "where" else "")
-    return _LAYOUTS.get(form, "{0}").format(results) + "(?:SEMICOLON )?"
-
-
-def _around_cases(tokens: "Tokens") -> Iterator[str]:
-    at = 0
-    while at < len(tokens.all):
-        is_case = tokens.types[at].name == "CASE"
-        yield "CASE ... END" if is_case else tokens.span().cut(at, at + 1).text
-        at = tokens.past[at] if is_case else at + 1
+_OTHER_CODE: dict[str, Callable[[str], Iterator[str]]] = {
+    "python": _other_python,
+    "sql": _other_sql,
+    "javascript": lambda text: _unknown_calls(text, "javascript"),
+}

@@ -227,9 +227,7 @@ def emit(model: Model, to: TargetName, **options: Unpack[EmitOptions]) -> str:
     options = with_defaults(EmitOptions, options)
     check_emit_options(model, options)
     with collector_paused():
-        return find_target(to).generate(
-            plan(model, options["output"], options["optimize"]), options
-        )
+        return find_target(to).code(plan(model, options["output"], options["optimize"]), options)
 
 
 @public

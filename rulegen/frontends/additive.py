@@ -114,9 +114,11 @@ def _proposals(returned: Sequence[Returned], header: dict[str, Any]) -> Iterator
     if "scoring" in header:
         try:
             scoring = msgspec.convert(header["scoring"], _Scoring)
-            validate(_blank(scoring, 0.5))
+            if not (blank := _blank(scoring, 0.5)).base_score:
+                raise RulegenError("it lacks a part of the model")
+            validate(blank)
         except (msgspec.ValidationError, RulegenError) as error:
-            raise RulegenError(f"Its header is damaged: {error}. {USE_THE_MODEL}") from None
+            raise RulegenError(f"Its header is of no use: {error}. {USE_THE_MODEL}") from None
         outputs = output_names(header.get("output", "label"))
         selected = str(header.get("label")) if header.get("form") == "where" else None
         # Softmax is written in another way where its margins may be large.

@@ -186,6 +186,13 @@ def _features_to_save(model: Model) -> Iterator[Feature]:
             )
 
 
+def is_model_file(text: str) -> bool:
+    try:
+        return msgspec.json.decode(text, type=_Stamp).format == FORMAT
+    except (msgspec.MsgspecError, RecursionError):
+        return False
+
+
 def decode(text: str, name: str = "The model") -> Model:
     """The model in a file's text, of any released version. Messages call the file `name`."""
     try:

@@ -36,7 +36,7 @@ def listings(model: Model, dialect: str | None) -> dict[str, Listing]:
         file = f"rules{next(iter(target.extensions))}"
         try:
             options = with_defaults(EmitOptions, {"dialect": dialect})
-            return Listing(title, file, target.generate(plan(model, "label", False), options), note)
+            return Listing(title, file, target.code(plan(model, "label", False), options), note)
         except RulegenError as refusal:
             return Listing(title, file, "", str(refusal))
 

@@ -11,6 +11,7 @@ from rulegen.ir.evaluate import Row
 from rulegen.ir.tree import Answer
 from rulegen.lower.plan import Plan
 from rulegen.options import EmitOptions, TargetName
+from rulegen.syntax.header import with_checksum
 
 
 class Target(NamedTuple):
@@ -28,6 +29,9 @@ class Target(NamedTuple):
     run: Callable[[Path, str, Sequence[Row]], list[object]] | None = None
     runtime: str = ""
     key: Callable[[Answer], Answer] = lambda label: label
+
+    def code(self, plan: Plan, options: EmitOptions) -> str:
+        return with_checksum(self.generate(plan, options))
 
 
 def find_target(name: TargetName) -> Target:

@@ -104,11 +104,11 @@ def test_a_lost_connection(cli, store, engine, monkeypatch):
 
     before_second_scan(monkeypatch, hang_up)
     tables = run(url, _TABLES)
-    Path("m.json").write_text("as it was")
+    Path("m.json").write_text(earlier := '{"format": "rulegen"}')
     where = ["--database", url, "--table", stored["table"]]
     message = cli("train", *where, "--target", "y", "-o", "m.json", status=2).stderr
     assert "was lost" in message and PASSWORD not in message
-    assert Path("m.json").read_text() == "as it was"
+    assert Path("m.json").read_text() == earlier
     assert run(url, _TABLES) == tables
 
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -8,17 +9,25 @@ import rulegen
 from rulegen import RulegenError
 from rulegen.overwriting import check_only_rules
 from rulegen.syntax.dialects import DIALECTS
+from tests.ir.test_format_2 import FOLDER
 from tests.strategies import SAMPLES, trees
 
 CASE = "CASE WHEN x > 1 THEN 'a' WHEN x > 2 THEN 'b' ELSE 'c' END"
 FUNCTION = "def decide(row):\n    if row['x'] > 1:\n        return 'a'\n    return 'c'\n"
 GOLF = rulegen.load(SAMPLES / "emitted/golf.json")
+RELEASED = [x for x in sorted(FOLDER.iterdir()) if x.suffix in (".txt", ".sql", ".js")]
 FORMS = [
     {},
     {"form": "select", "from_table": "bank.loans", "table_alias": "t"},
     {"form": "view", "from_table": "loans", "name": "bank.decided"},
     {"form": "dbt"},
 ]
+
+
+def without_checksum(text):
+    bare, count = re.subn(r" Checksum \w+\.", "", text)
+    assert count == 1
+    return bare
 
 
 @pytest.mark.parametrize(
@@ -57,14 +66,42 @@ def test_a_file_with_more_than_rules_is_kept(cli, command, name, text):
         ("q.sql", f"({CASE})"),
         ("q.sql", r"CASE WHEN `x` = 'it\'s' THEN 1 END;"),
         ("q.sql", ""),
+        ("q.sql", "500 + CASE WHEN x > 1 THEN 2 ELSE 3 END"),
+        ("q.js", " \n"),
+        ("q.js", rulegen.emit(GOLF, "javascript").replace("\n", "\r\n").replace("  ", "\t")),
+        ("q.py", rulegen.emit(GOLF, "python").replace('"Yes"', '"Maybe"')),
+        ("q.sql", rulegen.emit(GOLF, "sql", dialect="mysql").replace("'Yes'", "'Maybe'")),
+        *((f"q{x.suffix}".replace("txt", "py"), x.read_text()) for x in RELEASED),
         ("q.py", f'"""Bands."""\nimport math\nLIMIT = 1\n{FUNCTION.replace("1", "LIMIT")}'),
         ("q.json", (SAMPLES / "emitted/credit.json").read_text()),
     ],
+    ids=lambda text: text[:20],
 )
 def test_rules_alone_are_replaced(tmp_path, name, text):
     (path := tmp_path / name).write_text(text)
     rulegen.save(GOLF, path, dialect="duckdb")
     assert "Outlook" in path.read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("package.json", '{"name": "shop", "version": "1.0.0"}'),
+        ("list.json", "[1, 2]"),
+        ("notes.json", "call the bank"),
+        ("notes.py", "# call the bank"),
+        ("notes.sql", "-- call the bank"),
+        ("notes.sql", "call the bank"),
+        ("index.js", "'use strict';"),
+        ("q.js", rulegen.emit(GOLF, "javascript") + "export default 5;"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_what_is_not_known_to_be_rules_is_kept(cli, name, text):
+    Path(name).write_text(text)
+    done = cli("emit", SAMPLES / "emitted/golf.json", "-o", name, "--dialect", "duckdb", status=2)
+    assert "more than rules" in done.stderr
+    assert Path(name).read_text() == text
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -75,6 +112,8 @@ def test_generated_sql_is_replaced_in_every_form(tmp_path, dialect):
         for options in [*choices, {"form": "where", "label": "Yes"}]:
             rulegen.save(tree, path, dialect=dialect, **options)
             check_only_rules(path, "")
+            (older := tmp_path / "older.sql").write_text(without_checksum(path.read_text()))
+            check_only_rules(older, "")
             assert path.read_text() == rulegen.emit(tree, "sql", dialect=dialect, **options)
 
 
@@ -103,9 +142,10 @@ def test_any_generated_file_is_replaced(tmp_path_factory, tree):
         ("q.js", {}, lambda text: text.replace("  if (outlook", "  log(row);\n  if (outlook")),
     ],
 )
-def test_a_generated_file_that_was_added_to_is_kept(tmp_path, name, options, edit):
+@pytest.mark.parametrize("aged", [str, without_checksum])
+def test_a_generated_file_that_was_added_to_is_kept(tmp_path, name, options, edit, aged):
     rulegen.save(GOLF, path := tmp_path / name, dialect="duckdb", **options)
-    path.write_text(edited := edit(path.read_text()))
+    path.write_text(edited := edit(aged(path.read_text())))
     with pytest.raises(RulegenError, match="more than rules"):
         rulegen.save(GOLF, path, dialect="duckdb", **options)
     assert path.read_text() == edited
@@ -114,7 +154,7 @@ def test_a_generated_file_that_was_added_to_is_kept(tmp_path, name, options, edi
 def test_code_from_a_users_templates_is_replaced_by_the_same_templates(cli):
     own = {
         "sql/expression.sql.j2": "SELECT id, {% include 'rulegen/sql/expression.sql.j2' %} FROM t",
-        "python/module.py.j2": "{% include 'rulegen/python/module.py.j2' %}\nUSED = {{ columns }}",
+        "python/module.py.j2": "{% include 'rulegen/python/module.py.j2' %}\nUSED = {{ body | length }}",
     }
     for name, text in own.items():
         Path("own", name).parent.mkdir(parents=True)
@@ -123,7 +163,11 @@ def test_code_from_a_users_templates_is_replaced_by_the_same_templates(cli):
     for model in ("credit", "golf"):
         cli("emit", SAMPLES / f"emitted/{model}.json", *writing, "--templates", "own")
     assert "Outlook" in Path("q.sql").read_text()
-    cli("emit", SAMPLES / "emitted/golf.json", *writing, status=2)
+    # Without its checksum, as in an older file, only the same templates account for that code.
+    Path("q.py").write_text(without_checksum(Path("q.py").read_text()))
+    for path in ("q.sql", "q.py"):
+        cli("emit", SAMPLES / "emitted/golf.json", "-o", path, "--dialect", "duckdb", status=2)
+    cli("emit", SAMPLES / "emitted/credit.json", *writing, "--templates", "own")
 
 
 @pytest.mark.parametrize(

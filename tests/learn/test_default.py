@@ -124,11 +124,11 @@ def test_prune_reports_the_same_change_from_counts_as_from_rows(cli, tmp_path):
 
 
 def test_a_failed_train_writes_nothing(cli, tmp_path):
-    (tmp_path / "m.json").write_text("earlier")
+    (tmp_path / "m.json").write_text(earlier := '{"format": "rulegen"}')
     words = ["train", SAMPLES / "golf.csv", "--target", "Decision", "-o", "m.json"]
     assert "--dialect" in cli(*words, "-o", "m.sql", status=2).stderr
     assert "--plot" in cli(*words, "--prune", "none", "--plot", "p.png", status=2).stderr
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == [earlier]
 
 
 def test_asking_for_the_curve_does_not_change_the_tree():

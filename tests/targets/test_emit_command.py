@@ -1,6 +1,7 @@
 """`rulegen emit`, `rulegen.save`, and a user's own templates."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 
 import rulegen
 from tests.targets.support import EVERY_KIND, ORDINARY, python_function
+
+EARLIER = "def decide(row): return 1"
 
 
 @pytest.fixture(autouse=True)
@@ -58,9 +61,9 @@ def test_flat_code_has_one_whole_rule_a_line(cli):
     ],
 )
 def test_bad_input_is_explained_and_writes_nothing(cli, arguments, message):
-    Path("a.py").write_text("earlier")
+    Path("a.py").write_text(EARLIER)
     assert message in cli("emit", "model.json", *arguments.split(), status=2).stderr
-    assert Path("a.py").read_text() == "earlier"
+    assert Path("a.py").read_text() == EARLIER
     assert sorted(os.listdir()) == ["a.py", "model.json"]
 
 
@@ -72,7 +75,9 @@ def test_a_template_of_ones_own_can_extend_the_built_in_one(cli):
         "{% block header %}-- Ours\n{{ super() }}{% endblock %}"
     )
     words = ["emit", "model.json", "--to", "sql", "--dialect", "sqlite"]
-    assert cli(*words, "--templates", "own").stdout == f"-- Ours\n{cli(*words).stdout}"
+    runs = cli(*words, "--templates", "own"), cli(*words)
+    own, plain = (re.sub(r"Checksum \w+", "", each.stdout) for each in runs)
+    assert own == f"-- Ours\n{plain}"
     template.write_text("\n{% if %}")
     assert "expression.sql.j2, line 2" in cli(*words, "--templates", "own", status=2).stderr
 

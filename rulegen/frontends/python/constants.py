@@ -37,7 +37,8 @@ def is_logging(statement: ast.stmt) -> bool:
     """Whether it only prints or logs, which changes no answer."""
     match statement:
         case ast.Expr(ast.Call(called)):
-            return bool(_LOGGING.fullmatch(ast.unparse(called)))
+            assigns = any(isinstance(part, ast.NamedExpr) for part in ast.walk(statement))
+            return bool(_LOGGING.fullmatch(ast.unparse(called))) and not assigns
     return False
 
 

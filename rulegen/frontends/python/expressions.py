@@ -67,7 +67,7 @@ _METHODS = dict.fromkeys(("lower", "upper", "strip", "abs", *_MISSING_TESTS), 0)
 }
 # The functions with which a file that rulegen wrote derives a value.
 _HELPERS = {"_divide": "/"} | {
-    f"_{name}": name for name in ("ieee_divide", "is_null", "like", "not", *TEXT_FUNCTIONS)
+    f"_{name}": name for name in ("ieee_divide", "like", "not", *TEXT_FUNCTIONS)
 }
 _KEEPING_NAN = ("_ranked", "_nullable", "_truth")
 
@@ -118,6 +118,9 @@ class Scope:
         # The columns that are read through the helpers of a file that rulegen wrote.
         self.declared: dict[str, Feature] = {}
         self.derived: dict[str, Sql] = {}
+        # Where each column is taken from the row without such a helper.
+        self.unread: dict[str, ast.expr] = {}
+        self._reading = False
 
     def reset(self) -> None:
         self.names: dict[str, Symbol] = {
@@ -177,6 +180,8 @@ class Scope:
                 ast.Attribute(ast.Name(row), "get"), [key] | [key, _], []
             ) if row in self.parameters:
                 column = self._cell(row, key)
+                if not self._reading:
+                    self.unread[column.name] = node
                 return self.cells.get(column.name, column)
             case ast.Attribute(ast.Name(row), name) if row == self._self and self._owner:
                 with suppress(NotConstant):
@@ -193,22 +198,24 @@ class Scope:
             case ast.Attribute(ast.Name("math" | "np" | "numpy"), "nan"):
                 return Constant(math.nan)
             case ast.Call(ast.Name(reader), [cell, ast.Constant(str(name))], []) if (
-                reader in _READERS and isinstance(inner := self.meaning(cell), ColumnRef)
-            ) and (inner.name == name or inner.name in self.derived):
-                self.declared[inner.name] = Feature(
-                    inner.name,
-                    _READERS[reader],
-                    expr=trimmed(name) if reader == "_trimmed" else None,
-                    nan_is_largest=reader in _KEEPING_NAN,
-                )
-                return inner
+                reader in _READERS
+            ):
+                return self._read(node, reader, cell, name)
             case ast.Call(
                 ast.Name("any" | "all" as joiner),
                 [ast.GeneratorExp(test, [ast.comprehension(ast.Name(name), items, [])])],
             ):
                 return Junction(joiner == "all", tuple(self._for_each(node, test, name, items)))
-            case ast.Call(ast.Name("_unless_null"), [value, *_], []):
-                return self.meaning(value)
+            case ast.Call(ast.Name("_unless_null"), [value, *cells], []):
+                inner = self.meaning(value)
+                sql = self.derived.get(inner.name) if isinstance(inner, ColumnRef) else None
+                if sql is None or [*map(self.meaning, cells)] != [*map(ColumnRef, sql.columns)]:
+                    raise self.refuse(node, "List each cell that the value is worked out from.")
+                return inner
+            case ast.Call(
+                ast.Name("_is_null"), [ast.Call(ast.Name("_nullable"), [cell, _], [])], []
+            ):
+                return self._derive(node, "is_null", self.meaning(cell))
             case ast.Call(ast.Name(helper), [_, *_] as arguments, []) if helper in _HELPERS:
                 return self._derive(node, _HELPERS[helper], *map(self.meaning, arguments))
             case ast.Call(ast.Attribute(subject, method), arguments, []) if method in _METHODS and (
@@ -226,6 +233,26 @@ class Scope:
         raise self.refuse(
             node, "Rules compare columns with constants: work it out as a column beforehand."
         )
+
+    def _read(self, node: ast.expr, reader: str, cell: ast.expr, name: str) -> ColumnRef:
+        """A helper says what kind of value it reads. Inside another, it reads a formula's input."""
+        is_input, self._reading = self._reading, True
+        try:
+            column = self.meaning(cell)
+        finally:
+            self._reading = is_input
+        is_cell = column == ColumnRef(name)
+        if not (isinstance(column, ColumnRef) and (is_cell or column.name in self.derived)):
+            raise self.refuse(node, "Give it a cell of the row, and that column's name.")
+        if is_input and reader not in ("_number", "_text"):
+            raise self.refuse(node, "Work it out as a column beforehand.")
+        expr = trimmed(name) if reader == "_trimmed" else None
+        feature = Feature(
+            column.name, _READERS[reader], expr=expr, nan_is_largest=reader in _KEEPING_NAN
+        )
+        if not is_input and self.declared.setdefault(column.name, feature) != feature:
+            raise self.refuse(node, "The column is read in another way elsewhere. Edit all alike.")
+        return column
 
     @cached_property
     def _reads_arrays(self) -> bool:

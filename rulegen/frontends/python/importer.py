@@ -10,6 +10,7 @@ from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.python.printed_trees import is_export_text, read_export_text
 from rulegen.frontends.python.semantics import lower_function
 from rulegen.frontends.python.statements import Statements
+from rulegen.frontends.python.surroundings import check_surroundings
 from rulegen.frontends.source import GeneratedComments
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
@@ -37,10 +38,13 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
     try:
         if "scoring" in (comments.options or ()) or adds_up(chosen):
             card = PythonCard(scope, comments)
-            return additive_model(card.returned(chosen), card.lowered, comments, origin)
-        return _read_tree(Statements(scope, comments), origin)
+            model = additive_model(card.returned(chosen), card.lowered, comments, origin)
+        else:
+            model = _read_tree(Statements(scope, comments), origin)
+        check_surroundings(source, chosen, comments.options is not None)
     except RecursionError:
         raise RulegenError("An expression in it nests too deeply. Split it up.") from None
+    return model
 
 
 def _read_tree(statements: Statements, origin: Origin) -> Model:
@@ -49,5 +53,5 @@ def _read_tree(statements: Statements, origin: Origin) -> Model:
     model = assemble(tree.nodes, features, origin)
     if statements.classes:
         model = model.replace(task="classification", classes=statements.classes)
-        validate(model)
+        validate(model, overrides_anywhere=True)
     return model

@@ -35,11 +35,6 @@ def without_jinja(text: str, parser: SqlParser) -> Tokens:
     return _stripped(text, parser)
 
 
-def count_tags(tokens: Tokens) -> int:
-    """How many Jinja expressions and statements were set aside."""
-    return len(tokens.tags)
-
-
 def check_static(case: TokenRange) -> None:
     before, mark, _ = case.text.partition(JINJA)
     if mark:
