@@ -258,6 +258,25 @@ def test_a_large_matrix_with_columns_that_no_rule_tests(order, threads):
                 assert found.tolist() == (fitted.predict(rows).tolist() if len(rows) else [])
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_any_view_of_a_matrix_is_read_as_its_own_cells(order):
+    cells = np.array(np.random.default_rng(0).integers(0, 9, (30_000, 5)), float, order=order)
+    fitted = DecisionTreeRegressor().fit(cells[:500, :4], cells[:500, :4] @ [1, 9, 81, 729])
+    tree, names = rulegen.from_sklearn(fitted), [f"x{at}" for at in range(4)]
+    views = [
+        cells[:, :4],
+        cells[:, 1:],
+        cells[:, :0:-1],
+        cells[9:, 1:],
+        cells[:-9, 1:],
+        cells[::-1, 1:],
+    ]
+    for view in views:
+        frame = pd.DataFrame(view, columns=names, copy=False)
+        for table in (view, frame, frame.copy(), frame.assign(x2=frame.x2.copy())):
+            assert (rulegen.predict(tree, table) == fitted.predict(view)).all()
+
+
 def test_changing_a_result_does_not_change_the_next():
     fitted = rulegen.train(pd.DataFrame({"x": range(40), "y": ["a"] * 20 + ["b"] * 20}), "y")
     frame = pd.DataFrame({"x": [0, 39]})

@@ -28,7 +28,7 @@ _LEAST_ROWS_A_THREAD = 50_000
 _NUMPY_SPEED = 400
 _NUMPY_OVERHEAD = 1_000
 _LARGE_FRAME = 100_000
-_FEW_ROWS, _FEW_CELLS = 200, 20_000
+_FEW_ROWS, _FEW_CELLS, _FEW_STEPS = 200, 20_000, 2_000
 # Float64 values in one line of the processor's cache, and in a part of a matrix that stays there.
 _CACHE_LINE, _CACHED_CELLS = 8, 80_000
 
@@ -89,11 +89,32 @@ def numbers_in(model: Model, table: Any, positions: NDArray[np.intp]) -> Numbers
     columns = [table[table.columns[at]] if is_frame else table[:, at] for at in positions]
     if not all(map(_holds_numbers, columns)):
         return None
-    if is_frame:
-        return Numbers(features, [each.to_numpy() for each in columns], count)
-    is_mostly_read = count > 0 and width <= _CACHE_LINE * len(positions)
-    by_row = is_mostly_read and table.flags.carray and table.dtype in (np.float32, np.float64)
-    return Numbers(features, columns, count, table if by_row else None, positions.tolist())
+    lines = [each.to_numpy() for each in columns] if is_frame else columns
+    return Numbers(features, lines, count, *_in_one_matrix(lines))
+
+
+def _in_one_matrix(lines: list[NDArray[Any]]) -> tuple[NDArray[Any] | None, list[int]]:
+    """The matrix of floats whose columns these lines are, if enough of it is read; and where."""
+    first, whole = lines[0], lines[0].base
+    if not (isinstance(whole, np.ndarray) and whole.ndim == 2 and whole.flags.forc and len(first)):
+        return None, []
+    matrix = whole if whole.strides[:1] == first.strides else whole.T
+    step, start = matrix.strides[1], matrix.ctypes.data
+    places = [(line.ctypes.data - start) // step for line in lines]
+    is_usable = (
+        matrix.dtype in (np.float32, np.float64)
+        and matrix.size < 2**31
+        and matrix.shape[1] <= _CACHE_LINE * len(lines)
+        and all(
+            0 <= at < matrix.shape[1] and _layout(line) == _layout(matrix[:, at])
+            for at, line in zip(places, lines)
+        )
+    )
+    return (matrix, places) if is_usable else (None, [])
+
+
+def _layout(line: NDArray[Any]) -> object:
+    return line.ctypes.data, line.shape, line.strides, line.dtype
 
 
 def _holds_numbers(values: Any) -> bool:
@@ -126,6 +147,8 @@ def leaf_ranks_by_tree(model: Model, frame: Rows, threads: int = 1) -> NDArray[n
     chosen = kernels_for(program, len(frame))
     frame = frame.only(program.features) if isinstance(frame, Numbers) else frame
     matrix = frame.matrix if isinstance(frame, Numbers) else None
+    if matrix is not None and matrix.flags.f_contiguous and len(program.cuts) > _FEW_STEPS:
+        matrix = None  # A deep tree reads its columns so often that copying them pays.
     if isinstance(frame, Numbers) and matrix is not None:
         program = program.reading(frame.positions)
 
@@ -144,12 +167,14 @@ def leaf_ranks_by_tree(model: Model, frame: Rows, threads: int = 1) -> NDArray[n
 
 
 def _for_each_part(matrix: NDArray[Any], threads: int, work: _Work) -> None:
-    """As `for_each_block`, without copying the columns out of the rows."""
-    size = _CACHED_CELLS // matrix.shape[1] + 1
+    """As `for_each_block`, without copying the columns out of the matrix."""
+    by_row = matrix.flags.c_contiguous
+    size = _CACHED_CELLS // matrix.shape[1] + 1 if by_row else BLOCK_ROWS
 
     def do_part(start: int) -> None:
         part = matrix[start : start + size]
-        part.ravel()[::_CACHE_LINE].max()  # Reading it in order is the quickest way into the cache.
+        if by_row:  # Reading it in order is the quickest way into the cache.
+            part.ravel()[::_CACHE_LINE].max()
         work(part.T, slice(start, start + len(part)))
 
     jit.in_threads(do_part, range(0, len(matrix), size), threads)
@@ -185,7 +210,13 @@ def route(
 ) -> None:
     """Fill one line of `ranks`, which is contiguous, for each root."""
     strides = block.strides[0] // block.itemsize, block.strides[1] // block.itemsize
-    job = block.ravel("K"), strides, program.cuts, program.links, program.n_leaves, roots
+    if block.flags.forc:
+        cells = block.ravel("K")
+    else:
+        # From the block's first cell to its last, in the matrix that it is part of.
+        span = (len(block) - 1) * strides[0] + (block.shape[1] - 1) * strides[1] + 1
+        cells = np.lib.stride_tricks.as_strided(block, (span,), (block.itemsize,))
+    job = cells, strides, program.cuts, program.links, program.n_leaves, roots
     if chosen is kernels:
         kernels.route_in_numpy(*job, ranks.ravel())
     else:
