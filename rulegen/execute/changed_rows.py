@@ -33,6 +33,7 @@ from rulegen.execute.table_counts import score_in
 from rulegen.ir.expr import Const, Term, call, case
 from rulegen.ir.model import Model, Task
 from rulegen.ir.tree import Answer
+from rulegen.lower.formulas import Formulas
 from rulegen.lower.plan import plan
 from rulegen.lower.terms import may_be_none
 from rulegen.options import Data, SourceOptions
@@ -103,10 +104,9 @@ def _by_label(source: GroupSource, models: Pair, alike: Tolerance) -> list[Move]
 
 
 def _by_direction(source: GroupSource, models: Pair, output: str, alike: Tolerance) -> list[Move]:
-    """Each move has the means of its rows. A class that a model lacks has a probability of 0."""
+    """Each move has the means of its rows."""
     labels, names = number_columns(*models, output)
-    terms = ({x.name: x.term for x in plan(model, output, False).columns} for model in models)
-    old, new = ([own[x] if x else 0.0 for x in wanted] for own, wanted in zip(terms, names))
+    old, new = (_numbers(model, output, labels, own) for model, own in zip(models, names))
     direction = _direction(old, new, alike.tolerance)
     found = source.groups([direction], [*old, *new])
     keys, sums = found.positions(), np.array(found.sums)
@@ -119,6 +119,20 @@ def _by_direction(source: GroupSource, models: Pair, output: str, alike: Toleran
         means = keyed_means(labels, before), keyed_means(labels, after)
         moves.append(Move(*means, None, None, rows, ids.get(key, ())))
     return moves
+
+
+def _numbers(
+    model: Model, output: str, labels: Sequence[Answer], names: Sequence[str | None]
+) -> list[Term]:
+    """The terms of `number_columns`. Only an override can give a class that the model lacks."""
+    terms = {column.name: column.term for column in plan(model, output, False).columns}
+
+    def lacking(label: Answer) -> Term:
+        if output != "probabilities":
+            return 0.0
+        return Formulas(model).overridden(0.0, lambda answer: float(answer == label))
+
+    return [terms[name] if name else lacking(labels[at]) for at, name in enumerate(names)]
 
 
 def _direction(old: Sequence[Term], new: Sequence[Term], tolerance: float) -> Term:

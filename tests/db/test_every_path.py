@@ -1,6 +1,7 @@
 """`predict`, `evaluate` and `diff` follow the reference evaluator, wherever the rows are."""
 
 import random
+import re
 from collections import Counter
 
 import numpy as np
@@ -22,9 +23,10 @@ from rulegen.ir.overrides import Override, overrides_in, with_overrides
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node
 from rulegen.ir.values import compare
+from rulegen.rules.flattening import rule_ids, rule_model
 from tests.db.support import QUICK_ENGINES
 from tests.scoring import additive_models, expected, rows_for
-from tests.strategies import FEATURES, LABELS, policies, trees
+from tests.strategies import FEATURES, LABELS, SAMPLES, policies, trees
 
 NUMBERS = tuple(Feature(f"x{at}", "number") for at in range(3))
 # A matrix holds only numbers, and a frame of them takes a quicker way in.
@@ -107,6 +109,10 @@ def check_predict(model, rows, source):
         outputs["probability"] = lambda row: final_shares(model, row, [positive])
     if model.is_additive:
         outputs |= {x: lambda row, x=x: expected(model, x, row) for x in ("score", "points")}
+    else:
+        ruled = rule_model(model)
+        ids = rule_ids(ruled)
+        outputs["rule"] = lambda row: [ids.get(reference.find_leaf(ruled, row))]
     found = rulegen.predict(model, **source, output=[*outputs])
     if "database" in source:
         found = found.sort_values("id").drop(columns=[*rows[0]])
@@ -155,6 +161,17 @@ def check_diff(first, second, rows, source):
             assert answer == (close(np.mean(own)) if isinstance(answer, float) else own[0])
     for score, model in zip(effect.scores, (first, second)):
         check_score(score, model, rows)
+    outputs = {}
+    if first.classes:
+        outputs["probabilities"] = lambda model, row: final_shares(model, row, [*LABELS, "refer"])
+    if first.is_additive and len(first.base_score) == len(second.base_score):
+        outputs["score"] = reference.scores
+    for name, output in outputs.items():
+        options = {"id": "id", "budget": 1000, "output": name, "tolerance": 1e-6}
+        moves = rulegen.diff(first, second, **source, **options).effect.moves
+        old, new = (np.array([output(x, row) for row in rows], float) for x in (first, second))
+        alike = np.isclose(old, new, rtol=0, atol=1e-6, equal_nan=True).all(axis=1)
+        assert sorted(int(id) for move in moves for id in move.ids) == [*np.flatnonzero(~alike)]
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
@@ -191,3 +208,26 @@ def test_every_model_override_and_output(store, tmp_path, container):
         return check_diff(model, other, rows, source)
 
     check()
+
+
+def test_referred_rows_leave_the_auc_alone_in_a_report(store):
+    rows = pd.read_csv(SAMPLES / "credit.csv")[:600]
+    plain = rulegen.train(rows, "Status", max_leaves=6)
+    model = with_overrides(plain, [Override(In("Amount", compare(">", 1200.0)), "refer", "large")])
+    auc, referred = rulegen.evaluate(plain, rows).score.auc, (rows.Amount > 1200).sum()
+    for source in ({"data": rows}, store("sqlite", rows)):
+        found = rulegen.evaluate(model, **source)
+        assert (found.score.auc, found.referred) == (close(auc), {"refer": referred})
+    page = rulegen.report(model, data=rows)
+    assert re.search(rf">AUC(<[^>]*>|\s)+{auc:.3f}<", page)
+    assert f"refer for {referred} rows" in page
+
+
+def test_diff_counts_and_weighs_rows_as_training_did(store):
+    rows = pd.DataFrame({"x": [1.0, 1, 2, 2], "y": [*"abab"], "n": [50, 450, 400, 100]})
+    model = rulegen.train(rows, "y", count="n")
+    changed = with_overrides(model, [Override(In("x", compare(">", 1.0)), "b", "policy")])
+    for source in ({"data": rows}, store("sqlite", rows)):
+        effect = rulegen.diff(model, changed, **source).effect
+        assert (effect.rows, effect.moved) == (1000, 500)
+        assert [score.value for score in effect.scores] == close([0.85, 0.55])
