@@ -262,8 +262,8 @@ class EmitOptions(DialectOption, total=False):
     output: Annotated[
         str | Sequence[str],
         Option(
-            "What the code gives: label, probability, probabilities, rule, score or points. Join "
-            "several with commas.",
+            "What the code gives: label, probability, probabilities, rule, score, points, grade or "
+            "reasons. Join several with commas.",
             "NAMES",
             "label",
         ),

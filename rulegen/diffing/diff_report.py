@@ -25,7 +25,7 @@ from rulegen.ir.overrides import overrides_in
 from rulegen.ir.rules import is_ordered
 from rulegen.ir.schema import Feature
 from rulegen.present.blocks import Block, Cell, TextTable, as_json, as_markdown, as_text, left_out
-from rulegen.rules.card import describe_tree_count, is_card
+from rulegen.rules.card import changed_settings, describe_tree_count, is_card
 from rulegen.rules.flattening import Rule, flat_alternatives
 from rulegen.rules.leaf_figures import counted_before_overrides
 from rulegen.rules.projection import LeafOutput, Tolerance
@@ -275,6 +275,8 @@ def _exact_text(given: LeafOutput) -> str:
 def diff_notes(diff: "Diff") -> Iterator[str]:
     if diff.changes and not (diff.complete or diff.is_additive):
         yield "The search reached its limit, so there may be more differences than these."
+    if diff.first.is_additive and diff.second.is_additive:
+        yield from changed_settings(diff.first, diff.second)
     old, new = describe_assumptions(diff.first), describe_assumptions(diff.second)
     if old != new:
         yield "The two have different assumptions."

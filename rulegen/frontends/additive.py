@@ -36,7 +36,15 @@ from rulegen.frontends.arithmetic import (
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var, call, folder
 from rulegen.ir.links import LINKS, link_of
-from rulegen.ir.model import LIKELIEST_CLASS, Calibrator, Decision, Model
+from rulegen.ir.model import (
+    LIKELIEST_CLASS,
+    Calibrator,
+    Characteristic,
+    Decision,
+    Grade,
+    Model,
+    Scale,
+)
 from rulegen.ir.origin import Origin
 from rulegen.ir.outputs import apply_link, score_cutoff
 from rulegen.ir.overrides import lifted
@@ -70,6 +78,10 @@ class _Scoring(Record, frozen=True):
     score_scale: float = 1.0
     decision: Decision = LIKELIEST_CLASS
     calibrators: tuple[_Curve, ...] = ()
+    scale: Scale | None = None
+    grades: tuple[Grade, ...] = ()
+    characteristics: tuple[Characteristic, ...] = ()
+    exposure: str | None = None
 
 
 class _Cutoff(NamedTuple):
@@ -386,7 +398,7 @@ class _Match:
             if "scale" not in found and not self.outputs:
                 model = _on_the_usual_scale(model, found["cutoff"], is_whole)
             model = _with_cutoff(model, found["cutoff"], places, "scale" in found)
-        return lifted(model)
+        return lifted(_with_card_settings(model, scoring))
 
     def _totals(self, lower: Lowering) -> list[Total]:
         """Each score's sum. Points that are listed beside a sum must be its own."""
@@ -431,6 +443,21 @@ class _Match:
                 raise _Mismatch
             nodes.append(replace(copies[0], answer=answer))
         return Tree(tuple(nodes))
+
+
+def _with_card_settings(model: Model, scoring: _Scoring) -> Model:
+    """The header's scale no longer holds if the code's formula was edited."""
+    is_scaled = (model.score_offset, model.score_scale, model.decision.positive) == (
+        scoring.score_offset,
+        scoring.score_scale,
+        scoring.decision.positive,
+    )
+    return model.replace(
+        scale=scoring.scale if is_scaled else None,
+        grades=scoring.grades,
+        characteristics=scoring.characteristics,
+        exposure=scoring.exposure,
+    )
 
 
 def _spelt(pattern: Term, subject: Term = _SUBJECT) -> Term:

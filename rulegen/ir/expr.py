@@ -209,10 +209,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "case": _case,
     # Pairs of a number and its result. Of numbers that tie for greatest, the first wins.
     "best": lambda *arguments: max(pairs(arguments), key=operator.itemgetter(0))[1],
-    # A position, then the results that it picks from.
-    "choose": lambda position, *results: results[position],
+    # A number, pairs of a number and its result, then the result if none of those equals it.
+    "switch": lambda x, *rest: next((result for key, result in pairs(rest) if key == x), rest[-1]),
 }
-_TAKE_MISSING = frozenset({"is_null", "case", "best", "choose"})
+_TAKE_MISSING = frozenset({"is_null", "case", "best", "switch"})
 _BINARY = frozenset({"+", "-", "*", "/", "ieee_divide"})
 
 

@@ -45,6 +45,7 @@ def _bounds_of_call(term: Call, parts: list[Bounds]) -> Bounds:
         corners = [function(x, *knots) for x in (low, high)]
         corners += [y for x, y in pairs(knots) if low <= x <= high]
     else:
-        results = {"case": [*parts[1::2], parts[-1]], "best": parts[1::2], "choose": parts[1:]}
+        results = {"case": [*parts[1::2], parts[-1]], "best": parts[1::2]}
+        results["switch"] = [*parts[2::2], parts[-1]]
         corners = [end for part in results[name] for end in part]
     return (-math.inf, math.inf) if any(map(math.isnan, corners)) else (min(corners), max(corners))

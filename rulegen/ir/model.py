@@ -63,6 +63,37 @@ class Calibrator(Record, frozen=True):
     least_odds: float = 0.0
 
 
+class Scale(Record, frozen=True):
+    """`points` stand for `odds` to 1 against the positive class, and `pdo` more double the odds."""
+
+    points: float
+    odds: float
+    pdo: float
+
+
+class Grade(Record, frozen=True, array_like=True):
+    """A grade and its lowest score. The last may have none, and so take the rest."""
+
+    name: str
+    lowest: float | None
+
+
+class Characteristic(Record, frozen=True):
+    """What a card file said of one column.
+
+    special: codes that have lines of their own, outside the bands and their constraint.
+    fixed: its bands or groups were given, so pruning leaves them.
+    required: pruning leaves it a test.
+    reason: its code in the `reasons` output.
+    """
+
+    column: str
+    special: tuple[float | str, ...] = ()
+    fixed: bool = False
+    required: bool = False
+    reason: str = ""
+
+
 class Model(Struct, frozen=True, dict=True):
     """A compiled model: what `train`, `load` and `from_sklearn` return. It never changes.
 
@@ -81,6 +112,10 @@ class Model(Struct, frozen=True, dict=True):
         origin: where it came from, and its held-out `score`.
         literals: the answers as imported SQL wrote them.
         score_offset, score_scale: the link is given `(sum - score_offset) * score_scale`.
+        scale: what the points of a card stand for. The two fields above then follow from it.
+        grades: names for ranges of the score, from the highest.
+        characteristics: the special codes and reason codes of a card's columns.
+        exposure: the column that counts were divided by, so that the answer is a rate.
         calibrators: under the calibrated link, one for each score. Each fold has one score, or with
             more than two classes one for each. The folds' probabilities are averaged.
         link: one of `links.LINKS`.
@@ -110,6 +145,10 @@ class Model(Struct, frozen=True, dict=True):
     decision: Decision = LIKELIEST_CLASS
     overrides: Tree | None = None
     calibrators: tuple[Calibrator, ...] = ()
+    scale: Scale | None = None
+    grades: tuple[Grade, ...] = ()
+    characteristics: tuple[Characteristic, ...] = ()
+    exposure: str | None = None
 
     @classmethod
     def of(

@@ -23,8 +23,8 @@ OUTPUTS: tuple[Output, ...] = get_args(Output)
 TREES_PER_GROUP = 100
 
 
-def check_output(model: Model, output: str) -> None:
-    """Refuse an output that this model cannot give."""
+def check_output(model: Model, output: str, asked: str = "") -> None:
+    """Refuse an output that this model cannot give. The user may have `asked` for another."""
     if output not in OUTPUTS:
         raise unknown("output", output, OUTPUTS)
     if output == "rule" and model.is_additive:
@@ -34,8 +34,8 @@ def check_output(model: Model, output: str) -> None:
         )
     if output in ("score", "points") and not model.is_additive:
         raise RulegenError(
-            f"{option('output', output)} needs a scorecard, a forest or a boosted model, and this "
-            f"model is one tree. Use {option('output', 'probabilities')} or "
+            f"{option('output', asked or output)} needs a scorecard, a forest or a boosted "
+            f"model, and this model is one tree. Use {option('output', 'probabilities')} or "
             f"{option('output', 'rule')}."
         )
     if output != "probabilities":

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from rulegen.ir.cleaning_steps import steps_of
 from rulegen.ir.expr import Call, Expr, Sql
+from rulegen.ir.values import ValueSet, categories, points
 
 Kind = Literal["number", "text", "boolean", "date"]
 
@@ -75,6 +76,13 @@ class Feature(Record, frozen=True):
     def ordered(self) -> bool:
         """Whether its value sets are NumberSets, as opposed to CategorySets."""
         return self.kind in ("number", "date")
+
+
+def seen_values(feature: Feature) -> ValueSet:
+    """The categories that training met."""
+    if feature.ordered:
+        return points(map(float, feature.seen))
+    return categories(map(str, feature.seen))
 
 
 def to_seconds(moment: date) -> float:

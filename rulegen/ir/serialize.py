@@ -16,7 +16,17 @@ from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import ALWAYS, And, Condition, In, Or
 from rulegen.ir.expr import Sql
 from rulegen.ir.migrations import upgraded
-from rulegen.ir.model import LIKELIEST_CLASS, Assumptions, Calibrator, Decision, Model, Task
+from rulegen.ir.model import (
+    LIKELIEST_CLASS,
+    Assumptions,
+    Calibrator,
+    Characteristic,
+    Decision,
+    Grade,
+    Model,
+    Scale,
+    Task,
+)
 from rulegen.ir.origin import Origin, after_edit, stale_counts_note
 from rulegen.ir.overrides import lifted
 from rulegen.ir.schema import Feature, Record, SqlLiterals
@@ -56,6 +66,7 @@ class _Node(Record, frozen=True, gc=False):
     literal: str | None = None
     cover: Cover | None = None
     input: int | None = None
+    neutral: bool = False
 
 
 class _Stamp(msgspec.Struct):
@@ -83,6 +94,10 @@ class _File(Record, frozen=True, kw_only=True):
     link: str = "identity"
     calibrators: tuple[Calibrator, ...] = ()
     decision: Decision = LIKELIEST_CLASS
+    scale: Scale | None = None
+    grades: tuple[Grade, ...] = ()
+    characteristics: tuple[Characteristic, ...] = ()
+    exposure: str | None = None
     literals: SqlLiterals | None = None
     answer_exprs: tuple[Sql, ...] = ()
     features: tuple[Feature, ...]

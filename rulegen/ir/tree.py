@@ -70,6 +70,7 @@ class Node(Struct, frozen=True, gc=False):
     cover: on the leaves of an imported ensemble. A split's is the sum of those below it.
     input: which of an estimator's inputs a split tests, where a pipeline made several from one
         column. The library's SHAP values treat them as separate.
+    neutral: the leaf is a card's line for values that training never saw.
     """
 
     conditions: tuple[Condition, ...] = ()
@@ -82,6 +83,7 @@ class Node(Struct, frozen=True, gc=False):
     literal: str | None = None
     cover: Cover | None = None
     input: int | None = None
+    neutral: bool = False
 
     @property
     def line(self) -> int | None:
@@ -184,8 +186,8 @@ class Tree:
 
     @cached_property
     def n_tests(self) -> int:
-        """Comparisons and set lookups."""
-        return sum(map(count_tests, self.arms))
+        """Comparisons and set lookups. A neutral line is free, as a guard for missing values is."""
+        return sum(map(count_tests, self.arms)) - sum(node.neutral for node in self.nodes[1:])
 
 
 def constant_tree(scores: Vector) -> Tree:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from itertools import pairwise
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from rulegen.errors import RulegenError
 from rulegen.ir.cleaning_steps import constants_of, operand_of, steps_of
@@ -12,6 +12,7 @@ from rulegen.ir.conditions import ALWAYS, MAX_NESTING, Condition, In
 from rulegen.ir.expr import ColumnRef, Sql, columns_in, result_kind
 from rulegen.ir.links import link_of
 from rulegen.ir.model import Model
+from rulegen.ir.scaling import with_scale
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
 from rulegen.ir.tree import Answer, Node, Stats, Tree
 from rulegen.ir.values import MAX_EXACT, NumberSet, after
@@ -53,6 +54,7 @@ def validate(model: Model, overrides_anywhere: bool = False) -> None:
     texts = {sql.text for sql in model.answer_exprs}
     _require(not texts or texts >= {*answers}, "answer_exprs", "some answer is not among them")
     _validate_scoring(model)
+    _validate_card(model)
     for number, tree in enumerate(model.trees):
         _validate_tree(model, tree, f"trees[{number}]")
         is_learnt = overrides_anywhere or all(node.override is None for node in tree.nodes)
@@ -143,6 +145,28 @@ def _validate_scoring(model: Model) -> None:
         )
 
 
+def _validate_card(model: Model) -> None:
+    if scale := model.scale:
+        suits = model.link == "logistic" and model.decision.positive is not None
+        _require(suits, "scale", "it needs a card of two classes, with a positive one")
+        usable = min(scale.odds, scale.pdo) > 0 and _in_range(astuple(scale))
+        _require(usable, "scale", "its odds and pdo must be above 0")
+        scaled = with_scale(model, scale)
+        follows = math.isclose(scaled.score_offset, model.score_offset, abs_tol=1e-9)
+        follows &= math.isclose(scaled.score_scale, model.score_scale)
+        _require(follows, "scale", "score_offset and score_scale do not follow from it")
+    _require(not model.grades or len(model.base_score) == 1, "grades", "they need one score")
+    ends = [-math.inf if each.lowest is None else each.lowest for each in model.grades]
+    _require(all(a > b for a, b in pairwise([math.inf, *ends])), "grades", "scores must descend")
+    columns = [each.column for each in model.characteristics]
+    _require(len({*columns}) == len(columns), "characteristics", "a column is listed twice")
+    for each in model.characteristics:
+        if feature := model.schema.get(each.column):
+            kinds = {"text" if isinstance(code, str) else "number" for code in each.special}
+            _require(kinds <= {feature.kind}, "characteristics", "a code does not suit its column")
+    _require(not (model.exposure and model.classes), "exposure", "it is for amounts")
+
+
 def _validate_tree(model: Model, tree: Tree, field: str) -> None:
     classes = set(model.classes)
     awaited = 1
@@ -172,6 +196,8 @@ def _node_fault(model: Model, node: Node, classes: set[Answer]) -> str | None:
         return "override: only a leaf can be one"
     if len(node.scores or ()) != (0 if node.conditions else len(model.base_score)):
         return "scores: a leaf has one for each base_score, and a split has none"
+    if node.neutral and not node.scores:
+        return "neutral: it is for a leaf with scores"
     if node.scores and (node.answer is not None or not _in_range(node.scores)):
         return "scores: they must be finite, and on a leaf with no answer"
     if (cover := node.cover) and not (

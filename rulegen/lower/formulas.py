@@ -82,6 +82,14 @@ class Formulas:
         positions = range(len(model.classes))
         return [self.lookup("probability", "float", partial(share, at), True) for at in positions]
 
+    @cached_property
+    def grade(self) -> Term:
+        """None for a score below the lowest grade."""
+        grades = self.model.grades
+        bounded = [each for each in grades if each.lowest is not None]
+        arms = [(_at_least(self.scores[0], x.lowest or 0.0), Const(x.name)) for x in bounded]
+        return case(arms, Const(grades[-1].name if grades[len(bounded) :] else None))
+
     def has_label(self, label: Answer) -> Term:
         """1 if the row gets this label, and 0 if it gets another or none."""
         nodes = self.model.trees[0].nodes

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from rulegen.errors import RulegenError, option, unknown
+from rulegen.errors import RulegenError, command, option, unknown
 from rulegen.ir.expr import Const, Term, Type
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
-from rulegen.lower.explanations import explanation
+from rulegen.lower.explanations import explanation, reason_codes
 from rulegen.lower.formulas import Formulas
 from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, type_of, walk
 from rulegen.passes.manager import optimized
@@ -145,6 +145,19 @@ def _points(formulas: Formulas, given: Model) -> Iterator[Column]:
         yield Column(f"points_{name}", base if tree is None else score.addend(tree), name)
 
 
+def _grade(formulas: Formulas, given: Model) -> Iterator[Column]:
+    if not given.grades:
+        add_them = command("refit MODEL", card="FILE", writes=True)
+        raise RulegenError(
+            f"This model has no grades. Put them in a card file, and run: {add_them}"
+        )
+    yield Column("grade", formulas.grade)
+
+
+def _reasons(formulas: Formulas, given: Model) -> Iterator[Column]:
+    return (Column(name, term, name) for name, term in reason_codes(formulas))
+
+
 OUTPUTS: dict[str, OutputKind] = {
     "label": OutputKind("label", _label),
     "probability": OutputKind("probabilities", _probability),
@@ -152,6 +165,8 @@ OUTPUTS: dict[str, OutputKind] = {
     "rule": OutputKind("rule", _rule),
     "score": OutputKind("score", _score),
     "points": OutputKind("points", _points),
+    "grade": OutputKind("score", _grade),
+    "reasons": OutputKind("points", _reasons),
 }
 
 
@@ -172,9 +187,8 @@ def plan(
 ) -> Plan:
     """With `explain`, the columns of `--explain` come last. Their output is "explanation"."""
     outputs = output_names(output)
-    needs = {OUTPUTS[name].needs for name in outputs}
-    for need in sorted(needs):
-        check_output(model, need)
+    for name in outputs:
+        check_output(model, OUTPUTS[name].needs, name)
     formulas = Formulas(_prepared(model, kept_output(outputs), optimize, explain))
     columns = [
         column._replace(output=name)
@@ -182,7 +196,7 @@ def plan(
         for column in OUTPUTS[name].columns(formulas, model)
     ]
     taken = {column.name for column in columns}
-    for name, term in explanation(formulas) if explain else ():
+    for name, term in explanation(formulas, "reasons" in outputs) if explain else ():
         columns += [Column(name, term, name, "explanation")] * (name not in taken)
     return Plan(formulas.model, outputs, columns)
 

@@ -68,14 +68,14 @@ def _drop_lone_call(term: Call) -> Term:
 
 
 def as_case(term: Call) -> Term:
-    """`best` and `choose`, for languages that choose only by tests."""
+    """`best` and `switch`, for languages that choose only by tests."""
     if term.function == "best":
         *others, (_, last) = merits = pairs(term.arguments)
         greatest = call("greatest", *(merit for merit, _ in merits))
         return case([(call("=", merit, greatest), result) for merit, result in others], last)
-    if term.function == "choose":
-        position, *results, last = term.arguments
-        return case([(call("=", position, at), x) for at, x in enumerate(results)], last)
+    if term.function == "switch":
+        subject, *arms, last = term.arguments
+        return case([(call("=", subject, key), result) for key, result in pairs(arms)], last)
     return term
 
 

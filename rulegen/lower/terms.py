@@ -101,9 +101,9 @@ def type_of(term: Term) -> Type:
 def results_of(term: Call) -> tuple[Term, ...]:
     """What a call that chooses may give. Any other call has none."""
     arguments = term.arguments
-    if term.function == "case":
-        return (*arguments[1::2], arguments[-1])
-    return {"best": arguments[1::2], "choose": arguments[1:]}.get(term.function, ())
+    if term.function in ("case", "switch"):
+        return (*arguments[1 + (term.function == "switch") :: 2], arguments[-1])
+    return arguments[1::2] if term.function == "best" else ()
 
 
 def may_be_none(term: Term) -> bool:

@@ -175,7 +175,9 @@ def fold_into_bands(trees: Trees) -> Iterator[Merge]:
 
     def merge(name: str, numbers: list[int]) -> Merge | None:
         parts = [trees[number] for number in numbers]
-        if len(parts) < 2 or (table := _table(name, parts)).n_tests > sum(t.n_tests for t in parts):
+        if len(parts) < 2 or (table := table_of_bands(name, parts)).n_tests > sum(
+            t.n_tests for t in parts
+        ):
             return None
         first, *others = numbers
         return Merge(first, tuple(others), table, f"tree {first + 1} reads the same column")
@@ -193,7 +195,9 @@ def fold_into_bands(trees: Trees) -> Iterator[Merge]:
                 yield part
 
 
-def _table(name: str, trees: Sequence[Tree]) -> Tree:
+def table_of_bands(name: str, trees: Sequence[Tree]) -> Tree:
+    """The sum of trees whose every arm is one test of this column."""
+
     def total(value: str | bool | float | None) -> Vector:
         return reduce(add_scores, [_scores_at(tree, value) for tree in trees])
 

@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
 from rulegen.errors import flag, plural
 from rulegen.ir.conditions import count_tests
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import score_cutoff
+from rulegen.ir.outputs import apply_link, score_cutoff
 from rulegen.ir.tree import Tree
 from rulegen.present.blocks import Block, TextTable, left_out
 from rulegen.rules.projection import has_whole_scores, tested_names
@@ -22,7 +23,8 @@ MOST_COLUMNS = 20
 
 
 def is_card(model: Model) -> bool:
-    return model.is_additive and sum(len(tree.leaves) for tree in model.trees) <= MOST_CARD_LINES
+    lines = (not node.neutral for tree in model.trees for node in tree.leaf_nodes)
+    return model.is_additive and next(islice(filter(None, lines), MOST_CARD_LINES, None), 0) == 0
 
 
 def is_summarised(model: Model, brief: bool) -> bool:
@@ -69,13 +71,73 @@ def _number(value: float) -> str:
 
 def instructions(model: Model) -> str:
     """How to get from the lines to an answer."""
+    if has_relativities(model):
+        rate = describe_figure(apply_link(model, model.base_score)[0])
+        return (
+            f"Start at the base rate, {rate} {rate_unit(model)}. In each table a row matches one "
+            "line: multiply by its relativity."
+        )
     starts = [*map(_number, model.base_score)]
     if starts[1:]:
         start = ", ".join(f"{x} for {label}" for x, label in zip(starts, points_headings(model)))
     else:
         start = f"{starts[0]} points"
     first = f"Start at {start}. In each table a row matches one line: add its points."
-    return " ".join([first, *_meaning(model)])
+    grades = [f"Grades: {describe_grades(model)}."] if model.grades else []
+    return " ".join([first, *_meaning(model), *grades])
+
+
+def has_relativities(model: Model) -> bool:
+    """Whether the model is a base rate times a factor from each tree."""
+    return model.exposure is not None and model.link == "exp"
+
+
+def rate_unit(model: Model) -> str:
+    return f"for each unit of {model.exposure}"
+
+
+def cutoff_of(model: Model) -> float | None:
+    """Of two classes that one sum decides between, the lowest score of the upper one."""
+    if model.link != "logistic":
+        return None
+    least = score_cutoff(model)[0]
+    return math.ceil(least) if has_whole_scores(model) else round(least, 5 if model.scale else 9)
+
+
+def describe_scale(model: Model) -> str:
+    if (scale := model.scale) is None:
+        return ""
+    return (
+        f"{_number(scale.points)} points stand for odds of {_number(scale.odds)} to 1 against "
+        f"{plain_value(model.decision.positive)}, and every {_number(scale.pdo)} more double them"
+    )
+
+
+def describe_grades(model: Model) -> str:
+    return ", ".join(
+        plain_value(name) + (" for the rest" if lowest is None else f" from {_number(lowest)}")
+        for name, lowest in ((each.name, each.lowest) for each in model.grades)
+    )
+
+
+def changed_settings(old: Model, new: Model) -> Iterator[str]:
+    """What differs between two cards, besides their tables."""
+
+    def settings(model: Model) -> dict[str, str]:
+        cutoff = cutoff_of(model) if is_card(model) else None
+        return {
+            "The scale": describe_scale(model),
+            "The cut-off": "" if cutoff is None else _number(cutoff),
+            "The grades": describe_grades(model),
+            "The exposure": model.exposure or "",
+            **{f"The reason code of {x.column}": x.reason for x in model.characteristics},
+        }
+
+    before, after = settings(old), settings(new)
+    for name in before | after:
+        was, now = before.get(name, ""), after.get(name, "")
+        if was != now and (name != "The cut-off" or (was and now)):
+            yield f"{name} changed. Before: {was or 'none'}. After: {now or 'none'}."
 
 
 def _meaning(model: Model) -> Iterator[str]:
@@ -83,10 +145,14 @@ def _meaning(model: Model) -> Iterator[str]:
     if model.link == "logistic":
         cutoff, upper, lower = score_cutoff(model)
         above, below = plain_value(upper), plain_value(lower)
-        if has_whole_scores(model):
-            yield f"A total of {_number(math.ceil(cutoff))} or more is {above}; less is {below}."
+        if has_whole_scores(model) or model.scale:
+            least = _number(cutoff_of(model) or 0)
+            yield f"A total of {least} or more is {above}; less is {below}."
         else:
             yield f"A total above {_number(round(cutoff, 9))} is {above}; any other is {below}."
+        if model.scale:
+            yield f"{describe_scale(model)}."
+            return
         if (offset, scale) == (0, 1):
             yield f"The total is the log-odds of {above}."
             return

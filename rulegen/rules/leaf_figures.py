@@ -25,6 +25,12 @@ def focus_of(model: Model) -> int | None:
     return min(reversed(met), key=totals.weights.__getitem__)
 
 
+def base_rate(model: Model) -> float | None:
+    """The mean amount in training."""
+    totals = pool([node.stats for node in _first_leaves(model)])
+    return totals.mean if totals else None
+
+
 def rate_of(stats: Stats | None, at: int) -> float | None:
     """The share of the rows that are of the class at this position, which they may not know."""
     if stats is None or not (total := sum(stats.weights)):
@@ -51,11 +57,13 @@ def leaf_fit(model: Model, node: Node) -> float | None:
 def figure_heading(model: Model, focus: int | None) -> str:
     if focus is not None:
         return f"% {plain_value(model.classes[focus])}"
-    return "Right" if model.classes else "RMSE"
+    return "Right" if model.classes else "Exposure" if model.exposure else "RMSE"
 
 
 def figure_text(model: Model, node: Node, focus: int | None = None) -> str:
-    """The rate of the class in focus, or without one the leaf's fit."""
+    """The rate of the class in focus, or without one the leaf's fit. A rate has its exposure."""
+    if model.exposure:
+        return f"{sum(node.stats.weights):,.0f}" if node.stats else ""
     figure = leaf_fit(model, node) if focus is None else rate_of(node.stats, focus)
     if figure is None:
         return ""
@@ -75,7 +83,7 @@ def count_notes(model: Model) -> Iterator[str]:
     """What the counts mean, if not simply the training rows that meet each rule."""
     if not any(node.stats for node in _first_leaves(model)):
         return
-    if has_weights(model):
+    if has_weights(model) and not model.exposure:
         yield "Training rows had weights: shares and errors are weighted, row counts are not."
     if counted_before_overrides(model):
         yield "A rule's figures include any rows that an override now takes from it."

@@ -1,13 +1,18 @@
 """The columns of the table of rules, written once for the terminal, Markdown and the report."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from rulegen.ir.conditions import tests_of
+from rulegen.ir.expr import LARGEST_EXPONENT
 from rulegen.ir.model import Model
+from rulegen.ir.scaling import reason_code
 from rulegen.present.blocks import Cell, TextTable
 from rulegen.rules.card import points_headings, points_texts
 from rulegen.rules.flattening import Rule
-from rulegen.rules.leaf_figures import figure_heading, figure_text
+from rulegen.rules.leaf_figures import base_rate, figure_heading, figure_text
 from rulegen.rules.rule_table import SHARED
 
 
@@ -41,12 +46,30 @@ TRAINING_ROWS = marking_shared(figure_column("Rows", lambda x: x.training_rows, 
 
 
 def points_columns(model: Model) -> list[RuleColumn]:
-    """One for each score of an additive model."""
+    """One for each score of an additive model. A model of rates has relativities instead."""
+    if model.exposure is not None:
+        return [figure_column("Relativity", partial(relativity, model), "{:.3f}".format)]
 
     def column(at: int, heading: str) -> RuleColumn:
         return RuleColumn(heading, lambda x: points_texts(x.node.scores)[at] if x.table else "")
 
     return [column(*each) for each in zip(range(len(model.base_score)), points_headings(model))]
+
+
+def relativity(model: Model, rule: Rule) -> float | None:
+    """The factor of a card's line, or a tree's rate as a multiple of the mean rate."""
+    if rule.node.scores:
+        return math.exp(min(rule.node.scores[0] * model.score_scale, LARGEST_EXPONENT))
+    base = None if model.is_additive else base_rate(model)
+    return float(rule.node.answer) / base if base and rule.node.answer is not None else None
+
+
+def reason_codes(model: Model, rule: Rule) -> str:
+    """Those of the columns that a card's line tests, if its card file gave any."""
+    if not (rule.table and any(each.reason for each in model.characteristics)):
+        return ""
+    features = (model.schema[test.feature] for test in tests_of(rule.own))
+    return ", ".join(dict.fromkeys(reason_code(model, each) for each in features))
 
 
 def fit_column(model: Model, focus: int | None) -> RuleColumn:

@@ -33,6 +33,7 @@ from rulegen.rules.leaf_figures import count_notes, focus_of, plain_answer, rate
 from rulegen.syntax.plain import MARK, mark_notes, plain
 from rulegen.syntax.wording import describe_cleaning
 
+NEUTRAL = " (neutral)"
 SHARED = "†"
 SHARED_NOTE = (
     f"{SHARED} Training's figures are for these rules together, and stand beside the first of them."
@@ -147,7 +148,10 @@ def card_section(model: Model, number: int, brief: bool) -> Section:
 def _worded(model: Model, rules: list[Rule], brief: bool) -> list[Rule]:
     return [
         replace(
-            x, answer=", ".join(points_texts(x.node.scores)), when=plain(x.own, model.schema, brief)
+            x,
+            answer=", ".join(points_texts(x.node.scores)),
+            when=plain(x.own, model.schema, brief)
+            + NEUTRAL * (x.node.neutral and not x.training_rows),
         )
         if x.table
         else replace(

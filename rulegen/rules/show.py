@@ -3,27 +3,30 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from rulegen.errors import flag, listing, plural
 from rulegen.ir.conditions import Condition, In, conjuncts
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import probabilities
+from rulegen.ir.outputs import apply_link, probabilities
 from rulegen.ir.tree import Node
 from rulegen.ir.values import CategorySet
 from rulegen.present.blocks import Block, TextTable, as_csv
 from rulegen.rules.card import (
     column_counts,
+    cutoff_of,
     describe_additive,
+    has_relativities,
     instructions,
     points_headings,
     points_texts,
+    rate_unit,
     summary_blocks,
     teacher_advice,
 )
 from rulegen.rules.flattening import Rule, exact_conditions
 from rulegen.rules.gaps import find_gaps
-from rulegen.rules.leaf_figures import count_notes, leaf_fit, rate_of
+from rulegen.rules.leaf_figures import base_rate, count_notes, leaf_fit, rate_of
 from rulegen.rules.projection import has_whole_scores
 from rulegen.rules.regions import UNLESS_EARLIER, describe_rows
 from rulegen.rules.rule_columns import (
@@ -37,6 +40,8 @@ from rulegen.rules.rule_columns import (
     RuleColumn,
     fit_column,
     points_columns,
+    reason_codes,
+    relativity,
     text_table,
 )
 from rulegen.rules.rule_table import (
@@ -52,6 +57,7 @@ from rulegen.syntax.wording import (
     describe,
     describe_assumptions,
     describe_cleaning,
+    describe_figure,
     describe_size,
     literal,
 )
@@ -92,14 +98,19 @@ def plain_blocks(table: RuleTable, output: str, most: int | None = None) -> Iter
         yield "The rules have a gap: some rows get no answer. `rulegen optimize` has examples."
     yield from table.notes()
     if model.is_additive and not has_whole_scores(model):
-        yield f"Points are rounded here. {flag('json')} has them exactly."
+        figures = "Relativities" if has_relativities(model) else "Points"
+        yield f"{figures} are rounded here. {flag('json')} has them exactly."
 
 
 def how_to_read(table: RuleTable) -> list[str]:
     """How the lines give an answer, unless a row simply matches one of them."""
     if table.model.is_additive:
         return [instructions(table.model)]
-    return [FIRST_MATCH_NOTE] * table.in_order
+    notes = [FIRST_MATCH_NOTE] * table.in_order
+    if table.model.exposure and (base := base_rate(table.model)) is not None:
+        rate = f"{describe_figure(base)} {rate_unit(table.model)}"
+        notes.append(f"Each answer is a rate: the base rate, {rate}, times its relativity.")
+    return notes
 
 
 def _plain_table(table: RuleTable, rules: list[Rule], output: str) -> TextTable:
@@ -108,7 +119,8 @@ def _plain_table(table: RuleTable, rules: list[Rule], output: str) -> TextTable:
     number = TABLE._replace(text=lambda x: TABLE.text(x) if firsts[x.table] is x else "")
     shares = [_probabilities_column(model, focus)] if output == "probabilities" else []
     columns = [ID, number, ANSWER, *points_columns(model), *shares, fit_column(model, focus)]
-    columns += [TRAINING_ROWS, LINE, WHEN, OVERRIDE._replace(heading="Reason")]
+    code = RuleColumn("Code", lambda x: reason_codes(model, x))
+    columns += [TRAINING_ROWS, LINE, code, WHEN, OVERRIDE._replace(heading="Reason")]
     return text_table(columns, rules, details=1)
 
 
@@ -218,6 +230,7 @@ def rules_json(table: RuleTable, output: str) -> dict[str, Any]:
         "score_offset": model.score_offset,
         "score_scale": model.score_scale,
         "link": model.link,
+        **_settings(model),
         "columns": [dict(zip(("name", "tests", "trees"), each)) for each in column_counts(model)],
         "overrides": records[: len(table.overrides)],
         "rules": None if summarised else records[len(table.overrides) :],
@@ -225,13 +238,37 @@ def rules_json(table: RuleTable, output: str) -> dict[str, Any]:
     }
 
 
+def _settings(model: Model) -> dict[str, Any]:
+    """Those of a card's settings that it has."""
+    rate = apply_link(model, model.base_score)[0] if has_relativities(model) else None
+    settings = {
+        "cutoff": cutoff_of(model),
+        "scale": model.scale and asdict(model.scale),
+        "grades": {each.name: each.lowest for each in model.grades} or None,
+        "base_rate": rate,
+    }
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _base_record(model: Model) -> dict[str, Any]:
+    """The points that every row starts with, as a line of table 0, with the card's settings."""
+    record = {"table": 0, "when": "TRUE", "text": "base points", "points": model.base_score}
+    for name, value in _settings(model).items():
+        parts = value.items() if isinstance(value, dict) else ()
+        flat = {f"{name.removesuffix('s')}_{key}": "-inf" if x is None else x for key, x in parts}
+        record |= flat or {name: value}
+    return record
+
+
 def _records(table: RuleTable, rules: list[Rule], output: str) -> Iterator[dict[str, Any]]:
     model, exact = table.model, _exact(table)
     for rule in rules:
         node, rows = rule.node, rule.training_rows
+        rated = {"relativity": relativity(model, rule)} if model.exposure else {}
         if rule.table:
             texts = {"when": describe(rule.own, model.schema), "text": rule.when}
-            yield {"table": rule.table, **texts, "points": node.scores, "rows": rows}
+            code = {"reason": codes} if (codes := reason_codes(model, rule)) else {}
+            yield {"table": rule.table, **texts, "points": node.scores, "rows": rows} | rated | code
             continue
         optional = {
             "rate": None if table.focus is None else rate_of(node.stats, table.focus),
@@ -247,6 +284,7 @@ def _records(table: RuleTable, rules: list[Rule], output: str) -> Iterator[dict[
             "answer": node.answer,
             "rows": rows,
             "right" if model.classes else "rmse": leaf_fit(model, node),
+            **rated,
             **{key: value for key, value in optional.items() if value is not None},
         }
 
@@ -255,6 +293,8 @@ def rules_csv(table: RuleTable, output: str) -> str:
     """The records of JSON, in the order of the plain list. A list of numbers is a column each."""
     model = table.model
     records = [*_records(table, [rule for rule in table.rules if not rule.is_gap], output)]
+    if model.is_additive:
+        records.insert(len(table.overrides), _base_record(model))
     for record in records:
         for key, stem in (("probabilities", "probability"), ("points", "points")):
             numbers = record.pop(key, ())

@@ -48,7 +48,8 @@ def header_lines(
 def _scoring(model: Model) -> dict[str, object]:
     """The model's fields that turn sums into answers, less those that have their defaults."""
     plain = Model((), ())
-    names = ("classes", "score_offset", "score_scale", "decision")
+    names: tuple[str, ...] = ("classes", "score_offset", "score_scale", "decision")
+    names += ("scale", "grades", "characteristics", "exposure")
     fields = {name: getattr(model, name) for name in names}
     changed = {name: value for name, value in fields.items() if value != getattr(plain, name)}
     if model.calibrators:

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from rulegen.ir.comparisons import Bound, Comparison
 from rulegen.ir.conditions import And, Condition, In, conjuncts, tests_of
-from rulegen.ir.schema import Feature, date_text
+from rulegen.ir.schema import Feature, date_text, seen_values
 from rulegen.ir.values import CategorySet, ValueSet, points
 from rulegen.syntax.wording import MOST_MEMBERS, comparisons_of, literal
 
@@ -104,6 +104,8 @@ def _test(feature: Feature, values: ValueSet, brief: bool) -> str:
         if values.missing:
             return f"{name} is not {plain_value(not passes)}"
         return name if passes else f"{name} is false"
+    if feature.seen and values.with_missing(True) == ~seen_values(feature):
+        return f"{name} is unseen" + " or missing" * values.missing
     members = _seen_members(feature, values) if feature.seen else []
     if feature.kind == "boolean":
         text = f"{name} is {plain_value(values.has(True))}"

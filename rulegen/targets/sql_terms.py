@@ -54,6 +54,8 @@ class SqlWriter:
         self.dialect = self.printer.dialect
         self._names: dict[int, str] = {}
         self._sums: dict[int, Text] = {}
+        # The trees whose columns' types the expression being written is sure to have checked.
+        self._checked: set[int] = set()
 
     def expressions(self) -> list[Text]:
         """Each term as an expression that needs nothing around it but the row."""
@@ -99,7 +101,7 @@ class SqlWriter:
         return layers, texts
 
     def _standalone(self, term: Term) -> Text:
-        counts = mentions([term], inlined=True)
+        counts, self._checked = mentions([term], inlined=True), set()
         costly = [x for x in walk([term]) if isinstance(x, Sum | Lookup)]
         most = max((counts[id(each)] for each in costly), default=0)
         if most <= _MOST_MENTIONS:
@@ -153,11 +155,15 @@ class SqlWriter:
         return sql_literals.answer(term.value if isinstance(term, Const) else term, self.dialect)
 
     def _call(self, term: Call) -> Text | None:
-        if term.function not in ("greatest", "least", "choose", "best"):
+        if term.function not in ("greatest", "least", "switch", "best"):
             return None
-        texts = [*map(self._text, term.arguments)]
-        if term.function == "choose":
-            return _switch(texts[0], [(str(at), text) for at, text in enumerate(texts[1:])])
+        texts = []
+        for argument in term.arguments:
+            texts.append(self._text(argument))
+            if term.function in ("greatest", "least"):
+                self._checked.add(id(argument))
+        if term.function == "switch":
+            return _switch(texts[0], [*pairs(texts[1:]), ("", texts[-1])])
         dialect = self.dialect
         if term.function != "best":
             return _nested_call(getattr(dialect, term.function), texts)
@@ -194,7 +200,7 @@ class SqlWriter:
         else:
             arms.append(Arm(0, [], self._text(term), ""))
         has_policy = any(isinstance(test, Test) for test, _ in chosen)
-        if len(arms) > 1 and (lookup or has_policy):
+        if len(arms) > 1 and (lookup or has_policy) and id(lookup) not in self._checked:
             arms[:0] = type_guard(self.tested if has_policy else model, self.printer)
         return arms
 

@@ -1,11 +1,14 @@
 """An additive model in an engine gives what it gives in memory."""
 
+from itertools import product
+
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 
 import rulegen
 from tests.db.support import QUICK_ENGINES, run
+from tests.rules.test_reasons import WHOLE, bank_card
 from tests.scoring import additive_models, card, ensemble, outputs_of, rows_for
 from tests.strategies import FEATURES
 from tests.targets.support import bushy_rows
@@ -44,6 +47,13 @@ def test_a_view_of_scores_and_reasons(store, engine):
     rulegen.predict(card(), **stored, output="score", explain=True, view=view)
     found = run(stored["database"], f"SELECT prediction, score, reason_2 FROM {view}")
     assert found == [("b", 615, "c ≤ 0.5")]
+
+
+@pytest.mark.parametrize("engine", QUICK_ENGINES)
+def test_a_whole_card(store, engine):
+    frame = pd.DataFrame(product([0.0, 1.0], repeat=6), columns=[*"abcdef"]).assign(id=range(64))
+    found = rulegen.predict(bank_card(), **store(engine, frame), output=WHOLE, explain=True)
+    assert_same(found, bank_card(), frame, WHOLE)
 
 
 def test_a_spark_frame(spark):

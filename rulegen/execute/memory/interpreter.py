@@ -75,6 +75,21 @@ def _first_true(*tests: Array) -> Any:
     return chosen
 
 
+def _first_greatest(*merits: Any) -> Any:
+    return np.argmax(np.broadcast_arrays(*merits), axis=0)
+
+
+def _first_equal(subject: Array, *keys: Any) -> Any:
+    """Past the last if none is. Constants may be many, so they are looked up all at once."""
+    constants = {key: at for at, key in reversed([*enumerate(keys)]) if np.isscalar(key)}
+    positions = np.array([*constants.values(), len(keys)], np.intp)
+    chosen = positions[pd.Index([*constants], float).get_indexer(pd.Index(subject))]
+    for at, key in enumerate(keys):
+        if not np.isscalar(key):
+            chosen = np.where(subject == key, np.minimum(chosen, at), chosen)
+    return chosen
+
+
 # These mean what `expr.FUNCTIONS` says. A missing number is NaN.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
@@ -97,10 +112,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     ">=": operator.ge,
 }
 # For a call that chooses: the arguments that decide, and the position of the result that they pick.
-_CHOICES: dict[str, tuple[slice, Callable[..., Any]]] = {
-    "case": (slice(0, -1, 2), _first_true),
-    "best": (slice(0, None, 2), lambda *merits: np.argmax(np.broadcast_arrays(*merits), axis=0)),
-    "choose": (slice(1), lambda position: position.astype(np.intp, copy=False)),
+_CHOICES: dict[str, tuple[Callable[[Sequence[Term]], Sequence[Term]], Callable[..., Any]]] = {
+    "case": (lambda arguments: arguments[:-1:2], _first_true),
+    "best": (lambda arguments: arguments[::2], _first_greatest),
+    "switch": (lambda arguments: (arguments[0], *arguments[1:-1:2]), _first_equal),
 }
 
 
@@ -262,7 +277,7 @@ class Interpreter:
         if term.function not in _CHOICES:
             raise unknown("function", term.function, [*_FUNCTIONS, *_CHOICES])
         (deciding, choose), results = _CHOICES[term.function], results_of(term)
-        chosen = self._step(choose, *map(self._number, term.arguments[deciding]))
+        chosen = self._step(choose, *map(self._number, deciding(term.arguments)))
         if all(map(_is_literal, results)):
             table = typed_array([*map(_literal, results)])
             return self._step(partial(Coded, table), chosen, coded=True)
