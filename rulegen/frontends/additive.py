@@ -35,7 +35,7 @@ from rulegen.frontends.arithmetic import (
 )
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var, call, folder
-from rulegen.ir.links import LINKS, link_of
+from rulegen.ir.links import LINKS, largest_sum, link_of
 from rulegen.ir.model import (
     LIKELIEST_CLASS,
     Calibrator,
@@ -270,12 +270,35 @@ class _Match:
             is_forest = (blank.link, len(blank.classes)) == ("identity", 2)
             pattern = self.formulas.relabelled(self._result)
             if is_forest and not self._either(self._unify, (_spelt(pattern), term)):
-                return self._cutoff(term, 1, "votes")
+                return self._votes(pattern, term)
         patterns = [pattern]
         if blank.link == "softmax" and column.key is not None:
             patterns.append(_older_softmax(self.formulas.scores, blank.classes.index(column.key)))
         if not self._either(self._unify, *((_spelt(each), term) for each in patterns)):
             raise _Mismatch
+
+    def _votes(self, exact: Term, term: Term) -> None:
+        """A forest of two classes decides by its second sum: always, or when clear of a tie."""
+        match term:
+            case Call(
+                "case",
+                (
+                    Call(">", (float(low), one)),
+                    Const(first),
+                    Call(">", (same, float(high))),
+                    Const(second),
+                    _,
+                    _,
+                    _,
+                ),
+            ):
+                if [first, second] != [*map(self._result, self.blank.classes)]:
+                    raise _Mismatch
+                for total in (one, same):
+                    self._bind(1, total_of(total))
+                self._bind("clear", (low, high))
+                return self._unify(_spelt(exact), Call("case", term.arguments[4:]))
+        return self._cutoff(term, 1, "votes")
 
     def _unify(self, pattern: Term, term: Term) -> None:
         match pattern, term:
@@ -391,6 +414,8 @@ class _Match:
                 for at, each in enumerate(self.blank.calibrators)
             ),
         )
+        if "clear" in found and not _ties_within(model, *found["clear"]):
+            raise _Mismatch
         if "votes" in found:
             model = _with_votes(model, found["votes"], 0 in found)
         if "cutoff" in found:
@@ -529,6 +554,17 @@ def _with_votes(model: Model, cutoff: _Cutoff, has_both: bool) -> Model:
             if upper == cutoff.upper and tie < cutoff.least <= tie + 1:
                 return model
     raise _Mismatch
+
+
+def _ties_within(model: Model, low: float, high: float) -> bool:
+    """Whether a second sum outside these bounds settles which of two sums is the greater."""
+    votes = [[sum(node.scores or ()) for node in tree.leaf_nodes] for tree in model.trees]
+    least, most = ((sum(model.base_score) + sum(map(end, votes))) / 2 for end in (min, max))
+    rounding = 1e-10 * largest_sum(model)
+    is_plain = model.decision == LIKELIEST_CLASS and not model.score_offset
+    return (
+        is_plain and model.score_scale > 1e-9 and low < least - rounding and most + rounding < high
+    )
 
 
 def _places(numbers: Sequence[float]) -> int | None:

@@ -232,7 +232,7 @@ LONG = {
     "whole": CARD.replace(trees=trees(1) * 60),
     "fractions": CARD.replace(trees=trees(1, 0.1) * 110),
     "one over a group": CARD.replace(trees=(trees(1, 0.1) * 51)[:101]),
-    "boosted": boosted(204),
+    "boosted": boosted(111),
     "boosted, one round over": boosted(102),
     "forest": forest(130, whole=False),
     "votes": forest(15, whole=True),

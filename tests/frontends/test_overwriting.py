@@ -154,7 +154,7 @@ def test_a_generated_file_that_was_added_to_is_kept(tmp_path, name, options, edi
 def test_code_from_a_users_templates_is_replaced_by_the_same_templates(cli):
     own = {
         "sql/expression.sql.j2": "SELECT id, {% include 'rulegen/sql/expression.sql.j2' %} FROM t",
-        "python/module.py.j2": "{% include 'rulegen/python/module.py.j2' %}\nUSED = {{ body | length }}",
+        "python/module.py.j2": "{% include 'rulegen/python/module.py.j2' %}\nN={{ body|length }}",
     }
     for name, text in own.items():
         Path("own", name).parent.mkdir(parents=True)

@@ -34,7 +34,7 @@ from rulegen.frontends.sql.case import (
 )
 from rulegen.frontends.sql.dbt import check_static
 from rulegen.frontends.sql.parser import TokenRange, token_types
-from rulegen.frontends.sql.predicates import Predicates
+from rulegen.frontends.sql.prepared import PreparedColumns
 from rulegen.frontends.sql.queries import Queries, SelectItem
 from rulegen.frontends.sql.semantics import lower_cases
 from rulegen.ir.builder import flatten
@@ -64,7 +64,10 @@ class SqlCards:
         tokens = queries.tokens
         cases = [at for at, kind in enumerate(tokens.types) if kind is TokenType.CASE]
         ends = min(cases, default=0), max((tokens.past[at] for at in cases), default=0)
-        self.predicates = Predicates(tokens.span().cut(*ends), self.parser)
+        self.prepared = PreparedColumns(queries)
+        self.predicates = self.prepared.predicates(tokens.span().cut(*ends))
+        # The names that may stand for points.
+        self._names = queries.aliases - self.prepared.definitions.keys()
         # Why the first column that has a CASE could not be read.
         self.fault: RulegenError | None = None
         self._named: dict[SelectItem, Term] = {}
@@ -89,7 +92,7 @@ class SqlCards:
     def parts_of(self, item: SelectItem) -> set[SelectItem]:
         """The columns of other queries that it reads, and those that they read."""
         found, waiting = set(), [item]
-        while waiting and self.queries.aliases:
+        while waiting and self._names:
             span = waiting.pop().expression
             for _, named in self._names_in(span):
                 waiting += [named] * (named not in found)
@@ -98,7 +101,7 @@ class SqlCards:
 
     def _names_in(self, span: TokenRange) -> Iterator[tuple[TokenRange, SelectItem]]:
         types = span.tokens.types
-        for at in range(span.start, span.stop) if self.queries.aliases else ():
+        for at in range(span.start, span.stop) if self._names else ():
             name = span.cut(at - 2 * (types[at - 1] is TokenType.DOT), at + 1)
             if named := self._definition(name):
                 yield name, named
@@ -121,9 +124,7 @@ class SqlCards:
         if TokenType.CASE not in types:
             return self._constant(span) or self._composed(span)
         words = [token.text for token in tokens.all[span.start : span.stop]]
-        if not self.queries.aliases.isdisjoint(
-            map(str.lower, words) if self.queries.aliases else ()
-        ):
+        if self._names and not self._names.isdisjoint(map(str.lower, words)):
             return self._composed(span)  # Elsewhere, its names may mean something else.
         if (key := (*words, *types)) not in self._terms:
             self._terms[key] = self._composed(span)
@@ -135,7 +136,7 @@ class SqlCards:
         name = words[span.stop - 1].text
         if not (span.size == 1 or is_qualified) or types[span.stop - 1] in _NOT_NAMES:
             return None
-        if name.lower() not in self.queries.aliases:
+        if name.lower() not in self._names:
             return None
         return self.queries.definition(name, span.first.text if is_qualified else None, span.start)
 
@@ -280,7 +281,10 @@ class SqlCards:
         with suppress(ReadsRow):
             if comparison := self._comparison(operand, tested):
                 return comparison
-        return read_when(self._expanded(operand), self._expanded(tested), self.predicates)
+        for _, named in (*self._names_in(operand), *self._names_in(tested)):
+            if self.parser.generated or self.adds_up(named):
+                raise ReadsRow(tested)
+        return read_when(operand, tested, self.predicates)
 
     def _comparison(self, operand: TokenRange, tested: TokenRange) -> Call | None:
         """A test of the sums."""
@@ -299,22 +303,6 @@ class SqlCards:
             return None
         found = apply(function, *terms)
         return found if isinstance(found, Call) else None
-
-    def _expanded(self, span: TokenRange) -> TokenRange:
-        """A test of the row. What rulegen's own SQL prepares under a name stands in its place."""
-        pieces, done = list[str](), span.start
-        for name, named in self._names_in(span):
-            if self.parser.generated:
-                pieces += span.cut(done, name.start).text, self._expanded(named.expression).text
-                done = name.stop
-            elif self.adds_up(named):
-                raise ReadsRow(span)
-        if not pieces:
-            return span
-        tokens = self.parser.tokens(" ".join([*pieces, span.cut(done).text]))
-        for token in tokens.all:
-            token.line = span.first.line
-        return tokens.span()
 
     def adds_up(self, item: SelectItem) -> bool:
         """Whether the column is worked out from a sum of CASEs, and from nothing else."""

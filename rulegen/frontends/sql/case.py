@@ -43,6 +43,8 @@ def read_formula(span: TokenRange, predicates: Predicates, depth: int = 0) -> Fo
         return Junction(not ors, tuple(parts))
     if plain and span.first.token_type is TokenType.NOT and span.first.text != "!":
         return Not(read_formula(span.cut(span.start + 1), predicates, depth + 1))
+    if (prepared := predicates.prepared(span)) is not None:
+        return prepared
     if span.size > 4 and not opaque and (asked := _truth_test(span, predicates)):
         subject, truth, negated = asked
         formula = Is(read_formula(subject, predicates, depth + 1), truth)

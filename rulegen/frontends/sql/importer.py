@@ -13,6 +13,7 @@ from rulegen.frontends.sql.case import COMPUTED, ParsedNode, parse_case
 from rulegen.frontends.sql.dbt import check_static, without_jinja
 from rulegen.frontends.sql.parser import SqlParser, Unparsed, token_types
 from rulegen.frontends.sql.predicates import Predicates
+from rulegen.frontends.sql.prepared import PreparedColumns
 from rulegen.frontends.sql.queries import Queries, SelectItem
 from rulegen.frontends.sql.semantics import lower_case
 from rulegen.frontends.sql.source_literals import leaves_as_written
@@ -33,6 +34,8 @@ def _is_case(item: SelectItem) -> bool:
 
 def _find_case(queries: Queries, alias: str | None) -> SelectItem:
     tokens, parser, found = queries.tokens, queries.parser, queries.items
+    if parser.generated and queries.aliases and any(map(_is_case, queries.results)):
+        found = queries.results  # The inner queries only prepare columns.
     cases = [*filter(_is_case, found)]
     if parser.generated and TokenType.CASE not in tokens.types:
         cases = found[-1:]  # A single rule is written as its answer.
@@ -129,7 +132,7 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
             return card
         case, target, _ = _filter(queries) if _filters(comments) else _find_case(queries, alias)
         check_static(case)
-        predicates = Predicates(case, parser)
+        predicates = PreparedColumns(queries).predicates(case)
         entries = parse_case(case, predicates)
     except Unparsed as error:
         raise LineError(error.line, f"{error} {error.hint}") from None

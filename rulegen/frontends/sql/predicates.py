@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
@@ -12,6 +12,7 @@ from sqlglot import TokenType, exp
 
 from rulegen.frontends.formulas import (
     FLIPPED,
+    Formula,
     Test,
     Truth,
     Unsupported,
@@ -85,6 +86,8 @@ class Predicates:
         self.names = NameResolver(rules, parser, schema or {})
         self.parser = parser
         self.opaque: dict[str, Feature] = {}
+        # Reads a test of a value that an inner query names, and gives None for any other.
+        self.prepared: Callable[[TokenRange], Formula | None] = lambda test: None
         self.expressions: dict[str, Sql] = {}
         self._known: dict[str, Predicate | Truth] = {}
         self._as_opaque: dict[str, Predicate] = {}

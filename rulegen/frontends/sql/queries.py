@@ -13,6 +13,7 @@ _LIST_ENDS = token_types(
 )
 _QUERY_ENDS = token_types("UNION INTERSECT EXCEPT SEMICOLON R_PAREN SELECT")
 _CHANGE_ROWS = token_types("WHERE JOIN GROUP_BY HAVING QUALIFY")
+_INLINED = ["view", "inline", "(", "array", "(", "struct", "("]
 _MODIFIERS = (TokenType.DISTINCT, TokenType.ALL)
 # After a CASE or a bracket, these go on with the expression and are no alias.
 _POSTFIX = (TokenType.ISNULL, TokenType.NOTNULL, TokenType.L_BRACKET, TokenType.NOT)
@@ -61,6 +62,9 @@ class Queries:
         """The names that one query may take from another, in lower case."""
         return {name for named in self._named.values() for name in named}
 
+    def named_items(self) -> Iterator[tuple[str, SelectItem]]:
+        return (pair for named in self._named.values() for pair in named.items())
+
     def definition(self, name: str, qualifier: str | None, at: int) -> SelectItem | None:
         """The column of another query that a name at this position reads, if it reads one."""
         for query, stop in reversed(self._stops.items()):
@@ -82,8 +86,8 @@ class Queries:
     def _in_sources(
         self, name: str, qualifier: str | None, query: int, at: int
     ) -> SelectItem | None:
-        sources = self._sources[query]
-        inside = [source for source, _ in sources if source < at < self._stops[source]]
+        sources = self._sources.get(query, [])
+        inside = [x for x, _ in sources if x < at < self._stops.get(x, self.tokens.past[x])]
         for source, alias in reversed(sources):
             if (inside and source >= inside[0]) or (qualifier or alias).lower() != alias:
                 continue
@@ -94,17 +98,33 @@ class Queries:
     @cached_property
     def _stops(self) -> dict[int, int]:
         """Where each SELECT ends."""
-        stops = {}
-        for query, kind in enumerate(self.tokens.types):
+        stops, types = {}, self.tokens.types
+        for query, kind in enumerate(types):
             if kind is TokenType.SELECT:
-                ends = (at for at, x in self.whole.cut(query + 1).outermost() if x in _QUERY_ENDS)
+                ends = (
+                    at
+                    for at, x in self.whole.cut(query + 1).outermost()
+                    if x in _QUERY_ENDS and (x, types[at - 1]) != (TokenType.EXCEPT, TokenType.STAR)
+                )
                 stops[query] = next(ends, self.whole.stop)
         return stops
 
     @cached_property
     def _named(self) -> dict[int, dict[str, SelectItem]]:
         read = {source for sources in self._sources.values() for source, _ in sources}
-        return {x: {i.alias.lower(): i for i in self.columns(x) if i.alias} for x in read}
+        items = {x: self.columns(x) if x in self._stops else self._inlined(x) for x in sorted(read)}
+        return {
+            x: {item.alias.lower(): item for item in own if item.alias} for x, own in items.items()
+        }
+
+    def _inlined(self, bracket: int) -> list[SelectItem]:
+        """The columns of Spark's `LATERAL VIEW inline(array(struct(values))) alias AS names`."""
+        tokens, stop = self.tokens, self.tokens.past[bracket]
+        if stop != tokens.past[bracket + 4] + 2:
+            return []
+        values = self.whole.cut(bracket + 5, stop - 3).split(TokenType.COMMA)
+        names = tokens.all[stop + 2 : stop + 2 + 2 * len(values) : 2]
+        return [SelectItem(value, name.text, bracket) for value, name in zip(values, names)]
 
     @cached_property
     def _sources(self) -> dict[int, list[tuple[int, str]]]:
@@ -116,6 +136,9 @@ class Queries:
         places = [at for at, _ in self.whole.cut(query + 1, self._stops[query]).outermost()]
         for place, at in enumerate(places[:-1]):
             if types[at] not in _SAME_ROW or types[at - 1] is TokenType.DISTINCT:
+                continue
+            if [word.text.lower() for word in words[at + 1 : at + 8]] == _INLINED:
+                yield at + 3, self.whole.cut(self.tokens.past[at + 3]).first.text.lower()
                 continue
             table, *after = [
                 x for x in places[place + 1 : place + 4] if types[x] is not TokenType.ALIAS

@@ -14,6 +14,8 @@ from rulegen.frontends.sql.case import COMPUTED, ParsedNode, parse_case
 from rulegen.frontends.sql.dbt import has_statement, strings_in_tags, with_jinja, without_jinja
 from rulegen.frontends.sql.parser import SqlParser, TokenRange, Tokens, Unparsed, token_types
 from rulegen.frontends.sql.predicates import Predicates
+from rulegen.frontends.sql.prepared import PreparedColumns
+from rulegen.frontends.sql.queries import Queries
 from rulegen.frontends.sql.semantics import lower_case
 from rulegen.ir.builder import flatten
 from rulegen.ir.expr import Sql
@@ -85,7 +87,8 @@ def _embedded(tokens: Tokens) -> Iterator[tuple[int, int]]:
 
 def _cases(tokens: Tokens, parser: SqlParser) -> Iterator[FoundRules | Unread]:
     types = tokens.types
-    read: set[int] = set()
+    prepared = PreparedColumns(Queries(tokens, parser))
+    read = {value.start for value in prepared.definitions.values()}
     for at, kind in enumerate(types):
         if kind is not TokenType.CASE or at in read:
             continue
@@ -96,7 +99,7 @@ def _cases(tokens: Tokens, parser: SqlParser) -> Iterator[FoundRules | Unread]:
                 yield Unread(line, "This CASE has no END.")
             continue
         try:
-            found, nested = _read(case, parser)
+            found, nested = _read(case, prepared.predicates(case))
         except LineError as error:
             yield _unread(line, error, tokens)
         else:
@@ -104,10 +107,9 @@ def _cases(tokens: Tokens, parser: SqlParser) -> Iterator[FoundRules | Unread]:
             yield found
 
 
-def _read(case: TokenRange, parser: SqlParser) -> tuple[FoundRules, list[int]]:
+def _read(case: TokenRange, predicates: Predicates) -> tuple[FoundRules, list[int]]:
     """The rules, and the position of each CASE in them."""
-    predicates = Predicates(case, parser)
-    entries = parse_case(case, predicates)
+    parser, entries = predicates.parser, parse_case(case, predicates)
     root, features = lower_case([*map(_with_literal, entries)], predicates, set())
     nested = [entry.start for entry in entries if entry.whens]
     words = case.tokens.all[case.start : case.stop]

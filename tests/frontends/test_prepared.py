@@ -1,0 +1,88 @@
+"""Queries that prepare their columns once a row load back as tests of those columns."""
+
+import pytest
+
+import rulegen
+from rulegen.errors import RulegenError
+from rulegen.ir.conditions import In
+from rulegen.ir.model import Model
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Node, Tree
+from rulegen.ir.values import categories, compare, points
+from rulegen.syntax.dialects import DIALECTS
+
+FEATURES = tuple(
+    Feature(x, "text" if x == "kind" else "number") for x in ("x", "kind", "zone", "rare")
+)
+LAYERED = [name for name, dialect in DIALECTS.items() if dialect.without or dialect.lateral]
+
+
+def nth_test(n):
+    is_missing = n % 2 == 0
+    return (
+        In("x", compare("<=" if n % 4 else ">", n / 7, is_missing)),
+        In("kind", categories({"abcdef"[n % 6], "fgh"[n % 5 % 3]}, missing=is_missing)),
+        In("zone", points([n % 5, 7.0, 9.0 + n % 4]).with_missing(is_missing)),
+    )[n % 3]
+
+
+def card():
+    tests = [*map(nth_test, range(48)), In("rare", compare(">", 3.0))]
+    trees = (
+        Tree((Node((test,)), Node(scores=(n + 1.0,)), Node(scores=(0.0,))))
+        for n, test in enumerate(tests)
+    )
+    classes = ("bad", "good")
+    return Model(
+        FEATURES, tuple(trees), "classification", classes, base_score=(-500.0,), link="logistic"
+    )
+
+
+def tree():
+    nodes, waiting = [], [1]
+    while waiting:
+        n = waiting.pop()
+        nodes.append(Node((nth_test(n),)) if n < 64 else Node(answer=f"class {n}"))
+        waiting += [2 * n + 1, 2 * n] * (n < 64)
+    classes = tuple(sorted(node.answer for node in nodes if node.answer))
+    return Model.of(FEATURES, nodes, "classification", classes)
+
+
+def emitted(tmp_path, model, edit=("", ""), form="select", **options):
+    text = rulegen.emit(model, "sql", form=form, from_table="t", optimize=False, **options)
+    assert "_r1" in text and edit[0] in text
+    (path := tmp_path / "rules.sql").write_text(text.replace(*edit, 1))
+    return path
+
+
+@pytest.mark.parametrize("dialect", LAYERED)
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        (tree(), {}),
+        (tree(), {"form": "dbt", "table_alias": "u"}),
+        (card(), {"form": "view", "output": "label,score,probability"}),
+    ],
+    ids=["tree", "dbt", "card"],
+)
+def test_it_is_proved_equal_to_its_model(tmp_path, model, options, dialect):
+    back = rulegen.load(emitted(tmp_path, model, dialect=dialect, **options))
+    assert {feature.name for feature in back.used_features} == {x.name for x in model.used_features}
+    assert rulegen.diff(model, back).same
+
+
+@pytest.mark.parametrize("model", [tree(), card()], ids=["tree", "card"])
+def test_an_edit_to_a_prepared_column_is_read_or_refused(tmp_path, model):
+    regrouped = emitted(tmp_path, model, ("'b'", "'z'"), dialect="duckdb")
+    assert rulegen.diff(model, rulegen.load(regrouped)).same is False
+    with pytest.raises(RulegenError, match=r"line \d+"):
+        rulegen.load(emitted(tmp_path, model, ("ELSE -1e308", "ELSE 0"), dialect="duckdb"))
+
+
+def test_lint_finds_what_it_finds_in_the_plain_case(cli, tmp_path):
+    def codes(path):
+        return sorted(finding.code for finding in rulegen.lint(path, dialect="duckdb").findings)
+
+    prepared = codes(emitted(tmp_path, tree(), dialect="duckdb"))
+    rulegen.save(tree(), "plain.sql", dialect="duckdb", optimize=False)
+    assert prepared == codes("plain.sql") != []
