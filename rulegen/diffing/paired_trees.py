@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from rulegen.diffing.diff import Change, find_differences, shared_assumptions
 from rulegen.diffing.output_bounds import keyed, label_key
+from rulegen.ir.binary import to_binary
 from rulegen.ir.model import Model, limits_rows
 from rulegen.ir.tree import Answer, Node, Tree, Vector, add_scores
 from rulegen.passes.manager import LARGE_MODEL, after_runs, optimized, run_passes
 from rulegen.rules.projection import LeafOutput, Tolerance, member, result_keys
 from rulegen.solver.alignment import aligned
+from rulegen.solver.equivalence import tree_disagreements
 from rulegen.solver.search import Solver
 from rulegen.solver.sums import Bounds, SumSearch, Term, rounding_error, to_term
 
@@ -49,6 +51,7 @@ class PairedTrees:
         self.assumptions, self.budget = shared_assumptions(first, second), budget
         self.first, self.second = self._optimized(first), self._optimized(second)
         self.search = SumSearch(Solver(self.assumptions, budget), budget)
+        self.second = self._with_shared_trees()
         self.error = rounding_error(*(m for m in (self.first, self.second) if m.is_additive))
         self.pairs = _pairs(self.first.trees, self.second.trees, rounds=bool(self.error))
         self.one_scale = first.is_additive and _scale(first, output) == _scale(second, output)
@@ -61,6 +64,25 @@ class PairedTrees:
         if limits_rows(self.assumptions):
             return after_runs(model, run_passes(model, "label"), "label")
         return optimized(model)
+
+    def _with_shared_trees(self) -> Model:
+        """The second model, with the first's tree wherever its own is proved to score alike.
+
+        Code arranges a tree's tests in its own way, so that is how it loads back.
+        """
+        first, second = self.first, self.second
+        if not (first.is_additive and second.is_additive):
+            return second
+        trees, solver = [*second.trees], Solver(self.assumptions, self.budget)
+        start = len(solver.steps)
+        for at, (old, new) in enumerate(zip(first.trees, second.trees)):
+            same_leaves = {x.scores for x in old.leaf_nodes} == {x.scores for x in new.leaf_nodes}
+            if same_leaves and not _are_equal(old, new):
+                roots = to_binary(first, "label", at), to_binary(second, "label", at)
+                found = tree_disagreements(*roots, solver, lambda a, b: a.outcome == b.outcome)
+                trees[at] = new if any(True for _ in found) else old
+                solver.rewind(start)
+        return second.replace(trees=tuple(trees))
 
     def _terms(
         self, of_old: Callable[[Vector], Vector], of_new: Callable[[Vector], Vector], equal: bool

@@ -95,9 +95,16 @@ class Sums(NamedTuple):
 
 
 def lowered_sums(
-    totals: Sequence[Total], others: Sequence[Draft], lower: Lowering, in_any_order: bool
+    totals: Sequence[Total],
+    others: Sequence[Draft],
+    lower: Lowering,
+    in_any_order: bool,
+    folds: Sequence[slice] = (),
 ) -> Sums:
-    """One sum for each score. The `others` are lowered with them, and come back as they are."""
+    """One sum for each score. The `others` are lowered with them, and come back as they are.
+
+    The trees of one of the `folds` of scores all come before those of the next.
+    """
     bases, groups = zip(*(_grouped(total, in_any_order) for total in totals))
     addends = [addend for own in groups for group in own for addend in group]
     trees, features = lower([*others, *map(_draft, addends)])
@@ -115,7 +122,14 @@ def lowered_sums(
         [[_scored(next(each), score, width) for _ in group] for group in own]
         for score, own in enumerate(groups)
     ]
-    merged = [_interleaved(level) for level in zip_longest(*scored, fillvalue=[])]
+    merged: list[list[Tree]] = [[]]
+    for fold in folds or [slice(None)]:
+        first, *later = map(_interleaved, zip_longest(*scored[fold], fillvalue=[]))
+        merged[0] += first
+        # A fold may start in the group where the last one ends.
+        if merged[1:] and later and len(merged[-1]) + len(later[0]) <= TREES_PER_GROUP:
+            merged[-1] += later.pop(0)
+        merged += later
     ordered = merged[0] if in_any_order else _padded(merged, width)
     return Sums(features, bases, ordered or [constant_tree((0.0,) * width)], trees[: len(others)])
 
@@ -139,6 +153,8 @@ def _grouped(total: Total, in_any_order: bool) -> tuple[float, list[list[Addend]
     at, base = next(constants, (len(parts), 0.0))
     groups: list[list[Addend]] = [[]]
     for part in parts[:at] + parts[at + 1 :]:
+        if part == Addend(0.0):
+            continue
         if isinstance(part, Addend) and not groups[1:]:
             groups[0].append(part)
         elif isinstance(part, Addend):

@@ -7,7 +7,7 @@ the formulas that it plans match the code's. The match yields the sums, the scal
 import math
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
-from itertools import chain, pairwise
+from itertools import chain, pairwise, starmap
 from typing import Any, NamedTuple
 
 import msgspec
@@ -34,8 +34,8 @@ from rulegen.frontends.arithmetic import (
     results_in,
 )
 from rulegen.frontends.source import GeneratedComments, LineError
-from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var, call, folder
-from rulegen.ir.links import LINKS, largest_sum, link_of
+from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var, call, folder, pairs
+from rulegen.ir.links import LINKS, folds_of, largest_sum, link_of
 from rulegen.ir.model import (
     LIKELIEST_CLASS,
     Calibrator,
@@ -94,6 +94,11 @@ class _Cutoff(NamedTuple):
 
 class _Mismatch(Exception):
     pass
+
+
+def refuse_reasons(comments: GeneratedComments) -> None:
+    if "reasons" in output_names((comments.options or {}).get("output", "label")):
+        raise RulegenError(f"Code that gives reasons is not read back. {USE_THE_MODEL}")
 
 
 def additive_model(
@@ -197,6 +202,8 @@ class _Match:
 
     def read(self, returned: Returned, count: int) -> None:
         name = str(returned.name)
+        if "grade" in self.outputs and (name == "grade" or count == 1):
+            return self._grades(returned.term)
         if self.outputs == ("points",) or ("points" in self.outputs and name.startswith("points_")):
             match total_of(returned.term):
                 case (Addend() as addend,):
@@ -217,6 +224,23 @@ class _Match:
                 return None
         raise _Mismatch
 
+    def _grades(self, term: Term) -> None:
+        """The lowest score of each grade, from the best down."""
+        is_case = isinstance(term, Call) and term.function == "case"
+        *arms, rest = term.arguments if isinstance(term, Call) and is_case else (term,)
+        bounded = []
+        for test, result in pairs(arms):
+            match test, result:
+                case Call(">" | ">=" as order, (total, float(bound))), Const(str(name)):
+                    self._bind(0, total_of(total))
+                    bounded.append((name, after(bound) if order == ">" else bound))
+                case _:
+                    raise _Mismatch
+        if not (isinstance(rest, Const) and isinstance(rest.value, str | None)):
+            raise _Mismatch
+        last = [] if rest.value is None else [Grade(rest.value, None)]
+        self._bind("grades", (*starmap(Grade, bounded), *last))
+
     def _columns(self, name: str, count: int) -> list[Column]:
         """The planned columns that one of the code's may be."""
         blank = self.blank
@@ -224,7 +248,7 @@ class _Match:
         columns = [
             column._replace(output=output)
             for output in outputs
-            if output != "points"
+            if output not in ("points", "grade")
             for column in OUTPUTS[output].columns(self.formulas, blank)
         ]
         if not self.outputs or count == len(columns) == 1:
@@ -398,7 +422,9 @@ class _Match:
         is_whole = all(x % 1 == 0 for x in numbers) and sum(map(abs, numbers)) < MAX_EXACT
         drafts = [_policy(returned) for returned, _ in self.overridden]
         in_any_order = is_whole or in_decimals or self.outputs == ("points",)
-        features, base_score, trees, policies = lowered_sums(totals, drafts, lower, in_any_order)
+        features, base_score, trees, policies = lowered_sums(
+            totals, drafts, lower, in_any_order, folds_of(self.blank)
+        )
         offset, scale = found.get("scale", (scoring.score_offset, scoring.score_scale))
         model = self.blank.replace(
             features=tuple(features),
@@ -423,6 +449,7 @@ class _Match:
             if "scale" not in found and not self.outputs:
                 model = _on_the_usual_scale(model, found["cutoff"], is_whole)
             model = _with_cutoff(model, found["cutoff"], places, "scale" in found)
+        scoring = replace(scoring, grades=found.get("grades", scoring.grades))
         return lifted(_with_card_settings(model, scoring))
 
     def _totals(self, lower: Lowering) -> list[Total]:

@@ -14,6 +14,7 @@ from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import categories, compare, only_missing
 from rulegen.syntax.dialects import DIALECTS
 from tests.additive import additive_models
+from tests.rules.test_reasons import bank_card
 
 FEATURES = (Feature("x", "number"), Feature("score", "number"), Feature("kind", "text"))
 ROWS = [
@@ -201,6 +202,29 @@ def test_the_code_decides_where_the_header_differs(tmp_path):
     assert scores(back, {"x": 11.0, "score": 4.0, "kind": "b"}) == (470.0 + 2 * 33,)
 
 
+@pytest.mark.parametrize("suffix", ["py", "sql"])
+@pytest.mark.parametrize("output", ["grade", "label,score,probability,grade"])
+def test_grades_are_read_from_the_code(tmp_path, suffix, output):
+    card, options = bank_card(), {"dialect": "duckdb", "output": output}
+    back = loaded(tmp_path, card, suffix, **options)
+    assert (back.grades, back.scale) == (card.grades, card.scale)
+    assert rulegen.diff(card, back).same
+    assert loaded(tmp_path, card, suffix, (">= 600", ">= 610"), **options).grades[0].lowest == 610
+    with pytest.raises(RulegenError, match="reasons is not read"):
+        loaded(tmp_path, card, suffix, dialect="duckdb", output=f"{output},reasons")
+
+
+@pytest.mark.parametrize("suffix", ["py", "sql"])
+@pytest.mark.parametrize("least", [1, 4])
+def test_a_fitted_forest_is_proved_equal_to_its_own_file(tmp_path, suffix, least):
+    from sklearn.datasets import load_breast_cancer
+    from sklearn.ensemble import RandomForestClassifier
+
+    fitted = RandomForestClassifier(10, min_samples_leaf=least, random_state=0)
+    model = rulegen.from_sklearn(fitted.fit(*load_breast_cancer(return_X_y=True)))
+    assert rulegen.diff(model, loaded(tmp_path, model, suffix, dialect="duckdb")).same
+
+
 def forest(count, whole):
     def tree(number):
         cuts = tuple(In("x", compare("<=", cut + number / 100)) for cut in (1, 2, 7, 10))
@@ -228,7 +252,27 @@ def boosted(rounds):
     return MODELS["fractions"].replace(trees=tuple(map(tree, range(rounds))))
 
 
+def calibrated(size):
+    """Three folds of this many trees, one fold after another."""
+
+    def tree(number):
+        def leaf(points):
+            return Node(scores=tuple(points * (at == number // size) for at in range(3)))
+
+        second = Node((In("score", compare(">", number / 50)),))
+        leaves = (leaf(1 / (number + n)) for n in (3, 5, 7))
+        return Tree((Node((In("x", compare("<=", number / 17)),)), second, *leaves))
+
+    curves = (Calibrator(slope=1.5),) * 3
+    members = tuple(map(tree, range(3 * size)))
+    return MODELS["fractions"].replace(
+        trees=members, link="calibrated", calibrators=curves, classes=(1, 2)
+    )
+
+
 LONG = {
+    "calibrated": calibrated(4),
+    "calibrated, across groups": calibrated(105),
     "whole": CARD.replace(trees=trees(1) * 60),
     "fractions": CARD.replace(trees=trees(1, 0.1) * 110),
     "one over a group": CARD.replace(trees=(trees(1, 0.1) * 51)[:101]),

@@ -1,7 +1,7 @@
 """Import a Python function that chooses an answer, or adds up points, as a model."""
 
 from rulegen.errors import RulegenError, option
-from rulegen.frontends.additive import additive_model
+from rulegen.frontends.additive import additive_model, refuse_reasons
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.python.cards import PythonCard, adds_up
 from rulegen.frontends.python.control_flow import ControlFlow
@@ -37,6 +37,7 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
     scope, origin = Scope(source, chosen, positions), comments.origin(name, "Python")
     try:
         if "scoring" in (comments.options or ()) or adds_up(chosen):
+            refuse_reasons(comments)
             card = PythonCard(scope, comments)
             model = additive_model(card.returned(chosen), card.lowered, comments, origin)
         else:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from sqlglot import TokenType
 
 from rulegen.errors import RulegenError, listing, option, unknown
+from rulegen.frontends.additive import refuse_reasons
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.frontends.sql.cards import SqlCards
@@ -76,6 +77,7 @@ def _read_card(
 ) -> Model | None:
     """The sum of CASEs that the text gives. None if it gives one CASE, to be read as a tree."""
     if "scoring" in (comments.options or ()):
+        refuse_reasons(comments)
         items = [_filter(queries)] if _filters(comments) else _added(queries)
         return SqlCards(queries, comments).model(items, name)
     if queries.parser.generated or not _may_add(queries):
