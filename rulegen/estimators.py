@@ -25,10 +25,10 @@ from rulegen.learn.config import checked_options
 from rulegen.learn.problem import with_weights_as_counts
 from rulegen.learn.pruning.tree_arrays import impurity_gains
 from rulegen.learn.scorecard.card_trainer import TREES_ONLY, check_scorecard_options
-from rulegen.learn.scorecard.points import score_variances
 from rulegen.learn.teacher import train_student
 from rulegen.learn.trainer import train_on
 from rulegen.options import Folds, TrainOptions, TreeOptions, declarations
+from rulegen.rules.effects import effect_shares
 
 import_extra("sklearn", "sklearn")
 from sklearn import base, model_selection  # noqa: E402
@@ -164,7 +164,7 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         For a scorecard, its share of the variance of the points.
         """
         validation.check_is_fitted(self)
-        by_name = (score_variances if self.tree_.is_additive else impurity_gains)(self.tree_)
+        by_name = (effect_shares if self.tree_.is_additive else impurity_gains)(self.tree_)
         gains = np.array([by_name.get(name, 0.0) for name in self._names()])
         shares: Array = gains / (gains.sum() or 1)
         return shares

@@ -106,6 +106,12 @@ def case(arms: Sequence[tuple[Term, Term]], rest: Term) -> Term:
     return call("case", *(term for arm in arms for term in arm), rest) if arms else rest
 
 
+def picked(position: Term, results: Sequence[Term]) -> Term:
+    """The result at this position."""
+    arms = (term for at, result in enumerate(results[:-1]) for term in (Const(at), result))
+    return call("switch", position, *arms, results[-1])
+
+
 def folder(
     leaf: Callable[[Any], Result], apply: Callable[[Call, list[Result]], Result]
 ) -> Callable[[Term], Result]:

@@ -1,13 +1,14 @@
 """The columns that say why: a tree's rule, or a sum's reasons, by code or in words."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain, count, zip_longest
 
-from rulegen.ir.expr import Const, Term, Type, call, case
+from rulegen.ir.expr import Const, Term, Type, call, case, picked
 from rulegen.ir.outputs import TREES_PER_GROUP
 from rulegen.ir.overrides import overrides_in
 from rulegen.ir.tree import Answer
+from rulegen.lower.contributions import leading_columns, why_no_contributions
 from rulegen.lower.formulas import Formulas
 from rulegen.lower.terms import Lookup
 from rulegen.rules.card import is_card
@@ -22,7 +23,12 @@ Pick = Callable[[Reason, int | None], Term]
 
 def explanation(formulas: Formulas, adverse_only: bool) -> Columns:
     """The columns of `--explain`. A sum's reasons are for the row's own label, or adverse ones."""
-    return _worded(formulas, adverse_only) if formulas.model.is_additive else _rule(formulas)
+    model = formulas.model
+    if not model.is_additive:
+        return _rule(formulas)
+    if adverse_only or is_card(model) or why_no_contributions(model):
+        return _named(formulas, _lines(formulas, adverse_only))
+    return _named(formulas, leading_columns(formulas, MOST_REASONS))
 
 
 def _rule(formulas: Formulas) -> Columns:
@@ -47,9 +53,10 @@ def reason_codes(formulas: Formulas) -> Columns:
         yield f"reason_{place + 1}", _overridden(formulas, forced * (place == 0), None, code)
 
 
-def _worded(formulas: Formulas, adverse_only: bool) -> Columns:
+def _lines(formulas: Formulas, adverse_only: bool) -> Iterable[tuple[Term, Term]]:
+    """Each reason's line in words, and its points."""
     model = formulas.model
-    reasons = Reasons(model, by_column=adverse_only or is_card(model))
+    reasons = Reasons(model)
     if adverse_only or not model.classes:
         ranking = _Ranking(reasons, [adverse(model)], None)
     else:
@@ -74,10 +81,14 @@ def _worded(formulas: Formulas, adverse_only: bool) -> Columns:
             return Const(reasons.line(next(iter(reason.lost)), leaf))
         return call("best", *chain.from_iterable((lost(reason, x), lines(x)) for x in reason.lost))
 
-    forced = [f"Override: {x.reason}" if x.reason else "Override" for x in overrides_in(model)]
-    columns = zip(ranking.pick(line, None), ranking.pick(points, 0.0))
-    most = len(model.trees) + bool(forced)
-    for place, (text, amount) in zip(range(MOST_REASONS if adverse_only else most), columns):
+    most = MOST_REASONS if adverse_only else len(model.all_trees)
+    return [*zip(ranking.pick(line, None), ranking.pick(points, 0.0))][:most]
+
+
+def _named(formulas: Formulas, reasons: Iterable[tuple[Term, Term]]) -> Columns:
+    overrides = overrides_in(formulas.model)
+    forced = [f"Override: {x.reason}" if x.reason else "Override" for x in overrides]
+    for place, (text, amount) in enumerate(reasons):
         yield f"reason_{place + 1}", _overridden(formulas, forced * (place == 0), None, text)
         yield f"reason_{place + 1}_points", _overridden(formulas, [], 0.0, amount)
 
@@ -114,7 +125,7 @@ class _Ranking:
         keys = [[*map(self._key, own)] for own in by_label]
         nothing = Const(self._number(0))
         merged = [
-            call("switch", label, *_numbered(column)) if label else column[0]
+            picked(label, column) if label else column[0]
             for column in zip_longest(*keys, fillvalue=nothing)
         ]
         # A reason that loses nothing has a key below one unit, and is raised to one that none has.
@@ -147,14 +158,6 @@ class _Ranking:
         key = call("sum", *(call("sum", *x) for x in groups), self._number(next(self._serials)))
         self._arms.append((key, reason, None))
         return key
-
-
-def _numbered(results: Sequence[Term]) -> list[Term]:
-    """The arms of a `switch` on a position."""
-    return [
-        *(x for at, result in enumerate(results[:-1]) for x in (Const(at), result)),
-        results[-1],
-    ]
 
 
 def _greatest(keys: Sequence[Term]) -> list[Term]:

@@ -13,9 +13,10 @@ from rulegen.ir.model import Model
 from rulegen.ir.outputs import Output, check_output
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
+from rulegen.lower.contributions import contributions, expected_scores
 from rulegen.lower.explanations import explanation, reason_codes
 from rulegen.lower.formulas import Formulas
-from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, type_of, walk
+from rulegen.lower.terms import Contribution, Lookup, Sum, Test, may_be_none, type_of, walk
 from rulegen.passes.manager import optimized
 from rulegen.rules.flattening import rule_ids, rule_model
 from rulegen.rules.projection import parts_of, result_keys
@@ -59,7 +60,9 @@ class Plan(NamedTuple):
     @property
     def models(self) -> list[Model]:
         """Those whose trees or conditions the columns read. They all have the same features."""
-        found = (x.model for x in walk(self.terms) if isinstance(x, Lookup | Sum | Test))
+        found = (
+            x.model for x in walk(self.terms) if isinstance(x, Lookup | Sum | Contribution | Test)
+        )
         return [*{id(model): model for model in found}.values()]
 
     @property
@@ -158,6 +161,16 @@ def _reasons(formulas: Formulas, given: Model) -> Iterator[Column]:
     return (Column(name, term, name) for name, term in reason_codes(formulas))
 
 
+def _contributions(formulas: Formulas, given: Model) -> Iterator[Column]:
+    ends = [f"_{key}" for key in result_keys(given, "score")] or [""]
+    base = "base"
+    while base in given.schema:
+        base += "_"
+    for end, by_feature, mean in zip(ends, contributions(given), expected_scores(given)):
+        for name, term in [*by_feature.items(), (base, Const(mean))]:
+            yield Column(f"contribution_{name}{end}", term, f"contribution_{name}{end}")
+
+
 OUTPUTS: dict[str, OutputKind] = {
     "label": OutputKind("label", _label),
     "probability": OutputKind("probabilities", _probability),
@@ -167,6 +180,7 @@ OUTPUTS: dict[str, OutputKind] = {
     "points": OutputKind("points", _points),
     "grade": OutputKind("score", _grade),
     "reasons": OutputKind("points", _reasons),
+    "contributions": OutputKind("points", _contributions),
 }
 
 

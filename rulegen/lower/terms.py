@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from rulegen.errors import RulegenError, option
 from rulegen.ir.cleaning import preimage, raw_model
 from rulegen.ir.conditions import Condition, In, map_tests
 from rulegen.ir.expr import Call, Const, Term, Type, Var
@@ -61,6 +62,14 @@ class Sum(Var, frozen=True, eq=False, kw_only=True):
             return self.amount((nodes[leaf].scores or ())[self.score])
 
         return Lookup("points", self.type, model=self.model, tree=tree, values=added)
+
+
+class Contribution(Var, frozen=True, eq=False, kw_only=True):
+    """The SHAP value, in one score, of the feature at this position. No target prints it."""
+
+    model: Model
+    score: int
+    feature: int
 
 
 class Test(Var, frozen=True, eq=False, kw_only=True):
@@ -137,6 +146,12 @@ def variables(terms: Iterable[Term], kind: type[Kind]) -> list[Kind]:
 
 def tested_by(terms: Iterable[Term], model: Model) -> Model:
     """The model, with every tree that the terms read in place of its own, and on raw cells."""
+    if variables(terms := [*terms], Contribution):
+        raise RulegenError(
+            f"Contributions, on which {option('explain', True)} of a large ensemble rests too, are "
+            f"worked out only by predict, from a file or a frame. {option('output', 'reasons')} "
+            "runs anywhere."
+        )
     read = {id(x.model): x for x in walk(terms) if isinstance(x, Lookup | Sum | Test)}
     trees = [tree for each in read.values() for tree in raw_model(each.model).trees]
     return raw_model(model).replace(trees=tuple(trees), overrides=None)

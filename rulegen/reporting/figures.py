@@ -11,6 +11,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer
 from rulegen.learn.pruning.tree_arrays import impurity_gains
 from rulegen.rules.card import tests_by_column
+from rulegen.rules.effects import effect_shares
 from rulegen.syntax.plain import plain_value
 
 MOST_CLASSES = 20
@@ -82,7 +83,7 @@ class Importance(NamedTuple):
 def importances(shown: Model, counted: Model | None) -> list[Importance]:
     """The most important first. Shares need `counted`, the tree as it was grown with its counts."""
     tests = tests_by_column(shown.all_trees)
-    gains = impurity_gains(counted) if counted else {}
+    gains = impurity_gains(counted) if counted else effect_shares(shown)
     total = sum(gains.values())
     found = [
         Importance(name, tests[name], gains.get(name, 0) / total if total else None)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,9 +14,10 @@ from rulegen.ir.model import Model
 from rulegen.ir.outputs import apply_link, score_cutoff
 from rulegen.ir.tree import Tree
 from rulegen.present.blocks import Block, TextTable, left_out
+from rulegen.rules.effects import effect_shares
 from rulegen.rules.projection import has_whole_scores, tested_names
 from rulegen.syntax.plain import plain_name, plain_value
-from rulegen.syntax.wording import describe_figure
+from rulegen.syntax.wording import describe_figure, describe_percent
 
 # With more leaves, nobody would read an additive model line by line.
 MOST_CARD_LINES = 200
@@ -197,11 +199,21 @@ def tests_by_column(trees: Sequence[Tree]) -> Counter[str]:
     return tests
 
 
-def column_counts(model: Model) -> list[tuple[str, int, int]]:
-    """Each column with the number of its tests and of the trees that read it, most tested first."""
-    tests = tests_by_column(model.trees)
+class ColumnUse(NamedTuple):
+    """`effect` is its share in `effect_shares`, if the model has counts."""
+
+    name: str
+    tests: int
+    trees: int
+    effect: float | None
+
+
+def column_counts(model: Model) -> list[ColumnUse]:
+    """The column with most effect first, or without counts the most tested."""
+    tests, effects = tests_by_column(model.trees), effect_shares(model)
     trees = Counter(name for tree in model.trees for name in tested_names(tree))
-    return [(name, count, trees[name]) for name, count in tests.most_common()]
+    names = effects or dict(tests.most_common())
+    return [ColumnUse(name, tests[name], trees[name], effects.get(name)) for name in names]
 
 
 def summary_blocks(model: Model) -> Iterator[Block]:
@@ -210,11 +222,18 @@ def summary_blocks(model: Model) -> Iterator[Block]:
     )
     counts = column_counts(model)
     rows = [
-        (plain_name(model.schema[name]), f"{tests:,}", f"{trees:,}")
-        for name, tests, trees in counts[:MOST_COLUMNS]
+        (
+            plain_name(model.schema[name]),
+            "" if effect is None else describe_percent(effect),
+            f"{tests:,}",
+            f"{trees:,}",
+        )
+        for name, tests, trees, effect in counts[:MOST_COLUMNS]
     ]
     if rows:
-        yield TextTable(("Column", "Tests", "Trees"), rows, words=True)
+        yield TextTable(("Column", "Effect", "Tests", "Trees"), rows, words=True)
+    if effect_shares(model):
+        yield "Effect is a column's share of the variance that the tests make in the trees' scores."
     yield from left_out(len(counts), MOST_COLUMNS)
     yield from teacher_advice(model)
 

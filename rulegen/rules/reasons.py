@@ -33,13 +33,13 @@ class Reasons:
     """A row loses the points by which its line falls short of the best line of its table.
 
     In a tree on several columns, each test loses what it takes off the best that the row could
-    still get. Columns with one code are one reason. Without `by_column`, each tree is a reason.
+    still get. Columns with one code are one reason.
     The trees are those of `self.model`, which has one table for each column of a card.
     """
 
-    def __init__(self, model: Model, by_column: bool = True) -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model = _with_one_table_a_column(model) if is_card(model) else model
-        self.by_column, self._is_card = by_column, is_card(model)
+        self._is_card = is_card(model)
         self._conditions = cache(lambda number: own_conditions(member(model, number, int)))
         self._codes = {each.name: reason_code(model, each) for each in model.used_features}
 
@@ -52,7 +52,6 @@ class Reasons:
         for number, tree in enumerate(self.model.trees):
             for leaf, by_code in self._lost_in(number, label).items():
                 for code, points in by_code.items():
-                    code = code if self.by_column else f"tree {number + 1}"
                     lost = found.setdefault(code, Reason(code, {})).lost
                     lost.setdefault(number, dict.fromkeys(tree.leaves, 0.0))[leaf] += points
         return [reason for reason in found.values() if reason.lost]

@@ -231,7 +231,7 @@ def rules_json(table: RuleTable, output: str) -> dict[str, Any]:
         "score_scale": model.score_scale,
         "link": model.link,
         **_settings(model),
-        "columns": [dict(zip(("name", "tests", "trees"), each)) for each in column_counts(model)],
+        "columns": [each._asdict() for each in column_counts(model)],
         "overrides": records[: len(table.overrides)],
         "rules": None if summarised else records[len(table.overrides) :],
         "notes": [*notes, " ".join(teacher_advice(model)) if summarised else instructions(model)],

@@ -87,6 +87,8 @@ def test_covers_give_the_librarys_shap_values_through_a_pipeline(estimator):
     expected = np.column_stack([own[:, :3], own[:, 3:-1].sum(axis=1)])
     found = [shapley_values(model, row) for row in FRAME[:4].to_dict("records")]
     np.testing.assert_allclose(found, expected, 0, 1e-6)
+    ours = rulegen.predict(model, FRAME[:4], output="contributions")
+    np.testing.assert_allclose(ours, np.column_stack([expected, own[:, -1]]), 0, 1e-6)
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,6 @@ from rulegen.syntax import sql_literals
 from rulegen.targets.sql import check_width, fitting_names
 
 _ANSWER_TYPES = {"text": "text", "boolean": "boolean", "integer": "bigint", "float": "double"}
-# The reasons take a column for each tree, and repeat each tree for each class.
-_MOST_TREES_TO_EXPLAIN = 200
 
 
 class Prediction:
@@ -40,12 +38,6 @@ class Prediction:
         lasting: bool,
     ) -> None:
         self.table, quoted = table, table.sql.name
-        if explain and len(model.trees) > _MOST_TREES_TO_EXPLAIN:
-            raise RulegenError(
-                f"In a database, {option('explain', True)} takes up to {_MOST_TREES_TO_EXPLAIN} "
-                f"trees, and this model has {len(model.trees):,}. Export the rows, and predict "
-                "from the file."
-            )
         if output != "rule":
             model.require_constant_answers("Work on a table")
         # `predict` gives the same types on every engine.

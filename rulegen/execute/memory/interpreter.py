@@ -11,12 +11,23 @@ from numpy.typing import NDArray
 
 from rulegen.errors import unknown
 from rulegen.execute.memory.routing import Rows, leaf_ranks_by_tree
+from rulegen.execute.memory.shap import contributions_of
 from rulegen.execute.memory.summing import scores_of
 from rulegen.execute.memory.tree_program import program_of
 from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Node, Tree
-from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, results_of, type_of, variables, walk
+from rulegen.lower.terms import (
+    Contribution,
+    Lookup,
+    Sum,
+    Test,
+    may_be_none,
+    results_of,
+    type_of,
+    variables,
+    walk,
+)
 
 Array = NDArray[Any]
 Codes = NDArray[np.intp]
@@ -251,10 +262,14 @@ class Interpreter:
             return given or self._step(
                 partial(_score, term), self._shared(key, add_up, _ROWS, _THREADS)
             )
+        if isinstance(term, Contribution):
+            key, share_out = ("shap", id(term.model)), partial(contributions_of, term.model)
+            line = operator.itemgetter(term.score * len(term.model.features) + term.feature)
+            return self._step(line, self._shared(key, share_out, _ROWS, _THREADS))
         if isinstance(term, Test):
             stumps, tree = self._stumps[id(term)]
             return self._step(np.equal, given or self._ranks(stumps, tree), self._constant(0))
-        raise unknown("variable", type(term).__name__, ["Lookup", "Sum", "Test"])
+        raise unknown("variable", type(term).__name__, ["Lookup", "Sum", "Contribution", "Test"])
 
     def _ranks(self, model: Model, tree: int) -> int:
         route = partial(leaf_ranks_by_tree, model)

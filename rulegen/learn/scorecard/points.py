@@ -11,7 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulegen.ir.builder import LinkedNode, flatten, leaf, split
-from rulegen.ir.conditions import ALWAYS, Condition, In, any_of, count_tests, negate, tests_of
+from rulegen.ir.conditions import ALWAYS, Condition, In, any_of, count_tests, negate
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Stats, Tree, pool
@@ -248,20 +248,3 @@ def _joined(node: Node, children: Sequence[LinkedNode]) -> LinkedNode:
         arms.append((condition, child))
     stats = pool([child.node.stats for child in children])
     return split(arms[:-1], arms[-1][1], replace(node, stats=stats))
-
-
-def score_variances(model: Model) -> dict[str, float]:
-    """For each column, the weighted variance in a trained card's scores that its splits make."""
-    found: dict[str, float] = defaultdict(float)
-    for tree in model.trees:
-        weights = np.array([sum(node.stats.weights) if node.stats else 0 for node in tree.nodes])
-        means = np.zeros((len(weights), len(model.base_score)))
-        for index, node in reversed([*enumerate(tree.nodes)]):
-            if not node.conditions:
-                means[index] = node.scores
-                continue
-            below = tree.children(index)
-            means[index] = weights[below] @ means[below] / (weights[index] or 1)
-            spread = weights[below] @ ((means[below] - means[index]) ** 2).sum(1)
-            found[next(tests_of(node.conditions[0])).feature] += float(spread)
-    return found
