@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
 from rulegen.frontends.arithmetic import NOTHING, Branches, as_number, in_preorder
-from rulegen.frontends.formulas import Formula
+from rulegen.frontends.logic import Formula
 from rulegen.frontends.source import LineError
 from rulegen.ir.expr import Call, Term
 from rulegen.ir.model import Model

@@ -6,9 +6,8 @@ the formulas that it plans match the code's. The match yields the sums, the scal
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal
 from itertools import chain, pairwise, starmap
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import astuple, replace
@@ -33,9 +32,18 @@ from rulegen.frontends.arithmetic import (
     in_preorder,
     results_in,
 )
+from rulegen.frontends.cutoffs import (
+    Cutoff,
+    Mismatch,
+    deciding_at,
+    decimal_places,
+    on_the_usual_scale,
+    ties_within,
+    with_votes,
+)
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var, call, folder, pairs
-from rulegen.ir.links import LINKS, folds_of, largest_sum, link_of
+from rulegen.ir.links import LINKS, folds_of, link_of
 from rulegen.ir.model import (
     LIKELIEST_CLASS,
     Calibrator,
@@ -46,7 +54,6 @@ from rulegen.ir.model import (
     Scale,
 )
 from rulegen.ir.origin import Origin
-from rulegen.ir.outputs import apply_link, score_cutoff
 from rulegen.ir.overrides import lifted
 from rulegen.ir.schema import Record
 from rulegen.ir.tree import Answer, Node, Tree, constant_tree
@@ -58,10 +65,6 @@ from rulegen.lower.rewrites import in_plain_arithmetic
 from rulegen.lower.terms import Sum, results_of
 
 USE_THE_MODEL = "Load the model (.json) that it was made from."
-# The usual scale, for a card whose code has a cut-off and no probability.
-_POINTS_TO_DOUBLE = 20
-# Up to this many decimal places, a sum's rounding is far below half of the last.
-_MOST_PLACES = 9
 _SUBJECT = Var("x")
 
 
@@ -84,18 +87,6 @@ class _Scoring(Record, frozen=True):
     exposure: str | None = None
 
 
-class _Cutoff(NamedTuple):
-    """The least sum that gets the `upper` label."""
-
-    least: float
-    upper: Answer
-    lower: Answer
-
-
-class _Mismatch(Exception):
-    pass
-
-
 def refuse_reasons(comments: GeneratedComments) -> None:
     if "reasons" in output_names((comments.options or {}).get("output", "label")):
         raise RulegenError(f"Code that gives reasons is not read back. {USE_THE_MODEL}")
@@ -115,7 +106,7 @@ def additive_model(
             for failed in returned:
                 match.read(failed, len(returned))
             model = match.model(lower, origin, in_decimals)
-        except _Mismatch:
+        except Mismatch:
             continue
         validate(model)
         return model
@@ -208,21 +199,21 @@ class _Match:
             match total_of(returned.term):
                 case (Addend() as addend,):
                     return self.points.append((name, addend))
-            raise _Mismatch
+            raise Mismatch
         # Whatever is no constant is the model's own result. A model of no trees has no other.
         results = results_in(returned.term)
         term, *copies = [x for x in results if not isinstance(x, Const)] or results[-1:]
         is_constant = isinstance(term, Const) and not self.outputs
         if is_constant or any(copy is not term and copy != term for copy in copies):
-            raise _Mismatch
+            raise Mismatch
         for column in self._columns(name, count):
             if self._either(self._column, (column, term)):
                 if column.output != "score":
                     self.overridden.append((returned, self._forced_by(column)))
                 elif results[1:]:
-                    raise _Mismatch
+                    raise Mismatch
                 return None
-        raise _Mismatch
+        raise Mismatch
 
     def _grades(self, term: Term) -> None:
         """The lowest score of each grade, from the best down."""
@@ -235,9 +226,9 @@ class _Match:
                     self._bind(0, total_of(total))
                     bounded.append((name, after(bound) if order == ">" else bound))
                 case _:
-                    raise _Mismatch
+                    raise Mismatch
         if not (isinstance(rest, Const) and isinstance(rest.value, str | None)):
-            raise _Mismatch
+            raise Mismatch
         last = [] if rest.value is None else [Grade(rest.value, None)]
         self._bind("grades", (*starmap(Grade, bounded), *last))
 
@@ -255,7 +246,7 @@ class _Match:
             return columns
         named = [x for x in columns if name in (x.name, str(x.key))]
         if not named and self.outputs == ("probabilities",):
-            raise _Mismatch
+            raise Mismatch
         return named
 
     def _forced_by(self, column: Column) -> Callable[[Answer], object]:
@@ -274,7 +265,7 @@ class _Match:
             self.found = dict(before)
             try:
                 step(*arguments)
-            except _Mismatch:
+            except Mismatch:
                 continue
             return True
         self.found = before
@@ -282,7 +273,7 @@ class _Match:
 
     def _bind(self, key: int | str, value: object) -> None:
         if value is None or self.found.setdefault(key, value) != value:
-            raise _Mismatch
+            raise Mismatch
 
     def _column(self, column: Column, term: Term) -> None:
         blank, pattern = self.blank, column.term
@@ -299,7 +290,7 @@ class _Match:
         if blank.link == "softmax" and column.key is not None:
             patterns.append(_older_softmax(self.formulas.scores, blank.classes.index(column.key)))
         if not self._either(self._unify, *((_spelt(each), term) for each in patterns)):
-            raise _Mismatch
+            raise Mismatch
 
     def _votes(self, exact: Term, term: Term) -> None:
         """A forest of two classes decides by its second sum: always, or when clear of a tie."""
@@ -317,7 +308,7 @@ class _Match:
                 ),
             ):
                 if [first, second] != [*map(self._result, self.blank.classes)]:
-                    raise _Mismatch
+                    raise Mismatch
                 for total in (one, same):
                     self._bind(1, total_of(total))
                 self._bind("clear", (low, high))
@@ -338,11 +329,11 @@ class _Match:
                     return None
             case Const() | float(), Const() | float() if as_number(pattern) == as_number(term):
                 return None
-        raise _Mismatch
+        raise Mismatch
 
     def _unify_all(self, patterns: Sequence[Term], terms: Sequence[Term]) -> None:
         if len(patterns) != len(terms):
-            raise _Mismatch
+            raise Mismatch
         for pattern, term in zip(patterns, terms):
             self._unify(pattern, term)
 
@@ -351,16 +342,16 @@ class _Match:
         knots, subjects = [], []
         for test, line in zip(arguments[:-1:2], (*arguments[3::2], arguments[-1])):
             if not (isinstance(test, Call) and isinstance(x := test.arguments[0], float)):
-                raise _Mismatch
+                raise Mismatch
             is_shifted = isinstance(line, Call) and line.function == "+"
             y = as_number(line.arguments[1] if isinstance(line, Call) and is_shifted else line)
             knots.append((x, y if isinstance(y, float) else 0.0))
             subjects.append(test.arguments[1])
         if any(low >= high for (low, _), (high, _) in pairwise(knots)):
-            raise _Mismatch
+            raise Mismatch
         (lines,) = in_plain_arithmetic([call("interpolate", _SUBJECT, *chain.from_iterable(knots))])
         if _spelt(lines, subjects[0]) != Call("case", tuple(map(as_number, arguments))):
-            raise _Mismatch
+            raise Mismatch
         self._bind(f"knots {position}", tuple(knots))
         self._unify(pattern, subjects[0])
 
@@ -379,7 +370,7 @@ class _Match:
                 ):
                     scale /= divisor
                 case Call("*" | "divide"):
-                    raise _Mismatch
+                    raise Mismatch
                 case _:
                     break
         is_shifted = self.scoring.score_offset if self.outputs else abs(scale) != 1
@@ -399,18 +390,18 @@ class _Match:
             case Call("case", (Call(">" | ">=" as order, (left, right)), Const(yes), Const(no))):
                 is_strict = order == ">"
             case _:
-                raise _Mismatch
+                raise Mismatch
         if isinstance(left, float) and not isinstance(right, float):
             left, right, yes, no, is_strict = right, left, no, yes, not is_strict
         labels: dict[object, Answer] = {self._result(x): x for x in self.blank.classes}
         if not (isinstance(right, float) and {yes, no} == {*labels} and len(labels) == 2):
-            raise _Mismatch
+            raise Mismatch
         if (total := total_of(left)) is not None:
             self._bind(score, total)
             least = after(right) if is_strict else right
-            return self._bind(key, _Cutoff(least, labels[yes], labels[no]))
+            return self._bind(key, Cutoff(least, labels[yes], labels[no]))
         if score or labels[yes] != self.blank.classes[1] or not 0 < right < 1:
-            raise _Mismatch
+            raise Mismatch
         self._unify(_spelt(self.formulas.response[1]), left)
         threshold = right if is_strict else math.nextafter(right, 0)
         self._bind("decision", Decision(labels[yes], threshold))
@@ -440,15 +431,15 @@ class _Match:
                 for at, each in enumerate(self.blank.calibrators)
             ),
         )
-        if "clear" in found and not _ties_within(model, *found["clear"]):
-            raise _Mismatch
+        if "clear" in found and not ties_within(model, *found["clear"]):
+            raise Mismatch
         if "votes" in found:
-            model = _with_votes(model, found["votes"], 0 in found)
+            model = with_votes(model, found["votes"], 0 in found)
         if "cutoff" in found:
-            places = 0 if is_whole else _places(numbers) if in_decimals else None
+            places = 0 if is_whole else decimal_places(numbers) if in_decimals else None
             if "scale" not in found and not self.outputs:
-                model = _on_the_usual_scale(model, found["cutoff"], is_whole)
-            model = _with_cutoff(model, found["cutoff"], places, "scale" in found)
+                model = on_the_usual_scale(model, found["cutoff"], is_whole)
+            model = deciding_at(model, found["cutoff"], places, "scale" in found)
         scoring = replace(scoring, grades=found.get("grades", scoring.grades))
         return lifted(_with_card_settings(model, scoring))
 
@@ -461,11 +452,11 @@ class _Match:
             listed = tuple(x for (_, x), owner in zip(self.points, owners) if owner == score)
             totals.append(self.found.get(score, listed))
             if listed and score in self.found and not add_alike(totals[-1], listed, lower):
-                raise _Mismatch
+                raise Mismatch
         if "votes" in self.found:
             totals[0] = totals[0] or (Addend(0.0),)
         if not all(totals):
-            raise _Mismatch
+            raise Mismatch
         return totals
 
     def _overrides(self, policies: Sequence[Tree]) -> Tree | None:
@@ -492,7 +483,7 @@ class _Match:
                 raise LineError(copies[0].line or line, message)
             answer = labels[0] if self.blank.classes else as_number(Const(labels[0]))
             if not isinstance(answer, Answer):
-                raise _Mismatch
+                raise Mismatch
             nodes.append(replace(copies[0], answer=answer))
         return Tree(tuple(nodes))
 
@@ -561,83 +552,5 @@ def _scores_of_points(names: Sequence[str], blank: Model) -> list[int]:
         elif ending := max(filter(name.endswith, endings), key=len, default=None):
             found[name] = endings.index(ending)
         else:
-            raise _Mismatch
+            raise Mismatch
     return [found[name] for name in names]
-
-
-def _with_votes(model: Model, cutoff: _Cutoff, has_both: bool) -> Model:
-    """A forest's label needs only the votes for the second class. The rest are for the first."""
-
-    def voting(node: Node) -> Node:
-        return replace(node, scores=node.scores and (1 - node.scores[1], node.scores[1]))
-
-    if not has_both:
-        trees = tuple(Tree(tuple(map(voting, tree.nodes))) for tree in model.trees)
-        second = model.base_score[1]
-        first = round(1 / model.score_scale) - len(trees) - second
-        model = model.replace(trees=trees, base_score=(first, second))
-    match Formulas(model).answer:
-        case Call("case", (Call(">", (Sum(score=1), int(tie))), Const(upper), _)):
-            if upper == cutoff.upper and tie < cutoff.least <= tie + 1:
-                return model
-    raise _Mismatch
-
-
-def _ties_within(model: Model, low: float, high: float) -> bool:
-    """Whether a second sum outside these bounds settles which of two sums is the greater."""
-    votes = [[sum(node.scores or ()) for node in tree.leaf_nodes] for tree in model.trees]
-    least, most = ((sum(model.base_score) + sum(map(end, votes))) / 2 for end in (min, max))
-    rounding = 1e-10 * largest_sum(model)
-    is_plain = model.decision == LIKELIEST_CLASS and not model.score_offset
-    return (
-        is_plain and model.score_scale > 1e-9 and low < least - rounding and most + rounding < high
-    )
-
-
-def _places(numbers: Sequence[float]) -> int | None:
-    """The most decimal places, if they are few. A product of two has a little rounding to drop."""
-    exponents = (Decimal(f"{x:.14g}").normalize().as_tuple().exponent for x in numbers)
-    places = max(0, *(-int(exponent) for exponent in exponents))
-    return places if places <= _MOST_PLACES else None
-
-
-def _on_the_usual_scale(model: Model, cutoff: _Cutoff, is_whole: bool) -> Model:
-    """Code with no probability does not say what its points mean, so the model's history does."""
-    scale = math.log(2) / _POINTS_TO_DOUBLE if is_whole else 1.0
-    meaning = f"{_POINTS_TO_DOUBLE} points double them" if is_whole else "the points are log-odds"
-    return model.replace(
-        score_offset=math.nan, score_scale=scale if cutoff.upper == model.classes[1] else -scale
-    ).with_step(f"probabilities assume even odds at the cut-off, and that {meaning}")
-
-
-def _with_cutoff(model: Model, cutoff: _Cutoff, places: int | None, is_scaled: bool) -> Model:
-    """The model with a threshold, or else an offset, that decides as the cut-off does.
-
-    If the sums have a known number of decimal `places`, any bound between two of them will do.
-    """
-    low, high = math.nextafter(cutoff.least, -math.inf), cutoff.least
-    middle = low if cutoff.upper == model.classes[1] else high
-    if places is not None:
-        unit = Decimal(10) ** -places
-        # A strict bound is just past a decimal, and so rounds up to the next.
-        step = math.ceil(Decimal(repr(cutoff.least)) / unit)
-        middle = float((step - Decimal("0.5")) * unit)
-        margin = Decimal("0.25") * bool(places)
-        low, high = float((step - 1 + margin) * unit), float((step - margin) * unit)
-
-    def candidates() -> Iterator[Model]:
-        if not math.isnan(model.score_offset):
-            yield model
-            positive = positive_class(model)
-            threshold = apply_link(model, [middle])[model.classes.index(positive)]
-            if 0 < threshold < 1:
-                yield model.replace(decision=Decision(positive, threshold))
-        if not is_scaled:
-            scale = math.copysign(model.score_scale, (cutoff.upper == model.classes[1]) - 0.5)
-            yield model.replace(score_offset=middle, score_scale=scale, decision=LIKELIEST_CLASS)
-
-    for candidate in candidates():
-        least, upper, _ = score_cutoff(candidate)
-        if upper == cutoff.upper and low < least <= high:
-            return candidate
-    raise _Mismatch

@@ -5,7 +5,7 @@ from functools import partial, reduce
 from itertools import chain
 from typing import NamedTuple
 
-from rulegen.frontends.formulas import Formula
+from rulegen.frontends.logic import Formula
 from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var, call, pairs
 from rulegen.ir.links import negative
 from rulegen.ir.tree import Answer, Node

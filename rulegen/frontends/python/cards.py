@@ -18,11 +18,11 @@ from rulegen.frontends.arithmetic import (
     with_results,
 )
 from rulegen.frontends.assembly import is_answer
-from rulegen.frontends.formulas import Formula, Lowering, lower, tests_in
+from rulegen.frontends.logic import Formula, Lowering, lower, tests_in
+from rulegen.frontends.python.choices import Statements, column_read
 from rulegen.frontends.python.constants import assignment
 from rulegen.frontends.python.expressions import Constant, Value, is_boolean
 from rulegen.frontends.python.semantics import lower_function
-from rulegen.frontends.python.statements import Statements, column_read
 from rulegen.frontends.source import LineError
 from rulegen.ir.builder import LinkedNode, split
 from rulegen.ir.expr import Call, Const, Term, Var, call, pairs

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
-from rulegen.frontends.formulas import Formula, Lowering, as_written, lower
+from rulegen.frontends.logic import Formula, Lowering, as_written, lower
 from rulegen.ir.builder import LinkedNode, leaf, split
 from rulegen.ir.conditions import (
     ALWAYS,

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from rulegen.errors import option
-from rulegen.frontends.formulas import (
+from rulegen.frontends.logic import (
     AFFIXES,
     FLIPPED,
     Formula,

@@ -4,12 +4,12 @@ from rulegen.errors import RulegenError, option
 from rulegen.frontends.additive import additive_model, refuse_reasons
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.python.cards import PythonCard, adds_up
+from rulegen.frontends.python.choices import Statements
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import Scope
 from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.python.printed_trees import is_export_text, read_export_text
 from rulegen.frontends.python.semantics import lower_function
-from rulegen.frontends.python.statements import Statements
 from rulegen.frontends.python.surroundings import check_surroundings
 from rulegen.frontends.source import GeneratedComments
 from rulegen.ir.model import Model

@@ -8,8 +8,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
-from rulegen.frontends.formulas import Formula, Junction, Not, Test, infer_features
 from rulegen.frontends.found import FoundRules, Unread
+from rulegen.frontends.logic import Formula, Junction, Not, Test, infer_features
+from rulegen.frontends.python.choices import Statements
 from rulegen.frontends.python.constants import assignment, called_name, is_logging, is_numpy
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import Constant, Scope, Symbol
@@ -19,7 +20,6 @@ from rulegen.frontends.python.printed_trees import (
     read_export_text,
     refuse_printed_tree,
 )
-from rulegen.frontends.python.statements import Statements
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.ir.builder import flatten
 from rulegen.ir.conditions import In

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from rulegen.frontends.formulas import Lowering, Test, infer_features
+from rulegen.frontends.logic import Lowering, Test, infer_features
 from rulegen.frontends.nan import singling_out_nan, telling_nan_from_null, with_nan, without_nan
-from rulegen.frontends.python.statements import Statements
+from rulegen.frontends.python.choices import Statements
 from rulegen.frontends.source import LineError
 from rulegen.ir.builder import LinkedNode, flatten
 from rulegen.ir.conditions import Condition, In, all_of, any_of, negate

@@ -7,7 +7,7 @@ from decimal import Decimal
 from msgspec.structs import replace
 from sqlglot import exp
 
-from rulegen.frontends.formulas import AFFIXES, Test, Unsupported, as_like
+from rulegen.frontends.logic import AFFIXES, Test, Unsupported, as_like
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term, result_kind, terms_in

@@ -21,7 +21,7 @@ from rulegen.frontends.arithmetic import (
     results_in,
     with_results,
 )
-from rulegen.frontends.formulas import Formula
+from rulegen.frontends.logic import Formula
 from rulegen.frontends.source import GeneratedComments, LineError, excerpt
 from rulegen.frontends.sql.case import (
     COMPUTED,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlglot import TokenType
 
 from rulegen.frontends.assembly import is_answer
-from rulegen.frontends.formulas import Formula, Is, Junction, Not, Truth, Unsupported
+from rulegen.frontends.logic import Formula, Is, Junction, Not, Truth, Unsupported
 from rulegen.frontends.source import LineError, excerpt
 from rulegen.frontends.sql.dbt import has_statement, open_blocks
 from rulegen.frontends.sql.literals import literal

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlglot import exp
 
-from rulegen.frontends.formulas import Unsupported, moment
+from rulegen.frontends.logic import Unsupported, moment
 from rulegen.frontends.sql.parser import JINJA, SqlParser
 
 _Type = exp.DataType.Type

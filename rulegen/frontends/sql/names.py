@@ -6,7 +6,7 @@ from functools import cached_property
 
 from sqlglot import TokenType, exp
 
-from rulegen.frontends.formulas import Unsupported
+from rulegen.frontends.logic import Unsupported
 from rulegen.frontends.sql.parser import SqlParser, TokenRange
 from rulegen.frontends.sql.tables import tables_around
 from rulegen.ir.origin import Qualifier

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 from sqlglot import TokenType, exp
 
-from rulegen.frontends.formulas import (
+from rulegen.frontends.logic import (
     FLIPPED,
     Formula,
     Test,

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from msgspec.structs import replace
 from sqlglot import TokenType
 
-from rulegen.frontends.formulas import Formula, Is, Junction, Not
+from rulegen.frontends.logic import Formula, Is, Junction, Not
 from rulegen.frontends.source import LineError, excerpt
 from rulegen.frontends.sql.case import clauses_of, read_formula
 from rulegen.frontends.sql.parser import TokenRange, token_types

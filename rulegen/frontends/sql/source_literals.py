@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 from sqlglot import TokenType, exp
 
-from rulegen.frontends.formulas import Unsupported
+from rulegen.frontends.logic import Unsupported
 from rulegen.frontends.sql.parser import TokenRange, token_types
 from rulegen.ir.schema import SqlLiteral, to_seconds
 from rulegen.ir.tree import Node

@@ -4,7 +4,7 @@ import re
 
 from sqlglot import exp
 
-from rulegen.frontends.formulas import Unsupported
+from rulegen.frontends.logic import Unsupported
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term, as_glob, result_kind

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from rulegen.errors import RulegenError, listing, nearest, unknown
-from rulegen.frontends.formulas import Formula, Test, infer_features, lower, tests_in
+from rulegen.frontends.logic import Formula, Test, infer_features, lower, tests_in
 from rulegen.frontends.source import excerpt
 from rulegen.frontends.sql.calls import texts_by_column, with_sql
 from rulegen.frontends.sql.case import read_formula

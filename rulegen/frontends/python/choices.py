@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from rulegen.frontends.assembly import is_answer
-from rulegen.frontends.formulas import Formula, Junction, Test, tests_in
+from rulegen.frontends.logic import Formula, Junction, Test, tests_in
 from rulegen.frontends.python.constants import assignment, is_logging, is_numpy
 from rulegen.frontends.python.control_flow import Branch, Choice, Statement
 from rulegen.frontends.python.expressions import Constant, Items, Scope, Symbol, Value, is_boolean
