@@ -10,12 +10,16 @@ from msgspec.structs import replace
 
 from rulegen.errors import flag, plural
 from rulegen.ir.conditions import count_tests
+from rulegen.ir.expr import Call, Term, Var
+from rulegen.ir.links import margin_of, response_of
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import apply_link, score_cutoff
 from rulegen.ir.tree import Tree
 from rulegen.present.blocks import Block, TextTable, left_out
 from rulegen.rules.effects import effect_shares
 from rulegen.rules.projection import has_whole_scores, tested_names
+from rulegen.syntax.calls import spell
+from rulegen.syntax.layout import laid_out
 from rulegen.syntax.plain import plain_name, plain_value
 from rulegen.syntax.wording import describe_figure, describe_percent
 
@@ -164,18 +168,15 @@ def _meaning(model: Model) -> Iterator[str]:
             f"{above}."
         )
         return
-    total = f"(total - {_number(offset)})" if offset else "total"
-    total += "" if scale == 1 else f" × {_number(scale)}"
     if not model.classes:
-        formulas = {"exp": "exp({})", "expm1": "exp({}) - 1", "expit": "1 / (1 + exp(-{}))"}
-        value = formulas.get(model.link, "{}").format(total)
+        value = _formula(response_of(model, [Var("total")])[0])
         yield f"The answer is {'the total' if value == 'total' else value}."
         return
     if model.link == "softmax" and 0 < scale != 1:
         lead = _number(round(math.log(2) / scale, 9))
         yield f"A class that is {lead} points ahead of another is twice as likely."
     else:
-        yield _probabilities_note(model, total)
+        yield _probabilities_note(model, _formula(margin_of(model, Var("total"))))
     positive, threshold = model.decision.positive, model.decision.threshold
     if threshold is not None:
         yield f"The answer is {plain_value(positive)} above {threshold:g}, or else the likeliest."
@@ -184,6 +185,19 @@ def _meaning(model: Model) -> Iterator[str]:
         yield f"The answer is the class with the most probability times cost ({costs})."
     else:
         yield "The answer is the likeliest class."
+
+
+def _formula(term: Term) -> str:
+    def atom(part: Term, caller: Call | None) -> str | None:
+        return (
+            _number(part)
+            if isinstance(part, float)
+            else part.name
+            if isinstance(part, Var)
+            else None
+        )
+
+    return laid_out(spell(term, atom, {"*": "{} × {}"}))
 
 
 def _probabilities_note(model: Model, total: str) -> str:
