@@ -19,6 +19,7 @@ from rulegen.ir.tree import Answer, Node, Tree
 from rulegen.lower.formulas import Formulas
 from rulegen.lower.plan import positive_class
 from rulegen.lower.terms import Sum
+from rulegen.rules.card import ASSUMED_SCALE
 
 # The usual scale, for a card whose code has a cut-off and no probability.
 _POINTS_TO_DOUBLE = 20
@@ -77,10 +78,9 @@ def decimal_places(numbers: Sequence[float]) -> int | None:
 def on_the_usual_scale(model: Model, cutoff: Cutoff, is_whole: bool) -> Model:
     """Code with no probability does not say what its points mean, so the model's history does."""
     scale = math.log(2) / _POINTS_TO_DOUBLE if is_whole else 1.0
-    meaning = f"{_POINTS_TO_DOUBLE} points double them" if is_whole else "the points are log-odds"
     return model.replace(
         score_offset=math.nan, score_scale=scale if cutoff.upper == model.classes[1] else -scale
-    ).with_step(f"probabilities assume even odds at the cut-off, and that {meaning}")
+    ).with_step(ASSUMED_SCALE)
 
 
 def deciding_at(model: Model, cutoff: Cutoff, places: int | None, is_scaled: bool) -> Model:

@@ -26,6 +26,8 @@ from rulegen.syntax.wording import describe_figure, describe_percent
 # With more leaves, nobody would read an additive model line by line.
 MOST_CARD_LINES = 200
 MOST_COLUMNS = 20
+# A step in the history of a card whose code had a cut-off and no probability.
+ASSUMED_SCALE = "its probabilities assume even odds at the cut-off, and the usual scale"
 
 
 def is_card(model: Model) -> bool:
@@ -159,6 +161,8 @@ def _meaning(model: Model) -> Iterator[str]:
         if model.scale:
             yield f"{describe_scale(model)}."
             return
+        if ASSUMED_SCALE in model.origin.steps:
+            yield "The imported code has no probability, so the odds are assumed."
         if (offset, scale) == (0, 1):
             yield f"The total is the log-odds of {above}."
             return

@@ -199,6 +199,7 @@ def test_the_commands_take_a_card(cli, tmp_path):
         "age,home,y\n30,own,accept\n18,rent,decline\n50,own,accept\n"
     )
     assert "A total of 530 or more is accept" in " ".join(cli("show", "old.sql").stdout.split())
+    assert "assumed" in cli("show", "old.sql").stdout
     for command in ("emit old.sql -o old.py", "diff old.sql old.py", "verify old.sql old.py"):
         cli(*command.split())
     cli("diff", "old.sql", "new.sql", status=1)
