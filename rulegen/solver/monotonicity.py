@@ -10,11 +10,13 @@ from typing import Literal, NamedTuple
 
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError, on_command_line, option, unknown
-from rulegen.ir import evaluate
+from rulegen.ir import evaluate, expr
 from rulegen.ir.binary import feature_bits
 from rulegen.ir.cleaning import on_raw_values, preimage
 from rulegen.ir.conditions import Condition, In, all_of, conjuncts, map_tests, tests_of
-from rulegen.ir.model import Assumptions, Calibrator, Model
+from rulegen.ir.intervals import Bounds
+from rulegen.ir.links import largest_sum, response_of
+from rulegen.ir.model import Assumptions, Model
 from rulegen.ir.outputs import apply_link, check_output, probabilities
 from rulegen.ir.overrides import grafted
 from rulegen.ir.retyping import with_tests
@@ -33,6 +35,7 @@ from rulegen.ir.values import (
 from rulegen.solver.examples import Value, example_row, example_value
 from rulegen.solver.path import Box
 from rulegen.solver.search import DEFAULT_BUDGET, Solver
+from rulegen.solver.sensitivity import stepper
 from rulegen.solver.sums import SumSearch, Term, bounds, rounding_error, to_term
 
 Row = dict[str, Value]
@@ -74,14 +77,13 @@ def check_monotonicity(
     check_output(model, output)
     model = grafted(model)
     opaque = [each for each in model.used_features if each.opaque and each.name != column]
-    # Calibrated shares of several classes are scaled together, so no one score decides any.
-    unknowable = bool(model.answer_exprs) or None in map(_slope_of, model.calibrators)
-    unknowable |= bool(model.calibrators) and len(model.classes) > 2
-    if unknowable or any(column in each.columns for each in opaque):
+    if model.answer_exprs or any(column in each.columns for each in opaque):
         return Monotonicity(None)
     if column not in model.schema:
         raise unknown("column", column, model.schema)
     measure = _Measure(model, output, positive, increasing)
+    if model.is_additive and any(map(math.isnan, measure.slopes)):
+        return Monotonicity(None)
     ranked, domain, value_in = _with_ordered_column(model, model.schema[column], order)
     kind = _SumProof if model.is_additive else _TreeProof
     proof = kind(ranked, column, domain, measure, budget)
@@ -172,21 +174,23 @@ class _Measure:
         return value, self.sign * value
 
     @cached_property
+    def _response(self) -> expr.Term:
+        sums = [expr.Var(str(score)) for score in range(len(self.model.base_score))]
+        return response_of(self.model, sums)[self.place]
+
+    def step(self, steps: Sequence[Bounds]) -> Bounds:
+        """Bounds on the change in the rank, where each score changes within these."""
+        reach = largest_sum(self.model) + 1
+        step = stepper(lambda _: (-reach, reach), lambda total: steps[int(total.name)])
+        low, high = step(self._response)
+        return (low, high) if self.sign > 0 else (-high, -low)
+
+    @cached_property
     def slopes(self) -> Vector:
-        """For each score, 1 if the rank rises with it, -1 if it falls, and 0 if neither."""
-        model = self.model
-        sign = self.sign * math.copysign(1, model.score_scale)
-        if model.link in ("logistic", "calibrated"):
-            own = [_slope_of(each) or 0.0 for each in model.calibrators] or [1.0]
-            return tuple([slope * (sign if self.place else -sign) for slope in own])
-        others = -sign if model.link == "softmax" else 0.0
-        return tuple(sign if at == self.place else others for at in range(len(model.base_score)))
-
-
-def _slope_of(calibrator: Calibrator) -> float | None:
-    """1 if it never falls, -1 if it never rises, and None if it does both."""
-    steps = [high[1] - low[1] for low, high in pairwise(calibrator.knots)] or [calibrator.slope]
-    return 1.0 if min(steps) >= 0 else -1.0 if max(steps) <= 0 else None
+        """For each score, 1 if the rank rises with it, -1 if it falls, 0 if neither, NaN if both."""
+        scores = range(len(self.model.base_score))
+        steps = (self.step([(0.0, float(at == own)) for at in scores]) for own in scores)
+        return tuple(math.nan if low < 0 < high else (high > 0) - (low < 0) for low, high in steps)
 
 
 class _Proof:
@@ -365,9 +369,7 @@ class _SumProof(_Proof):
     def _steps_down(
         self, trees: list[int], first: NumberSet, second: NumberSet
     ) -> Iterator[_Candidate]:
-        search, softmax = self.search, self.model.link == "softmax"
-        place = self.measure.place if len(self.model.base_score) > 1 else 0
-        steps = []
+        search, measure, steps = self.search, self.measure, list[Term]()
         for tree in trees:
             steps += search.added(self._term(tree, first, -1.0), self._term(tree, second, 1.0))
 
@@ -375,10 +377,11 @@ class _SumProof(_Proof):
             # Rounding keeps order, so a sum cannot fall unless one of its parts does.
             if all(min(term.low) >= 0 for term in terms):
                 return 0.0
-            low = list(bounds(terms)[0])
-            if self.model.calibrators:
-                return self._error - min(low)
-            return self._error - low.pop(place) - (min(low) if softmax else 0.0)
+            # The terms' scores are turned so that the rank rises with each: the least is the worst.
+            worst = [low - self._error for low in bounds(terms)[0]]
+            if min(worst) >= 0 or max(worst) <= 0:
+                return -min(worst)
+            return -measure.step([(x, x) for x in map(mul, measure.slopes, worst)])[0]
 
         for _ in search.regions(steps if self._error else search.gathered(steps), slack):
             yield from self.sample()
