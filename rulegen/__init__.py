@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from rulegen.api.show import show
     from rulegen.api.transform import optimize, override
     from rulegen.api.verify import verify
-    from rulegen.diffing.diff import Change, Effect, Move
-    from rulegen.diffing.diff_report import Diff
+    from rulegen.diffing.diff import Diff
+    from rulegen.diffing.differences import Change
+    from rulegen.diffing.effect import Effect, Move
     from rulegen.estimators import RuleTreeClassifier as RuleTreeClassifier
     from rulegen.estimators import RuleTreeRegressor as RuleTreeRegressor
     from rulegen.ir.origin import Score
@@ -68,8 +69,9 @@ __all__ = [
 
 # Each is imported on first use, so that work on rules alone never waits for pandas.
 _EXPORTS = {
-    "diffing.diff": ("Change", "Effect", "Move"),
-    "diffing.diff_report": ("Diff",),
+    "diffing.diff": ("Diff",),
+    "diffing.differences": ("Change",),
+    "diffing.effect": ("Effect", "Move"),
     "api.diff": ("diff",),
     "api.evaluate": ("evaluate",),
     "api.io": ("emit", "from_booster", "from_sklearn", "load", "save"),

@@ -3,14 +3,11 @@
 from typing import Unpack
 
 from rulegen.api.arguments import public
-from rulegen.diffing.diff import find_differences
-from rulegen.diffing.diff_report import MOST_LISTED, Diff, diff_blocks
+from rulegen.diffing.diff import Diff, check_comparable, compare
+from rulegen.diffing.diff_report import MOST_LISTED, diff_blocks
 from rulegen.errors import RulegenError, option
 from rulegen.ir.model import Model, Task
-from rulegen.ir.outputs import Output, check_output
-from rulegen.ir.overrides import grafted
 from rulegen.options import Data, DatabaseOptions, SourceOptions, given_in
-from rulegen.rules.flattening import rule_model
 from rulegen.rules.projection import Tolerance
 from rulegen.solver.search import DEFAULT_BUDGET
 
@@ -34,7 +31,7 @@ def diff(
     id: str | None = None,
     target: str | None = None,
     task: Task | None = None,
-    output: Output = "label",
+    output: str = "label",
     tolerance: float = 0.0,
     budget: int = DEFAULT_BUDGET,
     **options: Unpack[SourceOptions],
@@ -48,31 +45,22 @@ def diff(
         id: The table's column that names each row.
         target: The label's column, if the models do not name it.
         task: Whether whole-number answers are scored as classes or amounts.
-        output: What to compare.
+        output: What to compare: label, probability, probabilities, rule or score.
         tolerance: Amounts or probabilities this close count as equal.
         budget: The solver's steps to spend on hard questions.
         **options: Where the table is, and how to read it.
 
     Returns:
         `same` (None if undecided), the `changes`, and with a table their `effect` on its rows.
-        For additive models, `changes` are examples, and `scores` says how the trees differ.
+        For additive models, `changes` are examples, `effect.shift` says how far the rows move,
+        `worst` has a row that moves far, and `scores` says how the trees differ.
 
     Example:
         >>> golf = rulegen.load("samples/emitted/golf.json")
         >>> rulegen.diff(golf, rulegen.load("samples/emitted/golf.py")).same
         True
     """
-    alike = Tolerance(tolerance)
-    for model in (first, second):
-        check_output(model, output)
-        if tolerance and model.task == "classification" and output in ("label", "rule"):
-            raise RulegenError(
-                f"{option('tolerance')} is for amounts and probabilities, not for labels."
-            )
-    if output == "points":
-        raise RulegenError(
-            f"diff always lists the points that changed. Use {option('output', 'score')}."
-        )
+    check_comparable(first, second, output, tolerance)
     has_rows = data is not None or bool(given_in(DatabaseOptions, options))
     if not has_rows and (id or target):
         raise RulegenError(
@@ -82,15 +70,8 @@ def diff(
     effect = None
     if has_rows:
         from rulegen.execute.changed_rows import measure
+        from rulegen.learn.segments import learn_segments
 
-        effect = measure((first, second), data, id, target, task, output, alike, options)
-    first, second = grafted(first), grafted(second)
-    if output == "rule":
-        first, second = rule_model(first), rule_model(second)
-    if first.is_additive or second.is_additive:
-        from rulegen.diffing.additive_diff import compare_additive
-
-        found, scores = compare_additive(first, second, output, alike, budget)
-    else:
-        found, scores = find_differences(first, second, output, alike, budget), None
-    return Diff(first, second, output, tolerance, *found, effect, scores)
+        models, alike = (first, second), Tolerance(tolerance)
+        effect = measure(models, data, id, target, task, output, alike, options, learn_segments)
+    return compare(first, second, output, tolerance, budget, effect)

@@ -10,12 +10,12 @@ from rulegen.cli.options import (
     command,
     data_option,
     options_of,
-    output_option,
     target_option,
     task_option,
 )
 from rulegen.cli.rule_files import load_rules, other_options
 from rulegen.cli.status import FOUND, UNDECIDED
+from rulegen.diffing.diff import COMPARED
 from rulegen.diffing.diff_report import MOST_LISTED
 from rulegen.files import terminal_width, write_stdout
 from rulegen.options import LoadOptions, SourceOptions
@@ -29,7 +29,12 @@ from rulegen.solver.search import DEFAULT_BUDGET
 @click.option("--id", metavar="COL", help="The table's column that names each row.")
 @target_option
 @task_option("How to score rules whose answers are all integers.")
-@output_option("Compare labels (default), probabilities, rule ids or scores.")
+@click.option(
+    "--output",
+    type=click.Choice(COMPARED),
+    default="label",
+    help="Compare labels (default), the positive class's probability or all, rule ids or scores.",
+)
 @click.option(
     "--tolerance",
     type=float,

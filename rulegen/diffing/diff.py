@@ -1,245 +1,192 @@
-"""Compare two models: the regions where they differ, and the rows of a table that change."""
+"""Compare two models. `compare` is the way in, and `Diff` what comes out."""
 
-import math
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from rulegen.collector import collector_paused
-from rulegen.errors import RulegenError, option
-from rulegen.ir.binary import Leaf, Subtree, preorder, to_binary
-from rulegen.ir.conditions import Condition
-from rulegen.ir.model import Assumptions, Model, combine_assumptions
-from rulegen.ir.origin import History, Score
-from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Answer
-from rulegen.rules.flattening import Rule, list_rules
-from rulegen.rules.projection import (
-    LeafOutput,
-    Tolerance,
-    column_names,
-    leaf_outputs,
-    result_keys,
-)
-from rulegen.rules.regions import Region, describe_rows, join_regions, region_at
-from rulegen.solver.alignment import aligned, with_tables_apart
-from rulegen.solver.equivalence import MOST_UNDECIDED, tree_disagreements
-from rulegen.solver.examples import Value, example_row
-from rulegen.solver.path import PathCondition
-from rulegen.solver.search import Solver
+from rulegen.diffing.diff_report import MOST_LISTED, diff_blocks
+from rulegen.diffing.differences import Change, Differences, Walk, overrides_alone
+from rulegen.diffing.effect import Effect
+from rulegen.diffing.rule_changes import RuleChanges, rule_changes
+from rulegen.errors import RulegenError, option, unknown
+from rulegen.ir.links import link_of
+from rulegen.ir.model import Assumptions, Decision, Model, limits_rows
+from rulegen.ir.outputs import check_output, class_costs
+from rulegen.ir.rules import is_ordered
+from rulegen.present.blocks import as_markdown, as_text
+from rulegen.rules.flattening import rule_model
+from rulegen.rules.projection import Tolerance
+from rulegen.solver.alignment import computed_differently
+from rulegen.solver.search import DEFAULT_BUDGET
 
-# Two unrelated trees can differ in as many regions as the product of their sizes.
-MOST_REGIONS = 200_000
-# Examples that avoid missing values take searching, and few people read past this many.
-_TIDY_EXAMPLES = 200
+if TYPE_CHECKING:
+    from rulegen.diffing.paired_trees import ScoreChanges
+    from rulegen.diffing.sum_differences import SumDifferences
+    from rulegen.diffing.worst_row import WorstRow
 
-ChangeKind = Literal["changed", "newly answered", "no longer answered"]
+COMPARED = "label", "probability", "probabilities", "rule", "score"
 
 
-class Change(Struct, frozen=True, dict=True):
-    """A region in which every row had the answer `before` and now has `after`."""
+class Diff(Struct, frozen=True, dict=True):
+    """How two rule sets differ. Printing it gives the report that the command prints.
 
-    before: LeafOutput
-    after: LeafOutput
-    region: Region
-    schema: Mapping[str, Feature]
-    nan_flags: Mapping[str, str]
+    complete: there is no difference beyond `changes`. Where a sum answers, `changes` has only an
+        example of each direction.
+    effect: what the changes do to the rows of a table, if one was given.
+    scores: how the trees differ, if both models are additive.
+    worst: the row that moves most, of those that a search tried, if a model is additive.
+    exceptions: in words, the rows that were not compared, since two languages part on them.
+    ran_out: there may be more differences even apart from those.
+    overrides_differ: they are different policies, whether or not any answer changes today.
+    """
 
-    def __repr__(self) -> str:
-        return f"Change(before={self.before!r}, after={self.after!r})"
-
-    @property
-    def kind(self) -> ChangeKind:
-        return kind_of(self.before, self.after)
-
-    @property
-    def condition(self) -> Condition:
-        return self.region.condition
-
-    @property
-    def when(self) -> str:
-        return " ".join(describe_rows(self.condition, self.region.after_earlier, self.schema))
-
-    @cached_property
-    def example(self) -> dict[str, Value]:
-        """A whole row of the region."""
-        row = example_row(self.region.box, self.schema.values())
-        for flag, name in self.nan_flags.items():
-            if row.pop(flag) and flag in self.region.box and row[name] is None:
-                row[name] = math.nan
-        return row
-
-
-def kind_of(before: LeafOutput, after: LeafOutput) -> ChangeKind:
-    if before is None:
-        return "newly answered"
-    return "no longer answered" if after is None else "changed"
-
-
-class Differences(NamedTuple):
-    """`complete` is false if there may be more: the search or the list ran past its limit."""
-
+    first: Model
+    second: Model
+    output: str
+    tolerance: float
     changes: list[Change]
     complete: bool
+    effect: Effect | None = None
+    scores: "ScoreChanges | None" = None
+    worst: "WorstRow | None" = None
+    exceptions: tuple[str, ...] = ()
+    overrides_differ: bool = False
+    ran_out: bool = False
+
+    @property
+    def is_additive(self) -> bool:
+        return self.first.is_additive or self.second.is_additive
+
+    @property
+    def limits_rows(self) -> bool:
+        return limits_rows(self.first.assumptions) or limits_rows(self.second.assumptions)
+
+    @cached_property
+    def is_written(self) -> bool:
+        """Whether both were imported from source code, whose amounts are never rounded."""
+        return not self.is_additive and _is_written(self.first) and _is_written(self.second)
+
+    @cached_property
+    def rules(self) -> RuleChanges:
+        """The rules that were added, removed or changed. None are, beside an additive model."""
+        if self.is_additive:
+            return RuleChanges([], 0, (0, 0))
+        return rule_changes(self.first, self.second, self.output, Tolerance(self.tolerance))
+
+    @cached_property
+    def decisions(self) -> tuple[Decision, Decision] | None:
+        """Before and after, if two additive models weigh their probabilities differently."""
+        first, second = self.first, self.second
+        if self.same or self.output != "label" or not (first.is_additive and second.is_additive):
+            return None
+        was, now = (
+            {label: cost for label, cost in zip(model.classes, class_costs(model)) if cost != 1}
+            for model in (first, second)
+        )
+        return None if was == now else (first.decision, second.decision)
+
+    @property
+    def same(self) -> bool | None:
+        """True is a proof for every possible row. None means that rulegen could not decide."""
+        if self.changes or self.overrides_differ:
+            return False
+        if self.complete:
+            return True
+        # A row of the table settles it too, unless it may be one that breaks an assumption.
+        return False if self.effect and self.effect.moved and not self.limits_rows else None
+
+    def text(self, most: int | None = MOST_LISTED, width: int | None = None) -> str:
+        return as_text(diff_blocks(self, most), width)
+
+    def markdown(self, most: int | None = MOST_LISTED) -> str:
+        return as_markdown(diff_blocks(self, most))
+
+    def json(self) -> str:
+        from rulegen.diffing.diff_json import diff_json
+
+        return diff_json(self)
+
+    __repr__ = text
+
+
+def check_comparable(first: Model, second: Model, output: str, tolerance: float) -> None:
+    if output == "points":
+        raise RulegenError(
+            f"diff always lists the points that changed. Use {option('output', 'score')}."
+        )
+    if output not in COMPARED:
+        raise unknown("output", output, COMPARED)
+    for model in (first, second):
+        link_of(model)
+        check_output(model, "probabilities" if output == "probability" else output)
+        if tolerance and model.task == "classification" and output in ("label", "rule"):
+            raise RulegenError(
+                f"{option('tolerance')} is for amounts and probabilities, not for labels."
+            )
 
 
 @collector_paused()
-def find_differences(
-    first: Model, second: Model, output: str, alike: Tolerance, budget: int
-) -> Differences:
-    """Among the rows that keep to both trees' assumptions."""
-    first, second = with_tables_apart(first, second)
-    given = [leaf_outputs(first, output), leaf_outputs(second, output)]
-    first, second, nan_flags = aligned(first, second)
-    assumptions = shared_assumptions(first, second)
-    solver, assumed = Solver(assumptions, budget), PathCondition(assumptions)
-    roots = [to_binary(model, "label") for model in (first, second)]
-    answers = by_leaf(roots[0], given[0]) | by_leaf(roots[1], given[1])
+def compare(
+    first: Model,
+    second: Model,
+    output: str = "label",
+    tolerance: float = 0.0,
+    budget: int = DEFAULT_BUDGET,
+    effect: Effect | None = None,
+) -> Diff:
+    """Among the rows that keep to both models' assumptions, and those that an override takes.
 
-    is_possible = _possibility(first, second, Solver(assumptions, budget))
-    found: list[tuple[tuple[LeafOutput, LeafOutput], Region]] = []
-    undecided = 0
-    for pair in tree_disagreements(
-        roots[0], roots[1], solver, lambda old, new: alike(answers[old], answers[new])
-    ):
-        if pair and (region := region_at(solver, assumed, tidy=len(found) < _TIDY_EXAMPLES)):
-            if is_possible(region):
-                found.append(((answers[pair[0]], answers[pair[1]]), region))
-        else:
-            undecided += 1
-        if len(found) == MOST_REGIONS or undecided == MOST_UNDECIDED:
-            break
-    changes = [Change(*key, region, first.schema, nan_flags) for key, region in join_regions(found)]
-    return Differences(changes, not undecided and len(found) < MOST_REGIONS)
-
-
-def _possibility(first: Model, second: Model, solver: Solver) -> Callable[[Region], bool]:
-    """A test that fails a region if its opaque tests contradict each other."""
-    if not any(feature.opaque for feature in first.features):
-        return lambda _: True
-    from rulegen.solver.relations import Relations
-
-    relations = Relations(first, second)
-    return lambda region: solver.allows(relations.rewritten(region.condition)) is not False
-
-
-def shared_assumptions(first: Model, second: Model) -> Assumptions:
-    assumptions = combine_assumptions([first.assumptions, second.assumptions])
-    if Solver(assumptions).has_rows() is False:
-        raise RulegenError(
-            "The two rule sets' assumptions leave no row in common. Compare the models that they "
-            "were made from."
-        )
-    return assumptions
-
-
-def by_leaf(root: Subtree, given: Mapping[int, LeafOutput]) -> dict[Leaf, LeafOutput]:
-    return dict(zip((part for part in preorder(root) if isinstance(part, Leaf)), given.values()))
-
-
-class LeafPair(NamedTuple):
-    """The rows that reach one leaf of each tree, by position; and their ids, if they are wanted."""
-
-    before: int
-    after: int
-    rows: int
-    ids: Sequence[object] = ()
-
-
-class Move(NamedTuple):
-    """Rows that pass from one rule to another, and get another answer. A gap has no rule.
-
-    Beside an additive model there are no rules. A move then has all the rows that change in one
-    direction, and amounts and probabilities are their means.
+    `effect` is what was measured on a table. Its rows that moved most start the search for worse.
     """
+    check_comparable(first, second, output, tolerance)
+    alike = Tolerance(tolerance)
+    models = (rule_model(first), rule_model(second)) if output == "rule" else (first, second)
+    policy = Differences([], True)
+    if (first.overrides or second.overrides) and output != "score":
+        policies = overrides_alone(first), overrides_alone(second)
+        policy = Walk(*policies, "label", Tolerance(), budget).differences()
 
-    before: LeafOutput
-    after: LeafOutput
-    rule_before: Rule | None
-    rule_after: Rule | None
-    rows: int
-    ids: Sequence[object]
+    # Policy holds on every row, so where it changed no assumption limits the search.
+    walk = Walk(*models, output, alike, budget)
+    is_apart = bool(policy.changes) and limits_rows(walk.assumptions)
+    if sums := _sums_of(walk):
+        sums.try_rows()
+    changes, complete = walk.differences(sums, overridden=False if is_apart else None)
+    if is_apart:
+        old, new = (model.replace(assumptions=Assumptions()) for model in models)
+        unlimited = Walk(old, new, output, alike, budget)
+        more = unlimited.differences(_sums_of(unlimited), overridden=True)
+        changes, complete = changes + more.changes, complete and more.complete
 
-
-class Effect(NamedTuple):
-    """`moves` has the largest first. `scores` is before and after, if the rows have labels.
-
-    reached: for two single trees, how many rows reach each leaf of the first, and of the second.
-    history: whether either model learnt from the table.
-    held_out: each model's own score on rows that it was not trained on, if it records one.
-    """
-
-    rows: int
-    moves: list[Move]
-    scores: tuple[Score, Score] | None = None
-    reached: tuple[Mapping[int, int], ...] = ()
-    history: History = "unknown"
-    held_out: tuple[Score | None, Score | None] = (None, None)
-
-    @property
-    def moved(self) -> int:
-        return sum(move.rows for move in self.moves)
-
-
-def effect_of(
-    first: Model, second: Model, routes: Iterable[LeafPair], output: str, alike: Tolerance
-) -> Effect:
-    """The models must be those of `rule_model`, which the routes were counted on."""
-    old, new = leaf_outputs(first, output), leaf_outputs(second, output)
-    old_rules, new_rules = ({rule.leaf: rule for rule in list_rules(t)} for t in (first, second))
-    reached, moves = (Counter[int](), Counter[int]()), []
-    for before, after, rows, ids in sorted(routes, key=lambda route: (-route.rows, *route[:2])):
-        reached[0][before] += rows
-        reached[1][after] += rows
-        if not alike(old[before], new[after]):
-            rules = old_rules.get(before), new_rules.get(after)
-            moves.append(Move(old[before], new[after], *rules, rows, ids))
-    return Effect(reached[0].total(), moves, reached=reached)
+    complete &= policy.complete
+    exceptions = tuple(computed_differently(first, second))
+    # Code that marks no overrides may still state the policy, so only its answers are compared.
+    is_marked = all(model.overrides or not _is_written(model) for model in (first, second))
+    return Diff(
+        first,
+        second,
+        output,
+        tolerance,
+        changes,
+        complete and not exceptions,
+        effect,
+        scores=sums.score_changes() if sums and first.is_additive == second.is_additive else None,
+        worst=sums.worst_row(effect.shift if effect else None) if sums and not complete else None,
+        exceptions=exceptions,
+        overrides_differ=is_marked and bool(policy.changes),
+        ran_out=not complete,
+    )
 
 
-def in_order(moves: Iterable[Move]) -> list[Move]:
-    return sorted(moves, key=lambda move: (-move.rows, repr(move[:2])))
-
-
-def compares_labels(first: Model, second: Model, output: str) -> bool:
-    return output == "label" and "regression" not in (first.task, second.task)
-
-
-def typical_answer(model: Model) -> Answer:
-    """A value of the type that the model answers with."""
-    if model.is_additive:
-        return model.classes[0] if model.classes else 0.0
-    return next(model.answers(), "")
-
-
-def number_columns(
-    first: Model, second: Model, output: str
-) -> tuple[list[Answer], list[list[str | None]]]:
-    """For amounts, probabilities or scores: the classes of either model, if each has a number.
-
-    Also each model's name for the column of each class, or of the one number. None if it has none.
-    """
-    models = first, second
-    own = [result_keys(model, output) for model in models]
-    is_text = output == "label" and any(isinstance(typical_answer(m), str | bool) for m in models)
-    if is_text or bool(own[0]) != bool(own[1]):
-        raise RulegenError(
-            "The two models give different kinds of value, so every row changes. Leave out "
-            f"{option('data')}."
-        )
-    keys = list(dict.fromkeys([*own[0], *own[1]]))
-    names = [column_names(model, output) for model in models]
-    if not keys:
-        return keys, [[*each] for each in names]
-    return keys, [[*map(dict(zip(labels, each)).get, keys)] for labels, each in zip(own, names)]
-
-
-def keyed_means(keys: Sequence[Answer], means: Sequence[float | None]) -> LeafOutput:
-    """The mean of each of `number_columns` as one output. Rows in a gap have None or NaN."""
-    known = [mean for mean in means if mean is not None and not math.isnan(mean)]
-    if len(known) < len(means):
+def _sums_of(walk: Walk) -> "SumDifferences | None":
+    if not (walk.first.is_additive or walk.second.is_additive):
         return None
-    return tuple(zip(keys, known)) if keys else known[0]
+    from rulegen.diffing.sum_differences import SumDifferences
+
+    return SumDifferences(walk)
+
+
+def _is_written(model: Model) -> bool:
+    return any(map(is_ordered, model.trees))

@@ -1,41 +1,61 @@
-"""What a model gives a row, and what it may give while its sums lie within bounds."""
+"""What a model gives a row, and what it may give while its sums lie within bounds.
+
+Both come from the expressions that `predict` and the targets use, so no link is known here.
+"""
 
 import math
-from collections.abc import Iterator
-from functools import cache
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property
+from typing import NamedTuple, cast
 
+from rulegen.diffing.differences import answering
+from rulegen.errors import unknown
 from rulegen.ir import evaluate
+from rulegen.ir.expr import Call, Const, Term, Var, pairs
+from rulegen.ir.intervals import bounder
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import answer_from_scores, apply_link, class_costs, class_merits, margins
-from rulegen.ir.overrides import policy_of
-from rulegen.ir.tree import Answer, Node, Vector
-from rulegen.rules.projection import LeafOutput, leaf_outputs, result_keys
+from rulegen.ir.outputs import answer_from_scores, apply_link
+from rulegen.ir.tree import Answer, Vector
+from rulegen.lower.formulas import Formulas
+from rulegen.lower.plan import positive_class
+from rulegen.lower.terms import Sum
+from rulegen.rules.projection import LeafOutput, result_keys
 from rulegen.solver.clauses import set_bits
 from rulegen.solver.grid import Grid, Point
+from rulegen.solver.sensitivity import stepper
 from rulegen.solver.sums import Bounds
 
+Ends = tuple[float, float]
 # The least and the greatest of the amount (under the key None), or of each class's number.
-Ranges = dict[object, tuple[float, float]]
+Ranges = dict[object, Ends]
+
+_ROUNDING = 4 * sys.float_info.epsilon
+
+
+class _Contest(NamedTuple):
+    """A label needs the `winner` to be above the `loser`, or level with it unless `is_strict`."""
+
+    winner: Term
+    loser: Term
+    is_strict: bool
 
 
 class OutputBounds:
-    def __init__(self, model: Model, output: str) -> None:
-        self.model = model
-        self.output = output
-        # The tree whose leaves answer. In an additive model, its gaps leave the row to the sum.
-        self.answering = model
-        if model.is_additive:
-            overrides = None if output == "score" else policy_of(model)
-            self.answering = overrides or Model.of(
-                model.features, [Node()], model.task, model.classes
-            )
-        self.given = leaf_outputs(self.answering, "label" if output == "score" else output)
+    """`given` has what the leaves of `answering` give. `place` is the class of `probability`."""
+
+    def __init__(self, model: Model, output: str, given: Mapping[int, LeafOutput]) -> None:
+        self.model, self.output, self.given = model, output, given
+        self.answering = answering(model, output)
+        self.gives_labels = output == "label" and bool(model.classes)
+        self.place = model.classes.index(positive_class(model)) if output == "probability" else 0
 
     def of_row(self, row: evaluate.Row) -> LeafOutput:
         given = self.given[evaluate.find_leaf(self.answering, row)]
         if given is not None or not self.model.is_additive:
             return given
-        return self._of_sums(evaluate.scores(self.model, row))[0]
+        sums = evaluate.scores(self.model, row)
+        return answer_from_scores(self.model, sums) if self.gives_labels else self._numbers(sums)
 
     def along(self, grid: Grid, point: Point, free: str) -> list[tuple[LeafOutput, float]]:
         """For each cell of one column, roughly the output and the lead of its label."""
@@ -48,57 +68,85 @@ class OutputBounds:
         return found
 
     def _of_sums(self, sums: Vector) -> tuple[LeafOutput, float]:
-        if self.output != "label":
-            return keyed(self.model, self._numbers(sums), self.output), math.inf
-        return answer_from_scores(self.model, sums), self._lead(sums)
+        if self.gives_labels:
+            return max(self.labels((sums, sums)), key=lambda possible: possible[1])
+        return self._numbers(sums), math.inf
 
-    def _lead(self, sums: Vector) -> float:
-        """Roughly how far the sums are from giving another label."""
-        model, decision = self.model, self.model.decision
-        if len(model.classes) < 2:
-            return math.inf
-        if model.link in ("logistic", "softmax"):
-            merits = class_merits(model, [0.0] * (model.link == "logistic") + margins(model, sums))
-        elif decision.threshold is None:
-            merits = [x * cost for x, cost in zip(apply_link(model, sums), class_costs(model))]
-        else:
-            share = apply_link(model, sums)[model.classes.index(decision.positive)]
-            merits = [share, decision.threshold]
-        second, best = sorted(merits)[-2:]
-        return float(best - second)
+    def _numbers(self, sums: Vector) -> LeafOutput:
+        numbers = sums if self.output == "score" else apply_link(self.model, sums)
+        if self.output == "probability":
+            return numbers[self.place]
+        return keyed(self.model, numbers, self.output)
 
-    def _numbers(self, sums: Vector) -> Vector:
-        return sums if self.output == "score" else apply_link(self.model, sums)
+    @cached_property
+    def _terms(self) -> dict[object, Term]:
+        """The amount, or each class's number, keyed as in `Ranges`."""
+        formulas, keys = Formulas(self.model), result_keys(self.model, self.output)
+        terms = formulas.scores if self.output == "score" else formulas.response
+        return dict(zip(map(label_key, keys), terms)) or {None: terms[self.place]}
 
-    def _corners(self, sums: Bounds) -> Iterator[tuple[Vector, Vector]]:
-        """For each class or amount, the sums that are worst for it and those that are best."""
-        model = self.model
-        low, high = sums if model.score_scale > 0 or self.output == "score" else sums[::-1]
-        if model.link == "logistic" and self.output != "score":
-            yield high, low
-        for at in range(len(low)):
-            yield (*high[:at], low[at], *high[at + 1 :]), (*low[:at], high[at], *low[at + 1 :])
+    @cached_property
+    def _contests(self) -> dict[LeafOutput, list[_Contest]]:
+        return dict(_contests_of(Formulas(self.model).answer))
+
+    @cached_property
+    def _any_contests(self) -> dict[LeafOutput, list[_Contest]]:
+        """For any model's sums. A fraction keeps out the short cuts for whole points and votes."""
+        model = self.model.replace(base_score=(0.5,) * len(self.model.base_score))
+        return dict(_contests_of(Formulas(model).answer))
 
     def labels(self, sums: Bounds) -> list[tuple[LeafOutput, float]]:
-        """Each label that is possible, and roughly by how much it may lead."""
-        model, found = self.model, list[tuple[LeafOutput, float]]()
-        if model.calibrators:
-            return [(label, 0.0) for label in model.classes]
-        for label, (_, best) in zip(model.classes, self._corners(sums)):
-            if answer_from_scores(model, best) == label:
-                found.append((label, self._lead(best)))
+        """Each label that is possible, and by how much it may lead."""
+        bounds, found = bounder(_by_score(sums)), list[tuple[LeafOutput, float]]()
+        for label, contests in self._contests.items():
+            leads = [bounds(each.winner)[1] - bounds(each.loser)[0] for each in contests]
+            if not any(x <= 0 if each.is_strict else x < 0 for x, each in zip(leads, contests)):
+                found.append((label, min(leads, default=math.inf)))
         return found
 
     def ranges(self, sums: Bounds) -> Ranges:
-        """The least and the greatest of the amount, or of each class's number."""
-        keys: list[object] = [*map(label_key, result_keys(self.model, self.output))] or [None]
-        if self.model.calibrators and self.output != "score":
-            return dict.fromkeys(keys, (0.0, 1.0))
-        ends = [
-            (self._numbers(worst)[at], self._numbers(best)[at])
-            for at, (worst, best) in enumerate(self._corners(sums))
-        ]
-        return dict(zip(keys, ends))
+        return dict(zip(self._terms, map(bounder(_by_score(sums)), self._terms.values())))
+
+    def moves(self, sums: Bounds, steps: Bounds) -> tuple[float, float]:
+        """The furthest that such steps, between such sums, can lower any number and raise it."""
+        step = stepper(_by_score(sums), _by_score(steps), _ROUNDING)
+        lows, highs = zip(*map(step, self._terms.values()))
+        return -min(lows), max(highs)
+
+    def flips(self, sums: Bounds, steps: Bounds) -> Callable[[LeafOutput, LeafOutput], bool]:
+        """A label can give way to another only if it loses ground and the other gains some."""
+        step, contests = stepper(_by_score(sums), _by_score(steps), _ROUNDING), self._any_contests
+
+        def gains(one: Term, other: Term) -> bool:
+            return step(one)[1] > 0 or step(other)[0] < 0
+
+        return lambda old, new: (
+            any(gains(each.loser, each.winner) for each in contests[old])
+            and any(gains(each.winner, each.loser) for each in contests[new])
+        )
+
+
+def _contests_of(label: Term) -> Iterator[tuple[LeafOutput, list[_Contest]]]:
+    """Each label that a term may choose, with all that it must win."""
+    match label:
+        case Const(value):
+            yield value, []
+        case Call("case", (Call(">" | ">=" as sign, (left, right)), yes, no)):
+            passes, fails = _Contest(left, right, sign == ">"), _Contest(right, left, sign != ">")
+            for result, contest in ((yes, passes), (no, fails)):
+                yield from ((x, [contest, *others]) for x, others in _contests_of(result))
+        case Call("best", arguments):
+            merits = arguments[::2]
+            for at, (merit, result) in enumerate(pairs(arguments)):
+                won = [_Contest(merit, x, n < at) for n, x in enumerate(merits) if n != at]
+                yield from ((x, [*won, *others]) for x, others in _contests_of(result))
+        case _:
+            raise unknown("decision", getattr(label, "function", label), ["case", "best"])
+
+
+def _by_score(sums: Bounds) -> Callable[[Var], Ends]:
+    low, high = sums
+    return lambda total: (low[cast(Sum, total).score], high[cast(Sum, total).score])
 
 
 def keyed(model: Model, numbers: Vector, output: str = "score") -> LeafOutput:

@@ -5,14 +5,13 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from rulegen.diffing.diff import Change, find_differences, shared_assumptions
+from rulegen.diffing.differences import Change, Walk
 from rulegen.diffing.output_bounds import keyed, label_key
 from rulegen.ir.binary import to_binary
 from rulegen.ir.model import Model, limits_rows
 from rulegen.ir.tree import Answer, Node, Tree, Vector, add_scores
 from rulegen.passes.manager import LARGE_MODEL, after_runs, optimized, run_passes
 from rulegen.rules.projection import LeafOutput, Tolerance, member, result_keys
-from rulegen.solver.alignment import aligned
 from rulegen.solver.equivalence import tree_disagreements
 from rulegen.solver.search import Solver
 from rulegen.solver.sums import Bounds, SumSearch, Term, rounding_error, to_term
@@ -46,15 +45,15 @@ class ScoreChanges(NamedTuple):
 class PairedTrees:
     """`error` bounds the rounding of a sum. Scores can be subtracted only if on `one_scale`."""
 
-    def __init__(self, first: Model, second: Model, output: str, budget: int) -> None:
-        first, second, self.nan_flags = aligned(first, second)
-        self.assumptions, self.budget = shared_assumptions(first, second), budget
-        self.first, self.second = self._optimized(first), self._optimized(second)
-        self.search = SumSearch(Solver(self.assumptions, budget), budget)
+    def __init__(self, walk: Walk) -> None:
+        self.assumptions, self.budget = walk.assumptions, walk.budget
+        self.nan_flags = walk.nan_flags
+        self.first, self.second = self._optimized(walk.first), self._optimized(walk.second)
+        self.search = SumSearch(walk.solver, walk.budget)
         self.second = self._with_shared_trees()
         self.error = rounding_error(*(m for m in (self.first, self.second) if m.is_additive))
         self.pairs = _pairs(self.first.trees, self.second.trees, rounds=bool(self.error))
-        self.one_scale = first.is_additive and _scale(first, output) == _scale(second, output)
+        self.one_scale = on_one_scale(self.first, self.second, walk.output)
 
     def _optimized(self, model: Model) -> Model:
         """Both sides are optimised, so that a model and its optimised form have equal trees."""
@@ -179,7 +178,7 @@ class PairedTrees:
             return member(model, at, lambda leaf: repr(given[leaf]))
 
         trees = alone(self.first, one), alone(self.second, other)
-        for change in find_differences(*trees, "label", Tolerance(), self.budget).changes:
+        for change in Walk(*trees, "label", Tolerance(), self.budget).differences().changes:
             before, after = points[change.before], points[change.after]
             if (before or 0) != (after or 0):
                 yield Change(before, after, change.region, change.schema, self.nan_flags)
@@ -223,12 +222,17 @@ def _pairs(
     return [*((at, pairs.get(at)) for at in range(len(old))), *((None, at) for at in added)]
 
 
+def on_one_scale(first: Model, second: Model, output: str) -> bool:
+    """Whether both add up trees, and equal sums mean the same in each."""
+    both_add = first.is_additive and second.is_additive
+    return both_add and _scale(first, output) == _scale(second, output)
+
+
 def _scale(model: Model, output: str) -> tuple[object, ...]:
     if output == "score":
         return tuple(map(label_key, result_keys(model, output)))
     labels = tuple(map(label_key, model.classes))
-    link = model.is_additive, model.link, model.calibrators
-    return link, labels, model.score_offset, model.score_scale
+    return model.link, model.calibrators, labels, model.score_offset, model.score_scale
 
 
 def negated(scores: Vector) -> Vector:

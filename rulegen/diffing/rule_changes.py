@@ -5,14 +5,16 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from rulegen.collector import collector_paused
+from rulegen.diffing.differences import outputs_by_leaf
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import Condition, In, conjuncts
 from rulegen.ir.model import Model
+from rulegen.ir.overrides import grafted
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import NumberSet
 from rulegen.passes.manager import optimized
 from rulegen.rules.flattening import counted_node, is_otherwise, own_conditions, rule_ids, unfused
-from rulegen.rules.projection import LeafOutput, Tolerance, leaf_outputs
+from rulegen.rules.projection import LeafOutput, Tolerance
 from rulegen.syntax.plain import plain, plain_bound, plain_name
 
 RuleChangeKind = Literal["added", "removed", "moved", "new answer"]
@@ -60,7 +62,7 @@ def rule_changes(first: Model, second: Model, output: str, alike: Tolerance) -> 
         lambda line: line.id,
         lambda line: (_form(line.condition), repr(line.output)),
     ]
-    if "regression" in (first.task, second.task) or output == "probabilities":
+    if "regression" in (first.task, second.task) or output in ("probability", "probabilities"):
         # A rule that moves takes other rows, so its number changes too.
         likenesses.append(lambda line: _form(line.condition))
     for likeness in likenesses:
@@ -83,8 +85,10 @@ def rule_changes(first: Model, second: Model, output: str, alike: Tolerance) -> 
 
 
 def _lines(model: Model, output: str) -> tuple[dict[int, RuleLine], int | None]:
-    ruled = unfused(optimized(model, output), model)
-    own, given = own_conditions(ruled), leaf_outputs(ruled, "label" if output == "rule" else output)
+    kept = "probabilities" if output in ("probability", "probabilities") else "label"
+    ruled = grafted(unfused(optimized(model, kept), model))
+    own = own_conditions(ruled)
+    given = outputs_by_leaf(ruled, "label" if output == "rule" else output)
     lines = {}
     for leaf, id in rule_ids(ruled).items():
         stats = ruled.tree.nodes[leaf].stats if counted_node(ruled.tree, leaf) == leaf else None

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulegen.data.labels import RowColumns
-from rulegen.diffing.diff import (
+from rulegen.diffing.differences import outputs_by_leaf
+from rulegen.diffing.effect import (
     Effect,
     LeafPair,
     Move,
@@ -28,18 +29,19 @@ from rulegen.execute.grouping import (
     numbered,
 )
 from rulegen.execute.memory.metrics import TRAINING_ROWS
+from rulegen.execute.shift import Segmenter, shift_in
 from rulegen.execute.sources import open_source
 from rulegen.execute.table_counts import score_in
 from rulegen.ir.expr import Const, Term, call, case
 from rulegen.ir.model import Model, Task
 from rulegen.ir.tree import Answer
 from rulegen.lower.formulas import Formulas
-from rulegen.lower.plan import plan
+from rulegen.lower.plan import kept_output, plan
 from rulegen.lower.terms import may_be_none
 from rulegen.options import Data, SourceOptions
 from rulegen.passes.manager import optimized
 from rulegen.rules.flattening import rule_model
-from rulegen.rules.projection import Tolerance, leaf_outputs
+from rulegen.rules.projection import Tolerance
 
 Pair = tuple[Model, Model]
 
@@ -53,13 +55,20 @@ def measure(
     output: str,
     alike: Tolerance,
     options: SourceOptions,
+    segmenter: Segmenter | None = None,
 ) -> Effect:
-    """There are scores if `target` is given, or the table has the column that the rules name."""
-    listed = rule_model(models[0], output), rule_model(models[1], output)
+    """There are scores if `target` is given, or the table has the column that the rules name.
+
+    With a `segmenter`, there is a shift if either model adds up trees.
+    """
+    listed = rule_model(models[0], kept_output(output)), rule_model(models[1], kept_output(output))
     with open_source(listed, data, RowColumns(id=id), options, models) as source:
         effect = _changes(source, listed, output, alike)
         # Optimising pools the probabilities that AUC ranks by, so it is the last resort.
         first, second = (x if can_read(x, source.names) else optimized(x) for x in models)
+        if segmenter and (first.is_additive or second.is_additive):
+            shift = shift_in(source, (first, second), output, bool(effect.moved), segmenter)
+            effect = effect._replace(shift=shift)
         return _with_scores(effect, source, (first, second), target, task)
 
 
@@ -81,7 +90,10 @@ def _counted(source: GroupSource, keys: Sequence[Term]) -> Counter[Key]:
 
 def _by_rule(source: GroupSource, models: Pair, output: str, alike: Tolerance) -> Effect:
     keys = [*map(leaf_position, models)]
-    counts, (old, new) = _counted(source, keys), (leaf_outputs(model, output) for model in models)
+    counts, (old, new) = (
+        _counted(source, keys),
+        (outputs_by_leaf(model, output) for model in models),
+    )
     ids = source.ids(keys, [key for key in counts if not alike(old[key[0]], new[key[1]])])
     routes = [LeafPair(key[0], key[1], rows, ids.get(key, ())) for key, rows in counts.items()]
     return effect_of(*models, routes, output, alike)

@@ -7,16 +7,17 @@ from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
+from pandas import DataFrame
 
 from rulegen.data.labels import RowColumns
-from rulegen.diffing.diff import typical_answer
+from rulegen.diffing.effect import typical_answer
 from rulegen.execute.memory.metrics import Floats, NodeTotals
 from rulegen.ir.derived import columns_read
 from rulegen.ir.expr import Call, Const, Term
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Growth, History
 from rulegen.ir.overrides import grafted
-from rulegen.ir.schema import Kind
+from rulegen.ir.schema import Feature, Kind
 from rulegen.ir.tree import Answer
 from rulegen.lower.terms import Lookup, results_of
 
@@ -63,6 +64,9 @@ class GroupSource(Protocol):
 
     def ids(self, keys: Sequence[Term], wanted: Sequence[Key]) -> dict[Key, list[object]]:
         """The ids of the rows that have these keys. A database gives only the least of them."""
+
+    def sample(self, columns: Sequence[Feature], size: int, by: Term | None = None) -> DataFrame:
+        """These columns, and the id, of the rows where `by` is greatest, or else rows at random."""
 
     def history(self, models: Sequence[Model]) -> History:
         """Whether any of them learnt from this table."""

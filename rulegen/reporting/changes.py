@@ -3,8 +3,9 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple, cast
 
-from rulegen.diffing.diff import Move
-from rulegen.diffing.diff_report import Diff, describe_ids, direction_of
+from rulegen.diffing.change_words import describe_ids, direction_of
+from rulegen.diffing.diff import Diff
+from rulegen.diffing.effect import Move
 from rulegen.execute.changed_rows import measure
 from rulegen.execute.memory.routing import leaves_of
 from rulegen.present.blocks import TextTable

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from rulegen.diffing.diff_report import Diff
+from rulegen.diffing.diff import Diff
 from rulegen.errors import flag, plural
 from rulegen.execute.memory.metrics import TRAINING_ROWS, leaf_predictions, score_totals
 from rulegen.ir.derived import columns_read, is_derived

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rulegen import __version__
-from rulegen.diffing.diff_report import Diff, diff_details, diff_summary
+from rulegen.diffing.diff import Diff
+from rulegen.diffing.diff_report import diff_details, diff_summary
 from rulegen.errors import listing
 from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.table_counts import TableCounts

@@ -144,6 +144,8 @@ def _qualified(model: Model, qualifiers: Iterable[Qualifier]) -> Model:
         if names.keys() & feature.columns:
             sql = qualified(feature.opaque) if feature.opaque else Sql(names[feature.name])
             features[feature.name] = replace(feature, name=sql.text, expr=sql)
+    if not model.answer_exprs:
+        return _renamed(model, features)
     answers: dict[object, str] = {sql.text: qualified(sql).text for sql in model.answer_exprs}
     nodes = (replace(x, answer=answers.get(x.answer, x.answer)) for x in model.trees[0].nodes)
     return _renamed(model.with_nodes(nodes), features)
@@ -159,6 +161,10 @@ def computed_differently(first: Model, second: Model) -> Iterator[str]:
 
     `aligned` takes expressions with the same text for one feature, so no proof covers those rows.
     """
+    answers = {sql.text: sql.dialect for sql in second.answer_exprs if sql.columns}
+    for sql in first.answer_exprs:
+        if sql.dialect and (dialect := answers.get(sql.text)) and dialect != sql.dialect:
+            yield f"{sql.dialect} and {dialect} work out {sql.text} differently"
     theirs = {feature.name: feature.opaque for feature in second.used_features}
     for feature in first.used_features:
         one, other = feature.opaque, theirs.get(feature.name)

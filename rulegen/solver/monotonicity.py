@@ -187,7 +187,7 @@ class _Measure:
 
     @cached_property
     def slopes(self) -> Vector:
-        """For each score, 1 if the rank rises with it, -1 if it falls, 0 if neither, NaN if both."""
+        """For each score: 1 if the rank rises with it, -1 if it falls, 0 if neither, else NaN."""
         scores = range(len(self.model.base_score))
         steps = (self.step([(0.0, float(at == own)) for at in scores]) for own in scores)
         return tuple(math.nan if low < 0 < high else (high > 0) - (low < 0) for low, high in steps)

@@ -63,3 +63,12 @@ def test_an_engine_counts_the_rows_that_memory_does(store, engine):
             ]
         for ours, theirs in zip(found.scores, expected.scores, strict=True):
             assert asdict(ours) == pytest.approx(asdict(theirs))
+        assert (found.shift is None) == (not second.is_additive)
+        if found.shift:
+            ours, theirs = found.shift, expected.shift
+            assert ours[1:4] == pytest.approx(theirs[1:4])
+            assert [abs(x.after - x.before) for x in ours.largest] == pytest.approx(
+                [abs(x.after - x.before) for x in theirs.largest]
+            )
+            assert ours.largest[0].row == dict(zip("xy", rows[ours.largest[0].id]))
+            assert [x[:2] for x in ours.segments] == [x[:2] for x in theirs.segments] != []

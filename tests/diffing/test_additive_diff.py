@@ -1,6 +1,7 @@
 import json
 from random import Random
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import rulegen
-from rulegen.diffing import additive_diff
+from rulegen.diffing import sum_differences
 from rulegen.ir.conditions import ALWAYS
 from rulegen.ir.evaluate import answer, find_leaf, holds, scores
 from rulegen.ir.model import Assumptions, Calibrator, Decision
@@ -19,17 +20,22 @@ from tests.additive import FEW, SHAPES, WHOLE, additive_models, card, stump
 from tests.strategies import conditions, every_row, trees
 
 
+def forced_on(model, row):
+    return model.overrides and model.overrides.nodes[find_leaf(model, row, len(model.trees))].answer
+
+
 def output_of(model, row, output):
-    if not model.is_additive:
-        return leaf_outputs(model, output)[find_leaf(model, row)]
     if output == "label":
         return answer(model, row)
+    if output == "probability":
+        shares = output_of(model, row, "probabilities")
+        return shares and dict(shares).get(model.classes[1], 0.0)
+    if output == "probabilities" and (forced := forced_on(model, row)):
+        return ((forced, 1.0),)
+    if not model.is_additive:
+        return leaf_outputs(model, output)[find_leaf(model, row)]
     numbers = scores(model, row)
-    if output == "probabilities":
-        numbers = apply_link(model, numbers)
-        forced = model.overrides and model.overrides.nodes[find_leaf(model, row, len(model.trees))]
-        if forced and forced.answer:
-            return ((forced.answer, 1.0),)
+    numbers = apply_link(model, numbers) if output == "probabilities" else numbers
     return tuple(zip(model.classes, numbers)) if len(numbers) > 1 else numbers[0]
 
 
@@ -53,6 +59,8 @@ def related_models(draw):
         edits.append(draw(additive_models(["two classes", "forest"])))
     pair = draw(st.permutations([first, draw(st.sampled_from(edits))]))
     outputs = ["label", "probabilities"] if first.classes else ["label"]
+    if all(len(model.classes) == 2 for model in pair):
+        outputs.append("probability")
     if len({len(model.base_score) for model in pair}) == 1:
         outputs.append("score")
     output = draw(st.sampled_from(outputs))
@@ -73,17 +81,26 @@ def test_verdicts_examples_and_bounds_agree_with_brute_force(case, assumed, try_
     if not (rows := rows_for(first, second)):
         return
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(additive_diff, "_FEW_NODES", 0 if try_rows else 400)
+        patch.setattr(sum_differences, "_FEW_NODES", 0 if try_rows else 400)
         result = rulegen.diff(first, second, output=output, tolerance=tolerance)
-    assert result.same == all(
-        alike(output_of(first, row, output), output_of(second, row, output)) for row in rows
+    every = rows_for(first.replace(assumptions=Assumptions()), second)
+    one_policy = output == "score" or all(
+        forced_on(first, x) == forced_on(second, x) for x in every
     )
+    agree = all(alike(output_of(first, x, output), output_of(second, x, output)) for x in rows)
+    assert result.same == (agree and one_policy)
     for change in result.changes:
         inside = [row for row in rows if holds(change.condition, row, first.schema)]
         for row in (change.example, *(() if change.region.after_earlier else inside)):
-            assert holds(assumed, row, first.schema)
+            is_forced = any(forced_on(model, row) is not None for model in (first, second))
+            assert holds(assumed, row, first.schema) or (is_forced and not one_policy)
             assert Tolerance()(change.before, output_of(first, row, output))
             assert Tolerance()(change.after, output_of(second, row, output))
+    if worst := result.worst:
+        row, measure = worst.change.example, worst.measure
+        before, after = (measure.of(output_of(x, row, measure.output)) for x in (first, second))
+        assert (worst.change.before, worst.change.after) == (before, after) and before != after
+        assert holds(assumed, row, first.schema)
     for at, moved in enumerate(result.scores.ranges if result.scores else ()):
         steps = [scores(second, row)[at] - scores(first, row)[at] for row in rows]
         assert moved.lowest <= min(steps) and max(steps) <= moved.highest and moved.reached
@@ -108,6 +125,19 @@ def test_the_rows_of_a_table_are_counted_exactly(case):
     )
     assert (result.effect.rows, result.effect.moved) == (len(rows), len(moved))
     assert sorted(id for move in result.effect.moves for id in move.ids) == moved
+    if shift := result.effect.shift:
+        measure = shift.measure
+        old, new = (
+            [measure.of(output_of(x, row, measure.output)) for row in rows] for x in case[:2]
+        )
+        moves = np.subtract(new, old)
+        assert shift.mean_move == pytest.approx(np.abs(moves).mean())
+        assert abs(moves[shift.largest[0].id]) == pytest.approx(np.abs(moves).max())
+        for each in shift.segments:
+            inside = moves[[holds(each.condition, row, first.schema) for row in rows]]
+            assert (each.rows, each.after - each.before) == pytest.approx(
+                (len(inside), inside.mean())
+            )
     assert result.text() and result.json()
 
 

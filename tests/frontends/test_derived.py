@@ -356,6 +356,8 @@ def test_diff_names_the_rows_on_which_two_languages_compute_differently(
 ):
     first = read_python(f"def f(s, a, b):\n  return 1 if {python} else 2", "r.py", None, None)
     second = read_sql(f"CASE WHEN {sql} THEN 1 ELSE 2 END", "r.sql", dialect, None)
-    verdict, *notes = " ".join(str(rulegen.diff(first, second)).split()).split(". ")
-    assert verdict.startswith("Same") and ("exceptions" in verdict) == bool(exceptions)
-    assert notes == [f"The proof does not cover the rows where {each}." for each in exceptions]
+    result = rulegen.diff(first, second)
+    verdict, *notes = " ".join(str(result).split()).split(". ")
+    assert result.same is (None if exceptions else True)
+    assert verdict.startswith("Undecided" if exceptions else "Same") and "budget" not in verdict
+    assert notes == [f"The two may differ where {each}." for each in exceptions]

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 
 import numpy as np
+import pandas as pd
 
+from rulegen.data.frames import to_frame
 from rulegen.data.labels import (
     MOST_CLASSES,
     RowColumns,
@@ -28,6 +30,7 @@ from rulegen.ir.expr import Const, Term, Var, call
 from rulegen.ir.links import largest_sum
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import History
+from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
 from rulegen.ir.validate import LARGEST
 from rulegen.lower.terms import Lookup, Sum, type_of, variables
@@ -160,6 +163,31 @@ class TableSource:
         for *key, id in self._table.database.query(query):
             ids[tuple(map(int, key))].append(id)
         return ids
+
+    def sample(self, columns: Sequence[Feature], size: int, by: Term | None = None) -> pd.DataFrame:
+        sql, typed = self._table.sql, self._table.columns(each.name for each in columns)
+        values = {name: (sql.value if x.kind else sql.as_text)(x) for name, x in typed.items()}
+        if self.columns.id:
+            values.setdefault(self.columns.id, self._id(self.columns.id))
+        named = {f"c{at}": value for at, value in enumerate(values.values())}
+        if by is None:
+            # Equal rows are numbered, so that they are not all drawn or left together.
+            hashed = select(
+                named | {"h": sql.hash(0, [*map(sql.key, typed.values())])}, self._table.source
+            )
+            copy = "row_number() OVER (PARTITION BY h ORDER BY h)"
+            source = select(kept(*named, "h") | {"n": copy}, hashed)
+            order = sql.hash(0, ["h", "n"])
+        else:
+            source, [text] = self._typed.written([by])
+            source, order = select(named | {"n": text}, source), f"n DESC, {', '.join(named)}"
+        query = f"SELECT {', '.join(named)} FROM {source} AS t ORDER BY {order} LIMIT {size}"
+        records = self._table.database.query(query)
+        cells = [[x.decode() if isinstance(x, bytes) else x for x in row] for row in records]
+        frame = pd.DataFrame(cells, columns=[*values])
+        for name in (name for name, column in typed.items() if column.kind == "date"):
+            frame[name] = pd.to_datetime(frame[name], unit="s")
+        return to_frame(frame, columns)
 
     def _id(self, name: str) -> str:
         """An id that a report can show."""

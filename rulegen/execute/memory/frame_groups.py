@@ -125,6 +125,12 @@ class FrameSource:
             by_group[group].append(cell)
         return found
 
+    def sample(self, columns: Sequence[Feature], size: int, by: Term | None = None) -> pd.DataFrame:
+        if by is None:
+            return self.frame.sample(min(size, len(self.frame)), random_state=0)
+        [values] = Interpreter([by]).run(self.frame)
+        return self.frame.iloc[pd.Series(to_numbers(values)).nlargest(size).index]
+
     def history(self, models: Sequence[Model]) -> History:
         return "unknown" if self.labelled is None else joint_history(models, self.labelled)
 
