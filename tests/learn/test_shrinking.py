@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 import rulegen
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import In
+from rulegen.ir.links import LINKS
 from rulegen.ir.overrides import Override, with_overrides
 from rulegen.ir.serialize import encode
 from rulegen.ir.validate import validate
@@ -37,7 +38,9 @@ NUMBERS = NATIVE.drop(columns=TEXT)
 CODES = NUMBERS.assign(**{name: NATIVE[name].cat.codes + 1 for name in TEXT})
 FILLED = NUMBERS.fillna(0)
 STATUS, TERM = CREDIT["Status"], pd.cut(CREDIT["Time"], [0, 30, 50, 99], labels=False)
-CLAIMS = pd.Series(np.random.RandomState(0).poisson(CREDIT["Amount"] / (50 * CREDIT["Age"])))
+CLAIMS = pd.Series(
+    np.random.RandomState(0).poisson((CREDIT["Amount"] / CREDIT["Age"] / 30).clip(0, 2))
+)
 LEARN, TEST = slice(3000), slice(3000, None)
 SMALL = {"n_estimators": 40, "n_jobs": 1}
 LIGHT = {**SMALL, "num_leaves": 12, "verbose": -1}
@@ -75,6 +78,11 @@ MODELS = {
     "native categories": lambda: (lightgbm.LGBMClassifier(**LIGHT), NATIVE, STATUS),
     "three classes": lambda: (lightgbm.LGBMClassifier(**LIGHT), NATIVE.drop(columns="Time"), TERM),
     "poisson": lambda: (lightgbm.LGBMRegressor(objective="poisson", **LIGHT), NATIVE, CLAIMS),
+    "shares": lambda: (
+        lightgbm.LGBMRegressor(objective="cross_entropy", **LIGHT),
+        NATIVE.drop(columns="Price"),
+        (CREDIT["Amount"] / CREDIT["Price"]).clip(0, 1),
+    ),
     "quantile": lambda: (
         GradientBoostingRegressor(loss="quantile", n_estimators=30),
         FILLED.drop(columns="Price"),
@@ -269,6 +277,16 @@ def test_a_tiny_table(boosted, rows):
     assert pruned.origin.shrinkage.method == "the rows that it was pruned on"
 
 
+@pytest.mark.parametrize("link", LINKS)
+def test_every_link_has_a_loss(boosted, link):
+    model = boosted.replace(link=link, classes=())
+    if LINKS[link].width(model):
+        loss = losses.loss_of(losses.link_for(model), np.array([[0.2, 0.6]]))
+        assert loss.expected(loss.start()[:, None])[0] == pytest.approx(loss.targets.mean())
+    else:
+        assert losses.link_for(boosted.replace(link=link)) == "logistic"
+
+
 def test_refusals(boosted):
     with pytest.raises(RulegenError, match="zero or more"):
         rulegen.prune(boosted, data=NATIVE, max_loss=-1)
@@ -276,3 +294,14 @@ def test_refusals(boosted):
         rulegen.prune(rulegen.train(CREDIT[:50], "Status"), max_loss=0.1)
     with pytest.raises(RulegenError, match="softplus"):
         losses.link_for(boosted.replace(classes=(), link="softplus"))
+
+
+@pytest.mark.parametrize("name", ["native categories", "three classes", "poisson"])
+def test_a_large_budget_cuts_back_the_original(name, monkeypatch):
+    monkeypatch.setattr(shrinking, "MOST_NEW_TESTS", 100)
+    monkeypatch.setattr(stepwise, "BLOCK", 200)
+    estimator, features, labels = MODELS[name]()
+    model = imported(estimator, features, labels)
+    pruned = rulegen.prune(model, data=features[LEARN], max_tests=model.n_tests - 20)
+    assert model.n_tests - 40 < pruned.n_tests <= model.n_tests - 20
+    assert explained(model, pruned, features[TEST]) > 0.995

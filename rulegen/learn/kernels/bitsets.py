@@ -19,8 +19,9 @@ Bytes = NDArray[np.uint8]
 CURVATURE, RESIDUALS = range(2)
 # Fields of a column. A DIRECTION of 1 allows only tests whose low side lowers the score.
 FIRST_BIN, BINS, ORDERED, DIRECTION = range(4)
-# Fields of a column's best test: its gain, and what the best of so many would gain by chance.
-GAIN, CHANCE = range(2)
+# Fields of a column's best test: its gain, what the best of so many would gain by chance, and
+# then the residuals of the rows that pass.
+GAIN, CHANCE, SLOPES = range(3)
 
 # Gains are chi-squared statistics: twice the rise in log likelihood. The more tests there were to
 # choose from, the more the best one gains by chance. So a gain is charged for the log of a column's
@@ -209,7 +210,7 @@ def best_tests(
         order = orders[1 : count + 1]
         chance = CUT_COST * math.log(count - 1)
         if not columns[column, ORDERED]:
-            _sort_categories(sums, order, lines - RESIDUALS - (least > 0), keys)
+            _sort_categories(sums, order, found.shape[1] - SLOPES, keys)
             chance = CATEGORY_COST * (count - 2)
         gain, taken = _best_prefix(sums, order, direction, ridge, least, running)
         if columns[column, ORDERED] and orders[count] == missing:
@@ -224,3 +225,5 @@ def best_tests(
         found[column, GAIN], found[column, CHANCE] = gain, chance
         for bin in order[:taken]:
             passes[bin] = 1
+            for score in range(found.shape[1] - SLOPES):
+                found[column, SLOPES + score] += _sum(sums, RESIDUALS + score, bin)

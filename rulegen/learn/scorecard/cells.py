@@ -71,10 +71,12 @@ class Cells:
         )
         return Answers(labels, labels[None] if shares is None else np.ascontiguousarray(shares.T))
 
-    def own_trees(self) -> list[Term] | None:
-        """The model's tests as terms, with no coefficients. None if one is no cut or subset."""
+    def own_trees(self, unit: float) -> list[Term]:
+        """The model's trees as terms, whose coefficients count in `unit`s of its sums.
+
+        There are none if some test is neither a cut nor a subset.
+        """
         places = {feature.name: at for at, feature in enumerate(self.features)}
-        nothing = np.zeros(len(self.model.classes) if len(self.model.classes) > 2 else 1)
         trees: list[Term] = []
         for tree in self.model.trees:
             below: dict[int, tuple[Term | None, bool]] = {0: (None, True)}
@@ -88,14 +90,19 @@ class Cells:
                 for arm, condition in enumerate(node.conditions):
                     condition = any_of(node.conditions[: arm + 1]) if is_table else condition
                     if not isinstance(condition, In):
-                        return None
+                        return []
                     column = self.columns[at := places[condition.feature]]
                     passes = _passes(column, condition.values)
                     if column.ordered and np.count_nonzero(np.diff(passes[:-1])) > 1:
-                        return None
+                        return []
                     # The low values pass a cut.
                     kept = bool(passes[0] or not column.ordered)
-                    term = Term(column.test_of(at, passes == kept), nothing, parent, side)
+                    # Where no later term adds anything, a row goes on to a split's last leaf.
+                    rest = children[arm + 1] if is_table else index
+                    ends = (tree.nodes[tree.ends[each] - 1] for each in (children[arm], rest))
+                    mine, others = np.array([leaf.scores for leaf in ends]) / unit
+                    step = mine - others
+                    term = Term(column.test_of(at, passes == kept), step, parent, side, marked=kept)
                     if parent:
                         parent.children[side] = term
                     else:

@@ -15,21 +15,24 @@ from rulegen.ir.tree import Stats
 from rulegen.learn.kernels.layout import Floats, Ints, Ranks
 from rulegen.learn.made_up import donors
 from rulegen.learn.scorecard.cells import Answers, Cells
-from rulegen.learn.scorecard.losses import Loss, link_for, loss_of, outcomes_of
-from rulegen.learn.scorecard.points import Scale, layout_within, plain_scale
+from rulegen.learn.scorecard.losses import Logistic, Loss, Softmax, link_for, loss_of, outcomes_of
+from rulegen.learn.scorecard.points import Scale, layout_within, margins_of, plain_scale
 from rulegen.learn.scorecard.stepwise import BLOCK
 from rulegen.learn.scorecard.terms import Card, Limits, Term
 from rulegen.rules.projection import has_whole_scores
 from rulegen.solver.monotonicity import check_monotonicity
 
-DEPTH = 6
-# A larger table is sampled, unless the tests are so many as to need more rows.
+DEPTH = 8
+# A larger table is sampled.
 ROWS_TO_SEARCH = 40_000
 # A small table gets made-up rows, each of which counts for less than a real one.
 ENOUGH_ROWS, MOST_COPIES, MADE_UP_WEIGHT = 24_000, 12, 0.3
 # A target is this part label at most, and half that where there are so many rows for each test.
-LABEL_SHARE, ROWS_A_TEST = 0.4, 25
+LABEL_SHARE, ROWS_A_TEST = 0.5, 25
+# An amount counts as no more than this many standard errors from the original's.
+OUTLYING = 2
 _ROWS_TO_PROBE = 200
+_MOST_OWN_TESTS = 30_000
 # The normal quantile for a one-sided confidence of 95%.
 _Z = 1.645
 
@@ -78,12 +81,6 @@ class Imitator:
         self.link = link_for(model)
         deepest = max(max(tree.depths) for tree in model.trees)
         self.limits = Limits(min(deepest, DEPTH) if depth is None else depth)
-        # A card that people have read keeps its own tests. A library's are searched for afresh.
-        is_card = (
-            has_whole_scores(model) or (model.origin.growth or Growth()).algorithm == "scorecard"
-        )
-        is_card &= model.n_tests <= BLOCK and depth is None
-        self.start = (is_card and cells.own_trees()) or []
         self.signs = [*map(self._direction, range(len(cells.columns)))]
         self.like = loss_of(self.link, whole.answers.outcomes, whole.mattering)
 
@@ -122,19 +119,28 @@ class Imitator:
             outcomes = np.where(usable, labels, outcomes)
         return replace(loss_of(self.link, outcomes, weights, table.counts, self.like), drawn=False)
 
-    def card(self, table: Table, size: int | None) -> Card:
+    def own_trees(self) -> list[Term]:
+        """The model's own trees to start from, if a card of its link and size can hold them."""
+        model, largest = self.model, max(tree.n_tests for tree in self.model.trees)
+        if model.link != self.link or largest > BLOCK // 2 or model.n_tests > _MOST_OWN_TESTS:
+            return []
+        return self.cells.own_trees(margins_of(self.like)[1] / model.score_scale)
+
+    def card(self, table: Table, size: int | None, trees: Sequence[Term] = ()) -> Card:
         """A card to search with. It uses the labels if its likely `size` is given."""
         random = np.random.RandomState(self.seed)
-        if len(table) > (most := max(ROWS_TO_SEARCH, ROWS_A_TEST * (size or 0))):
-            table = table.of(np.sort(random.permutation(len(table))[:most]))
+        if len(table) > ROWS_TO_SEARCH:
+            table = table.of(np.sort(random.permutation(len(table))[:ROWS_TO_SEARCH]))
         loss, real = self.loss(table), len(table)
         targets = loss.targets
         if size is not None and table.labelled:
             errors = self.loss(table, by_labels=True).targets - targets
             # A model that is off on average was fitted to something else, such as a quantile.
-            bias = np.average(errors, 1, loss.weights)
-            if (bias**2 <= np.average(errors**2, 1, loss.weights) * (9 / real + 1e-3)).all():
-                targets = targets + errors * LABEL_SHARE * real / (real + ROWS_A_TEST * size)
+            bias, squares = (np.average(each, 1, loss.weights) for each in (errors, errors**2))
+            if (bias**2 <= squares * (9 / real + 1e-3)).all():
+                furthest = np.inf if self.model.classes else OUTLYING * math.sqrt(squares[0])
+                share = LABEL_SHARE * real / (real + ROWS_A_TEST * size)
+                targets = targets + share * errors.clip(-furthest, furthest)
         count = max(min(ENOUGH_ROWS, MOST_COPIES * real), real)
         origins = np.arange(count) % real
         ranks = np.take_along_axis(table.ranks, donors(real, count, len(table.ranks), self.seed), 1)
@@ -150,7 +156,7 @@ class Imitator:
             counts=loss.counts[origins] * np.where(is_real, 1, 1e-6),
         )
         columns = self.cells.holding(ranks, loss.counts, self.signs)
-        return Card(columns, loss, self.limits, self.start)
+        return Card(columns, loss, self.limits, trees)
 
     def finished(self, trees: Sequence[Term], size: int, rows_each: float = 1) -> Model:
         """The trees as a model with the original's mean prediction. Counts are scaled up."""
@@ -194,7 +200,7 @@ class Judge:
         self.original = self._scores(table.answers)
         self.basis: Basis = "labels" if by_labels else "predictions"
         self.floor = 0.0
-        if not (by_labels or imitator.model.classes):
+        if not (by_labels or isinstance(own, Logistic | Softmax)):
             # The original has no loss against its own amounts. So it is given its loss against the
             # labels, and without those the loss of always answering the mean.
             self.floor = imitator.loss(table, True).reported(self.original)

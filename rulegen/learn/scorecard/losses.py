@@ -114,6 +114,9 @@ class Poisson(Loss):
 class Logistic(Loss):
     name = "log loss"
 
+    def can_give(self, amounts: Floats) -> NDArray[np.bool_]:
+        return (amounts >= 0) & (amounts <= 1)
+
     def scores_for(self, targets: Floats) -> Floats:
         return np.log(np.maximum(targets, _TINY) / np.maximum(1 - targets, _TINY))
 
@@ -157,6 +160,7 @@ _OF_AMOUNTS: dict[str, tuple[type[Loss], float | None]] = {
     "identity": (SquaredError, None),
     "exp": (Poisson, 0.0),
     "expm1": (Poisson, -1.0),
+    "expit": (Logistic, 0.0),
 }
 
 
@@ -190,7 +194,9 @@ def loss_of(
         kind, targets = (Logistic, outcomes[1:]) if link == "logistic" else (Softmax, outcomes)
         return kind(targets, weights, counts, drawn=drawn)
     of_amounts, zero = _OF_AMOUNTS[link]
-    if like:
+    if of_amounts is Logistic:
+        zero, unit = 0.0, 1.0
+    elif like:
         zero, unit = like.mean, like.deviation
     else:
         zero = float(np.average(outcomes[0], weights=weights)) if zero is None else zero

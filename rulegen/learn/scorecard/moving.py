@@ -14,25 +14,30 @@ from rulegen.learn.scorecard.terms import Card, Term, passing
 TAIL_QUANTILE = 0.1
 # The gain for which a category changes sides, or a new term's cut moves without waiting.
 SHARP_GAIN = 8.0
-# Among many rows, a cut moves no further than this many bins at a time.
-_MANY_ROWS, _NEAR_BINS = 3_000, 2
+# A cut moves past no more than this many rows at a time, or else across one bin.
+_NEAR_ROWS = 1_000
 
 
-def move_cut(card: Card, term: Term, least_gain: float = 0) -> None:
+def move_cut(card: Card, term: Term, least_gain: float = 0) -> bool:
+    """Whether rows changed sides."""
     column, old, least = card.columns[term.test.column], term.test, card.limits.least_rows
-    if column.ordered and old.passes[0] == old.passes[-2]:
-        return
+    if (column.ordered and old.passes[0] == old.passes[-2]) or np.count_nonzero(column.counts) < 3:
+        return False
     rows = card.rows_in(card.region(term.parent, term.side))
     ranks = column.ranks.take(rows)
     counts = np.bincount(ranks, card.loss.counts.take(rows), column.size + 1).astype(float)
-    if least_gain and np.count_nonzero(counts) < 3:
-        return
     movable = counts > 0
-    if column.ordered and len(rows) > _MANY_ROWS:
-        edge = column.bins[np.count_nonzero(old.passes[:-1])]
-        movable[:-1] &= np.abs(column.bins[:-1] - edge) <= _NEAR_BINS
-        near = movable.take(ranks)
-        rows, ranks = rows[near], ranks[near]
+    if column.ordered and len(rows) > _NEAR_ROWS:
+        edge, below = (
+            np.count_nonzero(old.passes[:-1]),
+            np.bincount(ranks, None, len(counts)).cumsum(),
+        )
+        near = np.abs(below - below[edge - 1]) < _NEAR_ROWS
+        movable[:-1] &= (
+            near | (column.bins == column.bins[edge]) | (column.bins == column.bins[edge - 1])
+        )[:-1]
+        kept = np.flatnonzero(movable.take(ranks))
+        rows, ranks = rows.take(kept), ranks.take(kept)
     passed = passing(card.columns, rows)
     # How each row's scores and loss would change if it went to the other side.
     change = term.added(passed, True) - term.added(passed, False)
@@ -50,6 +55,7 @@ def move_cut(card: Card, term: Term, least_gain: float = 0) -> None:
     if crossed.any():
         card.scores[:, rows[crossed]] += change[:, crossed]
         card.route(term)
+    return bool(crossed.any())
 
 
 def _placed_cut(
@@ -83,4 +89,7 @@ def _placed_cut(
     likelihood = np.exp(best - cuts).cumsum()
     shares = np.round(likelihood / likelihood[-1], 9)
     first, median, last = np.searchsorted(shares, (TAIL_QUANTILE, 0.5, 1 - TAIL_QUANTILE))
+    # Missing values change sides as a category does, if the side that they leave keeps enough rows.
+    left = counts.sum() - below[median + 1] if not missing else below[median + 1]
+    missing ^= bool(-2 * rises[-1] > SHARP_GAIN and left - counts[-1] >= least)
     return column.test_below(old.column, held[first], held[last + 1], held[median], missing)

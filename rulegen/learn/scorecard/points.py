@@ -18,7 +18,7 @@ from rulegen.ir.tree import Node, Stats, Tree, pool
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, everything
 from rulegen.learn.kernels.bitsets import Bits
 from rulegen.learn.kernels.layout import Floats, Ints
-from rulegen.learn.scorecard.losses import Logistic, Poisson, SquaredError, link_for
+from rulegen.learn.scorecard.losses import Logistic, Loss, Poisson, SquaredError, link_for
 from rulegen.learn.scorecard.stepwise import drop_small, drop_weakest
 from rulegen.learn.scorecard.terms import Card, Term
 
@@ -52,13 +52,12 @@ def scale_of(card: Card) -> Scale:
 
 def plain_scale(card: Card, steps: int) -> Scale:
     """Margins as they are, with at least so many steps to the card's error."""
-    step = _margins(card)[1] * math.sqrt(card.noise) / steps
+    step = margins_of(card.loss)[1] * math.sqrt(card.noise) / steps
     return Scale(digits=min(-math.floor(math.log10(step)), 300))
 
 
-def _margins(card: Card) -> tuple[float, float]:
+def margins_of(loss: Loss) -> tuple[float, float]:
     """The margin of a card's score of 0, and how much a score of 1 adds to it."""
-    loss = card.loss
     return (
         (math.log(loss.deviation), 1) if isinstance(loss, Poisson) else (loss.mean, loss.deviation)
     )
@@ -137,7 +136,7 @@ class Layout:
         card, trees = self.card, []
         shapes = [self._tree(term, 0 * card.base) for term in self.trees]
         shapes += [_table(feature, bands) for feature, bands in self.tables]
-        zero, unit = _margins(card)
+        zero, unit = margins_of(card.loss)
         # The base score makes up for what rounding does to the mean prediction.
         weights = card.curvature / card.curvature.sum()
         base = scale.offset + scale.unit * (zero + unit * (card.scores * weights).sum(1))

@@ -1,7 +1,7 @@
 """`prune` for a model of several trees: read the rows, choose a size, and set the decision."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace as changed
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from rulegen.execute.memory.frame_groups import score
 from rulegen.execute.memory.metrics import totals_by
 from rulegen.execute.memory.routing import answers_of, leaf_ranks_by_tree
 from rulegen.ir.model import Model
+from rulegen.ir.origin import Growth
 from rulegen.ir.overrides import policy_of
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
@@ -28,18 +29,14 @@ from rulegen.learn.scorecard.card_trainer import TREES_ONLY, with_additive_decis
 from rulegen.learn.scorecard.cells import Cells, counted_rows
 from rulegen.learn.scorecard.imitation import Imitator, Judge, Table
 from rulegen.learn.scorecard.points import with_leaves
+from rulegen.learn.scorecard.sizing import MOST_NEW_TESTS, Progress, SizeSearch
 from rulegen.learn.scorecard.stepwise import (
-    cut_back,
-    fit_all,
-    grow,
     one_thread,
-    refine,
-    shrink,
-    with_spare,
 )
-from rulegen.learn.scorecard.terms import Card, Term, copy_of
+from rulegen.learn.scorecard.terms import Term
 from rulegen.learn.validation import VALIDATION, Scheme, size_of, validation_for
 from rulegen.options import Data, ReadOptions, TrainOptions
+from rulegen.rules.projection import has_whole_scores
 
 MAX_LOSS = 0.01
 MADE_UP = "made-up rows"
@@ -47,13 +44,10 @@ MADE_UP = "made-up rows"
 # spares no more than so many rows, and a tiny one none.
 _TO_CHOOSE, _TO_REPORT, _MOST_HELD, _LEAST_ROWS = 0.2, 0.1, 20_000, 50
 _DRAWN_ROWS = 25_000
+# How many tests labels are expected to face, where a loss is to choose the size.
 _LIKELY_SIZE = 300
-# On the way down to the smallest model within a loss, each has this share of the last one's tests.
-_STEP = 0.96
 
 _NO_LABEL = "(no label)"
-
-Progress = Callable[[float], None]
 
 
 class Given(NamedTuple):
@@ -219,15 +213,19 @@ def _shrunk(
     expected = (
         budget if max_loss is None else min(budget, _LIKELY_SIZE) if judge.by_labels else None
     )
-    card = imitator.card(learn, expected)
-    limit = -math.inf if max_loss is None else judge.before * (1 + max_loss) + 1e-12
-    losses, stages = _search(card, budget, judge, limit, progress)
-    curve = {size + fixed: loss for size, loss in losses.items()}
-
+    limit = None if max_loss is None else judge.before * (1 + max_loss) + 1e-12
+    curve: dict[int, float] = {}
     step = f"pruned to {plural(most, 'test')}"
-    for size in sorted(stages):
-        pruned = imitator.finished(stages[size], size, rows_each)
-        if (found := judge.verdict(pruned, curve)).after <= limit:
+    for trees, size in _starts(imitator, budget, max_loss is not None, options["max_depth"]):
+        search = SizeSearch(imitator.card(learn, expected, trees), size, judge, limit)
+        search.run(progress)
+        curve |= {at + fixed: x for at, x in search.losses.items() if at <= max(search.stages)}
+        for at, stage in sorted(search.stages.items()):
+            pruned = imitator.finished(stage, at, rows_each)
+            found = judge.verdict(pruned, curve)
+            if is_within := limit is not None and found.after <= limit:
+                break
+        if is_within:
             step = f"pruned to within {100 * (max_loss or 0):g}% of its loss"
             break
     else:
@@ -236,6 +234,28 @@ def _shrunk(
     step += " and refitted" if data else ", on rows made up from its own counts"
     stale = dict.fromkeys(("score", "latest_score", "imitation"))
     return pruned.with_origin(shrinkage=found, **stale).with_step(step)
+
+
+def _starts(
+    imitator: Imitator, budget: int, by_loss: bool, depth: int | None
+) -> Iterator[tuple[list[Term], int]]:
+    """The trees to search from, in turn, each with the most tests that the search may keep.
+
+    New trees need far fewer tests than a library's. But the more there are, the more they fit the
+    rows and not the model, so a large model is made by cutting back the original. So is a card,
+    whose tests people have read.
+    """
+    model = imitator.model
+    is_card = has_whole_scores(model) or (model.origin.growth or Growth()).algorithm == "scorecard"
+    is_card &= model.n_tests <= MOST_NEW_TESTS
+    wanted = depth is None and (is_card or by_loss or budget > MOST_NEW_TESTS)
+    if is_card or not by_loss:
+        yield imitator.own_trees() if wanted else [], budget
+        return
+    yield [], min(budget, MOST_NEW_TESTS)
+    own = imitator.own_trees() if wanted else []
+    if own or budget > MOST_NEW_TESTS:
+        yield own, budget
 
 
 def _held_out(
@@ -253,46 +273,3 @@ def _held_out(
     if len(whole) < _LEAST_ROWS or not (len(fold.learn) and len(fold.held)):
         return whole, Judge(imitator, whole, "the rows that it was pruned on", False)
     return whole.of(fold.learn), Judge(imitator, whole.of(fold.held), validation.name, False)
-
-
-def _search(
-    card: Card, budget: int, judge: Judge, limit: float, progress: Progress
-) -> tuple[dict[int, float], dict[int, list[Term]]]:
-    """The loss at each size that was tried, and the trees of the sizes that may be chosen.
-
-    Those are the sizes within the limit of loss, and the largest.
-    """
-    losses, size = {}, budget
-    if not card.trees:
-        losses[0] = judge.of_card(card)
-        for _ in grow(card, with_spare(budget)):
-            losses[count := len(card.terms)] = judge.of_card(card)
-            if losses[count] <= limit or _is_hopeless(losses, budget, judge.before, limit):
-                size = min(size, count)
-            progress(0.9 * min(count / with_spare(size), 1))
-            if count >= with_spare(size):
-                break
-    stages: dict[int, list[Term]] = {}
-    cut_back(card, size)
-    misses = 0
-    while misses < 3:
-        size = len(card.terms)
-        losses[size] = judge.of_card(card)
-        if losses[size] <= limit or not stages:
-            stages[size] = [*map(copy_of, card.trees)]
-        misses = 0 if losses[size] <= limit else misses + 1
-        if not size or limit == -math.inf:
-            break
-        shrink(card, int(_STEP * size))
-        (refine if len(stages) % 4 == 0 else fit_all)(card)
-    return {at: loss for at, loss in losses.items() if at <= max(stages)}, stages
-
-
-def _is_hopeless(losses: dict[int, float], budget: int, before: float, limit: float) -> bool:
-    """Whether the loss would stay well over a limit, if it went on falling as it has lately."""
-    size = max(losses)
-    earlier = max(at for at in losses if at <= size / 2)
-    if limit == -math.inf or earlier < 64 or min(losses.values()) <= limit:
-        return False
-    rate = (losses[size] - before) / (losses[earlier] - before)
-    return bool((losses[size] - before) * rate ** math.log2(budget / size) > 2 * (limit - before))

@@ -5,6 +5,7 @@ judged by what they gain once every coefficient is fitted again, and so are the 
 """
 
 import math
+from collections import deque
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -14,7 +15,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from rulegen.execute.memory.metrics import Mask
-from rulegen.learn.kernels.bitsets import CHANCE, GAIN, Bytes
+from rulegen.learn.kernels.bitsets import CHANCE, GAIN, SLOPES, Bytes
 from rulegen.learn.kernels.layout import Floats
 from rulegen.learn.scorecard.moving import SHARP_GAIN, move_cut
 from rulegen.learn.scorecard.terms import Card, Fit, Term, terms_of
@@ -26,16 +27,19 @@ LEAST_GAIN = 0.5
 # In the last fit, a term whose gain is just what chance would give is penalised by this part of it.
 DOUBT = 0.3
 # Each round adds this share more terms, chosen among this many candidates for each.
-GROWTH = 0.2
+GROWTH = 0.25
 CANDIDATES = 8
 LEAST_CANDIDATES = 48
-# A round ends early at a gain this far below its first, since the next round may offer better.
-FALLING_GAIN = 0.25
+# A round may end halfway at a gain this far below its first, since the next may offer better.
+FALLING_GAIN = 0.15
+# So many of a round's first terms have their cuts placed at once. The others wait for the end.
+SETTLED = 3
 # The search adds this share more terms than are wanted.
 SPARE_SHARE = 0.25
 # While the terms are still changing, fitting stops at a step that promises less than this gain.
 ROUGH_TOLERANCE = 1.0
-# No more terms than this are fitted at once, so that the cost grows in step with the size.
+# No more terms than this are fitted at once, so that the cost grows in step with the size. A
+# larger card is fitted in blocks of half as many.
 BLOCK = 600
 # The most tests to spend on one term, which may need copies of those above it.
 DEAREST = 3
@@ -74,9 +78,15 @@ def with_spare(size: int) -> int:
 def grow(card: Card, size: int) -> Iterator[None]:
     """Add terms until there are `size` or none helps, pausing after each round."""
     failures = reached = 0
+    fit = None
     while card.limits.depth and (count := len(card.terms)) < size and failures < MOST_FAILURES:
-        wanted = min(max(int(GROWTH * count), 1), size - count)
-        if not sum(_add(card, trees, share) for trees, share in _blocks(card, wanted)):
+        blocks, added = _blocks(card, min(max(int(GROWTH * count), 1), size - count)), False
+        for trees, share in blocks:
+            if fit is None or len(blocks) > 1:
+                fit = card.fit(trees, ROUGH_TOLERANCE)
+            if terms := _add(card, fit, share):
+                added, fit = True, _settle(card, trees, terms)
+        if not added:
             return
         failures = failures + 1 if len(card.terms) <= (reached := max(reached, count)) else 0
         yield
@@ -90,9 +100,15 @@ def cut_back(card: Card, size: int) -> None:
         refine(card)
 
 
+def exchange(card: Card, size: int) -> None:
+    """Cut back to under the size, and grow past it again. It frees places for better tests."""
+    cut_back(card, int(0.9 * size))
+    deque(grow(card, with_spare(size)), maxlen=0)
+
+
 def shrink(card: Card, size: int) -> None:
     while (count := len(card.terms)) > size:
-        wanted = min(max(int(GROWTH * count), 1), count - size)
+        wanted = min(max(int(SPARE_SHARE * count), 1), count - size)
         for trees, share in _blocks(card, wanted):
             _drop_weakest(card, card.fit(trees, ROUGH_TOLERANCE), share)
 
@@ -141,7 +157,7 @@ def _blocks(card: Card, wanted: int) -> list[tuple[list[Term], int]]:
     if (total := sizes.sum()) <= BLOCK:
         return [([*card.trees], wanted)]
     # The groups differ from round to round, so that any two trees are sometimes fitted together.
-    order, count = np.random.RandomState(total).permutation(len(sizes)), -(-total // BLOCK)
+    order, count = np.random.RandomState(total).permutation(len(sizes)), -(-2 * total // BLOCK)
     groups = (sizes[order].cumsum() - 1) * count // total
     return [
         ([card.trees[at] for at in order[groups == group]], (wanted + group) // count)
@@ -163,7 +179,8 @@ def _propose(card: Card, trees: Sequence[Term]) -> tuple[list[Place], Floats, By
     scratch = np.empty(258, np.int64), np.empty(258), np.empty((2, len(lines)))
     settings = binned.fields, card.ridge / card.noise, least, 1e-11 * values[0].sum(), scratch
     most = 1 + 2 * sum(_may_split(card, term) for term in terms_of(trees))
-    found, passes = np.zeros((most, len(card.columns), 2)), np.zeros((most, binned.size), np.uint8)
+    found = np.zeros((most, len(card.columns), SLOPES + len(card.scores)))
+    passes = np.zeros((most, binned.size), np.uint8)
     places: list[Place] = []
 
     def histogram(place: Place) -> Floats:
@@ -192,10 +209,10 @@ def _merits(gains: Floats, chances: Floats, nested: Mask, prices: Floats | int) 
     return merits.astype(np.float32).astype(float)
 
 
-def _add(card: Card, trees: list[Term], wanted: int) -> int:
-    """Add about so many terms to a block, by forward selection. Gives their number."""
-    fit, binned = card.fit(trees, ROUGH_TOLERANCE), card.binned
-    places, found, passes = _propose(card, [tree for tree in card.trees if tree in trees])
+def _add(card: Card, fit: Fit, wanted: int) -> list[Term]:
+    """Add about so many terms to those that were just fitted, by forward selection."""
+    binned = card.binned
+    places, found, passes = _propose(card, [term for term in fit.terms if not term.parent])
     prices = np.array([place.price for place in places])
     nested = np.arange(len(places)) > 0
     hopes = _merits(found[..., GAIN], found[..., CHANCE], nested[:, None], prices[:, None])
@@ -221,7 +238,7 @@ def _add(card: Card, trees: list[Term], wanted: int) -> int:
     shared = card.overlaps(sets, fit.sets)
     explained = shared @ fit.covariance
     novel = shared[:, 0] - (explained * shared).sum(1)
-    slopes = card.totals(sets, card.residuals)
+    slopes = found[at, columns, SLOPES:] * card.noise
     # A test must find something in the rows, and not just give back what the penalty took.
     found_in_rows = ((slopes - explained @ fit.slopes) ** 2).sum(1) / card.noise
     chances[found_in_rows < LEAST_GAIN * (novel + card.ridge)] = np.inf
@@ -234,7 +251,8 @@ def _add(card: Card, trees: list[Term], wanted: int) -> int:
         merits[(gains < LEAST_GAIN) | (prices > wanted - spent + 1)] = -np.inf
         pick, done = int(merits.argmax()), len(added)
         first = first or gains[pick] / prices[pick]
-        if merits[pick] == -np.inf or gains[pick] / prices[pick] < FALLING_GAIN * first:
+        has_fallen = gains[pick] / prices[pick] < FALLING_GAIN * first
+        if merits[pick] == -np.inf or (has_fallen and spent >= wanted // 2 - 1):
             break
         place = places[at[pick]]
         added.append(_new_term(card, place, columns[pick], passes[at[pick]], chances[pick]))
@@ -249,14 +267,16 @@ def _add(card: Card, trees: list[Term], wanted: int) -> int:
         slopes = slopes - np.outer(factors[done], slopes[pick] / scale)
         novel = novel - factors[done] ** 2
         slopes[pick], chances[pick] = 0, np.inf
-    if added:
-        card.fit([*trees, *(term.path[0] for term in added)], ROUGH_TOLERANCE)
-        # Where a cut is sharp, later terms would be spent on mending a coarse one.
-        kept = {*card.terms}
-        for term in added:
-            if term in kept:
-                move_cut(card, term, SHARP_GAIN)
-    return len(added)
+    return added
+
+
+def _settle(card: Card, trees: list[Term], added: list[Term]) -> Fit:
+    """Fit a block with its new terms."""
+    trees = [*trees, *(term.path[0] for term in added)]
+    fit = card.fit(trees, ROUGH_TOLERANCE)
+    # Where a cut is sharp, later terms would be spent on mending a coarse one.
+    moved = [move_cut(card, term, SHARP_GAIN) for term in added[:SETTLED] if term in fit.terms]
+    return card.fit(trees, ROUGH_TOLERANCE) if any(moved) else fit
 
 
 def _new_term(card: Card, place: Place, column: int, bins: Bytes, chance: float) -> Term:
