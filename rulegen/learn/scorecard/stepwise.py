@@ -27,7 +27,8 @@ LEAST_GAIN = 0.5
 # In the last fit, a term whose gain is just what chance would give is penalised by this part of it.
 DOUBT = 0.3
 # Each round adds this share more terms, chosen among this many candidates for each.
-GROWTH = 0.25
+# A card small enough to read grows with more care.
+GROWTH, SMALL_GROWTH, SMALL = 0.33, 0.2, 50
 CANDIDATES = 8
 LEAST_CANDIDATES = 48
 # A round may end halfway at a gain this far below its first, since the next may offer better.
@@ -80,7 +81,8 @@ def grow(card: Card, size: int) -> Iterator[None]:
     failures = reached = 0
     fit = None
     while card.limits.depth and (count := len(card.terms)) < size and failures < MOST_FAILURES:
-        blocks, added = _blocks(card, min(max(int(GROWTH * count), 1), size - count)), False
+        wanted = max(int(count * (GROWTH if count > SMALL else SMALL_GROWTH)), 1)
+        blocks, added = _blocks(card, min(wanted, size - count)), False
         for trees, share in blocks:
             if fit is None or len(blocks) > 1:
                 fit = card.fit(trees, ROUGH_TOLERANCE)
