@@ -31,7 +31,7 @@ DialectName = Literal[
     "sqlite", "duckdb", "postgres", "mysql", "spark", "tsql", "bigquery", "snowflake"
 ]
 # Each is a module of `targets` that defines TARGET.
-TargetName = Literal["python", "javascript", "sql"]
+TargetName = Literal["python", "javascript", "java", "c", "go", "sql"]
 Form = Literal["expression", "select", "view", "dbt", "where"]
 Module = Literal["esm", "commonjs"]
 ShowFormat = Literal["rules", "markdown", "sql", "tree", "csv", "json", "mermaid", "graphviz"]

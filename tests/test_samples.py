@@ -34,6 +34,7 @@ def assert_current(path, text):
 def test_emitted_samples_are_current(cli, name):
     table, *training = TRAINING[name].split()
     files = [f"{name}.{extension}" for extension in ("json", "py", "js", "sql")]
+    files += ["Golf.java", "golf.c", "golf.go"] * (name == "golf")
     outputs = [word for file in files for word in ("-o", file)]
     cli("train", SAMPLES / table, *training, *outputs, "--dialect", "sqlite")
     for file in files:

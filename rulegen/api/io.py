@@ -257,7 +257,9 @@ def file_text(model: Model, path: PathLike, options: EmitOptions) -> str:
             "Name another file."
         )
     if target := target_of(path):
-        text = emit(model, target.name, **options | target.extensions[Path(path).suffix.lower()])
+        name = target.name_at(Path(path), with_defaults(EmitOptions, options)["name"])
+        implied = target.extensions[Path(path).suffix.lower()] | {"name": name}
+        text = emit(model, target.name, **options | implied)
     else:
         text = encode(model)
     with collector_paused():

@@ -32,7 +32,7 @@ class Assign(Struct, frozen=True, gc=False):
 
 class AddTo(Struct, frozen=True, gc=False):
     variable: Var
-    value: Var | float
+    value: Term
 
 
 class Return(Struct, frozen=True, gc=False):
@@ -47,9 +47,27 @@ class Return(Struct, frozen=True, gc=False):
 
 
 class Delegate(Struct, frozen=True, gc=False):
-    """Return what another of the program's functions gives for the row."""
+    """Run another of the program's functions on the row, and return its result if it has one."""
 
     function: int
+    returns: bool = True
+
+
+class SetBin(Struct, frozen=True, gc=False):
+    """Note one of the row's bins in the tables (see `tables.py`), in a slot that starts as 0.
+
+    With a `feature`, the bin is further on: by how many of the `edges` its number exceeds, or by
+    its text's place among them. Other text comes after the last edge, and a missing value last.
+    """
+
+    slot: int
+    bin: int
+    feature: str | None = None
+    edges: tuple[float | str, ...] = ()
+
+
+class Strike(Struct, frozen=True, gc=False):
+    """Rule out the leaves that the tables list for the row's bins."""
 
 
 class Paragraph(Struct, frozen=True, gc=False):
@@ -76,7 +94,7 @@ class If(Struct, frozen=True, gc=False):
     arms: list[Arm]
 
 
-Statement = Read | Let | Assign | AddTo | Return | Delegate | Paragraph | If
+Statement = Read | Let | Assign | AddTo | Return | Delegate | SetBin | Strike | Paragraph | If
 Block = list[Statement]
 
 

@@ -18,25 +18,36 @@ from rulegen.lower.program import (
     Meets,
     Paragraph,
     Return,
+    Strike,
 )
 from rulegen.lower.rewrites import as_case, in_plain_arithmetic, mentions, name_for, rewritten
 from rulegen.lower.steps import steps_of
-from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, type_of, variables
+from rulegen.lower.tables import Tables, suits_tables
+from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, results_of, type_of, variables
+
+Tabulator = Callable[[Model], Tables]
 
 
-def lower(plan: Plan, flat: bool = False) -> Block:
-    """The body of one function, which does not yet read its columns."""
+def lower(
+    plan: Plan, flat: bool = False, tabulate: Tabulator | None = None
+) -> tuple[Block, Tables | None]:
+    """The body of one function, which does not yet read its columns, and any tables that it needs.
+
+    A language that gains from tables gives `tabulate`, which makes them to suit it.
+    """
     terms = rewritten(in_plain_arithmetic(plan.terms), as_case)
-    lowering = _Lowering(terms, flat)
+    lowering = _Lowering(terms, flat, None if flat else tabulate)
     lowering.give(terms, [column.name for column in plan.columns])
-    return lowering.body
+    return lowering.body, lowering.tables
 
 
 class _Lowering:
     """Each value is worked out at the top level, where it is first needed, and only then."""
 
-    def __init__(self, terms: Sequence[Term], flat: bool) -> None:
+    def __init__(self, terms: Sequence[Term], flat: bool, tabulate: Tabulator | None) -> None:
         self.body: Block = []
+        self.tabulate = tabulate
+        self.tables: Tables | None = None
         self.flat, self.mentions = flat, mentions(terms)
         self.sums = sorted(variables(terms, Sum), key=lambda each: each.score)
         self.lookups = defaultdict[tuple[int, int], list[Lookup]](list)
@@ -79,7 +90,10 @@ class _Lowering:
         if id(term) in self.values:
             return self.values[id(term)]
         if isinstance(term, Sum):
-            self._add_up(term.model)
+            if self.tabulate and suits_tables(term.model):
+                self._add_from(self.tabulate(term.model), term.model)
+            else:
+                self._add_up(term.model)
         elif isinstance(term, Lookup):
             self._look_up(self.lookups[_tree_of(term)])
         elif isinstance(term, Call) and term.function == "case":
@@ -97,7 +111,9 @@ class _Lowering:
 
     def _let(self, term: Term, first: Term, name: str = "") -> Var:
         name = name or self.names.get(id(term)) or name_for(term)
-        variable = self.values[id(term)] = self._new(name, type_of(term))
+        results = results_of(term) if isinstance(term, Call) else ()
+        type: Type = "float" if "float" in map(type_of, results) else type_of(term)
+        variable = self.values[id(term)] = self._new(name, type)
         self.body.append(Let(variable, first, may_be_none(term)))
         return variable
 
@@ -118,6 +134,18 @@ class _Lowering:
             return [Assign(variable, Const(lookup.value(leaf))) for variable, lookup in found]
 
         self.body += [*self._branches(model, number, assignments), Paragraph()]
+
+    def _add_from(self, tables: Tables, model: Model) -> None:
+        """`add_trees` adds a range of the tables' addends to a number, in order."""
+        self.tables, several = tables, len(model.base_score) > 1
+        self.body += [Paragraph(), *tables.binning, Strike(), Paragraph()]
+        for each in self.sums:
+            first, *others = (tables.addends(group, each.score) for group in tree_groups(model))
+            start = call("add_trees", each.amount(model.base_score[each.score]), *first)
+            total = self._let(each, start, f"score {each.score}" * several)
+            self.body += [AddTo(total, call("add_trees", each.amount(0), *x)) for x in others]
+        tables.values = [*map(self.sums[0].amount, tables.values)]
+        self.body.append(Paragraph())
 
     def _add_up(self, model: Model) -> None:
         """All the sums together, since one tree of a forest adds to each."""

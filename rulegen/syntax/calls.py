@@ -25,7 +25,10 @@ _ATOM = 3
 
 
 def spell(
-    term: Term, atom: Callable[[Term, Call | None], Text | None], patterns: Mapping[str, str]
+    term: Term,
+    atom: Callable[[Term, Call | None], Text | None],
+    patterns: Mapping[str, str],
+    depth: int = 0,
 ) -> Text:
     """Brackets keep the order of every operation, since floats are not associative.
 
@@ -35,9 +38,21 @@ def spell(
             but calls, and for those it may give None.
         patterns: For each function that is not written `a + b` or `f(a, b)`, its format string. A
             single `{}` takes all the arguments.
+        depth: For gofmt's spacing, 1 at the top of a statement: operators any deeper have none.
     """
 
-    def with_level(term: Term, caller: Call | None) -> tuple[Text, int]:
+    def level_of(term: Term) -> int:
+        is_infix = isinstance(term, Call) and patterns.get(term.function, "")[:1] in ("", "{")
+        return _LEVELS.get(term.function, _ATOM) if isinstance(term, Call) and is_infix else _ATOM
+
+    def depth_of(term: Call, place: int, depth: int) -> int:
+        level, own = level_of(term), level_of(term.arguments[place])
+        if level == _ATOM:
+            return max(1, depth - (term.function == "negate")) + (len(term.arguments) > 1)
+        is_bracketed = own < level + (place > 0) or _is_minus_minus(term, place)
+        return depth + (not is_bracketed and (place > 0 or own != level))
+
+    def with_level(term: Term, caller: Call | None, depth: int) -> tuple[Text, int]:
         if (text := atom(term, caller)) is not None:
             return text, _ATOM
         assert isinstance(term, Call)
@@ -45,7 +60,10 @@ def spell(
         if function == "not":
             assert isinstance(first, Call)
             function, term = f"not_{first.function}", first
-        parts = [with_level(argument, term) for argument in term.arguments]
+        parts = [
+            with_level(argument, term, depth and depth_of(term, place, depth))
+            for place, argument in enumerate(term.arguments)
+        ]
         pattern = patterns.get(function, "")
         if function == "negate":
             # Two minus signs would start a comment in SQL.
@@ -55,13 +73,26 @@ def spell(
             return _applied(pattern or f"{function}({{}})", [text for text, _ in parts]), _ATOM
         level = _LEVELS[function]
         sides = [
-            ["(", text, ")"] if own < level + (place > 0) else text
+            ["(", text, ")"]
+            if own < level + (place > 0) or (depth and _is_minus_minus(term, place))
+            else text
             for place, (text, own) in enumerate(parts)
         ]
         symbol = _SYMBOLS.get(function, function)
+        if depth > 1 and level:
+            return joined(pattern.strip("{} ") or symbol, sides), level
         return filled(pattern, *sides) if pattern else joined(f" {symbol} ", sides), level
 
-    return with_level(term, None)[0]
+    return with_level(term, None, depth)[0]
+
+
+def _is_minus_minus(term: Call, place: int) -> bool:
+    """Whether this argument would follow a minus sign with another."""
+    first = term.arguments[place]
+    while isinstance(first, Call) and first.function in _LEVELS:
+        first = first.arguments[0]
+    is_negative = first.function == "negate" if isinstance(first, Call) else str(first)[0] == "-"
+    return (term.function, place) == ("-", 1) and is_negative
 
 
 def _applied(pattern: str, arguments: Sequence[Text]) -> Text:

@@ -31,10 +31,11 @@ class Cells:
 
     def __init__(self, model: Model, language: Language, options: EmitOptions) -> None:
         self.language, self.options, self.helpers = language, options, set[str]()
+        self.schema = model.schema
         has_text = any(feature.kind == "text" for feature in model.used_features)
         self._compared = compared_columns(model) if has_text else set()
         for feature in model.used_features:
-            _check_computable(feature, language)
+            check_computable(feature, language)
 
     def lines(self, feature: Feature, variable: str) -> list[str]:
         """Statements that set the variable. They may have blocks of their own."""
@@ -84,7 +85,7 @@ class Cells:
         return language.unless_null.format(", ".join([code, *cells]))
 
 
-def _check_computable(feature: Feature, language: Language) -> None:
+def check_computable(feature: Feature, language: Language) -> None:
     if (sql := feature.opaque) and not is_derived(feature):
         # What LIKE means depends on the engine.
         is_like = sql.call and result_kind(sql.call) == "boolean"

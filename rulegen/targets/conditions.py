@@ -1,13 +1,13 @@
 """Conditions in a language of statements, over variables that hold the row's values."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Literal, TypeVar
 
 from rulegen.ir.comparisons import Bound, Comparison, Lookup
 from rulegen.ir.schema import Feature, date_text
 from rulegen.ir.values import Order, ValueSet
 from rulegen.syntax.printer import CodePrinter, Term
-from rulegen.targets.language import Language
+from rulegen.targets.constants import Constants
 
 Pattern = TypeVar("Pattern")
 
@@ -19,18 +19,25 @@ def pattern_for(kind: str, patterns: Mapping[str, Pattern]) -> Pattern:
 
 
 class TestPrinter(CodePrinter):
-    """`sets` gains the name of each set that the code must define, by its members."""
+    """`constants` gains each set that the code must define. `dates` are numbers in the schema."""
 
     def __init__(
-        self, schema: Mapping[str, Feature], language: Language, variables: Mapping[str, str]
+        self,
+        schema: Mapping[str, Feature],
+        constants: Constants,
+        variables: Mapping[str, str],
+        dates: Container[str],
     ) -> None:
         super().__init__(schema)
-        self.language, self.variables, self.sets = language, variables, dict[str, str]()
+        self.language = language = constants.language
+        self.constants, self.variables, self.dates = constants, variables, dates
         self.AND, self.OR = language.and_, language.or_
         self.TRUE, self.FALSE = language.literal(True), language.literal(False)
 
     def _value(self, feature: Feature, value: str | bool | float) -> str:
-        return self.language.literal(date_text(float(value)) if feature.kind == "date" else value)
+        if feature.name in self.dates:
+            return f"{self.language.literal(value)} /* {date_text(float(value))} */"
+        return self.language.literal(_as_held(feature, value))
 
     def is_missing(self, feature: Feature, missing: bool) -> Term:
         pattern = pattern_for(feature.kind, self.language.is_missing)[not missing]
@@ -47,10 +54,12 @@ class TestPrinter(CodePrinter):
             return self.join(
                 self.AND if outside else self.OR, [(equals.format(name, x), "") for x in values]
             )
-        members, constant = ", ".join(values), ""
-        if "{constant}" in language.member[outside]:
-            constant = self.sets.setdefault(members, f"{name.upper()}_{len(self.sets) + 1}")
-        return language.member[outside].format(name=name, members=members, constant=constant), ""
+        pattern, constant = pattern_for(feature.kind, language.member)[outside], ""
+        if "{constant}" in pattern:
+            held = tuple(_as_held(feature, value) for value in comparison.values)
+            constant = self.constants.name(self.constants.sets, name, held)
+        fields = {"members": ", ".join(values), "constant": constant, "count": len(values)}
+        return pattern.format(name=name, **fields), ""
 
     def all_hold(self, feature: Feature, parts: list[Comparison]) -> Term:
         match parts:
@@ -72,6 +81,10 @@ class TestPrinter(CodePrinter):
                 return self.language.negated.format(opposite), ""
         parts = [self.is_missing(feature, values.missing), self.plain(feature, choices)]
         return self.join(self.OR if values.missing else self.AND, parts)
+
+
+def _as_held(feature: Feature, value: str | bool | float) -> str | bool | float:
+    return date_text(float(value)) if feature.kind == "date" else value
 
 
 def _missing_passes(feature: Feature, choices: list[list[Comparison]]) -> bool | Literal["raises"]:

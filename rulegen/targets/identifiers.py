@@ -11,13 +11,24 @@ _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 
 
 def variable_names(
-    columns: Iterable[str], spell: Callable[[list[str]], str], taken: Set[str]
+    columns: Iterable[str],
+    spell: Callable[[list[str]], str],
+    taken: Set[str],
+    ascii_only: bool = False,
+    prefix: str = "",
 ) -> dict[str, str]:
-    """A distinct name for each column: `spell` joins its words, and none is one of `taken`."""
+    """A distinct name for each column: `spell` joins its words, and none is one of `taken`.
+
+    Nor does any start with the `prefix`, which is kept for the file's own names.
+    """
     names, used = {}, set(taken)
     for column in columns:
-        words = _words(column)
-        if not words or not words[0].isidentifier():
+        words = _words(_in_ascii(column) if ascii_only else column)
+        if (
+            not words
+            or not words[0].isidentifier()
+            or (prefix and spell(words).startswith(prefix) and spell(words) != prefix)
+        ):
             words = ["column", *words]
         elif spell(words) in taken:
             words.append("value")
@@ -27,6 +38,11 @@ def variable_names(
         names[column] = next(name for name in spelt if name not in used)
         used.add(names[column])
     return names
+
+
+def _in_ascii(column: str) -> str:
+    """Letters lose their accents, and the rest are left out."""
+    return unicodedata.normalize("NFKD", column).encode("ascii", "ignore").decode()
 
 
 def _words(column: str) -> list[str]:

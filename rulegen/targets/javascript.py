@@ -21,7 +21,7 @@ from rulegen.targets.cells import READERS
 from rulegen.targets.child_process import run_driver
 from rulegen.targets.emit_options import recorded
 from rulegen.targets.identifiers import PLAIN_NAME
-from rulegen.targets.language import Language
+from rulegen.targets.language import Language, camel_case
 from rulegen.targets.statements import StatementPrinter, result_type
 from rulegen.targets.targets import Target
 from rulegen.targets.templates import render
@@ -37,7 +37,8 @@ _HELPERS = {name: f"{name}Text" for name in TEXT_FUNCTIONS} | {
     "simple_lower": "simpleLowerText",
     "simple_upper": "simpleUpperText",
 }
-_COMPUTING = "Math divide isLike logicalNot unlessNull"
+_COMPUTING = """Math divide isLike logicalNot unlessNull Map Int32Array Float64Array strikeLeaves
+addTrees binOf placeOf BINS STRUCK WORDS MASKS STARTS STOPS ROOTS OFFSETS VALUES"""
 
 _TAG_START = re.compile("<(?=[/!])")
 _EXPORTS = re.compile(r"^\s*export\b", re.MULTILINE)
@@ -123,7 +124,7 @@ JAVASCRIPT = Language(
     title="JavaScript",
     reserved=frozenset([*_KEYWORDS.split(), *_IN_USE.split()]),
     helpers=frozenset([*_COMPUTING.split(), *_HELPERS.values()]),
-    variable=lambda words: words[0] + "".join(word.capitalize() for word in words[1:]),
+    variable=camel_case,
     types={
         "float": "number",
         "integer": "number",
@@ -144,10 +145,11 @@ JAVASCRIPT = Language(
     },
     equals={"": ("{} === {}", "{} !== {}")},
     most_equalities=4,
-    member=("{constant}.has({name})", "!{constant}.has({name})"),
+    member={"": ("{constant}.has({name})", "!{constant}.has({name})")},
     chains_comparisons=False,
     calls={
         "=": "{} === {}",
+        "add_trees": "addTrees({})",
         "exp": "Math.exp({})",
         "log": "Math.log({})",
         "greatest": "Math.max({})",
@@ -165,7 +167,7 @@ JAVASCRIPT = Language(
     entry="{}: {}",
     key=_key,
     indent="  ",
-    comment="// {}",
+    comment="// {}".format,
     end=";",
     let="let {name} = {value}",
     let_optional="let {name} = /** @type {{{type}}} */ ({value})",
@@ -175,6 +177,14 @@ JAVASCRIPT = Language(
     closes="}",
     bare_statements=True,
     longest_function=300,
+    # A page must download them.
+    merges_masks=False,
+    strike="strikeLeaves()",
+    set_bin="BINS[{}] = {}",
+    bins={
+        "number": "{first} + binOf({constant}, {name})",
+        "text": "{first} + placeOf({constant}, {name})",
+    },
 )
 
 
@@ -203,5 +213,11 @@ _EXTENSIONS: dict[str, EmitOptions] = {
     ".cjs": {"module": "commonjs"},
 }
 TARGET = Target(
-    "javascript", "JavaScript", _EXTENSIONS, emit_javascript, run_javascript, "Node", property_name
+    "javascript",
+    "JavaScript",
+    _EXTENSIONS,
+    emit_javascript,
+    run_javascript,
+    "Node",
+    lambda plan: [*map(property_name, plan.keys)],
 )

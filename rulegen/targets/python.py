@@ -135,7 +135,7 @@ PYTHON = Language(
     is_missing={"number": ("isnan({})", "not isnan({})"), "": ("{} is None", "{} is not None")},
     equals={"boolean": ("{} is {}", "{} is not {}"), "": ("{} == {}", "{} != {}")},
     most_equalities=1,
-    member=("{name} in {{{members}}}", "{name} not in {{{members}}}"),
+    member={"": ("{name} in {{{members}}}", "{name} not in {{{members}}}")},
     chains_comparisons=True,
     calls={
         "=": "{} == {}",
@@ -152,7 +152,7 @@ PYTHON = Language(
     entry="{}: {}",
     key=_literal,
     indent="    ",
-    comment="# {}",
+    comment="# {}".format,
     end="",
     let="{name} = {value}",
     let_optional="{name}: {type} = {value}",

@@ -1,10 +1,13 @@
 """The one printer of statements: a plan as functions, in any `Language`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 from rulegen.errors import RulegenError, option
 from rulegen.ir.derived import is_derived
 from rulegen.ir.expr import Call, Const, Term, Var
+from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer
 from rulegen.lower.functions import as_functions
 from rulegen.lower.plan import Plan
@@ -19,9 +22,12 @@ from rulegen.lower.program import (
     Paragraph,
     Read,
     Return,
+    SetBin,
     Statement,
+    Strike,
 )
 from rulegen.lower.statements import lower
+from rulegen.lower.tables import Tables
 from rulegen.lower.terms import tested_by, type_of_answer
 from rulegen.options import EmitOptions
 from rulegen.syntax.calls import spell
@@ -29,9 +35,17 @@ from rulegen.syntax.header import remark
 from rulegen.syntax.layout import laid_out
 from rulegen.targets.cells import Cells
 from rulegen.targets.conditions import TestPrinter
+from rulegen.targets.constants import Constants
 from rulegen.targets.emit_options import renamed
 from rulegen.targets.identifiers import variable_names
 from rulegen.targets.language import Language
+
+if TYPE_CHECKING:
+    from rulegen.targets.fields import Fields
+
+
+# Java's classes hold only so many constants, so it keeps its functions in groups.
+FUNCTIONS_A_GROUP = 25
 
 
 class StatementPrinter:
@@ -47,30 +61,65 @@ class StatementPrinter:
         if plan.outputs != ("rule",):
             plan.model.require_constant_answers(language.title)
         self.plan, self.language, self.name = plan, language, options["name"]
-        self.answer, self.keys = answer or language.literal, [*map(language.key, plan.keys)]
+        self.answer, self.keys = answer or language.literal, self._keys()
         model = tested_by(plan.terms, plan.model)
-        self.schema, self.cells = model.schema, Cells(model, language, options)
-        features = [feature.name for feature in model.used_features]
-        longest = None if options["flat"] else language.longest_function
-        self.functions = as_functions(lower(plan, options["flat"]), features, longest)
+        self.schema, self.cells = model.schema, self._cells(model, options)
+        held, features = self.cells.schema, [feature.name for feature in model.used_features]
+        # Tests of missing values alone may be of another kind than the variable.
+        binned = {
+            x
+            for x in features
+            if held[x].kind in language.bins and held[x].ordered == self.schema[x].ordered
+        }
+        tabulate = partial(
+            Tables, binned=binned, bits=language.word_bits, merges=language.merges_masks
+        )
+        body, self.tables = lower(plan, options["flat"], tabulate if language.strike else None)
+        self.lets = {x.variable.name: x for x in body if isinstance(x, Let)}
+        # Only a typed language has a record in which functions can share variables.
+        can_split = language.typing or not (self.lets or options["flat"])
+        self.functions = as_functions(
+            body, features, language.longest_function if can_split else None
+        )
 
         computes = plan.model.is_additive or any(map(is_derived, model.used_features))
         taken = language.reserved | (language.helpers if computes else frozenset())
-        _check_name(self.name, taken, language)
-        own = [x.variable.name for x in self.functions[0] if isinstance(x, Let)]
-        self.variables = variable_names(own, language.variable, taken | {self.name})
+        check_name(self.name, taken, language)
+        names = partial(
+            variable_names,
+            spell=language.variable,
+            ascii_only=bool(language.typing),
+            prefix=language.prefix,
+        )
+        self.variables = names(self.lets, taken=taken | {self.name})
         keys = {name: renamed(name, options) for name in features}
-        taken |= {self.name, *self.variables.values()}
-        columns = variable_names(keys.values(), language.variable, taken)
+        columns = names(keys.values(), taken=taken | {self.name, *self.variables.values()})
         self.columns = {name: columns[key] for name, key in keys.items()}
-        self.tests = TestPrinter(model.schema, language, self.columns)
+        self.constants = Constants(language)
+        dates = {x for x in features if self.schema[x].kind == "date" != held[x].kind}
+        self.tests = TestPrinter(held, self.constants, self.columns, dates)
         self._reads: dict[str, list[str]] = {}
         self.bodies = [self._block(body, language.indent, []) for body in self.functions]
 
+    def _keys(self) -> list[str]:
+        return [*map(self.language.key, self.plan.keys)]
+
+    def _cells(self, model: Model, options: EmitOptions) -> "Cells | Fields":
+        return Cells(model, self.language, options)
+
     def context(self) -> dict[str, object]:
         """What every template is given, besides the header and the functions."""
-        helpers, sets = self.cells.helpers, self.tests.sets
-        return {"name": self.name, "reads": bool(self._reads), "helpers": helpers, "sets": sets}
+        return {
+            "name": self.name,
+            "reads": bool(self._reads),
+            "helpers": self.cells.helpers,
+            "sets": [*self.constants.sets.values()],
+            "edges": [*self.constants.edges.values()],
+            "tables": self.constants.of_tables(self.tables) if self.tables else {},
+            "size": self.tables.size if self.tables else 0,
+            "slots": len(self.tables.binning) if self.tables else 0,
+            "has_long_trees": bool(self.tables and self.tables.has_long_trees),
+        }
 
     def _block(self, block: Block, margin: str, lines: list[str]) -> list[str]:
         for statement in block:
@@ -83,7 +132,11 @@ class StatementPrinter:
             else:
                 lines += self._comment(statement, margin)
                 lines.append(margin + self._simple(statement))
-        return lines
+        return (
+            lines[:-1]
+            if lines[-1:] == [""] and block and isinstance(block[-1], Paragraph)
+            else lines
+        )
 
     def _read(self, name: str) -> list[str]:
         if name not in self._reads:
@@ -93,7 +146,7 @@ class StatementPrinter:
     def _comment(self, statement: Statement, margin: str) -> list[str]:
         if not isinstance(statement, Return) or statement.reason is None:
             return []
-        return [margin + self.language.comment.format(remark(statement.reason))]
+        return [margin + self.language.comment(remark(statement.reason))]
 
     def _branch(self, statement: If, margin: str, lines: list[str]) -> None:
         language, closing = self.language, ""
@@ -122,28 +175,55 @@ class StatementPrinter:
     def _simple(self, statement: Statement) -> str:
         language = self.language
         match statement:
-            case AddTo(variable, Var() as value):
-                text = f"{self._value(variable)} += {self._value(value)}"
             case AddTo(variable, float() | int() as number):
                 sign = "-" if number < 0 else "+"
-                text = f"{self.variables[variable.name]} {sign}= {language.literal(abs(number))}"
+                text = f"{self._variable(variable)} {sign}= {language.literal(abs(number))}"
+            case AddTo(variable, value):
+                text = f"{self._variable(variable)} += {self._value(value)}"
             case Return(values):
                 text = f"return {self._result(values)}"
             case Assign(variable, value):
-                text = f"{self._value(variable)} = {self._value(value)}"
-            case Let(variable, value, may_be_none):
-                types = " | ".join(
-                    language.types[x] for x in [variable.type, None][: 1 + may_be_none]
-                )
-                pattern = language.let_optional if may_be_none else language.let
-                text = pattern.format(
-                    name=self._value(variable), type=types, value=self._value(value)
-                )
-            case Delegate(function):
-                text = f"return {self.name}_{function}(row)"
+                text = self._assignment(variable, value)
+            case Let():
+                text = self._let(statement)
+            case Delegate(number, returns):
+                group = (number - 1) // FUNCTIONS_A_GROUP + 1
+                fields = {"number": number, "group": group, "arguments": self._arguments()}
+                text = "return " * returns + language.delegate.format(name=self.name, **fields)
+            case Strike():
+                text = language.strike
+            case SetBin(slot):
+                text = language.set_bin.format(slot, self._bin(statement))
             case _:
                 raise AssertionError(statement)
         return text + language.end
+
+    def _variable(self, variable: Var) -> str:
+        return self.variables[variable.name]
+
+    def _arguments(self) -> str:
+        return "row"
+
+    def _assignment(self, variable: Var, value: Term) -> str:
+        return f"{self._variable(variable)} = {self._value(value)}"
+
+    def _let(self, let: Let) -> str:
+        language = self.language
+        types = " | ".join(
+            language.types[x] for x in [let.variable.type, None][: 1 + let.may_be_none]
+        )
+        pattern = language.let_optional if let.may_be_none else language.let
+        return pattern.format(
+            name=self._variable(let.variable), type=types, value=self._value(let.value)
+        )
+
+    def _bin(self, found: SetBin) -> str:
+        if found.feature is None:
+            return str(found.bin)
+        name, kind = self.columns[found.feature], self.cells.schema[found.feature].kind
+        constant = self.constants.name(self.constants.edges, name, found.edges)
+        fields = {"name": name, "constant": constant, "count": len(found.edges)}
+        return self.language.bins[kind].format(first=found.bin, **fields)
 
     def _result(self, values: Sequence[Term]) -> str:
         if not self.keys:
@@ -154,14 +234,17 @@ class StatementPrinter:
         return self.language.mapping.format(", ".join(entries))
 
     def _value(self, term: Term) -> str:
-        text = self._atom(term, None)
-        return laid_out(spell(term, self._atom, self.language.calls)) if text is None else text
+        if (text := self._atom(term, None)) is not None:
+            return text
+        return laid_out(
+            spell(term, self._atom, self.language.calls, self.language.tight_arithmetic)
+        )
 
     def _atom(self, term: Term, caller: Call | None) -> str | None:
         if isinstance(term, Const):
             return self.answer(term.value)
         if isinstance(term, Var):
-            return self.variables[term.name]
+            return self._variable(term)
         if isinstance(term, Call):
             self.cells.helpers.add(term.function)
             return None
@@ -181,7 +264,7 @@ def result_type(plan: Plan, language: Language, mapping: Callable[[str, str], st
     return " | ".join([mapping(key, " | ".join(dict.fromkeys(types))), *none])
 
 
-def _check_name(name: str, taken: frozenset[str], language: Language) -> None:
+def check_name(name: str, taken: frozenset[str], language: Language) -> None:
     if not name.isascii() or not name.isidentifier():
         raise RulegenError(f"{option('name')} must be letters, digits and _, not {name!r}.")
     if name in taken:

@@ -19,7 +19,8 @@ class Target(NamedTuple):
 
     generate: the code of a plan, given every option.
     run: calls the named function of a module on each row, in `runtime`. SQL runs in a database.
-    key: the key that a label has in what `run` gives back.
+    keys: those of the dict that `run` gives for a row, if it gives one.
+    name_at: the `name` option for a file at this path, in languages where the two must agree.
     """
 
     name: TargetName
@@ -28,7 +29,8 @@ class Target(NamedTuple):
     generate: Callable[[Plan, EmitOptions], str]
     run: Callable[[Path, str, Sequence[Row]], list[object]] | None = None
     runtime: str = ""
-    key: Callable[[Answer], Answer] = lambda label: label
+    keys: Callable[[Plan], Sequence[Answer]] = lambda plan: plan.keys
+    name_at: Callable[[Path, str], str] = lambda path, name: name
 
     def code(self, plan: Plan, options: EmitOptions) -> str:
         return with_checksum(self.generate(plan, options))

@@ -55,7 +55,7 @@ def _built_in() -> jinja2.Environment:
 
 
 def environment_for(loader: jinja2.BaseLoader, **settings: Any) -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=loader,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -63,3 +63,5 @@ def environment_for(loader: jinja2.BaseLoader, **settings: Any) -> jinja2.Enviro
         keep_trailing_newline=True,
         **settings,
     )
+    environment.filters["map_with"] = lambda items, function: map(function, items)
+    return environment

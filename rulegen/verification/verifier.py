@@ -261,7 +261,9 @@ class Verifier:
             # The tested columns go last, so that they win a name that an untested one has too.
             keys = {renamed(feature.name, options): feature.name for feature in features[::-1]}
             given = [{key: row[name] for key, name in keys.items()} for row in rows]
-            return file.target.run(file.path, options["name"], given)
+            found = file.target.run(file.path, options["name"], given)
+            # In a gap, a typed result has each of its fields empty.
+            return [self._result([*x.values()], [*x]) if isinstance(x, dict) else x for x in found]
         records = [
             [float(value) if isinstance(value, Decimal) else value for value in record]
             for record in run_sql_file(file, database, features, rows)
@@ -282,7 +284,7 @@ class Verifier:
         if file.options["form"] == "where":
             label = find_label(self.model, file.options["label"])
             return [result[0] == label for result in results]
-        keys = [*map(file.target.key, self.plan.keys)]
+        keys = file.target.keys(self.plan)
         return [self._result(values, keys) for values in results]
 
 
