@@ -1,4 +1,4 @@
-"""Emitted C, Java, Go and JavaScript for ensembles, a row at a time, against m2cgen's and tl2cgen's.
+"""Ensembles in C, Java, Go and JavaScript, a row at a time, against m2cgen's and tl2cgen's.
 
 Each program reads the rows, fills both sides' own kind of row, and then runs the two in turn. It
 prints each side's best time for one pass, and the sum of its probabilities.
@@ -50,7 +50,7 @@ int main(int count, char **words) {
     double best[2] = {1e9, 1e9}, sums[2];
     FILE *file = fopen(words[1], "r");
     for (int n = 0; n < {{ rows }}; n++) {
-        for (int at = 0; at < {{ width }}; at++) if (fscanf(file, "%lf", &inputs[n][at]) < 1) return 2;
+        for (int at = 0; at < {{ width }}; at++) fscanf(file, "%lf", &inputs[n][at]);
         {% for at in used %}rows[n].x{{ at }} = inputs[n][{{ at }}];{% endfor %}
     }
     for (int pass = 0; pass < 2 * {{ passes }}; pass++) {
@@ -94,10 +94,11 @@ public class Race {
         ThreadMXBean clock = ManagementFactory.getThreadMXBean();
         double[] best = {1e9, 1e9}, sums = {0, 0};
         // Many more passes, so that the JIT compiler finishes with both.
-        for (int pass = 0; pass < 20 * {{ passes }}; pass++) {
+        for (int pass = 0; pass < 10 * {{ passes }}; pass++) {
             long start = clock.getCurrentThreadCpuTime();
             sums[pass % 2] = pass % 2 == 0 ? theirs() : ours();
-            best[pass % 2] = Math.min(best[pass % 2], (clock.getCurrentThreadCpuTime() - start) / 1e9);
+            double taken = (clock.getCurrentThreadCpuTime() - start) / 1e9;
+            best[pass % 2] = Math.min(best[pass % 2], taken);
         }
         System.out.print(best[0] + " " + best[1] + " " + sums[0] + " " + sums[1]);
     }

@@ -213,7 +213,7 @@ def emit(model: Model, to: TargetName, **options: Unpack[EmitOptions]) -> str:
         **options: The shape of the code.
 
     Returns:
-        The text of a Python or JavaScript module, or of SQL.
+        The text of one file of code.
 
     Example:
         >>> golf = rulegen.load("samples/emitted/golf.json")
@@ -236,8 +236,8 @@ def save(model: Model, path: PathLike, **options: Unpack[EmitOptions]) -> None:
 
     Args:
         model: The model.
-        path: A .json file holds the model as it is; .py, .sql, .js, .mjs and .cjs hold code. A file
-            that holds more than rules, such as a whole query, is never written over.
+        path: A .json file holds the model as it is; .py, .sql, .js, .mjs, .cjs, .java, .c and .go
+            hold code. A file that holds more than rules, such as a query, is never written over.
         **options: The shape of the code.
 
     Example:

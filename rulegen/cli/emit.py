@@ -21,15 +21,15 @@ from rulegen.options import EmitOptions, LoadOptions, TargetName, given_in
 @paths_option()
 @options_of(LoadOptions, EmitOptions)
 def emit(rules: str, to: TargetName | None, paths: tuple[Path, ...], **options: Any) -> None:
-    """Write RULES as Python, JavaScript or SQL.
+    """Write RULES as Python, JavaScript, Java, C, Go or SQL.
 
     \b
     Examples:
-      rulegen emit credit.json -o credit.py -o credit.js
+      rulegen emit credit.json -o credit.py -o credit.js -o Credit.java
       rulegen emit credit.json --to sql --dialect postgres --form view --from-table loans
     """
     if bool(to) == bool(paths):
-        raise RulegenError("Give either -o FILE, or --to python, sql or javascript to print code.")
+        raise RulegenError("Give either -o FILE, or --to LANGUAGE to print code.")
     check_paths(paths, options)
     model = load_rules(rules, options)
     if to:

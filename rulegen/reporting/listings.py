@@ -16,7 +16,7 @@ from rulegen.targets.emit_options import DEFAULTS
 from rulegen.targets.javascript import emit_javascript
 from rulegen.targets.targets import Target, find_target
 
-# With more, eight copies of the SQL would be most of the file.
+# With more, a copy in every dialect and compiled language would be most of the file.
 MOST_RULES_FOR_EVERY_DIALECT = 500
 
 
@@ -33,18 +33,23 @@ def listings(model: Model, dialect: str | None) -> dict[str, Listing]:
     """By language or dialect. The model is written as it is."""
 
     def listing(target: Target, title: str, dialect: str | None = None, note: str = "") -> Listing:
-        file = f"rules{next(iter(target.extensions))}"
+        # A Java file is named after its class.
+        file = f"rules{next(iter(target.extensions))}".replace("rules.java", "Rules.java")
         try:
             options = with_defaults(EmitOptions, {"dialect": dialect})
             return Listing(title, file, target.code(plan(model, "label", False), options), note)
         except RulegenError as refusal:
             return Listing(title, file, "", str(refusal))
 
-    targets = map(find_target, get_args(TargetName))
-    found: dict[str, Listing] = {
-        each.name: listing(each, each.title) for each in targets if each.name != "sql"
-    }
-    if dialect is None and model.n_leaves > MOST_RULES_FOR_EVERY_DIALECT:
+    found, is_large = dict[str, Listing](), model.n_leaves > MOST_RULES_FOR_EVERY_DIALECT
+    for name in get_args(TargetName):
+        target = find_target(name)
+        if is_large and name in ("java", "c", "go"):
+            note = f"For so large a model, use: rulegen emit RULES {flag('to')} {name}"
+            found[name] = Listing(target.title, "", "", note)
+        elif name != "sql":
+            found[name] = listing(target, target.title)
+    if dialect is None and is_large:
         note = f"For the SQL of so large a model, make the report again with {flag('dialect')}."
         return found | {"sql": Listing("SQL", "rules.sql", "", note)}
     for each in DIALECTS.values() if dialect is None else [find_dialect(dialect)]:

@@ -129,7 +129,7 @@ class Language(NamedTuple):
             if isinstance(part, Mapping):
                 return {key: filled(value) for key, value in part.items()}
             if isinstance(part, Language | Typing):
-                return part._make(map(filled, part))
+                return type(part)(*map(filled, part))
             return type(part)(map(filled, part)) if isinstance(part, tuple | frozenset) else part
 
         language: Language = filled(self)

@@ -44,7 +44,10 @@ def test_the_fingerprints_are_those_of_the_model_files(models, cli):
 
 @pytest.mark.parametrize("optimize", [True, False])
 def test_the_code_is_what_emit_writes(small, optimize):
-    expected = [rulegen.emit(small, to, optimize=optimize) for to in ("python", "javascript")]
+    expected = [
+        rulegen.emit(small, to, optimize=optimize)
+        for to in ("python", "javascript", "java", "c", "go")
+    ]
     expected += [rulegen.emit(small, "sql", dialect=each, optimize=optimize) for each in DIALECTS]
     listings = data_of(rulegen.report(small, optimize=optimize))["listings"]
     assert [each["code"] for each in listings] == expected
@@ -56,8 +59,9 @@ def test_a_large_tree_has_sql_in_the_named_dialect_only():
     tree = balanced(600)
     *_, sql = data_of(rulegen.report(tree))["listings"]
     assert "--dialect" in sql["note"]
-    _, _, sql = data_of(rulegen.report(tree, dialect="duckdb"))["listings"]
+    *_, go, sql = data_of(rulegen.report(tree, dialect="duckdb"))["listings"]
     assert sql["code"] == rulegen.emit(tree, "sql", dialect="duckdb")
+    assert not go["code"] and "--to go" in go["note"]
 
 
 def test_the_diff_is_laid_out_and_all_lists_the_whole_of_it(full, small):

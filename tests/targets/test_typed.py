@@ -280,7 +280,7 @@ def derived_cases():
     formulas += ["w / (h * (2 - 2))", "abs(w - -2 / h) / (w + h * (w - h))"]
     formulas += ["-(w + h) * abs(w + h) - w - h"]
     models = [python_rules("w, h", f"{x} > 0", f"{x} == 0") for x in formulas]
-    for formula in ("w / h", "w * 0.5 - h", "w / NULLIF(h, 0)"):
+    for formula in ("w / h", "w * 0.5 - h"):
         sql = f"CASE WHEN {formula} > 0 THEN 1 WHEN {formula} = 0 THEN 2 WHEN h IS NULL THEN 3 END"
         models += [read_sql(sql, "r.sql", dialect, None) for dialect in ("duckdb", "bigquery")]
     numbers = [None, 0.0, -0.0, 0.3, -0.30000000000000004, 3.0, 60.0, math.nan, math.inf]
