@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rulegen.api.diff import diff
     from rulegen.api.evaluate import evaluate
     from rulegen.api.io import emit, from_booster, from_sklearn, load, save
-    from rulegen.api.learn import prune, pruning_path, train
+    from rulegen.api.learn import prune, pruning_path, refit, train
     from rulegen.api.lint import lint
     from rulegen.api.predict import predict
     from rulegen.api.report import report
@@ -60,6 +60,7 @@ __all__ = [
     "predict",
     "prune",
     "pruning_path",
+    "refit",
     "report",
     "save",
     "show",
@@ -75,7 +76,7 @@ _EXPORTS = {
     "api.diff": ("diff",),
     "api.evaluate": ("evaluate",),
     "api.io": ("emit", "from_booster", "from_sklearn", "load", "save"),
-    "api.learn": ("prune", "pruning_path", "train"),
+    "api.learn": ("prune", "pruning_path", "refit", "train"),
     "api.lint": ("lint",),
     "api.predict": ("predict",),
     "api.report": ("report",),

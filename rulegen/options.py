@@ -130,7 +130,8 @@ class StoppingOptions(TypedDict, total=False):
         int | None, Option("Split only nodes of at least this many rows.", "N")
     ]
     min_samples_leaf: Annotated[
-        int | None, Option("Leave at least this many rows in every leaf.", "N")
+        float | None,
+        Option("Leave at least this many rows in every leaf, or below 1 this share.", "X"),
     ]
     min_gain: Annotated[
         float | None, Option("Split only if the tree's impurity falls by at least this.", "X")
@@ -161,12 +162,40 @@ class DecisionOptions(TypedDict, total=False):
     ]
 
 
-class SizeOptions(StoppingOptions, DecisionOptions, total=False):
-    """What `train`, `prune` and the estimators all take."""
-
+class CountOption(TypedDict, total=False):
     count: Annotated[
         str | None, Option("The column that says how many cases each row stands for.", "COL")
     ]
+
+
+class LabelOptions(TypedDict, total=False):
+    """What the labels are, and how much each counts."""
+
+    task: Annotated[Task | None, Option("Whether whole-number labels are classes or amounts.")]
+    weight: Annotated[str | None, Option("The column of row weights.", "COL")]
+    exposure: Annotated[
+        str | None, Option("The labels are counts over this column: learn their rate.", "COL")
+    ]
+
+
+class ConstraintOptions(TypedDict, total=False):
+    """What the business fixes."""
+
+    increasing: Annotated[
+        Columns, Option("The probability or amount never falls as this column rises.", "COL")
+    ]
+    decreasing: Annotated[
+        Columns, Option("The probability or amount never rises as this column rises.", "COL")
+    ]
+    card: Annotated[
+        str | os.PathLike[str] | Mapping[str, Any] | None,
+        Option("A TOML file of a scorecard's scale, grades, bands and codes.", "FILE"),
+    ]
+
+
+class SizeOptions(StoppingOptions, DecisionOptions, CountOption, total=False):
+    """What `train`, `prune` and the estimators all take."""
+
     id: Annotated[
         str | None, Option("Keep rows with the same value of this column in one fold.", "COL")
     ]
@@ -188,7 +217,7 @@ class SizeOptions(StoppingOptions, DecisionOptions, total=False):
     threads: Annotated[int | None, Option("How many threads (default: one for each core).", "N")]
 
 
-class TreeOptions(SizeOptions, total=False):
+class TreeOptions(SizeOptions, ConstraintOptions, total=False):
     """What `train` and the estimators take."""
 
     algorithm: Annotated[AlgorithmName, Option("How the model is grown.", default="cart")]
@@ -202,20 +231,12 @@ class TreeOptions(SizeOptions, total=False):
         Mapping[str, Sequence[Any]] | None,
         Option("A column's categories, from lowest to highest.", "COL=A,B,..."),
     ]
-    increasing: Annotated[
-        Columns, Option("The probability or amount never falls as this column rises.", "COL")
-    ]
-    decreasing: Annotated[
-        Columns, Option("The probability or amount never rises as this column rises.", "COL")
-    ]
     teacher: Annotated[Any, Option("A model whose predictions to learn from.", "MODEL")]
 
 
-class PruneOptions(SizeOptions, ReadOptions, total=False):
+class PruneOptions(SizeOptions, ReadOptions, LabelOptions, total=False):
     """What `train` and `prune` take."""
 
-    task: Annotated[Task | None, Option("Whether whole-number labels are classes or amounts.")]
-    weight: Annotated[str | None, Option("The column of row weights.", "COL")]
     folds: Annotated[Folds, Option("The number of cross-validation folds.", "N")]
     validation: Annotated[Data, Option("A table to prune against.", "DATA")]
     curve: Annotated[
@@ -231,6 +252,12 @@ class TrainOptions(TreeOptions, PruneOptions, DatabaseOptions, total=False):
     bins: Annotated[
         int | None, Option("In a database, the most bins for a column (default: 256).", "N")
     ]
+
+
+class RefitOptions(
+    LabelOptions, CountOption, ConstraintOptions, DecisionOptions, ReadOptions, total=False
+):
+    """What `refit` takes."""
 
 
 class DialectOption(TypedDict, total=False):

@@ -1,4 +1,4 @@
-"""`train`, `prune` and `pruning_path`."""
+"""`train`, `prune`, `refit` and `pruning_path`."""
 
 import logging
 import os
@@ -27,6 +27,7 @@ from rulegen.learn.problem import dataset_of, with_weights_as_counts
 from rulegen.learn.prune_model import counted, prune_model, task_for
 from rulegen.learn.pruning.cost_complexity import PruningPath
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
+from rulegen.learn.refit_model import refit_model
 from rulegen.learn.scorecard.card_trainer import check_scorecard_options
 from rulegen.learn.teacher import train_student
 from rulegen.learn.trainer import cross_validate, train_on
@@ -36,6 +37,7 @@ from rulegen.options import (
     PruneOptions,
     PruningMethod,
     ReadOptions,
+    RefitOptions,
     Risk,
     TrainOptions,
     given_in,
@@ -77,13 +79,12 @@ def train(
     if pd.api.types.is_list_like(target):
         data, target = with_labels(data, target, reading)
     dataset = None
+    if options["exposure"] is not None and options["teacher"] is not None:
+        raise RulegenError(f"A student learns its teacher's rates. Leave out {option('exposure')}.")
     if location := locate(data, options, reading if options["validation"] is None else {}):
-        if options["algorithm"] == "scorecard" or options["teacher"] is not None:
-            given = (
-                option("algorithm", "scorecard")
-                if options["teacher"] is None
-                else option("teacher")
-            )
+        in_memory = [option(x) for x in ("teacher", "exposure") if options.get(x) is not None]
+        if options["algorithm"] == "scorecard" or in_memory:
+            given = in_memory[0] if in_memory else option("algorithm", "scorecard")
             raise RulegenError(
                 f"{given} trains in memory, not inside a database. Export the table, or a sample "
                 "of it, and train on that. The model will still run in the database."
@@ -178,6 +179,32 @@ def prune(
     """
     chosen = checked_options({**options, "prune": method})
     return prune_model(model, chosen, data, target, max_loss, progress).after
+
+
+@public
+def refit(
+    model: Model, data: Data = None, *, target: str | None = None, **options: Unpack[RefitOptions]
+) -> Model:
+    """Keep every test of a model, and learn its points, answers and counts again.
+
+    It keeps its overrides, constraints, scale, grades and decision, unless options replace them.
+
+    Args:
+        model: Any model.
+        data: The rows to learn from. A `card` with only a cutoff, grades and reasons needs none.
+        target: The label's column, if the model does not name it.
+        **options: The options of `rulegen refit`.
+
+    Returns:
+        The refitted model.
+
+    Example:
+        >>> rules = rulegen.load("samples/emitted/golf.py")
+        >>> counted = rulegen.refit(rules, data="samples/golf.csv", target="Decision")
+        >>> rulegen.diff(rules, counted).same
+        True
+    """
+    return refit_model(model, checked_options(options), data, target).after
 
 
 @public

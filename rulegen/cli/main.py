@@ -18,7 +18,7 @@ from rulegen.files import StdoutClosed, ignoring_broken_pipe, refuse_url
 
 # In the order of --help. Each is defined in the module of its name.
 _COMMANDS = (
-    "train", "prune", "optimize", "emit", "show", "predict", "evaluate",
+    "train", "prune", "refit", "optimize", "emit", "show", "predict", "evaluate",
     "diff", "lint", "verify", "import", "override", "report",
 )  # fmt: skip
 

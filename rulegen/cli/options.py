@@ -105,7 +105,7 @@ def _click_option(name: str, annotation: Any, option: Option) -> Decorator:
         settings["type"] = click.Choice(choices)
     elif option.metavar in _NUMBER_TYPES:
         settings["type"] = _NUMBER_TYPES[option.metavar]
-    elif option.metavar == "DATA":
+    elif option.metavar in ("DATA", "FILE"):
         settings["type"] = Path
     elif option.metavar == "A,B,...":
         settings["callback"] = split_names

@@ -66,7 +66,7 @@ def check_inputs_kept() -> None:
         same = [path for path in outputs if path.resolve() == given["data"].resolve()]
         outputs = [path for path in outputs if path not in same or path.suffix.lower() == ".xlsx"]
     check_not_read(
-        outputs, [*named("data", "validation", "teacher", "assume_from", "policy"), *fitted]
+        outputs, [*named("data", "validation", "teacher", "card", "assume_from", "policy"), *fitted]
     )
     check_not_read([path for path in outputs if path not in rule_files], named("rules", "against"))
 

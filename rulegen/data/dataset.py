@@ -43,7 +43,15 @@ class Dataset:
     def schema(self) -> Model:
         """A model with everything that the table settles, and no nodes."""
         rows, origin = self.rows, Origin(self.source, left_out=self.left_out)
-        return Model.of(self.features, (), rows.task, rows.classes, rows.target, origin=origin)
+        return Model.of(
+            self.features,
+            (),
+            rows.task,
+            rows.classes,
+            rows.target,
+            origin=origin,
+            exposure=rows.exposure,
+        )
 
 
 def _feature(column: Column, expr: Expr | None) -> Feature:
@@ -67,6 +75,7 @@ def prepare(
     count: str | None = None,
     id: str | None = None,
     time: str | None = None,
+    exposure: str | None = None,
     guard_rails: bool = True,
     can_regress: bool = True,
     labels: NDArray[Any] | None = None,
@@ -77,7 +86,9 @@ def prepare(
     `labels` take the place of the target's column, which the table then need not have.
     """
     target, source, orders = str(target), source_name(data), orders_of(ordered)
-    row_columns = RowColumns.of({"weight": weight, "count": count, "id": id, "time": time})
+    row_columns = RowColumns.of(
+        {"weight": weight, "count": count, "id": id, "time": time, "exposure": exposure}
+    )
     special = row_columns.beside(target)
     ignored = [name for name in as_list(ignore) if name not in special]
     as_categories = [name for name in (*as_list(categorical), *orders) if name not in ignored]
@@ -91,6 +102,8 @@ def prepare(
     for name in as_categories:
         if name not in frame.columns:
             raise unknown("column", name, frame.columns)
+    if task is None and exposure is not None:
+        task = "regression"
     if task is None and target in as_categories:
         task = "classification"
     rows = labelled(frame, source, target, task, row_columns.weight, can_regress)

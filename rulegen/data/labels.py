@@ -127,6 +127,15 @@ def check_counts(name: str, bad_rows: int, total: float) -> None:
         raise RulegenError(f"The counts in {name!r} need a sum from 1 to {MOST_COUNTED:,}.")
 
 
+def check_exposure(name: str, bad_rows: int, total: float) -> None:
+    if bad_rows or not 0 < total <= LARGEST:
+        which = plural(bad_rows, "row") if bad_rows else "the rows"
+        raise RulegenError(
+            f"The exposure {name!r} does not suit {which}. It must be a number above zero, or zero "
+            "where the count is, and no count may be negative."
+        )
+
+
 def check_times(name: str, kind: Kind, bad_rows: int) -> None:
     if kind not in ("number", "date"):
         raise RulegenError(
@@ -158,6 +167,7 @@ class LabelledRows:
     counts: how many rows each stands for. The `weights` already include them.
     groups: numbers from 0, with none skipped, that rows of one id share.
     times: what orders the rows for forward validation.
+    exposure: the column that the labels were divided by, and the weights multiplied by.
     """
 
     frame: pd.DataFrame
@@ -169,6 +179,7 @@ class LabelledRows:
     counts: NDArray[np.float64] | None = None
     groups: NDArray[np.intp] | None = None
     times: NDArray[np.float64] | None = None
+    exposure: str | None = None
 
     @property
     def class_totals(self) -> NDArray[np.float64]:
@@ -195,6 +206,9 @@ class LabelledRows:
         return replace(self, groups=groups, times=firsts[groups])
 
 
+_ROLES = ("weight", "count", "id", "time", "exposure")
+
+
 class RowColumns(NamedTuple):
     """The columns that describe a row, and are not learnt from."""
 
@@ -202,16 +216,22 @@ class RowColumns(NamedTuple):
     counted_by: str | None = None
     id: str | None = None
     time: str | None = None
+    exposure: str | None = None
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "RowColumns":
-        given = (options.get(name) for name in ("weight", "count", "id", "time"))
+        given = (options.get(name) for name in _ROLES)
         return cls._make(None if name is None else str(name) for name in given)
+
+    @property
+    def numbers(self) -> list[Feature]:
+        """Those that are read as numbers."""
+        return [Feature(x, "number") for x in (self.weight, self.counted_by, self.exposure) if x]
 
     def beside(self, target: str) -> list[str]:
         """The label's column and those of these that are named, which must all differ."""
         roles: dict[str, str] = {}
-        for role, name in zip(("label", "weight", "count", "id", "time"), (target, *self)):
+        for role, name in zip(("label", *_ROLES), (target, *self)):
             if name is not None and roles.setdefault(name, role) != role:
                 raise RulegenError(f"{name!r} cannot be both the {roles[name]} and the {role}.")
         return list(roles)
@@ -237,16 +257,40 @@ def subset(rows: LabelledRows, positions: NDArray[Any]) -> LabelledRows:
 
 
 def described(rows: LabelledRows, columns: RowColumns) -> LabelledRows:
-    """The rows with their counts, groups and times. They have their weights already."""
+    """The rows with their counts, exposure, groups and times. They have their weights already."""
     if columns.counted_by is not None:
         column = column_of(columns.counted_by, series_of(rows.frame, columns.counted_by))
         counts = column.values if column.kind == "number" else np.full(len(rows.labels), np.nan)
         whole = (counts >= 0) & (counts <= MOST_COUNTED) & (counts == np.rint(counts))
         check_counts(column.name, len(counts) - int(whole.sum()), counts[whole].sum())
         rows = rows.with_counts(counts)
+    if columns.exposure is not None:
+        rows = _as_rates(rows, columns.exposure)
     if columns.time is not None:
         rows = replace(rows, times=_times(columns.time, series_of(rows.frame, columns.time)))
     return rows if columns.id is None else rows.with_groups(series_of(rows.frame, columns.id))
+
+
+def _as_rates(rows: LabelledRows, name: str) -> LabelledRows:
+    """A rate weighted by its exposure has the Poisson likelihood of its count."""
+    if rows.classes:
+        raise RulegenError(f"{option('exposure')} is for counts, and not for classes.")
+    column = column_of(name, series_of(rows.frame, name))
+    spans = column.values if column.kind == "number" else np.full(len(rows.labels), np.nan)
+    usable = (
+        np.isfinite(spans) & (spans >= 0) & (rows.labels >= 0) & ((spans > 0) | (rows.labels == 0))
+    )
+    check_exposure(name, len(spans) - int(usable.sum()), spans[usable].sum())
+    rates = rows.labels / np.where(spans > 0, spans, 1)
+    weights = spans if rows.weights is None else spans * rows.weights
+    return replace(rows, labels=rates, weights=weights, exposure=name)
+
+
+def with_exposure(model: Model, name: str | None) -> Model:
+    """The model, with its answers taken as rates over this column if one is named."""
+    if name is not None and model.classes:
+        raise RulegenError(f"{option('exposure')} is for counts, and this model gives classes.")
+    return model if name is None else model.replace(exposure=str(name), task="regression")
 
 
 def _times(name: str, series: "pd.Series[Any]") -> NDArray[np.float64]:
@@ -327,7 +371,7 @@ def read_labelled(
 
     `classes` are the model's own, in its order, followed by any that only the data holds.
     `every_feature` also reads the features that the model does not test. `row_columns` names
-    the count, id and time.
+    the count, id and time. If the model gives rates, so do the labels.
     """
     target = model.target if target is None else str(target)
     if target is None:
@@ -338,7 +382,8 @@ def read_labelled(
     answer_type = type(answers[0]) if answers else float if model.is_additive else str
     kind = _KIND_OF_ANSWER[answer_type]
     columns = [Feature(target, kind, tuple(map(str, model.classes)))]
-    columns += [Feature(name, "number") for name in (weight, row_columns.counted_by) if name]
+    row_columns = row_columns._replace(exposure=model.exposure)
+    columns += row_columns._replace(weight=weight).numbers
     features = [*(model.features if every_feature else ()), *features_of(model), *columns]
     frame = with_text(to_frame(data, features, **options), untyped(model) - {target, weight})
     found = labelled(frame, source_name(data), target, task or model.task, weight)

@@ -108,8 +108,10 @@ def label_kind(model: Model) -> Kind:
 def with_recorded_columns(
     model: Model, columns: RowColumns, names: Callable[[], Container[str] | None]
 ) -> RowColumns:
-    """Unless others are named, use training's weights and counts if the table has them."""
+    """Training's weights, counts and exposure, if the table has them and no others are named."""
     growth = model.origin.growth or Growth()
+    if model.exposure and model.exposure in (names() or [model.exposure]):
+        columns = columns._replace(exposure=model.exposure)
     if columns.weight or columns.counted_by or not (growth.weight or growth.count):
         return columns
     known = names() or ()

@@ -82,7 +82,7 @@ def count_table(
         source.classes,
         by_prediction(source, model) if labelled else None,
         [_by_leaf(source, tree) for tree in trees],
-        source.columns.weight,
+        source.columns.weight or source.columns.exposure,
         source.history([model]),
         _referred(source, model),
     )

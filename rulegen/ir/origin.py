@@ -25,8 +25,8 @@ HISTORY_NOTES: dict[History, str] = {
 
 
 def stale_counts_note() -> str:
-    recount = command("prune RULES", data="DATA", method="none", writes=True)
-    return f"The model's counts of rows no longer fit its tests. Count again with: {recount}"
+    recount = command("refit RULES", data="DATA", writes=True)
+    return f"The model's counts of rows no longer fit its tests. Learn them again with: {recount}"
 
 
 class Score(Record, frozen=True):
@@ -175,14 +175,14 @@ class Origin(Record, frozen=True):
 def after_edit(origin: Origin, tests: bool, answers: bool) -> Origin:
     """What still holds of a model whose tests, or whose answers or points, were edited by hand.
 
-    Its history no longer claims a direction. After an edit of tests alone, `growth` keeps the
+    Its history no longer claims a direction. After an edit of tests, `growth` keeps the
     constraints, for the answers to be learnt again under them.
     """
     growth = origin.growth or Growth()
     # Choosing the other class as the positive one turns the constraints round, but not the steps.
     turned = Growth(increasing=growth.decreasing, decreasing=growth.increasing)
     claims = {*constraint_steps(growth), *constraint_steps(turned), _EDITED}
-    if answers:
+    if answers and not tests:
         growth = replace(growth, increasing=(), decreasing=())
     return replace(
         origin,

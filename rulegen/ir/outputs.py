@@ -56,8 +56,7 @@ def check_output(model: Model, output: str, asked: str = "") -> None:
         if node.answer is not None and not (counted and model.classes):
             raise RulegenError(
                 "These rules carry no class counts, so they have no probabilities. Supply counts "
-                "with: "
-                + command("prune RULES", data="DATA", target="COL", method="none", writes=True)
+                "with: " + command("refit RULES", data="DATA", target="COL", writes=True)
             )
 
 

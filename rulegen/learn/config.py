@@ -311,7 +311,7 @@ def _for_ranking(config: TrainConfig, size: TableSize) -> TrainConfig:
 def growth_record(options: TrainOptions) -> Growth:
     """What the model keeps of the options, so that `prune` can grow its folds the same way."""
     _, stopping = StoppingRules(options).without_leaf_budget()
-    weight, count, id, time = RowColumns.of(options)
+    weight, count, id, time, _ = RowColumns.of(options)
     return Growth(
         options["algorithm"],
         tuple(stopping.given.items()),

@@ -19,6 +19,7 @@ from rulegen.learn.config import can_regress
 from rulegen.learn.decisions import Goal, goal_of
 from rulegen.learn.folds import FoldRows, positions
 from rulegen.learn.kernels.layout import Floats, Ranks
+from rulegen.learn.stopping import with_least_rows
 from rulegen.learn.validation import TableSize, given_folds, size_of
 from rulegen.options import Data, ReadOptions, TrainOptions, as_list, given_in
 
@@ -59,6 +60,7 @@ def dataset_of(
         count=options["count"],
         id=options["id"],
         time=options["time"],
+        exposure=options["exposure"],
         can_regress=can_regress(options),
         labels=labels,
         **given_in(ReadOptions, options),
@@ -77,6 +79,10 @@ def settle(dataset: Dataset, options: TrainOptions) -> Problem:
     splits = given_folds(options, rows)
     rows = weighted(rows, goal.factors(by_cost=False))
     dataset, splits = without_weightless(replace(dataset, columns=(*columns,), rows=rows), splits)
+    rows = dataset.rows
+    options = with_least_rows(
+        options, len(rows.labels) if rows.counts is None else rows.counts.sum()
+    )
     return Problem(dataset, options, goal, directions, splits)
 
 
@@ -142,7 +148,9 @@ def weighted(rows: LabelledRows, factors: Floats | None) -> LabelledRows:
 def with_weights_as_counts(dataset: Dataset, name: str | None) -> Dataset:
     """The table with its weights as counts too, if it is plainly a table of counts."""
     rows, weights = dataset.rows, dataset.rows.weights
-    if weights is None or rows.counts is not None or not guards.may_be_counts(len(weights)):
+    if rows.exposure or rows.counts is not None:
+        return dataset
+    if weights is None or not guards.may_be_counts(len(weights)):
         return dataset
     if (weights != np.rint(weights)).any():
         return dataset

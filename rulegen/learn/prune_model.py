@@ -13,7 +13,7 @@ from rulegen.data.columns import Column, column_as
 from rulegen.data.dataset import Dataset
 from rulegen.data.fingerprint import with_table
 from rulegen.data.frames import column_names
-from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
+from rulegen.data.labels import LabelledRows, RowColumns, read_labelled, with_exposure
 from rulegen.errors import RulegenError, option, plural
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Growth, Score, constraint_steps
@@ -50,7 +50,7 @@ from rulegen.learn.pruning.tree_arrays import (
 )
 from rulegen.learn.scorecard.shrinking import check_pruning_options, prune_additive, read_given
 from rulegen.learn.selection import fit
-from rulegen.learn.stopping import StoppingRules
+from rulegen.learn.stopping import StoppingRules, with_least_rows
 from rulegen.learn.trainer import cross_validate
 from rulegen.learn.validation import (
     VALIDATION,
@@ -95,11 +95,12 @@ def prune_model(
     progress: Callable[[float], None] | None = None,
 ) -> Pruned:
     check_pruning_options(model, options, max_loss)
+    model = with_exposure(model, options["exposure"])
     if model.origin.stale_counts and data is None:
         raise RulegenError(
             f"These rules were edited, so pruning must count rows again. Give {option('data')}."
         )
-    columns = _row_columns(model, options, data is not None)
+    columns = row_columns(model, options, data is not None)
 
     def read(table: Data, in_folds: bool = False, every_feature: bool = False) -> Rows:
         if table is None:
@@ -147,7 +148,15 @@ def _prune_tree(
                 "Rows that the tree was grown on cannot show where it overfits. If "
                 f"{option('data')} has them, give {option('validation')} instead."
             )
-    model = _recounted(model, rows) if rows and stale else counted(model, rows)
+    if rows and stale:
+        logger.info(
+            f"The model's counts are not those of {option('data')}, so they were made afresh."
+        )
+        model = recounted(model, rows)
+        model = model.with_step(f"counted on {plural(int(to_arrays(model).totals.rows[0]), 'row')}")
+    else:
+        model = counted(model, rows)
+    options = with_least_rows(options, to_arrays(model).totals.rows[0])
     if held is None and validates and not regrows:
         raise RulegenError(
             f"Pruning on held-out rows needs them. Give {option('validation')}, or "
@@ -222,11 +231,9 @@ def _counts_differ(model: Model, rows: LabelledRows) -> bool:
     return model.origin.growth is not None and not np.allclose(old.sums, new.sums, 1e-6)
 
 
-def _recounted(model: Model, rows: LabelledRows) -> Model:
+def recounted(model: Model, rows: LabelledRows) -> Model:
     """The tree with the counts of these rows, and the probabilities that follow from them."""
-    logger.info(f"The model's counts are not those of {option('data')}, so they were made afresh.")
     model = with_counts(as_chains(model), rows).with_origin(score=None, stale_counts=False)
-    model = model.with_step(f"counted on {plural(int(to_arrays(model).totals.rows[0]), 'row')}")
     arrays = to_arrays(model)
     if arrays.sides is not None:
         # A split that becomes a leaf must answer within the constraints.
@@ -252,10 +259,10 @@ def _check_constraints(before: Model, after: Model) -> None:
             )
 
 
-def _row_columns(model: Model, options: TrainOptions, has_data: bool) -> RowColumns:
+def row_columns(model: Model, options: TrainOptions, has_data: bool) -> RowColumns:
     """Those that the options name, or else those that the model was trained with."""
     given, growth = RowColumns.of(options), model.origin.growth or Growth()
-    recorded = RowColumns(growth.weight, growth.count, growth.id, growth.time)
+    recorded = RowColumns(growth.weight, growth.count, growth.id, growth.time, model.exposure)
     if not has_data and any(new not in (None, old) for new, old in zip(given[:2], recorded)):
         raise RulegenError(
             "This tree's counts were not made with these weights, and pruning goes by its "

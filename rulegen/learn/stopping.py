@@ -9,11 +9,19 @@ import numpy as np
 
 from rulegen.errors import RulegenError, option
 from rulegen.execute.memory.metrics import Floats, Ints, Mask, NodeTotals
-from rulegen.options import StoppingOptions, declarations
+from rulegen.options import StoppingOptions, TrainOptions, declarations
 
 _LEAST = {"max_leaves": 1, "max_nodes": 1, "min_samples_split": 2, "min_samples_leaf": 1}
 # So that a gain which is zero but for rounding counts as zero.
 _ROUNDING = 1e-12
+
+
+def with_least_rows(options: TrainOptions, rows: float) -> TrainOptions:
+    """The options with `min_samples_leaf` as a number of rows, if it was given as a share."""
+    least = options["min_samples_leaf"]
+    if least is None or least >= 1:
+        return options
+    return options | {"min_samples_leaf": max(math.ceil(least * rows * (1 - _ROUNDING)), 1)}
 
 
 class StoppingRules:
@@ -24,6 +32,8 @@ class StoppingRules:
         self.given = {name: float(options[name]) for name in names}
         for name, value in self.given.items():
             least, counts = _LEAST.get(name, 0), name in _LEAST or name == "max_depth"
+            if name == "min_samples_leaf" and 0 < value < 1:
+                continue
             if not (math.isfinite(value) and value >= least) or (counts and value % 1):
                 kind = "a whole number" if counts else "a number"
                 raise RulegenError(

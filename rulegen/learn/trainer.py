@@ -162,7 +162,7 @@ def train_on(
     if options["algorithm"] == "scorecard":
         return train_scorecard(problem, progress, wants_score)
     size = problem.size
-    config = make_config(options, problem.goal, size, problem.directions)
+    config = make_config(problem.options, problem.goal, size, problem.directions)
     trees = 1 + len(config.folds) + config.searches * count_openings(size.rows, size.columns) // 3
     dataset = replace(problem.dataset, rows=weighted(problem.dataset.rows, config.factors))
     threads, algorithm = jit.thread_count(options["threads"]), config.params.algorithm

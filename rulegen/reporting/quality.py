@@ -245,7 +245,7 @@ def failures_of(
             raise RulegenError(
                 f"{option('max_drift')} needs the training rows' counts, which these rules lack. "
                 "Add them to a tree with: "
-                + command("prune RULES", data="DATA", target="COL", method="none", writes=True)
+                + command("refit RULES", data="DATA", target="COL", writes=True)
             )
         if found.drift > max_drift:
             yield f"The drift is {found.drift:.4f}, over the maximum of {max_drift:g}."

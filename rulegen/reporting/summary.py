@@ -17,10 +17,11 @@ from rulegen.ir.rules import count_rules
 from rulegen.ir.tree import Answer
 from rulegen.learn.decisions import Goal
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
+from rulegen.learn.refit_model import REFITTED
 from rulegen.learn.scorecard.shrinking import MADE_UP
 from rulegen.learn.validation import VALIDATION
 from rulegen.passes.manager import optimized
-from rulegen.rules.card import describe_tree_count
+from rulegen.rules.card import changed_settings, describe_tree_count
 from rulegen.rules.flattening import nodes_under_leaves
 from rulegen.rules.leaf_figures import has_weights
 from rulegen.syntax.wording import describe_figure
@@ -134,6 +135,25 @@ def pruning_summary(before: Model, after: Model, tables: dict[str, LabelledRows]
         ranking = "" if found.positive is None else f"{_ranking(found)}; "
         lines.append(f"On {found.method}: {ranking}{metric} {_figure(after, found.value)}.")
     return lines + _one_label(after, "")
+
+
+def refitting_summary(before: Model | None, after: Model, rows: LabelledRows | None) -> list[str]:
+    """Without `before`, the old answers cannot be compared with the labels."""
+    if rows is None:
+        assert before
+        return [*changed_settings(before, after)] or ["Nothing changed."]
+    step = next(step for step in reversed(after.origin.steps) if step.startswith(REFITTED))
+    lines = [f"{_size(after)} for {after.target!r}: {step}."]
+    if before is None or before.exposure != after.exposure:
+        return [*lines, f"On those rows{_scores(after, score(after, rows))}"]
+    old, new, changed, count = _on_rows(before, after, rows)
+    metric = _metric(after, _has_own_weights(rows))
+    figures = [f"{metric} {_figure(after, old.value)} before, {_figure(after, new.value)} after"]
+    if old.auc is not None and new.auc is not None:
+        figures.insert(0, f"AUC {old.auc:.3f} before, {new.auc:.3f} after")
+    figures += [f"{changed:,} of {plural(count, 'row')} changed answer"] * bool(after.classes)
+    lines.append(f"On those rows, which flatter it: {'; '.join(figures)}.")
+    return lines + [*changed_settings(before, after)] * after.is_additive + _one_label(after, "")
 
 
 def _shrinkage(before: Model, after: Model) -> list[str]:

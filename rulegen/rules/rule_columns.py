@@ -10,7 +10,7 @@ from rulegen.ir.expr import LARGEST_EXPONENT
 from rulegen.ir.model import Model
 from rulegen.ir.scaling import reason_code
 from rulegen.present.blocks import Cell, TextTable
-from rulegen.rules.card import points_headings, points_texts
+from rulegen.rules.card import has_relativities, points_headings, points_texts
 from rulegen.rules.flattening import Rule
 from rulegen.rules.leaf_figures import base_rate, figure_heading, figure_text
 from rulegen.rules.rule_table import SHARED
@@ -47,7 +47,7 @@ TRAINING_ROWS = marking_shared(figure_column("Rows", lambda x: x.training_rows, 
 
 def points_columns(model: Model) -> list[RuleColumn]:
     """One for each score of an additive model. A model of rates has relativities instead."""
-    if model.exposure is not None:
+    if has_relativities(model) or (model.exposure and not model.is_additive):
         return [figure_column("Relativity", partial(relativity, model), "{:.3f}".format)]
 
     def column(at: int, heading: str) -> RuleColumn:

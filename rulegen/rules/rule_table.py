@@ -92,8 +92,11 @@ class RuleTable(NamedTuple):
 
 
 def as_shown(model: Model, output: str = "label") -> Model:
-    """The model optimised, unless it is a large ensemble, which would be slow and gain little."""
-    if is_summarised(model, brief=True):
+    """The model optimised, unless it is a large ensemble, which would be slow and gain little.
+
+    Bands and special codes that a card file gave stay apart, even where their points are equal.
+    """
+    if is_summarised(model, brief=True) or any(x.fixed or x.special for x in model.characteristics):
         return model
     return keeping_counts(model, optimized(model, output))
 

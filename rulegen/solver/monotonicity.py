@@ -3,9 +3,9 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import combinations, pairwise, product
-from operator import mul
+from operator import mul, sub
 from typing import Literal, NamedTuple
 
 from rulegen.collector import collector_paused
@@ -20,6 +20,7 @@ from rulegen.ir.model import Assumptions, Model
 from rulegen.ir.outputs import apply_link, check_output, probabilities
 from rulegen.ir.overrides import grafted
 from rulegen.ir.retyping import with_tests
+from rulegen.ir.scaling import characteristic_of, special_codes
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
 from rulegen.ir.tree import Answer, Node, Vector
 from rulegen.ir.values import (
@@ -68,8 +69,9 @@ def check_monotonicity(
 ) -> Monotonicity:
     """Whether the output never falls (or never rises) when only this column grows.
 
-    It covers the rows that keep to the model's assumptions, have a value in the column, and get an
-    answer. Numeric answers are compared as amounts. Classes are compared by whether the label is
+    It covers the rows that keep to the model's assumptions, have a value in the column that is no
+    special code, and get an answer.
+    Numeric answers are compared as amounts. Classes are compared by whether the label is
     `positive`, or by its probability, which is always so for an additive model. `positive` defaults
     to the model's own, and else to the second of two classes. `order` lists a text column's
     categories, lowest first, if the model does not; other categories are not covered.
@@ -105,7 +107,7 @@ def _with_ordered_column(
     raw, name = on_raw_values(model), feature.name
     present = preimage(feature, everything(feature.ordered).with_missing(False))
     if isinstance(present, NumberSet):
-        present = present.with_missing(False)
+        present = reduce(sub, special_codes(model, name), present.with_missing(False))
         if feature.kind == "date":
             present &= from_spans([(FIRST_DATE, after(LAST_DATE))])
         if (places := dict(model.assumptions.decimals).get(name)) is not None:
@@ -127,7 +129,8 @@ def _with_ordered_column(
             return test
         return In(name, points(float(rank) for rank, x in enumerate(levels) if values.has(x)))
 
-    ranks = points(map(float, range(len(levels))))
+    special = characteristic_of(model, name).special
+    ranks = points(float(rank) for rank, level in enumerate(levels) if level not in special)
     return with_tests(raw, by_rank), ranks, lambda cell: levels[int(cell.cuts[0])]
 
 

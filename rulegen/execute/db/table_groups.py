@@ -10,6 +10,7 @@ from rulegen.data.frames import to_frame
 from rulegen.data.labels import (
     MOST_CLASSES,
     RowColumns,
+    check_exposure,
     check_finite,
     check_label_size,
     check_labelled,
@@ -56,6 +57,9 @@ class TableSource:
             check_weight_kind(weight, typed[weight].testable_kind())
         counts = read_counts(table, typed[count])[0] if count else "1"
         weights = f"{sql.value(typed[weight])} * {counts}" if weight else counts
+        if exposure := columns.exposure:
+            check_weight_kind(exposure, typed[exposure].testable_kind())
+            weight, weights = weight or exposure, f"{sql.value(typed[exposure])} * {weights}"
         self._carried = {"n": counts, "w": weights}
         usable = f"w >= 0 AND w <= {sql.literal(LARGEST)}" if weight else "1 = 1"
         [(self._stored, rows, good, total)] = self._query(
@@ -76,6 +80,8 @@ class TableSource:
                     f"{option('target')}."
                 )
         self._carried["y"] = self._table.sql.value(column)
+        if first.exposure:
+            self._take_rates(first.exposure)
         [(labelled,)] = self._query("count(y)")
         if not (labelled or demanded):
             return None
@@ -100,6 +106,16 @@ class TableSource:
         own: Sequence[Answer] = first.classes or sorted({*first.answers()})
         self.classes = tuple(dict.fromkeys([*own, *sorted(found)]))
         return self._task
+
+    def _take_rates(self, name: str) -> None:
+        """The labels become counts for each unit of exposure."""
+        sql, count = self._table.sql, self._carried["y"]
+        span = sql.value(self._table.columns([name])[name])
+        unsuited = f"CASE WHEN {count} < 0 OR ({span} = 0 AND {count} <> 0) THEN 1 END"
+        [(bad_rows,)] = self._query("count(y)", source=select({"y": unsuited}, self._table.source))
+        check_exposure(name, bad_rows, 1)
+        one = sql.literal(1.0)
+        self._carried["y"] = f"{count} * {one} / CASE WHEN {span} > 0 THEN {span} ELSE {one} END"
 
     def groups(self, keys: Sequence[Term], sums: Sequence[Term] = ()) -> Groups:
         fetching = _Fetching(keys, self._stored > MOST_GROUPS)

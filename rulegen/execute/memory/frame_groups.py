@@ -164,8 +164,7 @@ def read_source(
 ) -> FrameSource:
     """`also` are columns to read besides those that the models test."""
     features = {each.name: each for model in reversed(models) for each in features_of(model)}
-    numbers = [Feature(name, "number") for name in (columns.weight, columns.counted_by) if name]
-    frame = to_frame(data, [*also, *features.values(), *numbers], **options)
+    frame = to_frame(data, [*also, *features.values(), *columns.numbers], **options)
     return FrameSource(models[0], source_name(data), frame, None, columns, options)
 
 

@@ -34,7 +34,7 @@ from rulegen.learn.grower import grow
 from rulegen.learn.histograms import BinMapper, Level
 from rulegen.learn.kernels.layout import Histograms, SplitParams, Splits
 from rulegen.learn.problem import constraints_of
-from rulegen.learn.stopping import StoppingRules
+from rulegen.learn.stopping import StoppingRules, with_least_rows
 from rulegen.learn.trainer import train_tree
 from rulegen.learn.tree_batch import TreeBatch
 from rulegen.learn.validation import Scheme, TableSize, fold_count
@@ -242,11 +242,14 @@ def train_in(
         names = [name for name in names if name not in keys]
         for name in names:
             columns[name].testable_kind()
-        weight, counts, id, time = (None if name is None else columns[name] for name in described)
+        weight, counts, id, time, _ = (
+            None if name is None else columns[name] for name in described
+        )
         label = read_label(table, columns[target], weight, counts, task, can_regress(options))
         goal = goal_of(options, label.classes, np.array(label.totals))
         label = without_classes(table, label, goal.dropped)
         size = TableSize(label.rows, len(names), label.counted or label.rows)
+        options = with_least_rows(options, label.counted or label.rows)
         prunes = make_config(options, goal, size).method != "none"
         found = profile_table(
             table, [columns[n] for n in names], categorical, orders, label, int(bins or BINS)

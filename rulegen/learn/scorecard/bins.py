@@ -26,11 +26,17 @@ _MOST_CATEGORIES = 255
 
 
 class Test(NamedTuple):
-    """`passes` has an entry for each rank. An ordered column's values pass below `cut`."""
+    """`passes` has an entry for each rank. An ordered column's values pass below `cut`.
+
+    direction: as `Card.direction` gives it, for a test that is no cut of its column.
+    values: those that pass, if the test was given and not searched for.
+    """
 
     column: int
     passes: Mask
     cut: float | None = None
+    direction: int | None = None
+    values: ValueSet | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +122,16 @@ class RankedColumn:
         last = int(passes[:-1].sum()) - 1
         return self.test_below(at, last, last + 1, last, passes[-1])
 
+    def passes(self, values: Any) -> Mask:
+        """Which ranks are in a set of values."""
+        if (listed := self.column.categories) is not None:
+            return np.array([*map(values.has, listed), values.missing])
+        inside = np.searchsorted(values.cuts, self.levels, "right") % 2 != values.low
+        return np.append(inside, values.missing)
+
     def condition(self, test: Test) -> In:
+        if test.values is not None:
+            return In(self.column.name, test.values)
         column, passes = self.column, test.passes
         missing = bool(passes[-1])
         values: ValueSet

@@ -3,10 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 
 from rulegen.data.labels import LabelledRows
@@ -17,12 +18,17 @@ from rulegen.execute.memory.routing import leaf_ranks
 from rulegen.ir.conditions import Condition
 from rulegen.ir.model import Decision, Model
 from rulegen.ir.origin import constraint_steps
-from rulegen.ir.tree import Node
+from rulegen.ir.scaling import with_scale
+from rulegen.ir.tree import Node, Stats
 from rulegen.learn.config import growth_record
 from rulegen.learn.decisions import Goal, with_flag_rate
+from rulegen.learn.kernels.layout import Ints
 from rulegen.learn.leaves import with_decision_step
 from rulegen.learn.problem import Problem
 from rulegen.learn.scorecard.bins import Test, ranked
+from rulegen.learn.scorecard.card_file import CardFile, positive_for_scale, read_card_file
+from rulegen.learn.scorecard.card_lines import given_table, with_neutral_lines
+from rulegen.learn.scorecard.fixed_lines import FixedLines
 from rulegen.learn.scorecard.losses import Loss, link_for, loss_of, outcomes_of
 from rulegen.learn.scorecard.points import layout_within, scale_of
 from rulegen.learn.scorecard.stepwise import cut_back, grow, one_thread, temper, with_spare
@@ -66,7 +72,14 @@ def check_scorecard_options(options: TrainOptions) -> None:
                 f"{option('max_tests')} is for {option('algorithm', 'scorecard')}. For a single "
                 f"tree, use {option('max_leaves')}."
             )
+        if options["card"] is not None:
+            raise RulegenError(f"{option('card')} is for {option('algorithm', 'scorecard')}.")
         return
+    read_card_file(options["card"]).check_decision(options)
+    if options["card"] is not None and options["max_depth"] not in (None, 1):
+        raise RulegenError(
+            f"With {option('card')} each column has one table. Leave out {option('max_depth')}."
+        )
     for name in TREES_ONLY:
         if options.get(name) is not None:
             raise RulegenError(
@@ -95,11 +108,19 @@ class CardTrainer:
         self.most = MOST_TESTS if options["max_tests"] is None else int(options["max_tests"])
         self.searches, self.searched = 1, 0
         self.criterion = Criterion(options["select"], paired=True)
-        self.schema, self.goal, self.seed = dataset.schema, problem.goal, options["seed"]
+        self.file, self.seed = read_card_file(options["card"]), options["seed"]
+        self.schema, self.goal = _with_card_file(self.file, problem)
         self.columns = [*map(ranked, dataset.columns, problem.directions)]
         self.loss = self._loss(dataset.rows)
-        depth = DEPTH if options["max_depth"] is None else options["max_depth"]
-        self.limits = Limits(depth, options["min_samples_leaf"] or 1)
+        blank = Node(scores=(0.0,) * len(self.loss.targets))
+        bands = self.file.bands(self.schema)
+        tables = {x: given_table(self.schema.schema[x], bands[x], blank) for x in bands}
+        self.fixed = FixedLines(self.schema, tables, self.columns)
+        is_classic = options["card"] is not None or options["exposure"] is not None
+        depth = (
+            (1 if is_classic else DEPTH) if options["max_depth"] is None else options["max_depth"]
+        )
+        self.limits = self.fixed.limits(Limits(depth, int(options["min_samples_leaf"] or 1)))
 
     def _loss(self, rows: LabelledRows, like: Loss | None = None) -> Loss:
         outcomes = outcomes_of(rows, len(self.schema.classes))
@@ -108,7 +129,7 @@ class CardTrainer:
     def _card(self, positions: Positions | None, loss: Loss, trees: Sequence[Term] = ()) -> Card:
         assert positions is not None
         columns = [column.of(positions, loss.counts) for column in self.columns]
-        return Card(columns, loss, self.limits, trees)
+        return Card(columns, loss, self.limits, trees, self.fixed.terms(columns, loss))
 
     def _card_to_search(self, sample: Sample) -> Card:
         """A large table is sampled evenly by class, and reweighted to make up for that."""
@@ -143,10 +164,18 @@ class CardTrainer:
         rows = sample.rows
         card = self._card(sample.positions, self._loss(rows, self.loss), trees)
         cut_back(card, size)
-        temper(card)
-        model = layout_within(size, card, self.schema).model(
-            scale_of(card), lambda leaves, count: totals_by(leaves, count, rows).to_stats()
-        )
+
+        def count(leaves: Ints, size: int) -> Sequence[Stats | None]:
+            return totals_by(leaves, size, rows).to_stats()
+
+        if self.fixed:
+            # The size that held-out rows choose is of the tests that the search adds.
+            budget = LARGEST_BUDGET if self.options["max_tests"] is None else self.most
+            model = self.fixed.model(card, budget, partial(scale_of, self.schema), count)
+        else:
+            temper(card)
+            model = layout_within(size, card, self.schema).model(scale_of(self.schema, card), count)
+        model = with_neutral_lines(model, scale_of(self.schema, card).digits)
         return with_additive_decision(model, self.goal, rows)
 
     def _path(self, learn: Sample, held: Sample) -> Path:
@@ -189,6 +218,26 @@ class CardTrainer:
         model = self.finished(whole, card.trees, size)
         model = model.with_origin(steps=tuple(steps), growth=growth)
         return Fitted(with_decision_step(model, self.goal), replay_at(size))
+
+
+def _with_card_file(file: CardFile, problem: Problem) -> tuple[Model, Goal]:
+    """The schema and the goal. Under a card file, more points are safer where that is known."""
+    schema, goal = problem.dataset.schema, problem.goal
+    if schema.exposure:
+        schema = schema.replace(link="exp")
+    if problem.options["card"] is None:
+        return schema, goal
+    file.check_columns(schema.schema)
+    named = problem.options["positive"] is not None or bool(goal.decision.costs)
+    if len(goal.classes) == 2 and (
+        named or file.scale or file.grades or not isinstance(goal.classes[0], str)
+    ):
+        positive = positive_for_scale(goal.classes, goal.decision.positive if named else None)
+        decision = structs.replace(goal.decision, positive=positive)
+        schema = schema.replace(decision=decision, link="logistic", base_score=(0.0,))
+        schema = file.applied_to(with_scale(schema, file.scale_for(schema)))
+        return schema, replace(goal, decision=schema.decision)
+    return file.applied_to(schema), goal
 
 
 def rows_passing(schema: Model, condition: Condition, rows: LabelledRows) -> Mask:

@@ -24,6 +24,7 @@ from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, after, before
 from rulegen.learn.kernels.layout import Floats, Ints, Ranks
 from rulegen.learn.scorecard.bins import RankedColumn
+from rulegen.learn.scorecard.card_lines import searchable_trees
 from rulegen.learn.scorecard.terms import Term
 
 # Rows are drawn from a model's counts by matching them to this many splits, a tree at a time.
@@ -78,7 +79,7 @@ class Cells:
         """
         places = {feature.name: at for at, feature in enumerate(self.features)}
         trees: list[Term] = []
-        for tree in self.model.trees:
+        for tree in searchable_trees(self.model):
             below: dict[int, tuple[Term | None, bool]] = {0: (None, True)}
             # As separate steps, any edge of a table's bands can be dropped.
             is_table = (
@@ -92,7 +93,7 @@ class Cells:
                     if not isinstance(condition, In):
                         return []
                     column = self.columns[at := places[condition.feature]]
-                    passes = _passes(column, condition.values)
+                    passes = column.passes(condition.values)
                     if column.ordered and np.count_nonzero(np.diff(passes[:-1])) > 1:
                         return []
                     # The low values pass a cut.
@@ -131,7 +132,7 @@ class Cells:
         sizes = [c.size + (not each.complete) for c, each in zip(self.columns, self.features)]
         ranks = np.array([random.randint(size, size=count) for size in sizes], np.uint32)
         places = {feature.name: at for at, feature in enumerate(self.features)}
-        passes = cache(lambda test: _passes(self.columns[places[test.feature]], test.values))
+        passes = cache(lambda test: self.columns[places[test.feature]].passes(test.values))
 
         def match(tree: Tree) -> None:
             weights = [0 if node.conditions else _weight(node) for node in tree.nodes]
@@ -246,10 +247,3 @@ def _values(cells: RankedColumn, ranks: Ranks) -> Any:
         codes = np.where(ranks == cells.size, -1, ranks.astype(np.int64))
         return pd.Categorical.from_codes(codes, cells.levels)
     return np.append(np.array(cells.levels, float), np.nan).take(ranks)
-
-
-def _passes(cells: RankedColumn, values: Any) -> Mask:
-    if cells.column.categories is None:
-        inside = np.searchsorted(values.cuts, cells.levels, "right") % 2 != values.low
-        return np.append(inside, values.missing)
-    return np.array([*map(values.has, cells.levels), values.missing])

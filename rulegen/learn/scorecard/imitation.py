@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,12 +15,13 @@ from rulegen.ir.origin import Basis, Growth, Shrinkage
 from rulegen.ir.tree import Stats
 from rulegen.learn.kernels.layout import Floats, Ints, Ranks
 from rulegen.learn.made_up import donors
+from rulegen.learn.scorecard.card_lines import column_of, searchable_trees, with_neutral_lines
 from rulegen.learn.scorecard.cells import Answers, Cells
+from rulegen.learn.scorecard.fixed_lines import FixedLines
 from rulegen.learn.scorecard.losses import Logistic, Loss, Softmax, link_for, loss_of, outcomes_of
-from rulegen.learn.scorecard.points import Scale, layout_within, margins_of, plain_scale
+from rulegen.learn.scorecard.points import layout_within, margins_of, own_scale
 from rulegen.learn.scorecard.stepwise import BLOCK
 from rulegen.learn.scorecard.terms import Card, Limits, Term
-from rulegen.rules.projection import has_whole_scores
 from rulegen.solver.monotonicity import check_monotonicity
 
 DEPTH = 8
@@ -82,6 +84,11 @@ class Imitator:
         deepest = max(max(tree.depths) for tree in model.trees)
         self.limits = Limits(min(deepest, DEPTH) if depth is None else depth)
         self.signs = [*map(self._direction, range(len(cells.columns)))]
+        given = {each.column for each in model.characteristics if each.fixed}
+        tables = {name: x for x in model.trees if (name := column_of(x)) and name in given}
+        self.fixed = FixedLines(model, tables, cells.holding(whole.ranks, whole.counts, self.signs))
+        self.limits = self.fixed.limits(self.limits)
+        self.fixed_tests = cells.model.n_tests - sum(x.n_tests for x in searchable_trees(model))
         self.like = loss_of(self.link, whole.answers.outcomes, whole.mattering)
 
     def _direction(self, at: int) -> int:
@@ -156,19 +163,14 @@ class Imitator:
             counts=loss.counts[origins] * np.where(is_real, 1, 1e-6),
         )
         columns = self.cells.holding(ranks, loss.counts, self.signs)
-        return Card(columns, loss, self.limits, trees)
+        return Card(columns, loss, self.limits, trees, self.fixed.terms(columns, loss))
 
     def finished(self, trees: Sequence[Term], size: int, rows_each: float = 1) -> Model:
         """The trees as a model with the original's mean prediction. Counts are scaled up."""
         whole, model, loss = self.whole, self.model, self.loss(self.whole)
-        card = Card(
-            self.cells.holding(whole.ranks, loss.counts, self.signs), loss, self.limits, trees
-        )
+        columns = self.cells.holding(whole.ranks, loss.counts, self.signs)
+        card = Card(columns, loss, self.limits, trees, self.fixed.terms(columns, loss))
         card.fit([], 1e-9)
-        layout = layout_within(size, card, model)
-        scale = plain_scale(card, 300)
-        if has_whole_scores(model) and model.link == self.link:
-            scale = Scale(model.score_offset, 1 / model.score_scale)
         outcomes = whole.answers.outcomes
         if whole.labelled:
             outcomes = outcomes_of(whole.labelled, len(model.classes))
@@ -188,7 +190,18 @@ class Imitator:
             totals.sums[:, 0] = rows
             return totals.to_stats()
 
-        return layout.model(scale, count)
+        if self.fixed:
+            pruned = self.fixed.model(
+                card,
+                max(size, self.fixed.required) + self.fixed_tests,
+                partial(own_scale, model),
+                count,
+            )
+        else:
+            pruned = layout_within(size, card, model).model(own_scale(model, card), count)
+        if not any(node.neutral for tree in model.trees for node in tree.leaf_nodes):
+            return pruned
+        return with_neutral_lines(pruned, own_scale(model, card).digits)
 
 
 class Judge:

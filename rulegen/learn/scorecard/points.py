@@ -13,17 +13,20 @@ from msgspec.structs import replace
 from rulegen.ir.builder import LinkedNode, flatten, leaf, split
 from rulegen.ir.conditions import ALWAYS, Condition, In, any_of, count_tests, negate
 from rulegen.ir.model import Model
+from rulegen.ir.scaling import special_codes
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Stats, Tree, pool
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, everything
 from rulegen.learn.kernels.bitsets import Bits
 from rulegen.learn.kernels.layout import Floats, Ints
-from rulegen.learn.scorecard.losses import Logistic, Loss, Poisson, SquaredError, link_for
+from rulegen.learn.scorecard.losses import Logistic, Loss, Poisson, link_for
 from rulegen.learn.scorecard.stepwise import drop_small, drop_weakest
 from rulegen.learn.scorecard.terms import Card, Term
+from rulegen.rules.projection import has_whole_scores
 
 EVEN_ODDS = 500
 POINTS_TO_DOUBLE = 20
+_RELATIVITY_DIGITS = 4
 
 # The statistics of so many leaves, from each row's leaf.
 Count = Callable[[Ints, int], Sequence[Stats | None]]
@@ -43,11 +46,29 @@ class Scale(NamedTuple):
     digits: int = 0
 
 
-def scale_of(card: Card) -> Scale:
+def scale_of(schema: Model, card: Card) -> Scale:
     """Whole points for classes. Amounts keep the digits down to a 30th of the card's error."""
-    if isinstance(card.loss, SquaredError | Poisson):
+    if schema.scale:
+        return Scale(schema.score_offset, 1 / schema.score_scale)
+    if schema.exposure:
+        return Scale(digits=_RELATIVITY_DIGITS)
+    if not schema.classes:
         return plain_scale(card, 30)
     return Scale(EVEN_ODDS * isinstance(card.loss, Logistic), POINTS_TO_DOUBLE / math.log(2))
+
+
+def own_scale(model: Model, card: Card, steps: int = 0) -> Scale:
+    """For new points in place of a model's. Whole points stay whole, and mean what they did.
+
+    They do not if the card's error would then be fewer than `steps` points.
+    """
+    if model.scale or model.exposure:
+        return scale_of(model, card)
+    error = margins_of(card.loss)[1] * math.sqrt(card.noise)
+    is_fine = steps * abs(model.score_scale) <= error
+    if has_whole_scores(model) and model.link == link_for(model) and is_fine:
+        return Scale(model.score_offset, 1 / model.score_scale)
+    return plain_scale(card, 300)
 
 
 def plain_scale(card: Card, steps: int) -> Scale:
@@ -61,6 +82,43 @@ def margins_of(loss: Loss) -> tuple[float, float]:
     return (
         (math.log(loss.deviation), 1) if isinstance(loss, Poisson) else (loss.mean, loss.deviation)
     )
+
+
+class Rounding:
+    """A card's scores as points on a scale, a tree at a time.
+
+    The base score makes up for what rounding does to the mean prediction.
+    """
+
+    def __init__(self, card: Card, scale: Scale, schema: Model) -> None:
+        self.scale, self.schema = scale, schema
+        zero, self._unit = margins_of(card.loss)
+        self._weights = card.curvature / card.curvature.sum()
+        mean = (card.scores * self._weights).sum(1)
+        self._base = scale.offset + scale.unit * (zero + self._unit * mean)
+
+    def points(self, scores: Floats, leaves: Ints, lowest: float = 0) -> tuple[Floats, float]:
+        """Each leaf's points, and their variance. For a rate, the largest line has none."""
+        shares = np.bincount(leaves, self._weights, len(scores))[:, None]
+        scores = scores * self.scale.unit * self._unit
+        scores -= scores[shares.argmax()].copy() if self.schema.exposure else scores.min(0) - lowest
+        if len(self._base) > 1:
+            # Only differences between classes count.
+            scores -= scores.min(1, keepdims=True)
+        scores = np.round(scores, self.scale.digits) + 0.0
+        self._base -= (mean := (shares * scores).sum(0))
+        return scores, float(np.float32((shares * (scores - mean) ** 2).sum()))
+
+    def model(self, trees: Sequence[Tree]) -> Model:
+        base = self._base - self._base.min() * (len(self._base) > 1)
+        return self.schema.replace(
+            trees=tuple(trees),
+            base_score=tuple((np.round(base, self.scale.digits) + 0.0).tolist()),
+            link=link_for(self.schema),
+            score_offset=float(self.scale.offset),
+            score_scale=1 / self.scale.unit,
+            calibrators=(),
+        )
 
 
 def layout_within(budget: int, card: Card, schema: Model) -> "Layout":
@@ -105,7 +163,13 @@ class Layout:
         return self.card.rows_on(np.array([band.rows for band in bands]))
 
     def _bands(self, feature: Feature, terms: Sequence[Term]) -> list[Band]:
-        bands = [Band(everything(feature.ordered), 0 * self.card.base, self.card.everyone)]
+        ordinary = self.card.everyone
+        for term in self.card.given:
+            if term.test.values in special_codes(self.schema, feature.name) and (
+                term.test.column == terms[0].test.column
+            ):
+                ordinary = ordinary & term.sides[0]
+        bands = [Band(everything(feature.ordered), 0 * self.card.base, ordinary)]
         for term in terms:
             values = self.conditions[term].values
             bands = [
@@ -134,40 +198,34 @@ class Layout:
     def model(self, scale: Scale, count: Count) -> Model:
         """Each tree's lowest leaf is 0, and the trees that matter most come first."""
         card, trees = self.card, []
-        shapes = [self._tree(term, 0 * card.base) for term in self.trees]
-        shapes += [_table(feature, bands) for feature, bands in self.tables]
-        zero, unit = margins_of(card.loss)
-        # The base score makes up for what rounding does to the mean prediction.
-        weights = card.curvature / card.curvature.sum()
-        base = scale.offset + scale.unit * (zero + unit * (card.scores * weights).sum(1))
-        leaves = np.zeros(len(weights), np.int64)
+        rounding = Rounding(card, scale, self.schema)
+        leaves = np.zeros(len(card.curvature), np.int64)
         [everyone] = count(leaves, 1)
-        for root, sets in shapes:
-            nodes = flatten(root)
-            scores = np.array([node.scores for node in nodes if node.scores]) * scale.unit * unit
-            scores -= scores.min(0)
-            if len(base) > 1:
-                # Only differences between classes count.
-                scores -= scores.min(1, keepdims=True)
-            scores = np.round(scores, scale.digits) + 0.0
+        for nodes, sets in self._shapes():
             for at, bits in enumerate(sets):
                 leaves[card.rows_in(bits)] = at
-            shares = np.bincount(leaves, weights, len(sets))[:, None]
-            base -= (mean := (shares * scores).sum(0))
+            scores, variance = rounding.points(
+                np.array([x.scores for x in nodes if x.scores]), leaves
+            )
             tree = with_leaves(nodes, scores, count(leaves, len(sets)))
             if len(tree.nodes) > 1:
-                trees.append((np.float32((shares * (scores - mean) ** 2).sum()), tree))
-        if len(base) > 1:
-            base -= base.min()
-        constant = Tree((Node(stats=everyone, scores=(0.0,) * len(base)),))
-        return self.schema.replace(
-            trees=tuple(tree for _, tree in sorted(trees, key=lambda one: -one[0])) or (constant,),
-            base_score=tuple((np.round(base, scale.digits) + 0.0).tolist()),
-            link=link_for(self.schema),
-            score_offset=float(scale.offset),
-            score_scale=1 / scale.unit,
-            calibrators=(),
-        )
+                trees.append((variance, tree))
+        constant = Tree((Node(stats=everyone, scores=(0.0,) * len(card.base)),))
+        return rounding.model([x for _, x in sorted(trees, key=lambda one: -one[0])] or [constant])
+
+    def blank_trees(self) -> list[Tree]:
+        """The tests alone, for their points to be fitted again."""
+        zeros = (0.0,) * len(self.card.base)
+        return [
+            Tree(tuple(x if x.conditions else Node(scores=zeros) for x in nodes))
+            for nodes, _ in self._shapes()
+            if nodes[1:]
+        ]
+
+    def _shapes(self) -> list[tuple[tuple[Node, ...], list[Bits]]]:
+        shapes = [self._tree(term, 0 * self.card.base) for term in self.trees]
+        shapes += [_table(feature, bands) for feature, bands in self.tables]
+        return [(flatten(root), sets) for root, sets in shapes]
 
     def _tree(self, term: Term, above: Floats) -> tuple[LinkedNode, list[Bits]]:
         """The tree from a term down, and the rows of each leaf."""

@@ -21,12 +21,12 @@ from rulegen.ir.model import Model
 from rulegen.ir.origin import Growth
 from rulegen.ir.overrides import policy_of
 from rulegen.ir.retyping import untyped
-from rulegen.ir.schema import Feature
 from rulegen.learn.decisions import decision_options, goal_of, with_positive
 from rulegen.learn.folds import fold_rows
 from rulegen.learn.leaves import with_decision_step
 from rulegen.learn.scorecard.card_trainer import TREES_ONLY, with_additive_decision
 from rulegen.learn.scorecard.cells import Cells, counted_rows
+from rulegen.learn.scorecard.fixed_lines import too_many_fixed
 from rulegen.learn.scorecard.imitation import Imitator, Judge, Table
 from rulegen.learn.scorecard.points import with_leaves
 from rulegen.learn.scorecard.sizing import MOST_NEW_TESTS, Progress, SizeSearch
@@ -67,8 +67,7 @@ def read_given(
         data, reading = as_fitted(model, data, reading)
         names = column_names(data, reading)
         if model.target is None or (names is not None and model.target not in names):
-            columns = [Feature(name, "number") for name in (named.weight, named.counted_by) if name]
-            frame = to_frame(data, [*features_of(model), *columns], **reading)
+            frame = to_frame(data, [*features_of(model), *named.numbers], **reading)
             frame = with_text(frame, untyped(model)).assign(**{_NO_LABEL: 0.0})
             rows = labelled(frame, source_name(data), _NO_LABEL, "regression", named.weight)
             if model.classes:
@@ -206,8 +205,10 @@ def _shrunk(
             imitator, options, data, _TO_REPORT if max_loss is None else _TO_CHOOSE
         )
 
-    fixed = model.n_tests - cells.model.n_tests
+    fixed = model.n_tests - cells.model.n_tests + imitator.fixed_tests
     most = model.n_tests if options["max_tests"] is None else int(options["max_tests"])
+    if imitator.fixed and most < fixed + imitator.fixed.required:
+        raise too_many_fixed(fixed + imitator.fixed.required)
     budget = max(min(most, model.n_tests - 1) - fixed, 0)
     # Labels cannot help a model that is judged by the original's predictions.
     expected = (

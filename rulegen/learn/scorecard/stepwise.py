@@ -18,7 +18,7 @@ from rulegen.execute.memory.metrics import Mask
 from rulegen.learn.kernels.bitsets import CHANCE, GAIN, SLOPES, Bytes
 from rulegen.learn.kernels.layout import Floats
 from rulegen.learn.scorecard.moving import SHARP_GAIN, move_cut
-from rulegen.learn.scorecard.terms import Card, Fit, Term, terms_of
+from rulegen.learn.scorecard.terms import TOLERANCE, Card, Fit, Term, terms_of
 
 # A gain is a chi-squared statistic. It is charged for being under another test, as a wider choice.
 NESTED_COST = 6.0
@@ -148,9 +148,9 @@ def temper(card: Card) -> None:
         card.fit(trees)
 
 
-def fit_all(card: Card) -> None:
+def fit_all(card: Card, tolerance: float = TOLERANCE) -> None:
     for trees, _ in _blocks(card, 0):
-        card.fit(trees)
+        card.fit(trees, tolerance)
 
 
 def _blocks(card: Card, wanted: int) -> list[tuple[list[Term], int]]:
@@ -168,7 +168,7 @@ def _blocks(card: Card, wanted: int) -> list[tuple[list[Term], int]]:
 
 
 def _may_split(card: Card, term: Term) -> bool:
-    return len(term.path) < card.limits.depth
+    return len(term.path) < card.limits.depth and term.test.values is None
 
 
 def _propose(card: Card, trees: Sequence[Term]) -> tuple[list[Place], Floats, Bytes]:
@@ -218,7 +218,7 @@ def _add(card: Card, fit: Fit, wanted: int) -> list[Term]:
     prices = np.array([place.price for place in places])
     nested = np.arange(len(places)) > 0
     hopes = _merits(found[..., GAIN], found[..., CHANCE], nested[:, None], prices[:, None])
-    hopes[found[..., GAIN] <= 0] = -np.inf
+    hopes[found[..., GAIN] <= 0] = hopes[:, [*card.limits.barred]] = -np.inf
     count = LEAST_CANDIDATES + CANDIDATES * wanted
     # Other terms on its column hide much of what a test of all rows can gain.
     hopes[0, np.argsort(-hopes[0], kind="stable")[: count // 3]] += 1e30
@@ -304,6 +304,7 @@ def _drop_weakest(card: Card, fit: Fit, wanted: int, among: Collection[Term] = (
     nested = np.array([False, *(term.parent is not None for term in terms)])
     parents = np.array([0, *(lines[term.parent] if term.parent else 0 for term in terms)])
     children = np.array([len(terms) + 2, *(len(term.children) for term in terms)])
+    children[1 : 1 + len(card.given)] = -1
     if among:
         children[1:][[term not in among for term in terms]] = -1
     factors, dropped = np.empty((wanted, len(start))), []

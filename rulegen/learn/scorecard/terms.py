@@ -23,6 +23,8 @@ from rulegen.learn.scorecard.losses import Loss
 # The penalty on each coefficient's square.
 RIDGE = 3.0
 LEAST_RIDGE = 1.0
+# Fitting stops at a step that promises less than this gain.
+TOLERANCE = 0.02
 # Rows are sorted by curvature, so that those of one word can share a weight in the Hessian. They
 # are sorted again when that misplaces this share of the weight. Few rows are spread thinly.
 _DRIFT = 0.15
@@ -84,8 +86,11 @@ def passing(columns: Sequence[RankedColumn], rows: Ranks) -> Callable[[Test], Ma
 
 
 class Limits(NamedTuple):
+    """No test is added on the `barred` columns."""
+
     depth: int
     least_rows: int = 1
+    barred: tuple[int, ...] = ()
 
 
 class Fit(NamedTuple):
@@ -102,7 +107,10 @@ class Fit(NamedTuple):
 
 
 class Card:
-    """Trees of terms, with coefficients fitted to some rows."""
+    """Trees of terms, with coefficients fitted to some rows.
+
+    The `given` terms are in every fit, and the search neither moves nor drops them.
+    """
 
     def __init__(
         self,
@@ -110,9 +118,11 @@ class Card:
         loss: Loss,
         limits: Limits,
         trees: Iterable[Term] = (),
+        given: Iterable[Term] = (),
     ) -> None:
         self.columns, self.loss, self.limits = columns, loss, limits
-        self.trees = [*map(copy_of, trees)]
+        self.trees, self.given = [*map(copy_of, trees)], [*given]
+        self.most_penalty = RIDGE
         self.known: tuple[list[Bits], Floats]
         self.barred: set[Hashable] = set()
         count = len(loss.weights)
@@ -152,7 +162,7 @@ class Card:
     def scores_on(self, passed: Callable[[Test], Mask], rows: int) -> Floats:
         """The scores of other rows, given which of them pass a test."""
         scores: Floats = self.base[:, None].repeat(rows, 1)
-        for tree in self.trees:
+        for tree in (*self.given, *self.trees):
             scores += tree.added(passed)
         return scores
 
@@ -170,6 +180,8 @@ class Card:
 
     def direction(self, test: Test) -> int:
         """1 if the rows that pass may not score more than the others, -1 if not less."""
+        if test.direction is not None:
+            return test.direction
         return self.columns[test.column].direction if test.passes[0] != test.passes[-2] else 0
 
     def add(self, term: Term) -> None:
@@ -186,7 +198,7 @@ class Card:
         if term.parent:
             del term.parent.children[term.side]
         else:
-            self.trees.remove(term)
+            (self.given if term in self.given else self.trees).remove(term)
 
     def route(self, top: Term) -> None:
         """Find the rows of a term, and of those below it."""
@@ -205,7 +217,7 @@ class Card:
         used = np.zeros(len(self.rows), bool)
         self.rows[places], used[places] = order, True
         self.everyone = np.packbits(used, bitorder="little").view("<u8").astype(np.uint64)
-        for tree in self.trees:
+        for tree in (*self.given, *self.trees):
             self.route(tree)
 
     def _drift(self) -> float:
@@ -263,19 +275,19 @@ class Card:
         # The floor keeps terms that repeat each other solvable, however little noise there is.
         return max(self.penalty * self.noise, 1e-8 * float(self.curvature.sum()))
 
-    def fit(self, trees: Sequence[Term], tolerance: float = 0.02) -> Fit:
+    def fit(self, trees: Sequence[Term], tolerance: float = TOLERANCE) -> Fit:
         """Fit the intercept and these trees, until a step promises less than `tolerance`.
 
         A term that breaks its column's direction is dropped.
         """
         among = {*trees}
-        terms = terms_of(tree for tree in self.trees if tree in among)
+        terms = terms_of([*self.given, *(tree for tree in self.trees if tree in among)])
         self._differentiate()
         sets, hessian = self._hessian(terms)
         start = np.array([self.base, *(term.coefficient for term in terms)])
         # Where classes are nearly separable, a fixed penalty would be dodged by repeating tests.
         squares = (start[1:] ** 2).sum() / max(len(terms), 1)
-        self.penalty = max(RIDGE / max(squares, 1), LEAST_RIDGE)
+        self.penalty = max(self.most_penalty / max(squares, 1), LEAST_RIDGE)
         ridge = self.ridge + self.noise * np.array([[0], *([term.doubt] for term in terms)])
         ridge[0] *= 1e-6
         covariance = np.linalg.inv(hessian + np.diag(ridge[:, 0]))
