@@ -86,8 +86,10 @@ def test_pruning_and_overrides_keep_what_was_fixed(card, tmp_path):
     assert len({*points_along(pruned, "age", [20, 35, 45, 55])}) == 4
     bad, good, lowest = points_along(pruned, "debt", [-9, -8, 0])
     assert bad < lowest < good
-    (tmp_path / "policy.sql").write_text("CASE WHEN age < 20 THEN 1 END")
-    for model in (pruned, rulegen.override(card, tmp_path / "policy.sql")):
+    (tmp_path / "policy.toml").write_text(
+        '[[override]]\nwhen = "age < 20"\nanswer = 1\nreason = "R9"'
+    )
+    for model in (pruned, rulegen.override(card, tmp_path / "policy.toml")):
         for field in ("scale", "grades", "characteristics", "decision"):
             assert getattr(model, field) == getattr(card, field)
 

@@ -186,7 +186,7 @@ def test_counts_stand_for_rows_and_weights_have_no_unit():
     options = {"max_tests": 5, "min_samples_leaf": 200}
     model = card(counted, count="n", **options)
     assert model.trees == card(table, **options).trees
-    assert min(node.stats.rows for tree in model.trees for node in tree.nodes) >= 200
+    assert all(x.neutral or x.stats.rows >= 200 for tree in model.trees for x in tree.nodes)
     weights = np.linspace(0.5, 2, len(table))
     small, large = (card(table.assign(w=weights * k), weight="w", **options) for k in (1e-6, 1e6))
     assert (risk(small) == risk(large)).all()
@@ -292,7 +292,7 @@ def test_any_small_table_gives_a_card_that_routes_rows_as_it_counted(rows, task,
     model = card(table, "y", task=task, max_tests=size, max_depth=depth, categorical="code")
     assert model.n_tests <= size
     for number, tree in enumerate(model.trees):
-        assert all(node.stats.rows for node in tree.nodes)
+        assert all(bool(node.stats.rows) != node.neutral for node in tree.nodes)
         cells = table.astype(object).to_dict("records")
         reached = [find_leaf(model, row, number) for row in cells]
         assert [reached.count(leaf) for leaf in tree.leaves] == [
@@ -305,7 +305,7 @@ def test_bands_of_ordered_categories_are_listed_in_order():
     rows = pd.DataFrame({"g": pd.Categorical(grades * 50, grades, True), "y": [2.5, 9, 0, 5] * 50})
     card = rulegen.train(rows, "y", algorithm="scorecard", max_depth=1, max_tests=3)
     points = [node.scores[0] for node in card.trees[0].leaf_nodes]
-    assert points == pytest.approx([2.5, 9, 0, 5], abs=0.1)
+    assert points == pytest.approx([2.5, 9, 0, 5, 16.5 / 4], abs=0.1)
 
 
 @pytest.mark.parametrize("options", [{}, {"max_tests": 8}, {"max_tests": 8, "max_depth": 1}])
@@ -313,4 +313,4 @@ def test_equal_risk_gets_equal_points(options):
     x = np.arange(20).repeat(10)
     table = pd.DataFrame({"x": x, "y": np.arange(200) % 10 < np.where(x < 10, 1, 7)})
     [tree] = card(table, "y", **options).trees
-    assert [node.stats.rows for node in tree.leaf_nodes] == [100, 100]
+    assert [node.stats.rows for node in tree.leaf_nodes if not node.neutral] == [100, 100]
