@@ -21,7 +21,7 @@ from rulegen.diffing.rule_changes import (
 )
 from rulegen.diffing.sum_report import decision_change, shift_summary, sum_blocks
 from rulegen.errors import flag, plural
-from rulegen.ir.conditions import count_tests
+from rulegen.ir.conditions import conjuncts
 from rulegen.ir.model import Model
 from rulegen.ir.origin import HISTORY_NOTES
 from rulegen.ir.overrides import overrides_in
@@ -101,7 +101,9 @@ def _is_large(diff: "Diff") -> bool:
 
 def _tree_blocks(diff: "Diff", wording: Wording, most: int | None) -> Iterator[Block]:
     effect = diff.effect
-    regions = Counter(direction_of(diff, change) for change in diff.changes)
+    examples = {(change.before, change.after): change for change in diff.changes}
+    directions = {outputs: direction_of(diff, change) for outputs, change in examples.items()}
+    regions = Counter(directions[change.before, change.after] for change in diff.changes)
     rows: Counter[tuple[str, str]] = Counter()
     for move in effect.moves if effect else ():
         rows[direction_of(diff, move)] += move.rows
@@ -120,8 +122,9 @@ def _tree_blocks(diff: "Diff", wording: Wording, most: int | None) -> Iterator[B
         yield "The rows that changed, by their old rule and their new one:"
         yield from move_blocks(diff, effect.moves, wording, most)
 
-    def importance(change: Change) -> tuple[int, int]:
-        return -rows[direction_of(diff, change)], count_tests(change.condition)
+    def importance(change: Change) -> tuple[int, bool, int]:
+        moved = rows[directions[change.before, change.after]]
+        return -moved, change.region.after_earlier, len(conjuncts(change.condition))
 
     for kind in _KINDS:
         if changes := sorted((each for each in diff.changes if each.kind == kind), key=importance):

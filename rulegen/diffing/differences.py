@@ -32,8 +32,8 @@ if TYPE_CHECKING:
 
 # Two unrelated trees can differ in as many regions as the product of their sizes.
 MOST_REGIONS = 200_000
-# Examples that avoid missing values take searching, and few people read past this many.
-_TIDY_EXAMPLES = 200
+# Examples that avoid missing values take searching, which stops after this many clauses in all.
+_CLAUSES_TO_TIDY = 1_500
 
 ChangeKind = Literal["changed", "newly answered", "no longer answered"]
 
@@ -133,11 +133,12 @@ class Walk:
             return alike(given[old], given[new])
 
         found: list[tuple[tuple[LeafOutput, LeafOutput], Region]] = []
-        undecided = 0
+        undecided = clauses = 0
         for pair in tree_disagreements(roots[0], roots[1], self.solver, agree):
             if pair and sums and not summed.isdisjoint(pair):
                 sums.search_region(*((leaf in summed, given[leaf]) for leaf in pair))
-            elif pair and (region := self.region(tidy=len(found) < _TIDY_EXAMPLES)):
+            elif pair and (region := self.region(tidy=clauses < _CLAUSES_TO_TIDY)):
+                clauses += self.solver.live.bit_count()
                 if self.is_possible(region):
                     found.append(((given[pair[0]], given[pair[1]]), region))
             else:

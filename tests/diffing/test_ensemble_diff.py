@@ -104,3 +104,25 @@ def test_other_overrides_are_a_difference_even_outside_the_assumed_range(model, 
         result = rulegen.diff(*pair)
         assert result.same is False and "x > 1,000" in result.text()
         assert [change.example["x"] > 1000 for change in result.changes] == [True] * (forced == "b")
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", ["card.py", "card.sql"])
+def test_a_card_of_400_tests_is_proved_equal_to_its_code(cli, seed, name):
+    random = Random(seed)
+
+    def test(column):
+        return In(f"x{column}", compare("<", float(random.randrange(6)), random.random() < 0.5))
+
+    def table(size):
+        columns, points = random.sample(range(10), 2), float(random.randrange(-30, 30) or 1)
+        if size == 2:
+            return bonus(*map(test, columns), points)
+        return Tree((Node((test(columns[0]),)), Node(scores=(points,)), Node(scores=(0.0,))))
+
+    features = tuple(Feature(f"x{column}", "number") for column in range(10))
+    model = card(*map(table, [1, 2, 2] * 80)).replace(features=features)
+    rulegen.save(model, "card.json")
+    dialect = ("--dialect", "sqlite") if name.endswith(".sql") else ()
+    cli("emit", "card.json", "-o", name, *dialect)
+    assert model.n_tests == 400 and cli("diff", "card.json", name, *dialect).stdout[:5] == "Same:"
