@@ -56,9 +56,8 @@ def _row_record(row: Mapping[str, Value]) -> dict[str, Value]:
 
 def _shift_record(shift: Shift) -> dict[str, Any]:
     largest = [
-        each._asdict()
-        | {"row": _row_record(each.row), "id": msgspec.to_builtins(each.id, enc_hook=str)}
-        for each in shift.largest
+        {"before": before, "after": after, "id": msgspec.to_builtins(id, enc_hook=str)}
+        for before, after, _, id in shift.largest
     ]
     columns = [
         {"column": feature.name, "before": before, "after": after, "change": change}

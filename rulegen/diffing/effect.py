@@ -56,7 +56,7 @@ class Measure(NamedTuple):
 
 
 class MovedRow(NamedTuple):
-    """A row of the table, with its measure under each model."""
+    """A row of the table, with its measure under each model. No report prints its cells."""
 
     before: float
     after: float

@@ -15,7 +15,7 @@ from rulegen.diffing.change_words import (
     points_text,
     told_apart,
 )
-from rulegen.diffing.effect import Effect, Measure, Shift, compares_labels
+from rulegen.diffing.effect import Effect, Measure, Shift, compares_labels, measures_of
 from rulegen.errors import flag, plural
 from rulegen.ir.model import Decision
 from rulegen.present.blocks import Block, TextTable, left_out
@@ -23,9 +23,7 @@ from rulegen.rules.card import is_card
 from rulegen.rules.projection import LeafOutput
 from rulegen.syntax.plain import plain_name, plain_value
 from rulegen.syntax.wording import (
-    column_name,
     describe_figure,
-    describe_value,
     literal,
 )
 
@@ -54,13 +52,16 @@ def _decision_text(decision: Decision) -> str:
 
 def shift_summary(diff: "Diff", effect: Effect, shift: Shift, share: str) -> str:
     """Nearly every number moves a little, so their count is given only where it tells something."""
-    largest = abs(shift.largest[0].after - shift.largest[0].before)
+    before, after, _, id = shift.largest[0]
+    largest = f"{_figure(abs(after - before), 3)} at most" + ("" if id is None else f" (id {id})")
     old, new = told_apart(_figure, shift.before, shift.after)
     sentences = [
         f"On {plural(effect.rows, 'row')} of data, {_subject(shift.measure)} moves by "
-        f"{_figure(shift.mean_move, 3)} on average, and by {_figure(largest, 3)} at most.",
+        f"{_figure(shift.mean_move, 3)} on average, and by {largest}.",
         f"Its mean was {old} and is now {new}.",
     ]
+    if measures_of(diff.first, diff.second, diff.output)[1:]:
+        sentences.append("Of the classes, this one moves most.")
     moved = f"{plural(effect.moved, 'row')}{share}"
     if compares_labels(diff.first, diff.second, diff.output):
         sentences.append(f"The answer changes on {moved}.")
@@ -82,7 +83,8 @@ def sum_blocks(diff: "Diff", wording: Wording, most: int | None) -> Iterator[Blo
     if effect and effect.moves and (by_label or not shift or any(x.ids for x in effect.moves)):
         yield "The rows that changed:"
         yield from move_blocks(diff, effect.moves, wording, most)
-    yield from _worst_blocks(shift, worst)
+    if worst:
+        yield from _worst_blocks(worst)
     if diff.scores:
         yield from _score_blocks(diff, diff.scores, wording, most)
     # The worst row is example enough of a number's change, and a table's rows of a label's.
@@ -150,22 +152,11 @@ def _shift_blocks(shift: Shift, wording: Wording, most: int | None) -> Iterator[
         yield TextTable(("Move", "Before", "After", "Rows", "When"), segments)
 
 
-def _worst_blocks(shift: Shift | None, worst: "WorstRow | None") -> Iterator[Block]:
-    rows, largest = list[tuple[str, ...]](), 0.0
-    if shift:
-        before, after, row, id = shift.largest[0]
-        values = (f"{column_name(shift.schema[x])} = {describe_value(row[x])}" for x in row)
-        source, largest = "the data" if id is None else f"id {id}", abs(after - before)
-        rows.append((*_move_cells(before, after), source, ", ".join(values), ""))
-    if worst:
-        change, measure = worst.change, worst.measure
-        if abs(measure.of(change.after) - measure.of(change.before)) > largest * (1 + 1e-9):
-            rows.append(
-                (*_move_cells(change.before, change.after), "a search", *example_of(change))
-            )
-    if found := shift or worst:
-        yield f"The largest move{'s' * (len(rows) > 1)} found in {_subject(found.measure)}:"
-        yield TextTable(("Move", "Before", "After", "From", "Row", "Note"), rows, details=1)
+def _worst_blocks(worst: "WorstRow") -> Iterator[Block]:
+    change = worst.change
+    yield f"The largest move in {_subject(worst.measure)} that a search of possible rows found:"
+    row = *_move_cells(change.before, change.after), *example_of(change)
+    yield TextTable(("Move", "Before", "After", "Row", "Note"), [row], details=1)
 
 
 def _score_blocks(

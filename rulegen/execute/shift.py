@@ -55,6 +55,8 @@ def shift_in(
     conditions = segmenter(sample, features, moves) if has_moved_clearly else []
     rows, sums = _totals(source, features, conditions, [*terms, size])
     mean_before, mean_after, mean_move = (sums.sum(axis=1) / rows.sum()).tolist()
+    if not mean_move:
+        return None
     means = (sums[:2] / np.maximum(rows, 1)).tolist()
     segments = map(Segment, conditions, rows.astype(int).tolist(), *means)
     ranked = sorted(segments, key=lambda each: -abs(each.after - each.before))

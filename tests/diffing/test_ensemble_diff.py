@@ -48,7 +48,7 @@ def test_the_moves_on_a_table_are_traced_to_columns_and_a_segment(late_flights):
     assert (segment["rows"], segment["after"] - segment["before"]) == pytest.approx((len(moved), 2))
     assert shift["largest"][0]["id"] in moved.n
     text = result.text()
-    assert "by 2 at most" in text and "carrier is EV" in text and "x > 0.75" in text
+    assert "by 2 at most (id " in text and "carrier is EV" in text and "x > 0.75" in text
     assert text.index("on average") < text.index("columns whose") < text.index("segments where")
     assert "| +2 |" in result.markdown()
 
@@ -79,8 +79,10 @@ def test_a_bound_far_beyond_any_move_is_left_out_of_the_text():
 
 def test_a_changed_decision_is_named():
     old = card(stump("x", 5, 1, -1))
-    result = rulegen.diff(old, old.replace(decision=Decision("b", 0.8)))
-    assert result.same is False
+    result = rulegen.diff(
+        old, old.replace(decision=Decision("b", 0.8)), data=pd.DataFrame({"x": [1, 9]})
+    )
+    assert (result.same, result.effect.moved, result.effect.shift) == (False, 1, None)
     assert "It was the likeliest class, and is now b above a probability of 0.8." in result.text()
     assert json.loads(result.json())["decision"]["after"]["threshold"] == 0.8
 
