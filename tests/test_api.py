@@ -8,11 +8,13 @@ import sys
 from datetime import datetime
 from typing import get_args
 
+import click
 import pandas as pd
 import pytest
 from sklearn.model_selection import KFold
 
 import rulegen
+from rulegen.cli.main import main
 from rulegen.options import DialectName
 from rulegen.syntax.dialects import DIALECTS
 from tests.strategies import SAMPLES, chain
@@ -138,3 +140,12 @@ def test_the_last_moment_of_the_year_9999(tmp_path):
 def test_a_command_with_no_function_of_its_name_stays_a_command():
     with pytest.raises(rulegen.RulegenError, match="`rulegen import` also opens"):
         rulegen.load("rules.csv")
+
+
+@pytest.mark.parametrize("name", main.list_commands(None))
+def test_help_leads_with_a_few_options_and_leaves_none_out(cli, name):
+    text = cli(name, "--help").stdout
+    first = text.partition("Main options:\n")[2].partition("\n\n")[0]
+    assert 2 <= len(re.findall(r"^  -", first, re.MULTILINE)) <= 8
+    options = [x for x in main.get_command(None, name).params if isinstance(x, click.Option)]
+    assert all(max(x.opts, key=len) in text for x in options if not x.hidden)

@@ -7,18 +7,14 @@ from typing import Any, get_args, get_origin
 import click
 
 from rulegen.api.arguments import choices_of, union_members
+from rulegen.cli.sections import SectionedCommand, SharedOption
 from rulegen.errors import flag
 from rulegen.ir.model import TASKS
 from rulegen.ir.outputs import OUTPUTS
 from rulegen.options import (
-    DatabaseOptions,
-    DecisionOptions,
     DialectName,
-    EmitOptions,
     LoadOptions,
     Option,
-    ReadOptions,
-    StoppingOptions,
     declarations,
 )
 
@@ -29,42 +25,8 @@ STANDARD_SQL = "standard"
 _NUMBER_TYPES = {"N": int, "YEAR": int, "X": float, "P": float, "SHARE": float}
 
 
-# In --help, the options that commands share come after their own, under these headings.
-_SECTIONS = {
-    "Deciding the label": DecisionOptions,
-    "Limiting growth": StoppingOptions,
-    "Working in a database": DatabaseOptions,
-    "Reading a table": ReadOptions,
-    "Reading rules": LoadOptions,
-    "Writing code": EmitOptions,
-}
-
-
-class _SharedOption(click.Option):
-    """One that `rulegen.options` declares."""
-
-
-class _SectionedCommand(click.Command):
-    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {x: [] for x in ("Options", *_SECTIONS)}
-        for param in self.get_params(ctx):
-            if record := param.get_help_record(ctx):
-                sections[_section_of(param)].append(record)
-        for title, records in sections.items():
-            if records:
-                with formatter.section(title):
-                    formatter.write_dl(records)
-
-
-def _section_of(param: click.Parameter) -> str:
-    if not isinstance(param, _SharedOption) or param.name == "dialect":
-        return "Reading rules" if param.name == "from_dialect" else "Options"
-    titles = (title for title, group in _SECTIONS.items() if param.name in declarations(group))
-    return next(titles, "Options")
-
-
 def command(name: str | None = None) -> Callable[[Command], click.Command]:
-    return click.command(name, cls=_SectionedCommand)
+    return click.command(name, cls=SectionedCommand)
 
 
 def options_of(*groups: type, only: str | None = None) -> Decorator:
@@ -90,7 +52,7 @@ def _click_option(name: str, annotation: Any, option: Option) -> Decorator:
         return click.option(
             spelling,
             name,
-            cls=_SharedOption,
+            cls=SharedOption,
             is_flag=True,
             callback=lambda _context, _option, given: (
                 not on_by_default if given else option.default
@@ -117,7 +79,7 @@ def _click_option(name: str, annotation: Any, option: Option) -> Decorator:
         settings["callback"] = lambda _context, _option, pairs: dict(pairs)
     elif Sequence in containers and option.default is None:
         settings |= {"multiple": True, "help": f"{option.help} Repeatable."}
-    return click.option(flag(name), name, cls=_SharedOption, **settings)
+    return click.option(flag(name), name, cls=SharedOption, **settings)
 
 
 def split_names(_context: object, _option: object, names: str | None) -> list[str] | None:
