@@ -21,10 +21,9 @@ from rulegen.ir.tree import ROOT, Cursor, Tree, condition_at, sides
 from rulegen.ir.values import CategorySet, Interval, NumberSet, before, size
 from rulegen.lower.program import Arm, Block, If, Meets, SetBin
 
-# With fewer, branches are about as fast, and people may read them.
-_LEAST_TESTS = 500
-# Tables take time in proportion to a tree's leaves, and branches to its depth.
-_MOST_LEAVES_A_TREE = 200
+# With fewer, the processor learns to predict the branches, and they are faster.
+_LEAST_TESTS = 1500
+_MOST_TESTS_A_TREE = 256
 # A row of masks stands for at least one listed mask for so many of its words. Fewer would be
 # faster, and make a larger file.
 _WORDS_A_MASK = 3
@@ -36,10 +35,14 @@ Mask = tuple[int, int]
 
 
 def suits_tables(model: Model) -> bool:
-    """A card, whose trees each test a column or two, is for reading however long it is."""
-    tests = sum(len(tree.arms) for tree in model.trees)
+    """Tables take time in proportion to the tests, and branches to the trees and their depth.
+
+    So tables win where the trees are more than the tests in each. A card, whose trees each test a
+    column or two, is for reading however long it is.
+    """
+    count, tests = len(model.trees), sum(len(tree.arms) for tree in model.trees)
     is_card = all(len(tree.tested) < 3 for tree in model.trees)
-    return _LEAST_TESTS <= tests <= _MOST_LEAVES_A_TREE * len(model.trees) and not is_card
+    return _LEAST_TESTS <= tests <= count * min(count, _MOST_TESTS_A_TREE) and not is_card
 
 
 class Tables:

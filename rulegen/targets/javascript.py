@@ -38,7 +38,7 @@ _HELPERS = {name: f"{name}Text" for name in TEXT_FUNCTIONS} | {
     "simple_upper": "simpleUpperText",
 }
 _COMPUTING = """Math divide isLike logicalNot unlessNull Map Int32Array Float64Array strikeLeaves
-addTrees binOf placeOf BINS STRUCK WORDS MASKS STARTS STOPS ROOTS OFFSETS VALUES"""
+strikeBin addTrees binOf placeOf BINS STRUCK WORDS MASKS STARTS STOPS ROOTS OFFSETS VALUES"""
 
 _TAG_START = re.compile("<(?=[/!])")
 _EXPORTS = re.compile(r"^\s*export\b", re.MULTILINE)

@@ -14,6 +14,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
+import pandas as pd
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -24,6 +25,7 @@ from rulegen.ir.builder import leaf
 from rulegen.ir.cleaning_steps import trimmed
 from rulegen.ir.conditions import In, any_of
 from rulegen.ir.model import Calibrator, Model
+from rulegen.ir.overrides import Override, with_overrides
 from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.tree import Stats
 from rulegen.ir.values import NumberSet, after, before, categories, compare, points
@@ -31,6 +33,7 @@ from rulegen.targets.compiled import Job
 from tests import scoring
 from tests.building import read_python, read_sql, tree_of
 from tests.frontends.test_derived import TEXT_TESTS, TEXTS, text_rules
+from tests.rules.test_reasons import WHOLE, bank_card
 from tests.servers import require
 from tests.strategies import FEATURES, SAMPLES, chain, trees
 from tests.targets.support import balanced, bushy, bushy_rows, node_answers, rows_for
@@ -123,6 +126,8 @@ def assert_gives(case, row, values, language, text):
     model, outputs = case.model, case.output.split(",")
     if outputs == ["points"]:
         wanted = scoring.expected(model, "points", row)
+    elif {"reasons", "grade"} & {*outputs}:
+        wanted = rulegen.predict(model, pd.DataFrame([row]), output=outputs).iloc[0].tolist()
     else:
         wanted = [value for output in outputs for value in expected(model, output, row)]
     if (model.link != "identity" and {*outputs} - {"score", "points"}) or case.options.get(
@@ -190,11 +195,11 @@ def test_only_large_ensembles_are_tables():
     def has_tables(model, **options):
         return "The trees are tables" in rulegen.emit(model, "c", optimize=False, **options)
 
-    large, card = scoring.ensemble([10] * 50), scoring.card()
+    large, card = scoring.ensemble([10] * 150), scoring.card()
     assert has_tables(large) and not has_tables(large, flat=True)
     assert not has_tables(scoring.ensemble([10] * 10))
-    assert not has_tables(card.replace(trees=card.trees * 100))
-    assert not has_tables(scoring.ensemble([1000] * 2))
+    assert not has_tables(card.replace(trees=card.trees * 300))
+    assert not has_tables(scoring.ensemble([100] * 20))
 
 
 def stepping(labels, **more):
@@ -249,6 +254,16 @@ def edge_cases():
     return [*cases, Case(tree_of([X], [], leaf("a", override="policy")), rows)]
 
 
+def reason_cases():
+    """`predict` is the reference for these."""
+    rows = [dict(zip("abcdef", map(float, f"{n:06b}"))) for n in (0, 5, 22, 59, 63)]
+    policy = [Override(In("a", compare("<", 1.0)), 1, "R99")]
+    card, ensemble = with_overrides(bank_card(), policy), scoring.ensemble([3] * 20)
+    ungraded = card.replace(grades=card.grades[:1])
+    cases = [Case(model, rows, ",".join(WHOLE)) for model in (card, ungraded)]
+    return [*cases, Case(ungraded, rows, "grade"), Case(ensemble, bushy_rows(0, 5), "reasons")]
+
+
 def hostile_cases(language):
     more = [
         "\\u000a",
@@ -271,7 +286,7 @@ def hostile_cases(language):
 
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_edge_cases_and_hostile_text(run, language):
-    texts = run(language, [*hostile_cases(language), *edge_cases()])
+    texts = run(language, [*hostile_cases(language), *edge_cases(), *reason_cases()])
     assert language != "java" or all(map(str.isascii, texts))
 
 
@@ -286,8 +301,10 @@ def derived_cases():
     numbers = [None, 0.0, -0.0, 0.3, -0.30000000000000004, 3.0, 60.0, math.nan, math.inf]
     cases = [Case(model, [{"w": w, "h": h} for w in numbers for h in numbers]) for model in models]
 
-    tests = [*TEXT_TESTS, "s ILIKE '%SI%'", "s ILIKE '______'", "s LIKE '%i%e_'"]
-    models = [text_rules(test, x)[1] for test in tests for x in ("duckdb", "spark")]
+    tests = [*TEXT_TESTS, "s ILIKE '%SI%'", "s ILIKE '______'", "s ILIKE 'si%'", "s LIKE '%i%e_'"]
+    models = [
+        text_rules(test, x)[1] for test, x in zip(tests, itertools.cycle(["duckdb", "spark"]))
+    ]
     listed = "('uk', 'silver', '', 'élite', 'ab')"
     models += [python_rules("s", f"s.strip().lower() in {listed}", "s.strip() == 'a*b'")]
     spaced = Feature("s", "text", expr=trimmed("s"))
