@@ -3,6 +3,7 @@
 A compiler is slow to start, so each test draws all of its cases first and builds one program.
 """
 
+import itertools
 import math
 import random
 import shutil
