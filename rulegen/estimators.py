@@ -21,6 +21,7 @@ from rulegen.execute.memory.predictor import predictor_of
 from rulegen.execute.memory.routing import leaf_ranks_by_tree, leaves_of
 from rulegen.ir.model import Model, Task
 from rulegen.ir.serialize import decode, encode
+from rulegen.learn.baseline import with_baseline
 from rulegen.learn.config import checked_options
 from rulegen.learn.problem import with_weights_as_counts
 from rulegen.learn.pruning.tree_arrays import impurity_gains
@@ -124,7 +125,8 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         dataset = with_weights_as_counts(replace(dataset, rows=rows), None)
         if options["algorithm"] == "scorecard":
             dataset = replace(dataset, rows=_with_repeats(dataset.rows))
-        self.tree_ = trained_on(train_on(dataset, options), dataset.rows, dataset.columns)
+        model = trained_on(train_on(dataset, options), dataset.rows, dataset.columns)
+        self.tree_ = with_baseline(model, dataset.rows, dataset.columns)
         warn_of_weak_rules(self.tree_)
 
     def _student(

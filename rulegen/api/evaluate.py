@@ -8,16 +8,12 @@ from rulegen.api.arguments import public
 from rulegen.data.labels import RowColumns
 from rulegen.errors import RulegenError, option
 from rulegen.execute.sources import open_source
-from rulegen.execute.table_counts import (
-    count_table,
-    read_any_labels,
-)
+from rulegen.execute.table_counts import read_any_labels
 from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import check_output
 from rulegen.ir.tree import Answer
 from rulegen.options import Data, SourceOptions
-from rulegen.reporting.drift import trees_to_count
-from rulegen.reporting.quality import Evaluation, Metric, evaluation_of, failures_of
+from rulegen.reporting.quality import Evaluation, Evaluator, Metric, failures_of
 from rulegen.rules.rule_table import as_shown, rule_table
 
 
@@ -28,6 +24,7 @@ def evaluate(
     *,
     target: str | None = None,
     positive: Answer | None = None,
+    by: str | None = None,
     task: Task | None = None,
     weight: str | None = None,
     count: str | None = None,
@@ -44,6 +41,7 @@ def evaluate(
         data: The table. Without labels it gives only drift. A Spark DataFrame is counted in Spark.
         target: The label's column, if the model does not name it.
         positive: The class that matters. Default: the model's own, or the rarer of two.
+        by: A column. The figures are also given for each of its values.
         task: Whether whole-number answers are scored as classes or amounts.
         weight: A column of row weights. Default: the one that training had, if the table has it.
         count: The column of how many rows each row stands for. Its default is found likewise.
@@ -51,11 +49,12 @@ def evaluate(
         metric: What `min_score` applies to. Default: AUC if a positive class is given or recorded,
             and otherwise accuracy, or R² for amounts.
         min_score: A lower score makes the result not `ok`.
-        max_drift: So does a higher population stability index.
+        max_drift: So does a higher stability index of the score or a column, beyond chance.
         **options: Where the table is, and how to read it.
 
     Returns:
-        The `score`, the `gains` table, the figures of the `rules`, their `drift`, and `ok`.
+        The `score`, the `gains`, the figures of the `rules`, each column's `evidence` and
+        `stability`, the `drift`, the `segments`, and `ok`.
         `history` says whether the model learnt from this table.
 
     Example:
@@ -72,10 +71,12 @@ def evaluate(
     listed = rule_table(as_shown(model, output), model, output)
     columns = RowColumns(weight, count)
     columns.beside(target or model.target or "")
+    evaluator = Evaluator(model, listed)
     with open_source([model], data, columns, options) as source:
         labelled = read_any_labels(source, model, target, task)
-        counts = count_table(source, model, trees_to_count(listed), labelled)
-    found = evaluation_of(model, listed, counts, positive)
+        found = evaluator.evaluation(evaluator.count(source, labelled), positive)
+        if by is not None:
+            found = replace(found, by=by, segments=evaluator.segments(source, str(by), found))
     if metric is None:
         is_named = positive is not None or model.decision.positive is not None
         metric = "r2" if found.regression else "auc" if is_named else "accuracy"

@@ -22,6 +22,7 @@ from rulegen.execute.memory.frame_groups import score
 from rulegen.execute.memory.metrics import TRAINING_ROWS
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
+from rulegen.learn.baseline import with_baseline
 from rulegen.learn.config import checked_options
 from rulegen.learn.problem import dataset_of, with_weights_as_counts
 from rulegen.learn.prune_model import counted, prune_model, task_for
@@ -106,6 +107,7 @@ def train(
         model = trained_on(
             train_on(dataset, options, progress, scored), dataset.rows, dataset.columns
         )
+        model = with_baseline(model, dataset.rows, dataset.columns)
         if dataset.cleaning:
             warn_if_reader_matters(model)
     wanted = (scored or options["folds"] is not None) and options["teacher"] is None

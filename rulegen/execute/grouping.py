@@ -3,25 +3,29 @@
 `memory/frame_groups.py` does that for a frame, and `db/table_groups.py` inside a database.
 """
 
-from collections.abc import Callable, Container, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from msgspec.structs import replace
 from pandas import DataFrame
 
 from rulegen.data.labels import RowColumns
 from rulegen.diffing.effect import typical_answer
+from rulegen.errors import RulegenError, option
 from rulegen.execute.memory.metrics import Floats, NodeTotals
 from rulegen.ir.derived import columns_read
 from rulegen.ir.expr import Call, Const, Term
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Growth, History
 from rulegen.ir.overrides import grafted
-from rulegen.ir.schema import Feature, Kind
+from rulegen.ir.schema import Feature, Kind, date_text
 from rulegen.ir.tree import Answer
 from rulegen.lower.terms import Lookup, results_of
+from rulegen.syntax.plain import plain_value
 
 Key = tuple[int, ...]
+
+MOST_SEGMENTS = 100
 
 
 class Groups(NamedTuple):
@@ -56,6 +60,10 @@ class GroupSource(Protocol):
     rows: int
     classes: tuple[Answer, ...]
 
+    @property
+    def size(self) -> float:
+        """How many rows of equal weight its rows are worth."""
+
     def read_labels(self, label: str, task: Task | None, demanded: bool) -> Task | None:
         """Total these from now on. None if the column is empty, unless labels are `demanded`."""
 
@@ -70,6 +78,28 @@ class GroupSource(Protocol):
 
     def history(self, models: Sequence[Model]) -> History:
         """Whether any of them learnt from this table."""
+
+    def segments(self, name: str) -> Iterable[tuple[str | None, "GroupSource"]]:
+        """The rows that have each value of a column. Any labels must have been read."""
+
+
+def check_segments(name: str, count: int) -> None:
+    if count > MOST_SEGMENTS:
+        raise RulegenError(
+            f"Column {name!r} has more than {MOST_SEGMENTS} values, too many for {option('by')}. "
+            "Put them in bands, such as months."
+        )
+
+
+def segment_name(kind: Kind, value: Any) -> str | None:
+    """A value as a column of this kind holds it, in words. None is missing."""
+    if value is None or kind == "text":
+        return None if value is None else str(value)
+    return (
+        date_text(value)
+        if kind == "date"
+        else plain_value(value if kind == "number" else value > 0)
+    )
 
 
 def leaf_position(model: Model) -> Lookup:

@@ -1,12 +1,14 @@
-"""Count a table for `evaluate`: by prediction, and by the leaves of some trees."""
+"""Count a table for `evaluate`: by prediction, by the leaves of some trees, and by bands."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from rulegen.errors import RulegenError
-from rulegen.execute.grouping import GroupSource, label_column, leaf_position, numbered
+from rulegen.execute.bands import Banding
+from rulegen.execute.grouping import Groups, GroupSource, label_column, leaf_position, numbered
 from rulegen.execute.memory.metrics import (
     GIVEN_DATA,
     Floats,
@@ -15,15 +17,19 @@ from rulegen.execute.memory.metrics import (
     one_hot,
     score_totals,
 )
-from rulegen.ir.expr import Const
+from rulegen.ir.expr import Const, Term
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import History, Score
 from rulegen.ir.tree import Answer
 from rulegen.lower.formulas import Formulas
+from rulegen.rules.card import is_card
+
+# Keys share a scan while they cannot make more groups than this.
+_MOST_GROUPS = 50_000
 
 
 class LeafCounts(NamedTuple):
-    """For each node of a tree: the rows that end there, their weight, and their labels' totals."""
+    """For each node of a tree, or each band: its rows, their weight, and their labels' totals."""
 
     rows: Floats
     weights: Floats
@@ -35,12 +41,15 @@ class Scored(NamedTuple):
 
     `answers` are the final ones, as `answer_codes`. The `probabilities` of the classes, or the
     `amounts`, are the model's own: an override decides what is done with a row, not its risk.
+    So are a card's `points`, and its `grades` as positions in the model's.
     """
 
     totals: NodeTotals
     answers: Floats
     probabilities: Floats | None
     amounts: Floats | None = None
+    points: Floats | None = None
+    grades: Floats | None = None
 
 
 class TableCounts(NamedTuple):
@@ -48,7 +57,8 @@ class TableCounts(NamedTuple):
 
     `classes` are the model's, followed by any that only the table holds. `weight` names the
     column of weights, and `history` says whether the model learnt from the table. `referred` has
-    the rows that get each label that only an override gives.
+    the rows that get each label that only an override gives, and `answered` the share of all the
+    rows that get each class. `size` is how many rows of equal weight the table is worth.
     """
 
     name: str
@@ -59,6 +69,9 @@ class TableCounts(NamedTuple):
     weight: str | None = None
     history: History = "unknown"
     referred: tuple[tuple[Answer, int], ...] = ()
+    by_band: Sequence[LeafCounts] = ()
+    answered: Sequence[float] = ()
+    size: float = 0
 
 
 def read_any_labels(
@@ -74,63 +87,101 @@ def read_any_labels(
 
 
 def count_table(
-    source: GroupSource, model: Model, trees: Sequence[Model], labelled: bool
+    source: GroupSource,
+    model: Model,
+    trees: Sequence[Model],
+    bandings: Sequence[Banding],
+    labelled: bool,
 ) -> TableCounts:
+    keys = [(leaf_position(tree), len(tree.tree.nodes)) for tree in trees]
+    counted = _by_each(source, keys + [(each.key, len(each.labels)) for each in bandings])
+    scored, answered = None, list[float]()
+    if labelled or source.classes:
+        found, scored = _by_prediction(source, model, labelled)
+        if source.classes:
+            answers = cast(Floats, found.keys[0]).astype(np.intp)
+            shares = np.bincount(answers + 1, found.weights, len(source.classes) + 1)
+            answered = (shares[1:] / shares.sum()).tolist()
     return TableCounts(
         source.name,
         source.rows,
         source.classes,
-        by_prediction(source, model) if labelled else None,
-        [_by_leaf(source, tree) for tree in trees],
+        scored if scored and scored.totals.weight.any() else None,
+        counted[: len(trees)],
         source.columns.weight or source.columns.exposure,
         source.history([model]),
         _referred(source, model),
+        counted[len(trees) :],
+        answered,
+        source.size,
     )
 
 
 def by_prediction(source: GroupSource, model: Model) -> Scored:
+    return cast(Scored, _by_prediction(source, model, True)[1])
+
+
+def _by_prediction(
+    source: GroupSource, model: Model, labelled: bool
+) -> tuple[Groups, Scored | None]:
+    """The groups' first key is the final answer."""
     formulas, classes = Formulas(model), source.classes
     own = formulas.answer
     final = formulas.overridden(own, (lambda label: label) if classes else float)
-    if not classes:
-        found = source.groups([final, own])
-        answers, amounts = cast(list[Floats], found.keys)
-        return Scored(cast(NodeTotals, found.totals), answers, None, amounts)
     positions: dict[Answer | None, int] = {label: at for at, label in enumerate(classes)}
 
     def position(label: Answer | None) -> int:
         return positions.get(label, -1)
 
+    keys = [numbered(final, position) if classes else final]
+    if not labelled:
+        return source.groups(keys), None
     # Rules that have no probabilities are certain of their answers.
-    ranked = formulas.response if model.classes else [numbered(own, position)]
-    found = source.groups([numbered(final, position), *ranked])
-    codes, *lines = cast(list[Floats], found.keys)
+    ranked = formulas.response if model.classes else [numbered(own, position) if classes else own]
+    extras: dict[str, Term] = {}
+    if classes and len(model.base_score) == 1 and is_card(model):
+        extras["points"] = formulas.scores[0]
+    if model.grades:
+        grades: list[Answer | None] = [*(each.name for each in model.grades), None]
+        extras["grades"] = numbered(formulas.grade, grades.index)
+    found = source.groups([*keys, *ranked, *extras.values()])
+    if found.totals is None:
+        return found, None
+    codes, *lines = cast(list[Floats], found.keys[: 1 + len(ranked)])
+    more = dict(zip(extras, found.keys[1 + len(ranked) :]))
+    if not classes:
+        return found, Scored(found.totals, codes, None, lines[0], **more)
     if not model.classes:
         shares = one_hot(lines[0], classes)
     elif any(line is None for line in lines):
         shares = None
     else:
         shares = in_order_of(classes, model, np.nan_to_num(np.transpose(lines)))
-    return Scored(cast(NodeTotals, found.totals), np.where(codes < 0, np.nan, codes), shares)
+    return found, Scored(found.totals, np.where(codes < 0, np.nan, codes), shares, None, **more)
 
 
 def score_in(source: GroupSource, model: Model, method: str = GIVEN_DATA) -> Score:
     """Any model's score on a table's labels, for the positive class that it records."""
-    totals, answers, shares, _ = by_prediction(source, model)
+    totals, answers, shares, *_ = by_prediction(source, model)
     return score_totals(totals, answers, method, shares, source.classes, model.decision.positive)
 
 
-def _by_leaf(source: GroupSource, tree: Model) -> LeafCounts:
-    found, size = source.groups([leaf_position(tree)]), len(tree.tree.nodes)
-    leaves = cast(Floats, found.keys[0]).astype(np.intp)
-    rows, weights = (
-        np.bincount(leaves, x, size).astype(float) for x in (found.rows, found.weights)
-    )
-    if found.totals is None:
-        return LeafCounts(rows, weights, None)
-    sums = np.zeros((size, found.totals.sums.shape[1]))
-    np.add.at(sums, leaves, found.totals.sums)  # In regression, one group has all a leaf's labels.
-    return LeafCounts(rows, weights, NodeTotals(sums, found.totals.regression))
+def _by_each(source: GroupSource, keys: Sequence[tuple[Term, int]]) -> list[LeafCounts]:
+    """The rows by each key, which gives numbers below its size. Small keys share a scan."""
+    scans: list[list[tuple[Term, int]]] = []
+    for key in keys:
+        if not scans or math.prod(size for _, size in (*scans[-1], key)) > _MOST_GROUPS:
+            scans.append([])
+        scans[-1].append(key)
+    counted = []
+    for scan in scans:
+        found = source.groups([term for term, _ in scan])
+        for line, (_, size) in zip(cast(list[Floats], found.keys), scan):
+            places = line.astype(np.intp)
+            rows, weights = (np.bincount(places, x, size)[:size] for x in found[1:3])
+            totals = None if found.totals is None else found.totals.pooled(places, size)
+            counted.append(LeafCounts(rows.astype(float), weights.astype(float), totals))
+    return counted
 
 
 def _referred(source: GroupSource, model: Model) -> tuple[tuple[Answer, int], ...]:

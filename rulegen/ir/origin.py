@@ -34,7 +34,7 @@ class Score(Record, frozen=True):
 
     The rest are None where they are undefined. `auc` is that of the `positive` class, or without
     one the mean over the classes. `rate` is the share of rows that are of the positive class, and
-    `flagged` the share that are given it.
+    `flagged` the share that are given it. Only `evaluate` measures `ks`.
     """
 
     metric: str
@@ -47,6 +47,11 @@ class Score(Record, frozen=True):
     recall: float | None = None
     flagged: float | None = None
     rate: float | None = None
+    ks: float | None = None
+
+    @property
+    def gini(self) -> float | None:
+        return None if self.auc is None else 2 * self.auc - 1
 
 
 class Imitation(Record, frozen=True):
@@ -136,6 +141,37 @@ class Fingerprint(Record, frozen=True):
     labels: int | None = None
 
 
+class Distribution(Record, frozen=True):
+    """The training rows in each band of a column or the score, and any weights.
+
+    The bands are: each of `values`; the other values, divided after each of `upto`; new values,
+    which are categories that training never saw or numbers beyond the `limits`; and missing ones.
+    """
+
+    name: str
+    values: tuple[str | bool | float, ...] = ()
+    upto: tuple[float, ...] = ()
+    limits: tuple[float, float] | None = None
+    rows: tuple[int, ...] = ()
+    weights: tuple[float, ...] = ()
+
+
+class Baseline(Record, frozen=True):
+    """What drift is measured from. `size` is how many rows of equal weight it is worth.
+
+    A single tree has no `score`, since its leaves hold their own counts.
+    """
+
+    size: int
+    columns: tuple[Distribution, ...]
+    score: Distribution | None = None
+
+
+def without_score_bands(baseline: Baseline | None) -> Baseline | None:
+    """For a model whose scores have changed."""
+    return baseline and replace(baseline, score=None)
+
+
 class Qualifier(Record, frozen=True, array_like=True):
     """Where a query took a column from: what stood before its dot, and the table, if known."""
 
@@ -157,6 +193,7 @@ class Origin(Record, frozen=True):
     steps: tuple[str, ...] = ()
     tables: tuple[Fingerprint, ...] = ()
     all_tables_known: bool = False
+    baseline: Baseline | None = None
     fitted: bool = False
     qualifiers: tuple[Qualifier, ...] = ()
     growth: Growth | None = None
@@ -188,6 +225,7 @@ def after_edit(origin: Origin, tests: bool, answers: bool) -> Origin:
         origin,
         steps=(*(step for step in origin.steps if step not in claims), _EDITED),
         growth=origin.growth and growth,
+        baseline=without_score_bands(origin.baseline),
         score=None,
         latest_score=None,
         imitation=None,

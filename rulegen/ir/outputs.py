@@ -1,6 +1,7 @@
 """The outputs that a model can give, and how scores and probabilities become an answer."""
 
 import math
+import struct
 import sys
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -152,11 +153,17 @@ def score_cutoff(model: Model) -> tuple[float, Answer, Answer]:
 
     The label changes just once as the sum rises, so comparing the sum with this decides exactly.
     """
-    low, high = -sys.float_info.max, sys.float_info.max
     lower, upper = model.classes if model.score_scale > 0 else model.classes[::-1]
-    while low < (middle := low / 2 + high / 2) < high:
-        if answer_from_scores(model, [middle]) == upper:
+
+    def nth_float(place: int) -> float:
+        return math.copysign(struct.unpack("d", struct.pack("q", abs(place)))[0], place)
+
+    # Floats ascend with their bits, so this takes 64 steps where halving would take 2,000.
+    [high] = struct.unpack("q", struct.pack("d", sys.float_info.max))
+    low = -high
+    while low < (middle := (low + high) // 2):
+        if answer_from_scores(model, [nth_float(middle)]) == upper:
             high = middle
         else:
             low = middle
-    return high, upper, lower
+    return nth_float(high), upper, lower

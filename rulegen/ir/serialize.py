@@ -115,6 +115,7 @@ _SHARED = [
 
 def encode(model: Model) -> str:
     validate(model)
+    model = model.replace(origin=_origin_to_save(model))
     trees, assumed = [*map(_to_nodes, model.trees)], model.assumptions
     header = _File(
         format=FORMAT,
@@ -199,6 +200,15 @@ def _features_to_save(model: Model) -> Iterator[Feature]:
             yield replace(
                 feature, seen=(), expr=expr, literals=None, categorical=categorical, order=order
             )
+
+
+def _origin_to_save(model: Model) -> Origin:
+    """Nor are such a column's bands."""
+    if (baseline := model.origin.baseline) is None:
+        return model.origin
+    tested = {feature.name for feature in model.used_features}
+    columns = tuple(each for each in baseline.columns if each.name in tested)
+    return replace(model.origin, baseline=replace(baseline, columns=columns))
 
 
 def is_model_file(text: str) -> bool:

@@ -16,9 +16,10 @@ from rulegen.data.frames import column_names
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled, with_exposure
 from rulegen.errors import RulegenError, option, plural
 from rulegen.ir.model import Model, Task
-from rulegen.ir.origin import Growth, Score, constraint_steps
+from rulegen.ir.origin import Growth, Score, constraint_steps, without_score_bands
 from rulegen.ir.schema import Feature
 from rulegen.learn.algorithms import ALGORITHMS
+from rulegen.learn.baseline import with_baseline
 from rulegen.learn.config import (
     SMOOTHING,
     checked_options,
@@ -117,6 +118,10 @@ def prune_model(
         rows = read_given(model, data, target, columns, reading)
         held = read_given(model, options["validation"], target, unfolded, reading)
         after = prune_additive(model, options, rows, held, max_loss, progress)
+        if rows:
+            after = with_baseline(after, rows.rows)
+        elif (after.trees, after.base_score) != (model.trees, model.base_score):
+            after = after.with_origin(baseline=without_score_bands(after.origin.baseline))
         tables = {_DATA: rows, VALIDATION: held}
         return Pruned(model, after, {at: x.rows for at, x in tables.items() if x and x.labelled})
     pruned = _prune_tree(model.replace(overrides=None), options, data, read)
@@ -133,7 +138,7 @@ def _prune_tree(
     cross_validates = method == "cost-complexity" and _is_quick_to_regrow(model, data, options)
     splits = validates and options["validation"] is None
     rows = read(data, splits or cross_validates, regrows or cross_validates)
-    model = with_table(model, rows) if rows else model
+    model = with_baseline(with_table(model, rows), rows) if rows else model
     held, held_name = read(options["validation"]), VALIDATION
     stale = rows is not None and _counts_differ(model, rows)
     # Reduced-error pruning fits every split to the held-out rows, so they flatter it.

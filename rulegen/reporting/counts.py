@@ -13,7 +13,7 @@ from rulegen.execute.grouping import with_recorded_columns
 from rulegen.execute.memory.frame_groups import FrameSource, read_source
 from rulegen.execute.memory.metrics import TRAINING_ROWS
 from rulegen.execute.memory.routing import leaves_of
-from rulegen.execute.table_counts import LeafCounts, TableCounts, count_table, read_any_labels
+from rulegen.execute.table_counts import read_any_labels
 from rulegen.ir.model import Model, Task
 from rulegen.ir.tree import Stats
 from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
@@ -23,7 +23,7 @@ from rulegen.solver.alignment import aligned
 
 
 class ReportData(NamedTuple):
-    """A table that has been read. `rows` is None if it has no labels."""
+    """A table that has been read. `rows` are those of the `frame` that have labels, if any do."""
 
     name: str
     frame: pd.DataFrame
@@ -46,16 +46,11 @@ def read_report_data(
     reader = model.replace(features=tuple(features.values()))
     source = read_source([reader], data, columns, options, also=reader.features)
     read_any_labels(source, reader, target, task)
-    frame, rows = source.frame, source.labelled
-    return ReportData(name, frame if rows is None else rows.frame, rows, columns)
+    return ReportData(name, source.frame, source.labelled, columns)
 
 
-def table_counts(model: Model, trees: list[Model], sample: ReportData | None) -> TableCounts:
-    """Without a table, every count is zero."""
-    if sample:
-        return count_table(FrameSource(model, *sample), model, trees, sample.rows is not None)
-    zeros = (np.zeros(len(each.tree.nodes)) for each in trees)
-    return TableCounts("", 0, model.classes, None, [LeafCounts(x, x, None) for x in zeros])
+def report_source(model: Model, sample: ReportData | None) -> FrameSource | None:
+    return FrameSource(model, *sample) if sample else None
 
 
 class RowCounts(NamedTuple):

@@ -1,111 +1,196 @@
-"""Each rule's rows in a table beside those of training, and how far they have drifted."""
+"""How far the score and each column have moved from training, and whether by more than chance."""
 
-from collections import Counter
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
-from rulegen.execute.memory.metrics import stability_index
-from rulegen.execute.table_counts import LeafCounts, TableCounts
+from rulegen.errors import command, plural
+from rulegen.execute.bands import Banding
+from rulegen.execute.memory.metrics import Floats, equal_bands, stability_index
+from rulegen.execute.table_counts import TableCounts
 from rulegen.ir.model import Model
-from rulegen.ir.overrides import grafted
-from rulegen.ir.tree import Answer, Stats
+from rulegen.learn.kernels.chaid import log_chi_squared_tail
+from rulegen.present.blocks import Block, TextTable
+from rulegen.reporting.html import percent
 from rulegen.rules.flattening import Rule
-from rulegen.rules.leaf_figures import counted_before_overrides, rate_of
-from rulegen.rules.rule_table import RuleTable, Section, card_section, is_counted
+from rulegen.rules.rule_table import RuleTable
 
-# A large ensemble's drift is measured on its first trees, which carry most of what it learnt.
-_TREES_FOR_DRIFT = 10
-
-
-class Measured(NamedTuple):
-    """The table of rules with its figures, and the drift of each tree that has counts."""
-
-    table: RuleTable
-    drifts: list[float]
+# How often unchanged rows may be said to have drifted, over all the indices together.
+FALSE_ALARMS = 0.01
+# An index from here up is commonly taken as a shift.
+NOTABLE = 0.1
+_MOST_RULES = 20
 
 
-def _sections(table: RuleTable) -> list[Section]:
-    if table.trees:
-        return table.sections
-    first = enumerate(table.model.trees[:_TREES_FOR_DRIFT])
-    return table.sections + [
-        card_section(table.model, at, True) for at, x in first if is_counted(x)
+class BandShare(Struct, frozen=True):
+    """A band's rows in the table, and its share of them there and in training."""
+
+    band: str
+    rows: int
+    share: float
+    training_share: float
+
+
+class Stability(Struct, frozen=True):
+    """The population stability `index` of a column, or of the score if `column` is None.
+
+    p_value: the chance that unchanged rows would differ from training's by as much.
+    significant: that is too small to be chance, allowing for the number of indices.
+    partial: it covers only the rows that reach one split on the column.
+    """
+
+    column: str | None
+    index: float
+    p_value: float
+    significant: bool
+    bands: list[BandShare]
+    partial: bool = False
+
+    @property
+    def name(self) -> str:
+        return "the score" if self.column is None else self.column
+
+    @property
+    def largest_move(self) -> str:
+        """The band that has gained most."""
+        band = max(self.bands, key=lambda each: each.share - each.training_share)
+        was, now = percent(band.training_share), percent(band.share)
+        return "" if was == now else f"{band.band}: {was} to {now}"
+
+
+class _Sample(NamedTuple):
+    """Weights by band, and how many rows they are worth together."""
+
+    weights: Floats
+    size: float
+
+    @property
+    def counts(self) -> Floats:
+        counts: Floats = self.weights * (self.size / self.weights.sum())
+        return counts
+
+
+def stabilities(
+    model: Model, table: RuleTable, bandings: Sequence[Banding], counts: TableCounts
+) -> list[Stability]:
+    """The score's, and then each column's. `table` has been measured."""
+    found = [*_of_rules(model, table, counts)]
+    for banding, (rows, weights, _) in zip(bandings, counts.by_band):
+        if weights.any() and any(banding.rows):
+            old = (banding.weights if counts.weight else ()) or banding.rows
+            weighed = counts.weight or not banding.weights
+            trained = _Sample(np.array(old, float), banding.size if weighed else sum(old))
+            now = _Sample(weights, counts.size * rows.sum() / counts.rows)
+            each = _stability(banding.column, banding.labels, rows, trained, now)
+            found.append(replace(each, partial=banding.partial))
+    found = [replace(x, significant=x.p_value * len(found) < FALSE_ALARMS) for x in found]
+    # A column that was banded in two ways is judged by the worse.
+    worst = {x.column: x for x in sorted(found, key=lambda x: (x.significant, x.index))}
+    return [worst[column] for column in dict.fromkeys(x.column for x in found)]
+
+
+def drift_of(found: Sequence[Stability]) -> float | None:
+    """The largest index that chance does not explain."""
+    return max((x.index * x.significant for x in found), default=None)
+
+
+def _of_rules(model: Model, table: RuleTable, counts: TableCounts) -> Iterator[Stability]:
+    """A tree's score is its rule. Many rules are pooled, in order of their rates in training."""
+    if model.is_additive or model.origin.stale_counts or not counts.rows:
+        return
+    together: dict[int, list[Rule]] = {}
+    for rule in table.trees[0].rules:
+        together.setdefault(rule.counted, []).append(rule)
+    groups = sorted(together.values(), key=lambda x: (x[0].training_rate or 0, x[0].answer))
+    old = np.array([group[0].training_share or 0 for group in groups])
+    if not old.any():
+        return
+    bands = np.arange(len(groups))
+    if len(groups) > _MOST_RULES:
+        bands = np.unique(np.where(old > 0, equal_bands(old), -1), return_inverse=True)[1]
+    members: list[list[Rule]] = [[] for _ in range(bands.max() + 1)]
+    for band, group in zip(bands.tolist(), groups):
+        members[band] += group
+    rows, shares, trained = (
+        np.array([sum(getattr(rule, field) or 0 for rule in each) for each in members], float)
+        for field in ("rows", "share", "training_rows")
+    )
+    if not shares.any():
+        return
+    labels = [
+        (f"rule {first.id}" if first.id else "no rule") + (f" and {len(rest):,} more" * bool(rest))
+        for first, *rest in members
     ]
+    baseline = model.origin.baseline
+    size = baseline.size if baseline and counts.weight else trained.sum()
+    now = _Sample(shares, counts.size * rows.sum() / counts.rows)
+    yield _stability(None, labels, rows, _Sample(np.bincount(bands, old).astype(float), size), now)
 
 
-def trees_to_count(table: RuleTable) -> list[Model]:
-    """The trees whose leaves a table's rows are to be counted in, for `measured`."""
-    return [
-        section.model
-        if section is table.policy or is_before_overrides(table) or not table.policy
-        else grafted(section.model.replace(overrides=table.model.overrides))
-        for section in _sections(table)
-    ]
+def _stability(
+    column: str | None, labels: Sequence[str], rows: Floats, trained: _Sample, now: _Sample
+) -> Stability:
+    old, new = trained.counts, now.counts
+    shares = zip(labels, rows.tolist(), (new / now.size).tolist(), (old / trained.size).tolist())
+    bands = [BandShare(label, int(n), x, y) for label, n, x, y in shares if x or y]
+    return Stability(column, stability_index(old, new), _p_value(old, new), False, bands)
 
 
-def is_before_overrides(table: RuleTable) -> bool:
-    """Whether a rule is given the rows that an override takes, to compare with training."""
-    counted = any(rule.table or rule.node.stats for rule in table.rules) or not table.trees
-    return counted and counted_before_overrides(table.model)
+def _p_value(old: Floats, new: Floats) -> float:
+    """The G test that two samples come from one population."""
+    observed = np.array([old, new])[:, old + new > 0]
+    expected = np.outer(observed.sum(1), observed.sum(0)) / observed.sum()
+    met = observed > 0
+    statistic = 2 * float((observed[met] * np.log(observed[met] / expected[met])).sum())
+    return math.exp(log_chi_squared_tail(statistic, observed.shape[1] - 1.0))
 
 
-def measured(table: RuleTable, counts: TableCounts, focus: int | None) -> Measured:
-    """`focus` is the position of the positive class among those of `counts`."""
-    sections, drifts = [], []
-    for section, found in zip(_sections(table), counts.by_tree):
-        is_table = any(rule.table for rule in section.rules)
-        is_whole = is_counted(section.model.tree) if is_table else section is not table.policy
-        rules, drift = _measured(section, found, counts, focus, is_whole)
-        sections.append(section._replace(rules=rules))
-        drifts += [] if drift is None else [drift]
-    policy = sections.pop(0) if table.policy else None
-    return Measured(table._replace(policy=policy, trees=sections[: len(table.trees)]), drifts)
-
-
-def _measured(
-    section: Section, found: LeafCounts, counts: TableCounts, focus: int | None, is_whole: bool
-) -> tuple[list[Rule], float | None]:
-    """`is_whole`: any counts that the rules have cover all the training rows."""
-    # Overrides, if the rows were routed through them, are the first nodes.
-    skipped = len(found.rows) - len(section.model.tree.nodes)
-    rows, weights = found.rows[skipped:].tolist(), found.weights[skipped:].tolist()
-    labels = found.totals.to_stats()[skipped:] if found.totals else None
-    trained = {
-        rule.counted: sum(stats.weights) if counts.weight and (stats := rule.node.stats) else known
-        for rule in section.rules
-        if is_whole and (known := rule.training_rows) is not None
-    }
-    total, in_training = float(found.weights.sum()), sum(trained.values())
-    rules, now = [], Counter[int]()
-    for rule in section.rules:
-        leaf, answer = rule.leaf, rule.node.answer
-        now[rule.counted] += weights[leaf]
-        has_share = in_training and rule.training_rows is not None
-        rules.append(
-            replace(
-                rule,
-                rows=int(rows[leaf]),
-                share=weights[leaf] / (total or 1),
-                rate=_rate(labels[leaf], answer, counts.classes, focus) if labels else None,
-                training_share=trained[rule.counted] / in_training if has_share else None,
-                training_rate=_rate(rule.node.stats, answer, counts.classes, focus),
-            )
+def drift_notes(model: Model, found: Sequence[Stability], rows: int) -> Iterator[str]:
+    """What the indices could not cover."""
+    if not rows or model.origin.stale_counts:
+        return
+    baseline = model.origin.baseline
+    remedy = f"To record them, give the training rows to: {recording_command()}"
+    if baseline is None and found:
+        score = "is judged by the first tree" if found[0].column is None else "has no index"
+        lacks = f"the score {score}, and " * model.is_additive
+        yield (
+            f"This model has no bands from training, so {lacks}a column is judged only at the "
+            f"split on it that most rows reach. {remedy}"
         )
-    if not (in_training and any(now.values())):
-        return rules, None
-    # On the scale of rows, since an empty group is given half a row.
-    old, new = np.array([(trained.get(at, 0), now[at]) for at in now], float).T
-    old *= sum(rule.training_rows or 0 for rule in rules) / in_training
-    return rules, stability_index(old, new * found.rows.sum() / total)
+    elif baseline and model.is_additive and not baseline.score:
+        yield f"The score has changed since training's bands were made, and has no index. {remedy}"
+    elif not found and model.is_additive:
+        yield f"There is no drift, since this model has no counts of training rows. {remedy}"
 
 
-def _rate(
-    stats: Stats | None, answer: Answer | None, classes: Sequence[Answer], focus: int | None
-) -> float | None:
-    if stats and stats.mean is not None:
-        return stats.mean if sum(stats.weights) else None
-    at = classes.index(answer) if focus is None and answer in classes else focus
-    return None if at is None else rate_of(stats, at)
+def recording_command() -> str:
+    return command("prune RULES", data="DATA", target="COL", method="none", writes=True)
+
+
+def drift_sentence(found: Sequence[Stability], rows: int) -> str:
+    worst = max(found, key=lambda x: x.index * x.significant)
+    text = "Drift: none that chance does not explain."
+    if worst.significant:
+        text = (
+            f"Drift: the largest population stability index is {worst.index:.4f}, of {worst.name}."
+        )
+    text += " Under 0.1 is commonly taken as stable, and over 0.25 as a large shift."
+    if any(x.index >= NOTABLE and not x.significant for x in found):
+        text += f" On {plural(rows, 'row')}, chance alone can give a large index."
+    return text
+
+
+def band_shares(found: Sequence[Stability]) -> Iterator[Block]:
+    """Every band of every index."""
+    if rows := [
+        (f"{x.rows:,}", percent(x.share), percent(x.training_share), x.band)
+        for each in found
+        for x in each.bands
+    ]:
+        yield "The bands of each index:"
+        yield TextTable(("Rows", "Share", "Was", "Band"), rows, words=True)

@@ -28,8 +28,7 @@ from rulegen.passes.manager import PASSES, Optimization, optimized, proved_optim
 from rulegen.present.blocks import Block
 from rulegen.reporting.changes import changes_by_rule
 from rulegen.reporting.charts import Chart, pruning_chart, residual_charts, residuals_of_rows
-from rulegen.reporting.counts import ReportData, all_counts, table_counts
-from rulegen.reporting.drift import trees_to_count
+from rulegen.reporting.counts import ReportData, all_counts, report_source
 from rulegen.reporting.figures import (
     Confusion,
     Importance,
@@ -51,7 +50,7 @@ from rulegen.reporting.listings import features_to_try, listings, router
 from rulegen.reporting.page_rules import figure_groups, rule_records
 from rulegen.reporting.quality import (
     Evaluation,
-    evaluation_of,
+    Evaluator,
     gains_blocks,
     score_table,
     unanswered_rows,
@@ -105,8 +104,9 @@ def page(
         lean = optimized(model) if optimization.unproved else optimization.after
     shown = keeping_counts(model, lean)
     listed = rule_table(shown, model, brief=brief)
-    counts = table_counts(model, trees_to_count(listed), sample)
-    found = evaluation_of(model, listed, counts)
+    evaluator = Evaluator(model, listed)
+    counts = evaluator.count(report_source(model, sample), bool(sample and sample.rows))
+    found = evaluator.evaluation(counts)
     palette = Palette([*dict.fromkeys([*counts.classes, *model.labels])])
     code, scores = listings(lean, dialect), score_columns(model, found)
     columns = [(each.title, each.score) for each in scores]

@@ -1,21 +1,38 @@
-"""The result of `evaluate`: scores, gains, and each rule's rows against those of training."""
+"""The result of `evaluate`: scores, gains, evidence and drift, for a table and its segments."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal, NamedTuple
 
 import msgspec
+import numpy as np
+from msgspec.structs import replace
 
-from rulegen.errors import RulegenError, command, option, plural
-from rulegen.execute.memory.metrics import Band, gains, score_totals
-from rulegen.execute.table_counts import TableCounts
+from rulegen.errors import RulegenError, flag, option, plural
+from rulegen.execute.bands import Banding, drift_bands, evidence_bands
+from rulegen.execute.grouping import GroupSource
+from rulegen.execute.memory.metrics import Band, gains, ks, score_totals
+from rulegen.execute.table_counts import LeafCounts, Scored, TableCounts, count_table
 from rulegen.ir.model import Model
 from rulegen.ir.origin import HISTORY_NOTES, Growth, History, Score, stale_counts_note
 from rulegen.ir.tree import Answer
 from rulegen.present.blocks import DEFAULT_WIDTH, Block, TextTable, as_json, as_text, left_out
-from rulegen.reporting.drift import is_before_overrides, measured
+from rulegen.reporting.drift import (
+    NOTABLE,
+    Stability,
+    band_shares,
+    drift_notes,
+    drift_of,
+    drift_sentence,
+    recording_command,
+    stabilities,
+)
+from rulegen.reporting.evidence import Evidence, evidence_blocks, evidence_of
 from rulegen.reporting.html import percent
 from rulegen.reporting.notebook import blocks_html
+from rulegen.reporting.rule_figures import is_before_overrides, measured, trees_to_count
 from rulegen.rules.flattening import Rule
 from rulegen.rules.leaf_figures import focus_of
 from rulegen.rules.rule_columns import (
@@ -36,13 +53,13 @@ from rulegen.rules.rule_table import RuleTable
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import describe_figure, find_label
 
-Metric = Literal["accuracy", "auc", "precision", "recall", "r2"]
+Metric = Literal["accuracy", "auc", "gini", "ks", "precision", "recall", "r2"]
 
 MOST_LISTED = 40
-_NAMES = {"auc": "AUC", "r2": "R²"}
+_NAMES = {"auc": "AUC", "gini": "Gini", "ks": "KS", "r2": "R²"}
 _RULE_KEYS = (
     *("id", "table", "answer", "when", "override", "rows", "share", "rate"),
-    *("training_rows", "training_share", "training_rate", "counted_together"),
+    *("training_rows", "training_share", "training_rate", "counted_together", "woe"),
 )
 
 
@@ -70,12 +87,17 @@ class Evaluation:
     history: `training` if the model learnt from this table, `other` if not, or `unknown`.
     weight: the column that the rows are weighted by.
     score: None if no row has one. `expected` is the score that training recorded.
-    gains: bands of rows, from the highest prediction down.
+    predicted, actual: the labelled rows' mean probability of the positive class, or mean amount.
+    flagged: the share of all the rows, labelled or not, that are given the positive class.
+    gains: bands of rows, from the highest prediction down. `grades` are those of a card.
+    evidence: each column's information value and weights of evidence.
     rules: each line of `show`, against training. They are the lines of `table`.
     referred: the rows that get each label that only an override gives.
-    drift: the population stability index over the rules; for several trees, the largest.
+    stability: the population stability index of the score, and then of each column.
+    drift: the largest of those that chance does not explain, or else 0.
     stale_counts: the model's tests were edited after its rows were counted.
     failures: a sentence for each limit that was passed.
+    segments: the same figures for each value of the column `by`.
     """
 
     source: str
@@ -87,13 +109,21 @@ class Evaluation:
     positive: Answer | None
     score: Score | None
     expected: Score | None
+    predicted: float | None
+    actual: float | None
+    flagged: float | None
     gains: list[Band]
+    grades: dict[str | None, Band]
+    evidence: list[Evidence]
     table: RuleTable
     referred: dict[Answer, int]
+    stability: list[Stability]
     drift: float | None
     stale_counts: bool
     notes: list[str]
-    failures: list[str]
+    failures: list[str] = field(default_factory=list)
+    by: str | None = None
+    segments: list["Segment"] = field(default_factory=list)
 
     @property
     def rules(self) -> list[Rule]:
@@ -104,19 +134,11 @@ class Evaluation:
         return not self.failures
 
     def text(self, most: int | None = MOST_LISTED, width: int = DEFAULT_WIDTH) -> str:
+        """With `most` None, it has every rule, every band and each segment in full."""
         return as_text(_blocks(self, most), width)
 
     def json(self) -> str:
-        def record(score: Score | None) -> dict[str, object] | None:
-            return msgspec.structs.asdict(score) | metric_values(score) if score else None
-
-        return as_json(
-            {key: value for key, value in vars(self).items() if key != "table"}
-            | {"rules": [{key: getattr(x, key) for key in _RULE_KEYS} for x in self.rules]}
-            | {"score": record(self.score), "expected": record(self.expected), "ok": self.ok}
-            | {"referred": [{"label": x, "rows": rows} for x, rows in self.referred.items()]}
-            | {"gains": [band._asdict() for band in self.gains]}
-        )
+        return as_json(_record(self))
 
     def _repr_html_(self) -> str:
         return blocks_html(_blocks(self, MOST_LISTED))
@@ -124,57 +146,164 @@ class Evaluation:
     __repr__ = text
 
 
-def evaluation_of(
-    model: Model,
-    table: RuleTable,
-    counts: TableCounts,
-    named: Answer | None = None,
-) -> Evaluation:
-    """`counts` has the rows of `trees_to_count`. `named` is the positive class, if given."""
-    positive = positive_of(model, counts, named)
-    focus = None if positive is None else counts.classes.index(positive)
-    score, bands, labelled = None, [], 0
-    if counts.scored:
-        totals, answers, shares, amounts = counts.scored
-        method = counts.name or "the given table"
-        score = score_totals(totals, answers, method, shares, counts.classes, positive)
-        labelled = int(totals.rows.sum())
-        if amounts is not None:
-            bands = gains(totals, amounts)
-        elif shares is not None and focus is not None:
-            bands = gains(totals, shares[:, focus], focus)
-    table, drifts = measured(table, counts, focus)
-    drift, stale = max(drifts, default=None), model.origin.stale_counts
-    notes = [
-        *table.symbol_notes(),
-        *_notes(model, counts, table, drift),
-        *[stale_counts_note()] * stale,
+class Segment(NamedTuple):
+    """The rows with one `value` of a column, as text. It is None where that is missing.
+
+    flag_ratio: the share that is flagged, over that of the largest segment.
+    pass_ratio: the same, of the share that is not flagged.
+    """
+
+    value: str | None
+    evaluation: Evaluation
+    flag_ratio: float | None
+    pass_ratio: float | None
+
+
+def _record(found: Evaluation) -> dict[str, object]:
+    def record(score: Score | None) -> dict[str, object] | None:
+        return msgspec.structs.asdict(score) | metric_values(score) if score else None
+
+    segments = [
+        {"value": x.value, "flag_ratio": x.flag_ratio, "pass_ratio": x.pass_ratio}
+        | _record(x.evaluation)
+        for x in found.segments
     ]
-    expected = model.origin.score
-    regression = counts.scored[0].regression if counts.scored else model.task == "regression"
-    return Evaluation(
-        counts.name,
-        counts.rows,
-        labelled,
-        counts.history,
-        counts.weight,
-        regression,
-        positive,
-        score,
-        expected,
-        bands,
-        table,
-        dict(counts.referred),
-        drift,
-        stale,
-        notes,
-        [],
+    return (
+        {key: value for key, value in vars(found).items() if key != "table"}
+        | {"rules": [{key: getattr(x, key) for key in _RULE_KEYS} for x in found.rules]}
+        | {"score": record(found.score), "expected": record(found.expected), "ok": found.ok}
+        | {"referred": [{"label": x, "rows": rows} for x, rows in found.referred.items()]}
+        | {"gains": [band._asdict() for band in found.gains], "segments": segments}
+        | {"grades": [{"grade": name} | band._asdict() for name, band in found.grades.items()]}
     )
 
 
-def _notes(
-    model: Model, counts: TableCounts, table: RuleTable, drift: float | None
-) -> Iterator[str]:
+class Evaluator:
+    """Counts tables for one model, and makes their `Evaluation`. `table` lists its rules."""
+
+    def __init__(self, model: Model, table: RuleTable) -> None:
+        self.model, self.table, self._trees = model, table, trees_to_count(table)
+        self._trained = drift_bands(model)
+
+    def _bandings(self, with_evidence: bool) -> list[Banding]:
+        """Those for drift, and then any that only weights of evidence need."""
+        both = [*self._trained, *(evidence_bands(self.model) if with_evidence else ())]
+        return [*{id(each): each for each in both}.values()]
+
+    def count(self, source: GroupSource | None, labelled: bool) -> TableCounts:
+        """Without a table, every count is zero."""
+        if source is None:
+            zeros = (np.zeros(len(each.tree.nodes)) for each in self._trees)
+            by_tree = [LeafCounts(x, x, None) for x in zeros]
+            return TableCounts("", 0, self.model.classes, None, by_tree)
+        bandings = self._bandings(labelled and bool(source.classes))
+        return count_table(source, self.model, self._trees, bandings, labelled)
+
+    def evaluation(
+        self, counts: TableCounts, named: Answer | None = None, but: str | None = None
+    ) -> Evaluation:
+        """`named` is the positive class, if given. Drift leaves out the column `but`."""
+        model, scored = self.model, counts.scored
+        positive = positive_of(model, counts, named)
+        focus = None if positive is None else counts.classes.index(positive)
+        score, evidence = None, []
+        bands, grades = list[Band](), dict[str | None, Band]()
+        if scored:
+            score = _score_of(scored, counts, positive)
+            bands, grades = _gains_of(model, scored, focus)
+        if scored and focus is not None:
+            counted = dict(zip(map(id, self._bandings(True)), counts.by_band))
+            weighed = evidence_bands(model)
+            evidence = evidence_of(weighed, [counted[id(x)] for x in weighed], focus)
+        table = measured(self.table, counts, focus)
+        stability = stabilities(model, table, self._trained, counts)
+        stability = [each for each in stability if but is None or each.column != but]
+        stale = model.origin.stale_counts
+        notes = [
+            *table.symbol_notes(),
+            *_notes(model, counts, table),
+            *drift_notes(model, stability, counts.rows),
+            *[stale_counts_note()] * stale,
+        ]
+        shares = np.diff([0, *(band.share for band in bands)])
+        return Evaluation(
+            source=counts.name,
+            rows=counts.rows,
+            labelled=int(scored.totals.rows.sum()) if scored else 0,
+            history=counts.history,
+            weight=counts.weight,
+            regression=scored.totals.regression if scored else model.task == "regression",
+            positive=positive,
+            score=score,
+            expected=model.origin.score,
+            predicted=float(shares @ [band.predicted for band in bands]) if bands else None,
+            actual=bands[-1].cumulative if bands else None,
+            flagged=counts.answered[focus] if focus is not None and counts.answered else None,
+            gains=bands,
+            grades=grades,
+            evidence=evidence,
+            table=table,
+            referred=dict(counts.referred),
+            stability=stability,
+            drift=drift_of(stability),
+            stale_counts=stale,
+            notes=notes,
+        )
+
+    def segments(self, source: GroupSource, by: str, whole: Evaluation) -> list[Segment]:
+        found = {}
+        for value, part in source.segments(by):
+            counts = self.count(part, whole.score is not None)._replace(history=whole.history)
+            found[value] = self.evaluation(counts, whole.positive, by)
+        values = sorted(found, key=_natural_order)
+        usual = max(map(found.__getitem__, values), key=lambda each: each.rows).flagged
+
+        def ratios(own: float | None) -> tuple[float | None, float | None]:
+            if own is None or usual is None:
+                return None, None
+            return own / usual if usual else None, (1 - own) / (1 - usual) if usual < 1 else None
+
+        return [Segment(x, found[x], *ratios(found[x].flagged)) for x in values]
+
+
+def _natural_order(value: str | None) -> tuple[int, float, str]:
+    """Numbers, then text, then the missing."""
+    if value is None:
+        return 2, 0, ""
+    is_number = re.fullmatch(r"-?\d+(\.\d+)?", value)
+    return (0, float(value), value) if is_number else (1, 0, value)
+
+
+def _score_of(scored: Scored, counts: TableCounts, positive: Answer | None) -> Score:
+    totals, answers, shares, *_ = scored
+    method = counts.name or "the given table"
+    score = score_totals(totals, answers, method, shares, counts.classes, positive)
+    if shares is None or positive is None:
+        return score
+    focus = counts.classes.index(positive)
+    positives = totals.sums[:, 1 + focus]
+    return replace(score, ks=ks(positives, totals.weight - positives, shares[:, focus]))
+
+
+def _gains_of(
+    model: Model, scored: Scored, focus: int | None
+) -> tuple[list[Band], dict[str | None, Band]]:
+    """In ten bands, and by grade."""
+    predicted = scored.amounts
+    if scored.probabilities is not None and focus is not None:
+        predicted = scored.probabilities[:, focus]
+    if predicted is None:
+        return [], {}
+    banded = partial(gains, scored.totals, predicted, focus or 0, scored.points)
+    if scored.grades is None:
+        return banded(), {}
+    met = scored.totals.weight > 0
+    order = dict.fromkeys(scored.grades[met][np.argsort(-predicted[met])].astype(int).tolist())
+    names = [*(each.name for each in model.grades), None]
+    return banded(), {names[at]: band for at, band in zip(order, banded(scored.grades))}
+
+
+def _notes(model: Model, counts: TableCounts, table: RuleTable) -> Iterator[str]:
     rules = table.rules
     if counts.rows and table.trees and is_before_overrides(table):
         yield "A rule's figures are before overrides: they include the rows that one takes from it."
@@ -191,8 +320,6 @@ def _notes(
                 else "."
             )
         )
-    if drift is not None and any(x.table and x.training_share is None for x in rules):
-        yield "The drift leaves out the tables that have no counts, such as merged ones."
     if counts.rows and not counts.weight and (weight := (model.origin.growth or Growth()).weight):
         yield f"Training's scores and rates were weighted by {weight}, and this table's are not."
     if gap := unanswered_rows(rules):
@@ -208,7 +335,13 @@ def metric_values(score: Score) -> dict[str, float | None]:
     if score.metric == "RMSE":
         explained = 1 - (score.value / score.baseline) ** 2 if score.baseline else None
         return {"rmse": score.value, "r2": explained}
-    ranking = {"auc": score.auc, "precision": score.precision, "recall": score.recall}
+    ranking = {
+        "auc": score.auc,
+        "gini": score.gini,
+        "ks": score.ks,
+        "precision": score.precision,
+        "recall": score.recall,
+    }
     return {"accuracy": score.value, **ranking}
 
 
@@ -228,7 +361,7 @@ def failures_of(
             raise RulegenError(
                 f"These rules have no {name}. Choose a {option('metric')} from {known}."
             )
-        if metric in ("precision", "recall") and found.positive is None:
+        if metric in ("ks", "precision", "recall") and found.positive is None:
             raise RulegenError(
                 f"The {name} is that of one class. Name it with {option('positive')}."
             )
@@ -244,11 +377,14 @@ def failures_of(
         if found.drift is None:
             raise RulegenError(
                 f"{option('max_drift')} needs the training rows' counts, which these rules lack. "
-                "Add them to a tree with: "
-                + command("refit RULES", data="DATA", target="COL", writes=True)
+                f"Add them with: {recording_command()}"
             )
-        if found.drift > max_drift:
-            yield f"The drift is {found.drift:.4f}, over the maximum of {max_drift:g}."
+        for each in found.stability:
+            if each.significant and each.index > max_drift:
+                yield (
+                    f"The drift is {each.index:.4f} in {each.name}, over the maximum of "
+                    f"{max_drift:g} ({each.largest_move})."
+                )
 
 
 def score_table(columns: Sequence[tuple[str, Score]]) -> TextTable:
@@ -266,7 +402,9 @@ def score_table(columns: Sequence[tuple[str, Score]]) -> TextTable:
         rows.append(row("RMSE of always giving the mean", "baseline", describe_figure))
     else:
         rows = [
-            row("AUC", "auc", "{:.3f}".format),
+            row("AUC", "auc", _index),
+            row("Gini", "gini", _index),
+            row("KS", "ks", _index, True),
             row(f"Precision: answers of {label} that are right", "precision", percent, True),
             row(f"Recall: {label} rows that are found", "recall", percent, True),
             row(f"Flagged: rows answered {label}", "flagged", percent, True),
@@ -278,27 +416,119 @@ def score_table(columns: Sequence[tuple[str, Score]]) -> TextTable:
     return TextTable(headings, [each for each in rows if any(each[1:])], words=True)
 
 
+def _index(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
+
+
+def _rates(found: Evaluation) -> Callable[[float | None], str]:
+    """How to write a rate of the positive class, or a mean amount."""
+    worded = describe_figure if found.regression else percent
+    return lambda value: "" if value is None else worded(value)
+
+
 def gains_blocks(found: Evaluation) -> Iterator[Block]:
+    """Predicted against actual: in all, in ten bands, and by grade."""
     if len(found.gains) < 2:
         return
-    regression = found.regression
-    worded = describe_figure if regression else percent
-    subject = "amount" if regression else f"probability of {plain_value(found.positive)}"
-    yield f"Gains, from the highest {subject} down. The last three columns are cumulative:"
+    worded, label = _rates(found), plain_value(found.positive)
+    subject = "amount" if found.regression else f"probability of {label}"
+    yield (
+        f"The mean {subject} is predicted as {worded(found.predicted)}, and is "
+        f"{worded(found.actual)}. Gains, from the highest down. From Share on, a line includes "
+        "those above it, and Rest is the actual of those below:"
+    )
+    yield _gains_table(found, [("", band) for band in found.gains])
+    if found.grades:
+        yield _gains_table(found, [(x or "none", band) for x, band in found.grades.items()])
+
+
+def _gains_table(found: Evaluation, bands: Sequence[tuple[str, Band]]) -> TextTable:
+    worded = _rates(found)
+
+    def ends(band: Band) -> str:
+        if band.lowest_points is None or band.highest_points is None:
+            return " to ".join(dict.fromkeys(map(worded, (band.lowest, band.highest))))
+        points = band.lowest_points, band.highest_points
+        return " to ".join(dict.fromkeys(f"{round(x, 3) + 0.0:,g}" for x in points))
+
     rows = [
         (
-            " to ".join(dict.fromkeys(map(worded, (band.lowest, band.highest)))),
+            grade,
+            ends(band),
             f"{band.rows:,}",
             worded(band.predicted),
             worded(band.actual),
             percent(band.share),
+            worded(band.cumulative),
             "" if band.capture is None else percent(band.capture),
             "" if band.lift is None else f"{band.lift:.2f}",
+            worded(band.rest),
         )
-        for band in found.gains
+        for grade, band in bands
     ]
-    headings = "Band", "Rows", "Predicted", "Actual", "Share", "Captured", "Lift"
-    yield TextTable(headings, rows, words=True)
+    first = "Band" if bands[0][1].lowest_points is None else "Points"
+    headings = "Rows", "Predicted", "Actual", "Share", "Cumulative", "Captured", "Lift", "Rest"
+    return TextTable(("Grade", first, *headings), rows, words=True)
+
+
+def column_blocks(found: Evaluation, most: int | None) -> Iterator[Block]:
+    """Each column's information value and drift. The most drifted come first, after the score."""
+    values = {each.column: each.information_value for each in found.evidence}
+    indices = {each.column: each for each in found.stability}
+
+    def order(name: str | None) -> tuple[bool, float]:
+        index = indices[name].index * indices[name].significant if name in indices else 0
+        return name is not None, -index * (index >= NOTABLE)
+
+    def cells(name: str | None) -> tuple[str, ...]:
+        first = "(score)" if name is None else name, _index(values.get(name or ""))
+        if (each := indices.get(name)) is None:
+            return *first, "", ""
+        move = each.largest_move + " at one split" * each.partial if each.significant else ""
+        return *first, _index(each.index), move or "within chance" * (each.index >= NOTABLE)
+
+    if names := sorted(dict.fromkeys([*values, *indices]), key=order):
+        headings = "Column", "Information value", "Stability index", "Largest move"
+        yield TextTable(headings, [*map(cells, names[:most])], words=True)
+        yield from left_out(len(names), most)
+    if found.stability:
+        yield drift_sentence(found.stability, found.rows)
+
+
+def segment_blocks(found: Evaluation) -> Iterator[Block]:
+    if not found.segments:
+        return
+    worded = _rates(found)
+
+    def cells(segment: Segment) -> tuple[str, ...]:
+        value, each, *ratios = segment
+        score = each.score or Score("", "", 0, 0)
+        return (
+            _segment_name(value),
+            f"{each.rows:,}",
+            worded(score.value) if each.score and found.positive is None else "",
+            _index(score.gini),
+            _index(score.ks),
+            worded(each.predicted),
+            worded(each.actual),
+            worded(each.flagged),
+            *("" if x is None else f"{x:.2f}" for x in ratios),
+            _index(each.drift),
+        )
+
+    largest = max(found.segments, key=lambda each: each.evaluation.rows)
+    ratios = f"The ratios are to the largest, {_segment_name(largest.value)}. "
+    yield (
+        f"Segments by {found.by}. {ratios * (found.flagged is not None)}"
+        + "Each one's drift is from all the training rows. " * (found.drift is not None)
+    ).rstrip()
+    headings = "Rows", "RMSE" if found.regression else "Accuracy", "Gini", "KS", "Predicted"
+    more = "Actual", "Flagged", "Flag ratio", "Pass ratio", "Drift"
+    yield TextTable((str(found.by), *headings, *more), [*map(cells, found.segments)], words=True)
+
+
+def _segment_name(value: str | None) -> str:
+    return "(missing)" if value is None else value
 
 
 def figure_columns(found: Evaluation) -> tuple[list[RuleColumn], list[RuleColumn]]:
@@ -315,6 +545,7 @@ def figure_columns(found: Evaluation) -> tuple[list[RuleColumn], list[RuleColumn
         ROWS,
         figure_column("Share", lambda rule: rule.share, percent),
         figure_column(name, lambda rule: rule.rate, worded),
+        figure_column("WoE", lambda rule: rule.woe, "{:+.3f}".format),
     ]
     return trained, now
 
@@ -328,27 +559,41 @@ def _blocks(found: Evaluation, most: int | None) -> Iterator[Block]:
     else:
         yield f"{size}{'' if found.labelled == found.rows else f', {found.labelled:,} scored'}."
         yield HISTORY_NOTES[found.history]
+    yield from _figure_blocks(found, most)
+    yield from found.notes
+    yield from segment_blocks(found)
+    for value, each, *_ in found.segments if most is None else ():
+        yield f"Where {found.by} is {_segment_name(value)}: {plural(each.rows, 'row')}."
+        yield from _figure_blocks(each, most)
+    if most is not None and (found.evidence or found.stability or found.segments):
+        yield f"{flag('all')} adds every band{' and each segment in full' * bool(found.segments)}."
+    yield from (f"Failed: {failure}" for failure in found.failures)
+
+
+def _figure_blocks(found: Evaluation, most: int | None) -> Iterator[Block]:
+    if found.score:
         comparable = found.expected and found.expected.metric == found.score.metric
         earlier = [("Expected", found.expected)] if found.expected and comparable else []
         yield score_table([("Now", found.score), *earlier])
         yield from (f"Expected is the score on {score.method}." for _, score in earlier)
         yield from gains_blocks(found)
+    if found.flagged is not None and found.labelled < found.rows:
+        label = plain_value(found.positive)
+        yield f"Of all the rows, {percent(found.flagged)} are answered {label}."
     if found.rules:
-        yield "Rules, each figure beside that of training:" if found.drift is not None else "Rules:"
+        is_compared = any(rule.training_share is not None for rule in found.rules)
+        yield "Rules, each figure beside that of training:" if is_compared else "Rules:"
         yield _rule_table(found, most)
         yield from left_out(len(found.rules), most)
-    if found.drift is not None:
-        yield (
-            f"Drift: the population stability index is {found.drift:.4f}. Under 0.1 is commonly "
-            "taken as stable, and over 0.25 as a large shift."
-        )
-    yield from found.notes
-    yield from (f"Failed: {failure}" for failure in found.failures)
+    yield from column_blocks(found, most)
+    if most is None:
+        yield from evidence_blocks(found.evidence, plain_value(found.positive))
+        yield from band_shares(found.stability)
 
 
 def _rule_table(found: Evaluation, most: int | None) -> TextTable:
-    (_, *trained), (rows, share, rate) = figure_columns(found)
+    (_, *trained), (rows, share, rate, woe) = figure_columns(found)
     old_share, old_rate = (column._replace(heading="Was") for column in trained)
     columns = [ID, TABLE, ANSWER, *points_columns(found.table.model), rows, share]
-    columns += [marking_shared(old_share), rate, old_rate, WHEN, OVERRIDE]
+    columns += [marking_shared(old_share), rate, old_rate, woe, WHEN, OVERRIDE]
     return text_table(columns, found.rules[:most], details=1)

@@ -89,6 +89,7 @@ class Rule(Struct, frozen=True):
     answer, when: in plain words.
     rows, share, rate: on a table that was measured. The rate is that of the positive class;
         without one, the share answered rightly, or the mean label.
+    woe: the weight of evidence of a card's line, on that table.
     """
 
     leaf: int
@@ -104,6 +105,7 @@ class Rule(Struct, frozen=True):
     rate: float | None = None
     training_share: float | None = None
     training_rate: float | None = None
+    woe: float | None = None
 
     @property
     def override(self) -> str | None:

@@ -51,7 +51,8 @@ def test_what_is_undefined_is_none():
 def test_gains_keep_ties_together_and_accumulate():
     totals = totals_of([[45, 5], [5, 15], [20, 0], [5, 5], [0, 0]])
     top, middle, bottom = gains(totals, np.array([0.1, 0.7, 0.0, 0.7, 0.9]), 1)
-    assert top == pytest.approx((0.7, 0.7, 30, 0.7, 2 / 3, 0.3, 0.8, 0.8 / 0.3))
+    assert top[:9] == pytest.approx((0.7, 0.7, 30, 0.7, 2 / 3, 0.3, 0.8, 0.8 / 0.3, 2 / 3))
+    assert (top.rest, bottom.rest) == (pytest.approx(5 / 70), None)
     assert (middle.rows, middle.actual, middle.share, middle.capture) == (50, 0.1, 0.8, 1)
     assert (bottom.share, bottom.lift) == (1, 1)
 

@@ -81,7 +81,7 @@ def test_each_rules_share_and_rate_and_their_drift(small, credit):
     for rule in found.rules:
         figures = rule.share, rule.training_share, rule.rate, rule.training_rate
         assert figures == pytest.approx([x[rule.id] for x in (now, was, new.mean(), old.mean())])
-    assert found.drift == pytest.approx(((now - was) * np.log(now / was)).sum())
+    assert found.stability[0].index == pytest.approx(((now - was) * np.log(now / was)).sum())
 
 
 @pytest.mark.parametrize("name", ["tree", "overridden", "saved", "card"])

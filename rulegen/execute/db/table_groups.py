@@ -1,7 +1,8 @@
 """Group a table's rows and total them, in its database."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -24,7 +25,14 @@ from rulegen.execute.db.label_column import read_counts
 from rulegen.execute.db.sql_builder import kept, select
 from rulegen.execute.db.table import DbTable
 from rulegen.execute.db.typed_source import TypedSource
-from rulegen.execute.grouping import Groups, Key, label_kind
+from rulegen.execute.grouping import (
+    MOST_SEGMENTS,
+    Groups,
+    Key,
+    check_segments,
+    label_kind,
+    segment_name,
+)
 from rulegen.execute.memory.interpreter import Interpreter, input_of, to_numbers
 from rulegen.execute.memory.metrics import Floats, NodeTotals, answer_codes, one_hot
 from rulegen.ir.expr import Const, Term, Var, call
@@ -65,9 +73,20 @@ class TableSource:
         [(self._stored, rows, good, total)] = self._query(
             f"count(*), sum(n), count(CASE WHEN {usable} THEN 1 END), sum(w)"
         )
-        self.rows = int(rows or 0)
+        self.rows, self._weight = int(rows or 0), float(total or 0)
         if weight and self._stored:
-            check_weights(weight, self._stored - good, float(total or 0))
+            check_weights(weight, self._stored - good, self._weight)
+
+    @property
+    def size(self) -> float:
+        if not self.columns.weight:
+            return self.rows
+        share = f"(w / {self._table.sql.literal(self._weight)})"
+        # A square that is too small for a float is an error in PostgreSQL.
+        [(squares,)] = self._query(
+            f"sum(CASE WHEN {share} > 1e-100 THEN {share} * {share} / n END)"
+        )
+        return 1 / float(squares)
 
     def read_labels(self, label: str, task: Task | None, demanded: bool) -> Task | None:
         """Find the task, and then the classes or the mean about which squares are taken."""
@@ -214,6 +233,21 @@ class TableSource:
 
     def history(self, models: Sequence[Model]) -> History:
         return "unknown"
+
+    def segments(self, name: str) -> Iterator[tuple[str | None, "TableSource"]]:
+        sql, column = self._table.sql, self._table.columns([name])[name]
+        value = sql.value(column) if column.kind else sql.as_text(column)
+        source = select(self._carried | {"k": value}, self._table.source)
+        found = self._query("k, count(*), sum(n), sum(w)", f"k LIMIT {MOST_SEGMENTS + 2}", source)
+        check_segments(name, sum(record[0] is not None for record in found))
+        for key, stored, rows, weight in (record for record in found if record[3]):
+            key, part = None if key is None else decoded([key])[0], copy(self)
+            test = f"{value} IS NULL" if key is None else f"{value} = {sql.literal(key)}"
+            part._table, part._typed = copy(self._table), copy(self._typed)
+            part._table.source = select(kept("t.*"), self._table.source, test)
+            part._typed.source = select(kept("t.*"), self._typed.source, test)
+            part._stored, part.rows, part._weight = stored, int(rows), float(weight)
+            yield segment_name(column.kind or "text", key), part
 
     def _query(self, results: str, by: str = "", source: str = "") -> list[Record]:
         source = source or select(self._carried, self._table.source)

@@ -1,12 +1,13 @@
 """Group a frame's rows, and total them."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rulegen.data.columns import column_as, features_of, holds_text, series_of
+from rulegen.data.columns import column_as, column_of, features_of, holds_text, series_of
 from rulegen.data.fingerprint import joint_history
 from rulegen.data.frames import source_name, text_as, to_frame
 from rulegen.data.labels import (
@@ -16,14 +17,16 @@ from rulegen.data.labels import (
     check_weights,
     described,
     read_labelled,
+    subset,
 )
-from rulegen.execute.grouping import Groups, Key, label_kind
+from rulegen.execute.grouping import Groups, Key, check_segments, label_kind, segment_name
 from rulegen.execute.memory.interpreter import Coded, Codes, Interpreter, Values, to_numbers
 from rulegen.execute.memory.metrics import (
     GIVEN_DATA,
     Floats,
     NodeTotals,
     Predictions,
+    effective_rows,
     totals_by,
 )
 from rulegen.execute.table_counts import by_prediction, score_in
@@ -61,7 +64,15 @@ class FrameSource:
         self._whole = LabelledRows(frame, "", "regression", (), np.zeros(len(frame)), weights)
         if len(frame):
             self._whole = described(self._whole, columns._replace(id=None))
-        self.rows = len(frame) if self._whole.counts is None else int(self._whole.counts.sum())
+        self._has_label = np.ones(len(frame), bool)
+        self._count()
+
+    def _count(self) -> None:
+        counts, weights = self._whole.counts, self._whole.weights
+        self.rows = len(self.frame) if counts is None else int(counts.sum())
+        self.size = float(self.rows)
+        if self.columns.weight and weights is not None:
+            self.size = effective_rows(weights, np.ones(len(weights)) if counts is None else counts)
 
     def read_labels(self, label: str, task: Task | None, demanded: bool) -> Task | None:
         """This follows the reading, since a pipe does not say beforehand whether it has the column.
@@ -75,7 +86,8 @@ class FrameSource:
         else:
             missing, case = options.get("missing"), options.get("case")
             frame = to_frame(frame, [feature], missing=missing, case=case)
-        if not demanded and series_of(frame, label).isna().all():
+        self._has_label = series_of(frame, label).notna().to_numpy()
+        if not (demanded or self._has_label.any()):
             return None
         columns = self.columns._replace(id=None)
         found = read_labelled(model, frame, label, task, columns.weight, row_columns=columns)
@@ -133,6 +145,27 @@ class FrameSource:
 
     def history(self, models: Sequence[Model]) -> History:
         return "unknown" if self.labelled is None else joint_history(models, self.labelled)
+
+    def segments(self, name: str) -> Iterator[tuple[str | None, "FrameSource"]]:
+        tested = next((x for x in self._model.used_features if x.name == name), None)
+        series = series_of(self.frame, name)
+        if not tested and self.name and holds_text(series):
+            series = pd.Series(text_as(Feature(name, "text"), series, self._options))
+        column = column_as(tested, self.frame) if tested else column_of(name, series)
+        if column.categories is None:
+            codes, values = pd.factorize(column.values, sort=True)
+            names = values.tolist()
+        else:
+            codes, names = column.values, [*column.categories]
+        weights = np.bincount(codes + 1, self._whole.weights)
+        check_segments(name, int(np.count_nonzero(weights[1:])))
+        for code in np.flatnonzero(weights) - 1:
+            part, within = copy(self), codes == code
+            part._whole = subset(self._whole, np.flatnonzero(within))
+            part.frame, known = part._whole.frame, np.flatnonzero(within[self._has_label])
+            part.labelled = subset(self.labelled, known) if self.labelled and len(known) else None
+            part._count()
+            yield segment_name(column.kind, None if code < 0 else names[code]), part
 
 
 def _grouped(keys: Sequence[Values]) -> tuple[Codes, list[Floats]]:

@@ -1,4 +1,4 @@
-"""Accuracy, RMSE, AUC, precision, recall, gains and drift, from labels summed by group.
+"""Scores, gains, weights of evidence and the stability index, from labels summed by group.
 
 A group is any set of rows that get one prediction: a leaf, a leaf of one fold's tree, a line of a
 database's GROUP BY, or a single row.
@@ -7,6 +7,7 @@ database's GROUP BY, or a single row.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,6 +68,19 @@ class NodeTotals:
         if self.regression:
             return float(np.average(self.answers, weights=self.weight))
         return float(self.sums[:, 1:].sum(0).argmax())
+
+    def pooled(self, groups: NDArray[np.intp], size: int) -> "NodeTotals":
+        """A line for each of the first `size` groups. `groups` has that of each line here."""
+
+        def total(numbers: Floats) -> Floats:
+            return np.bincount(groups, numbers, size).astype(float)
+
+        if not self.regression:
+            return NodeTotals(np.column_stack([*map(total, self.sums.T)])[:size], False)
+        weight, own = total(self.weight), self.sums[:, 2]
+        means = total(self.weight * own) / np.where(weight > 0, weight, 1)
+        squares = total(self.sums[:, 3] + self.weight * (own - means[groups]) ** 2)
+        return NodeTotals(np.column_stack([total(self.rows), weight, means, squares])[:size], True)
 
     def errors(self, answers: Floats) -> Floats:
         """The weight of the rows that these answers get wrong, or their squared error.
@@ -236,12 +250,22 @@ def mean_auc(totals: NodeTotals, shares: Floats) -> float | None:
     return _ratio(sum(known), len(known))
 
 
+def ks(positives: Floats, negatives: Floats, predicted: Floats) -> float | None:
+    """The widest gap between the two kinds' cumulative shares, over every cut-off."""
+    if not (positives.sum() and negatives.sum()):
+        return None
+    steps = positives / positives.sum() - negatives / negatives.sum()
+    by_rank = np.bincount(np.unique(predicted, return_inverse=True)[1], steps)
+    return float(np.abs(by_rank.cumsum()).max())
+
+
 class Band(NamedTuple):
     """A line of a gains table: the rows whose prediction is from `lowest` to `highest`.
 
-    `predicted` and `actual` are their rate of the positive class, or their mean amount. The rest
-    cover this band and those above it: their `share` of all rows, the share of all positives (or of
-    the total amount) that they `capture`, and the ratio of those two, the `lift`.
+    `predicted` and `actual` are their rate of the positive class, or their mean amount. The next
+    four cover this band and those above it: their `share` of all rows, the share of all positives
+    (or of the total amount) that they `capture`, the ratio of those two, and their actual rate.
+    `rest` is the actual rate of the bands below. A card also has the band's range of points.
     """
 
     lowest: float
@@ -252,51 +276,108 @@ class Band(NamedTuple):
     share: float
     capture: float | None
     lift: float | None
+    cumulative: float
+    rest: float | None
+    lowest_points: float | None = None
+    highest_points: float | None = None
 
 
-def gains(totals: NodeTotals, predicted: Floats, at: int = 0, bands: int = 10) -> list[Band]:
-    """Bands of about equal weight, highest prediction first. Rows that tie share a band.
+def equal_bands(weights: Floats, count: int = 10) -> NDArray[np.intp]:
+    """For groups in order, ascending numbers of bands of about equal weight. Some are skipped."""
+    if len(weights) <= count:
+        return np.arange(len(weights))
+    middles = (np.cumsum(weights) - weights / 2) / weights.sum()
+    numbers: NDArray[np.intp] = np.minimum(middles * count, count - 1).astype(np.intp)
+    return numbers
+
+
+def outcomes_of(totals: NodeTotals, at: int) -> Floats:
+    """Each group's weight of the class at this position, or its total amount."""
+    return totals.weight * totals.sums[:, 2] if totals.regression else totals.sums[:, 1 + at]
+
+
+def gains(
+    totals: NodeTotals,
+    predicted: Floats,
+    at: int = 0,
+    points: Floats | None = None,
+    numbers: Floats | None = None,
+) -> list[Band]:
+    """Ten bands of about equal weight, highest prediction first. Rows that tie share a band.
 
     `at` is the positive class's position. Groups that have no prediction are left out.
+    With `numbers`, such as grades, a band is a run of groups that have the same one.
     """
-    kept = (totals.weight > 0) & ~np.isnan(predicted)
-    totals, predicted = totals[kept], predicted[kept]
-    amounts = totals.weight * totals.sums[:, 2] if totals.regression else totals.sums[:, 1 + at]
-    negated, ranks = np.unique(-predicted, return_inverse=True)
-    values = 0.0 - negated
-    rows, weights, outcomes = (
-        np.bincount(ranks, each) for each in (totals.rows, totals.weight, amounts)
+    kept = np.flatnonzero((totals.weight > 0) & ~np.isnan(predicted))
+    order = kept[np.argsort(-predicted[kept])]
+    if not len(order):
+        return []
+    totals, predicted = totals[order], predicted[order]
+    weights, outcomes = totals.weight, outcomes_of(totals, at)
+    if numbers is None:
+        ties = np.flatnonzero(np.diff(predicted, prepend=np.inf))
+        starts = ties[np.diff(equal_bands(np.add.reduceat(weights, ties)), prepend=-1) > 0]
+    else:
+        starts = np.flatnonzero(np.diff(numbers[order], prepend=np.inf))
+    rows, weight, expected, actual = (
+        np.add.reduceat(x, starts) for x in (totals.rows, weights, weights * predicted, outcomes)
     )
-    middles = (np.cumsum(weights) - weights / 2) / weights.sum()
-    numbers = np.arange(len(values)) if len(values) <= bands else (middles * bands).astype(int)
-    starts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
     table = []
-    for start, stop in zip(starts, [*starts[1:], len(values)]):
-        band, share = slice(start, stop), float(weights[:stop].sum() / weights.sum())
-        capture = _ratio(outcomes[:stop].sum(), outcomes.sum())
+    for number, (start, stop) in enumerate(pairwise([*starts, len(order)])):
+        above, below = slice(number + 1), slice(number + 1, None)
+        share = float(weight[above].sum() / weight.sum())
+        capture = _ratio(actual[above].sum(), actual.sum())
+        own = None if points is None else points[order[start:stop]]
         table.append(
             Band(
-                float(values[stop - 1]),
-                float(values[start]),
-                int(rows[band].sum()),
-                float(np.average(values[band], weights=weights[band])),
-                float(outcomes[band].sum() / weights[band].sum()),
+                float(predicted[stop - 1]),
+                float(predicted[start]),
+                int(rows[number]),
+                float(expected[number] / weight[number]),
+                float(actual[number] / weight[number]),
                 share,
                 capture,
                 None if capture is None else capture / share,
+                float(actual[above].sum() / weight[above].sum()),
+                _ratio(actual[below].sum(), weight[below].sum()),
+                *(() if own is None else (float(own.min()), float(own.max()))),
             )
         )
     return table
 
 
+def weights_of_evidence(totals: NodeTotals, at: int) -> tuple[Floats, float] | None:
+    """Each group's ln(share of the negatives / share of the positives), and the information value.
+
+    A group with rows of only one kind is given half a row of the other. An empty one has NaN.
+    """
+    positives = totals.sums[:, 1 + at]
+    negatives = np.delete(totals.sums[:, 1:], at, axis=1).sum(1)
+    if not (positives.sum() and negatives.sum()):
+        return None
+    half = np.where(totals.weight > 0, totals.weight.sum() / totals.rows.sum() / 2, np.nan)
+    good, bad = (np.where(x > 0, x, half) / x.sum() for x in (negatives, positives))
+    woe = np.log(good / bad)
+    return woe, float(np.nansum((good - bad) * woe))
+
+
 def stability_index(expected: Floats, actual: Floats) -> float:
     """The population stability index between two counts of rows by group.
 
-    A group that only one side has would make it infinite, so the other gets half a row there.
+    A group that only one side has would make it infinite, so the other gets half a row there. But
+    it never gets a larger share, since a small sample is expected to miss a rare group.
     """
     used = (expected > 0) | (actual > 0)
-    old, new = (np.where(each > 0, each, 0.5)[used] / each.sum() for each in (expected, actual))
+    old, new = expected[used] / expected.sum(), actual[used] / actual.sum()
+    old = np.where(old > 0, old, np.minimum(0.5 / expected.sum(), new))
+    new = np.where(new > 0, new, np.minimum(0.5 / actual.sum(), old))
     return float(((new - old) * np.log(new / old)).sum())
+
+
+def effective_rows(weights: Floats, counts: Floats) -> float:
+    """How many rows of equal weight would give as precise a share. `weights` include `counts`."""
+    shares = weights / weights.sum()
+    return float(1 / (shares**2 / np.maximum(counts, 1)).sum())
 
 
 def score_of_risk(risk: float, baseline: float, regression: bool, method: str) -> Score:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import count, pairwise
 
 import numpy as np
 from msgspec import structs
@@ -15,11 +15,12 @@ from rulegen.errors import RulegenError, option
 from rulegen.execute.db.label_column import LabelColumn, read_label, without_classes
 from rulegen.execute.db.location import Location
 from rulegen.execute.db.table import open_table
-from rulegen.execute.memory.metrics import Floats, Ints
+from rulegen.execute.memory.metrics import Floats, Ints, effective_rows
 from rulegen.ir.model import Model
-from rulegen.ir.origin import Origin
+from rulegen.ir.origin import Baseline, Origin
+from rulegen.learn.baseline import Tally, distributions
 from rulegen.learn.config import GrowthParams, can_regress, chooses_alpha, make_config
-from rulegen.learn.db.histogram_counts import WEIGHT, HistogramCounts
+from rulegen.learn.db.histogram_counts import ROWS, WEIGHT, HistogramCounts
 from rulegen.learn.db.profile import (
     MOST_BINS,
     Bins,
@@ -178,6 +179,7 @@ class DatabaseData:
                 f"{option('id')}, or use {option('prune', 'none')}."
             )
         if not self.grown:
+            self._root = source.counts[source.counts.nodes == 0]
             self._point_out_leaks(source.counts)
             pairs = zip(self.schema.features, source.router.has_missing.tolist())
             features = (structs.replace(feature, complete=not gaps) for feature, gaps in pairs)
@@ -192,6 +194,20 @@ class DatabaseData:
 
         yield grow(source, params, report)
         self.grown += len(folds)
+
+    def baseline(self, model: Model) -> Baseline:
+        """From the counts of the first scan, so that it needs no other."""
+        root, firsts = self._root, self._root.layout.firsts
+        counts = np.array(
+            [np.bincount(root.places, root.sums[:, x], firsts[-1]) for x in (ROWS, WEIGHT)]
+        )
+        tallies = {}
+        for mapper, (start, stop) in zip(self.mappers, pairwise(firsts)):
+            values = mapper.extremes() if mapper.categories is None else (mapper.categories, None)
+            tallies[mapper.feature.name] = Tally(np.roll(counts[:, start:stop], -1, 1), *values)
+        # Rows of one bin are taken to weigh the same, so each column gives an upper limit.
+        sizes = (effective_rows(*counts[::-1, start:stop]) for start, stop in pairwise(firsts))
+        return Baseline(round(min(sizes)), distributions(model, tallies))
 
     def _point_out_leaks(self, roots: HistogramCounts) -> None:
         """Warn of a column in which no bin has rows of two classes."""
@@ -281,7 +297,8 @@ def train_in(
         label = replace(label, factors=config.factors)
         scanner = Scanner(table.database, rows, found.columns, label)
         data = DatabaseData(scanner, schema, 1 + len(config.folds), progress)
-        return train_tree(data, config, wants_score)
+        model = train_tree(data, config, wants_score)
+        return model.with_origin(baseline=data.baseline(model))
 
 
 def _ranked_if(bins: Bins, direction: int) -> Bins:
