@@ -159,15 +159,21 @@ def _banding(
 @cached
 def evidence_bands(model: Model) -> list[Banding]:
     """For each column: a card's own bands, or else those of training, or some of the model's."""
-    is_recorded = model.origin.baseline and not is_card(model)
-    known = {each.column: each for each in drift_bands(model) if is_recorded}
-    tests = {} if all(x.name in known for x in model.used_features) else tests_by_feature(model)
+    recorded = {x.name: x for x in model.origin.baseline.columns} if model.origin.baseline else {}
+    known = {each.column: each for each in drift_bands(model) if each.column in recorded}
+    every_cut = is_card(model)
+    is_known = not every_cut and all(x.name in known for x in model.used_features)
+    tests = {} if is_known else tests_by_feature(model)
 
-    def own(feature: Feature) -> Banding:
-        sets = _told_apart(feature, tests[feature.name], is_card(model))
+    def bands(feature: Feature) -> Banding:
+        name = feature.name
+        cuts = [*map(after, recorded[name].upto)] if name in known else []
+        if name in known and (not every_cut or (cuts and cuts == cuts_in(tests[name]))):
+            return known[name]
+        sets = _told_apart(feature, tests[name], every_cut)
         return _banding(model, feature, sets, [_words(feature, each) for each in sets])
 
-    return [known.get(x.name) or own(x) for x in model.used_features if x.name in {*known, *tests}]
+    return [bands(x) for x in model.used_features if x.name in known or x.name in tests]
 
 
 def _told_apart(feature: Feature, tests: set[ValueSet], every_cut: bool) -> list[ValueSet]:

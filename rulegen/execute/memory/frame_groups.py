@@ -174,18 +174,30 @@ def _grouped(keys: Sequence[Values]) -> tuple[Codes, list[Floats]]:
     rows = np.arange(len(lines[0]))
     if not len(rows) or any(line.dtype.kind == "f" for line in lines):
         return rows, [to_numbers(key).astype(float, copy=False) for key in keys]
-    groups = np.zeros(len(rows), np.intp)
+    groups, size = np.zeros(len(rows), np.intp), 1
     for line in lines:
-        codes, distinct = pd.factorize(line, sort=True)
-        groups = (
-            codes if line is lines[0] else pd.factorize(groups * len(distinct) + codes, True)[0]
-        )
+        codes, count = _compact(line.astype(np.intp, copy=False), len(rows))
+        groups *= count
+        groups += codes
+        size *= count
+        if size > len(rows):
+            groups, size = _compact(groups, len(rows))
+    groups = (np.cumsum(np.bincount(groups) > 0) - 1).take(groups)
     examples = np.empty(groups.max() + 1, np.intp)
     examples[groups] = rows
     some = (
         Coded(x.values, x.codes[examples]) if isinstance(x, Coded) else x[examples] for x in keys
     )
     return groups, [to_numbers(key).astype(float, copy=False) for key in some]
+
+
+def _compact(numbers: Codes, most: int) -> tuple[Codes, int]:
+    """Codes from 0 in the same order, and a bound on them of `most` or less. Hashing is slow."""
+    low, high = int(numbers.min()), int(numbers.max())
+    if high - low < most:
+        return numbers - low if low else numbers, high - low + 1
+    codes, distinct = pd.factorize(numbers, sort=True)
+    return codes, len(distinct)
 
 
 def read_source(
