@@ -30,6 +30,7 @@ from rulegen.ir.scaling import with_cutoff, with_scale
 from rulegen.ir.tree import Node, Stats, Tree
 from rulegen.ir.validate import validate
 from rulegen.ir.values import everything
+from rulegen.learn.baseline import with_baseline
 from rulegen.learn.decisions import Goal, decision_options, goal_of, with_positive
 from rulegen.learn.kernels.layout import Ints
 from rulegen.learn.leaves import with_decision, with_decision_step
@@ -82,6 +83,7 @@ def refit_model(model: Model, options: TrainOptions, data: Data, target: str | N
     _check_constraints(model)
     model = _with_history(model.replace(overrides=before.overrides), rows)
     validate(model)
+    model = with_baseline(model, rows)
     return Refitted(None if is_new else before, model, rows)
 
 

@@ -154,7 +154,7 @@ def drift_notes(model: Model, found: Sequence[Stability], rows: int) -> Iterator
     if not rows or model.origin.stale_counts:
         return
     baseline = model.origin.baseline
-    remedy = f"To record them, give the training rows to: {recording_command()}"
+    remedy = f"To record them, give the training rows to: {recording_command(model)}"
     if baseline is None and found:
         score = "is judged by the first tree" if found[0].column is None else "has no index"
         lacks = f"the score {score}, and " * model.is_additive
@@ -168,8 +168,11 @@ def drift_notes(model: Model, found: Sequence[Stability], rows: int) -> Iterator
         yield f"There is no drift, since this model has no counts of training rows. {remedy}"
 
 
-def recording_command() -> str:
-    return command("prune RULES", data="DATA", target="COL", method="none", writes=True)
+def recording_command(model: Model) -> str:
+    """Refitting would change a sum's points."""
+    if model.is_additive:
+        return command("prune RULES", data="DATA", target="COL", method="none", writes=True)
+    return command("refit RULES", data="DATA", target="COL", writes=True)
 
 
 def drift_sentence(found: Sequence[Stability], rows: int) -> str:

@@ -377,7 +377,7 @@ def failures_of(
         if found.drift is None:
             raise RulegenError(
                 f"{option('max_drift')} needs the training rows' counts, which these rules lack. "
-                f"Add them with: {recording_command()}"
+                f"Add them with: {recording_command(found.table.model)}"
             )
         for each in found.stability:
             if each.significant and each.index > max_drift:

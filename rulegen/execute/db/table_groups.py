@@ -79,7 +79,7 @@ class TableSource:
 
     @property
     def size(self) -> float:
-        if not self.columns.weight:
+        if not (self.columns.weight or self.columns.exposure):
             return self.rows
         share = f"(w / {self._table.sql.literal(self._weight)})"
         # A square that is too small for a float is an error in PostgreSQL.

@@ -71,7 +71,7 @@ class FrameSource:
         counts, weights = self._whole.counts, self._whole.weights
         self.rows = len(self.frame) if counts is None else int(counts.sum())
         self.size = float(self.rows)
-        if self.columns.weight and weights is not None:
+        if (self.columns.weight or self.columns.exposure) and weights is not None:
             self.size = effective_rows(weights, np.ones(len(weights)) if counts is None else counts)
 
     def read_labels(self, label: str, task: Task | None, demanded: bool) -> Task | None:
