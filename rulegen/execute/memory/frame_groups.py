@@ -91,7 +91,7 @@ class FrameSource:
             return None
         columns = self.columns._replace(id=None)
         found = read_labelled(model, frame, label, task, columns.weight, row_columns=columns)
-        self.labelled, self.classes = found, found.classes
+        self.frame, self.labelled, self.classes = frame, found, found.classes
         return found.task
 
     def groups(self, keys: Sequence[Term], sums: Sequence[Term] = ()) -> Groups:
