@@ -143,7 +143,7 @@ def test_an_older_file_still_catches_a_column_that_turns_null(models, training, 
     old = models[kind].with_origin(baseline=None)
     assert max(each.index for each in rulegen.evaluate(old, training).stability) < 1e-12
     rows = training.assign(channel=training.channel.where(training.channel != "web"))
-    assert "channel is missing" in rulegen.evaluate(old, rows, max_drift=0.25).failures[-1]
+    assert "missing: 0.0% to 90" in rulegen.evaluate(old, rows, max_drift=0.25).failures[-1]
 
 
 def test_a_score_that_changed_without_rows_loses_its_index(models, training):

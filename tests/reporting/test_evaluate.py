@@ -133,11 +133,11 @@ def test_rows_whose_label_is_not_known_yet_count_towards_drift(cli, small, credi
 def test_counts_that_an_edit_made_stale_are_named_until_counted_again(cli, credit, size):
     rulegen.save(rulegen.train(credit, "Status", **size), "m.json")
     credit[:500].to_csv("new.csv", index=False)
-    assert "Count again" not in cli("evaluate", "m.json", "new.csv").stdout
+    assert "refit RULES" not in cli("evaluate", "m.json", "new.csv").stdout
     Path("m.json").write_text(re.sub(r'("<=?":)', r"\g<1>1", Path("m.json").read_text(), count=1))
-    assert "Count again" in cli("evaluate", "m.json", "new.csv").stdout
-    assert "Count again" in cli("show", "m.json").stderr
-    assert "Count again" in cli("evaluate", "m.json", CREDIT, "--max-drift", "1", status=2).stderr
+    assert "refit RULES" in cli("evaluate", "m.json", "new.csv").stdout
+    assert "refit RULES" in cli("show", "m.json").stderr
+    assert "refit RULES" in cli("evaluate", "m.json", CREDIT, "--max-drift", "1", status=2).stderr
     assert "Give --data" in cli("prune", "m.json", "--positive", "bad", status=2).stderr
 
     cli("prune", "m.json", "--data", CREDIT, "--method", "none", "-o", "n.json")
