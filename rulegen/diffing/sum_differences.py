@@ -29,6 +29,8 @@ _FEW_NODES = 400
 # A try varies one column of a row. After this many tries that come no nearer, a new row is drawn.
 _MOST_TRIES = 400
 _PATIENCE = 6
+# Numbers that differ at all do so on most rows of a changed leaf.
+_MOST_TRIES_FOR_NUMBERS = 40
 # Once the models are known to differ, further examples get only this much more of the budget.
 _BUDGET_FOR_MORE = 10_000
 
@@ -230,7 +232,8 @@ class SumDifferences(PairedTrees):
         random = Random(0)
         # A column is varied as often as it is tested.
         columns = [test.feature for side in (self.first, self.second) for test in side.tests()]
-        tries = min(self.budget // (len(self.first.trees) + len(self.second.trees)), _MOST_TRIES)
+        most = _MOST_TRIES if self.by_label else _MOST_TRIES_FOR_NUMBERS
+        tries = min(self.budget // (len(self.first.trees) + len(self.second.trees)), most)
         point, nearest, patience = Point(), (math.inf, math.inf), 0
         while tries > 0 and len(self.found) < 2:
             if not patience:

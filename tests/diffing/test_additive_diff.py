@@ -19,6 +19,8 @@ from rulegen.rules.projection import Tolerance, leaf_outputs
 from tests.additive import FEW, SHAPES, WHOLE, additive_models, card, stump
 from tests.strategies import conditions, every_row, trees
 
+CURVES = [Calibrator(slope=-2.0), Calibrator(True, ((0.2, 0.0), (0.5, 0.7), (0.8, 0.6)))]
+
 
 def forced_on(model, row):
     return model.overrides and model.overrides.nodes[find_leaf(model, row, len(model.trees))].answer
@@ -43,6 +45,9 @@ def output_of(model, row, output):
 def related_models(draw):
     shape = draw(st.sampled_from([*SHAPES]))
     first, other = draw(additive_models([shape])), draw(additive_models([shape]))
+    if shape in ("two classes", "three classes") and draw(st.booleans()):
+        curves = (draw(st.sampled_from(CURVES)),) * len(first.base_score)
+        first, other = (x.replace(link="calibrated", calibrators=curves) for x in (first, other))
     members = draw(st.permutations(first.trees))
     edits = [
         other,
