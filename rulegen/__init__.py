@@ -29,18 +29,22 @@ if TYPE_CHECKING:
     from rulegen.linting.findings import LintFinding
     from rulegen.linting.results import LintResult
     from rulegen.reporting.quality import Evaluation
+    from rulegen.revisions.files_diff import FilesDiff
+    from rulegen.revisions.verdicts import CaseDiff
     from rulegen.verification.results import Disagreement, FileResult, Verification
 
 __version__ = "0.2.0"
 
 # The estimators are left out, so that `from rulegen import *` works without scikit-learn.
 __all__ = [
+    "CaseDiff",
     "Change",
     "Diff",
     "Disagreement",
     "Effect",
     "Evaluation",
     "FileResult",
+    "FilesDiff",
     "LintFinding",
     "LintResult",
     "Model",
@@ -88,6 +92,8 @@ _EXPORTS = {
     "linting.findings": ("LintFinding",),
     "linting.results": ("LintResult",),
     "reporting.quality": ("Evaluation",),
+    "revisions.files_diff": ("FilesDiff",),
+    "revisions.verdicts": ("CaseDiff",),
     "verification.results": ("Disagreement", "FileResult", "Verification"),
 }
 

@@ -42,7 +42,7 @@ def test_a_misspelt_keyword_is_refused_even_if_no_table_is_read(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["diff", "emit", "optimize", "predict", "override", "report", "save", "show", "verify"]
+    "name", ["emit", "optimize", "predict", "override", "report", "save", "show", "verify"]
 )
 def test_a_path_in_place_of_a_tree_is_refused_with_the_remedy(name):
     others = {"emit": ["python"], "save": ["m.json"], "show": []}.get(name)

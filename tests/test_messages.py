@@ -14,8 +14,9 @@ import rulegen
 from rulegen.errors import command, command_line_terms, option
 
 PACKAGE = Path(rulegen.__file__).parent
-# Another program's option.
-NOT_OURS = {"--input-type=module"}
+# Other programs' options.
+NOT_OURS = {"--input-type=module", "--literal-pathspecs", "--show-toplevel", "--verify", "--batch"}
+NOT_OURS |= {"--raw", "--no-abbrev", "--others", "--exclude-standard"}
 
 
 @cache

@@ -1,6 +1,7 @@
 """The boundary of the Python API: full signatures and checked arguments."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from functools import cache, wraps
 from numbers import Real
@@ -72,7 +73,8 @@ def check_arguments(signature: inspect.Signature, given: Mapping[str, object]) -
         if value is None and parameter.default is not parameter.empty:
             continue
         types, choices = _allowed(parameter.annotation)
-        if Model in types and not isinstance(value, Model):
+        is_path = str in types and isinstance(value, str | os.PathLike | list | tuple)
+        if Model in types and not (isinstance(value, Model) or is_path):
             raise RulegenError(
                 f"This takes a rulegen.Model, not a {type(value).__name__}. Read a file with "
                 "rulegen.load, take the .tree_ of a fitted RuleTree estimator, or convert a "

@@ -10,10 +10,11 @@ from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike, refuse_url, write_files
 from rulegen.frontends.source import read_text
-from rulegen.linting.checking import FileCheck, kind_of, scanner
+from rulegen.linting.checking import FileCheck, check_copies, kind_of, scanner
 from rulegen.linting.findings import LintFinding
 from rulegen.linting.monotonic import Constraints
 from rulegen.linting.project import Projects, find_files
+from rulegen.linting.repeats import counted
 from rulegen.linting.results import LintResult, Skipped
 from rulegen.options import DialectName, as_list
 
@@ -29,7 +30,7 @@ def lint(
     positive: object = None,
     ordered: Mapping[str, Sequence[str]] | None = None,
 ) -> LintResult:
-    """Find the dead arms and holes in every SQL CASE and rule-like Python function.
+    """Find the dead arms, holes and other mistakes in every SQL CASE and rule-like Python function.
 
     Args:
         paths: Files, and folders to search for .sql and .py files. Nothing is executed.
@@ -81,13 +82,15 @@ def lint(
         checks.append(check)
     constraints.require_all_found()
     write_files(changed)
+    with collector_paused():
+        check_copies(checks)
     by_kind = Counter[str]()
     for check in checks:
         by_kind[kind_of(check.path)] += sum(rules.size for rules, _ in check.checked)
     return LintResult(
         len(checks),
         by_kind.total(),
-        [finding for check in checks for finding in check.findings],
+        counted([finding for check in checks for finding in check.findings]),
         [*unread, *(skip for check in checks for skip in check.skipped)],
         suppressed + sum(check.suppressed for check in checks),
         fixed,

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from rulegen.api.transform import optimization_of, with_assumptions
-from rulegen.cli.options import command, options_of, paths_option
+from rulegen.cli.options import assume_option, command, decimals_option, options_of, paths_option
 from rulegen.cli.rule_files import check_paths, load_rules, source_dialect, write_rules
 from rulegen.cli.status import check_status
 from rulegen.errors import RulegenError, plural
@@ -38,21 +38,13 @@ logger = logging.getLogger("rulegen")
 @command()
 @click.argument("rules")
 @click.option("--passes", metavar="A,B,...", help=f"Run only these: {', '.join(PASS_NAMES)}.")
-@click.option(
-    "--assume", multiple=True, metavar="SQL", help="A condition that every row meets. Repeatable."
-)
+@assume_option
 @click.option(
     "--assume-from",
     metavar="DATA",
     help="Assume this table's ranges, categories, decimal places and absence of missing values.",
 )
-@click.option(
-    "--decimals",
-    type=(str, int),
-    multiple=True,
-    metavar="COL N",
-    help="Assume that COL has at most N decimal places; 0 for whole numbers. Repeatable.",
-)
+@decimals_option
 @click.option("--fill-gaps", is_flag=True, help="Assume that any answer will do in a gap.")
 @click.option("--check", is_flag=True, help="List only dead branches and gaps; exit 1 on any.")
 @click.option("--trace", is_flag=True, help="Print the tree after each pass that changes it.")

@@ -138,6 +138,16 @@ plot_option: Decorator = click.option(
 target_option: Decorator = click.option(
     "--target", metavar="COL", help="The label column, if the rules do not name it."
 )
+assume_option: Decorator = click.option(
+    "--assume", multiple=True, metavar="SQL", help="A condition that every row meets. Repeatable."
+)
+decimals_option: Decorator = click.option(
+    "--decimals",
+    type=(str, int),
+    multiple=True,
+    metavar="COL N",
+    help="Assume that COL has at most N decimal places; 0 for whole numbers. Repeatable.",
+)
 no_optimize_option: Decorator = click.option(
     "--no-optimize",
     "optimize",

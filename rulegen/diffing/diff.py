@@ -10,6 +10,7 @@ from rulegen.diffing.diff_report import MOST_LISTED, diff_blocks
 from rulegen.diffing.differences import Change, Differences, Walk, overrides_alone
 from rulegen.diffing.effect import Effect
 from rulegen.diffing.rule_changes import RuleChanges, rule_changes
+from rulegen.diffing.stand_ins import renaming, rewritten_expressions
 from rulegen.errors import RulegenError, option, unknown
 from rulegen.ir.links import link_of
 from rulegen.ir.model import Assumptions, Decision, Model, limits_rows
@@ -74,6 +75,32 @@ class Diff(Struct, frozen=True, dict=True):
         if self.is_additive:
             return RuleChanges([], 0, (0, 0))
         return rule_changes(self.first, self.second, self.output, Tolerance(self.tolerance))
+
+    @cached_property
+    def renaming(self) -> "tuple[dict[str, str], Diff] | None":
+        """New names for columns that explain an edit, and what differs even so."""
+        return renaming(self, self._compared) if self._is_edit else None
+
+    @property
+    def renamed(self) -> dict[str, str]:
+        """The new name of each column, if written rules differ in nothing else."""
+        return self.renaming[0] if self.renaming and self.renaming[1].same else {}
+
+    @cached_property
+    def rewritten(self) -> dict[str, str]:
+        """The new text of each expression that may mean the same, if nothing else differs."""
+        is_open = self._is_edit and not self.renamed
+        return rewritten_expressions(self.first, self.second, self._compared) if is_open else {}
+
+    @property
+    def _is_edit(self) -> bool:
+        return bool(self.changes) and self.is_written and self.output == "label"
+
+    def _compared(self, first: Model, second: Model) -> "Diff | None":
+        try:
+            return compare(first, second, tolerance=self.tolerance)
+        except RulegenError:
+            return None
 
     @cached_property
     def decisions(self) -> tuple[Decision, Decision] | None:

@@ -32,7 +32,8 @@ def diff_json(diff: "Diff") -> str:
         "same": diff.same,
         "complete": diff.complete,
         "notes": list(diff_notes(diff)),
-        "changes": [*map(_change_record, diff.changes)],
+        "changes": [*map(change_record, diff.changes)],
+        "renamed": diff.renamed,
         "overrides_differ": diff.overrides_differ,
     }
     if diff.changes and not diff.is_additive:
@@ -42,7 +43,7 @@ def diff_json(diff: "Diff") -> str:
     if diff.scores:
         record["scores"] = _scores_record(diff.scores)
     if diff.worst:
-        record["worst"] = {"of": diff.worst.measure._asdict(), **_change_record(diff.worst.change)}
+        record["worst"] = {"of": diff.worst.measure._asdict(), **change_record(diff.worst.change)}
     return as_json(record | ({"data": _effect_record(diff, diff.effect)} if diff.effect else {}))
 
 
@@ -79,7 +80,7 @@ def _shift_record(shift: Shift) -> dict[str, Any]:
     }
 
 
-def _change_record(change: Change) -> dict[str, Any]:
+def change_record(change: Change) -> dict[str, Any]:
     return {
         "kind": change.kind,
         "before": _json_value(change.before),

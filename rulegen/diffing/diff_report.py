@@ -22,6 +22,7 @@ from rulegen.diffing.rule_changes import (
 from rulegen.diffing.sum_report import decision_change, shift_summary, sum_blocks
 from rulegen.errors import flag, plural
 from rulegen.ir.conditions import conjuncts
+from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.origin import HISTORY_NOTES
 from rulegen.ir.overrides import overrides_in
@@ -31,6 +32,7 @@ from rulegen.rules.leaf_figures import counted_before_overrides
 from rulegen.solver.alignment import trimmed_by_one
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import (
+    and_list,
     describe_assumptions,
     describe_figure,
     describe_percent,
@@ -71,6 +73,8 @@ def diff_summary(diff: "Diff") -> Iterator[str]:
 
 
 def diff_details(diff: "Diff", most: int | None) -> Iterator[Block]:
+    if diff.renamed and most is not None and not diff.effect:
+        return
     wording = Wording(brief=most is not None)
     yield from _override_blocks(diff, wording)
     yield from (sum_blocks if diff.is_additive else _tree_blocks)(diff, wording, most)
@@ -207,7 +211,9 @@ def diff_notes(diff: "Diff") -> Iterator[str]:
     if diff.limits_rows:
         also = ", and those that an override takes" if diff.overrides_differ else ""
         yield f"The proof and the regions cover only rows that keep to every assumption{also}."
-    if diff.changes and (diff.first.answer_exprs or diff.second.answer_exprs):
+    if diff.rewritten:
+        yield describe_rewriting(diff)
+    elif not diff.renamed and any(Sql in (type(x.before), type(x.after)) for x in diff.changes):
         yield "Answers that are expressions were compared as text, so some may still be equal."
     if diff.changes and (names := trimmed_by_one(diff.first, diff.second)):
         yield f"Only one of the two trims {', '.join(names)}. One value with spaces stands for all."
@@ -235,12 +241,24 @@ def _headline(diff: "Diff") -> str:
         return f"Undecided: {sizes} agree{within} except perhaps on the rows below."
     if diff.overrides_differ and not diff.changes:
         return f"Different: the overrides differ, though no row was found whose {subject} does."
+    if diff.renamed:
+        return f"Renamed: {sizes} have the same logic, with {describe_renaming(diff)}."
     if diff.is_additive or not diff.changes:
         return f"Different: {sizes} do not give every row the same {subject}."
     kinds = Counter(change.kind for change in diff.changes)
     counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in _KINDS if kinds[kind])
     detail = "" if kinds.keys() == {"changed"} else f" ({counts})"
     return f"Different: {sizes} disagree in {plural(len(diff.changes), 'region')}{detail}."
+
+
+def describe_renaming(diff: "Diff") -> str:
+    names = diff.renaming[0] if diff.renaming else {}
+    return and_list([f"{new} in place of {old}" for old, new in names.items()])
+
+
+def describe_rewriting(diff: "Diff") -> str:
+    pairs = [f"{new} equals {old}" for old, new in diff.rewritten.items()]
+    return f"The answers are the same if {and_list(pairs)}, which rulegen cannot tell."
 
 
 def _sizes(diff: "Diff") -> str:

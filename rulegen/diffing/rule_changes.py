@@ -58,6 +58,10 @@ def rule_changes(first: Model, second: Model, output: str, alike: Tolerance) -> 
     """A rule has moved if it tests the same columns in the same way, but at other values."""
     (old, old_rest), (new, new_rest) = _lines(first, output), _lines(second, output)
     sizes, pairs = (len(old), len(new)), []
+    # An ELSE is one rule, whatever the arms before it leave to it.
+    rests = old_rest, new_rest
+    if old_rest in old and new_rest in new and alike(old[old_rest].output, new[new_rest].output):
+        pairs.append((old.pop(old_rest), new.pop(new_rest)))
     likenesses: list[Callable[[RuleLine], Hashable]] = [
         lambda line: line.id,
         lambda line: (_form(line.condition), repr(line.output)),
@@ -76,12 +80,13 @@ def rule_changes(first: Model, second: Model, output: str, alike: Tolerance) -> 
     changes = [
         RuleChange(one, other)
         for one, other in pairs
-        if one.id != other.id or not alike(one.output, other.output)
+        if (one.id != other.id and (one.leaf, other.leaf) != rests)
+        or not alike(one.output, other.output)
     ]
     unchanged = len(pairs) - len(changes)
     changes += [RuleChange(None, line) for line in new.values()]
     changes += [RuleChange(line, None) for line in old.values()]
-    return RuleChanges(changes, unchanged, sizes, (old_rest, new_rest))
+    return RuleChanges(changes, unchanged, sizes, rests)
 
 
 def _lines(model: Model, output: str) -> tuple[dict[int, RuleLine], int | None]:

@@ -33,15 +33,25 @@ def locating_errors(path: Path) -> Iterator[None]:
 
 def read_text(path: Path, limited: bool = True) -> str:
     """A UTF-8 file's text. Line ends stay as they are, since a SQL string may hold one."""
+    return decoded(read_bytes(path, MAX_MEGABYTES * 2**20 + 1 if limited else -1), path, limited)
+
+
+def read_bytes(path: Path, most: int = -1) -> bytes:
     try:
-        if limited and path.stat().st_size > MAX_MEGABYTES * 2**20:
-            raise RulegenError(
-                f"{path} is over {MAX_MEGABYTES} MB, the most that is read as rules. "
-                "Use the model (.json) that it was made from, or cut it down to the rules."
-            )
-        return path.read_bytes().decode("utf-8-sig")
+        with path.open("rb") as file:
+            return file.read(most)
     except OSError as error:
         raise RulegenError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def decoded(content: bytes, path: Path, limited: bool = True) -> str:
+    if limited and len(content) > MAX_MEGABYTES * 2**20:
+        raise RulegenError(
+            f"{path} is over {MAX_MEGABYTES} MB, the most that is read as rules. "
+            "Use the model (.json) that it was made from, or cut it down to the rules."
+        )
+    try:
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise RulegenError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 

@@ -1,7 +1,7 @@
 """Check one file, and fix it if asked."""
 
 import codecs
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from rulegen.frontends.found import FoundRules, Unread
 from rulegen.ir.serialize import decode
+from rulegen.linting.copies import Copy, drifted_copies
 from rulegen.linting.findings import Findings, LintFinding, lint_model
 from rulegen.linting.fixing import Scanner, SourceText, without_arms
 from rulegen.linting.monotonic import Constraints
 from rulegen.linting.project import Suppressions
 from rulegen.linting.results import Skipped
+from rulegen.linting.slips import slip_findings
 
 _UNDECIDED = "The search ran out of budget on some arms, which may be dead."
 
@@ -57,7 +59,7 @@ class FileCheck:
         self._suppressions = Suppressions(text, ignored)
         for found in scan(text):
             if isinstance(found, Unread):
-                self._skip(*found)
+                self._skip(found.line, found.reason)
             else:
                 self._check(found)
 
@@ -65,18 +67,26 @@ class FileCheck:
         found, undecided = lint_model(rules.model, rules.labels)
         if undecided:
             self._skip(rules.span.line, _UNDECIDED)
-        kept = []
+        # Of an arm that no row reaches, that is all there is to say.
+        dead = {each.span for each in found if each.code == "dead-branch" and not each.guess}
+        found += (each for each in slip_findings(rules) if each.span not in dead)
+        self.checked.append(checked := Checked(rules, Findings([], undecided)))
         for finding in (*found, *self._constraints.check(rules.model)):
             if isinstance(finding, str):
                 self._skip(rules.span.line, finding)
-            elif finding.code in rules.unwanted:
-                continue
-            elif self._suppressions.hide(finding, rules.span.line):
-                self.suppressed += 1
             else:
-                fixable = finding.fixable and rules.can_remove(finding.span)
-                kept.append(replace(finding, file=self.path.as_posix(), fixable=fixable))
-        self.checked.append(Checked(rules, Findings(kept, undecided)))
+                self.add(checked, finding)
+
+    def add(self, checked: Checked, finding: LintFinding) -> None:
+        """Report a finding in some of the file's rules, unless it is suppressed."""
+        rules = checked.rules
+        if finding.code in rules.unwanted:
+            return
+        if self._suppressions.hide(finding, rules.span.line):
+            self.suppressed += 1
+            return
+        fixable = finding.fixable and rules.can_remove(finding.span)
+        checked.findings.found.append(replace(finding, file=self.path.as_posix(), fixable=fixable))
 
     def _skip(self, line: int, reason: str) -> None:
         if self._suppressions.cover("skipped", [line]):
@@ -116,6 +126,15 @@ class FileCheck:
         """The text, with the byte order mark if the file has one."""
         has_mark = self.path.read_bytes().startswith(codecs.BOM_UTF8)
         return self.text.encode("utf-8-sig" if has_mark else "utf-8")
+
+
+def check_copies(checks: Sequence[FileCheck]) -> None:
+    """Add to each file's findings those that take all the files to see."""
+    places = [(check, checked) for check in checks for checked in check.checked]
+    copies = [Copy(check.path.as_posix(), x.rules, n) for n, (check, x) in enumerate(places)]
+    for copy, finding in drifted_copies(copies):
+        check, checked = places[copy.number]
+        check.add(checked, finding)
 
 
 def _innermost_fixable(checked: Iterable[Checked]) -> list[tuple[FoundRules, LintFinding]]:

@@ -1,13 +1,24 @@
-"""Find the dead branches and holes in one model."""
+"""Find the dead branches, holes and values listed twice in one model."""
 
 import re
+from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In, all_of, negate, tests_of
+from rulegen.ir.conditions import (
+    ALWAYS,
+    NEVER,
+    Condition,
+    In,
+    all_of,
+    alternatives,
+    conjuncts,
+    negate,
+    tests_of,
+)
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Span, Tree
 from rulegen.ir.values import NumberSet, from_spans
@@ -21,20 +32,21 @@ from rulegen.syntax.wording import and_list, describe_value
 
 Severity = Literal["error", "note"]
 
-_MOST_LINES_NAMED = 6
+_MOST_NAMED = 6
 
 
 class LintFinding(Struct, frozen=True):
     """Something wrong in the rules, in one sentence. In a model file, `line` is 1.
 
     Attributes:
-        code: dead-branch, dead-else, hole or not-monotonic.
+        code: one of those that the manual lists, such as dead-branch or hole.
         fixable: whether `fix` removes it. Its author can have meant nothing by such an arm.
         rows: for not-monotonic, two rows that differ only in the column.
         condition: that of a dead branch, or the values in a hole.
         related: for a hole, the arm on its other side.
         tree: in an additive model, the tree that holds it.
         guess: it holds only if a column is plain text, as the message says.
+        repeats: how many findings show this same pattern, counting this one.
     """
 
     code: str
@@ -48,6 +60,7 @@ class LintFinding(Struct, frozen=True):
     tree: int | None = None
     guess: bool = False
     file: str = ""
+    repeats: int = 1
 
     @property
     def line(self) -> int:
@@ -96,7 +109,7 @@ def lint_model(model: Model, labels: Mapping[str, str] | None = None) -> Finding
     suspects = {each.condition for each in guessed.dead}
     found, undecided = _findings(model, Relations(model), labels, suspects)
     sure = {_identity(each) for each in found}
-    found += [_as_guess(x, model, labels) for x in guessed.found if _identity(x) not in sure]
+    found += [as_guess(x, model, labels) for x in guessed.found if _identity(x) not in sure]
     return Findings(_in_order(found), undecided or guessed.undecided)
 
 
@@ -113,6 +126,15 @@ def _findings(
     return Findings(_in_order(found), solver.gave_up)
 
 
+def labelled(text: str, labels: Mapping[str, str]) -> str:
+    return labels.get(text) or re.sub(r"\w+", lambda word: labels.get(word[0], word[0]), text)
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return and_list([*names[:_MOST_NAMED], f"{more:,} more"] if more > 0 else names)
+
+
 def _in_order(found: list[LintFinding]) -> list[LintFinding]:
     return sorted(found, key=lambda each: (each.line, each.column))
 
@@ -122,7 +144,7 @@ def _identity(finding: LintFinding) -> object:
     return finding.code, finding.tree, place
 
 
-def _as_guess(finding: LintFinding, model: Model, labels: Mapping[str, str]) -> LintFinding:
+def as_guess(finding: LintFinding, model: Model, labels: Mapping[str, str]) -> LintFinding:
     tested = (model.schema.get(test.feature) for test in tests_of(finding.condition))
     names = [x for f in tested if f and not f.ordered for x in f.columns]
     named = [*dict.fromkeys(labels.get(name, name) for name in names)]
@@ -147,6 +169,8 @@ class _TreeLinter:
         self.scratch = Solver(model.assumptions)
         self.steps: list[_Step] = []
         self._places: dict[Condition, int] = {}
+        # For each split and each value that its arms have named so far, those arms' children.
+        self._listers = defaultdict[tuple[int, str], set[int]](set)
 
     def findings(self, suspects: Container[Condition] | None) -> Iterator[LintFinding]:
         """`suspects`, if given, are the only arms of the outermost split that may be dead."""
@@ -175,6 +199,8 @@ class _TreeLinter:
             is_cleared = split == 0 and suspects is not None and conditions[arm] not in suspects
             is_plain = is_cleared or (condition != NEVER and solver.plainly_splits(condition))
             is_dead = not is_plain and solver.allows(condition) is False
+            if not is_dead and len(conditions) > 1:
+                yield from self._listed_twice(split, conditions[arm], child)
             failed = None if is_dead else _Step(condition, False, child)
             waiting.append((split, arm + 1, self.tree.ends[child], len(steps), failed))
             if not is_dead and node.conditions:
@@ -215,6 +241,34 @@ class _TreeLinter:
             fixable = all(self._same_answer(arm, child, spelt=True) for arm in earlier)
             return finding("note", f"{hidden}, with the same answer.", fixable)
         return finding("error", f"{hidden}, with a different answer.")
+
+    def _listed_twice(self, split: int, written: Condition, child: int) -> Iterator[LintFinding]:
+        """Values that a live arm names in vain, since earlier ones name them for another answer."""
+        lost: dict[str, list[int]] = {}
+        ways = alternatives(written)
+        for way in ways:
+            for test in conjuncts(way):
+                listed = self.relations.listed(test) if isinstance(test, In) else {}
+                for value, alone in listed.items():
+                    earlier = self._listers[split, value]
+                    if (ways[1:] or len(listed) > 1) and earlier - {child}:
+                        rows = all_of([self.relations.rewritten(way), alone()])
+                        if arms := self._rivals(rows, earlier, child):
+                            lost[value] = arms
+                    earlier.add(child)
+        if lost:
+            values = some_of([*map(self._label, lost)])
+            others = self._arms(sorted({arm for arms in lost.values() for arm in arms}))
+            message = f"This arm lists {values} in vain: those rows are taken by {others}, with a "
+            span = self.nodes[child].span
+            yield LintFinding("listed-twice", "error", f"{message}different answer.", written, span)
+
+    def _rivals(self, rows: Condition, listers: set[int], child: int) -> list[int]:
+        """If earlier arms take all these rows, those that list the value and disagree."""
+        if self.solver.allows(rows) is not False or self._rule_out(rows, []):
+            return []
+        arms = (step.child for step in self._causes(rows, child) if not step.holds)
+        return [arm for arm in arms if arm in listers and not self._same_answer(arm, child)]
 
     def _causes(self, condition: Condition, child: int) -> list[_Step]:
         """Few steps that between them leave the arm no row: if possible, arms with its answer."""
@@ -268,17 +322,16 @@ class _TreeLinter:
         return contents(one) == contents(other)
 
     def _label(self, name: str) -> str:
-        return self.labels.get(name) or re.sub(r"\w+", lambda x: self.labels.get(x[0], x[0]), name)
+        return labelled(name, self.labels)
 
     def _arms(self, children: list[int]) -> str:
         lines = sorted({line for child in children if (line := self.nodes[child].line)})
         if not lines:
             return "an earlier test" if len(children) == 1 else "earlier tests"
-        named = [*map(str, lines[:_MOST_LINES_NAMED])]
-        if more := len(lines) - len(named):
-            named.append(f"{more:,} more")
         arms = "arms" if len(children) > 1 else "arm"
-        return f"the {arms} on {'lines' if len(lines) > 1 else 'line'} {and_list(named)}"
+        return (
+            f"the {arms} on {'lines' if len(lines) > 1 else 'line'} {some_of([*map(str, lines)])}"
+        )
 
     def _holes(self, split: int) -> Iterator[LintFinding]:
         """Values that lie between the ranges of two arms, and that no arm answers."""

@@ -15,7 +15,17 @@ from rulegen.frontends.source import read_text, split_lines
 from rulegen.linting.findings import LintFinding
 from rulegen.options import DialectName
 
-Code = Literal["dead-branch", "dead-else", "hole", "not-monotonic", "skipped"]
+Code = Literal[
+    "dead-branch",
+    "dead-else",
+    "hole",
+    "listed-twice",
+    "null-comparison",
+    "always-true",
+    "drifted-copy",
+    "not-monotonic",
+    "skipped",
+]
 
 _SEARCHED = (".sql", ".py")
 _NAMED = (*_SEARCHED, ".txt", ".json")
@@ -99,33 +109,43 @@ def find_files(paths: Iterable[Path], projects: Projects) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise RulegenError(f"There is no file or folder {path}. Check the path.")
-        if not path.is_dir() and path.suffix.lower() not in _NAMED:
-            raise RulegenError(
-                f"{path} is not named as rules are. Give SQL (.sql), Python (.py, .txt), a model "
-                "(.json) or a folder."
-            )
-        for file in _walk(path) if path.is_dir() else [path]:
+        if not path.is_dir():
+            check_named(path)
+        for file in walk(path) if path.is_dir() else [path]:
             if not projects.of(file).excludes(file):
                 found.setdefault(Path(os.path.realpath(file)), file)
     return list(found.values())
 
 
-def _walk(root: Path) -> Iterator[Path]:
-    """Leaves out hidden folders, installed packages, and what dbt has compiled."""
+def check_named(path: Path) -> None:
+    if path.suffix.lower() not in _NAMED:
+        raise RulegenError(
+            f"{path} is not named as rules are. Give SQL (.sql), Python (.py, .txt), a model "
+            "(.json) or a folder."
+        )
 
+
+def walk(root: Path) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise RulegenError(f"Cannot read {error.filename}: {error.strerror}. Check the path.")
 
     for folder, folders, files in os.walk(root, onerror=refuse):
-        built = ("target",) if "dbt_project.yml" in files else ()
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith(".")
-            and name not in (*_INSTALLED, *built)
-            and not os.path.exists(os.path.join(folder, name, "pyvenv.cfg"))
-        )
+        folders[:] = sorted(name for name in folders if not _is_left_out(Path(folder, name)))
         yield from (Path(folder, n) for n in sorted(files) if n.lower().endswith(_SEARCHED))
+
+
+def is_searched(root: Path, path: Path) -> bool:
+    """Whether `walk` would find the file, which need not exist."""
+    if not (path.name.lower().endswith(_SEARCHED) and path.is_relative_to(root)):
+        return False
+    return not any(_is_left_out(root / folder) for folder in path.relative_to(root).parents[:-1])
+
+
+def _is_left_out(folder: Path) -> bool:
+    """Hidden folders, installed packages, and what dbt has compiled."""
+    name, exists = folder.name, os.path.exists
+    is_built = name == "target" and exists(folder.with_name("dbt_project.yml"))
+    return name.startswith(".") or name in _INSTALLED or is_built or exists(folder / "pyvenv.cfg")
 
 
 class Suppressions:

@@ -1,18 +1,32 @@
 """What `lint` found, and its three formats."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from rulegen.errors import option, plural
-from rulegen.linting.findings import LintFinding
+from rulegen.linting.findings import LintFinding, some_of
+from rulegen.linting.repeats import patterns
+from rulegen.present.annotations import annotation
 from rulegen.present.blocks import as_json
 from rulegen.syntax.wording import and_list, printable
 
 LintFormat = Literal["text", "json", "github"]
 
-_IN_JSON = ("file", "line", "column", "end_line", "code", "severity", "message", "fixable", "rows")
+_IN_JSON = (
+    "file",
+    "line",
+    "column",
+    "end_line",
+    "code",
+    "severity",
+    "message",
+    "fixable",
+    "rows",
+    "repeats",
+)
 
 
 class Skipped(Struct, frozen=True):
@@ -59,10 +73,22 @@ class LintResult(Struct, frozen=True):
         lines = self._annotations() if format == "github" else self._lines()
         return "".join(f"{printable(line)}\n" for line in (*lines, self._summary()))
 
+    def _each_once(self) -> Iterator[LintFinding]:
+        """The first finding of each pattern, which says where the others are."""
+        for first, *others in patterns(self.findings):
+            if others:
+                places = [
+                    f"line {x.line}" if x.file == first.file else f"{x.file}:{x.line}"
+                    for x in others
+                ]
+                also = f"This pattern occurs {len(others) + 1:,} times, also at {some_of(places)}."
+                first = replace(first, message=f"{first.message} {also}")
+            yield first
+
     def _lines(self) -> list[str]:
         return [
             *(f"{f.file}:{f.line}: fixed {f.code}: {f.message}" for f in self.fixed),
-            *(f"{f.file}:{f.line}: {f.severity} {f.code}: {f.message}" for f in self.findings),
+            *(f"{f.file}:{f.line}: {f.severity} {f.code}: {f.message}" for f in self._each_once()),
             *(f"{skip.file}:{skip.line}: skipped: {skip.reason}" for skip in self.skipped),
         ]
 
@@ -70,11 +96,11 @@ class LintResult(Struct, frozen=True):
         levels = {"error": "error", "note": "notice"}
         return [
             *(
-                _annotation(levels[f.severity], f.file, f.line, f.end_line, f.code, f.message)
-                for f in self.findings
+                annotation(levels[f.severity], f.file, f.line, f.end_line, f.code, f.message)
+                for f in self._each_once()
             ),
             *(
-                _annotation("warning", skip.file, skip.line, skip.line, "skipped", skip.reason)
+                annotation("warning", skip.file, skip.line, skip.line, "skipped", skip.reason)
                 for skip in self.skipped
             ),
         ]
@@ -89,15 +115,3 @@ class LintResult(Struct, frozen=True):
         checked = and_list([plural(n, kind) for kind, n in self.by_kind.items()] or ["no rules"])
         hint = f" {option('fix', True)} removes {plural(fixable, 'dead arm')}." if fixable else ""
         return f"Checked {checked} in {plural(self.files, 'file')}: {', '.join(counts)}.{hint}"
-
-
-def _annotation(level: str, file: str, line: int, end_line: int, title: str, message: str) -> str:
-    """A workflow command of GitHub Actions."""
-    file = _escaped(file).replace(":", "%3A").replace(",", "%2C")
-    return (
-        f"::{level} file={file},line={line},endLine={end_line},title={title}::{_escaped(message)}"
-    )
-
-
-def _escaped(text: str) -> str:
-    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")

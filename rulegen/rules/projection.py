@@ -16,6 +16,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
 from rulegen.ir.tree import Answer, Node, Tree, scores_changed
 from rulegen.rules.flattening import rule_ids
+from rulegen.syntax.wording import literal
 
 # One column of output: the value for the leaf at a position, which is None in a gap.
 LeafValues = Callable[[int], Answer | None]
@@ -154,4 +155,7 @@ class Tolerance(Struct, frozen=True):
         if isinstance(old, int | float) and isinstance(new, int | float):
             same_sort = (type(old) is bool) == (type(new) is bool)
             return same_sort and (old == new or abs(old - new) <= self.tolerance)
+        if isinstance(old, Sql) != isinstance(new, Sql):
+            # Beside a computed answer constants are SQL too. A backslash may be an escape there.
+            return literal(old) == literal(new) and "\\" not in literal(old)
         return old == new

@@ -14,6 +14,7 @@ from rulegen.ir.derived import formula_of, input_kind, is_derived
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term, terms_in
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Qualifier
+from rulegen.ir.renaming import with_column_names
 from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import CategorySet, NumberSet, boolean, only_missing
@@ -83,9 +84,9 @@ def _spelt_like(model: Model, other: Model) -> Model:
         for f in model.features
         if not f.expr and f.name not in other.schema and f.name.lower() in spare
     }
-    if not names or model.assumptions.decimals:
+    if not names:
         return model
-    return _renamed(
+    return with_features(
         model, {old: replace(model.schema[old], name=new) for old, new in names.items()}
     )
 
@@ -103,37 +104,69 @@ def _computed_like(model: Model, other: Model) -> Model:
         and (twin := theirs.pop(formula_of(f), None))
         and "python" in (each.opaque and each.opaque.dialect for each in (f, twin))
     }
-    return _renamed(model, features)
+    return with_features(model, features)
 
 
-def _renamed(model: Model, features: Mapping[str, Feature]) -> Model:
+def with_features(model: Model, features: Mapping[str, Feature]) -> Model:
     """The model with these features in place of those that have the keys' names."""
 
     def convert(test: In) -> In:
         return In(features[test.feature].name, test.values) if test.feature in features else test
 
+    if not features:
+        return model
     changed = tuple(features.get(each.name, each) for each in model.features)
-    return with_tests(model, convert).replace(features=changed) if features else model
+    names = {name: feature.name for name, feature in features.items()}
+    model = with_tests(model, convert)
+    decimals = tuple((names.get(name, name), n) for name, n in model.assumptions.decimals)
+    return model.replace(
+        features=changed, assumptions=replace(model.assumptions, decimals=decimals)
+    )
 
 
 def with_tables_apart(first: Model, second: Model) -> tuple[Model, Model]:
     """A column that two queries take from different tables gets its qualifier back in each."""
-    own, other = ({x.column.lower(): x for x in m.origin.qualifiers} for m in (first, second))
-    moved = [
-        name
-        for name in own.keys() & other.keys()
-        if own[name].alias != other[name].alias
-        and not (own[name].table and own[name].table == other[name].table)
-    ]
-    if not moved:
+    first, second = _qualified_like(first, second), _qualified_like(second, first)
+    if not (moved := _moved(first, second)):
         return first, second
-    return _qualified(first, map(own.__getitem__, moved)), _qualified(
-        second, map(other.__getitem__, moved)
+    return _qualified(first, (x for x, _ in moved)), _qualified(second, (x for _, x in moved))
+
+
+def _qualified_like(model: Model, other: Model) -> Model:
+    """`o.zone` is read as `zone` unless the rules also read another, as only the other's may."""
+    theirs = {name for f in other.features for name in f.columns}
+    theirs |= {name for sql in other.answer_exprs for name in sql.columns}
+    names = {
+        x.column: name for x in model.origin.qualifiers if (name := _full_name(x).lower()) in theirs
+    }
+    if not names:
+        return model
+    kept = tuple(x for x in model.origin.qualifiers if x.column not in names)
+    model = with_column_names(model, names).with_origin(qualifiers=kept)
+    # Such a column is an expression to the importer.
+    shared = (other.schema[x] for x in names.values() if x in model.schema and x in other.schema)
+    return with_features(
+        model, {f.name: replace(model.schema[f.name], expr=f.expr) for f in shared}
     )
 
 
+def moved_columns(first: Model, second: Model) -> dict[str, str]:
+    """For each of those columns, its new name by its old one."""
+    return {_full_name(old): _full_name(new) for old, new in _moved(first, second)}
+
+
+def _moved(first: Model, second: Model) -> list[tuple[Qualifier, Qualifier]]:
+    own, other = ({x.column.lower(): x for x in m.origin.qualifiers} for m in (first, second))
+    pairs = ((own[name], other[name]) for name in sorted(own.keys() & other.keys()))
+    return [(a, b) for a, b in pairs if a.alias != b.alias and not (a.table and a.table == b.table)]
+
+
+def _full_name(qualifier: Qualifier) -> str:
+    return f"{qualifier.alias or qualifier.table}.{qualifier.column}"
+
+
 def _qualified(model: Model, qualifiers: Iterable[Qualifier]) -> Model:
-    names = {x.column: f"{x.alias or x.table}.{x.column}" for x in qualifiers}
+    names = {x.column: _full_name(x) for x in qualifiers}
 
     def qualified(sql: Sql) -> Sql:
         read = ", ".join(names[name] for name in sql.columns if name in names)
@@ -145,10 +178,11 @@ def _qualified(model: Model, qualifiers: Iterable[Qualifier]) -> Model:
             sql = qualified(feature.opaque) if feature.opaque else Sql(names[feature.name])
             features[feature.name] = replace(feature, name=sql.text, expr=sql)
     if not model.answer_exprs:
-        return _renamed(model, features)
+        return with_features(model, features)
     answers: dict[object, str] = {sql.text: qualified(sql).text for sql in model.answer_exprs}
+    exprs = tuple(map(qualified, model.answer_exprs))
     nodes = (replace(x, answer=answers.get(x.answer, x.answer)) for x in model.trees[0].nodes)
-    return _renamed(model.with_nodes(nodes), features)
+    return with_features(model.with_nodes(nodes, answer_exprs=exprs), features)
 
 
 def trimmed_by_one(first: Model, second: Model) -> list[str]:

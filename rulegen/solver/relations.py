@@ -27,6 +27,7 @@ from rulegen.ir.values import (
     NumberSet,
     Order,
     ValueSet,
+    after,
     boolean,
     categories,
     compare,
@@ -225,6 +226,28 @@ class Relations:
 
     def rewritten(self, condition: Condition) -> Condition:
         return condition if self.knows_nothing else map_tests(condition, self._test)
+
+    def listed(self, test: In) -> dict[str, Callable[[], Condition]]:
+        """Each value or pattern that the test names, as SQL, and a way to test for it alone."""
+        name, values = test.feature, test.values
+        if (call := self._tests.get(name)) and values == boolean(True):
+            if call.function != "in":
+                return {name: partial(self._test, test)} if call.function == "like" else {}
+            term, *texts = call.arguments
+            return {
+                f"{_as_sql(term)} = {literal(x)}": partial(
+                    self._by_truth, Call("in", (term, x)), boolean(True)
+                )
+                for x in texts
+            }
+        if isinstance(values, NumberSet):
+            numbers = (x for x, stop in values.spans() if stop == after(x))
+            return {f"{name} = {literal(x)}": partial(In, name, points([x])) for x in numbers}
+        members = () if values.negated else sorted(x for x in values.members if isinstance(x, str))
+        return {
+            f"{name} = {literal(x)}": partial(self._test, In(name, categories([x])))
+            for x in members
+        }
 
     def as_range(self, test: In) -> In:
         """A test such as `day < '2024-01-05'` as a range of one of `dates`. Others stay."""

@@ -100,7 +100,9 @@ def check_verdicts(engine, path, chance, tests, source, dialect):
     numbered = case(*tests, rest=f"ELSE {len(tests) + 2}")
     path.write_text(query(numbered))
     result = rulegen.lint(path, dialect=dialect)
-    dead = {each.line for each in result.findings if not each.guess}
+    dead = {
+        each.line for each in result.findings if each.code.startswith("dead") and not each.guess
+    }
     assert not result.skipped and dead.isdisjoint(run(numbered)), numbered
 
     arms = [f"WHEN {test} THEN {chance.choice('112')}\n" for test in tests]

@@ -1,5 +1,8 @@
 """Import a Python function that chooses an answer, or adds up points, as a model."""
 
+import ast
+from collections.abc import Sequence
+
 from rulegen.errors import RulegenError, option
 from rulegen.frontends.additive import additive_model, refuse_reasons
 from rulegen.frontends.assembly import assemble
@@ -29,6 +32,16 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
     source = PythonSource(text)
     comments = GeneratedComments(text)
     chosen = source.function(function or comments.option("name"))
+    return read_function(source, chosen, comments, name, feature_names)
+
+
+def read_function(
+    source: PythonSource,
+    chosen: ast.FunctionDef,
+    comments: GeneratedComments,
+    name: str,
+    feature_names: Sequence[str],
+) -> Model:
     positions = dict(enumerate(feature_names)) or source.names_by_position(chosen)
     if len(set(positions.values())) < len(positions):
         raise RulegenError(

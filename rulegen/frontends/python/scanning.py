@@ -1,19 +1,22 @@
 """Find and read every rule-like function in a Python file."""
 
 import ast
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
-from rulegen.frontends.found import FoundRules, Unread
+from rulegen.frontends.found import FoundRules, Unread, Written
 from rulegen.frontends.logic import Formula, Junction, Not, Test, infer_features
+from rulegen.frontends.python.cards import adds_up
 from rulegen.frontends.python.choices import Statements
 from rulegen.frontends.python.constants import assignment, called_name, is_logging, is_numpy
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import Constant, Scope, Symbol
+from rulegen.frontends.python.importer import read_function
 from rulegen.frontends.python.parser import Located, PythonSource
 from rulegen.frontends.python.printed_trees import (
     is_export_text,
@@ -44,21 +47,89 @@ def scan(text: str) -> Iterator[FoundRules | Unread]:
         hint = " If it is for a newer Python, run rulegen with that." * ("def " in text)
         yield Unread(error.line if isinstance(error, LineError) else 1, f"{error}{hint}")
         return
-    comments = GeneratedComments(text)
-    for function in filter(_is_rule_like, source.functions()):
+    comments, definitions = GeneratedComments(text), _definitions(source)
+    for function in source.functions():
         if comments.options is not None and function.name.startswith("_"):
             continue
+        if not _is_rule_like(function):
+            if comments.options is None and adds_up(function):
+                with suppress(RulegenError, RecursionError):  # Most that add are no scorecards.
+                    card = read_function(source, function, comments, "", [])
+                    written = _written(source, function, definitions)
+                    yield FoundRules(card, source.span(function), fixable=False, written=written)
+            continue
+        span, written = source.span(function), _written(source, function, definitions)
         try:
             model = _read(source, function, comments)
         except RulegenError as error:
             line = error.line if isinstance(error, LineError) else function.lineno
-            yield Unread(line, str(error))
+            yield Unread(line, str(error), span, written)
         except RecursionError:
-            yield Unread(function.lineno, "An expression in it nests too deeply. Split it up.")
+            yield Unread(
+                function.lineno, "An expression in it nests too deeply. Split it up.", span, written
+            )
         else:
             labels = {each.name: each.name.partition("  # ")[0] for each in model.features}
             removable = set(_removable_arms(source, function))
-            yield FoundRules(model, source.span(function), removable_arms=removable, labels=labels)
+            yield FoundRules(
+                model,
+                span,
+                removable_arms=removable,
+                labels=labels,
+                written=written,
+                is_exact=False,
+            )
+
+
+def _definitions(source: PythonSource) -> dict[str, list[ast.stmt]]:
+    """For each name, the statements of the module and its classes that may give it a value."""
+    found = defaultdict[str, list[ast.stmt]](list)
+    bodies = (x.body if isinstance(x, ast.ClassDef) else [x] for x in source.module.body)
+    for statement in chain.from_iterable(bodies):
+        if isinstance(statement, ast.FunctionDef):
+            found[statement.name].append(statement)
+        elif isinstance(statement, ast.Import | ast.ImportFrom):
+            for each in statement.names:
+                found[each.asname or each.name].append(statement)
+        else:
+            changed = (
+                _mentioned(statement) if isinstance(statement, ast.Expr) else _stored(statement)
+            )
+            for name in changed:
+                found[name].append(statement)
+    return found
+
+
+def _written(
+    source: PythonSource, function: ast.FunctionDef, definitions: dict[str, list[ast.stmt]]
+) -> Written:
+    """Its text is its syntax tree, and those of the constants and helpers that it mentions."""
+    parts: dict[ast.stmt, None] = {}
+    waiting: list[ast.stmt] = [function]
+    while waiting:
+        if (part := waiting.pop()) not in parts:
+            parts[part] = None
+            waiting += (x for name in _mentioned(part) for x in definitions.get(name, ()))
+    # `ast.dump` recurses, and a long chain of elif is too deep for it.
+    words = (
+        [*map(_word, value)] if isinstance(value, list) else _word(value)
+        for part in parts
+        for node in ast.walk(part)
+        for field, value in ast.iter_fields(node)
+        if (node, field) != (function, "name")
+    )
+    owner = source.owners.get(function)
+    name = f"{owner.name}.{function.name}" if owner else function.name
+    return Written(name, text=" ".join(map(repr, words)))
+
+
+def _word(value: object) -> object:
+    return type(value).__name__ if isinstance(value, ast.AST) else value
+
+
+def _mentioned(tree: ast.AST) -> list[str]:
+    names = (getattr(node, "id", getattr(node, "attr", "")) for node in ast.walk(tree))
+    return [*dict.fromkeys(filter(None, names))]
 
 
 def _removable_arms(source: PythonSource, function: ast.FunctionDef) -> Iterator[Span]:

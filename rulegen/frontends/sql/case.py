@@ -49,7 +49,7 @@ def read_formula(span: TokenRange, predicates: Predicates, depth: int = 0) -> Fo
         subject, truth, negated = asked
         formula = Is(read_formula(subject, predicates, depth + 1), truth)
         return Not(formula) if negated else formula
-    if predicates.parser.lenient and not opaque and (tests := _like_any(span)):
+    if not (opaque or predicates.parser.generated) and (tests := _like_any(span)):
         return Junction(False, tuple(predicates.read(test, span.first.line) for test in tests))
     if opaque:
         return predicates.as_opaque(span.text, span.first.line)

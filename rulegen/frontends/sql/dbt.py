@@ -2,13 +2,14 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from hashlib import blake2s
 
 from sqlglot import TokenType
 
 from rulegen.frontends.source import LineError
+from rulegen.frontends.sql.jinja_scopes import STRING, Scopes, spelling
 from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange, Tokens
 
 _OPENER = re.compile(r"\{[{%#]")
@@ -18,11 +19,11 @@ _END_RAW = re.compile(r"\{%[-+]?\s*endraw\s*[-+]?%\}")
 # How rulegen hides a character from Jinja.
 _QUOTED = re.compile(r"\{\{ '(\{|\\r)' \}\}")
 _CLOSERS = {"{{": re.compile(r"\}\}"), "{%": re.compile(r"%\}"), "{#": re.compile(r"#\}")}
-_STATEMENT = f"/*{JINJA}*/"
-_STAND_IN = re.compile(rf"{JINJA}[0-9a-f]+_", re.IGNORECASE)
+# A statement's stand-in is in a comment.
+_STATEMENT = f"/*{JINJA}"
+_STAND_IN = re.compile(rf"(?:/\*)?({JINJA}[0-9a-f]+_)(?:\*/)?", re.IGNORECASE)
 _KEYWORD = re.compile(r"\{%[-+]?\s*(if|for|elif|else|endif|endfor)\b")
-_STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", re.DOTALL)
-_STRING_OR_BRACE = re.compile(_STRING.pattern + "|[{}%]", re.DOTALL)
+_STRING_OR_BRACE = re.compile(STRING.pattern + "|[{}%]", re.DOTALL)
 
 
 def without_jinja(text: str, parser: SqlParser) -> Tokens:
@@ -45,9 +46,25 @@ def check_static(case: TokenRange) -> None:
         )
 
 
-def with_jinja(text: str, tokens: Tokens) -> str:
-    """The text with each stand-in put back as the expression that it stands for."""
-    return _STAND_IN.sub(lambda found: tokens.stand_ins.get(found[0].lower(), "Jinja"), text)
+def with_jinja(text: str, tags: Mapping[str, str]) -> str:
+    """The text with each stand-in put back as the tag that it stands for."""
+    return _STAND_IN.sub(lambda found: tags.get(found[1].lower(), "Jinja"), text)
+
+
+def tags_in(span: TokenRange) -> dict[str, str]:
+    """By its stand-in, each tag in the span. Two that look alike and may differ are told apart."""
+    tags, found, seen = span.tokens.stand_ins, dict[str, str](), Counter[str]()
+    for name in _STAND_IN.findall(span.text) if tags else ():
+        if name in tags and name not in found:
+            seen[tag := spelling(tags[name])] += 1
+            found[name] = tag if seen[tag] == 1 else f"{tag}{{# {seen[tag]} #}}"
+    return found
+
+
+def statements_in(span: TokenRange, tags: Mapping[str, str]) -> tuple[str, ...]:
+    """In order, and with repeats. `tags` are the span's."""
+    found = (tags.get(name, "") for name in (_STAND_IN.findall(span.text) if tags else ()))
+    return tuple(tag for tag in found if tag.startswith("{%"))
 
 
 def has_statement(span: TokenRange) -> bool:
@@ -55,20 +72,21 @@ def has_statement(span: TokenRange) -> bool:
     return bool(span.tokens.tags) and _STATEMENT in span.text
 
 
-def open_blocks(case: TokenRange, keywords: Iterable[int]) -> Iterator[tuple[int, ...]]:
+def open_blocks(case: TokenRange, keywords: Iterable[int]) -> Iterator[tuple[str, ...]]:
     """For each of some tokens in order, the blocks around it that may leave it out of the CASE.
 
     A block is one branch of an `if`, or the body of a `for`.
     """
     tags = case.tokens.tags
-    number, blocks = bisect_left(tags, (case.first.start, "")), list[int]()
+    number, blocks = bisect_left(tags, (case.first.start, "")), list[str]()
     for at in keywords:
         while number < len(tags) and tags[number][0] < case.tokens.all[at].start:
             word = _KEYWORD.match(tags[number][1])
             if word and word[1] not in ("if", "for"):
                 del blocks[-1:]
             if word and not word[1].startswith("end"):
-                blocks.append(number)
+                key = tags[number][0] + len(_STATEMENT)
+                blocks.append(case.tokens.text[key : case.tokens.text.index("_", key)])
             number += 1
         yield tuple(blocks)
 
@@ -77,7 +95,7 @@ def strings_in_tags(tokens: Tokens) -> Iterator[re.Match[str]]:
     """The strings that Jinja passes to macros, as matches in the file. They may hold SQL."""
     for position, tag in tokens.tags:
         start = tokens.offset(position)
-        yield from _STRING.finditer(tokens.source, start, start + len(tag))
+        yield from STRING.finditer(tokens.source, start, start + len(tag))
 
 
 def _closer(text: str, opener: re.Match[str]) -> re.Match[str] | None:
@@ -97,9 +115,8 @@ def _stripped(text: str, parser: SqlParser) -> Tokens:
     pieces: list[str] = []
     shifts, done, length = [(0, 0)], 0, 0
     tags: list[tuple[int, str]] = []
-    # Equal expressions share a name, until a statement may have changed what they stand for.
     stand_ins: dict[str, str] = {}
-    statements = 0
+    scopes = Scopes(text)
     while opener := _OPENER.search(text, done):
         raw = _RAW.match(text, opener.start())
         closer = _END_RAW.search(text, opener.end()) if raw else _closer(text, opener)
@@ -114,14 +131,10 @@ def _stripped(text: str, parser: SqlParser) -> Tokens:
         elif quoted := _QUOTED.fullmatch(tag):
             pieces.append(quoted[1].replace("\\r", "\r"))
         else:
-            if opener[0] == "{{":
-                key = blake2s(f"{statements} {tag[2:-2].strip()}".encode(), digest_size=8)
-                pieces.append(f"{JINJA}{key.hexdigest()}_")
-                stand_ins[pieces[-1]] = tag
-            elif opener[0] == "{%":
-                statements += 1
-                pieces.append(_STATEMENT)
             if opener[0] != "{#":
+                name = f"{JINJA}{scopes.key(opener.start(), closer.end())}_"
+                stand_ins[name] = tag
+                pieces.append(name if opener[0] == "{{" else f"/*{name}*/")
                 tags.append((length + len(pieces[count]) + 1, tag))
             pieces.append("\n" * tag.count("\n"))
         done, length = closer.end(), length + sum(map(len, pieces[count:]))

@@ -10,20 +10,17 @@ from rulegen.frontends.additive import refuse_reasons
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.frontends.sql.cards import SqlCards
-from rulegen.frontends.sql.case import COMPUTED, ParsedNode, parse_case
-from rulegen.frontends.sql.dbt import check_static, without_jinja
+from rulegen.frontends.sql.case import COMPUTED, ParsedNode
+from rulegen.frontends.sql.dbt import check_static
 from rulegen.frontends.sql.parser import SqlParser, Unparsed, token_types
 from rulegen.frontends.sql.predicates import Predicates
-from rulegen.frontends.sql.prepared import PreparedColumns
 from rulegen.frontends.sql.queries import Queries, SelectItem
-from rulegen.frontends.sql.semantics import lower_case
 from rulegen.frontends.sql.source_literals import leaves_as_written
-from rulegen.ir.builder import flatten
+from rulegen.frontends.sql.sql_file import SqlFile
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.schema import SqlLiterals
 from rulegen.options import LoadOptions
-from rulegen.syntax.sql_type_guard import without_guard
 from rulegen.syntax.text_functions import case_functions
 
 _BEFORE_A_SIGN = token_types("THEN ELSE EQ NEQ LT LTE GT GTE L_PAREN COMMA AND BETWEEN")
@@ -125,17 +122,14 @@ def _added(queries: Queries) -> list[SelectItem]:
 
 def read(text: str, name: str, options: LoadOptions) -> Model:
     dialect, alias = options.get("dialect"), options.get("alias")
-    comments = GeneratedComments(text)
-    parser = SqlParser(comments.option("dialect") or dialect, comments.options is not None)
     try:
-        tokens = without_jinja(without_guard(text) if parser.generated else text, parser)
-        queries = Queries(tokens, parser)
+        file = SqlFile(text, dialect)
+        comments, parser, queries = file.comments, file.parser, file.queries
         if card := _read_card(queries, comments, alias, name):
             return card
         case, target, _ = _filter(queries) if _filters(comments) else _find_case(queries, alias)
         check_static(case)
-        predicates = PreparedColumns(queries).predicates(case)
-        entries = parse_case(case, predicates)
+        entries, predicates = file.parse(case)
     except Unparsed as error:
         raise LineError(error.line, f"{error} {error.hint}") from None
     except RecursionError:
@@ -147,10 +141,8 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
         entries, literals = _with_literals(entries, parser)
     if parser.generated:
         entries, target = [_restored(entry, comments) for entry in entries], None
-    root, features = lower_case(entries, predicates, comments.nan_is_largest())
-    model = assemble(flatten(root), features, comments.origin(name, parser.dialect.title))
-    if not parser.generated:
-        model = model.with_origin(qualifiers=predicates.names.qualifiers())
+    lowered = file.lower(entries, predicates)
+    model = assemble(lowered.tree.nodes, lowered.features, file.origin(name, predicates))
     return model.replace(target=target, literals=literals, answer_exprs=tuple(computed.values()))
 
 

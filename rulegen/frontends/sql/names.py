@@ -64,7 +64,7 @@ class NameResolver:
         """Whether there is a query around the rules, and it names no such table."""
         whole, own = self._rules.tokens.plain_words, self._own_words
         in_query = not self.parser.generated and whole["from"] > own["from"]
-        return in_query and whole[qualifier] == own[qualifier]
+        return in_query and whole[qualifier] == own[qualifier] and qualifier not in self._tables
 
     def of(self, column: exp.Column) -> str | None:
         """None if the name means nothing without its qualifier."""
@@ -78,6 +78,15 @@ class NameResolver:
         name = self._spelling(column)
         self._aliases[name] = table or self._aliases.get(name, "")
         return name
+
+    def is_of_table(self, column: exp.Column) -> bool:
+        """Whether it is `table.column`, in which letter case does not matter."""
+        is_bare = all(isinstance(x, exp.Identifier) and not x.quoted for x in column.parts)
+        return is_bare and len(column.parts) == 2 and column.table.lower() in self._tables
+
+    def as_written(self, column: exp.Column) -> str:
+        """The name of a column that keeps its qualifier."""
+        return column.sql().lower() if self.is_of_table(column) else column.sql()
 
     def qualifiers(self) -> tuple[Qualifier, ...]:
         """Those of the columns that were read, as far as the query shows them."""

@@ -89,6 +89,8 @@ class Predicates:
         # Reads a test of a value that an inner query names, and gives None for any other.
         self.prepared: Callable[[TokenRange], Formula | None] = lambda test: None
         self.expressions: dict[str, Sql] = {}
+        # Whether a test was read whose text does not settle its value.
+        self.has_unknowns = False
         self._known: dict[str, Predicate | Truth] = {}
         self._as_opaque: dict[str, Predicate] = {}
         self._foreign: dict[str, Sql] = {}
@@ -242,6 +244,7 @@ class Predicates:
 
     def unknown(self, text: str, line: int) -> Predicate:
         """A test that may differ from every other, even from one of the same text."""
+        self.has_unknowns = True
         name = f"{' '.join(text.split())} /* {len(self.opaque)} */"
         return self._flag(Sql(name, self.parser.name), text, line)
 
@@ -269,7 +272,7 @@ class Predicates:
             for column in node.walk(prune=lambda part: isinstance(part, exp.Select))
             if isinstance(column, exp.Column)
         ]
-        columns = tuple(sorted({name or column.sql() for column, name in own}))
+        columns = tuple(sorted({name or self.names.as_written(column) for column, name in own}))
         sides = self._sides(node, whole, line)
         operands = {
             id(side): self.foreign_sql(part.unbracketed().text, line) for part, side in sides
@@ -277,7 +280,8 @@ class Predicates:
         written = call_of(node, self.names, operands)
         call = written and without_ilike(written, self.parser.name)
         portable = bool(call and not self.parser.lenient and is_portable(call, self.parser.name))
-        normal = _unqualified(whole.tokens, [column for column, name in own if name])
+        qualified = [x for x, name in own if not name and self.names.is_of_table(x)]
+        normal = _unqualified(whole.tokens, [column for column, name in own if name], qualified)
         return Sql(
             normal, self.parser.name, columns, call, portable, None if written == call else written
         )
@@ -443,9 +447,11 @@ def _varies(node: exp.Expr) -> bool:
     return bool(node.find(*_RANDOM)) or any(unnamed)
 
 
-def _unqualified(tokens: Tokens, columns: list[exp.Column]) -> str:
+def _unqualified(tokens: Tokens, columns: list[exp.Column], qualified: list[exp.Column]) -> str:
+    """The `qualified` columns keep their tables."""
     places = {token.start: at for at, token in enumerate(tokens.all)}
     names = {places.get(column.this.meta.get("start"), -1) for column in columns}
+    names |= {places.get(x.meta.get("start", -1), -1) for column in qualified for x in column.parts}
     starts = (column.args["table"].meta.get("start") for column in columns if column.table)
     tables = [places[start] for start in starts if start in places]
     return normal_form(tokens.span(), names, {*tables, *(at + 1 for at in tables)})

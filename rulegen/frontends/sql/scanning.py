@@ -1,30 +1,39 @@
 """Find and read every CASE in a SQL file, wherever it stands."""
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache
-from threading import get_ident
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import accumulate
 
 from msgspec.structs import replace
 from sqlglot import TokenType
 
-from rulegen.frontends.found import FoundRules, Unread
-from rulegen.frontends.source import GeneratedComments, LineError
-from rulegen.frontends.sql.case import COMPUTED, ParsedNode, parse_case
-from rulegen.frontends.sql.dbt import has_statement, strings_in_tags, with_jinja, without_jinja
-from rulegen.frontends.sql.parser import SqlParser, TokenRange, Tokens, Unparsed, token_types
+from rulegen.frontends.found import FoundRules, Unread, Written
+from rulegen.frontends.source import LineError
+from rulegen.frontends.sql.case import COMPUTED, ParsedNode
+from rulegen.frontends.sql.dbt import (
+    has_statement,
+    statements_in,
+    strings_in_tags,
+    tags_in,
+    with_jinja,
+)
+from rulegen.frontends.sql.normal_form import normal_form
+from rulegen.frontends.sql.parser import TokenRange, Tokens, Unparsed, token_types
 from rulegen.frontends.sql.predicates import Predicates
-from rulegen.frontends.sql.prepared import PreparedColumns
-from rulegen.frontends.sql.queries import Queries
-from rulegen.frontends.sql.semantics import lower_case
-from rulegen.ir.builder import flatten
+from rulegen.frontends.sql.sql_file import SqlFile
+from rulegen.frontends.sql.suspect_tests import find_slips
+from rulegen.frontends.sql.tables import query_name, tables_around
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
-from rulegen.syntax.sql_type_guard import without_guard
+from rulegen.ir.renaming import respelt
 
 _CASE = re.compile(r"\bcase\b", re.IGNORECASE)
 _WHOLE_CASE = re.compile(r"\bcase\s.*\bwhen\b.*\bthen\b.*\bend\b", re.IGNORECASE | re.DOTALL)
 _ESCAPED_STRING = re.compile(r"""\\(['"])(.*?)\\\1""", re.DOTALL)
+_RUN_COMMENT = re.compile(r"/\*M?!")
 _BODIES = token_types("HEREDOC_STRING RAW_STRING")
 _NOT_BEFORE_CASE = token_types("ALIAS COLON PARAMETER")
 # Inside these, a CASE gives NULL on purpose.
@@ -49,16 +58,13 @@ def _has_unread(found: list[FoundRules | Unread]) -> bool:
 def _scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
     if not _CASE.search(text):
         return
-    comments = GeneratedComments(text)
-    generated = comments.options is not None
-    parser = _parser(comments.option("dialect") or dialect, generated, get_ident())
     try:
-        tokens = without_jinja(without_guard(text) if generated else text, parser)
+        file = SqlFile(text, dialect, lenient=True)
     except LineError as error:
-        yield _unread(error.line, error)
+        yield Unread(error.line, _reason(error))
         return
-    yield from _cases(tokens, parser)
-    for start, stop in _embedded(tokens):
+    yield from _cases(file)
+    for start, stop in _embedded(file.tokens):
         if _WHOLE_CASE.search(text, start, stop):
             # Blanked, so that every line and column stays as it is in the file.
             line_start = text.rfind("\n", 0, start) + 1
@@ -67,12 +73,6 @@ def _scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
             body = _ESCAPED_STRING.sub(r" \1\2\1 ", text[start:stop])
             for found in _scan(padding + body, dialect):
                 yield found._replace(fixable=False) if isinstance(found, FoundRules) else found
-
-
-@lru_cache(maxsize=16)
-def _parser(dialect: str | None, generated: bool, _thread: int) -> SqlParser:
-    """A thread's files share one, since it remembers the tests that it has parsed."""
-    return SqlParser(dialect, generated, lenient=True)
 
 
 def _embedded(tokens: Tokens) -> Iterator[tuple[int, int]]:
@@ -85,33 +85,78 @@ def _embedded(tokens: Tokens) -> Iterator[tuple[int, int]]:
             yield tokens.offset(token.start) + quote, tokens.offset(token.end) + 1 - quote
 
 
-def _cases(tokens: Tokens, parser: SqlParser) -> Iterator[FoundRules | Unread]:
-    types = tokens.types
-    prepared = PreparedColumns(Queries(tokens, parser))
-    read = {value.start for value in prepared.definitions.values()}
-    for at, kind in enumerate(types):
-        if kind is not TokenType.CASE or at in read:
-            continue
+def _cases(file: SqlFile) -> Iterator[FoundRules | Unread]:
+    tokens, types = file.tokens, file.tokens.types
+    starts = [at for at, kind in enumerate(types) if kind is TokenType.CASE]
+    columns = _columns(file, starts)
+    read = {value.start for value in file.prepared.definitions.values()}
+    for at in starts:
         case = TokenRange(tokens, at, tokens.past[at])
-        line = tokens.locate(case.first.start)[0]
-        if case.size == 1:
-            if not (at and types[at - 1] in _NOT_BEFORE_CASE):
-                yield Unread(line, "This CASE has no END.")
+        if at in read or (case.size == 1 and at and types[at - 1] in _NOT_BEFORE_CASE):
             continue
+        span = case.source_span()
+        if case.size == 1:
+            rest = Written(text=tokens.source[tokens.offset(case.first.start) :])
+            yield Unread(span.line, "This CASE has no END.", span, rest)
+            continue
+        tags = tags_in(case)
+        written = _written(file, case, *columns.get(at, ("", "")), tags)
         try:
-            found, nested = _read(case, prepared.predicates(case))
+            entries, predicates = file.parse(case)
+            found = _read(file, case, entries, predicates, tags)
         except LineError as error:
-            yield _unread(line, error, tokens)
+            yield Unread(span.line, with_jinja(_reason(error), tags), span, written)
         else:
-            read.update(nested)
-            yield found
+            read.update(entry.start for entry in entries if entry.whens)
+            yield found._replace(span=span, written=written)
 
 
-def _read(case: TokenRange, predicates: Predicates) -> tuple[FoundRules, list[int]]:
-    """The rules, and the position of each CASE in them."""
-    parser, entries = predicates.parser, parse_case(case, predicates)
-    root, features = lower_case([*map(_with_literal, entries)], predicates, set())
-    nested = [entry.start for entry in entries if entry.whens]
+def _columns(file: SqlFile, starts: list[int]) -> dict[int, tuple[str, str]]:
+    """For the CASE at each position, the innermost named column, and its place among that's."""
+    found = {}
+    for (_, start, stop), alias, _ in file.queries.items:
+        inside = starts[bisect_left(starts, start) : bisect_left(starts, stop)] if alias else []
+        # One that starts inside the one before is part of it.
+        ends = accumulate((file.tokens.past[at] for at in inside), max, initial=0)
+        outer = [at for at, end in zip(inside, ends) if at >= end]
+        for at in inside:
+            place = f"{bisect_right(outer, at)} of {len(outer)}"
+            found[at] = with_jinja(alias or "", file.tokens.stand_ins), place
+    return found
+
+
+def _written(
+    file: SqlFile, case: TokenRange, alias: str, place: str, tags: dict[str, str]
+) -> Written:
+    statements = statements_in(case, tags)
+    if file.parser.generated:  # Its header and its inner queries add to its meaning.
+        text = file.tokens.source
+    else:
+        # Statements stand in comments, which the normal form would drop.
+        text = case.text if statements or _RUN_COMMENT.search(case.text) else normal_form(case)
+    scope = " ".join([place, query_name(case), *tables_around(case).values()])
+    keys = {tag: name for name, tag in tags.items()}
+    return Written(alias, scope, with_jinja(text, tags) if tags else text, keys, statements)
+
+
+def _read(
+    file: SqlFile,
+    case: TokenRange,
+    entries: list[ParsedNode],
+    predicates: Predicates,
+    tags: dict[str, str],
+) -> FoundRules:
+    computed: dict[str, Sql] = {}
+    constants: set[object] = {entry.node.answer for entry in entries}
+    entries = [_with_answer(entry, predicates, constants, computed) for entry in entries]
+    as_written = partial(with_jinja, tags=tags)
+
+    def model_of(entries: Sequence[ParsedNode]) -> Model:
+        model = file.lower(entries, predicates).replace(answer_exprs=tuple(computed.values()))
+        return respelt(model, as_written, as_written) if tags else model
+
+    # By its suffix, `diff` knows that the names are SQL's.
+    model = model_of(entries).replace(origin=file.origin(".sql", predicates))
     words = case.tokens.all[case.start : case.stop]
     # Some engines fold names to capitals.
     spelt = {word.text.upper(): word.text for word in words if word.token_type is TokenType.VAR}
@@ -125,29 +170,37 @@ def _read(case: TokenRange, predicates: Predicates) -> tuple[FoundRules, list[in
     unwanted = {"hole", "dead-else"} if templated else set()
     if _caller(case) in _TAKING_NULL:
         unwanted.add("hole")
-    literals = (entry.literal for entry in entries if entry.literal)
-    computed = tuple(Sql(str(each.value)) for each in literals if each.type == COMPUTED)
-    names = (name for feature in features for name in (feature.name, *feature.columns))
-    found = FoundRules(
-        Model.of(features, flatten(root), answer_exprs=computed),
-        case.source_span(),
-        len(nested),
-        frozenset(unwanted),
-        fixable=not (templated or positional or parser.generated),
-        labels={name: with_jinja(spelt.get(name, name), case.tokens) for name in names},
+    names = (name for feature in model.features for name in (feature.name, *feature.columns))
+    return FoundRules(
+        model,
+        size=sum(bool(entry.whens) for entry in entries),
+        unwanted=frozenset(unwanted),
+        fixable=not (templated or positional or file.parser.generated),
+        labels={name: spelt[name] for name in names if name in spelt},
+        is_exact=not (templated or positional or predicates.has_unknowns),
+        slips=find_slips(entries, predicates, model_of, as_written),
     )
-    return found, nested
 
 
-def _with_literal(entry: ParsedNode) -> ParsedNode:
+def _with_answer(
+    entry: ParsedNode, predicates: Predicates, constants: set[object], computed: dict[str, Sql]
+) -> ParsedNode:
     """Constants keep their spelling, since `1` and `1.0` give a CASE different types."""
-    if entry.literal is None:
+    if (literal := entry.literal) is None:
         return entry
-    if entry.literal.type == COMPUTED:
-        return entry._replace(node=replace(entry.node, answer=f"({entry.literal.value})"))
-    text = entry.literal.text
-    spelt = text if isinstance(entry.literal.value, str) else text.upper()
-    return entry._replace(node=replace(entry.node, literal=spelt))
+    if literal.type != COMPUTED:
+        spelt = literal.text if isinstance(literal.value, str) else literal.text.upper()
+        return entry._replace(node=replace(entry.node, literal=spelt))
+    sql = Sql(str(literal.value), predicates.parser.name)
+    if "/*" not in sql.text:  # Otherwise it holds a statement, and equals no other answer.
+        with suppress(LineError):
+            sql = predicates.foreign_sql(literal.text, entry.node.line or 1)
+    # The brackets tell the column `a` from the text 'a'.
+    text = f"({sql.text})"
+    while text in constants:
+        text = f"({text})"
+    computed[text] = replace(sql, text=text)
+    return entry._replace(node=replace(entry.node, answer=text))
 
 
 def _caller(case: TokenRange) -> str:
@@ -158,6 +211,5 @@ def _caller(case: TokenRange) -> str:
     return case.tokens.all[at].text.lower() if 0 <= at < case.start - 1 else ""
 
 
-def _unread(line: int, error: LineError, tokens: Tokens | None = None) -> Unread:
-    reason = with_jinja(str(error), tokens) if tokens else str(error)
-    return Unread(line, f"{reason} {error.hint}" if isinstance(error, Unparsed) else reason)
+def _reason(error: LineError) -> str:
+    return f"{error} {error.hint}" if isinstance(error, Unparsed) else str(error)

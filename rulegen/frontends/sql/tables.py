@@ -1,11 +1,15 @@
-"""The tables of the query in which a CASE stands."""
+"""The query in which a CASE stands: its name and its tables."""
 
+import re
+from bisect import bisect_left
+from functools import lru_cache
 from itertools import takewhile
 
 from sqlglot import TokenType
 
-from rulegen.frontends.sql.parser import TokenRange, token_types
+from rulegen.frontends.sql.parser import TokenRange, Tokens, token_types
 
+_DBT_TABLE = re.compile(r"""\{\{\s*ref\(\s*['"](\w+)['"]\s*\)\s*\}\}""")
 _STARTS = token_types("SELECT UPDATE")
 _ENDS = token_types("SELECT UNION INTERSECT EXCEPT SEMICOLON")
 _BEFORE_TABLE = token_types("FROM JOIN UPDATE APPLY")
@@ -15,18 +19,34 @@ _NAMES = token_types("VAR IDENTIFIER")
 
 def tables_around(rules: TokenRange) -> dict[str, str]:
     """By the name that qualifies its columns, each table in lower case. A subquery's is empty."""
-    words, types = rules.tokens.all, rules.tokens.types
-    query, found, is_listing = _query_around(rules), {}, False
+    query = _query_around(rules)
+    return _tables(query[1]) if query else {}
+
+
+def query_name(rules: TokenRange) -> str:
+    """What a WITH calls the query, in lower case, or else nothing."""
+    query, types = _query_around(rules), rules.tokens.types
+    at = query[0] - 2 if query else -1
+    return rules.tokens.all[at].text.lower() if at >= 0 and types[at + 1] is TokenType.ALIAS else ""
+
+
+# A query's CASEs are read one after another, and each asks about it.
+@lru_cache(maxsize=8)
+def _tables(rest: TokenRange) -> dict[str, str]:
+    words, types = rest.tokens.all, rest.tokens.types
+    places = (at for at, _ in rest.outermost())
+    query = [*takewhile(lambda at: at == rest.start or not _ends_query(rest, at), places)]
+    found, is_listing = {}, False
     for place, at in enumerate(query):
         kind = types[at]
         is_listing = kind in _BEFORE_TABLE or (is_listing and kind not in _AFTER_TABLES)
         if not (is_listing and (kind in _BEFORE_TABLE or kind is TokenType.COMMA)):
             continue
-        rest, size = query[place + 1 : place + 12], 1
-        while [types[each] for each in rest[size : size + 1]] == [TokenType.DOT]:
+        near, size = query[place + 1 : place + 12], 1
+        while [types[each] for each in near[size : size + 1]] == [TokenType.DOT]:
             size += 2
-        parts = [words[each].text.lower() for each in rest[:size]]
-        after = [each for each in rest[size:] if types[each] is not TokenType.L_PAREN][:2]
+        parts = [_table_name(words[each].text, rest.tokens) for each in near[:size]]
+        after = [each for each in near[size:] if types[each] is not TokenType.L_PAREN][:2]
         match [types[each] for each in after]:
             case [TokenType.ALIAS, _]:
                 alias = words[after[1]].text.lower()
@@ -38,17 +58,33 @@ def tables_around(rules: TokenRange) -> dict[str, str]:
     return found
 
 
-def _query_around(rules: TokenRange) -> list[int]:
-    """The positions of the innermost query's tokens, with each group standing as its first."""
-    tokens, query = rules.tokens, list[int]()
-    level: TokenRange | None = tokens.span()
-    while level is not None:
-        places = [at for at, _ in level.outermost()]
-        if starts := [at for at in places if at < rules.start and tokens.types[at] in _STARTS]:
-            rest = places[places.index(starts[-1]) + 1 :]
-            before = [at for at in rest if at < rules.start]
-            after = takewhile(lambda at: tokens.types[at] not in _ENDS, rest[len(before) :])
-            query = [starts[-1], *before, *after]
-        around = (at for at in places if at < rules.start < tokens.past[at])
-        level = next((level.cut(at, tokens.past[at]).inside() for at in around), None)
-    return query
+def _table_name(word: str, tokens: Tokens) -> str:
+    """dbt's `ref('orders')` is the table `orders`."""
+    found = _DBT_TABLE.fullmatch(tokens.stand_ins.get(word, ""))
+    return (found[1] if found else word).lower()
+
+
+def _ends_query(query: TokenRange, at: int) -> bool:
+    """The EXCEPT of `* EXCEPT (a)` does not."""
+    types = query.tokens.types
+    return types[at] in _ENDS and (types[at - 1], types[at]) != (TokenType.STAR, TokenType.EXCEPT)
+
+
+def _query_around(rules: TokenRange) -> tuple[int, TokenRange] | None:
+    """Where the brackets of the innermost query open, and its tokens up to their end."""
+    tokens, level, found = rules.tokens, rules.tokens.span(), None
+    while True:
+        places, starts = _outline(level)
+        if count := bisect_left(starts, rules.start):
+            found = level.start - 1, level.cut(starts[count - 1])
+        count = bisect_left(places, rules.start)
+        if not count or tokens.past[at := places[count - 1]] <= rules.start:
+            return found
+        level = level.cut(at, tokens.past[at]).inside()
+
+
+@lru_cache(maxsize=16)
+def _outline(level: TokenRange) -> tuple[list[int], list[int]]:
+    """The positions of its outermost tokens, and of those that start a query."""
+    places = [at for at, _ in level.outermost()]
+    return places, [at for at in places if level.tokens.types[at] in _STARTS]

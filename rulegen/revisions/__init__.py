@@ -1,0 +1,1 @@
+"""Comparing two versions of many files: two folders, or two commits."""
