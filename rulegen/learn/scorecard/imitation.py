@@ -30,7 +30,7 @@ ROWS_TO_SEARCH = 40_000
 # A small table gets made-up rows, each of which counts for less than a real one.
 ENOUGH_ROWS, MOST_COPIES, MADE_UP_WEIGHT = 24_000, 12, 0.3
 # A target is this part label at most, and half that where there are so many rows for each test.
-LABEL_SHARE, ROWS_A_TEST = 0.5, 25
+LABEL_SHARE, ROWS_A_TEST = 0.5, 75
 # An amount counts as no more than this many standard errors from the original's.
 OUTLYING = 2
 _ROWS_TO_PROBE = 200
