@@ -84,6 +84,8 @@ class Reader:
         words = [os.path.expandvars(word) for word in shlex.split(first, comments=True)]
         if words[1] == "verify" and any(word.endswith("js") for word in words):
             require(shutil.which("node"), "node")
+        if words[1] == "verify" and any(word.endswith(".c") for word in words):
+            require(shutil.which("cc"), "cc")
         printed = self.cli(*words[1:], status=status).stdout
         return _shell(rest, 0, printed) if rest else printed
 

@@ -6,6 +6,7 @@ prints each side's best time for one pass, and the sum of its probabilities.
 
 import gzip
 import math
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -18,9 +19,10 @@ import treelite
 from jinja2 import Template
 from lightgbm import LGBMClassifier
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.tree import DecisionTreeClassifier
 
 import rulegen
-from benchmarks.harness import Result, mean_of, require, run_process, seconds
+from benchmarks.harness import Result, mean_of, require, run_process
 from benchmarks.tables import SPEED_TABLES, Table, as_numbers
 
 TRAINING_ROWS, ROWS, PASSES = 30_000, 10_000, 12
@@ -174,7 +176,8 @@ class Race:
 
     def __init__(self, folder: str, table: str, kind: str, estimator) -> None:
         features, labels = _table(table)
-        self.fitted = estimator.fit(features[:TRAINING_ROWS], labels[:TRAINING_ROWS])
+        self.training = features[:TRAINING_ROWS]
+        self.fitted = estimator.fit(self.training, labels[:TRAINING_ROWS])
         self.model, rows = rulegen.from_sklearn(self.fitted), features[TRAINING_ROWS:]
         self.folder, self.work = Path(tempfile.mkdtemp(dir=folder)), f"{kind}, {table}"
         self.rows = self.write("rows", rows.to_csv(sep=" ", header=False, index=False))
@@ -201,7 +204,10 @@ class Race:
         return Result(f"Emitted {language}, {self.work}", peer, *times, "µs")
 
     def compiled(self, source: Path) -> float:
-        return seconds(lambda: run_process("gcc", "-O2", "-c", source, "-o", f"{source}.o"))
+        """The compiler's processor time."""
+        before = os.times()
+        run_process("gcc", "-O2", "-c", source, "-o", f"{source}.o")
+        return sum(os.times()[2:4]) - sum(before[2:4])
 
     def c_against(self, peer: str, source: Path) -> Result:
         race, program = self.program("race.c", C_RACE, peer=peer), self.folder / "race"
@@ -219,11 +225,20 @@ class Race:
             yield Result(f"That C, {self.work}, {what}", "m2cgen", *sizes, "KB")
 
     def tl2cgen(self) -> Result:
-        """Its fastest form here: thresholds as whole numbers, and branches marked as likely."""
+        """With its likely branches marked, and thresholds as integers if that is faster."""
         model = treelite.frontend.from_lightgbm(self.fitted.booster_)
-        tl2cgen.generate_c_code(model, self.folder, {"quantize": 1})
-        tl2cgen.export_lib(model, "gcc", library := self.folder / "tl2cgen.so", {"quantize": 1})
-        return self.c_against("tl2cgen", library)
+        counts = self.folder / "counts"
+        tl2cgen.annotate_branch(model, tl2cgen.DMatrix(self.training.to_numpy()), counts, nthread=1)
+        results = []
+        for quantize in (0, 1):
+            options, library = (
+                {"quantize": quantize, "annotate_in": str(counts)},
+                self.folder / "tl.so",
+            )
+            tl2cgen.generate_c_code(model, self.folder, options)
+            tl2cgen.export_lib(model, "gcc", library, options, nthread=1)
+            results.append(self.c_against("tl2cgen", library))
+        return min(results, key=lambda result: result.theirs)
 
     def java(self) -> Result:
         theirs = self.write("Model.java", m2cgen.export_to_java(self.fitted))
@@ -253,8 +268,13 @@ def boosted(folder: str, table: str, trees: int) -> Race:
 
 
 def forest(folder: str, leaves: int) -> Race:
-    estimator = RandomForestClassifier(50, max_leaf_nodes=leaves, random_state=0)
-    return Race(folder, "diamonds", f"a forest of 50 trees of {leaves} leaves", estimator)
+    estimator = RandomForestClassifier(100, max_leaf_nodes=leaves, random_state=0)
+    return Race(folder, "diamonds", f"a forest of 100 trees of {leaves} leaves", estimator)
+
+
+def one_tree(folder: str, leaves: int) -> Race:
+    estimator = DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=0)
+    return Race(folder, "diamonds", f"one tree of {leaves} leaves", estimator)
 
 
 def run() -> Iterator[Result]:
@@ -269,5 +289,5 @@ def run() -> Iterator[Result]:
             yield from by_table[-1]
         for results in zip(*by_table):
             yield mean_of(results[0].work.replace(", diamonds", ""), results)
-        race = forest(folder, 63)
-        yield from (*race.c(), race.java(), race.go(), *race.javascript())
+        for race in (forest(folder, 63), one_tree(folder, 500)):
+            yield from (*race.c(), race.java(), race.go(), *race.javascript())

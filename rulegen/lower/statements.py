@@ -144,7 +144,7 @@ class _Lowering:
             start = call("add_trees", each.amount(model.base_score[each.score]), *first)
             total = self._let(each, start, f"score {each.score}" * several)
             self.body += [AddTo(total, call("add_trees", each.amount(0), *x)) for x in others]
-        tables.values = [*map(self.sums[0].amount, tables.values)]
+        tables.values = [*map(self.sums[0].amount, tables.values or [0])]
         self.body.append(Paragraph())
 
     def _add_up(self, model: Model) -> None:

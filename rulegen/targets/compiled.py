@@ -105,20 +105,20 @@ def _word(field: Field, row: Row, ranked: Sequence[str]) -> str:
     if field.column not in row:
         raise ModuleError(f"it reads {field.column!r}, which is not a column of the model")
     value: Any = row[field.column]
+    if type(value) is float and field.kind in ("number", "ranked"):
+        return "f" + struct.pack(">d", value).hex()
     is_nan = isinstance(value, float) and math.isnan(value)
-    is_kept = field.kind in ("number", "ranked") or field.column in ranked
-    if value is None or type(value).__name__ in ("NAType", "NaTType") or (is_nan and not is_kept):
+    is_null = value is None or type(value).__name__ in ("NAType", "NaTType")
+    if is_null or (is_nan and field.column not in ranked):
         return "-"
     if field.kind == "text":
         return "s" + str(value).encode(errors="surrogatepass").hex()
     if field.kind == "boolean":
         return f"b{bool(value):d}"
     try:
-        return (
-            f"t{_microseconds(value)}"
-            if field.kind == "date"
-            else "f" + struct.pack(">d", float(value)).hex()
-        )
+        if field.kind == "date":
+            return f"t{_microseconds(value)}"
+        return _word(field, {field.column: float(value)}, ranked)
     except (TypeError, ValueError, AttributeError):
         raise ModuleError(f"its {field.column!r} cannot hold {value!r}") from None
 
