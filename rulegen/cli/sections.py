@@ -50,14 +50,13 @@ class SharedOption(click.Option):
 
 class SectionedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        options = {x.name: x for x in self.get_params(ctx) if isinstance(x, click.Option)}
-        main = _MAIN_OPTIONS[self.name or ""].split()
-        sections = {_MAIN: [options.pop(name) for name in main if name in options]}
-        for title, names in _SECTIONS.items():
-            own = [options[x] for x in names if x in options and _belongs(options[x], title)]
-            # A heading is not worth one line.
-            sections[title] = [options.pop(x.name) for x in own] if own[1:] else []
-        for title, listed in (sections | {_OTHER: [*options.values()]}).items():
+        options = [x for x in self.get_params(ctx) if isinstance(x, click.Option)]
+        sections: dict[str, list[click.Option]] = {}
+        for title, names in {_MAIN: _MAIN_OPTIONS[self.name or ""].split(), **_SECTIONS}.items():
+            own = [x for name in names for x in options if x.name == name and _belongs(x, title)]
+            if own[1:]:  # A heading is not worth one line.
+                sections[title], options = own, [x for x in options if x not in own]
+        for title, listed in (sections | {_OTHER: options}).items():
             if records := [record for x in listed if (record := x.get_help_record(ctx))]:
                 with formatter.section(title):
                     formatter.write_dl(records, col_max=24)
