@@ -28,7 +28,18 @@ Risk = Literal["error", "impurity"]
 Selection = Literal["best", "1se", "mean"]
 ClassWeight = Literal["balanced"] | Mapping[Any, float] | None
 DialectName = Literal[
-    "sqlite", "duckdb", "postgres", "mysql", "spark", "tsql", "bigquery", "snowflake"
+    "sqlite",
+    "duckdb",
+    "postgres",
+    "mysql",
+    "spark",
+    "trino",
+    "clickhouse",
+    "tsql",
+    "bigquery",
+    "snowflake",
+    "redshift",
+    "oracle",
 ]
 # Each is a module of `targets` that defines TARGET.
 TargetName = Literal["python", "javascript", "java", "c", "go", "sql"]
@@ -265,7 +276,7 @@ class DialectOption(TypedDict, total=False):
         DialectName | None,
         Option(
             "The SQL engine: for writing SQL, and for reading SQL that rulegen did not write. "
-            "tsql, bigquery and snowflake are untested."
+            "tsql and snowflake are untested. redshift and oracle can only be read."
         ),
     ]
 

@@ -4,6 +4,7 @@ import glob
 import importlib.util
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -12,18 +13,29 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
 
 from rulegen.errors import RulegenError
-from rulegen.execute.db.table import connect
+from rulegen.execute.db.database import Database
+from rulegen.execute.db.table import ENGINES as CONNECTIONS
+from rulegen.execute.db.table import connect, open_connection
 from rulegen.syntax.dialects import DIALECTS
 
-ENGINES = [dialect.name for dialect in DIALECTS.values() if dialect.runs]
+# Those that SQL is run on, and those of them whose tables rulegen can work on.
+ALL_ENGINES = [dialect.name for dialect in DIALECTS.values() if dialect.runs]
+ENGINES = [name for name in ALL_ENGINES if issubclass(CONNECTIONS[name], Database)]
 MYSQL_SERVERS = ["mariadb", "mysqld"]
 PASSWORD = "s3cret-pass"
 
 _MYSQL_IDS = [pytest.HIDDEN_PARAM, "mysqld"]
 _MYSQL_SERVER = pytest.StashKey[str]()
 _AS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
+
+
+def examples(target, share=1):
+    """A share of the profile's examples. The engines that are slow to plan a query get fewer."""
+    slow = {"spark": 10, "trino": 15, "clickhouse": 6, "bigquery": 6}
+    return settings(max_examples=max(2, settings().max_examples // slow.get(target, share)))
 
 
 def require(found, what):
@@ -58,9 +70,9 @@ def _server(account, prepare, serve, url):
 
 
 def _when_ready(url, server, log):
-    for _ in range(600):
+    for _ in range(1800):
         try:
-            connect(url).close()
+            open_connection(url).close()
             return url
         except RulegenError:
             if server.poll() is not None:
@@ -120,6 +132,43 @@ def mysqld_url():
         yield url
 
 
+@pytest.fixture(scope="session")
+def trino_url(tmp_path_factory):
+    """RULEGEN_TEST_TRINO is the prefix that conda-forge's trino-server is installed in."""
+    require(importlib.util.find_spec("trino"), "trino")
+    prefix = Path(require(os.environ.get("RULEGEN_TEST_TRINO"), "Trino (set RULEGEN_TEST_TRINO)"))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    folder, home = tmp_path_factory.mktemp("trino"), prefix / "opt/trino-server"
+    (folder / "plugin").mkdir()
+    (folder / "plugin/memory").symlink_to(home / "plugin/memory")
+    (folder / "etc/catalog").mkdir(parents=True)
+    (folder / "etc/catalog/memory.properties").write_text("connector.name=memory")
+    (folder / "config").write_text(
+        "node.environment=test\nnode.bind-ip=127.0.0.1\nnode.internal-address=127.0.0.1\n"
+        f"http-server.http.port={port}\ndiscovery.uri=http://127.0.0.1:{port}\n"
+        "http-server.log.enabled=false\nquery.max-run-time=2m\n"
+    )
+    java = "-Xmx2g -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -Dfile.encoding=UTF-8"
+    java += " -Djdk.attach.allowAttachSelf=true -Dconfig=config -XX:+ExitOnOutOfMemoryError"
+    serve = [
+        prefix / "bin/java",
+        *java.split(),
+        "-cp",
+        home / "lib/*",
+        "io.trino.server.TrinoServer",
+    ]
+    log = folder / "log"
+    with (
+        log.open("w") as out,
+        subprocess.Popen(serve, cwd=folder, stdout=out, stderr=out) as server,
+    ):
+        try:
+            yield _when_ready(f"trino://tester@127.0.0.1:{port}/memory/default", server, log)
+        finally:
+            server.kill()
+
+
 def pytest_generate_tests(metafunc):
     """One dialect has two servers, so a test of "mysql" runs on each."""
     if "url_of" in metafunc.fixturenames:
@@ -177,10 +226,12 @@ def url_of(request):
 
     def url(dialect):
         server = request.config.stash[_MYSQL_SERVER] if dialect == "mysql" else dialect
-        if server in ("postgres", *MYSQL_SERVERS):
+        if server in ("postgres", "trino", *MYSQL_SERVERS):
             return request.getfixturevalue(f"{server}_url")
         if dialect == "spark":
             request.getfixturevalue("spark")
+        if module := {"clickhouse": "chdb", "bigquery": "zetasql"}.get(dialect):
+            require(importlib.util.find_spec(module), module)
         return f"{dialect}://"
 
     return url
@@ -188,12 +239,12 @@ def url_of(request):
 
 @pytest.fixture(scope="session")
 def database(url_of):
-    """`database(dialect)` is an open `engines.database.Database`, shared by all tests."""
+    """`database(dialect)` is an open `Connection`, shared by all tests."""
     opened = {}
 
     def shared(dialect):
         if (url := url_of(dialect)) not in opened:
-            opened[url] = stack.enter_context(connect(url))
+            opened[url] = stack.enter_context(open_connection(url))
         return opened[url]
 
     with ExitStack() as stack:

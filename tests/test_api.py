@@ -16,7 +16,7 @@ from sklearn.model_selection import KFold
 import rulegen
 from rulegen.cli.main import main
 from rulegen.options import DialectName
-from rulegen.syntax.dialects import DIALECTS
+from rulegen.syntax.dialects import READ_DIALECTS
 from tests.strategies import SAMPLES, chain
 
 TREE = chain(2)
@@ -95,7 +95,7 @@ def test_import_star_gives_the_functions():
 
 
 def test_every_dialect_is_a_choice():
-    assert [*get_args(DialectName)] == [*DIALECTS]
+    assert [*get_args(DialectName)] == [*READ_DIALECTS]
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from rulegen.api.arguments import public
 from rulegen.collector import collector_paused
 from rulegen.data.frames import raw_rows
 from rulegen.errors import RulegenError
-from rulegen.execute.db.database import Database
-from rulegen.execute.db.table import connect
+from rulegen.execute.db.database import Connection
+from rulegen.execute.db.table import open_connection
 from rulegen.files import PathLike
 from rulegen.ir.model import Model
 from rulegen.lower.plan import plan
@@ -41,7 +41,7 @@ def verify(
         model: The model.
         files: The deployed files.
         data: A table whose rows are tried too. The files get its cells as they are.
-        database: Where to run SQL of each dialect. SQLite, DuckDB and Spark need no URL.
+        database: Where to run SQL of each dialect. PostgreSQL, MySQL and Trino need one.
         dialect: The engine of a SQL file that has no rulegen header.
         output: What a file with no header gives.
         name: The function of a file with no header.
@@ -68,8 +68,8 @@ def verify(
 
     engines = urls_for(deployed, servers)
     with ExitStack() as stack, collector_paused():
-        opened: dict[str, Database] = {
-            url: stack.enter_context(connect(url)) for url in dict.fromkeys(engines) if url
+        opened: dict[str, Connection] = {
+            url: stack.enter_context(open_connection(url)) for url in dict.fromkeys(engines) if url
         }
         rows = [] if data is None else list(raw_rows(model, data, options))
         verifiers = {

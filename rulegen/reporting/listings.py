@@ -11,7 +11,7 @@ from rulegen.ir.schema import Feature
 from rulegen.lower.plan import plan
 from rulegen.options import EmitOptions, TargetName, with_defaults
 from rulegen.rules.projection import with_answers
-from rulegen.syntax.dialects import DIALECTS, find_dialect
+from rulegen.syntax.dialects import DIALECTS
 from rulegen.targets.emit_options import DEFAULTS
 from rulegen.targets.javascript import emit_javascript
 from rulegen.targets.targets import Target, find_target
@@ -49,10 +49,10 @@ def listings(model: Model, dialect: str | None) -> dict[str, Listing]:
             found[name] = Listing(target.title, "", "", note)
         elif name != "sql":
             found[name] = listing(target, target.title)
-    if dialect is None and is_large:
+    if dialect not in DIALECTS and is_large:
         note = f"For the SQL of so large a model, make the report again with {flag('dialect')}."
         return found | {"sql": Listing("SQL", "rules.sql", "", note)}
-    for each in DIALECTS.values() if dialect is None else [find_dialect(dialect)]:
+    for each in [DIALECTS[dialect]] if dialect in DIALECTS else DIALECTS.values():
         note = "" if each.runs else f"Untested: rulegen's SQL has never been run on {each.title}."
         found[each.name] = listing(find_target("sql"), each.title, each.name, note)
     return found

@@ -15,17 +15,17 @@ from rulegen.ir.expr import TEXT_FUNCTIONS, Call, Term
 from rulegen.solver.text_tests import NUMBER, ascending, seconds_of
 
 # CHAR(n) is padded with spaces, which `=` passes over and LIKE may not.
-PADDING = (None, "postgres", "mysql", "tsql", "spark")
+PADDING = (None, "postgres", "mysql", "tsql", "spark", "trino", "clickhouse", "redshift", "oracle")
 # Here `lower` and `upper` also give the ends of a range.
 RANGES = (None, "postgres")
 # Here LIKE refuses a column that is not text.
-STRICT_LIKE = ("postgres", "duckdb", "bigquery")
+STRICT_LIKE = ("postgres", "duckdb", "bigquery", "trino")
 # An enum has an order of its own, and to MySQL a word beside a number is 0.
-_OWN_ORDERS = (None, "postgres", "duckdb", "mysql")
+_OWN_ORDERS = (None, "postgres", "duckdb", "mysql", "clickhouse")
 _BY_CODE_POINT = ("sqlite", "duckdb", "spark", "bigquery", "snowflake")
 _CASE_BLIND = ("mysql", "tsql")
 # These round '1.2' to suit a column with fewer decimal places.
-_ROUNDING = (None, "duckdb", "tsql")
+_ROUNDING = (None, "duckdb", "tsql", "clickhouse", "redshift")
 
 _TRUTHS = dict.fromkeys(("1", "t", "tr", "tru", "true", "y", "ye", "yes", "on"), True)
 _TRUTHS |= dict.fromkeys(("0", "f", "fa", "fal", "fals", "false", "n", "no", "of", "off"), False)

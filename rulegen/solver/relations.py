@@ -37,7 +37,7 @@ from rulegen.ir.values import (
 from rulegen.solver import quoted
 from rulegen.solver.text_tests import covers, fixed_start, matches, seconds_of
 from rulegen.syntax.calls import SQL_PATTERNS, call_text
-from rulegen.syntax.dialects import DIALECTS
+from rulegen.syntax.dialects import READ_DIALECTS
 from rulegen.syntax.wording import literal
 
 _ORDERS: dict[str, Order] = {"<": "<", "<=": "<=", ">": ">", ">=": ">="}
@@ -180,9 +180,10 @@ class Relations:
         schema = {f.name: f for model in reversed(models) for f in model.features}
         foreign = {name: f.opaque for name, f in schema.items() if f.opaque}
         self._dialect = next((sql.dialect for sql in foreign.values()), None)
-        dialect = DIALECTS.get(self._dialect or "")
+        dialect = READ_DIALECTS.get(self._dialect or "")
         self._ignores_case = bool(dialect and dialect.case_blind)
         self._has_nan = bool(dialect and dialect.nan != "absent")
+        self._nan_is_unordered = bool(dialect and dialect.nan == "unordered")
         self._is_plain = guess or self._dialect == "python"
         self._subjects: dict[Term, _Subject] = {}
         self._chains: dict[Term, dict[str, float]] = {}
@@ -426,7 +427,7 @@ class Relations:
         if repr(right) < repr(left):
             function, left, right = _FLIPPED[function], right, left
         signs: ValueSet = categories(function)
-        if ">" in function and self._dialect != "bigquery":  # There NaN is none of the three.
+        if ">" in function and not self._nan_is_unordered:  # Or NaN is none of the three.
             signs = CategorySet(frozenset("<=") - {*function}, negated=True, missing=True)
         return In(f"{left} against {right}", signs)
 

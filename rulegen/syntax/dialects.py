@@ -10,7 +10,9 @@ class Dialect(NamedTuple):
     """The defaults are standard SQL.
 
     runs: whether the tests run it. `note` goes into every header.
-    unfit_name: a regular expression that finds what no name may hold.
+    unfit_name: a regular expression that finds what no name may hold. `unfit_column` finds more,
+        for the name of a column.
+    aliases_shadow_columns: all through a SELECT, a result's name is read in place of a column.
     nan: how NaN compares: "absent" if no column can hold one, else "largest" or "unordered".
     strings: how awkward text is escaped; a key of `sql_literals.STRING_STYLES`.
     is_nan_of_any_type: the test for NaN in a column of unknown type. It is never NULL.
@@ -22,6 +24,9 @@ class Dialect(NamedTuple):
     decimals_keep_places: `0.10` and `0.1` in one CASE stay different results.
     true_is_one: `b = TRUE` means `b = 1`, so it differs from `b` where b is 2.
     text_column, text_member: what makes equality exact. `case_blind` says that a plain `=` is not.
+    ignores_trailing_spaces: a plain `=` does, whatever the type of the text.
+    empty_is_null: `''` is NULL.
+    lists_null_as_value: NULL is not unknown in a list after IN, or after WHEN in a simple CASE.
     varchar_column: a shorter `text_column`, for a column that is neither padded nor an enum.
     trim: removes spaces (U+0020), and no other character, from both ends.
     text_column_levels: the levels of CASE that the engine counts `text_column` as.
@@ -32,13 +37,18 @@ class Dialect(NamedTuple):
     label_of_greatest: of some `labelled` numbers, the label of the greatest. It is for engines that
         would work out a simple CASE's operand again for every arm.
     long_sum: the same sum, in a form that the engine plans faster.
+    names_each_tree: a long sum adds up named values, since the engine compiles each by itself.
     without: every column but those listed. `lateral` joins a row's own named `values` to it as
-        `alias`; it may also use the `names` and the `unnamed` values apart. With neither, a query
-        cannot name a value without showing it.
+        `alias`; it may also use the `names`, and the values `unnamed` or as `arrays` of one. With
+        neither, a query cannot name a value without showing it.
     missing_lowest, missing_highest: a number, or a float beyond any threshold where it is missing.
     shares_a_bit: the test that two integers do.
     names_in_subquery: a subquery in the FROM of a scalar subquery may read the outer row.
-    most_columns: how many columns a result may have.
+    most_columns, most_bytes: the limits of a result and of a statement. Stored ones may be lower.
+    most_operands: how many names and constants one expression may hold. A list after IN counts
+        as `list_operands`, if that is given.
+    size_notes: what the header says of a statement of more bytes than the key. `{}` is a size
+        with room to spare, and `{prune}` the command that would fit.
 
     The rest is for work inside the engine. An empty pattern is something that the engine lacks.
 
@@ -64,11 +74,16 @@ class Dialect(NamedTuple):
     quotes: str = '""'
     names_ignore_case: bool = True
     unfit_name: str = r"\A\Z"
+    unfit_column: str = ""
+    aliases_shadow_columns: bool = False
     longest_name: int = 255
     names_count_bytes: bool = False
 
     strings: str = "chr"
     case_blind: bool = False
+    ignores_trailing_spaces: bool = False
+    empty_is_null: bool = False
+    lists_null_as_value: bool = False
     text_column: str = "{}"
     varchar_column: str = ""
     text_column_levels: int = 0
@@ -106,6 +121,7 @@ class Dialect(NamedTuple):
     label_of_greatest: str = ""
     labelled: str = ""
     long_sum: str = "{}"
+    names_each_tree: bool = False
     names_in_subquery: bool = False
     without: str = ""
     lateral: str = ""
@@ -115,7 +131,12 @@ class Dialect(NamedTuple):
 
     most_columns: int | None = None
     most_bytes: int | None = None
+    most_stored_columns: int | None = None
+    most_view_bytes: int | None = None
+    most_operands: int | None = None
+    list_operands: int | None = None
     most_brackets: int | None = None
+    size_notes: Mapping[int, str] = {}
 
     hash: str = ""
     as_seconds: str = ""
@@ -261,6 +282,8 @@ _POSTGRES = Dialect(
     missing_lowest="CASE WHEN {0} <> 'NaN'::float8 THEN {0}::float8 ELSE -1e308::float8 END",
     missing_highest="COALESCE({}::float8, 1e308::float8)",
     most_columns=1664,
+    most_stored_columns=1600,
+    size_notes={10_000: "First SET jit = off, or PostgreSQL may spend minutes compiling this."},
     fence=" OFFSET 0",
     hash="(hash_record_extended(ROW({1}), {0}) >> 2 & 1152921504606846975)",
     as_seconds="CAST(extract(epoch FROM {}) AS float8)",
@@ -393,15 +416,18 @@ _TSQL = Dialect(
     timestamp="CAST('{}' AS DATETIME2)",
     datetime_rounds=True,
     most_columns=4096,
+    most_stored_columns=1024,
     most_bytes=65_536 * 4096 // 2,
+    most_operands=65_535,
 )
 _BIGQUERY = Dialect(
     "bigquery",
     "BigQuery",
     "bigquery",
-    runs=False,
+    note="Tested on ZetaSQL, which implements BigQuery's language, but not on BigQuery itself.",
     quotes="``",
     unfit_name=r"\A\Z|[\\`\r\n]",
+    unfit_column=r'[!"$()*,./;?@[\]^{}~]',
     longest_name=300,
     strings="backslash",
     nan="unordered",
@@ -422,6 +448,8 @@ _BIGQUERY = Dialect(
     missing_highest="IF({0} = {0}, CAST({0} AS FLOAT64), 1e308)",
     most_columns=10_000,
     most_bytes=1_024_000,
+    most_view_bytes=256_000,
+    size_notes={256_000: "Too long for a view, which takes 256,000 bytes. For one, run: {prune}"},
 )
 _SNOWFLAKE = Dialect(
     "snowflake",
@@ -444,14 +472,116 @@ _SNOWFLAKE = Dialect(
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
 )
+_TRINO = Dialect(
+    "trino",
+    "Trino",
+    "trino",
+    note="Tested on Trino, but not on Athena.",
+    # It cannot find a column again once it has put this letter in lower case.
+    unfit_column="\u0130",
+    longest_name=1_000_000,
+    trim="TRIM({}, ' ')",
+    nan="unordered",
+    is_nan="is_nan({})",
+    is_not_nan="NOT is_nan({})",
+    is_nan_of_any_type="COALESCE({0} <> {0}, FALSE)",
+    rounds_literals=True,
+    # A plain cast would keep the time of day in the value's own zone.
+    date_column=(
+        "IF(typeof({0}) LIKE '%zone', CAST(at_timezone({0}, 'UTC') AS TIMESTAMP(6)),"
+        " CAST({0} AS TIMESTAMP(6)))"
+    ),
+    # An expression becomes one Java method, of 64 KB at most.
+    names_each_tree=True,
+    most_operands=1500,
+    list_operands=8,
+    # It would merge a LATERAL into the one expression that reads it.
+    lateral="CROSS JOIN UNNEST({arrays}) AS {alias} ({names})",
+    missing_lowest="IF({0} = {0}, CAST({0} AS DOUBLE), -1e308)",
+    missing_highest="IF({0} = {0}, CAST({0} AS DOUBLE), 1e308)",
+    shares_a_bit="bitwise_and({}, {}) > 0",
+    most_bytes=1_000_000,
+    size_notes={262_144: "Too long for Athena, which accepts 262,144 bytes. For it, run: {prune}"},
+)
+_CLICKHOUSE = Dialect(
+    "clickhouse",
+    "ClickHouse",
+    "clickhouse",
+    names_ignore_case=False,
+    unfit_name=r"\A\Z|\\",
+    aliases_shadow_columns=True,
+    longest_name=1_000_000,
+    strings="bytes",
+    lists_null_as_value=True,
+    trim="trimBoth(toString({}))",
+    nan="unordered",
+    # It refuses a decimal.
+    is_nan="isNaN(toFloat64({}))",
+    is_not_nan="NOT isNaN(toFloat64({}))",
+    is_nan_of_any_type="COALESCE({0} <> {0}, FALSE)",
+    floats="plain",
+    float_column="toFloat64({})",
+    lists_take_column_type=True,
+    columns_shadow_booleans=True,
+    true_is_one=True,
+    date_column="toDateTime64({}, 6, 'UTC')",
+    date="'{}'",
+    timestamp="'{}'",
+    without="* EXCEPT ({})",
+    missing_lowest="if({0} = {0}, toFloat64({0}), -1e308)",
+    missing_highest="if({0} = {0}, toFloat64({0}), 1e308)",
+    shares_a_bit="bitAnd({}, {}) > 0",
+    # By default it takes 262,144 bytes and 50,000 elements, each of which needs a byte at least.
+    size_notes={
+        50_000: "If ClickHouse finds it too big, first SET max_query_size = {0}, "
+        "max_ast_elements = {0}, max_expanded_ast_elements = {0}."
+    },
+)
+# Of these two, only what bears on reading is given.
+_REDSHIFT = Dialect(
+    "redshift",
+    "Redshift",
+    "redshift",
+    runs=False,
+    names_ignore_case=False,
+    strings="backslash",
+    ignores_trailing_spaces=True,
+    nan="largest",
+    floats="plain",
+    lists_take_column_type=True,
+    rounds_literals=True,
+)
+_ORACLE = Dialect(
+    "oracle",
+    "Oracle",
+    "oracle",
+    runs=False,
+    names_ignore_case=False,
+    empty_is_null=True,
+    nan="largest",
+    floats="plain",
+    rounds_literals=True,
+    case_type="unsized",
+)
 
+# Those that rulegen writes, and all that it reads.
 DIALECTS = {
     dialect.name: dialect
-    for dialect in (_SQLITE, _DUCKDB, _POSTGRES, _MYSQL, _SPARK, _TSQL, _BIGQUERY, _SNOWFLAKE)
+    for dialect in (
+        *(_SQLITE, _DUCKDB, _POSTGRES, _MYSQL, _SPARK, _TRINO, _CLICKHOUSE),
+        *(_TSQL, _BIGQUERY, _SNOWFLAKE),
+    )
 }
+READ_DIALECTS = DIALECTS | {dialect.name: dialect for dialect in (_REDSHIFT, _ORACLE)}
 
 
 def find_dialect(name: str | None) -> Dialect:
+    """One to write in."""
+    if name in READ_DIALECTS and name not in DIALECTS:
+        raise RulegenError(
+            f"rulegen reads {READ_DIALECTS[name].title} SQL, but cannot write it. Import it "
+            f"as a model, and emit that with a {option('dialect')} from: {', '.join(DIALECTS)}."
+        )
     if name is None:
         raise RulegenError(
             "SQL needs a dialect, since text that is right on one engine is silently wrong on "
@@ -460,3 +590,9 @@ def find_dialect(name: str | None) -> Dialect:
     if name not in DIALECTS:
         raise unknown("dialect", name, DIALECTS)
     return DIALECTS[name]
+
+
+def dialect_to_read(name: str) -> Dialect:
+    if name not in READ_DIALECTS:
+        raise unknown("dialect", name, READ_DIALECTS)
+    return READ_DIALECTS[name]

@@ -25,8 +25,8 @@ _LARGEST_WHOLE = 2**24
 _SMALLEST_FOR_SQLITE = 1e-250
 
 
-def identifier(name: str, dialect: Dialect) -> str:
-    if not fits_as_name(name, dialect):
+def identifier(name: str, dialect: Dialect, is_column: bool = True) -> str:
+    if not fits_as_name(name, dialect, is_column):
         raise RulegenError(
             f"{dialect.title} cannot have the name {name!r}. If it is a column's, give it another "
             f"with {option('rename', 'OLD NEW')}."
@@ -37,11 +37,13 @@ def identifier(name: str, dialect: Dialect) -> str:
 
 def qualified(name: str, dialect: Dialect) -> str:
     """The name of a table or view, in which dots part the schema from the rest."""
-    return ".".join(identifier(part, dialect) for part in name.split("."))
+    return ".".join(identifier(part, dialect, is_column=False) for part in name.split("."))
 
 
-def fits_as_name(name: str, dialect: Dialect) -> bool:
+def fits_as_name(name: str, dialect: Dialect, is_column: bool = True) -> bool:
     if _UNWRITABLE.search(name) or re.search(dialect.unfit_name, name):
+        return False
+    if is_column and dialect.unfit_column and re.search(dialect.unfit_column, name):
         return False
     return len(name.encode() if dialect.names_count_bytes else name) <= dialect.longest_name
 
@@ -141,12 +143,17 @@ def _hex_string(text: str) -> str:
     return _quoted(text)
 
 
+def _escape_bytes(match: re.Match[str]) -> str:
+    return _SHORT_ESCAPES.get(match[0]) or "".join(f"\\x{x:02x}" for x in match[0].encode())
+
+
 STRING_STYLES: dict[str, Callable[[str], str]] = {
     "chr": lambda text: _concatenated(text, "chr", "||"),
     "char": lambda text: _concatenated(text, "char", "||"),
     "national": lambda text: _concatenated(text, "NCHAR", "+", prefix="N"),
     "escape": _escape_string,
     "hex": _hex_string,
+    "bytes": lambda text: _quoted(_NEEDS_ESCAPE.sub(_escape_bytes, text)),
     # Spark substitutes ${variables} even inside quotes.
     "backslash": lambda text: f"'{_NEEDS_BACKSLASH.sub(_escape, text)}'",
 }

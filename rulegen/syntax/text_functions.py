@@ -38,6 +38,8 @@ TEXT_RULES = {
     "postgres": TextRules("ascii", '{}::text COLLATE "C"'),
     "mysql": TextRules("unknown", "CONVERT({} USING utf8mb4) COLLATE utf8mb4_bin"),
     "spark": TextRules("full"),
+    "trino": TextRules("simple"),
+    "clickhouse": TextRules("ascii", "toString({})"),
     "tsql": TextRules("unknown", "CAST({} AS NVARCHAR(MAX)) COLLATE Latin1_General_100_BIN2"),
     "bigquery": TextRules("full"),
     "snowflake": TextRules("full"),

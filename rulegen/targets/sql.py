@@ -5,9 +5,10 @@ import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from rulegen.errors import RulegenError, command, option
+from rulegen.errors import RulegenError, option
 from rulegen.ir.model import Model
 from rulegen.lower.formulas import Formulas
 from rulegen.lower.plan import Plan
@@ -18,9 +19,16 @@ from rulegen.syntax.header import header_lines
 from rulegen.syntax.layout import Text, laid_out
 from rulegen.syntax.sql_literals import fits_as_name, qualified
 from rulegen.syntax.wording import find_label
-from rulegen.targets.emit_options import DEFAULTS, column_types, recorded
+from rulegen.targets.emit_options import DEFAULTS, column_types, recorded, renamed
 from rulegen.targets.identifiers import PLAIN_NAME
-from rulegen.targets.sql_terms import SqlWriter, fewer_trees
+from rulegen.targets.sql_limits import (
+    TooLarge,
+    check_length,
+    check_operands,
+    check_width,
+    size_notes,
+)
+from rulegen.targets.sql_terms import SqlWriter
 from rulegen.targets.targets import Target
 from rulegen.targets.templates import render
 
@@ -60,12 +68,13 @@ class _Layer(NamedTuple):
     names: str
     values: str
     unnamed: str
+    arrays: str
 
     @classmethod
-    def of(cls, layer: Mapping[str, Text]) -> "_Layer":
-        texts = [laid_out(text, "  ") for text in layer.values()]
-        named = [f"{text} AS {name}" for name, text in zip(layer, texts)]
-        return cls(", ".join(layer), *("\n  " + ",\n  ".join(x) + "\n" for x in (named, texts)))
+    def of(cls, layer: Mapping[str, str]) -> "_Layer":
+        named = [f"{text} AS {name}" for name, text in layer.items()]
+        lists = named, layer.values(), [f"ARRAY[{text}]" for text in layer.values()]
+        return cls(", ".join(layer), *("\n  " + ",\n  ".join(x) + "\n" for x in lists))
 
 
 _RECORDED = ("dialect", "output", "name", "form", "label", "from_table", "table_alias", "rename")
@@ -75,6 +84,26 @@ _JINJA_ACTS_ON = re.compile(r"\{(?=[{%#])|\r")
 
 def emit_sql(plan: Plan, options: EmitOptions) -> str:
     _check_names(options)
+    try:
+        return _statement(plan, options)
+    except TooLarge as refusal:
+        if options["form"] not in ("select", "where") and _fits_as_select(plan, options):
+            raise RulegenError(
+                f"{refusal.cause} It fits as a query, with {option('form', 'select')} and "
+                f"{option('from_table', 'TABLE')}. Or make the model smaller with: "
+                + refusal.pruning
+            ) from None
+        raise
+
+
+def _fits_as_select(plan: Plan, options: EmitOptions) -> bool:
+    try:
+        return bool(_statement(plan, {**options, "form": "select", "from_table": "t"}))
+    except RulegenError:
+        return False
+
+
+def _statement(plan: Plan, options: EmitOptions) -> str:
     model, terms = plan.model, plan.terms
     if options["form"] == "where":
         model.require_constant_answers(option("form", "where"))
@@ -86,20 +115,34 @@ def emit_sql(plan: Plan, options: EmitOptions) -> str:
     writer = SqlWriter(model, terms, options)
     dialect = writer.dialect
     names = _result_names(plan, dialect, options)
-    check_width(len(names), dialect)
+    # The table has at least the columns that the rules read.
+    read = {renamed(name, options) for f in writer.tested.used_features for name in f.columns}
+    check_width(len(names) + len(read) * is_query(options), dialect, options["form"] == "view")
+    if dialect.aliases_shadow_columns and (clash := read.intersection(names)):
+        raise RulegenError(
+            f"{dialect.title} would read the result {min(clash)!r} in place of the column of that "
+            f"name. Give the column another with {option('rename', 'OLD NEW')}."
+        )
     shares = is_query(options) and bool(dialect.without or dialect.lateral)
-    layers, texts = writer.shared() if shares else ([], writer.expressions())
+    shared, texts = writer.shared() if shares else ([], writer.expressions())
+    layers = [
+        {name: laid_out(text, "  ") for name, text in part}
+        for layer in shared
+        for part in _parts([*layer.items()], dialect.most_stored_columns)
+    ]
     columns = [laid_out(text, "  " * is_query(options)) for text in texts]
+    expressions = [*columns, *(text for layer in layers for text in layer.values())]
+    check_operands(expressions, model, dialect)
     settings, notes = recorded(options, *_RECORDED), _notes(model, dialect)
     if types := column_types(model, options):
         settings["column_type"] = types
         notes.append(_TYPES_NOTE)
     quoted = (sql_literals.identifier(name, dialect) if name else "" for name in names)
     inert = _hidden_from_jinja if options["form"] == "dbt" else str
-    text = render(
+    rendered = partial(
+        render,
         f"sql/{options['form']}.sql.j2",
         options["templates"],
-        header=header_lines(model, settings, notes),
         dialect=dialect,
         name=options["name"],
         view=qualified(options["name"], dialect) if options["form"] == "view" else "",
@@ -108,8 +151,16 @@ def emit_sql(plan: Plan, options: EmitOptions) -> str:
         layers=[_Layer(*map(inert, _Layer.of(layer))) for layer in layers],
         results=[*zip(map(inert, columns), map(inert, quoted))],
     )
-    _check_size(text, model, dialect)
+    text = rendered(header=header_lines(model, settings, notes))
+    if more := size_notes(len(text.encode()), model, dialect):
+        text = rendered(header=header_lines(model, settings, [*notes, *more]))
+    check_length(text, model, dialect, options["form"] == "view")
     return text
+
+
+def _parts(layer: list[tuple[str, Text]], most: int | None) -> list[list[tuple[str, Text]]]:
+    """A layer is a subquery, so it too may have only so many columns."""
+    return [layer[at : at + most] for at in range(0, len(layer), most)] if most else [layer]
 
 
 def table_reference(options: EmitOptions, dialect: Dialect) -> str:
@@ -144,30 +195,6 @@ def _check_names(options: EmitOptions) -> None:
     for keyword, name in bare.items():
         if name and not PLAIN_NAME.fullmatch(name):
             raise RulegenError(f"{option(keyword)} must be letters, digits and _, not {name!r}.")
-
-
-def check_width(columns: int, dialect: Dialect) -> None:
-    if dialect.most_columns is not None and columns > dialect.most_columns:
-        raise RulegenError(
-            f"This SQL has {columns:,} columns, and {dialect.title} accepts "
-            f"{dialect.most_columns:,}. Choose another {option('output')}."
-        )
-
-
-def _check_size(text: str, model: Model, dialect: Dialect) -> None:
-    size = len(text.encode())
-    if dialect.most_bytes is not None and size > dialect.most_bytes:
-        remedy = fewer_trees()
-        if not model.is_additive:
-            # With a margin, since the rules that pruning keeps may be the longer ones.
-            leaves = max(1, int(0.8 * len(model.tree.leaves) * dialect.most_bytes / size))
-            remedy = "Prune the tree first: " + command(
-                "prune RULES", max_leaves=leaves, writes=True
-            )
-        raise RulegenError(
-            f"This SQL takes {size:,} bytes, and {dialect.title} accepts {dialect.most_bytes:,}. "
-            + remedy
-        )
 
 
 TARGET = Target("sql", "SQL", {".sql": {}}, emit_sql)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
-from rulegen.errors import RulegenError, command
 from rulegen.ir.expr import Call, Const, Term, Var, pairs
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, tree_groups
@@ -25,6 +24,7 @@ from rulegen.targets.sql_cases import (
     tree_arms,
     type_guard,
 )
+from rulegen.targets.sql_limits import TooLarge
 
 # Named values that may use those of earlier layers: each name, and its SQL.
 Layer = dict[str, str]
@@ -48,12 +48,14 @@ class SqlWriter:
     """Writes some terms of one model, either each on its own or over layers that they share."""
 
     def __init__(self, model: Model, terms: Sequence[Term], options: EmitOptions) -> None:
-        self.terms, self.options = in_plain_arithmetic(terms), options
+        self.model, self.terms, self.options = model, in_plain_arithmetic(terms), options
         self.tested = tested_by(terms, model)
         self.printer = printer_for(self.tested, options)
         self.dialect = self.printer.dialect
         self._names: dict[int, str] = {}
         self._sums: dict[int, Text] = {}
+        # The trees that are named, if any may be.
+        self._trees: dict[str, Text] | None = None
         # The trees whose columns' types the expression being written is sure to have checked.
         self._checked: set[int] = set()
 
@@ -71,8 +73,9 @@ class SqlWriter:
         """As `layered`, before it is laid out. The first layer may prepare the columns."""
         if self.tested.n_tests > _MOST_PLAIN_TESTS:
             self.printer = printer_for(self.tested, self.options, prepares=True)
+            self._trees = {} if self.dialect.names_each_tree else None
         layers, texts = self._layered(self.terms, prefix)
-        return [*filter(None, [self.printer.prepared, *layers])], texts
+        return [*filter(None, [self.printer.prepared, self._trees, *layers])], texts
 
     def _layered(
         self, terms: Sequence[Term], prefix: str
@@ -111,10 +114,11 @@ class SqlWriter:
             return self._subquery(layers, text)
         size = sum(counts[id(each)] * len(laid_out(self._text(each))) for each in costly)
         if size > _MOST_REPEATED_BYTES:
-            raise RulegenError(
+            raise TooLarge(
                 f"One expression would repeat this model's trees {most:,} times, in over "
-                f"{_MOST_REPEATED_BYTES:,} bytes of SQL. Calibrate with method='sigmoid', or run: "
-                + command("predict RULES", database="URL", view="NAME")
+                f"{_MOST_REPEATED_BYTES:,} bytes of SQL.",
+                self.model,
+                _MOST_REPEATED_BYTES / size,
             )
         return self._text(term)
 
@@ -214,11 +218,9 @@ class SqlWriter:
     def _groups(self, total: Sum) -> list[list[Text]]:
         """The lines of each group of trees. The first CASE checks the types of all the columns."""
         model, dialect = total.model, self.dialect
-        if len(model.trees) > _MOST_GROUPS * TREES_PER_GROUP:
-            raise RulegenError(
-                f"This model has {len(model.trees):,} trees, and SQL engines can parse a sum of "
-                f"{_MOST_GROUPS * TREES_PER_GROUP:,}. {fewer_trees()}"
-            )
+        if (count := len(model.trees)) > (most := _MOST_GROUPS * TREES_PER_GROUP):
+            cause = f"This model has {count:,} trees, and SQL engines can parse a sum of {most:,}."
+            raise TooLarge(cause, model, most / max(count, model.n_tests))
 
         def added(leaf: Node) -> str:
             return sql_literals.answer(total.amount((leaf.scores or ())[total.score]), dialect)
@@ -232,13 +234,12 @@ class SqlWriter:
                     arms = tree_arms(model, number, added, self.printer, _LEVELS_AROUND_A_SUM)
                     if arms[1:]:
                         arms, guard = guard + arms, []
-                    groups[-1].append(["+ " * bool(groups[-1]), case_text(arms, is_long)])
+                    text = case_text(arms, is_long)
+                    if self._trees is not None:
+                        name = f"rulegen_tree_{len(self._trees)}"
+                        self._trees[name], text = text, name
+                    groups[-1].append(["+ " * bool(groups[-1]), text])
         return groups
-
-
-def fewer_trees() -> str:
-    imitate = command("train DATA", teacher="MODEL")
-    return f"Fit fewer or smaller trees, or imitate the model with: {imitate}"
 
 
 def _switch(subject: Text, arms: Sequence[tuple[Text, Text]]) -> Text:

@@ -10,7 +10,7 @@ import jinja2.sandbox
 import msgspec
 
 from rulegen.errors import RulegenError, command, option
-from rulegen.execute.db.database import Database, QueryError, Record
+from rulegen.execute.db.database import Connection, QueryError, Record
 from rulegen.execute.db.urls import parse_url
 from rulegen.files import PathLike
 from rulegen.frontends.source import read_text
@@ -70,7 +70,7 @@ class DeployedFile:
         return renamed(feature.name, self.options) in self.text
 
 
-_EMBEDDED = ("sqlite", "duckdb", "spark")
+_EMBEDDED = ("sqlite", "duckdb", "spark", "clickhouse", "bigquery")
 
 
 def by_dialect(urls: Sequence[str]) -> dict[str, str]:
@@ -114,7 +114,7 @@ def _url_for(file: DeployedFile, servers: dict[str, str]) -> str:
 
 
 def run_sql_file(
-    file: DeployedFile, database: Database, features: Sequence[Feature], rows: Sequence[Row]
+    file: DeployedFile, database: Connection, features: Sequence[Feature], rows: Sequence[Row]
 ) -> list[Record]:
     """The columns that the file adds to each row. Rows name their columns as the model does."""
     options, dialect = file.options, database.dialect
@@ -146,9 +146,8 @@ def run_sql_file(
     if options["form"] == "view":
         sql = _swap(sql, f"CREATE VIEW {qualified(options['name'], dialect)} AS", "")
     source = f"FROM {qualified(options['from_table'] or '', dialect)}"
-    with database.scratch_table(columns, table_rows) as table:
-        found = database.query(_swap(sql, source, f"FROM {table}"))
-    return [record[1 + len(columns) :] for record in sorted(found, key=lambda record: record[0])]
+    found = database.on_rows(lambda table: _swap(sql, source, f"FROM {table}"), columns, table_rows)
+    return [record[len(columns) :] for record in found]
 
 
 def _swap(sql: str, old: str, new: str) -> str:

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError, plural
-from rulegen.execute.db.database import Database, QueryError
+from rulegen.execute.db.database import Connection, QueryError
 from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.ir.cleaning import on_raw_values
@@ -189,7 +189,7 @@ class Verifier:
                 found[tuple(new.values())] = new
         return [row for row in found.values() if self._is_covered(row)]
 
-    def check(self, file: DeployedFile, database: Database | None) -> FileResult:
+    def check(self, file: DeployedFile, database: Connection | None) -> FileResult:
         if database is None:
             return self._check(file, None, self.cases, self.features)
         cases = [case for case in self.cases if all(map(database.holds, case.row.values()))]
@@ -216,11 +216,11 @@ class Verifier:
     def _check(
         self,
         file: DeployedFile,
-        database: Database | None,
+        database: Connection | None,
         cases: list[Case],
         features: list[Feature],
     ) -> FileResult:
-        engine = database.dialect.title if database else file.target.runtime
+        engine = database.title if database else file.target.runtime
         result = FileResult(str(file.path), engine, len(cases), *self._coverage(cases))
         try:
             answers = self._run(file, database, [case.row for case in cases], features)
@@ -251,7 +251,7 @@ class Verifier:
     def _run(
         self,
         file: DeployedFile,
-        database: Database | None,
+        database: Connection | None,
         rows: list[Row],
         features: list[Feature],
     ) -> list[object]:

@@ -16,6 +16,7 @@ from rulegen.ir.serialize import decode, encode
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.targets.targets import find_target
 from tests.building import read_python, read_sql
+from tests.servers import ALL_ENGINES
 
 PYTHON = """
 def decide(w, h, tier):
@@ -241,14 +242,14 @@ def test_text_functions_give_what_duckdb_gave(test, run_sql, tmp_path):
     assert rulegen.diff(model, read_back).same or "ILIKE" in test  # It comes back as LIKE.
 
 
-@pytest.mark.parametrize("dialect", [name for name, each in DIALECTS.items() if each.runs])
+@pytest.mark.parametrize("dialect", ALL_ENGINES)
 @pytest.mark.parametrize("source", ["spark", "duckdb"])
-def test_every_engine_changes_case_and_matches_alike(source, dialect, run_sql):
-    for test in TEXT_TESTS:
-        _, model = text_rules(test, source)
-        sql = rulegen.emit(model, "sql", dialect=dialect)
-        found = run_sql(dialect, sql, [Feature("s", "text")], TEXT_ROWS)
-        assert found == [answer(model, row) for row in TEXT_ROWS], sql
+def test_every_engine_changes_case_and_matches_alike(source, dialect, database):
+    models = [text_rules(test, source)[1] for test in TEXT_TESTS]
+    texts = [rulegen.emit(model, "sql", dialect=dialect) for model in models]
+    records = database(dialect).evaluate(", ".join(texts), {"s": "text"}, TEXT_ROWS)
+    for model, sql, found in zip(models, texts, zip(*records), strict=True):
+        assert list(found) == [answer(model, row) for row in TEXT_ROWS], sql
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

@@ -3,7 +3,7 @@
 from typing import get_args
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import rulegen
@@ -18,6 +18,7 @@ from rulegen.ir.values import compare, points
 from rulegen.options import Form
 from rulegen.passes.manager import optimized
 from rulegen.syntax.dialects import DIALECTS
+from rulegen.syntax.sql_literals import fits_as_name
 from tests.building import read_python, read_sql
 from tests.strategies import FEATURES, chain, every_row, trees
 
@@ -80,6 +81,7 @@ def test_sql(dialect, tree, form, data):
         "from_table": "shop.orders",
         "label": tree.classes[0] if form == "where" else None,
     }
+    assume(all(fits_as_name(each.name, DIALECTS[dialect]) for each in tree.features))
     back = read_back(tree, "sql", dialect=dialect, form=form, **options)
     assert_alike(tree, back, lambda given: given == tree.classes[0] if form == "where" else given)
 

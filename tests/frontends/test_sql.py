@@ -18,7 +18,7 @@ from rulegen.ir.validate import validate
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.wording import describe
 from tests.building import read_sql
-from tests.servers import ENGINES
+from tests.servers import ALL_ENGINES, examples
 from tests.strategies import FEATURES, conditions, every_row
 
 MODEL = """\
@@ -72,6 +72,9 @@ OWN_ATOMS = {
     "postgres": [*NULL_SAFE, "x = 'NaN'::float8", "y <> 'NaN'::float8", "s ~ 'a'", "x ISNULL"],
     "mysql": ["x <=> 2", "y", "!y = 0", "b XOR x > 0 AND y > 0", "b || x > 0 && y > 0", 's = "a"'],
     "spark": [*NULL_SAFE, "isnan(x)", "x <=> 2", "y > 1.5D"],
+    "trino": [*NULL_SAFE, "is_nan(x)", "y > 1.5e0"],
+    "clickhouse": ["isNaN(x)", "y", "toFloat32(x) > 2", "s ILIKE 'a'"],
+    "bigquery": [*NULL_SAFE, "IS_NAN(x)", 's = "a"'],
 }
 
 
@@ -107,11 +110,11 @@ def rows_for(dialect):
     return random.Random(0).sample(rows, 120)
 
 
-@pytest.mark.parametrize("dialect", ENGINES)
+@pytest.mark.parametrize("dialect", ALL_ENGINES)
 def test_random_cases_answer_as_their_engine_does(dialect, database):
     rows, kinds = rows_for(dialect), {feature.name: feature.kind for feature in COLUMNS}
 
-    @settings(max_examples=settings().max_examples // (6 if dialect == "spark" else 2))
+    @examples(dialect, 2)
     @given(cases(dialect))
     def check(text):
         tree = read(text, dialect)
@@ -130,12 +133,14 @@ def test_random_cases_answer_as_their_engine_does(dialect, database):
     check()
 
 
-@pytest.mark.parametrize("dialect", ENGINES)
+@pytest.mark.parametrize("dialect", ALL_ENGINES)
 def test_literals_mean_what_their_engine_takes_them_to(dialect, database):
     escapes = [*'\\ntr0abfZ%_q"', "x41", "101", "u00e9", "U0001F600", "ud83d\\ude00"]
     texts = [f"'a\\{escape}b'" for escape in escapes] + ["'a\r\nb'", "' '"]
     if dialect == "postgres":
         texts += [f"E{text}" for text in texts if "\\0" not in text]
+    if dialect == "bigquery":  # It refuses every other escape, and a line break.
+        texts = [text for text in texts if re.search(r'\\([\\ntrabf"xU]|101|u00)', text)]
     texts += ["0.5e0", "-7", "+7", "1e3", "- (2)", "007"]
     [expected] = database(dialect).query("SELECT " + ", ".join(texts))
     trees = [read(f"CASE WHEN TRUE THEN {text} END", dialect) for text in texts]

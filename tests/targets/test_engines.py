@@ -5,10 +5,12 @@ import traceback
 import pymysql
 import pytest
 
+import rulegen
 from rulegen import RulegenError
-from rulegen.execute.db.table import connect
+from rulegen.execute.db.table import connect, open_connection
 from rulegen.execute.db.urls import parse_url
 from tests.servers import PASSWORD
+from tests.targets.support import EVERY_KIND
 
 
 @pytest.mark.parametrize(
@@ -93,6 +95,34 @@ def test_a_wrong_password_is_reported_but_not_shown(url_of, dialect):
     with pytest.raises(RulegenError, match="Cannot connect") as refusal:
         connect(url_of(dialect).replace(PASSWORD, wrong))
     assert wrong not in "".join(traceback.format_exception(refusal.value))
+
+
+@pytest.mark.parametrize("url", ["trino://ann@127.0.0.1:1", "clickhouse://", "bigquery://"])
+def test_only_verify_works_in_some_engines(url):
+    with pytest.raises(RulegenError, match="cannot work on the tables of"):
+        rulegen.predict(EVERY_KIND, database=url, table="loans")
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("clickhouse://ann:hunter2@127.0.0.1:1", "on this machine"),
+        ("bigquery://project", "on this machine"),
+        ("trino://", "user and host"),
+        ("trino://ann:hunter2@127.0.0.1:1?http_scheme=http", "only over HTTPS"),
+        ("trino://ann@127.0.0.1:1?verfy=a", "Did you mean 'verify'"),
+    ],
+)
+def test_an_address_that_verify_cannot_use_is_refused(url, message):
+    with pytest.raises(RulegenError, match=message) as refusal:
+        open_connection(url)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_trino_takes_many_rows_in_several_queries(database):
+    rows = [{"word": f"{at:01000}"} for at in range(1200)]
+    found = database("trino").evaluate("CAST(word AS INTEGER)", {"word": "text"}, rows)
+    assert found == [(at,) for at in range(1200)]
 
 
 def test_a_scratch_table_is_dropped_when_a_query_fails(database):

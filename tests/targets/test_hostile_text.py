@@ -6,7 +6,7 @@ import black
 import jinja2
 import pytest
 import sqlglot
-from hypothesis import assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from sqlglot import exp
 
@@ -22,10 +22,10 @@ from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.header import read_options
 from rulegen.syntax.sql_literals import fits_as_name
 from tests.building import tree_of
-from tests.servers import ENGINES
+from tests.servers import ALL_ENGINES, examples
 from tests.targets.support import node_answers
 
-TARGETS = ["python", "javascript", *ENGINES]
+TARGETS = ["python", "javascript", *ALL_ENGINES]
 WORDS = r"""
 it's '' " ` ] [x] \ \' a\ \n \u0041 % %s %(x)s ? :name $1 $$ ; -- # /* */ /*! ${x} ${env:HOME} {{x}}
 {%raw%} {#x#} </script> <!-- 😀 😺 größe Größe ﬁ fi 年齢 İ ① ² __proto__ constructor toString order
@@ -73,10 +73,9 @@ def test_lookalike_categories_stay_apart(check, target):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_random_text(check, target):
-    share = {"spark": 12, "javascript": 6}.get(target, 2)
     several = st.lists(TEXT, min_size=1, max_size=6, unique=True)
 
-    @settings(max_examples=settings().max_examples // share)
+    @examples(target, 6 if target == "javascript" else 2)
     @given(several, several)
     def agrees(names, words):
         assume(columns := fit_names(target, names))
@@ -144,11 +143,10 @@ def test_a_dbt_macro_renders_to_the_plain_expression(dialect):
     assert macro().strip().replace(', form="dbt"', "") == plain.strip()
 
 
-@pytest.mark.parametrize("dialect", ["tsql", "bigquery", "snowflake"])
+@pytest.mark.parametrize("dialect", ["tsql", "snowflake"])
 def test_dialects_that_do_not_run_parse_back_to_the_same_text(dialect):
     words = [word for word in HOSTILE if dialect != "tsql" or word.isprintable()]
-    # sqlglot takes a dot in a BigQuery name for the end of a table's name.
-    columns = fit_names(dialect, [word for word in words if "." not in word])
+    columns = fit_names(dialect, words)
     sql = rulegen.emit(hostile_tree(columns, words)[0], "sql", dialect=dialect, optimize=False)
     [case] = sqlglot.parse(sql, dialect)
     assert {text.name for text in case.find_all(exp.Literal, exp.National)} >= {*words}
@@ -163,6 +161,8 @@ def test_dialects_that_do_not_run_parse_back_to_the_same_text(dialect):
         ("postgres", ["é" * 32], "a", "é" * 32),
         ("mysql", ["😀"], "a", "😀"),
         ("spark", ["${x}"], "a", "${x}"),
+        ("bigquery", ["Temp."], "a", "Temp."),
+        ("clickhouse", ["a\\b"], "a", "a\\\\b"),
         ("sqlite", ["c"], "a\0b", "a\\x00b"),
     ],
 )

@@ -20,18 +20,26 @@ from rulegen.ir.values import NumberSet, after, before, categories, compare, poi
 from rulegen.passes.manager import optimized
 from rulegen.rules.flattening import rule_ids
 from tests.building import tree_of
-from tests.servers import ENGINES
+from tests.servers import ALL_ENGINES
 from tests.strategies import FEATURES, trees
 from tests.targets.support import rows_for
 
-TARGETS = ["python", "javascript", *ENGINES]
+TARGETS = ["python", "javascript", *ALL_ENGINES]
 X = Feature("x", "number")
 
 
 # Each example costs a process on Node and a job on Spark, so those get a smaller share.
 @pytest.mark.parametrize(
     ("targets", "share"),
-    [("python sqlite duckdb", 1), ("postgres mysql", 2), ("javascript", 3), ("spark", 6)],
+    [
+        ("python sqlite duckdb", 1),
+        ("postgres mysql", 2),
+        ("javascript", 3),
+        ("spark", 6),
+        ("trino", 10),
+        ("clickhouse", 4),
+        ("bigquery", 4),
+    ],
 )
 def test_random_trees(check, targets, share):
     @settings(max_examples=settings().max_examples // share)
@@ -73,7 +81,7 @@ def test_probabilities_keep_leaves_apart_that_labels_merge(check, target):
 
     def expected(_, row):
         pair = shares[int(row["x"])]
-        if target in ENGINES:
+        if target in ALL_ENGINES:
             return pair
         return None if None in pair else dict(zip("ab", pair))
 
@@ -152,7 +160,7 @@ def test_constant_tests_and_a_lone_leaf(check, target):
     check(target, tree_of([X], [], leaf("a", override="policy")), rows)
 
 
-@pytest.mark.parametrize("dialect", ENGINES)
+@pytest.mark.parametrize("dialect", ALL_ENGINES)
 def test_a_subtree_of_gaps_among_numbers(check, dialect):
     def fork(bound, low, high):
         return split([(In("x", compare("<=", bound)), low)], high)
@@ -172,7 +180,14 @@ def test_a_chain_of_thousands_of_alternatives(check, target):
 
 @pytest.mark.parametrize(
     ("dialect", "float32"),
-    [("duckdb", "REAL"), ("postgres", "REAL"), ("mysql", "FLOAT"), ("spark", "FLOAT")],
+    [
+        ("duckdb", "REAL"),
+        ("postgres", "REAL"),
+        ("mysql", "FLOAT"),
+        ("spark", "FLOAT"),
+        ("trino", "REAL"),
+        ("clickhouse", "Float32"),
+    ],
 )
 def test_float32_columns_compare_as_float64(database, dialect, float32):
     arms = [
@@ -186,7 +201,7 @@ def test_float32_columns_compare_as_float64(database, dialect, float32):
         assert database(dialect).query(f"SELECT {sql} FROM {source}") == [(expected,)]
 
 
-@pytest.mark.parametrize("dialect", ENGINES)
+@pytest.mark.parametrize("dialect", ALL_ENGINES)
 def test_integer_and_decimal_columns_compare_as_float64(database, dialect):
     arms = [
         (In("x", compare("<=", 0.3, missing=True)), "low"),

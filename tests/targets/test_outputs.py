@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import rulegen
@@ -13,7 +13,7 @@ from rulegen.ir.overrides import overrides_in, with_overrides
 from rulegen.rules.flattening import rule_ids, rule_model
 from rulegen.syntax.sql_literals import qualified
 from tests.scoring import additive_models, ensemble, rows_for, with_scores
-from tests.servers import ENGINES
+from tests.servers import ALL_ENGINES, examples
 from tests.strategies import LABELS, SAMPLES, policies, trees
 from tests.targets.support import bushy, bushy_rows, node_answers, python_function
 
@@ -59,16 +59,14 @@ def assert_gives(model, outputs, row, values):
     assert list(values) == close, row
 
 
-@pytest.mark.parametrize("target", ["python", "javascript", *ENGINES])
+@pytest.mark.parametrize("target", ["python", "javascript", *ALL_ENGINES])
 def test_several_outputs_are_the_evaluators(database, target):
-    share = {"python": 1, "sqlite": 1, "spark": 10}.get(target, 3)
-
-    @settings(max_examples=max(1, settings().max_examples // share))
+    @examples(target, 1 if target in ("python", "sqlite") else 3)
     @given(models_and_outputs())
     def run(drawn):
         model, outputs = drawn
         rows = rows_for(model, 30)
-        if target in ENGINES:
+        if target in ALL_ENGINES:
             engine = database(target)
             rows = [row for row in rows if all(map(engine.holds, row.values()))]
             sql = rulegen.emit(model, "sql", dialect=engine.dialect.name, output=outputs)
@@ -105,7 +103,7 @@ def test_policy_holds_outside_the_assumed_range(tmp_path, name, output):
         assert not rulegen.verify(final, file).ok
 
 
-@pytest.mark.parametrize("target", ENGINES)
+@pytest.mark.parametrize("target", ALL_ENGINES)
 def test_a_query_over_prepared_columns_gives_the_same(database, monkeypatch, target):
     for name in ("sql_terms._MOST_PLAIN_TESTS", "sql_prepared._LEAST_LISTS"):
         monkeypatch.setattr(f"rulegen.targets.{name}", 0)
@@ -113,7 +111,7 @@ def test_a_query_over_prepared_columns_gives_the_same(database, monkeypatch, tar
     monkeypatch.setattr("rulegen.targets.sql_prepared._BITS", 2)
     engine = database(target)
 
-    @settings(max_examples=max(2, settings().max_examples // (10 if target == "spark" else 2)))
+    @examples(target, 2)
     @given(models_and_outputs(), st.sampled_from([None, "l"]))
     def run(drawn, alias):
         model, outputs = drawn
@@ -128,6 +126,24 @@ def test_a_query_over_prepared_columns_gives_the_same(database, monkeypatch, tar
             assert_gives(model, outputs, row, record[1 + len(model.features) :])
 
     run()
+
+
+@pytest.mark.parametrize("target", ["trino", "clickhouse"])
+def test_the_plan_has_each_leaf_once(database, target):
+    model, engine = ensemble([8] * 6, width=3), database(target)
+    number = next(x for x in model.trees[0].leaf_nodes[0].scores if x)
+    options = {"form": "select", "from_table": "loans", "output": "label,probabilities,score"}
+    sql = rulegen.emit(model, "sql", dialect=target, optimize=False, **options)
+    explain = "EXPLAIN " + "actions = 1, pretty = 0, compact = 0 " * (target == "clickhouse")
+    with engine.scratch_table({f.name: f.kind for f in model.features}, bushy_rows(0, 5)) as table:
+        steps = [line for (line,) in engine.query(explain + sql.replace('"loans"', table))]
+    digits = f"{abs(number):.12f}".replace(".", "").lstrip("0")[:7]
+    if target == "trino":
+        assert "".join(steps).replace(".", "").count(digits) == 1
+    else:
+        # It lists one action for each call that it makes.
+        cases = sum("FUNCTION multiIf(" in line or "FUNCTION if(" in line for line in steps)
+        assert 0 < cases <= sql.count("CASE") + sql.count("if(")
 
 
 @pytest.mark.parametrize("target", ["duckdb", "postgres"])

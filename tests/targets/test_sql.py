@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 import sqlglot
@@ -10,18 +11,18 @@ from sqlglot import exp
 
 import rulegen
 from rulegen.execute.db.database import QueryError
-from rulegen.execute.db.table import connect
+from rulegen.execute.db.table import open_connection
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
 from rulegen.ir.evaluate import answer
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Assumptions, Model
-from rulegen.ir.schema import Feature
-from rulegen.ir.values import boolean, categories, compare, everything
+from rulegen.ir.schema import Feature, to_seconds
+from rulegen.ir.values import boolean, categories, compare, everything, points
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.header import read_options
 from tests.building import tree_of
-from tests.servers import ENGINES
+from tests.servers import ALL_ENGINES
 from tests.strategies import trees
 from tests.targets.support import EVERY_KIND, rows_for
 
@@ -29,11 +30,14 @@ X = Feature("x", "number")
 SMALL = tree_of([X], [(In("x", compare("<=", 2.5, missing=True)), "low")], "high")
 
 
-@pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgres", "mysql"])
+@pytest.mark.parametrize(
+    "dialect", ["sqlite", "duckdb", "postgres", "mysql", "trino", "clickhouse"]
+)
 def test_a_select_and_a_view_add_a_column_to_a_table(url_of, dialect):
     options = {"dialect": dialect, "from_table": "loans", "rename": {"x": "size"}}
-    with connect(url_of(dialect)) as engine:
-        engine.query("CREATE TABLE loans AS SELECT 1 AS id, 2 AS size")
+    with open_connection(url_of(dialect)) as engine:
+        kind = "ENGINE = Memory " * (dialect == "clickhouse")
+        engine.query(f"CREATE TABLE loans {kind}AS SELECT 1 AS id, 2 AS size")
         select = rulegen.emit(SMALL, "sql", form="select", name="band", table_alias="L", **options)
         assert engine.query(f"SELECT id, band FROM ({select}) AS s") == [(1, "low")]
         engine.query(rulegen.emit(SMALL, "sql", form="view", name="scored", **options))
@@ -42,7 +46,7 @@ def test_a_select_and_a_view_add_a_column_to_a_table(url_of, dialect):
         engine.query("DROP TABLE loans")
 
 
-@pytest.mark.parametrize("dialect", ENGINES)
+@pytest.mark.parametrize("dialect", ALL_ENGINES)
 def test_a_where_predicate_is_true_or_false_on_every_row(check, dialect):
     def is_red(tree, row):
         return answer(tree, row) == "red"
@@ -70,7 +74,7 @@ def test_a_table_alias_settles_a_join(database):
     assert database("duckdb").query(query) == [("high",)]
 
 
-@pytest.mark.parametrize("dialect", ENGINES)
+@pytest.mark.parametrize("dialect", ALL_ENGINES)
 def test_a_misspelt_column_is_an_error_that_names_it(database, dialect):
     sql = rulegen.emit(SMALL, "sql", dialect=dialect, rename={"x": "agee"})
     with pytest.raises(QueryError, match="agee"):
@@ -116,6 +120,23 @@ def test_bigquery_is_told_where_nan_goes():
     assert read_options(sql)["nan_is_largest"] == ["y"] and "above every number" in sql
 
 
+@pytest.mark.parametrize(
+    ("dialect", "cells"),
+    [
+        ("trino", "DATE '2024-01-05'; TIMESTAMP '2024-01-05 09:00 +09:00'"),
+        ("clickhouse", "toDate('2024-01-05'); toDateTime('2024-01-05 09:00:00', 'Asia/Tokyo')"),
+        ("bigquery", "DATE '2024-01-05'; TIMESTAMP '2024-01-05 09:00:00+09'"),
+    ],
+)
+def test_dates_and_times_with_a_zone_are_read_in_utc(database, dialect, cells):
+    midnight = In("day", points([to_seconds(datetime(2024, 1, 5))]))
+    sql = rulegen.emit(
+        tree_of([Feature("day", "date")], [(midnight, 1)], 0), "sql", dialect=dialect
+    )
+    for cell in cells.split("; "):
+        assert database(dialect).query(f"SELECT {sql} FROM (SELECT {cell} AS day) AS t") == [(1,)]
+
+
 def test_an_assumption_is_in_the_header_and_spares_the_guards():
     assumed = Assumptions(In("x", everything(True).with_missing(False)), (("x", 1),), True)
     sql = rulegen.emit(SMALL.replace(assumptions=assumed), "sql", dialect="duckdb")
@@ -141,7 +162,7 @@ def opaque_tree(text, dialect=None):
     return tree_of([feature], arms, "unknown")
 
 
-@pytest.mark.parametrize("dialect", ENGINES)
+@pytest.mark.parametrize("dialect", ALL_ENGINES)
 @pytest.mark.parametrize("column", ["note", '"note"'])
 def test_standard_sql_is_given_each_dialects_quotes(run_sql, dialect, column):
     tree = opaque_tree(f"lower({column}) LIKE '%it''s note%'")

@@ -27,10 +27,10 @@ from tests.scoring import (
     rows_for,
     with_scores,
 )
-from tests.servers import ENGINES
+from tests.servers import ALL_ENGINES, examples
 from tests.targets.support import balanced, bushy_rows, node_answers, python_function
 
-TARGETS = ["python", "javascript", *ENGINES]
+TARGETS = ["python", "javascript", *ALL_ENGINES]
 
 
 def run_code(target, code, rows):
@@ -41,7 +41,7 @@ def run_code(target, code, rows):
 @pytest.fixture(scope="session")
 def check_sums(database):
     def run(target, model, rows, output, **options):
-        if target in ENGINES:
+        if target in ALL_ENGINES:
             engine = database(target)
             rows = [row for row in rows if all(map(engine.holds, row.values()))]
             sql = rulegen.emit(model, "sql", dialect=engine.dialect.name, output=output, **options)
@@ -56,9 +56,9 @@ def check_sums(database):
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_output_is_the_evaluators(check_sums, target):
-    share = {"python": 1, "sqlite": 1, "spark": 10, "javascript": 4}.get(target, 2)
+    share = {"python": 1, "sqlite": 1, "javascript": 4}.get(target, 2)
 
-    @settings(max_examples=max(1, settings().max_examples // share))
+    @examples(target, share)
     @given(additive_models())
     def run(model):
         for output in outputs_of(model):
@@ -67,7 +67,8 @@ def test_every_output_is_the_evaluators(check_sums, target):
     run()
 
 
-@pytest.mark.parametrize("target", TARGETS)
+# Trino needs a query for so many.
+@pytest.mark.parametrize("target", [target for target in TARGETS if target != "trino"])
 def test_a_thousand_trees_run(check_sums, target):
     model = ensemble([1] * (10 * TREES_PER_GROUP + 1))
     check_sums(target, model, bushy_rows(0, 10), "score")
@@ -82,12 +83,13 @@ def test_every_dialect_parses(dialect, model):
         assert sqlglot.parse_one(rulegen.emit(model, "sql", **options), DIALECTS[dialect].sqlglot)
 
 
-@pytest.mark.parametrize("dialect", ENGINES)
+@pytest.mark.parametrize("dialect", ALL_ENGINES)
 @pytest.mark.parametrize("form", ["view", "dbt", "where"])
 def test_every_form_verifies(url_of, tmp_path, dialect, form):
     model, file = ensemble([3, 2], width=3), tmp_path / "model.sql"
     options = {"view": {"from_table": "t"}, "where": {"label": "b"}, "dbt": {}}[form]
-    rulegen.save(model, file, dialect=dialect, form=form, rename={"g": "two\nlines"}, **options)
+    rename = {"g": "two words" if dialect == "bigquery" else "two\nlines"}
+    rulegen.save(model, file, dialect=dialect, form=form, rename=rename, **options)
     assert rulegen.verify(model, file, database=url_of(dialect)).ok
 
 

@@ -5,7 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from threading import Thread
@@ -49,12 +49,8 @@ class DependencyError(RulegenError):
         )
 
 
-class Database(ABC):
-    """An open connection, to use in a `with` block. Only `publish` commits.
-
-    Whatever it makes in the engine for its own use goes when it closes. A `source` is a table's
-    quoted name, or a subquery.
-    """
+class Connection(ABC):
+    """An open connection, to use in a `with` block. It can run SQL on given rows."""
 
     TYPES: ClassVar[Mapping[Kind, str]] = {
         "number": "DOUBLE PRECISION",
@@ -80,6 +76,118 @@ class Database(ABC):
         with self._cleanup, suppress(Exception):
             self.connection.close()
 
+    @property
+    def title(self) -> str:
+        return self.dialect.title
+
+    def query(self, sql: str) -> list[Record]:
+        """Run one statement, and give its rows."""
+        return self._call(lambda: self._run(sql))
+
+    # Running SQL on given rows
+
+    def holds(self, value: object) -> bool:
+        """Whether a column can store the value."""
+        if isinstance(value, float) and math.isnan(value):
+            return self.dialect.nan != "absent"
+        return not (isinstance(value, str) and "\0" in value)
+
+    @abstractmethod
+    def scratch_table(
+        self, columns: Mapping[str, Kind], rows: Sequence[Row]
+    ) -> AbstractContextManager[str]:
+        """A source of the rows, whose first column, POSITION, numbers them from 0."""
+
+    def on_rows(
+        self, select: Callable[[str], str], columns: Mapping[str, Kind], rows: Sequence[Row]
+    ) -> list[Record]:
+        """Run the query that `select` makes of a source. It must give POSITION first."""
+        with self.scratch_table(columns, rows) as table:
+            found = self.query(select(table))
+        return [record[1:] for record in sorted(found, key=lambda record: record[0])]
+
+    def evaluate(
+        self, sql: str, columns: Mapping[str, Kind], rows: Sequence[Row], alias: str = "t"
+    ) -> list[Record]:
+        """What `SELECT <sql> FROM t` gives for each row."""
+        select = f"SELECT {identifier(POSITION, self.dialect)}, {sql}"
+        return self.on_rows(lambda table: f"{select}\nFROM {table} AS {alias}", columns, rows)
+
+    # The driver
+
+    @contextmanager
+    def reporting(self, subject: str = "") -> Iterator[None]:
+        """Turn a driver's error into ours: a QueryError, unless `subject` says what else failed."""
+        try:
+            yield
+        except RulegenError:
+            raise
+        except Exception as error:  # Drivers share no base class.
+            cause = self.address.hide(str(error)).strip().partition("\n")[0][:400]
+            # The driver's own error is not chained, since it may show the password.
+            if subject:
+                raise RulegenError(f"{subject}: {cause}") from None
+            if self._is_lost():
+                raise RulegenError(
+                    f"The connection to {self.address} was lost ({cause}). "
+                    "Run the command again once the server answers."
+                ) from None
+            raise QueryError(f"{self.title}: {cause}") from None
+
+    def _call(self, work: Callable[[], Result]) -> Result:
+        """Wait for the driver. On Ctrl-C, cancel its statement and wait until that has ended.
+
+        It works in another thread. In this one, a driver would either not see the signal, or
+        lose the connection that is needed to clean up.
+        """
+        outcome: Future[Result] = Future()
+
+        def run() -> None:
+            try:
+                if outcome.set_running_or_notify_cancel():
+                    outcome.set_result(work())
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        with self.reporting():
+            try:
+                Thread(target=self._for_thread(run), daemon=True).start()
+                return outcome.result()
+            except KeyboardInterrupt:
+                outcome.cancel()
+                with suppress(Exception):  # The server may be out of reach.
+                    while not outcome.done():
+                        self._cancel()
+                        wait([outcome], _SECONDS_BETWEEN_CANCELS)
+                raise
+
+    def _for_thread(self, work: Callable[[], None]) -> Callable[[], None]:
+        """The work, with whatever the driver keeps for each thread."""
+        return work
+
+    @abstractmethod
+    def _cancel(self) -> None:
+        """Ask the engine to stop the statement that another thread is running."""
+
+    @abstractmethod
+    def _connect(self) -> Any: ...
+
+    def _is_lost(self) -> bool:
+        return False
+
+    def _run(self, sql: str) -> list[Record]:
+        cursor = self.connection.cursor()
+        cursor.execute(sql)  # With no parameters, a driver leaves % alone.
+        return list(cursor.fetchall()) if cursor.description else []
+
+
+class Database(Connection):
+    """A connection that can also work on stored tables. Only `publish` commits.
+
+    Whatever it makes in the engine for its own use goes when it closes. A `source` is a table's
+    quoted name, or a subquery.
+    """
+
     @abstractmethod
     def begin(self) -> None:
         """Prepare for work on a stored table, so that every scan sees the same rows."""
@@ -89,7 +197,7 @@ class Database(ABC):
         """Whether the database ends with the connection."""
         return False
 
-    def use_threads(self, threads: int) -> None:  # noqa: B027
+    def use_threads(self, threads: int) -> None:
         """Only embedded engines take a thread count."""
 
     # Reading
@@ -113,7 +221,7 @@ class Database(ABC):
                 if any(map(file.samefile, [path, *path.resolve().parents])):
                     raise DependencyError(path)
 
-    def _watch_files(self) -> None:  # noqa: B027
+    def _watch_files(self) -> None:
         """Start a record for `_files_read`, if the engine needs one."""
 
     def _files_read(self, source: str) -> list[Path]:
@@ -127,10 +235,6 @@ class Database(ABC):
     def stage(self, subquery: str) -> str:
         """A source of the same rows, to scan many times. A server is never written to."""
         return subquery
-
-    def query(self, sql: str) -> list[Record]:
-        """Run one statement, and give its rows."""
-        return self._call(lambda: self._run(sql))
 
     def batches(self, sql: str) -> Iterator[list[Record]]:
         """A result of any size, a piece at a time."""
@@ -223,17 +327,10 @@ class Database(ABC):
         """Run a SELECT as far as its first row."""
         self.query(f"SELECT * FROM ({select}) AS t LIMIT 1")
 
-    # Running SQL on given rows
-
-    def holds(self, value: object) -> bool:
-        """Whether a column can store the value."""
-        if isinstance(value, float) and math.isnan(value):
-            return self.dialect.nan != "absent"
-        return not (isinstance(value, str) and "\0" in value)
+    # Temporary tables
 
     @contextmanager
     def scratch_table(self, columns: Mapping[str, Kind], rows: Sequence[Row]) -> Iterator[str]:
-        """The name of a temporary table of the rows, which POSITION numbers from 0."""
         table = scratch_name()
         records: list[Record] = [
             [float(position), *(row[name] for name in columns)] for position, row in enumerate(rows)
@@ -246,15 +343,6 @@ class Database(ABC):
             with suppress(Exception):  # If the connection was lost, the table went with it.
                 self._drop(table)
 
-    def evaluate(
-        self, sql: str, columns: Mapping[str, Kind], rows: Sequence[Row], alias: str = "t"
-    ) -> list[Record]:
-        """What `SELECT <sql> FROM t` gives for each row."""
-        position = identifier(POSITION, self.dialect)
-        with self.scratch_table(columns, rows) as table:
-            found = self.query(f"SELECT {position}, {sql}\nFROM {table} AS {alias}")
-        return [record[1:] for record in sorted(found, key=lambda record: record[0])]
-
     @abstractmethod
     def _create(self, table: str, columns: Mapping[str, Kind], records: list[Record]) -> None: ...
 
@@ -266,71 +354,6 @@ class Database(ABC):
         self._run(f"DROP TABLE IF EXISTS {table}")
 
     # The driver
-
-    @contextmanager
-    def reporting(self, subject: str = "") -> Iterator[None]:
-        """Turn a driver's error into ours: a QueryError, unless `subject` says what else failed."""
-        try:
-            yield
-        except RulegenError:
-            raise
-        except Exception as error:  # Drivers share no base class.
-            cause = self.address.hide(str(error)).strip().partition("\n")[0][:400]
-            # The driver's own error is not chained, since it may show the password.
-            if subject:
-                raise RulegenError(f"{subject}: {cause}") from None
-            if self._is_lost():
-                raise RulegenError(
-                    f"The connection to {self.address} was lost ({cause}). "
-                    "Run the command again once the server answers."
-                ) from None
-            raise QueryError(f"{self.dialect.title}: {cause}") from None
-
-    def _call(self, work: Callable[[], Result]) -> Result:
-        """Wait for the driver. On Ctrl-C, cancel its statement and wait until that has ended.
-
-        It works in another thread. In this one, a driver would either not see the signal, or
-        lose the connection that is needed to clean up.
-        """
-        outcome: Future[Result] = Future()
-
-        def run() -> None:
-            try:
-                if outcome.set_running_or_notify_cancel():
-                    outcome.set_result(work())
-            except BaseException as error:
-                outcome.set_exception(error)
-
-        with self.reporting():
-            try:
-                Thread(target=self._for_thread(run), daemon=True).start()
-                return outcome.result()
-            except KeyboardInterrupt:
-                outcome.cancel()
-                with suppress(Exception):  # The server may be out of reach.
-                    while not outcome.done():
-                        self._cancel()
-                        wait([outcome], _SECONDS_BETWEEN_CANCELS)
-                raise
-
-    def _for_thread(self, work: Callable[[], None]) -> Callable[[], None]:
-        """The work, with whatever the driver keeps for each thread."""
-        return work
-
-    @abstractmethod
-    def _cancel(self) -> None:
-        """Ask the engine to stop the statement that another thread is running."""
-
-    @abstractmethod
-    def _connect(self) -> Any: ...
-
-    def _is_lost(self) -> bool:
-        return False
-
-    def _run(self, sql: str) -> list[Record]:
-        cursor = self.connection.cursor()
-        cursor.execute(sql)  # With no parameters, a driver leaves % alone.
-        return list(cursor.fetchall()) if cursor.description else []
 
     def _streaming_cursor(self) -> Any:
         return self.connection.cursor()

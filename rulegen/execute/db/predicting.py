@@ -20,7 +20,8 @@ from rulegen.execute.db.table import DbTable, open_table
 from rulegen.execute.db.typed_source import TypedSource
 from rulegen.ir.model import Model
 from rulegen.syntax import sql_literals
-from rulegen.targets.sql import check_width, fitting_names
+from rulegen.targets.sql import fitting_names
+from rulegen.targets.sql_limits import check_width
 
 _ANSWER_TYPES = {"text": "text", "boolean": "boolean", "integer": "bigint", "float": "double"}
 
@@ -94,6 +95,7 @@ class Prediction:
         what, name, replace = destination
         if self.table.source == sql_literals.qualified(name, self.table.sql.dialect):
             raise DependencyError(name)  # The engine would only say that it exists, or is a table.
+        check_width(len(self.results), self.table.sql.dialect, is_stored=True)
         if self.table.database.is_in_memory:
             raise RulegenError(
                 f"A {what} in memory would be lost. Name a database file, or use -o."

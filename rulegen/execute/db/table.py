@@ -6,32 +6,51 @@ from contextlib import contextmanager
 from glob import escape
 from pathlib import Path
 
-from rulegen.errors import RulegenError, unknown
+from rulegen.errors import RulegenError, command, unknown
 from rulegen.execute.db.column_types import DbColumn
-from rulegen.execute.db.database import Database, QueryError
+from rulegen.execute.db.database import Connection, Database, QueryError
+from rulegen.execute.db.engines.clickhouse import ClickHouse
 from rulegen.execute.db.engines.duckdb import DuckDB
 from rulegen.execute.db.engines.mysql import MySQL
 from rulegen.execute.db.engines.postgres import Postgres
 from rulegen.execute.db.engines.spark import Spark
 from rulegen.execute.db.engines.sqlite import SQLite
+from rulegen.execute.db.engines.trino import Trino
+from rulegen.execute.db.engines.zetasql import ZetaSQL
 from rulegen.execute.db.location import Location
 from rulegen.execute.db.sql_builder import SqlBuilder
 from rulegen.execute.db.urls import parse_url
+from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.sql_literals import qualified
 
-_ENGINES: dict[str, type[Database]] = {
+ENGINES: dict[str, type[Connection]] = {
     "sqlite": SQLite,
     "duckdb": DuckDB,
     "postgres": Postgres,
     "mysql": MySQL,
     "spark": Spark,
+    "trino": Trino,
+    "clickhouse": ClickHouse,
+    "bigquery": ZetaSQL,
 }
 
 
 def connect(url: str, writable: bool = False) -> Database:
     """`sqlite://`, `duckdb://` and `spark://` alone run here, in memory. A file must exist."""
     address = parse_url(url)
-    return _ENGINES[address.dialect](address, writable)
+    if not issubclass(engine := ENGINES[address.dialect], Database):
+        emit = command("emit RULES", to="sql", dialect=address.dialect)
+        raise RulegenError(
+            f"rulegen cannot work on the tables of {DIALECTS[address.dialect].title}. Export the "
+            f"rows to a file, or run the SQL of: {emit}"
+        )
+    return engine(address, writable)
+
+
+def open_connection(url: str) -> Connection:
+    """As `connect`, but also to an engine that only runs SQL on given rows."""
+    address = parse_url(url)
+    return ENGINES[address.dialect](address)
 
 
 class DbTable:

@@ -15,6 +15,9 @@ _DIALECT_OF = {
     "mariadb": "mysql",
     "spark": "spark",
     "sc": "spark",
+    "trino": "trino",
+    "clickhouse": "clickhouse",
+    "bigquery": "bigquery",
 }
 _SECRET_NAME = re.compile(r"passw|pwd|secret|token|(access|account|api).?key", re.IGNORECASE)
 
@@ -54,8 +57,9 @@ def parse_url(url: str) -> Address:
         # Neither the URL nor the parser's message is shown, since both may hold the password.
         raise RulegenError(
             "Cannot read the database URL. Write it like sqlite:///file.db, duckdb:///file.duckdb, "
-            "postgres://user:password@host:5432/name, mysql://user:password@host/name or "
-            "spark://host:7077. In a password, write / ? # [ ] as %2F %3F %23 %5B %5D."
+            "postgres://user:password@host:5432/name, mysql://user:password@host/name, "
+            "spark://host:7077 or trino://user@host:8080. In a password, write / ? # [ ] as "
+            "%2F %3F %23 %5B %5D."
         ) from None
 
 

@@ -52,6 +52,11 @@ _NOT_PORTABLE = {
     "bigquery": {"trim"},
     "duckdb": {"trim"},
     "spark": {"/"},
+    "trino": {"trim"},
+    "clickhouse": {"lower", "upper"},
+    # Neither says which letters change case. To Oracle, what is trimmed to nothing is NULL.
+    "redshift": {"lower", "upper", "like", "trim"},
+    "oracle": {"lower", "upper", "trim"},
 }
 # Where ILIKE is known to be LIKE between texts in lower case.
 _LOWER_IN_ILIKE = {"duckdb": "simple_lower", "postgres": "lower", "spark": "lower"}
@@ -167,6 +172,6 @@ def _parts(node: exp.Expr, dialect: str | None) -> tuple[str | None, list[exp.Ex
     if isinstance(node, exp.Trim) and (node.expression or node.args.get("position")):
         return None, []
     function = _FUNCTIONS.get(type(node))
-    if function in ("lower", "upper") and dialect == "duckdb":
+    if function in ("lower", "upper") and dialect in ("duckdb", "trino"):
         function = f"simple_{function}"
     return function, [part for part in (node.this, node.expression) if part]

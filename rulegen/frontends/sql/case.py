@@ -159,6 +159,8 @@ def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNod
 
 def clauses_of(case: TokenRange) -> list[TokenRange]:
     """What follows CASE, each WHEN and THEN, and the ELSE if there is one."""
+    if case.tokens.is_decode(case.start):
+        return case.cut(case.start + 1).inside().split(TokenType.COMMA)
     inside = case.inside()
     keywords = [(at, kind) for at, kind in inside.outermost() if kind in _KEYWORDS]
     spare = []
@@ -202,6 +204,16 @@ def read_when(operand: TokenRange, tested: TokenRange, predicates: Predicates) -
     if not (operand.size and tested.size):
         return read_formula(tested, predicates)
     sides = [side.text if _is_one_term(side) else f"({side.text})" for side in (operand, tested)]
+    if tested.tokens.types[tested.start - 1] is TokenType.COMMA:
+        # Unlike a CASE, a DECODE matches NULL with NULL, and minds the padding of CHAR(n).
+        if tested.constant_type() is TokenType.NULL:
+            return predicates.read(f"{sides[0]} IS NULL", tested.first.line)
+        if tested.constant_type() is TokenType.STRING:
+            sides[0] = f"TO_CHAR({operand.text})"
+    may_be_null = tested.constant_type() in (None, TokenType.NULL)
+    if may_be_null and predicates.parser.dialect.lists_null_as_value:
+        text = "CASE {} WHEN {} THEN 1 ELSE 0 END = 1".format(*sides)
+        return predicates.as_opaque(text, tested.first.line)
     return predicates.read(" = ".join(sides), tested.first.line)
 
 

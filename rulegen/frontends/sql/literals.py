@@ -26,6 +26,8 @@ def literal(node: exp.Expr, parser: SqlParser) -> Any:
     """Text, a number (NaN too), a boolean, a datetime, or None for NULL."""
     try:
         value = _value(node, parser)
+        if value == "" and parser.dialect.empty_is_null:
+            return None
         if isinstance(value, str):
             value.encode()  # An escape can spell half a character, which no file can hold.
             if parser.lenient and not parser.generated and (JINJA in value or "{{" in value):
@@ -46,6 +48,8 @@ def _value(node: exp.Expr, parser: SqlParser) -> Any:
         return node.to_py()
     if node.key in _SIGNS and type(number := _value(node.this, parser)) in (int, float):
         return _SIGNS[node.key] * number
+    if isinstance(node, exp.DateStrToDate) and parser.name == "oracle":  # DATE '2024-01-05'
+        return moment(node.this.name)
     if isinstance(node, exp.Cast):
         return _cast(node, parser)
     if parser.generated:
@@ -73,6 +77,8 @@ def _cast(node: exp.Cast, parser: SqlParser) -> Any:
         return bool(value)
     if to in _AS_BYTES and isinstance(value, str) and parser.generated:
         return value
+    if to is _Type.DATE and parser.name == "oracle":  # It reads the text in the session's format.
+        raise Unsupported
     # SQLite has no dates: there this cast gives the year.
     if isinstance(value, str) and not node.to.expressions and parser.name != "sqlite":
         if to in (_Type.TEXT, _Type.VARCHAR) and parser.name != "tsql":

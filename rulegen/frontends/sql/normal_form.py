@@ -39,9 +39,10 @@ def normal_form(
             continue
         text = tokens.text[token.start : token.end + 1]
         after = types[at + 1] if at + 1 < span.stop else None
+        is_exact = tokens.minds_case and kind not in _CONNECTIVES
         if kind is TokenType.NEQ:
             text = "<>"
-        elif not (text.isascii() and text.replace(" ", "").isidentifier()):
+        elif is_exact or not (text.isascii() and text.replace(" ", "").isidentifier()):
             pass
         elif at in columns:
             text = text.lower()

@@ -21,7 +21,7 @@ from sqlglot.errors import ParseError, SqlglotError, TokenError
 from rulegen.errors import option
 from rulegen.frontends.source import LineError, excerpt, line_starts, split_lines
 from rulegen.ir.tree import Span
-from rulegen.syntax.dialects import Dialect, find_dialect
+from rulegen.syntax.dialects import Dialect, dialect_to_read
 
 _CLOSERS = {
     TokenType.L_PAREN: TokenType.R_PAREN,
@@ -71,6 +71,9 @@ class Tokens:
         # For each token, the position past it, or past the group that it opens.
         self.past = list(range(1, len(self.all) + 1))
         self._pair(lenient)
+        self.is_oracle = type(grammar).__name__ == "Oracle"
+        if self.is_oracle:
+            self._take_decodes_for_cases()
 
     def _pair(self, lenient: bool) -> None:
         types, opened = self.types, []
@@ -98,12 +101,30 @@ class Tokens:
             token = self.all[opened[-1]]
             raise LineError(token.line, f"This `{token.text}` is never closed. Mend it.")
 
+    def _take_decodes_for_cases(self) -> None:
+        """A DECODE has the clauses of a simple CASE, with commas between them."""
+        for at in reversed(range(len(self.types) - 1)):
+            is_call = self.types[at : at + 2] == [TokenType.VAR, TokenType.L_PAREN]
+            is_own = is_call and self.types[at - 1] is not TokenType.DOT
+            if is_own and self.all[at].text.lower() == "decode":
+                arguments = TokenRange(self, at + 1, self.past[at + 1]).inside()
+                if _converts_nothing(arguments.split(TokenType.COMMA)):
+                    self.types[at], self.past[at] = TokenType.CASE, self.past[at + 1]
+
+    def is_decode(self, at: int) -> bool:
+        return self.types[at] is TokenType.CASE and self.all[at].token_type is TokenType.VAR
+
     def _ends_statement(self, at: int) -> bool:
         """Whether it is a procedure's `END CASE;`, and not a CASE in the next branch of Jinja."""
         is_last = (
             TokenType.SEMICOLON in self.types[at + 1 : at + 3] or not self.types[at + 1 : at + 2]
         )
         return is_last and self.types[at - 1 : at] == [TokenType.END]
+
+    @property
+    def minds_case(self) -> bool:
+        """ClickHouse does, in the names of columns, functions and types."""
+        return type(self.grammar).__name__ == "ClickHouse"
 
     def is_case_blind_function(self, name: str) -> bool:
         """Only in BigQuery does case matter, and only in the names of users' functions."""
@@ -181,6 +202,15 @@ class TokenRange(NamedTuple):
         while at < self.stop:
             yield at, types[at]
             at = past[at]
+
+    def constant_type(self) -> TokenType | None:
+        """NUMBER, STRING or NULL; None if it is no plain constant."""
+        match self.tokens.types[self.start : self.stop]:
+            case [TokenType.NUMBER] | [TokenType.DASH, TokenType.NUMBER]:
+                return TokenType.NUMBER
+            case [TokenType.STRING | TokenType.NULL as kind]:
+                return kind if self.first.text or not self.tokens.is_oracle else TokenType.NULL
+        return None
 
     def is_group(self, opener: TokenType) -> bool:
         tokens, start, stop = self
@@ -261,7 +291,7 @@ class SqlParser:
         self.lenient = lenient
         self.name = name
         self.generated = generated
-        self.dialect = _STANDARD if name is None else find_dialect(name)
+        self.dialect = _STANDARD if name is None else dialect_to_read(name)
         self.has_nan = self.dialect.nan != "absent"
         self.grammar = sqlglot.Dialect.get_or_raise(self.dialect.sqlglot)
         self._sqlglot = self.grammar.parser()
@@ -353,6 +383,20 @@ class SqlParser:
                 if len(open_until) > MAX_TYPED_CALLS:
                     return True
         return False
+
+
+def _converts_nothing(arguments: list[TokenRange]) -> bool:
+    """DECODE converts its searches to the type of the first, and its results likewise.
+
+    A first result of NULL counts as text.
+    """
+    _, *rest = [argument.constant_type() for argument in arguments]
+    searches, results = rest[:-1:2], rest[1::2] + rest[len(rest) // 2 * 2 :]
+    if not searches or None in searches:
+        return False
+    if results[0] is TokenType.NULL:
+        results[0] = TokenType.STRING
+    return not any({TokenType.STRING, TokenType.NUMBER} <= {*x} for x in (searches, results))
 
 
 @cache

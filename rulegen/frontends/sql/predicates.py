@@ -310,9 +310,9 @@ class Predicates:
             return Predicate(self.names.column(node), None, "truthy", None, on_nan=True)
         if isinstance(node, exp.IsNan) and self.parser.has_nan:
             on_null = False if self.parser.name == "spark" else None
-            return Predicate(
-                self.names.column(node.this), "number", "nothing", on_null, on_nan=True
-            )
+            column, cast_to = self.names.operand(node.this.unnest())
+            if cast_to in (None, "number"):
+                return Predicate(column, "number", "nothing", on_null, on_nan=True)
         if name := self._tested_for_nan(node):
             return Predicate(name, None, "nothing", False, on_nan=True)
         if isinstance(node, exp.Is):
@@ -379,8 +379,11 @@ class Predicates:
         # Infinity stands for NaN while conditions are joined, so it cannot be told apart.
         if isinstance(passing, NumberSet) and math.inf in passing.cuts and self.parser.has_nan:
             raise Unsupported
-        case_blind = kind == "text" and self.parser.dialect.case_blind and cast_to is None
-        if case_blind or cast_to not in (None, kind):
+        dialect = self.parser.dialect
+        is_loose = dialect.case_blind or dialect.ignores_trailing_spaces
+        if (kind == "text" and is_loose and cast_to is None) or cast_to not in (None, kind):
+            raise Unsupported
+        if None in values and dialect.lists_null_as_value:
             raise Unsupported
         # With NULL in the list, a value that is not in it gives unknown.
         otherwise = None if None in values else False

@@ -14,6 +14,7 @@ _LIST_ENDS = token_types(
 _QUERY_ENDS = token_types("UNION INTERSECT EXCEPT SEMICOLON R_PAREN SELECT")
 _CHANGE_ROWS = token_types("WHERE JOIN GROUP_BY HAVING QUALIFY")
 _INLINED = ["view", "inline", "(", "array", "(", "struct", "("]
+_UNNESTED = [TokenType.JOIN, TokenType.UNNEST, TokenType.L_PAREN]
 _MODIFIERS = (TokenType.DISTINCT, TokenType.ALL)
 # After a CASE or a bracket, these go on with the expression and are no alias.
 _POSTFIX = (TokenType.ISNULL, TokenType.NOTNULL, TokenType.L_BRACKET, TokenType.NOT)
@@ -112,14 +113,24 @@ class Queries:
     @cached_property
     def _named(self) -> dict[int, dict[str, SelectItem]]:
         read = {source for sources in self._sources.values() for source, _ in sources}
-        items = {x: self.columns(x) if x in self._stops else self._inlined(x) for x in sorted(read)}
+        items = {x: self.columns(x) if x in self._stops else self._listed(x) for x in sorted(read)}
         return {
             x: {item.alias.lower(): item for item in own if item.alias} for x, own in items.items()
         }
 
-    def _inlined(self, bracket: int) -> list[SelectItem]:
-        """The columns of Spark's `LATERAL VIEW inline(array(struct(values))) alias AS names`."""
+    def _listed(self, bracket: int) -> list[SelectItem]:
+        """The columns of Spark's `LATERAL VIEW inline(array(struct(values))) alias AS names`.
+
+        Or those of Trino's `CROSS JOIN UNNEST(ARRAY[value], ...) AS alias (names)`.
+        """
         tokens, stop = self.tokens, self.tokens.past[bracket]
+        if tokens.types[bracket - 1] is TokenType.UNNEST:
+            arrays = self.whole.cut(bracket + 1, stop - 1).split(TokenType.COMMA)
+            names = tokens.all[stop + 3 : stop + 3 + 2 * len(arrays) : 2]
+            values = [array.cut(array.start + 1) for array in arrays]
+            if not all(map(_has_one_member, values)):
+                return []
+            return [SelectItem(x.inside(), name.text, bracket) for x, name in zip(values, names)]
         if stop != tokens.past[bracket + 4] + 2:
             return []
         values = self.whole.cut(bracket + 5, stop - 3).split(TokenType.COMMA)
@@ -135,6 +146,8 @@ class Queries:
         types, words = self.tokens.types, self.tokens.all
         places = [at for at, _ in self.whole.cut(query + 1, self._stops[query]).outermost()]
         for place, at in enumerate(places[:-1]):
+            if self.parser.generated and types[at : at + 3] == _UNNESTED:
+                yield at + 2, self.whole.cut(self.tokens.past[at + 2] + 1).first.text.lower()
             if types[at] not in _SAME_ROW or types[at - 1] is TokenType.DISTINCT:
                 continue
             if [word.text.lower() for word in words[at + 1 : at + 8]] == _INLINED:
@@ -170,6 +183,10 @@ class Queries:
             for x in opened
             if types[x] is TokenType.L_PAREN and TokenType.ALIAS in types[x - 2 : x]
         ]
+
+
+def _has_one_member(array: TokenRange) -> bool:
+    return array.is_group(TokenType.L_BRACKET) and len(array.inside().split(TokenType.COMMA)) == 1
 
 
 def _columns(rest: TokenRange) -> list[TokenRange]:

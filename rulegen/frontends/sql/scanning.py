@@ -30,7 +30,7 @@ from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.renaming import respelt
 
-_CASE = re.compile(r"\bcase\b", re.IGNORECASE)
+_CASE = re.compile(r"\b(case|decode)\b", re.IGNORECASE)
 _WHOLE_CASE = re.compile(r"\bcase\s.*\bwhen\b.*\bthen\b.*\bend\b", re.IGNORECASE | re.DOTALL)
 _ESCAPED_STRING = re.compile(r"""\\(['"])(.*?)\\\1""", re.DOTALL)
 _RUN_COMMENT = re.compile(r"/\*M?!")
@@ -161,6 +161,7 @@ def _read(
     # Some engines fold names to capitals.
     spelt = {word.text.upper(): word.text for word in words if word.token_type is TokenType.VAR}
     templated = has_statement(case)
+    decodes = any(case.tokens.is_decode(entry.start) for entry in entries if entry.whens)
     # Removing a `?` would move the parameters after it.
     positional = re.search(r"\?|%s\b", case.text) and any(
         kind in (TokenType.PLACEHOLDER, TokenType.MOD)
@@ -175,7 +176,7 @@ def _read(
         model,
         size=sum(bool(entry.whens) for entry in entries),
         unwanted=frozenset(unwanted),
-        fixable=not (templated or positional or file.parser.generated),
+        fixable=not (templated or positional or decodes or file.parser.generated),
         labels={name: spelt[name] for name in names if name in spelt},
         is_exact=not (templated or positional or predicates.has_unknowns),
         slips=find_slips(entries, predicates, model_of, as_written),
