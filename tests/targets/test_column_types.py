@@ -12,10 +12,13 @@ import rulegen
 from rulegen.execute.db.database import QueryError
 from rulegen.execute.db.table import connect
 from rulegen.ir.conditions import In
+from rulegen.ir.evaluate import scores
 from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.values import boolean, categories, compare, only_missing, points
 from tests.building import tree_of
+from tests.scoring import ensemble
 from tests.servers import require
+from tests.targets.support import COLUMNS
 
 
 def stump(kind, values, yes="yes"):
@@ -167,7 +170,7 @@ def test_bigquery_compares_a_long_threshold_as_a_float():
     assert "WHEN CAST(`x` AS FLOAT64) <= 0.1234567895 THEN" in long
 
 
-def test_dbt_runs_the_macro(tmp_path):
+def test_dbt_runs_a_model_and_a_macro(tmp_path):
     dbt = require(os.environ.get("RULEGEN_TEST_DBT") or shutil.which("dbt"), "dbt")
     words = ["{{ a }}", "{% b %}", "{# c #}", "it's é", "d\r\ne"]
     tree = tree_of(
@@ -175,11 +178,17 @@ def test_dbt_runs_the_macro(tmp_path):
     )
     cells = ", ".join(f"(decode(unhex('{word.encode().hex()}')))" for word in [*words, "f"])
     profile = {"target": "dev", "outputs": {"dev": {"type": "duckdb", "path": ":memory:"}}}
+    model, row = ensemble([12] * 5), dict.fromkeys(COLUMNS, 0.25)
+    numbers = ", ".join(f"{value} as {name}" for name, value in row.items())
+    options = {"dialect": "duckdb", "form": "dbt", "output": "label,score"}
+    ephemeral = "{{ config(materialized='ephemeral') }}"
     files = {
         "dbt_project.yml": json.dumps({"name": "shop", "profile": "shop"}),
         "profiles.yml": json.dumps({"shop": profile}),
         "macros/band.sql": rulegen.emit(tree, "sql", dialect="duckdb", form="dbt", name="band"),
-        "models/bands.sql": f"select {{{{ band() }}}} as band from (values {cells}) as t(x)",
+        "models/words.sql": ephemeral + f"select *, {numbers} from (values {cells}) as t(x)",
+        "models/scored.sql": ephemeral + rulegen.emit(model, "sql", from_table="words", **options),
+        "models/bands.sql": "select *, {{ band() }} as band from {{ ref('scored') }}",
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -188,5 +197,7 @@ def test_dbt_runs_the_macro(tmp_path):
     environment = {**os.environ, "DO_NOT_TRACK": "1", "DBT_PROFILES_DIR": str(tmp_path)}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    found = [row["band"] for row in json.loads(done.stdout)["show"]]
-    assert found == [*(f"<{word}>" for word in words), "other"]
+    found = json.loads(done.stdout)["show"]
+    assert [each["band"] for each in found] == [*(f"<{word}>" for word in words), "other"]
+    assert [*found[0]] == ["x", *COLUMNS, "prediction", "score", "band"]
+    assert [found[0]["score"]] == pytest.approx(scores(model, row))

@@ -79,6 +79,11 @@ def _cast(node: exp.Cast, parser: SqlParser) -> Any:
         return value
     if to is _Type.DATE and parser.name == "oracle":  # It reads the text in the session's format.
         raise Unsupported
+    if to is _Type.TIMESTAMP and parser.name == "trino" and isinstance(value, str):
+        # Its literal has the type TIMESTAMP(p), with room for all its digits. A cast may round.
+        if [size.name for size in node.to.expressions] != [str(len(value.partition(".")[2]))]:
+            raise Unsupported
+        return moment(value)
     # SQLite has no dates: there this cast gives the year.
     if isinstance(value, str) and not node.to.expressions and parser.name != "sqlite":
         if to in (_Type.TEXT, _Type.VARCHAR) and parser.name != "tsql":
