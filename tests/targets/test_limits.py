@@ -2,6 +2,7 @@
 
 import re
 
+import pandas as pd
 import pytest
 
 import rulegen
@@ -125,7 +126,8 @@ def test_trino_runs_as_a_query_a_sum_that_is_too_long_for_an_expression(database
     model, rows = ensemble([15] * 30), bushy_rows(0, 20)
     message = refusal(model, "trino", output="score")
     assert 'form="select"' in message
-    smaller = rulegen.prune(model, max_tests=int(re.search(r"max_tests=(\d+)", message)[1]))
+    most = int(re.search(r"max_tests=(\d+)", message)[1])
+    smaller = rulegen.prune(model, data=pd.DataFrame(bushy_rows(1, 300)), max_tests=most)
     assert emit(smaller, "trino", output="score")
     sql = emit(model, "trino", output="score", **QUERY)
     columns = dict.fromkeys(COLUMNS, "number")
