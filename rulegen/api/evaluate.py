@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Literal, Unpack
 
 from rulegen.api.arguments import public
-from rulegen.data.labels import RowColumns
+from rulegen.data.labels import RowColumns, with_exposure
 from rulegen.errors import RulegenError, option
 from rulegen.execute.sources import open_source
 from rulegen.execute.table_counts import read_any_labels
@@ -28,6 +28,7 @@ def evaluate(
     task: Task | None = None,
     weight: str | None = None,
     count: str | None = None,
+    exposure: str | None = None,
     output: Literal["label", "probabilities"] = "label",
     metric: Metric | None = None,
     min_score: float | None = None,
@@ -45,6 +46,7 @@ def evaluate(
         task: Whether whole-number answers are scored as classes or amounts.
         weight: A column of row weights. Default: the one that training had, if the table has it.
         count: The column of how many rows each row stands for. Its default is found likewise.
+        exposure: The column that the answers are rates of, if the model does not record it.
         output: Whether to list the rules for labels, or the finer ones for probabilities.
         metric: What `min_score` applies to. Default: AUC if a positive class is given or recorded,
             and otherwise accuracy, or R² for amounts.
@@ -63,13 +65,14 @@ def evaluate(
         >>> found.score.value, found.drift, found.ok
         (1.0, 0.0, True)
     """
+    model = with_exposure(model, exposure)
     check_output(model, output)
     model.require_constant_answers("Work on a table")
     _check_limits(metric, min_score, max_drift)
     if task and model.task not in (None, task) and (model.is_additive or model.criterion):
         raise RulegenError(f"These rules are for {model.task}. Leave out {option('task')}.")
     listed = rule_table(as_shown(model, output), model, output)
-    columns = RowColumns(weight, count)
+    columns = RowColumns(weight, count, exposure=exposure)
     columns.beside(target or model.target or "")
     evaluator = Evaluator(model, listed)
     with open_source([model], data, columns, options) as source:

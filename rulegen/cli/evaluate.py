@@ -24,6 +24,9 @@ from rulegen.options import LoadOptions, SourceOptions
 @click.option("--weight", metavar="COL", help="A column of row weights. Default: training's.")
 @click.option("--count", metavar="COL", help="The column of how many rows each row stands for.")
 @click.option(
+    "--exposure", metavar="COL", help="The column that answers are rates of, as in train."
+)
+@click.option(
     "--output",
     type=click.Choice(["label", "probabilities"]),
     default="label",

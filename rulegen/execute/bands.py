@@ -88,17 +88,25 @@ def score_term(model: Model) -> Term:
 @cached
 def drift_bands(model: Model) -> list[Banding]:
     """The bands in which training's rows are known: as it recorded them, or else from leaves."""
-    if (baseline := model.origin.baseline) is None:
-        return [] if model.origin.stale_counts else [*_from_leaves(model)]
-    tested = {feature.name: feature for feature in banded_features(model)}
-    found = [
-        (x, _of_column(model, tested[x.name], x)) for x in baseline.columns if x.name in tested
-    ]
+    baseline, has_counts = model.origin.baseline, _has_own_counts(model)
+    score = [*_first_tree(model)] if has_counts and not (baseline and baseline.score) else []
+    if baseline is None:
+        return [*score, *_from_leaves(model)] if has_counts else []
+
+    def counted(bands: Banding, recorded: Distribution) -> Banding:
+        return bands._replace(rows=recorded.rows, weights=recorded.weights, size=baseline.size)
+
     if baseline.score:
-        found.insert(0, (baseline.score, _of_score(model, baseline.score)))
-    return [
-        bands._replace(rows=x.rows, weights=x.weights, size=baseline.size) for x, bands in found
-    ]
+        score = [counted(_of_score(model, baseline.score), baseline.score)]
+    tested = {feature.name: feature for feature in banded_features(model)}
+    columns = (each for each in baseline.columns if each.name in tested)
+    return score + [counted(_of_column(model, tested[x.name], x), x) for x in columns]
+
+
+def _has_own_counts(model: Model) -> bool:
+    """Whether any counts in the leaves fit their tests, and include rows that overrides take."""
+    is_overridden = model.overrides and any(node.stats for node in model.overrides.nodes)
+    return not (is_overridden or model.origin.stale_counts)
 
 
 def _of_score(model: Model, recorded: Distribution) -> Banding:
@@ -214,16 +222,7 @@ def _rows_by_node(model: Model, tree: Tree) -> list[float] | None:
 
 
 def _from_leaves(model: Model) -> Iterator[Banding]:
-    """The score is judged by the first tree, and a column where most rows reach a test of it."""
-    if model.overrides and any(node.stats for node in model.overrides.nodes):
-        return  # The leaves' counts lack the rows that overrides took.
-    first = model.trees[0]
-    if (
-        model.is_additive
-        and len(first.tested) > 1
-        and any(counted := _rows_by_node(model, first) or [])
-    ):
-        yield _first_tree(model, counted)
+    """A column is judged at the split on it that most rows reached."""
     best: dict[str, tuple[float, int, Tree, list[float]]] = {}
     for number, tree in enumerate(model.trees):
         if number >= _TREES_SEARCHED and tree.tested <= best.keys():
@@ -267,15 +266,18 @@ def _under(model: Model, feature: Feature, tree: Tree, top: int, rows: list[floa
     return Banding(feature.name, key, labels, counts, (), rows[top], top > 0)
 
 
-def _first_tree(model: Model, rows: list[float]) -> Banding:
-    """Its leaves from the lowest score, pooled into bands of about equal size."""
-    tree = model.trees[0]
+def _first_tree(model: Model) -> Iterator[Banding]:
+    """In place of an ensemble's score: that tree's leaves, pooled from the lowest score up."""
+    tree, is_ensemble = model.trees[0], model.origin.fitted or not is_card(model)
+    rows = _rows_by_node(model, tree) if model.is_additive and is_ensemble else None
+    if not (rows and rows[0] and tree.tested):
+        return
     leaves = sorted(tree.leaves, key=lambda leaf: (tree.nodes[leaf].scores or ())[::-1])
     counts = np.array([rows[leaf] for leaf in leaves])
     _, bands = np.unique(equal_bands(counts), return_inverse=True)
     labels = [f"band {at + 1} of the first tree's scores" for at in range(bands.max() + 1)]
     key = _by_leaf(model, tree, dict(zip(leaves, bands.tolist())), len(labels))
-    return Banding(None, key, labels, np.bincount(bands, counts).tolist(), (), rows[0])
+    yield Banding(None, key, labels, np.bincount(bands, counts).tolist(), (), rows[0])
 
 
 def _by_leaf(model: Model, tree: Tree, bands: Mapping[int, int], rest: int) -> Term:

@@ -55,6 +55,7 @@ def validate(model: Model, overrides_anywhere: bool = False) -> None:
     _require(not texts or texts >= {*answers}, "answer_exprs", "some answer is not among them")
     _validate_scoring(model)
     _validate_card(model)
+    _validate_baseline(model)
     for number, tree in enumerate(model.trees):
         _validate_tree(model, tree, f"trees[{number}]")
         is_learnt = overrides_anywhere or all(node.override is None for node in tree.nodes)
@@ -65,6 +66,23 @@ def validate(model: Model, overrides_anywhere: bool = False) -> None:
         )
     elif model.overrides:
         _validate_overrides(model, model.overrides)
+
+
+def _validate_baseline(model: Model) -> None:
+    if (baseline := model.origin.baseline) is None:
+        return
+    for each in filter(None, (*baseline.columns, baseline.score)):
+        size, feature = len(each.values) + len(each.upto) + 3, model.schema.get(each.name)
+        fits = len(each.rows) == size and len(each.weights) in (0, size) and baseline.size > 0
+        fits &= all(x >= 0 for x in (*each.rows, *each.weights))
+        fits &= all(low < high for low, high in pairwise(each.upto))
+        if each is baseline.score:
+            fits &= not each.values
+        elif feature and feature.ordered:
+            fits &= not any(isinstance(value, str) for value in each.values)
+        elif feature:
+            fits &= not (each.upto or each.limits)
+        _require(fits, "origin.baseline", f"the bands of {each.name or 'the score'} do not fit")
 
 
 def _validate_overrides(model: Model, overrides: Tree) -> None:

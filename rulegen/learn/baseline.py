@@ -24,6 +24,7 @@ from rulegen.ir.scaling import characteristic_of
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import points
 from rulegen.learn.binning import date_cuts, number_cuts
+from rulegen.rules.card import is_card
 
 # A sample of this size gives each share to within half a percentage point.
 _MOST_ROWS = 50_000
@@ -31,6 +32,9 @@ _BANDS, _LEAST_ROWS_A_BAND = 10, 20
 _MOST_NAMED, _LEAST_SHARE, _LEAST_ROWS_NAMED = 20, 0.01, 5
 # A larger model is not searched for its thresholds, which would make the nodes of a large tree.
 _MOST_LEAVES, _MOST_CUTS = 2_000, 15
+# With fewer rows for each of its leaves, an ensemble may know its own rows by heart. Their scores
+# would then be more extreme than those of any new rows.
+_ROWS_A_LEAF = 4
 # To reach a rounder number, the end of a band may pass this share of the rows.
 _ROOM = 0.01
 
@@ -62,7 +66,7 @@ def with_baseline(model: Model, rows: LabelledRows, read: Iterable[Column] = ())
         values = column.values[chosen] if feature.name in at_hand else column.values
         tallies[feature.name] = _tally(values, column.categories, counts, weights)
     score = None
-    if model.is_additive:
+    if is_card(model) or (model.is_additive and size >= _ROWS_A_LEAF * model.n_leaves):
         scores = to_numbers(Interpreter([score_term(model)]).run(rows.frame)[0]).astype(float)
         score = _of_numbers(Feature("", "number"), _tally(scores, None, counts, weights))
     columns = distributions(model, tallies)

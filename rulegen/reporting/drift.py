@@ -153,18 +153,23 @@ def drift_notes(model: Model, found: Sequence[Stability], rows: int) -> Iterator
     """What the indices could not cover."""
     if not rows or model.origin.stale_counts:
         return
-    baseline = model.origin.baseline
-    remedy = f"To record them, give the training rows to: {recording_command(model)}"
-    if baseline is None and found:
-        score = "is judged by the first tree" if found[0].column is None else "has no index"
-        lacks = f"the score {score}, and " * model.is_additive
-        yield (
-            f"This model has no bands from training, so {lacks}a column is judged only at the "
-            f"split on it that most rows reach. {remedy}"
+    baseline, lacks = model.origin.baseline, []
+    if model.is_additive and not (baseline and baseline.score):
+        has_index = found and found[0].column is None
+        lacks.append(
+            "the score " + ("is judged by the first tree" if has_index else "has no index")
         )
-    elif baseline and model.is_additive and not baseline.score:
-        yield f"The score has changed since training's bands were made, and has no index. {remedy}"
-    elif not found and model.is_additive:
+    if baseline is None:
+        lacks.append("a column is judged only at the split on it that most rows reach")
+    remedy = f"To record them, give the training rows to: {recording_command(model)}"
+    if baseline and lacks:
+        yield (
+            f"This model has no bands of its score, so {lacks[0]}. Either its points have changed "
+            "since rows were counted, or it has too many leaves for those rows."
+        )
+    elif found and lacks:
+        yield f"This model has no bands from training, so {', and '.join(lacks)}. {remedy}"
+    elif model.is_additive and not found:
         yield f"There is no drift, since this model has no counts of training rows. {remedy}"
 
 

@@ -10,6 +10,7 @@ import xgboost
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chi2_contingency
+from sklearn.ensemble import RandomForestClassifier
 
 import rulegen
 from rulegen.ir.serialize import decode, encode
@@ -148,7 +149,7 @@ def test_an_older_file_still_catches_a_column_that_turns_null(models, training, 
 
 def test_a_score_that_changed_without_rows_loses_its_index(models, training):
     found = rulegen.evaluate(rulegen.prune(models["card"], max_tests=3), training)
-    assert None not in indices(found) and found.drift == 0 and "has no index" in found.text()
+    assert None not in indices(found) and found.drift == 0 and "has no index" in found.notes[-1]
     again = rulegen.evaluate(rulegen.prune(models["card"], max_tests=3, data=training), training)
     assert indices(again)[None].index < 1e-12
 
@@ -222,3 +223,17 @@ def test_every_band_is_counted_in_training_as_in_evaluation(seed, classes, is_ca
     found = rulegen.evaluate(model, rows)
     assert len(found.stability) == 1 + len(model.used_features)
     assert max(each.index for each in found.stability) < 1e-12
+
+
+def test_a_forest_that_knows_its_rows_by_heart_raises_no_alarm(training):
+    forest = RandomForestClassifier(10, random_state=0).fit(training[[*"abcd"]], training.y)
+    model = rulegen.prune(rulegen.from_sklearn(forest), data=training, target="y", method="none")
+    found = rulegen.evaluate(model, feed(4000, 11), max_drift=0.1)
+    assert found.ok and "judged by the first tree" in " ".join(found.notes)
+    assert indices(rulegen.evaluate(model, feed(4000, 11, shift=0.6)))[None].index > 0.25
+
+
+def test_damaged_bands_are_refused(models):
+    text = encode(models["card"]).replace('"upto":[', '"upto":[-99,', 1)
+    with pytest.raises(rulegen.RulegenError, match=r"damaged: origin\.baseline"):
+        decode(text)

@@ -147,3 +147,14 @@ def test_segments_of_amounts(rows):
     for value, each, *ratios in rulegen.evaluate(model, rows, by="Records").segments:
         means = expected[["guess", "Price"]].mean().loc[value]
         assert [each.predicted, each.actual] == pytest.approx([*means]) and ratios == [None, None]
+
+
+def test_counts_over_an_exposure(store, rows):  # noqa: F811
+    rows = rows.assign(years=rows.Time / 60, claims=rows.Seniority // 9)[["Age", "years", "claims"]]
+    model = rulegen.train(rows, "claims", exposure="years", max_leaves=4)
+    expected = (rulegen.predict(model, rows) * rows.years).sum(), rows.claims.sum()
+    for source in ({"data": rows}, store("sqlite", rows)):
+        for each, named in ((model, None), (model.replace(exposure=None), "years")):
+            found = rulegen.evaluate(each, exposure=named, **source)
+            assert [found.predicted, found.actual] == pytest.approx(expected / rows.years.sum())
+            assert max(x.index for x in found.stability) < 1e-12
