@@ -33,6 +33,7 @@ from rulegen.ir.model import LIKELIEST_CLASS, Model
 from rulegen.ir.origin import Imitation, Score
 from rulegen.ir.tree import Answer, Tree
 from rulegen.learn.algorithms import ALGORITHMS
+from rulegen.learn.baseline import with_baseline
 from rulegen.learn.config import can_regress, pruning_method
 from rulegen.learn.decisions import decision_options
 from rulegen.learn.folds import fold_rows
@@ -289,7 +290,7 @@ def train_student(
     first, *steps = student.origin.steps
     first = f"{first.partition(' on ')[0]} on {plural(len(frame), 'row')}, imitating {teacher.name}"
     student = student.with_origin(steps=(first, *steps), score=None, latest_score=None)
-    student = with_table(student, dataset.rows, labelled=False)
+    student = with_baseline(with_table(student, dataset.rows, labelled=False), dataset.rows)
     if not compared:
         return student
 

@@ -237,3 +237,9 @@ def test_damaged_bands_are_refused(models):
     text = encode(models["card"]).replace('"upto":[', '"upto":[-99,', 1)
     with pytest.raises(rulegen.RulegenError, match=r"damaged: origin\.baseline"):
         decode(text)
+
+
+def test_a_student_has_bands_too(models, training):
+    student = rulegen.train(training[:500], "y", teacher=models["imported"], max_leaves=4)
+    found = rulegen.evaluate(student, training[:500])
+    assert student.origin.baseline and max(each.index for each in found.stability) < 1e-12
