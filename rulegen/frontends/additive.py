@@ -63,6 +63,7 @@ from rulegen.lower.formulas import Formulas
 from rulegen.lower.plan import OUTPUTS, Column, output_names, positive_class
 from rulegen.lower.rewrites import in_plain_arithmetic
 from rulegen.lower.terms import Sum, results_of
+from rulegen.rules.reasons import MOST_REASONS
 
 USE_THE_MODEL = "Load the model (.json) that it was made from."
 _SUBJECT = Var("x")
@@ -87,9 +88,17 @@ class _Scoring(Record, frozen=True):
     exposure: str | None = None
 
 
-def refuse_reasons(comments: GeneratedComments) -> None:
-    if "reasons" in output_names((comments.options or {}).get("output", "label")):
-        raise RulegenError(f"Code that gives reasons is not read back. {USE_THE_MODEL}")
+def unread_columns(comments: GeneratedComments) -> set[str]:
+    """Reasons follow from the points and the header's codes, unless someone has edited the code."""
+    outputs = output_names((comments.options or {}).get("output", "label"))
+    if "reasons" not in outputs:
+        return set()
+    if not (comments.is_as_written and outputs[1:]):
+        raise RulegenError(
+            "Code that gives reasons is not read back once it is edited, or if it gives nothing "
+            f"else. {USE_THE_MODEL}"
+        )
+    return {f"reason_{place + 1}" for place in range(MOST_REASONS)}
 
 
 def additive_model(
@@ -127,7 +136,7 @@ def _proposals(returned: Sequence[Returned], header: dict[str, Any]) -> Iterator
             validate(blank)
         except (msgspec.ValidationError, RulegenError) as error:
             raise RulegenError(f"Its header is of no use: {error}. {USE_THE_MODEL}") from None
-        outputs = output_names(header.get("output", "label"))
+        outputs = tuple(x for x in output_names(header.get("output", "label")) if x != "reasons")
         selected = str(header.get("label")) if header.get("form") == "where" else None
         # Softmax is written in another way where its margins may be large.
         for size in (0.5, LARGEST_EXPONENT + 0.5):

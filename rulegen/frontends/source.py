@@ -82,9 +82,15 @@ class GeneratedComments:
     def __init__(self, text: str) -> None:
         from rulegen.syntax.header import read_options  # Loading a model file does not wait for it.
 
-        self.options = read_options(text)
+        self.options, self._text = read_options(text), text
         self._lines = [] if self.options is None else split_lines(text)
         self._header = found[0] if self._lines and (found := _HEADER.search(text)) else ""
+
+    @property
+    def is_as_written(self) -> bool:
+        from rulegen.syntax.header import checksum_holds
+
+        return bool(checksum_holds(self._text))
 
     def option(self, name: str) -> str | None:
         value = (self.options or {}).get(name)

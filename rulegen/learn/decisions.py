@@ -197,6 +197,11 @@ def describe_decision(decision: Decision, flag_rate: float | None = None) -> str
 def with_positive(model: Model, goal: Goal) -> Model:
     """Constraints are for the positive class, so they turn round when it changes."""
     growth, positive = model.origin.growth, goal.decision.positive
+    if model.scale and positive != model.decision.positive:
+        raise RulegenError(
+            f"This card's scale is against {model.decision.positive!r}. For another "
+            f"{option('positive')}, train again."
+        )
     if growth and model.decision.positive not in (None, positive):
         turned = replace(growth, increasing=growth.decreasing, decreasing=growth.increasing)
         model = model.with_origin(growth=turned)

@@ -19,6 +19,7 @@ from rulegen.learn.decisions import Goal, describe_decision
 from rulegen.learn.pruning.cost_complexity import FoldResult
 from rulegen.learn.pruning.tree_arrays import TreeArrays, to_arrays
 from rulegen.learn.selection import HeldOut
+from rulegen.rules.card import cutoff_of
 
 _DIGITS = 4
 _MARGIN = 0.01
@@ -101,6 +102,8 @@ def _shares(model: Model, node: Node) -> tuple[float, ...] | None:
 
 def with_decision_step(model: Model, goal: Goal) -> Model:
     step = describe_decision(model.decision, goal.flag_rate)
+    if step and model.scale and not goal.flag_rate:
+        step = f"a cut-off of {cutoff_of(model):g} points"
     return model.with_step(step) if step else model
 
 

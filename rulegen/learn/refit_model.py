@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from rulegen.data.columns import features_of, with_text
+from rulegen.data.columns import column_as, features_of, with_text
 from rulegen.data.fingerprint import with_table
 from rulegen.data.frames import source_name, to_frame
 from rulegen.data.labels import (
@@ -27,6 +27,7 @@ from rulegen.ir.model import Decision, Model, Scale
 from rulegen.ir.origin import Growth, constraint_steps
 from rulegen.ir.retyping import untyped
 from rulegen.ir.scaling import with_cutoff, with_scale
+from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Stats, Tree
 from rulegen.ir.validate import validate
 from rulegen.ir.values import everything
@@ -275,7 +276,21 @@ def _with_history(model: Model, rows: LabelledRows) -> Model:
     size = len(rows.labels) if rows.counts is None else int(rows.counts.sum())
     steps += [REFITTED + plural(size, "row"), *(x for x in claims if x not in steps)]
     stale = dict.fromkeys(("score", "latest_score", "imitation", "alpha", "shrinkage"))
-    model = model.replace(target=rows.target)
+    features = (_with_seen(x, rows) if x in model.used_features else x for x in model.features)
+    model = model.replace(target=rows.target, features=tuple(features))
     return with_table(
         model.with_origin(steps=tuple(steps), curve=(), stale_counts=False, **stale), rows
     )
+
+
+def _with_seen(feature: Feature, rows: LabelledRows) -> Feature:
+    """A value that these rows hold is no longer one that training never saw."""
+    if not (feature.complete or feature.seen):
+        return feature
+    column = column_as(feature, rows.frame)
+    seen = feature.seen
+    if seen:
+        met = column.as_categories()
+        new = [(met.categories or ())[at] for at in np.unique(met.values) if at >= 0]
+        seen = tuple(sorted({*seen, *new}))
+    return replace(feature, seen=seen, complete=feature.complete and not column.missing.any())

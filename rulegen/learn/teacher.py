@@ -340,7 +340,8 @@ def _for_student(options: TrainOptions, teacher: Teacher, transfer: TransferSet)
     given: Mapping[str, Any] = options
     # Each real row is given many times over.
     for name in ("min_samples_leaf", "min_samples_split"):
-        changes[name] = given[name] and given[name] * transfer.copies * (len(teacher.classes) or 1)
+        if (given[name] or 0) >= 1:
+            changes[name] = given[name] * transfer.copies * (len(teacher.classes) or 1)
     if options["algorithm"] != "scorecard":
         if all(given[name] is None for name in _SIZING):
             # A teacher's answers have no noise, so held-out rows would choose a huge tree.

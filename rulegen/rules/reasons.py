@@ -46,9 +46,9 @@ class Reasons:
     def towards(self, label: int) -> list[Reason]:
         """What leads to the class at this position. For an amount, 0 is down and 1 is up.
 
-        They are in the order of the model's columns, which settles ties.
+        They are in the order of their codes, which settles ties.
         """
-        found: dict[str, Reason] = {x: Reason(x, {}) for x in self._codes.values()}
+        found: dict[str, Reason] = {x: Reason(x, {}) for x in sorted(self._codes.values())}
         for number, tree in enumerate(self.model.trees):
             for leaf, by_code in self._lost_in(number, label).items():
                 for code, points in by_code.items():

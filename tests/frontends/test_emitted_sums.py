@@ -210,8 +210,10 @@ def test_grades_are_read_from_the_code(tmp_path, suffix, output):
     assert (back.grades, back.scale) == (card.grades, card.scale)
     assert rulegen.diff(card, back).same
     assert loaded(tmp_path, card, suffix, (">= 600", ">= 610"), **options).grades[0].lowest == 610
-    with pytest.raises(RulegenError, match="reasons is not read"):
-        loaded(tmp_path, card, suffix, dialect="duckdb", output=f"{output},reasons")
+    options["output"] += ",reasons"
+    assert rulegen.diff(card, loaded(tmp_path, card, suffix, **options)).same
+    with pytest.raises(RulegenError, match="once it is edited"):
+        loaded(tmp_path, card, suffix, (">= 600", ">= 610"), **options)
 
 
 @pytest.mark.parametrize("suffix", ["py", "sql"])

@@ -44,7 +44,7 @@ def reasons_of(model, *rows):
     return rulegen.predict(model, frame, output=["reasons"]).to_numpy().tolist()
 
 
-def test_reasons_go_by_points_lost_and_then_by_the_order_of_columns():
+def test_reasons_go_by_points_lost_and_then_by_code():
     assert reasons_of(bank_card(), [0] * 6, [1, 1, 1, 0, 1, 1], [1] * 6) == [
         ["f", "b", "c", "a"],
         ["d", None, None, None],

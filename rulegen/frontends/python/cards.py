@@ -4,8 +4,9 @@ import ast
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from functools import partial
-from itertools import chain, zip_longest
+from itertools import chain, compress, zip_longest
 
 from rulegen.frontends.addends import Draft
 from rulegen.frontends.arithmetic import (
@@ -69,6 +70,25 @@ def adds_up(function: ast.FunctionDef) -> bool:
                     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
                         added += node.left, node.right
     return any(isinstance(x, ast.IfExp) or getattr(x, "id", None) in chosen for x in added)
+
+
+def without_keys(function: ast.FunctionDef, keys: set[str]) -> ast.FunctionDef:
+    """Emitted code without these keys in what it returns, or the statements that only they need."""
+    if not keys:
+        return function
+    function, needed = deepcopy(function), set[str]()
+    for node in ast.walk(function):
+        if isinstance(node, ast.Dict):
+            kept = [getattr(key, "value", None) not in keys for key in node.keys]
+            node.keys, node.values = [*compress(node.keys, kept)], [*compress(node.values, kept)]
+    for statement in reversed(function.body):
+        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        stored = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        if stored and stored.isdisjoint(needed):
+            function.body.remove(statement)
+        else:
+            needed |= {name.id for name in names}
+    return function
 
 
 class PythonCard(Statements):

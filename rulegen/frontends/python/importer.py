@@ -4,9 +4,9 @@ import ast
 from collections.abc import Sequence
 
 from rulegen.errors import RulegenError, option
-from rulegen.frontends.additive import additive_model, refuse_reasons
+from rulegen.frontends.additive import additive_model, unread_columns
 from rulegen.frontends.assembly import assemble
-from rulegen.frontends.python.cards import PythonCard, adds_up
+from rulegen.frontends.python.cards import PythonCard, adds_up, without_keys
 from rulegen.frontends.python.choices import Statements
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import Scope
@@ -50,9 +50,9 @@ def read_function(
     scope, origin = Scope(source, chosen, positions), comments.origin(name, "Python")
     try:
         if "scoring" in (comments.options or ()) or adds_up(chosen):
-            refuse_reasons(comments)
+            function_read = without_keys(chosen, unread_columns(comments))
             card = PythonCard(scope, comments)
-            model = additive_model(card.returned(chosen), card.lowered, comments, origin)
+            model = additive_model(card.returned(function_read), card.lowered, comments, origin)
         else:
             model = _read_tree(Statements(scope, comments), origin)
         check_surroundings(source, chosen, comments.options is not None)

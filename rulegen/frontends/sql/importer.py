@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from sqlglot import TokenType
 
 from rulegen.errors import RulegenError, listing, option, unknown
-from rulegen.frontends.additive import refuse_reasons
+from rulegen.frontends.additive import unread_columns
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.frontends.sql.cards import SqlCards
@@ -74,9 +74,9 @@ def _read_card(
 ) -> Model | None:
     """The sum of CASEs that the text gives. None if it gives one CASE, to be read as a tree."""
     if "scoring" in (comments.options or ()):
-        refuse_reasons(comments)
+        unread = unread_columns(comments)
         items = [_filter(queries)] if _filters(comments) else _added(queries)
-        return SqlCards(queries, comments).model(items, name)
+        return SqlCards(queries, comments).model([x for x in items if x.alias not in unread], name)
     if queries.parser.generated or not _may_add(queries):
         return None
     reader = SqlCards(queries, comments)

@@ -1,6 +1,5 @@
 """The lines of a card that no search chooses: special codes, given bands, and the neutral line."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from operator import or_
@@ -19,7 +18,6 @@ from rulegen.ir.values import (
     ValueSet,
     categories,
     everything,
-    from_spans,
     only_missing,
 )
 
@@ -62,7 +60,7 @@ def given_table(feature: Feature, bands: Sequence[ValueSet], blank: Node) -> Tre
     for values in lines:
         # The first match wins, so a band needs only its upper end.
         earlier |= values
-        is_bound = isinstance(earlier, NumberSet) and earlier.low and len(earlier.cuts) == 1
+        is_bound = isinstance(earlier, NumberSet) and earlier.low and len(earlier.cuts) < 2
         tests.append(In(feature.name, earlier if is_bound and not values.missing else values))
     arms = [(test, LinkedNode(blank)) for test in tests]
     rest = arms.pop()[1] if earlier.full else LinkedNode(replace(blank, neutral=True))
@@ -100,20 +98,13 @@ def with_neutral_lines(model: Model, digits: int) -> Model:
         if unseen.empty or any(child.node.neutral for child in children):
             return draft
         given = [test.values for test in tests if isinstance(test, In)]
-        sets = [values - unseen for values in (*given, _last_arm(given))]
+        # The last band takes all that is present, so that moving a cut by hand opens no gap.
+        last = ~reduce(or_, given) if model.schema[name].seen else ~unseen
+        sets = [values - unseen for values in (*given, last)]
         arms = [(In(name, x), child) for x, child in zip(sets, children) if not x.empty]
         return split(arms, LinkedNode(_mean_leaf(flatten(draft), digits)), draft.node)
 
     return model.replace(trees=tuple(_rebuilt(tree, added) for tree in model.trees))
-
-
-def _last_arm(earlier: Sequence[ValueSet]) -> ValueSet:
-    """The values that no earlier arm takes. A band need not leave out the codes inside it again."""
-    rest = ~reduce(or_, earlier)
-    if isinstance(rest, NumberSet) and (spans := rest.spans()) and spans[0][0] > -math.inf:
-        whole = from_spans([(spans[0][0], spans[-1][1])], rest.missing)
-        return whole
-    return rest
 
 
 def _mean_leaf(nodes: Sequence[Node], digits: int) -> Node:
