@@ -23,6 +23,10 @@ from rulegen.learn.stopping import with_least_rows
 from rulegen.learn.validation import TableSize, given_folds, size_of
 from rulegen.options import Data, ReadOptions, TrainOptions, as_list, given_in
 
+# A small leaf's rate is mostly noise, or 0. So by default it has rows for about this many events,
+# or a tenth of the rows if that is fewer.
+_EVENTS_A_LEAF = 50
+
 logger = logging.getLogger("rulegen")
 
 
@@ -80,9 +84,11 @@ def settle(dataset: Dataset, options: TrainOptions) -> Problem:
     rows = weighted(rows, goal.factors(by_cost=False))
     dataset, splits = without_weightless(replace(dataset, columns=(*columns,), rows=rows), splits)
     rows = dataset.rows
-    options = with_least_rows(
-        options, len(rows.labels) if rows.counts is None else rows.counts.sum()
-    )
+    if rows.exposure and options["min_samples_leaf"] is None and options["algorithm"] != "scorecard":
+        events = float(np.einsum("i,i", rows.labels, rows.weights))
+        options = options | {"min_samples_leaf": _EVENTS_A_LEAF / max(events, 10 * _EVENTS_A_LEAF)}
+    size = len(rows.labels) if rows.counts is None else rows.counts.sum()
+    options = with_least_rows(options, size)
     return Problem(dataset, options, goal, directions, splits)
 
 
