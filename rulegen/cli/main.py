@@ -52,7 +52,10 @@ def _refuse_urls(command: click.Command, ctx: click.Context, args: list[str]) ->
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(record.getMessage(), err=True)
+        context = click.get_current_context(silent=True)
+        # Advice to run the command that is running would only puzzle.
+        if not context or getattr(record, "advises", None) != context.command.name:
+            click.echo(record.getMessage(), err=True)
 
 
 class _Commands(click.Group):

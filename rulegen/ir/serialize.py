@@ -178,7 +178,7 @@ def _checked_for_edits(model: Model, file: _File, name: str) -> Model:
         model = model.replace(origin=after_edit(model.origin, tests, answers))
     logger = logging.getLogger("rulegen")
     if model.origin.stale_counts:
-        logger.warning(f"{name} was edited. {stale_counts_note()}")
+        logger.warning(f"{name} was edited. {stale_counts_note()}", extra={"advises": "refit"})
     elif answers:
         logger.warning(f"{name} was edited, so its recorded scores and constraints are dropped.")
     return model

@@ -84,7 +84,11 @@ def settle(dataset: Dataset, options: TrainOptions) -> Problem:
     rows = weighted(rows, goal.factors(by_cost=False))
     dataset, splits = without_weightless(replace(dataset, columns=(*columns,), rows=rows), splits)
     rows = dataset.rows
-    if rows.exposure and options["min_samples_leaf"] is None and options["algorithm"] != "scorecard":
+    if (
+        rows.exposure
+        and options["min_samples_leaf"] is None
+        and options["algorithm"] != "scorecard"
+    ):
         events = float(np.einsum("i,i", rows.labels, rows.weights))
         options = options | {"min_samples_leaf": _EVENTS_A_LEAF / max(events, 10 * _EVENTS_A_LEAF)}
     size = len(rows.labels) if rows.counts is None else rows.counts.sum()

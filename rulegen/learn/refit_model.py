@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace as changed
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from msgspec.structs import replace
 
-from rulegen.data.columns import column_as, features_of, with_text
+from rulegen.data.columns import column_as, features_of, holds_text, series_of, with_text
 from rulegen.data.fingerprint import with_table
-from rulegen.data.frames import source_name, to_frame
+from rulegen.data.frames import source_name, text_as, to_frame
 from rulegen.data.labels import (
     LabelledRows,
     described,
@@ -30,7 +32,6 @@ from rulegen.ir.scaling import with_cutoff, with_scale
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Stats, Tree
 from rulegen.ir.validate import validate
-from rulegen.ir.values import everything
 from rulegen.learn.baseline import with_baseline
 from rulegen.learn.decisions import Goal, decision_options, goal_of, with_positive
 from rulegen.learn.kernels.layout import Ints
@@ -112,26 +113,38 @@ def _read(
 ) -> LabelledRows:
     """A card that was written by hand takes the table's classes, whatever its own answers are."""
     columns = row_columns(model, options, True)._replace(id=None, time=None)
-    task = "regression" if options["exposure"] else options["task"]
-    wants_classes = bool(card.scale) or options["positive"] is not None or task == "classification"
-    is_written = len(model.base_score) == 1 and not (model.origin.growth or model.origin.fitted)
+    task, reading = options["task"], given_in(ReadOptions, options)
     # A column that only the card file has bands for must be read too.
-    banded = [
-        Tree((Node((In(x, everything(model.schema[x].ordered)),)), Node(), Node()))
-        for x in card.columns
-        if x in model.schema
-    ]
-    reader = model.replace(trees=(*model.trees, *banded))
-    reading = given_in(ReadOptions, options)
-    if is_written and wants_classes and (target := target or model.target):
-        frame = to_frame(data, features_of(reader), **reading)
-        frame = with_text(frame, untyped(model))
-        rows = labelled(frame, source_name(data), target, "classification", columns.weight)
-        return described(rows, columns)
+    tests = [In(name, lines[0]) for name, lines in card.bands(model).items() if lines]
+    reader = model.replace(trees=(*model.trees, *(Tree((Node((x,)),)) for x in tests)))
+    is_written = len(model.base_score) == 1 and not (model.origin.growth or model.origin.fitted)
+    if (
+        is_written
+        and task != "regression"
+        and not model.exposure
+        and (target := target or model.target)
+    ):
+        frame = with_text(to_frame(data, features_of(reader), **reading), untyped(model))
+        labels = _typed(target, frame, reading) if source_name(data) else series_of(frame, target)
+        if labels.nunique() == 2 and {*labels.dropna()} != {*model.classes}:
+            frame, source = frame.assign(**{target: labels}), source_name(data)
+            rows = labelled(frame, source, target, "classification", columns.weight)
+            return described(rows, columns)
+        data, reading = frame.assign(**{target: labels}), ReadOptions()
     if model.is_additive and task not in (None, model.task):
         raise RulegenError(f"This model is for {model.task}, and cannot be refitted for {task}.")
     task = task_for(model, task)
     return read_labelled(reader, data, target, task, columns.weight, False, columns, **reading)
+
+
+def _typed(name: str, frame: pd.DataFrame, reading: ReadOptions) -> "pd.Series[Any]":
+    """A file's column as what it seems to hold."""
+    if not holds_text(cells := series_of(frame, name)):
+        return cells
+    with suppress(RulegenError):
+        numbers = pd.Series(text_as(Feature(name, "number"), cells, reading), cells.index)
+        return numbers.astype("Int64") if (numbers.dropna() % 1 == 0).all() else numbers
+    return pd.Series(text_as(Feature(name, "text"), cells, reading), cells.index)
 
 
 def _with_goal(model: Model, options: TrainOptions, rows: LabelledRows) -> tuple[Model, Goal]:
@@ -188,9 +201,8 @@ def _refitted_sum(model: Model, card: CardFile, options: TrainOptions, rows: Lab
         raise RulegenError(
             f"The label {rows.target!r} holds one class, so no points can be learnt."
         )
-    if options["card"] is not None:
-        model = _with_card_file(model, card)
-        goal = goal if "cutoff" not in card.scale else changed(goal, decision=model.decision)
+    model = _with_card_file(model, card)
+    goal = goal if "cutoff" not in card.scale else changed(goal, decision=model.decision)
     if model.exposure and model.link != "exp":
         model = model.replace(link="exp", score_offset=0.0, score_scale=1.0)
 
@@ -220,11 +232,10 @@ def _refitted_sum(model: Model, card: CardFile, options: TrainOptions, rows: Lab
 
 def _for_other_classes(model: Model, options: TrainOptions, rows: LabelledRows) -> Model:
     """A card that was written by hand, for a table's two classes. It keeps its cut-off."""
-    if len(rows.classes) != 2:
+    if len(rows.classes) != 2 or model.base_score[1:]:
         raise RulegenError(
-            f"The label {rows.target!r} holds {listing(rows.classes)}, and this model has no "
-            "points for some. Leave those rows out. If the model's answers are other words for "
-            f"the same two classes, name the one that gets fewer points with {option('positive')}."
+            f"The label {rows.target!r} holds {listing(rows.classes[len(model.classes) :])}, for "
+            "which this model has no points. Leave those rows out, or train again."
         )
     decision = Decision(positive_for_scale(rows.classes, options["positive"]))
     cutoff, pdo = cutoff_of(model), float(POINTS_TO_DOUBLE)
@@ -251,7 +262,7 @@ def _with_card_file(model: Model, card: CardFile) -> Model:
     for each in model.characteristics:
         if each.special and each.column in tested - tabled:
             trees.append(special_table(model, each.column, blank))
-        if each.required and each.column not in tested:
+        if each.required and each.column in card.columns.keys() - tested:
             raise RulegenError(
                 f"The card file requires {each.column!r}, which this model does not test. Give it "
                 "cuts or groups, or train again."

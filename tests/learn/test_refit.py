@@ -79,7 +79,10 @@ def test_a_cutoff_needs_no_rows_and_a_scale_does(card):
 def test_a_written_card_becomes_a_logistic_regression(text, tmp_path):
     (path := tmp_path / "card.sql").write_text(text)
     data, written = loans(), rulegen.load(path)
-    found = rulegen.refit(written, data=data, target="bad", positive=1)
+    data.to_csv(tmp_path / "loans.csv", index=False)
+    found = rulegen.refit(written, data=tmp_path / "loans.csv", target="bad")
+    assert repr(found.classes) == "(0, 1)"
+    assert found.trees == rulegen.refit(written, data=data, target="bad", positive=1).trees
     assert arms_of(found) == arms_of(written)
     inputs = np.column_stack([data["debt"] < 30, data["debt"] < 60, data["job"] == "a"])
     wanted = LogisticRegression().fit(inputs, data["bad"]).predict_proba(inputs)[:, 1]
@@ -109,6 +112,14 @@ def test_imported_rules_get_counts_and_answers_and_keep_their_gaps(cli, tmp_path
     leaves = rulegen.load(tmp_path / "new.json").tree.leaf_nodes
     assert [node.answer for node in leaves] == [1, 1, 0, None]
     assert leaves[0].stats.rows == (loans()["debt"] == -9).sum()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"algorithm": "c45"}, {"max_leaves": 9, "increasing": "debt"}]
+)
+def test_a_tree_on_its_own_rows_keeps_its_labels(options):
+    tree = rulegen.train(loans(800), "bad", **options)
+    assert rulegen.diff(tree, rulegen.refit(tree, data=loans(800))).same
 
 
 @pytest.mark.parametrize("constraint", [{}, {"increasing": "debt"}])
