@@ -89,7 +89,7 @@ def settle(dataset: Dataset, options: TrainOptions) -> Problem:
         and options["min_samples_leaf"] is None
         and options["algorithm"] != "scorecard"
     ):
-        events = float(np.einsum("i,i", rows.labels, rows.weights))
+        events = float((rows.labels * rows.weights).sum())
         options = options | {"min_samples_leaf": _EVENTS_A_LEAF / max(events, 10 * _EVENTS_A_LEAF)}
     size = len(rows.labels) if rows.counts is None else rows.counts.sum()
     options = with_least_rows(options, size)

@@ -138,6 +138,12 @@ def test_every_target_gives_the_whole_card(tmp_path, name, options, fraction):
     assert rulegen.verify(model, [tmp_path / name]).ok
 
 
+@pytest.mark.parametrize("dialect", ["postgres", "mysql"])
+def test_a_server_gives_the_whole_card_as_expressions(tmp_path, url_of, dialect):
+    rulegen.save(bank_card(), tmp_path / "card.sql", output=WHOLE, dialect=dialect)
+    assert rulegen.verify(bank_card(), [tmp_path / "card.sql"], database=url_of(dialect)).ok
+
+
 def test_sql_that_cannot_name_a_value_stays_small():
     names = [f"x{at}" for at in range(16)]
     model = bank_card(*(stump(x, 1, 0, at + 1) for at, x in enumerate(names)), names=names)
