@@ -160,6 +160,10 @@ def _models_or_files(
     paths = [Path(each) for each in given if not isinstance(each, Model)]
     suffixes = {path.suffix.lower() for path in paths}
     may_scan = is_of_answers and len(paths) == 2 and suffixes <= {".sql", ".py", ".json"}
+    if suffixes == {".sql"} and len(paths) == 2 and not reading.get("dialect"):
+        from rulegen.linting.project import Projects
+
+        reading = reading | {"dialect": Projects().of(paths[1]).settings.dialect}
     try:
         old, new = (x if isinstance(x, Model) else load(x, **reading) for x in given)
     except RulegenError:

@@ -10,7 +10,7 @@ from rulegen.diffing.diff_report import MOST_LISTED, diff_blocks
 from rulegen.diffing.differences import Change, Differences, Walk, overrides_alone
 from rulegen.diffing.effect import Effect
 from rulegen.diffing.rule_changes import RuleChanges, rule_changes
-from rulegen.diffing.stand_ins import renaming, rewritten_expressions
+from rulegen.diffing.stand_ins import renaming, rewritten_answers, rewritten_expressions
 from rulegen.errors import RulegenError, option, unknown
 from rulegen.ir.links import link_of
 from rulegen.ir.model import Assumptions, Decision, Model, limits_rows
@@ -89,8 +89,10 @@ class Diff(Struct, frozen=True, dict=True):
     @cached_property
     def rewritten(self) -> dict[str, str]:
         """The new text of each expression that may mean the same, if nothing else differs."""
-        is_open = self._is_edit and not self.renamed
-        return rewritten_expressions(self.first, self.second, self._compared) if is_open else {}
+        if not self._is_edit or self.renamed:
+            return {}
+        found = rewritten_expressions(self.first, self.second, self._compared)
+        return found or (rewritten_answers(self) if self.complete else {})
 
     @property
     def _is_edit(self) -> bool:

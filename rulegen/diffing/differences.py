@@ -13,11 +13,13 @@ from msgspec import Struct
 
 from rulegen.errors import RulegenError
 from rulegen.ir.binary import Leaf, preorder, to_binary
-from rulegen.ir.conditions import Condition
+from rulegen.ir.conditions import Condition, In
+from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model, combine_assumptions
 from rulegen.ir.overrides import grafted, policy_of
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node
+from rulegen.ir.values import only_missing
 from rulegen.rules.projection import LeafOutput, Tolerance, leaf_outputs
 from rulegen.rules.regions import Region, describe_rows, join_regions, region_at
 from rulegen.solver.alignment import aligned, with_tables_apart
@@ -25,6 +27,7 @@ from rulegen.solver.equivalence import MOST_UNDECIDED, tree_disagreements
 from rulegen.solver.examples import Value, example_row
 from rulegen.solver.path import PathCondition
 from rulegen.solver.search import Solver
+from rulegen.syntax.dialects import DIALECTS
 
 if TYPE_CHECKING:
     from rulegen.diffing.sum_differences import SumDifferences
@@ -139,8 +142,9 @@ class Walk:
                 sums.search_region(*((leaf in summed, given[leaf]) for leaf in pair))
             elif pair and (region := self.region(tidy=clauses < _CLAUSES_TO_TIDY)):
                 clauses += self.solver.live.bit_count()
-                if self.is_possible(region):
-                    found.append(((given[pair[0]], given[pair[1]]), region))
+                answers = given[pair[0]], given[pair[1]]
+                if self.is_possible(region) and not self._are_both_null(answers):
+                    found.append((answers, region))
             else:
                 undecided += 1
             if len(found) == MOST_REGIONS or undecided == MOST_UNDECIDED:
@@ -166,6 +170,16 @@ class Walk:
         relations, solver = self._related
         return solver.allows(relations.rewritten(region.condition)) is not False
 
+    def _are_both_null(self, answers: tuple[LeafOutput, LeafOutput]) -> bool:
+        """Whether one is no answer, and the other a column that is NULL where the solver is."""
+        if None not in answers or not isinstance(sql := answers[0] or answers[1], Sql):
+            return False
+        column = answered_column(sql, self.first, self.second)
+        # A missing number may be NaN, which is an answer.
+        if column is None or column.name in self.nan_flags.values() or _may_hide_nan(column):
+            return False
+        return self.solver.allows(In(column.name, ~only_missing(column.ordered))) is False
+
     @cached_property
     def _related(self) -> "tuple[Relations, Solver] | None":
         if not any(feature.opaque for feature in self.first.features):
@@ -173,6 +187,24 @@ class Walk:
         from rulegen.solver.relations import Relations
 
         return Relations(self.first, self.second), Solver(self.assumptions, self.budget)
+
+
+def answered_column(answer: Sql, *models: Model) -> Feature | None:
+    """The column that is the whole of an answer, if the rules also test it."""
+    for model in models:
+        for sql in model.answer_exprs:
+            if sql.text == answer.text and len(sql.columns) == 1:
+                is_bare = sql.text.strip("()").lower() == sql.columns[0].lower()
+                column = model.schema.get(sql.columns[0]) if is_bare else None
+                if column and not column.is_cleaned:
+                    return column
+    return None
+
+
+def _may_hide_nan(column: Feature) -> bool:
+    dialect = column.literals and DIALECTS[column.literals.dialect]
+    has_nan = bool(dialect and dialect.nan != "absent")
+    return has_nan and column.kind == "number" and not column.nan_is_largest
 
 
 def overrides_alone(model: Model) -> Model:

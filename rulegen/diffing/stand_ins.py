@@ -5,10 +5,14 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, permutations
 from typing import TYPE_CHECKING
 
+from rulegen.diffing.differences import Change, answered_column
+from rulegen.ir.conditions import In, conjuncts
 from rulegen.ir.expr import ColumnRef, Sql, terms_in
 from rulegen.ir.model import Model
 from rulegen.ir.renaming import respelt, with_column_names
+from rulegen.ir.values import categories, points
 from rulegen.solver.alignment import moved_columns, with_features
+from rulegen.syntax.wording import literal
 
 if TYPE_CHECKING:
     from rulegen.diffing.diff import Diff
@@ -20,6 +24,7 @@ Compare = Callable[[Model, Model], "Diff | None"]
 _MOST_PAIRINGS = 6
 _STRING = r"'(?:[^']|'')*'"
 _TAG = re.compile(r"\{\{.*?\}\}", re.DOTALL)
+_CAST = re.compile(r"\(?(?:cast\((.+) AS [\w (),]+\)|(.+)::[\w (),]+)\)?")
 _CONSTANT = re.compile(rf"{_STRING}|\b\d[\d.]*")
 
 
@@ -63,6 +68,29 @@ def rewritten_expressions(first: Model, second: Model, compare: Compare) -> dict
     changed = respelt(with_features(first, features), str, lambda text: names.get(text, text))
     found = compare(changed, second)
     return names if found and found.same else {}
+
+
+def rewritten_answers(diff: "Diff") -> dict[str, str]:
+    """The new text of each answer, if every change is of a constant to what may well equal it."""
+    models = [
+        model.replace(features=tuple(diff.changes[0].schema.values()))
+        for model in (diff.first, diff.second)
+    ]
+    if all(_may_be_constant(change, models) for change in diff.changes):
+        return {literal(change.before): literal(change.after) for change in diff.changes}
+    return {}
+
+
+def _may_be_constant(change: Change, models: list[Model]) -> bool:
+    """As `cast(0 AS REAL)` may be 0, and `zone` may be 'N' on the rows where `zone = 'N'`."""
+    sql, value = sorted((change.before, change.after), key=lambda x: not isinstance(x, Sql))
+    if not (isinstance(sql, Sql) and isinstance(value, str | int | float)):
+        return False
+    if column := answered_column(sql, *models):
+        only = categories([value]) if isinstance(value, str) else points([value])
+        return In(column.name, only) in conjuncts(change.condition)
+    cast = _CAST.fullmatch(sql.text)
+    return bool(cast and literal(value) in cast.groups())
 
 
 def _only_in_each(old: Iterable[str], new: Iterable[str]) -> tuple[list[str], list[str]]:

@@ -13,6 +13,7 @@ from rulegen.frontends.source import GeneratedComments, decoded, read_bytes
 from rulegen.ir.overrides import lifted
 from rulegen.linting.checking import kind_of, scanner
 from rulegen.linting.project import Projects, walk
+from rulegen.syntax.wording import printable
 
 # A file is taken to be renamed if it keeps this share of its lines.
 _KEPT_IN_A_RENAME = 0.5
@@ -24,8 +25,8 @@ class RuleFile:
     """One version of a file. It is read only when asked, and as `lint` reads it."""
 
     def __init__(self, name: str, content: bytes, dialect: str | None) -> None:
-        self.name, self.content, self.dialect = name, content, dialect
-        self.path = Path(name)
+        self.name, self.content, self.dialect = printable(name), content, dialect
+        self.path = Path(self.name)
 
     @cached_property
     def text(self) -> str:

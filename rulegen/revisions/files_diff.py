@@ -52,11 +52,13 @@ class FilesDiff(Struct, frozen=True):
         cases: those of the files that differ, in the order of the newer text.
         files: how many .sql and .py files differ.
         changed_outside: the files in which something else changed too, which was not examined.
+        only: the one name that was asked for, if any.
     """
 
     cases: list[CaseDiff]
     files: int
     changed_outside: list[str]
+    only: str | None = None
 
     @property
     def same(self) -> bool | None:
@@ -112,12 +114,12 @@ class FilesDiff(Struct, frozen=True):
         verdict = {True: "Same", False: "Different", None: "Undecided"}[self.same]
         if not self.files:
             return f"{verdict}: no .sql or .py file changed."
-        files = plural(self.files, "changed file")
+        files = "with that name " * bool(self.only) + f"in {plural(self.files, 'changed file')}"
         if not self.cases:
-            return f"{verdict}: there is no CASE or rule function in {files}."
+            return f"{verdict}: there is no CASE or rule function {files}."
         counts = Counter(case.status for case in self.cases)
         words = ", ".join(f"{counts[x]:,} {x}" for x in _STATUSES if counts[x])
-        return f"{verdict}: of the CASEs and rule functions in {files}, {words}."
+        return f"{verdict}: of the CASEs and rule functions {files}, {words}."
 
     def _scope(self) -> str:
         outside = self.changed_outside
@@ -131,7 +133,7 @@ def compare_files(
     matches, changed_outside = pair_rules(files, name)
     cases = [judge(x, files[last.pair], compare) for x in matches if (last := x.new or x.old)]
     cases.sort(key=lambda case: (case.file, case.line))
-    return FilesDiff(cases, len(files), changed_outside)
+    return FilesDiff(cases, len(files), changed_outside, name)
 
 
 def _title(case: CaseDiff) -> str:

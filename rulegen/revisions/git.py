@@ -11,8 +11,8 @@ from rulegen.frontends.source import read_bytes
 from rulegen.linting.project import Projects, check_named, is_searched
 from rulegen.revisions.changed_files import FilePair, pair_of, with_renames
 
-# The modes of other entries are those of links and submodules.
-_REGULAR = b"100"
+# The modes of files and links. A link's content is the path that it leads to.
+_BLOBS = (b"100", b"120")
 
 
 def changed_in_git(revisions: str, paths: Sequence[Path], dialect: str | None) -> list[FilePair]:
@@ -31,8 +31,10 @@ def changed_in_git(revisions: str, paths: Sequence[Path], dialect: str | None) -
     pairs = []
     for name, ids in blobs.items():
         before, after = (contents[id] if id else None for id in ids)
-        if new is None and (path := root / name).is_file() and not path.is_symlink():
-            after = read_bytes(path)
+        if new is None and (root / name).is_symlink():
+            after = os.fsencode(os.readlink(root / name))
+        elif new is None and (root / name).is_file():
+            after = read_bytes(root / name)
         own = dialect or projects.of(root / name).settings.dialect
         pairs.append(pair_of(name, before, after, dialect=own))
     return with_renames(pairs)
@@ -85,8 +87,8 @@ class _Repository:
         for entry, name in zip(fields[::2], fields[1::2]):
             was, now, before, after, _ = entry.removeprefix(b":").split()
             found[os.fsdecode(name)] = [
-                before.decode() if was.startswith(_REGULAR) else None,
-                after.decode() if new and now.startswith(_REGULAR) else None,
+                before.decode() if was.startswith(_BLOBS) else None,
+                after.decode() if new and now.startswith(_BLOBS) else None,
             ]
         return found
 

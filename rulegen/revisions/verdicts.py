@@ -70,7 +70,7 @@ def judge(match: Match, files: FilePair, compare: Compare) -> CaseDiff:
     if old.name and new.name and old.name != new.name:
         status = "renamed" if status == "same" else status
         message += f" It was called {old.found.written.name}."
-    if old.file.name != file:
+    if old.file is not files.old:
         message += f" It was in {old.file.name}."
     edited = old.text != new.text or not new.text
     return CaseDiff(file, line, status, name, message, *before, edited, renamed, diff)
@@ -114,7 +114,10 @@ def _meaning(diff: Diff, is_exact: bool) -> tuple[Status, str]:
         return "undecided", "No difference was found, but part of it cannot be followed."
     if diff.same:
         rows = "row that keeps to the assumptions" if diff.limits_rows else "row"
-        return "same", f"It was rewritten, and is proved to give the same answer on every {rows}."
+        proved = f"It was rewritten, and is proved to give the same answer on every {rows}."
+        was, now = (float in map(type, model.answers()) for model in (diff.first, diff.second))
+        typed = " Its type may have changed, as from 1 to 1.0, which matters to a division."
+        return "same", proved + typed * (was != now)
     if diff.renamed:
         return "renamed", f"It has the same logic, with {describe_renaming(diff)}."
     if diff.rewritten:

@@ -199,6 +199,7 @@ def computed_differently(first: Model, second: Model) -> Iterator[str]:
     for sql in first.answer_exprs:
         if sql.dialect and (dialect := answers.get(sql.text)) and dialect != sql.dialect:
             yield f"{sql.dialect} and {dialect} work out {sql.text} differently"
+    yield from _flags_read_differently(first, second)
     theirs = {feature.name: feature.opaque for feature in second.used_features}
     for feature in first.used_features:
         one, other = feature.opaque, theirs.get(feature.name)
@@ -215,6 +216,19 @@ def computed_differently(first: Model, second: Model) -> Iterator[str]:
                 yield f"{one.text} meets a letter such as {letters[0]}"
             elif any(map(_may_divide_by_zero, terms_in(one.call))):
                 yield f"{one.text} divides by zero"
+
+
+def _flags_read_differently(first: Model, second: Model) -> Iterator[str]:
+    """Where an engine has only numbers for booleans, 2 passes `flag` and fails `flag = TRUE`."""
+    if first.origin.steps[:1] != second.origin.steps[:1]:
+        return
+    for one in first.used_features:
+        other = second.schema.get(one.name, one)
+        literals = one.literals or other.literals
+        is_flag = one.kind == other.kind == "boolean" and None in (one.literals, other.literals)
+        is_true = literals and any(each.value is True for each in literals.items)
+        if is_flag and literals and is_true and literals.dialect in ("mysql", "sqlite"):
+            yield f"{one.name} is a number other than 0 or 1"
 
 
 def _may_divide_by_zero(term: Term) -> bool:

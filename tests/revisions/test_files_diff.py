@@ -117,6 +117,7 @@ LOOP = (
     [
         ("SELECT", "{% set other = 1 %}{% for name in z %}{% endfor %}SELECT", "same"),
         ("{{ f('p') }}", '{{f("p")}}', "same"),
+        ("{% for name in names %} WHEN", "  {%for name in names%}\n  when", "same"),
         ("= 5", "= 6", "undecided"),
         ("['a']", "['a', 'b']", "undecided"),
         ("in names", "in others", "undecided"),
@@ -152,6 +153,29 @@ def test_a_new_name_beside_another_change(diff):
 def test_a_column_is_known_with_or_without_its_table(diff, old, new):
     texts = (f"SELECT CASE WHEN x > 1 THEN {x.replace(' FROM', ' END FROM')}" for x in (old, new))
     assert diff(*texts).same
+
+
+@pytest.mark.parametrize(
+    ("dialect", "old", "new", "status"),
+    [
+        ("bigquery", "a = 1 THEN b", "a = 1 AND b IS NOT NULL THEN b", "same"),
+        ("duckdb", "a = 1 THEN b", "a = 1 AND b > 0 THEN b", "changed"),
+        ("bigquery", "a THEN b", "a AND (b > 0 OR b <= 0) THEN b", "changed"),
+        ("duckdb", "b = 'x' THEN 'x'", "b = 'x' THEN b", "undecided"),
+        ("duckdb", "b = 'x' THEN 'y'", "b = 'x' THEN b", "changed"),
+        ("duckdb", "a THEN 0", "a THEN cast(0 AS decimal(9, 2))", "undecided"),
+        ("duckdb", "a THEN 0", "a THEN cast(1 AS decimal(9, 2))", "changed"),
+        ("duckdb", "a > b THEN 0", "a >= b THEN 0", "changed"),
+        ("postgres", "a THEN 1", "a = TRUE THEN 1", "same"),
+        ("mysql", "a THEN 1", "a = TRUE THEN 1", "undecided"),
+    ],
+)
+def test_edits_that_may_change_nothing(diff, dialect, old, new, status):
+    assert statuses(diff(*(f"CASE WHEN {x} END" for x in (old, new)), dialect=dialect)) == [status]
+
+
+def test_a_change_of_type_is_pointed_out(diff):
+    assert "division" in diff(QUERY, QUERY.replace("THEN 1 ", "THEN 1.0 ")).text()
 
 
 PYTHON = """LIMIT = 10

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import pairwise
 
 from sqlglot import TokenType
 
@@ -65,6 +66,13 @@ def statements_in(span: TokenRange, tags: Mapping[str, str]) -> tuple[str, ...]:
     """In order, and with repeats. `tags` are the span's."""
     found = (tags.get(name, "") for name in (_STAND_IN.findall(span.text) if tags else ()))
     return tuple(tag for tag in found if tag.startswith("{%"))
+
+
+def statement_places(span: TokenRange) -> str:
+    """After which tokens the statements stand, and whether spaces part them from their sides."""
+    text, tokens = span.tokens.text, span.tokens.all[span.start : span.stop]
+    gaps = (text[before.end + 1 : after.start] for before, after in pairwise(tokens))
+    return re.sub(r"\s+", " ", "|".join(f"{n}:{x}" for n, x in enumerate(gaps) if JINJA in x))
 
 
 def has_statement(span: TokenRange) -> bool:

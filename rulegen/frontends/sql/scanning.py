@@ -15,6 +15,7 @@ from rulegen.frontends.source import LineError
 from rulegen.frontends.sql.case import COMPUTED, ParsedNode
 from rulegen.frontends.sql.dbt import (
     has_statement,
+    statement_places,
     statements_in,
     strings_in_tags,
     tags_in,
@@ -132,8 +133,9 @@ def _written(
     if file.parser.generated:  # Its header and its inner queries add to its meaning.
         text = file.tokens.source
     else:
-        # Statements stand in comments, which the normal form would drop.
-        text = case.text if statements or _RUN_COMMENT.search(case.text) else normal_form(case)
+        # Statements stand in comments, which the normal form drops.
+        text = case.text if _RUN_COMMENT.search(case.text) else normal_form(case)
+        text += statement_places(case) if statements else ""
     scope = " ".join([place, query_name(case), *tables_around(case).values()])
     keys = {tag: name for name, tag in tags.items()}
     return Written(alias, scope, with_jinja(text, tags) if tags else text, keys, statements)
