@@ -595,5 +595,10 @@ def _rule_table(found: Evaluation, most: int | None) -> TextTable:
     (_, *trained), (rows, share, rate, woe) = figure_columns(found)
     old_share, old_rate = (column._replace(heading="Was") for column in trained)
     columns = [ID, TABLE, ANSWER, *points_columns(found.table.model), rows, share]
-    columns += [marking_shared(old_share), rate, old_rate, woe, WHEN, OVERRIDE]
+    columns += [
+        marking_shared(old_share),
+        *([rate, old_rate, woe] if found.score else []),
+        WHEN,
+        OVERRIDE,
+    ]
     return text_table(columns, found.rules[:most], details=1)

@@ -134,6 +134,7 @@ def test_segments_of_a_file_need_no_labels(cli, card, rows):
     found = json.loads(cli("evaluate", "m.json", "new.csv", "--by", "month", "--json").stdout)
     assert [each["value"] for each in found["segments"]] == [*map(str, range(1, 12))]
     assert found["segments"][0]["flag_ratio"] == 1
+    assert cli("evaluate", "m.json", "new.csv").stdout.count(" Was ") == 1
     assert (
         "Where month is 11" in cli("evaluate", "m.json", "new.csv", "--by", "month", "--all").stdout
     )
