@@ -22,7 +22,7 @@ from rulegen.learn.scorecard.card_lines import (
 )
 from rulegen.learn.scorecard.losses import Loss
 from rulegen.learn.scorecard.moving import move_cut
-from rulegen.learn.scorecard.points import Count, Scale, layout_within
+from rulegen.learn.scorecard.points import Count, Units, layout_within
 from rulegen.learn.scorecard.refitting import refitted_card, spread_of, table_steps
 from rulegen.learn.scorecard.stepwise import grow, shrink
 from rulegen.learn.scorecard.terms import Card, Limits, Term
@@ -67,7 +67,7 @@ class FixedLines:
         return terms
 
     def model(
-        self, card: Card, budget: int, scale_for: Callable[[Card], Scale], count: Count
+        self, card: Card, budget: int, scale_for: Callable[[Card], Units], count: Count
     ) -> Model:
         """The card's tests and these lines, within the budget, with their points fitted again."""
         trees = self._trees(card, budget)

@@ -38,7 +38,7 @@ class Band(NamedTuple):
     rows: Bits
 
 
-class Scale(NamedTuple):
+class Units(NamedTuple):
     """A model's sum is `offset + margin * unit`, in numbers of `digits` decimals."""
 
     offset: float = 0.0
@@ -46,18 +46,18 @@ class Scale(NamedTuple):
     digits: int = 0
 
 
-def scale_of(schema: Model, card: Card) -> Scale:
+def scale_of(schema: Model, card: Card) -> Units:
     """Whole points for classes. Amounts keep the digits down to a 30th of the card's error."""
     if schema.scale:
-        return Scale(schema.score_offset, 1 / schema.score_scale)
+        return Units(schema.score_offset, 1 / schema.score_scale)
     if schema.exposure:
-        return Scale(digits=_RELATIVITY_DIGITS)
+        return Units(digits=_RELATIVITY_DIGITS)
     if not schema.classes:
         return plain_scale(card, 30)
-    return Scale(EVEN_ODDS * isinstance(card.loss, Logistic), POINTS_TO_DOUBLE / math.log(2))
+    return Units(EVEN_ODDS * isinstance(card.loss, Logistic), POINTS_TO_DOUBLE / math.log(2))
 
 
-def own_scale(model: Model, card: Card, steps: int = 0) -> Scale:
+def own_scale(model: Model, card: Card, steps: int = 0) -> Units:
     """For new points in place of a model's. Whole points stay whole, and mean what they did.
 
     They do not if the card's error would then be fewer than `steps` points.
@@ -67,14 +67,14 @@ def own_scale(model: Model, card: Card, steps: int = 0) -> Scale:
     error = margins_of(card.loss)[1] * math.sqrt(card.noise)
     is_fine = steps * abs(model.score_scale) <= error
     if has_whole_scores(model) and model.link == link_for(model) and is_fine:
-        return Scale(model.score_offset, 1 / model.score_scale)
+        return Units(model.score_offset, 1 / model.score_scale)
     return plain_scale(card, 300)
 
 
-def plain_scale(card: Card, steps: int) -> Scale:
+def plain_scale(card: Card, steps: int) -> Units:
     """Margins as they are, with at least so many steps to the card's error."""
     step = margins_of(card.loss)[1] * math.sqrt(card.noise) / steps
-    return Scale(digits=min(-math.floor(math.log10(step)), 300))
+    return Units(digits=min(-math.floor(math.log10(step)), 300))
 
 
 def margins_of(loss: Loss) -> tuple[float, float]:
@@ -90,7 +90,7 @@ class Rounding:
     The base score makes up for what rounding does to the mean prediction.
     """
 
-    def __init__(self, card: Card, scale: Scale, schema: Model) -> None:
+    def __init__(self, card: Card, scale: Units, schema: Model) -> None:
         self.scale, self.schema = scale, schema
         zero, self._unit = margins_of(card.loss)
         self._weights = card.curvature / card.curvature.sum()
@@ -195,7 +195,7 @@ class Layout:
             bands[to] = Band(values, bands[to].scores, rows)
         return sorted((bands[at] for at in held), key=lambda band: _place(feature, band))
 
-    def model(self, scale: Scale, count: Count) -> Model:
+    def model(self, scale: Units, count: Count) -> Model:
         """Each tree's lowest leaf is 0, and the trees that matter most come first."""
         card, trees = self.card, []
         rounding = Rounding(card, scale, self.schema)

@@ -22,7 +22,7 @@ from rulegen.learn.pruning.tree_arrays import TreeShape
 from rulegen.learn.scorecard.bins import RankedColumn, Test
 from rulegen.learn.scorecard.card_lines import column_of, values_by_leaf
 from rulegen.learn.scorecard.losses import Loss, link_for
-from rulegen.learn.scorecard.points import Count, Rounding, Scale, margins_of
+from rulegen.learn.scorecard.points import Count, Rounding, Units, margins_of
 from rulegen.learn.scorecard.stepwise import BLOCK, fit_all
 from rulegen.learn.scorecard.terms import LEAST_RIDGE, Card, Limits, Term
 
@@ -43,7 +43,7 @@ def refitted_card(
     leaves: Sequence[Ints],
     loss: Loss,
     directions: Directions,
-    scale_for: Callable[[Card], Scale],
+    scale_for: Callable[[Card], Units],
     count: Count,
 ) -> Model:
     """All the points are fitted together. `leaves` has each row's place in each `tree.leaves`.
