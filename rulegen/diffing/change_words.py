@@ -16,6 +16,7 @@ from rulegen.rules.regions import UNLESS_EARLIER, describe_example
 from rulegen.syntax.plain import mark_notes, plain, plain_value
 from rulegen.syntax.wording import (
     describe_figure,
+    describe_percent,
     literal,
 )
 
@@ -24,11 +25,19 @@ if TYPE_CHECKING:
 
 
 class Wording:
-    """Puts conditions in plain words, and keeps the notes that those need."""
+    """Puts conditions in plain words, and keeps the notes that those need.
 
-    def __init__(self, brief: bool) -> None:
-        self.brief = brief
+    With `percent`, figures are written as the report writes them.
+    """
+
+    def __init__(self, brief: bool, percent: bool = False) -> None:
+        self.brief, self.percent = brief, percent
         self.notes: dict[str, None] = {}
+
+    def of_score(self, metric: str, value: float) -> str:
+        if not self.percent or metric == "RMSE":
+            return describe_figure(value)
+        return f"{value:.3f}" if metric == "AUC" else describe_percent(value)
 
     def of(self, condition: Condition, schema: Mapping[str, Feature]) -> str:
         self.notes |= dict.fromkeys(mark_notes([condition], schema))

@@ -34,7 +34,6 @@ from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import (
     and_list,
     describe_assumptions,
-    describe_figure,
     describe_percent,
     literal,
 )
@@ -59,23 +58,24 @@ def diff_blocks(diff: "Diff", most: int | None) -> list[Block]:
     return [*diff_summary(diff), *diff_details(diff, most)]
 
 
-def diff_summary(diff: "Diff") -> Iterator[str]:
+def diff_summary(diff: "Diff", percent: bool = False) -> Iterator[str]:
     """The verdict, what it covers, and the effect on a table."""
+    wording = Wording(True, percent)
     yield _headline(diff)
     yield from diff_notes(diff)
     if effect := diff.effect:
         reason = " Those rows break an assumption." if diff.same and effect.moved else ""
-        yield _effect_line(diff, effect) + reason
+        yield _effect_line(diff, effect, wording) + reason
         if effect.scores and effect.history == "training":
-            yield _held_out_line(diff, effect, effect.scores[0].metric)
+            yield _held_out_line(diff, effect, effect.scores[0].metric, wording)
         elif effect.scores:
             yield HISTORY_NOTES[effect.history]
 
 
-def diff_details(diff: "Diff", most: int | None) -> Iterator[Block]:
+def diff_details(diff: "Diff", most: int | None, percent: bool = False) -> Iterator[Block]:
     if diff.renamed and most is not None and not diff.effect:
         return
-    wording = Wording(brief=most is not None)
+    wording = Wording(most is not None, percent)
     yield from _override_blocks(diff, wording)
     yield from (sum_blocks if diff.is_additive else _tree_blocks)(diff, wording, most)
     yield from wording.notes
@@ -278,35 +278,36 @@ def _size(model: Model) -> str:
     return describe_tree_count(model) + tests
 
 
-def _effect_line(diff: "Diff", effect: Effect) -> str:
+def _effect_line(diff: "Diff", effect: Effect, wording: Wording) -> str:
     share = f" ({describe_percent(effect.moved / effect.rows)})" if effect.moved else ""
     line = f"Of {plural(effect.rows, 'row')} of data, {effect.moved:,} changed{share}."
     if effect.shift:
-        line = shift_summary(diff, effect, effect.shift, share)
+        line = shift_summary(diff, effect, effect.shift, share, wording)
     if effect.scores:
         before, after = effect.scores
-        line += f" The {before.metric} {_was_and_is(before.value, after.value)}."
-    return line + (f" The AUC {_was_and_is(*aucs)}." if (aucs := aucs_of(diff)) else "")
+        line += f" The {_was_and_is(wording, before.metric, before.value, after.value)}."
+    return line + (f" The {_was_and_is(wording, 'AUC', *aucs)}." if (aucs := aucs_of(diff)) else "")
 
 
-def _held_out_line(diff: "Diff", effect: Effect, metric: str) -> str:
+def _held_out_line(diff: "Diff", effect: Effect, metric: str, wording: Wording) -> str:
     warning = "These are the training rows, which flatter a larger model."
     old, new = (x.value if x and x.metric == metric else None for x in effect.held_out)
     has_overrides = any(map(counted_before_overrides, (diff.first, diff.second)))
     held_out = "Held out and without overrides" if has_overrides else "Held out"
     if old is not None and new is not None:
-        return f"{warning} {held_out}, the {metric} {_was_and_is(old, new)}."
+        return f"{warning} {held_out}, the {_was_and_is(wording, metric, old, new)}."
     remedy = f"For a fair comparison, give {flag('data')} rows that neither was trained on."
     if (known := new if old is None else old) is None:
         return f"{warning} {remedy}"
     return (
         f"{warning} {held_out}, the {'second' if old is None else 'first'} model's {metric} is "
-        f"{describe_figure(known)}. The other has no such score. {remedy}"
+        f"{wording.of_score(metric, known)}. The other has no such score. {remedy}"
     )
 
 
-def _was_and_is(before: float, after: float) -> str:
-    return f"was {describe_figure(before)} and is now {describe_figure(after)}"
+def _was_and_is(wording: Wording, metric: str, *scores: float) -> str:
+    before, after = (wording.of_score(metric, score) for score in scores)
+    return f"{metric} was {before} and is now {after}"
 
 
 def aucs_of(diff: "Diff") -> list[float]:

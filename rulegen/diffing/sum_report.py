@@ -1,7 +1,7 @@
 """The parts of a diff's report that only an additive model has."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -50,14 +50,17 @@ def _decision_text(decision: Decision) -> str:
     return f"the most probability times cost ({costs})" if costs else "the likeliest class"
 
 
-def shift_summary(diff: "Diff", effect: Effect, shift: Shift, share: str) -> str:
+def shift_summary(diff: "Diff", effect: Effect, shift: Shift, share: str, wording: Wording) -> str:
     """Nearly every number moves a little, so their count is given only where it tells something."""
     before, after, _, id = shift.largest[0]
-    largest = f"{_figure(abs(after - before), 3)} at most" + ("" if id is None else f" (id {id})")
-    old, new = told_apart(_figure, shift.before, shift.after)
+    text = _text_of(shift.measure, wording)
+    unit = " percentage points" * (text is _percent)
+    mean, most = (text(x, 3).removesuffix("%") for x in (shift.mean_move, abs(after - before)))
+    largest = f"{most} at most" + ("" if id is None else f" (id {id})")
+    old, new = told_apart(text, shift.before, shift.after)
     sentences = [
         f"On {plural(effect.rows, 'row')} of data, {_subject(shift.measure)} moves by "
-        f"{_figure(shift.mean_move, 3)} on average, and by {largest}.",
+        f"{mean}{unit} on average, and by {largest}.",
         f"Its mean was {old} and is now {new}.",
     ]
     if measures_of(diff.first, diff.second, diff.output)[1:]:
@@ -84,7 +87,7 @@ def sum_blocks(diff: "Diff", wording: Wording, most: int | None) -> Iterator[Blo
         yield "The rows that changed:"
         yield from move_blocks(diff, effect.moves, wording, most)
     if worst:
-        yield from _worst_blocks(worst)
+        yield from _worst_blocks(worst, wording)
     if diff.scores:
         yield from _score_blocks(diff, diff.scores, wording, most)
     # The worst row is example enough of a number's change, and a table's rows of a label's.
@@ -116,10 +119,21 @@ def _figure(number: LeafOutput, digits: int) -> str:
     return describe_figure(number, digits)
 
 
-def _move_cells(before: LeafOutput, after: LeafOutput) -> tuple[str, str, str]:
+def _percent(number: LeafOutput, digits: int) -> str:
+    assert isinstance(number, int | float)
+    return f"{number:.{max(digits - 3, 1)}%}" if abs(number) >= 0.001 else f"{100 * number:.2g}%"
+
+
+def _text_of(measure: Measure, wording: Wording) -> Callable[[LeafOutput, int], str]:
+    return _percent if wording.percent and measure.output == "probabilities" else _figure
+
+
+def _move_cells(
+    text: Callable[[LeafOutput, int], str], before: LeafOutput, after: LeafOutput
+) -> tuple[str, str, str]:
     assert isinstance(before, int | float) and isinstance(after, int | float)
-    move = "+" * (after > before) + _figure(after - before, 3)
-    return move, *told_apart(_figure, before, after)
+    move = "+" * (after > before) + text(after - before, 3)
+    return move, *told_apart(text, before, after)
 
 
 def _shift_blocks(shift: Shift, wording: Wording, most: int | None) -> Iterator[Block]:
@@ -143,7 +157,7 @@ def _shift_blocks(shift: Shift, wording: Wording, most: int | None) -> Iterator[
         schema = {name: replace(x, seen=(), complete=False) for name, x in shift.schema.items()}
         segments = [
             (
-                *_move_cells(each.before, each.after),
+                *_move_cells(_text_of(shift.measure, wording), each.before, each.after),
                 f"{each.rows:,}",
                 wording.of(each.condition, schema),
             )
@@ -152,10 +166,13 @@ def _shift_blocks(shift: Shift, wording: Wording, most: int | None) -> Iterator[
         yield TextTable(("Move", "Before", "After", "Rows", "When"), segments)
 
 
-def _worst_blocks(worst: "WorstRow") -> Iterator[Block]:
+def _worst_blocks(worst: "WorstRow", wording: Wording) -> Iterator[Block]:
     change = worst.change
     yield f"The largest move in {_subject(worst.measure)} that a search of possible rows found:"
-    row = *_move_cells(change.before, change.after), *example_of(change)
+    row = (
+        *_move_cells(_text_of(worst.measure, wording), change.before, change.after),
+        *example_of(change),
+    )
     yield TextTable(("Move", "Before", "After", "Row", "Note"), [row], details=1)
 
 

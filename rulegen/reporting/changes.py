@@ -33,10 +33,11 @@ class Changes(NamedTuple):
 
 
 def _moves(diff: Diff, sample: ReportData | None, id: str | None, table: RuleTable) -> list[Move]:
-    """A diff names no rule of an additive model. Here, the rows of its overrides are told apart."""
-    policy = table.policy if diff.second.is_additive else None
-    if not (policy and sample):
+    """A diff names no rule of a sum, so here only the rows of its overrides are told apart."""
+    if not diff.is_additive:
         return diff.effect.moves if diff.effect else []
+    if not (sample and (policy := table.policy)):
+        return []
     models = diff.first.replace(target=None), diff.second.replace(target=None)
     moves: list[Move] = []
     rules = {rule.leaf: rule for rule in policy.rules}

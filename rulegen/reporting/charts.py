@@ -9,7 +9,6 @@ import numpy as np
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import flag, plural
 from rulegen.execute.memory.metrics import Floats
-from rulegen.execute.memory.routing import answers_of
 from rulegen.ir.model import Model
 from rulegen.ir.origin import CurvePoint, Shrinkage
 from rulegen.learn.pruning import cost_complexity
@@ -19,8 +18,6 @@ from rulegen.reporting.counts import RowCounts
 from rulegen.reporting.html import score_wording
 from rulegen.rules.leaf_figures import leaf_fit
 from rulegen.syntax.wording import describe_figure
-
-_ABOUT_TICKS = 6
 
 
 class Axis(NamedTuple):
@@ -48,7 +45,7 @@ class Series(NamedTuple):
     """Bars stand between the `x` of each point and that of the next."""
 
     name: str
-    shape: Literal["line", "dots", "bars"]
+    shape: Literal["line", "steps", "dots", "bars"]
     points: list[Point]
 
 
@@ -62,12 +59,14 @@ class Chart(NamedTuple):
     mark: tuple[float, str] | None = None
 
 
-def linear_axis(label: str, values: Iterable[float], unit: Literal["", "%", "whole"] = "") -> Axis:
+def linear_axis(
+    label: str, values: Iterable[float], unit: Literal["", "%", "whole"] = "", about: int = 6
+) -> Axis:
     numbers = list(values)
     low, high = min(numbers), max(numbers)
     # Values that differ only by rounding are one value.
     spread = high - low if high - low > 1e-9 * abs(high) else abs(high) / 10 or 1
-    rough = max(spread / _ABOUT_TICKS, unit == "whole")
+    rough = max(spread / about, unit == "whole")
     power = math.floor(math.log10(rough))
     step = next(size for size in (each * 10.0**power for each in (1, 2, 5, 10)) if size >= rough)
     first = math.floor(low / step + 1e-9)
@@ -89,34 +88,37 @@ def count_axis(label: str, most: int) -> Axis:
     return Axis(label, {tick: f"{tick:,}" for tick in [*powers, last]}, logarithmic=True)
 
 
-def pruning_chart(model: Model, counts: RowCounts | None) -> Chart | None:
+def pruning_chart(model: Model, counts: RowCounts | None, name: str = "This size") -> Chart | None:
+    """`name` marks the size of a pruned sum of trees."""
     if model.origin.shrinkage:
-        return _shrinkage_chart(model.origin.shrinkage, model.n_tests)
+        return _shrinkage_chart(model.origin.shrinkage, model.n_tests, name)
     if curve := model.origin.curve:
-        caption = "The sizes that cost-complexity pruning could choose from, before optimising."
+        caption = "The sizes that pruning could choose from. A leaf is one branch's end."
         return _chart(model, caption, curve, "Training", _chosen_size(model))
     if counts is None:
         return None
-    curve = cost_complexity.curve(PruningPath(to_arrays(counts.given), "error"), None, 0)
+    curve = cost_complexity.curve(PruningPath(to_arrays(counts.model), "error"), None, 0)
     caption = (
-        f"What further cost-complexity pruning would leave, scored on {counts.name}. "
-        "No rows were held out for this curve."
+        f"How smaller versions of this tree would score on {counts.name}"
+        f"{', before overrides' * bool(model.overrides)}. Those rows also chose them, which "
+        "flatters them. A leaf is one branch's end."
     )
-    name = "Data" if counts.sample else "Training"
-    return _chart(counts.given, caption, curve, name, len(model.tree.leaves))
+    rows = "Data" if counts.sample else "Training"
+    return _chart(counts.model, caption, curve, rows, len(model.trees[0].leaves))
 
 
-def _shrinkage_chart(found: Shrinkage, size: int) -> Chart:
+def _shrinkage_chart(found: Shrinkage, size: int, name: str) -> Chart:
     """Far smaller models are left off, since their losses would flatten the rest of the curve."""
     rises = {tests: found.rise(loss) for tests, loss in found.curve if tests >= max(size / 8, 1)}
     points = [Point(at, rise, f"{plural(at, 'test')}: {rise:+.1%}") for at, rise in rises.items()]
     against = "their labels" if found.basis == "labels" else "the original's predictions"
     return Chart(
-        f"The sizes that pruning tried, judged on {found.method} against {against}.",
+        f"The sizes that pruning tried, judged on {found.method} against {against}. "
+        f"The {found.loss} measures error, so lower is better, and 0% is the unpruned model's.",
         count_axis("Tests", max(rises)),
         linear_axis(f"Rise in {found.loss}", rises.values(), "%"),
         [Series("Held out", "line", points)],
-        (max(size, 1), f"This size: {plural(size, 'test')}"),
+        (max(size, 1), f"{name}: {plural(size, 'test')}"),
     )
 
 
@@ -142,7 +144,7 @@ def _chosen_size(model: Model) -> int:
     """Its leaves when it was chosen. Since then, some may have been merged or overrides added."""
     if model.optimized_for and (alpha := model.origin.alpha) is not None:
         return min(model.origin.curve, key=lambda point: (point.alpha > alpha, -point.alpha)).leaves
-    return sum(node.override is None for node in model.tree.leaf_nodes)
+    return len(model.trees[0].leaves)
 
 
 def _chart(
@@ -175,14 +177,6 @@ def _leaves(count: int) -> str:
 MOST_DOTS = 1500
 _BARS_A_TICK = 8
 _RESIDUAL = "Residual: actual minus answer"
-
-
-def residual_charts(counts: RowCounts) -> list[Chart]:
-    if counts.sample and counts.sample.rows:
-        return residuals_of_rows(
-            answers_of(counts.shown, counts.sample.rows.frame, float), counts.sample.rows
-        )
-    return _of_rules(counts.shown)
 
 
 def residuals_of_rows(answers: Floats, rows: LabelledRows) -> list[Chart]:
@@ -221,7 +215,7 @@ def residuals_of_rows(answers: Floats, rows: LabelledRows) -> list[Chart]:
     return [histogram, scatter]
 
 
-def _of_rules(model: Model) -> list[Chart]:
+def residuals_of_rules(model: Model) -> list[Chart]:
     """A model holds no rows, only each rule's totals."""
     rules = [
         (node.stats.rows, float(node.answer), error)

@@ -18,7 +18,7 @@ from rulegen.ir.model import Model, Task
 from rulegen.ir.tree import Stats
 from rulegen.learn.pruning.tree_arrays import has_counts, with_counts
 from rulegen.options import Data, ReadOptions
-from rulegen.rules.leaf_figures import has_weights, leaf_fit
+from rulegen.rules.leaf_figures import leaf_fit
 from rulegen.solver.alignment import aligned
 
 
@@ -54,13 +54,12 @@ def report_source(model: Model, sample: ReportData | None) -> FrameSource | None
 
 
 class RowCounts(NamedTuple):
-    """The tree as given and as shown, with the statistics of one set of rows in their leaves.
+    """A tree without its overrides, with the labels of one set of rows in its leaves.
 
     `sample` is None for the training rows, of which a model holds only totals.
     """
 
-    given: Model
-    shown: Model
+    model: Model
     sample: ReportData | None = None
 
     @property
@@ -68,40 +67,25 @@ class RowCounts(NamedTuple):
         return self.sample.name if self.sample else TRAINING_ROWS
 
     @property
-    def labelled(self) -> bool:
-        """Whether errors can be worked out. Training by another loss leaves no variances."""
-        if self.sample:
-            return self.sample.rows is not None
-        return any(leaf_fit(self.given, node) is not None for node in self.given.tree.nodes)
-
-    @property
     def rows(self) -> int:
-        return sum(node.stats.rows for node in self.given.tree.leaf_nodes if node.stats)
-
-    @property
-    def caveat(self) -> str:
-        """Words to follow `name` beside a score."""
-        if self.sample:
-            return ", weighted" if self.sample.columns.weight else ""
-        forced = (node for node in self.given.tree.leaf_nodes if node.override is not None)
-        is_before = any(not node.stats for node in forced)
-        return ", weighted" * has_weights(self.given) + ", before the overrides" * is_before
+        return sum(node.stats.rows for node in self.model.tree.leaf_nodes if node.stats)
 
 
-def all_counts(given: Model, shown: Model, sample: ReportData | None) -> list[RowCounts]:
-    """Those of training, if the tree has them, and then those of the table."""
-    found = [RowCounts(given, shown)] if has_counts(given) else []
-    if sample:
-        found.append(RowCounts(_counted(given, sample), _counted(shown, sample), sample))
-    return found
-
-
-def _counted(model: Model, sample: ReportData) -> Model:
-    if sample.rows is None:
-        return with_rows(model, sample.frame)
-    counted = with_counts(model, sample.rows)
-    # Whatever loss grew the tree, these statistics hold variances.
-    return counted.replace(criterion=None) if counted.task == "regression" else counted
+def labelled_counts(model: Model, sample: ReportData | None) -> RowCounts | None:
+    """Those of the table if there is one, or else of training. A sum of trees has none."""
+    tree = model.replace(overrides=None)
+    if model.is_additive or (sample and sample.rows is None):
+        return None
+    if sample and sample.rows:
+        counted = with_counts(tree, sample.rows)
+        # Whatever loss grew the tree, these statistics hold variances.
+        is_amount = counted.task == "regression"
+        return RowCounts(counted.replace(criterion=None) if is_amount else counted, sample)
+    if model.origin.stale_counts or not has_counts(tree):
+        return None
+    # Training by another loss leaves no variances.
+    has_errors = any(leaf_fit(tree, node) is not None for node in tree.tree.nodes)
+    return RowCounts(tree) if has_errors else None
 
 
 def with_rows(model: Model, frame: pd.DataFrame) -> Model:

@@ -1,4 +1,4 @@
-"""The report's figures: the confusion matrix and feature importance."""
+"""The report's errors: a confusion matrix, or charts of residuals."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,11 +7,14 @@ import numpy as np
 
 from rulegen.errors import plural
 from rulegen.execute.memory.metrics import Floats, NodeTotals, answer_codes
+from rulegen.execute.memory.predictor import predict_columns
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer
-from rulegen.learn.pruning.tree_arrays import impurity_gains
-from rulegen.rules.card import tests_by_column
-from rulegen.rules.effects import effect_shares
+from rulegen.reporting.charts import Chart, residuals_of_rows, residuals_of_rules
+from rulegen.reporting.counts import ReportData, RowCounts
+from rulegen.reporting.page_scores import AFTER, Measured, training_stage
+from rulegen.reporting.quality import unanswered_rows
+from rulegen.rules.leaf_figures import has_weights
 from rulegen.syntax.plain import plain_value
 
 MOST_CLASSES = 20
@@ -74,20 +77,35 @@ def confusion_of_groups(
     return Confusion(headings, headings, len(named), cells[:, :-1].tolist(), scores)
 
 
-class Importance(NamedTuple):
-    column: str
-    tests: int
-    share: float | None
+class Errors(NamedTuple):
+    """`rows` names the rows that they are of."""
+
+    rows: str = ""
+    confusion: Confusion | None = None
+    residuals: Sequence[Chart] = ()
 
 
-def importances(shown: Model, counted: Model | None) -> list[Importance]:
-    """The most important first. Shares need `counted`, the tree as it was grown with its counts."""
-    tests = tests_by_column(shown.all_trees)
-    gains = impurity_gains(counted) if counted else effect_shares(shown)
-    total = sum(gains.values())
-    found = [
-        Importance(name, tests[name], gains.get(name, 0) / total if total else None)
-        for name in shown.schema
-        if name in tests or name in gains
-    ]
-    return sorted(found, key=lambda each: (-(each.share or 0), -each.tests))
+def errors_of(
+    model: Model,
+    shown: Model,
+    measured: Measured,
+    sample: ReportData | None,
+    counted: RowCounts | None,
+) -> Errors:
+    """On the table if it has labels, or else in training."""
+    found, _, counts = measured
+    if counts.scored and sample and sample.rows:
+        rows = counts.name + ", weighted" * bool(counts.weight) + AFTER * bool(model.overrides)
+        if not counts.classes:
+            answers = predict_columns(shown, sample.rows.frame)["prediction"].astype(float)
+            return Errors(rows, None, residuals_of_rows(answers, sample.rows))
+        others = [plain_value(label) for label in model.labels if label not in counts.classes]
+        others += ["no answer"] * bool(unanswered_rows(found.rules) or not others)
+        totals, codes, *_ = counts.scored
+        return Errors(rows, confusion_of_groups(counts.classes, totals, codes, " or ".join(others)))
+    if counted is None:
+        return Errors()
+    rows = counted.name + ", weighted" * has_weights(model) + training_stage(model)
+    if counted.model.classes:
+        return Errors(rows, confusion_of(counted.model))
+    return Errors(rows, None, residuals_of_rules(shown.replace(overrides=None)))

@@ -16,13 +16,13 @@ from rulegen.syntax.wording import literal, printable
 
 
 class Field(Struct, frozen=True):
-    """A list of `choices`, each with its words and its value; or a box that `start` is typed in."""
+    """A list of `choices`, each with its words and value; or a box, with an `example` for it."""
 
     name: str
     label: str
     kind: Kind
     choices: list[tuple[str, str | bool | None]] = []
-    start: str = ""
+    example: str = ""
 
 
 def fields(model: Model) -> Iterator[Field]:
@@ -35,15 +35,17 @@ def fields(model: Model) -> Iterator[Field]:
     for feature in columns_read(model.used_features):
         name = feature.name
         if feature.ordered:
-            yield Field(name, printable(name), feature.kind, start=_start(feature, tested[name]))
+            yield Field(
+                name, printable(name), feature.kind, example=_example(feature, tested[name])
+            )
         elif feature.kind == "text" and name in inputs:
             yield Field(name, printable(name), feature.kind)
         else:
-            choices = [*_choices(feature, tested[name]), ("missing", None)]
+            choices = [("missing", None), *_choices(feature, tested[name])]
             yield Field(name, printable(name), feature.kind, choices)
 
 
-def _start(feature: Feature, sets: list[ValueSet]) -> str:
+def _example(feature: Feature, sets: list[ValueSet]) -> str:
     """A plain value just past the middle threshold."""
     cuts = [cut for values in sets if isinstance(values, NumberSet) for cut in values.cuts]
     value = example_value(compare(">=", statistics.median_low(cuts or [0.0])), feature)

@@ -1,5 +1,6 @@
 """The report's templates, in which whatever is printed is escaped."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -27,6 +28,12 @@ def score_wording(regression: bool) -> tuple[str, Callable[[float], str]]:
     return ("RMSE", describe_figure) if regression else ("Accuracy", percent)
 
 
+def signed(value: float, largest: float) -> str:
+    """To the place that gives the largest of its kind three digits."""
+    places = max(2 - math.floor(math.log10(largest)), 0)
+    return f"{value:+,.{places}f}" if round(value, places) else f"{0:.{places}f}"
+
+
 @cache
 def _environment() -> jinja2.Environment:
     loader = jinja2.PackageLoader("rulegen.templates", "")
@@ -37,7 +44,9 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.policies["json.dumps_function"] = lambda x, **_: msgspec.json.encode(x).decode()
-    environment.filters.update(percent=percent, figure=describe_figure, plural=plural)
+    environment.filters.update(
+        percent=percent, figure=describe_figure, plural=plural, signed=signed
+    )
     environment.tests["table"] = lambda block: isinstance(block, TextTable)
     environment.globals["asset"] = lambda name: Markup(
         loader.get_source(environment, f"report/{name}")[0]

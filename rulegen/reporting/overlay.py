@@ -33,7 +33,7 @@ class Overlay(NamedTuple):
 
 def overlay_of(larger: Model, smaller: Model) -> Overlay:
     """Walk the larger tree, following in the smaller one as far as the path so far decides."""
-    larger, smaller, _ = aligned(larger, smaller)
+    larger, smaller, _ = aligned(larger.replace(overrides=None), smaller.replace(overrides=None))
     solver, tested = Solver(), _places_of_boundaries(smaller)
     pruned: set[int] = set()
     leaves: dict[int, int] = {}
@@ -72,8 +72,7 @@ def _followed(model: Model, place: Cursor, solver: Solver, sought: Condition | N
         if (condition := condition_at(model.tree, place)) is None or condition == sought:
             break
         passing, failing = sides(model.tree, place)
-        # An override is laid over a tree, and is no part of its shape.
-        if model.tree.nodes[passing[0]].override is not None or solver.allows(condition) is False:
+        if solver.allows(condition) is False:
             place = failing
         elif solver.allows(condition, False) is False:
             place = passing

@@ -221,7 +221,7 @@ class Evaluator:
         stale = model.origin.stale_counts
         notes = [
             *table.symbol_notes(),
-            *_notes(model, counts, table),
+            *score_notes(model, counts, table),
             *drift_notes(model, stability, counts.rows),
             *[stale_counts_note()] * stale,
         ]
@@ -303,7 +303,7 @@ def _gains_of(
     return banded(), {names[at]: band for at, band in zip(order, banded(scored.grades))}
 
 
-def _notes(model: Model, counts: TableCounts, table: RuleTable) -> Iterator[str]:
+def score_notes(model: Model, counts: TableCounts, table: RuleTable) -> Iterator[str]:
     rules = table.rules
     if counts.rows and table.trees and is_before_overrides(table):
         yield "A rule's figures are before overrides: they include the rows that one takes from it."
@@ -437,12 +437,12 @@ def gains_blocks(found: Evaluation) -> Iterator[Block]:
         f"{worded(found.actual)}. Gains, from the highest down. From Share on, a line includes "
         "those above it, and Rest is the actual of those below:"
     )
-    yield _gains_table(found, [("", band) for band in found.gains])
+    yield gains_table(found, [("", band) for band in found.gains])
     if found.grades:
-        yield _gains_table(found, [(x or "none", band) for x, band in found.grades.items()])
+        yield gains_table(found, [(x or "none", band) for x, band in found.grades.items()])
 
 
-def _gains_table(found: Evaluation, bands: Sequence[tuple[str, Band]]) -> TextTable:
+def gains_table(found: Evaluation, bands: Sequence[tuple[str, Band]]) -> TextTable:
     worded = _rates(found)
 
     def ends(band: Band) -> str:

@@ -28,7 +28,7 @@ def trees_to_count(table: RuleTable) -> list[Model]:
 def is_before_overrides(table: RuleTable) -> bool:
     """Whether a rule is given the rows that an override takes, to compare with training."""
     counted = any(rule.table or rule.node.stats for rule in table.rules) or not table.trees
-    return counted and counted_before_overrides(table.model)
+    return counted and not table.after_overrides and counted_before_overrides(table.model)
 
 
 def measured(table: RuleTable, counts: TableCounts, focus: int | None) -> RuleTable:
@@ -68,6 +68,7 @@ def _measured(
                 rows=int(rows[leaf]),
                 share=weights[leaf] / (total or 1),
                 rate=_rate(labels[leaf], answer, counts.classes, focus) if labels else None,
+                totals=labels[leaf] if labels else None,
                 training_share=trained[rule.counted] / in_training if has_share else None,
                 training_rate=_rate(rule.node.stats, answer, counts.classes, focus),
                 woe=float(woe[leaf]) if rule.table and not np.isnan(woe[leaf]) else None,

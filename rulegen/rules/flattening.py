@@ -88,7 +88,7 @@ class Rule(Struct, frozen=True):
     counted: the node that training's counts come from. Rules that were fused may share one.
     answer, when: in plain words.
     rows, share, rate: on a table that was measured. The rate is that of the positive class;
-        without one, the share answered rightly, or the mean label.
+        without one, the share answered rightly, or the mean label. `totals` are of its labels.
     woe: the weight of evidence of a card's line, on that table.
     """
 
@@ -103,6 +103,7 @@ class Rule(Struct, frozen=True):
     rows: int | None = None
     share: float | None = None
     rate: float | None = None
+    totals: Stats | None = None
     training_share: float | None = None
     training_rate: float | None = None
     woe: float | None = None

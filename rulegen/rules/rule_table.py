@@ -54,6 +54,7 @@ class RuleTable(NamedTuple):
 
     focus: the position of the class whose rate is given, if one class matters most.
     otherwise: how many rules at the end have the commonest answer, and so can be read as one.
+    after_overrides: when a table is measured, a row that an override takes is counted there alone.
     """
 
     model: Model
@@ -61,6 +62,7 @@ class RuleTable(NamedTuple):
     trees: list[Section]
     focus: int | None
     otherwise: int = 0
+    after_overrides: bool = False
 
     @property
     def sections(self) -> list[Section]:

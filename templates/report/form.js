@@ -1,25 +1,34 @@
 // Number() alone would read "0x10" as 16.
 const NUMBER = /^([+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|Infinity)|NaN)$/;
-const ROUNDED = { maximumSignificantDigits: 6 };
+// As the page itself writes numbers. Any other comma may be a decimal one, and is refused.
+const THOUSANDS = /^[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/;
 const DATE = /^\d{4}-\d\d-\d\d/;
 
-/** Build the form, and give a function that reads it as a row. */
+/** Build the form, with every value missing, and give a function that reads it as a row. */
 function rowForm(fields, onchange) {
-  const controls = fields.map(({ choices, kind, start }) =>
+  const controls = fields.map(({ choices, kind }) =>
     choices.length
       ? fill(element("select", ""), choices.map(([text]) => new Option(text)))
       : Object.assign(element("input", ""), {
-          value: start,
           placeholder: "missing",
           title: kind === "date" ? "A date, such as 2024-01-05 or 2024-01-05 12:30" : kind,
         }),
   );
   const labels = fields.map(({ label }, at) =>
-    element("label", "", element("code", "", label), controls[at]),
+    element("label", "", element("span", "", label), controls[at]),
   );
   const form = fill(byId("row"), labels);
   form.oninput = onchange;
   form.onsubmit = (event) => event.preventDefault();
+  const fillIn = (isExample) => {
+    fields.forEach(({ choices, example }, at) => {
+      if (choices.length) controls[at].selectedIndex = isExample ? 1 : 0;
+      else controls[at].value = isExample ? example : "";
+    });
+    onchange();
+  };
+  byId("example").onclick = () => fillIn(true);
+  byId("clear").onclick = () => fillIn(false);
   return () => {
     const faults = fields.map((field, at) => faultOf(field, controls[at].value.trim()));
     controls.forEach((control, at) => control.setAttribute("aria-invalid", Boolean(faults[at])));
@@ -31,7 +40,8 @@ function rowForm(fields, onchange) {
 function faultOf({ choices, kind, label }, text) {
   if (choices.length || kind === "text" || text === "") return "";
   if (kind !== "date") {
-    return NUMBER.test(text) ? "" : `${label} must be a number such as 1250.5, or empty.`;
+    const isNumber = NUMBER.test(text) || THOUSANDS.test(text);
+    return isNumber ? "" : `${label} must be a number such as 1,250.5, or empty.`;
   }
   const isDate = DATE.test(text) && !Number.isNaN(Date.parse(text.replace(" ", "T")));
   return isDate ? "" : `${label} must be a date such as 2024-01-05, or empty.`;
@@ -40,33 +50,5 @@ function faultOf({ choices, kind, label }, text) {
 function valueOf({ choices, kind }, control) {
   if (choices.length) return choices[control.selectedIndex][1];
   const text = control.value.trim();
-  return text === "" ? null : kind === "number" ? Number(text) : text;
-}
-
-/** The answer of the emitted code, as a badge. An amount is rounded as its rule's is. */
-function answerBadge(answer, labels, rule) {
-  if (answer === null) return ["no answer", "gap"];
-  const label = labels.find(([each]) => each === answer);
-  if (label) return label[1];
-  if (typeof answer !== "number") return [String(answer), "plain"];
-  return rule?.id ? rule.answer : [answer.toLocaleString("en-US", ROUNDED), "plain"];
-}
-
-/** What the row gets, and why: its one rule, or the total of its lines on a card. */
-function describeAnswer(row, rules, { labels, base }) {
-  const [rule] = rules;
-  const given = emitted.decide?.(row);
-  const answer = emitted.decide ? answerBadge(given, labels, rule) : rule?.answer;
-  if (!answer) return ["Only a database can work out this answer."];
-  const isRounded = typeof given === "number" && Number(answer[0].replaceAll(",", "")) !== given;
-  const lines = isRounded ? [element("div", "quiet", `Exactly ${given}`)] : [];
-  if (rule?.points) {
-    const totals = base.map((start, at) => rules.reduce((sum, x) => sum + x.points[at], start));
-    lines.push(element("div", "quiet", `${totals.map(count).join(", ")} points in total`));
-  } else if (rule?.id) {
-    const link = Object.assign(element("a", "link", rule.id), { href: `#${rule.id}` });
-    lines.push(element("div", "quiet", "Rule ", link, ": ", ...clauses(rule.when)));
-  }
-  if (rule?.override) lines.push(element("div", "reason", `Override: ${rule.override}`));
-  return [element("div", "", badge(answer)), ...lines];
+  return text === "" ? null : kind === "number" ? Number(text.replaceAll(",", "")) : text;
 }

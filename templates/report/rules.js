@@ -1,10 +1,9 @@
-const PAGE_RULES = 40;
 const FIGURES_FROM = 3;
 
 /** The rule table: sorted, filtered, and a page at a time. */
 class RuleTable {
-  constructor(rules) {
-    Object.assign(this, { rules, column: 0, direction: 1, start: 0, lit: [] });
+  constructor(rules, pageSize) {
+    Object.assign(this, { rules, pageSize, column: 0, direction: 1, start: 0, lit: [] });
     rules.forEach((rule, at) => {
       const words = [rule.name, rule.answer[0], rule.when, rule.override, ...rule.notes];
       rule.text = words.join(" ").toLowerCase();
@@ -14,14 +13,15 @@ class RuleTable {
     this.headings.forEach((heading, column) => (heading.onclick = () => this.sortBy(column)));
     const titles = [...document.querySelectorAll(".groups th")];
     const groups = titles.flatMap((title) => Array(title.colSpan).fill(title.textContent));
-    // On a narrow screen there are no headings, so each group of figures names itself.
+    // On a narrow screen there are no columns, so each group of figures names itself.
     this.labels = groups.map((title, at) => ({
       group: title === groups[at - 1] ? "" : `${title}:`,
-      unit: this.headings[FIGURES_FROM + at].textContent.replace(/^% /, "").toLowerCase(),
+      unit: this.headings[FIGURES_FROM + at].textContent.replace(/^% /, ""),
     }));
+    this.labels.forEach(({ group }, at) => (this.headings[FIGURES_FROM + at].dataset.group = group));
     byId("filter").oninput = () => this.select();
-    byId("previous").onclick = () => this.turn(-PAGE_RULES);
-    byId("next").onclick = () => this.turn(PAGE_RULES);
+    byId("previous").onclick = () => this.turn(-this.pageSize);
+    byId("next").onclick = () => this.turn(this.pageSize);
     addEventListener("beforeprint", () => this.drawRows(this.rules));
     addEventListener("afterprint", () => this.draw());
     this.select();
@@ -67,21 +67,21 @@ class RuleTable {
       this.select();
     }
     const place = this.selected.indexOf(rule);
-    this.start = place - (place % PAGE_RULES);
+    this.start = place - (place % this.pageSize);
     this.draw();
     return rule.element;
   }
 
   draw() {
     const { start, selected } = this;
-    const page = selected.slice(start, start + PAGE_RULES);
+    const page = selected.slice(start, start + this.pageSize);
     this.drawRows(page);
     byId("range").textContent = page.length
       ? `${count(start + 1)} to ${count(start + page.length)} of ${count(selected.length)}`
       : "No rule matches.";
     byId("previous").disabled = start === 0;
-    byId("next").disabled = start + PAGE_RULES >= selected.length;
-    byId("previous").hidden = byId("next").hidden = selected.length <= PAGE_RULES;
+    byId("next").disabled = start + this.pageSize >= selected.length;
+    byId("previous").hidden = byId("next").hidden = selected.length <= this.pageSize;
     byId("range").hidden = page.length === this.rules.length;
   }
 

@@ -1,7 +1,8 @@
 const data = JSON.parse(byId("data").textContent);
 const boxes = document.querySelectorAll(".view");
 const outlines = data.views.map((view, at) => new Outline(boxes[at], view));
-const table = new RuleTable(data.rules);
+// A row lights a line in each table of a card, so a card is on one page.
+const table = new RuleTable(data.rules, data.sum ? Infinity : 40);
 const ruleAt = new Map(data.rules.map((rule) => [`${rule.router} ${rule.leaf}`, rule]));
 let outline;
 
@@ -26,7 +27,8 @@ function tryRow() {
   try {
     const row = readRow();
     rules = rulesOf(row);
-    fill(byId("result"), describeAnswer(row, rules, data)).className = "";
+    const empty = data.fields.filter(({ name }) => row[name] === null).map(({ label }) => label);
+    fill(byId("result"), describeAnswer(row, rules, empty, data)).className = "";
   } catch (error) {
     fill(byId("result"), [error.message]).className = "refused";
   }
@@ -43,9 +45,7 @@ const readRow = rowForm(data.fields, () => {
   if (getComputedStyle(byId("try")).position === "sticky") row.scrollIntoView({ block: "nearest" });
 });
 
-tryRow();
-// A large tree opens at its top, wherever the first row has gone.
-if (outline) outline.list.scrollTop = 0;
+if (!data.fields.length) tryRow();
 showCode(data.listings);
 followLinks((name) => {
   const rule = name && data.rules.find(({ id }) => id === name);

@@ -4,8 +4,8 @@ const BATCH = 100;
 
 /** One tree, as a flat list of lines of which only the unfolded ones are in the document. */
 class Outline {
-  constructor(box, { lines, other }) {
-    Object.assign(this, { box, lines, other, lit: [], found: null });
+  constructor(box, { lines, other, headings }) {
+    Object.assign(this, { box, lines, other, headings, lit: [], found: null });
     this.list = box.querySelector(".lines");
     this.byNode = new Map(lines.map((line) => [line.node, line]));
     const above = [];
@@ -101,6 +101,7 @@ class Outline {
     add(element("span", "lead", line.lead), element("span", "test", line.condition ?? ""));
     const answer = (word, made) => element("span", "clause", element("span", "word", word), made);
     if (line.answer) add(answer("→ ", badge(line.answer, "own")));
+    if (line.id) add(Object.assign(element("a", "link apart", line.id), { href: `#${line.id}` }));
     if (line.override) add(element("span", "quiet apart", `override: ${line.override}`));
     if (line.becomes) add(answer(`\u00a0${this.other} `, badge(line.becomes)));
     if (!line.answer) {
@@ -110,7 +111,7 @@ class Outline {
         line.fold.focus({ preventScroll: true });
       });
       line.fold.ariaLabel = `Fold or unfold: ${line.lead} ${line.condition ?? ""}`;
-      line.size = element("span", "quiet apart", `… ${count(line.leaves)} leaves`);
+      line.size = element("span", "quiet apart", `… ${count(line.leaves)} answers`);
       add(line.size);
       branch.prepend(line.fold);
     }
@@ -119,8 +120,7 @@ class Outline {
       line.pruned ? "line pruned" : "line",
       branch,
       element("span", "mix-cell", mixBar(line.mix)),
-      element("span", "rows", line.rows === undefined ? "" : count(line.rows)),
-      element("span", "fit", line.fit ?? ""),
+      ...this.headings.map((_, at) => element("span", "figure", line.figures?.[at] ?? "")),
     );
   }
 }

@@ -56,7 +56,8 @@ def column(page, position):
 
 def lit(page):
     return [
-        " ".join(text.split()) for text in page.locator(f"{LINES}.lit .branch").all_text_contents()
+        " ".join(re.sub(r"\br[0-9a-f]{8}\b", "", text).split())
+        for text in page.locator(f"{LINES}.lit .branch").all_text_contents()
     ]
 
 
@@ -79,11 +80,12 @@ def test_the_form_answers_as_the_model_does(visit):
 
 def test_typing_lights_the_path_and_a_slip_is_named(visit, tmp_path):
     page = visit(rulegen.report(from_sql(tmp_path, PARCELS), optimize=False))
+    page.locator("#row select").select_option("home")
     page.get_by_label("kilos", exact=True).fill("3.5")
     assert lit(page) == ["else if zone is home, kilos > 3 → van"]
     assert "van" in page.inner_text("#rules tr.lit")
     page.get_by_label("kilos", exact=True).fill("")
-    assert page.inner_text("#result").strip() == page.inner_text("tr.lit .badge") == "no answer"
+    assert page.inner_text("#result .badge") == page.inner_text("tr.lit .badge") == "no answer"
     page.get_by_label("kilos", exact=True).fill("3,5")
     assert page.inner_text("#result").startswith("kilos must be a number")
     assert page.locator("[aria-invalid=true]").input_value() == "3,5"
@@ -93,6 +95,7 @@ def test_typing_lights_the_path_and_a_slip_is_named(visit, tmp_path):
 def test_an_opaque_test_is_a_choice_in_the_form(visit, tmp_path):
     rules = from_sql(tmp_path, "CASE WHEN note LIKE '%glass%' THEN 'hand' ELSE 'belt' END")
     page = visit(rulegen.report(rules))
+    page.click("#example")
     assert page.inner_text("#result .badge") == "belt"
     page.locator("#row select").select_option("true")
     assert page.inner_text("#result .badge") == "hand"
@@ -104,7 +107,7 @@ def test_an_opaque_test_is_a_choice_in_the_form(visit, tmp_path):
 def test_folding_sorting_filtering_and_copying(visit, small):
     page = visit(rulegen.report(small))
     listed = json.loads(rulegen.show(small, format="json"))["rules"]
-    assert page.locator(f"{LINES} .badge").count() == rulegen.optimize(small).n_leaves
+    assert page.locator(f"{LINES} .badge").count() == len(listed)
     unfolded = page.locator(LINES).count()
     page.locator(".fold").first.click()
     assert page.locator(LINES).count() < unfolded
@@ -165,7 +168,7 @@ def test_the_first_screen_has_the_decision_its_score_the_override_and_the_rules(
 
 def test_an_override_that_fires_is_lit_and_in_view(visit, review, final):
     page = visit(review)
-    asked = page.locator("#row label code").all_text_contents()
+    asked = page.locator("#row label span").all_text_contents()
     assert asked == [feature.name for feature in rulegen.optimize(final).used_features]
     page.get_by_label("Seniority", exact=True).fill("3")
     assert in_view(page, page.locator("tr.lit"))
@@ -196,7 +199,7 @@ def test_the_keyboard_reaches_the_form_follows_an_id_and_comes_back(visit, revie
         page.locator(f"{selector}:focus").wait_for()
         assert in_view(page, page.locator(":focus"))
 
-    for _ in range(12):
+    for _ in range(page.locator("nav a, header a, #try button").count() + 1):
         page.keyboard.press("Tab")
     assert page.locator("#row :focus").count() == 1
     rule = page.inner_text("#change-1")
@@ -241,13 +244,13 @@ def test_a_card_lights_a_line_of_each_table_and_adds_them_up(visit):
     page = visit(rulegen.report(scorecard()))
     assert "every 20 points more double the odds of b" in page.inner_text("#rules")
     for x, z, points, result in (
-        ("2", "", ["+30", "-5"], "b 505"),
-        ("1", "1", ["0", "+12"], "a 492"),
+        ("2", "", ["+30", "-5"], "b Probability of b 54.3% Score 505 points"),
+        ("1", "1", ["0", "+12"], "a Probability of b 43.1% Score 492 points"),
     ):
         page.get_by_label("x", exact=True).fill(x)
         page.get_by_label("z", exact=True).fill(z)
         assert page.locator("tr.lit .badge").all_text_contents() == points
-        assert " ".join(page.inner_text("#result").split()) == f"{result} points in total"
+        assert " ".join(page.inner_text("#result").split()).startswith(result)
 
 
 def test_an_amount_is_rounded_as_in_its_rule_and_also_given_exactly(visit):
@@ -260,7 +263,8 @@ def test_an_amount_is_rounded_as_in_its_rule_and_also_given_exactly(visit):
 def test_a_large_ensemble_is_summarised_and_can_be_tried(visit):
     model = ensemble([30] * 10)
     page = visit(rulegen.report(model))
-    assert "--teacher" in page.inner_text("#rules")
+    assert "An ensemble: 10 trees" in page.inner_text("#rules")
+    page.click("#example")
     assert page.inner_text("#result .badge") in model.classes
 
 

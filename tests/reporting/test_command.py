@@ -90,7 +90,7 @@ def test_assumptions_and_overrides_are_at_the_top(small, tmp_path):
     page = rulegen.report(rulegen.optimize(rulegen.override(small, policy), assume="Age >= 18"))
     assert "Assumes Age >= 18." in header(page)
     assert "Override: Too young. The answer is refer when Age < 21." in header(page)
-    assert "4,454 rows, before the overrides" in header(page)
+    assert "4,454 rows, before overrides" in header(page)
     assert data_of(page)["rules"][0]["override"] == "Too young"
 
 
@@ -143,7 +143,7 @@ def test_any_tree_gets_a_report_that_accounts_for_every_row(tree, earlier):
     rows = pd.DataFrame(every_row(tree, earlier)[::7][:50]).assign(label="a")
     data = data_of(rulegen.report(tree, against=earlier, data=rows, dialect="sqlite"))
     for view in data["views"]:
-        assert sum(line["rows"] for line in view["lines"] if "answer" in line) == len(rows)
+        assert sum(int(x["figures"][0]) for x in view["lines"] if "answer" in x) == len(rows)
     assert sum(bool(rule["id"]) for rule in data["rules"]) == tree.n_rules
 
 

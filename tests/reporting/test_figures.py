@@ -2,20 +2,32 @@
 
 import json
 import re
+from bisect import bisect
 
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.inspection import partial_dependence
 from sklearn.metrics import confusion_matrix, precision_score, recall_score
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulegen
-from rulegen.reporting.charts import count_axis, linear_axis, pruning_chart, residual_charts
-from rulegen.reporting.counts import all_counts, read_report_data
-from rulegen.reporting.figures import MOST_CLASSES, confusion_of, importances
+from rulegen.learn.pruning.tree_arrays import impurity_gains
+from rulegen.reporting.charts import (
+    count_axis,
+    linear_axis,
+    pruning_chart,
+    residuals_of_rows,
+    residuals_of_rules,
+)
+from rulegen.reporting.counts import labelled_counts, read_report_data
+from rulegen.reporting.dependence import dependences
+from rulegen.reporting.figures import MOST_CLASSES, confusion_of
 from rulegen.reporting.html import percent
+from rulegen.reporting.page_columns import importances
 from tests.reporting.support import CREDIT, PARCELS, data_of, from_sql, header, section
 from tests.strategies import SAMPLES
 
@@ -26,9 +38,7 @@ def credit():
 
 
 def counted_on(tree, data, target=None):
-    return all_counts(
-        tree, rulegen.optimize(tree), read_report_data([tree], data, target, None, {})
-    )[-1]
+    return labelled_counts(tree, read_report_data([tree], data, target, None, {}))
 
 
 def test_the_rule_table_has_the_rules_of_show_with_their_figures_on_the_data(small, credit):
@@ -40,8 +50,9 @@ def test_the_rule_table_has_the_rules_of_show_with_their_figures_on_the_data(sma
     ids = np.asarray(rulegen.predict(small, part, output="rule"))
     for rule in rules:
         trained, labels = by_id[rule["id"]], part.Status[ids == rule["id"]]
-        in_training = [trained["rows"], trained["rows"] / len(credit), trained["rate"]]
-        on_data = [len(labels), len(labels) / 1000, (labels == "bad").mean()]
+        rows, right = trained["rows"], (labels == trained["answer"]).mean()
+        in_training = [rows, rows / len(credit), trained["rate"], trained["right"]]
+        on_data = [len(labels), len(labels) / 1000, (labels == "bad").mean(), right]
         assert [value for _, value in rule["figures"]] == pytest.approx(in_training + on_data)
 
 
@@ -55,7 +66,7 @@ def test_the_headline_scores(small, credit):
 
 def test_confusion_matrix(small, credit):
     answers = np.asarray(rulegen.predict(small, credit))
-    for tree in (small, counted_on(small, credit).shown):
+    for tree in (small, counted_on(small, credit).model):
         found = confusion_of(tree)
         assert found.cells == confusion_matrix(credit.Status, answers).tolist()
         for score, label in zip(found.scores, small.classes):
@@ -107,7 +118,7 @@ def test_importance_is_that_of_scikit_learn(credit, model, target):
     rows = credit.dropna()
     columns = rows[["Seniority", "Time", "Age", "Income", "Amount"]]
     tree = rulegen.from_sklearn(model.fit(columns, rows[target]))
-    found = importances(tree, tree)
+    found = importances(tree, impurity_gains(tree))
     assert {each.column: each.share for each in found} == pytest.approx(
         {name: share for name, share in zip(columns, model.feature_importances_) if share}
     )
@@ -117,14 +128,16 @@ def test_importance_is_that_of_scikit_learn(credit, model, target):
 def test_each_arm_of_a_case_earns_its_own_importance(tmp_path):
     rules = from_sql(tmp_path, "CASE WHEN a > 0 THEN 'p' WHEN b > 0 THEN 'q' ELSE 'r' END")
     rows = pd.DataFrame({"a": [1, 1, 0, 0], "b": [0, 1, 0, 1], "y": ["p", "p", "q", "q"]})
-    found = importances(rules, counted_on(rules, rows, "y").given)
+    found = importances(rules, impurity_gains(counted_on(rules, rows, "y").model))
     assert [(each.column, each.share) for each in found] == [("a", 1), ("b", 0)]
 
 
 def test_residuals(credit):
     tree = rulegen.train(credit, target="Price", prune="none", max_depth=3)
     residuals = credit.Price - np.asarray(rulegen.predict(tree, credit))
-    histogram, scatter = residual_charts(counted_on(tree, credit))
+    histogram, scatter = residuals_of_rows(
+        np.asarray(rulegen.predict(tree, credit)), counted_on(tree, credit).sample.rows
+    )
     edges, heights, _ = zip(*histogram.series[0].points)
     assert list(heights[:-1]) == np.histogram(residuals, edges)[0].tolist()
     assert sum(heights) == len(credit)
@@ -134,7 +147,7 @@ def test_residuals(credit):
     assert f"RMSE in training {rmse}" in header(rulegen.report(tree))
     assert f"RMSE on the training rows {rmse}" in header(rulegen.report(tree, data=credit))
 
-    [by_rule] = residual_charts(all_counts(tree, tree, None)[0])
+    [by_rule] = residuals_of_rules(tree)
     errors = (residuals**2).groupby(np.asarray(rulegen.predict(tree, credit))).mean() ** 0.5
     assert {dot.x: dot.y for dot in by_rule.series[0].points} == pytest.approx(errors.to_dict())
 
@@ -150,7 +163,7 @@ def test_a_tree_grown_by_another_loss_has_an_rmse_only_on_data(credit):
 
 
 def test_the_curve_is_the_recorded_one_or_else_that_of_the_counts(full, credit):
-    [training] = pruning_chart(full, all_counts(full, full, None)[0]).series
+    [training] = pruning_chart(full, labelled_counts(full, None)).series
     path = rulegen.pruning_path(full)
     assert [point.x for point in training.points] == path.leaves.tolist()
     assert [point.y for point in training.points] == pytest.approx((1 - path.risk).tolist())
@@ -201,3 +214,44 @@ def test_rules_that_read_a_column_only_in_an_expression_take_data(tmp_path, cred
     rules = from_sql(tmp_path, "CASE WHEN Price - Amount < 200 THEN 'bad' ELSE 'good' END")
     right = ((credit.Price - credit.Amount < 200) == (credit.Status == "bad")).mean()
     assert f"{right:.1%}" in header(rulegen.report(rules, data=credit, target="Status"))
+
+
+def test_a_curve_is_the_partial_dependence_of_scikit_learn(credit):
+    rows = credit.dropna()[:800]
+    columns = rows[["Seniority", "Age", "Income", "Amount"]].astype(float)
+    fitted = GradientBoostingRegressor(n_estimators=15, max_depth=4)
+    model = rulegen.from_sklearn(fitted.fit(columns, rows.Price))
+    for found in dependences(model, [*columns]):
+        known = partial_dependence(
+            fitted, columns, [found.feature.name], method="recursion", grid_resolution=9
+        )
+        # That method leaves out the base score, which is the mean.
+        expected = known["average"][0]
+        starts, levels = zip(*found.steps())
+        values = known["grid_values"][0]
+        assert [found.at(x)[0] for x in values] == pytest.approx(expected)
+        assert [levels[bisect(starts, x) - 1][0] for x in values] == pytest.approx(expected)
+
+
+def test_sections_with_nothing_to_say_are_left_out(tmp_path, small):
+    def sections(page):
+        found = re.findall('<section id="(.*?)"', page)
+        assert {*re.findall('<a href="#(.*?)"', page)} <= {*found}
+        return found
+
+    rules = from_sql(tmp_path, "CASE WHEN x > 1 THEN 'p' ELSE 'q' END")
+    assert sections(rulegen.report(rules)) == [
+        "try",
+        "rules",
+        "columns",
+        "tree",
+        "code",
+        "sign-off",
+    ]
+    assert "drift" not in sections(rulegen.report(small, data=CREDIT))
+
+
+def test_a_changed_score_is_written_as_in_the_tiles(small, full, credit):
+    page = rulegen.report(small, against=full, data=credit[:500])
+    [tile] = re.findall(r"Accuracy on another table (\S+)", header(page))
+    assert f"and is now {tile}." in section(page, "changes")

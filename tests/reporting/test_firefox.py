@@ -42,7 +42,7 @@ class Firefox:
         return [each.text for each in self.driver.find_elements("css selector", selector)]
 
     def fill(self, name, text):
-        box = self.driver.find_element("xpath", f"//label[code='{name}']/input")
+        box = self.driver.find_element("xpath", f"//label[span='{name}']/input")
         box.clear()
         box.send_keys(text)
 
@@ -90,7 +90,7 @@ def test_an_override_that_fires_is_lit_and_a_wrong_box_is_marked(firefox, review
 
 def test_the_keyboard_reaches_the_form_follows_an_id_and_comes_back(firefox, review):
     firefox.open(review)
-    firefox.press(TAB * 13)
+    firefox.press(TAB * (len(firefox.texts("nav a, header a, #try button")) + 1))
     assert firefox.in_view("#row :focus")
     link = firefox.find("#change-1")
     rule = link.text
@@ -136,4 +136,4 @@ def test_a_card_adds_up_its_lit_lines(firefox):
     firefox.fill("x", "1")
     firefox.fill("z", "1")
     assert firefox.texts("tr.lit .badge") == ["0", "+12"]
-    assert firefox.find("#result").text.split() == ["a", "492", "points", "in", "total"]
+    assert firefox.texts("#result .figures td") == ["43.1%", "492 points", "9 points below"]
