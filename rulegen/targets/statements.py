@@ -65,12 +65,7 @@ class StatementPrinter:
         model = tested_by(plan.terms, plan.model)
         self.schema, self.cells = model.schema, self._cells(model, options)
         held, features = self.cells.schema, [feature.name for feature in model.used_features]
-        # Tests of missing values alone may be of another kind than the variable.
-        binned = {
-            x
-            for x in features
-            if held[x].kind in language.bins and held[x].ordered == self.schema[x].ordered
-        }
+        binned = {name for name in features if held[name].kind in language.bins}
         tabulate = partial(
             Tables, binned=binned, bits=language.word_bits, merges=language.merges_masks
         )
