@@ -13,7 +13,8 @@ from rulegen.ir.model import Model, Task
 from rulegen.ir.outputs import check_output
 from rulegen.ir.tree import Answer
 from rulegen.options import Data, SourceOptions
-from rulegen.reporting.quality import Evaluation, Evaluator, Metric, failures_of
+from rulegen.reporting.evaluator import Evaluator
+from rulegen.reporting.quality import Evaluation, Metric, failures_of
 from rulegen.rules.rule_table import as_shown, rule_table
 
 

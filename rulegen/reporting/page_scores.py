@@ -15,8 +15,9 @@ from rulegen.learn.pruning.tree_arrays import to_arrays
 from rulegen.present.blocks import Block, TextTable, left_out
 from rulegen.reporting.counts import ReportData, labelled_counts, report_source
 from rulegen.reporting.drift import NOTABLE, Stability, drift_notes
+from rulegen.reporting.evaluator import Evaluator
 from rulegen.reporting.html import percent
-from rulegen.reporting.quality import Evaluation, Evaluator, gains_table, score_notes, score_table
+from rulegen.reporting.quality import Evaluation, gains_table, score_notes, score_table
 from rulegen.rules.card import cutoff_of, is_card
 from rulegen.rules.leaf_figures import counted_before_overrides, has_weights
 from rulegen.rules.rule_table import RuleTable
