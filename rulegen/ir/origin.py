@@ -225,7 +225,8 @@ def after_edit(origin: Origin, tests: bool, answers: bool) -> Origin:
         origin,
         steps=(*(step for step in origin.steps if step not in claims), _EDITED),
         growth=origin.growth and growth,
-        baseline=without_score_bands(origin.baseline),
+        # The bands repeat the thresholds, so replacing one may have changed them too.
+        baseline=None if tests else without_score_bands(origin.baseline),
         score=None,
         latest_score=None,
         imitation=None,

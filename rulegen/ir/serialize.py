@@ -31,7 +31,7 @@ from rulegen.ir.origin import Origin, after_edit, stale_counts_note
 from rulegen.ir.overrides import lifted
 from rulegen.ir.schema import Feature, Record, SqlLiterals
 from rulegen.ir.tree import Answer, Cover, Node, Span, Stats, Tree
-from rulegen.ir.validate import validate
+from rulegen.ir.validate import baseline_fits, validate
 from rulegen.ir.values import CategorySet, Interval, NumberSet, after, from_spans
 
 FORMAT = "rulegen"
@@ -177,6 +177,9 @@ def _checked_for_edits(model: Model, file: _File, name: str) -> Model:
     if tests or answers:
         model = model.replace(origin=after_edit(model.origin, tests, answers))
     logger = logging.getLogger("rulegen")
+    if not baseline_fits(model):
+        logger.warning(f"{name} has damaged bands for drift, so they are dropped.")
+        model = model.with_origin(baseline=None)
     if model.origin.stale_counts:
         logger.warning(f"{name} was edited. {stale_counts_note()}", extra={"advises": "refit"})
     elif answers:

@@ -55,7 +55,6 @@ def validate(model: Model, overrides_anywhere: bool = False) -> None:
     _require(not texts or texts >= {*answers}, "answer_exprs", "some answer is not among them")
     _validate_scoring(model)
     _validate_card(model)
-    _validate_baseline(model)
     for number, tree in enumerate(model.trees):
         _validate_tree(model, tree, f"trees[{number}]")
         is_learnt = overrides_anywhere or all(node.override is None for node in tree.nodes)
@@ -68,9 +67,10 @@ def validate(model: Model, overrides_anywhere: bool = False) -> None:
         _validate_overrides(model, model.overrides)
 
 
-def _validate_baseline(model: Model) -> None:
+def baseline_fits(model: Model) -> bool:
+    """One that does not is dropped, since it affects no answer and `refit` makes another."""
     if (baseline := model.origin.baseline) is None:
-        return
+        return True
     for each in filter(None, (*baseline.columns, baseline.score)):
         size, feature = len(each.values) + len(each.upto) + 3, model.schema.get(each.name)
         fits = len(each.rows) == size and len(each.weights) in (0, size) and baseline.size > 0
@@ -82,7 +82,9 @@ def _validate_baseline(model: Model) -> None:
             fits &= not any(isinstance(value, str) for value in each.values)
         elif feature:
             fits &= not (each.upto or each.limits)
-        _require(fits, "origin.baseline", f"the bands of {each.name or 'the score'} do not fit")
+        if not fits:
+            return False
+    return True
 
 
 def _validate_overrides(model: Model, overrides: Tree) -> None:

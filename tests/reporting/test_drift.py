@@ -233,10 +233,9 @@ def test_a_forest_that_knows_its_rows_by_heart_raises_no_alarm(training):
     assert indices(rulegen.evaluate(model, feed(4000, 11, shift=0.6)))[None].index > 0.25
 
 
-def test_damaged_bands_are_refused(models):
+def test_damaged_bands_are_dropped(models, caplog):
     text = encode(models["card"]).replace('"upto":[', '"upto":[-99,', 1)
-    with pytest.raises(rulegen.RulegenError, match=r"damaged: origin\.baseline"):
-        decode(text)
+    assert decode(text).origin.baseline is None and "damaged bands" in caplog.text
 
 
 def test_a_student_has_bands_too(models, training):
