@@ -142,8 +142,8 @@ def _javascript(model: DecisionTreeClassifier) -> Result:
 
 def _sql(work: str, model: DecisionTreeClassifier, rows: DataFrame, **options) -> list[Result]:
     """The time and the length, with white space collapsed."""
-    case = _ours(model, "sql", **options)
-    texts = _orbital(model, rows), f"SELECT {case} AS output_label FROM t"
+    select = _ours(model, "sql", form="select", from_table="t", name="output_label", **options)
+    texts = _orbital(model, rows), select
     work = f"Emitted SQL, {work}, {_size(model)}"
     with duckdb.connect(config={"threads": 1}) as database:
         database.from_df(rows).create("t")

@@ -1,5 +1,6 @@
 """Forests and boosted models: `predict` and emitted code, against libraries and exporters."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ from xgboost import XGBClassifier
 import rulegen
 from benchmarks.harness import Result, race, require
 from benchmarks.tables import Table, as_numbers, diamonds, synthetic
+from rulegen.execute.db.table import connect
 
 CODE_ROWS = 5_000
 SQL_ROWS = 1_000_000
@@ -155,9 +157,58 @@ def _orbital(fitted) -> str:
     return orbital.export_sql("t", parsed, dialect="duckdb")
 
 
+def _select(model: rulegen.Model, dialect: str, **options) -> str:
+    return rulegen.emit(model, "sql", dialect=dialect, form="select", from_table="t", **options)
+
+
+def _length(kind: str, fitted) -> Result:
+    model = rulegen.from_sklearn(fitted)
+    texts = rulegen.emit(model, "sql", dialect="duckdb"), _select(model, "duckdb")
+    lengths = (len(text.encode()) / model.n_tests for text in texts)
+    return Result(f"Length of a query, {kind}", "one expression", *lengths, "bytes a test")
+
+
+def _several_outputs(kind: str, fitted, url: str) -> Result:
+    """The label, the probabilities and the scores, against the scores alone."""
+    model, features = rulegen.from_sklearn(fitted), _diamonds()[0]
+    rows = features.astype(float).to_dict("records")
+    with (
+        connect(url) as database,
+        database.scratch_table(dict.fromkeys(features, "number"), rows) as table,
+    ):
+        if database.dialect.name == "postgres":
+            database.query("SET jit = off")
+        database.use_threads(1)
+
+        def query(output: str) -> str:
+            select = _select(model, database.dialect.name, output=output)
+            select = select.replace('FROM "t"', f"FROM {table}")
+            added = database.describe(f"({select})")[1 + features.shape[1] :]
+            largest = ", ".join(f'max("{column.name}")' for column in added)
+            return f"SELECT {largest} FROM ({select}) AS t"
+
+        queries = query("score"), query("label,probabilities,score")
+        alone, several = (database.query(text)[0] for text in queries)
+        require(several[-len(alone) :] == alone, "the two queries give different scores")
+        runs = (lambda text=text: database.query(text) for text in queries)
+        return race(f"Several outputs, {kind}, in {database.title}", "the score alone", *runs)
+
+
+def _queries() -> Iterator[Result]:
+    """RULEGEN_BENCHMARK_POSTGRES may hold the URL of a server to run them on too."""
+    forest, boosted = "a forest of 50 trees of 63 leaves", "200 boosted trees of 31 leaves"
+    yield from _sql(forest, _forest(63))
+    yield from _sql("100 boosted trees of depth 4", _boosted())
+    yield from (_length(forest, _forest(63)), _length(boosted, _lightgbm()))
+    five = LGBMClassifier(n_estimators=20, n_jobs=1, verbose=-1).fit(_diamonds()[0], diamonds()[1])
+    for url in filter(None, ["duckdb://", os.environ.get("RULEGEN_BENCHMARK_POSTGRES")]):
+        yield _several_outputs(boosted, _lightgbm(), url)
+        yield _several_outputs("5 classes of 20 boosted trees", five, url)
+
+
 def _sql(kind: str, fitted) -> Iterator[Result]:
-    case = rulegen.emit(rulegen.from_sklearn(fitted), "sql", dialect="duckdb")
-    texts = {"theirs": _orbital(fitted), "ours": f"SELECT {case} AS output_label FROM t"}
+    model = rulegen.from_sklearn(fitted)
+    texts = {"theirs": _orbital(fitted), "ours": _select(model, "duckdb", name="output_label")}
     rows = _diamonds()[0].sample(SQL_ROWS, replace=True, random_state=0)
     # DuckDB would answer equal rows of a subquery only once.
     rows["price"] += np.random.default_rng(0).random(SQL_ROWS) / 10
@@ -177,5 +228,4 @@ def run() -> Iterator[Result]:
     yield from _predicting()
     yield _python("a forest of 50 trees of 63 leaves", _forest(63))
     yield _python("200 boosted trees of 31 leaves", _lightgbm())
-    yield from _sql("a forest of 50 trees of 63 leaves", _forest(63))
-    yield from _sql("100 boosted trees of depth 4", _boosted())
+    yield from _queries()

@@ -36,6 +36,7 @@ class Dialect(NamedTuple):
     zero_dates: a column can hold 0000-00-00, which `date_column` makes NULL.
     label_of_greatest: of some `labelled` numbers, the label of the greatest. It is for engines that
         would work out a simple CASE's operand again for every arm.
+    runs_in_batches: each part of an expression is worked out for many rows at once.
     long_sum: the same sum, in a form that the engine plans faster.
     names_each_tree: a long sum adds up named values, since the engine compiles each by itself.
     without: every column but those listed. `lateral` joins a row's own named `values` to it as
@@ -120,6 +121,7 @@ class Dialect(NamedTuple):
     natural_log: str = "LN"
     label_of_greatest: str = ""
     labelled: str = ""
+    runs_in_batches: bool = False
     long_sum: str = "{}"
     names_each_tree: bool = False
     names_in_subquery: bool = False
@@ -226,10 +228,11 @@ _DUCKDB = Dialect(
     timestamp=_UTC_TIMESTAMP,
     label_of_greatest="{}[3]",
     labelled="({}, {}, {})",
-    # It does not search inside TRY for common subexpressions, which takes quadratic time.
+    runs_in_batches=True,
     without="* EXCLUDE ({})",
     missing_lowest="CASE WHEN NOT isnan({0}) THEN {0}::double ELSE -1e308 END",
     missing_highest="COALESCE({}::double, 1e308)",
+    # It does not search inside TRY for common subexpressions, which takes quadratic time.
     long_sum="COALESCE(TRY{}, error('A column holds a value of the wrong type'))",
     names_in_subquery=True,
     # Its hash of several values mixes them too little, so that is hashed again.

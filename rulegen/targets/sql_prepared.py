@@ -25,6 +25,8 @@ from rulegen.targets.sql_conditions import SqlPrinter
 FAR = 1e308
 # Preparing a column takes about as long as this many tests of it.
 _OFTEN = 1.5
+# An engine that works on batches of rows also pays for each test that few of them reach.
+_COST_OF_ANY_TEST = 0.2
 # With fewer tests against lists, the lists themselves are shorter and quicker.
 _LEAST_LISTS = 4
 # A signed 64-bit integer has one more.
@@ -39,7 +41,8 @@ class PreparingPrinter(SqlPrinter):
         self._names: dict[object, str] = {}
         taken = {renamed(name, options).lower() for f in model.features for name in f.columns}
         self._free = (x for number in itertools.count(1) if (x := f"_r{number}") not in taken)
-        self._often = {name for name, tests in _tests_a_row(model).items() if tests >= _OFTEN}
+        costs = _tests_a_row(model, _COST_OF_ANY_TEST * dialect.runs_in_batches)
+        self._often = {name for name, tests in costs.items() if tests >= _OFTEN}
         lists = defaultdict[str, dict[ValueSet, None]](dict)
         for name, values in ((test.feature, test.values) for test in model.tests()):
             if self._is_listed(model.schema[name], values):
@@ -113,14 +116,14 @@ class PreparingPrinter(SqlPrinter):
         self.prepared[name] = text
 
 
-def _tests_a_row(model: Model) -> dict[str, float]:
+def _tests_a_row(model: Model, least: float) -> dict[str, float]:
     """About how often a row meets a test of each feature, if every test halves the rows."""
     counts = defaultdict[str, float](float)
     for tree in model.trees:
         for node, depth in zip(tree.nodes, tree.depths):
             for arm, condition in enumerate(node.conditions):
                 for test in tests_of(condition):
-                    counts[test.feature] += 0.5 ** (depth + arm)
+                    counts[test.feature] += least + 0.5 ** (depth + arm)
     return counts
 
 
