@@ -42,6 +42,8 @@ class Dialect(NamedTuple):
     without: every column but those listed. `lateral` joins a row's own named `values` to it as
         `alias`; it may also use the `names`, and the values `unnamed` or as `arrays` of one. With
         neither, a query cannot name a value without showing it.
+    lateral_column: declares value `{1}`, counted from 0, as the float `{0}`, for the `columns` of a
+        `lateral` that can carry nothing but floats.
     missing_lowest, missing_highest: a number, or a float beyond any threshold where it is missing.
     shares_a_bit: the test that two integers do.
     names_in_subquery: a subquery in the FROM of a scalar subquery may read the outer row.
@@ -127,6 +129,7 @@ class Dialect(NamedTuple):
     names_in_subquery: bool = False
     without: str = ""
     lateral: str = ""
+    lateral_column: str = ""
     missing_lowest: str = "COALESCE({}, -1e308)"
     missing_highest: str = "COALESCE({}, 1e308)"
     shares_a_bit: str = "({} & {}) > 0"
@@ -326,6 +329,9 @@ _MYSQL = Dialect(
     ),
     datetime_rounds=True,
     zero_dates=True,
+    # MariaDB has no LATERAL. On both engines a float comes through JSON unchanged.
+    lateral="CROSS JOIN JSON_TABLE(JSON_ARRAY({unnamed}), '$' COLUMNS ({columns})) AS {alias}",
+    lateral_column="{} DOUBLE PATH '$[{}]'",
     most_columns=4096,
     most_bytes=16 * 2**20,
     hash="CAST(CONV(LEFT(SHA2(JSON_ARRAY({}, {}), 256), 15), 16, 10) AS SIGNED)",

@@ -69,11 +69,13 @@ class _Layer(NamedTuple):
     values: str
     unnamed: str
     arrays: str
+    columns: str
 
     @classmethod
-    def of(cls, layer: Mapping[str, str]) -> "_Layer":
+    def of(cls, layer: Mapping[str, str], dialect: Dialect) -> "_Layer":
         named = [f"{text} AS {name}" for name, text in layer.items()]
-        lists = named, layer.values(), [f"ARRAY[{text}]" for text in layer.values()]
+        columns = [dialect.lateral_column.format(name, at) for at, name in enumerate(layer)]
+        lists = named, layer.values(), [f"ARRAY[{text}]" for text in layer.values()], columns
         return cls(", ".join(layer), *("\n  " + ",\n  ".join(x) + "\n" for x in lists))
 
 
@@ -124,7 +126,8 @@ def _statement(plan: Plan, options: EmitOptions) -> str:
             f"name. Give the column another with {option('rename', 'OLD NEW')}."
         )
     shares = is_query(options) and bool(dialect.without or dialect.lateral)
-    shared, texts = writer.shared() if shares else ([], writer.expressions())
+    only_floats = bool(dialect.lateral_column)
+    shared, texts = writer.shared(only_floats=only_floats) if shares else ([], writer.expressions())
     layers = [
         {name: laid_out(text, "  ") for name, text in part}
         for layer in shared
@@ -148,7 +151,7 @@ def _statement(plan: Plan, options: EmitOptions) -> str:
         view=qualified(options["name"], dialect) if options["form"] == "view" else "",
         table=table_reference(options, dialect),
         alias=options["table_alias"] or ("t" if layers else None),
-        layers=[_Layer(*map(inert, _Layer.of(layer))) for layer in layers],
+        layers=[_Layer(*map(inert, _Layer.of(layer, dialect))) for layer in layers],
         results=[*zip(map(inert, columns), map(inert, quoted))],
     )
     text = rendered(header=header_lines(model, settings, notes))

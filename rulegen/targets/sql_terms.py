@@ -9,7 +9,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, tree_groups
 from rulegen.ir.tree import Node, scores_changed
 from rulegen.lower.rewrites import in_plain_arithmetic, mentions, name_for
-from rulegen.lower.terms import Lookup, Sum, Test, tested_by, walk
+from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, tested_by, type_of, walk
 from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
 from rulegen.syntax.calls import spell
@@ -69,16 +69,18 @@ class SqlWriter:
         named = [{name: laid_out(text) for name, text in layer.items()} for layer in layers]
         return named, [*map(laid_out, texts)]
 
-    def shared(self, prefix: str = "rulegen") -> tuple[list[dict[str, Text]], list[Text]]:
+    def shared(
+        self, prefix: str = "rulegen", only_floats: bool = False
+    ) -> tuple[list[dict[str, Text]], list[Text]]:
         """As `layered`, before it is laid out. The first layer may prepare the columns."""
-        if self.tested.n_tests > _MOST_PLAIN_TESTS:
+        if self.tested.n_tests > _MOST_PLAIN_TESTS and not only_floats:
             self.printer = printer_for(self.tested, self.options, prepares=True)
             self._trees = {} if self.dialect.names_each_tree else None
-        layers, texts = self._layered(self.terms, prefix)
+        layers, texts = self._layered(self.terms, prefix, only_floats)
         return [*filter(None, [self.printer.prepared, self._trees, *layers])], texts
 
     def _layered(
-        self, terms: Sequence[Term], prefix: str
+        self, terms: Sequence[Term], prefix: str, only_floats: bool = False
     ) -> tuple[list[dict[str, Text]], list[Text]]:
         counts, depths, taken = mentions(terms), dict[int, int](), Counter[str]()
         for term in walk(terms):
@@ -92,7 +94,8 @@ class SqlWriter:
         for term in walk(terms):
             arguments = term.arguments if isinstance(term, Call) else ()
             depth = max((depths.get(id(each), 0) for each in arguments), default=0)
-            if counts[id(term)] > 1 and not isinstance(term, Test):
+            fits = not only_floats or (type_of(term) == "float" and not may_be_none(term))
+            if counts[id(term)] > 1 and fits and not isinstance(term, Test):
                 layers += [{}] * (depth == len(layers))
                 name = f"{prefix}_{name_for(term)}_{taken[name_for(term)]}"
                 layers[depth][name] = self._text(term)

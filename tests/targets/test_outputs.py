@@ -165,8 +165,28 @@ def test_the_engine_adds_each_sum_up_once(database, target):
         assert digits not in steps and steps.count("rulegen_score_0") > 1
 
 
-def test_ten_times_the_classes_make_a_query_about_ten_times_as_long():
-    options = {"dialect": "duckdb", "form": "select", "from_table": "t", "output": "probabilities"}
+def test_a_mysql_view_names_each_sum_once_and_keeps_every_bit(database, tmp_path):
+    model, rows, engine = ensemble([5] * 6, width=3), bushy_rows(0, 200), database("mysql")
+    rows = [row for row in rows if all(map(engine.holds, row.values()))]
+    outputs, file = ["label", "probabilities", "score"], tmp_path / "view.sql"
+    options = {"form": "view", "from_table": "summed", "name": "named", "output": outputs}
+    rulegen.save(model, file, dialect="mysql", **options)
+    assert rulegen.diff(model, rulegen.load(file)).same
+    assert file.read_text().count(repr(abs(model.trees[0].leaf_nodes[0].scores[0]))) == 1
+    with engine.scratch_table({f.name: f.kind for f in model.features}, rows) as table:
+        engine.query(f"CREATE TABLE summed AS SELECT * FROM {table}")
+    engine.query(file.read_text())
+    found = engine.query("SELECT * FROM named ORDER BY rulegen_row")
+    engine.query("DROP VIEW named")
+    engine.query("DROP TABLE summed")
+    for row, record in zip(rows, found, strict=True):
+        assert_gives(model, outputs, row, record[1 + len(model.features) :])
+        assert list(record[-3:]) == list(evaluate.scores(model, row))
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "mysql"])
+def test_ten_times_the_classes_make_a_query_about_ten_times_as_long(dialect):
+    options = {"dialect": dialect, "form": "select", "from_table": "t", "output": "probabilities"}
 
     def length(classes):
         stumps = [

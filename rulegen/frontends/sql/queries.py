@@ -14,7 +14,7 @@ _LIST_ENDS = token_types(
 _QUERY_ENDS = token_types("UNION INTERSECT EXCEPT SEMICOLON R_PAREN SELECT")
 _CHANGE_ROWS = token_types("WHERE JOIN GROUP_BY HAVING QUALIFY")
 _INLINED = ["view", "inline", "(", "array", "(", "struct", "("]
-_UNNESTED = [TokenType.JOIN, TokenType.UNNEST, TokenType.L_PAREN]
+_JOINED = (["join", "unnest", "("], ["join", "json_table", "("])
 _MODIFIERS = (TokenType.DISTINCT, TokenType.ALL)
 # After a CASE or a bracket, these go on with the expression and are no alias.
 _POSTFIX = (TokenType.ISNULL, TokenType.NOTNULL, TokenType.L_BRACKET, TokenType.NOT)
@@ -121,7 +121,8 @@ class Queries:
     def _listed(self, bracket: int) -> list[SelectItem]:
         """The columns of Spark's `LATERAL VIEW inline(array(struct(values))) alias AS names`.
 
-        Or those of Trino's `CROSS JOIN UNNEST(ARRAY[value], ...) AS alias (names)`.
+        Or those of Trino's `CROSS JOIN UNNEST(ARRAY[value], ...) AS alias (names)`, or of MySQL's
+        `CROSS JOIN JSON_TABLE(JSON_ARRAY(values), '$' COLUMNS (names))`.
         """
         tokens, stop = self.tokens, self.tokens.past[bracket]
         if tokens.types[bracket - 1] is TokenType.UNNEST:
@@ -131,6 +132,15 @@ class Queries:
             if not all(map(_has_one_member, values)):
                 return []
             return [SelectItem(x.inside(), name.text, bracket) for x, name in zip(values, names)]
+        if pattern := self.parser.dialect.lateral_column:
+            array, *rest = self.whole.cut(bracket + 1, stop - 1).split(TokenType.COMMA)
+            values = array.cut(array.start + 1).inside().split(TokenType.COMMA)
+            columns = rest[0].cut(rest[0].start + 2).inside().split(TokenType.COMMA) if rest else []
+            return [
+                SelectItem(value, column.first.text, bracket)
+                for at, (value, column) in enumerate(zip(values, columns))
+                if (column.text, rest[0].first.text) == (pattern.format(column.first.text, at), "$")
+            ]
         if stop != tokens.past[bracket + 4] + 2:
             return []
         values = self.whole.cut(bracket + 5, stop - 3).split(TokenType.COMMA)
@@ -146,7 +156,7 @@ class Queries:
         types, words = self.tokens.types, self.tokens.all
         places = [at for at, _ in self.whole.cut(query + 1, self._stops[query]).outermost()]
         for place, at in enumerate(places[:-1]):
-            if self.parser.generated and types[at : at + 3] == _UNNESTED:
+            if self.parser.generated and [x.text.lower() for x in words[at : at + 3]] in _JOINED:
                 yield at + 2, self.whole.cut(self.tokens.past[at + 2] + 1).first.text.lower()
             if types[at] not in _SAME_ROW or types[at - 1] is TokenType.DISTINCT:
                 continue
