@@ -14,7 +14,11 @@ from rulegen.syntax.dialects import DIALECTS
 FEATURES = tuple(
     Feature(x, "text" if x == "kind" else "number") for x in ("x", "kind", "zone", "rare")
 )
-LAYERED = [name for name, dialect in DIALECTS.items() if dialect.without or (dialect.lateral and not dialect.lateral_column)]
+LAYERED = [
+    name
+    for name, dialect in DIALECTS.items()
+    if dialect.without or (dialect.lateral and not dialect.lateral_column)
+]
 
 
 def nth_test(n):
