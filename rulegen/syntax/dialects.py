@@ -42,6 +42,7 @@ class Dialect(NamedTuple):
     without: every column but those listed. `lateral` joins a row's own named `values` to it as
         `alias`; it may also use the `names`, and the values `unnamed` or as `arrays` of one. With
         neither, a query cannot name a value without showing it.
+    before_lateral: a join that the first `lateral` needs.
     lateral_column: declares value `{1}`, counted from 0, as the float `{0}`, for the `columns` of a
         `lateral` that can carry nothing but floats.
     missing_lowest, missing_highest: a number, or a float beyond any threshold where it is missing.
@@ -129,6 +130,7 @@ class Dialect(NamedTuple):
     names_in_subquery: bool = False
     without: str = ""
     lateral: str = ""
+    before_lateral: str = ""
     lateral_column: str = ""
     missing_lowest: str = "COALESCE({}, -1e308)"
     missing_highest: str = "COALESCE({}, 1e308)"
@@ -284,7 +286,10 @@ _POSTGRES = Dialect(
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
     names_in_subquery=True,
-    lateral="CROSS JOIN LATERAL (SELECT{values}OFFSET 0) AS {alias}",
+    # It may cache a LATERAL, by one key for each mention of a column, and fail past 1,664 keys.
+    # It does not if one key is JSON, which has no hash.
+    before_lateral="CROSS JOIN (SELECT NULL::json AS uncached OFFSET 0) AS rulegen_0",
+    lateral="CROSS JOIN LATERAL (SELECT rulegen_0.uncached,{values}OFFSET 0) AS {alias}",
     missing_lowest="CASE WHEN {0} <> 'NaN'::float8 THEN {0}::float8 ELSE -1e308::float8 END",
     missing_highest="COALESCE({}::float8, 1e308::float8)",
     most_columns=1664,

@@ -99,6 +99,16 @@ def test_postgres_runs_a_view_that_prepares_more_columns_than_it_may_have(databa
     engine.query("DROP TABLE wide CASCADE")
 
 
+def test_postgres_does_not_cache_a_sum_by_each_of_its_tests(database):
+    model, engine = ensemble([30] * 70), database("postgres")
+    sql = emit(model, "postgres", output="score,probability", **QUERY)
+    rows = [dict.fromkeys(COLUMNS, 0.25)] * 1000
+    with engine.scratch_table(dict.fromkeys(COLUMNS, "number"), rows) as table:
+        engine.query(f"ANALYZE {table}")
+        query = sql.replace('FROM "t"', f"FROM {table}")
+        assert "Memoize" not in str(engine.query(f"EXPLAIN {query}"))
+
+
 def test_sql_server_takes_only_so_many_constants():
     words = categories([f"w{at}" for at in range(66_000)])
     message = refusal(tree_of([Feature("s", "text")], [(In("s", words), 1)], 0), "tsql")

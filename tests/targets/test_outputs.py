@@ -159,7 +159,7 @@ def test_the_engine_adds_each_sum_up_once(database, target):
     assert sql.count(digits) == 1 and "isnan(_r" not in sql
     if target == "postgres":
         # A subquery that it had merged into its parent would need no join.
-        assert steps.count("Nested Loop") == sql.count("LATERAL") > 2
+        assert steps.count("Nested Loop") == sql.count("CROSS JOIN") > 3
     else:
         # It shows a named expression by its name alone, and a repeated one in full.
         assert digits not in steps and steps.count("rulegen_score_0") > 1
