@@ -24,8 +24,8 @@ from rulegen.solver.search import Solver
 if TYPE_CHECKING:
     from rulegen.diffing.diff import Diff
 
-# Past this many regions with one pair of answers, widening would take longer than the proof.
-_MOST_WIDENED = 60
+# Widening is cubic in a region's tests, so it has a limit for one, and for one pair of answers.
+_MOST_IN_ONE, _MOST_IN_ALL = 25, 200
 _BUDGET = 5_000
 # Up to this many failed tests of untouched arms are worth reading.
 _MOST_FAILED = 2
@@ -34,7 +34,7 @@ _MOST_FAILED = 2
 def widened(diff: "Diff", brief: bool) -> Iterator[list[Change]]:
     """For each pair of answers, regions that may overlap, and together hold the same rows.
 
-    If `brief`, many failed tests of untouched arms give way to "unless an earlier rule applies".
+    If `brief`, many failed tests of untouched arms are left out, and `after_earlier` says so.
     """
     groups = defaultdict[str, list[Change]](list)
     for change in sorted(diff.changes, key=lambda each: count_tests(each.condition)):
@@ -42,7 +42,8 @@ def widened(diff: "Diff", brief: bool) -> Iterator[list[Change]]:
     untouched = _tested_alike(diff.first, diff.second) if brief else set()
     for changes in groups.values():
         exact = [each for each in changes if not each.region.after_earlier]
-        if len(exact) <= _MOST_WIDENED:
+        sizes = [len(conjuncts(each.condition)) for each in exact]
+        if exact and max(sizes) <= _MOST_IN_ONE and sum(sizes) <= _MOST_IN_ALL:
             changes = [*_widened(exact, diff), *(x for x in changes if x.region.after_earlier)]
         shortened = (_shortened(change, untouched) for change in changes)
         yield [*{change.region[:2]: change for change in shortened}.values()]
@@ -52,8 +53,6 @@ def _widened(changes: Sequence[Change], diff: "Diff") -> Iterator[Change]:
     """A test goes if the rows that it keeps out are in other regions, or cannot exist."""
     from rulegen.solver.relations import Relations
 
-    if not changes:
-        return
     features = changes[0].schema.values()
     conditions = [change.condition for change in changes]
     relations = Relations(Model.of(features, _listing(conditions)))
@@ -78,7 +77,7 @@ def _listing(conditions: Sequence[Condition]) -> list[Node]:
 
 def _shortened(change: Change, untouched: set[str]) -> Change:
     parts = conjuncts(change.condition)
-    failed = [x for x in parts if _has_failed(x) and {y.feature for y in tests_of(x)} <= untouched]
+    failed = {x for x in parts if _has_failed(x) and {y.feature for y in tests_of(x)} <= untouched}
     if not _MOST_FAILED < len(failed) < len(parts):
         return change
     return _with_tests(change, [part for part in parts if part not in failed], True)

@@ -19,7 +19,6 @@ from rulegen.present.blocks import Block, TextTable, as_json, as_markdown, as_te
 from rulegen.revisions.changed_files import FilePair
 from rulegen.revisions.pairing import pair_rules
 from rulegen.revisions.verdicts import CaseDiff, Compare, Status, judge
-from rulegen.rules.regions import UNLESS_EARLIER
 from rulegen.syntax.wording import printable
 
 _STATUSES: tuple[Status, ...] = get_args(Status)
@@ -42,6 +41,7 @@ _SCOPE = (
     "Only CASEs and rule functions were compared. Changes outside them, as to a join or a filter, "
     "were not examined."
 )
+_UNLESS = "unless another rule applies"
 _OPAQUE = "Expressions in brackets were taken to be independent, so some such rows may not exist."
 
 
@@ -155,7 +155,7 @@ def _changed_rows(diff: Diff, wording: Wording, most: int | None) -> list[_Rows]
     for changes in groups:
         first, *others = (wording.of(change.condition, change.schema) for change in changes[:most])
         when = [first, *(f"or {other}" for other in others)]
-        when += [UNLESS_EARLIER] * any(change.region.after_earlier for change in changes[:most])
+        when += [_UNLESS] * any(change.region.after_earlier for change in changes[:most])
         example, caveat = example_of(changes[0], tested_only=True)
         if caveat:
             wording.notes[_OPAQUE] = None

@@ -9,6 +9,7 @@ import duckdb
 import pytest
 
 import rulegen
+from rulegen.diffing.widening import widened
 from tests.linting.test_command import write
 from tests.strategies import SAMPLES
 
@@ -332,3 +333,31 @@ def test_verdicts_and_regions_agree_with_duckdb(diff):
         assert moves <= {(each.before, each.after) for each in changes}, (old, new)
         seen |= {(case.status, bool(moves)) for case in cases}
     assert {("same", False), ("changed", True)} <= seen
+
+
+def test_the_rows_are_given_without_the_arms_that_were_not_touched(diff):
+    arms = [f"WHEN t LIKE '%k{n}x%' THEN 1" for n in range(40)]
+    result = diff(*(f"CASE {' '.join(each)} ELSE 0 END" for each in (arms[:-1], arms)))
+    assert result.text().count("LIKE") == 1 and "unless another rule" in result.text()
+    assert result.text(None).count("LIKE") == 40
+
+
+def test_regions_with_fewer_tests_hold_the_same_rows(diff):
+    chance, connection = random.Random(1), duckdb.connect()
+    listed = "(FROM (VALUES (0), (1), (2), (NULL)) v({}))"
+    connection.execute(f"CREATE TABLE r AS FROM {', '.join(map(listed.format, 'abc'))}")
+
+    def test():
+        return f"{chance.choice('abc')} {chance.choice(['<', '=', '<>'])} {chance.randrange(3)}"
+
+    def random_case():
+        arms = (f"WHEN {test()} AND {test()} THEN {chance.randrange(3)}" for _ in range(3))
+        return f"CASE {' '.join(arms)} ELSE 0 END"
+
+    for _ in range(20):
+        old, new = random_case(), random_case()
+        for changes in widened(diff(old, new).cases[0].diff, brief=False):
+            said = " OR ".join(f"({each.when})" for each in changes)
+            true = f"{old} = {changes[0].before} AND {new} = {changes[0].after}"
+            wrong = f"FROM r WHERE coalesce({said}, FALSE) <> ({true})"
+            assert not connection.execute(wrong).fetchall(), (old, new)
