@@ -4,9 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from rulegen.diffing.change_words import example_of
-from rulegen.diffing.diff import compare
-from rulegen.diffing.widening import widened
 from rulegen.errors import RulegenError, plural
 from rulegen.frontends.found import FoundRules
 from rulegen.ir.conditions import ALWAYS, In, alternatives, count_tests
@@ -99,6 +96,11 @@ def _nearness(one: _Version, other: _Version) -> float:
 
 
 def _findings(version: _Version, usual: _Version) -> Iterator[tuple[Copy, LintFinding]]:
+    # Loaded late, since most runs find no copy.
+    from rulegen.diffing.change_words import example_of
+    from rulegen.diffing.diff import compare
+    from rulegen.diffing.widening import widened
+
     own, (file, other, _) = version.copies[0].rules, usual.copies[0]
     try:
         # Copies are expected to read different tables.

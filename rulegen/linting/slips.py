@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from rulegen.diffing.diff import compare
 from rulegen.errors import RulegenError
 from rulegen.frontends.found import FoundRules, WideOr
 from rulegen.frontends.source import excerpt
@@ -19,11 +18,12 @@ def slip_findings(rules: FoundRules) -> Iterator[LintFinding]:
 
 
 def _null_findings(rules: FoundRules) -> Iterator[LintFinding]:
-    meant = rules.slips.with_nulls_meant
+    if (meant := rules.slips.with_nulls_meant) is None:
+        return
+    from rulegen.diffing.diff import compare
+
     try:
-        matters = bool(
-            meant and compare(rules.model, meant.replace(origin=rules.model.origin)).changes
-        )
+        matters = bool(compare(rules.model, meant.replace(origin=rules.model.origin)).changes)
     except RulegenError:
         matters = False
     for arm, text, negated in rules.slips.null_tests:
