@@ -136,7 +136,7 @@ def test_code_added_to_a_generated_file_is_not_lost(tmp_path, ending, old, new):
     file = tmp_path / f"model.{ending}"
     rulegen.save(ensemble([1]), file, dialect="duckdb")
     file.write_text(file.read_text().replace(old, new, 1))
-    with pytest.raises(rulegen.RulegenError, match="would be lost"):
+    with pytest.raises(rulegen.RulegenError, match="more than rules"):
         rulegen.save(ensemble([2]), file, dialect="duckdb")
 
 

@@ -220,9 +220,9 @@ def _is_docstring(node: object) -> bool:
 
 
 def code_beside_rules(source: PythonSource, function: ast.FunctionDef | None) -> Iterator[str]:
-    """What a module holds apart from that function, and the imports and names that it needs."""
+    """What a module holds apart from that function's rules, and the imports and names they need."""
     body, used = source.module.body, set[str]()
-    if function and any(map(assignment, body)):
+    if function:
         names = (node for node in ast.walk(source.module) if isinstance(node, ast.Name))
         used = {name.id for name in names if isinstance(name.ctx, ast.Load)}
     for node in body:
@@ -233,3 +233,9 @@ def code_beside_rules(source: PythonSource, function: ast.FunctionDef | None) ->
             yield ast.unparse(node)
         elif assigned[0] not in used:
             yield f"{assigned[0]} = ..."
+    # An importer passes over what cannot change an answer, such as logging.
+    for inner in ast.walk(function) if function else ():
+        if isinstance(inner, ast.Expr) and not _is_docstring(inner):
+            yield ast.unparse(inner)
+        elif isinstance(inner, ast.stmt) and (own := assignment(inner)) and own[0] not in used:
+            yield f"{own[0]} = ..."
