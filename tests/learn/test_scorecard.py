@@ -192,6 +192,17 @@ def test_counts_stand_for_rows_and_weights_have_no_unit():
     assert (risk(small) == risk(large)).all()
 
 
+@pytest.mark.parametrize("target", ["Status", "Home", "Price"])
+def test_counted_rows_give_the_card_of_repeated_ones(target):
+    table = LEARN[:400].dropna(subset=target)
+    counts = np.random.RandomState(0).randint(1, 9, len(table))
+    repeated = table.loc[table.index.repeat(counts)]
+    options = {"algorithm": "scorecard", "max_tests": 12}
+    counted = rulegen.train(table.assign(n=counts), target, count="n", **options)
+    plain = rulegen.train(repeated, target, **options)
+    assert (counted.trees, counted.base_score) == (plain.trees, plain.base_score)
+
+
 def test_ids_keep_the_score_honest():
     random = np.random.RandomState(0)
     people = pd.DataFrame(random.randn(120, 6)).add_prefix("x").assign(y=random.rand(120) < 0.5)

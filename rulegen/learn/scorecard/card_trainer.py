@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
 
-from rulegen.data.labels import LabelledRows
+from rulegen.data.labels import LabelledRows, subset
 from rulegen.errors import RulegenError, flag, option, plural
 from rulegen.execute.memory.frame_groups import predict_groups
 from rulegen.execute.memory.metrics import Mask, totals_by
@@ -133,7 +133,7 @@ class CardTrainer:
 
     def _card_to_search(self, sample: Sample) -> Card:
         """A large table is sampled evenly by class, and reweighted to make up for that."""
-        rows, positions = sample
+        rows, positions = _repeated(sample)
         loss = self._loss(rows, self.loss)
         if positions is not None and len(positions) > _ROWS_TO_SEARCH:
             labels = rows.labels if rows.classes else np.zeros(len(positions), np.int32)
@@ -161,8 +161,8 @@ class CardTrainer:
 
     def finished(self, sample: Sample, trees: Sequence[Term], size: int) -> Model:
         """The model of at most `size` tests that these trees give on all the sample's rows."""
-        rows = sample.rows
-        card = self._card(sample.positions, self._loss(rows, self.loss), trees)
+        rows, positions = _repeated(sample)
+        card = self._card(positions, self._loss(rows, self.loss), trees)
         cut_back(card, size)
 
         def count(leaves: Ints, size: int) -> Sequence[Stats | None]:
@@ -218,6 +218,18 @@ class CardTrainer:
         model = self.finished(whole, card.trees, size)
         model = model.with_origin(steps=tuple(steps), growth=growth)
         return Fitted(with_decision_step(model, self.goal), replay_at(size))
+
+
+def _repeated(sample: Sample) -> Sample:
+    """Each row as often as it is counted, unless that makes too many to search.
+
+    The search goes by rows where it shares weights in the Hessian, makes bins and moves cuts.
+    """
+    rows, positions = sample
+    if rows.counts is None or positions is None or rows.counts.sum() > _ROWS_TO_SEARCH:
+        return sample
+    each = np.arange(len(positions)).repeat(rows.counts.astype(np.int64))
+    return Sample(subset(rows, each).with_counts(np.ones(len(each))), positions[each])
 
 
 def _with_card_file(file: CardFile, problem: Problem) -> tuple[Model, Goal]:

@@ -29,6 +29,8 @@ TOLERANCE = 0.02
 # are sorted again when that misplaces this share of the weight. Few rows are spread thinly.
 _DRIFT = 0.15
 _LEAST_WORDS = 32
+# So few rows get a word each. The Hessian is then exact, and their order does not matter.
+_EXACT_ROWS = 128
 _WEIGHT_STEPS = 2**31
 
 
@@ -128,7 +130,7 @@ class Card:
         count = len(loss.weights)
         self.kernels = jit.kernels(bitsets, 100 * count * len(columns) + 20_000)
         self.scratch = np.empty(count, np.uint32)
-        self.width = min(-(-count // _LEAST_WORDS), 64)
+        self.width = 1 if count <= _EXACT_ROWS else min(-(-count // _LEAST_WORDS), 64)
         self.scores = np.zeros((len(loss.targets), count))
         self._arrange(np.arange(count))
         terms = self.terms
