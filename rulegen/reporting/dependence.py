@@ -4,11 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import accumulate
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from rulegen.execute.memory.metrics import Floats
+from rulegen.ir.cache import cached
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
@@ -30,6 +33,33 @@ def is_explained_by_column(model: Model) -> bool:
     return all(isinstance(arm, In) for tree in model.trees for arm in tree.arms)
 
 
+def folds_by_score(model: Model) -> list[range]:
+    """A calibrated model has scores for each fold, and is explained by their means."""
+    width, count = len(model.base_score), len(model.classes)
+    step = width if not model.calibrators else count if count > 2 else 1
+    return [range(first, width, step) for first in range(step)]
+
+
+@cached
+def with_mean_scores(model: Model) -> Model:
+    """A model whose scores are those means. Its probabilities are not the calibrated ones."""
+    if not model.calibrators:
+        return model
+    folds = folds_by_score(model)
+
+    def means(scores: Vector) -> Vector:
+        return tuple(fmean(scores[at] for at in own) for own in folds)
+
+    trees = (
+        Tree(tuple(replace(node, scores=node.scores and means(node.scores)) for node in tree.nodes))
+        for tree in model.trees
+    )
+    link = "softmax" if folds[1:] else "logistic"
+    return model.replace(
+        trees=tuple(trees), base_score=means(model.base_score), link=link, calibrators=()
+    )
+
+
 class Fork(NamedTuple):
     """A test or a leaf, with its training rows' weight. A row that passes goes to the next one."""
 
@@ -40,6 +70,7 @@ class Fork(NamedTuple):
     scores: Vector
 
 
+@cached
 def forks_of(tree: Tree) -> list[Fork]:
     """The tree with one test at each node, in preorder."""
     weights, cursors, waiting = node_weights(tree), [], [ROOT]
@@ -105,7 +136,8 @@ def dependences(model: Model, names: Collection[str]) -> list[Dependence]:
             shares = {name: share for name, (_, share) in path.items()}
             whole = math.prod(shares.values())
             for name in path.keys() & parts.keys():
-                others = math.prod(share for other, share in shares.items() if other != name)
+                own = shares[name]
+                others = whole / own if own else math.prod((shares | {name: 1}).values())
                 parts[name][path[name][0]].append((others, *scores))
                 means[name].append((whole, *scores))
 

@@ -9,7 +9,8 @@ from msgspec import Struct
 from rulegen.errors import RulegenError
 from rulegen.execute.bands import cuts_in
 from rulegen.ir.conditions import In
-from rulegen.ir.expr import Term
+from rulegen.ir.expr import Term, call
+from rulegen.ir.links import times
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Node
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, only_missing
@@ -18,7 +19,12 @@ from rulegen.lower.explanations import explanation, reason_codes
 from rulegen.lower.formulas import Formulas
 from rulegen.lower.plan import OUTPUTS, Column, Plan
 from rulegen.lower.terms import Lookup
-from rulegen.reporting.dependence import forks_of, is_explained_by_column
+from rulegen.reporting.dependence import (
+    folds_by_score,
+    forks_of,
+    is_explained_by_column,
+    with_mean_scores,
+)
 from rulegen.reporting.page_columns import score_direction
 from rulegen.rules.card import cutoff_of, has_relativities, is_card, points_headings
 from rulegen.rules.leaf_figures import focus_of
@@ -53,10 +59,12 @@ class SumOutputs(Struct, frozen=True):
     """How to word the record that the form's program gives.
 
     scores: each one's heading. `classes` are those whose probabilities it has.
+    log_scale: for a card of rates, what turns points into the logarithm of a factor.
     reasons: their heading, if it has any.
     """
 
     scores: list[str]
+    log_scale: float | None
     cutoff: float | None
     classes: list[str]
     reasons: str
@@ -72,16 +80,20 @@ def sum_program(model: Model) -> tuple[str, SumOutputs]:
     terms: dict[str, Term] = {f"score_{at}": x for at, x in enumerate(formulas.scores)}
     terms |= {f"probability_{at}": formulas.response[x] for at, x in enumerate(classes)}
     terms |= {"grade": formulas.grade} if model.grades else {}
-    shap, heading = None, ""
+    shap, heading, explained = None, "", model
     if is_explained_by_column(model):
-        bands, shap = _shap_of(model)
+        bands, shap = _shap_of(explained := with_mean_scores(model))
+        for at, folds in enumerate(folds_by_score(model)):
+            total = call("sum", *(formulas.scores[fold] for fold in folds))
+            terms[f"score_{at}"] = times(total, 1 / len(folds))
         terms |= {f"band_{at}": band for at, band in enumerate(bands)}
     elif is_card(model):
         heading, reasons = _reasons(formulas)
         terms |= reasons
     columns = [*OUTPUTS["label"].columns(formulas, model), *map(Column, terms, terms.values())]
     outputs = SumOutputs(
-        [] if has_relativities(model) else [*map(printable, points_headings(model))],
+        [] if has_relativities(model) else [*map(printable, points_headings(explained))],
+        model.score_scale if has_relativities(model) else None,
         cutoff_of(model),
         [printable(plain_value(model.classes[at])) for at in classes],
         printable(heading),

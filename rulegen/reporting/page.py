@@ -43,7 +43,7 @@ from rulegen.reporting.page_scores import (
     score_columns,
 )
 from rulegen.reporting.tree_view import Palette, tree_views
-from rulegen.rules.card import is_summarised, points_headings
+from rulegen.rules.card import is_summarised
 from rulegen.rules.gaps import find_gaps
 from rulegen.rules.rule_table import keeping_counts, rule_table
 
@@ -56,9 +56,9 @@ class PassRow(NamedTuple):
 
 
 def pass_rows(optimization: Optimization, most: int | None) -> Iterator[PassRow]:
-    """None, unless the model came out smaller."""
+    """There are none unless a test was removed."""
     done = pass_summaries(optimization)
-    for name, tests, rules, remarks in done if any(x.tests or x.rules for x in done) else ():
+    for name, tests, rules, remarks in done if any(each.tests for each in done) else ():
         job = (inspect.getdoc({**PASSES, **SUM_PASSES}[name]) or "").partition("\n")[0]
         yield PassRow(job, tests, rules, [*remark_blocks(remarks, optimization.before, most)])
 
@@ -129,7 +129,6 @@ def page(
         bands=[*cutoff_blocks(model, own)],
         drift=[*drift_blocks(model, own, most)],
         columns=columns_of(model, shown, counted, own),
-        headings=points_headings(model),
         curve=_size_chart(model, counted, diff),
         views=views,
         proof=next(report_blocks(optimization, most)) if optimization else "",

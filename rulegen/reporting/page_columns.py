@@ -10,7 +10,12 @@ from rulegen.ir.schema import date_text
 from rulegen.learn.pruning.tree_arrays import impurity_gains
 from rulegen.reporting.charts import Axis, Chart, Point, Series, linear_axis
 from rulegen.reporting.counts import RowCounts
-from rulegen.reporting.dependence import Dependence, dependences, is_explained_by_column
+from rulegen.reporting.dependence import (
+    Dependence,
+    dependences,
+    is_explained_by_column,
+    with_mean_scores,
+)
 from rulegen.reporting.quality import Evaluation
 from rulegen.rules.card import points_headings, tests_by_column
 from rulegen.rules.effects import effect_shares
@@ -55,6 +60,7 @@ class Columns(NamedTuple):
     information: dict[str, float]
     unread: str
     direction: str
+    scores: list[str]
     curves: list[Curve]
     reach: float
 
@@ -68,6 +74,7 @@ def columns_of(model: Model, shown: Model, counted: RowCounts | None, found: Eva
         caption = "Effect is a column's share of how much the tests move the training rows' scores."
     ranked, read = importances(shown, gains), {x.name for x in shown.used_features}
     names = [x.column for x in ranked[:MOST_CURVES] if x.share and is_explained_by_column(model)]
+    model = with_mean_scores(model)
     curves, reach = _curves(model, dependences(model, names)) if names else ([], 0)
     return Columns(
         caption,
@@ -75,6 +82,7 @@ def columns_of(model: Model, shown: Model, counted: RowCounts | None, found: Eva
         {each.column: each.information_value for each in found.evidence},
         listing([name for name in model.schema if name not in read], 40),
         score_direction(model) if curves else "",
+        points_headings(model),
         curves,
         reach,
     )
@@ -86,7 +94,7 @@ def score_direction(model: Model) -> str:
     word = "higher" if model.score_scale > 0 else "lower"
     if not model.classes:
         return f"A {word} score gives a higher answer."
-    return "" if model.calibrators else f"A {word} score for a class makes it more likely."
+    return f"A {word} score for a class makes it more likely."
 
 
 def _curves(model: Model, found: list[Dependence]) -> tuple[list[Curve], float]:

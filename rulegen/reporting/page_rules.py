@@ -28,12 +28,19 @@ from rulegen.rules.show import how_to_read
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import describe_cleaning, describe_figure, printable
 
+_LINK_NOTES = {
+    "logistic": "Log-odds of 0 are an even chance, and every 0.7 more about double the odds.",
+    "softmax": "Softmax turns the totals into shares of 100%. The highest total gets the most.",
+}
+
 
 def introduction(table: RuleTable) -> list[Block]:
     """What to know before reading the table of rules."""
     first = [f"{OVERRIDES_NOTE}."] * bool(table.overrides)
     if not table.trees:
-        return [describe_additive(table.model), next(summary_blocks(table.model)), *first]
+        model = table.model
+        meaning = [_LINK_NOTES[model.link]] if model.link in _LINK_NOTES else []
+        return [describe_additive(model), next(summary_blocks(model)), *meaning, *first]
     noun = "line" if any(rule.is_gap for rule in table.rules) else "rule"
     one_each = f"Every{' other' if table.overrides else ''} row matches exactly one {noun}."
     return [*first, *(how_to_read(table) or [one_each])]

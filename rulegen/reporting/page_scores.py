@@ -115,7 +115,11 @@ def score_blocks(model: Model, measured: Measured, scores: list[ScoreColumn]) ->
         # An override changes a row's answer, and not its rank.
         after = columns[0][0], replace(final.score, auc=None, ks=None)
         columns[:1] = [after, (scores[0].title + BEFORE, own.score)]
-    return [score_table(columns), *score_notes(model, counts, final.table)]
+    table = score_table(columns)
+    return [
+        table._replace(headings=["", *table.headings[1:]]),
+        *score_notes(model, counts, final.table),
+    ]
 
 
 def glossary(scores: list[ScoreColumn]) -> Iterator[tuple[str, str]]:
@@ -151,7 +155,8 @@ def glossary(scores: list[ScoreColumn]) -> Iterator[tuple[str, str]]:
 def cutoff_blocks(model: Model, found: Evaluation) -> Iterator[Block]:
     """`found` is before overrides."""
     cutoff = cutoff_of(model) if is_card(model) else None
-    if len(found.gains) < 2 or not found.score:
+    # The bands of a tree of amounts would only repeat its rules.
+    if len(found.gains) < 2 or not found.score or (found.regression and not model.is_additive):
         return
     label = plain_value(found.positive)
     rows = f"the rows of {found.source}{BEFORE * bool(model.overrides)}"

@@ -156,7 +156,7 @@ def score_notes(model: Model, counts: TableCounts, table: RuleTable) -> Iterator
     rules = table.rules
     if counts.rows and table.trees and is_before_overrides(table):
         yield "A rule's figures are before overrides: they include the rows that one takes from it."
-    if counts.scored and model.overrides:
+    if counts.scored and model.overrides and not table.after_overrides:
         own = "AUC and the gains" if counts.classes else "The gains"
         yield f"{own} rank the rows before overrides. The other scores are of the final answers."
     for label, rows in counts.referred:

@@ -85,10 +85,12 @@ function reasons(record, sum) {
   for (let key = "reason_1"; sum?.reasons && record[key]; key = `reason_${lines.length + 1}`) {
     const code = record[`${key}_code`];
     const name = !code || record[key].includes(code) ? record[key] : `${code}: ${record[key]}`;
-    lines.push([name, points(record[`${key}_points`])]);
+    const lost = record[`${key}_points`];
+    const factor = sum.log_scale && `× ${Math.exp(lost * Math.abs(sum.log_scale)).toFixed(3)}`;
+    lines.push([name, factor || points(lost)]);
   }
   if (!lines.length) return [];
-  const note = element("div", "quiet", "Points are counted from the column's best line.");
+  const note = element("div", "quiet", "Each is against the best line for its column.");
   return [element("strong", "", sum.reasons), facts("reasons", lines), note];
 }
 

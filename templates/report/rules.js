@@ -16,7 +16,9 @@ class RuleTable {
     // On a narrow screen there are no columns, so each group of figures names itself.
     this.labels = groups.map((title, at) => ({
       group: title === groups[at - 1] ? "" : `${title}:`,
-      unit: this.headings[FIGURES_FROM + at].textContent.replace(/^% /, ""),
+      unit: this.headings[FIGURES_FROM + at].textContent
+        .replace(/^[A-Z][a-z]+$/, (word) => word.toLowerCase())
+        .replace(/^% /, ""),
     }));
     this.labels.forEach(({ group }, at) => (this.headings[FIGURES_FROM + at].dataset.group = group));
     byId("filter").oninput = () => this.select();
@@ -104,6 +106,7 @@ class RuleTable {
     const figures = rule.figures.map(([text], at) => {
       const cell = element("td", "number", text || "–");
       Object.assign(cell.dataset, this.labels[at]);
+      if (text === "1" && cell.dataset.unit === "rows") cell.dataset.unit = "row";
       cell.classList.toggle("blank", !text);
       return cell;
     });

@@ -16,7 +16,7 @@ from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import printable
 from tests.passes.support import rules
 from tests.reporting.support import CREDIT, PARCELS, balanced, from_sql, scorecard
-from tests.scoring import ensemble
+from tests.scoring import additive_models, ensemble, rows_for
 from tests.strategies import chain, every_row, trees
 
 LINES = ".view:not([hidden]) .lines .line"
@@ -74,6 +74,20 @@ def test_the_form_answers_as_the_model_does(visit):
             expected.append([text, ids.get(find_leaf(ruled, row), ""), text])
         typed = [{name: as_typed(value) for name, value in row.items()} for row in rows]
         assert visit(rulegen.report(tree, dialect="sqlite")).evaluate(TRY_ROWS, typed) == expected
+
+    check()
+
+
+def test_the_form_answers_as_a_sum_does(visit):
+    @settings(max_examples=10)
+    @given(additive_models().filter(lambda model: model.classes))
+    def check(model):
+        rows = rows_for(model, 10)
+        typed = [{name: as_typed(value) for name, value in row.items()} for row in rows]
+        found = visit(rulegen.report(model, dialect="sqlite")).evaluate(TRY_ROWS, typed)
+        assert [x[0] for x in found] == [
+            *map(plain_value, rulegen.predict(model, pd.DataFrame(rows)))
+        ]
 
     check()
 

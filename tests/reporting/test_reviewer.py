@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
@@ -184,6 +185,8 @@ def test_paper_has_the_lines_of_a_card_that_changed(visit, card_page, final, ful
     changed = cells(page, "h3:text('The lines whose points changed') + div tbody tr")
     assert len(changed) > 5
     assert all(f"{before} {after} {when.split()[0]}" in text for before, after, when in changed)
+    # The card runs on to a second page, and so do its headings.
+    assert text.count("Rule Points When") == 2
     _, text = printed(rulegen.report(final, against=full, data=CREDIT, dialect="sqlite"))
     assert "The comparison in detail is left off this printout" in text
 
@@ -230,6 +233,20 @@ def test_the_pages_contributions_are_those_of_predict(visit, library, task):
     given = rulegen.predict(model, rows, output="contributions")
     for at, name in enumerate(names):
         assert found[:, at] == pytest.approx(given.filter(like=f"n_{name}").to_numpy(), abs=1e-9)
+
+
+def test_a_calibrated_model_is_explained_by_the_mean_of_its_folds(visit, learnt):
+    columns = learnt[["Seniority", "Age", "Amount"]]
+    fitted = CalibratedClassifierCV(lgb(), cv=2).fit(columns, learnt.Status)
+    model = rulegen.from_sklearn(fitted)
+    page = visit(rulegen.report(model, dialect="sqlite"))
+    enter(page, columns.iloc[0])
+    given = rulegen.predict(model, columns[:1], output=["probability", "score", "contributions"])
+    assert cells(page, "#result .figures tr")[0][1] == f"{given.probability[0]:.1%}"
+    shown = {name: number(x) for name, _, x in cells(page, "#result .contributions tr")}
+    parts = {"Mean score in training": "base", "Score of this row": "score"}
+    expected = {x: given.filter(like=parts.get(x, x)).iloc[0].mean() for x in shown}
+    assert len(shown) == 5 and shown == pytest.approx(expected, abs=0.006)
 
 
 def test_shifted_rows_and_a_pruned_ensemble(visit, boosted, learnt, new):
