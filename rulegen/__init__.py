@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from rulegen.estimators import RuleTreeRegressor as RuleTreeRegressor
     from rulegen.ir.origin import Score
     from rulegen.linting.findings import LintFinding
-    from rulegen.linting.results import LintResult
+    from rulegen.linting.lint_result import LintResult
     from rulegen.reporting.quality import Evaluation
     from rulegen.revisions.files_diff import FilesDiff
     from rulegen.revisions.verdicts import CaseDiff
@@ -90,7 +90,7 @@ _EXPORTS = {
     "estimators": ("RuleTreeClassifier", "RuleTreeRegressor"),
     "ir.origin": ("Score",),
     "linting.findings": ("LintFinding",),
-    "linting.results": ("LintResult",),
+    "linting.lint_result": ("LintResult",),
     "reporting.quality": ("Evaluation",),
     "revisions.files_diff": ("FilesDiff",),
     "revisions.verdicts": ("CaseDiff",),

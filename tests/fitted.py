@@ -8,7 +8,7 @@ import pytest
 import xgboost
 
 import rulegen
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 from rulegen.ir.serialize import decode, encode
 
 NUMBERS = ["unit price", "small", "count"]

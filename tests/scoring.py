@@ -5,7 +5,7 @@ import random
 import pytest
 from hypothesis import strategies as st
 
-from rulegen.ir import evaluate
+from rulegen.ir import reference
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Calibrator, Decision, Model
 from rulegen.ir.outputs import apply_link
@@ -127,18 +127,18 @@ def outputs_of(model):
 def expected(model, output, row):
     """The output's columns for one row."""
     if output == "label":
-        return [evaluate.answer(model, row)]
+        return [reference.answer(model, row)]
     if output == "points":
-        leaves = [t.nodes[evaluate.find_leaf(model, row, n)] for n, t in enumerate(model.trees)]
+        leaves = [t.nodes[reference.find_leaf(model, row, n)] for n, t in enumerate(model.trees)]
         return [
             (model.base_score if tree is None else leaves[tree].scores)[score]
             for _, tree, score in parts_of(model)
         ]
-    sums = evaluate.scores(model, row)
+    sums = reference.scores(model, row)
     if output == "score":
         return list(sums)
     if model.overrides:
-        forced = model.overrides.nodes[evaluate.find_leaf(model, row, len(model.trees))].answer
+        forced = model.overrides.nodes[reference.find_leaf(model, row, len(model.trees))].answer
         if forced is not None:
             return [float(label == forced) for label in model.classes]
     return list(apply_link(model, sums))

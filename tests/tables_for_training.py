@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from rulegen.ir.evaluate import find_leaf
+from rulegen.ir.reference import find_leaf
 from rulegen.solver.monotonicity import check_monotonicity
 from tests.strategies import SAMPLES
 

@@ -17,9 +17,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import rulegen
-from rulegen.ir.cleaning import on_raw_values
-from rulegen.ir.evaluate import answer
 from rulegen.ir.expr import ColumnRef, call
+from rulegen.ir.raw_values import on_raw_values
+from rulegen.ir.reference import answer
 from tests.strategies import FEATURES, trees
 
 # For each kind of mess: the cells of `job` and `x`, their label, and the options of training.

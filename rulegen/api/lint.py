@@ -12,10 +12,10 @@ from rulegen.files import PathLike, refuse_url, write_files
 from rulegen.frontends.source import read_text
 from rulegen.linting.checking import FileCheck, check_copies, kind_of, scanner
 from rulegen.linting.findings import LintFinding
+from rulegen.linting.lint_result import LintResult, Skipped
 from rulegen.linting.monotonic import Constraints
 from rulegen.linting.project import Projects, find_files
 from rulegen.linting.repeats import counted
-from rulegen.linting.results import LintResult, Skipped
 from rulegen.options import DialectName, as_list
 
 

@@ -147,7 +147,7 @@ def override(
 def override_with_effects(
     model: Model, path: Path, data: Data, options: ReadOptions
 ) -> tuple[Model, list[str]]:
-    from rulegen.frontends.overrides import conditions_in, place, read_policy
+    from rulegen.frontends.policies import conditions_in, place, read_policy
     from rulegen.frontends.sql.where import typed_by
 
     text = read_text(path)

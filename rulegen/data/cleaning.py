@@ -12,10 +12,10 @@ import pyarrow as pa
 from rulegen.data.cells import SPELLINGS, CellReader, without
 from rulegen.data.columns import Column, column_of
 from rulegen.errors import listing, option
-from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.cleaning_steps import markers_of, recoded
 from rulegen.ir.expr import ColumnRef, Expr, Scalar, call
 from rulegen.ir.model import Model
+from rulegen.ir.raw_values import on_raw_values
 from rulegen.ir.schema import Kind
 from rulegen.ir.values import CategorySet
 from rulegen.options import ReadOptions, as_list

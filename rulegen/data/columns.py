@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from rulegen.errors import RulegenError, listing, option, unknown
 from rulegen.ir.cleaning_steps import clean, markers_of
 from rulegen.ir.derived import columns_read, is_derived
-from rulegen.ir.evaluate import read_value
 from rulegen.ir.expr import FUNCTIONS, Call, ColumnRef, Expr, Term, compute
 from rulegen.ir.model import Model
+from rulegen.ir.reference import read_value
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature, Kind, from_seconds
 from rulegen.ir.values import CategorySet
 

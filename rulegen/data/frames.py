@@ -19,8 +19,8 @@ from rulegen.data.inference import inferred, read_columns, without_filler
 from rulegen.errors import RulegenError, plural
 from rulegen.ir.cleaning_steps import markers_of
 from rulegen.ir.derived import columns_read, is_derived
-from rulegen.ir.evaluate import Row
 from rulegen.ir.model import Model
+from rulegen.ir.reference import Row
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
 from rulegen.options import Data, ReadOptions, as_list, check_read_options

@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 
 from rulegen.diffing.differences import answering
 from rulegen.errors import unknown
-from rulegen.ir import evaluate
+from rulegen.ir import reference
 from rulegen.ir.expr import Call, Const, Term, Var, pairs
 from rulegen.ir.intervals import bounder
 from rulegen.ir.model import Model
@@ -50,11 +50,11 @@ class OutputBounds:
         self.gives_labels = output == "label" and bool(model.classes)
         self.place = model.classes.index(positive_class(model)) if output == "probability" else 0
 
-    def of_row(self, row: evaluate.Row) -> LeafOutput:
-        given = self.given[evaluate.find_leaf(self.answering, row)]
+    def of_row(self, row: reference.Row) -> LeafOutput:
+        given = self.given[reference.find_leaf(self.answering, row)]
         if given is not None or not self.model.is_additive:
             return given
-        sums = evaluate.scores(self.model, row)
+        sums = reference.scores(self.model, row)
         return answer_from_scores(self.model, sums) if self.gives_labels else self._numbers(sums)
 
     def along(self, grid: Grid, point: Point, free: str) -> list[tuple[LeafOutput, float]]:

@@ -16,8 +16,8 @@ from rulegen.diffing.output_bounds import OutputBounds, Ranges, ranges_of
 from rulegen.diffing.paired_trees import PairedTrees, term_of
 from rulegen.diffing.worst_row import Choices, WorstRow, worst_row
 from rulegen.ir.conditions import In, conjuncts, negate
-from rulegen.ir.evaluate import Row, holds
 from rulegen.ir.model import Model
+from rulegen.ir.reference import Row, holds
 from rulegen.ir.tree import Vector
 from rulegen.rules.projection import LeafOutput
 from rulegen.solver.examples import example_row

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rulegen.diffing.differences import Change, Walk, outputs_by_leaf
 from rulegen.diffing.effect import Measure
 from rulegen.diffing.output_bounds import OutputBounds
-from rulegen.ir import evaluate
+from rulegen.ir import reference
 from rulegen.ir.conditions import In, all_of
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Vector
@@ -84,7 +84,7 @@ def worst_row(
         move, measure = _furthest(measures, before, after)
         if move > most:
             change = walk.change(measure.of(before), measure.of(after), region)
-            scores = [evaluate.scores(model, row) for model in models if model.is_additive]
+            scores = [reference.scores(model, row) for model in models if model.is_additive]
             most, worst = move, WorstRow(measure, change, scores)
     return worst
 

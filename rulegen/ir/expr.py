@@ -74,7 +74,7 @@ class Sql(_Expression, frozen=True, tag="sql"):
     written: Call | None = None
 
 
-# A feature's value: its own column cleaned by calls (see `cleaning.py`), or foreign SQL.
+# A feature's value: its own column cleaned by calls (see `cleaning_steps.py`), or foreign SQL.
 Expr = ColumnRef | Sql | Call
 Term = ColumnRef | Var | Const | Sql | Call | str | float
 

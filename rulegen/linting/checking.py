@@ -14,9 +14,9 @@ from rulegen.ir.serialize import decode
 from rulegen.linting.copies import Copy, drifted_copies
 from rulegen.linting.findings import Findings, LintFinding, lint_model
 from rulegen.linting.fixing import Scanner, SourceText, without_arms
+from rulegen.linting.lint_result import Skipped
 from rulegen.linting.monotonic import Constraints
 from rulegen.linting.project import Suppressions
-from rulegen.linting.results import Skipped
 from rulegen.linting.slips import slip_findings
 
 _UNDECIDED = "The search ran out of budget on some arms, which may be dead."

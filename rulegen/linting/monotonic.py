@@ -6,8 +6,8 @@ from typing import Literal
 
 from rulegen.errors import RulegenError, unknown
 from rulegen.ir.conditions import ALWAYS, tests_of
-from rulegen.ir.evaluate import Row, answer, find_leaf
 from rulegen.ir.model import Model
+from rulegen.ir.reference import Row, answer, find_leaf
 from rulegen.linting.findings import LintFinding
 from rulegen.solver.monotonicity import Monotonicity, check_monotonicity
 from rulegen.syntax.wording import column_name, describe_figure, describe_value

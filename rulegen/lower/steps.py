@@ -7,9 +7,9 @@ further arms of the same CASE. Nesting the shallower side keeps depth within log
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rulegen.ir.cleaning import raw_model
 from rulegen.ir.conditions import NEVER, And, Condition, In, all_of, negate, tests_of
 from rulegen.ir.model import Model
+from rulegen.ir.raw_values import raw_model
 from rulegen.ir.tree import ROOT, Cursor, Tree, sides
 from rulegen.rules.flattening import condition_of, leaf_paths
 from rulegen.solver.path import PathCondition

@@ -14,9 +14,9 @@ from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
 from typing import cast
 
-from rulegen.ir.cleaning import raw_model
 from rulegen.ir.conditions import Condition, In, negate
 from rulegen.ir.model import Model
+from rulegen.ir.raw_values import raw_model
 from rulegen.ir.tree import ROOT, Cursor, Tree, condition_at, sides
 from rulegen.ir.values import CategorySet, Interval, NumberSet, before, size
 from rulegen.lower.program import Arm, Block, If, Meets, SetBin

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from rulegen.errors import RulegenError, option
-from rulegen.ir.cleaning import preimage, raw_model
 from rulegen.ir.conditions import Condition, In, map_tests
 from rulegen.ir.expr import Call, Const, Term, Type, Var
 from rulegen.ir.model import Model
+from rulegen.ir.raw_values import preimage, raw_model
 from rulegen.ir.tree import Answer
 from rulegen.passes.manager import optimized
 from rulegen.rules.projection import LeafValues, member

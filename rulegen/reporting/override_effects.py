@@ -9,7 +9,7 @@ from rulegen.data.frames import frame_for
 from rulegen.errors import plural
 from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.memory.routing import answers_of
-from rulegen.frontends.overrides import Policy
+from rulegen.frontends.policies import Policy
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.model import Model
 from rulegen.options import Data, ReadOptions

@@ -19,7 +19,7 @@ from rulegen.present.blocks import Block, TextTable, left_out
 from rulegen.rules.effects import effect_shares
 from rulegen.rules.projection import has_whole_scores, tested_names
 from rulegen.syntax.calls import spell
-from rulegen.syntax.layout import laid_out
+from rulegen.syntax.indenting import laid_out
 from rulegen.syntax.plain import plain_name, plain_value
 from rulegen.syntax.wording import describe_figure, describe_percent
 

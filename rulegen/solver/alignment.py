@@ -7,13 +7,13 @@ from itertools import count
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
-from rulegen.ir.cleaning import on_raw_values, tested_on_removed_values
 from rulegen.ir.cleaning_steps import recoded
 from rulegen.ir.conditions import Condition, In, all_of, any_of, negate
 from rulegen.ir.derived import formula_of, input_kind, is_derived
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term, terms_in
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Qualifier
+from rulegen.ir.raw_values import on_raw_values, tested_on_removed_values
 from rulegen.ir.renaming import with_column_names
 from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
 from rulegen.ir.schema import Feature

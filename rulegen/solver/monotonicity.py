@@ -12,13 +12,13 @@ from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError, on_command_line, option, unknown
 from rulegen.ir import evaluate, expr
 from rulegen.ir.binary import feature_bits
-from rulegen.ir.cleaning import on_raw_values, preimage
 from rulegen.ir.conditions import Condition, In, all_of, conjuncts, map_tests, tests_of
 from rulegen.ir.intervals import Bounds
 from rulegen.ir.links import largest_sum, response_of
 from rulegen.ir.model import Assumptions, Model
 from rulegen.ir.outputs import apply_link, check_output, probabilities
 from rulegen.ir.overrides import grafted
+from rulegen.ir.raw_values import on_raw_values, preimage
 from rulegen.ir.retyping import with_tests
 from rulegen.ir.scaling import characteristic_of, special_codes
 from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term, columns_in
 from rulegen.ir.schema import Feature
-from rulegen.syntax.layout import Text, filled, joined, laid_out
+from rulegen.syntax.indenting import Text, filled, joined, laid_out
 from rulegen.syntax.wording import column_name, literal
 
 SQL_PATTERNS = {

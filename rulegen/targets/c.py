@@ -11,7 +11,7 @@ from rulegen.targets.c_family import literals, octal
 from rulegen.targets.compiled import Toolchain
 from rulegen.targets.fields import CASINGS
 from rulegen.targets.language import Language, Maybe, Typing
-from rulegen.targets.statements import check_name
+from rulegen.targets.statement_printer import check_name
 from rulegen.targets.targets import Target
 from rulegen.targets.typed import emit_typed, typed_keys
 

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from rulegen.errors import RulegenError
-from rulegen.ir.evaluate import Row
+from rulegen.ir.reference import Row
 from rulegen.ir.schema import to_seconds
 from rulegen.syntax.header import read_options
 from rulegen.targets.child_process import ModuleError, Raised, run_process

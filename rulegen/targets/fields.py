@@ -13,12 +13,12 @@ from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
 from rulegen.options import EmitOptions
 from rulegen.syntax.calls import spell
-from rulegen.syntax.layout import laid_out
+from rulegen.syntax.indenting import laid_out
 from rulegen.targets.arithmetic import spelt_out
-from rulegen.targets.cells import check_computable
-from rulegen.targets.conditions import pattern_for
+from rulegen.targets.condition_printer import pattern_for
 from rulegen.targets.emit_options import renamed
 from rulegen.targets.language import Language
+from rulegen.targets.reads import check_computable
 from rulegen.targets.signature import Signature
 
 CASINGS = ("lower", "upper", "simple_lower", "simple_upper")

@@ -10,19 +10,19 @@ from datetime import datetime
 from pathlib import Path
 
 from rulegen.errors import RulegenError
-from rulegen.ir.evaluate import Row
 from rulegen.ir.expr import TEXT_FUNCTIONS
+from rulegen.ir.reference import Row
 from rulegen.ir.tree import Answer
 from rulegen.ir.values import MAX_EXACT
 from rulegen.lower.plan import Plan
 from rulegen.options import EmitOptions
 from rulegen.syntax.header import header_lines
-from rulegen.targets.cells import READERS
 from rulegen.targets.child_process import run_driver
 from rulegen.targets.emit_options import recorded
 from rulegen.targets.identifiers import PLAIN_NAME
 from rulegen.targets.language import Language, camel_case
-from rulegen.targets.statements import StatementPrinter, result_type
+from rulegen.targets.reads import READERS
+from rulegen.targets.statement_printer import StatementPrinter, result_type
 from rulegen.targets.targets import Target
 from rulegen.targets.templates import render
 

@@ -1,4 +1,4 @@
-"""What a language of statements says about itself, for `statements.py` to print a program in it.
+"""What a language of statements says about itself, for `statement_printer.py`.
 
 In every language a missing number is NaN, which fails every comparison. A date is ISO text, which
 sorts as time does, or in a typed language seconds since 1970.

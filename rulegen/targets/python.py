@@ -9,19 +9,19 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from rulegen.ir.evaluate import Row
 from rulegen.ir.expr import TEXT_FUNCTIONS
+from rulegen.ir.reference import Row
 from rulegen.ir.tree import Answer
 from rulegen.lower.plan import Plan
 from rulegen.lower.program import If, statements_in
 from rulegen.options import EmitOptions
 from rulegen.syntax.header import header_lines
 from rulegen.syntax.wording import printable
-from rulegen.targets.cells import READERS
 from rulegen.targets.child_process import run_driver
 from rulegen.targets.emit_options import recorded
 from rulegen.targets.language import Language
-from rulegen.targets.statements import StatementPrinter, result_type
+from rulegen.targets.reads import READERS
+from rulegen.targets.statement_printer import StatementPrinter, result_type
 from rulegen.targets.targets import Target
 from rulegen.targets.templates import render
 

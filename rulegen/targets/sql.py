@@ -16,7 +16,7 @@ from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
 from rulegen.syntax.header import header_lines
-from rulegen.syntax.layout import Text, laid_out
+from rulegen.syntax.indenting import Text, laid_out
 from rulegen.syntax.sql_literals import fits_as_name, qualified
 from rulegen.syntax.wording import find_label
 from rulegen.targets.emit_options import DEFAULTS, column_types, recorded, renamed

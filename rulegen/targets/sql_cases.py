@@ -4,16 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rulegen.errors import RulegenError
-from rulegen.ir.cleaning import raw_model
 from rulegen.ir.conditions import Condition, In, nesting
 from rulegen.ir.model import Model
+from rulegen.ir.raw_values import raw_model
 from rulegen.ir.tree import Node
 from rulegen.lower.steps import steps_of
 from rulegen.options import EmitOptions
 from rulegen.syntax import sql_type_guard
 from rulegen.syntax.dialects import Dialect, find_dialect
 from rulegen.syntax.header import remark
-from rulegen.syntax.layout import Indented, Text, joined
+from rulegen.syntax.indenting import Indented, Text, joined
 from rulegen.syntax.printer import Present
 from rulegen.targets.sql_conditions import SqlPrinter
 from rulegen.targets.sql_prepared import PreparingPrinter

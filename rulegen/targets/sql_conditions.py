@@ -19,7 +19,7 @@ from rulegen.options import EmitOptions
 from rulegen.passes.shorten_thresholds import with_short_cuts
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
-from rulegen.syntax.layout import Text
+from rulegen.syntax.indenting import Text
 from rulegen.syntax.printer import CodePrinter, Term
 from rulegen.targets.emit_options import column_types, renamed
 from rulegen.targets.sql_derived import compared_texts, is_translated, sql_code

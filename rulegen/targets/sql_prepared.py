@@ -16,7 +16,7 @@ from rulegen.ir.values import NumberSet, ValueSet, everything, size
 from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
-from rulegen.syntax.layout import Indented, Text
+from rulegen.syntax.indenting import Indented, Text
 from rulegen.syntax.printer import Term
 from rulegen.targets.emit_options import renamed
 from rulegen.targets.sql_conditions import SqlPrinter

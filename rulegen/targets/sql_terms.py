@@ -14,7 +14,7 @@ from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
 from rulegen.syntax.calls import spell
 from rulegen.syntax.header import remark
-from rulegen.syntax.layout import Indented, Text, filled, joined, laid_out
+from rulegen.syntax.indenting import Indented, Text, filled, joined, laid_out
 from rulegen.targets.sql_answers import Answers
 from rulegen.targets.sql_cases import (
     Arm,

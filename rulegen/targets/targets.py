@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 
 from rulegen.errors import RulegenError
 from rulegen.files import PathLike
-from rulegen.ir.evaluate import Row
+from rulegen.ir.reference import Row
 from rulegen.ir.tree import Answer
 from rulegen.lower.plan import Plan
 from rulegen.options import EmitOptions, TargetName

@@ -17,7 +17,7 @@ from rulegen.targets.emit_options import recorded
 from rulegen.targets.fields import SPACES, Fields
 from rulegen.targets.language import Language, Maybe
 from rulegen.targets.signature import Signature
-from rulegen.targets.statements import FUNCTIONS_A_GROUP, StatementPrinter
+from rulegen.targets.statement_printer import FUNCTIONS_A_GROUP, StatementPrinter
 from rulegen.targets.templates import render
 
 

@@ -14,7 +14,7 @@ from rulegen.execute.db.database import Connection, QueryError, Record
 from rulegen.execute.db.urls import parse_url
 from rulegen.files import PathLike
 from rulegen.frontends.source import read_text
-from rulegen.ir.evaluate import Row
+from rulegen.ir.reference import Row
 from rulegen.ir.schema import Feature
 from rulegen.lower.plan import output_names
 from rulegen.options import EmitOptions, declarations, given_in, with_defaults

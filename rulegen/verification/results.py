@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from rulegen.errors import plural
-from rulegen.ir.evaluate import Row
+from rulegen.ir.reference import Row
 from rulegen.syntax.wording import printable
 from rulegen.targets.child_process import Raised
 

@@ -11,10 +11,10 @@ from functools import cache
 
 from rulegen.errors import option
 from rulegen.ir.binary import BinaryNode, Leaf, Subtree, preorder, to_binary
-from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import ALWAYS, And, Condition, In, negate
 from rulegen.ir.model import Model
+from rulegen.ir.raw_values import on_raw_values
 from rulegen.ir.schema import Feature, from_seconds, to_seconds
 from rulegen.ir.tree import Node
 from rulegen.ir.values import (

@@ -15,13 +15,13 @@ from rulegen.errors import RulegenError, plural
 from rulegen.execute.db.database import Connection, QueryError
 from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.memory.routing import leaf_ranks_by_tree
-from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.conditions import In
 from rulegen.ir.derived import columns_read, is_derived
-from rulegen.ir.evaluate import Row, holds, read_value
 from rulegen.ir.model import Assumptions, Model, combine_assumptions, limits_rows
 from rulegen.ir.outputs import class_costs, steepest_calibration
 from rulegen.ir.overrides import Override, grafted, overrides_in, policy_of
+from rulegen.ir.raw_values import on_raw_values
+from rulegen.ir.reference import Row, holds, read_value
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
@@ -35,7 +35,7 @@ from rulegen.syntax.wording import find_label
 from rulegen.targets.child_process import ModuleError
 from rulegen.targets.emit_options import renamed
 from rulegen.verification.deployed import DeployedFile, run_sql_file
-from rulegen.verification.derived import with_inputs
+from rulegen.verification.derived_inputs import with_inputs
 from rulegen.verification.results import Disagreement, FileResult
 from rulegen.verification.rows import RowGenerator, additive_rows
 

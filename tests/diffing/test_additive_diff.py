@@ -11,9 +11,9 @@ from msgspec.structs import replace
 import rulegen
 from rulegen.diffing import sum_differences
 from rulegen.ir.conditions import ALWAYS
-from rulegen.ir.evaluate import answer, find_leaf, holds, scores
 from rulegen.ir.model import Assumptions, Calibrator, Decision
 from rulegen.ir.outputs import apply_link
+from rulegen.ir.reference import answer, find_leaf, holds, scores
 from rulegen.ir.tree import Tree
 from rulegen.rules.projection import Tolerance, leaf_outputs
 from tests.additive import FEW, SHAPES, WHOLE, additive_models, card, stump

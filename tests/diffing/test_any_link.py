@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rulegen
-from rulegen.ir.evaluate import answer, scores
 from rulegen.ir.expr import Var, call, compute
 from rulegen.ir.links import LINKS, _of_amount, response_of
 from rulegen.ir.model import Calibrator
+from rulegen.ir.reference import answer, scores
 from rulegen.solver.monotonicity import check_monotonicity
 from rulegen.solver.sensitivity import stepper
 from tests.additive import additive_models, card, stump

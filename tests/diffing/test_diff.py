@@ -10,8 +10,8 @@ from rulegen import RulegenError, diff, load, optimize, save
 from rulegen.data.fingerprint import trained_on
 from rulegen.data.labels import read_labelled
 from rulegen.ir.builder import leaf
-from rulegen.ir.evaluate import answer
 from rulegen.ir.origin import Score
+from rulegen.ir.reference import answer
 from rulegen.ir.tree import Stats
 from tests.passes.support import case, pigeonholes, rules
 from tests.passes.worked import write_worked_files

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from rulegen import diff
-from rulegen.ir.evaluate import answer, holds
+from rulegen.ir.reference import answer, holds
 from rulegen.passes.manager import optimized
 from tests.passes.support import FEW, as_if_long, rule_sets
 from tests.strategies import FEATURES, every_row

@@ -9,9 +9,9 @@ import pytest
 
 import rulegen
 from rulegen.ir.conditions import In
-from rulegen.ir.evaluate import answer
 from rulegen.ir.model import Decision
 from rulegen.ir.overrides import Override, with_overrides
+from rulegen.ir.reference import answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import categories, compare

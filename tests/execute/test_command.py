@@ -16,8 +16,8 @@ from rulegen.cli.main import main
 from rulegen.data import writers
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
-from rulegen.ir.evaluate import answer
 from rulegen.ir.model import Model
+from rulegen.ir.reference import answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Stats
 from rulegen.ir.values import categories, compare

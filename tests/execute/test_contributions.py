@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 import rulegen
 from rulegen.ir import conditions
-from rulegen.ir.evaluate import holds
+from rulegen.ir.reference import holds
 from rulegen.ir.tree import Cover, Tree
 from rulegen.rules.effects import effect_shares
 from tests.additive import FEW

@@ -20,10 +20,10 @@ from rulegen.execute.memory.routing import inputs_of, leaves_of
 from rulegen.execute.memory.tree_program import program_of
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
-from rulegen.ir.evaluate import answer, find_leaf
 from rulegen.ir.expr import Sql, call, compute
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
+from rulegen.ir.reference import answer, find_leaf
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import boolean, categories, compare, only_missing
 from rulegen.lower.formulas import Formulas

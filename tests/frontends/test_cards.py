@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import rulegen
 from rulegen.errors import RulegenError
-from rulegen.ir.evaluate import answer, scores
 from rulegen.ir.outputs import apply_link
+from rulegen.ir.reference import answer, scores
 
 ROWS = [
     {"age": age, "home": home}

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import rulegen
-from rulegen.ir.evaluate import find_leaf, holds
+from rulegen.ir.reference import find_leaf, holds
 from rulegen.ir.serialize import decode, encode
 from tests.fitted import NUMBERS, cat, labels, lgb, table, xgb
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import rulegen
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.serialize import decode, encode
 from rulegen.syntax.dialects import DIALECTS

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader
 import rulegen
 from rulegen.errors import RulegenError
 from rulegen.frontends.python.surroundings import digest, is_helper
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 from tests.ir.test_format_2 import FOLDER
 
 TREE, CARD, DERIVED = ((FOLDER / f"{x}.txt").read_text() for x in ("tree", "card", "expressions"))

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import rulegen
 from rulegen.errors import RulegenError
 from rulegen.ir.conditions import In
-from rulegen.ir.evaluate import answer, scores
 from rulegen.ir.model import Calibrator, Decision, Model
+from rulegen.ir.reference import answer, scores
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import categories, compare, only_missing

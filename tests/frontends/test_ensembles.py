@@ -35,7 +35,7 @@ import rulegen
 from rulegen import RulegenError
 from rulegen.frontends.fitted.ensemble import float32_above, float32_at_least
 from rulegen.frontends.fitted.folding import first_reaching
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 from tests.fitted import NUMBERS, assert_same, cat, for_catboost, labels, lgb, probes, table, xgb
 from tests.servers import ENGINES
 

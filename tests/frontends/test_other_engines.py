@@ -3,7 +3,7 @@
 import pytest
 
 import rulegen
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 
 
 @pytest.fixture

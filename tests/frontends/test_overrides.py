@@ -10,9 +10,9 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.frontends.overrides import place, read_policy
+from rulegen.frontends.policies import place, read_policy
 from rulegen.ir.conditions import ALWAYS, NEVER
-from rulegen.ir.evaluate import answer, holds
+from rulegen.ir.reference import answer, holds
 from rulegen.ir.validate import validate
 from rulegen.syntax.wording import describe
 from tests.additive import FEW, additive_models

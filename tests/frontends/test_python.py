@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 from rulegen.ir.validate import validate
 from tests.building import read_python
 from tests.strategies import SAMPLES

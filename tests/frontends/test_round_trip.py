@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import rulegen
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
-from rulegen.ir.evaluate import answer, find_leaf
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import probabilities
+from rulegen.ir.reference import answer, find_leaf
 from rulegen.ir.schema import Feature
 from rulegen.ir.validate import validate
 from rulegen.ir.values import compare, points

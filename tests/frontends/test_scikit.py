@@ -19,8 +19,8 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTre
 import rulegen
 from rulegen import RulegenError
 from rulegen.ir.conditions import tests_of as each_test
-from rulegen.ir.evaluate import answer, find_leaf
 from rulegen.ir.outputs import probabilities
+from rulegen.ir.reference import answer, find_leaf
 from rulegen.ir.validate import validate
 from rulegen.syntax.wording import describe
 from tests.servers import ENGINES

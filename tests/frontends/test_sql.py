@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import rulegen
 from rulegen import RulegenError
 from rulegen.frontends.sql.where import parse_condition
-from rulegen.ir.evaluate import answer, holds
+from rulegen.ir.reference import answer, holds
 from rulegen.ir.schema import Feature
 from rulegen.ir.validate import validate
 from rulegen.syntax.dialects import DIALECTS

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import rulegen
 from rulegen.ir.conditions import In
-from rulegen.ir.evaluate import answer, scores
 from rulegen.ir.model import Decision, Model
 from rulegen.ir.outputs import answer_from_scores, apply_link, decide
+from rulegen.ir.reference import answer, scores
 from rulegen.ir.serialize import decode, encode
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import NumberSet

@@ -6,7 +6,7 @@ from hypothesis import given
 
 from rulegen import RulegenError
 from rulegen.ir.builder import flatten, unflatten
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 from rulegen.ir.serialize import decode, encode
 from tests.strategies import chain, trees
 

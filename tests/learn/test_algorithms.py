@@ -9,7 +9,7 @@ from scipy import stats
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 from rulegen.ir.validate import validate
 from rulegen.learn.kernels import chaid
 from rulegen.learn.kernels.layout import GINI, SQUARED_ERROR

@@ -16,7 +16,7 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import rulegen
 from rulegen import jit
 from rulegen.ir.comparisons import Bound, comparisons
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 from rulegen.ir.schema import date_text
 from rulegen.ir.serialize import encode
 from rulegen.learn.binning import number_cuts

@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 import rulegen
 from rulegen import RulegenError
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 from rulegen.ir.validate import validate
 from rulegen.learn.kernels import error_estimates
 from rulegen.learn.pruning.pruner import as_chains

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 import rulegen
 from rulegen.errors import RulegenError
 from rulegen.ir.comparisons import bound_at
-from rulegen.ir.evaluate import find_leaf
+from rulegen.ir.reference import find_leaf
 from rulegen.ir.serialize import encode
 from rulegen.ir.validate import validate
 from rulegen.learn.scorecard import card_trainer, points

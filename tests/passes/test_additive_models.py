@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 import rulegen
 from rulegen.ir.conditions import ALWAYS, In
-from rulegen.ir.evaluate import answer, holds, scores
 from rulegen.ir.model import Assumptions
+from rulegen.ir.reference import answer, holds, scores
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.validate import validate
 from rulegen.ir.values import categories, compare

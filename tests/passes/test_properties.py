@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from rulegen.ir.conditions import ALWAYS
-from rulegen.ir.evaluate import answer, find_leaf, holds
 from rulegen.ir.model import Assumptions
 from rulegen.ir.outputs import probabilities
+from rulegen.ir.reference import answer, find_leaf, holds
 from rulegen.ir.tree import Stats
 from rulegen.ir.validate import validate
 from rulegen.passes.manager import PASSES, after_runs, optimized, proved_optimization, run_passes

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 
 import rulegen
-from rulegen.ir.evaluate import find_leaf
+from rulegen.ir.reference import find_leaf
 from rulegen.reporting.notebook import MOST_LINES
 from rulegen.rules.flattening import rule_ids, rule_model
 from rulegen.syntax.plain import plain_value

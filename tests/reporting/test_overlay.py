@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import rulegen
 from rulegen.ir.builder import flatten, leaf
-from rulegen.ir.evaluate import find_leaf
+from rulegen.ir.reference import find_leaf
 from rulegen.reporting.overlay import overlay_of
 from tests.reporting.support import CREDIT, data_of, from_sql
 from tests.strategies import FEATURES, every_row, trees

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 
 import rulegen
-from rulegen.ir import evaluate
+from rulegen.ir import reference
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Characteristic, Decision, Grade, Model, Scale
 from rulegen.ir.overrides import Override, with_overrides
@@ -106,7 +106,7 @@ def test_reasons_of_any_sum_are_those_of_each_row_alone(model):
     for row, codes in zip(rows, found):
         lost = {
             reason.code: sum(
-                points[evaluate.find_leaf(reasons.model, row, tree)]
+                points[reference.find_leaf(reasons.model, row, tree)]
                 for tree, points in reason.lost.items()
             )
             for reason in reasons.towards(adverse(model))

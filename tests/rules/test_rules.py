@@ -9,8 +9,8 @@ from sqlglot.tokens import Tokenizer
 import rulegen
 from rulegen.frontends.sql.where import parse_condition
 from rulegen.ir.conditions import NEVER, In, any_of, conjuncts
-from rulegen.ir.evaluate import answer, find_leaf, holds
 from rulegen.ir.model import Model
+from rulegen.ir.reference import answer, find_leaf, holds
 from rulegen.ir.rules import count_rules, leaf_boxes
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Span, Tree

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 from hypothesis import given
 
-from rulegen.ir.evaluate import scores
+from rulegen.ir.reference import scores
 from rulegen.solver.examples import example_row
 from rulegen.solver.grid import Grid
 from tests.scoring import additive_models

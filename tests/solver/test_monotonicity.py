@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rulegen.errors import RulegenError
-from rulegen.ir import evaluate
+from rulegen.ir import reference
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import ALWAYS, In
 from rulegen.ir.expr import ColumnRef, Sql, call
@@ -23,15 +23,15 @@ MIXED = (FEATURES[0], *FEATURES[2:])
 
 def output_of(model, row, output):
     if not model.is_additive:
-        node = model.tree.nodes[evaluate.find_leaf(model, row)]
+        node = model.tree.nodes[reference.find_leaf(model, row)]
         if node.answer is None:
             return None
         return probabilities(model, node)[1] if output == "probabilities" else node.answer == "b"
     if model.overrides:
-        forced = model.overrides.nodes[evaluate.find_leaf(model, row, len(model.trees))].answer
+        forced = model.overrides.nodes[reference.find_leaf(model, row, len(model.trees))].answer
         if forced is not None:
             return forced == "b" if model.classes else forced
-    return apply_link(model, evaluate.scores(model, row))[bool(model.classes)]
+    return apply_link(model, reference.scores(model, row))[bool(model.classes)]
 
 
 def check_against_brute_force(model, feature, increasing, output="label"):
@@ -41,7 +41,7 @@ def check_against_brute_force(model, feature, increasing, output="label"):
     others = [each for each in model.features if each != feature]
 
     def broken(low, high):
-        if not all(evaluate.holds(assumed, row, model.schema) for row in (low, high)):
+        if not all(reference.holds(assumed, row, model.schema) for row in (low, high)):
             return False
         before, after = output_of(model, low, output), output_of(model, high, output)
         return None not in (before, after) and (before > after if increasing else before < after)

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rulegen.ir.conditions import And, In
-from rulegen.ir.evaluate import find_leaf, holds
 from rulegen.ir.model import Assumptions, Model
+from rulegen.ir.reference import find_leaf, holds
 from rulegen.ir.values import categories, compare, round_down, round_up
 from rulegen.rules.flattening import leaf_paths
 from rulegen.solver.examples import example_row

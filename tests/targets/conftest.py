@@ -1,7 +1,7 @@
 import pytest
 
 import rulegen
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 from tests.targets.support import node_answers, python_function
 
 

@@ -12,7 +12,7 @@ import rulegen
 from rulegen.execute.db.database import QueryError
 from rulegen.execute.db.table import connect
 from rulegen.ir.conditions import In
-from rulegen.ir.evaluate import scores
+from rulegen.ir.reference import scores
 from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.values import boolean, categories, compare, only_missing, points
 from tests.building import tree_of

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 import rulegen
 from rulegen.ir.builder import leaf, split
 from rulegen.ir.conditions import In, any_of
-from rulegen.ir.evaluate import find_leaf
+from rulegen.ir.reference import find_leaf
 from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.tree import Stats
 from rulegen.ir.values import NumberSet, after, before, categories, compare, points

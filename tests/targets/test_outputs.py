@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rulegen
-from rulegen.ir import evaluate
+from rulegen.ir import reference
 from rulegen.ir.outputs import apply_link, probabilities
 from rulegen.ir.overrides import overrides_in, with_overrides
 from rulegen.rules.flattening import rule_ids, rule_model
@@ -34,20 +34,20 @@ def models_and_outputs(draw):
 
 def expected(model, output, row):
     if output == "label":
-        return [evaluate.answer(model, row)]
+        return [reference.answer(model, row)]
     if output == "score":
-        return evaluate.scores(model, row)
+        return reference.scores(model, row)
     if output == "rule":
         listed = rule_model(model)
-        return [rule_ids(listed).get(evaluate.find_leaf(listed, row))]
+        return [rule_ids(listed).get(reference.find_leaf(listed, row))]
     labels = model.classes if model.is_additive else model.labels
-    forced = [x for x in overrides_in(model) if evaluate.holds(x.condition, row, model.schema)]
+    forced = [x for x in overrides_in(model) if reference.holds(x.condition, row, model.schema)]
     if forced:
         shares = [float(label == forced[0].answer) for label in labels]
     elif model.is_additive:
-        shares = apply_link(model, evaluate.scores(model, row))
+        shares = apply_link(model, reference.scores(model, row))
     else:
-        own = probabilities(model, model.trees[0].nodes[evaluate.find_leaf(model, row)])
+        own = probabilities(model, model.trees[0].nodes[reference.find_leaf(model, row)])
         shares = [*own, 0.0][: len(labels)] if own else [None] * len(labels)
     positive = 1 if model.decision.positive is None else labels.index(model.decision.positive)
     return shares if output == "probabilities" else [shares[positive]]
@@ -181,7 +181,7 @@ def test_a_mysql_view_names_each_sum_once_and_keeps_every_bit(database, tmp_path
     engine.query("DROP TABLE summed")
     for row, record in zip(rows, found, strict=True):
         assert_gives(model, outputs, row, record[1 + len(model.features) :])
-        assert list(record[-3:]) == list(evaluate.scores(model, row))
+        assert list(record[-3:]) == list(reference.scores(model, row))
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "mysql"])

@@ -14,9 +14,9 @@ from rulegen.execute.db.database import QueryError
 from rulegen.execute.db.table import open_connection
 from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.conditions import In
-from rulegen.ir.evaluate import answer
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Assumptions, Model
+from rulegen.ir.reference import answer
 from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.values import boolean, categories, compare, everything, points
 from rulegen.syntax.dialects import DIALECTS

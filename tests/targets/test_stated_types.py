@@ -7,7 +7,7 @@ from hypothesis import given, settings
 
 import rulegen
 from rulegen.ir.conditions import In
-from rulegen.ir.evaluate import answer
+from rulegen.ir.reference import answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import categories, compare, from_spans, only_missing, points
 from rulegen.syntax.dialects import DIALECTS

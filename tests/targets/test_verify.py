@@ -17,8 +17,8 @@ import rulegen
 from rulegen.execute.db.table import connect
 from rulegen.ir.builder import leaf
 from rulegen.ir.conditions import In, all_of
-from rulegen.ir.evaluate import answer
 from rulegen.ir.model import Assumptions
+from rulegen.ir.reference import answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Stats
 from rulegen.ir.values import after, categories, compare

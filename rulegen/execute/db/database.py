@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 from rulegen.errors import RulegenError
 from rulegen.execute.db.column_types import DbColumn
 from rulegen.execute.db.urls import Address
-from rulegen.ir.evaluate import Row
+from rulegen.ir.reference import Row
 from rulegen.ir.schema import Kind
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.syntax.sql_literals import answer, identifier, qualified

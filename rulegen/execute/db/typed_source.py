@@ -8,9 +8,9 @@ from rulegen.errors import RulegenError, option
 from rulegen.execute.db.column_types import EMPTY, DbColumn
 from rulegen.execute.db.sql_builder import kept, select, with_layers
 from rulegen.execute.db.table import DbTable
-from rulegen.ir.cleaning import on_raw_values
 from rulegen.ir.expr import Call, Term, Var
 from rulegen.ir.model import Model
+from rulegen.ir.raw_values import on_raw_values
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
 from rulegen.lower.terms import Lookup, Sum, Test, type_of, walk

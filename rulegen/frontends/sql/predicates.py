@@ -21,7 +21,7 @@ from rulegen.frontends.logic import (
     moment,
 )
 from rulegen.frontends.source import LineError, excerpt
-from rulegen.frontends.sql.calls import (
+from rulegen.frontends.sql.known_functions import (
     GIVE_TEXT,
     call_of,
     compares_plainly,

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from rulegen.frontends.logic import Formula, Junction, Test, infer_features, lower, tests_in
 from rulegen.frontends.nan import singling_out_nan, telling_nan_from_null, with_nan, without_nan
-from rulegen.frontends.sql.calls import texts_by_column, with_sql
 from rulegen.frontends.sql.case import ParsedNode
+from rulegen.frontends.sql.known_functions import texts_by_column, with_sql
 from rulegen.frontends.sql.predicates import Predicate, Predicates
 from rulegen.frontends.sql.source_literals import Thresholds
 from rulegen.ir.builder import LinkedNode, split

@@ -8,8 +8,8 @@ from contextlib import suppress
 from rulegen.errors import RulegenError, listing, nearest, unknown
 from rulegen.frontends.logic import Formula, Test, infer_features, lower, tests_in
 from rulegen.frontends.source import excerpt
-from rulegen.frontends.sql.calls import texts_by_column, with_sql
 from rulegen.frontends.sql.case import read_formula
+from rulegen.frontends.sql.known_functions import texts_by_column, with_sql
 from rulegen.frontends.sql.parser import SqlParser
 from rulegen.frontends.sql.predicates import Predicate, Predicates
 from rulegen.ir.conditions import Condition, In, tests_of

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from rulegen.errors import RulegenError, option
 from rulegen.execute.db.database import POSITION, Connection
-from rulegen.ir.evaluate import Row
+from rulegen.ir.reference import Row
 from rulegen.ir.schema import Kind
 from rulegen.syntax.sql_literals import identifier, string
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from rulegen.errors import RulegenError, import_extra, unknown
 from rulegen.execute.db.database import Record
 from rulegen.execute.db.engines.inline_rows import InlineRows
-from rulegen.ir.evaluate import Row
+from rulegen.ir.reference import Row
 from rulegen.ir.schema import Kind
 
 _SETTINGS = ("http_scheme", "verify")

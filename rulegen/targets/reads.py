@@ -8,7 +8,7 @@ from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
 from rulegen.options import EmitOptions
 from rulegen.syntax.calls import call_text
-from rulegen.targets.conditions import pattern_for
+from rulegen.targets.condition_printer import pattern_for
 from rulegen.targets.emit_options import renamed
 from rulegen.targets.language import Language
 

@@ -32,13 +32,13 @@ from rulegen.lower.terms import tested_by, type_of_answer
 from rulegen.options import EmitOptions
 from rulegen.syntax.calls import spell
 from rulegen.syntax.header import remark
-from rulegen.syntax.layout import laid_out
-from rulegen.targets.cells import Cells
-from rulegen.targets.conditions import TestPrinter
+from rulegen.syntax.indenting import laid_out
+from rulegen.targets.condition_printer import TestPrinter
 from rulegen.targets.constants import Constants
 from rulegen.targets.emit_options import renamed
 from rulegen.targets.identifiers import variable_names
 from rulegen.targets.language import Language
+from rulegen.targets.reads import Cells
 
 if TYPE_CHECKING:
     from rulegen.targets.fields import Fields

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from rulegen.ir.derived import columns_read, formula_of, is_derived
-from rulegen.ir.evaluate import Row, derived_value
 from rulegen.ir.expr import Call, ColumnRef, Term, columns_in, compute
+from rulegen.ir.reference import Row, derived_value
 from rulegen.ir.schema import Feature
 
 
