@@ -34,6 +34,7 @@ class Dialect(NamedTuple):
     timestamp: also gets {1}, the text up to the whole second, and {2}, the fraction after it.
     datetime_rounds: a cast to DATETIME does not keep a fraction of a second.
     zero_dates: a column can hold 0000-00-00, which `date_column` makes NULL.
+    greatest_takes_one_type: it refuses integers beside floats.
     label_of_greatest: of some `labelled` numbers, the label of the greatest. It is for engines that
         would work out a simple CASE's operand again for every arm.
     runs_in_batches: each part of an expression is worked out for many rows at once.
@@ -121,6 +122,7 @@ class Dialect(NamedTuple):
 
     greatest: str = "GREATEST"
     least: str = "LEAST"
+    greatest_takes_one_type: bool = False
     natural_log: str = "LN"
     label_of_greatest: str = ""
     labelled: str = ""
@@ -544,6 +546,7 @@ _CLICKHOUSE = Dialect(
     without="* EXCEPT ({})",
     missing_lowest="if({0} = {0}, toFloat64({0}), -1e308)",
     missing_highest="if({0} = {0}, toFloat64({0}), 1e308)",
+    greatest_takes_one_type=True,
     shares_a_bit="bitAnd({}, {}) > 0",
     # By default it takes 262,144 bytes and 50,000 elements, each of which needs a byte at least.
     size_notes={

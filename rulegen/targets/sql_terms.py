@@ -172,6 +172,11 @@ class SqlWriter:
         if term.function == "switch":
             return _switch(texts[0], [*pairs(texts[1:]), ("", texts[-1])])
         dialect = self.dialect
+        places = range(0, len(texts), 2 if term.function == "best" else 1)
+        whole = [at for at in places if type_of(term.arguments[at]) == "integer"]
+        if dialect.greatest_takes_one_type and len(whole) < len(places):
+            for at in whole:
+                texts[at] = filled(dialect.float_column, texts[at])
         if term.function != "best":
             return _nested_call(getattr(dialect, term.function), texts)
         if not dialect.label_of_greatest:

@@ -138,7 +138,7 @@ def test_every_target_gives_the_whole_card(tmp_path, name, options, fraction):
     assert rulegen.verify(model, [tmp_path / name]).ok
 
 
-@pytest.mark.parametrize("dialect", ["postgres", "mysql"])
+@pytest.mark.parametrize("dialect", ["postgres", "mysql", "clickhouse"])
 def test_a_server_gives_the_whole_card_as_expressions(tmp_path, url_of, dialect):
     rulegen.save(bank_card(), tmp_path / "card.sql", output=WHOLE, dialect=dialect)
     assert rulegen.verify(bank_card(), [tmp_path / "card.sql"], database=url_of(dialect)).ok

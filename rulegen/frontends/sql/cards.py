@@ -217,6 +217,8 @@ class SqlCards:
             match first.split(TokenType.ALIAS):
                 case [value, to] if self._is_float64(to):
                     return self.term(value)
+        if f"{span.first.text}({{}})" == self.parser.dialect.float_column and not arguments[1:]:
+            return self.term(first)
         if name == self.parser.dialect.natural_log.lower() and not arguments[1:]:
             return apply("log", self.term(first))
         if function := _FUNCTIONS.get(name) or (arguments[1:] and _OF_SEVERAL.get(name)):
