@@ -82,6 +82,9 @@ def cases(dialect):
     atoms = st.sampled_from(ATOMS) | st.sampled_from(ATOMS[:18] + OWN_ATOMS[dialect] * 3)
     shapes = ["NOT {}", "NOT ({})", "{} AND {}", "{} OR {}", "({} OR {})", "({}) IS NOT TRUE"]
     shapes += ["({}) IS FALSE", "({} AND {}) IS NULL"]
+    if dialect == "trino":  # It has no IS TRUE or IS FALSE.
+        atoms = atoms.filter(lambda text: not re.search("IS (NOT TRUE|FALSE)", text))
+        shapes = [text for text in shapes if not text.endswith(("TRUE", "FALSE"))]
     tests = st.recursive(
         atoms,
         lambda inner: st.builds(str.format, st.sampled_from(shapes), inner, inner),

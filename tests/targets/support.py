@@ -7,6 +7,7 @@ import tempfile
 from datetime import datetime
 from pathlib import Path
 
+import rulegen
 from rulegen.ir.builder import flatten, leaf
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Model
@@ -69,6 +70,18 @@ def rows_for(tree, most=400):
         {**row, **{name: math.nan for name in numbers if row[name] is None}} for row in rows[::3]
     ]
     return rows + with_nan
+
+
+def sql_results(engine, model, rows, **options):
+    """From expressions, except in Trino, where one that repeats a sum is soon too long."""
+    dialect, columns = engine.dialect.name, {f.name: f.kind for f in model.features}
+    if dialect != "trino":
+        return engine.evaluate(
+            rulegen.emit(model, "sql", dialect=dialect, **options), columns, rows
+        )
+    sql = rulegen.emit(model, "sql", dialect=dialect, form="select", from_table="t", **options)
+    found = engine.on_rows(lambda table: sql.replace('FROM "t"', f"FROM {table}"), columns, rows)
+    return [record[len(columns) :] for record in found]
 
 
 def python_function(code, name="decide"):

@@ -15,7 +15,7 @@ from rulegen.ir.values import categories, compare
 from rulegen.syntax.dialects import DIALECTS
 from tests.building import halved, tree_of
 from tests.scoring import assert_agree, ensemble
-from tests.targets.support import COLUMNS, balanced, bushy_rows
+from tests.targets.support import COLUMNS, balanced, bushy_rows, sql_results
 
 QUERY = {"form": "select", "from_table": "t"}
 
@@ -139,7 +139,5 @@ def test_trino_runs_as_a_query_a_sum_that_is_too_long_for_an_expression(database
     most = int(re.search(r"max_tests=(\d+)", message)[1])
     smaller = rulegen.prune(model, data=pd.DataFrame(bushy_rows(1, 300)), max_tests=most)
     assert emit(smaller, "trino", output="score")
-    sql = emit(model, "trino", output="score", **QUERY)
-    columns = dict.fromkeys(COLUMNS, "number")
-    found = database("trino").on_rows(lambda x: sql.replace('FROM "t"', f"FROM {x}"), columns, rows)
-    assert_agree(model, "score", rows, [record[len(COLUMNS) :] for record in found])
+    found = sql_results(database("trino"), model, rows, output="score", optimize=False)
+    assert_agree(model, "score", rows, found)

@@ -15,7 +15,7 @@ from rulegen.syntax.sql_literals import qualified
 from tests.scoring import additive_models, ensemble, rows_for, with_scores
 from tests.servers import ALL_ENGINES, examples
 from tests.strategies import LABELS, SAMPLES, policies, trees
-from tests.targets.support import bushy, bushy_rows, node_answers, python_function
+from tests.targets.support import bushy, bushy_rows, node_answers, python_function, sql_results
 
 
 @st.composite
@@ -69,8 +69,7 @@ def test_several_outputs_are_the_evaluators(database, target):
         if target in ALL_ENGINES:
             engine = database(target)
             rows = [row for row in rows if all(map(engine.holds, row.values()))]
-            sql = rulegen.emit(model, "sql", dialect=engine.dialect.name, output=outputs)
-            found = engine.evaluate(sql, {f.name: f.kind for f in model.features}, rows)
+            found = sql_results(engine, model, rows, output=outputs)
         else:
             code = rulegen.emit(model, target, output=",".join(outputs))
             given = (

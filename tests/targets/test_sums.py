@@ -28,7 +28,7 @@ from tests.scoring import (
     with_scores,
 )
 from tests.servers import ALL_ENGINES, examples
-from tests.targets.support import balanced, bushy_rows, node_answers, python_function
+from tests.targets.support import balanced, bushy_rows, node_answers, python_function, sql_results
 
 TARGETS = ["python", "javascript", *ALL_ENGINES]
 
@@ -44,8 +44,7 @@ def check_sums(database):
         if target in ALL_ENGINES:
             engine = database(target)
             rows = [row for row in rows if all(map(engine.holds, row.values()))]
-            sql = rulegen.emit(model, "sql", dialect=engine.dialect.name, output=output, **options)
-            found = engine.evaluate(sql, {f.name: f.kind for f in model.features}, rows)
+            found = sql_results(engine, model, rows, output=output, **options)
         else:
             found = run_code(target, rulegen.emit(model, target, output=output, **options), rows)
         assert rows
@@ -67,7 +66,7 @@ def test_every_output_is_the_evaluators(check_sums, target):
     run()
 
 
-# Trino needs a query for so many.
+# Trino takes too long to plan so many.
 @pytest.mark.parametrize("target", [target for target in TARGETS if target != "trino"])
 def test_a_thousand_trees_run(check_sums, target):
     model = ensemble([1] * (10 * TREES_PER_GROUP + 1))
