@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError, on_command_line, option, unknown
-from rulegen.ir import evaluate, expr
+from rulegen.ir import expr, reference
 from rulegen.ir.binary import feature_bits
 from rulegen.ir.conditions import Condition, In, all_of, conjuncts, map_tests, tests_of
 from rulegen.ir.intervals import Bounds
@@ -170,10 +170,10 @@ class _Measure:
         """The row's output and its rank."""
         model = self.model
         if model.overrides or not model.is_additive:
-            leaf = evaluate.find_leaf(model, row, len(model.all_trees) - 1)
+            leaf = reference.find_leaf(model, row, len(model.all_trees) - 1)
             if (value := self.of_leaf(model.all_trees[-1].nodes[leaf])) is not None:
                 return value, self.sign * value
-        value = self.of_sums(evaluate.scores(model, row)) if model.is_additive else math.nan
+        value = self.of_sums(reference.scores(model, row)) if model.is_additive else math.nan
         return value, self.sign * value
 
     @cached_property

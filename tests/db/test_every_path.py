@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from sklearn.metrics import roc_auc_score
 
 import rulegen
-from rulegen.ir import evaluate as reference
+from rulegen.ir import reference
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Assumptions
 from rulegen.ir.outputs import apply_link, probabilities
