@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
-from rulegen.frontends.arithmetic import NOTHING, Branches, as_number, in_preorder
+from rulegen.frontends.computed import NOTHING, Branches, as_number, in_preorder
 from rulegen.frontends.logic import Formula
 from rulegen.frontends.source import LineError
 from rulegen.ir.expr import Call, Term

@@ -23,7 +23,7 @@ from rulegen.frontends.addends import (
     numbers_in,
     total_of,
 )
-from rulegen.frontends.arithmetic import (
+from rulegen.frontends.computed import (
     NOTHING,
     Branches,
     Returned,

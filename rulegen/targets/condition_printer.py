@@ -7,7 +7,7 @@ from rulegen.ir.comparisons import Bound, Comparison, Lookup
 from rulegen.ir.schema import Feature, date_text
 from rulegen.ir.values import Order, ValueSet
 from rulegen.syntax.printer import CodePrinter, Term
-from rulegen.targets.constants import Constants
+from rulegen.targets.lists import Constants
 
 Pattern = TypeVar("Pattern")
 

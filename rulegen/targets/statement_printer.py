@@ -34,10 +34,10 @@ from rulegen.syntax.calls import spell
 from rulegen.syntax.header import remark
 from rulegen.syntax.indenting import laid_out
 from rulegen.targets.condition_printer import TestPrinter
-from rulegen.targets.constants import Constants
 from rulegen.targets.emit_options import renamed
 from rulegen.targets.identifiers import variable_names
 from rulegen.targets.language import Language
+from rulegen.targets.lists import Constants
 from rulegen.targets.reads import Cells
 
 if TYPE_CHECKING:

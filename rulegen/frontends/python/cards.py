@@ -9,7 +9,8 @@ from functools import partial
 from itertools import chain, compress, zip_longest
 
 from rulegen.frontends.addends import Draft
-from rulegen.frontends.arithmetic import (
+from rulegen.frontends.assembly import is_answer
+from rulegen.frontends.computed import (
     NOTHING,
     Arm,
     ReadsRow,
@@ -18,7 +19,6 @@ from rulegen.frontends.arithmetic import (
     choose,
     with_results,
 )
-from rulegen.frontends.assembly import is_answer
 from rulegen.frontends.logic import Formula, Lowering, lower, tests_in
 from rulegen.frontends.python.choices import Statements, column_read
 from rulegen.frontends.python.constants import assignment

@@ -10,7 +10,7 @@ from sqlglot import TokenType
 from rulegen.errors import RulegenError
 from rulegen.frontends.addends import Draft
 from rulegen.frontends.additive import additive_model
-from rulegen.frontends.arithmetic import (
+from rulegen.frontends.computed import (
     NOTHING,
     Arm,
     Branches,
