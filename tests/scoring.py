@@ -64,7 +64,6 @@ def additive_models(draw, features=FEATURES):
     decisions = [Decision()]
     if classes:
         decisions.append(Decision(costs=((draw(st.sampled_from(classes)), 3.0),)))
-    if count == 2 or (classes and link == "identity"):
         decisions.append(Decision(draw(st.sampled_from(classes)), 0.3))
     overrides = []
     if draw(st.booleans()):

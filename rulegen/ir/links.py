@@ -118,6 +118,11 @@ def link_of(model: Model) -> Link:
     return LINKS[model.link]
 
 
+def decides_by_margins(model: Model) -> bool:
+    """Whether labels need no `exp`. A threshold on one of several probabilities does need it."""
+    return link_of(model).of_logits and (model.decision.threshold is None or not model.classes[2:])
+
+
 def margin_of(model: Model, total: Term) -> Term:
     """A sum on the scale of the link, such as points turned into log-odds."""
     return times(plus(total, -model.score_offset), model.score_scale)

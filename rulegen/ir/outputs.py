@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 from rulegen.errors import RulegenError, command, option, unknown
 from rulegen.ir.cache import cached
 from rulegen.ir.expr import Term, Var, computer
-from rulegen.ir.links import link_of, response_of
+from rulegen.ir.links import decides_by_margins, link_of, response_of
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer, Node
 
@@ -127,10 +127,10 @@ def decide(model: Model, shares: Sequence[float]) -> Answer:
 
 
 def answer_from_scores(model: Model, sums: Sequence[float]) -> Answer:
-    """An additive model's answer. Unless it is calibrated, no label depends on `exp`."""
+    """An additive model's answer."""
     if not model.classes:
         return apply_link(model, sums)[0]
-    if not link_of(model).of_logits:
+    if not decides_by_margins(model):
         return decide(model, apply_link(model, sums))
     scores = margins(model, sums)
     if len(scores) < len(model.classes):

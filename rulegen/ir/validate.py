@@ -131,7 +131,7 @@ def _is_well_formed(feature: Feature) -> bool:
 
 def _validate_scoring(model: Model) -> None:
     """The base score, the link and the decision."""
-    count, width, decision = len(model.classes), len(model.base_score), model.decision
+    width, decision = len(model.base_score), model.decision
     if model.is_additive:
         _require(model.task is not None, "task", "an additive model needs one")
         suits = width == link_of(model).width(model)
@@ -160,9 +160,6 @@ def _validate_scoring(model: Model) -> None:
     if decision.threshold is not None:
         usable = decision.positive is not None and 0 < decision.threshold < 1 and not decision.costs
         _require(usable, "decision", "a threshold is between 0 and 1, for a positive class")
-        _require(
-            count == 2 or model.link == "identity", "decision", "a threshold needs two classes"
-        )
 
 
 def _validate_card(model: Model) -> None:

@@ -7,7 +7,7 @@ from itertools import chain
 
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.expr import Const, Term, Type, call, case
-from rulegen.ir.links import largest_sum, link_of, margin_of, plus, response_of, times
+from rulegen.ir.links import decides_by_margins, largest_sum, margin_of, plus, response_of, times
 from rulegen.ir.model import LIKELIEST_CLASS, Model
 from rulegen.ir.outputs import class_costs, probabilities, score_cutoff
 from rulegen.ir.overrides import overrides_in, policy_of
@@ -104,14 +104,14 @@ class Formulas:
 
     def relabelled(self, result: Relabelling) -> Term:
         """The `result` of the label that an additive model decides on."""
-        model, link = self.model, link_of(self.model)
+        model, by_margins = self.model, decides_by_margins(self.model)
         results = [Const(result(label)) for label in model.classes]
-        if link.of_logits and len(self.scores) < len(model.classes):
+        if by_margins and len(self.scores) < len(model.classes):
             cutoff, upper, lower = score_cutoff(model)
             test = _at_least(self.scores[0], cutoff)
             return call("case", test, Const(result(upper)), Const(result(lower)))
         costs, (positive, threshold) = class_costs(model), _threshold(model)
-        if link.of_logits:
+        if by_margins:
             margins = (margin_of(model, score) for score in self.scores)
             return _best([*map(plus, margins, map(math.log, costs))], results)
         if threshold is None:

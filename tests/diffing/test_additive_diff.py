@@ -38,7 +38,9 @@ def output_of(model, row, output):
         return leaf_outputs(model, output)[find_leaf(model, row)]
     numbers = scores(model, row)
     numbers = apply_link(model, numbers) if output == "probabilities" else numbers
-    return tuple(zip(model.classes, numbers)) if len(numbers) > 1 else numbers[0]
+    by_fold = output == "score" and model.calibrators
+    keys = [f"fold_1_{label}" for label in model.classes] if by_fold else model.classes
+    return tuple(zip(keys, numbers)) if len(numbers) > 1 else numbers[0]
 
 
 @st.composite

@@ -245,6 +245,27 @@ def test_the_decision_and_overrides_stay(boosted):
     assert new == pytest.approx(old, abs=1e-3)
 
 
+def test_several_classes_keep_their_threshold(tmp_path):
+    rows, terms = FILLED.drop(columns="Time"), TERM.map(dict(enumerate(["short", "mid", "long"])))
+    forest = imported(RandomForestClassifier(15, max_depth=5, random_state=0), rows, terms)
+    decision = {"positive": "short", "threshold": 0.2}
+    model = rulegen.prune(forest, **decision)
+    pruned = rulegen.prune(model, data=rows[LEARN], max_tests=40)
+    assert pruned.decision == model.decision
+    assert pruned.n_tests <= 40
+    at_once = rulegen.prune(forest, data=rows[LEARN], max_tests=40, **decision)
+    assert (at_once.trees, at_once.decision) == (pruned.trees, pruned.decision)
+
+    shares = rulegen.predict(pruned, rows[TEST], output="probabilities")
+    wanted = shares[["mid", "long"]].idxmax(axis=1).mask(shares["short"] > 0.2, "short")
+    assert (wanted != shares.idxmax(axis=1)).any()
+    assert [*rulegen.predict(pruned, rows[TEST])] == [*wanted]
+    assert (rulegen.predict(model, rows[TEST]) == wanted).mean() > 0.9
+    for file, to, options in (("a.py", "python", {}), ("a.sql", "sql", {"dialect": "duckdb"})):
+        (tmp_path / file).write_text(rulegen.emit(pruned, to, **options))
+        assert rulegen.load(tmp_path / file).decision == model.decision
+
+
 def test_the_same_bytes_on_any_number_of_threads(boosted):
     found = []
     for threads in (1, 2):

@@ -47,6 +47,7 @@ from rulegen.learn.selection import (
 )
 from rulegen.learn.validation import Scheme, Validation, holds_out, validation_for
 from rulegen.options import TrainOptions
+from rulegen.rules.projection import has_whole_scores
 
 Positions = NDArray[Any]
 
@@ -263,7 +264,8 @@ def with_additive_decision(model: Model, goal: Goal, rows: LabelledRows | None) 
     count = len(model.classes)
     # Among several classes a probability needs `exp`, whose last digit differs between engines.
     by_costs = count != 2 and model.link != "identity"
-    if by_costs and goal.decision.threshold:
+    # Whole points often meet a threshold exactly, and that digit would then choose the label.
+    if by_costs and goal.decision.threshold and model.link == "softmax" and has_whole_scores(model):
         classes = plural(count, "class", "classes")
         raise RulegenError(
             f"With {classes} this model takes no threshold. Give {option('cost')} or "

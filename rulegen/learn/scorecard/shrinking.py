@@ -185,11 +185,6 @@ def _shrunk(
     progress: Progress,
 ) -> Model:
     """Overrides stay, and their tests count against the budget."""
-    if len(model.classes) > 2 and model.decision.threshold is not None:
-        raise RulegenError(
-            "With more than two classes a pruned model takes no threshold. Set the decision by "
-            f"{option('cost')} first, and then prune."
-        )
     cells, seed, rows_each = Cells(model), options["seed"], 1.0
     if data:
         whole = _table(model, cells, data)
