@@ -19,26 +19,20 @@ class Link(NamedTuple):
 
     response: the amount, or each class's probability, from the margins.
     width: how many scores a model needs for its classes; 0 if the link does not suit them.
-    inverse: the margin for an amount, or for the second class's probability, if there is just one.
     of_logits: the margins are logarithms of odds, so a label can be chosen without `exp`.
     """
 
     response: Callable[[Model, Sequence[Term]], list[Term]]
     width: Callable[[Model], int]
-    inverse: Callable[[float], float] | None = None
     of_logits: bool = False
 
 
-def _of_amount(response: Callable[[Term], Term], inverse: Callable[[float], float]) -> Link:
-    return Link(lambda _, margins: [response(margins[0])], lambda model: not model.classes, inverse)
+def _of_amount(response: Callable[[Term], Term]) -> Link:
+    return Link(lambda _, margins: [response(margins[0])], lambda model: not model.classes)
 
 
 def _logistic(x: Term) -> Term:
     return call("divide", 1.0, call("+", 1.0, call("exp", negative(x))))
-
-
-def _logit(share: float) -> float:
-    return math.log(share / (1 - share))
 
 
 def _softmax(model: Model, margins: Sequence[Term]) -> list[Term]:
@@ -96,15 +90,14 @@ def _calibrated_width(model: Model) -> int:
 
 
 LINKS: dict[str, Link] = {
-    "identity": Link(lambda _, margins: [*margins], lambda model: len(model.classes) or 1, float),
-    "exp": _of_amount(lambda x: call("exp", x), math.log),
+    "identity": Link(lambda _, margins: [*margins], lambda model: len(model.classes) or 1),
+    "exp": _of_amount(lambda x: call("exp", x)),
     # Most SQL engines have no expm1.
-    "expm1": _of_amount(lambda x: call("-", call("exp", x), 1.0), math.log1p),
-    "expit": _of_amount(_logistic, _logit),
+    "expm1": _of_amount(lambda x: call("-", call("exp", x), 1.0)),
+    "expit": _of_amount(_logistic),
     "logistic": Link(
         lambda _, margins: [_logistic(negative(margins[0])), _logistic(margins[0])],
         lambda model: len(model.classes) == 2,
-        _logit,
         of_logits=True,
     ),
     "softmax": Link(_softmax, lambda model: len(model.classes), of_logits=True),

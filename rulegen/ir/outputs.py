@@ -78,11 +78,6 @@ def tree_groups(model: Model) -> list[range]:
     return [trees[at : at + TREES_PER_GROUP] for at in range(0, len(trees) or 1, TREES_PER_GROUP)]
 
 
-def is_linked(model: Model, output: str) -> bool:
-    """Whether this output of an additive model is the result of `apply_link`."""
-    return output == "probabilities" or (output == "label" and not model.classes)
-
-
 def margins(model: Model, sums: Iterable[Any]) -> list[Any]:
     """An additive model's sums on the scale of its link, such as points turned into log-odds."""
     return [(total - model.score_offset) * model.score_scale for total in sums]

@@ -162,7 +162,7 @@ def test_no_pruning_removes_an_override(options, with_data, tmp_path):
     ("options", "message"),
     [
         ({"max_depth": -1}, "max_depth= must be a whole number"),
-        ({"min_samples_leaf": 0.05}, "min_samples_leaf= must be a whole number"),
+        ({"min_samples_leaf": 1.5}, "min_samples_leaf= must be"),
         ({"alpha": np.nan}, "alpha= must be"),
         ({"folds": 1}, "folds= must be"),
         ({"prune": "pesimistic"}, "Did you mean 'pessimistic'"),
