@@ -20,9 +20,7 @@ SUFFIXES = "py", "mjs", "sql"
 
 @pytest.fixture
 def softplus(monkeypatch):
-    link = _of_amount(
-        lambda x: call("log", call("+", 1.0, call("exp", x)))
-    )
+    link = _of_amount(lambda x: call("log", call("+", 1.0, call("exp", x))))
     monkeypatch.setitem(LINKS, "softplus", link)
     return rulegen.Model(FEW, TREES, "regression", base_score=(0.0,), link="softplus")
 

@@ -3,7 +3,6 @@
 A link is one entry in `LINKS`. `predict`, every target, `show` and `diff` work from its expression.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import NamedTuple

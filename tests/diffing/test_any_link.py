@@ -21,9 +21,7 @@ from tests.diffing.test_additive_diff import long_model, rows_for
 @pytest.fixture(autouse=True, scope="module")
 def softplus():
     with pytest.MonkeyPatch.context() as patch:
-        link = _of_amount(
-            lambda x: call("log", call("+", 1.0, call("exp", x)))
-        )
+        link = _of_amount(lambda x: call("log", call("+", 1.0, call("exp", x))))
         patch.setitem(LINKS, "softplus", link)
         yield
 

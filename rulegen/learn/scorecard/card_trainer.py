@@ -28,11 +28,11 @@ from rulegen.learn.problem import Problem
 from rulegen.learn.scorecard.bins import Test, ranked
 from rulegen.learn.scorecard.card_file import CardFile, positive_for_scale, read_card_file
 from rulegen.learn.scorecard.card_lines import given_table, with_neutral_lines
+from rulegen.learn.scorecard.card_terms import Card, Limits, Term, copy_of, passing
 from rulegen.learn.scorecard.fixed_lines import FixedLines
 from rulegen.learn.scorecard.losses import Loss, link_for, loss_of, outcomes_of
 from rulegen.learn.scorecard.points import layout_within, scale_of
 from rulegen.learn.scorecard.stepwise import cut_back, grow, one_thread, temper, with_spare
-from rulegen.learn.scorecard.terms import Card, Limits, Term, copy_of, passing
 from rulegen.learn.selection import (
     Criterion,
     Fitted,

@@ -20,12 +20,12 @@ from rulegen.learn.scorecard.card_lines import (
     values_by_leaf,
     with_special_lines,
 )
+from rulegen.learn.scorecard.card_terms import Card, Limits, Term
 from rulegen.learn.scorecard.losses import Loss
 from rulegen.learn.scorecard.moving import move_cut
 from rulegen.learn.scorecard.points import Count, Units, layout_within
 from rulegen.learn.scorecard.refitting import refitted_card, spread_of, table_steps
 from rulegen.learn.scorecard.stepwise import grow, shrink
-from rulegen.learn.scorecard.terms import Card, Limits, Term
 
 # Special codes alone bring their column into the card if they gain this much each.
 _LEAST_GAIN = 4.0

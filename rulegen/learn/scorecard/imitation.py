@@ -16,12 +16,12 @@ from rulegen.ir.tree import Stats
 from rulegen.learn.kernels.layout import Floats, Ints, Ranks
 from rulegen.learn.made_up import donors
 from rulegen.learn.scorecard.card_lines import column_of, searchable_trees, with_neutral_lines
-from rulegen.learn.scorecard.cells import Answers, Cells
+from rulegen.learn.scorecard.card_terms import Card, Limits, Term
 from rulegen.learn.scorecard.fixed_lines import FixedLines
 from rulegen.learn.scorecard.losses import Logistic, Loss, Softmax, link_for, loss_of, outcomes_of
 from rulegen.learn.scorecard.points import layout_within, margins_of, own_scale
+from rulegen.learn.scorecard.row_cells import Answers, Cells
 from rulegen.learn.scorecard.stepwise import BLOCK
-from rulegen.learn.scorecard.terms import Card, Limits, Term
 from rulegen.solver.monotonicity import check_monotonicity
 
 DEPTH = 8

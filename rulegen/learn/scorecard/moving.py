@@ -8,7 +8,7 @@ from rulegen.execute.memory.metrics import Mask
 from rulegen.learn.kernels.bitsets import CUT_COST
 from rulegen.learn.kernels.layout import Floats
 from rulegen.learn.scorecard.bins import LEAST_BINS, RankedColumn, Test
-from rulegen.learn.scorecard.terms import Card, Term, passing
+from rulegen.learn.scorecard.card_terms import Card, Term, passing
 
 # A cut may move to any round value between this quantile of its likelihood and the opposite one.
 TAIL_QUANTILE = 0.1

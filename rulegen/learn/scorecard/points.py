@@ -19,9 +19,9 @@ from rulegen.ir.tree import Node, Stats, Tree, pool
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, everything
 from rulegen.learn.kernels.bitsets import Bits
 from rulegen.learn.kernels.layout import Floats, Ints
+from rulegen.learn.scorecard.card_terms import Card, Term
 from rulegen.learn.scorecard.losses import Logistic, Loss, Poisson, link_for
 from rulegen.learn.scorecard.stepwise import drop_small, drop_weakest
-from rulegen.learn.scorecard.terms import Card, Term
 from rulegen.rules.projection import has_whole_scores
 
 EVEN_ODDS = 500

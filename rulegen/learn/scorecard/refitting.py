@@ -21,10 +21,10 @@ from rulegen.learn.kernels.layout import Floats, Ints
 from rulegen.learn.pruning.tree_arrays import TreeShape
 from rulegen.learn.scorecard.bins import RankedColumn, Test
 from rulegen.learn.scorecard.card_lines import column_of, values_by_leaf
+from rulegen.learn.scorecard.card_terms import LEAST_RIDGE, Card, Limits, Term
 from rulegen.learn.scorecard.losses import Loss, link_for
 from rulegen.learn.scorecard.points import Count, Rounding, Units, margins_of
 from rulegen.learn.scorecard.stepwise import BLOCK, fit_all
-from rulegen.learn.scorecard.terms import LEAST_RIDGE, Card, Limits, Term
 
 # For each constrained column: 1 if the score may never fall as it rises, -1 if it may never rise.
 Directions = Mapping[str, int]

@@ -24,16 +24,16 @@ from rulegen.ir.retyping import untyped
 from rulegen.learn.decisions import decision_options, goal_of, with_positive
 from rulegen.learn.folds import fold_rows
 from rulegen.learn.leaves import with_decision_step
+from rulegen.learn.scorecard.card_terms import Term
 from rulegen.learn.scorecard.card_trainer import TREES_ONLY, with_additive_decision
-from rulegen.learn.scorecard.cells import Cells, counted_rows
 from rulegen.learn.scorecard.fixed_lines import too_many_fixed
 from rulegen.learn.scorecard.imitation import Imitator, Judge, Table
 from rulegen.learn.scorecard.points import with_leaves
+from rulegen.learn.scorecard.row_cells import Cells, counted_rows
 from rulegen.learn.scorecard.sizing import MOST_NEW_TESTS, Progress, SizeSearch
 from rulegen.learn.scorecard.stepwise import (
     one_thread,
 )
-from rulegen.learn.scorecard.terms import Term
 from rulegen.learn.validation import VALIDATION, Scheme, size_of, validation_for
 from rulegen.options import Data, ReadOptions, TrainOptions
 from rulegen.rules.projection import has_whole_scores

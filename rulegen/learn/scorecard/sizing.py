@@ -4,9 +4,9 @@ import itertools
 import math
 from collections.abc import Callable
 
+from rulegen.learn.scorecard.card_terms import Card, Term, copy_of
 from rulegen.learn.scorecard.imitation import Judge
 from rulegen.learn.scorecard.stepwise import exchange, fit_all, grow, refine, shrink, with_spare
-from rulegen.learn.scorecard.terms import Card, Term, copy_of
 
 # Above this size, cutting back an original does as well as growing new trees, and is quicker.
 MOST_NEW_TESTS = 1_000

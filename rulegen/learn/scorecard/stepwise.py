@@ -17,8 +17,8 @@ from threadpoolctl import ThreadpoolController
 from rulegen.execute.memory.metrics import Mask
 from rulegen.learn.kernels.bitsets import CHANCE, GAIN, SLOPES, Bytes
 from rulegen.learn.kernels.layout import Floats
+from rulegen.learn.scorecard.card_terms import TOLERANCE, Card, Fit, Term, terms_of
 from rulegen.learn.scorecard.moving import SHARP_GAIN, move_cut
-from rulegen.learn.scorecard.terms import TOLERANCE, Card, Fit, Term, terms_of
 
 # A gain is a chi-squared statistic. It is charged for being under another test, as a wider choice.
 NESTED_COST = 6.0

@@ -25,7 +25,7 @@ from rulegen.ir.values import CategorySet, NumberSet, ValueSet, after, before
 from rulegen.learn.kernels.layout import Floats, Ints, Ranks
 from rulegen.learn.scorecard.bins import RankedColumn
 from rulegen.learn.scorecard.card_lines import searchable_trees
-from rulegen.learn.scorecard.terms import Term
+from rulegen.learn.scorecard.card_terms import Term
 
 # Rows are drawn from a model's counts by matching them to this many splits, a tree at a time.
 _SPLITS_TO_MATCH = 6_000
