@@ -120,7 +120,7 @@ def data_option(help: str) -> Decorator:
     return click.option("--data", type=Path, metavar="DATA", help=help)
 
 
-def paths_option(help: str = "Write a .json, .py, .sql or .js file.") -> Decorator:
+def paths_option(help: str = "Write a .json, .py, .js, .java, .c, .go or .sql file.") -> Decorator:
     return click.option(
         "-o", "paths", multiple=True, type=Path, metavar="FILE", help=f"{help} Repeatable."
     )

@@ -25,7 +25,7 @@ logger = logging.getLogger("rulegen")
     "--database",
     multiple=True,
     metavar="URL",
-    help="Where to run SQL of that dialect. Needed for PostgreSQL and MySQL. Repeatable.",
+    help="Where to run SQL of that dialect. Needed for PostgreSQL, MySQL and Trino. Repeatable.",
 )
 @click.option(
     "--output", default="label", metavar="NAMES", help="What a file with no rulegen header gives."
@@ -37,7 +37,7 @@ logger = logging.getLogger("rulegen")
 def verify(rules: str, files: tuple[str, ...], **options: Any) -> None:
     """Run deployed files, and compare their answers with RULES.
 
-    Each FILE (.py, .js or .sql) is given rows that reach every rule, sit on and beside every
+    Each FILE, in any language, is given rows that reach every rule, sit on and beside every
     threshold, and hold missing values and unseen categories. Exits 1 if a file disagrees or does
     not run. This runs the files, so give it only files that you trust.
 
