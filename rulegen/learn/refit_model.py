@@ -27,6 +27,7 @@ from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Decision, Model, Scale
 from rulegen.ir.origin import Growth, constraint_steps
+from rulegen.ir.overrides import overrides_in
 from rulegen.ir.retyping import untyped
 from rulegen.ir.scaling import with_cutoff, with_scale
 from rulegen.ir.schema import Feature
@@ -76,9 +77,9 @@ def refit_model(model: Model, options: TrainOptions, data: Data, target: str | N
         raise RulegenError(f"{option('card')} is for a scorecard, and this model is one tree.")
     if data is None:
         return Refitted(model, _with_settings_alone(model, card, options), None)
-    before, model = model, model.replace(overrides=None, optimized_for=None)
-    model = with_exposure(model, options["exposure"])
+    before, model = model, with_exposure(model.replace(optimized_for=None), options["exposure"])
     rows = _read(model, card, options, data, target)
+    model = model.replace(overrides=None)
     card.check_columns([*model.schema, *map(str, rows.frame.columns)])
     is_new = model.is_additive and rows.classes != model.classes
     model = (_refitted_sum if model.is_additive else _refitted_tree)(model, card, options, rows)
@@ -114,9 +115,11 @@ def _read(
     """A card that was written by hand takes the table's classes, whatever its own answers are."""
     columns = row_columns(model, options, True)._replace(id=None, time=None)
     task, reading = options["task"], given_in(ReadOptions, options)
-    # A column that only the card file has bands for must be read too.
-    tests = [In(name, lines[0]) for name, lines in card.bands(model).items() if lines]
-    reader = model.replace(trees=(*model.trees, *(Tree((Node((x,)),)) for x in tests)))
+    # A column that only an override tests, or only the card file has bands for, must be read too.
+    tests = [each.condition for each in overrides_in(model)]
+    tests += (In(name, lines[0]) for name, lines in card.bands(model).items() if lines)
+    trees = (*model.trees, *(Tree((Node((x,)),)) for x in tests))
+    reader = model.replace(trees=trees, overrides=None)
     is_written = len(model.base_score) == 1 and not (model.origin.growth or model.origin.fitted)
     if (
         is_written

@@ -162,3 +162,15 @@ def test_any_sum_keeps_its_tests_and_fits_the_mean(model):
     if not model.classes:
         own = rulegen.predict(found.replace(overrides=None), frame)
         assert own.mean() == pytest.approx(labels.mean(), rel=0.02)
+
+
+@pytest.mark.parametrize("algorithm", ["cart", "scorecard"])
+def test_a_column_that_only_an_override_tests_is_read_from_a_file(algorithm, tmp_path):
+    rows = pd.DataFrame({"x": range(80), "age": [19, 40] * 40, "y": ["a"] * 40 + ["b"] * 40})
+    rows.to_csv(table := tmp_path / "rows.csv", index=False)
+    policy = tmp_path / "policy.toml"
+    policy.write_text('[[override]]\nwhen = "age < 21"\nanswer = "refer"\nreason = "Young"\n')
+    model = rulegen.override(rulegen.train(table, "y", algorithm=algorithm), policy)
+    assert "age" not in {name for tree in model.trees for name in tree.tested}
+    found = rulegen.refit(model, data=table)
+    assert [*rulegen.predict(found, table)] == ["refer", "a"] * 20 + ["refer", "b"] * 20
