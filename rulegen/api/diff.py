@@ -167,7 +167,9 @@ def _models_or_files(
     try:
         old, new = (x if isinstance(x, Model) else load(x, **reading) for x in given)
     except RulegenError:
-        if may_scan and (pair := _files(paths, reading)).is_readable(
+        # A model has no name to be paired by, so the user must choose its CASE.
+        may_pair = may_scan and ".json" not in suffixes
+        if may_pair and (pair := _files(paths, reading)).is_readable(
             reading.get("alias") or reading.get("function")
         ):
             return [pair]

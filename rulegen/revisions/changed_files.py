@@ -32,17 +32,27 @@ class RuleFile:
     def text(self) -> str:
         return decoded(self.content, self.path, limited=kind_of(self.path) != "model")
 
+    @cached_property
+    def _header(self) -> GeneratedComments:
+        return GeneratedComments("" if kind_of(self.path) == "model" else self.text)
+
     @property
     def is_sum(self) -> bool:
         """Whether it is a sum that rulegen wrote, whose trees mean little one by one."""
-        is_code = kind_of(self.path) != "model"
-        return is_code and "scoring" in (GeneratedComments(self.text).options or ())
+        return "scoring" in (self._header.options or ())
+
+    @property
+    def outputs(self) -> str:
+        """What it gives, if rulegen wrote it."""
+        return self._header.option("output") or "label"
 
     @cached_property
     def found(self) -> list[FoundRules | Unread]:
         try:
-            if not self.is_sum:
-                return list(scanner(self.path, self.dialect)(self.text))
+            found = [] if self.is_sum else list(scanner(self.path, self.dialect)(self.text))
+            # What rulegen wrote holds rules, even if the scanner sees none.
+            if found or self._header.options is None:
+                return found
             return [FoundRules(lifted(import_rules(self.path, self.text, {})))]
         except RulegenError as error:
             return [Unread(1, str(error))]
@@ -52,7 +62,7 @@ class RuleFile:
         """Those inside another do not count, nor those that rulegen wrote."""
         if kind_of(self.path) != "CASE" or self.text.lower().count("case") < 2:
             return False
-        if GeneratedComments(self.text).options is not None:
+        if self._header.options is not None:
             return False
         ends = [(x.span.end_line, x.span.end_column) for x in self.found if x.span]
         return any(end > ends[0] for end in ends)

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 
 from rulegen.diffing.diff import Diff
+from rulegen.diffing.diff import compare as compare_models
 from rulegen.diffing.diff_report import describe_renaming, describe_rewriting
 from rulegen.errors import RulegenError, option
 from rulegen.frontends.found import FoundRules, Unread
@@ -104,9 +105,33 @@ def _verdict(old: Version, new: Version, compare: Compare) -> tuple[Status, str,
     first, second = _readings(old, new)
     try:
         diff = compare(first.model, second.model)
+        doubt = _other_outputs(old.file, new.file, diff) if diff.same else None
     except RulegenError as error:
         return "undecided", str(error), None
+    if doubt:
+        return "undecided", doubt, diff
     return *_meaning(diff, first.is_exact and second.is_exact), diff
+
+
+def _other_outputs(old: RuleFile, new: RuleFile, diff: Diff) -> str | None:
+    """Why equal labels are not enough: code may give probabilities, scores, grades or reasons."""
+    first, second = models = diff.first, diff.second
+    if "model" in (kind_of(old.path), kind_of(new.path)):
+        return None
+    if old.is_sum or new.is_sum:
+        if old.outputs != new.outputs:
+            return f"The labels are the same, but it gave {old.outputs} and now {new.outputs}."
+        if new.outputs == "label" or first.replace(origin=second.origin) == second:
+            return None
+        return f"The labels are the same, but it gives {new.outputs}, and the model changed."
+    if diff.is_additive:
+        output, given = "score", [x.is_additive and bool(x.classes) for x in models]
+    else:
+        output = "probabilities"
+        given = [any(leaf.probabilities for leaf in x.tree.leaf_nodes) for x in models]
+    if not any(given) or (all(given) and compare_models(first, second, output).same):
+        return None
+    return f"The labels are the same, but its {output} may have changed."
 
 
 def _meaning(diff: Diff, is_exact: bool) -> tuple[Status, str]:

@@ -2,10 +2,12 @@
 
 import itertools
 import json
+import math
 import random
 from pathlib import Path
 
 import duckdb
+import pandas as pd
 import pytest
 
 import rulegen
@@ -361,3 +363,61 @@ def test_regions_with_fewer_tests_hold_the_same_rows(diff):
             true = f"{old} = {changes[0].before} AND {new} = {changes[0].after}"
             wrong = f"FROM r WHERE coalesce({said}, FALSE) <> ({true})"
             assert not connection.execute(wrong).fetchall(), (old, new)
+
+
+POINTS = """def points(age, income):
+    score = 0
+    if age > 30:
+        score += 10
+    if income > 3:
+        score += 5
+    score += bonus(income)
+    return score
+"""
+
+
+def test_a_card_that_cannot_be_read_is_never_called_the_same(diff):
+    result = diff(POINTS, POINTS.replace("10", "11"), "a.py")
+    assert statuses(result) == ["undecided"] and "bonus(income)" in result.text()
+    assert [each.line for each in rulegen.lint("new").skipped] == [7]
+    counter = POINTS.replace("10", "1").replace("5", "1")
+    assert statuses(diff(counter, counter.replace("30", "31"), "a.py")) == []
+
+
+@pytest.mark.parametrize("target", ["python", "sql"])
+def test_a_card_whose_other_outputs_changed_is_never_called_the_same(diff, target):
+    card = rulegen.train(SAMPLES / "golf.csv", "Decision", algorithm="scorecard", max_tests=2)
+    graded = [rulegen.refit(card, card={"grades": {"A": x, "B": -math.inf}}) for x in (500, 510)]
+    name, options = "a.py", {}
+    if target == "sql":
+        name, options = "a.sql", {"dialect": "duckdb", "form": "select", "from_table": "t"}
+    old, new = (rulegen.emit(x, target, output=["label", "grade"], **options) for x in graded)
+    assert statuses(diff(old, new, name)) == ["undecided"]
+    assert statuses(diff(old, rulegen.emit(graded[0], target, **options), name)) == ["undecided"]
+    assert statuses(diff(old, old + "\n", name)) == ["same"]
+
+
+def test_several_outputs_of_one_tree(diff):
+    tree = rulegen.train(SAMPLES / "credit.csv", "Status", max_leaves=4)
+    outputs = ["label", "probability", "rule"]
+    code = rulegen.emit(tree, "python", output=outputs)
+    result = diff(code, code.replace("probability = 0.", "probability = 0.1"), "a.py")
+    assert statuses(result) == ["undecided"] and "several outputs" in result.text()
+    rulegen.save(tree, "tree.json")
+    rulegen.save(tree, "tree.sql", dialect="duckdb", form="select", from_table="t", output=outputs)
+    with pytest.raises(rulegen.RulegenError, match="several CASEs"):
+        rulegen.diff("tree.json", "tree.sql")
+    assert rulegen.diff("tree.json", "tree.sql", alias="prediction").same
+
+
+def test_equal_labels_do_not_hide_new_scores_or_probabilities(diff):
+    card = POINTS.replace("    score += bonus(income)\n", "").replace(
+        "return score", 'return {"score": score, "label": "good" if score >= 8 else "bad"}'
+    )
+    assert statuses(diff(card, card.replace("10", "11"), "a.py")) == ["undecided"]
+    assert statuses(diff(card, card.replace("age > 30", "30 < age"), "a.py")) == ["same"]
+    rows = pd.DataFrame({"x": [0] * 20 + [1] * 20, "y": ["a"] * 19 + ["b"] * 21})
+    trees = (rulegen.train(x, "y", prune="none") for x in (rows, rows[8:]))
+    old, new = (rulegen.emit(x, "python", output="probabilities") for x in trees)
+    assert statuses(diff(old, new, "a.py")) == ["undecided"]
+    assert statuses(diff(old, old.replace("x <= 0.5", "(0.5 >= x)") + "\n", "a.py")) == ["same"]

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from rulegen.errors import RulegenError, option
-from rulegen.frontends.additive import additive_model, unread_columns
+from rulegen.frontends.additive import USE_THE_MODEL, additive_model, unread_columns
 from rulegen.frontends.assembly import assemble
 from rulegen.frontends.python.cards import PythonCard, adds_up, without_keys
 from rulegen.frontends.python.choices import Statements
@@ -18,6 +18,7 @@ from rulegen.frontends.source import GeneratedComments
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
 from rulegen.ir.validate import validate
+from rulegen.lower.plan import output_names
 from rulegen.options import LoadOptions, as_list
 
 
@@ -53,6 +54,10 @@ def read_function(
             function_read = without_keys(chosen, unread_columns(comments))
             card = PythonCard(scope, comments)
             model = additive_model(card.returned(function_read), card.lowered, comments, origin)
+        elif output_names(comments.option("output") or "label")[1:]:
+            raise RulegenError(
+                f"Code that gives several outputs of one tree is not read back. {USE_THE_MODEL}"
+            )
         else:
             model = _read_tree(Statements(scope, comments), origin)
         check_surroundings(source, chosen, comments.options is not None)

@@ -53,10 +53,7 @@ def scan(text: str) -> Iterator[FoundRules | Unread]:
             continue
         if not _is_rule_like(function):
             if comments.options is None and adds_up(function):
-                with suppress(RulegenError, RecursionError):  # Most that add are no scorecards.
-                    card = read_function(source, function, comments, "", [])
-                    written = _written(source, function, definitions)
-                    yield FoundRules(card, source.span(function), fixable=False, written=written)
+                yield from _card(source, function, comments, definitions)
             continue
         span, written = source.span(function), _written(source, function, definitions)
         try:
@@ -79,6 +76,37 @@ def scan(text: str) -> Iterator[FoundRules | Unread]:
                 written=written,
                 is_exact=False,
             )
+
+
+def _card(
+    source: PythonSource,
+    function: ast.FunctionDef,
+    comments: GeneratedComments,
+    definitions: dict[str, list[ast.stmt]],
+) -> Iterator[FoundRules | Unread]:
+    """Most functions that add are no scorecards, so one that cannot be read must look like one."""
+    span, written = source.span(function), _written(source, function, definitions)
+    try:
+        card = read_function(source, function, comments, "", [])
+    except (RulegenError, RecursionError) as error:
+        if _awards_points(function):
+            line = error.line if isinstance(error, LineError) else function.lineno
+            yield Unread(line, str(error), span, written)
+    else:
+        yield FoundRules(card, span, fixable=False, written=written)
+
+
+def _awards_points(function: ast.FunctionDef) -> bool:
+    """Whether its tests add several constants, and not only ones, to one total."""
+    added = defaultdict[str, list[float]](list)
+    for test in (each for each in function.body if isinstance(each, ast.If)):
+        for node in ast.walk(test):
+            match node:
+                case ast.AugAssign(
+                    ast.Name(total), ast.Add() | ast.Sub(), ast.Constant(int(x) | float(x))
+                ):
+                    added[total].append(x)
+    return any(len(points) > 1 and {*points} != {1} for points in added.values())
 
 
 def _definitions(source: PythonSource) -> dict[str, list[ast.stmt]]:
