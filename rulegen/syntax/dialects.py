@@ -23,6 +23,7 @@ class Dialect(NamedTuple):
         type has no size, and "per row" if each arm keeps its own type.
     decimals_keep_places: `0.10` and `0.1` in one CASE stay different results.
     true_is_one: `b = TRUE` means `b = 1`, so it differs from `b` where b is 2.
+    is_true_compares: `b IS TRUE` means that too.
     text_column, text_member: what makes equality exact. `case_blind` says that a plain `=` is not.
     ignores_trailing_spaces: a plain `=` does, whatever the type of the text.
     empty_is_null: `''` is NULL.
@@ -113,6 +114,7 @@ class Dialect(NamedTuple):
     predicates_are_values: bool = True
     columns_shadow_booleans: bool = False
     true_is_one: bool = False
+    is_true_compares: bool = False
 
     date_column: str = "{}"
     date: str = "DATE '{}'"
@@ -373,7 +375,8 @@ _SPARK = Dialect(
     timestamp=_UTC_TIMESTAMP,
     # Before version 4 it has no EXCEPT after a star.
     lateral="LATERAL VIEW inline(array(struct({unnamed}))) {alias} AS {names}",
-    missing_lowest="CASE WHEN NOT isnan({0}) THEN CAST({0} AS DOUBLE) ELSE -1e308 END",
+    # Its isnan is false of NULL.
+    missing_lowest="CASE WHEN {0} IS NULL OR isnan({0}) THEN -1e308 ELSE CAST({0} AS DOUBLE) END",
     missing_highest="COALESCE(CAST({} AS DOUBLE), 1e308)",
     label_of_greatest="{}.label",
     labelled="named_struct('merit', {}, 'rank', {}, 'label', {})",
@@ -540,6 +543,7 @@ _CLICKHOUSE = Dialect(
     lists_take_column_type=True,
     columns_shadow_booleans=True,
     true_is_one=True,
+    is_true_compares=True,
     date_column="toDateTime64({}, 6, 'UTC')",
     date="'{}'",
     timestamp="'{}'",

@@ -73,7 +73,7 @@ OWN_ATOMS = {
     "mysql": ["x <=> 2", "y", "!y = 0", "b XOR x > 0 AND y > 0", "b || x > 0 && y > 0", 's = "a"'],
     "spark": [*NULL_SAFE, "isnan(x)", "x <=> 2", "y > 1.5D"],
     "trino": [*NULL_SAFE, "is_nan(x)", "y > 1.5e0"],
-    "clickhouse": ["isNaN(x)", "y", "toFloat32(x) > 2", "s ILIKE 'a'"],
+    "clickhouse": ["isNaN(x)", "y IS NOT TRUE", "y IS FALSE", "toFloat32(x) > 2", "s ILIKE 'a'"],
     "bigquery": [*NULL_SAFE, "IS_NAN(x)", 's = "a"'],
 }
 
@@ -85,6 +85,8 @@ def cases(dialect):
     if dialect == "trino":  # It has no IS TRUE or IS FALSE.
         atoms = atoms.filter(lambda text: not re.search("IS (NOT TRUE|FALSE)", text))
         shapes = [text for text in shapes if not text.endswith(("TRUE", "FALSE"))]
+    if dialect == "bigquery":  # It refuses to compare with a bare NULL.
+        atoms = atoms.filter(lambda text: text != "x = NULL")
     tests = st.recursive(
         atoms,
         lambda inner: st.builds(str.format, st.sampled_from(shapes), inner, inner),

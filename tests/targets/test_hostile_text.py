@@ -140,7 +140,8 @@ def test_a_dbt_macro_renders_to_the_plain_expression(dialect):
     tree, _ = hostile_tree(fit_names(dialect, HOSTILE), HOSTILE)
     macro = jinja2.Template(rulegen.emit(tree, "sql", dialect=dialect, form="dbt")).module.decide
     plain = rulegen.emit(tree, "sql", dialect=dialect)
-    assert macro().strip().replace(', form="dbt"', "") == plain.strip()
+    # The first line has the form and the checksum.
+    assert macro().strip().partition("\n")[2] == plain.strip().partition("\n")[2]
 
 
 @pytest.mark.parametrize("dialect", ["tsql", "snowflake"])

@@ -11,7 +11,7 @@ from rulegen.ir import reference
 from rulegen.ir.outputs import apply_link, probabilities
 from rulegen.ir.overrides import overrides_in, with_overrides
 from rulegen.rules.flattening import rule_ids, rule_model
-from rulegen.syntax.sql_literals import qualified
+from rulegen.syntax.sql_literals import identifier, qualified
 from tests.scoring import additive_models, ensemble, rows_for, with_scores
 from tests.servers import ALL_ENGINES, examples
 from tests.strategies import LABELS, SAMPLES, policies, trees
@@ -200,3 +200,16 @@ def test_ten_times_the_classes_make_a_query_about_ten_times_as_long(dialect):
         return len(rulegen.emit(model, "sql", optimize=False, **options))
 
     assert length(40) < 15 * length(4)
+
+
+@pytest.mark.parametrize("target", ALL_ENGINES)
+def test_a_prepared_number_has_every_kind_of_missing_value_at_its_end(database, target):
+    engine, values = database(target), [None, math.nan, -math.inf, 0.0, math.inf]
+    rows = [{"x": x} for x in values if engine.holds(x)]
+    column = identifier("x", engine.dialect)
+    lowest, highest = engine.dialect.missing_lowest, engine.dialect.missing_highest
+    tests = f"{lowest.format(column)} < -1", f"{highest.format(column)} > 1"
+    sql = ", ".join(f"CASE WHEN {test} THEN 1 ELSE 0 END" for test in tests)
+    for row, found in zip(rows, engine.evaluate(sql, {"x": "number"}, rows), strict=True):
+        x = math.nan if row["x"] is None else row["x"]
+        assert tuple(found) == (not x >= 0, not x <= 0), row

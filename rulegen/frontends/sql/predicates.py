@@ -322,6 +322,10 @@ class Predicates:
                 raise Unsupported
             if value is None:
                 return Predicate(name, cast_to, "nothing", True)
+            if isinstance(value, bool) and self.parser.dialect.is_true_compares:
+                return replace(
+                    self._compared(subject, (), [node.expression], span), on_missing=False
+                )
             if isinstance(value, bool):
                 return Predicate(name, None, "truthy", not value, negated=not value, on_nan=True)
         if isinstance(node, exp.In) and node.expressions:
