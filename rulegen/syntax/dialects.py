@@ -24,6 +24,7 @@ class Dialect(NamedTuple):
     decimals_keep_places: `0.10` and `0.1` in one CASE stay different results.
     true_is_one: `b = TRUE` means `b = 1`, so it differs from `b` where b is 2.
     is_true_compares: `b IS TRUE` means that too.
+    not_between_is_or: `x NOT BETWEEN a AND b` means `x < a OR x > b`, which NaN fails.
     text_column, text_member: what makes equality exact. `case_blind` says that a plain `=` is not.
     ignores_trailing_spaces: a plain `=` does, whatever the type of the text.
     empty_is_null: `''` is NULL.
@@ -115,6 +116,7 @@ class Dialect(NamedTuple):
     columns_shadow_booleans: bool = False
     true_is_one: bool = False
     is_true_compares: bool = False
+    not_between_is_or: bool = False
 
     date_column: str = "{}"
     date: str = "DATE '{}'"
@@ -544,6 +546,7 @@ _CLICKHOUSE = Dialect(
     columns_shadow_booleans=True,
     true_is_one=True,
     is_true_compares=True,
+    not_between_is_or=True,
     date_column="toDateTime64({}, 6, 'UTC')",
     date="'{}'",
     timestamp="'{}'",

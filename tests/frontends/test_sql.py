@@ -87,6 +87,8 @@ def cases(dialect):
         shapes = [text for text in shapes if not text.endswith(("TRUE", "FALSE"))]
     if dialect == "bigquery":  # It refuses to compare with a bare NULL.
         atoms = atoms.filter(lambda text: text != "x = NULL")
+    if dialect == "clickhouse":  # The case of its names counts.
+        atoms = atoms.map(lambda text: text.replace("Y <", "y <"))
     tests = st.recursive(
         atoms,
         lambda inner: st.builds(str.format, st.sampled_from(shapes), inner, inner),
@@ -113,6 +115,15 @@ def rows_for(dialect):
     values = itertools.product(xs, ys, [None, "a", "A", "a ", "b"], [None, True, False])
     rows = [dict(zip("xysb", each)) for each in values]
     return random.Random(0).sample(rows, 120)
+
+
+@pytest.mark.parametrize("test", ["x NOT BETWEEN 0 AND 2.5", "NOT x BETWEEN 0 AND 2", "y IS TRUE"])
+def test_clickhouses_own_meaning_is_kept(test, database):
+    text = f"CASE WHEN x = 2.5 AND y = 0 THEN 9 WHEN {test} THEN 1 WHEN NOT ({test}) THEN 2 END"
+    emitted = rulegen.emit(read(text, "clickhouse"), "sql", dialect="clickhouse")
+    kinds = {feature.name: feature.kind for feature in COLUMNS}
+    found = database("clickhouse").evaluate(f"{text}, {emitted}", kinds, rows_for("clickhouse"))
+    assert all(original == optimised for original, optimised in found)
 
 
 @pytest.mark.parametrize("dialect", ALL_ENGINES)

@@ -294,6 +294,8 @@ class Predicates:
             truth = self._constant(node)
             return truth if truth is None else truth != negated
         test = self._without_negation(node, span)
+        if negated and isinstance(node, exp.Between) and self.parser.dialect.not_between_is_or:
+            test = replace(test, on_nan=True) if test.kind == "number" else test
         return replace(test, negated=test.negated != negated)
 
     def _constant(self, node: exp.Expr) -> Truth:
