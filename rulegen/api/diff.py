@@ -12,10 +12,13 @@ from rulegen.diffing.diff import Diff, check_comparable, compare
 from rulegen.diffing.diff_report import MOST_LISTED, diff_blocks
 from rulegen.errors import RulegenError, option
 from rulegen.files import PathLike, refuse_url
+from rulegen.frontends.registry import IMPORTERS
+from rulegen.frontends.source import read_text
 from rulegen.ir.model import Model, Task
 from rulegen.options import Data, DatabaseOptions, LoadOptions, SourceOptions, given_in
 from rulegen.rules.projection import Tolerance
 from rulegen.solver.search import DEFAULT_BUDGET
+from rulegen.syntax.header import read_options
 
 if TYPE_CHECKING:
     from rulegen.revisions.changed_files import FilePair
@@ -110,7 +113,26 @@ def diff(
 
         alike, table = Tolerance(tolerance), given_in(SourceOptions, options)
         effect = measure(models, data, id, target, task, output, alike, table, learn_segments)
-    return compare(*models, output, tolerance, budget, effect)
+    found = compare(*models, output, tolerance, budget, effect)
+    if found.same and is_of_answers and (more := _given_beyond_labels((first, second), models)):
+        return compare(*models, more, tolerance, budget)
+    return found
+
+
+def _given_beyond_labels(named: Sequence[object], models: Sequence[Model]) -> str | None:
+    """Two files of code that give probabilities or scores are not the same by labels alone."""
+    from rulegen.lower.plan import kept_output
+
+    sides = [x for each in named for x in (each if isinstance(each, list | tuple) else [each])]
+    paths = [Path(x) for x in sides if isinstance(x, str | os.PathLike)]
+    texts = [read_text(path, limited=False) for path in paths if path.suffix.lower() in IMPORTERS]
+    kept = {kept_output((read_options(text) or {}).get("output", "label")) for text in texts}
+    if len(texts) < 2 or kept <= {"label", "rule"}:
+        return None
+    if all(model.is_additive for model in models):
+        return "score"
+    has_shares = (any(x.probabilities for x in m.trees[0].leaf_nodes) for m in models)
+    return "probabilities" if all(has_shares) else None
 
 
 def _sides(
