@@ -1,4 +1,4 @@
-"""rulegen: compile decision trees into small, verified Python, SQL and JavaScript rules."""
+"""rulegen: compile trees, scorecards and boosted models into small, verified code and SQL."""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -32,7 +32,7 @@ def verify(
     name: str = "decide",
     **options: Unpack[ReadOptions],
 ) -> Verification:
-    """Run .py, .js and .sql files, and compare their answers with the model's.
+    """Run emitted files, in any language, and compare their answers with the model's.
 
     The rows reach every rule, sit on and beside every threshold, and hold missing values and unseen
     categories. This runs the files, so give it only files that you trust.
@@ -60,7 +60,7 @@ def verify(
     engine: str | None = dialect or (next(iter(servers)) if len(servers) == 1 else None)
     paths = [files] if isinstance(files, str | os.PathLike) else list(files)
     if not paths:
-        raise RulegenError("There is nothing to verify. Name a .py, .js or .sql file.")
+        raise RulegenError("There is nothing to verify. Name a file of code or SQL.")
     defaults = {"dialect": engine, "output": output, "name": name}
     deployed = [DeployedFile(path, defaults) for path in paths]
     for file in deployed:

@@ -112,7 +112,7 @@ class _Commands(click.Group):
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="rulegen")
 def main() -> None:
-    """Compile decision trees into small, verified Python, SQL and JavaScript rules.
+    """Compile trees, scorecards and boosted models into small, verified code and SQL.
 
     In the commands, RULES is a model (.json) or a rule file (.py, .txt, .sql). DATA is a CSV,
     TSV, ARFF, Parquet or xlsx file, or a folder of Parquet files.

@@ -10,7 +10,6 @@ from rulegen.api.arguments import choices_of, union_members
 from rulegen.cli.sections import SectionedCommand, SharedOption
 from rulegen.errors import flag
 from rulegen.ir.model import TASKS
-from rulegen.ir.outputs import OUTPUTS
 from rulegen.options import (
     DialectName,
     LoadOptions,
@@ -106,10 +105,6 @@ def _pairs(_context: object, option: click.Parameter, texts: Sequence[str]) -> A
         return dict(map(_PAIR_READERS[str(option.metavar)], texts)) or None
     except ValueError as error:
         raise click.BadParameter(f"write it as {option.metavar}.") from error
-
-
-def output_option(help: str) -> Decorator:
-    return click.option("--output", type=click.Choice(OUTPUTS), default="label", help=help)
 
 
 def task_option(help: str) -> Decorator:

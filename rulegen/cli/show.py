@@ -5,9 +5,10 @@ from typing import Any, get_args
 import click
 
 import rulegen
-from rulegen.cli.options import command, no_optimize_option, options_of, output_option
+from rulegen.cli.options import command, no_optimize_option, options_of
 from rulegen.cli.rule_files import load_rules, other_options
 from rulegen.files import terminal_width, write_stdout
+from rulegen.ir.outputs import Output
 from rulegen.options import LoadOptions, ShowFormat
 from rulegen.present.blocks import DEFAULT_WIDTH
 
@@ -23,7 +24,12 @@ from rulegen.present.blocks import DEFAULT_WIDTH
 )
 @click.option("--tree", "shortcut", flag_value="tree", help="Short for --format tree.")
 @click.option("--json", "shortcut", flag_value="json", help="Short for --format json.")
-@output_option("Show the label (default) or the probabilities of each rule.")
+@click.option(
+    "--output",
+    type=click.Choice(get_args(Output)),
+    default="label",
+    help="List the rules for labels (default), or the finer ones for probabilities.",
+)
 @no_optimize_option
 @click.option(
     "--all", is_flag=True, help="Give every value of a long list, every digit and every tree."

@@ -149,7 +149,7 @@ def check_comparable(first: Model, second: Model, output: str, tolerance: float)
         raise unknown("output", output, COMPARED)
     for model in (first, second):
         link_of(model)
-        check_output(model, "probabilities" if output == "probability" else output)
+        check_output(model, output)
         if tolerance and model.task == "classification" and output in ("label", "rule"):
             raise RulegenError(
                 f"{option('tolerance')} is for amounts and probabilities, not for labels."

@@ -209,7 +209,9 @@ def _may_hide_nan(column: Feature) -> bool:
 
 def overrides_alone(model: Model) -> Model:
     """As a tree, which has a gap where they pass a row on."""
-    policy = policy_of(model) or Model.of(model.features, [Node()], model.task, model.classes)
+    policy = policy_of(model) or Model.of(
+        model.features, [Node()], model.task, model.classes, decision=model.decision
+    )
     return policy.replace(origin=model.origin)
 
 
@@ -222,13 +224,4 @@ def answering(model: Model, output: str) -> Model:
 
 def outputs_by_leaf(model: Model, output: str) -> dict[int, LeafOutput]:
     """What each leaf of `answering` gives."""
-    tree = answering(model, output)
-    if output != "probability":
-        return leaf_outputs(tree, "label" if output == "score" else output)
-    from rulegen.lower.plan import positive_class
-
-    label = positive_class(model)
-    return {
-        leaf: dict(shares).get(label, 0.0) if isinstance(shares, tuple) else None
-        for leaf, shares in leaf_outputs(tree, "probabilities").items()
-    }
+    return leaf_outputs(answering(model, output), "label" if output == "score" else output)

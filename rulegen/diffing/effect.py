@@ -14,7 +14,7 @@ from rulegen.ir.outputs import check_output
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
 from rulegen.rules.flattening import Rule, list_rules
-from rulegen.rules.projection import LeafOutput, Tolerance, column_names, result_keys
+from rulegen.rules.projection import LeafOutput, Tolerance, result_keys
 from rulegen.solver.examples import Value
 
 
@@ -157,11 +157,11 @@ def measures_of(first: Model, second: Model, output: str) -> list[Measure]:
         output = "probabilities"
     try:
         for model in (first, second):
-            check_output(model, "probabilities" if output == "probability" else output)
-        keys, columns = number_columns(first, second, output)
+            check_output(model, output)
+        keys = number_keys(first, second, output)
     except RulegenError:
         return []
-    shared = [key for key, *names in zip(keys, *columns) if all(names)]
+    shared = [key for key in result_keys(first, output) if key in result_keys(second, output)]
     if output == "probabilities" and second.decision.positive in shared:
         shared = [second.decision.positive]
     elif output == "probabilities" and len(keys) == 2:
@@ -176,13 +176,8 @@ def typical_answer(model: Model) -> Answer:
     return next(model.answers(), "")
 
 
-def number_columns(
-    first: Model, second: Model, output: str
-) -> tuple[list[Answer], list[list[str | None]]]:
-    """For amounts, probabilities or scores: the classes of either model, if each has a number.
-
-    Also each model's name for the column of each class, or of the one number. None if it has none.
-    """
+def number_keys(first: Model, second: Model, output: str) -> list[Answer]:
+    """For amounts, probabilities or scores: the classes of either model, if each has a number."""
     models = first, second
     own = [result_keys(model, output) for model in models]
     is_text = output == "label" and any(isinstance(typical_answer(m), str | bool) for m in models)
@@ -191,15 +186,11 @@ def number_columns(
             "The two models give different kinds of value, so every row changes. Leave out "
             f"{option('data')}."
         )
-    keys = list(dict.fromkeys([*own[0], *own[1]]))
-    names = [column_names(model, output) for model in models]
-    if not keys:
-        return keys, [[*each] for each in names]
-    return keys, [[*map(dict(zip(labels, each)).get, keys)] for labels, each in zip(own, names)]
+    return list(dict.fromkeys([*own[0], *own[1]]))
 
 
 def keyed_means(keys: Sequence[Answer], means: Sequence[float | None]) -> LeafOutput:
-    """The mean of each of `number_columns` as one output. Rows in a gap have None or NaN."""
+    """The mean for each key, or of the one number, as one output. A gap has None or NaN."""
     known = [mean for mean in means if mean is not None and not math.isnan(mean)]
     if len(known) < len(means):
         return None

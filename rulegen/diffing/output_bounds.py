@@ -13,22 +13,20 @@ from rulegen.diffing.differences import answering
 from rulegen.errors import unknown
 from rulegen.ir import reference
 from rulegen.ir.expr import Call, Const, Term, Var, pairs
-from rulegen.ir.intervals import bounder
+from rulegen.ir.intervals import Bounds, bounder
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import answer_from_scores, apply_link
-from rulegen.ir.tree import Answer, Vector
+from rulegen.ir.outputs import answer_from_scores, apply_link, positive_class
+from rulegen.ir.tree import Vector
 from rulegen.lower.formulas import Formulas
-from rulegen.lower.plan import positive_class
 from rulegen.lower.terms import Sum
-from rulegen.rules.projection import LeafOutput, result_keys
+from rulegen.rules.projection import LeafOutput, label_key, result_keys
 from rulegen.solver.clauses import set_bits
 from rulegen.solver.grid import Grid, Point
 from rulegen.solver.sensitivity import stepper
-from rulegen.solver.sums import Bounds
+from rulegen.solver.sums import ScoreBounds
 
-Ends = tuple[float, float]
 # The least and the greatest of the amount (under the key None), or of each class's number.
-Ranges = dict[object, Ends]
+Ranges = dict[object, Bounds]
 
 _ROUNDING = 4 * sys.float_info.epsilon
 
@@ -95,7 +93,7 @@ class OutputBounds:
         model = self.model.replace(base_score=(0.5,) * len(self.model.base_score))
         return dict(_contests_of(Formulas(model).answer))
 
-    def labels(self, sums: Bounds) -> list[tuple[LeafOutput, float]]:
+    def labels(self, sums: ScoreBounds) -> list[tuple[LeafOutput, float]]:
         """Each label that is possible, and by how much it may lead."""
         bounds, found = bounder(_by_score(sums)), list[tuple[LeafOutput, float]]()
         for label, contests in self._contests.items():
@@ -104,16 +102,18 @@ class OutputBounds:
                 found.append((label, min(leads, default=math.inf)))
         return found
 
-    def ranges(self, sums: Bounds) -> Ranges:
+    def ranges(self, sums: ScoreBounds) -> Ranges:
         return dict(zip(self._terms, map(bounder(_by_score(sums)), self._terms.values())))
 
-    def moves(self, sums: Bounds, steps: Bounds) -> tuple[float, float]:
+    def moves(self, sums: ScoreBounds, steps: ScoreBounds) -> tuple[float, float]:
         """The furthest that such steps, between such sums, can lower any number and raise it."""
         step = stepper(_by_score(sums), _by_score(steps), _ROUNDING)
         lows, highs = zip(*map(step, self._terms.values()))
         return -min(lows), max(highs)
 
-    def flips(self, sums: Bounds, steps: Bounds) -> Callable[[LeafOutput, LeafOutput], bool]:
+    def flips(
+        self, sums: ScoreBounds, steps: ScoreBounds
+    ) -> Callable[[LeafOutput, LeafOutput], bool]:
         """A label can give way to another only if it loses ground and the other gains some."""
         step, contests = stepper(_by_score(sums), _by_score(steps), _ROUNDING), self._any_contests
 
@@ -144,18 +144,13 @@ def _contests_of(label: Term) -> Iterator[tuple[LeafOutput, list[_Contest]]]:
             raise unknown("decision", getattr(label, "function", label), ["case", "best"])
 
 
-def _by_score(sums: Bounds) -> Callable[[Var], Ends]:
+def _by_score(sums: ScoreBounds) -> Callable[[Var], Bounds]:
     low, high = sums
     return lambda total: (low[cast(Sum, total).score], high[cast(Sum, total).score])
 
 
 def keyed(model: Model, numbers: Vector, output: str = "score") -> LeafOutput:
     return tuple(zip(result_keys(model, output), numbers)) if len(numbers) > 1 else numbers[0]
-
-
-def label_key(label: Answer) -> tuple[bool, Answer]:
-    """True and 1 are different labels."""
-    return type(label) is bool, label
 
 
 def ranges_of(given: LeafOutput) -> Ranges | None:

@@ -6,15 +6,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from rulegen.diffing.differences import Change, Walk
-from rulegen.diffing.output_bounds import keyed, label_key
+from rulegen.diffing.output_bounds import keyed
 from rulegen.ir.binary import to_binary
 from rulegen.ir.model import Model, limits_rows
 from rulegen.ir.tree import Answer, Node, Tree, Vector, add_scores
 from rulegen.passes.manager import LARGE_MODEL, after_runs, optimized, run_passes
-from rulegen.rules.projection import LeafOutput, Tolerance, member, result_keys
+from rulegen.rules.projection import LeafOutput, Tolerance, label_key, member, result_keys
 from rulegen.solver.equivalence import tree_disagreements
 from rulegen.solver.search import Solver
-from rulegen.solver.sums import Bounds, SumSearch, Term, rounding_error, to_term
+from rulegen.solver.sums import ScoreBounds, Summand, SumSearch, rounding_error, to_summand
 
 
 class ScoreRange(NamedTuple):
@@ -72,48 +72,55 @@ class PairedTrees:
         first, second = self.first, self.second
         if not (first.is_additive and second.is_additive):
             return second
-        trees, solver = [*second.trees], Solver(self.assumptions, self.budget)
-        start = len(solver.steps)
-        for at, (old, new) in enumerate(zip(first.trees, second.trees)):
-            same_leaves = {x.scores for x in old.leaf_nodes} == {x.scores for x in new.leaf_nodes}
-            if same_leaves and not _are_equal(old, new):
-                roots = to_binary(first, "label", at), to_binary(second, "label", at)
-                found = tree_disagreements(*roots, solver, lambda a, b: a.outcome == b.outcome)
-                trees[at] = new if any(True for _ in found) else old
-                solver.rewind(start)
-        return second.replace(trees=tuple(trees))
+        shared = (
+            first.trees[at] if at < len(first.trees) and self._score_alike(at, at) else tree
+            for at, tree in enumerate(second.trees)
+        )
+        return second.replace(trees=tuple(shared))
+
+    def _score_alike(self, one: int, other: int) -> bool:
+        """Whether two trees are proved to be one function, however their tests are arranged."""
+        old, new = self.first.trees[one], self.second.trees[other]
+        if {x.scores for x in old.leaf_nodes} != {x.scores for x in new.leaf_nodes}:
+            return False
+        if _are_equal(old, new):
+            return True
+        roots = to_binary(self.first, "label", one), to_binary(self.second, "label", other)
+        solver = Solver(self.assumptions, self.budget)
+        found = tree_disagreements(*roots, solver, lambda a, b: a.outcome == b.outcome)
+        return not any(True for _ in found)
 
     def _terms(
         self, of_old: Callable[[Vector], Vector], of_new: Callable[[Vector], Vector], equal: bool
-    ) -> list[Term]:
+    ) -> list[Summand]:
         """A term for the bases and each pair. Equal trees are left out, unless `equal` is set."""
         search, first, second = self.search, self.first, self.second
 
         def of_both(scores: Vector) -> Vector:
             return add_scores(of_old(scores), of_new(scores))
 
-        terms = search.added(Term(of_old(first.base_score)), Term(of_new(second.base_score)))
+        terms = search.added(Summand(of_old(first.base_score)), Summand(of_new(second.base_score)))
         budget = search.budget
         for one, other in self.pairs:
             if one is None or other is None:
-                terms += [] if one is None else [term_of(first.trees[one], of_old)]
-                terms += [] if other is None else [term_of(second.trees[other], of_new)]
+                terms += [] if one is None else [summand_of(first.trees[one], of_old)]
+                terms += [] if other is None else [summand_of(second.trees[other], of_new)]
             elif not _are_equal(old := first.trees[one], new := second.trees[other]):
                 terms += search.added(
-                    term_of(old, of_old), term_of(new, of_new), _most_nodes(old, new)
+                    summand_of(old, of_old), summand_of(new, of_new), _most_nodes(old, new)
                 )
             elif equal:
-                terms.append(term_of(old, of_both))
+                terms.append(summand_of(old, of_both))
         terms = terms if self.error else search.gathered(terms)
         search.budget = budget
         return terms
 
     @cached_property
-    def steps(self) -> list[Term]:
+    def steps(self) -> list[Summand]:
         """The terms of the second model's scores less the first's."""
         return self._terms(negated, tuple, equal=False)
 
-    def _step_bounds(self, terms: Sequence[Term]) -> Bounds:
+    def _step_bounds(self, terms: Sequence[Summand]) -> ScoreBounds:
         """Bounds on the change in each score, from terms whose vectors end with those changes."""
         width, lows, highs = len(self.first.base_score), [], []
         in_order = self.error and all(one == other for one, other in self.pairs)
@@ -130,7 +137,7 @@ class PairedTrees:
         unequal = [
             (one, other)
             for one, other in self.pairs
-            if one is None or other is None or not self._score_alike(old[one], new[other])
+            if one is None or other is None or not self._score_alike(one, other)
         ]
         removed, added = (sum(pair[side] is None for pair in unequal) for side in (1, 0))
         nodes = sum(
@@ -154,15 +161,6 @@ class PairedTrees:
             lines,
             list(self._ranges()) if self.one_scale else [],
         )
-
-    def _score_alike(self, old: Tree, new: Tree) -> bool:
-        """Whether two trees are plainly one function, however their tests are arranged."""
-        if _are_equal(old, new):
-            return True
-        if {node.scores for node in old.nodes} != {node.scores for node in new.nodes}:
-            return False
-        steps = self.search.added(term_of(old, negated), term_of(new, tuple), _most_nodes(old, new))
-        return not any(any(term.low) or any(term.high) for term in steps)
 
     def _lines(self, one: int | None, other: int | None) -> Iterator[Change]:
         points: dict[object, LeafOutput] = {None: None}
@@ -239,8 +237,8 @@ def negated(scores: Vector) -> Vector:
     return tuple([-score for score in scores])
 
 
-def term_of(tree: Tree, vector: Callable[[Vector], Vector]) -> Term:
-    return to_term(tree, lambda node: Term(vector(node.scores or ())))
+def summand_of(tree: Tree, vector: Callable[[Vector], Vector]) -> Summand:
+    return to_summand(tree, lambda node: Summand(vector(node.scores or ())))
 
 
 def _most_nodes(one: Tree, other: Tree) -> int:

@@ -9,6 +9,7 @@ from rulegen.diffing.differences import outputs_by_leaf
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.conditions import Condition, In, conjuncts
 from rulegen.ir.model import Model
+from rulegen.ir.outputs import kept_by_leaves
 from rulegen.ir.overrides import grafted
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import NumberSet
@@ -66,7 +67,7 @@ def rule_changes(first: Model, second: Model, output: str, alike: Tolerance) -> 
         lambda line: line.id,
         lambda line: (_form(line.condition), repr(line.output)),
     ]
-    if "regression" in (first.task, second.task) or output in ("probability", "probabilities"):
+    if "regression" in (first.task, second.task) or kept_by_leaves(output) != "label":
         # A rule that moves takes other rows, so its number changes too.
         likenesses.append(lambda line: _form(line.condition))
     for likeness in likenesses:
@@ -90,8 +91,7 @@ def rule_changes(first: Model, second: Model, output: str, alike: Tolerance) -> 
 
 
 def _lines(model: Model, output: str) -> tuple[dict[int, RuleLine], int | None]:
-    kept = "probabilities" if output in ("probability", "probabilities") else "label"
-    ruled = grafted(unfused(optimized(model, kept), model))
+    ruled = grafted(unfused(optimized(model, output), model))
     own = own_conditions(ruled)
     given = outputs_by_leaf(ruled, "label" if output == "rule" else output)
     lines = {}

@@ -9,9 +9,9 @@ from rulegen.diffing.differences import Change, answered_column
 from rulegen.ir.conditions import In, conjuncts
 from rulegen.ir.expr import ColumnRef, Sql, terms_in
 from rulegen.ir.model import Model
-from rulegen.ir.renaming import respelt, with_column_names
+from rulegen.ir.renaming import respelt, with_column_names, with_features
 from rulegen.ir.values import categories, points
-from rulegen.solver.alignment import moved_columns, with_features
+from rulegen.solver.alignment import moved_columns
 from rulegen.syntax.wording import literal
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from random import Random
 from rulegen.diffing.differences import Change, Walk, kind_of
 from rulegen.diffing.effect import Shift, compares_labels, measures_of
 from rulegen.diffing.output_bounds import OutputBounds, Ranges, ranges_of
-from rulegen.diffing.paired_trees import PairedTrees, term_of
+from rulegen.diffing.paired_trees import PairedTrees, summand_of
 from rulegen.diffing.worst_row import Choices, WorstRow, worst_row
 from rulegen.ir.conditions import In, conjuncts, negate
 from rulegen.ir.model import Model
@@ -22,7 +22,7 @@ from rulegen.ir.tree import Vector
 from rulegen.rules.projection import LeafOutput
 from rulegen.solver.examples import example_row
 from rulegen.solver.grid import Grid, Point
-from rulegen.solver.sums import Bounds, Term, bounds
+from rulegen.solver.sums import ScoreBounds, Summand, bounds
 
 # With more nodes than this, trying some rows finds a difference sooner than the search does.
 _FEW_NODES = 400
@@ -92,20 +92,20 @@ class SumDifferences(PairedTrees):
             self.found.setdefault(_direction_key(before, after, self.by_label), change)
             self.search.budget = min(self.search.budget, _BUDGET_FOR_MORE)
 
-    def _terms_of(self, model: Model) -> list[Term]:
-        terms = [Term(model.base_score), *(term_of(tree, tuple) for tree in model.trees)]
+    def _terms_of(self, model: Model) -> list[Summand]:
+        terms = [Summand(model.base_score), *(summand_of(tree, tuple) for tree in model.trees)]
         return terms if self.error else self.search.gathered(terms)
 
     @cached_property
-    def _old_terms(self) -> list[Term]:
+    def _old_terms(self) -> list[Summand]:
         return self._terms_of(self.first)
 
     @cached_property
-    def _new_terms(self) -> list[Term]:
+    def _new_terms(self) -> list[Summand]:
         return self._terms_of(self.second)
 
     @cached_property
-    def _joint_terms(self) -> list[Term]:
+    def _joint_terms(self) -> list[Summand]:
         """Each vector has the first model's scores, the second's, and on one scale their steps."""
         old, new = ((0.0,) * len(model.base_score) for model in (self.first, self.second))
 
@@ -117,16 +117,16 @@ class SumDifferences(PairedTrees):
 
         return self._terms(of_old, of_new, equal=True)
 
-    def _priority(self, term: Term) -> tuple[float, float]:
+    def _priority(self, term: Summand) -> tuple[float, float]:
         """The trees that changed come first, since most regions end with them."""
         start = len(self.first.base_score) + len(self.second.base_score)
         return sum(term.high[start:]) - sum(term.low[start:]), term.spread
 
-    def _widened(self, sums: Bounds, start: int, width: int) -> Bounds:
+    def _widened(self, sums: ScoreBounds, start: int, width: int) -> ScoreBounds:
         low, high = (each[start : start + width] for each in sums)
         return tuple([x - self.error for x in low]), tuple([x + self.error for x in high])
 
-    def _slack_of_sums(self, terms: Sequence[Term]) -> float:
+    def _slack_of_sums(self, terms: Sequence[Summand]) -> float:
         """Positive if the region may hold a change in a new direction; larger if likelier."""
         steps = self._step_bounds(terms) if self._read_alike else None
         if steps and _is_still(steps):
@@ -145,12 +145,14 @@ class SumDifferences(PairedTrees):
         before, after = self.old.ranges(old), self.new.ranges(new)
         return self._number_slack(before, after, steps and self.old.moves(both, steps))
 
-    def _slack_against(self, given: LeafOutput, is_old: bool) -> Callable[[Sequence[Term]], float]:
+    def _slack_against(
+        self, given: LeafOutput, is_old: bool
+    ) -> Callable[[Sequence[Summand]], float]:
         """For one model's sum, where the other gives a constant."""
         side, order = (self.old, 1) if is_old else (self.new, -1)
         constant = ranges_of(given)
 
-        def slack(terms: Sequence[Term]) -> float:
+        def slack(terms: Sequence[Summand]) -> float:
             sums = self._widened(bounds(terms), 0, len(side.model.base_score))
             if side.gives_labels:
                 old, new = (side.labels(sums), [(given, math.inf)])[::order]
@@ -258,7 +260,7 @@ class SumDifferences(PairedTrees):
         self._is_over = bool(self.found)
 
     @cached_property
-    def _changed(self) -> list[Term]:
+    def _changed(self) -> list[Summand]:
         return [term for term in self.steps if not term.is_leaf] if self.one_scale else []
 
     def _confirm(self, grid: Grid, point: Point) -> bool:
@@ -274,10 +276,12 @@ class SumDifferences(PairedTrees):
         return len(self.found) > known
 
 
-def _starting_point(grid: Grid, allowed: Choices, changed: Sequence[Term], random: Random) -> Point:
+def _starting_point(
+    grid: Grid, allowed: Choices, changed: Sequence[Summand], random: Random
+) -> Point:
     """A row at random, but within a leaf whose score changed, if that is known."""
     options = dict(allowed)
-    term = random.choice(changed) if changed else Term(())
+    term = random.choice(changed) if changed else Summand(())
     while not term.is_leaf:
         sizes = [max(map(abs, (*side.low, *side.high))) for side in (term.yes, term.no)]
         passes = random.random() * sum(sizes) < sizes[0]
@@ -290,7 +294,7 @@ def _starting_point(grid: Grid, allowed: Choices, changed: Sequence[Term], rando
     return {name: random.choice(own) for name, own in options.items()}
 
 
-def _is_still(steps: Bounds) -> bool:
+def _is_still(steps: ScoreBounds) -> bool:
     return not any((*steps[0], *steps[1]))
 
 

@@ -16,7 +16,7 @@ from rulegen.diffing.effect import (
     effect_of,
     in_order,
     keyed_means,
-    number_columns,
+    number_keys,
     typical_answer,
 )
 from rulegen.errors import RulegenError
@@ -117,8 +117,8 @@ def _by_label(source: GroupSource, models: Pair, alike: Tolerance) -> list[Move]
 
 def _by_direction(source: GroupSource, models: Pair, output: str, alike: Tolerance) -> list[Move]:
     """Each move has the means of its rows."""
-    labels, names = number_columns(*models, output)
-    old, new = (_numbers(model, output, labels, own) for model, own in zip(models, names))
+    labels = number_keys(*models, output)
+    old, new = (_numbers(model, output, labels) for model in models)
     direction = _direction(old, new, alike.tolerance)
     found = source.groups([direction], [*old, *new])
     keys, sums = found.positions(), np.array(found.sums)
@@ -133,18 +133,16 @@ def _by_direction(source: GroupSource, models: Pair, output: str, alike: Toleran
     return moves
 
 
-def _numbers(
-    model: Model, output: str, labels: Sequence[Answer], names: Sequence[str | None]
-) -> list[Term]:
-    """The terms of `number_columns`. Only an override can give a class that the model lacks."""
-    terms = {column.name: column.term for column in plan(model, output, False).columns}
+def _numbers(model: Model, output: str, labels: Sequence[Answer]) -> list[Term]:
+    """A term for each label, or the one. Only an override can give a class that the model lacks."""
+    terms = {column.key: column.term for column in plan(model, output, False).columns}
 
     def lacking(label: Answer) -> Term:
         if output != "probabilities":
             return 0.0
         return Formulas(model).overridden(0.0, lambda answer: float(answer == label))
 
-    return [terms[name] if name else lacking(labels[at]) for at, name in enumerate(names)]
+    return [terms[x] if x in terms else lacking(x) for x in labels] or [terms[None]]
 
 
 def _direction(old: Sequence[Term], new: Sequence[Term], tolerance: float) -> Term:

@@ -54,13 +54,14 @@ from rulegen.ir.model import (
     Scale,
 )
 from rulegen.ir.origin import Origin
+from rulegen.ir.outputs import positive_class
 from rulegen.ir.overrides import lifted
 from rulegen.ir.schema import Record
 from rulegen.ir.tree import Answer, Node, Tree, constant_tree
 from rulegen.ir.validate import validate
 from rulegen.ir.values import MAX_EXACT, after
 from rulegen.lower.formulas import Formulas
-from rulegen.lower.plan import OUTPUTS, Column, output_names, positive_class
+from rulegen.lower.plan import OUTPUTS, Column, output_names
 from rulegen.lower.rewrites import in_plain_arithmetic
 from rulegen.lower.terms import Sum, results_of
 from rulegen.rules.reasons import MOST_REASONS

@@ -14,10 +14,9 @@ from rulegen.ir.model import (
     Decision,
     Model,
 )
-from rulegen.ir.outputs import apply_link, score_cutoff
+from rulegen.ir.outputs import apply_link, positive_class, score_cutoff
 from rulegen.ir.tree import Answer, Node, Tree
 from rulegen.lower.formulas import Formulas
-from rulegen.lower.plan import positive_class
 from rulegen.lower.terms import Sum
 from rulegen.rules.card import ASSUMED_SCALE
 

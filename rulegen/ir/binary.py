@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import probabilities
-from rulegen.ir.tree import Answer, Node, Span, pool, pool_covers
+from rulegen.ir.outputs import kept_by_leaves, probabilities
+from rulegen.ir.tree import Answer, Node, Span, fold_arms, pool, pool_covers
 
 # What must be preserved: the answer, an override's reason, its vector, and its SQL.
 Outcome = tuple[Answer | None, str | None, tuple[float, ...] | None, str | None]
@@ -120,19 +120,16 @@ def merged(first: Subtree, second: Subtree) -> Subtree | None:
 
 def to_binary(model: Model, output: str, tree: int = 0) -> Subtree:
     """One of `model.all_trees`, with leaves that are equal if they give the same `output`."""
-    wants_shares = output == "probabilities"
-    done: list[Subtree] = []
-    for node in reversed(model.all_trees[tree].nodes):
-        if not node.conditions:
-            vector = node.scores or (probabilities(model, node) if wants_shares else None)
-            done.append(Leaf(node, (node.answer, node.override, vector, node.literal)))
-            continue
-        first = len(done) - len(node.conditions)
-        for place, condition in enumerate(reversed(node.conditions), first):
-            child = done[place]
-            done[first - 1] = BinaryNode(condition, child, done[first - 1], node, child.node.span)
-        del done[first:]
-    return done[0]
+    wants_shares = kept_by_leaves(output) == "probabilities"
+
+    def leaf(node: Node) -> Subtree:
+        vector = node.scores or (probabilities(model, node) if wants_shares else None)
+        return Leaf(node, (node.answer, node.override, vector, node.literal))
+
+    def arm(condition: Condition, yes: Subtree, no: Subtree, split: Node) -> Subtree:
+        return BinaryNode(condition, yes, no, split, yes.node.span)
+
+    return fold_arms(model.all_trees[tree], leaf, arm)
 
 
 def to_nodes(root: Subtree) -> tuple[Node, ...]:

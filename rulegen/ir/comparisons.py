@@ -13,14 +13,14 @@ class Bound(NamedTuple):
     value: float
 
 
-class Lookup(NamedTuple):
-    """Set membership; with one value it prints as equality."""
+class Membership(NamedTuple):
+    """With one value it prints as equality."""
 
     operator: Literal["in", "not in"]
     values: tuple[str | bool | float, ...]
 
 
-Comparison = Bound | Lookup
+Comparison = Bound | Membership
 
 
 def comparisons(values: ValueSet) -> list[list[Comparison]]:
@@ -33,8 +33,8 @@ def comparisons(values: ValueSet) -> list[list[Comparison]]:
         if not values.members:
             return [[]] if values.negated else []
         if True in values.members:
-            return [[Lookup("in", (not values.negated,))]]
-        return [[Lookup("not in" if values.negated else "in", tuple(sorted(values.members)))]]
+            return [[Membership("in", (not values.negated,))]]
+        return [[Membership("not in" if values.negated else "in", tuple(sorted(values.members)))]]
 
     if len(values.cuts) == 1 and abs(values.cuts[0]) < sys.float_info.max:
         return [[bound_at(values.cuts[0], values.low)]]
@@ -59,9 +59,9 @@ def comparisons(values: ValueSet) -> list[list[Comparison]]:
         if stop is not None:
             parts.append(bound_at(stop, below=True))
         if holes:
-            parts.append(Lookup("not in", tuple(holes)))
+            parts.append(Membership("not in", tuple(holes)))
         alternatives.append(parts)
-    return [[Lookup("in", tuple(singles))], *alternatives] if singles else alternatives
+    return [[Membership("in", tuple(singles))], *alternatives] if singles else alternatives
 
 
 @lru_cache(maxsize=1 << 15)

@@ -10,6 +10,17 @@ Json = dict[str, Any]
 _FROM_LIBRARIES = tuple(
     f"imported from {name}" for name in ("scikit-learn", "XGBoost", "LightGBM", "CatBoost")
 )
+_DIALECTS = {
+    "standard SQL": "standard",
+    "SQLite": "sqlite",
+    "DuckDB": "duckdb",
+    "PostgreSQL": "postgres",
+    "MySQL and MariaDB": "mysql",
+    "Spark": "spark",
+    "SQL Server": "tsql",
+    "BigQuery": "bigquery",
+    "Snowflake": "snowflake",
+}
 
 
 def upgraded(text: str, version: int) -> bytes:
@@ -38,10 +49,12 @@ def _from_1(file: Json) -> None:
 
 
 def _from_2(file: Json) -> None:
-    # Only the wording of its history said that another library had fitted a model.
+    # Only the wording of its history said where an imported model came from.
     steps = msgspec.convert(file.get("origin", {}), _Origin).steps
     if any(step.startswith(_FROM_LIBRARIES) for step in steps):
         file["origin"]["fitted"] = True
+    if steps and (dialect := _DIALECTS.get(steps[0].removeprefix("imported from "))):
+        file["origin"]["dialect"] = dialect
     for feature in _objects(file, "features"):
         if "expr" in feature:
             feature["expr"] = _as_call(feature["expr"])

@@ -187,6 +187,7 @@ class Origin(Record, frozen=True):
     all_tables_known: it learnt from nothing else. Not so of an imported model, a teacher's student,
         or one that was trained in a database or by an earlier version.
     fitted: another library fitted it, so it takes a table as that library would.
+    dialect: the SQL that it was imported from, which may be "standard".
     """
 
     source: str = ""
@@ -195,6 +196,7 @@ class Origin(Record, frozen=True):
     all_tables_known: bool = False
     baseline: Baseline | None = None
     fitted: bool = False
+    dialect: str | None = None
     qualifiers: tuple[Qualifier, ...] = ()
     growth: Growth | None = None
     left_out: tuple[LeftOut, ...] = ()

@@ -3,21 +3,20 @@
 import math
 import struct
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from msgspec.structs import astuple
 
 from rulegen.errors import RulegenError, command, option, unknown
 from rulegen.ir.cache import cached
 from rulegen.ir.expr import Term, Var, computer
-from rulegen.ir.links import decides_by_margins, link_of, response_of
+from rulegen.ir.links import decides_by_margins, response_of
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Answer, Node
 
 Output = Literal["label", "probabilities", "rule", "score", "points"]
-OUTPUTS: tuple[Output, ...] = get_args(Output)
 
 # Trees are added in order, in groups of this many, and then the groups' totals are added in order.
 # The first group starts from the base score. A long chain of `+` slows or stops SQL planners.
@@ -26,8 +25,8 @@ TREES_PER_GROUP = 100
 
 def check_output(model: Model, output: str, asked: str = "") -> None:
     """Refuse an output that this model cannot give. The user may have `asked` for another."""
-    if output not in OUTPUTS:
-        raise unknown("output", output, OUTPUTS)
+    if output not in (*get_args(Output), "probability"):
+        raise unknown("output", output, get_args(Output))
     if output == "rule" and model.is_additive:
         raise RulegenError(
             "This model adds up several trees, so no one rule answers a row. Use "
@@ -39,7 +38,7 @@ def check_output(model: Model, output: str, asked: str = "") -> None:
             f"model, and this model is one tree. Use {option('output', 'probabilities')} or "
             f"{option('output', 'rule')}."
         )
-    if output != "probabilities":
+    if kept_by_leaves(output) == "label":
         return
     if model.task == "regression":
         raise RulegenError(
@@ -61,6 +60,23 @@ def check_output(model: Model, output: str, asked: str = "") -> None:
             )
 
 
+def positive_class(model: Model) -> Answer:
+    """The class that `probability` is of."""
+    if model.decision.positive is not None:
+        return model.decision.positive
+    if len(model.classes) != 2:
+        raise RulegenError(
+            f"{option('output', 'probability')} needs a positive class, or two classes, and this "
+            f"model has {len(model.classes):,}. Use {option('output', 'probabilities')}."
+        )
+    return model.classes[1]
+
+
+def kept_by_leaves(output: str) -> Literal["label", "probabilities"]:
+    """What two leaves of a single tree must share to be merged, if this output is to stay."""
+    return "probabilities" if output in ("probability", "probabilities") else "label"
+
+
 def probabilities(model: Model, node: Node) -> tuple[float, ...] | None:
     """One share for each of `model.classes`; None in a gap. Without rows, the answer is certain."""
     if node.answer is None:
@@ -76,11 +92,6 @@ def tree_groups(model: Model) -> list[range]:
     """The trees of each group that `TREES_PER_GROUP` describes. There is at least one group."""
     trees = range(len(model.trees))
     return [trees[at : at + TREES_PER_GROUP] for at in range(0, len(trees) or 1, TREES_PER_GROUP)]
-
-
-def margins(model: Model, sums: Iterable[Any]) -> list[Any]:
-    """An additive model's sums on the scale of its link, such as points turned into log-odds."""
-    return [(total - model.score_offset) * model.score_scale for total in sums]
 
 
 def apply_link(model: Model, sums: Sequence[float]) -> tuple[float, ...]:
@@ -127,20 +138,12 @@ def answer_from_scores(model: Model, sums: Sequence[float]) -> Answer:
         return apply_link(model, sums)[0]
     if not decides_by_margins(model):
         return decide(model, apply_link(model, sums))
-    scores = margins(model, sums)
-    if len(scores) < len(model.classes):
-        first, second = map(math.log, class_costs(model))
-        return model.classes[int(scores[0] > first - second)]
-    merits = class_merits(model, scores)
+    margins = [(total - model.score_offset) * model.score_scale for total in sums]
+    costs = [*map(math.log, class_costs(model))]
+    if len(margins) < len(costs):
+        return model.classes[int(margins[0] > costs[0] - costs[1])]
+    merits = [margin + cost for margin, cost in zip(margins, costs)]
     return model.classes[merits.index(max(merits))]
-
-
-def class_merits(model: Model, scores: Sequence[Any]) -> list[Any]:
-    """What each class's margin counts for under the costs. The margins may be NumPy arrays."""
-    costs = class_costs(model) if model.decision.threshold is None else [1.0] * len(scores)
-    if not link_of(model).of_logits:
-        return [score * cost for score, cost in zip(scores, costs)]
-    return [score + math.log(cost) for score, cost in zip(scores, class_costs(model))]
 
 
 def score_cutoff(model: Model) -> tuple[float, Answer, Answer]:

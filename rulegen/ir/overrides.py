@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from rulegen.ir.builder import LinkedNode, flatten, split
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, all_of, negate
-from rulegen.ir.model import Model
+from rulegen.ir.model import Decision, Model
 from rulegen.ir.tree import Answer, Node, Tree
 
 
@@ -42,7 +42,15 @@ def policy_of(model: Model) -> Model | None:
     """
     if not model.overrides:
         return None
-    return Model(model.features, (model.overrides,), model.task, model.labels)
+    decision = Decision(_decision_among_labels(model).positive)
+    return Model(model.features, (model.overrides,), model.task, model.labels, decision=decision)
+
+
+def _decision_among_labels(model: Model) -> Decision:
+    """Beside a new label, the second of two classes is no longer positive unless it is named."""
+    if model.decision.positive is None and len(model.classes) == 2 < len(model.labels):
+        return replace(model.decision, positive=model.classes[1])
+    return model.decision
 
 
 def _listed(arms: Sequence[tuple[Condition, Node]]) -> Tree | None:
@@ -66,7 +74,8 @@ def grafted(model: Model) -> Model:
         )
 
     nodes = map(padded, model.tree.nodes) if zeros else model.tree.nodes
-    return model.with_nodes(nodes, classes=model.labels, overrides=None)
+    decision = _decision_among_labels(model)
+    return model.with_nodes(nodes, classes=model.labels, decision=decision, overrides=None)
 
 
 def lifted(model: Model) -> Model:

@@ -57,12 +57,23 @@ def respelt(model: Model, column: Callable[[str], str], sql: Callable[[str], str
         return replace(old, answer=answers[old.answer].text) if old.answer in answers else old
 
     answers: dict[object, Sql] = {each.text: foreign(each) for each in model.answer_exprs}
-    features = {each.name: feature(each) for each in model.features}
-    model = with_tests(model, lambda test: In(features[test.feature].name, test.values))
-    decimals = tuple((features[name].name, n) for name, n in model.assumptions.decimals)
+    model = with_features(model, {each.name: feature(each) for each in model.features})
+    trees = tuple(Tree(tuple(map(node, tree.nodes))) for tree in model.trees)
+    return model.replace(trees=trees, answer_exprs=tuple(answers.values()))
+
+
+def with_features(model: Model, features: Mapping[str, Feature]) -> Model:
+    """The model with these features in place of those that have the keys' names."""
+
+    def convert(test: In) -> In:
+        return In(features[test.feature].name, test.values) if test.feature in features else test
+
+    if not features:
+        return model
+    changed = tuple(features.get(each.name, each) for each in model.features)
+    names = {name: feature.name for name, feature in features.items()}
+    model = with_tests(model, convert)
+    decimals = tuple((names.get(name, name), n) for name, n in model.assumptions.decimals)
     return model.replace(
-        features=tuple(features.values()),
-        trees=tuple(Tree(tuple(map(node, tree.nodes))) for tree in model.trees),
-        answer_exprs=tuple(answers.values()),
-        assumptions=replace(model.assumptions, decimals=decimals),
+        features=changed, assumptions=replace(model.assumptions, decimals=decimals)
     )

@@ -1,10 +1,10 @@
 """A decision tree: a flat, frozen tuple of nodes in preorder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from operator import add
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from msgspec import Struct
 
@@ -14,6 +14,7 @@ from rulegen.ir.schema import Record
 Answer = str | bool | int | float
 # A number for each of an additive model's scores.
 Vector = tuple[float, ...]
+Result = TypeVar("Result")
 
 
 class Stats(Record, frozen=True, gc=False):
@@ -249,3 +250,21 @@ def condition_at(tree: Tree, cursor: Cursor) -> Condition | None:
     index, arm, _ = cursor
     conditions = tree.nodes[index].conditions
     return conditions[arm] if conditions else None
+
+
+def fold_arms(
+    tree: Tree,
+    leaf: Callable[[Node], Result],
+    arm: Callable[[Condition, Result, Result, Node], Result],
+) -> Result:
+    """Work up from the leaves. An arm is given its condition, both its sides, and its split."""
+    done: list[Result] = []
+    for node in reversed(tree.nodes):
+        if not node.conditions:
+            done.append(leaf(node))
+            continue
+        first = len(done) - len(node.conditions)
+        for place, condition in enumerate(reversed(node.conditions), first):
+            done[first - 1] = arm(condition, done[place], done[first - 1], node)
+        del done[first:]
+    return done[0]

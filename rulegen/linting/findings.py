@@ -23,7 +23,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.tree import Span, Tree
 from rulegen.ir.values import NumberSet, from_spans
 from rulegen.linting.holes import Hole, holes_between, judge
-from rulegen.rules.gaps import is_gap
+from rulegen.rules.gaps import is_unanswered
 from rulegen.solver.examples import Value, example_value
 from rulegen.solver.path import truth_in_box
 from rulegen.solver.relations import Relations
@@ -188,7 +188,7 @@ class _TreeLinter:
             conditions, node = self.nodes[split].conditions, self.nodes[child]
             if arm == len(conditions):
                 may_answer = node.conditions or node.scores or node.answer is not None
-                if is_gap(node):
+                if is_unanswered(node):
                     yield from self._holes(split)
                 elif may_answer and solver.has_rows() is False:
                     yield self._dead_else(split, child)
@@ -205,7 +205,7 @@ class _TreeLinter:
             waiting.append((split, arm + 1, self.tree.ends[child], len(steps), failed))
             if not is_dead and node.conditions:
                 waiting.append((child, 0, child + 1, len(steps), _Step(condition, True, child)))
-            elif is_dead and not is_gap(node):
+            elif is_dead and not is_unanswered(node):
                 yield self._dead(split, conditions[arm], condition, child)
         solver.rewind(base)
 

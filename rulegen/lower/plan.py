@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from rulegen.errors import RulegenError, command, option, unknown
+from rulegen.errors import RulegenError, command, unknown
 from rulegen.ir.expr import Const, Term, Type
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import Output, check_output
+from rulegen.ir.outputs import Output, check_output, positive_class
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
 from rulegen.lower.contributions import contributions, expected_scores
@@ -107,18 +107,6 @@ def _probabilities(formulas: Formulas, given: Model) -> Iterator[Column]:
     for label, share in shares.items():
         term = formulas.overridden(share, partial(_is_label, label))
         yield Column(f"probability_{label}", term, label)
-
-
-def positive_class(model: Model) -> Answer:
-    """The class that `probability` is of."""
-    if model.decision.positive is not None:
-        return model.decision.positive
-    if len(model.classes) != 2:
-        raise RulegenError(
-            f"{option('output', 'probability')} needs a positive class, or two classes, and this "
-            f"model has {len(model.classes):,}. Use {option('output', 'probabilities')}."
-        )
-    return model.classes[1]
 
 
 def _probability(formulas: Formulas, given: Model) -> Iterator[Column]:

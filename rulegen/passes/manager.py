@@ -10,7 +10,7 @@ from rulegen.errors import RulegenError, option, unknown
 from rulegen.ir.binary import Subtree, to_binary, to_nodes
 from rulegen.ir.conditions import ALWAYS
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import check_output
+from rulegen.ir.outputs import check_output, kept_by_leaves
 from rulegen.ir.tree import Tree, constant_tree
 from rulegen.passes.context import PassContext, Remark
 from rulegen.passes.drop_redundant_tests import drop_redundant_tests
@@ -184,8 +184,7 @@ def after_runs(model: Model, runs: Iterable[PassRun], output: str) -> Model:
             roots.pop(number, None)
     trees |= {number: Tree(to_nodes(root)) for number, root in roots.items()}
     if not model.is_additive:
-        kept = "probabilities" if output == "probabilities" else "label"
-        return model.replace(trees=(trees[0],), optimized_for=kept)
+        return model.replace(trees=(trees[0],), optimized_for=kept_by_leaves(output))
     return model.replace(
         base_score=trees.pop(BASE).nodes[0].scores,
         # Targets need something to add up.

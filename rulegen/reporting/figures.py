@@ -14,7 +14,7 @@ from rulegen.reporting.charts import Chart, residuals_of_rows, residuals_of_rule
 from rulegen.reporting.counts import ReportData, RowCounts
 from rulegen.reporting.page_scores import AFTER, Measured, training_stage
 from rulegen.reporting.quality import unanswered_rows
-from rulegen.rules.leaf_figures import has_weights
+from rulegen.rules.leaf_figures import is_weighted
 from rulegen.syntax.plain import plain_value
 
 MOST_CLASSES = 20
@@ -105,7 +105,7 @@ def errors_of(
         return Errors(rows, confusion_of_groups(counts.classes, totals, codes, " or ".join(others)))
     if counted is None:
         return Errors()
-    rows = counted.name + ", weighted" * has_weights(model) + training_stage(model)
+    rows = counted.name + ", weighted" * is_weighted(model) + training_stage(model)
     if counted.model.classes:
         return Errors(rows, confusion_of(counted.model))
     return Errors(rows, None, residuals_of_rules(shown.replace(overrides=None)))

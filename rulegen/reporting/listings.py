@@ -10,7 +10,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.lower.plan import plan
 from rulegen.options import EmitOptions, TargetName, with_defaults
-from rulegen.rules.projection import with_answers
+from rulegen.rules.projection import member
 from rulegen.syntax.dialects import DIALECTS
 from rulegen.targets.emit_options import DEFAULTS
 from rulegen.targets.javascript import emit_javascript
@@ -67,5 +67,5 @@ def features_to_try(model: Model, has_javascript: bool) -> tuple[Feature, ...]:
 
 def router(model: Model, features: tuple[Feature, ...]) -> str:
     """JavaScript that gives the position of a row's leaf."""
-    positions = with_answers(model, lambda leaf: leaf)
+    positions = member(model, 0, int)
     return emit_javascript(plan(Model(features, positions.trees), "label", False), DEFAULTS)

@@ -19,7 +19,7 @@ from rulegen.reporting.evaluator import Evaluator
 from rulegen.reporting.html import percent
 from rulegen.reporting.quality import Evaluation, gains_table, score_notes, score_table
 from rulegen.rules.card import cutoff_of, is_card
-from rulegen.rules.leaf_figures import counted_before_overrides, has_weights
+from rulegen.rules.leaf_figures import counted_before_overrides, is_weighted
 from rulegen.rules.rule_table import RuleTable
 from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import describe_figure
@@ -87,7 +87,7 @@ def score_columns(model: Model, found: Evaluation) -> list[ScoreColumn]:
         columns.append(ScoreColumn(title, where, rows, found.score, stage, seen))
     if found.stale_counts:
         return columns
-    weighted, stage = ", weighted" * has_weights(model), training_stage(model)
+    weighted, stage = ", weighted" * is_weighted(model), training_stage(model)
     if (held := model.origin.score) and held.method != TRAINING_ROWS:
         rows = held.method + weighted
         columns.append(ScoreColumn("Held out", "on held-out rows", rows, held, stage))

@@ -23,7 +23,7 @@ from rulegen.learn.validation import VALIDATION
 from rulegen.passes.manager import optimized
 from rulegen.rules.card import changed_settings, describe_tree_count
 from rulegen.rules.flattening import nodes_under_leaves
-from rulegen.rules.leaf_figures import has_weights
+from rulegen.rules.leaf_figures import is_weighted
 from rulegen.syntax.wording import describe_figure
 
 _MUCH_WORSE = 0.05
@@ -122,7 +122,7 @@ def pruning_summary(before: Model, after: Model, tables: dict[str, LabelledRows]
     elif after.is_additive:
         return lines + _one_label(after, "")
     else:
-        results, weighted = {TRAINING_ROWS: _on_counts(before, after)}, has_weights(before)
+        results, weighted = {TRAINING_ROWS: _on_counts(before, after)}, is_weighted(before)
     metric = _metric(after, weighted)
     for name, (old, new, changed, rows) in results.items():
         if new.positive is not None:

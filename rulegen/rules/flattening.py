@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from hashlib import blake2s
 from itertools import chain, repeat
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from rulegen.collector import collector_paused
 from rulegen.ir.cache import cached, fill_cache
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In, Or, all_of, any_of, conjuncts
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import probabilities
+from rulegen.ir.outputs import kept_by_leaves, probabilities
 from rulegen.ir.overrides import grafted
 from rulegen.ir.rules import (
     Box,
@@ -31,12 +32,6 @@ from rulegen.ir.values import NumberSet
 from rulegen.passes.manager import optimized
 from rulegen.solver.path import PathCondition, restrict, truth_in_box
 from rulegen.syntax.plain import plain
-
-# This is hashlib's own function, without the wait for hashlib to load OpenSSL.
-try:
-    from _blake2 import blake2s
-except ImportError:
-    from hashlib import blake2s
 
 # A condition with more alternatives than this is shorter in its nested form.
 _MOST_ALTERNATIVES = 8
@@ -136,7 +131,7 @@ def rule_model(model: Model, output: str = "label") -> Model:
 
     A single tree's overrides are among its leaves here, since they have ids too.
     """
-    return _rule_model(model, "probabilities" if output == "probabilities" else "label")
+    return _rule_model(model, kept_by_leaves(output))
 
 
 @cached

@@ -83,7 +83,7 @@ def count_notes(model: Model) -> Iterator[str]:
     """What the counts mean, if not simply the training rows that meet each rule."""
     if not any(node.stats for node in _first_leaves(model)):
         return
-    if has_weights(model) and not model.exposure:
+    if is_weighted(model) and not model.exposure:
         yield "Training rows had weights: shares and errors are weighted, row counts are not."
     if counted_before_overrides(model):
         yield "A rule's figures include any rows that an override now takes from it."
@@ -91,7 +91,7 @@ def count_notes(model: Model) -> Iterator[str]:
         yield "A rule's figures include any training rows that break the assumptions."
 
 
-def has_weights(model: Model) -> bool:
+def is_weighted(model: Model) -> bool:
     """Whether training weighed some rows more than others."""
     counts = (node.stats for node in _first_leaves(model) if node.stats)
     return any(each.weights and not math.isclose(sum(each.weights), each.rows) for each in counts)

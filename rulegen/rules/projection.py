@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,34 +12,18 @@ from rulegen.errors import RulegenError, option
 from rulegen.ir.expr import Sql
 from rulegen.ir.links import folds_of, largest_sum
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import probabilities
+from rulegen.ir.outputs import kept_by_leaves, positive_class, probabilities
 from rulegen.ir.tree import Answer, Node, Tree, scores_changed
 from rulegen.rules.flattening import rule_ids
 from rulegen.syntax.wording import literal
 
 # One column of output: the value for the leaf at a position, which is None in a gap.
 LeafValues = Callable[[int], Answer | None]
-Result = Answer | dict[Answer, float] | None
 # Each label that has any probability, with that probability.
 Shares = tuple[tuple[Answer, float], ...]
 LeafOutput = Answer | Sql | Shares | None
 
 _MOST_COLUMNS_IN_A_NAME = 3
-
-
-def project(model: Model, output: str) -> dict[str, LeafValues]:
-    """An output's columns, by name. Values are worked out only for the leaves that are asked."""
-    nodes = model.tree.nodes
-    if output == "label":
-        return {"prediction": lambda leaf: nodes[leaf].answer}
-    if output == "rule":
-        return {"rule": rule_ids(model).get}
-    shares = cache(lambda leaf: probabilities(model, nodes[leaf]))
-
-    def share(position: int, leaf: int) -> float | None:
-        return row[position] if (row := shares(leaf)) else None
-
-    return {name: partial(share, at) for at, name in enumerate(column_names(model, output))}
 
 
 def has_whole_scores(model: Model) -> bool:
@@ -94,12 +77,6 @@ def result_keys(model: Model, output: str) -> Sequence[Answer]:
     return model.classes if several else ()
 
 
-def column_names(model: Model, output: str) -> list[str]:
-    """What an output's columns are called in a table."""
-    stem = {"label": "prediction", "probabilities": "probability"}.get(output, output)
-    return [f"{stem}_{key}" for key in result_keys(model, output)] or [stem]
-
-
 def member(model: Model, number: int, values: LeafValues) -> Model:
     """One of `model.all_trees` as a model of its own, with these values for answers."""
     nodes = (
@@ -109,34 +86,27 @@ def member(model: Model, number: int, values: LeafValues) -> Model:
     return Model.of(model.features, nodes, assumptions=model.assumptions, origin=model.origin)
 
 
-def with_answers(model: Model, values: LeafValues) -> Model:
-    """The same splits, with one column's values for answers."""
-    return member(model, 0, values)
-
-
-def leaf_results(model: Model, output: str) -> dict[int, Result]:
-    """What emitted Python returns at each leaf, by position."""
-    columns, leaves = list(project(model, output).values()), model.tree.leaves
-    if output != "probabilities":
-        return dict(zip(leaves, map(columns[0], leaves)))
-    rows = zip(*(map(column, leaves) for column in columns))
-    return {
-        leaf: None if row[0] is None else dict(zip(model.classes, row))
-        for leaf, row in zip(leaves, rows)
-    }
-
-
 def leaf_outputs(model: Model, output: str) -> dict[int, LeafOutput]:
-    """`leaf_results` in a form that hashes, and that models with different classes can share."""
-    exprs: dict[object, Sql] = {sql.text: Sql(sql.text) for sql in model.answer_exprs}
+    """What each leaf of a single tree gives, in a form that models with other classes can share."""
+    leaves = dict(zip(model.tree.leaves, model.tree.leaf_nodes))
+    if output == "rule":
+        return dict(zip(leaves, map(rule_ids(model).get, leaves)))
+    if kept_by_leaves(output) == "label":
+        exprs: dict[object, Sql] = {sql.text: Sql(sql.text) for sql in model.answer_exprs}
+        return {leaf: exprs.get(node.answer, node.answer) for leaf, node in leaves.items()}
+    shares = {leaf: probabilities(model, node) for leaf, node in leaves.items()}
+    if output == "probability":
+        place = model.classes.index(positive_class(model))
+        return {leaf: own[place] if own else None for leaf, own in shares.items()}
     return {
-        leaf: _shares(result) if isinstance(result, dict) else exprs.get(result, result)
-        for leaf, result in leaf_results(model, output).items()
+        leaf: tuple([x for x in zip(model.classes, own) if x[1]]) if own else None
+        for leaf, own in shares.items()
     }
 
 
-def _shares(by_label: dict[Answer, float]) -> Shares:
-    return tuple([(label, share) for label, share in by_label.items() if share])
+def label_key(label: Answer) -> tuple[bool, Answer]:
+    """True and 1 are different labels."""
+    return type(label) is bool, label
 
 
 class Tolerance(Struct, frozen=True):
@@ -150,7 +120,7 @@ class Tolerance(Struct, frozen=True):
 
     def __call__(self, old: LeafOutput, new: LeafOutput) -> bool:
         if isinstance(old, tuple) and isinstance(new, tuple):
-            before, after = ({(type(a) is bool, a): p for a, p in each} for each in (old, new))
+            before, after = ({label_key(a): p for a, p in each} for each in (old, new))
             return all(self(before.get(key, 0), after.get(key, 0)) for key in before | after)
         if isinstance(old, int | float) and isinstance(new, int | float):
             same_sort = (type(old) is bool) == (type(new) is bool)

@@ -1,7 +1,7 @@
 """Two trees over one set of features, though each may read a shared column in its own way."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import count
 
 from msgspec.structs import replace
@@ -14,10 +14,11 @@ from rulegen.ir.expr import Call, ColumnRef, Sql, Term, terms_in
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Qualifier
 from rulegen.ir.raw_values import on_raw_values, tested_on_removed_values
-from rulegen.ir.renaming import with_column_names
+from rulegen.ir.renaming import with_column_names, with_features
 from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import CategorySet, NumberSet, boolean, only_missing
+from rulegen.syntax.dialects import READ_DIALECTS
 from rulegen.syntax.wording import column_name
 
 
@@ -70,13 +71,9 @@ def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
 
 def _spelt_like(model: Model, other: Model) -> Model:
     """Between two SQL files, names that differ only in case are one, unless the engine minds."""
-    origins = model.origin, other.origin
-    if not all(origin.source.lower().endswith(".sql") for origin in origins):
-        return model
-    from rulegen.syntax.dialects import DIALECTS
-
-    exact = {f"imported from {d.title}" for d in DIALECTS.values() if not d.names_ignore_case}
-    if any(exact.intersection(origin.steps) for origin in origins):
+    read_as = [READ_DIALECTS.get(each.origin.dialect or "") for each in (model, other)]
+    are_sql = model.origin.dialect and other.origin.dialect
+    if not are_sql or any(each and not each.names_ignore_case for each in read_as):
         return model
     spare = {f.name.lower(): f.name for f in other.features if f.name not in model.schema}
     names = {
@@ -105,23 +102,6 @@ def _computed_like(model: Model, other: Model) -> Model:
         and "python" in (each.opaque and each.opaque.dialect for each in (f, twin))
     }
     return with_features(model, features)
-
-
-def with_features(model: Model, features: Mapping[str, Feature]) -> Model:
-    """The model with these features in place of those that have the keys' names."""
-
-    def convert(test: In) -> In:
-        return In(features[test.feature].name, test.values) if test.feature in features else test
-
-    if not features:
-        return model
-    changed = tuple(features.get(each.name, each) for each in model.features)
-    names = {name: feature.name for name, feature in features.items()}
-    model = with_tests(model, convert)
-    decimals = tuple((names.get(name, name), n) for name, n in model.assumptions.decimals)
-    return model.replace(
-        features=changed, assumptions=replace(model.assumptions, decimals=decimals)
-    )
 
 
 def with_tables_apart(first: Model, second: Model) -> tuple[Model, Model]:
@@ -220,7 +200,7 @@ def computed_differently(first: Model, second: Model) -> Iterator[str]:
 
 def _flags_read_differently(first: Model, second: Model) -> Iterator[str]:
     """Where an engine has only numbers for booleans, 2 passes `flag` and fails `flag = TRUE`."""
-    if first.origin.steps[:1] != second.origin.steps[:1]:
+    if first.origin.dialect != second.origin.dialect:
         return
     for one in first.used_features:
         other = second.schema.get(one.name, one)

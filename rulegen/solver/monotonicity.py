@@ -10,9 +10,10 @@ from typing import Literal, NamedTuple
 
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError, on_command_line, option, unknown
-from rulegen.ir import expr, reference
+from rulegen.ir import reference
 from rulegen.ir.binary import feature_bits
 from rulegen.ir.conditions import Condition, In, all_of, conjuncts, map_tests, tests_of
+from rulegen.ir.expr import Term, Var
 from rulegen.ir.intervals import Bounds
 from rulegen.ir.links import largest_sum, response_of
 from rulegen.ir.model import Assumptions, Model
@@ -37,7 +38,7 @@ from rulegen.solver.examples import Value, example_row, example_value
 from rulegen.solver.path import Box
 from rulegen.solver.search import DEFAULT_BUDGET, Solver
 from rulegen.solver.sensitivity import stepper
-from rulegen.solver.sums import SumSearch, Term, bounds, rounding_error, to_term
+from rulegen.solver.sums import Summand, SumSearch, bounds, rounding_error, to_summand
 
 Row = dict[str, Value]
 # A region of the other columns, and the values of the column in a first row and in a second.
@@ -177,8 +178,8 @@ class _Measure:
         return value, self.sign * value
 
     @cached_property
-    def _response(self) -> expr.Term:
-        sums = [expr.Var(str(score)) for score in range(len(self.model.base_score))]
+    def _response(self) -> Term:
+        sums = [Var(str(score)) for score in range(len(self.model.base_score))]
         return response_of(self.model, sums)[self.place]
 
     def step(self, steps: Sequence[Bounds]) -> Bounds:
@@ -238,10 +239,10 @@ class _TreeProof(_Proof):
 
     def candidates(self) -> Iterator[_Candidate]:
         solver, search = self.solver, self.search
-        root = to_term(self.model.tree, self._leaf)
+        root = to_summand(self.model.tree, self._leaf)
         cuts, mirrored = sorted(self.cuts_of(self.model.tests())), cache(self.in_second_row)
         search.budget += 4 * len(self.model.tree.nodes)
-        stack: list[tuple[int, Term, Term, Sequence[tuple[Condition, bool]]]]
+        stack: list[tuple[int, Summand, Summand, Sequence[tuple[Condition, bool]]]]
         stack = [(len(solver.steps), root, root, ())]
         while stack:
             length, one, other, steps = stack.pop()
@@ -273,11 +274,13 @@ class _TreeProof(_Proof):
                 for side in (False, True):
                     stack.append((length, one, _side(other, side), [(test, side)]))
 
-    def _leaf(self, node: Node) -> Term:
+    def _leaf(self, node: Node) -> Summand:
         value = self.measure.of_leaf(node)
         # A gap has no output, so its bounds are empty.
         return (
-            Term((math.inf,), (-math.inf,)) if value is None else Term((self.measure.sign * value,))
+            Summand((math.inf,), (-math.inf,))
+            if value is None
+            else Summand((self.measure.sign * value,))
         )
 
     def _cuts_between(self, cuts: list[float]) -> range:
@@ -304,7 +307,7 @@ class _TreeProof(_Proof):
             solver.rewind(length)
 
 
-def _side(term: Term, holds: bool) -> Term:
+def _side(term: Summand, holds: bool) -> Summand:
     return term.yes if holds else term.no
 
 
@@ -346,21 +349,21 @@ class _SumProof(_Proof):
         tied = any(test.feature == self.column for part in ties for test in tests_of(part))
         return combinations(cells, 2) if tied else pairwise(cells)
 
-    def _term(self, tree: int, cell: NumberSet, sign: float) -> Term:
+    def _term(self, tree: int, cell: NumberSet, sign: float) -> Summand:
         return self._at(self._terms(tree, sign), cell)
 
-    def _at(self, term: Term, cell: NumberSet) -> Term:
+    def _at(self, term: Summand, cell: NumberSet) -> Summand:
         """The term for the column's values in this cell, which all go one way."""
         return self.search.within(term, {self.column: from_spans(cell.spans()[:1])}, self.bit)
 
     @cached_property
-    def _terms(self) -> Callable[[int, float], Term]:
+    def _terms(self) -> Callable[[int, float], Summand]:
         @cache
-        def term(tree: int, sign: float) -> Term:
+        def term(tree: int, sign: float) -> Summand:
             slopes = [sign * slope for slope in self.measure.slopes]
-            return to_term(
+            return to_summand(
                 self.model.trees[tree],
-                lambda node: Term(tuple(map(mul, slopes, node.scores or ()))),
+                lambda node: Summand(tuple(map(mul, slopes, node.scores or ()))),
             )
 
         return term
@@ -372,11 +375,11 @@ class _SumProof(_Proof):
     def _steps_down(
         self, trees: list[int], first: NumberSet, second: NumberSet
     ) -> Iterator[_Candidate]:
-        search, measure, steps = self.search, self.measure, list[Term]()
+        search, measure, steps = self.search, self.measure, list[Summand]()
         for tree in trees:
             steps += search.added(self._term(tree, first, -1.0), self._term(tree, second, 1.0))
 
-        def slack(terms: Sequence[Term]) -> float:
+        def slack(terms: Sequence[Summand]) -> float:
             # Rounding keeps order, so a sum cannot fall unless one of its parts does.
             if all(min(term.low) >= 0 for term in terms):
                 return 0.0
@@ -397,11 +400,11 @@ class _SumProof(_Proof):
             yield None, None
             return
 
-        def leaf(node: Node) -> Term:
+        def leaf(node: Node) -> Summand:
             value = self.measure.of_leaf(node)
-            return Term((0.0, 0.0) if value is None else (1.0, self.measure.sign * value))
+            return Summand((0.0, 0.0) if value is None else (1.0, self.measure.sign * value))
 
-        root = to_term(overrides, leaf)
+        root = to_summand(overrides, leaf)
         terms = [self._at(root, cell) for cell in (first, second)]
         for leaves in self.search.regions(terms, lambda terms: 1.0):
             one, other = (term.low[1] if term.low[0] else None for term in leaves)
@@ -416,10 +419,10 @@ class _SumProof(_Proof):
             return
         cell, sign, limit = (first, 1.0, high) if low is None else (second, -1.0, low)
         slopes = [sign * slope for slope in measure.slopes]
-        terms = [Term(tuple(map(mul, slopes, self.model.base_score)))]
+        terms = [Summand(tuple(map(mul, slopes, self.model.base_score)))]
         terms += [self._term(tree, cell, sign) for tree in range(len(self.model.trees))]
 
-        def slack(terms: Sequence[Term]) -> float:
+        def slack(terms: Sequence[Summand]) -> float:
             assert limit is not None
             sums = [slope * (high + self._error) for slope, high in zip(slopes, bounds(terms)[1])]
             return sign * (measure.sign * measure.of_sums(sums) - limit)

@@ -14,14 +14,14 @@ from typing import Any
 from rulegen.ir.binary import feature_bits
 from rulegen.ir.conditions import ALWAYS, NEVER, Condition, In
 from rulegen.ir.model import Model
-from rulegen.ir.tree import Node, Tree, Vector, add_scores
+from rulegen.ir.tree import Node, Tree, Vector, add_scores, fold_arms
 from rulegen.ir.values import MAX_EXACT
 from rulegen.solver.equivalence import Verdict
 from rulegen.solver.path import Box, PathCondition, restrict, truth_in_box
 from rulegen.solver.search import Solver
 
 # The least and the greatest of each score.
-Bounds = tuple[Vector, Vector]
+ScoreBounds = tuple[Vector, Vector]
 
 # A visit to one node of a term costs about this much of one step of the solver's budget.
 _VISIT = 0.25
@@ -29,13 +29,16 @@ _VISIT = 0.25
 _MOST_NODES = 4_000
 
 
-class Term:
-    """A tree of vectors. `low` and `high` bound its leaves. A leaf's condition is ALWAYS."""
+class Summand:
+    """One term of the sum: a tree of vectors. `low` and `high` bound its leaves.
+
+    A leaf's condition is ALWAYS.
+    """
 
     __slots__ = ("condition", "features", "high", "low", "no", "yes")
     condition: Condition
-    yes: "Term"
-    no: "Term"
+    yes: "Summand"
+    no: "Summand"
 
     def __init__(self, low: Vector, high: Vector | None = None) -> None:
         self.condition = ALWAYS
@@ -52,29 +55,20 @@ class Term:
         return sum(self.high) - sum(self.low)
 
 
-def _split(condition: Condition, yes: Term, no: Term) -> Term:
+def _split(condition: Condition, yes: Summand, no: Summand) -> Summand:
     if yes.condition is no.condition is ALWAYS and yes.low == no.low:
         return yes
-    term = Term(tuple(map(min, yes.low, no.low)), tuple(map(max, yes.high, no.high)))
+    term = Summand(tuple(map(min, yes.low, no.low)), tuple(map(max, yes.high, no.high)))
     term.condition, term.yes, term.no = condition, yes, no
     term.features = yes.features | no.features | feature_bits(condition)
     return term
 
 
-def to_term(tree: Tree, leaf: Callable[[Node], Term]) -> Term:
-    done: list[Term] = []
-    for node in reversed(tree.nodes):
-        if not node.conditions:
-            done.append(leaf(node))
-            continue
-        first = len(done) - len(node.conditions)
-        for place, condition in enumerate(reversed(node.conditions), first):
-            done[first - 1] = _split(condition, done[place], done[first - 1])
-        del done[first:]
-    return done[0]
+def to_summand(tree: Tree, leaf: Callable[[Node], Summand]) -> Summand:
+    return fold_arms(tree, leaf, lambda condition, yes, no, _: _split(condition, yes, no))
 
 
-def bounds(terms: Sequence[Term]) -> Bounds:
+def bounds(terms: Sequence[Summand]) -> ScoreBounds:
     """Bounds on the sum of at least one term."""
     lows, highs = zip(*[term.low for term in terms]), zip(*[term.high for term in terms])
     # Not sum(), which from Python 3.12 does not round as a model's own additions do.
@@ -113,10 +107,10 @@ def rounding_error(*models: Model) -> float:
 def check_sum(parts: Sequence[Tree], total: Tree, budget: int) -> Verdict:
     """Whether the parts add up to the total on every row. They are added in this order."""
 
-    def term(tree: Tree, sign: float) -> Term:
-        return to_term(tree, lambda node: Term(tuple([sign * x for x in node.scores or ()])))
+    def term(tree: Tree, sign: float) -> Summand:
+        return to_summand(tree, lambda node: Summand(tuple([sign * x for x in node.scores or ()])))
 
-    def slack(terms: Sequence[Term]) -> float:
+    def slack(terms: Sequence[Summand]) -> float:
         low, high = bounds(terms)
         return max(map(abs, (*low, *high)))
 
@@ -135,15 +129,15 @@ class SumSearch:
         self.budget = budget
         self.gave_up = False
 
-    def within(self, term: Term, box: Box, features: int = -1) -> Term:
+    def within(self, term: Summand, box: Box, features: int = -1) -> Summand:
         """The term without the tests that the box settles. Only these features are looked at."""
-        done: list[Term] = []
-        stack: list[Term | Condition] = [term]
+        done: list[Summand] = []
+        stack: list[Summand | Condition] = [term]
         visits = 0
         while stack:
             item = stack.pop()
             visits += 1
-            if not isinstance(item, Term):
+            if not isinstance(item, Summand):
                 done.append(_split(item, done.pop(), done.pop()))
             elif not item.features & features:
                 done.append(item)
@@ -158,11 +152,11 @@ class SumSearch:
         self.budget -= visits * _VISIT
         return done[0]
 
-    def added(self, first: Term, second: Term, most: int = _MOST_NODES) -> list[Term]:
+    def added(self, first: Summand, second: Summand, most: int = _MOST_NODES) -> list[Summand]:
         """Their sum as one term, which bounds it more tightly. If that is large, both of them."""
         path, visits = PathCondition(), 0
-        done: list[Term] = []
-        stack: list[tuple[int, Term, Term, Condition, bool] | Condition]
+        done: list[Summand] = []
+        stack: list[tuple[int, Summand, Summand, Condition, bool] | Condition]
         stack = [(1, first, second, ALWAYS, True)]
         while stack:
             item = stack.pop()
@@ -179,7 +173,7 @@ class SumSearch:
                 path.update()
                 one, other = _first_open(one, path.box), _first_open(other, path.box)
             if one.is_leaf and other.is_leaf:
-                done.append(Term(add_scores(one.low, other.low)))
+                done.append(Summand(add_scores(one.low, other.low)))
                 continue
             test = other.condition if one.is_leaf else one.condition
             (one_yes, one_no), (other_yes, other_no) = _sides(one, test), _sides(other, test)
@@ -189,10 +183,10 @@ class SumSearch:
         self.budget -= visits * _VISIT
         return done
 
-    def gathered(self, terms: Iterable[Term]) -> list[Term]:
+    def gathered(self, terms: Iterable[Summand]) -> list[Summand]:
         """The same sum, with the terms that read one column alone added up by column."""
-        kept: list[Term] = []
-        by_column: dict[int, Term] = {}
+        kept: list[Summand] = []
+        by_column: dict[int, Summand] = {}
         for term in terms:
             if term.features.bit_count() > 1:
                 kept.append(term)
@@ -205,10 +199,10 @@ class SumSearch:
 
     def regions(
         self,
-        terms: Sequence[Term],
-        slack: Callable[[Sequence[Term]], float],
-        priority: Callable[[Term], Any] = attrgetter("spread"),
-    ) -> Iterator[Sequence[Term]]:
+        terms: Sequence[Summand],
+        slack: Callable[[Sequence[Summand]], float],
+        priority: Callable[[Summand], Any] = attrgetter("spread"),
+    ) -> Iterator[Sequence[Summand]]:
         """Each region where every term is a leaf and `slack` is positive, the likeliest first.
 
         `slack` bounds what is sought: a region where it is not positive is skipped, with all its
@@ -219,7 +213,7 @@ class SumSearch:
         start = len(solver.steps)
         solver.update()
         terms = [self.within(term, solver.box) for term in terms] if solver.box else terms
-        stack: list[tuple[int, Sequence[Term], Condition, bool]] = [(start, terms, ALWAYS, True)]
+        stack: list[tuple[int, Sequence[Summand], Condition, bool]] = [(start, terms, ALWAYS, True)]
         try:
             while stack:
                 length, terms, condition, holds = stack.pop()
@@ -244,7 +238,9 @@ class SumSearch:
         finally:
             solver.rewind(start)
 
-    def _branches(self, terms: Sequence[Term], test: Condition) -> list[tuple[list[Term], bool]]:
+    def _branches(
+        self, terms: Sequence[Summand], test: Condition
+    ) -> list[tuple[list[Summand], bool]]:
         solver, features, ways = self.solver, feature_bits(test), []
         for holds in (False, True):
             solver.push(test, holds)
@@ -261,14 +257,14 @@ class SumSearch:
         self.budget -= 1 + len(terms) * _VISIT
         return ways
 
-    def greatest(self, terms: Sequence[Term], place: int) -> tuple[float, bool]:
+    def greatest(self, terms: Sequence[Summand], place: int) -> tuple[float, bool]:
         """A bound on one part of the sum, and whether some row is known to reach it."""
         best, gave_up, self.gave_up = -math.inf, self.gave_up, False
 
-        def ceiling(terms: Sequence[Term]) -> float:
+        def ceiling(terms: Sequence[Summand]) -> float:
             return sum([term.high[place] for term in terms])
 
-        def slack(terms: Sequence[Term]) -> float:
+        def slack(terms: Sequence[Summand]) -> float:
             return ceiling(terms) - best
 
         for leaves in self.regions(terms, slack):
@@ -277,11 +273,11 @@ class SumSearch:
         return (best, True) if reached else (ceiling(terms), False)
 
 
-def _sides(term: Term, test: Condition) -> tuple[Term, Term]:
+def _sides(term: Summand, test: Condition) -> tuple[Summand, Summand]:
     return (term.yes, term.no) if term.condition == test else (term, term)
 
 
-def _first_open(term: Term, box: Box) -> Term:
+def _first_open(term: Summand, box: Box) -> Summand:
     while not term.is_leaf and (holds := truth_in_box(term.condition, box)) is not None:
         term = term.yes if holds else term.no
     return term

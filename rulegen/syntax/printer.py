@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
-from rulegen.ir.comparisons import Bound, Comparison, Lookup, comparisons
+from rulegen.ir.comparisons import Bound, Comparison, Membership, comparisons
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.schema import Feature, from_seconds, to_seconds
 from rulegen.ir.values import ValueSet
@@ -99,16 +99,16 @@ def _in_microseconds(choices: list[list[Comparison]]) -> list[list[Comparison]]:
     """The same dates, by bounds and members that a date literal spells exactly."""
     exact = [[_to_microsecond(part) for part in parts] for parts in choices]
     return [
-        [part for part in parts if part != Lookup("not in", ())]
+        [part for part in parts if part != Membership("not in", ())]
         for parts in exact
-        if Lookup("in", ()) not in parts
+        if Membership("in", ()) not in parts
     ]
 
 
 def _to_microsecond(comparison: Comparison) -> Comparison:
-    if isinstance(comparison, Lookup):
+    if isinstance(comparison, Membership):
         exact = [value for value in comparison.values if _rounded(float(value)) == value]
-        return Lookup(comparison.operator, tuple(exact))
+        return Membership(comparison.operator, tuple(exact))
     operator, value = comparison
     nearest, below = _rounded(value), operator in ("<", "<=")
     if nearest < value:

@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 from typing import Literal, TypeVar
 
-from rulegen.ir.comparisons import Bound, Comparison, Lookup
+from rulegen.ir.comparisons import Bound, Comparison, Membership
 from rulegen.ir.schema import Feature, date_text
 from rulegen.ir.values import Order, ValueSet
 from rulegen.syntax.printer import CodePrinter, Term
@@ -92,6 +92,6 @@ def _missing_passes(feature: Feature, choices: list[list[Comparison]]) -> bool |
     if feature.kind == "date" and any(isinstance(part, Bound) for c in choices for part in c):
         return "raises"
     return any(
-        all(isinstance(part, Lookup) and part.operator == "not in" for part in parts)
+        all(isinstance(part, Membership) and part.operator == "not in" for part in parts)
         for parts in choices
     )

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from decimal import Decimal
 
 from rulegen.errors import RulegenError, option
-from rulegen.ir.comparisons import Bound, Comparison, Lookup
+from rulegen.ir.comparisons import Bound, Comparison, Membership
 from rulegen.ir.conditions import In
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
@@ -96,7 +96,7 @@ class SqlPrinter(CodePrinter):
     def compare(self, feature: Feature, comparison: Comparison) -> Term:
         written = self._written.get(feature.name, {})
         if feature.kind == "boolean":
-            assert isinstance(comparison, Lookup)
+            assert isinstance(comparison, Membership)
             return self._boolean(feature, bool(comparison.values[0]), written.get(True))
         if isinstance(comparison, Bound):
             operator, value = _as_written(comparison, written)
@@ -221,7 +221,7 @@ def _as_written(bound: Bound, written: Mapping[object, SqlLiteral]) -> Bound:
 
 
 def _lists(
-    feature: Feature, lookup: Lookup, written: Mapping[object, SqlLiteral]
+    feature: Feature, lookup: Membership, written: Mapping[object, SqlLiteral]
 ) -> list[list[str | float]]:
     """The members, in lists that the engine can give one type without changing any of them."""
     if feature.kind == "date":

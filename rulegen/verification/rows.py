@@ -31,7 +31,7 @@ from rulegen.ir.values import (
     round_up,
 )
 from rulegen.rules.flattening import leaf_paths
-from rulegen.rules.projection import Result, leaf_results, member
+from rulegen.rules.projection import LeafOutput, leaf_outputs, member
 from rulegen.solver.equivalence import EquivalenceChecker
 from rulegen.solver.examples import Value, example_value
 from rulegen.solver.path import Box
@@ -106,7 +106,7 @@ class RowGenerator:
     def __init__(
         self,
         model: Model,
-        results: Mapping[int, Result],
+        results: Mapping[int, LeafOutput],
         features: Sequence[Feature],
         partial: bool = False,
     ) -> None:
@@ -271,6 +271,6 @@ def _probes_of_trees(model: Model, features: Sequence[Feature]) -> list[Row]:
             )
             break
         tree = member(model, number, int)
-        generator = RowGenerator(tree, leaf_results(tree, "label"), features, partial=True)
+        generator = RowGenerator(tree, leaf_outputs(tree, "label"), features, partial=True)
         probes += [*generator.rule_rows(model.n_leaves), *generator.test_rows()]
     return list({tuple(probe.items()): probe for probe in probes}.values())

@@ -30,7 +30,7 @@ from rulegen.lower.plan import Column, kept_output, plan
 from rulegen.lower.terms import Lookup, Test, functions_in, variables
 from rulegen.passes.manager import optimized
 from rulegen.rules.flattening import rule_ids, rule_model
-from rulegen.rules.projection import Result, leaf_results
+from rulegen.rules.projection import leaf_outputs
 from rulegen.syntax.wording import find_label
 from rulegen.targets.child_process import ModuleError
 from rulegen.targets.emit_options import renamed
@@ -39,6 +39,8 @@ from rulegen.verification.derived_inputs import with_inputs
 from rulegen.verification.results import Disagreement, FileResult
 from rulegen.verification.rows import RowGenerator, additive_rows
 
+# What a function gives for a row.
+Result = Answer | dict[Answer, float] | None
 # However steep a calibration is, a wrong probability must still show.
 _LARGEST_TOLERANCE = 1e-6
 
@@ -177,7 +179,7 @@ class Verifier:
         return [*rows, *RowGenerator(raw, {}, self.features).mixed_rows(literals, raw.tests())]
 
     def _tree_rows(self, tree: Model, output: str) -> list[Row]:
-        generator = RowGenerator(on_raw_values(tree), leaf_results(tree, output), self.features)
+        generator = RowGenerator(on_raw_values(tree), leaf_outputs(tree, output), self.features)
         return [*generator.rule_rows(), *generator.test_rows()]
 
     def _with_nan(self, rows: Sequence[Row]) -> list[Row]:

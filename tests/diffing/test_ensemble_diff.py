@@ -128,3 +128,17 @@ def test_a_card_of_400_tests_is_proved_equal_to_its_code(cli, seed, name):
     dialect = ("--dialect", "sqlite") if name.endswith(".sql") else ()
     cli("emit", "card.json", "-o", name, *dialect)
     assert model.n_tests == 400 and cli("diff", "card.json", name, *dialect).stdout[:5] == "Same:"
+
+
+@pytest.mark.parametrize("algorithm", ["cart", "scorecard"])
+@pytest.mark.parametrize("with_rows", [False, True])
+def test_a_new_label_leaves_the_second_class_positive(algorithm, with_rows):
+    rows = pd.DataFrame({"x": np.arange(200.0), "y": ["no"] * 90 + ["yes"] * 110})
+    model = rulegen.train(rows, "y", algorithm=algorithm)
+    referring = with_overrides(model, [Override(In("x", compare(">", 189.0)), "refer", "high")])
+    data = rows if with_rows else None
+    assert rulegen.diff(referring, referring, output="probability", data=data).same
+    found = rulegen.diff(model, referring, output="probability", data=data)
+    last = rulegen.predict(model, rows, output="probability")[-1]
+    assert [(change.before, change.after) for change in found.changes] == [(pytest.approx(last), 0)]
+    assert not with_rows or found.effect.moved == 10

@@ -32,6 +32,8 @@ def test_it_opens_whole(name):
             **({"opaque": {"dialect": sql.dialect, "columns": list(sql.columns)}} if sql else {}),
             **({"nan_is_largest": True} if feature.nan_is_largest else {}),
         }
+    is_sql = name in ("case", "opaque")
+    assert new["origin"].pop("dialect", None) == ("duckdb" if is_sql else None)
     assert {key: new[key] for key in old} == old
     assert decode(encode(model)).trees == model.trees
 

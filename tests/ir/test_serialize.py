@@ -53,7 +53,7 @@ def test_nothing_recurses_on_a_deep_large_tree():
         ('{"answer":"a"},', "", "ends 1 short"),
         ('{"answer":"c"}', '{"answer":"c"},{}', "already complete"),
         ('{"answer":"c"}\n]\n]\n}', "", "truncated"),
-        ('"when":[', '"when":[' + '{"all":[' * 100_000, "nests too deeply"),
+        ('"when":[', '"when":[' + '{"all":[' * 100_000 + "]}" * 100_000 + ",", "nests too deeply"),
     ],
     ids=lambda text: text[:20],
 )

@@ -4,7 +4,7 @@ import operator
 import pytest
 from hypothesis import given
 
-from rulegen.ir.comparisons import Bound, Lookup, comparisons, count_comparisons
+from rulegen.ir.comparisons import Bound, Membership, comparisons, count_comparisons
 from rulegen.ir.values import after, before, boolean, compare, from_spans, points
 from tests.strategies import FEATURES, NUMBERS, WORDS, value_sets
 
@@ -63,8 +63,8 @@ def test_comparisons_keep_the_short_spelling():
     for order in ("<", "<=", ">", ">="):
         for bound in (0.0, 5.0, 2.45, -1e-7, 1704412800.0, 1e15):
             assert comparisons(compare(order, bound)) == [[Bound(order, bound)]]
-    assert comparisons(~points([1.0, 2.0])) == [[Lookup("not in", (1.0, 2.0))]]
-    assert comparisons(boolean(False)) == [[Lookup("in", (False,))]]
+    assert comparisons(~points([1.0, 2.0])) == [[Membership("not in", (1.0, 2.0))]]
+    assert comparisons(boolean(False)) == [[Membership("in", (False,))]]
 
 
 def test_a_range_is_two_tests_and_a_lookup_one():

@@ -22,7 +22,7 @@ from rulegen.ir.reference import answer
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Stats
 from rulegen.ir.values import after, categories, compare
-from rulegen.rules.projection import leaf_results
+from rulegen.rules.projection import leaf_outputs
 from rulegen.verification.rows import RowGenerator
 from tests.building import tree_of
 from tests.servers import PASSWORD, require
@@ -100,7 +100,7 @@ def test_a_stale_file_is_caught_even_if_it_only_has_more_rules(cli, files, name)
 @given(st.integers(), st.randoms(use_true_random=True))
 def test_the_rows_show_any_fault_in_one_test_that_any_row_could_show(seed, chance):
     tree = bushy(seed, 12)
-    rows = list(RowGenerator(tree, leaf_results(tree, "label"), tree.features).test_rows())
+    rows = list(RowGenerator(tree, leaf_outputs(tree, "label"), tree.features).test_rows())
     for index in set(range(len(tree.tree.nodes))) - set(tree.tree.leaves):
         first, *others = tree.tree.nodes[index].conditions
         values = first.values

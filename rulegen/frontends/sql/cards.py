@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial, reduce
 from itertools import pairwise
 
+from msgspec.structs import replace
 from sqlglot import TokenType
 
 from rulegen.errors import RulegenError
@@ -86,6 +87,7 @@ class SqlCards:
             check_static(item.expression)
             refuse_executable_comments(item.expression, self.parser)
         origin = self.comments.origin(name, self.parser.dialect.title)
+        origin = replace(origin, dialect=self.parser.name or "standard")
         in_decimals = self._point_types == {"decimal"} and self.parser.name != "bigquery"
         return additive_model(returned, self._lowered, self.comments, origin, in_decimals)
 

@@ -48,7 +48,7 @@ class SqlFile:
         """It is asked for last, since it records the tables of the columns that were read."""
         origin = self.comments.origin(name, self.parser.dialect.title)
         qualifiers = () if self.parser.generated else predicates.names.qualifiers()
-        return replace(origin, qualifiers=qualifiers)
+        return replace(origin, qualifiers=qualifiers, dialect=self.parser.name or "standard")
 
 
 @lru_cache(maxsize=16)
