@@ -1,21 +1,18 @@
 """Bands of a column or of the score, as terms to group a table by."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-import numpy as np
-
-from rulegen.execute.memory.metrics import equal_bands
+from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.cache import cached
-from rulegen.ir.conditions import Condition, In, all_of, negate, tests_of
+from rulegen.ir.conditions import NEVER, Condition, In
 from rulegen.ir.derived import is_derived
 from rulegen.ir.expr import Const, Term, call, case
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Distribution
 from rulegen.ir.schema import Feature, seen_values
-from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import (
     CategorySet,
     NumberSet,
@@ -32,11 +29,7 @@ from rulegen.lower.terms import Lookup
 from rulegen.rules.card import is_card
 from rulegen.syntax.plain import plain, plain_name, plain_value
 
-_MOST_BANDS = 30
-# The least share of a tree's rows that a split must have, to stand for its column.
-_LEAST_REACH = 0.05
-# Later trees are searched only for columns that have no such split yet.
-_TREES_SEARCHED = 20
+MOST_BANDS = 30
 
 
 class Banding(NamedTuple):
@@ -45,6 +38,7 @@ class Banding(NamedTuple):
     column: None for the score.
     rows, weights: training's in each band, if known. `size` is how many rows those are worth.
     partial: the bands cover only the rows that reach one split.
+    hessian: what each row counts for in `rows`, if not 1. `size` is then that of all the rows.
     """
 
     column: str | None
@@ -54,6 +48,7 @@ class Banding(NamedTuple):
     weights: Sequence[float] = ()
     size: float = 0
     partial: bool = False
+    hessian: Term | None = None
 
 
 def banded_features(model: Model) -> list[Feature]:
@@ -86,27 +81,18 @@ def score_term(model: Model) -> Term:
 
 
 @cached
-def drift_bands(model: Model) -> list[Banding]:
-    """The bands in which training's rows are known: as it recorded them, or else from leaves."""
-    baseline, has_counts = model.origin.baseline, _has_own_counts(model)
-    score = [*_first_tree(model)] if has_counts and not (baseline and baseline.score) else []
-    if baseline is None:
-        return [*score, *_from_leaves(model)] if has_counts else []
+def recorded_bands(model: Model) -> list[Banding]:
+    """Those in which training counted its rows. The score's are first."""
+    if (baseline := model.origin.baseline) is None:
+        return []
 
     def counted(bands: Banding, recorded: Distribution) -> Banding:
         return bands._replace(rows=recorded.rows, weights=recorded.weights, size=baseline.size)
 
-    if baseline.score:
-        score = [counted(_of_score(model, baseline.score), baseline.score)]
+    score = [counted(_of_score(model, baseline.score), baseline.score)] if baseline.score else []
     tested = {feature.name: feature for feature in banded_features(model)}
     columns = (each for each in baseline.columns if each.name in tested)
     return score + [counted(_of_column(model, tested[x.name], x), x) for x in columns]
-
-
-def _has_own_counts(model: Model) -> bool:
-    """Whether any counts in the leaves fit their tests, and include rows that overrides take."""
-    is_overridden = model.overrides and any(node.stats for node in model.overrides.nodes)
-    return not (is_overridden or model.origin.stale_counts)
 
 
 def _of_score(model: Model, recorded: Distribution) -> Banding:
@@ -139,7 +125,7 @@ def _of_column(model: Model, feature: Feature, recorded: Distribution) -> Bandin
         )
     new = _words(feature, present - known) if recorded.limits else f"{plain_name(feature)} is new"
     sets = [*named, *(values & known for values in ranges), present - known]
-    return _banding(model, feature, sets, [*labels, new])
+    return by_values(model, feature, sets, [*labels, new])
 
 
 def _single(feature: Feature, value: str | bool | float) -> ValueSet:
@@ -153,22 +139,26 @@ def _words(feature: Feature, values: ValueSet) -> str:
     return plain(In(feature.name, values), {feature.name: bare}, brief=True)
 
 
-def _banding(
+def first_match(model: Model, conditions: Sequence[Condition]) -> Lookup:
+    """The position of the first condition that a row meets; past the last if it meets none."""
+    arms = [(condition, leaf(at)) for at, condition in enumerate(conditions)]
+    nodes = flatten(split(arms, leaf(len(arms))))
+    return Lookup("band", "integer", model=Model.of(model.features, nodes))
+
+
+def by_values(
     model: Model, feature: Feature, sets: Sequence[ValueSet], labels: Sequence[str]
 ) -> Banding:
     """The first of the sets that has a value takes it. Missing values get one more band."""
-    used = [at for at, values in enumerate(sets) if not values.empty]
-    split = Node(tuple(In(feature.name, sets[at]) for at in used))
-    alone = Model.of(model.features, [split, *(Node(answer=at) for at in (*used, len(sets)))])
-    missing = f"{plain_name(feature)} is missing"
-    return Banding(feature.name, Lookup("band", "integer", model=alone), [*labels, missing])
+    key = first_match(model, [NEVER if x.empty else In(feature.name, x) for x in sets])
+    return Banding(feature.name, key, [*labels, f"{plain_name(feature)} is missing"])
 
 
 @cached
 def evidence_bands(model: Model) -> list[Banding]:
     """For each column: a card's own bands, or else those of training, or some of the model's."""
     recorded = {x.name: x for x in model.origin.baseline.columns} if model.origin.baseline else {}
-    known = {each.column: each for each in drift_bands(model) if each.column in recorded}
+    known = {each.column: each for each in recorded_bands(model) if each.column in recorded}
     every_cut = is_card(model)
     is_known = not every_cut and all(x.name in known for x in model.used_features)
     tests = {} if is_known else tests_by_feature(model)
@@ -179,7 +169,7 @@ def evidence_bands(model: Model) -> list[Banding]:
         if name in known and (not every_cut or (cuts and cuts == cuts_in(tests[name]))):
             return known[name]
         sets = _told_apart(feature, tests[name], every_cut)
-        return _banding(model, feature, sets, [_words(feature, each) for each in sets])
+        return by_values(model, feature, sets, [_words(feature, each) for each in sets])
 
     return [bands(x) for x in model.used_features if x.name in known or x.name in tests]
 
@@ -193,7 +183,7 @@ def _told_apart(feature: Feature, tests: set[ValueSet], every_cut: bool) -> list
     present = everything(feature.ordered).with_missing(False)
     parts = [present]
     for values in [seen_values(feature)] * bool(feature.seen) + sorted(tests, key=_members):
-        if every_cut or len(parts) < _MOST_BANDS:
+        if every_cut or len(parts) < MOST_BANDS:
             parts = [x for part in parts for x in (part & values, part - values) if not x.empty]
     return sorted(parts, key=_members)
 
@@ -202,96 +192,3 @@ def _members(values: ValueSet) -> tuple[object, ...]:
     if isinstance(values, NumberSet):
         return values.low, values.cuts
     return values.negated, sorted(values.members)
-
-
-def _rows_by_node(model: Model, tree: Tree) -> list[float] | None:
-    """The training rows that reached each node, if every leaf's are known."""
-    rows = [0.0] * len(tree.nodes)
-    for at in tree.leaves:
-        stats, cover = tree.nodes[at].stats, tree.nodes[at].cover
-        if counted := stats or (cover if cover and cover.rows is not None else None):
-            rows[at] = counted.rows or 0
-        # A hessian counts rows only under squared error, which makes it a whole number.
-        elif cover and (cover.hessian is None or (not model.classes and cover.weight % 1 == 0)):
-            rows[at] = cover.weight
-        else:
-            return None
-    for at in range(len(rows) - 1, 0, -1):
-        rows[tree.parents[at]] += rows[at]
-    return rows
-
-
-def _from_leaves(model: Model) -> Iterator[Banding]:
-    """A column is judged at the split on it that most rows reached."""
-    best: dict[str, tuple[float, int, Tree, list[float]]] = {}
-    for number, tree in enumerate(model.trees):
-        if number >= _TREES_SEARCHED and tree.tested <= best.keys():
-            continue
-        if not (rows := _rows_by_node(model, tree)) or not rows[0]:
-            continue
-        for at, node in enumerate(tree.nodes):
-            reach = rows[at] / rows[0]
-            name = _only_column(node) if reach >= _LEAST_REACH else None
-            if name is not None and reach > best.get(name, (0,))[0]:
-                best[name] = reach, at, tree, rows
-    for feature in (x for x in model.features if x.name in best):
-        _, top, tree, rows = best[feature.name]
-        yield _under(model, feature, tree, top, rows)
-        if feature.complete or feature.seen:
-            yield _never_seen(model, feature, rows[0])
-
-
-def _only_column(node: Node) -> str | None:
-    names = {test.feature for arm in node.conditions for test in tests_of(arm)}
-    return names.pop() if len(names) == 1 else None
-
-
-def _under(model: Model, feature: Feature, tree: Tree, top: int, rows: list[float]) -> Banding:
-    """The branches of a split, and of those straight under it that test the same column."""
-    ends: list[tuple[int, Condition]] = []
-    waiting = [(top, all_of([]))]
-    while waiting:
-        at, reached = waiting.pop()
-        node = tree.nodes[at]
-        if _only_column(node) != feature.name or len(ends) + len(waiting) > _MOST_BANDS:
-            ends.append((at, reached))
-            continue
-        for child, arm in [*zip(tree.children(at), (*node.conditions, all_of([])))]:
-            waiting.append((child, all_of([reached, arm])))
-            reached = all_of([reached, negate(arm)])
-    ends.reverse()
-    bands = {x: band for band, (at, _) in enumerate(ends) for x in range(at, tree.ends[at])}
-    labels = [plain(condition, model.schema, brief=True) for _, condition in ends]
-    key, counts = _by_leaf(model, tree, bands, len(ends)), [rows[at] for at, _ in ends]
-    return Banding(feature.name, key, labels, counts, (), rows[top], top > 0)
-
-
-def _first_tree(model: Model) -> Iterator[Banding]:
-    """In place of an ensemble's score: that tree's leaves, pooled from the lowest score up."""
-    tree, is_ensemble = model.trees[0], model.origin.fitted or not is_card(model)
-    rows = _rows_by_node(model, tree) if model.is_additive and is_ensemble else None
-    if not (rows and rows[0] and tree.tested):
-        return
-    leaves = sorted(tree.leaves, key=lambda leaf: (tree.nodes[leaf].scores or ())[::-1])
-    counts = np.array([rows[leaf] for leaf in leaves])
-    _, bands = np.unique(equal_bands(counts), return_inverse=True)
-    labels = [f"band {at + 1} of the first tree's scores" for at in range(bands.max() + 1)]
-    key = _by_leaf(model, tree, dict(zip(leaves, bands.tolist())), len(labels))
-    yield Banding(None, key, labels, np.bincount(bands, counts).tolist(), (), rows[0])
-
-
-def _by_leaf(model: Model, tree: Tree, bands: Mapping[int, int], rest: int) -> Term:
-    nodes = (
-        Node(node.conditions, None if node.conditions else bands.get(at, rest))
-        for at, node in enumerate(tree.nodes)
-    )
-    return Lookup("band", "integer", model=Model.of(model.features, nodes))
-
-
-def _never_seen(model: Model, feature: Feature, rows: float) -> Banding:
-    """A file with no baseline still says which categories it met, and if any value was missing."""
-    present = ~only_missing(feature.ordered)
-    known = seen_values(feature) if feature.seen else present
-    sets = [known.with_missing(not feature.complete), present - known]
-    labels = [f"{plain_name(feature)} is {x}" for x in ("as in training", "new")]
-    return _banding(model, feature, sets, labels)._replace(rows=(rows, 0, 0), size=rows)

@@ -17,7 +17,7 @@ from rulegen.execute.memory.metrics import (
     one_hot,
     score_totals,
 )
-from rulegen.ir.expr import Const, Term
+from rulegen.ir.expr import Const, Term, call
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import History, Score
 from rulegen.ir.tree import Answer
@@ -29,11 +29,15 @@ _MOST_GROUPS = 50_000
 
 
 class LeafCounts(NamedTuple):
-    """For each node of a tree, or each band: its rows, their weight, and their labels' totals."""
+    """For each node of a tree, or each band: its rows, their weight, and their labels' totals.
+
+    `hessians` has the sums of their hessians and of those squared, if they were asked for.
+    """
 
     rows: Floats
     weights: Floats
     totals: NodeTotals | None
+    hessians: Sequence[Floats] = ()
 
 
 class Scored(NamedTuple):
@@ -93,8 +97,8 @@ def count_table(
     bandings: Sequence[Banding],
     labelled: bool,
 ) -> TableCounts:
-    keys = [(leaf_position(tree), len(tree.tree.nodes)) for tree in trees]
-    counted = _by_each(source, keys + [(each.key, len(each.labels)) for each in bandings])
+    keys = [_Key(leaf_position(tree), len(tree.tree.nodes)) for tree in trees]
+    counted = _by_each(source, keys + [_Key(x.key, len(x.labels), x.hessian) for x in bandings])
     scored, answered = None, list[float]()
     if labelled or source.classes:
         found, scored = _by_prediction(source, model, labelled)
@@ -166,22 +170,37 @@ def score_in(source: GroupSource, model: Model, method: str = GIVEN_DATA) -> Sco
     return score_totals(totals, answers, method, shares, source.classes, model.decision.positive)
 
 
-def _by_each(source: GroupSource, keys: Sequence[tuple[Term, int]]) -> list[LeafCounts]:
-    """The rows by each key, which gives numbers below its size. Small keys share a scan."""
-    scans: list[list[tuple[Term, int]]] = []
-    for key in keys:
-        if not scans or math.prod(size for _, size in (*scans[-1], key)) > _MOST_GROUPS:
+class _Key(NamedTuple):
+    """Rows for which the term is not below `size` are left out."""
+
+    term: Term
+    size: int
+    hessian: Term | None = None
+
+
+def _by_each(source: GroupSource, keys: Sequence[_Key]) -> list[LeafCounts]:
+    """The rows by each key. Small keys share a scan, if they have the same hessian."""
+    scans: list[list[_Key]] = []
+    last = {id(key.hessian): at for at, key in enumerate(keys)}
+    for key in sorted(keys, key=lambda key: last[id(key.hessian)]):
+        shared = [*scans[-1], key] if scans and scans[-1][0].hessian is key.hessian else None
+        if not shared or math.prod(each.size for each in shared) > _MOST_GROUPS:
             scans.append([])
         scans[-1].append(key)
-    counted = []
+    counted = {}
     for scan in scans:
-        found = source.groups([term for term, _ in scan])
-        for line, (_, size) in zip(cast(list[Floats], found.keys), scan):
-            places = line.astype(np.intp)
-            rows, weights = (np.bincount(places, x, size)[:size] for x in found[1:3])
+        hessian = scan[0].hessian
+        sums = [] if hessian is None else [hessian, call("*", hessian, hessian)]
+        found = source.groups([key.term for key in scan], sums)
+        for line, key in zip(cast(list[Floats], found.keys), scan):
+            places, size = line.astype(np.intp), key.size
+            rows, weights, *hessians = (
+                np.bincount(places, x, size)[:size].astype(float)
+                for x in (found.rows, found.weights, *found.sums)
+            )
             totals = None if found.totals is None else found.totals.pooled(places, size)
-            counted.append(LeafCounts(rows.astype(float), weights.astype(float), totals))
-    return counted
+            counted[id(key)] = LeafCounts(rows, weights, totals, hessians)
+    return [counted[id(key)] for key in keys]
 
 
 def _referred(source: GroupSource, model: Model) -> tuple[tuple[Answer, int], ...]:

@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from rulegen.errors import command, plural
-from rulegen.execute.bands import Banding
+from rulegen.errors import command, listing, plural
+from rulegen.execute.bands import Banding, banded_features
 from rulegen.execute.memory.metrics import Floats, equal_bands, stability_index
 from rulegen.execute.table_counts import TableCounts
 from rulegen.ir.model import Model
@@ -59,7 +59,7 @@ class Stability(Struct, frozen=True):
         """The band that has gained most."""
         band = max(self.bands, key=lambda each: each.share - each.training_share)
         was, now = percent(band.training_share), percent(band.share)
-        return "" if was == now else f"{band.band}: {was} to {now}"
+        return "" if was == now else f"{band.band}: {was} to {now}{' at one split' * self.partial}"
 
 
 class _Sample(NamedTuple):
@@ -79,18 +79,29 @@ def stabilities(
 ) -> list[Stability]:
     """The score's, and then each column's. `table` has been measured."""
     found = [*_of_rules(model, table, counts)]
-    for banding, (rows, weights, _) in zip(bandings, counts.by_band):
-        if weights.any() and any(banding.rows):
-            old = (banding.weights if counts.weight else ()) or banding.rows
-            weighed = counts.weight or not banding.weights
-            trained = _Sample(np.array(old, float), banding.size if weighed else sum(old))
-            now = _Sample(weights, counts.size * rows.sum() / counts.rows)
-            each = _stability(banding.column, banding.labels, rows, trained, now)
-            found.append(replace(each, partial=banding.partial))
-    found = [replace(x, significant=x.p_value * len(found) < FALSE_ALARMS) for x in found]
-    # A column that was banded in two ways is judged by the worse.
-    worst = {x.column: x for x in sorted(found, key=lambda x: (x.significant, x.index))}
-    return [worst[column] for column in dict.fromkeys(x.column for x in found)]
+    for banding, (rows, weights, _, hessians) in zip(bandings, counts.by_band):
+        if not (weights.any() and any(banding.rows)):
+            continue
+        old = (banding.weights if counts.weight else ()) or banding.rows
+        weighed = counts.weight or not banding.weights
+        trained = _Sample(np.array(old, float), banding.size if weighed else sum(old))
+        now = _Sample(weights, counts.size * rows.sum() / counts.rows)
+        if hessians:
+            # Rows with uneven hessians are worth fewer, in training as here.
+            sums, squares = hessians
+            if not squares.any():
+                continue
+            share = sums.sum() ** 2 / squares.sum() / counts.rows
+            now = _Sample(weights * sums / np.maximum(rows, 1), counts.size * share)
+            trained = trained._replace(size=banding.size * share)
+        each = _stability(banding.column, banding.labels, rows, trained, now)
+        found.append(replace(each, partial=banding.partial))
+    # A column that was banded in several ways is judged by the first, unless another has moved.
+    by_column: dict[str | None, list[Stability]] = {}
+    for each in found:
+        is_significant = each.p_value * len(found) < FALSE_ALARMS
+        by_column.setdefault(each.column, []).append(replace(each, significant=is_significant))
+    return [max(own, key=lambda x: x.index * x.significant) for own in by_column.values()]
 
 
 def drift_of(found: Sequence[Stability]) -> float | None:
@@ -153,24 +164,24 @@ def drift_notes(model: Model, found: Sequence[Stability], rows: int) -> Iterator
     """What the indices could not cover."""
     if not rows or model.origin.stale_counts:
         return
-    baseline, lacks = model.origin.baseline, []
-    if model.is_additive and not (baseline and baseline.score):
-        has_index = found and found[0].column is None
-        lacks.append(
-            "the score " + ("is judged by the first tree" if has_index else "has no index")
-        )
-    if baseline is None:
-        lacks.append("a column is judged only at the split on it that most rows reach")
+    baseline, indexed = model.origin.baseline, {each.column for each in found}
     remedy = f"To record them, give the training rows to: {recording_command(model)}"
-    if baseline and lacks:
+    score = "the score " + ("is judged by the first tree" if None in indexed else "has no index")
+    if baseline and model.is_additive and not baseline.score:
         yield (
-            f"This model has no bands of its score, so {lacks[0]}. Either its points have changed "
+            f"This model has no bands of its score, so {score}. Either its points have changed "
             "since rows were counted, or it has too many leaves for those rows."
         )
-    elif found and lacks:
-        yield f"This model has no bands from training, so {', and '.join(lacks)}. {remedy}"
+    elif found and not baseline:
+        yield (
+            f"This model has no bands from training, so {f'{score}, and ' * model.is_additive}a "
+            f"column is judged by the counts at a few splits on it. {remedy}"
+        )
+        if unjudged := [x.name for x in banded_features(model) if x.name not in indexed]:
+            yield f"There is no index for {listing(unjudged)}: no split has counts of enough rows."
     elif model.is_additive and not found:
-        yield f"There is no drift, since this model has no counts of training rows. {remedy}"
+        cause = "no counts of training rows, or only weighted, resampled or estimated ones"
+        yield f"There is no drift, since this model has {cause}. {remedy}"
 
 
 def recording_command(model: Model) -> str:

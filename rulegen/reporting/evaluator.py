@@ -7,8 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError, option
-from rulegen.execute.bands import Banding, drift_bands, evidence_bands
+from rulegen.execute.bands import Banding, evidence_bands
 from rulegen.execute.grouping import GroupSource
+from rulegen.execute.leaf_bands import drift_bands
 from rulegen.execute.memory.metrics import Band, gains, ks, score_totals
 from rulegen.execute.table_counts import LeafCounts, Scored, TableCounts, count_table
 from rulegen.ir.model import Model

@@ -205,7 +205,7 @@ def drift_blocks(model: Model, found: Evaluation, most: int | None) -> Iterator[
         verdict = "stable" if each.index < NOTABLE else "may be chance"
         if each in moved:
             verdict = "large shift" if each.index > LARGE_SHIFT else "shift"
-        move = each.largest_move + " at one split" * each.partial if each in moved else ""
+        move = each.largest_move if each in moved else ""
         return each.name, f"{each.index:.3f}", verdict, move
 
     ranked = [

@@ -333,7 +333,7 @@ def column_blocks(found: Evaluation, most: int | None) -> Iterator[Block]:
         first = "(score)" if name is None else name, _index(values.get(name or ""))
         if (each := indices.get(name)) is None:
             return *first, "", ""
-        move = each.largest_move + " at one split" * each.partial if each.significant else ""
+        move = each.largest_move if each.significant else ""
         return *first, _index(each.index), move or "within chance" * (each.index >= NOTABLE)
 
     if names := sorted(dict.fromkeys([*values, *indices]), key=order):

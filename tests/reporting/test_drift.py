@@ -7,12 +7,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from catboost import CatBoostClassifier
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from imblearn.ensemble import BalancedRandomForestClassifier
+from imblearn.pipeline import make_pipeline
+from imblearn.under_sampling import RandomUnderSampler
 from scipy.stats import chi2_contingency
 from sklearn.ensemble import RandomForestClassifier
 
 import rulegen
+from rulegen.execute.leaf_bands import drift_bands
 from rulegen.ir.serialize import decode, encode
 from tests.db.conftest import store, url_for  # noqa: F401
 from tests.db.support import QUICK_ENGINES
@@ -128,15 +133,90 @@ def test_an_import_is_judged_by_its_librarys_counts_and_says_so(models, training
     assert [x.column for x in moved.stability[1:] if x.significant] == ["c"] and not moved.ok
 
 
-def test_xgboosts_hessians_count_as_rows_only_under_squared_error(training):
-    table = training[[*"abcd"]]
-    amounts = rulegen.from_sklearn(
-        xgboost.XGBRegressor(n_estimators=4).fit(table, table.sum(axis=1))
-    )
-    assert max(each.index for each in rulegen.evaluate(amounts, table).stability) < 1e-12
-    labels = xgboost.XGBClassifier(n_estimators=4).fit(table, training.y == "bad")
-    found = rulegen.evaluate(rulegen.from_sklearn(labels), table)
-    assert found.drift is None and "There is no drift" in found.text()
+def xgb(kind=xgboost.XGBClassifier, **options):
+    return kind(**{"n_estimators": 12, "max_depth": 3, "n_jobs": 1, **options})
+
+
+def lgb(**options):
+    return lightgbm.LGBMClassifier(n_estimators=25, num_leaves=6, verbose=-1, **options)
+
+
+def cat(**options):
+    return CatBoostClassifier(10, depth=3, verbose=0, allow_writing_files=False, **options)
+
+
+def imported(estimator, rows, classes=2, **options):
+    table = rows[[*"abcd"]]
+    labels = (rows.y == "bad") * 1 + (classes > 2) * (rows.a + rows.b > 1)
+    return rulegen.from_sklearn(estimator.fit(table, labels + 0.3 * (not classes), **options))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "classes"),
+    [
+        (xgb(), 2),
+        (xgb(max_depth=1), 2),
+        (xgb(subsample=0.5, colsample_bytree=0.3), 2),
+        (xgb(subsample=0.6, max_depth=2), 3),
+        (xgb(scale_pos_weight=4.2, reg_lambda=6, reg_alpha=2, max_depth=5, subsample=0.8), 2),
+        (xgb(xgboost.XGBRegressor), 0),
+        (xgb(xgboost.XGBRegressor, objective="count:poisson", max_depth=1), 0),
+        (xgb(xgboost.XGBRegressor, objective="reg:tweedie", max_depth=5), 0),
+        (lgb(data_sample_strategy="goss", learning_rate=0.3), 2),
+        (lgb(subsample=0.5, subsample_freq=1, class_weight="balanced"), 3),
+        (cat(), 3),
+        (RandomForestClassifier(5, random_state=0), 2),
+    ],
+)
+def test_every_library_is_quiet_on_fresh_rows_and_names_a_shifted_column(
+    training, estimator, classes
+):
+    model = decode(encode(imported(estimator, training, classes)))
+    fresh = feed(6000, 12)[[*"abcd"]]
+    found = rulegen.evaluate(model, fresh)
+    assert {*indices(found)} == {None, *"abcd"}
+    assert max(each.index for each in found.stability) < 0.03
+    for name in "abcd":
+        moved = rulegen.evaluate(model, fresh[:1500].eval(f"{name} = {name} + 1"), max_drift=0.25)
+        assert max(moved.stability[1:], key=lambda x: x.index).column == name and not moved.ok
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("engine", QUICK_ENGINES)
+def test_hessians_are_compared_like_with_like(store, training, engine, classes):  # noqa: F811
+    model = imported(xgb(max_depth=1, n_estimators=6), training, classes)
+    assert any(each.hessian for each in drift_bands(model))
+    for source in (store(engine, training[[*"abcd"]]), {"data": training}):
+        assert max(each.index for each in rulegen.evaluate(model, **source).stability) < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("estimator", "is_weighted"),
+    [
+        (xgb(), True),
+        (cat(), True),
+        (cat(class_weights=[1, 5]), False),
+        (lgb(neg_bagging_fraction=0.3, subsample_freq=1), False),
+        (BalancedRandomForestClassifier(3, sampling_strategy="all", replacement=True), False),
+        (make_pipeline(RandomUnderSampler(), lgb()), False),
+    ],
+)
+def test_counts_that_favour_a_label_give_no_drift_and_not_a_false_one(
+    training, estimator, is_weighted
+):
+    weights = {"sample_weight": np.where(training.y == "bad", 3.37, 1)} if is_weighted else {}
+    found = rulegen.evaluate(imported(estimator, training, **weights), training)
+    assert found.drift is None and "weighted, resampled" in found.notes[-1]
+
+
+def test_pruning_without_rows_leaves_no_counts_to_judge_by(models, training):
+    found = rulegen.evaluate(rulegen.prune(models["imported"], max_tests=6), training)
+    assert found.drift is None and "estimated" in found.notes[-1]
+
+
+def test_a_column_with_no_usable_split_is_named(training):
+    model = imported(xgb(scale_pos_weight=3, max_depth=1), training)
+    assert "There is no index for" in rulegen.evaluate(model, training).notes[-1]
 
 
 @pytest.mark.parametrize("kind", ["tree", "card"])

@@ -161,6 +161,8 @@ def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any], width: in
     names = [kept.get(position, f"dropped column {position}") for position in inputs]
     unnamed = all(name in ("", str(position)) for position, name in kept.items())
     ensemble = Ensemble("CatBoost", head, trees, len(inputs), None if unnamed else names)
+    class_weights = about["params"].get("data_processing_options", {}).get("class_weights")
+    ensemble.counts_by_label = len({*(class_weights or ())}) > 1
     ensemble.dropped = [position for position in inputs if position not in kept]
     if link == "exp":
         remedy = "For a count, multiply their answer by the exposure."
@@ -170,6 +172,11 @@ def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any], width: in
     ensemble.lists_every_category = rows is not None
     ensemble.unsure = [each["flat_feature_index"] for each in categorical.values()]
     return ensemble
+
+
+def _cover(weight: float) -> Cover:
+    """Rows that have weights seldom add up to a whole number."""
+    return Cover(float(weight), None if weight % 1 else int(weight))
 
 
 def _symmetric(
@@ -182,7 +189,7 @@ def _symmetric(
     splits, values = len(tests), [float(scale * value) for value in tree["leaf_values"]]
     scores = [()] * splits + [*zip(*(values[start::width] for start in range(width)))]
     left, right = range(1, 2 * splits, 2), range(2, 2 * splits + 1, 2)
-    covers = [None] * splits + [Cover(float(each)) for each in tree.get("leaf_weights") or ()]
+    covers = [None] * splits + [*map(_cover, tree.get("leaf_weights") or ())]
     return scored_tree(left, right, tests + [None] * (splits + 1), scores, covers)
 
 
@@ -195,7 +202,7 @@ def _asymmetric(root: dict[str, Any], test: Callable[[Any], Test], scale: float)
             nodes += node["left"], node["right"]
         value: Any = [] if "split" in node else node["value"]
         scores.append(tuple(float(scale * x) for x in (value if type(value) is list else [value])))
-    covers = [Cover(float(node["weight"])) if "weight" in node else None for node in nodes]
+    covers = [_cover(node["weight"]) if "weight" in node else None for node in nodes]
     return scored_tree(left, [child + 1 for child in left], tests, scores, covers)
 
 

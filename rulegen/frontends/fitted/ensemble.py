@@ -106,6 +106,7 @@ class Ensemble:
     dropped: the inputs whose names it has forgotten, since it does not test them.
     large: the inputs that are tested where float32 skips whole numbers, if it rounds only an array
         that is not float64. `in_float32` says whether it is given such an array.
+    counts_by_label: rows were weighted or drawn by their labels, so the leaves miscount them.
     cannot_run: why the library cannot be compared with the rules, even where it is installed.
     leaves: runs the library on rows, and gives each row's node number in each tree.
     predict: the same for probabilities or values, if there is no scikit-learn interface.
@@ -124,6 +125,7 @@ class Ensemble:
     dropped: Sequence[int] = ()
     large: Sequence[int] = ()
     in_float32: bool = False
+    counts_by_label: bool = False
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     cannot_run: Callable[[], str | None] = lambda: None
@@ -292,6 +294,8 @@ def trees_of(
                 replace(node, input=test[0]) if test and test[0] in shared else node
                 for node, test in zip(nodes, tree.tests)
             ]
+        if ensemble.counts_by_label:
+            nodes = [replace(x, cover=x.cover and replace(x.cover, rows=None)) for x in nodes]
         ordered = nodes if tree.in_preorder else map(nodes.__getitem__, tree.preorder())
         trees.append(Tree(tuple(ordered)))
     return tuple(trees) or (constant_tree((0.0,) * len(ensemble.head.base_score)),)

@@ -235,6 +235,8 @@ class _Import:
 
     def model(self) -> Model:
         raw, folded = self.fold()
+        for ensemble in self.ensembles:
+            ensemble.counts_by_label |= self.unwrapped.is_resampled
         conditions = [*map(partial(raw_conditions, raw=raw), self.ensembles, folded)]
         # An array is matched by position, so even the columns that the pipeline drops are recorded.
         sources = range(len(self.names)) if self.own_names is None else self._sources(folded)

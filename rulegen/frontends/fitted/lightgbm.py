@@ -72,6 +72,7 @@ class _Parsed(NamedTuple):
     pandas_categories: list[list[Any]]
     trees: list[SourceTree]
     has_offset: bool | None = None
+    counts_by_label: bool = False
 
 
 def read_fitted(fitted: Any, rows: Any) -> Ensemble:
@@ -101,7 +102,7 @@ def read_saved(content: bytes, rows: Any) -> Ensemble:
 
 
 def _read(parsed: _Parsed, fitted: Any, rows: Any, booster: Callable[[], Any] | None) -> Ensemble:
-    header, names, inputs, pandas_categories, trees, has_offset = parsed
+    header, names, inputs, pandas_categories, trees, has_offset, counts_by_label = parsed
     objective, *settings = header.get("objective", "custom").split()
     link = link_of(objective, _LINKS, "LightGBM")
     if "sqrt" in settings:
@@ -129,6 +130,7 @@ def _read(parsed: _Parsed, fitted: Any, rows: Any, booster: Callable[[], Any] | 
         dict.fromkeys(unsure, fault),
         # Only a frame's types prove which columns the lists of categories belong to.
         unsure=unsure or positions,
+        counts_by_label=counts_by_label,
         needs_category_dtype=True,
         underscores_for_spaces=True,
     )
@@ -183,13 +185,12 @@ def _note_rounding(ensemble: Ensemble, inputs: Sequence[_Input]) -> None:
     )
 
 
-def _shows_offset(first: dict[str, str], tail: str) -> bool | None:
+def _shows_offset(first: dict[str, str], settings: dict[str, str]) -> bool | None:
     """Whether it was fitted with an init_score; None if the file does not show.
 
     Without one, boosting adds the labels' average to the first tree, and sets its shrinkage to 1.
     It skips an average of zero, as of two equal classes, but then the root's value is zero too.
     """
-    settings = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, re.MULTILINE))
     if settings.get("boost_from_average") != "1" or settings.get("boosting") != "gbdt":
         return None
     if first.get("shrinkage") == "1":
@@ -212,20 +213,22 @@ def _parse_text(text: str) -> _Parsed:
     sizes = header.get("tree_sizes", "").split()
     if not (end or (len(sizes) == len(blocks) > 0 and re.search(r"\nshrinkage=.+\n\s*$", body))):
         raise ValueError("it ends before its last tree")
-    declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", tail, re.MULTILINE)
-    categorical = {*map(int, declared[1].split(","))} if declared else set()
+    settings = dict(re.findall(r"^\[(\w+): (.*)\]$", tail, re.MULTILINE))
+    categorical = settings.get("categorical_feature", "").split(",")
     inputs = []
     for position, info in enumerate(header["feature_infos"].split(" ")):
         if info == "none":
-            inputs.append(_Input(position in categorical, None))
+            inputs.append(_Input(str(position) in categorical, None))
         else:
             numbers = [*map(float, info.strip("[]").split(":"))]
             inputs.append(_Input(not info.startswith("["), (min(numbers), max(numbers))))
     width = _width(header)
     trees = [_text_tree(block, number % width, width) for number, block in enumerate(blocks)]
     categories = json.loads(tail.partition("\npandas_categorical:")[2] or "null")
-    names, has_offset = header["feature_names"].split(" "), _shows_offset([*blocks, {}][0], tail)
-    return _Parsed(header, names, inputs, categories or [], trees, has_offset)
+    names, offset = header["feature_names"].split(" "), _shows_offset([*blocks, {}][0], settings)
+    by_label = settings.get("pos_bagging_fraction") != settings.get("neg_bagging_fraction")
+    by_label &= settings.get("bagging_freq") != "0"
+    return _Parsed(header, names, inputs, categories or [], trees, offset, by_label)
 
 
 def _text_tree(block: dict[str, str], position: int, width: int) -> SourceTree:

@@ -79,7 +79,11 @@ def read_forest(forest: Any, _: Any) -> Ensemble:
     ]
     head = additive_head("identity", [0.0] * (len(classes) or 1), classes, 1 / len(trees))
     leaves = partial(_leaves, forest, members)
-    return _ensemble(forest, head, trees, categories=categories, leaves=leaves)
+    ensemble = _ensemble(forest, head, trees, categories=categories, leaves=leaves)
+    # From 1.8, a forest that has weights draws its rows by them.
+    is_weighted = forest.bootstrap and getattr(forest, "_sample_weight", None) is not None
+    ensemble.counts_by_label = is_weighted or hasattr(forest, "samplers_")
+    return ensemble
 
 
 def read_boosting(estimator: Any, _: Any) -> Ensemble:

@@ -36,6 +36,7 @@ class Unwrapped(NamedTuple):
     members: list[Member]
     combine: Callable[[Sequence[Model]], Model]
     calibration_folds: Sequence[Any] = ()
+    is_resampled: bool = False
 
 
 def kind_of(fitted: object) -> str:
@@ -53,7 +54,8 @@ def pipeline_steps(fitted: Any) -> list[Any] | None:
 def unwrap(fitted: Any, steps: Sequence[Any] = ()) -> Unwrapped:
     kind, folds = kind_of(fitted), []
     if inner := pipeline_steps(fitted):
-        return unwrap(inner[-1], [*steps, *inner[:-1]])
+        found = unwrap(inner[-1], [*steps, *inner[:-1]])
+        return found._replace(is_resampled=found.is_resampled or len(inner) < len(fitted.steps))
     if kind.endswith("SearchCV"):
         if not hasattr(fitted, "best_estimator_"):
             raise RulegenError(
@@ -81,7 +83,8 @@ def unwrap(fitted: Any, steps: Sequence[Any] = ()) -> Unwrapped:
         return change(fitted, inner).with_step(f"with its {type(fitted).__name__}")
 
     members = [member for part in parts for member in part.members]
-    return Unwrapped(members, combine, [*folds, *(f for p in parts for f in p.calibration_folds)])
+    folds = [*folds, *(fold for part in parts for fold in part.calibration_folds)]
+    return Unwrapped(members, combine, folds, parts[0].is_resampled)
 
 
 def _fitted_part(wrapper: Any, attribute: str) -> Any:

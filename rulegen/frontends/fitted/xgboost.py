@@ -32,6 +32,7 @@ from rulegen.frontends.fitted.ensemble import (
     rerouted,
     scored_tree,
 )
+from rulegen.frontends.fitted.xgboost_rows import rows_by_node
 from rulegen.ir.values import NumberSet, from_spans
 
 _LINKS: dict[str, str] = {
@@ -133,10 +134,11 @@ def _read(
             )
     weights = boosting.get("weight_drop") or model.get("weight_drop") or [1.0] * ends[-1]
     as_missing = _rounding_to(marker)
-    trees = [
-        _tree(model["trees"][n], weights[n], model["tree_info"][n], width, as_missing)
-        for n in range(ends[rounds])
-    ]
+    base, trees = _base_score(parameters["base_score"], link, width), []
+    for n in range(ends[rounds]):
+        tree, position = model["trees"][n], model["tree_info"][n]
+        counts = rows_by_node(tree, learner["objective"], base if n < ends[1] else None, position)
+        trees.append(_tree(tree, weights[n], position, width, as_missing, counts))
 
     def run(rows: Any, **options: bool) -> NDArray[Any]:
         import xgboost
@@ -156,7 +158,6 @@ def _read(
     types = learner.get("feature_types") or ()
     categories, faults = _categories(model, types, rows)
     uncoded = [at for at, kind in enumerate(types) if kind == "c" and at not in categories]
-    base = _base_score(parameters["base_score"], link, width)
     if link == "exp":
         remedy = (
             "For a count, multiply their answer by the exposure, and divide it by the base score "
@@ -203,7 +204,12 @@ def _rounding_to(number: float) -> NumberSet | None:
 
 
 def _tree(
-    tree: dict[str, Any], weight: float, position: int, width: int, as_missing: NumberSet | None
+    tree: dict[str, Any],
+    weight: float,
+    position: int,
+    width: int,
+    as_missing: NumberSet | None,
+    rows: list[int] | None,
 ) -> SourceTree:
     if int(tree["tree_param"].get("size_leaf_vector", 1)) > 1:
         raise RulegenError(
@@ -227,7 +233,7 @@ def _tree(
         tests = [t and (t[0], rerouted(t[1], as_missing, t[1].missing)) for t in tests]
     scores = for_class([weight * value for value in values], position, width)
     hessians = [*map(float, tree.get("sum_hessian", ()))]
-    covers = leaf_covers(tests, hessians, repeat(None), hessians)
+    covers = leaf_covers(tests, hessians, rows or repeat(None), hessians)
     return scored_tree(left, tree["right_children"], tests, scores, covers)
 
 

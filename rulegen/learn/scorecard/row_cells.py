@@ -168,14 +168,15 @@ def _weight(leaf: Node) -> float:
 
 
 def counted_rows(model: Model) -> float:
-    """The most rows that any tree counts. It is 0 if a library recorded only hessians."""
+    """The most rows that any tree counts. It is 0 if some tree has only hessians."""
 
     def rows(leaf: Node) -> float:
         if leaf.cover:
             return leaf.cover.rows or leaf.cover.weight * (leaf.cover.hessian is None)
         return leaf.stats.rows if leaf.stats else 0
 
-    return max(sum(map(rows, tree.leaf_nodes)) for tree in model.trees)
+    totals = [sum(map(rows, tree.leaf_nodes)) for tree in model.trees if tree.arms]
+    return max(totals, default=0) * all(totals)
 
 
 def _balance(
