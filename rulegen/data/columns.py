@@ -20,7 +20,7 @@ from rulegen.ir.derived import columns_read, is_derived
 from rulegen.ir.expr import FUNCTIONS, Call, ColumnRef, Expr, Term, compute
 from rulegen.ir.model import Model
 from rulegen.ir.reference import read_value
-from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature, Kind, from_seconds
+from rulegen.ir.schema import FIRST_DATE, LAST_DATE, NAN_AS, Feature, Kind, from_seconds
 from rulegen.ir.values import CategorySet
 
 _KIND_OF_TYPE: tuple[tuple[Any, Kind], ...] = (
@@ -261,11 +261,16 @@ def series_of(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
 def series_for(frame: pd.DataFrame, feature: Feature) -> "pd.Series[Any]":
     """The feature's own column, or its values as worked out from other columns."""
     if not (is_derived(feature) and feature.opaque and (call := feature.opaque.call)):
-        return series_of(frame, feature.name)
+        series = series_of(frame, feature.name)
+        if feature.nan_in_frames and feature.nan_is_largest and (nan := _is_nan(series)).any():
+            return series.astype(object).mask(nan, NAN_AS[feature.kind]).infer_objects()
+        return series
+    if call.function == "is_null":
+        series = series_of(frame, feature.columns[0])
+        is_null = series.isna().to_numpy()
+        return pd.Series(is_null & ~_is_nan(series) if feature.nan_in_frames else is_null)
     inputs = {each.name: _column_of_kind(each, frame) for each in columns_read([feature])}
     missing = np.logical_or.reduce([column.missing for column in inputs.values()])
-    if call.function == "is_null":
-        return pd.Series(missing)
     if feature.kind != "number":
         (column,) = inputs.values()
         texts = [compute(call, {column.name: text}.get) for text in column.categories or ()]
@@ -275,6 +280,13 @@ def series_for(frame: pd.DataFrame, feature: Feature) -> "pd.Series[Any]":
     if feature.nan_is_largest:
         values = np.where(np.isnan(values) & ~missing, np.inf, values)
     return pd.Series(values)
+
+
+def _is_nan(series: "pd.Series[Any]") -> NDArray[np.bool_]:
+    """Which cells a function of the row would find NaN in, and not None or NA."""
+    found = series.isna().to_numpy(copy=True)
+    found[found] = [isinstance(cell, float | np.floating) for cell in series[found]]
+    return found
 
 
 def _computed(term: Term, inputs: Mapping[str, Column]) -> Any:
@@ -292,7 +304,10 @@ def with_text(frame: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
     frame = frame.copy(deep=False)
     for name in names:
         series = series_of(frame, name)
-        frame[name] = series.astype(object).astype("string").where(series.notna())
+        text = series.astype(object).astype("string").where(series.notna())
+        frame[name] = (
+            text.astype(object).mask(nan, np.nan) if (nan := _is_nan(series)).any() else text
+        )
     return frame
 
 

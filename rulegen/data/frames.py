@@ -50,6 +50,8 @@ def convertible(values: Any) -> Any:
 
 
 def as_series(values: Any) -> "pd.Series[Any]":
+    if isinstance(values, pd.Series):
+        return values
     values = convertible(values)
     exact = values.null_count and (pa.types.is_integer(values.type) or values.type == pa.bool_())
     # NumPy would turn whole numbers with gaps into floats, and booleans into objects.
@@ -101,9 +103,17 @@ class FeatureReader:
             )
         return values
 
+    def framed(self, columns: Iterable[tuple[int, Any]]) -> pd.DataFrame:
+        """pandas would turn a null into NaN, which Python rules may tell from it."""
+        exact = {at for at, feature in self.features.items() if feature.nan_in_frames}
+        return frame_of(
+            (self.name(at), pd.Series(x.to_pylist(), dtype=object) if at in exact else x)
+            for at, x in columns
+        )
+
     def frame(self, batch: Sequence[Any]) -> pd.DataFrame:
         """The features' columns of a batch that holds every column."""
-        frame = frame_of((self.name(at), self.read(at, batch[at])) for at in self.features or [0])
+        frame = self.framed((at, self.read(at, batch[at])) for at in self.features or [0])
         return _cleaned_as_asked(frame, self.features.values(), self._options, not self._typed)
 
 
@@ -267,7 +277,7 @@ def _conformed(
         columns = dict(zip(positions, map(_joined, zip(*map(list, batches)))))
     if whole and not table.typed:
         columns = without_filler(source_name(data), columns)
-    frame = frame_of((reader.name(at), columns.pop(at)) for at in positions)
+    frame = reader.framed((at, columns.pop(at)) for at in positions)
     return _cleaned_as_asked(frame, features, options, not table.typed)
 
 

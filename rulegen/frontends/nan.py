@@ -1,7 +1,8 @@
 """Follow NaN through imported conditions, in languages that tell it from a missing value.
 
-While a condition is joined, infinity stands for NaN in its sets; no literal is infinite, so the
-place is free. Afterwards each set shows whether NaN went the way of NULL.
+While a condition is joined, a value that no literal has stands for NaN in its sets: infinity, or
+half a character. Afterwards each set shows whether NaN went the way of NULL, or the way that
+`Feature.nan_is_largest` sends it.
 """
 
 import math
@@ -11,30 +12,31 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from rulegen.ir.conditions import And, Condition, In, negate, tests_of
+from rulegen.ir.conditions import Condition, In, conjuncts, negate, tests_of
 from rulegen.ir.values import NumberSet, ValueSet
+
+_AS_TEXT = "\ud800"
 
 
 def with_nan(values: ValueSet, passes: bool) -> ValueSet:
-    assert isinstance(values, NumberSet)
-    if values.has(sys.float_info.max) == passes:
+    if _passes_nan(values) == passes:
         return values
-    return replace(values, cuts=(*values.cuts, math.inf))
+    if isinstance(values, NumberSet):
+        return replace(values, cuts=(*values.cuts, math.inf))
+    return replace(values, members=values.members | {_AS_TEXT})
 
 
-def without_nan(condition: Condition) -> Condition:
-    """Infinity means itself again."""
-    if not isinstance(condition, In):
-        return type(condition)(tuple(map(without_nan, condition.parts)))
-    name, values = condition.feature, condition.values
-    if isinstance(values, NumberSet) and _singles_out_nan(condition):
-        return In(name, replace(values, cuts=values.cuts[:-1]))
-    return condition
+def without_nan(test: In) -> In:
+    """The stand-in means itself again."""
+    name, values = test.feature, test.values
+    if not isinstance(values, NumberSet):
+        return In(name, replace(values, members=values.members - {_AS_TEXT}))
+    return In(name, replace(values, cuts=values.cuts[:-1])) if _singles_out_nan(values) else test
 
 
 def singling_out_nan(condition: Condition) -> set[str]:
-    """The columns on which NaN does not go the way of the largest numbers."""
-    return {test.feature for test in tests_of(condition) if _singles_out_nan(test)}
+    """The columns on which NaN is unlike the largest numbers, True, or text that is not listed."""
+    return {test.feature for test in tests_of(condition) if _singles_out_nan(test.values)}
 
 
 def telling_nan_from_null(splits: Sequence[Sequence[Condition]]) -> Iterator[set[str]]:
@@ -54,8 +56,7 @@ def telling_nan_from_null(splits: Sequence[Sequence[Condition]]) -> Iterator[set
             yield {
                 test.feature
                 for test in tests_of(condition)
-                if isinstance(values := test.values, NumberSet)
-                and values.has(math.inf) != values.missing
+                if _passes_nan(test.values) != test.values.missing
                 and not bits[test.feature] & (inside | present)
             }
             children.append(inside)
@@ -65,14 +66,14 @@ def telling_nan_from_null(splits: Sequence[Sequence[Condition]]) -> Iterator[set
 
 def _present(condition: Condition) -> set[str]:
     """The columns that hold neither NaN nor NULL where the condition holds."""
-    return {
-        part.feature
-        for part in (condition.parts if isinstance(condition, And) else [condition])
-        if isinstance(part, In)
-        and isinstance(part.values, NumberSet)
-        and not (part.values.missing or part.values.has(math.inf))
-    }
+    tests = (part for part in conjuncts(condition) if isinstance(part, In))
+    return {x.feature for x in tests if not (x.values.missing or _passes_nan(x.values))}
 
 
-def _singles_out_nan(test: In) -> bool:
-    return isinstance(test.values, NumberSet) and test.values.cuts[-1:] == (math.inf,)
+def _passes_nan(values: ValueSet) -> bool:
+    return values.has(math.inf) if isinstance(values, NumberSet) else values.has(_AS_TEXT)
+
+
+def _singles_out_nan(values: ValueSet) -> bool:
+    largest = values.has(sys.float_info.max) if isinstance(values, NumberSet) else values.has(True)
+    return largest != _passes_nan(values)

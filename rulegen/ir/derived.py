@@ -23,13 +23,19 @@ def input_kind(feature: Feature) -> Kind:
 def columns_read(features: Iterable[Feature]) -> list[Feature]:
     """The features, with the columns that each derived one reads in its place."""
     found: dict[str, Feature] = {}
+    # Any kind of value may be NULL, so another use of the column says which it is.
+    guessed = set[str]()
     for feature in features:
         if not is_derived(feature):
-            found.setdefault(feature.name, feature)
+            if feature.name not in found or feature.name in guessed:
+                found[feature.name] = feature
+            guessed.discard(feature.name)
             continue
-        kind = input_kind(feature)
-        keeps_nan = feature.nan_is_largest or (feature.kind, kind) == ("boolean", "number")
+        kind, is_guess = input_kind(feature), formula_of(feature).function == "is_null"
+        keeps_nan = feature.nan_is_largest or is_guess
         for name in feature.columns:
-            if name not in found or found[name].kind != kind:
-                found[name] = Feature(name, kind, nan_is_largest=keeps_nan)
+            if name not in found or (found[name].kind != kind and not is_guess):
+                own = feature.nan_in_frames
+                found[name] = Feature(name, kind, nan_is_largest=keeps_nan, nan_in_frames=own)
+                guessed = guessed | {name} if is_guess else guessed - {name}
     return list(found.values())

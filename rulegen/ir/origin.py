@@ -188,6 +188,7 @@ class Origin(Record, frozen=True):
         or one that was trained in a database or by an earlier version.
     fitted: another library fitted it, so it takes a table as that library would.
     dialect: the SQL that it was imported from, which may be "standard".
+    defaults: each column that Python rules read with `row.get`, and what they took in its absence.
     """
 
     source: str = ""
@@ -198,6 +199,7 @@ class Origin(Record, frozen=True):
     fitted: bool = False
     dialect: str | None = None
     qualifiers: tuple[Qualifier, ...] = ()
+    defaults: tuple[tuple[str, str], ...] = ()
     growth: Growth | None = None
     left_out: tuple[LeftOut, ...] = ()
     score: Score | None = None

@@ -14,7 +14,7 @@ from rulegen.ir.derived import formula_of, input_kind, is_derived
 from rulegen.ir.expr import compute
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, answer_from_scores
-from rulegen.ir.schema import Feature, to_seconds
+from rulegen.ir.schema import NAN_AS, Feature, to_seconds
 from rulegen.ir.tree import Answer, Vector, add_scores
 from rulegen.ir.values import CategorySet
 
@@ -83,6 +83,8 @@ def derived_value(feature: Feature, row: Row) -> object:
     def cell(name: str) -> object:
         if name not in row:
             raise unknown("column", name, row)
+        if formula_of(feature).function == "is_null":
+            return None if _is_missing(Feature(name, "text", nan_is_largest=True), row[name]) else 0
         if isinstance(row[name], float) and input_kind(feature) == "number":
             return row[name]
         return _read_cell(Feature(name, input_kind(feature)), row[name])
@@ -106,8 +108,8 @@ def _read_cell(feature: Feature, value: object) -> str | bool | float | None:
     elif isinstance(value, Real | Decimal):
         if feature.kind == "number":
             return math.inf if math.isnan(value) else float(value)
-        if feature.kind == "boolean" and math.isnan(value):
-            return True
+        if feature.kind != "date" and math.isnan(value):
+            return NAN_AS[feature.kind]
     elif isinstance(value, str) and feature.kind == "text":
         return value
     elif isinstance(value, date) and feature.kind == "date":

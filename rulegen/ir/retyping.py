@@ -35,8 +35,8 @@ def retyped(model: Model, features: Mapping[str, Feature]) -> Model:
 
     def typed(old: Feature) -> Feature:
         new = features.get(old.name, old)
-        ranked = old.nan_is_largest and new.kind == "number"
-        return replace(new, nan_is_largest=True) if ranked else new
+        ranked = new.nan_is_largest or (old.nan_is_largest and new.kind != "date")
+        return replace(new, nan_is_largest=ranked, nan_in_frames=old.nan_in_frames)
 
     changed = tuple(map(typed, model.features))
     return with_tests(model, convert).replace(features=changed) if features else model

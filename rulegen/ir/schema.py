@@ -12,6 +12,8 @@ from rulegen.ir.values import ValueSet, categories, points
 Kind = Literal["number", "text", "boolean", "date"]
 
 _EPOCH = datetime(1970, 1, 1)
+# What NaN is read as, in a feature that has `nan_is_largest`.
+NAN_AS: dict[Kind, str | float] = {"number": float("inf"), "boolean": True, "text": "(NaN)"}
 
 
 class Record(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -38,7 +40,8 @@ class Feature(Record, frozen=True):
 
     Whole-number categories are numbers, tested against sets of points. `seen` lists the categories
     met in training: it is information, never a limit. `nan_is_largest` says that NaN is a value and
-    is not missing: above every number, true as a boolean, and present in an untyped column.
+    is not missing: above every number, true as a boolean, and like unlisted text in text.
+    `nan_in_frames` says that a frame's NaN is NaN, as in Python rules, and does not stand for NULL.
     `literals` is set if SQL of a named dialect compared the bare column with constants.
     `order` lists ordered categories from the lowest. Their tests are still sets of categories.
     `complete` says that training saw no missing value in it. Only the wording of rules uses that.
@@ -53,6 +56,7 @@ class Feature(Record, frozen=True):
     categorical: bool = False
     order: tuple[str, ...] = ()
     complete: bool = False
+    nan_in_frames: bool = False
 
     @property
     def opaque(self) -> Sql | None:

@@ -1,6 +1,7 @@
 """Two trees over one set of features, though each may read a shared column in its own way."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import count
 
@@ -47,7 +48,7 @@ def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
         if is_derived(feature)
         and (feature.kind, input_kind(feature)) == ("boolean", "number")
         and (column := features.get(feature.columns[0]))
-        and (column.kind, column.nan_is_largest) == ("number", False)
+        and (not column.nan_is_largest or column.name in flags)
     }
     flags |= {name: f"isnan({column_name(features[name])})" for name in null_tests.values()}
     shared = (*features.values(), *(Feature(flag, "boolean") for flag in flags.values()))
@@ -56,8 +57,10 @@ def aligned(first: Model, second: Model) -> tuple[Model, Model, dict[str, str]]:
         def convert(test: In) -> Condition:
             own, feature = model.schema[test.feature], features[test.feature]
             if name := null_tests.get(test.feature):
-                null = all_of([In(name, only_missing(True)), In(flags[name], ~boolean(True))])
-                return null if test.values.has(True) else negate(null)
+                missing = In(name, only_missing(features[name].ordered))
+                null = all_of([missing, In(flags[name], ~boolean(True))])
+                ways = ((null, test.values.has(True)), (negate(null), test.values.has(False)))
+                return any_of(way for way, passes in ways if passes)
             if own.kind != feature.kind:
                 test = In(test.feature, as_kind(test.values, feature))
             ranked = own.nan_is_largest and own.name in flags
@@ -180,6 +183,9 @@ def computed_differently(first: Model, second: Model) -> Iterator[str]:
         if sql.dialect and (dialect := answers.get(sql.text)) and dialect != sql.dialect:
             yield f"{sql.dialect} and {dialect} work out {sql.text} differently"
     yield from _flags_read_differently(first, second)
+    old, new = (dict(model.origin.defaults) for model in (first, second))
+    defaults = Counter(name for name, _ in {*first.origin.defaults, *second.origin.defaults})
+    yield from (f"a row has no {x!r}" for x in old if x in new and defaults[x] > 1)
     theirs = {feature.name: feature.opaque for feature in second.used_features}
     for feature in first.used_features:
         one, other = feature.opaque, theirs.get(feature.name)
@@ -256,7 +262,8 @@ def _untrimmed(model: Model, name: str, texts: set[str]) -> Model:
 
 
 def _can_be_nan(first: Model, second: Model, name: str) -> bool:
-    return all(
+    """SQL has NaN only among numbers, but pandas puts it in any column."""
+    return any(model.schema[name].nan_in_frames for model in (first, second)) or all(
         model.schema[name].kind == "number" or name in untyped(model) for model in (first, second)
     )
 
@@ -278,7 +285,7 @@ def _shared_kind(first: Model, second: Model, name: str) -> Feature:
 def _with_flag(test: In, flag: str) -> Condition:
     values = test.values
     ordered = isinstance(values, NumberSet)
-    nan_passes = values.has(math.inf) if isinstance(values, NumberSet) else values.negated
+    nan_passes = values.has(math.inf) if isinstance(values, NumberSet) else values.has(True)
     if nan_passes == values.missing:
         return test
     unranked = all_of([In(test.feature, only_missing(ordered)), In(flag, boolean(True))])

@@ -61,11 +61,11 @@ class Cells:
         """A column that is tested only for being missing has no known type, so it may hold any."""
         if feature.is_trimmed:
             return "trimmed"
-        if feature.kind == "text" and feature.name not in self._compared:
-            return "nullable" if feature.nan_is_largest else "anything"
         if feature.nan_is_largest:
-            return {"number": "ranked", "boolean": "truth"}.get(feature.kind, feature.kind)
-        return feature.kind
+            readers = {"number": "ranked", "boolean": "truth", "text": "nullable"}
+            return readers.get(feature.kind, feature.kind)
+        is_untyped = feature.kind == "text" and feature.name not in self._compared
+        return "anything" if is_untyped else feature.kind
 
     def _formula(self, feature: Feature) -> str:
         """The feature's value, which is then read as a cell would be."""

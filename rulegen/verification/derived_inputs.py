@@ -15,11 +15,12 @@ def with_inputs(rows: Sequence[Row], features: Sequence[Feature]) -> list[Row]:
     derived = [feature for feature in features if is_derived(feature)]
     if not derived:
         return list(rows)
-    inputs = columns_read(derived)
+    # A test for NULL takes a value of any kind.
+    inputs = columns_read(x for x in derived if formula_of(x).function != "is_null")
     found: list[Row] = []
     for row in rows:
         for aim in derived:
-            cells: dict[str, Any] = dict(row)
+            cells: dict[str, Any] = {name: None for x in derived for name in x.columns} | {**row}
             for each in inputs:
                 is_usable = isinstance(row.get(each.name, ()), type(_DEFAULTS[each.kind]) | None)
                 cells[each.name] = row[each.name] if is_usable else _DEFAULTS[each.kind]
@@ -53,7 +54,7 @@ def _solve(term: Term, value: Any, cells: dict[str, Any], tested: Row) -> None:
     )
     other = compute(term.arguments[side - 1], cells.get)
     if term.function == "is_null":
-        value = None if value else 2.0 if other is None else other
+        value = None if value else 2.0 if other is None and columns[0] - {*tested} else other
     elif isinstance(value, str):
         value = f" {value} " if term.function in ("trim", "strip") else value.swapcase()
     elif value is not None and other is not None:

@@ -208,7 +208,8 @@ def read_source(
     also: Sequence[Feature] = (),
 ) -> FrameSource:
     """`also` are columns to read besides those that the models test."""
-    features = {each.name: each for model in reversed(models) for each in features_of(model)}
+    read = [each for model in reversed(models) for each in features_of(model)]
+    features = {each.name: each for each in sorted(read, key=lambda each: each.nan_in_frames)}
     frame = to_frame(data, [*also, *features.values(), *columns.numbers], **options)
     return FrameSource(models[0], source_name(data), frame, None, columns, options)
 

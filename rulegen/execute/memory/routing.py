@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen import jit
-from rulegen.data.columns import Column, column_as, series_of
+from rulegen.data.columns import Column, column_as, series_for
 from rulegen.execute.memory import kernels
 from rulegen.execute.memory.kernels import BLOCK_ROWS
 from rulegen.execute.memory.tree_program import Numbering, Program, program_of
@@ -267,13 +267,13 @@ def _inputs(program: Program, frame: Rows, threads: int) -> list[_Input]:
 
 
 def _is_plain_number(feature: Feature) -> bool:
-    return feature.kind == "number" and feature.expr is None
+    return feature.kind == "number" and feature.expr is None and not feature.nan_in_frames
 
 
 def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Input:
     if is_derived(feature):
         return _numbered(column_as(feature, frame), numbering)
-    series = series_of(frame, feature.name)
+    series = series_for(frame, feature)
     if _holds_numbers(series) and _is_plain_number(feature):
         return series.to_numpy(), None
     # Coding a column has a fixed cost that is far above that of looking up a few cells.

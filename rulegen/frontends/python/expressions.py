@@ -120,6 +120,8 @@ class Scope:
         self.derived: dict[str, Sql] = {}
         # Where each column is taken from the row without such a helper.
         self.unread: dict[str, ast.expr] = {}
+        # What `row.get` gives for each column that a row lacks.
+        self.defaults: set[tuple[str, str]] = set()
         self._reading = False
 
     def reset(self) -> None:
@@ -182,6 +184,8 @@ class Scope:
                 column = self._cell(row, key)
                 if not self._reading:
                     self.unread[column.name] = node
+                if isinstance(node, ast.Call):
+                    self.defaults.add((column.name, self._default(node.args[1:])))
                 return self.cells.get(column.name, column)
             case ast.Attribute(ast.Name(row), name) if row == self._self and self._owner:
                 with suppress(NotConstant):
@@ -247,8 +251,9 @@ class Scope:
         if is_input and reader not in ("_number", "_text"):
             raise self.refuse(node, "Work it out as a column beforehand.")
         expr = trimmed(name) if reader == "_trimmed" else None
+        keeps = reader in _KEEPING_NAN
         feature = Feature(
-            column.name, _READERS[reader], expr=expr, nan_is_largest=reader in _KEEPING_NAN
+            column.name, _READERS[reader], expr=expr, nan_is_largest=keeps, nan_in_frames=keeps
         )
         if not is_input and self.declared.setdefault(column.name, feature) != feature:
             raise self.refuse(node, "The column is read in another way elsewhere. Edit all alike.")
@@ -369,7 +374,7 @@ class Scope:
             and left == right
             and isinstance(operator, ast.Eq | ast.NotEq)
         ):
-            is_nan = Test(left.name, None, "nothing", True, line=node.lineno, on_nan=True)
+            is_nan = Test(left.name, None, "nothing", False, line=node.lineno, on_nan=True)
             return Not(is_nan) if isinstance(operator, ast.Eq) else is_nan
         if order and isinstance(left, ColumnRef) and isinstance(right, ColumnRef):
             if right.name < left.name:
@@ -408,6 +413,13 @@ class Scope:
             case Constant(int(position)) if position >= 0:
                 return ColumnRef(f"{row}[{position}]")
         raise self.refuse(key, "Give a column's name, or its position from 0.")
+
+    def _default(self, given: list[ast.expr]) -> str:
+        with suppress(NotConstant):
+            return repr(
+                self.source.constants.value(given[0], self._named_constant) if given else None
+            )
+        return ast.unparse(given[0])
 
     def _call(self, node: ast.Call, column: ColumnRef) -> Symbol:
         name = called_name(node)

@@ -63,7 +63,7 @@ def read_function(
         check_surroundings(source, chosen, comments.options is not None)
     except RecursionError:
         raise RulegenError("An expression in it nests too deeply. Split it up.") from None
-    return model
+    return model.with_origin(defaults=tuple(sorted(scope.defaults)))
 
 
 def _read_tree(statements: Statements, origin: Origin) -> Model:

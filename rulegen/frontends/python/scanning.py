@@ -10,27 +10,28 @@ from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
 from rulegen.frontends.found import FoundRules, Unread, Written
-from rulegen.frontends.logic import Formula, Junction, Not, Test, infer_features
+from rulegen.frontends.logic import Formula, Test, infer_features
 from rulegen.frontends.python.cards import adds_up
 from rulegen.frontends.python.choices import Statements
 from rulegen.frontends.python.constants import assignment, called_name, is_logging, is_numpy
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import Constant, Scope, Symbol
 from rulegen.frontends.python.importer import read_function
-from rulegen.frontends.python.parser import Located, PythonSource
+from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.python.printed_trees import (
     is_export_text,
     read_export_text,
     refuse_printed_tree,
 )
+from rulegen.frontends.python.semantics import with_nan_apart
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.ir.builder import flatten
-from rulegen.ir.conditions import In
+from rulegen.ir.conditions import Condition, In, all_of
 from rulegen.ir.expr import ColumnRef, Sql
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Span
-from rulegen.ir.values import boolean
+from rulegen.ir.values import boolean, only_missing
 
 _PURE = frozenset({"len", "round", "int", "float", "str", "min", "max", "sum", "lower", "upper"})
 
@@ -185,10 +186,15 @@ def _read(source: PythonSource, function: ast.FunctionDef, comments: GeneratedCo
         sql = Sql(name, "python", tuple(sorted(features.keys() - scope.unknown)))
         features[name] = replace(features[name], expr=sql)
 
-    def lowering(test: Test, wanted: bool) -> In:
+    def lowering(test: Test, wanted: bool) -> Condition:
         feature = features[test.column]
         if test.suits(feature.kind):
-            return In(test.column, test.values_where(wanted, feature))
+            flag = Feature(f"isnan({test.column})", "boolean")
+            if test.on_missing != test.on_nan:
+                features[flag.name] = flag
+            is_missing = In(test.column, only_missing(feature.ordered))
+            is_none = all_of([is_missing, In(flag.name, ~boolean(True))])
+            return with_nan_apart(test, wanted, feature, is_none)
         name = repr(replace(test, line=0))
         features[name] = Feature(name, "boolean")
         return In(name, boolean(wanted))
@@ -236,25 +242,7 @@ class _LenientScope(Scope):
     def as_formula(self, meaning: Symbol, node: ast.expr) -> Formula:
         if isinstance(meaning, Constant) and not isinstance(node, ast.Constant):
             meaning = ColumnRef(ast.unparse(node))  # A switch, such as DEBUG, is there to change.
-        found = super().as_formula(meaning, node)
-        if isinstance(meaning, ColumnRef):
-            return Junction(False, (found, _is_nan(meaning.name, node.lineno)))
-        return found
-
-    def compare(self, node: Located, left: Symbol, operator: ast.cmpop, right: Symbol) -> Formula:
-        found = super().compare(node, left, operator, right)
-        match found:
-            case Test(name, on_missing=True, on_nan=False):
-                return Junction(True, (found, Not(_is_nan(name, node.lineno))))
-            case Not(Test(name, on_missing=True, on_nan=False)):
-                return Junction(False, (found, _is_nan(name, node.lineno)))
-        return found
-
-
-def _is_nan(column: str, line: int) -> Formula:
-    """Rules take NaN as missing, but it is true and is not None. A flag tells the two apart."""
-    flag = Test(f"isnan({column})", "boolean", boolean(True), False, line=line)
-    return Junction(True, (Test(column, None, "nothing", True, line=line), flag))
+        return super().as_formula(meaning, node)
 
 
 def _stored(tree: ast.AST) -> list[str]:

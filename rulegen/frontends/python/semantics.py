@@ -12,10 +12,10 @@ from rulegen.ir.builder import LinkedNode, flatten
 from rulegen.ir.conditions import Condition, In, all_of, any_of, negate
 from rulegen.ir.expr import Call, ColumnRef, result_kind
 from rulegen.ir.model import Model
-from rulegen.ir.retyping import as_kind, with_tests
+from rulegen.ir.retyping import with_tests
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Tree
-from rulegen.ir.values import boolean
+from rulegen.ir.values import NumberSet, boolean, size
 from rulegen.syntax.calls import portable_sql
 
 
@@ -24,22 +24,14 @@ def lower_function(
 ) -> tuple[list[Tree], list[Feature]]:
     """`build` makes the trees, given how to lower each of the statements' tests.
 
-    NaN is true as a condition, and is not None. Where that parts it from None in a column of
-    numbers, it is ranked as the largest if it goes the way of those. Failing that, `is None`
+    NaN is true as a condition, and is not None. Where that parts it from None, it is taken for the
+    largest number, True or unlisted text if it goes the way of those. Failing that, `is None`
     becomes a feature of its own.
     """
-    features, scope = _features(statements), statements.scope
+    features = _features(statements)
     _check_reads(statements)
-    own = [test for test in statements.tests if test.column not in scope.declared]
-    bare = {test.column: test.line for test in own if test.passing == "truthy"}
-    with_none = {test.column for test in own if _is_none_test(test)} - scope.derived.keys()
-    untyped = {test.column for test in own} - {test.column for test in own if test.kind}
-    for name in untyped & bare.keys():
-        features[name] = replace(features[name], nan_is_largest=True)
-    # A column that is only tested for being missing may hold numbers.
-    only_missing = (untyped - bare.keys()) & with_none
-    features |= {name: Feature(name, "number") for name in only_missing}
-    numbers = {name for name in with_none | bare.keys() if features[name].kind == "number"}
+    as_run = _none_and_nan(statements, features)
+    told = {x.column for x in map(as_run, statements.tests) if x.on_missing != x.on_nan}
     apart, infinite = set[str](), set[str]()
 
     def lowering(test: Test, wanted: bool) -> Condition:
@@ -50,50 +42,67 @@ def lower_function(
                 f"{name!r} is tested as {test.kind} here, but as {feature.kind} "
                 "elsewhere. Compare it with values of one type.",
             )
-        if name in scope.declared and feature.kind == "number":
-            test = replace(test, on_missing=test.on_nan)  # Its helper gives NaN, never None.
+        test = as_run(test)
         values = test.values_where(wanted, feature)
-        if name in apart and _is_none_test(test):
-            is_none = In(_none_flag(name).name, boolean(True))
-            rest = In(name, values.with_missing(not wanted))
-            return any_of([rest, is_none]) if wanted else all_of([rest, negate(is_none)])
-        if name in numbers and name not in apart:
+        if name in apart:
+            return with_nan_apart(test, wanted, feature, In(_none_flag(name).name, boolean(True)))
+        if name in told and feature.ordered:
             infinite.update(singling_out_nan(In(name, values)))
-            values = values if name in infinite else with_nan(values, test.on_nan is wanted)
-        return In(name, values)
+        is_followed = name in told and name not in infinite
+        return In(name, with_nan(values, test.on_nan is wanted) if is_followed else values)
 
     trees = [Tree(flatten(root)) for root in build(lowering)]
-    if not numbers:
+    if not told:
         return trees, [*features.values()]
     splits = [node.conditions for tree in trees for node in tree.nodes]
-    ranked = numbers & set().union(*telling_nan_from_null(splits))
-    singled_out = set[str]().union(*(singling_out_nan(x) for arms in splits for x in arms))
-    apart |= infinite | (ranked & singled_out)
-    if unfit := apart & bare.keys():
-        raise _unlike_any_number(min(unfit), bare[min(unfit)])
+    parting = told & set().union(*telling_nan_from_null(splits))
+    unranked = set[str]().union(*(singling_out_nan(x) for arms in splits for x in arms))
+    apart |= infinite | {x for x in parting if x in unranked or features[x].kind == "date"}
     if apart:
         trees = [Tree(flatten(root)) for root in build(lowering)]
-        features |= {flag.name: flag for flag in map(_none_flag, sorted(apart))}
-    for name in ranked - apart:
-        features[name] = replace(features[name], nan_is_largest=True)
-    for name in only_missing - apart:
-        features[name] = replace(features[name], kind="text")
+    for name in parting | apart:
+        features[name] = replace(
+            features[name], nan_is_largest=name not in apart, nan_in_frames=True
+        )
 
-    def settled(test: In) -> Condition:
-        if test.feature in only_missing - apart:
-            return In(test.feature, as_kind(test.values, features[test.feature]))
-        return without_nan(test) if test.feature in numbers - apart else test
+    def settled(test: In) -> In:
+        return without_nan(test) if test.feature in told and test.feature not in apart else test
 
-    return [*with_tests(Model((), tuple(trees)), settled).trees], [*features.values()]
+    trees = [*with_tests(Model((), tuple(trees)), settled).trees]
+    return trees, [*features.values(), *map(_none_flag, sorted(apart))]
 
 
-def _is_none_test(test: Test) -> bool:
-    return bool(test.on_missing) and not test.on_nan
+def with_nan_apart(test: Test, wanted: bool, feature: Feature, is_none: Condition) -> Condition:
+    """`is_none` tells which of the missing values are None, and not NaN."""
+    values = test.values_where(wanted, feature).with_missing(test.on_nan is wanted)
+    rest = In(feature.name, values)
+    if test.on_missing == test.on_nan:
+        return rest
+    return all_of([rest, negate(is_none)]) if values.missing else any_of([rest, is_none])
+
+
+def _none_and_nan(statements: Statements, features: dict[str, Feature]) -> Callable[[Test], Test]:
+    """How a test goes where only one of the two can reach it."""
+    scope, tests = statements.scope, statements.tests
+    # A helper gives NaN for any missing number, and None for any other missing value.
+    read = {x.name for x in scope.declared.values() if x.kind != "text" or not x.nan_is_largest}
+    read |= scope.derived.keys()
+    # `None < 1` raises, so these take no None unless they look for it.
+    ordered = {x.column for x in tests if isinstance(x.passing, NumberSet) and size(x.passing) == 1}
+    ordered -= {x.column for x in tests if x.on_missing and not x.on_nan}
+
+    def as_run(test: Test) -> Test:
+        name = test.column
+        if name in read and features[name].kind != "number":
+            return replace(test, on_nan=test.on_missing)
+        return replace(test, on_missing=test.on_nan) if name in read or name in ordered else test
+
+    return as_run
 
 
 def _none_flag(column: str) -> Feature:
     sql = portable_sql(Call("is_null", (ColumnRef(column),)), "python")
-    return Feature(sql.text, "boolean", expr=sql)
+    return Feature(sql.text, "boolean", expr=sql, nan_in_frames=True)
 
 
 def _check_reads(statements: Statements) -> None:
@@ -102,7 +111,7 @@ def _check_reads(statements: Statements) -> None:
     for name in sorted(scope.unread.keys() & scope.declared.keys()):
         feature = scope.declared[name]
         tests = (test for test in statements.tests if test.column == name)
-        tells = feature.kind == "number" and any(x.on_missing != x.on_nan for x in tests)
+        tells = any(x.on_missing != x.on_nan for x in tests)
         if tells or feature.expr or feature.nan_is_largest:
             raise scope.refuse(scope.unread[name], "Use the variable that the column is read into.")
 
@@ -117,12 +126,3 @@ def _features(statements: Statements) -> dict[str, Feature]:
     tested = {test.column for test in statements.tests}
     inputs = {column for sql in scope.derived.values() for column in sql.columns}
     return {name: each for name, each in features.items() if name in tested or name not in inputs}
-
-
-def _unlike_any_number(column: str, line: int) -> LineError:
-    return LineError(
-        line,
-        f"{column!r} stands as a condition here, where NaN is true and None is false, and its "
-        "other tests tell NaN from every number. Rules cannot hold that. Compare it with 0, and "
-        "test for missing values with `is None` or `isna`.",
-    )

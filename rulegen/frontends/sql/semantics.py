@@ -1,7 +1,7 @@
 """Lower a parsed CASE to IR nodes that mean what it means on its own engine."""
 
 from collections import defaultdict
-from collections.abc import Container, Sequence, Set
+from collections.abc import Callable, Container, Sequence, Set
 from functools import partial
 
 from msgspec.structs import replace
@@ -137,7 +137,8 @@ class _Lowering:
             hidden = set(filter(self._is_number, told)) - largest
             if largest:
                 hidden |= largest & singling_out_nan(condition)
-            settled.append(without_nan(self.condition(when, hidden) if hidden else condition))
+            kept = self.condition(when, hidden) if hidden else condition
+            settled.append(_each_test(kept, without_nan))
         return settled
 
     def as_untyped(self, test: In) -> In:
@@ -201,6 +202,13 @@ class _Lowering:
             return True
         # What rulegen wrote as plain tests is known to mean what the IR takes it to.
         return self._thresholds[test.column].add(test.literals) or self.parser.generated
+
+
+def _each_test(condition: Condition, change: Callable[[In], In]) -> Condition:
+    """Unlike `map_tests`, it keeps a test that has become constant, to be reported."""
+    if isinstance(condition, In):
+        return change(condition)
+    return type(condition)(tuple(_each_test(part, change) for part in condition.parts))
 
 
 def _as_numbers(test: Predicate) -> Predicate:
