@@ -373,6 +373,8 @@ def condition_of(path: PathCondition) -> tuple[Condition, bool]:
     path.update()
     if path.blocked:
         return NEVER, False
+    if not path.live:
+        return condition_of_box({name: x for name, x in path.box.items() if not x.full}), False
     abridged = (path.live & path.exclusions).bit_count() > MOST_EXCLUSIONS
     tests = [In(name, values) for name, values in path.box.items()]
     clauses = path.index.select(path.live & ~path.exclusions if abridged else path.live)
