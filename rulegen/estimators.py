@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from rulegen.api.arguments import check_arguments, spell_out_options, unknown_keyword
 from rulegen.api.learn import warn_of_weak_rules, with_teacher_loaded
 from rulegen.data.dataset import prepare
-from rulegen.data.fingerprint import trained_on
 from rulegen.data.frames import to_frame
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError, import_extra
@@ -21,7 +20,6 @@ from rulegen.execute.memory.predictor import predictor_of
 from rulegen.execute.memory.routing import leaf_ranks_by_tree, leaves_of
 from rulegen.ir.model import Model, Task
 from rulegen.ir.serialize import decode, encode
-from rulegen.learn.baseline import with_baseline
 from rulegen.learn.config import checked_options
 from rulegen.learn.problem import with_weights_as_counts
 from rulegen.learn.pruning.tree_arrays import impurity_gains
@@ -125,8 +123,7 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         dataset = with_weights_as_counts(replace(dataset, rows=rows), None)
         if options["algorithm"] == "scorecard":
             dataset = replace(dataset, rows=_with_repeats(dataset.rows))
-        model = trained_on(train_on(dataset, options), dataset.rows, dataset.columns)
-        self.tree_ = with_baseline(model, dataset.rows, dataset.columns)
+        self.tree_ = train_on(dataset, options, recorded=True)
         warn_of_weak_rules(self.tree_)
 
     def _student(

@@ -169,6 +169,13 @@ def _compiled(name: str) -> ModuleType:
     return copy
 
 
+def read_only(array: Any) -> Any:
+    """A view of an array that may be either, since a kernel is compiled again for each kind."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def thread_count(threads: int | None) -> int:
     """The threads asked for, or else one for each core that this process may use."""
     if threads is None:

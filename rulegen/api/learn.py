@@ -13,7 +13,6 @@ from rulegen.api.arguments import public
 from rulegen.api.io import from_booster, load
 from rulegen.data.cleaning import warn_if_reader_matters
 from rulegen.data.dataset import Dataset
-from rulegen.data.fingerprint import trained_on
 from rulegen.data.frames import with_labels
 from rulegen.data.labels import read_labelled
 from rulegen.errors import RulegenError, on_command_line, option
@@ -22,7 +21,6 @@ from rulegen.execute.memory.frame_groups import score
 from rulegen.execute.memory.metrics import TRAINING_ROWS
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
-from rulegen.learn.baseline import with_baseline
 from rulegen.learn.config import checked_options
 from rulegen.learn.problem import dataset_of, with_weights_as_counts
 from rulegen.learn.prune_model import counted, prune_model, task_for
@@ -104,10 +102,7 @@ def train(
         dataset = with_weights_as_counts(dataset, options["weight"])
         if dataset.rows.counts is not None and options["count"] is None:
             options = options | {"count": options["weight"], "weight": None}
-        model = trained_on(
-            train_on(dataset, options, progress, scored), dataset.rows, dataset.columns
-        )
-        model = with_baseline(model, dataset.rows, dataset.columns)
+        model = train_on(dataset, options, progress, scored, recorded=True)
         if dataset.cleaning:
             warn_if_reader_matters(model)
     wanted = (scored or options["folds"] is not None) and options["teacher"] is None

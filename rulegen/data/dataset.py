@@ -113,7 +113,7 @@ def prepare(
     pa.default_memory_pool().release_unused()
 
     columns, left_out, cleaning = [], [], {}
-    probe = guards.sample_rows(rows.labels)
+    checks = guards.Labels(rows.labels)
     # Cleaning a column loses its type.
     dtypes = data.dtypes.to_dict() if isinstance(data, pd.DataFrame) else {}
     for label, series in rows.frame.items():
@@ -132,13 +132,13 @@ def prepare(
             guards.point_out_numbers_as_text(column)
             guards.point_out_free_text(name, *_text_counts(column))
         if guard_rails:
-            guards.point_out(column, rows.labels, probe)
+            checks.point_out(column)
         columns.append(column.in_order(order) if order else column)
         if name in readers and (expr := cleaning_of(column, readers[name])):
             cleaning[name] = expr
 
     guards.check_some_kept(target, len(columns))
-    if guard_rails and rows.labels.min() == rows.labels.max():
+    if guard_rails and not checks.vary:
         only = rows.classes[0] if rows.classes else float(rows.labels[0])
         guards.warn_of_one_label(target, only, bool(rows.classes))
     return Dataset(tuple(columns), rows, source, tuple(left_out), cleaning)

@@ -11,8 +11,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.util import hash_array
 
+from rulegen import jit
+from rulegen.data import hashing
 from rulegen.data.columns import Column, column_as
 from rulegen.data.labels import MOST_COUNTED, LabelledRows
 from rulegen.ir.model import Model
@@ -23,6 +24,8 @@ Hashes = NDArray[np.uint64]
 
 # Hashing is several times faster in blocks that fit the processor's cache.
 _BLOCK = 2**14
+# NumPy hashes this many cells in the time of one interpreted step.
+_CELLS_A_STEP = 500
 
 
 def trained_on(model: Model, rows: LabelledRows, read: Iterable[Column] = ()) -> Model:
@@ -103,39 +106,35 @@ def _size(rows: LabelledRows) -> int:
 
 def _row_factors(rows: LabelledRows, labelled: bool) -> Hashes:
     """What each row's hashes are multiplied by: an odd hash of its label, and its count."""
-    factors = np.ones(len(rows.labels), np.uint64)
-    if labelled:
-        labels = Column(rows.target, "number", rows.labels, rows.classes or None)
-        factors |= np.concatenate([*_hashes(labels)])
+    if not labelled:
+        factors = np.ones(len(rows.labels), np.uint64)
+    else:
+        with np.errstate(over="ignore"):
+            factors = hashing.hashed(_entries(rows.classes) if rows.classes else rows.labels) | 1
+        factors = factors.take(rows.labels) if rows.classes else factors
     return factors if rows.counts is None else factors * rows.counts.astype(np.uint64)
 
 
 def _checksum(column: Column, factors: Hashes) -> int:
-    blocks = zip(range(0, len(factors), _BLOCK), _hashes(column))
-    return _folded(sum(int(hashes @ factors[at : at + _BLOCK]) for at, hashes in blocks))
+    numbers = column.values
+    if column.categories is not None:
+        numbers = _entries(column.categories).take(numbers)
+    compiled = jit.kernels(hashing, len(numbers) / _CELLS_A_STEP)
+    if compiled is not hashing:
+        return _folded(compiled.sum_of_hashes(jit.read_only(numbers), factors))
+    blocks = (slice(at, at + _BLOCK) for at in range(0, len(numbers), _BLOCK))
+    with np.errstate(over="ignore"):
+        return _folded(sum(int(hashing.hashed(numbers[at]) @ factors[at]) for at in blocks))
 
 
 def _folded(total: int) -> int:
     return (total >> 32) % 2**32
 
 
-def _hashes(column: Column) -> Iterable[Hashes]:
-    """Each cell's, block by block."""
-    blocks = (column.values[at : at + _BLOCK] for at in range(0, len(column.values), _BLOCK))
-    if column.categories is None:
-        return map(_hashed, blocks)
-    # The last entry is for missing values, whose code is -1.
-    entries = [
+def _entries(categories: Iterable[object]) -> NDArray[np.float64]:
+    """A number for each category. The last is for missing values, whose code is -1."""
+    numbers = (
         zlib.crc32(each.encode(errors="replace")) if isinstance(each, str) else each
-        for each in (*column.categories, np.nan)
-    ]
-    return map(_hashed(np.array(entries, np.float64)).take, blocks)
-
-
-def _hashed(numbers: NDArray[np.float64]) -> Hashes:
-    """As float32, since formats and parsers differ in the last digits. NaN and zero lose signs."""
-    with np.errstate(over="ignore"):
-        plain = np.fmax(numbers.astype(np.float32) + np.float32(0), np.float32(-np.inf))
-    # Adding one keeps zero from hashing to zero.
-    hashes: Hashes = hash_array(plain.view(np.uint32) + np.uint32(1))
-    return hashes
+        for each in categories
+    )
+    return np.array([*numbers, np.nan], np.float64)

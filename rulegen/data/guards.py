@@ -43,19 +43,28 @@ def leave_out(name: str, reason: str, can_keep: bool = True) -> LeftOut:
     return LeftOut(name, reason)
 
 
-def sample_rows(labels: NDArray[Any]) -> NDArray[np.intp]:
-    """A few rows from all over the table, with more than one label however rare the others are."""
-    like_first = labels == labels[0]
-    groups = np.flatnonzero(like_first), np.flatnonzero(~like_first)
-    return np.concatenate([rows[:: len(rows) // _PROBED_ROWS + 1] for rows in groups])
+class Labels:
+    """Class codes, or floats for regression, to check columns against."""
 
+    def __init__(self, labels: NDArray[Any]) -> None:
+        like_first = labels == labels[0]
+        groups = np.flatnonzero(like_first), np.flatnonzero(~like_first)
+        # A few rows from all over the table, with more than one label however rare the others are.
+        self.probe = np.concatenate([rows[:: len(rows) // _PROBED_ROWS + 1] for rows in groups])
+        self.labels, self.probed, self.vary = labels, labels[self.probe], len(groups[1]) > 0
 
-def point_out(column: Column, labels: NDArray[Any], probe: NDArray[np.intp]) -> None:
-    """Warn of what is probably a mistake. `labels` are class codes, or floats for regression."""
-    if len(labels) >= LEAST_ROWS and _counts_rows(column):
-        warn_of_counter(column.name)
-    elif len(labels) >= LEAST_ROWS and _gives_away(column, labels, probe):
-        warn_of_leak(column.name)
+    def point_out(self, column: Column) -> None:
+        """Warn of what is probably a mistake."""
+        if len(self.labels) >= LEAST_ROWS and _counts_rows(column):
+            warn_of_counter(column.name)
+        elif len(self.labels) >= LEAST_ROWS and self.vary and self._given_away_by(column):
+            warn_of_leak(column.name)
+
+    def _given_away_by(self, column: Column) -> bool:
+        values, ordered = column.values, column.categories is None
+        return _decides(values[self.probe], self.probed, ordered) and _decides(
+            values, self.labels, ordered
+        )
 
 
 def point_out_free_text(name: str, present: int, distinct: int) -> None:
@@ -143,20 +152,14 @@ def _counts_rows(column: Column) -> bool:
     values = column.values
     if column.kind != "number" or column.categories is not None:
         return False
+    first = values[:LEAST_ROWS].tolist()
+    if len({*first}) < len(first) or any(value % 1 for value in first if math.isfinite(value)):
+        return False
     for part in (values[:_PROBED_ROWS], values):
         part = np.sort(part)
         if (part[1:] == part[:-1]).any() or (part != np.rint(part)).any():
             return False
     return bool((values[1:] > values[:-1]).all() or np.ptp(values) == len(values) - 1)
-
-
-def _gives_away(column: Column, labels: NDArray[Any], probe: NDArray[np.intp]) -> bool:
-    few_labels, ordered = labels[probe], column.categories is None
-    return (
-        _decides(column.values[probe], few_labels, ordered)
-        and bool(few_labels.min() < few_labels.max())
-        and _decides(column.values, labels, ordered)
-    )
 
 
 def _decides(values: NDArray[Any], labels: NDArray[Any], ordered: bool) -> bool:
@@ -167,15 +170,18 @@ def _decides(values: NDArray[Any], labels: NDArray[Any], ordered: bool) -> bool:
     """
     order = values.argsort()
     values, labels = values[order], labels[order]
-    tied = (values[1:] == values[:-1]) | (values[:-1] != values[:-1])
-    changes = labels[1:] != labels[:-1]
-    if (tied & changes).any():
+    tied, changes = values[1:] == values[:-1], labels[1:] != labels[:-1]
+    if math.isnan(values[-1]):
+        tied |= np.isnan(values[:-1])
+    ties = np.count_nonzero(tied)
+    if ties and np.count_nonzero(tied & changes):
         return False
-    if 3 * (len(values) - np.count_nonzero(tied)) <= len(values):
+    if 3 * (len(values) - ties) <= len(values):
         return True
     if not ordered:
         return False
     if labels.dtype.kind != "f":
-        return bool(np.count_nonzero(changes) < len(np.unique(labels)) <= len(labels) / 3)
+        classes = np.count_nonzero(np.bincount(labels))
+        return bool(np.count_nonzero(changes) < classes <= len(labels) / 3)
     steps = np.diff(labels)
     return not (np.isnan(values[-1]) or steps.min() < 0 < steps.max())

@@ -7,13 +7,13 @@ near the deciles stand in for them.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from rulegen.data.columns import Column, column_as
-from rulegen.data.labels import LabelledRows, subset
+from rulegen.data.labels import LabelledRows
 from rulegen.execute.bands import banded_features, cuts_in, score_term, tests_by_feature
 from rulegen.execute.memory.interpreter import Interpreter, to_numbers
 from rulegen.execute.memory.metrics import Floats, effective_rows, equal_bands
@@ -22,11 +22,11 @@ from rulegen.ir.origin import Baseline, Distribution
 from rulegen.ir.retyping import untyped
 from rulegen.ir.scaling import characteristic_of
 from rulegen.ir.schema import Feature
-from rulegen.ir.values import points
-from rulegen.learn.binning import date_cuts, number_cuts
+from rulegen.ir.values import after, points
+from rulegen.learn.binning import BinnedColumn, date_cuts, number_cuts
 from rulegen.rules.card import is_card
 
-# A sample of this size gives each share to within half a percentage point.
+# A sample of half this size gives each share to within about half a percentage point.
 _MOST_ROWS = 50_000
 _BANDS, _LEAST_ROWS_A_BAND = 10, 20
 _MOST_NAMED, _LEAST_SHARE, _LEAST_ROWS_NAMED = 20, 0.01, 5
@@ -42,7 +42,7 @@ _ROOM = 0.01
 class Tally(NamedTuple):
     """A column's rows by category, or by ascending runs of numbers from `lows` to `highs`.
 
-    `counts` has a line of rows and one of weights. Their last entry is for missing values.
+    `counts` has a line of rows, and may have one of weights. The last entry is for missing values.
     """
 
     counts: Floats
@@ -50,29 +50,33 @@ class Tally(NamedTuple):
     highs: Any = None
 
 
-def with_baseline(model: Model, rows: LabelledRows, read: Iterable[Column] = ()) -> Model:
+def with_baseline(
+    model: Model, rows: LabelledRows, read: Iterable[Column | BinnedColumn] = ()
+) -> Model:
     """The finished model, to be compared with these rows. `read` has any columns at hand."""
-    size = len(rows.labels)
+    size, at_hand = len(rows.labels), {column.name: column for column in read}
     chosen: Any = slice(None)
-    at_hand = {column.name: column for column in read}
     if size > _MOST_ROWS and rows.counts is None:
-        chosen = np.random.default_rng(0).choice(size, _MOST_ROWS, replace=False)
-        rows = subset(rows, chosen)
-    counts = np.ones(len(rows.labels)) if rows.counts is None else rows.counts
-    weights = counts if rows.weights is None else rows.weights
-    tallies = {}
-    for feature in banded_features(model):
-        column = at_hand.get(feature.name) or column_as(feature, rows.frame)
-        values = column.values[chosen] if feature.name in at_hand else column.values
-        tallies[feature.name] = _tally(values, column.categories, counts, weights)
+        step = -(-size // _MOST_ROWS)
+        chosen = np.arange(0, size - step + 1, step)
+        chosen += np.random.default_rng(0).integers(step, size=len(chosen))
+    sample = cache(lambda: rows.frame.iloc[chosen])
+    # What each row adds to a tally's lines; None stands for 1.
+    amounts = [rows.counts] if rows.weights is None else [rows.counts, rows.weights[chosen]]
+    tallies = {
+        each.name: _tally(at_hand[each.name], chosen, amounts)
+        if each.name in at_hand
+        else _tally(column_as(each, sample()), slice(None), amounts)
+        for each in banded_features(model)
+    }
     score = None
     if is_card(model) or (model.is_additive and size >= _ROWS_A_LEAF * model.n_leaves):
-        scores = to_numbers(Interpreter([score_term(model)]).run(rows.frame)[0]).astype(float)
-        score = _of_numbers(Feature("", "number"), _tally(scores, None, counts, weights))
-    columns = distributions(model, tallies)
-    return model.with_origin(
-        baseline=Baseline(round(effective_rows(weights, counts)), columns, score)
-    )
+        scores = to_numbers(Interpreter([score_term(model)]).run(sample())[0]).astype(float)
+        tally = _tally(Column("", "number", scores), slice(None), amounts)
+        score = _of_numbers(Feature("", "number"), tally)
+    counts = np.ones(len(rows.labels[chosen])) if rows.counts is None else rows.counts
+    worth = effective_rows(counts if amounts[-1] is None else amounts[-1], counts)
+    return model.with_origin(baseline=Baseline(round(worth), distributions(model, tallies), score))
 
 
 def distributions(model: Model, tallies: Mapping[str, Tally]) -> tuple[Distribution, ...]:
@@ -83,31 +87,35 @@ def distributions(model: Model, tallies: Mapping[str, Tally]) -> tuple[Distribut
     def distribution(feature: Feature) -> Distribution:
         name, tally = feature.name, tallies[feature.name]
         if name in unknown:
-            return _counted(Distribution(name), tally, 0)
+            return Distribution(name, (), (), None, *_counted(tally, 0, 0))
         if feature.seen or tally.highs is None:
             return _of_categories(feature, tally)
         codes = [x for x in characteristic_of(model, name).special if not isinstance(x, str)]
-        cuts = [x for x in cuts_in(tests.get(name, ())) if x not in points(codes).cuts]
+        around_codes = points(codes).cuts if codes else ()
+        cuts = [x for x in cuts_in(tests.get(name, ())) if x not in around_codes]
         are_own = name in tests and len(cuts) <= _MOST_CUTS and all(map(math.isfinite, cuts))
         return _of_numbers(feature, tally, codes, cuts if are_own else None)
 
     return tuple(map(distribution, banded_features(model)))
 
 
-def _tally(values: Any, categories: Sequence[Any] | None, counts: Floats, weights: Floats) -> Tally:
-    if categories is not None:
-        totals = [np.bincount(values + 1, x, len(categories) + 1) for x in (counts, weights)]
-        return Tally(np.roll(totals, -1, axis=1), categories)
-    # NaN sorts last. One more is added, so that there is always an entry for it.
-    padded = np.append(values, np.nan)
-    if weights is counts and counts.min() == counts.max() == 1:
-        distinct, rows = np.unique(padded, return_counts=True)
-        rows[-1] -= 1
-        totals = [rows, rows]
+def _tally(column: Column | BinnedColumn, chosen: Any, amounts: Sequence[Floats | None]) -> Tally:
+    """Of the `chosen` rows. Ranks spare the sorting, unless they outnumber those rows."""
+    ranked, column = (column, column.column) if isinstance(column, BinnedColumn) else (None, column)
+    if ranked and ranked.size <= _MOST_ROWS:
+        levels, codes = ranked.levels, ranked.ranks[chosen]
+    elif column.categories is not None:
+        levels, codes = column.categories, column.values[chosen] % (len(column.categories) + 1)
     else:
-        distinct, codes = np.unique(padded, return_inverse=True)
-        totals = [np.bincount(codes[:-1], x, len(distinct)) for x in (counts, weights)]
-    return Tally(np.array(totals, float), distinct[:-1], distinct[:-1])
+        # NaN sorts last. One more is added, so that there is always an entry for it.
+        padded = np.append(column.values[chosen], np.nan)
+        if all(each is None for each in amounts):
+            levels, rows = np.unique(padded, return_counts=True)
+            rows[-1] -= 1
+            return Tally(np.array([rows], float), levels[:-1], levels[:-1])
+        levels, codes = (each[:-1] for each in np.unique(padded, return_inverse=True))
+    counts = np.array([np.bincount(codes, each, len(levels) + 1) for each in amounts], float)
+    return Tally(counts, levels, levels if column.categories is None else None)
 
 
 def _of_categories(feature: Feature, tally: Tally) -> Distribution:
@@ -118,40 +126,45 @@ def _of_categories(feature: Feature, tally: Tally) -> Distribution:
     places = {value: at for at, value in enumerate([True] if feature.kind == "boolean" else named)}
     seen = {*feature.seen}
     bands = [places.get(x, len(places) + bool(seen and x not in seen)) for x in values]
-    return _counted(Distribution(feature.name, tuple(places)), tally, bands)
+    return Distribution(feature.name, tuple(places), (), None, *_counted(tally, bands, len(places)))
 
 
 def _of_numbers(
     feature: Feature, tally: Tally, codes: Sequence[float] = (), own: Sequence[float] | None = None
 ) -> Distribution:
     """Each of the `codes` has its own band. The score has no name, and like a date no limits."""
-    kept = ~np.isin(tally.lows, codes) & np.isfinite(tally.lows) & np.isfinite(tally.highs)
-    kept &= tally.counts[0, :-1] > 0
-    lows, highs, rows = tally.lows[kept], tally.highs[kept], tally.counts[0, :-1][kept]
-    cuts = (
-        _deciles(feature, lows, highs, rows) if own is None and len(rows) else np.array(own or ())
-    )
+    rows = tally.counts[0, :-1]
+    kept = (rows > 0) & (tally.lows > -np.inf) & (tally.highs < np.inf)
+    for code in codes:
+        kept &= tally.lows != code
+    lows, highs, rows = tally.lows[kept], tally.highs[kept], rows[kept]
+    if own is None:
+        own = _deciles(feature, lows, highs, rows).tolist() if len(rows) else []
     # A run cannot be divided, so a cut inside one moves to its start.
-    cuts = np.unique(np.minimum(cuts, np.append(lows, np.inf)[np.searchsorted(highs, cuts)]))
+    runs = highs.searchsorted(own).tolist()
+    cuts = sorted({min(x, float(lows[at])) if at < len(lows) else x for x, at in zip(own, runs)})
     is_limited = feature.name and feature.kind == "number" and len(rows)
-    limits = _limits(lows[0], highs[-1]) if is_limited else None
-    bands = len(codes) + np.searchsorted(cuts, tally.lows, "right")
+    limits = _limits(float(lows[0]), float(highs[-1])) if is_limited else None
+    bands = np.array(cuts).searchsorted(tally.lows, "right") + len(codes)
     if limits:
-        bands[(tally.lows < limits[0]) | (tally.lows > limits[1])] = len(codes) + len(cuts) + 1
+        first, stop = tally.lows.searchsorted([limits[0], after(limits[1])])
+        bands[:first] = bands[stop:] = len(codes) + len(cuts) + 1
     for at, code in enumerate(codes):
         bands[tally.lows == code] = at
-    upto = tuple((np.nextafter(cuts, -np.inf) + 0.0).tolist())
-    return _counted(Distribution(feature.name, tuple(codes), upto, limits), tally, bands)
+    upto = tuple([math.nextafter(cut, -math.inf) + 0.0 for cut in cuts])
+    counted = _counted(tally, bands, len(codes) + len(cuts))
+    return Distribution(feature.name, tuple(codes), upto, limits, *counted)
 
 
 def _deciles(feature: Feature, lows: Floats, highs: Floats, rows: Floats) -> Floats:
     """Round cuts near them."""
-    total = rows.sum()
+    passed = rows.cumsum()
+    total = float(passed[-1])
     bands = equal_bands(rows, int(min(max(total // _LEAST_ROWS_A_BAND, 2), _BANDS)))
-    passed = rows.cumsum()[:-1] / total
-    ends = passed[np.flatnonzero(np.diff(bands))]
-    below = highs[np.searchsorted(passed, ends - _ROOM)]
-    above = lows[np.searchsorted(passed, ends + _ROOM, "right")]
+    passed = passed[:-1] / total
+    ends = passed[bands[1:] != bands[:-1]]
+    below = highs[passed.searchsorted(ends - _ROOM)]
+    above = lows[passed.searchsorted(ends + _ROOM, "right")]
     cuts = (date_cuts if feature.kind == "date" else number_cuts)(below, above)
     if feature.kind == "number" and (lows == np.rint(lows)).all():
         cuts = np.nextafter(np.floor(np.nextafter(cuts, -np.inf)), np.inf)
@@ -168,11 +181,15 @@ def _limits(least: float, greatest: float) -> tuple[float, float] | None:
     return float(min(round(low, digits), least)), float(max(round(high, digits), greatest))
 
 
-def _counted(empty: Distribution, tally: Tally, bands: Any) -> Distribution:
-    """`bands` has that of each value in the tally."""
-    size = len(empty.values) + len(empty.upto) + 3
-    places = np.full(tally.counts.shape[1], size - 1)
-    places[:-1] = bands
-    rows, weights = (np.bincount(places, line, size) for line in tally.counts)
-    weighted = () if np.allclose(rows, weights) else tuple(weights.tolist())
-    return replace(empty, rows=tuple(rows.astype(int).tolist()), weights=weighted)
+def _counted(tally: Tally, bands: Any, listed: int) -> tuple[tuple[int, ...], tuple[float, ...]]:
+    """A distribution's rows and weights. `bands` has that of each value in the tally.
+
+    Three more follow the `listed` bands: for the other values, the new and the missing.
+    """
+    places = np.empty(tally.counts.shape[1], np.intp)
+    places[:-1], places[-1] = bands, listed + 2
+    rows = weights = np.bincount(places, tally.counts[0]).tolist()
+    if len(tally.counts) > 1:
+        weights = np.bincount(places, tally.counts[1]).tolist()
+    unweighted = weights is rows or np.allclose(rows, weights)
+    return tuple(map(int, rows)), () if unweighted else tuple(weights)

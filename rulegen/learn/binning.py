@@ -1,8 +1,7 @@
 """Replace each column's values by bins, once for all trees, and turn bins back into thresholds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,10 @@ import numpy as np
 from rulegen import jit
 from rulegen.data.columns import Column
 from rulegen.learn.kernels import ranking
-from rulegen.learn.kernels.layout import TILE, Floats, Ints, Ranks
+from rulegen.learn.kernels.layout import Floats, Ints, Ranks, Tiles
+
+_MOST_LANES = 24
+_DATE_UNITS = (86_400, 3_600, 60, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,10 @@ class BinnedColumn:
     ranks: Ranks
     size: int
     few: Floats | None = None
+
+    @property
+    def name(self) -> str:
+        return self.column.name
 
     @property
     def has_many(self) -> bool:
@@ -46,30 +52,35 @@ class BinnedColumn:
 def bin_columns(
     columns: Sequence[Column], steps: float, threads: int
 ) -> tuple[Ranks, list[BinnedColumn], Ranks]:
-    """The tiles of ranks, each column's view of them, and the sorted rows of those with many."""
-    kernels, rows = jit.kernels(ranking, steps), len(columns[0].values)
-    tiles = np.empty((-(-len(columns) // TILE), rows, TILE), np.uint32)
-
+    """The ranks, each column's view of them, and the sorted rows of those with many values."""
+    kernels, shape = jit.kernels(ranking, steps), (len(columns), len(columns[0].values))
     # Lines that are never written to take no memory.
-    orders = np.empty((len(columns), rows), np.uint32)
-
-    def rank_tile(at: int) -> list[BinnedColumn]:
-        lines = np.empty((TILE, rows), np.uint32)
-        mine = slice(at * TILE, (at + 1) * TILE)
-        ranked = [*map(partial(_ranked, kernels), columns[mine], lines, orders[mine])]
-        kernels.interleave(lines, tiles[at])
-        return [replace(one, ranks=view) for one, view in zip(ranked, tiles[at].T)]
-
-    ranked = [one for tile in jit.in_threads(rank_tile, range(len(tiles)), threads) for one in tile]
+    ranks, orders = np.empty(shape, np.uint32), np.empty(shape, np.uint32)
+    jobs = zip(columns, ranks, orders)
+    ranked = jit.in_threads(lambda job: _ranked(kernels, *job), jobs, threads)
     many = [at for at, one in enumerate(ranked) if one.has_many]
     for line, at in enumerate(many):
         orders[line] = orders[at]
-    if not many and max(one.size for one in ranked) < 2**16:
-        # Growing waits mostly for ranks to come from memory, so narrower ones are faster.
-        tiles = tiles.astype(np.uint16)
-        views = (view for tile in tiles for view in tile.T)
-        ranked = [replace(one, ranks=view) for one, view in zip(ranked, views)]
-    return tiles, ranked, orders[: len(many)]
+    return ranks, ranked, orders[: len(many)]
+
+
+def tiled(ranks: Ranks, ranked: Sequence[BinnedColumn]) -> Tiles:
+    few = np.array([at for at, one in enumerate(ranked) if not one.has_many], np.int64)
+    count = -(-len(few) // _MOST_LANES)
+    lanes = -(-len(few) // count) if count else 1
+    groups = [few[at : at + lanes] for at in range(0, len(few), lanes)]
+    tile_of, lane_of, starts = np.full((3, len(ranked)), -1)
+    most = 0
+    for tile, group in enumerate(groups):
+        edges = np.cumsum([0, *(ranked[at].size + 1 for at in group)])
+        tile_of[group], lane_of[group], starts[group] = tile, range(len(group)), edges[:-1]
+        most = max(most, edges[-1])
+    # Growing waits mostly for places to come from memory, so narrower ones are faster.
+    narrow: Any = np.uint16 if most <= 2**16 else np.uint32
+    places = np.empty((len(groups), ranks.shape[1], lanes), narrow)
+    for tile, group in enumerate(groups):
+        jit.kernels(ranking, 0).interleave(ranks, group, starts, places[tile])
+    return Tiles(places, tile_of, lane_of, starts)
 
 
 def rank_column(column: Column) -> BinnedColumn:
@@ -83,19 +94,18 @@ def _ranked(kernels: Any, column: Column, line: Ranks, order: Ranks) -> BinnedCo
         # Missing is -1, which wraps round to the largest number.
         np.minimum(column.values.view(np.uint32), len(column.categories), out=line)
         return BinnedColumn(column, line, len(column.categories))
-    # Writable and read-only arrays would be compiled for separately.
-    values = column.values.view()
-    values.flags.writeable = False
-    seen = np.empty(ranking.FEW_VALUES)
-    slots = np.full(ranking.HASH_SLOTS + ranking.FEW_VALUES, -1)
-    count = kernels.code_few(values, values.view(np.int64), line, seen, slots)
+    values, seen = column.values, np.empty(ranking.FEW_VALUES)
+    slots = np.full(ranking.HASH_SLOTS + ranking.FEW_VALUES, -1, np.int16)
+    count = kernels.code_few(jit.read_only(values.view(np.int64)), line, seen.view(np.int64), slots)
     if count < 0:
         order[:] = _order(values)
-        return BinnedColumn(column, line, kernels.rank_sorted(values, order, line))
-    ascending, new_codes = np.unique(seen[:count], return_inverse=True)
+        return BinnedColumn(column, line, kernels.rank_sorted(jit.read_only(values), order, line))
+    seen, new_codes = jit.read_only(seen[:count]), np.empty(count, np.uint32)
+    size = kernels.rank_sorted(seen, seen.argsort().astype(np.uint32), new_codes)
     kernels.recode(line, new_codes)
-    few = ascending[~np.isnan(ascending)]
-    return BinnedColumn(column, line, len(few), few)
+    few = np.empty(size + 1)
+    few[new_codes] = seen
+    return BinnedColumn(column, line, size, few[:size])
 
 
 def _order(values: Floats) -> Ints:
@@ -108,30 +118,16 @@ def _order(values: Floats) -> Ints:
     return np.concatenate([order, np.flatnonzero(missing)])
 
 
-# How far from the middle, as a share of the gap, a threshold may stray to be shorter.
-_SLACK = 0.025
-_DATE_UNITS = (86_400, 3_600, 60, 1)
-# Powers of ten are exact up to here, so dividing by one gives the nearest float to a decimal.
-_MOST_DIGITS = 22
-_POWERS_OF_TEN = 10.0 ** np.arange(_MOST_DIGITS + 1)
-
-
 def number_cuts(low: Floats, high: Floats) -> Floats:
     """Cuts just above a short decimal from the middle of each gap: `x <= 2.45`."""
+    (low, high), cuts = np.array([low, high], float), np.empty(len(low))
     with np.errstate(all="ignore"):
-        middle, gap = low / 2 + high / 2, high - low
-        threshold = np.where((low <= middle) & (middle < high), middle, low)
-        coarsest = np.nan_to_num(-np.floor(np.log10(gap))) - 1
-        for extra in (4, 3, 2, 1, 0):
-            digits = coarsest + extra
-            scale = _POWERS_OF_TEN[np.minimum(np.abs(digits), _MOST_DIGITS).astype(np.intp)]
-            short = np.where(
-                digits >= 0, np.round(middle * scale) / scale, np.round(middle / scale) * scale
-            )
-            fits = (np.abs(short - middle) <= _SLACK * gap) & (low <= short) & (short < high)
-            threshold = np.where(fits, short, threshold)
-        cuts = np.nextafter(threshold, np.inf) + 0.0
-    return np.where(low == -np.inf, np.where(high == np.inf, 0.0, high + 0.0), cuts)
+        powers = np.floor(np.log10(high - low))
+        jit.kernels(ranking, len(cuts)).short_decimals(low, high, powers, cuts)
+        cuts = np.nextafter(cuts, np.inf)
+    if (open_ended := low == -np.inf).any():
+        cuts[open_ended] = np.where(high == np.inf, 0.0, high)[open_ended]
+    return cuts + 0.0
 
 
 def date_cuts(low: Floats, high: Floats) -> Floats:

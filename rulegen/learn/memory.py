@@ -11,7 +11,7 @@ from rulegen import jit
 from rulegen.data.dataset import Dataset
 from rulegen.data.labels import LabelledRows
 from rulegen.execute.memory.metrics import NodeTotals
-from rulegen.learn.binning import bin_columns
+from rulegen.learn.binning import bin_columns, tiled
 from rulegen.learn.config import GrowthParams
 from rulegen.learn.folds import Fold, FoldRows, fold_rows
 from rulegen.learn.grower import grow
@@ -23,7 +23,6 @@ from rulegen.learn.kernels.layout import (
     SLOTS,
     START,
     SUMS,
-    TILE,
     WIDTH,
     BinnedTable,
     Floats,
@@ -36,6 +35,7 @@ from rulegen.learn.kernels.layout import (
     SplitParams,
     Splits,
     Tallies,
+    Tiles,
 )
 from rulegen.learn.tree_batch import TreeBatch, offsets_of
 
@@ -139,13 +139,14 @@ class MemoryHistograms:
         self,
         table: BinnedTable,
         held_table: BinnedTable,
+        tiles: Tiles,
         mappers: Sequence[BinMapper],
         samples: Sequence[FoldRows],
         by_rank: Ranks,
         steps: float,
         threads: int,
     ) -> None:
-        self.table, self.steps, self.threads = table, steps, threads
+        self.table, self.tiles, self.steps, self.threads = table, tiles, steps, threads
         self.mappers, self.sizes = mappers, table.sizes
         self.learning = RowPartition(
             table, [sample.learn for sample in samples], by_rank, steps, threads
@@ -176,37 +177,38 @@ class MemoryHistograms:
         # Skipping blocks takes each row to be one row.
         bars = np.full(len(nodes) if by_gain and not len(self.table.counts) else 0, np.inf)
         self.nodes, self.varies = nodes, self.varies.take(self.parents[nodes], 0)
-        frontier = Frontier(self.table, self.learning.lists, segments, centres, bars, self.varies)
+        lists = self.learning.lists
+        frontier = Frontier(self.table, self.tiles, lists, segments, centres, bars, self.varies)
         threads, jobs = divide_work(segments, len(self.sizes), self.threads)
         self.workspaces += [self._workspace() for _ in range(len(self.workspaces), threads)]
         waiting = iter(jobs)
-        by_rank = frontier.lists.by_rank if len(frontier.lists.by_rank) else None
+        by_rank = lists.by_rank if len(lists.by_rank) else None
 
         def stream(out: Histograms, scratch: HistogramScratch) -> Iterator[Histograms]:
             for cursor, stop in waiting:
+                tallied = 0
                 while cursor < stop:
-                    count, cursor = self.build_histograms(
-                        frontier, by_rank, split_params, cursor, stop, self.budget, out, scratch
-                    )
+                    given = frontier, by_rank, split_params, cursor, stop, tallied, self.budget
+                    count, cursor, tallied = self.build_histograms(*given, out, scratch)
                     yield Histograms(out.cells[:count], out.bins)
 
         return [stream(*workspace) for workspace in self.workspaces[:threads]]
 
     def _workspace(self) -> tuple[Histograms, HistogramScratch]:
         table, fields = self.table, SUMS + self.table.width
-        counted = int(table.sizes[table.lists < 0].max(initial=0)) + 1
+        places = int((self.tiles.starts + table.sizes)[table.lists < 0].max(initial=0)) + 1
         blocks = 8 * int(table.ranks.shape[1] ** 0.5) + 64
-        # The columns of a tile are tallied together, so all their bins must fit past the budget.
-        room = self.budget + max(self.most_bins, TILE * (counted + 2))
         histograms = Histograms(
-            np.empty((self.budget + TILE, WIDTH + 1), np.int64), np.empty((room, fields))
+            np.empty((self.budget, WIDTH + 1), np.int64),
+            np.empty((self.budget + self.most_bins, fields)),
         )
         summed = len(table.weights) + len(table.counts) + len(table.values) > 0
         tallies = Tallies(
-            np.zeros((TILE, 0 if summed else counted * table.width), np.int32),
-            np.zeros((TILE, counted * (table.width + 1) if summed else 0)),
-            np.zeros(counted // 32 + 1, np.int64),
-            np.empty(counted + counted // 32 + 2, np.int64),
+            np.zeros(0 if summed else places * table.width, np.int32),
+            np.zeros(places * (table.width + 1) if summed else 0),
+            np.empty(self.tiles.places.shape[2] + 1, np.uint32),
+            np.zeros(places // 32 + 1, np.int64),
+            np.empty(places + places // 32 + 2, np.int64),
         )
         return histograms, HistogramScratch(
             tallies, np.empty((blocks, fields)), np.empty(blocks, np.int64)
@@ -239,15 +241,15 @@ class MemoryData:
         self.trees, self.grown, self.progress = trees, 0, progress
         self.steps_ahead = steps_to_grow(dataset, trees)
         self.setup_threads = threads if self.cells > _CELLS_FOR_THREADS else 1
-        tiles, self.ranked, orders = bin_columns(
+        self.ranks, self.ranked, orders = bin_columns(
             dataset.columns, self.steps_ahead, self.setup_threads
         )
         self.unused_orders = [orders]
-        self.ranks = [one.ranks for one in self.ranked]
+        self.tiles = tiled(self.ranks, self.ranked)
         is_sorted = np.array([one.has_many for one in self.ranked], bool)
         none, labels = np.empty(0), labelled.labels
         self.table = BinnedTable(
-            tiles,
+            self.ranks,
             np.array([one.size for one in self.ranked], np.int64),
             np.array([column.ordered for column in dataset.columns], bool),
             np.where(is_sorted, is_sorted.cumsum() - 1, -1),
@@ -291,7 +293,7 @@ class MemoryData:
             sides = map(_weights_and_counts, samples[0].recounted(self.labelled))
             tables = [self.table._replace(weights=weights, counts=n) for weights, n in sides]
         return MemoryHistograms(
-            tables[0], tables[1], self.mappers, samples, by_rank, steps, self.threads
+            tables[0], tables[1], self.tiles, self.mappers, samples, by_rank, steps, self.threads
         )
 
     def _sorted(self, groups: Sequence[Ranks]) -> Ranks:

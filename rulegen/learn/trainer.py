@@ -9,12 +9,16 @@ import numpy as np
 import pandas as pd
 
 from rulegen import jit
+from rulegen.data.columns import Column
 from rulegen.data.dataset import Dataset
+from rulegen.data.fingerprint import trained_on
 from rulegen.errors import plural
 from rulegen.execute.memory.frame_groups import predict_groups
 from rulegen.execute.memory.metrics import Mask, NodeTotals
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Score, constraint_steps
+from rulegen.learn.baseline import with_baseline
+from rulegen.learn.binning import BinnedColumn
 from rulegen.learn.config import (
     SMOOTHING,
     GrowthParams,
@@ -31,7 +35,7 @@ from rulegen.learn.leaves import finished, held_out_by_leaf
 from rulegen.learn.local_search import count_openings, improve
 from rulegen.learn.memory import MemoryData, steps_to_grow
 from rulegen.learn.nodes import preorder, to_tree
-from rulegen.learn.problem import dataset_of, settle, weighted, with_rows
+from rulegen.learn.problem import Problem, dataset_of, settle, weighted, with_rows
 from rulegen.learn.pruning import methods
 from rulegen.learn.pruning.methods import FoldTrees, Subtrees
 from rulegen.learn.pruning.probabilities import (
@@ -156,20 +160,35 @@ def train_on(
     options: TrainOptions,
     progress: Callable[[float], None] | None = None,
     wants_score: bool = False,
+    recorded: bool = False,
 ) -> Model:
-    """Train on a table in memory."""
+    """Train on a table in memory. With `recorded`, note its fingerprint and its bands for drift."""
     problem = settle(dataset, options)
+    read: Sequence[Column | BinnedColumn] = dataset.columns
     if options["algorithm"] == "scorecard":
-        return train_scorecard(problem, progress, wants_score)
+        model = train_scorecard(problem, progress, wants_score)
+    else:
+        data, config = _in_memory(problem, progress)
+        model = train_tree(data, config, wants_score)
+        if data.rows == len(dataset.rows.labels):
+            read = data.ranked
+    if not recorded:
+        return model
+    return with_baseline(trained_on(model, dataset.rows, dataset.columns), dataset.rows, read)
+
+
+def _in_memory(
+    problem: Problem, progress: Callable[[float], None] | None
+) -> tuple[MemoryData, TrainConfig]:
     size = problem.size
     config = make_config(problem.options, problem.goal, size, problem.directions)
     trees = 1 + len(config.folds) + config.searches * count_openings(size.rows, size.columns) // 3
     dataset = replace(problem.dataset, rows=weighted(problem.dataset.rows, config.factors))
-    threads, algorithm = jit.thread_count(options["threads"]), config.params.algorithm
+    threads, algorithm = jit.thread_count(problem.options["threads"]), config.params.algorithm
     if threads > 1:
         small_job = partial(_train_on_a_few_rows, algorithm.name)
         jit.compile_ahead([algorithm.splitter, sweeps], steps_to_grow(dataset, trees), small_job)
-    return train_tree(MemoryData(dataset, threads, trees, progress), config, wants_score)
+    return MemoryData(dataset, threads, trees, progress), config
 
 
 def _train_on_a_few_rows(algorithm: AlgorithmName) -> None:

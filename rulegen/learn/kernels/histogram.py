@@ -13,7 +13,6 @@ from rulegen.learn.kernels.layout import (
     SQUARED_ERROR,
     START,
     STOP,
-    TILE,
     WIDTH,
     Cell,
     Floats,
@@ -34,27 +33,27 @@ def build_histograms(
     split_params: SplitParams,
     cursor: int,
     stop: int,
+    tallied: int,
     budget: int,
     out: Histograms,
     scratch: HistogramScratch,
-) -> tuple[int, int]:
-    """Fill `out` from cell number `cursor` on, until `budget` bins; gives cells and next cursor.
+) -> tuple[int, int, int]:
+    """Fill `out` from cell number `cursor` on, until `budget` bins.
 
-    Cells are numbered node by node. A column with one value in a node gives no cell.
+    Cells are numbered node by node. A column with one value in a node gives no cell. Gives the
+    number of cells, the next cursor, and the column up to which its node is already `tallied`.
     """
     columns, count, used = len(frontier.table.sizes), 0, 0
     node, column = divmod(cursor, columns)
-    criterion, least_rows, tallied = split_params.criterion, split_params.least_rows, 0
-    while cursor < stop and (used < budget or column < tallied):
+    criterion, least_rows = split_params.criterion, split_params.least_rows
+    while cursor < stop and used < budget:
         # Deep in a tree, most columns have one value.
         while column + 1 < columns and cursor + 1 < stop and not frontier.varies[node, column]:
             cursor, column = cursor + 1, column + 1
-        if used >= budget and column >= tallied:
-            break
         segment, bins, place = frontier.segments[node], out.bins[used:], (node, column)
         # Every column that parts two rows ties, and the first wins.
         first_wins = len(frontier.bars) > 0 and segment[END] - segment[START] == 2
-        if column >= tallied and frontier.table.lists[column] < 0:
+        if column >= tallied and frontier.varies[node, column] and frontier.table.lists[column] < 0:
             limit = min(column + (1 if first_wins else stop - cursor), columns)
             tallied = count_tile(frontier, node, column, limit, scratch.tallies)
         # Given constants, the compiler unrolls the commonest cases.
@@ -79,7 +78,7 @@ def build_histograms(
         cursor, column = cursor + 1, column + 1
         if column == columns:
             node, column, tallied = node + 1, 0, 0
-    return count, cursor
+    return count, cursor, tallied
 
 
 @inlined
@@ -96,12 +95,13 @@ def _fill(
     node, column = place
     table, lists, segment = frontier.table, frontier.lists, frontier.segments[node]
     start, end = segment[START], segment[END]
-    ranks = table.ranks[column // TILE, :, column % TILE]
-    cell = Cell(table, ranks, table.sizes[column], width, frontier.centres[node])
+    size = table.sizes[column]
     # Numba drops this branch for None, so a table with no sorted column compiles much sooner.
     if by_rank is not None:  # noqa: SIM102
         if table.lists[column] >= 0:
             rows, slots = by_rank[table.lists[column]][start:end], lists.slot_of[segment[BASE] :]
+            cell = Cell(table, table.ranks[column], size, width, frontier.centres[node])
             bar = frontier.bars[node : node + 1]
             return read_in_order(cell, rows, slots, criterion, least_rows, bar, bins, scratch)
-    return collect_bins(cell, lists.rows[start:end], column % TILE, bins, scratch.tallies)
+    rows = lists.rows[start:end]
+    return collect_bins(frontier.tiles, column, size, width, rows, bins, scratch.tallies)

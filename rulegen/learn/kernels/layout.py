@@ -130,17 +130,23 @@ Slots = NDArray[np.uint16]
 START, END, BASE, SLOTS = range(4)
 
 
-# Ranks are stored row by row in tiles of this many columns. The rows of a deep node lie far apart,
-# and this way one fetch from memory serves several columns.
-TILE = 4
+class Tiles(NamedTuple):
+    """The columns of few values again, row by row, so that one fetch from memory serves them all.
+
+    `places` is [tile, row, lane]. A place is a rank, counted on from its column's entry in
+    `starts`, so the columns of a tile share one tally. A sorted column's tile is -1.
+    """
+
+    places: Ranks
+    tile_of: Ints
+    lane_of: Ints
+    starts: Ints
 
 
 class BinnedTable(NamedTuple):
     """`weights` and `counts` are empty when all are 1; one of `labels` and `values` is empty.
 
-    `width` is the number of classes, or 3 for regression.
-
-    `ranks` is [tile, row, column in the tile].
+    `ranks` is [column, row], and `width` is the number of classes, or 3 for regression.
     `lists[column]` is the column's row in `RowLists.by_rank`, or -1 for one with few values.
     """
 
@@ -177,6 +183,7 @@ class Frontier(NamedTuple):
     """
 
     table: BinnedTable
+    tiles: Tiles
     lists: RowLists
     segments: Ints
     centres: Floats
@@ -185,13 +192,14 @@ class Frontier(NamedTuple):
 
 
 class Tallies(NamedTuple):
-    """Sums by rank, with a line for each column of a tile. They and `marks` are zero between uses.
+    """Sums by place, for the `lanes` of one tile. They and `marks` are zero between uses.
 
-    Unweighted classes use `counts`. Otherwise a rank has its rows and then its `width` sums.
+    Unweighted classes use `counts`. Otherwise a place has its rows and then its `width` sums.
     """
 
     counts: NDArray[np.int32]
     sums: Floats
+    lanes: Ranks
     marks: Ints
     seen: Ints
 

@@ -10,7 +10,6 @@ from rulegen.learn.kernels.layout import (
     END,
     SLOTS,
     START,
-    TILE,
     BinnedTable,
     Floats,
     Ints,
@@ -84,11 +83,7 @@ def _route(
 ) -> None:
     """Write the branch that each row takes beside it."""
     column = splits.columns[split]
-    ranks, size, missing = (
-        table.ranks[column // TILE, :, column % TILE],
-        table.sizes[column],
-        splits.missing[split],
-    )
+    ranks, size, missing = table.ranks[column], table.sizes[column], splits.missing[split]
     routes = splits.routes[splits.bounds[split] : splits.bounds[split + 1]]
     if not table.ordered[column]:
         for at in range(len(rows)):
@@ -167,10 +162,15 @@ def summarise(
         for label in range(classes):
             slot_of_label[label] = 0
         slots = lists.slots[segment[START] : segment[END]]
+        ones: Any = 0
         for at in range(len(rows)):
-            slots[at] = table.labels[rows[at]]
-        for at in range(len(rows)):
-            slot_of_label[slots[at]] += 1
+            slots[at] = label = table.labels[rows[at]]
+            if classes == 2:
+                ones += np.int64(label)
+            else:
+                slot_of_label[label] += 1
+        if classes == 2:
+            slot_of_label[0], slot_of_label[1] = len(rows) - ones, ones
         if len(table.weights):
             for at in range(len(rows)):
                 total[1 + slots[at]] += table.weights[rows[at]]

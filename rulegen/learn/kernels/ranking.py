@@ -1,34 +1,33 @@
-"""Replacing a column's values by their ranks."""
+"""Replacing a column's values by their ranks, and the gaps between ranks by thresholds."""
 
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rulegen.jit import kernel
-from rulegen.learn.kernels.layout import TILE, Floats, Ints, Ranks
+from rulegen.learn.kernels.layout import Floats, Ints, Ranks
 
 # A column with no more values than this is counted by rank; one with more is kept sorted.
 FEW_VALUES = 2048
-HASH_SLOTS = 16_381
+HASH_SLOTS = 2**15
+_GOLDEN_RATIO = 0x61C8864680B583EB
 
 
 @kernel
-def code_few(values: Floats, bits: Ints, codes: Ranks, distinct: Floats, slots: Ints) -> int:
-    """Number the values as they first appear; gives how many, or -1 as soon as they are not few.
+def code_few(bits: Ints, codes: Ranks, distinct: Ints, slots: NDArray[np.int16]) -> int:
+    """Number the values as they first appear; gives how many, or -1 once `distinct` is full.
 
-    `bits` is the same memory as `values`, and `slots` starts as -1.
+    Values are told apart by their bits. `slots` starts as -1, with `FEW_VALUES` past the last.
     """
     count = 0
-    for row in range(len(values)):
-        slot = np.uint64(bits[row] & 0x7FFFFFFFFFFFFFFF) % np.uint64(HASH_SLOTS)
-        value = values[row]
-        while slots[slot] >= 0:
-            known = distinct[np.uint64(slots[slot])]
-            if known == value or (math.isnan(known) and math.isnan(value)):
-                break
+    for row in range(len(bits)):
+        value = int(bits[row])
+        slot = np.uint64((value ^ value >> 32) * _GOLDEN_RATIO >> 49 & HASH_SLOTS - 1)
+        while slots[slot] >= 0 and distinct[np.uint16(slots[slot])] != value:
             slot += np.uint64(1)
         if slots[slot] < 0:
-            if count == FEW_VALUES:
+            if count == len(distinct):
                 return -1
             slots[slot], distinct[count] = count, value
             count += 1
@@ -37,7 +36,7 @@ def code_few(values: Floats, bits: Ints, codes: Ranks, distinct: Floats, slots: 
 
 
 @kernel
-def recode(codes: Ranks, new_codes: Ints) -> None:
+def recode(codes: Ranks, new_codes: Ranks) -> None:
     for row in range(len(codes)):
         codes[row] = new_codes[codes[row]]
 
@@ -70,7 +69,35 @@ def sort_by_rank(ranks: Ranks, rows: Ranks, places: Ranks, out: Ranks) -> None:
 
 
 @kernel
-def interleave(lines: Ranks, tile: Ranks) -> None:
-    for row in range(len(tile)):
-        for column in range(TILE):
-            tile[row, column] = lines[column, row]
+def interleave(ranks: Ranks, columns: Ints, starts: Ints, tile: Ranks) -> None:
+    """Fill one of `Tiles.places`, in blocks of rows that stay in the processor's cache."""
+    for first in range(0, len(tile), 512):
+        for lane in range(len(columns)):
+            line, start = ranks[columns[lane], first : first + 512], starts[columns[lane]]
+            for at in range(len(line)):
+                tile[np.uint64(first + at), lane] = start + line[at]
+
+
+# How far from the middle, as a share of the gap, a threshold may stray to be shorter.
+_SLACK = 0.025
+# Powers of ten are exact up to here, so dividing by one gives the nearest float to a decimal.
+_MOST_DIGITS = 22
+_POWERS_OF_TEN = 10.0 ** np.arange(_MOST_DIGITS + 1)
+
+
+@kernel
+def short_decimals(lows: Floats, highs: Floats, powers: Floats, out: Floats) -> None:
+    """The shortest from the middle of each gap. `powers` is each gap's power of ten."""
+    for at in range(len(out)):
+        low, high = lows[at], highs[at]
+        middle = low / 2 + high / 2
+        out[at] = middle if low <= middle < high else low
+        for extra in range(-1, 4):
+            digits = extra - powers[at]
+            scale = _POWERS_OF_TEN[int(abs(digits)) if abs(digits) < _MOST_DIGITS else _MOST_DIGITS]
+            short = (
+                np.rint(middle * scale) / scale if digits >= 0 else np.rint(middle / scale) * scale
+            )
+            if abs(short - middle) <= _SLACK * (high - low) and low <= short < high:
+                out[at] = short
+                break

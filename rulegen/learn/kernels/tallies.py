@@ -13,13 +13,12 @@ from rulegen.learn.kernels.layout import (
     SLOTS,
     START,
     SUMS,
-    TILE,
-    Cell,
     Floats,
     Frontier,
     Ints,
     Ranks,
     Tallies,
+    Tiles,
 )
 from rulegen.learn.kernels.loss import clear_bin
 
@@ -36,66 +35,66 @@ def count_tile(frontier: Frontier, node: int, first: int, stop: int, tallies: Ta
 
     Gives the column after the last one tallied.
     """
-    table, lists, segment = frontier.table, frontier.lists, frontier.segments[node]
-    rows, slots = lists.rows[segment[START] : segment[END]], lists.slots[segment[START] :]
-    ranks, stride = table.ranks[first // TILE], np.uint64(segment[SLOTS])
-    lanes, column, stop = 0, first, min(stop, first - first % TILE + TILE)
-    while column < stop and table.lists[column] < 0:
-        lanes |= int(frontier.varies[node, column]) << column % TILE
+    table, tiles, lists = frontier.table, frontier.tiles, frontier.lists
+    segment, tile, column, varying = frontier.segments[node], tiles.tile_of[first], first, 0
+    while column < stop and tiles.tile_of[column] <= tile:
+        tallies.lanes[varying] = tiles.lane_of[column]
+        varying += frontier.varies[node, column] & (tiles.tile_of[column] == tile)
         column += 1
-    if not lanes:
-        return column
-    if tallies.counts.shape[1]:
+    rows, slots = lists.rows[segment[START] : segment[END]], lists.slots[segment[START] :]
+    lanes, stride, one = tallies.lanes[:varying], np.uint64(segment[SLOTS]), np.uint64(1)
+    if len(tallies.counts):
         for at in range(len(rows)):
-            row, slot = rows[at], slots[at]
-            for lane in range(TILE):
-                if lanes >> lane & 1:
-                    tallies.counts[lane, ranks[row, lane] * stride + slot] += 1
+            places, slot = tiles.places[tile, rows[at]], slots[at]
+            for lane in range(varying):
+                tallies.counts[places[lanes[lane]] * stride + slot] += 1
         return column
-    one, sums, centre = np.uint64(1), tallies.sums, frontier.centres[node]
+    sums, centre = tallies.sums, frontier.centres[node]
     for at in range(len(rows)):
         row = rows[at]
-        count = table.counts[row] if len(table.counts) else 1.0
+        places, count = tiles.places[tile, row], table.counts[row] if len(table.counts) else 1.0
         weight = table.weights[row] if len(table.weights) else 1.0
         if len(table.values):
             offset = table.values[row] - centre
             moved, squared = weight * offset, weight * offset * offset
-            for lane in range(TILE):
-                if lanes >> lane & 1:
-                    place = ranks[row, lane] * np.uint64(4)
-                    sums[lane, place] += count
-                    sums[lane, place + one] += weight
-                    sums[lane, place + np.uint64(2)] += moved
-                    sums[lane, place + np.uint64(3)] += squared
+            for lane in range(varying):
+                place = places[lanes[lane]] * np.uint64(4)
+                sums[place] += count
+                sums[place + one] += weight
+                sums[place + np.uint64(2)] += moved
+                sums[place + np.uint64(3)] += squared
             continue
-        for lane in range(TILE):
-            if lanes >> lane & 1:
-                place = ranks[row, lane] * (stride + one)
-                sums[lane, place] += count
-                sums[lane, place + one + slots[at]] += weight
+        slot = one + slots[at]
+        for lane in range(varying):
+            place = places[lanes[lane]] * (stride + one)
+            sums[place] += count
+            sums[place + slot] += weight
     return column
 
 
 @inlined
-def collect_bins(cell: Cell, rows: Ranks, lane: int, bins: Floats, tallies: Tallies) -> int:
+def collect_bins(
+    tiles: Tiles, column: int, size: int, width: int, rows: Ranks, bins: Floats, tallies: Tallies
+) -> int:
     """Empty one column's tallies into bins; gives the number filled."""
-    size, width, seen = cell.size, cell.width, tallies.seen
-    sparse = size > max(2 * len(rows), _SHORT_SCAN)
-    ranks = _find_ranks(cell.ranks, rows, tallies.marks, seen) if sparse else size + 1
-    counts, sums = tallies.counts[lane], tallies.sums[lane]
+    start, seen, counts, sums = tiles.starts[column], tallies.seen, tallies.counts, tallies.sums
+    sparse, found = size > max(2 * len(rows), _SHORT_SCAN), size + 1
+    if sparse:
+        places = tiles.places[tiles.tile_of[column], :, tiles.lane_of[column]]
+        found = _find_places(places, rows, tallies.marks, seen)
     clear_bin(bins, 0, width)
     filled = 1
-    for at in range(ranks):
-        rank = seen[at] if sparse else at
+    for at in range(found):
+        rank = seen[at] - start if sparse else at
         target = np.uint64(0 if rank == size else filled)
         total = 0.0
         if len(counts):
             for slot in range(width):
-                place = np.uint64(rank * width + slot)
+                place = np.uint64((start + rank) * width + slot)
                 total += counts[place]
                 bins[target, SUMS + slot], counts[place] = counts[place], 0
         else:
-            place = np.uint64(rank * (width + 1))
+            place = np.uint64((start + rank) * (width + 1))
             total, sums[place] = sums[place], 0.0
             for slot in range(width):
                 place += np.uint64(1)
@@ -107,13 +106,13 @@ def collect_bins(cell: Cell, rows: Ranks, lane: int, bins: Floats, tallies: Tall
 
 
 @helper
-def _find_ranks(ranks: Ranks, rows: Ranks, marks: Ints, seen: Ints) -> int:
-    """List the rows' distinct ranks in `seen`, ascending, by way of one bit each in `marks`."""
+def _find_places(places: Ranks, rows: Ranks, marks: Ints, seen: Ints) -> int:
+    """List the rows' distinct places in `seen`, ascending, by way of one bit each in `marks`."""
     first_word, last_word, count = len(marks), 0, 0
     for at in range(len(rows)):
-        rank: Any = np.int64(ranks[rows[at]])
-        marks[np.uint64(rank >> 5)] |= 1 << (rank & 31)
-        first_word, last_word = min(first_word, rank >> 5), max(last_word, rank >> 5)
+        place: Any = np.int64(places[rows[at]])
+        marks[np.uint64(place >> 5)] |= 1 << (place & 31)
+        first_word, last_word = min(first_word, place >> 5), max(last_word, place >> 5)
     # The words that have a bit are listed first, since a test of each would often be mispredicted.
     words = len(seen)
     for word in range(last_word, first_word - 1, -1):
