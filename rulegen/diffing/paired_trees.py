@@ -16,6 +16,9 @@ from rulegen.solver.equivalence import tree_disagreements
 from rulegen.solver.search import Solver
 from rulegen.solver.sums import ScoreBounds, Summand, SumSearch, rounding_error, to_summand
 
+# With more nodes in the trees that changed, a search for the furthest move would only give up.
+_MOST_NODES_TO_SEARCH = 10_000
+
 
 class ScoreRange(NamedTuple):
     """How far one score can move. If `reached`, some rows move exactly that far each way."""
@@ -159,7 +162,7 @@ class PairedTrees:
                 keyed(self.second, self.second.base_score),
             ),
             lines,
-            list(self._ranges()) if self.one_scale else [],
+            list(self._ranges(nodes <= _MOST_NODES_TO_SEARCH)) if self.one_scale else [],
         )
 
     def _lines(self, one: int | None, other: int | None) -> Iterator[Change]:
@@ -181,11 +184,15 @@ class PairedTrees:
             if (before or 0) != (after or 0):
                 yield Change(before, after, change.region, change.schema, self.nan_flags)
 
-    def _ranges(self) -> Iterator[ScoreRange]:
+    def _ranges(self, searched: bool) -> Iterator[ScoreRange]:
         model, width = self.first, len(self.first.base_score)
-        backwards = self._terms(tuple, negated, equal=False)
         limits = self._step_bounds(self.steps)
+        backwards = self._terms(tuple, negated, equal=False) if searched else []
         for at in range(width):
+            label = result_keys(model, "score")[at] if width > 1 else None
+            if not searched:
+                yield ScoreRange(label, limits[0][at], limits[1][at], False)
+                continue
             ends = []
             for terms in (backwards, self.steps):
                 search = SumSearch(Solver(self.assumptions, self.budget), self.budget / 8 / width)
@@ -194,7 +201,6 @@ class PairedTrees:
             (fall, falls_so), (rise, rises_so) = ends
             lowest = max(0.0 - fall - self.error, limits[0][at])
             highest = min(rise + self.error, limits[1][at])
-            label = result_keys(model, "score")[at] if width > 1 else None
             yield ScoreRange(label, lowest, highest, falls_so and rises_so)
 
 
