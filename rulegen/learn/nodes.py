@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rulegen.execute.memory.array_tree import ArrayTree, Thresholds
-from rulegen.execute.memory.metrics import Mask
+from rulegen.execute.memory.array_tree import ArrayTree, Counts, Thresholds
+from rulegen.execute.memory.metrics import Mask, NodeTotals
 from rulegen.ir.conditions import In
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
@@ -53,7 +53,8 @@ def to_tree(
             ):
                 others.update(enumerate(arms, first))
     totals, answers = batch.totals[order], batch.arrays.answers[order]
-    return ArrayTree(arities, thresholds, dict(sorted(others.items())), totals, answers, classes)
+    counts = Counts(totals.sums, lambda sums: [NodeTotals(sums, totals.regression).to_stats()])
+    return ArrayTree(arities, thresholds, dict(sorted(others.items())), counts, answers, classes)
 
 
 def preorder(batch: TreeBatch, kept: Mask, mappers: Sequence[BinMapper]) -> Ints:

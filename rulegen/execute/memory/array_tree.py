@@ -1,13 +1,13 @@
-"""A tree that keeps the arrays that it was grown in, and makes its nodes when they are asked for.
+"""A tree that keeps the arrays that it was fitted in, and makes its nodes when they are asked for.
 
 Making a large tree's nodes takes a third as long as growing it, and `predict` would only turn them
 back into arrays.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,8 @@ from rulegen.ir.conditions import Condition, In
 from rulegen.ir.tree import Answer, Node, Tree
 from rulegen.ir.values import NumberSet
 
-if TYPE_CHECKING:
-    from rulegen.execute.memory.metrics import NodeTotals
-
 Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
 
 
 class Thresholds(NamedTuple):
@@ -33,10 +31,17 @@ class Thresholds(NamedTuple):
     missing: NDArray[np.bool_]
 
 
+class Counts(NamedTuple):
+    """A line for each node. From some lines, `fields` makes those of `Node` after its answer."""
+
+    table: Floats
+    fields: Callable[[Floats], Sequence[Iterable[Any]]]
+
+
 class ArrayTree(Tree):
     """Each array is in preorder. `arities` counts each node's arms.
 
-    `others` has, by position among the arms, those that are not among the `thresholds`.
+    `others` has, by ascending position among the arms, those that are not among the `thresholds`.
     `answers` are amounts, or positions in `classes`.
     """
 
@@ -45,12 +50,12 @@ class ArrayTree(Tree):
         arities: Ints,
         thresholds: Thresholds,
         others: Mapping[int, In],
-        totals: "NodeTotals",
+        counts: Counts,
         answers: NDArray[np.float64],
         classes: tuple[Answer, ...],
     ) -> None:
         self.arities, self.thresholds, self.others = arities, thresholds, others
-        self._totals, self._answers, self._classes = totals, answers, classes
+        self._counts, self._answers, self._classes = counts, answers, classes
 
     @cached_property
     def tested(self) -> set[str]:
@@ -90,15 +95,18 @@ class ArrayTree(Tree):
         splits, leaves = np.flatnonzero(self.arities), np.flatnonzero(self.arities == 0)
         arms, ends = tuple(self.arms), self.arities[splits].cumsum().tolist()
         conditions = map(arms.__getitem__, map(slice, [0, *ends], ends))
-        first, codes = _distinct([*self._totals[leaves].sums.T, self._answers[leaves]])
+        first, codes = _distinct([*self._counts.table.take(leaves, 0).T, self._answers[leaves]])
         nodes = np.empty(len(self.arities), object)
-        nodes[splits] = self._made(splits, conditions)
-        nodes[leaves] = self._made(leaves[first], repeat(()))[codes]
+        nodes[splits] = _objects(self._made(splits, conditions))
+        nodes[leaves] = _objects(self.leaves_at(leaves[first]))[codes]
         return tuple(nodes.tolist())
 
-    def _made(self, places: Ints, conditions: Iterable[tuple[Condition, ...]]) -> NDArray[Any]:
-        stats = self._totals[places].to_stats()
-        return _objects(map(Node, conditions, self._answers_at(places), stats))
+    def leaves_at(self, places: Ints) -> Iterable[Node]:
+        return self._made(places, repeat(()))
+
+    def _made(self, places: Ints, conditions: Iterable[tuple[Condition, ...]]) -> Iterable[Node]:
+        fields = self._counts.fields(self._counts.table.take(places, 0))
+        return map(Node, conditions, self._answers_at(places), *fields)
 
     def _answers_at(self, places: Ints) -> list[Answer]:
         found = self._answers[places]

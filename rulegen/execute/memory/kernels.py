@@ -12,9 +12,8 @@ Array = NDArray[Any]
 
 # A block of a dozen columns stays in cache. Not a power of two, or columns would collide there.
 BLOCK_ROWS = 8_208
-# A lane of `route` holds a position in `ranks`, and below it the offset of its row in the block.
-_OFFSET_BITS = 32
-_OFFSET_MASK = (1 << _OFFSET_BITS) - 1
+# Float64 values in one line of the processor's cache.
+CACHE_LINE = 8
 
 
 @inlined
@@ -44,45 +43,50 @@ def route(
     links: Array,
     leaves: int,
     roots: Array,
-    lanes: Array,
-    at: Array,
     ranks: Array,
-) -> None:
+    read_ahead: int,
+    scratch: Array,
+) -> float:
     """Run trees of a `Program` on a block of rows, and store the rank of each row's leaf in each.
 
     `strides` lead to the next column and the next row. Rows step in turn, with no branch on the
     data, so that the processor overlaps their loads. Every few turns, those at a leaf drop out.
-    `lanes` and `at` are scratch: the rows still moving, and their places in `links`. Unsigned
-    indices spare Numba's check for negative ones.
+    Unsigned indices spare Numba's check for negative ones.
+
+    Rows come into the cache quickest if they are first read in order, from `read_ahead` columns.
+    The sum of those cells is returned only so that the compiler keeps the reads.
     """
     stride, row_stride = strides
-    count, tree, row, first_turns = len(ranks) // len(roots), 0, 0, 4
+    # For each row that is moving: its offset in the block, and its places in `ranks` and `links`.
+    offsets, slots, at = scratch[0], scratch[1], scratch[2]
+    count, tree, row, moving, total = len(ranks) // len(roots), 0, 0, 0, 0.0
     while tree < len(roots):
-        moving = 0
-        while moving < len(lanes) and tree < len(roots):
-            size, root = min(len(lanes) - moving, count - row), 4 * roots[tree]
-            first = ((tree * count + row) << _OFFSET_BITS) + row * row_stride
+        while moving < len(at) and tree < len(roots):
+            size, root = min(len(at) - moving, count - row), 4 * roots[tree]
             for lane in range(size):
-                lanes[uint64(moving + lane)] = first + lane * ((1 << _OFFSET_BITS) + row_stride)
+                offsets[uint64(moving + lane)] = (row + lane) * row_stride
+                slots[uint64(moving + lane)] = tree * count + row + lane
                 at[uint64(moving + lane)] = root
+            for column in range(read_ahead):
+                first = column * stride + row * row_stride
+                for cell in range(first, first + size * row_stride, CACHE_LINE):
+                    total += block[uint64(cell)]
             moving, row = moving + size, row + size
             if row == count:
                 tree, row = tree + 1, 0
-        turns, nearly_all = first_turns, moving - moving // 8
-        while moving:
-            for _ in range(turns):
+        # The last few would overlap little, so they wait for the next rows.
+        while moving > (len(at) // 8 if tree < len(roots) else 0):
+            for _ in range(4):
                 for lane in range(moving):
-                    offset = lanes[lane] & _OFFSET_MASK
-                    at[lane] = _follow(block, stride, cuts, links, at[lane], offset)
+                    at[lane] = _follow(block, stride, cuts, links, at[lane], offsets[lane])
             kept = 0
             for lane in range(moving):
-                job, place = lanes[lane], at[lane]
-                ranks[uint64(job >> _OFFSET_BITS)] = place >> 2
-                lanes[uint64(kept)], at[uint64(kept)] = job, place
+                offset, slot, place = offsets[lane], slots[lane], at[lane]
+                ranks[slot] = place >> 2
+                offsets[uint64(kept)], slots[uint64(kept)], at[uint64(kept)] = offset, slot, place
                 kept += place >= 4 * leaves
-            moving, turns = kept, 4
-            # If few rows have ended by now, the next ones need not be looked at so soon.
-            first_turns += 4 * (kept > nearly_all and len(roots) == 1)
+            moving = kept
+    return total
 
 
 def route_in_numpy(

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from rulegen import jit
 from rulegen.data.columns import Column, column_as, series_for
 from rulegen.execute.memory import kernels
-from rulegen.execute.memory.kernels import BLOCK_ROWS
+from rulegen.execute.memory.kernels import BLOCK_ROWS, CACHE_LINE, SWEEP_ROWS
 from rulegen.execute.memory.tree_program import Numbering, Program, program_of
 from rulegen.ir.cache import is_cached
 from rulegen.ir.derived import is_derived
@@ -29,38 +30,35 @@ _NUMPY_SPEED = 400
 _NUMPY_OVERHEAD = 1_000
 _LARGE_FRAME = 100_000
 _FEW_ROWS, _FEW_CELLS, _FEW_STEPS = 200, 20_000, 2_000
-# Float64 values in one line of the processor's cache, and in a part of a matrix that stays there.
-_CACHE_LINE, _CACHED_CELLS = 8, 80_000
+# So many cells stay in the second-level cache, and in the third.
+_TILE_CELLS, _BLOCK_CELLS = 2**15, 2**19
 
 # A feature's values; for categories, their codes and the number that each code stands for.
 _Input = tuple[NDArray[Any], NDArray[np.float64] | None]
 _Work = Callable[[NDArray[np.float64], slice], None]
 
 
-@dataclass
+@dataclass(slots=True)
 class Numbers:
-    """Rows that need no reading: a line of numbers for each of the `features`.
+    """Rows that need no reading. `lines` has the numbers of each of `features`, at `positions`.
 
-    A few rows come as one block. `matrix` is the array that holds the lines, at `positions`, if it
-    can be routed where it is.
+    It is a transposed matrix, or else has a frame's columns one by one.
     """
 
     features: tuple[Feature, ...]
-    lines: list[NDArray[Any]] | NDArray[np.float64]
+    lines: NDArray[Any] | dict[int, NDArray[Any]]
+    positions: NDArray[np.intp]
     count: int
-    matrix: NDArray[Any] | None = None
-    positions: Sequence[int] = ()
 
     def __len__(self) -> int:
         return self.count
 
-    def only(self, features: tuple[Feature, ...]) -> "Numbers":
-        """The lines of these features, in their order."""
+    def places(self, features: tuple[Feature, ...]) -> NDArray[np.intp]:
+        """The positions of these features."""
         if features is self.features or features == self.features:
-            return self
+            return self.positions
         places = {feature.name: at for at, feature in enumerate(self.features)}
-        kept = [places[feature.name] for feature in features]
-        return Numbers(features, [self.lines[at] for at in kept], self.count)
+        return self.positions[[places[feature.name] for feature in features]]
 
 
 Rows = pd.DataFrame | Numbers
@@ -77,44 +75,22 @@ def number_positions(model: Model, names: Sequence[Any]) -> NDArray[np.intp] | N
 
 def numbers_in(model: Model, table: Any, positions: NDArray[np.intp]) -> Numbers | None:
     """The columns of a frame or a matrix at `number_positions`, if they hold plain numbers."""
-    features, width = model.used_features, table.shape[1]
-    count, is_frame = len(table), isinstance(table, pd.DataFrame)
+    features, count = model.used_features, len(table)
+    if isinstance(table, np.ndarray):
+        return Numbers(features, table.T, positions, count) if _holds_numbers(table) else None
+    names, lines = table.columns.tolist(), {}
     # Taking each column from pandas in turn costs more than copying a few rows.
-    if 0 < count <= BLOCK_ROWS and count * width <= _FEW_CELLS:
-        cells = table.to_numpy() if is_frame else table
-        if _holds_numbers(cells):
-            return Numbers(
-                features, np.ascontiguousarray(cells.T.take(positions, 0), np.float64), count
-            )
-    columns = [table[table.columns[at]] if is_frame else table[:, at] for at in positions]
-    if not all(map(_holds_numbers, columns)):
-        return None
-    lines = [each.to_numpy() for each in columns] if is_frame else columns
-    return Numbers(features, lines, count, *_in_one_matrix(lines))
-
-
-def _in_one_matrix(lines: list[NDArray[Any]]) -> tuple[NDArray[Any] | None, list[int]]:
-    """The matrix of floats whose columns these lines are, if enough of it is read; and where."""
-    first, whole = lines[0], lines[0].base
-    if not (isinstance(whole, np.ndarray) and whole.ndim == 2 and whole.flags.forc and len(first)):
-        return None, []
-    matrix = whole if whole.strides[:1] == first.strides else whole.T
-    step, start = matrix.strides[1], matrix.ctypes.data
-    places = [(line.ctypes.data - start) // step for line in lines]
-    is_usable = (
-        matrix.dtype in (np.float32, np.float64)
-        and matrix.size < 2**31
-        and matrix.shape[1] <= _CACHE_LINE * len(lines)
-        and all(
-            0 <= at < matrix.shape[1] and _layout(line) == _layout(matrix[:, at])
-            for at, line in zip(places, lines)
-        )
-    )
-    return (matrix, places) if is_usable else (None, [])
-
-
-def _layout(line: NDArray[Any]) -> object:
-    return line.ctypes.data, line.shape, line.strides, line.dtype
+    if count * len(names) <= _FEW_CELLS and _holds_numbers(cells := table.to_numpy()):
+        return Numbers(features, cells.T, positions, count)
+    for at in positions.tolist():
+        if not _holds_numbers(column := table[names[at]]):
+            return None
+        lines[at] = line = column.to_numpy()
+        # A frame that pandas keeps in one matrix gives that without a copy.
+        is_matrix = len(lines) == 1 and np.shape(line.base) in (table.shape, table.shape[::-1])
+        if is_matrix and _holds_numbers(cells := table.to_numpy()):
+            return Numbers(features, cells.T, positions, count)
+    return Numbers(features, lines, positions, count)
 
 
 def _holds_numbers(values: Any) -> bool:
@@ -145,12 +121,19 @@ def leaf_ranks_by_tree(model: Model, frame: Rows, threads: int = 1) -> NDArray[n
     program = program_of(model)
     ranks = np.empty((len(program.roots), len(frame)), np.intp)
     chosen = kernels_for(program, len(frame))
-    frame = frame.only(program.features) if isinstance(frame, Numbers) else frame
-    matrix = frame.matrix if isinstance(frame, Numbers) else None
-    if matrix is not None and matrix.flags.f_contiguous and len(program.cuts) > _FEW_STEPS:
-        matrix = None  # A deep tree reads its columns so often that copying them pays.
-    if isinstance(frame, Numbers) and matrix is not None:
-        program = program.reading(frame.positions)
+    if isinstance(frame, Numbers) and len(ranks) == 1 and _can_be_routed_in_place(frame):
+        lines, program = cast(Any, frame.lines), program.reading(frame.places(program.features))
+        threads = _threads_for(program, len(frame), threads)
+        size = MOST_RANKS if chosen is kernels or threads > 1 else len(frame)
+        # Where columns lie apart, a shallow tree reads too little for reading ahead to pay.
+        ahead = 1 if lines.flags.f_contiguous else len(lines) * (len(program.cuts) > _FEW_STEPS)
+
+        def route_part(start: int) -> None:
+            rows = np.s_[:, start : start + size]
+            route(chosen, program, program.roots, lines[rows], ranks[rows], ahead)
+
+        jit.in_threads(route_part, range(0, len(frame), size), threads)
+        return ranks
 
     def route_block(block: NDArray[np.float64], rows: slice) -> None:
         if (part := ranks[:, rows]).flags.c_contiguous and part.size <= MOST_RANKS:
@@ -159,25 +142,20 @@ def leaf_ranks_by_tree(model: Model, frame: Rows, threads: int = 1) -> NDArray[n
         for tree in range(len(part)):
             route(chosen, program, program.roots[tree : tree + 1], block, part[tree : tree + 1])
 
-    if matrix is None:
-        for_each_block(program, frame, threads, route_block)
-    else:
-        _for_each_part(matrix, _threads_for(program, len(frame), threads), route_block)
+    for_each_block(program, frame, threads, route_block)
     return ranks
 
 
-def _for_each_part(matrix: NDArray[Any], threads: int, work: _Work) -> None:
-    """As `for_each_block`, without copying the columns out of the matrix."""
-    by_row = matrix.flags.c_contiguous
-    size = _CACHED_CELLS // matrix.shape[1] + 1 if by_row else BLOCK_ROWS
-
-    def do_part(start: int) -> None:
-        part = matrix[start : start + size]
-        if by_row:  # Reading it in order is the quickest way into the cache.
-            part.ravel()[::_CACHE_LINE].max()
-        work(part.T, slice(start, start + len(part)))
-
-    jit.in_threads(do_part, range(0, len(matrix), size), threads)
+def _can_be_routed_in_place(rows: Numbers) -> bool:
+    """It pays for a large matrix of floats, if enough of it is read."""
+    lines = rows.lines
+    return (
+        isinstance(lines, np.ndarray)
+        and _FEW_CELLS < lines.size < 2**31
+        and lines.dtype in (np.float32, np.float64)
+        and lines.flags.forc
+        and len(lines) <= CACHE_LINE * len(rows.positions)
+    )
 
 
 def _threads_for(program: Program, rows: int, most: int) -> int:
@@ -207,6 +185,7 @@ def route(
     roots: NDArray[np.intp],
     block: NDArray[np.float64],
     ranks: NDArray[np.intp],
+    read_ahead: int = 0,
 ) -> None:
     """Fill one line of `ranks`, which is contiguous, for each root."""
     strides = block.strides[0] // block.itemsize, block.strides[1] // block.itemsize
@@ -216,30 +195,34 @@ def route(
         # From the block's first cell to its last, in the matrix that it is part of.
         span = (len(block) - 1) * strides[0] + (block.shape[1] - 1) * strides[1] + 1
         cells = np.lib.stride_tricks.as_strided(block, (span,), (block.itemsize,))
-    job = cells, strides, program.cuts, program.links, program.n_leaves, roots
+    job = cells, strides, program.cuts, program.links, program.n_leaves, roots, ranks.ravel()
     if chosen is kernels:
-        kernels.route_in_numpy(*job, ranks.ravel())
+        kernels.route_in_numpy(*job)
     else:
-        chosen.route(*job, np.empty(_LANES, np.int64), np.empty(_LANES, np.uint32), ranks.ravel())
+        chosen.route(*job, read_ahead, np.empty((3, _LANES), np.uint32))
 
 
 def for_each_block(program: Program, frame: Rows, threads: int, work: _Work) -> None:
     """Call `work` with each block, which has a line for each tested column, and with its rows."""
-    count = len(frame)
-    frame = frame.only(program.features) if isinstance(frame, Numbers) else frame
-    if isinstance(frame, Numbers) and isinstance(frame.lines, np.ndarray):
-        work(frame.lines, slice(0, count))
-        return
+    count, width = len(frame), len(program.features)
     threads = _threads_for(program, count, threads)
-    inputs = _inputs(program, frame, threads)
+    if isinstance(frame, Numbers) and isinstance(frame.lines, np.ndarray) and width:
+        lines, places = frame.lines, frame.places(program.features)
+        if 0 < lines.size <= _FEW_CELLS:
+            work(np.ascontiguousarray(lines[places], np.float64), slice(0, count))
+            return
+        fill = partial(_fill_from_matrix, lines, places)
+    else:
+        fill = partial(_fill, _inputs(program, frame, threads))
+    # Not a power of two, or the columns would collide in the cache.
+    size = min(count or 1, (_BLOCK_CELLS // max(width, 16) // SWEEP_ROWS or 1) * SWEEP_ROWS - 16)
 
     def do_share(thread: int) -> None:
         # A leaf reads the first column, even if no tree tests one.
-        shape = len(inputs) or 1, min(count, BLOCK_ROWS)
-        block = np.empty(shape) if inputs else np.zeros(shape)
-        for start in range(thread * BLOCK_ROWS, count, threads * BLOCK_ROWS):
-            _fill(block, inputs, start)
-            work(block, slice(start, min(count, start + BLOCK_ROWS)))
+        block = np.empty((width, size)) if width else np.zeros((1, size))
+        for start in range(thread * size, count, threads * size):
+            fill(block, start)
+            work(block, slice(start, min(count, start + size)))
 
     jit.in_threads(do_share, range(threads), threads)
 
@@ -249,19 +232,29 @@ def inputs_of(model: Model, frame: pd.DataFrame) -> NDArray[np.float64]:
     inputs, starts = _inputs(program_of(model), frame, 1), range(0, len(frame), BLOCK_ROWS)
     blocks = np.empty((len(starts), len(inputs), BLOCK_ROWS))
     for block, start in zip(blocks, starts):
-        _fill(block, inputs, start)
+        _fill(inputs, block, start)
     return blocks.reshape(len(starts), -1)
 
 
-def _fill(block: NDArray[np.float64], inputs: list[_Input], start: int) -> None:
+def _fill(inputs: list[_Input], block: NDArray[np.float64], start: int) -> None:
     for line, (values, numbers) in zip(block, inputs):
-        part = values[start : start + BLOCK_ROWS]
+        part = values[start : start + len(line)]
         line[: len(part)] = part if numbers is None else numbers.take(part)
+
+
+def _fill_from_matrix(
+    lines: NDArray[Any], places: NDArray[np.intp], block: NDArray[np.float64], start: int
+) -> None:
+    """A few rows at a time, since taking each column in turn would pass over all of them again."""
+    part, size = lines[:, start : start + block.shape[1]], _TILE_CELLS // len(places) + 1
+    for first in range(0, part.shape[1], size):
+        tile = part[places, first : first + size]
+        block[:, first : first + tile.shape[1]] = tile
 
 
 def _inputs(program: Program, frame: Rows, threads: int) -> list[_Input]:
     if isinstance(frame, Numbers):
-        return [(line, None) for line in frame.lines]
+        return [(frame.lines[at], None) for at in frame.places(program.features).tolist()]
     tested = zip(program.features, program.numbering)
     return jit.in_threads(lambda pair: _input(frame, *pair), tested, threads)
 

@@ -4,11 +4,11 @@ Categories are numbered, so a set of them is a set of numbers; a set with many c
 search; AND and OR are jumps. The kernel therefore knows nothing of kinds or conditions.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,8 @@ from rulegen.ir.values import NumberSet
 
 Indices = NDArray[np.intp]
 Numbering = dict[str | bool, int]
+# How many steps each of some arms has; then their cuts, and a line for each of their four links.
+_Lowered = tuple[Indices, NDArray[np.float64], Indices]
 
 # Where a condition's steps lead once it is settled.
 _YES, _NO = -1, -2
@@ -64,12 +66,12 @@ class Program:
             depths, above = depths + further, above[above]
         return int(np.maximum.reduceat(depths[: self.n_leaves], self.first_leaves[:-1]).sum())
 
-    def reading(self, positions: Sequence[int]) -> "Program":
+    def reading(self, positions: Indices) -> "Program":
         """The program for a block that has its features at these positions."""
-        if positions == [*range(len(positions))]:
+        if np.array_equal(positions, range(len(positions))):
             return self
         links = self.links.copy()
-        links[::4] = np.take(positions, links[::4])
+        links[::4] = positions.take(links[::4])
         return replace(self, links=links)
 
     @property
@@ -176,43 +178,34 @@ class _Steps:
         self.numbering: tuple[Numbering, ...] = tuple({} for _ in features)
         self.steps: list[tuple[float, int, int, int, int]] = []
 
-    def of_arms(self, arms: Sequence[Condition]) -> tuple[Indices, NDArray[np.float64], Indices]:
-        """How many steps each arm has; then their cuts, and a line for each of their four links."""
+    def of_arms(self, arms: Sequence[Condition]) -> _Lowered:
         with suppress(AttributeError, ValueError):
-            return self.joined(self.of_thresholds(arms), {})
-        others = {at: arm for at, arm in enumerate(arms) if not _is_threshold(arm)}
-        plain = self.of_thresholds([arm for at, arm in enumerate(arms) if at not in others])
-        return self.joined(plain, others)
+            return self.of_thresholds(arms)
+        is_plain = np.fromiter(map(_is_threshold, arms), bool, len(arms))
+        others = [*compress(arms, ~is_plain)]
+        lowered = {arm: self.of_arm(arm) for arm in dict.fromkeys(others)}
+        own = [*map(lowered.__getitem__, others)]
+        table = np.transpose([*chain.from_iterable(own)])
+        rest = _lengths(own), table[0], table[1:].astype(np.intp)
+        return _joined(is_plain, self.of_thresholds([*compress(arms, is_plain)]), rest)
 
-    def of_arrays(self, tree: ArrayTree) -> tuple[Indices, NDArray[np.float64], Indices]:
+    def of_arrays(self, tree: ArrayTree) -> _Lowered:
         names, columns, cuts, missing = tree.thresholds
-        columns = np.array([self.positions.get(name, -1) for name in names])[columns]
-        return self.joined((cuts, _links(columns, np.ones_like(columns), missing)), tree.others)
+        columns = np.array([self.positions.get(name, -1) for name in names], np.intp)[columns]
+        plain = _single_steps(cuts, columns, np.ones_like(columns), missing)
+        if not tree.others:
+            return plain
+        is_plain = np.ones(len(cuts) + len(tree.others), bool)
+        is_plain[[*tree.others]] = False
+        return _joined(is_plain, plain, self.of_arms([*tree.others.values()]))
 
-    def joined(
-        self, plain: tuple[NDArray[np.float64], Indices], others: Mapping[int, Condition]
-    ) -> tuple[Indices, NDArray[np.float64], Indices]:
-        """The steps of thresholds, with those of the `others` at their positions among the arms."""
-        count = len(plain[0]) + len(others)
-        if not others:
-            return np.ones(count, np.intp), *plain
-        lowered = {arm: self.of_arm(arm) for arm in dict.fromkeys(others.values())}
-        own = [*map(lowered.__getitem__, others.values())]
-        sizes, is_plain = np.ones(count, np.intp), np.ones(count, bool)
-        sizes[[*others]], is_plain[[*others]] = _lengths(own), False
-        is_plain = is_plain.repeat(sizes)
-        table = np.empty((5, len(is_plain)))
-        table[0, is_plain], table[1:, is_plain] = plain
-        table[:, ~is_plain] = np.transpose([*chain.from_iterable(own)])
-        return sizes, table[0], table[1:].astype(np.intp)
-
-    def of_thresholds(self, arms: Sequence[Any]) -> tuple[NDArray[np.float64], Indices]:
+    def of_thresholds(self, arms: Sequence[Any]) -> _Lowered:
         """One step for each. It raises unless every arm compares a number with one cut."""
         sets, positions = [arm.values for arm in arms], self.positions
         cuts = [cut for (cut,) in [values.cuts for values in sets]]
         columns = _integers([positions[arm.feature] for arm in arms])
         low, missing = _integers([x.low for x in sets]), _integers([x.missing for x in sets])
-        return np.fromiter(cuts, np.float64, len(cuts)), _links(columns, low, missing)
+        return _single_steps(np.fromiter(cuts, np.float64, len(cuts)), columns, low, missing)
 
     def of_arm(self, condition: Condition) -> list[tuple[float, int, int, int, int]]:
         self.steps = []
@@ -252,8 +245,23 @@ class _Steps:
         return len(self.steps) - 1
 
 
-def _links(columns: Indices, low: Indices, missing: NDArray[Any]) -> Indices:
-    return np.array([columns, _NO + low, _YES - low, _NO + missing])
+def _single_steps(
+    cuts: NDArray[np.float64], columns: Indices, low: Indices, missing: NDArray[Any]
+) -> _Lowered:
+    return np.ones_like(columns), cuts, np.array([columns, _NO + low, _YES - low, _NO + missing])
+
+
+def _joined(is_first: NDArray[np.bool_], first: _Lowered, second: _Lowered) -> _Lowered:
+    """The steps of two lists of arms. `is_first` says which list each arm in turn comes from."""
+
+    def mixed(chosen: NDArray[np.bool_], one: NDArray[Any], other: NDArray[Any]) -> NDArray[Any]:
+        found = np.empty((*one.shape[:-1], len(chosen)), one.dtype)
+        found[..., chosen], found[..., ~chosen] = one, other
+        return found
+
+    sizes = mixed(is_first, first[0], second[0])
+    by_step = is_first.repeat(sizes)
+    return sizes, mixed(by_step, first[1], second[1]), mixed(by_step, first[2], second[2])
 
 
 def _is_threshold(condition: Condition) -> bool:

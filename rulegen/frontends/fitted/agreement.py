@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError, option, plural
+from rulegen.execute.memory.array_tree import ArrayTree
 from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.memory.routing import leaf_ranks_by_tree, leaves_of
 from rulegen.frontends.fitted.ensemble import Conditions, Ensemble
@@ -89,7 +90,6 @@ class Original:
 
     @contextmanager
     def running_on_the_users_rows(self) -> Iterator[None]:
-
         try:
             yield
         except _CannotRun as error:
@@ -113,7 +113,6 @@ class Original:
         raw: RawTable,
     ) -> None:
         """Made rows come first. They have the right types, so a difference is not the user's."""
-
         # Copies, so that the model which is returned holds nothing that was cached here.
         copies = [each.replace() for each in models]
         model = copies[0] if model is models[0] else model.replace()
@@ -265,12 +264,12 @@ def _check_answers(
 
 
 def _answers_and_shares(model: Model, frame: pd.DataFrame) -> list[Any]:
-    if model.is_additive:
+    if not isinstance(tree := model.trees[0], ArrayTree) or not model.classes:
         output = "probabilities" if model.classes else "label"
         return [*predict_columns(model, frame, output).values()]
     # `predict` would first tabulate every leaf, which takes longer than importing a large tree.
-    leaves = [model.trees[0].nodes[at] for at in leaves_of(model, frame).tolist()]
-    shares = [probabilities(model, leaf) or () for leaf in leaves if model.classes]
+    leaves = [*tree.leaves_at(leaves_of(model, frame).astype(np.int64))]
+    shares = [probabilities(model, leaf) or () for leaf in leaves]
     return [np.array([leaf.answer for leaf in leaves]), *zip(*shares)]
 
 

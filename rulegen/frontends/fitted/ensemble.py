@@ -37,16 +37,28 @@ Conditions = dict[Test | None, tuple[Condition, ...]]
 _MOST_SHARED_TESTS = 7
 
 
+class TreeArrays(NamedTuple):
+    """For an `ArrayTree`, with a line for each node. A leaf's input is negative."""
+
+    inputs: NDArray[np.int64]
+    cuts: Floats
+    missing: NDArray[np.bool_]
+    answers: Floats
+    table: Floats
+    fields: Callable[[Floats], Sequence[Iterable[Any]]]
+
+
 class SourceTree(NamedTuple):
     """A binary tree with the library's own node numbers. The root is 0, and a leaf has no test.
 
     fields: the fields of `Node` that follow its conditions, each with a value for every node.
+        A single tree has arrays instead, since it may be large and is often only run.
     """
 
     left: Sequence[int]
     right: Sequence[int]
     tests: Sequence[Test | None]
-    fields: Sequence[Iterable[Any]]
+    fields: list[Iterable[Any]] | TreeArrays
     in_preorder: bool = False
 
     def preorder(self) -> Sequence[int]:
@@ -282,14 +294,16 @@ def raw_conditions(
 
 
 def trees_of(
-    ensemble: Ensemble, conditions: Conditions, columns: Sequence[DerivedColumn]
+    ensemble: Ensemble, conditions: Conditions, columns: Sequence[DerivedColumn], raw: RawTable
 ) -> tuple[Tree, ...]:
     sources = Counter(columns[at].source for at in ensemble.left_sets)
     shared = {at for at in ensemble.left_sets if sources[columns[at].source] > 1}
     trees = []
     for tree in ensemble.trees:
+        if isinstance(tree.fields, TreeArrays):
+            return (_array_tree(tree, ensemble.head.classes, conditions, columns, raw),)
         nodes = [*map(Node, map(conditions.__getitem__, tree.tests), *tree.fields)]
-        if shared and ensemble.head.is_additive:
+        if shared:
             nodes = [
                 replace(node, input=test[0]) if test and test[0] in shared else node
                 for node, test in zip(nodes, tree.tests)
@@ -299,6 +313,35 @@ def trees_of(
         ordered = nodes if tree.in_preorder else map(nodes.__getitem__, tree.preorder())
         trees.append(Tree(tuple(ordered)))
     return tuple(trees) or (constant_tree((0.0,) * len(ensemble.head.base_score)),)
+
+
+def _array_tree(
+    tree: SourceTree,
+    classes: tuple[Answer, ...],
+    conditions: Conditions,
+    columns: Sequence[DerivedColumn],
+    raw: RawTable,
+) -> Tree:
+    """The library's own cuts serve for the numbers that no step has changed."""
+    from rulegen.execute.memory.array_tree import ArrayTree, Counts, Thresholds
+
+    assert isinstance(tree.fields, TreeArrays)
+    inputs, cuts, missing, answers, table, fields = tree.fields
+    order = np.arange(len(inputs)) if tree.in_preorder else np.array(tree.preorder())
+    is_split, names = inputs[order] >= 0, [raw.names[each.source] for each in columns]
+    splits = order[is_split]
+    is_raw = np.array([x.is_raw and name not in raw.kinds for x, name in zip(columns, names)])
+    is_plain = is_raw[inputs[splits]] & np.isfinite(cuts[splits])
+    plain, places = splits[is_plain], np.flatnonzero(~is_plain)
+    others: list[Any] = [conditions[tree.tests[node]][0] for node in splits[places].tolist()]
+    return ArrayTree(
+        is_split.astype(np.int64),
+        Thresholds(names, inputs[plain], cuts[plain], missing[plain]),
+        dict(zip(places.tolist(), others)),
+        Counts(table.take(order, 0), fields),
+        answers[order],
+        classes,
+    )
 
 
 def mergeable(model: Model, float_type: FloatType) -> Model:

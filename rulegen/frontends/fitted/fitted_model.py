@@ -244,7 +244,7 @@ class _Import:
         models = [
             ensemble.head.replace(
                 features=features,
-                trees=trees_of(ensemble, found, columns),
+                trees=trees_of(ensemble, found, columns, raw),
                 origin=Origin(steps=(f"imported from {ensemble.title}",), fitted=True),
             )
             for ensemble, found, columns in zip(self.ensembles, conditions, folded)

@@ -13,6 +13,7 @@ from rulegen.frontends.fitted.ensemble import (
     Ensemble,
     SourceTree,
     Test,
+    TreeArrays,
     additive_head,
     below,
     classes_of,
@@ -24,7 +25,7 @@ from rulegen.frontends.fitted.ensemble import (
     require_fitted,
     scored_tree,
 )
-from rulegen.frontends.fitted.folding import NAN, category_key, natives
+from rulegen.frontends.fitted.folding import NAN, Floats, category_key, natives
 from rulegen.frontends.fitted.wrappers import kind_of
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Stats
@@ -47,22 +48,31 @@ _LINKS: dict[str, str] = {
 
 def read_tree(estimator: Any, _: Any) -> Ensemble:
     _check_fitted(estimator, "tree_")
-    arrays, classes, nothing = estimator.tree_, classes_of(estimator), repeat(None)
-    categories = _categories(estimator)
+    arrays, classes, categories = estimator.tree_, classes_of(estimator), _categories(estimator)
     values, totals = _values(arrays, bool(classes)), arrays.weighted_n_node_samples
-    rows, impurities = arrays.n_node_samples.tolist(), arrays.impurity.tolist()
-    shares: Iterable[tuple[float, ...] | None] = nothing
-    if classes:
-        answers = [classes[best] for best in values.argmax(axis=1).tolist()]
-        weights = np.rint(values * totals[:, None])
-        if not np.array_equal(weights / totals[:, None], values):
-            weights, shares = values * totals[:, None], [*zip(*values.T.tolist())]
-        stats = map(Stats, rows, zip(*weights.T.tolist()), nothing, impurities)
-    else:
-        answers = values[:, 0].tolist()
-        stats = map(Stats, rows, zip(totals.tolist()), answers, impurities)
-    fields: list[Iterable[Any]] = [answers, list(stats), nothing, nothing, shares]
-    tree = SourceTree(*_splits(arrays, categories), fields, _in_preorder(arrays))
+    weights = np.rint(values * totals[:, None])
+    are_whole = np.array_equal(weights / totals[:, None], values)
+
+    def fields(table: Floats) -> list[Iterable[Any]]:
+        rows, impurities, totals, own = (
+            table[:, 0].astype(int),
+            table[:, 1],
+            table[:, 2],
+            table[:, 3:],
+        )
+        weights = own * totals[:, None] if classes else totals[:, None]
+        weights = np.rint(weights) if classes and are_whole else weights
+        means = repeat(None) if classes else own[:, 0].tolist()
+        stats = map(Stats, rows.tolist(), zip(*weights.T.tolist()), means, impurities.tolist())
+        if are_whole or not classes:
+            return [stats]
+        return [stats, repeat(None), repeat(None), zip(*own.T.tolist())]
+
+    table = np.column_stack([arrays.n_node_samples, arrays.impurity, totals, values])
+    answers = values.argmax(axis=1).astype(float) if classes else values[:, 0]
+    left, right, tests, thresholds = _splits(arrays, categories)
+    held = TreeArrays(*thresholds, answers, table, fields)
+    tree = SourceTree(left, right, tests, held, _in_preorder(arrays))
     criterion = _SAME_IMPURITY.get(estimator.criterion, str(estimator.criterion))
     head = Model((), (), "classification" if classes else "regression", classes, None, criterion)
     leaves = partial(_leaves, estimator, [estimator])
@@ -197,7 +207,7 @@ def _values(arrays: Any, classifies: bool) -> NDArray[np.float64]:
 
 
 def _scored(arrays: Any, scores: Iterable[tuple[float, ...]], categories: Categories) -> SourceTree:
-    left, right, tests = _splits(arrays, categories)
+    left, right, tests, _ = _splits(arrays, categories)
     weights, rows = arrays.weighted_n_node_samples.tolist(), arrays.n_node_samples.tolist()
     covers = leaf_covers(tests, weights, rows)
     return scored_tree(left, right, tests, scores, covers, _in_preorder(arrays))
@@ -209,21 +219,24 @@ def _in_preorder(arrays: Any) -> bool:
     return np.array_equal(arrays.children_left[splits], splits + 1)
 
 
-def _splits(arrays: Any, categories: Categories) -> tuple[list[int], list[int], list[Test | None]]:
-    """A row goes left if its value, rounded to float32, is at most the threshold."""
-    left, cuts = arrays.children_left.tolist(), float32_above(arrays.threshold).tolist()
-    missing = arrays.missing_go_to_left.astype(bool).tolist()
+def _splits(
+    arrays: Any, categories: Categories
+) -> tuple[list[int], list[int], list[Test | None], tuple[NDArray[Any], Floats, NDArray[Any]]]:
+    """A row goes left if its value, rounded to float32, is at most the threshold.
+
+    After the children and the tests come each node's input, cut and side for missing values.
+    """
+    left, inputs = arrays.children_left.tolist(), arrays.feature
+    cuts, missing = float32_above(arrays.threshold), arrays.missing_go_to_left.astype(bool)
     tests = [
-        None if child < 0 else (at, below(cut, missing_left))
-        for child, at, cut, missing_left in zip(left, arrays.feature.tolist(), cuts, missing)
+        None if child < 0 else (at, below(cut, goes_left))
+        for child, at, cut, goes_left in zip(left, inputs.tolist(), cuts.tolist(), missing.tolist())
     ]
-    for node in (
-        np.flatnonzero(np.isin(arrays.feature, [*categories])).tolist() if categories else ()
-    ):
-        at = int(arrays.feature[node])
-        codes = _left_codes(arrays, node, len(categories[at]))
-        tests[node] = at, points(map(float, codes), missing[node])
-    return left, arrays.children_right.tolist(), tests
+    for at, known in categories.items():
+        for node in np.flatnonzero(inputs == at).tolist():
+            codes = _left_codes(arrays, node, len(known))
+            tests[node] = at, points(map(float, codes), bool(missing[node]))
+    return left, arrays.children_right.tolist(), tests, (inputs, cuts, missing)
 
 
 def _left_codes(arrays: Any, node: int, count: int) -> list[int]:
