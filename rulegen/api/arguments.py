@@ -35,11 +35,15 @@ class UnknownKeywordError(RulegenError, TypeError):
 def public(function: Callable[Params, Result]) -> Callable[Params, Result]:
     """Make a function public: list its `**options` one by one, and check its arguments."""
     signature = spell_out_options(function)
-    names = list(signature.parameters)
+    names, passed = list(signature.parameters), set[tuple[object, ...]]()
 
     @wraps(function)
     def checked(*args: Params.args, **kwargs: Params.kwargs) -> Result:
-        check_arguments(signature, dict(zip(names, args), **kwargs))
+        # But for choices, only the types matter. Checking takes a fifth of a one-row `predict`.
+        if (types := (*map(type, args), *kwargs, *map(type, kwargs.values()))) not in passed:
+            check_arguments(signature, given := dict(zip(names, args), **kwargs))
+            if not any(choices_of(signature.parameters[name].annotation) for name in given):
+                passed.add(types)
         return function(*args, **kwargs)
 
     return checked

@@ -3,6 +3,7 @@
 import json
 import re
 import struct
+from types import SimpleNamespace
 
 import catboost
 import joblib
@@ -67,12 +68,18 @@ def test_an_import_is_checked_without_data(estimator, caplog, capsys):
 @pytest.mark.parametrize("estimator", [DecisionTreeRegressor(), sk.RandomForestRegressor(3)])
 def test_a_misread_split_is_refused_without_data(misread, estimator, monkeypatch):
     """A threshold is out by one float, or missing values go the other way."""
-    frame, below = table()[NUMBERS], scikit.below
+    frame, cut_above, splits = table()[NUMBERS], scikit.float32_above, scikit._splits
     estimator.fit(frame, labels(frame, 1))
     if misread == "threshold":
-        monkeypatch.setattr(scikit, "below", lambda cut, m: below(np.nextafter(cut, np.inf), m))
+        monkeypatch.setattr(scikit, "float32_above", lambda x: np.nextafter(cut_above(x), np.inf))
     else:
-        monkeypatch.setattr(scikit, "below", lambda cut, missing: below(cut, not missing))
+
+        def turned(arrays, categories):
+            fields = {name: getattr(arrays, name) for name in dir(arrays)}
+            fields["missing_go_to_left"] = 1 - arrays.missing_go_to_left
+            return splits(SimpleNamespace(**fields), categories)
+
+        monkeypatch.setattr(scikit, "_splits", turned)
     with pytest.raises(RulegenError, match=f"sklearn {sklearn.__version__} predicts") as refusal:
         rulegen.from_sklearn(estimator)
     assert "types" not in str(refusal.value)

@@ -389,3 +389,19 @@ def test_a_pickle_of_a_tree_with_an_earlier_layout(cli, tmp_path):
     (tmp_path / "old.pkl").write_bytes(pickle.dumps(OldTree()))
     refused = cli("import", "old.pkl", "-o", "m.json", status=2).stderr
     assert "saved by another version of scikit-learn" in refused
+
+
+@pytest.mark.parametrize("options", [{}, {"max_leaf_nodes": 20}, {"class_weight": {0: 1.7, 1: 1}}])
+def test_a_tree_predicts_from_its_arrays_and_makes_the_same_nodes_later(options):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(300, 3)), columns=[*"abc"]).mask(lambda x: x > 1.5)
+    rows["flag"] = random.random(300) < 0.5
+    labels = (rows.a > 0) ^ rows.flag ^ (random.random(300) < 0.1)
+    fitted = DecisionTreeClassifier(random_state=0, **options).fit(rows, labels * 1)
+    model = rulegen.from_sklearn(fitted, booleans=["flag"])
+    assert (rulegen.predict(model, rows) == fitted.predict(rows)).all()
+    assert "nodes" not in vars(model.trees[0])
+    plain = model.with_nodes(model.trees[0].nodes)
+    assert (rulegen.predict(plain, rows, output="probabilities") == fitted.predict_proba(rows)).all(
+        axis=None
+    )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rulegen.errors import unknown
 from rulegen.execute.memory.routing import Rows, leaf_ranks_by_tree
 from rulegen.execute.memory.shap import contributions_of
-from rulegen.execute.memory.summing import scores_of
+from rulegen.execute.memory.summing import scorer_of
 from rulegen.execute.memory.tree_program import program_of
 from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var
 from rulegen.ir.model import Model
@@ -31,6 +31,9 @@ from rulegen.lower.terms import (
 
 Array = NDArray[Any]
 Codes = NDArray[np.intp]
+
+# On a few rows, NumPy takes twice as long with a Python float as with an array of one.
+_LEAST_EXPONENT, _LARGEST_EXPONENT = np.array(-LARGEST_EXPONENT), np.array(LARGEST_EXPONENT)
 
 
 class Coded(NamedTuple):
@@ -76,7 +79,7 @@ def typed_array(values: Sequence[Any]) -> Array:
 
 
 def _exp(x: Array) -> Any:
-    return np.exp(np.minimum(np.maximum(x, -LARGEST_EXPONENT), LARGEST_EXPONENT))
+    return np.exp(np.minimum(np.maximum(x, _LEAST_EXPONENT), _LARGEST_EXPONENT))
 
 
 def _first_true(*tests: Array) -> Any:
@@ -258,10 +261,12 @@ class Interpreter:
             ranks = given or self._ranks(term.model, term.tree)
             return self._step(_Leaves(term).at, ranks, coded=True)
         if isinstance(term, Sum):
-            key, add_up = ("sums", id(term.model)), partial(scores_of, term.model)
-            return given or self._step(
-                partial(_score, term), self._shared(key, add_up, _ROWS, _THREADS)
+            if given:
+                return given
+            sums = self._shared(
+                ("sums", id(term.model)), scorer_of(term.model).sums, _ROWS, _THREADS
             )
+            return self._step(partial(_score, term), sums)
         if isinstance(term, Contribution):
             key, share_out = ("shap", id(term.model)), partial(contributions_of, term.model)
             line = operator.itemgetter(term.score * len(term.model.features) + term.feature)
@@ -288,7 +293,11 @@ class Interpreter:
 
     def _call(self, term: Call) -> int:
         if term.function in _FUNCTIONS:
-            return self._step(_FUNCTIONS[term.function], *map(self._number, term.arguments))
+            arguments = (
+                self._constant(np.array(x)) if type(x) is float else self._number(x)
+                for x in term.arguments
+            )
+            return self._step(_FUNCTIONS[term.function], *arguments)
         if term.function not in _CHOICES:
             raise unknown("function", term.function, [*_FUNCTIONS, *_CHOICES])
         (deciding, choose), results = _CHOICES[term.function], results_of(term)

@@ -37,18 +37,16 @@ def contributions_of(model: Model, frame: Rows, threads: int = 1) -> Floats:
         return found
     program = program_of(walk.stumps)
     routing = kernels_for(program, len(frame))
-    chosen = jit.kernels(shap_kernels, len(frame) * walk.moves[:, POINTS].sum())
-    depth, points = walk.moves[:, DEPTH].max() + 1, len(walk.rules) - 1
+    chosen = jit.kernels(shap_kernels, len(frame) * walk.steps)
+    depth, points = walk.depth + 1, len(walk.rules) - 1
 
     def add_block(block: Floats, rows: slice) -> None:
         follows = np.ones((depth, _ROWS_AT_ONCE))
         products, totals = np.ones((2, depth, points, _ROWS_AT_ONCE))
         for start in range(0, rows.stop - rows.start, _ROWS_AT_ONCE):
             count = min(_ROWS_AT_ONCE, rows.stop - rows.start - start)
-            ranks, part = (
-                np.empty((len(program.roots), count), np.intp),
-                np.zeros((len(found), count)),
-            )
+            ranks = np.empty((len(program.roots), count), np.intp)
+            part = np.zeros((len(found), count))
             route(routing, program, program.roots, block[:, start : start + count].copy(), ranks)
             chosen.add_contributions(
                 walk.moves, walk.shares, walk.rules, ranks, follows, products, totals, part
@@ -80,6 +78,7 @@ class _Walk:
         self.moves, self.shares = np.array(moves, np.intp).reshape(-1, 8), np.array(shares, float)
         stumps = (Tree((Node((test,)), Node(answer=0), Node(answer=1))) for test in self._tests)
         self.stumps = Model(model.features, tuple(stumps))
+        self.steps, self.depth = self.moves[:, POINTS].sum(), self.moves[:, DEPTH].max(initial=0)
         most = int(self.moves[:, POINTS].max(initial=0))
         self.rules = np.zeros((most + 1, 2, most))
         for count in range(1, most + 1):

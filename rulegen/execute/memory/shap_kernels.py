@@ -67,7 +67,16 @@ def add_contributions(
     products: at each point, the product of the players' factors. Depth 0 is all 1.
     totals: at each point, the sum of the scores below, each times its leaf's product.
     """
-    count = ranks.shape[1]
+    arrays = moves, shares, rules, ranks, follows, products, totals, found
+    if ranks.shape[1] == 1:
+        _walk(arrays, 1)  # This copy is compiled without its loops over rows.
+    else:
+        _walk(arrays, ranks.shape[1])
+
+
+@inlined
+def _walk(arrays: tuple[Array, ...], count: int) -> None:
+    moves, shares, rules, ranks, follows, products, totals, found = arrays
     for at in range(len(moves)):
         move, own_shares = moves[at], shares[at]
         depth, points = move[DEPTH], move[POINTS]

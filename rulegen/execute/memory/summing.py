@@ -25,13 +25,8 @@ _MOST_CUTS_A_COLUMN = MISSING_BIN - 1
 _LEAST_ROWS_TO_SWEEP = 24
 
 
-def scores_of(model: Model, frame: Rows, threads: int = 1) -> Floats:
-    """The sums: a line for each of `model.base_score`, with a number for each row."""
-    return _scorer_of(model).sums(frame, threads)
-
-
 @cached
-def _scorer_of(model: Model) -> "Scorer":
+def scorer_of(model: Model) -> "Scorer":
     return Scorer(model)
 
 
@@ -52,6 +47,7 @@ class Scorer:
         self.is_small = (sizes <= _MOST_STEPS_TO_SWEEP)[:count].tolist()
 
     def sums(self, frame: Rows, threads: int) -> Floats:
+        """A line for each of the model's scores, with a number for each row."""
         sums = self.base.repeat(len(frame), axis=1)
         chosen = kernels_for(self.program, len(frame))
 
