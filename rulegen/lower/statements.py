@@ -23,7 +23,7 @@ from rulegen.lower.program import (
 from rulegen.lower.rewrites import as_case, in_plain_arithmetic, mentions, name_for, rewritten
 from rulegen.lower.steps import steps_of
 from rulegen.lower.tables import Tables, suits_tables
-from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, results_of, type_of, variables
+from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, type_of, variables
 
 Tabulator = Callable[[Model], Tables]
 
@@ -111,9 +111,7 @@ class _Lowering:
 
     def _let(self, term: Term, first: Term, name: str = "") -> Var:
         name = name or self.names.get(id(term)) or name_for(term)
-        results = results_of(term) if isinstance(term, Call) else ()
-        type: Type = "float" if "float" in map(type_of, results) else type_of(term)
-        variable = self.values[id(term)] = self._new(name, type)
+        variable = self.values[id(term)] = self._new(name, type_of(term))
         self.body.append(Let(variable, first, may_be_none(term)))
         return variable
 

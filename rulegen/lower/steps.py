@@ -11,6 +11,7 @@ from rulegen.ir.conditions import NEVER, And, Condition, In, all_of, negate, tes
 from rulegen.ir.model import Model
 from rulegen.ir.raw_values import raw_model
 from rulegen.ir.tree import ROOT, Cursor, Tree, sides
+from rulegen.rules.effects import node_weights
 from rulegen.rules.flattening import condition_of, leaf_paths
 from rulegen.solver.path import PathCondition
 from rulegen.syntax.printer import Present
@@ -30,11 +31,13 @@ class Step(NamedTuple):
 
 
 def steps_of(
-    model: Model, number: int, flat: bool, most_levels: int = 64, fewest_guards: bool = False
+    model: Model, number: int, flat: bool, most_levels: int = 64, bare: Present | None = None
 ) -> list[Step]:
     """One of `model.trees`, with tests of raw cells.
 
-    With `fewest_guards`, the deeper side may nest, if it fits and its test has fewer guards.
+    SQL gives `bare`, the columns whose tests need no guard. Then the deeper side may nest, if it
+    fits and its test has fewer guards. Where guards do not decide, the side with fewer rows nests,
+    since an engine copies a result once for each CASE that it leaves.
     """
     model = raw_model(model)
     tree, present = model.trees[number], _known_present(model.assumptions.condition, True)
@@ -42,14 +45,14 @@ def steps_of(
         present = frozenset()  # Policy must hold on rows that break the assumptions too.
     if flat:
         return _flat_steps(tree, present)
-    return list(_nested_steps(tree, present, most_levels, fewest_guards))
+    return list(_nested_steps(tree, present, most_levels, bare))
 
 
 def _nested_steps(
-    tree: Tree, present: Present, most_levels: int, fewest_guards: bool
+    tree: Tree, present: Present, most_levels: int, bare: Present | None
 ) -> Iterator[Step]:
     nodes = tree.nodes
-    needs, needs_from = _levels(tree)
+    (needs, needs_from), rows = _levels(tree), node_weights(tree)
     levels = min(most_levels, max(1, len(tree.leaves).bit_length() - 1))
 
     # `outer` holds the conditions of blocks that were too deep to open, which each arm repeats.
@@ -65,16 +68,18 @@ def _nested_steps(
         condition, room = conditions[arm], levels - depth - 1
         inner, onward = sides(tree, place)
         inner_needs, onward_needs = needs[child], needs_from[tree.ends[child]]
+        is_free = bare is not None and max(inner_needs, onward_needs) <= room
 
         if arm + 1 < len(conditions):
             # A list of arms keeps its author's order, if there is room.
             swap = inner_needs > max(room, onward_needs)
-        elif inner_needs == onward_needs or (
-            fewest_guards
-            and max(inner_needs, onward_needs) <= room
-            and _can_miss(condition, present)
+        elif (is_free or inner_needs == onward_needs) and (
+            missing := _missing_passes(condition, present.union(bare or ()))
         ):
-            swap = _negation_needs_fewer_guards(condition, present)
+            # A test that missing values pass needs one more guard than its opposite.
+            swap = 2 * sum(missing) > len(missing)
+        elif is_free and inner_needs and onward_needs and rows[0]:
+            swap = rows[child] > rows[onward[0]]
         else:
             swap = inner_needs > onward_needs
         if swap:
@@ -127,11 +132,6 @@ def _known_present(condition: Condition, outcome: bool) -> Present:
     return frozenset().union(*(_known_present(part, outcome) for part in condition.parts))
 
 
-def _can_miss(condition: Condition, present: Present) -> bool:
-    return any(test.feature not in present for test in tests_of(condition))
-
-
-def _negation_needs_fewer_guards(condition: Condition, present: Present) -> bool:
-    """A test that missing values pass needs one more guard than its opposite."""
-    passes = [test.values.missing for test in tests_of(condition) if test.feature not in present]
-    return 2 * sum(passes) > len(passes)
+def _missing_passes(condition: Condition, present: Present) -> list[bool]:
+    """For each test of a column that may be missing, whether it then holds."""
+    return [test.values.missing for test in tests_of(condition) if test.feature not in present]

@@ -103,7 +103,8 @@ def type_of(term: Term) -> Type:
     if term.function in _GIVE_FLOATS:
         return "float"
     if results := results_of(term):
-        return type_of(next((x for x in results if x != Const(None)), results[0]))
+        first = type_of(next((x for x in results if x != Const(None)), results[0]))
+        return "float" if first == "integer" and "float" in map(type_of, results) else first
     return "float" if any(type_of(x) == "float" for x in term.arguments) else "integer"
 
 

@@ -42,12 +42,15 @@ class Dialect(NamedTuple):
     runs_in_batches: each part of an expression is worked out for many rows at once.
     long_sum: the same sum, in a form that the engine plans faster.
     names_each_tree: a long sum adds up named values, since the engine compiles each by itself.
-    without: every column but those listed. `lateral` joins a row's own named `values` to it as
-        `alias`; it may also use the `names`, and the values `unnamed` or as `arrays` of one. With
-        neither, a query cannot name a value without showing it.
+    number_at: member `{2}`, counted from 1, of the constants `{0}`, whose type is `{1}`. With it, a
+        tree that adds to several sums is walked once.
+    without: every column but those listed. Failing that, `lateral` joins a row's own named `values`
+        to it as `alias`; it may also use the `names`, and the values `unnamed` or in `arrays`.
     before_lateral: a join that the first `lateral` needs.
-    lateral_column: declares value `{1}`, counted from 0, as the float `{0}`, for the `columns` of a
-        `lateral` that can carry nothing but floats.
+    lateral_entries: for a `lateral` that carries only numbers, in JSON, the pattern of each of its
+        `entries` by type. It has the `name`, the `value`, and its place `at`, counted from 0.
+    lateral_member: reads a `name` of such a join, if that is not a column. The join then has the
+        `lateral_columns` instead, whatever the table has.
     missing_lowest, missing_highest: a number, or a float beyond any threshold where it is missing.
     shares_a_bit: the test that two integers do.
     names_in_subquery: a subquery in the FROM of a scalar subquery may read the outer row.
@@ -133,11 +136,14 @@ class Dialect(NamedTuple):
     runs_in_batches: bool = False
     long_sum: str = "{}"
     names_each_tree: bool = False
+    number_at: str = ""
     names_in_subquery: bool = False
     without: str = ""
     lateral: str = ""
     before_lateral: str = ""
-    lateral_column: str = ""
+    lateral_entries: Mapping[str, str] = {}
+    lateral_member: str = ""
+    lateral_columns: str = ""
     missing_lowest: str = "COALESCE({}, -1e308)"
     missing_highest: str = "COALESCE({}, 1e308)"
     shares_a_bit: str = "({} & {}) > 0"
@@ -206,6 +212,16 @@ _SQLITE = Dialect(
     greatest="max",
     least="min",
     names_in_subquery=True,
+    # Only a table-valued function can read the row beside it. A subquery would show its names, and
+    # would score the whole table for a query that wants one row.
+    lateral="CROSS JOIN json_each(json_array(json_object({entries}))) AS {alias}",
+    # Its JSON keeps 15 digits of a float, and quote() can be a bit off. 19 come back unchanged.
+    lateral_entries={
+        "float": "'{name}', json(printf('%!.18e', {value}))",
+        "integer": "'{name}', {value}",
+    },
+    lateral_member="({alias}.value ->> '{name}')",
+    lateral_columns="key value type atom id parent fullkey path json root rowid oid _rowid_",
     most_columns=2000,
     most_bytes=1_000_000_000,
     most_brackets=22,
@@ -240,6 +256,7 @@ _DUCKDB = Dialect(
     label_of_greatest="{}[3]",
     labelled="({}, {}, {})",
     runs_in_batches=True,
+    number_at="('[{0}]'::{1}[])[{2}]",
     without="* EXCLUDE ({})",
     missing_lowest="CASE WHEN NOT isnan({0}) THEN {0}::double ELSE -1e308 END",
     missing_highest="COALESCE({}::double, 1e308)",
@@ -292,6 +309,7 @@ _POSTGRES = Dialect(
     date=_UTC_DATE,
     timestamp=_UTC_TIMESTAMP,
     names_in_subquery=True,
+    number_at="('{{{0}}}'::{1}[])[{2}]",
     # It may cache a LATERAL, by one key for each mention of a column, and fail past 1,664 keys.
     # It does not if one key is JSON, which has no hash.
     before_lateral="CROSS JOIN (SELECT NULL::json AS uncached OFFSET 0) AS rulegen_0",
@@ -341,8 +359,11 @@ _MYSQL = Dialect(
     datetime_rounds=True,
     zero_dates=True,
     # MariaDB has no LATERAL. On both engines a float comes through JSON unchanged.
-    lateral="CROSS JOIN JSON_TABLE(JSON_ARRAY({unnamed}), '$' COLUMNS ({columns})) AS {alias}",
-    lateral_column="{} DOUBLE PATH '$[{}]'",
+    lateral="CROSS JOIN JSON_TABLE(JSON_ARRAY({unnamed}), '$' COLUMNS ({entries})) AS {alias}",
+    lateral_entries={
+        "float": "{name} DOUBLE PATH '$[{at}]'",
+        "integer": "{name} BIGINT PATH '$[{at}]'",
+    },
     most_columns=4096,
     most_bytes=16 * 2**20,
     hash="CAST(CONV(LEFT(SHA2(JSON_ARRAY({}, {}), 256), 15), 16, 10) AS SIGNED)",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from rulegen.errors import RulegenError, option
 from rulegen.ir.model import Model
 from rulegen.lower.formulas import Formulas
-from rulegen.lower.plan import Plan
+from rulegen.lower.plan import Plan, output_names
 from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
@@ -58,8 +58,10 @@ def _result_names(plan: Plan, dialect: Dialect, options: EmitOptions) -> list[st
 
 
 def is_query(options: EmitOptions) -> bool:
-    """Whether the SQL has a FROM of its own. With a table, the dbt form is a model, not a macro."""
-    return options["form"] in ("select", "view", "dbt") and bool(options["from_table"])
+    """Whether the SQL has a FROM of its own. A dbt macro of several outputs is given its table."""
+    if options["form"] == "dbt":
+        return bool(options["from_table"] or output_names(options["output"])[1:])
+    return options["form"] in ("select", "view")
 
 
 class _Layer(NamedTuple):
@@ -69,13 +71,17 @@ class _Layer(NamedTuple):
     values: str
     unnamed: str
     arrays: str
-    columns: str
+    entries: str
 
     @classmethod
-    def of(cls, layer: Mapping[str, str], dialect: Dialect) -> "_Layer":
+    def of(cls, layer: Mapping[str, str], writer: SqlWriter) -> "_Layer":
         named = [f"{text} AS {name}" for name, text in layer.items()]
-        columns = [dialect.lateral_column.format(name, at) for at, name in enumerate(layer)]
-        lists = named, layer.values(), [f"ARRAY[{text}]" for text in layer.values()], columns
+        entries = [
+            patterns[writer.types[name]].format(name=name, value=text, at=at)
+            for at, (name, text) in enumerate(layer.items())
+            if (patterns := writer.dialect.lateral_entries)
+        ]
+        lists = named, layer.values(), [f"ARRAY[{text}]" for text in layer.values()], entries
         return cls(", ".join(layer), *("\n  " + ",\n  ".join(x) + "\n" for x in lists))
 
 
@@ -125,9 +131,13 @@ def _statement(plan: Plan, options: EmitOptions) -> str:
             f"{dialect.title} would read the result {min(clash)!r} in place of the column of that "
             f"name. Give the column another with {option('rename', 'OLD NEW')}."
         )
-    shares = is_query(options) and bool(dialect.without or dialect.lateral)
-    only_floats = bool(dialect.lateral_column)
-    shared, texts = writer.shared(only_floats=only_floats) if shares else ([], writer.expressions())
+    if is_query(options):
+        shared, texts = writer.joined() if dialect.lateral_entries else writer.layered("_r")
+    else:
+        shared, texts = [], writer.expressions()
+    is_ambiguous = not {*map(str.lower, read)}.isdisjoint(dialect.lateral_columns.split())
+    if shared and is_ambiguous and not options["table_alias"]:
+        return _statement(plan, options | {"table_alias": "t"})
     layers = [
         {name: laid_out(text, "  ") for name, text in part}
         for layer in shared
@@ -148,10 +158,11 @@ def _statement(plan: Plan, options: EmitOptions) -> str:
         options["templates"],
         dialect=dialect,
         name=options["name"],
+        is_macro=not options["from_table"],
         view=qualified(options["name"], dialect) if options["form"] == "view" else "",
-        table=table_reference(options, dialect),
+        table=_table(options, dialect),
         alias=options["table_alias"] or ("t" if layers else None),
-        layers=[_Layer(*map(inert, _Layer.of(layer, dialect))) for layer in layers],
+        layers=[_Layer(*map(inert, _Layer.of(layer, writer))) for layer in layers],
         results=[*zip(map(inert, columns), map(inert, quoted))],
     )
     text = rendered(header=header_lines(model, settings, notes))
@@ -166,14 +177,11 @@ def _parts(layer: list[tuple[str, Text]], most: int | None) -> list[list[tuple[s
     return [layer[at : at + most] for at in range(0, len(layer), most)] if most else [layer]
 
 
-def table_reference(options: EmitOptions, dialect: Dialect) -> str:
-    if not (name := options["from_table"]):
-        return ""
-    return (
-        f"{{{{ ref({json.dumps(name)}) }}}}"
-        if options["form"] == "dbt"
-        else qualified(name, dialect)
-    )
+def _table(options: EmitOptions, dialect: Dialect) -> str:
+    name = options["from_table"]
+    if options["form"] == "dbt" and is_query(options):
+        return f"{{{{ ref({json.dumps(name)}) }}}}" if name else "{{ relation }}"
+    return qualified(name, dialect) if name else ""
 
 
 def _hidden_from_jinja(sql: str) -> str:

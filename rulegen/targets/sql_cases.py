@@ -36,12 +36,15 @@ class Arm(NamedTuple):
     comment: str
 
 
-def printer_for(model: Model, options: EmitOptions, prepares: bool = False) -> SqlPrinter:
+def printer_for(model: Model, options: EmitOptions, stem: str = "") -> SqlPrinter:
+    """With a `stem` for their names, it prepares columns."""
     dialect = find_dialect(options["dialect"])
     if dialect.columns_shadow_booleans and {"true", "false"} & {*map(str.lower, model.schema)}:
         dialect = dialect._replace(booleans=("0", "1"))
     _check_brackets(model, dialect)
-    return (PreparingPrinter if prepares else SqlPrinter)(model, dialect, options)
+    if stem:
+        return PreparingPrinter(model, dialect, options, stem)
+    return SqlPrinter(model, dialect, options)
 
 
 def _check_brackets(model: Model, dialect: Dialect) -> None:
@@ -56,14 +59,14 @@ def _check_brackets(model: Model, dialect: Dialect) -> None:
 
 
 def tree_arms(
-    model: Model, number: int, answer: Callable[[Node], str], printer: SqlPrinter, outer: int
+    model: Model, number: int, answer: Callable[[Node], Text], printer: SqlPrinter, outer: int
 ) -> list[Arm]:
     """One of `model.trees`, inside `outer` levels of CASE."""
     arms: list[Arm] = []
     nodes, levels = model.trees[number].nodes, _MOST_LEVELS - outer
     if printer.dialect.text_column_levels and any(f.kind == "text" for f in model.used_features):
         levels -= printer.dialect.text_column_levels
-    steps = steps_of(model, number, printer.options["flat"], levels, fewest_guards=True)
+    steps = steps_of(model, number, printer.options["flat"], levels, printer.bare)
     for depth, condition, leaf, present in steps:
         lines = [] if condition is None else condition_lines(condition, present, printer)
         if leaf is None:

@@ -20,7 +20,7 @@ from rulegen.passes.shorten_thresholds import with_short_cuts
 from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
 from rulegen.syntax.indenting import Text
-from rulegen.syntax.printer import CodePrinter, Term
+from rulegen.syntax.printer import CodePrinter, Present, Term
 from rulegen.targets.emit_options import column_types, renamed
 from rulegen.targets.sql_derived import compared_texts, is_translated, sql_code
 
@@ -54,6 +54,8 @@ class SqlPrinter(CodePrinter):
         super().__init__(model.schema)
         self.dialect, self.options = dialect, options
         self.prepared: dict[str, Text] = {}
+        # The columns whose tests need no guard for missing values.
+        self.bare = Present()
         self._compared = compared_texts(model)
         self.operands = {feature.name: self._operand(feature) for feature in model.used_features}
         self._untyped = untyped(model)

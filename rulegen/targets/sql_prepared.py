@@ -1,11 +1,12 @@
 """Conditions in SQL over columns that are prepared once a row, so that each test is one comparison.
 
 A number is prepared with its missing values at one end. A column that is tested against lists is
-prepared as one bit, for the group of values that it falls in, and each test is a mask of bits.
+prepared as one bit, for the group of values that it falls in, and each test is a mask of bits. A
+column that has only one or two different tests may be prepared as their outcomes.
 """
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from rulegen.ir.comparisons import Bound, comparisons
@@ -14,10 +15,10 @@ from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import NumberSet, ValueSet, everything, size
 from rulegen.options import EmitOptions
-from rulegen.syntax import sql_literals
 from rulegen.syntax.dialects import Dialect
 from rulegen.syntax.indenting import Indented, Text
 from rulegen.syntax.printer import Term
+from rulegen.syntax.sql_literals import threshold
 from rulegen.targets.emit_options import renamed
 from rulegen.targets.sql_conditions import SqlPrinter
 
@@ -29,6 +30,10 @@ _OFTEN = 1.5
 _COST_OF_ANY_TEST = 0.2
 # With fewer tests against lists, the lists themselves are shorter and quicker.
 _LEAST_LISTS = 4
+# A number would be prepared this many times too, once for each end.
+_MOST_OUTCOMES = 2
+# What it takes to give a column another name, and to leave that out of the result.
+_NAMING_BYTES = 10
 # A signed 64-bit integer has one more.
 _BITS = 62
 
@@ -36,26 +41,36 @@ _BITS = 62
 class PreparingPrinter(SqlPrinter):
     """`prepared` gains the name and the SQL of each column that a test needs."""
 
-    def __init__(self, model: Model, dialect: Dialect, options: EmitOptions) -> None:
+    def __init__(self, model: Model, dialect: Dialect, options: EmitOptions, stem: str) -> None:
         super().__init__(model, dialect, options)
         self._names: dict[object, str] = {}
         taken = {renamed(name, options).lower() for f in model.features for name in f.columns}
-        self._free = (x for number in itertools.count(1) if (x := f"_r{number}") not in taken)
+        self._free = (x for number in itertools.count(1) if (x := f"{stem}{number}") not in taken)
         costs = _tests_a_row(model, _COST_OF_ANY_TEST * dialect.runs_in_batches)
         self._often = {name for name, tests in costs.items() if tests >= _OFTEN}
-        lists = defaultdict[str, dict[ValueSet, None]](dict)
+        lists, distinct = (defaultdict[str, dict[ValueSet, None]](dict) for _ in range(2))
         for name, values in ((test.feature, test.values) for test in model.tests()):
+            distinct[name][~values if values.missing else values] = None
             if self._is_listed(model.schema[name], values):
                 lists[name][values] = None
+        self._outcomes = {
+            name
+            for name in (self._often if dialect.runs_in_batches else ())
+            if len(distinct[name]) <= _MOST_OUTCOMES and model.schema[name].kind != "boolean"
+        }
+        self.bare = frozenset(self._often - self._outcomes)
         self._groups = {
             name: _groups_of(model.schema[name], sets)
             for name, sets in lists.items()
             if len(sets) >= _LEAST_LISTS and name in self._often
         }
 
+        mentions = Counter(test.feature for test in model.tests())
         for feature in model.used_features if dialect.without else ():
-            # There, a shorter name costs nothing.
-            if feature.name not in self._often and not feature.opaque:
+            # There, a shorter name costs no time.
+            length = len(self.operands[feature.name])
+            gains = mentions[feature.name] * (length - len(stem) - 2) > length + _NAMING_BYTES
+            if gains and feature.name not in self._often and not feature.opaque:
                 self._add(feature.name, self.operands[feature.name])
                 self.operands[feature.name] = self._names[feature.name]
 
@@ -67,6 +82,8 @@ class PreparingPrinter(SqlPrinter):
         # Imported constants go back as they were written, and a stated type may need no guard.
         if feature.literals or feature.nan_is_largest or not size(values):
             return super()._test(test, present)
+        if feature.name in self._outcomes:
+            return self._outcome(test)
         if feature.name in self._groups and self._is_listed(feature, values):
             return self._masked(feature, values)
         if (
@@ -78,11 +95,14 @@ class PreparingPrinter(SqlPrinter):
             match comparisons(values):
                 case [[Bound(operator, value)]] if abs(value) < FAR:
                     end = self._with_missing_at(feature, low=values.missing == values.low)
-                    return (
-                        f"{end} {operator} {sql_literals.threshold(value, self.dialect, 'float')}",
-                        "",
-                    )
+                    return f"{end} {operator} {threshold(value, self.dialect, 'float')}", ""
         return super()._test(test, present)
+
+    def _outcome(self, test: In) -> Term:
+        own = In(test.feature, ~test.values) if test.values.missing else test
+        if own not in self._names:
+            self._add(own, f"({super()._test(own, False)[0]})")
+        return self._names[own] + " IS NOT TRUE" * test.values.missing, ""
 
     def _with_missing_at(self, feature: Feature, low: bool) -> str:
         if (feature.name, low) not in self._names:

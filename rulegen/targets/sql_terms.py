@@ -1,15 +1,15 @@
 """A plan's terms in SQL: trees are CASEs, and sums are CASEs joined by `+`."""
 
 from collections import Counter
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 
-from rulegen.ir.expr import Call, Const, Term, Var, pairs
+from rulegen.ir.expr import Call, Const, Term, Type, Var, pairs
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, tree_groups
-from rulegen.ir.tree import Node, scores_changed
+from rulegen.ir.tree import Node, Vector, scores_changed
 from rulegen.lower.rewrites import in_plain_arithmetic, mentions, name_for
-from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, tested_by, type_of, walk
+from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, tested_by, type_of, variables, walk
 from rulegen.options import EmitOptions
 from rulegen.syntax import sql_literals
 from rulegen.syntax.calls import spell
@@ -27,7 +27,7 @@ from rulegen.targets.sql_cases import (
 from rulegen.targets.sql_limits import TooLarge
 
 # Named values that may use those of earlier layers: each name, and its SQL.
-Layer = dict[str, str]
+Layer = dict[str, Text]
 
 # Up to this many CASEs pick the label from the sums.
 _LEVELS_AROUND_A_SUM = 3
@@ -37,25 +37,33 @@ _MOST_GROUPS = 200
 _LONG_SUM = 500
 # Up to this many, tests read the columns themselves, which is easiest on the eye.
 _MOST_PLAIN_TESTS = 40
+# Walking a tree of this many tests takes no longer than looking its leaf up.
+_FEW_TESTS = 2
 # Working a sum out this often is quicker than a subquery that names it.
 _MOST_MENTIONS = 2
 _MOST_REPEATED_BYTES = 2_000_000
 # SQLite allows 127.
 _MOST_ARGUMENTS = 100
+_LIST_TYPES = {"integer": "int", "float": "float8"}
 
 
 class SqlWriter:
     """Writes some terms of one model, either each on its own or over layers that they share."""
 
-    def __init__(self, model: Model, terms: Sequence[Term], options: EmitOptions) -> None:
+    def __init__(
+        self, model: Model, terms: Sequence[Term], options: EmitOptions, prefix: str = "rulegen"
+    ) -> None:
         self.model, self.terms, self.options = model, in_plain_arithmetic(terms), options
-        self.tested = tested_by(terms, model)
+        self.tested, self.prefix = tested_by(terms, model), prefix
         self.printer = printer_for(self.tested, options)
         self.dialect = self.printer.dialect
+        # The type of each value that has been named.
+        self.types: dict[str, Type] = {}
         self._names: dict[int, str] = {}
         self._sums: dict[int, Text] = {}
-        # The trees that are named, if any may be.
-        self._trees: dict[str, Text] | None = None
+        self._wanted = {total.score for total in variables(terms, Sum)}
+        # The name and the CASE of each tree that has a name, if any may.
+        self._trees: dict[object, tuple[str, Text]] | None = None
         # The trees whose columns' types the expression being written is sure to have checked.
         self._checked: set[int] = set()
 
@@ -63,43 +71,49 @@ class SqlWriter:
         """Each term as an expression that needs nothing around it but the row."""
         return [*map(self._standalone, self.terms)]
 
-    def layered(self, prefix: str = "rulegen") -> tuple[list[Layer], list[str]]:
-        """Layers that work out each sum and each repeated value once, and the terms over them."""
-        layers, texts = self.shared(prefix)
-        named = [{name: laid_out(text) for name, text in layer.items()} for layer in layers]
-        return named, [*map(laid_out, texts)]
+    def layered(self, stem: str) -> tuple[list[Layer], list[Text]]:
+        """Layers that work out each sum and each repeated value once, and the terms over them.
 
-    def shared(
-        self, prefix: str = "rulegen", only_floats: bool = False
-    ) -> tuple[list[dict[str, Text]], list[Text]]:
-        """As `layered`, before it is laid out. The first layer may prepare the columns."""
-        if self.tested.n_tests > _MOST_PLAIN_TESTS and not only_floats:
-            self.printer = printer_for(self.tested, self.options, prepares=True)
-            self._trees = {} if self.dialect.names_each_tree else None
-        layers, texts = self._layered(self.terms, prefix, only_floats)
-        return [*filter(None, [self.printer.prepared, self._trees, *layers])], texts
+        The first may prepare the columns, under names that start with the `stem`.
+        """
+        if self.tested.n_tests > _MOST_PLAIN_TESTS:
+            self.printer, self._trees = printer_for(self.tested, self.options, stem), {}
+        layers, texts = self._layered(self.terms)
+        trees = dict((self._trees or {}).values())
+        return [*filter(None, [self.printer.prepared, trees, *layers])], texts
+
+    def joined(self) -> tuple[list[Layer], list[Text]]:
+        """As `layered`, for a dialect whose layers are JSON. Preparing would cost more there."""
+        return self._layered(self.terms, in_json=True)
 
     def _layered(
-        self, terms: Sequence[Term], prefix: str, only_floats: bool = False
-    ) -> tuple[list[dict[str, Text]], list[Text]]:
+        self, terms: Sequence[Term], in_json: bool = False
+    ) -> tuple[list[Layer], list[Text]]:
         counts, depths, taken = mentions(terms), dict[int, int](), Counter[str]()
-        for term in walk(terms):
-            if (
-                isinstance(term, Call)
-                and term.function == "best"
-                and not self.dialect.label_of_greatest
-            ):
-                counts.update(map(id, term.arguments[::2]))  # Each merit is written twice.
-        layers: list[dict[str, Text]] = []
+        dialect, layers = self.dialect, list[Layer]()
+        member = dialect.lateral_member if in_json else ""
+
+        def can_be_named(term: Term) -> bool:
+            if in_json:
+                return type_of(term) in dialect.lateral_entries and not may_be_none(term)
+            return type_of(term) != "boolean"  # In SQL Server a test is not a value.
+
+        for call in (x for x in reversed([*walk(terms)]) if isinstance(x, Call)):
+            if call.function == "best" and not dialect.label_of_greatest:
+                counts.update(map(id, call.arguments[::2]))  # Each merit is written twice.
+            if counts[id(call)] > 1 and not can_be_named(call):
+                counts.update(map(id, call.arguments))
         for term in walk(terms):
             arguments = term.arguments if isinstance(term, Call) else ()
             depth = max((depths.get(id(each), 0) for each in arguments), default=0)
-            fits = not only_floats or (type_of(term) == "float" and not may_be_none(term))
-            if counts[id(term)] > 1 and fits and not isinstance(term, Test):
+            if counts[id(term)] > 1 and can_be_named(term):
+                while member and layers[depth:] and 2 * len(layers[depth]) >= _MOST_ARGUMENTS:
+                    depth += 1
                 layers += [{}] * (depth == len(layers))
-                name = f"{prefix}_{name_for(term)}_{taken[name_for(term)]}"
-                layers[depth][name] = self._text(term)
-                self._names[id(term)], depth = name, depth + 1
+                name = f"{self.prefix}_{name_for(term)}_{taken[name_for(term)]}"
+                layers[depth][name], self.types[name] = self._text(term), type_of(term)
+                depth += 1
+                self._names[id(term)] = member.format(alias=f"rulegen_{depth}", name=name) or name
                 taken[name_for(term)] += 1
             depths[id(term)] = depth
         texts = [*map(self._text, terms)]
@@ -113,7 +127,7 @@ class SqlWriter:
         if most <= _MOST_MENTIONS:
             return self._text(term)
         if self.dialect.names_in_subquery:
-            layers, [text] = self._layered([term], "rulegen")
+            layers, [text] = self._layered([term])
             return self._subquery(layers, text)
         size = sum(counts[id(each)] * len(laid_out(self._text(each))) for each in costly)
         if size > _MOST_REPEATED_BYTES:
@@ -125,7 +139,7 @@ class SqlWriter:
             )
         return self._text(term)
 
-    def _subquery(self, layers: Sequence[dict[str, Text]], text: Text) -> Text:
+    def _subquery(self, layers: Sequence[Layer], text: Text) -> Text:
         """A chain of WITH, since SQLite cannot parse many nested subqueries."""
         steps: list[Text] = []
         for number, layer in enumerate(layers):
@@ -225,29 +239,52 @@ class SqlWriter:
 
     def _groups(self, total: Sum) -> list[list[Text]]:
         """The lines of each group of trees. The first CASE checks the types of all the columns."""
-        model, dialect = total.model, self.dialect
+        model = total.model
         if (count := len(model.trees)) > (most := _MOST_GROUPS * TREES_PER_GROUP):
             cause = f"This model has {count:,} trees, and SQL engines can parse a sum of {most:,}."
             raise TooLarge(cause, model, most / max(count, model.n_tests))
 
-        def added(leaf: Node) -> str:
-            return sql_literals.answer(total.amount((leaf.scores or ())[total.score]), dialect)
-
-        guard, is_long = type_guard(self.tested, self.printer), model.n_leaves >= _LONG_SUM
-        groups: list[list[Text]] = [[added(Node(scores=model.base_score))]]
+        guard = type_guard(self.tested, self.printer)
+        groups: list[list[Text]] = [[self._amount(total, model.base_score)]]
         for place, group in enumerate(tree_groups(model)):
             groups += [[]] * (place > 0)
             for number in group:
-                if total.score in scores_changed(model.trees[number]):
-                    arms = tree_arms(model, number, added, self.printer, _LEVELS_AROUND_A_SUM)
-                    if arms[1:]:
-                        arms, guard = guard + arms, []
-                    text = case_text(arms, is_long)
-                    if self._trees is not None:
-                        name = f"rulegen_tree_{len(self._trees)}"
-                        self._trees[name], text = text, name
-                    groups[-1].append(["+ " * bool(groups[-1]), text])
+                if total.score in scores_changed(tree := model.trees[number]):
+                    groups[-1].append(["+ " * bool(groups[-1]), self._addend(total, number, guard)])
+                    guard = [] if tree.arms else guard
         return groups
+
+    def _amount(self, total: Sum, scores: Vector) -> Text:
+        return sql_literals.answer(total.amount(scores[total.score]), self.dialect)
+
+    def _addend(self, total: Sum, number: int, guard: list[Arm]) -> Text:
+        """What one tree adds. If it adds to several sums, it may be a look-up by its leaf."""
+        model, dialect, named = total.model, self.dialect, self._trees
+        tree = model.trees[number]
+
+        def case(answer: Callable[[Vector], Text]) -> Text:
+            arms = tree_arms(
+                model, number, lambda x: answer(x.scores or ()), self.printer, _LEVELS_AROUND_A_SUM
+            )
+            return case_text(guard * bool(arms[1:]) + arms, model.n_leaves >= _LONG_SUM)
+
+        def name(key: object, answer: Callable[[Vector], Text]) -> str:
+            assert named is not None
+            if key not in named:
+                named[key] = f"{self.prefix}_tree_{len(named)}", case(answer)
+            return named[key][0]
+
+        is_shared = len(self._wanted.intersection(scores_changed(tree))) > 1
+        if named is not None and dialect.number_at and is_shared and len(tree.arms) > _FEW_TESTS:
+            vectors = dict.fromkeys(leaf.scores or () for leaf in tree.leaf_nodes)
+            places = {scores: str(place) for place, scores in enumerate(vectors, 1)}
+            amounts = ",".join(repr(total.amount(x[total.score])) for x in vectors)
+            leaf = name((id(model), number), places.__getitem__)
+            return dialect.number_at.format(amounts, _LIST_TYPES[total.type], leaf)
+        amount = partial(self._amount, total)
+        if named is not None and dialect.names_each_tree:
+            return name((id(total), number), amount)
+        return case(amount)
 
 
 def _switch(subject: Text, arms: Sequence[tuple[Text, Text]]) -> Text:

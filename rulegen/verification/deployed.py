@@ -26,6 +26,8 @@ from rulegen.targets.sql import is_query
 from rulegen.targets.sql_conditions import foreign_text
 from rulegen.targets.targets import target_of
 
+# The table that a dbt macro is given, if it takes one.
+_RELATION = "rulegen_relation"
 _LITERAL = re.compile(r""""([^"\\\n]*)"|'([^'\\\n]*)'|(?<![\w.])(-?\d+\.?\d*(?:e[-+]?\d+)?)""")
 
 
@@ -145,7 +147,7 @@ def run_sql_file(
     # The query reads the temporary table in place of the real one, and no view is made.
     if options["form"] == "view":
         sql = _swap(sql, f"CREATE VIEW {qualified(options['name'], dialect)} AS", "")
-    source = f"FROM {qualified(options['from_table'] or '', dialect)}"
+    source = f"FROM {qualified(options['from_table'] or _RELATION, dialect)}"
     found = database.on_rows(lambda table: _swap(sql, source, f"FROM {table}"), columns, table_rows)
     return [record[len(columns) :] for record in found]
 
@@ -161,8 +163,9 @@ def _rendered(file: DeployedFile, dialect: Dialect) -> str:
     """A dbt model, or what a macro gives."""
     try:
         template = jinja2.sandbox.SandboxedEnvironment().from_string(file.text)
-        if is_query(file.options):
+        if file.options["from_table"]:
             return template.render(ref=lambda name: qualified(name, dialect))
-        return str(getattr(template.module, file.options["name"])())
+        relation = [qualified(_RELATION, dialect)] * is_query(file.options)
+        return str(getattr(template.module, file.options["name"])(*relation))
     except (jinja2.TemplateError, AttributeError, TypeError) as error:
         raise QueryError(f"Jinja: {error}") from error

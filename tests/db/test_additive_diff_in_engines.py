@@ -72,3 +72,16 @@ def test_an_engine_counts_the_rows_that_memory_does(store, engine):
             )
             assert ours.largest[0].row == dict(zip("xy", rows[ours.largest[0].id]))
             assert [x[:2] for x in ours.segments] == [x[:2] for x in theirs.segments] != []
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_large_models_of_different_columns_each_prepare_their_own(store, engine):
+    first, second = (card(*(stump(x, n / 5, n % 7, -2) for n in range(45))) for x in "xy")
+    second = second.replace(features=second.features[1:])
+    rows = [(float(n % 9), float(n % 7), 100.0) for n in range(60)]
+    frame = pd.DataFrame(rows, columns=["x", "y", "_r1"])
+    found, expected = (
+        rulegen.diff(first, second, **source, output="score").effect.shift
+        for source in (store(engine, frame), {"data": frame})
+    )
+    assert found[1:4] == pytest.approx(expected[1:4])

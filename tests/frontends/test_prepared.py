@@ -9,16 +9,13 @@ from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import categories, compare, points
+from rulegen.lower.steps import steps_of
 from rulegen.syntax.dialects import DIALECTS
 
 FEATURES = tuple(
     Feature(x, "text" if x == "kind" else "number") for x in ("x", "kind", "zone", "rare")
 )
-LAYERED = [
-    name
-    for name, dialect in DIALECTS.items()
-    if dialect.without or (dialect.lateral and not dialect.lateral_column)
-]
+LAYERED = [name for name, dialect in DIALECTS.items() if not dialect.lateral_entries]
 
 
 def nth_test(n):
@@ -83,7 +80,23 @@ def test_an_edit_to_a_prepared_column_is_read_or_refused(tmp_path, model):
         rulegen.load(emitted(tmp_path, model, ("ELSE -1e308", "ELSE 0"), dialect="duckdb"))
 
 
-def test_lint_finds_what_it_finds_in_the_plain_case(cli, tmp_path):
+def test_columns_that_are_prepared_as_the_outcomes_of_their_tests(tmp_path):
+    low, zone = In("x", compare("<", 0.5, missing=True)), In("zone", compare(">", 0.5))
+    arms = [(low, zone), (In("x", ~low.values), In("zone", ~zone.values))]
+    members = (
+        Tree((Node(arms[n % 2]), *(Node(scores=(n * x,)) for x in (1.0, 3.0, 0.0))))
+        for n in range(1, 30)
+    )
+    model = card().replace(trees=tuple(members))
+    path = emitted(tmp_path, model, dialect="duckdb", output="label,score")
+    assert path.read_text().count('"x"') == 2 and "IS NOT TRUE" in path.read_text()
+    assert rulegen.diff(model, rulegen.load(path)).same and rulegen.verify(model, path).ok
+
+
+def test_lint_finds_what_it_finds_in_the_plain_case(cli, tmp_path, monkeypatch):
+    # Findings are counted by arm, so both files must nest the same side of each test.
+    monkeypatch.setattr("rulegen.targets.sql_cases.steps_of", lambda *given: steps_of(*given[:4]))
+
     def codes(path):
         return sorted(finding.code for finding in rulegen.lint(path, dialect="duckdb").findings)
 

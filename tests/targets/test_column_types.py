@@ -181,6 +181,7 @@ def test_dbt_runs_a_model_and_a_macro(tmp_path):
     model, row = ensemble([12] * 5), dict.fromkeys(COLUMNS, 0.25)
     numbers = ", ".join(f"{value} as {name}" for name, value in row.items())
     options = {"dialect": "duckdb", "form": "dbt", "output": "label,score"}
+    again = options | {"output": "probability,probabilities"}
     ephemeral = "{{ config(materialized='ephemeral') }}"
     files = {
         "dbt_project.yml": json.dumps({"name": "shop", "profile": "shop"}),
@@ -188,7 +189,9 @@ def test_dbt_runs_a_model_and_a_macro(tmp_path):
         "macros/band.sql": rulegen.emit(tree, "sql", dialect="duckdb", form="dbt", name="band"),
         "models/words.sql": ephemeral + f"select *, {numbers} from (values {cells}) as t(x)",
         "models/scored.sql": ephemeral + rulegen.emit(model, "sql", from_table="words", **options),
-        "models/bands.sql": "select *, {{ band() }} as band from {{ ref('scored') }}",
+        "macros/rescore.sql": rulegen.emit(model, "sql", name="rescore", **again),
+        "models/bands.sql": "with rescored as ({{ rescore(ref('scored')) }})\n"
+        "select *, {{ band() }} as band from rescored",
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -199,5 +202,6 @@ def test_dbt_runs_a_model_and_a_macro(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     found = json.loads(done.stdout)["show"]
     assert [each["band"] for each in found] == [*(f"<{word}>" for word in words), "other"]
-    assert [*found[0]] == ["x", *COLUMNS, "prediction", "score", "band"]
+    added = ["prediction", "score", "probability", "probability_a", "probability_b", "band"]
+    assert [*found[0]] == ["x", *COLUMNS, *added]
     assert [found[0]["score"]] == pytest.approx(scores(model, row))

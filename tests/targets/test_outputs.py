@@ -1,6 +1,8 @@
 """Any list of outputs, of any model under any policy, is the reference's on every target."""
 
 import math
+import sqlite3
+from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -12,7 +14,7 @@ from rulegen.ir.outputs import apply_link, probabilities
 from rulegen.ir.overrides import overrides_in, with_overrides
 from rulegen.rules.flattening import rule_ids, rule_model
 from rulegen.syntax.sql_literals import identifier, qualified
-from tests.scoring import additive_models, ensemble, rows_for, with_scores
+from tests.scoring import CALIBRATORS, additive_models, ensemble, rows_for, with_scores
 from tests.servers import ALL_ENGINES, examples
 from tests.strategies import LABELS, SAMPLES, policies, trees
 from tests.targets.support import bushy, bushy_rows, node_answers, python_function, sql_results
@@ -104,7 +106,11 @@ def test_policy_holds_outside_the_assumed_range(tmp_path, name, output):
 
 @pytest.mark.parametrize("target", ALL_ENGINES)
 def test_a_query_over_prepared_columns_gives_the_same(database, monkeypatch, target):
-    for name in ("sql_terms._MOST_PLAIN_TESTS", "sql_prepared._LEAST_LISTS"):
+    for name in (
+        "sql_terms._MOST_PLAIN_TESTS",
+        "sql_terms._FEW_TESTS",
+        "sql_prepared._LEAST_LISTS",
+    ):
         monkeypatch.setattr(f"rulegen.targets.{name}", 0)
     monkeypatch.setattr("rulegen.targets.sql_prepared._OFTEN", 0.5)
     monkeypatch.setattr("rulegen.targets.sql_prepared._BITS", 2)
@@ -164,6 +170,58 @@ def test_the_engine_adds_each_sum_up_once(database, target):
         assert digits not in steps and steps.count("rulegen_score_0") > 1
 
 
+@pytest.mark.parametrize("width", [1, 3, 70])
+def test_a_sqlite_view_adds_each_sum_up_once_for_only_the_rows_wanted(tmp_path, width):
+    model = ensemble([4, 3], width).replace(classes=tuple(range(max(2, width))))
+    outputs, file = ["label", "probabilities", "score"], tmp_path / "view.sql"
+    # The join that names the sums has columns of these names too.
+    names, rows = {"a": "value", "b": "Type"}, bushy_rows(0, 50)
+    options = {"form": "view", "from_table": "loans", "name": "scored", "output": outputs}
+    rulegen.save(model, file, dialect="sqlite", rename=names, **options)
+    with closing(sqlite3.connect(":memory:")) as engine:
+        columns = ", ".join(names.get(name, name) for name in rows[0])
+        engine.execute(f"CREATE TABLE loans (id PRIMARY KEY, {columns}) WITHOUT ROWID")
+        cells = [(at, *row.values()) for at, row in enumerate(rows)]
+        engine.executemany(f"INSERT INTO loans VALUES (?{', ?' * len(rows[0])})", cells)
+        engine.execute(file.read_text())
+        for row, record in zip(rows, engine.execute("SELECT * FROM scored"), strict=True):
+            assert_gives(model, outputs, row, record[len(cells[0]) :])
+            assert record[-width:] == tuple(reference.scores(model, row))
+        # Each sum starts by checking the type of each column.
+        checks = []
+        engine.create_function("typeof", 1, lambda cell: checks.append(cell) or "real")
+        engine.execute("SELECT * FROM scored WHERE id = 7").fetchall()
+    assert len(checks) == width * len(model.used_features)
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgres", "mysql", "tsql"])
+@pytest.mark.parametrize(
+    ("link", "form"),
+    [
+        ("softmax", {"form": "dbt"}),
+        ("whole", {"form": "select", "from_table": "t"}),
+        ("calibrated", {"form": "view", "from_table": "t"}),
+    ],
+)
+def test_a_query_has_each_sum_once_and_loads_back(tmp_path, dialect, form, link):
+    model, file = ensemble([7] * 5, width=3), tmp_path / "scored.sql"
+    if link == "whole":
+        votes = iter(range(1000))
+        members = (with_scores(x, lambda: (1.0, next(votes) + 7e3, 2.0)) for x in model.trees)
+        model = model.replace(trees=tuple(members), base_score=(0.0,) * 3, score_scale=1e-4)
+    elif link == "calibrated":
+        model = model.replace(link=link, calibrators=(CALIBRATORS[0],) * 3)
+    options = {"dialect": dialect, "output": "label,probabilities,score", "optimize": False}
+    rulegen.save(model, file, **options, **form)
+    sql, last = file.read_text(), model.trees[-1].leaf_nodes[-1].scores[1]
+    assert sql.count(repr(abs(last)).removesuffix(".0")) == 1
+    assert sql.count("AS rulegen_tree_") == 5 * (dialect in ("duckdb", "postgres"))
+    assert "> 0e0 AS" not in sql  # SQL Server cannot name a test.
+    assert rulegen.diff(model, rulegen.load(file)).same
+    if dialect == "sqlite":
+        assert rulegen.verify(model, file).ok
+
+
 def test_a_mysql_view_names_each_sum_once_and_keeps_every_bit(database, tmp_path):
     model, rows, engine = ensemble([5] * 6, width=3), bushy_rows(0, 200), database("mysql")
     rows = [row for row in rows if all(map(engine.holds, row.values()))]
@@ -183,7 +241,7 @@ def test_a_mysql_view_names_each_sum_once_and_keeps_every_bit(database, tmp_path
         assert list(record[-3:]) == list(reference.scores(model, row))
 
 
-@pytest.mark.parametrize("dialect", ["duckdb", "mysql"])
+@pytest.mark.parametrize("dialect", ["duckdb", "mysql", "sqlite"])
 def test_ten_times_the_classes_make_a_query_about_ten_times_as_long(dialect):
     options = {"dialect": dialect, "form": "select", "from_table": "t", "output": "probabilities"}
 

@@ -33,10 +33,10 @@ def case_depth(text):
     return deepest
 
 
-@given(st.integers(), st.integers(1, 400), st.booleans())
-def test_nesting_is_at_most_the_logarithm_of_the_leaves(seed, splits, fewest_guards):
+@given(st.integers(), st.integers(1, 400), st.none() | st.frozensets(st.sampled_from("abcd")))
+def test_nesting_is_at_most_the_logarithm_of_the_leaves(seed, splits, bare):
     tree = bushy(seed, splits)
-    levels = 1 + max(step.depth for step in steps_of(tree, 0, False, fewest_guards=fewest_guards))
+    levels = 1 + max(step.depth for step in steps_of(tree, 0, False, bare=bare))
     assert levels <= math.log2(len(tree.tree.leaves))
 
 

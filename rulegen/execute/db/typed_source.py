@@ -15,10 +15,12 @@ from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
 from rulegen.lower.terms import Lookup, Sum, Test, type_of, walk
 from rulegen.options import EmitOptions, with_defaults
+from rulegen.syntax.indenting import laid_out
 from rulegen.targets.sql_conditions import ZONED
-from rulegen.targets.sql_terms import Layer, SqlWriter
+from rulegen.targets.sql_terms import SqlWriter
 
 Schema = tuple[Feature, ...]
+Layer = dict[str, str]
 
 
 class TypedSource:
@@ -98,7 +100,9 @@ class TypedSource:
             "rename": {f.name: name for f, name in self._stand_ins.items() if f in tested},
             "column_type": {f.name: type for f, type in self._types.items() if f in tested},
         }
-        return SqlWriter(model, terms, with_defaults(EmitOptions, given)).layered(prefix)
+        writer = SqlWriter(model, terms, with_defaults(EmitOptions, given), prefix)
+        layers, texts = writer.layered(f"{prefix}_column_")
+        return [{x: laid_out(y[x]) for x in y} for y in layers], [*map(laid_out, texts)]
 
     def _as_kind(self, column: DbColumn, feature: Feature, compared: bool) -> str:
         name, kinds = self.sql.name(column.name), (column.kind, feature.kind)

@@ -35,7 +35,7 @@ from rulegen.frontends.sql.case import (
 )
 from rulegen.frontends.sql.dbt import check_static
 from rulegen.frontends.sql.parser import TokenRange, token_types
-from rulegen.frontends.sql.prepared import PreparedColumns
+from rulegen.frontends.sql.prepared import PreparedColumns, matcher
 from rulegen.frontends.sql.queries import Queries, SelectItem
 from rulegen.frontends.sql.semantics import lower_cases
 from rulegen.ir.builder import flatten
@@ -49,6 +49,8 @@ _PRODUCTS = {TokenType.STAR: "*", TokenType.SLASH: "divide"}
 _ORDERS = {TokenType.LT: "<", TokenType.LTE: "<=", TokenType.GT: ">", TokenType.GTE: ">="}
 _CONNECTIVES = token_types("AND OR NOT")
 _NOT_NAMES = token_types("NUMBER STRING")
+# The tokens before a name, in `alias.name` and in `alias.value ->> 'name'`.
+_QUALIFIERS = {TokenType.DOT: 2, TokenType.DARROW: 4}
 _FUNCTIONS = {"exp": "exp", "greatest": "greatest", "least": "least"}
 # With one argument these are aggregates, even in SQLite.
 _OF_SEVERAL = {"max": "greatest", "min": "least"}
@@ -104,7 +106,7 @@ class SqlCards:
     def _names_in(self, span: TokenRange) -> Iterator[tuple[TokenRange, SelectItem]]:
         types = span.tokens.types
         for at in range(span.start, span.stop) if self._names else ():
-            name = span.cut(at - 2 * (types[at - 1] is TokenType.DOT), at + 1)
+            name = span.cut(at - _QUALIFIERS.get(types[at - 1], 0), at + 1)
             if named := self._definition(name):
                 yield name, named
 
@@ -134,9 +136,13 @@ class SqlCards:
 
     def _definition(self, span: TokenRange) -> SelectItem | None:
         types, words = span.tokens.types, span.tokens.all
-        is_qualified = span.size == 3 and types[span.start + 1] is TokenType.DOT
-        name = words[span.stop - 1].text
-        if not (span.size == 1 or is_qualified) or types[span.stop - 1] in _NOT_NAMES:
+        name, is_qualified = words[span.stop - 1].text, span.size > 1
+        if span.size == 1 + _QUALIFIERS[TokenType.DARROW]:
+            if not matcher(self.parser.dialect.lateral_member).fullmatch(f"({span.text})"):
+                return None
+        elif types[span.stop - 1] in _NOT_NAMES or (
+            is_qualified and (span.size, types[span.start + 1]) != (3, TokenType.DOT)
+        ):
             return None
         if name.lower() not in self._names:
             return None
@@ -176,6 +182,8 @@ class SqlCards:
                 return self._subquery(span)
             case [_, *_, TokenType.DCOLON, kind] if kind in _FLOAT64:
                 return self.term(span.cut(span.start, outermost[-2][0]))
+            case [TokenType.L_PAREN, TokenType.L_BRACKET] if self.parser.generated:
+                return self._number_at(span, last.inside())
             case [_, TokenType.L_PAREN]:
                 return self._call(span, last.inside().split(TokenType.COMMA))
             case [_, TokenType.L_PAREN, TokenType.L_BRACKET] | [
@@ -226,6 +234,18 @@ class SqlCards:
         if function := _FUNCTIONS.get(name) or (arguments[1:] and _OF_SEVERAL.get(name)):
             return apply(function, *map(self.term, arguments))
         raise ReadsRow(span)
+
+    def _number_at(self, span: TokenRange, place: TokenRange) -> Term:
+        """A member of a list of constants, at the place that a CASE gives."""
+        found = matcher(self.parser.dialect.number_at).fullmatch(span.text)
+        if not (found and found[2] in ("int", "float8")):
+            raise ReadsRow(span)
+        try:
+            numbers = map(int if found[2] == "int" else float, found[1].split(","))
+            members: dict[Term, Term] = {Const(at): Const(x) for at, x in enumerate(numbers, 1)}
+            return with_results(self.term(place), members.__getitem__)
+        except (KeyError, ValueError):
+            raise ReadsRow(span) from None
 
     def _is_float64(self, to: TokenRange) -> bool:
         found = self._constant(self.parser.tokens(f"CAST(1 AS {to.text})").span())

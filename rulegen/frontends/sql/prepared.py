@@ -2,6 +2,7 @@
 
 import re
 from functools import cache, cached_property
+from string import Formatter
 
 from msgspec.structs import replace
 from sqlglot import TokenType
@@ -20,7 +21,7 @@ _FAR = 1e308
 
 
 class PreparedColumns:
-    """A prepared value is a column, a number with its missing values at one end, or one bit."""
+    """A prepared value is a column, a number with no missing values, one bit, or a test."""
 
     def __init__(self, queries: Queries) -> None:
         self.queries, self.parser, self.dialect = queries, queries.parser, queries.parser.dialect
@@ -29,11 +30,7 @@ class PreparedColumns:
     def definitions(self) -> dict[str, TokenRange]:
         """By name, in lower case."""
         items = self.queries.named_items() if self.parser.generated else ()
-        return {
-            name: item.expression
-            for name, item in items
-            if _is_column(item.expression) or self._end(item.expression) or _bits(item.expression)
-        }
+        return {name: item.expression for name, item in items if re.fullmatch(r"_r\d+", name)}
 
     def predicates(self, rules: TokenRange) -> Predicates:
         """A reader of tests that sees through these values."""
@@ -66,6 +63,10 @@ class PreparedColumns:
             for token in tokens.all:
                 token.line = line
             return read_formula(tokens.span(), predicates)
+        is_alone = not before and after.text in ("", "IS NOT TRUE")
+        if value and is_alone and value.is_group(TokenType.L_PAREN):
+            holds = Is(read_formula(value.inside(), predicates), True)
+            return Not(holds) if after.size else holds
         if value and (end := self._end(value)) and not before and after.first.token_type in _ORDERS:
             bound = predicates.read(f"{end[0]} {after.text}", line)
             if isinstance(bound, Predicate) and isinstance(bound.passing, NumberSet):
@@ -75,7 +76,7 @@ class PreparedColumns:
                     return replace(
                         bound, on_missing=passes, on_nan=passes, literals=None, text=text
                     )
-        mask = _with_one_operand(self.dialect.shares_a_bit.format(name, "{}")).fullmatch(test.text)
+        mask = matcher(self.dialect.shares_a_bit.format(name, "{}")).fullmatch(test.text)
         if value and mask and mask[1].isdecimal() and (arms := _bits(value)):
             return _first_match(arms, int(mask[1]), predicates)
         if self.parser.lenient:
@@ -88,15 +89,21 @@ class PreparedColumns:
         """The column, and the number that stands for its missing values."""
         ends = (self.dialect.missing_lowest, -_FAR), (self.dialect.missing_highest, _FAR)
         for pattern, number in ends:
-            if found := _with_one_operand(pattern).fullmatch(value.text):
+            if found := matcher(pattern).fullmatch(value.text):
                 return found[1], number
         return None
 
 
 @cache
-def _with_one_operand(pattern: str) -> re.Pattern[str]:
-    first, *others = map(re.escape, pattern.format("\0").split("\0"))
-    return re.compile(first + "(.+)" + r"\1".join(others), re.DOTALL)
+def matcher(pattern: str) -> re.Pattern[str]:
+    """Matches what a dialect's pattern gives, with a group for each field, in order."""
+    pieces, groups = list[str](), dict[str, int]()
+    for words, field, _, _ in Formatter().parse(pattern):
+        pieces.append(re.escape(words))
+        if field is not None:
+            pieces.append(f"(?:\\{groups[field]})" if field in groups else "(.+)")
+            groups.setdefault(field, len(groups) + 1)
+    return re.compile("".join(pieces), re.DOTALL)
 
 
 def _is_column(value: TokenRange) -> bool:

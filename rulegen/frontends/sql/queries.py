@@ -14,7 +14,7 @@ _LIST_ENDS = token_types(
 _QUERY_ENDS = token_types("UNION INTERSECT EXCEPT SEMICOLON R_PAREN SELECT")
 _CHANGE_ROWS = token_types("WHERE JOIN GROUP_BY HAVING QUALIFY")
 _INLINED = ["view", "inline", "(", "array", "(", "struct", "("]
-_JOINED = (["join", "unnest", "("], ["join", "json_table", "("])
+_JOINED = (["join", "unnest", "("], ["join", "json_table", "("], ["join", "json_each", "("])
 _MODIFIERS = (TokenType.DISTINCT, TokenType.ALL)
 # After a CASE or a bracket, these go on with the expression and are no alias.
 _POSTFIX = (TokenType.ISNULL, TokenType.NOTNULL, TokenType.L_BRACKET, TokenType.NOT)
@@ -122,7 +122,8 @@ class Queries:
         """The columns of Spark's `LATERAL VIEW inline(array(struct(values))) alias AS names`.
 
         Or those of Trino's `CROSS JOIN UNNEST(ARRAY[value], ...) AS alias (names)`, or of MySQL's
-        `CROSS JOIN JSON_TABLE(JSON_ARRAY(values), '$' COLUMNS (names))`.
+        `CROSS JOIN JSON_TABLE(JSON_ARRAY(values), '$' COLUMNS (names))`, or of SQLite's
+        `CROSS JOIN json_each(json_array(json_object(name, value, ...)))`.
         """
         tokens, stop = self.tokens, self.tokens.past[bracket]
         if tokens.types[bracket - 1] is TokenType.UNNEST:
@@ -132,14 +133,25 @@ class Queries:
             if not all(map(_has_one_member, values)):
                 return []
             return [SelectItem(x.inside(), name.text, bracket) for x, name in zip(values, names)]
-        if pattern := self.parser.dialect.lateral_column:
+        patterns = self.parser.dialect.lateral_entries.values()
+        if self.parser.dialect.lateral_member:
+            inside = self.whole.cut(bracket + 5, stop - 3)
+            opening = self.whole.cut(bracket + 1, bracket + 5).text
+            is_whole = opening == "json_array(json_object(" and stop == tokens.past[bracket + 4] + 2
+            parts = inside.split(TokenType.COMMA) if is_whole else []
+            return [
+                SelectItem(_as_carried(entry), name.first.text, bracket)
+                for name, entry in zip(parts[::2], parts[1::2])
+            ]
+        if patterns:
             array, *rest = self.whole.cut(bracket + 1, stop - 1).split(TokenType.COMMA)
             values = array.cut(array.start + 1).inside().split(TokenType.COMMA)
             columns = rest[0].cut(rest[0].start + 2).inside().split(TokenType.COMMA) if rest else []
             return [
                 SelectItem(value, column.first.text, bracket)
                 for at, (value, column) in enumerate(zip(values, columns))
-                if (column.text, rest[0].first.text) == (pattern.format(column.first.text, at), "$")
+                if rest[0].first.text == "$"
+                and column.text in (x.format(name=column.first.text, at=at) for x in patterns)
             ]
         if stop != tokens.past[bracket + 4] + 2:
             return []
@@ -193,6 +205,14 @@ class Queries:
             for x in opened
             if types[x] is TokenType.L_PAREN and TokenType.ALIAS in types[x - 2 : x]
         ]
+
+
+def _as_carried(entry: TokenRange) -> TokenRange:
+    """The value in SQLite's `json(printf('%!.18e', value))`, which JSON gives back unchanged."""
+    if entry.size > 8 and entry.cut(entry.start, entry.start + 6).text == "json(printf('%!.18e',":
+        is_whole = entry.tokens.past[entry.start + 3] + 1 == entry.stop
+        return entry.cut(entry.start + 6, entry.stop - 2) if is_whole else entry
+    return entry
 
 
 def _has_one_member(array: TokenRange) -> bool:
