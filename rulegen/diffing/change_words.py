@@ -12,7 +12,7 @@ from rulegen.ir.schema import Feature
 from rulegen.present.blocks import Block, TextTable, left_out
 from rulegen.rules.flattening import Rule, flat_alternatives
 from rulegen.rules.projection import LeafOutput, Tolerance
-from rulegen.rules.regions import UNLESS_EARLIER, describe_example
+from rulegen.rules.regions import describe_example, plain_rows
 from rulegen.syntax.plain import mark_notes, plain, plain_value
 from rulegen.syntax.wording import (
     describe_figure,
@@ -49,10 +49,8 @@ class Wording:
         return self.of(own, (diff.second if later else diff.first).schema)
 
     def of_region(self, change: Change) -> list[str]:
-        region = change.region
-        first, *others = (self.of(x, change.schema) for x in flat_alternatives(region.condition))
-        caveat = [UNLESS_EARLIER] if region.after_earlier else []
-        return [first, *(f"or {other}" for other in others), *caveat]
+        self.notes |= dict.fromkeys(mark_notes(flat_alternatives(change.condition), change.schema))
+        return plain_rows(change.region, change.schema, self.brief)
 
 
 def points_text(points: LeafOutput, digits: int) -> str:

@@ -10,7 +10,7 @@ from rulegen.ir.conditions import In, conjuncts
 from rulegen.ir.expr import ColumnRef, Sql, terms_in
 from rulegen.ir.model import Model
 from rulegen.ir.renaming import respelt, with_column_names, with_features
-from rulegen.ir.values import categories, points
+from rulegen.ir.values import only
 from rulegen.solver.alignment import moved_columns
 from rulegen.syntax.wording import literal
 
@@ -87,8 +87,7 @@ def _may_be_constant(change: Change, models: list[Model]) -> bool:
     if not (isinstance(sql, Sql) and isinstance(value, str | int | float)):
         return False
     if column := answered_column(sql, *models):
-        only = categories([value]) if isinstance(value, str) else points([value])
-        return In(column.name, only) in conjuncts(change.condition)
+        return In(column.name, only(value)) in conjuncts(change.condition)
     cast = _CAST.fullmatch(sql.text)
     return bool(cast and literal(value) in cast.groups())
 

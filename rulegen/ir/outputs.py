@@ -96,11 +96,12 @@ def tree_groups(model: Model) -> list[range]:
 
 def apply_link(model: Model, sums: Sequence[float]) -> tuple[float, ...]:
     """An additive model's value, or its probability for each class, from its sums."""
-    return tuple(map(computer(lambda total: sums[int(total.name)]), _response(model)))
+    return tuple(map(computer(lambda total: sums[int(total.name)]), response_terms(model)))
 
 
 @cached
-def _response(model: Model) -> list[Term]:
+def response_terms(model: Model) -> list[Term]:
+    """Each sum is a variable that is named by its position."""
     return response_of(model, [Var(str(score)) for score in range(len(model.base_score))])
 
 

@@ -6,7 +6,7 @@ from rulegen.errors import RulegenError
 from rulegen.ir.model import Characteristic, Decision, Model, Scale
 from rulegen.ir.outputs import apply_link, score_cutoff
 from rulegen.ir.schema import Feature
-from rulegen.ir.values import ValueSet, categories, points
+from rulegen.ir.values import ValueSet, only
 
 # A score of exactly the cut-off is not flagged, however its probability rounds.
 _BELOW_CUTOFF = 1e-6
@@ -39,8 +39,7 @@ def characteristic_of(model: Model, column: str) -> Characteristic:
 
 def special_codes(model: Model, column: str) -> list[ValueSet]:
     """A set for each of the column's special codes."""
-    codes = characteristic_of(model, column).special
-    return [categories([x]) if isinstance(x, str) else points([x]) for x in codes]
+    return [*map(only, characteristic_of(model, column).special)]
 
 
 def reason_code(model: Model, feature: Feature) -> str:

@@ -177,6 +177,13 @@ def boolean(value: bool, missing: bool = False) -> CategorySet:
     return CategorySet(frozenset({True}), not value, missing)
 
 
+def only(value: str | bool | float) -> ValueSet:
+    """The set of just this value."""
+    if isinstance(value, bool):
+        return boolean(value)
+    return categories([value]) if isinstance(value, str) else points([value])
+
+
 def everything(ordered: bool) -> ValueSet:
     """The full set of a feature; pass `feature.ordered`."""
     return NumberSet((), True, True) if ordered else CategorySet(frozenset(), True, True)

@@ -7,9 +7,13 @@ from rulegen.ir.model import Model
 from rulegen.ir.tree import Span
 from rulegen.linting.findings import Findings, LintFinding
 from rulegen.present.blocks import Block, TextTable, left_out
-from rulegen.rules.flattening import flat_alternatives
 from rulegen.rules.gaps import Gaps
-from rulegen.rules.regions import UNLESS_EARLIER, Region, describe_example, describe_rows
+from rulegen.rules.regions import (
+    Region,
+    describe_example,
+    describe_rows,
+    plain_rows,
+)
 from rulegen.syntax.plain import plain
 from rulegen.syntax.wording import describe
 
@@ -45,9 +49,7 @@ def gap_blocks(
     def when(gap: Region) -> list[str]:
         if not words:
             return describe_rows(gap.condition, gap.after_earlier, model.schema, most is not None)
-        parts = flat_alternatives(gap.condition)
-        first, *others = (plain(part, model.schema, most is not None) for part in parts)
-        return [first, *(f"or {other}" for other in others), *[UNLESS_EARLIER] * gap.after_earlier]
+        return plain_rows(gap, model.schema, most is not None)
 
     if gaps.undecided:
         places = plural(gaps.undecided, "place")

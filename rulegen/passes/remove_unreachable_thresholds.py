@@ -9,6 +9,7 @@ from rulegen.ir.values import (
     ValueSet,
     after,
     from_spans,
+    only,
     size,
     spans_between,
 )
@@ -78,9 +79,7 @@ def _simplify_test(test: In, solver: Solver) -> Condition:
     elif len(values.members) < 2:
         return test
     else:
-        kept = [
-            member for member in sorted(values.members) if arrives(CategorySet(frozenset({member})))
-        ]
+        kept = [member for member in sorted(values.members) if arrives(only(member))]
         lean = CategorySet(frozenset(kept), values.negated, values.missing)
     return test if lean == values else all_of([In(test.feature, lean)])
 

@@ -9,6 +9,7 @@ from rulegen.rules.flattening import condition_of, flat_alternatives
 from rulegen.solver.examples import Value, example_row
 from rulegen.solver.path import Box, PathCondition, restrict
 from rulegen.solver.search import Solver
+from rulegen.syntax.plain import plain
 from rulegen.syntax.wording import OPAQUE_CAVEAT, column_name, describe, describe_value
 
 Key = TypeVar("Key", bound=Hashable)
@@ -46,6 +47,12 @@ def describe_rows(
     first, *others = (describe(each, schema, brief) for each in flat_alternatives(condition))
     caveat = [f"/* {UNLESS_EARLIER} */"] if after_earlier else []
     return [first, *(f"OR {other}" for other in others), *caveat]
+
+
+def plain_rows(region: Region, schema: Mapping[str, Feature], brief: bool) -> list[str]:
+    """The same lines in plain words."""
+    first, *others = (plain(each, schema, brief) for each in flat_alternatives(region.condition))
+    return [first, *(f"or {other}" for other in others), *[UNLESS_EARLIER] * region.after_earlier]
 
 
 def describe_example(

@@ -13,11 +13,10 @@ from rulegen.errors import RulegenError, on_command_line, option, unknown
 from rulegen.ir import reference
 from rulegen.ir.binary import feature_bits
 from rulegen.ir.conditions import Condition, In, all_of, conjuncts, map_tests, tests_of
-from rulegen.ir.expr import Term, Var
 from rulegen.ir.intervals import Bounds
-from rulegen.ir.links import largest_sum, response_of
+from rulegen.ir.links import largest_sum
 from rulegen.ir.model import Assumptions, Model
-from rulegen.ir.outputs import apply_link, check_output, probabilities
+from rulegen.ir.outputs import apply_link, check_output, probabilities, response_terms
 from rulegen.ir.overrides import grafted
 from rulegen.ir.raw_values import on_raw_values, preimage
 from rulegen.ir.retyping import with_tests
@@ -177,16 +176,11 @@ class _Measure:
         value = self.of_sums(reference.scores(model, row)) if model.is_additive else math.nan
         return value, self.sign * value
 
-    @cached_property
-    def _response(self) -> Term:
-        sums = [Var(str(score)) for score in range(len(self.model.base_score))]
-        return response_of(self.model, sums)[self.place]
-
     def step(self, steps: Sequence[Bounds]) -> Bounds:
         """Bounds on the change in the rank, where each score changes within these."""
         reach = largest_sum(self.model) + 1
         step = stepper(lambda _: (-reach, reach), lambda total: steps[int(total.name)])
-        low, high = step(self._response)
+        low, high = step(response_terms(self.model)[self.place])
         return (low, high) if self.sign > 0 else (-high, -low)
 
     @cached_property

@@ -22,11 +22,9 @@ from rulegen.ir.values import (
     ValueSet,
     after,
     before,
-    boolean,
-    categories,
     everything,
+    only,
     only_missing,
-    points,
     round_down,
     round_up,
 )
@@ -76,15 +74,9 @@ def special_values(feature: Feature) -> list[Value]:
 
 def set_of(value: Value, feature: Feature) -> ValueSet:
     """The set that holds just this value."""
-    if value is None:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
         return only_missing(feature.ordered)
-    if isinstance(value, bool):
-        return boolean(value)
-    if isinstance(value, str):
-        return categories([value])
-    if isinstance(value, datetime):
-        return points([to_seconds(value)])
-    return only_missing(True) if math.isnan(value) else points([value])
+    return only(to_seconds(value) if isinstance(value, datetime) else value)
 
 
 Row = dict[str, Value]
