@@ -1,5 +1,6 @@
 """`rulegen.diff`."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,15 +11,15 @@ from rulegen.api.assuming import Assumed
 from rulegen.api.io import load
 from rulegen.diffing.diff import Diff, check_comparable, compare
 from rulegen.diffing.diff_report import MOST_LISTED, diff_blocks
+from rulegen.diffing.other_outputs import with_other_outputs
 from rulegen.errors import RulegenError, option
 from rulegen.files import PathLike, refuse_url
 from rulegen.frontends.registry import IMPORTERS
-from rulegen.frontends.source import read_text
+from rulegen.frontends.source import read_bytes
 from rulegen.ir.model import Model, Task
 from rulegen.options import Data, DatabaseOptions, LoadOptions, SourceOptions, given_in
 from rulegen.rules.projection import Tolerance
 from rulegen.solver.search import DEFAULT_BUDGET
-from rulegen.syntax.header import read_options
 
 if TYPE_CHECKING:
     from rulegen.revisions.changed_files import FilePair
@@ -114,25 +115,24 @@ def diff(
         alike, table = Tolerance(tolerance), given_in(SourceOptions, options)
         effect = measure(models, data, id, target, task, output, alike, table, learn_segments)
     found = compare(*models, output, tolerance, budget, effect)
-    if found.same and is_of_answers and (more := _given_beyond_labels((first, second), models)):
-        return compare(*models, more, tolerance, budget)
-    return found
+    files = _code_files(first, second) if found.same and is_of_answers else []
+    if len({*map(read_bytes, files)}) < 2:
+        return found
+    if all(model.origin.dialect for model in models):
+        from rulegen.revisions.pairing import pair_rules
+
+        # A subquery or a join may give the same CASE other values.
+        pair = _files(files, reading)
+        if all(x and x.is_query for x in pair) and pair_rules([pair], None).changed_outside:
+            note = "The queries around the CASEs differ too, and were not compared."
+            logging.getLogger("rulegen").warning(note)
+    return with_other_outputs(found, budget)
 
 
-def _given_beyond_labels(named: Sequence[object], models: Sequence[Model]) -> str | None:
-    """Two files of code that give probabilities or scores are not the same by labels alone."""
-    from rulegen.lower.plan import kept_output
-
+def _code_files(*named: object) -> list[Path]:
     sides = [x for each in named for x in (each if isinstance(each, list | tuple) else [each])]
     paths = [Path(x) for x in sides if isinstance(x, str | os.PathLike)]
-    texts = [read_text(path, limited=False) for path in paths if path.suffix.lower() in IMPORTERS]
-    kept = {kept_output((read_options(text) or {}).get("output", "label")) for text in texts}
-    if len(texts) < 2 or kept <= {"label", "rule"}:
-        return None
-    if all(model.is_additive for model in models):
-        return "score"
-    has_shares = (any(x.probabilities for x in m.trees[0].leaf_nodes) for m in models)
-    return "probabilities" if all(has_shares) else None
+    return [path for path in paths if path.suffix.lower() in IMPORTERS]
 
 
 def _sides(

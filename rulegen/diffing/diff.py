@@ -120,7 +120,7 @@ class Diff(Struct, frozen=True, dict=True):
     def same(self) -> bool | None:
         """True is a proof for every possible row. None means that rulegen could not decide."""
         if self.changes or self.overrides_differ:
-            return False
+            return None if self.rewritten and not self.overrides_differ else False
         if self.complete:
             return True
         # A row of the table settles it too, unless it may be one that breaks an assumption.

@@ -232,7 +232,7 @@ def _headline(diff: "Diff") -> str:
     if diff.same:
         rows = "row that keeps to the assumptions" if diff.limits_rows else "possible row"
         return f"Same: {sizes} give the same {subject}{within} on every {rows}."
-    if diff.same is None and diff.ran_out:
+    if diff.same is None and diff.ran_out and not diff.changes:
         return (
             "Undecided: the search ran out of budget before it found a difference or proved that "
             f"there is none. Raise {flag('budget')}."

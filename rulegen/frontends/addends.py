@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
+from rulegen.frontends.assembly import Draft
 from rulegen.frontends.computed import NOTHING, Branches, as_number, in_preorder
 from rulegen.frontends.logic import Formula
 from rulegen.frontends.source import LineError
@@ -18,8 +19,6 @@ from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Node, Tree, add_scores, constant_tree
 from rulegen.rules.gaps import find_gaps
 
-# A tree in preorder, whose tests are still as they were written.
-Draft = Sequence[tuple[tuple[Formula, ...], Node]]
 # Lowers trees together, so that each column gets one type.
 Lowering = Callable[[Sequence[Draft]], tuple[list[Tree], list[Feature]]]
 

@@ -15,7 +15,6 @@ from msgspec.structs import astuple, replace
 from rulegen.errors import RulegenError
 from rulegen.frontends.addends import (
     Addend,
-    Draft,
     Lowering,
     Total,
     add_alike,
@@ -23,6 +22,7 @@ from rulegen.frontends.addends import (
     numbers_in,
     total_of,
 )
+from rulegen.frontends.assembly import Draft
 from rulegen.frontends.computed import (
     NOTHING,
     Branches,
@@ -89,9 +89,15 @@ class _Scoring(Record, frozen=True):
     exposure: str | None = None
 
 
+def outputs_named(comments: GeneratedComments) -> tuple[str, ...]:
+    return (
+        output_names((comments.options or {}).get("output") or "label") if comments.options else ()
+    )
+
+
 def unread_columns(comments: GeneratedComments) -> set[str]:
     """Reasons follow from the points and the header's codes, unless someone has edited the code."""
-    outputs = output_names((comments.options or {}).get("output", "label"))
+    outputs = outputs_named(comments)
     if "reasons" not in outputs:
         return set()
     if not (comments.is_as_written and outputs[1:]):
@@ -110,7 +116,7 @@ def additive_model(
     in_decimals: bool = False,
 ) -> Model:
     """`in_decimals` says that the code adds exactly, as SQL does with 0.1."""
-    failed = returned[0]
+    failed, origin = returned[0], replace(origin, outputs=outputs_named(comments))
     for match in _proposals(returned, comments.options or {}):
         try:
             for failed in returned:
@@ -198,6 +204,7 @@ class _Match:
         # Each score's sum by its position, and the "scale", "cutoff" or "decision".
         self.found: dict[int | str, Any] = {}
         self.points: list[tuple[str, Addend]] = []
+        self.given: dict[str, None] = {}
         # The columns that overrides change, and what each gives for an override's answer.
         self.overridden: list[tuple[Returned, Callable[[Answer], object]]] = []
 
@@ -218,6 +225,7 @@ class _Match:
             raise Mismatch
         for column in self._columns(name, count):
             if self._either(self._column, (column, term)):
+                self.given[column.output] = None
                 if column.output != "score":
                     self.overridden.append((returned, self._forced_by(column)))
                 elif results[1:]:
@@ -435,7 +443,7 @@ class _Match:
             score_scale=scale,
             decision=found.get("decision", scoring.decision),
             overrides=self._overrides(policies),
-            origin=origin,
+            origin=replace(origin, outputs=origin.outputs or tuple(self.given)),
             calibrators=tuple(
                 replace(each, knots=found.get(f"knots {at}", each.knots))
                 for at, each in enumerate(self.blank.calibrators)

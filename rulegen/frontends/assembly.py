@@ -1,22 +1,46 @@
-"""The last step for rules that were read from text: one type of answer, and the task."""
+"""The last steps for rules that were read from text: the tree, one type of answer, and the task."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeGuard
 
 from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
+from rulegen.frontends.logic import Formula
 from rulegen.frontends.source import LineError
+from rulegen.ir.builder import LinkedNode, split
+from rulegen.ir.conditions import Condition
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer, Node
 from rulegen.ir.values import MAX_EXACT
 
+# Trees in preorder, whose tests are still as they were written.
+Draft = Sequence[tuple[tuple[Formula, ...], Node]]
+
 
 def is_answer(value: object) -> TypeGuard[Answer | None]:
     return math.isfinite(value) if isinstance(value, float) else isinstance(value, Answer | None)
+
+
+def linked(
+    draft: Draft, conditions: Sequence[Condition], keep_constants: bool = False
+) -> list[LinkedNode]:
+    """The draft's trees, given a condition for each of its tests. Lint reports constant ones."""
+    done, waiting = list[LinkedNode](), [*conditions]
+    for whens, node in reversed(draft):
+        if not whens:
+            done.append(LinkedNode(node))
+            continue
+        own = [waiting.pop() for _ in whens][::-1]
+        children = [done.pop() for _ in range(len(own) + 1)]
+        if keep_constants:
+            done.append(LinkedNode(replace(node, conditions=tuple(own)), children))
+        else:
+            done.append(split(zip(own, children), children[-1], node))
+    return done[::-1]
 
 
 def assemble(nodes: tuple[Node, ...], features: Iterable[Feature], origin: Origin) -> Model:

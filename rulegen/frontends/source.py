@@ -31,6 +31,14 @@ def locating_errors(path: Path) -> Iterator[None]:
         raise RulegenError(f"{place}: {error}") from None
 
 
+@contextmanager
+def refusing_deep_nesting() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise RulegenError("An expression in it nests too deeply. Split it up.") from None
+
+
 def read_text(path: Path, limited: bool = True) -> str:
     """A UTF-8 file's text. Line ends stay as they are, since a SQL string may hold one."""
     return decoded(read_bytes(path, MAX_MEGABYTES * 2**20 + 1 if limited else -1), path, limited)
@@ -85,6 +93,10 @@ class GeneratedComments:
         self.options, self._text = read_options(text), text
         self._lines = [] if self.options is None else split_lines(text)
         self._header = found[0] if self._lines and (found := _HEADER.search(text)) else ""
+
+    @property
+    def is_sum(self) -> bool:
+        return "scoring" in (self.options or ())
 
     @property
     def is_as_written(self) -> bool:

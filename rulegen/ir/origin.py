@@ -188,7 +188,8 @@ class Origin(Record, frozen=True):
         or one that was trained in a database or by an earlier version.
     fitted: another library fitted it, so it takes a table as that library would.
     dialect: the SQL that it was imported from, which may be "standard".
-    defaults: each column that Python rules read with `row.get`, and what they took in its absence.
+    defaults: what Python rules take for a column that they are not given, as with `row.get`.
+    outputs: what the code that it was imported from gives, if its answers are not all of that.
     """
 
     source: str = ""
@@ -200,6 +201,7 @@ class Origin(Record, frozen=True):
     dialect: str | None = None
     qualifiers: tuple[Qualifier, ...] = ()
     defaults: tuple[tuple[str, str], ...] = ()
+    outputs: tuple[str, ...] = ()
     growth: Growth | None = None
     left_out: tuple[LeftOut, ...] = ()
     score: Score | None = None

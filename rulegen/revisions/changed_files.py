@@ -36,26 +36,22 @@ class RuleFile:
     def _header(self) -> GeneratedComments:
         return GeneratedComments("" if kind_of(self.path) == "model" else self.text)
 
-    @property
-    def is_sum(self) -> bool:
-        """Whether it is a sum that rulegen wrote, whose trees mean little one by one."""
-        return "scoring" in (self._header.options or ())
-
-    @property
-    def outputs(self) -> str:
-        """What it gives, if rulegen wrote it."""
-        return self._header.option("output") or "label"
-
     @cached_property
     def found(self) -> list[FoundRules | Unread]:
         try:
-            found = [] if self.is_sum else list(scanner(self.path, self.dialect)(self.text))
+            # The trees of a sum that rulegen wrote mean little one by one.
+            found = [] if self._header.is_sum else [*scanner(self.path, self.dialect)(self.text)]
             # What rulegen wrote holds rules, even if the scanner sees none.
             if found or self._header.options is None:
                 return found
             return [FoundRules(lifted(import_rules(self.path, self.text, {})))]
         except RulegenError as error:
             return [Unread(1, str(error))]
+
+    @property
+    def is_query(self) -> bool:
+        """Whether it is a query that someone wrote by hand."""
+        return self._header.options is None and "select" in self.text.lower()
 
     @property
     def has_several_cases(self) -> bool:

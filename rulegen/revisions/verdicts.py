@@ -9,8 +9,8 @@ from typing import Literal
 from msgspec import Struct
 
 from rulegen.diffing.diff import Diff
-from rulegen.diffing.diff import compare as compare_models
 from rulegen.diffing.diff_report import describe_renaming, describe_rewriting
+from rulegen.diffing.other_outputs import with_other_outputs
 from rulegen.errors import RulegenError, option
 from rulegen.frontends.found import FoundRules, Unread
 from rulegen.frontends.registry import import_rules
@@ -21,10 +21,16 @@ from rulegen.ir.renaming import respelt
 from rulegen.linting.checking import kind_of
 from rulegen.revisions.changed_files import FilePair, RuleFile
 from rulegen.revisions.pairing import Match, Version
+from rulegen.solver.search import DEFAULT_BUDGET
 from rulegen.syntax.wording import and_list
 
 Status = Literal["changed", "renamed", "added", "removed", "undecided", "same"]
 Compare = Callable[[Model, Model], Diff]
+_ANOTHER = {
+    "label": "another answer",
+    "score": "another score",
+    "probabilities": "other probabilities",
+}
 
 
 class CaseDiff(Struct, frozen=True):
@@ -105,33 +111,14 @@ def _verdict(old: Version, new: Version, compare: Compare) -> tuple[Status, str,
     first, second = _readings(old, new)
     try:
         diff = compare(first.model, second.model)
-        doubt = _other_outputs(old.file, new.file, diff) if diff.same else None
+        if "model" not in (kind_of(old.file.path), kind_of(new.file.path)):
+            diff = with_other_outputs(diff, DEFAULT_BUDGET)
     except RulegenError as error:
         return "undecided", str(error), None
-    if doubt:
-        return "undecided", doubt, diff
+    gave, gives = (", ".join(x.origin.outputs) or "label" for x in (diff.first, diff.second))
+    if diff.same and gave != gives and old.file.path.suffix == new.file.path.suffix != ".json":
+        return "undecided", f"The labels are the same, but it gave {gave} and now {gives}.", diff
     return *_meaning(diff, first.is_exact and second.is_exact), diff
-
-
-def _other_outputs(old: RuleFile, new: RuleFile, diff: Diff) -> str | None:
-    """Why equal labels are not enough: code may give probabilities, scores, grades or reasons."""
-    first, second = models = diff.first, diff.second
-    if "model" in (kind_of(old.path), kind_of(new.path)):
-        return None
-    if old.is_sum or new.is_sum:
-        if old.outputs != new.outputs:
-            return f"The labels are the same, but it gave {old.outputs} and now {new.outputs}."
-        if new.outputs == "label" or first.replace(origin=second.origin) == second:
-            return None
-        return f"The labels are the same, but it gives {new.outputs}, and the model changed."
-    if diff.is_additive:
-        output, given = "score", [x.is_additive and bool(x.classes) for x in models]
-    else:
-        output = "probabilities"
-        given = [any(leaf.probabilities for leaf in x.tree.leaf_nodes) for x in models]
-    if not any(given) or (all(given) and compare_models(first, second, output).same):
-        return None
-    return f"The labels are the same, but its {output} may have changed."
 
 
 def _meaning(diff: Diff, is_exact: bool) -> tuple[Status, str]:
@@ -151,7 +138,7 @@ def _meaning(diff: Diff, is_exact: bool) -> tuple[Status, str]:
         lead = f"It reads {describe_renaming(diff)}."
         return "changed", f"{lead} Even if only the names changed, some rows get another answer."
     if diff.same is False:
-        return "changed", "Some rows get another answer."
+        return "changed", f"Some rows get {_ANOTHER[diff.output]}."
     if diff.exceptions:
         return "undecided", f"It may differ where {and_list(diff.exceptions)}."
     return "undecided", f"The search ran out of budget. Raise {option('budget')}."

@@ -17,6 +17,7 @@ from rulegen.ir.origin import Qualifier
 from rulegen.ir.raw_values import on_raw_values, tested_on_removed_values
 from rulegen.ir.renaming import with_column_names, with_features
 from rulegen.ir.retyping import as_kind, compared_columns, untyped, with_tests
+from rulegen.ir.rules import is_ordered
 from rulegen.ir.schema import Feature
 from rulegen.ir.values import CategorySet, NumberSet, boolean, only_missing
 from rulegen.syntax.dialects import READ_DIALECTS
@@ -140,7 +141,9 @@ def moved_columns(first: Model, second: Model) -> dict[str, str]:
 
 def _moved(first: Model, second: Model) -> list[tuple[Qualifier, Qualifier]]:
     own, other = ({x.column.lower(): x for x in m.origin.qualifiers} for m in (first, second))
-    pairs = ((own[name], other[name]) for name in sorted(own.keys() & other.keys()))
+    # A query's tables have no bearing on a function's parameters.
+    is_alike = (first.origin.dialect is None) == (second.origin.dialect is None)
+    pairs = ((own[name], other[name]) for name in sorted(own.keys() & other.keys()) if is_alike)
     return [(a, b) for a, b in pairs if a.alias != b.alias and not (a.table and a.table == b.table)]
 
 
@@ -205,15 +208,19 @@ def computed_differently(first: Model, second: Model) -> Iterator[str]:
 
 
 def _flags_read_differently(first: Model, second: Model) -> Iterator[str]:
-    """Where an engine has only numbers for booleans, 2 passes `flag` and fails `flag = TRUE`."""
+    """2 passes `flag`, and fails `flag = 1` and, where booleans are numbers, `flag = TRUE`."""
     if first.origin.dialect != second.origin.dialect:
         return
+    is_written = all(is_ordered(model.trees[0]) for model in (first, second))
     for one in first.used_features:
         other = second.schema.get(one.name, one)
         literals = one.literals or other.literals
         is_flag = one.kind == other.kind == "boolean" and None in (one.literals, other.literals)
         is_true = literals and any(each.value is True for each in literals.items)
-        if is_flag and literals and is_true and literals.dialect in ("mysql", "sqlite"):
+        is_mixed = {one.kind, other.kind} == {"boolean", "number"} and is_written
+        if is_mixed or (
+            is_flag and literals and is_true and literals.dialect in ("mysql", "sqlite")
+        ):
             yield f"{one.name} is a number other than 0 or 1"
 
 

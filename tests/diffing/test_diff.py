@@ -107,7 +107,8 @@ def test_examples_keep_to_assumed_decimals():
 
 
 def test_a_column_read_as_two_kinds(cli):
-    assert diff(sql("WHEN x = TRUE THEN 1 ELSE 2"), sql("WHEN x > 0.5 THEN 1 ELSE 2")).same
+    mixed = diff(sql("WHEN x = TRUE THEN 1 ELSE 2"), sql("WHEN x > 0.5 THEN 1 ELSE 2"))
+    assert not mixed.changes and mixed.exceptions == ("x is a number other than 0 or 1",)
     missing, positive = sql("WHEN x IS NULL THEN 2 ELSE 1"), sql("WHEN x > 0 THEN 1 ELSE 2")
     assert summary(diff(missing, positive)) == {"x <= 0": (1, 2)}
     with pytest.raises(RulegenError, match="'x' as number and the second as text"):

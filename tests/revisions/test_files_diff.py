@@ -402,7 +402,7 @@ def test_several_outputs_of_one_tree(diff):
     outputs = ["label", "probability", "rule"]
     code = rulegen.emit(tree, "python", output=outputs)
     result = diff(code, code.replace("probability = 0.", "probability = 0.1"), "a.py")
-    assert statuses(result) == ["undecided"] and "several outputs" in result.text()
+    assert statuses(result) == ["undecided"] and "probability, rule" in result.text()
     rulegen.save(tree, "tree.json")
     rulegen.save(tree, "tree.sql", dialect="duckdb", form="select", from_table="t", output=outputs)
     with pytest.raises(rulegen.RulegenError, match="several CASEs"):
@@ -414,10 +414,10 @@ def test_equal_labels_do_not_hide_new_scores_or_probabilities(diff):
     card = POINTS.replace("    score += bonus(income)\n", "").replace(
         "return score", 'return {"score": score, "label": "good" if score >= 8 else "bad"}'
     )
-    assert statuses(diff(card, card.replace("10", "11"), "a.py")) == ["undecided"]
+    assert statuses(diff(card, card.replace("10", "11"), "a.py")) == ["changed"]
     assert statuses(diff(card, card.replace("age > 30", "30 < age"), "a.py")) == ["same"]
     rows = pd.DataFrame({"x": [0] * 20 + [1] * 20, "y": ["a"] * 19 + ["b"] * 21})
     trees = (rulegen.train(x, "y", prune="none") for x in (rows, rows[8:]))
     old, new = (rulegen.emit(x, "python", output="probabilities") for x in trees)
-    assert statuses(diff(old, new, "a.py")) == ["undecided"]
+    assert statuses(diff(old, new, "a.py")) == ["changed"]
     assert statuses(diff(old, old.replace("x <= 0.5", "(0.5 >= x)") + "\n", "a.py")) == ["same"]

@@ -4,12 +4,10 @@ import ast
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from copy import deepcopy
 from functools import partial
-from itertools import chain, compress, zip_longest
+from itertools import chain, zip_longest
 
-from rulegen.frontends.addends import Draft
-from rulegen.frontends.assembly import is_answer
+from rulegen.frontends.assembly import Draft, is_answer, linked
 from rulegen.frontends.computed import (
     NOTHING,
     Arm,
@@ -19,13 +17,12 @@ from rulegen.frontends.computed import (
     choose,
     with_results,
 )
-from rulegen.frontends.logic import Formula, Lowering, lower, tests_in
-from rulegen.frontends.python.choices import Statements, column_read
-from rulegen.frontends.python.constants import assignment
+from rulegen.frontends.logic import Formula, lower, tests_in
+from rulegen.frontends.python.choices import Statements
 from rulegen.frontends.python.expressions import Constant, Value, is_boolean
+from rulegen.frontends.python.nodes import assignment, column_read, elif_chain, stored_names
 from rulegen.frontends.python.semantics import lower_function
 from rulegen.frontends.source import LineError
-from rulegen.ir.builder import LinkedNode, split
 from rulegen.ir.expr import Call, Const, Term, Var, call, pairs
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer, Node, Tree
@@ -72,33 +69,13 @@ def adds_up(function: ast.FunctionDef) -> bool:
     return any(isinstance(x, ast.IfExp) or getattr(x, "id", None) in chosen for x in added)
 
 
-def without_keys(function: ast.FunctionDef, keys: set[str]) -> ast.FunctionDef:
-    """Emitted code without these keys in what it returns, or the statements that only they need."""
-    if not keys:
-        return function
-    function, needed = deepcopy(function), set[str]()
-    for node in ast.walk(function):
-        if isinstance(node, ast.Dict):
-            kept = [getattr(key, "value", None) not in keys for key in node.keys]
-            node.keys, node.values = [*compress(node.keys, kept)], [*compress(node.values, kept)]
-    for statement in reversed(function.body):
-        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
-        stored = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-        if stored and stored.isdisjoint(needed):
-            function.body.remove(statement)
-        else:
-            needed |= {name.id for name in names}
-    return function
-
-
 class PythonCard(Statements):
     """Each branch is run on its own copy of the variables, and the copies are then merged."""
 
     def returned(self, function: ast.FunctionDef) -> list[Returned]:
         self._enter(function)
         self._added = set[str]()
-        names = (x for x in ast.walk(function) if isinstance(x, ast.Name))
-        self._stores = Counter(name.id for name in names if isinstance(name.ctx, ast.Store))
+        self._stores = Counter(stored_names(function))
         term, line = self._run(function.body, {}), function.body[-1].lineno
         keys = set[tuple[Answer | None, ...]]()
 
@@ -114,7 +91,9 @@ class PythonCard(Statements):
         return [Returned(key, with_results(term, partial(_entry, key)), line) for key in keys.pop()]
 
     def lowered(self, drafts: Sequence[Draft]) -> tuple[list[Tree], list[Feature]]:
-        return lower_function(self, lambda test: [_linked(draft, test) for draft in drafts])
+        draft = [*chain.from_iterable(drafts)]
+        tests = [when for whens, _ in draft for when in whens]
+        return lower_function(self, lambda each: linked(draft, [lower(x, each) for x in tests]))
 
     def _run(self, body: Sequence[ast.stmt], variables: Variables) -> Term:
         returns = []
@@ -138,13 +117,7 @@ class PythonCard(Statements):
             case ast.If() if not column_read(node):
                 if node in self._outermost:
                     self._added = _added_in(node)
-                links: list[ast.If] = []
-                rest: Sequence[ast.stmt] = [node]
-                while (
-                    len(rest) == 1 and isinstance(link := rest[0], ast.If) and not column_read(link)
-                ):
-                    links.append(link)
-                    rest = link.orelse
+                links, rest = elif_chain(node)
                 arms = [(self._test(x.test, variables), x, x.body) for x in links]
                 result = self._branch(arms, rest, variables, node.lineno)
                 self._added = set() if node in self._outermost else self._added
@@ -315,14 +288,6 @@ def _added_in(statement: ast.If) -> set[str]:
             case ast.AugAssign(ast.Name(name)):
                 names.add(name)
     return names
-
-
-def _linked(draft: Draft, lowering: Lowering) -> LinkedNode:
-    done: list[LinkedNode] = []
-    for whens, node in reversed(draft):
-        arms = [(lower(when, lowering), done.pop()) for when in whens]
-        done.append(split(arms, done.pop(), node) if whens else LinkedNode(node))
-    return done[0]
 
 
 def _added_to(start: Term | None, term: Term) -> list[Term] | None:

@@ -9,14 +9,21 @@ from msgspec.structs import replace
 
 from rulegen.frontends.assembly import is_answer
 from rulegen.frontends.logic import Formula, Junction, Test, tests_in
-from rulegen.frontends.python.constants import assignment, is_logging, is_numpy
 from rulegen.frontends.python.control_flow import Branch, Choice, Statement
 from rulegen.frontends.python.expressions import Constant, Items, Scope, Symbol, Value, is_boolean
+from rulegen.frontends.python.nodes import (
+    assignment,
+    column_read,
+    elif_chain,
+    is_loaded,
+    is_logging,
+    is_numpy,
+    stored_names,
+)
 from rulegen.frontends.source import GeneratedComments
 from rulegen.ir.tree import Answer, Node
 
 _HARMLESS_DECORATORS = ("staticmethod", "classmethod", "property", "np.vectorize")
-_KEPT_AS_IT_IS = {"_number": "float", "_text": "str", "_boolean": "bool", "_truth": "bool"}
 _ANSWERS = "An answer is text, a finite number, a boolean or None."
 
 
@@ -46,10 +53,9 @@ class Statements:
         self._enter(function)
         *body, last = _returning_its_column(function.body, self.scope.parameters)
         match last:
-            case ast.Return(ast.Name(name)) if name not in self.scope.parameters and any(
-                isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
-                for node in ast.walk(function)
-            ):
+            case ast.Return(ast.Name(name)) if name in {*stored_names(function)} - {
+                *self.scope.parameters
+            }:
                 # First match wins, so early returns come first, then assignments from the last.
                 self._result = name
                 returned = self._block(body)
@@ -68,14 +74,13 @@ class Statements:
                 self.scope.bind(read[0], node, read[1], node not in self._outermost)
                 return None
             case ast.If():
-                branches = []
-                rest: Sequence[ast.stmt] = [node]
-                while len(rest) == 1 and isinstance(link := rest[0], ast.If):
-                    test = self.scope.formula(link.test)
-                    branches.append(
-                        Branch(test, self._block(link.body), self._span(link, link.body[-1]))
+                links, rest = elif_chain(node)
+                branches = [
+                    Branch(
+                        self.scope.formula(x.test), self._block(x.body), self._span(x, x.body[-1])
                     )
-                    rest = link.orelse
+                    for x in links
+                ]
                 return self._choice(branches, self._block(rest))
             case ast.Return(ast.expr() as value):
                 return None if self._assigning else self._returned(value, node.lineno)
@@ -96,7 +101,7 @@ class Statements:
             case ast.AnnAssign(value=None):
                 return None
             case ast.Assign([ast.Subscript(ast.Name(row), ast.Constant(str(column)))], value) if (
-                row in self.scope.parameters and node in self._outermost
+                row in self.scope.rows and node in self._outermost
             ):
                 self.scope.cells[column] = self.scope.meaning(value)
                 return None
@@ -235,33 +240,13 @@ class Statements:
         return [found] if (found := self._answer(node)) else []
 
 
-def column_read(node: ast.stmt) -> tuple[str, ast.Call] | None:
-    """How rulegen reads a column: the helper is called only for a value of another type."""
-    match node:
-        case ast.If(
-            ast.Compare(
-                ast.Call(ast.Name("type"), [ast.NamedExpr(ast.Name(name), cell)], []),
-                [ast.IsNot()],
-                [ast.Name(kept)],
-            ),
-            [
-                ast.Assign(
-                    [ast.Name(same)], ast.Call(ast.Name(reader), [ast.Name(given), key], []) as call
-                )
-            ],
-            [],
-        ) if name == same == given and _KEPT_AS_IT_IS.get(reader) == kept:
-            return name, ast.copy_location(ast.Call(call.func, [cell, key], []), call)
-    return None
-
-
 def _messages(function: ast.FunctionDef) -> set[str]:
     """The variables that are read only to raise an error or to log."""
     messages, others = set[str](), set[str]()
     waiting: list[tuple[ast.AST, set[str]]] = [(function, others)]
     while waiting:
         node, names = waiting.pop()
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
+        if is_loaded(node):
             names.add(node.id)
         elif isinstance(node, ast.Raise) or (isinstance(node, ast.Expr) and is_logging(node)):
             names = messages

@@ -9,9 +9,18 @@ from datetime import date, datetime
 from functools import cached_property, partial
 from typing import Any
 
+from rulegen.frontends.python.nodes import (
+    assignment,
+    bindings_in,
+    called_name,
+    is_loaded,
+    stored_names,
+)
+
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
-_LOGGING = re.compile(r"print|(self\.)?_?(log|logger|logging)\.\w+", re.IGNORECASE)
 _COLLECTIONS = ("set", "frozenset", "tuple", "list")
+# These leave a collection that they are given as it is.
+_READING = (*_COLLECTIONS, "isin", "select", "len", "sorted", "join", "print")
 _MAKERS: dict[str, Callable[..., object]] = {
     "float": float,
     "date": date,
@@ -23,27 +32,6 @@ _MAKERS: dict[str, Callable[..., object]] = {
 
 class NotConstant(Exception):
     pass
-
-
-def called_name(call: ast.Call) -> str | None:
-    """The last part of the function's name: `isnan` for `math.isnan(x)`."""
-    match call.func:
-        case ast.Name(name) | ast.Attribute(_, name):
-            return name
-    return None
-
-
-def is_logging(statement: ast.stmt) -> bool:
-    """Whether it only prints or logs, which changes no answer."""
-    match statement:
-        case ast.Expr(ast.Call(called)):
-            assigns = any(isinstance(part, ast.NamedExpr) for part in ast.walk(statement))
-            return bool(_LOGGING.fullmatch(ast.unparse(called))) and not assigns
-    return False
-
-
-def is_numpy(call: ast.Call, name: str) -> bool:
-    return ast.unparse(call.func) in (f"np.{name}", f"numpy.{name}")
 
 
 class Constants:
@@ -119,23 +107,32 @@ class Constants:
     @cached_property
     def _definitions(self) -> dict[str, ast.expr]:
         """Names that the module sets once, and that nothing else in the file could change."""
-        changes: Counter[str] = Counter()
+        changes, assigned = Counter[str](), dict[str, ast.expr]()
+        stores = Counter(stored_names(self.module))
+        for statement in self.module.body:
+            for name, _ in bindings_in(statement, is_strict=False):
+                changes[name] += 1
+                changes.update([*assigned] if name == "*" else [])
+            assigned.update(filter(None, [assignment(statement)]))
+        lent = set[str]()
         for node in ast.walk(self.module):
             match node:
-                case (
-                    ast.Name(name, ast.Store() | ast.Del())
-                    | ast.Attribute(ast.Name(name))
-                    | ast.Subscript(ast.Name(name), _, ast.Store() | ast.Del())
+                case ast.Attribute(ast.Name(name)) | ast.Subscript(
+                    ast.Name(name), _, ast.Store() | ast.Del()
                 ):
                     changes[name] += 1
-        assigned = filter(None, map(assignment, self.module.body))
-        return {name: value for name, value in assigned if changes[name] == 1}
+                case ast.Call() if called_name(node) in _READING:
+                    pass
+                case ast.Call() | ast.keyword() | ast.Assign() | ast.AnnAssign() | ast.Return():
+                    lent.update(x.id for x in ast.iter_child_nodes(node) if is_loaded(x))
+        return {
+            name: value
+            for name, value in assigned.items()
+            if changes[name] == stores[name] == 1 and not (name in lent and _is_mutable(value))
+        }
 
 
-def assignment(statement: ast.stmt) -> tuple[str, ast.expr] | None:
-    match statement:
-        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
-            ast.Name(name), _, ast.expr() as value
-        ):
-            return name, value
-    return None
+def _is_mutable(value: ast.expr) -> bool:
+    """Whoever is given a list or a set may add to it."""
+    is_made = isinstance(value, ast.Call) and called_name(value) in ("list", "set")
+    return is_made or isinstance(value, ast.List | ast.Set)

@@ -25,13 +25,14 @@ from rulegen.frontends.logic import (
     moment,
     tests_in,
 )
-from rulegen.frontends.python.constants import NotConstant, called_name
+from rulegen.frontends.python.constants import NotConstant
+from rulegen.frontends.python.nodes import called_name, stored_names
 from rulegen.frontends.python.parser import Located, PythonSource
 from rulegen.frontends.source import LineError
 from rulegen.ir.cleaning_steps import trimmed
 from rulegen.ir.expr import FUNCTIONS, TEXT_FUNCTIONS, Call, ColumnRef, Sql, Term, result_kind
 from rulegen.ir.schema import Feature, Kind
-from rulegen.ir.values import Order
+from rulegen.ir.values import MAX_EXACT, Order
 from rulegen.syntax.calls import portable_sql
 
 MAX_NAMED_TESTS = 1_000
@@ -114,14 +115,22 @@ class Scope:
         if self._owner and "staticmethod" not in map(ast.unparse, function.decorator_list):
             self._self = self.parameters.pop(0) if self.parameters else None
         self.function = function
+        # The parameters that may be rows, and which of them each cell was taken from.
+        self.rows = {*self.parameters} - {*stored_names(function)}
+        self.row_of: dict[str, str] = {}
         self.reset()
         # The columns that are read through the helpers of a file that rulegen wrote.
         self.declared: dict[str, Feature] = {}
         self.derived: dict[str, Sql] = {}
         # Where each column is taken from the row without such a helper.
         self.unread: dict[str, ast.expr] = {}
-        # What `row.get` gives for each column that a row lacks.
-        self.defaults: set[tuple[str, str]] = set()
+        # What is taken for a column that is not given, by `row.get` or as a parameter's default.
+        positional = [*arguments.posonlyargs, *arguments.args][::-1]
+        given = [
+            *zip(positional, arguments.defaults[::-1]),
+            *zip(arguments.kwonlyargs, arguments.kw_defaults),
+        ]
+        self.defaults = {(each.arg, self._spelt(value)) for each, value in given if value}
         self._reading = False
 
     def reset(self) -> None:
@@ -180,19 +189,21 @@ class Scope:
                 return self._derive(node, "negate", inner)
             case ast.Subscript(ast.Name(row), key) | ast.Call(
                 ast.Attribute(ast.Name(row), "get"), [key] | [key, _], []
-            ) if row in self.parameters:
-                column = self._cell(row, key)
+            ) if row in self.rows:
+                column = self._of_row(row, self._cell(row, key))
                 if not self._reading:
                     self.unread[column.name] = node
                 if isinstance(node, ast.Call):
-                    self.defaults.add((column.name, self._default(node.args[1:])))
+                    self.defaults.add(
+                        (column.name, self._spelt([*node.args, ast.Constant(None)][1]))
+                    )
                 return self.cells.get(column.name, column)
             case ast.Attribute(ast.Name(row), name) if row == self._self and self._owner:
                 with suppress(NotConstant):
                     if not self.lenient:  # A subclass may give it another value.
                         return Constant(self.source.constants.of_class(self._owner.name, name))
                 return ColumnRef(f"{row}.{name}" if self.parameters else name)
-            case ast.Attribute(ast.Name(row), name) if row in self.parameters:
+            case ast.Attribute(ast.Name(row), name) if row in self.rows:
                 name = f"{row}.{name}" if self.parameters[1:] else name
                 return self.cells.get(name, ColumnRef(name))
             case ast.Attribute(ast.Attribute() as owner, name) if isinstance(
@@ -296,7 +307,9 @@ class Scope:
                 case ColumnRef(name):
                     known = self.derived.get(name)
                     terms.append((known and known.call) or operand)
-                case Constant(int() | float() as number) if abs(number) < 1e300:
+                case Constant(int() | float() as number) if abs(number) < (
+                    MAX_EXACT if type(number) is int else 1e300
+                ):
                     terms.append(float(number))
                 case Constant(str(pattern)) if "\\" not in pattern:
                     terms.append(pattern)
@@ -398,6 +411,13 @@ class Scope:
             raise self.refuse(node, str(error)) from None
         return Not(test) if isinstance(operator, _NEGATIVE) else test
 
+    def _of_row(self, row: str, cell: ColumnRef) -> ColumnRef:
+        """A cell has its row's name too, if its own is that of another row's or of a parameter."""
+        is_taken = cell.name != row and cell.name in self.parameters
+        if is_taken or self.row_of.setdefault(cell.name, row) != row:
+            return ColumnRef(f"{row}.{cell.name}")
+        return cell
+
     def _cell(self, row: str, key: ast.expr) -> ColumnRef:
         match self.meaning(key):
             case Constant(str(name)):
@@ -414,12 +434,10 @@ class Scope:
                 return ColumnRef(f"{row}[{position}]")
         raise self.refuse(key, "Give a column's name, or its position from 0.")
 
-    def _default(self, given: list[ast.expr]) -> str:
+    def _spelt(self, node: ast.expr) -> str:
         with suppress(NotConstant):
-            return repr(
-                self.source.constants.value(given[0], self._named_constant) if given else None
-            )
-        return ast.unparse(given[0])
+            return repr(self.source.constants.value(node, self._named_constant))
+        return ast.unparse(node)
 
     def _call(self, node: ast.Call, column: ColumnRef) -> Symbol:
         name = called_name(node)

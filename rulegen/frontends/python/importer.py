@@ -2,23 +2,24 @@
 
 import ast
 from collections.abc import Sequence
+from itertools import compress
 
 from rulegen.errors import RulegenError, option
-from rulegen.frontends.additive import USE_THE_MODEL, additive_model, unread_columns
+from rulegen.frontends.additive import additive_model, outputs_named, unread_columns
 from rulegen.frontends.assembly import assemble
-from rulegen.frontends.python.cards import PythonCard, adds_up, without_keys
+from rulegen.frontends.python.cards import PythonCard, adds_up
 from rulegen.frontends.python.choices import Statements
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import Scope
+from rulegen.frontends.python.nodes import assignment, is_loaded, stored_names
 from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.python.printed_trees import is_export_text, read_export_text
 from rulegen.frontends.python.semantics import lower_function
 from rulegen.frontends.python.surroundings import check_surroundings
-from rulegen.frontends.source import GeneratedComments
+from rulegen.frontends.source import GeneratedComments, refusing_deep_nesting
 from rulegen.ir.model import Model
-from rulegen.ir.origin import Origin
+from rulegen.ir.origin import Origin, Qualifier
 from rulegen.ir.validate import validate
-from rulegen.lower.plan import output_names
 from rulegen.options import LoadOptions, as_list
 
 
@@ -33,9 +34,49 @@ def read(text: str, name: str, options: LoadOptions) -> Model:
     source = PythonSource(text)
     comments = GeneratedComments(text)
     chosen = source.function(function or comments.option("name"))
-    return read_function(source, chosen, comments, name, feature_names)
+    outputs = outputs_named(comments)
+    unread = unread_columns(comments) if comments.is_sum else None
+    if unread or (unread is None and outputs[1:]):
+        _keep_columns(chosen, unread)
+    model = read_function(source, chosen, comments, name, feature_names)
+    return model.with_origin(outputs=outputs) if outputs[1:] else model
 
 
+def _keep_columns(function: ast.FunctionDef, unread: set[str] | None) -> None:
+    """Cut from emitted code the `unread` keys that it returns, and what only they need.
+
+    For None, it returns the label alone, or else its first column.
+    """
+    for node in ast.walk(function):
+        if (
+            isinstance(node, ast.Return)
+            and isinstance(given := node.value, ast.Dict)
+            and given.keys
+        ):
+            keys = [getattr(key, "value", None) for key in given.keys]
+            if unread is None:
+                node.value = dict(zip(keys, given.values)).get("prediction", given.values[0])
+                continue
+            kept = [key not in unread for key in keys]
+            given.keys, given.values = (
+                [*compress(given.keys, kept)],
+                [*compress(given.values, kept)],
+            )
+    needed = set[str]()
+    for statement in function.body[::-1]:
+        stored = stored_names(statement)
+        if stored and needed.isdisjoint(stored):
+            function.body.remove(statement)
+        else:
+            needed |= {node.id for node in ast.walk(statement) if is_loaded(node)}
+    for node in ast.walk(function):
+        for block in (node.body, node.orelse) if isinstance(node, ast.If) else ():
+            for at, statement in enumerate(block):
+                if (assigned := assignment(statement)) and assigned[0] not in needed:
+                    block[at] = ast.copy_location(ast.Pass(), statement)
+
+
+@refusing_deep_nesting()
 def read_function(
     source: PythonSource,
     chosen: ast.FunctionDef,
@@ -49,21 +90,15 @@ def read_function(
             f"Two positions have the same name. Give each its own with {option('feature_names')}."
         )
     scope, origin = Scope(source, chosen, positions), comments.origin(name, "Python")
-    try:
-        if "scoring" in (comments.options or ()) or adds_up(chosen):
-            function_read = without_keys(chosen, unread_columns(comments))
-            card = PythonCard(scope, comments)
-            model = additive_model(card.returned(function_read), card.lowered, comments, origin)
-        elif output_names(comments.option("output") or "label")[1:]:
-            raise RulegenError(
-                f"Code that gives several outputs of one tree is not read back. {USE_THE_MODEL}"
-            )
-        else:
-            model = _read_tree(Statements(scope, comments), origin)
-        check_surroundings(source, chosen, comments.options is not None)
-    except RecursionError:
-        raise RulegenError("An expression in it nests too deeply. Split it up.") from None
-    return model.with_origin(defaults=tuple(sorted(scope.defaults)))
+    if comments.is_sum or adds_up(chosen):
+        card = PythonCard(scope, comments)
+        model = additive_model(card.returned(chosen), card.lowered, comments, origin)
+    else:
+        model = _read_tree(Statements(scope, comments), origin)
+    check_surroundings(source, chosen, comments.options is not None)
+    rows = sorted(scope.row_of.items()) if scope.parameters[1:] else ()
+    qualifiers = tuple(Qualifier(x, row, str(scope.parameters.index(row))) for x, row in rows)
+    return model.with_origin(defaults=tuple(sorted(scope.defaults)), qualifiers=qualifiers)
 
 
 def _read_tree(statements: Statements, origin: Origin) -> Model:
@@ -72,5 +107,6 @@ def _read_tree(statements: Statements, origin: Origin) -> Model:
     model = assemble(tree.nodes, features, origin)
     if statements.classes:
         model = model.replace(task="classification", classes=statements.classes)
+        model = model.with_origin(outputs=("probabilities",))
         validate(model, overrides_anywhere=True)
     return model

@@ -10,21 +10,27 @@ from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
 from rulegen.frontends.found import FoundRules, Unread, Written
-from rulegen.frontends.logic import Formula, Test, infer_features
+from rulegen.frontends.logic import Formula, Junction, Not, Test, infer_features
 from rulegen.frontends.python.cards import adds_up
 from rulegen.frontends.python.choices import Statements
-from rulegen.frontends.python.constants import assignment, called_name, is_logging, is_numpy
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import Constant, Scope, Symbol
 from rulegen.frontends.python.importer import read_function
-from rulegen.frontends.python.parser import PythonSource
+from rulegen.frontends.python.nodes import (
+    assignment,
+    called_name,
+    is_logging,
+    is_numpy,
+    stored_names,
+)
+from rulegen.frontends.python.parser import Located, PythonSource
 from rulegen.frontends.python.printed_trees import (
     is_export_text,
     read_export_text,
     refuse_printed_tree,
 )
 from rulegen.frontends.python.semantics import with_nan_apart
-from rulegen.frontends.source import GeneratedComments, LineError
+from rulegen.frontends.source import GeneratedComments, LineError, refusing_deep_nesting
 from rulegen.ir.builder import flatten
 from rulegen.ir.conditions import Condition, In, all_of
 from rulegen.ir.expr import ColumnRef, Sql
@@ -50,51 +56,24 @@ def scan(text: str) -> Iterator[FoundRules | Unread]:
         return
     comments, definitions = GeneratedComments(text), _definitions(source)
     for function in source.functions():
-        if comments.options is not None and function.name.startswith("_"):
-            continue
-        if not _is_rule_like(function):
-            if comments.options is None and adds_up(function):
-                yield from _card(source, function, comments, definitions)
+        is_rule_like = _is_rule_like(function)
+        if comments.options is None:
+            if not (is_rule_like or adds_up(function)):
+                continue
+        elif function.name.startswith("_") or not is_rule_like:
             continue
         span, written = source.span(function), _written(source, function, definitions)
         try:
-            model = _read(source, function, comments)
+            if is_rule_like:
+                found = _read(source, function, comments)
+            else:
+                found = FoundRules(read_function(source, function, comments, "", []), fixable=False)
         except RulegenError as error:
-            line = error.line if isinstance(error, LineError) else function.lineno
-            yield Unread(line, str(error), span, written)
-        except RecursionError:
-            yield Unread(
-                function.lineno, "An expression in it nests too deeply. Split it up.", span, written
-            )
+            # Most functions that add are no scorecards, so one that is not read must look like one.
+            if is_rule_like or _awards_points(function):
+                yield Unread(getattr(error, "line", function.lineno), str(error), span, written)
         else:
-            labels = {each.name: each.name.partition("  # ")[0] for each in model.features}
-            removable = set(_removable_arms(source, function))
-            yield FoundRules(
-                model,
-                span,
-                removable_arms=removable,
-                labels=labels,
-                written=written,
-                is_exact=False,
-            )
-
-
-def _card(
-    source: PythonSource,
-    function: ast.FunctionDef,
-    comments: GeneratedComments,
-    definitions: dict[str, list[ast.stmt]],
-) -> Iterator[FoundRules | Unread]:
-    """Most functions that add are no scorecards, so one that cannot be read must look like one."""
-    span, written = source.span(function), _written(source, function, definitions)
-    try:
-        card = read_function(source, function, comments, "", [])
-    except (RulegenError, RecursionError) as error:
-        if _awards_points(function):
-            line = error.line if isinstance(error, LineError) else function.lineno
-            yield Unread(line, str(error), span, written)
-    else:
-        yield FoundRules(card, span, fixable=False, written=written)
+            yield found._replace(span=span, written=written)
 
 
 def _awards_points(function: ast.FunctionDef) -> bool:
@@ -122,7 +101,9 @@ def _definitions(source: PythonSource) -> dict[str, list[ast.stmt]]:
                 found[each.asname or each.name].append(statement)
         else:
             changed = (
-                _mentioned(statement) if isinstance(statement, ast.Expr) else _stored(statement)
+                _mentioned(statement)
+                if isinstance(statement, ast.Expr)
+                else stored_names(statement)
             )
             for name in changed:
                 found[name].append(statement)
@@ -172,7 +153,10 @@ def _removable_arms(source: PythonSource, function: ast.FunctionDef) -> Iterator
                 yield source.span(node, node.body[-1])
 
 
-def _read(source: PythonSource, function: ast.FunctionDef, comments: GeneratedComments) -> Model:
+@refusing_deep_nesting()
+def _read(
+    source: PythonSource, function: ast.FunctionDef, comments: GeneratedComments
+) -> FoundRules:
     scope = _LenientScope(source, function, comments.options is not None)
     statements = Statements(scope, comments)
     body = statements.of(function)
@@ -200,7 +184,12 @@ def _read(source: PythonSource, function: ast.FunctionDef, comments: GeneratedCo
         return In(name, boolean(wanted))
 
     nodes = flatten(ControlFlow(lowering).build(body))
-    return Model.of(features.values(), nodes)
+    return FoundRules(
+        Model.of(features.values(), nodes),
+        removable_arms=set(_removable_arms(source, function)),
+        labels={name: name.partition("  # ")[0] for name in features},
+        is_exact=False,
+    )
 
 
 class _LenientScope(Scope):
@@ -211,8 +200,10 @@ class _LenientScope(Scope):
     def __init__(self, source: PythonSource, function: ast.FunctionDef, generated: bool) -> None:
         super().__init__(source, function, source.names_by_position(function))
         # A name that is set again inside an `if` may have one of several meanings after it.
-        stored = Counter([*self.parameters, *_stored(function)])
-        nested = (name for each in function.body if not assignment(each) for name in _stored(each))
+        stored = Counter([*self.parameters, *stored_names(function)])
+        nested = (
+            name for each in function.body if not assignment(each) for name in stored_names(each)
+        )
         self._reassigned = set() if generated else {name for name in nested if stored[name] > 1}
         self._bindings = 0
         self.unknown: set[str] = set()
@@ -221,6 +212,15 @@ class _LenientScope(Scope):
         if name not in self._reassigned:
             super().bind(name, statement, value, nested)
         self._bindings += 1
+        # A call that is given the row may change it.
+        for call in (x for x in ast.walk(value) if isinstance(x, ast.Call)):
+            if called_name(call) not in (*_PURE, "get"):
+                given = [
+                    *call.args,
+                    *(x.value for x in call.keywords),
+                    getattr(call.func, "value", call),
+                ]
+                self.rows -= {x.id for x in given if isinstance(x, ast.Name)}
 
     def meaning(self, node: ast.expr) -> Symbol:
         with suppress(LineError):
@@ -242,12 +242,23 @@ class _LenientScope(Scope):
     def as_formula(self, meaning: Symbol, node: ast.expr) -> Formula:
         if isinstance(meaning, Constant) and not isinstance(node, ast.Constant):
             meaning = ColumnRef(ast.unparse(node))  # A switch, such as DEBUG, is there to change.
-        return super().as_formula(meaning, node)
+        found = super().as_formula(meaning, node)
+        return _and_unknown(found, "bool({})") if isinstance(meaning, ColumnRef) else found
+
+    def compare(self, node: Located, left: Symbol, operator: ast.cmpop, right: Symbol) -> Formula:
+        found = super().compare(node, left, operator, right)
+        test = found.part if isinstance(found, Not) else found
+        if not (isinstance(operator, ast.Is | ast.IsNot) and getattr(test, "kind", None)):
+            return found
+        exact = _and_unknown(test, "isinstance({}, bool)")
+        return exact if test is found else Not(exact)
 
 
-def _stored(tree: ast.AST) -> list[str]:
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return [name.id for name in names if isinstance(name.ctx, ast.Store)]
+def _and_unknown(test: Formula, pattern: str) -> Formula:
+    """A value of another type than the constants show may be false, or equal True as 1 does."""
+    assert isinstance(test, Test)
+    flag = Test(pattern.format(test.column), "boolean", boolean(True), False, line=test.line)
+    return Junction(True, (test, flag))
 
 
 def _is_rule_like(function: ast.FunctionDef) -> bool:
@@ -272,7 +283,7 @@ def _is_rule_like(function: ast.FunctionDef) -> bool:
                 chooses = isinstance(value, ast.IfExp) or (
                     isinstance(value, ast.Call) and _is_select(value)
                 )
-                if isinstance(statement, ast.Return) or returned in _stored(statement):
+                if isinstance(statement, ast.Return) or returned in stored_names(statement):
                     compares, answers = compares or chooses, answers + 1 + chooses
             case ast.Raise() | ast.Assert() | ast.Pass() | ast.Expr(ast.Constant()):
                 pass
@@ -284,7 +295,7 @@ def _is_rule_like(function: ast.FunctionDef) -> bool:
         return False
     # A result that is read on the way is built up in steps, not chosen.
     mentions = sum(getattr(node, "id", 0) == returned for node in ast.walk(function))
-    stores = _stored(function).count(returned or "")
+    stores = stored_names(function).count(returned or "")
     return not stores or mentions == stores + 1
 
 

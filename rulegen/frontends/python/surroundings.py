@@ -3,10 +3,16 @@
 import ast
 import builtins
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from hashlib import blake2s
 
-from rulegen.frontends.python.constants import assignment, is_logging
+from rulegen.frontends.python.nodes import (
+    assignment,
+    bindings_in,
+    is_docstring,
+    is_loaded,
+    is_logging,
+)
 from rulegen.frontends.python.parser import Located, PythonSource
 from rulegen.frontends.source import LineError
 
@@ -38,11 +44,6 @@ HELPERS: dict[str, tuple[str, ...]] = {
 
 _LIBRARIES = frozenset(["math", "numpy", "pandas", "datetime", "decimal", "numbers", "fnmatch"])
 _ALIASES = {"np": "numpy", "pd": "pandas"} | {name: name for name in _LIBRARIES}
-# With these, code can change any name without mentioning it.
-_DYNAMIC = frozenset(
-    ["globals", "locals", "vars", "exec", "eval", "setattr", "delattr", "builtins", "__builtins__"]
-)
-_NAMESPACES = ("modules", "__dict__", "__globals__")
 _NOT_CODE = ("annotation", "returns", "type_comment", "kind", "ctx")
 
 
@@ -51,7 +52,7 @@ def digest(helper: ast.FunctionDef) -> str:
 
     def outline(part: object) -> object:
         if isinstance(part, list):
-            return [outline(each) for each in part if not _is_docstring(each)]
+            return [outline(each) for each in part if not is_docstring(each)]
         if not isinstance(part, ast.AST):
             return part
         fields = () if isinstance(part, ast.Raise) else ast.iter_fields(part)
@@ -79,7 +80,7 @@ def check_surroundings(source: PythonSource, function: ast.FunctionDef, generate
             )
         if _is_main_guard(statement):
             continue
-        for name, where in _bindings(statement, statement is not function and generated):
+        for name, where in bindings_in(statement, statement is not function and generated):
             bindings[name].append(where)
     for where in bindings["*"]:
         if generated or where.lineno > function.lineno or not isinstance(where, ast.ImportFrom):
@@ -139,7 +140,7 @@ def _free_names(function: ast.FunctionDef, source: PythonSource) -> Iterator[tup
             case ast.Yield() | ast.YieldFrom():
                 raise LineError(node.lineno, "`yield` is not supported. Return the answer.")
             case ast.Import() | ast.ImportFrom():
-                imported |= dict(_bindings(node, False))
+                imported |= dict(bindings_in(node, False))
             case _:
                 match node:
                     case ast.Call(ast.Name(name)):
@@ -156,41 +157,6 @@ def _free_names(function: ast.FunctionDef, source: PythonSource) -> Iterator[tup
             yield use, name in called or name in owners
 
 
-def _bindings(statement: ast.stmt, is_strict: bool) -> Iterator[tuple[str, ast.stmt]]:
-    """The module's names that a statement may set or change, or "*" if that could be any.
-
-    Unless `is_strict`, a function's body counts only for the names that it declares global.
-    """
-    waiting: list[tuple[ast.AST, ast.stmt, bool]] = [(statement, statement, False)]
-    while waiting:
-        node, where, is_inner = waiting.pop()
-        where = node if isinstance(node, ast.stmt) else where
-        names: Iterable[str] = ()
-        match node:
-            case ast.Global(names):
-                pass
-            case _ if is_inner and not is_strict:
-                children = (x for x in ast.iter_child_nodes(node) if not isinstance(x, ast.expr))
-                waiting += ((child, where, True) for child in children)
-                continue
-            case ast.Name(name, ast.Load()):
-                names = ["*"] * (name in _DYNAMIC)
-            case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store()):
-                parts = [getattr(x, "id", None) or getattr(x, "attr", "") for x in ast.walk(node)]
-                names = ["*" if part in _NAMESPACES else part for part in parts]
-            case ast.Import(aliases) | ast.ImportFrom(_, aliases) if not is_inner:
-                names = [x.asname or x.name.partition(".")[0] for x in aliases]
-            case ast.Name(name) | ast.FunctionDef(name) | ast.AsyncFunctionDef(name) if (
-                not is_inner
-            ):
-                names = [name]
-            case ast.ClassDef(name) | ast.MatchAs(_, str(name)) if not is_inner:
-                names = [name]
-        yield from ((name, where) for name in names)
-        is_scope = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
-        waiting += ((x, where, is_inner or is_scope) for x in ast.iter_child_nodes(node))
-
-
 def _imports_its_own(statement: ast.stmt, name: str) -> bool:
     """Whether it gives the name what a library that rulegen knows calls so."""
     match statement:
@@ -204,7 +170,7 @@ def _imports_its_own(statement: ast.stmt, name: str) -> bool:
 
 def _only_defines(statement: ast.stmt) -> bool:
     definitions = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
-    is_inert = _is_docstring(statement) or _is_main_guard(statement)
+    is_inert = is_docstring(statement) or _is_main_guard(statement)
     return is_inert or isinstance(statement, definitions) or assignment(statement) is not None
 
 
@@ -215,19 +181,12 @@ def _is_main_guard(statement: ast.stmt) -> bool:
     )
 
 
-def _is_docstring(node: object) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
-
-
 def code_beside_rules(source: PythonSource, function: ast.FunctionDef | None) -> Iterator[str]:
     """What a module holds apart from that function's rules, and the imports and names they need."""
-    body, used = source.module.body, set[str]()
-    if function:
-        names = (node for node in ast.walk(source.module) if isinstance(node, ast.Name))
-        used = {name.id for name in names if isinstance(name.ctx, ast.Load)}
-    for node in body:
+    used = {x.id for x in ast.walk(source.module) if is_loaded(x)} if function else set()
+    for node in source.module.body:
         is_import = isinstance(node, ast.Import | ast.ImportFrom)
-        if node is function or _is_docstring(node) or (function and (is_import or is_helper(node))):
+        if node is function or is_docstring(node) or (function and (is_import or is_helper(node))):
             continue
         if not (assigned := assignment(node)):
             yield ast.unparse(node)
@@ -235,7 +194,7 @@ def code_beside_rules(source: PythonSource, function: ast.FunctionDef | None) ->
             yield f"{assigned[0]} = ..."
     # An importer passes over what cannot change an answer, such as logging.
     for inner in ast.walk(function) if function else ():
-        if isinstance(inner, ast.Expr) and not _is_docstring(inner):
+        if isinstance(inner, ast.Expr) and not is_docstring(inner):
             yield ast.unparse(inner)
         elif isinstance(inner, ast.stmt) and (own := assignment(inner)) and own[0] not in used:
             yield f"{own[0]} = ..."

@@ -5,12 +5,11 @@ from contextlib import suppress
 from functools import partial, reduce
 from itertools import pairwise
 
-from msgspec.structs import replace
 from sqlglot import TokenType
 
 from rulegen.errors import RulegenError
-from rulegen.frontends.addends import Draft
 from rulegen.frontends.additive import additive_model
+from rulegen.frontends.assembly import Draft
 from rulegen.frontends.computed import (
     NOTHING,
     Arm,
@@ -23,7 +22,7 @@ from rulegen.frontends.computed import (
     with_results,
 )
 from rulegen.frontends.logic import Formula
-from rulegen.frontends.source import GeneratedComments, LineError, excerpt
+from rulegen.frontends.source import LineError, excerpt
 from rulegen.frontends.sql.case import (
     COMPUTED,
     ParsedNode,
@@ -35,10 +34,9 @@ from rulegen.frontends.sql.case import (
 )
 from rulegen.frontends.sql.dbt import check_static
 from rulegen.frontends.sql.parser import TokenRange, token_types
-from rulegen.frontends.sql.prepared import PreparedColumns, matcher
-from rulegen.frontends.sql.queries import Queries, SelectItem
-from rulegen.frontends.sql.semantics import lower_cases
-from rulegen.ir.builder import flatten
+from rulegen.frontends.sql.prepared import matcher
+from rulegen.frontends.sql.queries import SelectItem
+from rulegen.frontends.sql.sql_file import SqlFile
 from rulegen.ir.expr import Call, Const, Term
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature, SqlLiteral
@@ -62,15 +60,15 @@ _TRUE_DIVISION = ("duckdb", "bigquery", "spark", "mysql", "snowflake")
 class SqlCards:
     """Works the columns of one text out as terms. Equal text gives the same term."""
 
-    def __init__(self, queries: Queries, comments: GeneratedComments) -> None:
-        self.queries, self.parser, self.comments = queries, queries.parser, comments
+    def __init__(self, file: SqlFile) -> None:
+        self.file, self.parser, self.comments = file, file.parser, file.comments
+        self.queries = queries = file.queries
         tokens = queries.tokens
         cases = [at for at, kind in enumerate(tokens.types) if kind is TokenType.CASE]
         ends = min(cases, default=0), max((tokens.past[at] for at in cases), default=0)
-        self.prepared = PreparedColumns(queries)
-        self.predicates = self.prepared.predicates(tokens.span().cut(*ends))
+        self.predicates = file.prepared.predicates(tokens.span().cut(*ends))
         # The names that may stand for points.
-        self._names = queries.aliases - self.prepared.definitions.keys()
+        self._names = queries.aliases - file.prepared.definitions.keys()
         # Why the first column that has a CASE could not be read.
         self.fault: RulegenError | None = None
         self._named: dict[SelectItem, Term] = {}
@@ -88,8 +86,7 @@ class SqlCards:
         for item in (*items, *(part for each in items for part in self.parts_of(each))):
             check_static(item.expression)
             refuse_executable_comments(item.expression, self.parser)
-        origin = self.comments.origin(name, self.parser.dialect.title)
-        origin = replace(origin, dialect=self.parser.name or "standard")
+        origin = self.file.origin(name, self.predicates)
         in_decimals = self._point_types == {"decimal"} and self.parser.name != "bigquery"
         return additive_model(returned, self._lowered, self.comments, origin, in_decimals)
 
@@ -112,8 +109,7 @@ class SqlCards:
 
     def _lowered(self, drafts: Sequence[Draft]) -> tuple[list[Tree], list[Feature]]:
         entries = [ParsedNode(whens, node) for draft in drafts for whens, node in draft]
-        roots, features = lower_cases(entries, self.predicates, self.comments.nan_is_largest())
-        return [Tree(flatten(root)) for root in roots], features
+        return self.file.lower_all(entries, self.predicates)
 
     def term(self, span: TokenRange) -> Term:
         span = span.unbracketed()

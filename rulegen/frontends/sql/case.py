@@ -21,7 +21,7 @@ from rulegen.ir.tree import Node, Span
 
 MAX_BRACKETS = 200
 
-_EXECUTABLE = re.compile(r"/\*M?!")
+EXECUTABLE = re.compile(r"/\*M?!")
 _TRUTHS: dict[TokenType, Truth] = {
     TokenType.TRUE: True,
     TokenType.FALSE: False,
@@ -186,10 +186,10 @@ def arm_span(first: TokenRange, last: TokenRange) -> Span:
 
 
 def refuse_executable_comments(case: TokenRange, parser: SqlParser) -> None:
-    if parser.name not in (None, "mysql") or not _EXECUTABLE.search(case.text):
+    if parser.name not in (None, "mysql") or not EXECUTABLE.search(case.text):
         return
     for before, after in pairwise(case.tokens.all[case.start : case.stop]):
-        if _EXECUTABLE.search(case.tokens.text, before.end + 1, after.start):
+        if EXECUTABLE.search(case.tokens.text, before.end + 1, after.start):
             raise LineError(
                 before.line,
                 "MySQL and MariaDB run what is in a /*! comment */, or not, by their version. "

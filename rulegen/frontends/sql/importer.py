@@ -8,7 +8,7 @@ from sqlglot import TokenType
 from rulegen.errors import RulegenError, listing, option, unknown
 from rulegen.frontends.additive import unread_columns
 from rulegen.frontends.assembly import assemble
-from rulegen.frontends.source import GeneratedComments, LineError
+from rulegen.frontends.source import GeneratedComments, LineError, refusing_deep_nesting
 from rulegen.frontends.sql.cards import SqlCards
 from rulegen.frontends.sql.case import COMPUTED, ParsedNode
 from rulegen.frontends.sql.dbt import check_static
@@ -69,17 +69,16 @@ def _one_of(cases: list[SelectItem], alias: str | None) -> SelectItem:
     )
 
 
-def _read_card(
-    queries: Queries, comments: GeneratedComments, alias: str | None, name: str
-) -> Model | None:
+def _read_card(file: SqlFile, alias: str | None, name: str) -> Model | None:
     """The sum of CASEs that the text gives. None if it gives one CASE, to be read as a tree."""
-    if "scoring" in (comments.options or ()):
+    queries, comments = file.queries, file.comments
+    if comments.is_sum:
         unread = unread_columns(comments)
         items = [_filter(queries)] if _filters(comments) else _added(queries)
-        return SqlCards(queries, comments).model([x for x in items if x.alias not in unread], name)
+        return SqlCards(file).model([x for x in items if x.alias not in unread], name)
     if queries.parser.generated or not _may_add(queries):
         return None
-    reader = SqlCards(queries, comments)
+    reader = SqlCards(file)
     cards = [*filter(reader.adds_up, queries.items)]
     cases = [item for item in queries.items if _is_case(item) and item not in cards]
     if not cards:
@@ -120,20 +119,19 @@ def _added(queries: Queries) -> list[SelectItem]:
     return added
 
 
+@refusing_deep_nesting()
 def read(text: str, name: str, options: LoadOptions) -> Model:
     dialect, alias = options.get("dialect"), options.get("alias")
     try:
         file = SqlFile(text, dialect)
         comments, parser, queries = file.comments, file.parser, file.queries
-        if card := _read_card(queries, comments, alias, name):
+        if card := _read_card(file, alias, name):
             return card
         case, target, _ = _filter(queries) if _filters(comments) else _find_case(queries, alias)
         check_static(case)
         entries, predicates = file.parse(case)
     except Unparsed as error:
         raise LineError(error.line, f"{error} {error.hint}") from None
-    except RecursionError:
-        raise RulegenError("Its sum nests too deeply. Split it up.") from None
     literals, computed = None, dict[str, Sql]()
     if any(entry.literal and entry.literal.type == COMPUTED for entry in entries):
         entries = [_as_expression(entry, predicates, computed) for entry in entries]

@@ -1,6 +1,7 @@
 """One spelling for SQL that differs only in letter case, spacing and comments."""
 
 from collections.abc import Container
+from itertools import pairwise
 
 from sqlglot import TokenType
 
@@ -12,6 +13,11 @@ _CONNECTIVES = token_types(
     "AND OR NOT IN IS BETWEEN LIKE ILIKE CASE WHEN THEN ELSE OVER ALIAS FROM JOIN ON WHERE SELECT "
     "EXISTS ANY ALL DISTINCT FILTER"
 )
+_BESIDE_A_CAST = token_types(
+    "EQ NEQ LT LTE GT GTE PLUS DASH STAR SLASH MOD DPIPE AND OR NOT BETWEEN LIKE ILIKE "
+    "WHEN THEN ELSE COMMA L_PAREN"
+)
+_AFTER_A_CAST = _BESIDE_A_CAST - {TokenType.L_PAREN} | token_types("R_PAREN DCOLON IN IS END ALIAS")
 _PATH = token_types("DOT COLON PARAMETER SESSION_PARAMETER")
 _BEFORE_TABLE = token_types("FROM JOIN ALIAS COMMA")
 
@@ -74,6 +80,37 @@ def normal_form(
         pieces.append(f" {text}" if spaced else text)
         before, end, was_operator = kind, token.end, is_operator
     return "".join(pieces)
+
+
+def with_cast_spelt_out(span: TokenRange) -> str | None:
+    """The text with one `x::type` as `CAST(x AS type)`. None if it has none of a simple form."""
+    types, past = span.tokens.types, span.tokens.past
+    # To ClickHouse the two differ.
+    if TokenType.DCOLON not in types or span.tokens.minds_case:
+        return None
+
+    def past_term(at: int) -> int:
+        """A constant, brackets, or a dotted name with any arguments."""
+        if types[at] is TokenType.L_PAREN:
+            return past[at]
+        while types[at + 1 : at + 2] == [TokenType.DOT]:
+            at += 2
+        return past[at + 1] if types[at + 1 : at + 2] == [TokenType.L_PAREN] else at + 1
+
+    for start in range(span.start, span.stop):
+        is_first = start == span.start or types[start - 1] in _BESIDE_A_CAST
+        is_term = (
+            types[start] is TokenType.L_PAREN or types[start] not in _BESIDE_A_CAST | _CONNECTIVES
+        )
+        if not (is_first and is_term) or (at := past_term(start)) + 1 >= span.stop:
+            continue
+        stop = past_term(at + 1)
+        is_last = stop == span.stop or types[min(stop, span.stop - 1)] in _AFTER_A_CAST
+        if types[at] is TokenType.DCOLON and is_last:
+            parts = pairwise((span.start, start, at, at + 1, stop, span.stop))
+            before, value, _, kind, after = (span.cut(*ends).text for ends in parts)
+            return f"{before}{' ' * before[-1:].isalpha()}CAST({value} AS {kind}) {after}".strip()
+    return None
 
 
 def _is_operand(character: str) -> bool:

@@ -31,7 +31,7 @@ from rulegen.frontends.sql.known_functions import (
 )
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
-from rulegen.frontends.sql.normal_form import normal_form
+from rulegen.frontends.sql.normal_form import normal_form, with_cast_spelt_out
 from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange, Tokens, Unparsed, token_types
 from rulegen.frontends.sql.source_literals import constant_texts, threshold
 from rulegen.frontends.sql.translated import untranslated
@@ -43,7 +43,13 @@ from rulegen.syntax.sql_literals import string
 
 _ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ)
-_RANDOM = (exp.Rand, exp.Randn, exp.Uuid, exp.NextValueFor)
+_RANDOM = (exp.Rand, exp.Randn, exp.Uuid, exp.NextValueFor, exp.Randstr, exp.Uniform, exp.Normal)
+# Functions that sqlglot does not know, and that give another value at each call.
+_VOLATILE = re.compile(
+    r"nextval|setval|clock_timestamp|timeofday|sysdate|sys_guid|newid|rand(om)?(blob|64|_\w+)?|"
+    r"(gen_\w+_|generate_?)?uuid(_?v\d|_short|_generate_v[14]\w*)?",
+    re.IGNORECASE,
+)
 _GIVE_NUMBERS = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Abs)
 _COMPARISONS = token_types("EQ NEQ NULLSAFE_EQ LT LTE GT GTE BETWEEN IN IS LIKE ILIKE NOT")
 _OPENS = token_types("L_PAREN COMMA NOT")
@@ -125,7 +131,7 @@ class Predicates:
             foreign = self._test_of_expression(node, whole, line) if is_foreign else None
             found = foreign or self._test(node, whole)
         except Unsupported:
-            if self.parser.lenient and node.find(*_RANDOM, exp.Placeholder) and _varies(node):
+            if self.parser.lenient and any(_is_random(x) or _is_unnamed(x) for x in node.walk()):
                 raise _Unrepeatable from None
             found = self._test_of_expression(node, whole, line) or self.as_opaque(text, line)
         return replace(found, text=text) if isinstance(found, Test) else found
@@ -261,7 +267,9 @@ class Predicates:
 
     def _as_sql(self, text: str, line: int) -> Sql:
         whole, node = self.parser.read(text, line)
-        if node.find(*_RANDOM):
+        if plainer := with_cast_spelt_out(whole):
+            return self.foreign_sql(plainer, line)
+        if any(map(_is_random, node.walk())):
             raise LineError(
                 line, f"{excerpt(text)} is random, so no rule can repeat it. Make it a column."
             )
@@ -450,10 +458,14 @@ def _in_utc(text: str) -> datetime:
     return moment(text.removesuffix("+00:00"))
 
 
-def _varies(node: exp.Expr) -> bool:
-    """Whether the same text may have another value next time, as `?` and `rand()` do."""
-    unnamed = (each.name in ("", "?") for each in node.find_all(exp.Placeholder))
-    return bool(node.find(*_RANDOM)) or any(unnamed)
+def _is_random(node: exp.Expr) -> bool:
+    is_call = type(node) is exp.Anonymous
+    return bool(_VOLATILE.fullmatch(node.name)) if is_call else isinstance(node, _RANDOM)
+
+
+def _is_unnamed(node: exp.Expr) -> bool:
+    """Each `?` is another parameter."""
+    return type(node) is exp.Placeholder and node.name in ("", "?")
 
 
 def _unqualified(tokens: Tokens, columns: list[exp.Column], qualified: list[exp.Column]) -> str:

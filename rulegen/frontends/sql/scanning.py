@@ -12,7 +12,7 @@ from sqlglot import TokenType
 
 from rulegen.frontends.found import FoundRules, Unread, Written
 from rulegen.frontends.source import LineError
-from rulegen.frontends.sql.case import COMPUTED, ParsedNode
+from rulegen.frontends.sql.case import COMPUTED, EXECUTABLE, ParsedNode
 from rulegen.frontends.sql.dbt import (
     has_statement,
     statement_places,
@@ -34,7 +34,6 @@ from rulegen.ir.renaming import respelt
 _CASE = re.compile(r"\b(case|decode)\b", re.IGNORECASE)
 _WHOLE_CASE = re.compile(r"\bcase\s.*\bwhen\b.*\bthen\b.*\bend\b", re.IGNORECASE | re.DOTALL)
 _ESCAPED_STRING = re.compile(r"""\\(['"])(.*?)\\\1""", re.DOTALL)
-_RUN_COMMENT = re.compile(r"/\*M?!")
 _BODIES = token_types("HEREDOC_STRING RAW_STRING")
 _NOT_BEFORE_CASE = token_types("ALIAS COLON PARAMETER")
 # Inside these, a CASE gives NULL on purpose.
@@ -134,7 +133,7 @@ def _written(
         text = file.tokens.source
     else:
         # Statements stand in comments, which the normal form drops.
-        text = case.text if _RUN_COMMENT.search(case.text) else normal_form(case)
+        text = case.text if EXECUTABLE.search(case.text) else normal_form(case)
         text += statement_places(case) if statements else ""
     scope = " ".join([place, query_name(case), *tables_around(case).values()])
     keys = {tag: name for name, tag in tags.items()}

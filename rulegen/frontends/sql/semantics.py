@@ -6,33 +6,30 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from rulegen.frontends.assembly import linked
 from rulegen.frontends.logic import Formula, Junction, Test, infer_features, lower, tests_in
 from rulegen.frontends.nan import singling_out_nan, telling_nan_from_null, with_nan, without_nan
 from rulegen.frontends.sql.case import ParsedNode
 from rulegen.frontends.sql.known_functions import texts_by_column, with_sql
 from rulegen.frontends.sql.predicates import Predicate, Predicates
 from rulegen.frontends.sql.source_literals import Thresholds
-from rulegen.ir.builder import LinkedNode, split
+from rulegen.ir.builder import flatten
 from rulegen.ir.cleaning_steps import trimmed
 from rulegen.ir.conditions import NEVER, Condition, In, any_of, map_tests, negate, tests_of
 from rulegen.ir.retyping import as_kind
 from rulegen.ir.schema import Feature, SqlLiteral, SqlLiterals
+from rulegen.ir.tree import Tree
 from rulegen.ir.values import CategorySet, boolean, points
 from rulegen.solver.quoted import gives_text, lookalikes
 
 
-def lower_case(
-    entries: Sequence[ParsedNode], predicates: Predicates, declared: Set[str]
-) -> tuple[LinkedNode, list[Feature]]:
-    """`declared` are the columns that rulegen's own header lists as `nan_is_largest`."""
-    (root,), features = lower_cases(entries, predicates, declared)
-    return root, features
-
-
 def lower_cases(
     entries: Sequence[ParsedNode], predicates: Predicates, declared: Set[str]
-) -> tuple[list[LinkedNode], list[Feature]]:
-    """Several CASEs, one after another, whose columns each get one type."""
+) -> tuple[list[Tree], list[Feature]]:
+    """Several CASEs, one after another, whose columns each get one type.
+
+    `declared` are the columns that rulegen's own header lists as `nan_is_largest`.
+    """
     whens = [when for entry in entries for when in entry.whens]
     lowering = _Lowering(whens, predicates, declared)
     conditions = [*map(lowering.condition, whens)]
@@ -43,19 +40,10 @@ def lower_cases(
     if lowering.untyped:
         conditions = [map_tests(condition, lowering.as_untyped) for condition in conditions]
     used = {test.feature for condition in conditions for test in tests_of(condition)}
-
-    done: list[LinkedNode] = []
-    for own_whens, node, *_ in reversed(entries):
-        if own_whens:
-            own = [conditions.pop() for _ in own_whens][::-1]
-            *arms, rest = [done.pop() for _ in range(len(own) + 1)]
-            if predicates.parser.lenient:  # Constant conditions stay, to be reported.
-                done.append(LinkedNode(replace(node, conditions=tuple(own)), [*arms, rest]))
-            else:
-                done.append(split(zip(own, arms), rest, node))
-        else:
-            done.append(LinkedNode(node))
-    return done[::-1], [feature for feature in lowering.final_features() if feature.name in used]
+    draft = [(entry.whens, entry.node) for entry in entries]
+    roots = linked(draft, conditions, keep_constants=predicates.parser.lenient)
+    features = [feature for feature in lowering.final_features() if feature.name in used]
+    return [Tree(flatten(root)) for root in roots], features
 
 
 class _Lowering:

@@ -13,10 +13,11 @@ from rulegen.frontends.sql.parser import SqlParser, TokenRange
 from rulegen.frontends.sql.predicates import Predicates
 from rulegen.frontends.sql.prepared import PreparedColumns
 from rulegen.frontends.sql.queries import Queries
-from rulegen.frontends.sql.semantics import lower_case
-from rulegen.ir.builder import flatten
+from rulegen.frontends.sql.semantics import lower_cases
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Origin
+from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Tree
 from rulegen.syntax.sql_type_guard import without_guard
 
 
@@ -41,8 +42,13 @@ class SqlFile:
 
     def lower(self, entries: Sequence[ParsedNode], predicates: Predicates) -> Model:
         """Its answers are left as they are, so they may be of several types."""
-        root, features = lower_case(entries, predicates, self.comments.nan_is_largest())
-        return Model.of(features, flatten(root))
+        trees, features = self.lower_all(entries, predicates)
+        return Model(tuple(features), tuple(trees))
+
+    def lower_all(
+        self, entries: Sequence[ParsedNode], predicates: Predicates
+    ) -> tuple[list[Tree], list[Feature]]:
+        return lower_cases(entries, predicates, self.comments.nan_is_largest())
 
     def origin(self, name: str, predicates: Predicates) -> Origin:
         """It is asked for last, since it records the tables of the columns that were read."""

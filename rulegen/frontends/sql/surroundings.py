@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from sqlglot import TokenType
 
-from rulegen.frontends.source import GeneratedComments, LineError
+from rulegen.errors import RulegenError
 from rulegen.frontends.sql.cards import SqlCards
-from rulegen.frontends.sql.dbt import without_jinja
-from rulegen.frontends.sql.parser import SqlParser, TokenRange, token_types
-from rulegen.frontends.sql.queries import Queries, SelectItem
+from rulegen.frontends.sql.parser import TokenRange, token_types
+from rulegen.frontends.sql.queries import SelectItem
+from rulegen.frontends.sql.sql_file import SqlFile
 from rulegen.syntax.dialects import DIALECTS
 
 # All that a query needs in order to add columns to a table, but for the names that follow some.
@@ -19,23 +19,21 @@ _ADDING_COLUMNS = _BEFORE_A_NAME | token_types("CREATE SELECT STAR COMMA")
 
 def code_beside_rules(text: str) -> Iterator[str]:
     """Rules are a bare CASE or sum, or the columns that a file's header says that it gives."""
-    comments = GeneratedComments(text)
-    named, generated = comments.option("dialect"), comments.options is not None
     # A file that names no dialect may be in any, whatever is about to be written.
-    for dialect in [named] if named in [*DIALECTS] else [None, *DIALECTS]:
-        with suppress(LineError):
-            parser = SqlParser(dialect, generated)
-            queries = Queries(without_jinja(text, parser), parser)
+    for dialect in [None, *DIALECTS]:
+        with suppress(RulegenError):
+            file = SqlFile(text, dialect)
             break
     else:
         yield text
         return
+    queries, comments, generated = file.queries, file.comments, file.parser.generated
     tokens, form = queries.tokens, comments.option("form")
     if not tokens.all:
         yield text
     if len(tokens.tags) != 2 * (form == "dbt"):
         yield "{% ... %}"
-    rules = [item for item in queries.results if _holds_rules(item, queries, comments)]
+    rules = [item for item in queries.results if _holds_rules(item, file)]
     if comments.option("output") in (None, "label", "rule", "probability"):
         del rules[1:]
     stops = {item.expression.start: item.expression.stop for item in rules}
@@ -53,14 +51,14 @@ def code_beside_rules(text: str) -> Iterator[str]:
         yield " ".join(pieces)
 
 
-def _holds_rules(item: SelectItem, queries: Queries, comments: GeneratedComments) -> bool:
-    span, options = item.expression, comments.options
+def _holds_rules(item: SelectItem, file: SqlFile) -> bool:
+    span, comments = item.expression, file.comments
     if comments.option("form") == "where":
         span = span.split(TokenType.EQ)[0]
     if span.unbracketed().is_group(TokenType.CASE):
         return True
-    if options is None:
-        return SqlCards(queries, comments).adds_up(item)
+    if not file.parser.generated:
+        return SqlCards(file).adds_up(item)
     # A tree that is no CASE is one answer.
     has_case = TokenType.CASE in span.tokens.types[span.start : span.stop]
-    return bool(item.alias or item.query < 0) and ("scoring" in options or not has_case)
+    return bool(item.alias or item.query < 0) and (comments.is_sum or not has_case)
