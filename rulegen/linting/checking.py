@@ -10,7 +10,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rulegen.frontends.found import FoundRules, Unread
-from rulegen.ir.serialize import decode
 from rulegen.linting.copies import Copy, drifted_copies
 from rulegen.linting.findings import Findings, LintFinding, lint_model
 from rulegen.linting.fixing import Scanner, SourceText, without_arms
@@ -27,14 +26,16 @@ def kind_of(path: Path) -> str:
     return {".json": "model", ".sql": "CASE"}.get(path.suffix.lower(), "function")
 
 
-def scanner(path: Path, dialect: str | None) -> Scanner:
+def scanner(path: Path, dialect: str | None, to_pair: bool = False) -> Scanner:
     """A reader is loaded only when it is needed, since sqlglot takes a while."""
     if kind_of(path) == "model":
+        from rulegen.ir.serialize import decode
+
         return lambda text: [FoundRules(decode(text, str(path)), fixable=False)]
     if kind_of(path) == "CASE":
         from rulegen.frontends.sql.scanning import scan
 
-        return partial(scan, dialect=dialect)
+        return partial(scan, dialect=dialect, to_pair=to_pair)
     from rulegen.frontends.python.scanning import scan as scan_python
 
     return scan_python
@@ -130,7 +131,7 @@ class FileCheck:
 
 def check_copies(checks: Sequence[FileCheck]) -> None:
     """Add to each file's findings those that take all the files to see."""
-    places = [(check, checked) for check in checks for checked in check.checked]
+    places = [(x, each) for x in checks if kind_of(x.path) != "model" for each in x.checked]
     copies = [Copy(check.path.as_posix(), x.rules, n) for n, (check, x) in enumerate(places)]
     for copy, finding in drifted_copies(copies):
         check, checked = places[copy.number]

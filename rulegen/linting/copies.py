@@ -56,7 +56,7 @@ def _versions(found: Sequence[Copy]) -> Iterator[_Version]:
     alike = defaultdict[Hashable, list[Copy]](list)
     for copy in found:
         written, model = copy.rules.written, copy.rules.model
-        if written.text and not (written.statements or model.is_additive):
+        if not (written.statements or model.is_additive):
             nodes = model.trees[0].nodes
             alike[tuple([(node.conditions, node.answer) for node in nodes])].append(copy)
     for copies in alike.values():

@@ -39,8 +39,9 @@ class RuleFile:
     @cached_property
     def found(self) -> list[FoundRules | Unread]:
         try:
+            scan = scanner(self.path, self.dialect, to_pair=True)
             # The trees of a sum that rulegen wrote mean little one by one.
-            found = [] if self._header.is_sum else [*scanner(self.path, self.dialect)(self.text)]
+            found = [] if self._header.is_sum else [*scan(self.text)]
             # What rulegen wrote holds rules, even if the scanner sees none.
             if found or self._header.options is None:
                 return found

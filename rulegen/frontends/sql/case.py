@@ -13,7 +13,7 @@ from rulegen.frontends.source import LineError, excerpt
 from rulegen.frontends.sql.dbt import has_statement, open_blocks
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.normal_form import normal_form
-from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange
+from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange, token_types
 from rulegen.frontends.sql.predicates import Predicates
 from rulegen.frontends.sql.source_literals import answer_literal
 from rulegen.ir.schema import SqlLiteral
@@ -22,6 +22,7 @@ from rulegen.ir.tree import Node, Span
 MAX_BRACKETS = 200
 
 EXECUTABLE = re.compile(r"/\*M?!")
+_CONNECTIVES = token_types("OR DPIPE AND DAMP BETWEEN XOR")
 _TRUTHS: dict[TokenType, Truth] = {
     TokenType.TRUE: True,
     TokenType.FALSE: False,
@@ -99,6 +100,8 @@ def _connectives(span: TokenRange, mysql: bool) -> tuple[list[int], list[int], b
     """Where OR and AND stand outside brackets, and whether nothing binds between the two."""
     ors, ands, plain, between = [], [], True, False
     for at, kind in span.outermost():
+        if kind not in _CONNECTIVES:
+            continue
         if kind is TokenType.OR or (mysql and kind is TokenType.DPIPE):
             ors.append(at)
         elif kind is TokenType.AND or (mysql and kind is TokenType.DAMP):

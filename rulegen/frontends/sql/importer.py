@@ -12,11 +12,12 @@ from rulegen.frontends.source import GeneratedComments, LineError, refusing_deep
 from rulegen.frontends.sql.cards import SqlCards
 from rulegen.frontends.sql.case import COMPUTED, ParsedNode
 from rulegen.frontends.sql.dbt import check_static
-from rulegen.frontends.sql.parser import SqlParser, Unparsed, token_types
+from rulegen.frontends.sql.parser import SqlParser, token_types
 from rulegen.frontends.sql.predicates import Predicates
 from rulegen.frontends.sql.queries import Queries, SelectItem
 from rulegen.frontends.sql.source_literals import leaves_as_written
 from rulegen.frontends.sql.sql_file import SqlFile
+from rulegen.frontends.sql.tokenizing import Unparsed
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.schema import SqlLiterals

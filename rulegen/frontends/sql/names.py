@@ -57,14 +57,15 @@ class NameResolver:
         """After `LEFT JOIN b USING (id)`, `id` is not `b.id`. Nor is it in a subquery without b."""
         if self.parser.generated:
             return False
-        is_mixed = name.lower() in self._bare_words
-        return self._rules.tokens.is_merged(name) or (is_mixed and qualifier not in self._tables)
+        is_mixed = qualifier not in self._tables and name.lower() in self._bare_words
+        return is_mixed or self._rules.tokens.is_merged(name)
 
     def _is_struct(self, qualifier: str) -> bool:
         """Whether there is a query around the rules, and it names no such table."""
+        if self.parser.generated or qualifier in self._tables:
+            return False
         whole, own = self._rules.tokens.plain_words, self._own_words
-        in_query = not self.parser.generated and whole["from"] > own["from"]
-        return in_query and whole[qualifier] == own[qualifier] and qualifier not in self._tables
+        return whole["from"] > own["from"] and whole[qualifier] == own[qualifier]
 
     def of(self, column: exp.Column) -> str | None:
         """None if the name means nothing without its qualifier."""

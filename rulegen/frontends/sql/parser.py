@@ -12,14 +12,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import pairwise
+from threading import get_ident
 from typing import NamedTuple
 
 import sqlglot
 from sqlglot import Token, TokenType, exp
-from sqlglot.errors import ParseError, SqlglotError, TokenError
+from sqlglot.errors import ParseError, SqlglotError
 
-from rulegen.errors import option
-from rulegen.frontends.source import LineError, excerpt, line_starts, split_lines
+from rulegen.frontends.source import LineError, excerpt, line_starts
+from rulegen.frontends.sql.tokenizing import LEAD, Tokenizer, Unparsed
 from rulegen.ir.tree import Span
 from rulegen.syntax.dialects import Dialect, dialect_to_read
 
@@ -29,10 +30,15 @@ _CLOSERS = {
     TokenType.L_BRACE: TokenType.R_BRACE,
     TokenType.CASE: TokenType.END,
 }
+_ORDERS = {
+    TokenType.LT: exp.LT,
+    TokenType.LTE: exp.LTE,
+    TokenType.GT: exp.GT,
+    TokenType.GTE: exp.GTE,
+}
 _QUERY = (TokenType.SELECT, TokenType.WITH)
-# After a first word such as REPLACE or SHOW, sqlglot would take the rest for one string.
-_LEAD = ","
 _OUTER_JOINS = frozenset({TokenType.LEFT, TokenType.RIGHT, TokenType.FULL})
+_PAIRED = frozenset({TokenType.DOT, *_CLOSERS, *_CLOSERS.values()})
 _BRACKET_CLOSERS = frozenset(_CLOSERS.values()) - {TokenType.END}
 
 
@@ -44,21 +50,13 @@ def token_types(names: str) -> frozenset[TokenType]:
     return frozenset(TokenType[name] for name in names.split())
 
 
-class Unparsed(LineError):
-    """Text that is not of this dialect, though it may be of another."""
-
-    @property
-    def hint(self) -> str:
-        return f"If it is meant for another engine, name that with {option('dialect')}."
-
-
 class Tokens:
     """If `lenient`, a bracket or CASE that is never closed is no error, and opens no group."""
 
     def __init__(
         self, text: str, tokens: list[Token], grammar: sqlglot.Dialect, lenient: bool
     ) -> None:
-        """`text` starts with `_LEAD`, which is not among the tokens."""
+        """`text` starts with `LEAD`, which is not among the tokens."""
         self.text, self.all, self.grammar = text, tokens, grammar
         # The Jinja tags that were set aside: where each stood in `text`, and what it said.
         self.tags: list[tuple[int, str]] = []
@@ -66,20 +64,24 @@ class Tokens:
         self.stand_ins: dict[str, str] = {}
         # The file's own text. From each position `shifts[i][0]` on, the text here is that of the
         # file from `shifts[i][1]` on. They differ where Jinja was set aside.
-        self.source, self.shifts = text[len(_LEAD) :], [(0, 0)]
+        self.source, self.shifts = text[len(LEAD) :], [(0, 0)]
         self.types = [token.token_type for token in self.all]
         # For each token, the position past it, or past the group that it opens.
         self.past = list(range(1, len(self.all) + 1))
         self._pair(lenient)
         self.is_oracle = type(grammar).__name__ == "Oracle"
+        # ClickHouse does, in the names of columns, functions and types.
+        self.minds_case = type(grammar).__name__ == "ClickHouse"
         if self.is_oracle:
             self._take_decodes_for_cases()
 
     def _pair(self, lenient: bool) -> None:
         types, opened = self.types, []
-        for at, kind in enumerate(types):
-            if at and types[at - 1] is TokenType.DOT and self.all[at].text.isidentifier():
-                types[at] = TokenType.VAR  # `o.end` is a column.
+        for at in [at for at, kind in enumerate(types) if kind in _PAIRED]:
+            kind = types[at]
+            if kind is TokenType.DOT:
+                if at + 1 < len(types) and self.all[at + 1].text.isidentifier():
+                    types[at + 1] = TokenType.VAR  # `o.end` is a column.
             elif kind is TokenType.CASE and lenient and self._ends_statement(at):
                 types[at] = TokenType.VAR
             elif kind in _CLOSERS:
@@ -121,11 +123,6 @@ class Tokens:
         )
         return is_last and self.types[at - 1 : at] == [TokenType.END]
 
-    @property
-    def minds_case(self) -> bool:
-        """ClickHouse does, in the names of columns, functions and types."""
-        return type(self.grammar).__name__ == "ClickHouse"
-
     def is_case_blind_function(self, name: str) -> bool:
         """Only in BigQuery does case matter, and only in the names of users' functions."""
         known = self.grammar.parser_class
@@ -151,7 +148,9 @@ class Tokens:
 
     def offset(self, position: int) -> int:
         """Where in the file a token's character is."""
-        position -= len(_LEAD)
+        position -= len(LEAD)
+        if len(self.shifts) == 1:
+            return position
         start, origin = self.shifts[bisect_right(self.shifts, (position, len(self.source))) - 1]
         return origin + position - start
 
@@ -185,21 +184,27 @@ class TokenRange(NamedTuple):
     @property
     def first(self) -> Token:
         """Or the nearest token, if it is empty."""
-        return self.tokens.all[min(self.start, len(self.tokens.all) - 1)]
+        words = self.tokens.all
+        return words[self.start] if self.start < len(words) else words[-1]
 
     @property
     def text(self) -> str:
-        if not self.size:
-            return ""
-        return self.tokens.text[self.first.start : self.tokens.all[self.stop - 1].end + 1]
+        tokens, start, stop = self
+        return (
+            tokens.text[tokens.all[start].start : tokens.all[stop - 1].end + 1]
+            if start != stop
+            else ""
+        )
 
     def cut(self, start: int, stop: int | None = None) -> "TokenRange":
-        return TokenRange(self.tokens, start, self.stop if stop is None else stop)
+        # A named tuple's own constructor takes twice as long, and this is the commonest call.
+        return tuple.__new__(TokenRange, (self.tokens, start, self.stop if stop is None else stop))
 
     def outermost(self) -> Iterator[tuple[int, TokenType]]:
         """Its tokens, with each group standing as its first."""
-        at, past, types = self.start, self.tokens.past, self.tokens.types
-        while at < self.stop:
+        tokens, at, stop = self
+        past, types = tokens.past, tokens.types
+        while at < stop:
             yield at, types[at]
             at = past[at]
 
@@ -295,20 +300,12 @@ class SqlParser:
         self.has_nan = self.dialect.nan != "absent"
         self.grammar = sqlglot.Dialect.get_or_raise(self.dialect.sqlglot)
         self._sqlglot = self.grammar.parser()
-        self._tokenizer = _tokenizer_class(self.grammar.tokenizer_class)(dialect=self.grammar)
+        self._tokenizer = _tokenizer(self.dialect.sqlglot, get_ident())
         self._read: dict[str, tuple[TokenRange, exp.Expr]] = {}
 
     def tokens(self, text: str) -> Tokens:
-        text = _LEAD + text
-        try:
-            return Tokens(text, self._tokenizer.tokenize(text)[1:], self.grammar, self.lenient)
-        except TokenError:
-            read = self._tokenizer.tokens[-1].end + 1 if self._tokenizer.tokens else 1
-            rest = text[read:].lstrip()
-            line = len(split_lines(text[: len(text) - len(rest)]))
-            raise Unparsed(
-                line, f"A quote or comment does not end, in {excerpt(rest[:200])}. Mend it."
-            ) from None
+        text = LEAD + text
+        return Tokens(text, self._tokenizer.tokens(text), self.grammar, self.lenient)
 
     def read(
         self, text: str, line: int, span: TokenRange | None = None
@@ -321,16 +318,16 @@ class SqlParser:
             if len(self._read) == _MOST_REMEMBERED:
                 self._read.clear()
             tokens = self._copied(span, text) if span else self.tokens(text)
-            self._read[text] = tokens.span(), _constant(tokens) or self._parse(tokens, line)
+            self._read[text] = tokens.span(), _simple(tokens) or self._parse(tokens, line)
         return self._read[text]
 
     def _copied(self, span: TokenRange, text: str) -> Tokens:
-        shift = span.first.start - len(_LEAD)
+        shift = span.first.start - len(LEAD)
         tokens = [
             Token(x.token_type, x.text, x.line, x.col, x.start - shift, x.end - shift)
             for x in span.tokens.all[span.start : span.stop]
         ]
-        return Tokens(_LEAD + text, tokens, self.grammar, self.lenient)
+        return Tokens(LEAD + text, tokens, self.grammar, self.lenient)
 
     def _parse(self, tokens: Tokens, line: int) -> exp.Expr:
         if not self._nests_typed_calls(tokens):
@@ -400,15 +397,20 @@ def _converts_nothing(arguments: list[TokenRange]) -> bool:
 
 
 @cache
-def _tokenizer_class(base: type[sqlglot.Tokenizer]) -> type[sqlglot.Tokenizer]:
-    """One that reads on after `; REPLACE` or `BEGIN PRINT`, where sqlglot's sees one string."""
-    return type("Tokenizer", (base,), {"COMMAND_PREFIX_TOKENS": set()})
+def _tokenizer(grammar: str, _thread: int) -> Tokenizer:
+    return Tokenizer(sqlglot.Dialect.get_or_raise(grammar))
 
 
-def _constant(tokens: Tokens) -> exp.Expr | None:
-    """Most answers are one number or string, which needs no parser."""
-    if tokens.types in ([TokenType.NUMBER], [TokenType.STRING]):
-        return exp.Literal(this=tokens.all[0].text, is_string=tokens.types[0] is TokenType.STRING)
+def _simple(tokens: Tokens) -> exp.Expr | None:
+    """Most answers are one constant, and most tests in a large file a quoted name and a number."""
+    words = tokens.all
+    match tokens.types:
+        case [TokenType.NUMBER | TokenType.STRING as kind]:
+            return exp.Literal(this=words[0].text, is_string=kind is TokenType.STRING)
+        case [TokenType.IDENTIFIER, order, TokenType.NUMBER] if order in _ORDERS:
+            name = exp.Identifier(this=words[0].text, quoted=True).update_positions(words[0])
+            number = exp.Literal(this=words[2].text, is_string=False)
+            return _ORDERS[order](this=exp.Column(this=name), expression=number)
     return None
 
 

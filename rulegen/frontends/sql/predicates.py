@@ -32,8 +32,9 @@ from rulegen.frontends.sql.known_functions import (
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.frontends.sql.normal_form import normal_form, with_cast_spelt_out
-from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange, Tokens, Unparsed, token_types
+from rulegen.frontends.sql.parser import JINJA, SqlParser, TokenRange, Tokens, token_types
 from rulegen.frontends.sql.source_literals import constant_texts, threshold
+from rulegen.frontends.sql.tokenizing import Unparsed
 from rulegen.frontends.sql.translated import untranslated
 from rulegen.ir.expr import Call, ColumnRef, Sql
 from rulegen.ir.schema import Feature, SqlLiteral
@@ -43,11 +44,11 @@ from rulegen.syntax.sql_literals import string
 
 _ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ)
-_RANDOM = (exp.Rand, exp.Randn, exp.Uuid, exp.NextValueFor, exp.Randstr, exp.Uniform, exp.Normal)
-# Functions that sqlglot does not know, and that give another value at each call.
+# What gives another value at each call.
 _VOLATILE = re.compile(
-    r"nextval|setval|clock_timestamp|timeofday|sysdate|sys_guid|newid|rand(om)?(blob|64|_\w+)?|"
-    r"(gen_\w+_|generate_?)?uuid(_?v\d|_short|_generate_v[14]\w*)?",
+    r"\b(rand(om|n|str|omblob|canonical|\d*)|(gen_random_|generate_?)?uuid(_?v\d|_short|_string)?|"
+    r"uniform|normal|newid|sys_guid|(next|set)val|clock_timestamp|timeofday)\s*\(|"
+    r"\.nextval\b|\bdbms_random\.|\bnext\s+value\s+for\b",
     re.IGNORECASE,
 )
 _GIVE_NUMBERS = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Abs)
@@ -131,7 +132,9 @@ class Predicates:
             foreign = self._test_of_expression(node, whole, line) if is_foreign else None
             found = foreign or self._test(node, whole)
         except Unsupported:
-            if self.parser.lenient and any(_is_random(x) or _is_unnamed(x) for x in node.walk()):
+            if self.parser.lenient and (
+                _is_volatile(text) or ("?" in text and _has_parameter(node))
+            ):
                 raise _Unrepeatable from None
             found = self._test_of_expression(node, whole, line) or self.as_opaque(text, line)
         return replace(found, text=text) if isinstance(found, Test) else found
@@ -269,7 +272,7 @@ class Predicates:
         whole, node = self.parser.read(text, line)
         if plainer := with_cast_spelt_out(whole):
             return self.foreign_sql(plainer, line)
-        if any(map(_is_random, node.walk())):
+        if _is_volatile(text):
             raise LineError(
                 line, f"{excerpt(text)} is random, so no rule can repeat it. Make it a column."
             )
@@ -298,7 +301,7 @@ class Predicates:
         negated = isinstance(node, exp.Not)
         node = node.this if negated else node
         negated ^= bool(node.args.get("negate")) or isinstance(node, exp.NEQ | exp.NullSafeNEQ)
-        if not node.find(exp.Column):
+        if not _reads_column(node):
             truth = self._constant(node)
             return truth if truth is None else truth != negated
         test = self._without_negation(node, span)
@@ -323,7 +326,7 @@ class Predicates:
             column, cast_to = self.names.operand(node.this.unnest())
             if cast_to in (None, "number"):
                 return Predicate(column, "number", "nothing", on_null, on_nan=True)
-        if name := self._tested_for_nan(node):
+        if type(node) not in _ORDERS and (name := self._tested_for_nan(node)):
             return Predicate(name, None, "nothing", False, on_nan=True)
         if isinstance(node, exp.Is):
             subject, value = node.this.unnest(), self._literal(node.expression)
@@ -345,7 +348,7 @@ class Predicates:
             return self._compared(node.this, (">=", "<="), ends, span)
         if type(node) in _ORDERS or isinstance(node, _EQUALITIES):
             subject, other, order = node.this, node.expression, _ORDERS.get(type(node))
-            if not subject.find(exp.Column):
+            if not _reads_column(subject):
                 subject, other, order = other, subject, order and FLIPPED[order]
             if not isinstance(node, exp.NullSafeEQ | exp.NullSafeNEQ):
                 return self._compared(subject, (order,) if order else (), [other], span)
@@ -454,18 +457,21 @@ class Predicates:
         return literal(node, self.parser)
 
 
+def _reads_column(node: exp.Expr) -> bool:
+    return exp.Column in (type(node), type(node.this)) or bool(node.find(exp.Column))
+
+
 def _in_utc(text: str) -> datetime:
     return moment(text.removesuffix("+00:00"))
 
 
-def _is_random(node: exp.Expr) -> bool:
-    is_call = type(node) is exp.Anonymous
-    return bool(_VOLATILE.fullmatch(node.name)) if is_call else isinstance(node, _RANDOM)
+def _is_volatile(text: str) -> bool:
+    return bool(_VOLATILE.search(text) and _VOLATILE.search(_STRING.sub("", text)))
 
 
-def _is_unnamed(node: exp.Expr) -> bool:
-    """Each `?` is another parameter."""
-    return type(node) is exp.Placeholder and node.name in ("", "?")
+def _has_parameter(node: exp.Expr) -> bool:
+    """Each `?` is another."""
+    return any(each.name in ("", "?") for each in node.find_all(exp.Placeholder))
 
 
 def _unqualified(tokens: Tokens, columns: list[exp.Column], qualified: list[exp.Column]) -> str:

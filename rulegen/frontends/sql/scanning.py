@@ -22,11 +22,12 @@ from rulegen.frontends.sql.dbt import (
     with_jinja,
 )
 from rulegen.frontends.sql.normal_form import normal_form
-from rulegen.frontends.sql.parser import TokenRange, Tokens, Unparsed, token_types
+from rulegen.frontends.sql.parser import TokenRange, Tokens, token_types
 from rulegen.frontends.sql.predicates import Predicates
 from rulegen.frontends.sql.sql_file import SqlFile
 from rulegen.frontends.sql.suspect_tests import find_slips
 from rulegen.frontends.sql.tables import query_name, tables_around
+from rulegen.frontends.sql.tokenizing import Unparsed
 from rulegen.ir.expr import Sql
 from rulegen.ir.model import Model
 from rulegen.ir.renaming import respelt
@@ -42,11 +43,14 @@ _TAKING_NULL = frozenset(
 )
 
 
-def scan(text: str, dialect: str | None) -> list[FoundRules | Unread]:
-    """Without a dialect, a file that is not standard SQL is tried with other engines' quotes."""
-    found = list(_scan(text, dialect))
+def scan(text: str, dialect: str | None, to_pair: bool = True) -> list[FoundRules | Unread]:
+    """Without a dialect, a file that is not standard SQL is tried with other engines' quotes.
+
+    `to_pair` adds how each CASE is written, by which it is paired with another version.
+    """
+    found = list(_scan(text, dialect, to_pair))
     if dialect is None and _has_unread(found):
-        others = (list(_scan(text, other)) for other in ("bigquery", "snowflake"))
+        others = (list(_scan(text, other, to_pair)) for other in ("bigquery", "snowflake"))
         return next((each for each in others if each and not _has_unread(each)), found)
     return found
 
@@ -55,7 +59,7 @@ def _has_unread(found: list[FoundRules | Unread]) -> bool:
     return any(isinstance(each, Unread) for each in found)
 
 
-def _scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
+def _scan(text: str, dialect: str | None, to_pair: bool) -> Iterator[FoundRules | Unread]:
     if not _CASE.search(text):
         return
     try:
@@ -63,7 +67,7 @@ def _scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
     except LineError as error:
         yield Unread(error.line, _reason(error))
         return
-    yield from _cases(file)
+    yield from _cases(file, to_pair)
     for start, stop in _embedded(file.tokens):
         if _WHOLE_CASE.search(text, start, stop):
             # Blanked, so that every line and column stays as it is in the file.
@@ -71,7 +75,7 @@ def _scan(text: str, dialect: str | None) -> Iterator[FoundRules | Unread]:
             padding = "\n" * text.count("\n", 0, start) + " " * (start - line_start)
             # Jinja's escaped quotes become plain ones, with a space for each backslash.
             body = _ESCAPED_STRING.sub(r" \1\2\1 ", text[start:stop])
-            for found in _scan(padding + body, dialect):
+            for found in _scan(padding + body, dialect, to_pair):
                 yield found._replace(fixable=False) if isinstance(found, FoundRules) else found
 
 
@@ -85,7 +89,7 @@ def _embedded(tokens: Tokens) -> Iterator[tuple[int, int]]:
             yield tokens.offset(token.start) + quote, tokens.offset(token.end) + 1 - quote
 
 
-def _cases(file: SqlFile) -> Iterator[FoundRules | Unread]:
+def _cases(file: SqlFile, to_pair: bool) -> Iterator[FoundRules | Unread]:
     tokens, types = file.tokens, file.tokens.types
     starts = [at for at, kind in enumerate(types) if kind is TokenType.CASE]
     columns = _columns(file, starts)
@@ -100,7 +104,10 @@ def _cases(file: SqlFile) -> Iterator[FoundRules | Unread]:
             yield Unread(span.line, "This CASE has no END.", span, rest)
             continue
         tags = tags_in(case)
-        written = _written(file, case, *columns.get(at, ("", "")), tags)
+        alias, place = columns.get(at, ("", ""))
+        written = Written(alias, statements=statements_in(case, tags))
+        if to_pair:
+            written = _in_full(written, file, case, place, tags)
         try:
             entries, predicates = file.parse(case)
             found = _read(file, case, entries, predicates, tags)
@@ -125,19 +132,18 @@ def _columns(file: SqlFile, starts: list[int]) -> dict[int, tuple[str, str]]:
     return found
 
 
-def _written(
-    file: SqlFile, case: TokenRange, alias: str, place: str, tags: dict[str, str]
+def _in_full(
+    written: Written, file: SqlFile, case: TokenRange, place: str, tags: dict[str, str]
 ) -> Written:
-    statements = statements_in(case, tags)
     if file.parser.generated:  # Its header and its inner queries add to its meaning.
         text = file.tokens.source
     else:
         # Statements stand in comments, which the normal form drops.
         text = case.text if EXECUTABLE.search(case.text) else normal_form(case)
-        text += statement_places(case) if statements else ""
+        text += statement_places(case) if written.statements else ""
     scope = " ".join([place, query_name(case), *tables_around(case).values()])
     keys = {tag: name for name, tag in tags.items()}
-    return Written(alias, scope, with_jinja(text, tags) if tags else text, keys, statements)
+    return written._replace(scope=scope, text=with_jinja(text, tags) if tags else text, tags=keys)
 
 
 def _read(
