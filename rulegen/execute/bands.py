@@ -1,7 +1,7 @@
 """Bands of a column or of the score, as terms to group a table by."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from rulegen.ir.expr import Const, Term, call, case
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Distribution
 from rulegen.ir.schema import Feature, seen_values
+from rulegen.ir.tree import Tree
 from rulegen.ir.values import (
     CategorySet,
     NumberSet,
@@ -30,10 +31,11 @@ from rulegen.rules.card import is_card
 from rulegen.syntax.plain import plain, plain_name, plain_value
 
 MOST_BANDS = 30
+_FIRST_TREES, _FIRST_NODES = 40, 20_000
 
 
 class Banding(NamedTuple):
-    """`key` gives a row's position in `labels`, or a higher one if the row is left out.
+    """`key` gives a row's position in `labels`, or the next if the row is left out.
 
     column: None for the score.
     rows, weights: training's in each band, if known. `size` is how many rows those are worth.
@@ -57,11 +59,21 @@ def banded_features(model: Model) -> list[Feature]:
     return [x for x in model.features if x.name in tested and (not x.opaque or is_derived(x))]
 
 
-def tests_by_feature(model: Model) -> dict[str, set[ValueSet]]:
-    """Those of the trees, without the overrides."""
+def first_trees(model: Model, done: Set[str]) -> Iterator[tuple[int, Tree]]:
+    """With their numbers. Later ones come only if they test a column that is not yet `done`."""
+    nodes = 0
+    for number, tree in enumerate(model.trees):
+        if (number < _FIRST_TREES and nodes < _FIRST_NODES) or not tree.tested <= done:
+            yield number, tree
+        nodes += len(tree.nodes)
+
+
+def tests_by_feature(model: Model, every: bool = True) -> dict[str, set[ValueSet]]:
+    """Those of the trees, without the overrides. Unless `every` one is needed, of the first."""
     tests: dict[str, set[ValueSet]] = defaultdict(set)
-    for test in chain.from_iterable(tree.tests() for tree in model.trees):
-        tests[test.feature].add(test.values)
+    for _, tree in enumerate(model.trees) if every else first_trees(model, tests.keys()):
+        for test in tree.tests():
+            tests[test.feature].add(test.values)
     return tests
 
 
@@ -161,7 +173,7 @@ def evidence_bands(model: Model) -> list[Banding]:
     known = {each.column: each for each in recorded_bands(model) if each.column in recorded}
     every_cut = is_card(model)
     is_known = not every_cut and all(x.name in known for x in model.used_features)
-    tests = {} if is_known else tests_by_feature(model)
+    tests = {} if is_known else tests_by_feature(model, every_cut)
 
     def bands(feature: Feature) -> Banding:
         name = feature.name

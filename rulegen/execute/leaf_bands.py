@@ -2,13 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from rulegen.execute.bands import MOST_BANDS, Banding, by_values, first_match, recorded_bands
+from rulegen.execute.bands import (
+    MOST_BANDS,
+    Banding,
+    by_values,
+    first_match,
+    first_trees,
+    recorded_bands,
+)
 from rulegen.execute.memory.metrics import equal_bands
 from rulegen.ir.cache import cached
 from rulegen.ir.conditions import ALWAYS, Condition, all_of, negate, tests_of
@@ -24,10 +31,10 @@ from rulegen.syntax.plain import plain, plain_name
 
 # The least share of a tree's rows that a split must have, to stand for its column.
 _LEAST_REACH = 0.02
-# Past this many trees or nodes, a tree is searched only if it tests a column that has no split yet.
-_TREES_SEARCHED, _NODES_SEARCHED = 50, 30_000
 # Later, a model is surer of its own rows than of new ones, so their hessians differ.
 _ROUNDS_OF_HESSIANS = 20
+# A split that has rows is preferred, unless one with hessians tells twice as much.
+_WORTH_OF_HESSIANS = 0.5
 
 
 @cached
@@ -70,26 +77,20 @@ def _first_tree(model: Model) -> Iterator[Banding]:
 
 
 class _Split(NamedTuple):
-    """A split on a column, with those straight under it that test the same one.
+    """A split on a column at the node `top`, with those straight under it that test the same one.
 
-    reach: the share of its tree's rows that meet the `path` to it.
-    branches, counts: each branch's own condition, and its rows, or else their hessians.
-    hessian_at: if they are hessians, the number of trees in earlier rounds and the tree's score.
+    merit: how much it tells of the column.
+    reach: the share of its tree's rows that get there.
+    ends, counts: the node that each branch leads to, and its rows, or else their hessians.
     """
 
+    merit: float
     column: str
     reach: float
-    path: list[Condition]
-    branches: list[Condition]
+    tree: int
+    top: int
+    ends: list[int]
     counts: list[float]
-    hessian_at: tuple[int, int] | None
-
-    @property
-    def merit(self) -> float:
-        """How much it tells of the column. Rows count for more than hessians."""
-        shares = (count / sum(self.counts) for count in self.counts if count)
-        entropy = -sum(share * math.log(share) for share in shares)
-        return self.reach * entropy / (2 if self.hessian_at else 1)
 
 
 def _by_column(model: Model) -> Iterator[Banding]:
@@ -97,74 +98,75 @@ def _by_column(model: Model) -> Iterator[Banding]:
     if not (rows := next(filter(None, map(_leaf_rows, model.trees)), None)):
         return
     best, size = defaultdict[str, dict[int, _Split]](dict), sum(rows)
-    per_round, nodes = _trees_per_round(model), 0
-    for number, tree in enumerate(model.trees):
-        nodes += len(tree.nodes)
-        if (number >= _TREES_SEARCHED or nodes > _NODES_SEARCHED) and tree.tested <= best.keys():
-            continue
-        splits: Iterator[_Split] = iter(())
+    per_round = _trees_per_round(model)
+    for number, tree in first_trees(model, best.keys()):
         # A tree with far fewer rows than the first had them chosen by their errors, as in GOSS.
         if (rows := _leaf_rows(tree)) and sum(rows) > 0.8 * size:
-            splits = _splits(tree, [*map(float, rows)], None)
+            splits = _splits(tree, number, rows, 1)
         elif number < per_round * _ROUNDS_OF_HESSIANS and not rows and scores_changed(tree):
             hessians = [node.cover.weight if node.cover else 0 for node in tree.leaf_nodes]
-            splits = _splits(tree, hessians, (number - number % per_round, scores_changed(tree)[0]))
+            splits = _splits(tree, number, hessians, _WORTH_OF_HESSIANS)
+        else:
+            continue
         for each in splits:
             own, third = best[each.column], min(int(3 * each.counts[0] / sum(each.counts)), 2)
-            own[third] = max(own.get(third, each), each, key=lambda split: split.merit)
+            own[third] = max(own.get(third, each), each)
     hessian = cache(partial(_hessian, model))
     for feature in (x for x in model.features if x.name in best):
-        ranked = sorted(best[feature.name].values(), key=lambda split: -split.merit)
+        ranked = sorted(best[feature.name].values(), reverse=True)
         # The fewer rows a split has, the more it also follows the columns on its path.
-        for each in (x for x in ranked if x.reach >= ranked[0].reach / 2):
-            reached = all_of(each.path)
-            key = first_match(model, [all_of([reached, branch]) for branch in each.branches])
-            labels = [plain(branch, model.schema, brief=True) for branch in each.branches]
-            found = Banding(feature.name, key, labels, each.counts, (), sum(each.counts))
-            if each.hessian_at:
-                found = found._replace(size=size, hessian=hessian(*each.hessian_at))
-            yield found._replace(partial=each.reach < 1)
+        for _, name, reach, number, top, ends, counts in ranked:
+            if reach < ranked[0].reach / 2:
+                continue
+            tree = model.trees[number]
+            key = first_match(model, [_path(tree, 0, end) for end in ends])
+            labels = [plain(_path(tree, top, end), model.schema, brief=True) for end in ends]
+            found = Banding(name, key, labels, counts, (), sum(counts), top > 0)
+            if not _leaf_rows(tree):
+                term = hessian(number - number % per_round, scores_changed(tree)[0])
+                found = found._replace(size=size, hessian=term)
+            yield found
         if feature.complete or feature.seen:
             yield _never_seen(model, feature, size)
 
 
-def _splits(
-    tree: Tree, leaves: list[float], hessian_at: tuple[int, int] | None
-) -> Iterator[_Split]:
+def _splits(tree: Tree, number: int, leaves: Sequence[float], worth: float) -> Iterator[_Split]:
     """Those that enough rows reach. `leaves` has each one's count."""
     counts = np.zeros(len(tree.nodes) + 1)
     counts[np.add(tree.leaves, 1)] = leaves
-    before = counts.cumsum()
-
-    def count(at: int) -> float:
-        return float(before[tree.ends[at]] - before[at])
-
-    waiting = [(0, list[Condition]())] * bool(count(0))
-    while waiting:
-        top, path = waiting.pop()
-        if (reach := count(top) / count(0)) < _LEAST_REACH or not tree.nodes[top].conditions:
+    before, waiting = counts.cumsum().tolist(), [0]
+    while waiting and before[-1]:
+        top = waiting.pop()
+        total = before[tree.ends[top]] - before[top]
+        if (reach := total / before[-1]) < _LEAST_REACH or not tree.nodes[top].conditions:
             continue
-        column, below = _only_column(tree.nodes[top]), [(top, all_of([]))]
-        ends: list[tuple[int, Condition]] = []
+        column, ends, below = _only_column(tree.nodes[top]), list[int](), tree.children(top)
         while below:
-            at, reached = below.pop()
-            node = tree.nodes[at]
-            is_same = column and _only_column(node) == column
-            if at != top and not (is_same and len(ends) + len(below) <= MOST_BANDS):
-                ends.append((at, reached))
-                continue
-            for child, arm in zip(tree.children(at), (*node.conditions, ALWAYS)):
-                below.append((child, all_of([reached, arm])))
-                reached = all_of([reached, negate(arm)])
-        waiting += [(at, [*path, branch]) for at, branch in ends]
-        places, branches = zip(*reversed(ends))
+            at = below.pop(0)
+            if column and _only_column(tree.nodes[at]) == column and len(ends + below) < MOST_BANDS:
+                below[:0] = tree.children(at)
+            else:
+                ends.append(at)
+        waiting += ends
+        own = [before[tree.ends[at]] - before[at] for at in ends]
+        entropy = -sum(count / total * math.log(count / total) for count in own if count)
         if column:
-            yield _Split(column, reach, path, [*branches], [*map(count, places)], hessian_at)
+            yield _Split(worth * reach * entropy, column, reach, number, top, ends, own)
 
 
 def _only_column(node: Node) -> str | None:
     names = {test.feature for arm in node.conditions for test in tests_of(arm)}
     return names.pop() if len(names) == 1 else None
+
+
+def _path(tree: Tree, top: int, end: int) -> Condition:
+    """What takes a row from one node to another below it."""
+    parts: list[Condition] = []
+    while top != end:
+        arms = zip(tree.children(top), (*tree.nodes[top].conditions, ALWAYS))
+        *failed, (top, passed) = ((child, arm) for child, arm in arms if child <= end)
+        parts += [*(negate(arm) for _, arm in failed), passed]
+    return all_of(parts)
 
 
 def _trees_per_round(model: Model) -> int:

@@ -20,12 +20,14 @@ from rulegen.execute.memory.metrics import (
 from rulegen.ir.expr import Const, Term, call
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import History, Score
-from rulegen.ir.tree import Answer
+from rulegen.ir.tree import Answer, Node, Tree
 from rulegen.lower.formulas import Formulas
+from rulegen.lower.terms import Lookup, Sum
 from rulegen.rules.card import is_card
 
 # Keys share a scan while they cannot make more groups than this.
 _MOST_GROUPS = 50_000
+_MOST_LEAVES = 128
 
 
 class LeafCounts(NamedTuple):
@@ -171,11 +173,37 @@ def score_in(source: GroupSource, model: Model, method: str = GIVEN_DATA) -> Sco
 
 
 class _Key(NamedTuple):
-    """Rows for which the term is not below `size` are left out."""
+    """The term is at most `size`, which stands for rows that are left out."""
 
     term: Term
     size: int
     hessian: Term | None = None
+
+    @property
+    def radix(self) -> int:
+        """It fills a scan, unless the term is a tree that is small enough to copy."""
+        term = self.term
+        is_small = isinstance(term, Lookup) and len(term.model.trees[0].leaves) <= _MOST_LEAVES
+        return self.size + 1 + _MOST_GROUPS * (not is_small)
+
+
+def _as_digits(keys: Sequence[_Key]) -> Term:
+    """One number with a digit for each key. Adding small trees is quicker than routing each."""
+    if not keys[1:]:
+        return keys[0].term
+    trees, unit = [], 1.0
+    for key in keys:
+        lookup = cast(Lookup, key.term)
+        nodes = [
+            Node(
+                x.conditions, scores=None if x.conditions else (unit * cast(int, lookup.value(at)),)
+            )
+            for at, x in enumerate(lookup.model.trees[0].nodes)
+        ]
+        trees.append(Tree(tuple(nodes)))
+        unit *= key.radix
+    model = Model(lookup.model.features, tuple(trees), base_score=(0.0,))
+    return Sum("bands", "integer", model=model, score=0)
 
 
 def _by_each(source: GroupSource, keys: Sequence[_Key]) -> list[LeafCounts]:
@@ -184,16 +212,17 @@ def _by_each(source: GroupSource, keys: Sequence[_Key]) -> list[LeafCounts]:
     last = {id(key.hessian): at for at, key in enumerate(keys)}
     for key in sorted(keys, key=lambda key: last[id(key.hessian)]):
         shared = [*scans[-1], key] if scans and scans[-1][0].hessian is key.hessian else None
-        if not shared or math.prod(each.size for each in shared) > _MOST_GROUPS:
+        if not shared or math.prod(each.radix for each in shared) > _MOST_GROUPS:
             scans.append([])
         scans[-1].append(key)
     counted = {}
     for scan in scans:
         hessian = scan[0].hessian
         sums = [] if hessian is None else [hessian, call("*", hessian, hessian)]
-        found = source.groups([key.term for key in scan], sums)
-        for line, key in zip(cast(list[Floats], found.keys), scan):
-            places, size = line.astype(np.intp), key.size
+        found = source.groups([_as_digits(scan)], sums)
+        digits = cast(Floats, found.keys[0]).astype(np.intp)
+        for key in scan:
+            size, (digits, places) = key.size, np.divmod(digits, key.radix)
             rows, weights, *hessians = (
                 np.bincount(places, x, size)[:size].astype(float)
                 for x in (found.rows, found.weights, *found.sums)

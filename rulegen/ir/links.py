@@ -134,7 +134,7 @@ def folds_of(model: Model) -> list[slice]:
 @cached
 def largest_sum(model: Model) -> float:
     """A bound on the size of an additive model's sums."""
-    by_tree = (zip(*[node.scores or () for node in tree.leaf_nodes]) for tree in model.trees)
+    by_tree = (zip(*{node.scores or () for node in tree.leaf_nodes}) for tree in model.trees)
     by_score = zip(model.base_score, *([max(map(abs, x)) for x in each] for each in by_tree))
     return max(sum(map(abs, numbers)) for numbers in by_score)
 

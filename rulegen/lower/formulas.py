@@ -126,7 +126,7 @@ class Formulas:
         is_plain = model.decision == LIKELIEST_CLASS and model.score_offset == 0
         if (model.link, len(model.classes)) != ("identity", 2) or not is_plain:
             return exact
-        votes = (node.scores or () for tree in model.trees for node in tree.leaf_nodes)
+        votes = {node.scores or () for tree in model.trees for node in tree.leaf_nodes}
         is_forest = all(abs(sum(vote) - 1) < 1e-12 and min(vote) >= 0 for vote in votes)
         if not (is_forest and largest_sum(model) < 1e6 and model.score_scale > 1e-9):
             return exact

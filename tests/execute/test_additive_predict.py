@@ -12,6 +12,7 @@ from rulegen.ir.conditions import In
 from rulegen.ir.outputs import TREES_PER_GROUP
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import compare
+from rulegen.lower.plan import OUTPUTS
 from tests.scoring import additive_models, assert_agree, card, ensemble, outputs_of, rows_for
 from tests.targets.support import bushy_rows
 
@@ -78,3 +79,13 @@ def test_a_stream_gets_the_columns_that_a_frame_does(cli, small_batches, output)
 def test_a_table_may_have_no_rows(output):
     empty = pd.DataFrame(columns=[*"abcdef"], dtype=float)
     assert len(rulegen.predict(card(), empty, output=output, explain=True)) == 0
+
+
+@pytest.mark.parametrize("output", [name for name in OUTPUTS if name != "rule"])
+def test_each_output_alone_has_the_values_that_it_has_in_a_list(output):
+    rows = pd.read_csv("samples/credit.csv")[:600]
+    settings = {"scale": {"points": 600, "odds": 50, "pdo": 20}, "grades": {"A": 520, "B": 480}}
+    options = {"algorithm": "scorecard", "max_tests": 5, "positive": "bad", "card": settings}
+    card = rulegen.train(rows, "Status", **options)
+    alone, listed = (rulegen.predict(card, rows, output=x) for x in (output, [output]))
+    assert np.asarray(alone).reshape(listed.shape).tolist() == listed.to_numpy().tolist()

@@ -20,7 +20,7 @@ from rulegen.data.labels import (
     subset,
 )
 from rulegen.execute.grouping import Groups, Key, check_segments, label_kind, segment_name
-from rulegen.execute.memory.interpreter import Coded, Codes, Interpreter, Values, to_numbers
+from rulegen.execute.memory.interpreter import Array, Coded, Codes, Interpreter, Values, to_numbers
 from rulegen.execute.memory.metrics import (
     GIVEN_DATA,
     Floats,
@@ -29,12 +29,15 @@ from rulegen.execute.memory.metrics import (
     effective_rows,
     totals_by,
 )
+from rulegen.execute.memory.routing import ReadOnce
 from rulegen.execute.table_counts import by_prediction, score_in
 from rulegen.ir.expr import Term
 from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import History, Score
 from rulegen.ir.schema import Feature
 from rulegen.options import Data, ReadOptions
+
+_PROBED_ROWS = 4_000
 
 
 class FrameSource:
@@ -69,6 +72,7 @@ class FrameSource:
 
     def _count(self) -> None:
         counts, weights = self._whole.counts, self._whole.weights
+        self._rows = ReadOnce(self.frame)
         self.rows = len(self.frame) if counts is None else int(counts.sum())
         self.size = float(self.rows)
         if (self.columns.weight or self.columns.exposure) and weights is not None:
@@ -92,15 +96,12 @@ class FrameSource:
         columns = self.columns._replace(id=None)
         found = read_labelled(model, frame, label, task, columns.weight, row_columns=columns)
         self.frame, self.labelled, self.classes = frame, found, found.classes
+        self._count()
         return found.task
 
     def groups(self, keys: Sequence[Term], sums: Sequence[Term] = ()) -> Groups:
-        interpreter, labelled, counts = (
-            Interpreter([*keys, *sums]),
-            self.labelled,
-            self._whole.counts,
-        )
-        values = interpreter.run(self.frame)
+        labelled, counts = self.labelled, self._whole.counts
+        values = (interpreter := Interpreter([*keys, *sums])).run(self._rows)
         groups, lines = _grouped(values[: len(keys)])
         size = len(lines[0])
 
@@ -110,7 +111,9 @@ class FrameSource:
         added = [
             total(to_numbers(x) * (1 if counts is None else counts)) for x in values[len(keys) :]
         ]
-        found = Groups([*lines], total(counts), total(self._whole.weights), None, added)
+        rows = total(counts)
+        weights = rows if self._whole.weights is None else total(self._whole.weights)
+        found = Groups([*lines], rows, weights, None, added)
         if labelled is None:
             return found
         if len(labelled.frame) == len(self.frame):
@@ -169,14 +172,15 @@ class FrameSource:
 
 
 def _grouped(keys: Sequence[Values]) -> tuple[Codes, list[Floats]]:
-    """Each row's group, and each key's values. Fractions seldom tie, so their rows stay apart."""
+    """Each row's group, and each key's values. Where fractions seldom tie, the rows stay apart."""
     lines = [*{id(x): x for x in (x.codes if isinstance(x, Coded) else x for x in keys)}.values()]
     rows = np.arange(len(lines[0]))
-    if not len(rows) or any(line.dtype.kind == "f" for line in lines):
+    fractions = (line[:_PROBED_ROWS] for line in lines if line.dtype.kind == "f")
+    if not len(rows) or any(2 * len(pd.unique(line)) > len(line) for line in fractions):
         return rows, [to_numbers(key).astype(float, copy=False) for key in keys]
     groups, size = np.zeros(len(rows), np.intp), 1
     for line in lines:
-        codes, count = _compact(line.astype(np.intp, copy=False), len(rows))
+        codes, count = _compact(line, len(rows))
         groups *= count
         groups += codes
         size *= count
@@ -191,12 +195,13 @@ def _grouped(keys: Sequence[Values]) -> tuple[Codes, list[Floats]]:
     return groups, [to_numbers(key).astype(float, copy=False) for key in some]
 
 
-def _compact(numbers: Codes, most: int) -> tuple[Codes, int]:
+def _compact(numbers: Array, most: int) -> tuple[Codes, int]:
     """Codes from 0 in the same order, and a bound on them of `most` or less. Hashing is slow."""
-    low, high = int(numbers.min()), int(numbers.max())
-    if high - low < most:
-        return numbers - low if low else numbers, high - low + 1
-    codes, distinct = pd.factorize(numbers, sort=True)
+    if numbers.dtype.kind != "f":
+        low, high = int(numbers.min()), int(numbers.max())
+        if high - low < most:
+            return np.subtract(numbers, low, dtype=np.intp), high - low + 1
+    codes, distinct = pd.factorize(numbers, sort=True, use_na_sentinel=False)
     return codes, len(distinct)
 
 

@@ -123,13 +123,14 @@ def joined(parts: list[NodeTotals]) -> NodeTotals:
 
 def totals_by(groups: NDArray[np.integer[Any]], size: int, rows: LabelledRows) -> NodeTotals:
     """The labels of the rows in each of `size` groups. `groups` has each row's."""
-    labels, groups = rows.labels, groups.astype(np.intp)
-    weights = np.ones(len(labels)) if rows.weights is None else rows.weights
-    counts = np.bincount(groups, (weights > 0) * (1 if rows.counts is None else rows.counts), size)
+    labels, groups, weights = rows.labels, groups.astype(np.intp, copy=False), rows.weights
+    each = None if weights is None else (weights > 0) * (1 if rows.counts is None else rows.counts)
+    counts = np.bincount(groups, rows.counts if each is None else each, size).astype(float)
     if rows.task == "classification":
         width = len(rows.classes)
         by_class = np.bincount(groups * width + labels, weights, size * width)
         return NodeTotals(np.column_stack([counts, by_class.reshape(size, width)]), False)
+    weights = np.ones(len(labels)) if weights is None else weights
     weight = np.bincount(groups, weights, size)
     means = np.bincount(groups, weights * labels, size) / np.where(weight > 0, weight, 1)
     squares = np.bincount(groups, weights * (labels - means[groups]) ** 2, size)

@@ -72,6 +72,9 @@ class Predictor:
         found = self._alone.run(rows, threads)
         if self._own[0].key is None:
             return (to_numbers if self._own[0].output == "probability" else to_numpy)(found[0])
+        if self._own[0].type == "text":
+            columns = dict(zip(self._keys, map(to_numpy, found)))
+            return pd.DataFrame(columns, index, dtype=object, copy=False)
         lines = np.array([*map(to_numbers, found)])
         return pd.DataFrame(lines.T, index, self._keys.view(), copy=False)
 

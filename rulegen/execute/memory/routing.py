@@ -1,7 +1,7 @@
 """Which leaf each row of a frame reaches."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, cast
 
@@ -61,7 +61,23 @@ class Numbers:
         return self.positions[[places[feature.name] for feature in features]]
 
 
-Rows = pd.DataFrame | Numbers
+@dataclass
+class ReadOnce:
+    """A frame that will be routed again. It keeps the columns that took work to read."""
+
+    frame: pd.DataFrame
+    columns: dict[Feature, Column] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def column(self, feature: Feature) -> Column:
+        if feature not in self.columns:
+            self.columns[feature] = column_as(feature, self.frame)
+        return self.columns[feature]
+
+
+Rows = pd.DataFrame | Numbers | ReadOnce
 
 
 def number_positions(model: Model, names: Sequence[Any]) -> NDArray[np.intp] | None:
@@ -255,18 +271,19 @@ def _fill_from_matrix(
 def _inputs(program: Program, frame: Rows, threads: int) -> list[_Input]:
     if isinstance(frame, Numbers):
         return [(frame.lines[at], None) for at in frame.places(program.features).tolist()]
+    rows = frame if isinstance(frame, ReadOnce) else ReadOnce(frame)
     tested = zip(program.features, program.numbering)
-    return jit.in_threads(lambda pair: _input(frame, *pair), tested, threads)
+    return jit.in_threads(lambda pair: _input(rows, *pair), tested, threads)
 
 
 def _is_plain_number(feature: Feature) -> bool:
     return feature.kind == "number" and feature.expr is None and not feature.nan_in_frames
 
 
-def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Input:
+def _input(rows: ReadOnce, feature: Feature, numbering: Numbering) -> _Input:
     if is_derived(feature):
-        return _numbered(column_as(feature, frame), numbering)
-    series = series_for(frame, feature)
+        return _numbered(rows.column(feature), numbering)
+    series = series_for(rows.frame, feature)
     if _holds_numbers(series) and _is_plain_number(feature):
         return series.to_numpy(), None
     # Coding a column has a fixed cost that is far above that of looking up a few cells.
@@ -276,7 +293,7 @@ def _input(frame: pd.DataFrame, feature: Feature, numbering: Numbering) -> _Inpu
     if feature.kind == "text" and not (numbering or feature.is_cleaned):
         # The rules only ask whether it is missing, so they cannot have known its type.
         return np.where(series.isna(), np.nan, 0.0), None
-    return _numbered(column_as(feature, frame), numbering)
+    return _numbered(rows.column(feature), numbering)
 
 
 def _numbered(column: Column, numbering: Numbering) -> _Input:

@@ -1,11 +1,10 @@
 """Add up a model's trees, for each row of a frame."""
 
 from functools import cached_property
-from itertools import groupby
-from typing import Any, cast
+from itertools import chain, groupby
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.execute.memory import kernels
@@ -39,8 +38,9 @@ class Scorer:
     def __init__(self, model: Model) -> None:
         self.program = program = program_of(model)
         self.base = np.array(model.base_score)[:, None]
-        leaves = [node.scores for tree in model.trees for node in tree.leaf_nodes]
-        self.scores = np.array(leaves, np.float64).reshape(-1, len(self.base)).T.copy()
+        leaves = [node.scores or () for tree in model.trees for node in tree.leaf_nodes]
+        numbers = np.fromiter(chain.from_iterable(leaves), np.float64)
+        self.scores = numbers.reshape(-1, len(self.base)).T.copy()
         count, self.groups = len(model.trees), tree_groups(model)
         self._roots = program.roots[:count]
         sizes = np.diff(program.first_leaves) + np.diff(program.first_steps)
@@ -133,14 +133,15 @@ class Scorer:
         steps[:, 2:] = self._within_tree(links[:, 1:] // 4, owners[:, None])
         swept = np.flatnonzero(np.append(self.is_small, False)[owners])
         columns, edges = list[tuple[int, int]](), []
-        for line, among in pd.Series(swept).groupby(links[swept, 0]).indices.items():
-            own = swept[among]
+        swept = swept[links[swept, 0].argsort(kind="stable")]
+        lines, starts = np.unique(links[swept, 0], return_index=True)
+        for line, own in zip(lines.tolist(), np.split(swept, starts[1:])):
             distinct, places = np.unique(cuts[own], return_inverse=True)
             read[own], steps[own, 1] = np.divmod(places, _MOST_CUTS_A_COLUMN)
             read[own] += len(columns)
             for first in range(0, len(distinct), _MOST_CUTS_A_COLUMN):
                 part = distinct[first : first + _MOST_CUTS_A_COLUMN]
-                columns.append((cast(int, line), len(part).bit_length()))
+                columns.append((line, len(part).bit_length()))
                 edges.append(_as_heap(part))
         heaps = np.reshape(edges, (-1, MISSING_BIN + 1))
         return np.array(columns, np.intp).reshape(-1, 2), heaps, read, steps
