@@ -16,7 +16,7 @@ from rulegen.ir.tree import Answer
 from rulegen.lower.contributions import contributions, expected_scores
 from rulegen.lower.explanations import explanation, reason_codes
 from rulegen.lower.formulas import Formulas
-from rulegen.lower.terms import Contribution, Lookup, Sum, Test, may_be_none, type_of, walk
+from rulegen.lower.terms import may_be_none, models_in, type_of
 from rulegen.passes.manager import optimized
 from rulegen.rules.flattening import rule_ids, rule_model
 from rulegen.rules.projection import parts_of, result_keys
@@ -58,17 +58,15 @@ class Plan(NamedTuple):
         return [column.key for column in self.columns if column.key is not None]
 
     @property
-    def models(self) -> list[Model]:
-        """Those whose trees or conditions the columns read. They all have the same features."""
-        found = (
-            x.model for x in walk(self.terms) if isinstance(x, Lookup | Sum | Contribution | Test)
-        )
-        return [*{id(model): model for model in found}.values()]
+    def largest_label(self) -> int:
+        """Of the whole numbers that it may give as labels, the one furthest from 0."""
+        labels = [*self.model.classes, *self.model.answers()] if "label" in self.outputs else []
+        return max((label for label in labels if type(label) is int), key=abs, default=0)
 
     @property
     def features(self) -> list[Feature]:
-        """Those that the models test."""
-        used = {feature.name for model in self.models for feature in model.used_features}
+        """Those that the columns test."""
+        used = {feature.name for model in models_in(self.terms) for feature in model.used_features}
         return [feature for feature in self.model.features if feature.name in used]
 
 

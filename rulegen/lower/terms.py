@@ -145,6 +145,12 @@ def variables(terms: Iterable[Term], kind: type[Kind]) -> list[Kind]:
     return [term for term in walk(terms) if isinstance(term, kind)]
 
 
+def models_in(terms: Iterable[Term]) -> list[Model]:
+    """Those whose trees or conditions the terms read."""
+    found = (x.model for x in walk(terms) if isinstance(x, Lookup | Sum | Contribution | Test))
+    return [*{id(model): model for model in found}.values()]
+
+
 def tested_by(terms: Iterable[Term], model: Model) -> Model:
     """The model, with every tree that the terms read in place of its own, and on raw cells."""
     if variables(terms := [*terms], Contribution):
@@ -153,6 +159,5 @@ def tested_by(terms: Iterable[Term], model: Model) -> Model:
             f"worked out only by predict, from a file or a frame. {option('output', 'reasons')} "
             "runs anywhere."
         )
-    read = {id(x.model): x for x in walk(terms) if isinstance(x, Lookup | Sum | Test)}
-    trees = [tree for each in read.values() for tree in raw_model(each.model).trees]
+    trees = [tree for each in models_in(terms) for tree in raw_model(each).trees]
     return raw_model(model).replace(trees=tuple(trees), overrides=None)

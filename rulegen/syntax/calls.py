@@ -106,6 +106,7 @@ def call_text(
     column: Callable[[str, str], str],
     constant: Callable[[str | float], str],
     patterns: Mapping[str, str],
+    depth: int = 0,
 ) -> str:
     """A portable call. `column` is given a column's name and the function that is applied to it."""
 
@@ -114,7 +115,7 @@ def call_text(
             return column(term.name, caller.function if caller else "")
         return constant(term) if isinstance(term, str | float) else None
 
-    return laid_out(spell(term, atom, patterns))
+    return laid_out(spell(term, atom, patterns, depth))
 
 
 def portable_sql(call: Call, dialect: str | None) -> Sql:

@@ -2,14 +2,15 @@
 
 from rulegen.errors import RulegenError
 from rulegen.ir.derived import formula_of, is_derived
-from rulegen.ir.expr import TEXT_FUNCTIONS, Call, Type, terms_in
+from rulegen.ir.expr import TEXT_FUNCTIONS, Type
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
 from rulegen.lower.plan import Plan
+from rulegen.lower.terms import functions_in
 from rulegen.options import EmitOptions
+from rulegen.syntax.text_functions import case_functions
 from rulegen.targets.c_family import literals, octal
 from rulegen.targets.compiled import Toolchain
-from rulegen.targets.fields import CASINGS
 from rulegen.targets.language import Language, Maybe, Typing
 from rulegen.targets.statement_printer import check_name
 from rulegen.targets.targets import Target
@@ -31,23 +32,19 @@ near far small interface"""
 
 def emit_c(plan: Plan, options: EmitOptions) -> str:
     check_name(options["name"], frozenset(), C)
-    edits = [_edits_of(feature) for feature in plan.features]
-    language = (_WITH_VIEWS if any(edits) else C).named(options["name"])
-    return emit_typed(plan, language, options, "c/file.c.j2", views=any(edits))
+    views = any([*map(_edits_text, plan.features)])
+    language = (_WITH_VIEWS if views else C).named(options["name"])
+    return emit_typed(plan, language, options, "c/file.c.j2", views=views)
 
 
-def _edits_of(feature: Feature) -> list[str]:
-    """The functions of text that a feature needs."""
-    terms = terms_in(formula_of(feature)) if is_derived(feature) else ()
-    used = [
-        x.function for x in terms if isinstance(x, Call) and x.function in {*TEXT_FUNCTIONS, "like"}
-    ]
-    if sum(name in CASINGS for name in used) > 1:
+def _edits_text(feature: Feature) -> bool:
+    formulas = [formula_of(feature)] if is_derived(feature) else []
+    if any(case_functions(formula)[1:] for formula in formulas):
         raise RulegenError(
             f"C cannot change the case of text twice, as {feature.name} does, without allocating "
             "memory. Change it once."
         )
-    return used + ["trim"] * feature.is_trimmed
+    return feature.is_trimmed or bool(functions_in(formulas) & {*TEXT_FUNCTIONS, "like"})
 
 
 def _literal(value: Answer | None) -> str:

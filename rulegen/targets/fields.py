@@ -7,21 +7,21 @@ from msgspec.structs import replace
 
 from rulegen.errors import RulegenError
 from rulegen.ir.derived import formula_of, input_kind, is_derived
-from rulegen.ir.expr import FUNCTIONS, Call, ColumnRef, Term, terms_in
+from rulegen.ir.expr import FUNCTIONS, terms_in
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
+from rulegen.lower.terms import functions_in
 from rulegen.options import EmitOptions
-from rulegen.syntax.calls import spell
-from rulegen.syntax.indenting import laid_out
+from rulegen.syntax.calls import call_text
+from rulegen.syntax.text_functions import CASE_FUNCTIONS
 from rulegen.targets.arithmetic import spelt_out
 from rulegen.targets.condition_printer import pattern_for
 from rulegen.targets.emit_options import renamed
 from rulegen.targets.language import Language
-from rulegen.targets.reads import check_computable
+from rulegen.targets.reads import READERS, check_computable
 from rulegen.targets.signature import Signature
 
-CASINGS = ("lower", "upper", "simple_lower", "simple_upper")
 # Unicode has letters with a case in its first two planes only.
 _CASED = range(0x20000)
 # What each function takes from the ends of text.
@@ -65,7 +65,8 @@ class Fields:
         return self.language.calls[function]
 
     def _read(self, column: str) -> str:
-        self.helpers.add(kind := self._kinds[column])
+        kind = self._kinds[column]
+        self.helpers |= {kind, READERS[kind]}
         return self.language.readers[kind].format(cell=self._cells[column])
 
     def _is_null(self, column: str) -> str:
@@ -84,22 +85,19 @@ class Fields:
     def _formula(self, feature: Feature) -> str:
         language = self.language
 
-        def atom(term: Term, caller: Call | None) -> str | None:
-            if isinstance(term, ColumnRef):
-                is_null = caller and caller.function == "is_null"
-                return self._is_null(term.name) if is_null else self._read(term.name)
-            return language.literal(term) if isinstance(term, str | float) else None
+        def column(name: str, caller: str) -> str:
+            return self._is_null(name) if caller == "is_null" else self._read(name)
 
         formula = spelt_out(formula_of(feature), language.calls)
-        self.helpers |= {term.function for term in terms_in(formula) if isinstance(term, Call)}
+        self.helpers |= functions_in([formula])
         is_ranked = feature.kind == "number" and feature.nan_is_largest
         depth = language.tight_arithmetic * (1 + is_ranked)
-        code = laid_out(spell(formula, atom, language.calls, depth))
+        code = call_text(formula, column, language.literal, language.calls, depth)
         return self._ranked(code, feature) if is_ranked else code
 
     def casings(self) -> dict[str, list[tuple[str, str]]]:
         """For each change of case, what it makes of each letter that could affect a test."""
-        if not (used := [name for name in CASINGS if name in self.helpers]):
+        if not (used := [name for name in CASE_FUNCTIONS if name in self.helpers]):
             return {}
         letters = {letter for text in self._texts_tested() for letter in text}
         if "lower" in used and letters & {*"σς"}:

@@ -68,9 +68,8 @@ writeFileSync(out, JSON.stringify(JSON.parse(readFileSync(rows, "utf8")).map(att
 
 
 def emit_javascript(plan: Plan, options: EmitOptions) -> str:
-    labels = [*plan.model.classes, *plan.model.answers()] if "label" in plan.outputs else []
     language, answer = JAVASCRIPT, _literal
-    if any(type(label) is int and abs(label) >= MAX_EXACT for label in labels):
+    if abs(plan.largest_label) >= MAX_EXACT:
         language = language._replace(types={**language.types, "integer": "bigint"})
         answer = _big_literal
     printer = StatementPrinter(plan, language, options, answer)

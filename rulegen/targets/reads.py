@@ -2,28 +2,20 @@
 
 from rulegen.errors import RulegenError, option
 from rulegen.ir.derived import formula_of, input_kind, is_derived
-from rulegen.ir.expr import Call, result_kind, terms_in
+from rulegen.ir.expr import result_kind
 from rulegen.ir.model import Model
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
+from rulegen.lower.terms import functions_in
 from rulegen.options import EmitOptions
 from rulegen.syntax.calls import call_text
 from rulegen.targets.condition_printer import pattern_for
 from rulegen.targets.emit_options import renamed
 from rulegen.targets.language import Language
 
-# Each language has a function for each, which checks a value's type.
-READERS = (
-    "number",
-    "ranked",
-    "text",
-    "trimmed",
-    "boolean",
-    "truth",
-    "date",
-    "anything",
-    "nullable",
-)
+# Each language has a function for each, which checks a value's type. Some call another.
+READERS = {name: name for name in ("number", "text", "boolean", "date", "anything", "nullable")}
+READERS |= {"ranked": "number", "trimmed": "text", "truth": "boolean"}
 
 
 class Cells:
@@ -54,7 +46,7 @@ class Cells:
         return self.language.literal(renamed(column, self.options))
 
     def _read(self, reader: str, cell: str, key: str) -> str:
-        self.helpers.add(reader)
+        self.helpers |= {reader, READERS[reader]}
         return self.language.readers[reader].format(cell=cell, key=key)
 
     def _reader(self, feature: Feature) -> str:
@@ -70,7 +62,7 @@ class Cells:
     def _formula(self, feature: Feature) -> str:
         """The feature's value, which is then read as a cell would be."""
         language, formula = self.language, formula_of(feature)
-        self.helpers |= {term.function for term in terms_in(formula) if isinstance(term, Call)}
+        self.helpers |= functions_in([formula])
 
         def column(name: str, caller: str) -> str:
             reader = "nullable" if caller == "is_null" else input_kind(feature)

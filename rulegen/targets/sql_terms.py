@@ -1,5 +1,6 @@
 """A plan's terms in SQL: trees are CASEs, and sums are CASEs joined by `+`."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
@@ -274,8 +275,11 @@ class SqlWriter:
                 named[key] = f"{self.prefix}_tree_{len(named)}", case(answer)
             return named[key][0]
 
-        is_shared = len(self._wanted.intersection(scores_changed(tree))) > 1
-        if named is not None and dialect.number_at and is_shared and len(tree.arms) > _FEW_TESTS:
+        sums = self._wanted.intersection(scores_changed(tree))
+        is_shared = len(sums) > 1 and len(tree.arms) > _FEW_TESTS
+        # Each named tree is a column, of which some engines allow few.
+        has_room = 3 * number < (dialect.most_columns or math.inf)
+        if named is not None and dialect.number_at and is_shared and has_room:
             vectors = dict.fromkeys(leaf.scores or () for leaf in tree.leaf_nodes)
             places = {scores: str(place) for place, scores in enumerate(vectors, 1)}
             amounts = ",".join(repr(total.amount(x[total.score])) for x in vectors)

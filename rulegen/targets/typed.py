@@ -43,7 +43,12 @@ class TypedPrinter(StatementPrinter):
     def __init__(self, plan: Plan, language: Language, options: EmitOptions) -> None:
         assert language.typing
         self.typing, literal, pattern = language.typing, language.literal, "{}"
-        if _needs_wide_integers(plan, language):
+        if abs(largest := plan.largest_label) >= 2**63:
+            raise RulegenError(
+                f"The label {largest} does not fit the 64 bits of a whole number in "
+                f"{language.title}. Give the labels as text."
+            )
+        if abs(largest) >= 2**31:
             wide, pattern = self.typing.wide_integer
             # Go would give a variable the default type of its literal.
             types = {**language.types, "integer": wide}
@@ -168,14 +173,3 @@ def _naming(name: str, column: str, language: Language) -> str:
     """A comment that gives a field's column, unless its name does."""
     plain = (text.lower().replace("_", "").replace(" ", "") for text in (name, column))
     return "" if len({*plain}) == 1 else " " + language.comment(inert(f'"{column}"'))
-
-
-def _needs_wide_integers(plan: Plan, language: Language) -> bool:
-    labels = [*plan.model.classes, *plan.model.answers()] if "label" in plan.outputs else []
-    largest = max((label for label in labels if type(label) is int), key=abs, default=0)
-    if abs(largest) >= 2**63:
-        raise RulegenError(
-            f"The label {largest} does not fit the 64 bits of a whole number in {language.title}. "
-            "Give the labels as text."
-        )
-    return abs(largest) >= 2**31

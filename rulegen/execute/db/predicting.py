@@ -19,6 +19,7 @@ from rulegen.execute.db.sql_builder import with_layers
 from rulegen.execute.db.table import DbTable, open_table
 from rulegen.execute.db.typed_source import TypedSource
 from rulegen.ir.model import Model
+from rulegen.lower.terms import models_in
 from rulegen.syntax import sql_literals
 from rulegen.targets.sql import fitting_names
 from rulegen.targets.sql_limits import check_width
@@ -43,7 +44,7 @@ class Prediction:
             model.require_constant_answers("Work on a table")
         # `predict` gives the same types on every engine.
         found = table_plan(model.replace(literals=None), output, True, explain)
-        typed = TypedSource(table, found.models, lasting=lasting)
+        typed = TypedSource(table, models_in(found.terms), lasting=lasting)
         layers, texts = typed.layered(found.terms)
         self.layers = [typed.helpers, *layers]
         self.source = with_layers(typed.source, layers, table.sql.dialect.fence)

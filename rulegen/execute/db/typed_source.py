@@ -13,7 +13,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.raw_values import on_raw_values
 from rulegen.ir.retyping import compared_columns
 from rulegen.ir.schema import Feature
-from rulegen.lower.terms import Lookup, Sum, Test, type_of, walk
+from rulegen.lower.terms import models_in, type_of
 from rulegen.options import EmitOptions, with_defaults
 from rulegen.syntax.indenting import laid_out
 from rulegen.targets.sql_conditions import ZONED
@@ -93,8 +93,8 @@ class TypedSource:
         return with_layers(self.source, layers, self.sql.dialect.fence), texts
 
     def _layered(self, terms: Sequence[Term], prefix: str) -> tuple[list[Layer], list[str]]:
-        model = next(iter(_models(terms)), Model((), ()))
-        tested = {feature for each in _models(terms) for feature in each.used_features}
+        model = next(iter(models_in(terms)), Model((), ()))
+        tested = {feature for each in models_in(terms) for feature in each.used_features}
         given = {
             "dialect": self.sql.dialect.name,
             "rename": {f.name: name for f, name in self._stand_ins.items() if f in tested},
@@ -125,11 +125,5 @@ class TypedSource:
         )
 
 
-def _models(terms: Sequence[Term]) -> list[Model]:
-    return [
-        *{id(x.model): x.model for x in walk(terms) if isinstance(x, Lookup | Sum | Test)}.values()
-    ]
-
-
 def _schemas(terms: Sequence[Term]) -> list[Schema]:
-    return [*dict.fromkeys(model.features for model in _models(terms))]
+    return [*dict.fromkeys(model.features for model in models_in(terms))]
