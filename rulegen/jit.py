@@ -191,6 +191,8 @@ def _cores() -> int:
 
 def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> list[Result]:
     """The results of the jobs, in their order."""
+    if threads <= 1:
+        return [*map(work, jobs)]
     waiting, results = iter(list(enumerate(jobs))), {}
 
     def take_jobs() -> None:

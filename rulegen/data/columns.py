@@ -109,7 +109,7 @@ def column_of(name: str, series: "pd.Series[Any]") -> Column:
     if isinstance(dtype, pd.CategoricalDtype):
         return _without_unused(_expanded(_categories(name, dtype), series.cat.codes.to_numpy()))
     if dtype == np.dtype(object) and (shared := _shared_objects(series)):
-        return _expanded(column_of(name, shared[0]), shared[1])
+        return _expanded(_of_few_objects(name, shared[0]), shared[1])
     if holds_text(series):
         encoded = _encoded(name, series)
         codes = encoded.indices.fill_null(-1).to_numpy()
@@ -135,19 +135,31 @@ def holds_text(series: "pd.Series[Any]") -> bool:
     return series.dtype.kind in "OU" and pd.api.types.infer_dtype(series) == "string"
 
 
-def _shared_objects(series: "pd.Series[Any]") -> "tuple[pd.Series[Any], NDArray[np.intp]] | None":
-    """If a long column repeats a few objects: those, and each row's position among them.
+def _shared_objects(series: "pd.Series[Any]") -> tuple[NDArray[Any], NDArray[np.intp]] | None:
+    """If a column repeats a few objects: those, and each row's position among them.
 
     They are told apart by address, which is several times faster than looking at each row's.
     """
-    objects = np.ascontiguousarray(series)
-    addresses = np.frombuffer(objects.data, np.intp) if len(objects) > _PROBED_ROWS else None
-    if addresses is None or len(pd.unique(addresses[:_PROBED_ROWS])) > _PROBED_ROWS / 2:
+    objects = np.ascontiguousarray(series.to_numpy())
+    addresses = np.frombuffer(objects.data, np.intp)
+    probed = np.sort(addresses[:_PROBED_ROWS])
+    if 2 * (np.count_nonzero(probed[1:] != probed[:-1]) + 1) > len(probed):
         return None
     positions, distinct = pd.factorize(addresses, size_hint=_PROBED_ROWS)
     rows = np.empty(len(distinct), np.intp)
     rows[positions] = np.arange(len(positions))
-    return pd.Series(objects[rows], dtype=object), positions
+    return objects[rows], positions
+
+
+def _of_few_objects(name: str, objects: NDArray[Any]) -> Column:
+    """A few words are coded sooner than Arrow could be handed them."""
+    cells = objects.tolist()
+    words = sorted({cell for cell in cells if type(cell) is str and cell.isascii()})
+    codes = dict(zip(words, range(len(words))))
+    found = np.array([codes.get(cell, -1) if type(cell) is str else -1 for cell in cells], np.int32)
+    if words and pd.isna(objects[found < 0]).all():
+        return Column(name, "text", found, tuple(words))
+    return column_of(name, pd.Series(objects, dtype=object))
 
 
 def _encoded(name: str, series: "pd.Series[Any]") -> Any:

@@ -59,7 +59,8 @@ def _feature(column: Column, expr: Expr | None) -> Feature:
     if order and column.ranked:
         seen = tuple(sorted(order[code] for code in np.unique(column.values) if code >= 0))
     order = order if column.ranked else ()
-    complete = not column.missing.any()
+    least = column.values.min(initial=0)
+    complete = not (np.isnan(least) if column.categories is None else least < 0)
     return Feature(column.name, column.kind, seen, expr, order=order, complete=complete)
 
 
@@ -115,7 +116,7 @@ def prepare(
     columns, left_out, cleaning = [], [], {}
     checks = guards.Labels(rows.labels)
     # Cleaning a column loses its type.
-    dtypes = data.dtypes.to_dict() if isinstance(data, pd.DataFrame) else {}
+    dtypes = data.dtypes.to_dict() if readers and isinstance(data, pd.DataFrame) else {}
     for label, series in rows.frame.items():
         name = str(label)
         if name in special:

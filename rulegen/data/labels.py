@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -313,18 +314,21 @@ def labelled(
     weight: str | None,
     can_regress: bool = True,
 ) -> LabelledRows:
-    known = series_of(frame, target).notna().to_numpy()
-    unlabelled = len(known) - int(known.sum())
-    check_labelled(source, target, len(known), unlabelled)
-    if unlabelled:
-        frame = frame[known]
-    series = frame[target]
+    series = series_of(frame, target)
     column = column_of(target, series)
+    unlabelled = int(np.count_nonzero(missing := column.missing))
+    check_labelled(source, target, len(frame), unlabelled)
+    if unlabelled:
+        frame, series = frame[~missing], series[~missing]
+        column = replace(column, values=column.values[~missing])
     values = column.values
     check_finite(target, column.kind != "number" or bool(np.isfinite(values).all()))
 
+    factorized = cache(lambda: pd.factorize(series))
+
     def count_integers() -> int | None:
-        return None if (values != np.rint(values)).any() else len(pd.unique(values + 0.0))
+        is_whole = series.dtype.kind in "iu" or (values == np.rint(values)).all()
+        return len(factorized()[1]) if is_whole else None
 
     task = settle_task(
         target, column.kind, task, len(values), count_integers, is_nominal(series), can_regress
@@ -335,7 +339,7 @@ def labelled(
     if column.kind == "text":
         return LabelledRows(frame, target, task, column.categories or (), column.values, weights)
     # From the frame, not from float64, so that labels keep their type and every digit.
-    codes, distinct = pd.factorize(series)
+    codes, distinct = factorized()
     classes = [label.item() if isinstance(label, np.generic) else label for label in distinct]
     types = set(map(type, classes))
     if types not in ({bool}, {int}):

@@ -9,9 +9,10 @@ import numpy as np
 from rulegen import jit
 from rulegen.data.columns import Column
 from rulegen.learn.kernels import ranking
-from rulegen.learn.kernels.layout import Floats, Ints, Ranks, Tiles
+from rulegen.learn.kernels.layout import Floats, Ranks, Tiles
 
 _MOST_LANES = 24
+_ALWAYS_FEW = 256
 _DATE_UNITS = (86_400, 3_600, 60, 1)
 
 
@@ -76,11 +77,12 @@ def tiled(ranks: Ranks, ranked: Sequence[BinnedColumn]) -> Tiles:
         tile_of[group], lane_of[group], starts[group] = tile, range(len(group)), edges[:-1]
         most = max(most, edges[-1])
     # Growing waits mostly for places to come from memory, so narrower ones are faster.
-    narrow: Any = np.uint16 if most <= 2**16 else np.uint32
-    places = np.empty((len(groups), ranks.shape[1], lanes), narrow)
+    narrow: Any = np.uint16 if most < 2**16 else np.uint32
+    # A lane without a column counts towards a place that no column has.
+    places = np.full((len(groups), ranks.shape[1], lanes), most, narrow)
     for tile, group in enumerate(groups):
         jit.kernels(ranking, 0).interleave(ranks, group, starts, places[tile])
-    return Tiles(places, tile_of, lane_of, starts)
+    return Tiles(places, tile_of, lane_of, starts, int(most) + 1)
 
 
 def rank_column(column: Column) -> BinnedColumn:
@@ -94,28 +96,24 @@ def _ranked(kernels: Any, column: Column, line: Ranks, order: Ranks) -> BinnedCo
         # Missing is -1, which wraps round to the largest number.
         np.minimum(column.values.view(np.uint32), len(column.categories), out=line)
         return BinnedColumn(column, line, len(column.categories))
-    values, seen = column.values, np.empty(ranking.FEW_VALUES)
+    # A tally gains nothing where most rows have a value of their own.
+    most = min(ranking.FEW_VALUES, max(len(line) // 2, _ALWAYS_FEW))
+    values, seen = jit.read_only(column.values), np.empty(most)
     slots = np.full(ranking.HASH_SLOTS + ranking.FEW_VALUES, -1, np.int16)
-    count = kernels.code_few(jit.read_only(values.view(np.int64)), line, seen.view(np.int64), slots)
+    count = kernels.code_few(values.view(np.int64), line, seen.view(np.int64), slots)
     if count < 0:
-        order[:] = _order(values)
-        return BinnedColumn(column, line, kernels.rank_sorted(jit.read_only(values), order, line))
+        keys, row_mask = np.empty(len(values), np.int64), 2 ** len(values).bit_length() - 1
+        kernels.make_keys(values, values.view(np.int64), row_mask, keys)
+        keys.sort()
+        if not kernels.order_by_keys(values, keys, row_mask, order):
+            order[:] = values.argsort()
+        return BinnedColumn(column, line, kernels.rank_sorted(values, order, line))
     seen, new_codes = jit.read_only(seen[:count]), np.empty(count, np.uint32)
     size = kernels.rank_sorted(seen, seen.argsort().astype(np.uint32), new_codes)
     kernels.recode(line, new_codes)
     few = np.empty(size + 1)
     few[new_codes] = seen
     return BinnedColumn(column, line, size, few[:size])
-
-
-def _order(values: Floats) -> Ints:
-    missing = np.isnan(values)
-    if not missing.any():
-        return values.argsort()
-    # NumPy's vectorised sort gives way to a slow one when it meets a NaN.
-    present = np.flatnonzero(~missing)
-    order = present[values[present].argsort()]
-    return np.concatenate([order, np.flatnonzero(missing)])
 
 
 def number_cuts(low: Floats, high: Floats) -> Floats:

@@ -9,7 +9,7 @@ from rulegen.learn.config import GrowthParams
 from rulegen.learn.histograms import HistogramSource
 from rulegen.learn.kernels.layout import Floats, Ints, Splits
 from rulegen.learn.splitter import Splitter
-from rulegen.learn.tree_batch import TreeBatch, joined_splits
+from rulegen.learn.tree_batch import TreeBatch, joined_splits, selected
 
 
 def grow(
@@ -33,31 +33,30 @@ def grow(
     # For each node of the level, the columns that are tested above it.
     tested = np.zeros((len(roots), len(source.sizes) if params.column_cost else 0), bool)
     while True:
-        totals, own_roots = levels[-1].totals, roots[trees[-1]]
+        totals, tree = levels[-1].totals, trees[-1]
         losses = totals.losses(params.criterion)
-        wanted = (losses > 0) & stopping.may_split(totals, losses, len(chosen), own_roots)
+        wanted = (losses > 0) & stopping.may_split(totals, losses, len(chosen), roots, tree)
         if params.least_risk:
-            wanted &= totals.errors(totals.answers) > params.least_risk * own_roots.weight
+            wanted &= totals.errors(totals.answers) > params.least_risk * roots.weight[tree]
         gains.append(np.full(len(totals), -np.inf))
         if stopping.has_budget and chosen:
             # A split that has lost its place in the budget never wins it back.
             wanted &= _within_budget(params, parents, gains)[parents[-1]]
-        nodes = np.flatnonzero(wanted)
+        nodes = wanted.nonzero()[0]
         if progress:
             progress(1 - totals.rows[nodes].sum() / roots.rows.sum())
         if not len(nodes):
             break
         passed_over = None
         if openings is not None and len(chosen) < openings.shape[1]:
-            passed_over = openings[trees[-1][nodes], len(chosen)]
+            passed_over = openings[tree[nodes], len(chosen)]
         splits, split_gains = splitter.best_splits(
-            nodes,
-            totals[nodes],
-            losses[nodes],
-            own_roots.weight[nodes],
-            passed_over,
-            tested.take(nodes, 0),
+            nodes, totals[nodes], losses[nodes], passed_over, tested.take(nodes, 0)
         )
+        if "min_gain" in stopping.given:
+            at = splits.nodes
+            enough = stopping.gains_enough(split_gains, losses[at], roots.weight[tree[at]])
+            splits, split_gains = selected(splits, enough.nonzero()[0]), split_gains[enough]
         if not len(splits.nodes):
             break
         gains[-1][splits.nodes] = split_gains
@@ -68,7 +67,7 @@ def grow(
             tested[splits.nodes, splits.columns] = True
         tested = tested.take(parent, 0)
         parents.append(parent + starts[-1])
-        trees.append(trees[-1][parent])
+        trees.append(tree[parent])
         starts.append(starts[-1] + len(totals))
     return TreeBatch(
         np.concatenate(parents),

@@ -16,7 +16,7 @@ from rulegen.learn.config import GrowthParams
 from rulegen.learn.folds import Fold, FoldRows, fold_rows
 from rulegen.learn.grower import grow
 from rulegen.learn.histograms import BinMapper, Level
-from rulegen.learn.kernels import histogram, partition, ranking
+from rulegen.learn.kernels import histogram, partition, ranking, subtraction
 from rulegen.learn.kernels.layout import (
     BASE,
     END,
@@ -25,6 +25,7 @@ from rulegen.learn.kernels.layout import (
     SUMS,
     WIDTH,
     BinnedTable,
+    Counted,
     Floats,
     Frontier,
     Histograms,
@@ -83,12 +84,14 @@ class RowPartition:
         self.lists = RowLists(
             rows,
             np.empty((0, len(rows)), np.uint32) if by_rank is None else by_rank,
-            np.zeros(len(rows), np.uint16),
+            np.zeros(0 if by_rank is None else len(rows), np.uint16),
             np.zeros(by_row, np.uint16),
             np.empty(by_row, np.uint8),
             np.empty(by_row, np.uint32),
         )
         self.totals = self._summarise()
+        # The segments that were last divided, and how threads shared that work.
+        self.divided, self.shared = self.segments, (1, [(0, 1)])
 
     def _summarise(self) -> NodeTotals:
         sums: Floats = np.zeros((len(self.segments), 1 + self.table.width))
@@ -103,30 +106,35 @@ class RowPartition:
             return NodeTotals(np.zeros((first_child[-1], 1 + self.table.width)), self.regression)
         children = np.zeros((first_child[-1], SLOTS + 1), np.int64)
 
-        def scratch() -> tuple[Ranks, Ints]:
-            spare = np.empty(self.table.ranks.shape[1], np.uint32)
-            return spare, np.empty(self.most_bins, np.int64)
-
         def divide_rows(job: tuple[int, int]) -> None:
             given = (self.table, self.lists, self.segments, splits, first_child, children)
-            spare, places = scratch()
+            spare, places = self._scratch()
             self.kernels.divide(*given, *job, spare, places, np.empty_like(spare))
 
-        def divide_sorted(job: tuple[int, int]) -> None:
-            self.kernels.divide_sorted(self.lists, self.segments, splits, *job, *scratch())
-
-        threads, jobs = divide_work(self.segments.take(splits.nodes, 0), 1, self.threads)
-        jit.in_threads(divide_rows, jobs, threads)
-        if sorted_lists := len(self.lists.by_rank):
-            edges = [sorted_lists * part // threads for part in range(threads + 1)]
-            jit.in_threads(divide_sorted, pairwise(edges), min(threads, sorted_lists))
-        self.segments = children
+        self.shared = divide_work(self.segments.take(splits.nodes, 0), 1, self.threads)
+        jit.in_threads(divide_rows, self.shared[1], self.shared[0])
+        self.divided, self.segments = self.segments, children
         self.totals = self._summarise()
         return self.totals
+
+    def divide_sorted(self, splits: Splits) -> None:
+        """Let the sorted lists follow the last `divide`. The last level has no need to."""
+
+        def divide(job: tuple[int, int]) -> None:
+            self.kernels.divide_sorted(self.lists, self.divided, splits, *job, *self._scratch())
+
+        if threads := min(self.shared[0], lists := len(self.lists.by_rank)):
+            edges = [lists * part // threads for part in range(threads + 1)]
+            jit.in_threads(divide, pairwise(edges), threads)
+
+    def _scratch(self) -> tuple[Ranks, Ints]:
+        return np.empty(self.table.ranks.shape[1], np.uint32), np.empty(self.most_bins, np.int64)
 
 
 # A batch of histograms is about this many numbers, so that it is still in the cache when read.
 _BATCH = 100_000
+# A smaller table gains less from subtraction than it would wait for that to compile.
+_ROWS_TO_SUBTRACT = 10_000
 
 
 class MemoryHistograms:
@@ -160,25 +168,46 @@ class MemoryHistograms:
         self.nodes = np.arange(len(samples))
         self.varies = np.ones((len(samples), len(table.sizes)), bool)
         self.parents = self.nodes
+        self.splits: Splits | None = None
+        self.summed = len(table.weights) + len(table.counts) + len(table.values) > 0
+        self.counted = Counted(np.full(1, -1), np.empty((0, 0, 0), np.int32), table.width)
+        # A node's tally is kept if it has at most two numbers for each of the node's cells.
+        self.large = max(tiles.size * table.width // (2 * tiles.places.shape[2]), 32)
+        self.subtracts = (
+            len(tiles.places) and table.ranks.shape[1] >= _ROWS_TO_SUBTRACT and not self.summed
+        )
 
     def roots(self) -> Level:
         return Level(self.learning.totals, self.holding.totals)
 
     def divide(self, splits: Splits) -> Level:
         self.parents = self.nodes.searchsorted(splits.nodes).repeat(splits.branches)
-        first_child = offsets_of(splits.branches)
-        return Level(*(rows.divide(splits, first_child) for rows in (self.learning, self.holding)))
+        self.splits, first_child = splits, offsets_of(splits.branches)
+        learning, holding = self.learning, self.holding
+        return Level(learning.divide(splits, first_child), holding.divide(splits, first_child))
 
     def histograms(
         self, nodes: Ints, split_params: SplitParams, by_gain: bool
     ) -> list[Iterator[Histograms]]:
+        if self.splits:
+            self.learning.divide_sorted(self.splits)
         segments, totals = self.learning.segments.take(nodes, 0), self.learning.totals
-        centres = totals.answers[nodes] if totals.regression else np.zeros(len(nodes))
+        lines = self._count_large()[nodes] if self.subtracts else np.full(len(nodes), -1)
+        counted = Counted(lines, *self.counted[1:])
         # Skipping blocks takes each row to be one row.
         bars = np.full(len(nodes) if by_gain and not len(self.table.counts) else 0, np.inf)
         self.nodes, self.varies = nodes, self.varies.take(self.parents[nodes], 0)
         lists = self.learning.lists
-        frontier = Frontier(self.table, self.tiles, lists, segments, centres, bars, self.varies)
+        frontier = Frontier(
+            self.table,
+            self.tiles,
+            lists,
+            counted,
+            segments,
+            totals.sums.take(nodes, 0),
+            bars,
+            self.varies,
+        )
         threads, jobs = divide_work(segments, len(self.sizes), self.threads)
         self.workspaces += [self._workspace() for _ in range(len(self.workspaces), threads)]
         waiting = iter(jobs)
@@ -194,15 +223,34 @@ class MemoryHistograms:
 
         return [stream(*workspace) for workspace in self.workspaces[:threads]]
 
+    def _count_large(self) -> Ints:
+        """Tally this level's large nodes; gives each node's line."""
+        table, places, learning = self.table, self.tiles.places, self.learning
+        is_large, parents = learning.totals.rows >= self.large, self.counted
+        lines = np.where(is_large, is_large.cumsum() - 1, -1)
+        # The roots count as the children of one split, which has no tally.
+        first_child = np.array([0, len(lines)])
+        if self.splits:
+            parents = parents._replace(lines=parents.lines[self.splits.nodes])
+            first_child = offsets_of(self.splits.branches)
+        shape = np.count_nonzero(is_large), len(places), self.tiles.size * table.width
+        self.counted = Counted(lines, np.zeros(shape, np.int32), table.width)
+        count = partial(
+            jit.kernels(subtraction, self.steps).count_children,
+            *(places, table.labels, learning.lists.rows, learning.segments),
+            *(first_child, parents, self.counted),
+        )
+        jit.in_threads(lambda job: count(*job), learning.shared[1], learning.shared[0])
+        return lines
+
     def _workspace(self) -> tuple[Histograms, HistogramScratch]:
         table, fields = self.table, SUMS + self.table.width
-        places = int((self.tiles.starts + table.sizes)[table.lists < 0].max(initial=0)) + 1
+        places, summed = self.tiles.size, self.summed
         blocks = 8 * int(table.ranks.shape[1] ** 0.5) + 64
         histograms = Histograms(
             np.empty((self.budget, WIDTH + 1), np.int64),
             np.empty((self.budget + self.most_bins, fields)),
         )
-        summed = len(table.weights) + len(table.counts) + len(table.values) > 0
         tallies = Tallies(
             np.zeros(0 if summed else places * table.width, np.int32),
             np.zeros(places * (table.width + 1) if summed else 0),
@@ -272,7 +320,7 @@ class MemoryData:
         rows = fold_rows(folds, self.labelled, self.ranks.__getitem__)
         for start in range(0, len(folds), at_once):
             batch, samples = slice(start, start + at_once), list(islice(rows, at_once))
-            report = partial(self._report, len(samples))
+            report = partial(self._report, len(samples)) if self.progress else None
             yield grow(
                 self._source(samples),
                 params,

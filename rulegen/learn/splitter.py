@@ -23,7 +23,6 @@ from rulegen.learn.kernels.layout import (
     Scratch,
     Splits,
 )
-from rulegen.learn.tree_batch import packed
 
 
 class Splitter:
@@ -44,11 +43,10 @@ class Splitter:
         nodes: Ints,
         totals: NodeTotals,
         losses: Floats,
-        root_weights: Floats,
         passed_over: Ints | None,
         tested: Mask,
     ) -> tuple[Splits, Floats]:
-        """The splits of those nodes that have one worth making, and their gains.
+        """The splits of those nodes that have one, and their gains.
 
         `tested` marks the columns on each node's path, if new ones have a cost.
         """
@@ -68,15 +66,13 @@ class Splitter:
             places_by_merit = (-merits).argsort(1, kind="stable").argsort(1)
             merits[places_by_merit < passed_over[:, None]] = -np.inf
         slack = algorithm.tie * (losses if algorithm.by_gain else np.ones(len(nodes)))
-        chosen, gains = np.empty((len(Splits._fields), len(nodes)), np.int64), np.empty(len(nodes))
+        chosen, gains = np.empty((6, len(nodes) + 1), np.int64), np.empty(len(nodes))
         count = self.kernels.choose(proposals, slack, chosen, gains)
-        places, gains = chosen[0, :count], gains[:count]
-        if "min_gain" in self.params.stopping.given:
-            enough = self.params.stopping.gains_enough(gains, losses[places], root_weights[places])
-            chosen, gains = chosen[:, :count].compress(enough, 1), gains[enough]
-        places, columns, branches, largest, missing, starts, lengths = chosen[:, : len(gains)]
-        pairs = packed(proposals.routes, starts, lengths)
-        return Splits(nodes[places], columns, branches, largest, missing, *pairs), gains
+        places, columns, branches, largest, missing = chosen[:-1, :count]
+        bounds = chosen[-1, : count + 1]
+        routes = proposals.routes[: bounds[-1]].copy()
+        splits = Splits(nodes[places], columns, branches, largest, missing, bounds, routes)
+        return splits, gains[:count]
 
     def _proposals(self, nodes: Ints, rows: Floats, best_only: bool) -> Proposals:
         columns, algorithm = self.columns, self.params.algorithm

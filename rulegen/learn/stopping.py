@@ -57,9 +57,14 @@ class StoppingRules:
             )
 
     def may_split(
-        self, totals: NodeTotals, losses: Floats, depths: Ints | int, roots: NodeTotals
+        self,
+        totals: NodeTotals,
+        losses: Floats,
+        depths: Ints | int,
+        roots: NodeTotals,
+        trees: Ints | int = 0,
     ) -> Mask:
-        """The rules that look at a node alone. `roots` has each node's root."""
+        """The rules that look at a node alone. `trees` has each node's place in `roots`."""
         least_rows = max(
             self.given.get("min_samples_split", 0), 2 * self.given.get("min_samples_leaf", 0)
         )
@@ -69,7 +74,7 @@ class StoppingRules:
         if "min_impurity" in self.given:
             allowed &= losses >= self.given["min_impurity"] * totals.weight
         if "min_std_ratio" in self.given:
-            root_variance = roots.losses(None) / roots.weight
+            root_variance = (roots.losses(None) / roots.weight)[trees]
             allowed &= (
                 totals.losses(None)
                 >= self.given["min_std_ratio"] ** 2 * root_variance * totals.weight

@@ -70,16 +70,11 @@ def offsets_of(lengths: Ints) -> Ints:
     return offsets
 
 
-def packed(routes: Ints, starts: Ints, lengths: Ints) -> tuple[Ints, Ints]:
-    """The `bounds` and `routes` of Splits, from stretches of other routes."""
-    bounds = offsets_of(lengths)
-    return bounds, routes.take(np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(lengths), 0)
-
-
 def selected(splits: Splits, chosen: Ints) -> Splits:
     starts = splits.bounds[chosen]
-    routes = packed(splits.routes, starts, splits.bounds[chosen + 1] - starts)
-    return Splits._make([*(field[chosen] for field in splits[:-2]), *routes])
+    bounds = offsets_of(lengths := splits.bounds[chosen + 1] - starts)
+    routes = splits.routes.take(np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(lengths), 0)
+    return Splits._make([*(field[chosen] for field in splits[:-2]), bounds, routes])
 
 
 def joined_splits(levels: list[Splits], starts: list[int]) -> Splits:

@@ -15,11 +15,13 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import rulegen
 from rulegen import jit
+from rulegen.data.columns import Column
 from rulegen.ir.comparisons import Bound, comparisons
 from rulegen.ir.reference import answer
 from rulegen.ir.schema import date_text
 from rulegen.ir.serialize import encode
-from rulegen.learn.binning import number_cuts
+from rulegen.learn import memory
+from rulegen.learn.binning import number_cuts, rank_column
 from rulegen.learn.memory import MemoryHistograms, divide_work
 from tests.strategies import SAMPLES
 from tests.tables_for_training import loss, random_table, rows_by_node
@@ -241,6 +243,32 @@ def test_passing_over_cuts_never_changes_the_tree(criterion, classes, least_rows
     )
     thorough = grown(frame, **options)
     assert quick.tree.nodes == thorough.tree.nodes
+
+
+@pytest.mark.parametrize("algorithm", ["cart", "c45"])
+@pytest.mark.parametrize("classes", [2, 9])
+def test_subtracting_tallies_never_changes_the_tree(algorithm, classes, monkeypatch):
+    frame = random_table(9, 4000, classes, missing=0.1).drop(columns="w")
+    # An odd number of columns leaves a lane of the second tile empty.
+    more = np.random.RandomState(0).randint(0, 3, (4000, 26))
+    frame = frame.join(pd.DataFrame(more).add_prefix("k"))
+    trees = []
+    for rows, columns in itertools.product((0, math.inf), (frame, frame.drop(columns="k0"))):
+        monkeypatch.setattr(memory, "_ROWS_TO_SUBTRACT", rows)
+        trees.append(grown(columns, algorithm=algorithm, threads=2).tree.nodes)
+    assert trees[:2] == trees[2:]
+
+
+@pytest.mark.parametrize("crowded", [0, 30, 3000])
+def test_ranks_tell_apart_values_that_differ_in_their_last_bit(crowded):
+    random = np.random.RandomState(0)
+    odd = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 5e-324, -5e-324]
+    close = 1 + np.arange(crowded) * 2.0**-52
+    values = random.permutation([*random.normal(size=3000), *close, *-close, *odd])
+    for part in (values, np.tile(odd, 3)):
+        distinct, ranks = np.unique(part, return_inverse=True)
+        found = rank_column(Column("x", "number", part))
+        assert [*found.ranks] == [*ranks] and [*found.levels] == [*distinct[:-1]]
 
 
 def test_threads_never_share_a_node_of_two_rows():

@@ -1,6 +1,7 @@
 """A figure says whether its rows are those of training, of another table, or of unknown history."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 from sklearn.ensemble import GradientBoostingClassifier
 
 import rulegen
+from rulegen import jit
+from rulegen.data import hashing
 from rulegen.ir.origin import Fingerprint
 from tests.db.conftest import store, url_for  # noqa: F401
 from tests.reporting.support import CREDIT
@@ -109,6 +112,16 @@ def test_cells_that_training_cleaned_are_known_again(cli):
     Path("t.csv").write_text("\n".join(["c,x,y", *lines]))
     model = rulegen.train("t.csv", "y", missing=["-999", "?"], case="merge", prune="none")
     assert len(model.used_features) == 2 and history(model, "t.csv") == "training"
+
+
+@pytest.mark.parametrize("steps", [0, jit.STEPS_TO_COMPILE + 1], ids=["numpy", "compiled"])
+def test_checksums_keep_their_meaning(steps, monkeypatch):
+    monkeypatch.setattr(jit, "_in_use", set())
+    monkeypatch.setattr(jit, "_steps_so_far", Counter({hashing.__name__: steps}))
+    numbers = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1e300, 1e-300, 0.1, -7]
+    rows = pd.DataFrame({"x": numbers, "word": [*"aabbcc", None, *"abc"], "y": np.arange(10) / 4})
+    [found] = rulegen.train(rows, "y", prune="none").origin.tables
+    assert found == Fingerprint(rows=10, columns=(("x", 675762951),), labels=2188215299)
 
 
 def test_saved_fingerprints_keep_their_meaning():

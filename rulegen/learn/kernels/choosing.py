@@ -35,10 +35,11 @@ def make_room(by_column: Ints, by_node: Floats, found: Floats, offsets: Ints) ->
 def choose(proposals: Proposals, slack: Floats, chosen: Ints, gains: Floats) -> int:
     """For each node that has a split, the first column within `slack` of the best merit.
 
-    `chosen` gets the fields of `Splits`, with the start and number of routes as the last two. Gives
+    `chosen` gets the fields of `Splits` up to `bounds`, and their routes move to the front. Gives
     the number of splits.
     """
-    found, count = proposals.found, 0
+    (found, offsets, routes), count, pairs = proposals, 0, 0
+    chosen[5, 0] = 0
     for node in range(len(found)):
         best = -math.inf
         for column in range(found.shape[1]):
@@ -52,6 +53,9 @@ def choose(proposals: Proposals, slack: Floats, chosen: Ints, gains: Floats) -> 
         chosen[0, count], chosen[1, count], gains[count] = node, column, split[GAIN]
         chosen[2, count], chosen[3, count] = int(split[BRANCHES]), int(split[LARGEST])
         chosen[4, count] = int(split[MISSING])
-        chosen[5, count], chosen[6, count] = proposals.offsets[node, column], int(split[ROUTES])
+        for at in range(offsets[node, column], offsets[node, column] + int(split[ROUTES])):
+            routes[pairs, 0], routes[pairs, 1] = routes[at, 0], routes[at, 1]
+            pairs += 1
         count += 1
+        chosen[5, count] = pairs
     return count

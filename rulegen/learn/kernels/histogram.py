@@ -7,6 +7,7 @@ from rulegen.learn.kernels.layout import (
     END,
     FIRST,
     GINI,
+    MEAN,
     NODE,
     ROWS,
     SLOTS,
@@ -23,7 +24,7 @@ from rulegen.learn.kernels.layout import (
     SplitParams,
 )
 from rulegen.learn.kernels.sorted_rows import read_in_order
-from rulegen.learn.kernels.tallies import collect_bins, count_tile
+from rulegen.learn.kernels.tallies import collect_bins, copy_counted, count_tile
 
 
 @kernel
@@ -53,9 +54,12 @@ def build_histograms(
         segment, bins, place = frontier.segments[node], out.bins[used:], (node, column)
         # Every column that parts two rows ties, and the first wins.
         first_wins = len(frontier.bars) > 0 and segment[END] - segment[START] == 2
-        if column >= tallied and frontier.varies[node, column] and frontier.table.lists[column] < 0:
-            limit = min(column + (1 if first_wins else stop - cursor), columns)
-            tallied = count_tile(frontier, node, column, limit, scratch.tallies)
+        if frontier.varies[node, column] and frontier.table.lists[column] < 0:
+            if frontier.counted.lines[node] >= 0:
+                copy_counted(frontier, node, column, scratch.tallies)
+            elif column >= tallied:
+                limit = min(column + (1 if first_wins else stop - cursor), columns)
+                tallied = count_tile(frontier, node, column, limit, scratch.tallies)
         # Given constants, the compiler unrolls the commonest cases.
         if not frontier.varies[node, column]:
             filled = 0
@@ -100,7 +104,8 @@ def _fill(
     if by_rank is not None:  # noqa: SIM102
         if table.lists[column] >= 0:
             rows, slots = by_rank[table.lists[column]][start:end], lists.slot_of[segment[BASE] :]
-            cell = Cell(table, table.ranks[column], size, width, frontier.centres[node])
+            centre = frontier.totals[node, MEAN] if len(table.values) else 0.0
+            cell = Cell(table, table.ranks[column], size, width, centre)
             bar = frontier.bars[node : node + 1]
             return read_in_order(cell, rows, slots, criterion, least_rows, bar, bins, scratch)
     rows = lists.rows[start:end]

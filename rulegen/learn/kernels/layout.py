@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rulegen.jit import inlined
+from rulegen.jit import helper, inlined
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -124,6 +124,10 @@ def split_context(
 
 
 Slots = NDArray[np.uint16]
+Counts = NDArray[np.int32]
+
+# The field of `NodeTotals.sums` that holds the mean, for regression.
+MEAN = 2
 
 # Fields of a segment: a node's rows are at START to END in every list of `RowLists`. Several trees
 # grow at once, so what they note about a row is at BASE + row. SLOTS is a histogram's width.
@@ -134,13 +138,15 @@ class Tiles(NamedTuple):
     """The columns of few values again, row by row, so that one fetch from memory serves them all.
 
     `places` is [tile, row, lane]. A place is a rank, counted on from its column's entry in
-    `starts`, so the columns of a tile share one tally. A sorted column's tile is -1.
+    `starts`, so the columns of a tile share one tally of `size` places. A sorted column's
+    tile is -1.
     """
 
     places: Ranks
     tile_of: Ints
     lane_of: Ints
     starts: Ints
+    size: int
 
 
 class BinnedTable(NamedTuple):
@@ -176,6 +182,17 @@ class RowLists(NamedTuple):
     branch_of: Ranks
 
 
+class Counted(NamedTuple):
+    """Tallies that are kept for a level: `counts[lines[node], tile, place * classes + label]`.
+
+    The line of a node that has none is -1.
+    """
+
+    lines: Ints
+    counts: Counts
+    classes: int
+
+
 class Frontier(NamedTuple):
     """The nodes to be split. `bars` holds the least loss yet seen for each of them; it is empty if
     the split kernel must see every cut. `varies[node, column]` is cleared where a column has one
@@ -185,8 +202,9 @@ class Frontier(NamedTuple):
     table: BinnedTable
     tiles: Tiles
     lists: RowLists
+    counted: Counted
     segments: Ints
-    centres: Floats
+    totals: Floats
     bars: Floats
     varies: NDArray[np.bool_]
 
@@ -197,7 +215,7 @@ class Tallies(NamedTuple):
     Unweighted classes use `counts`. Otherwise a place has its rows and then its `width` sums.
     """
 
-    counts: NDArray[np.int32]
+    counts: Counts
     sums: Floats
     lanes: Ranks
     marks: Ints
@@ -220,6 +238,23 @@ class Cell(NamedTuple):
     size: int
     width: int
     centre: float
+
+
+@helper
+def count_labels(labels: Slots, rows: Ranks, width: int, counts: Floats) -> None:
+    """Add up rows by label. Counting in fields of one integer never waits for memory."""
+    bits = min(63 // width, 31)
+    if bits < 6:
+        for at in range(len(rows)):
+            counts[labels[rows[at]]] += 1
+        return
+    most = (1 << bits) - 1
+    for first in range(0, len(rows), most):
+        some, fields = rows[first : first + most], 0
+        for at in range(len(some)):
+            fields += 1 << bits * int(labels[some[at]])
+        for label in range(width):
+            counts[label] += fields >> bits * label & most
 
 
 @inlined

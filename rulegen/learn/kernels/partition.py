@@ -16,6 +16,7 @@ from rulegen.learn.kernels.layout import (
     Ranks,
     RowLists,
     Splits,
+    count_labels,
 )
 
 
@@ -158,35 +159,21 @@ def summarise(
             if len(rows):
                 _moments(table, rows, total)
             continue
-        classes = len(total) - 1
+        classes, width = len(total) - 1, 0
+        count_labels(table.labels, rows, classes, total[1:])
         for label in range(classes):
-            slot_of_label[label] = 0
-        slots = lists.slots[segment[START] : segment[END]]
-        ones: Any = 0
-        for at in range(len(rows)):
-            slots[at] = label = table.labels[rows[at]]
-            if classes == 2:
-                ones += np.int64(label)
-            else:
-                slot_of_label[label] += 1
-        if classes == 2:
-            slot_of_label[0], slot_of_label[1] = len(rows) - ones, ones
+            slot_of_label[label] = width
+            width += total[1 + label] > 0
         if len(table.weights):
+            for label in range(classes):
+                total[1 + label] = 0.0
             for at in range(len(rows)):
-                total[1 + slots[at]] += table.weights[rows[at]]
-        width = 0
-        for label in range(classes):
-            count, slot_of_label[label] = slot_of_label[label], width
-            width += count > 0
-            if len(table.weights) == 0:
-                total[1 + label] = count
+                total[1 + table.labels[rows[at]]] += table.weights[rows[at]]
         segment[SLOTS] = width
-        if 1 < width < classes:
-            for at in range(len(rows)):
-                slots[at] = slot_of_label[slots[at]]
-        if width > 1 and len(lists.by_rank):
-            slot_of = lists.slot_of[segment[BASE] :]
-            for at in range(len(rows)):
+        slots, slot_of = lists.slots[segment[START] :], lists.slot_of[segment[BASE] :]
+        for at in range(len(rows) if len(slots) and width > 1 else 0):
+            slots[at] = slot_of_label[table.labels[rows[at]]]
+            if len(lists.by_rank):
                 slot_of[rows[at]] = slots[at]
 
 

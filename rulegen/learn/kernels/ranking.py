@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from rulegen.jit import kernel
 from rulegen.learn.kernels.layout import Floats, Ints, Ranks
 
-# A column with no more values than this is counted by rank; one with more is kept sorted.
+# A column with more values than this is kept sorted, and not counted by rank.
 FEW_VALUES = 2048
 HASH_SLOTS = 2**15
+_GREATEST = 2**63 - 1
 _GOLDEN_RATIO = 0x61C8864680B583EB
 
 
@@ -39,6 +40,35 @@ def code_few(bits: Ints, codes: Ranks, distinct: Ints, slots: NDArray[np.int16])
 def recode(codes: Ranks, new_codes: Ranks) -> None:
     for row in range(len(codes)):
         codes[row] = new_codes[codes[row]]
+
+
+@kernel
+def make_keys(values: Floats, bits: Ints, row_mask: int, keys: Ints) -> None:
+    """Whole numbers that sort about as the values do, since their last bits hold the row.
+
+    NumPy sorts these over twice as fast as it finds an order.
+    """
+    for row in range(len(keys)):
+        key = bits[row] ^ bits[row] >> 63 & _GREATEST
+        keys[row] = (_GREATEST if math.isnan(values[row]) else key) & ~row_mask | row
+
+
+@kernel
+def order_by_keys(values: Floats, keys: Ints, row_mask: int, order: Ranks) -> bool:
+    """From sorted keys, moving the values that they do not tell apart. False if those are many."""
+    moves = 0
+    for at in range(len(keys)):
+        row, hole = keys[at] & row_mask, at
+        while (
+            hole
+            and keys[hole - 1] | row_mask == keys[at] | row_mask
+            and values[order[hole - 1]] > values[row]
+        ):
+            order[hole], hole, moves = order[hole - 1], hole - 1, moves + 1
+        order[hole] = row
+        if moves > len(keys):
+            return False
+    return True
 
 
 @kernel

@@ -29,6 +29,7 @@ from rulegen.learn.kernels.layout import (
     Ranks,
     Slots,
     add_row,
+    count_labels,
 )
 from rulegen.learn.kernels.loss import NONE, clear_bin, copy_bin, loss, x_log_x
 
@@ -194,12 +195,8 @@ def _add_rows(cell: Cell, rows: Ranks, slots: Slots, into: Floats) -> None:
             into[ROWS] += cell.table.counts[rows[at]]
     else:
         into[ROWS] += len(rows)
-    if cell.width == 2 and len(cell.table.weights) == 0:
-        ones: Any = 0
-        for at in range(len(rows)):
-            ones += np.int64(slots[rows[at]])
-        into[SUMS] += len(rows) - ones
-        into[SUMS + 1] += ones
+    if len(cell.table.weights) + len(cell.table.values) == 0:
+        count_labels(slots, rows, cell.width, into[SUMS:])
     else:
         for at in range(len(rows)):
             add_row(cell, rows[at], slots[rows[at]], into, SUMS)

@@ -9,6 +9,7 @@ from rulegen.learn.kernels.layout import (
     END,
     HIGH,
     LOW,
+    MEAN,
     ROWS,
     SLOTS,
     START,
@@ -24,6 +25,8 @@ from rulegen.learn.kernels.loss import clear_bin
 
 # Looking at every one of this many ranks is quicker than finding those that have rows.
 _SHORT_SCAN = 16
+# So is looking at this many numbers of a tally for each row.
+_NUMBERS_A_ROW = 6
 # The 32 powers of two have distinct remainders by 37.
 _BIT_AT = np.zeros(37, np.int64)
 _BIT_AT[2 ** np.arange(32) % 37] = np.arange(32)
@@ -49,7 +52,7 @@ def count_tile(frontier: Frontier, node: int, first: int, stop: int, tallies: Ta
             for lane in range(varying):
                 tallies.counts[places[lanes[lane]] * stride + slot] += 1
         return column
-    sums, centre = tallies.sums, frontier.centres[node]
+    sums, centre = tallies.sums, frontier.totals[node, MEAN] if len(table.values) else 0.0
     for at in range(len(rows)):
         row = rows[at]
         places, count = tiles.places[tile, row], table.counts[row] if len(table.counts) else 1.0
@@ -73,35 +76,57 @@ def count_tile(frontier: Frontier, node: int, first: int, stop: int, tallies: Ta
 
 
 @inlined
+def copy_counted(frontier: Frontier, node: int, column: int, tallies: Tallies) -> None:
+    """As `count_tile`, for one column of a node that is already counted."""
+    (lines, counts, classes), tiles, slot = frontier.counted, frontier.tiles, 0
+    counted, width = counts[lines[node], tiles.tile_of[column]], frontier.segments[node, SLOTS]
+    start = tiles.starts[column]
+    for label in range(classes):
+        if frontier.totals[node, 1 + label]:
+            for place in range(start, start + frontier.table.sizes[column] + 1):
+                count = counted[np.uint64(place * classes + label)]
+                tallies.counts[np.uint64(place * width + slot)] = count
+            slot += 1
+
+
+@inlined
 def collect_bins(
     tiles: Tiles, column: int, size: int, width: int, rows: Ranks, bins: Floats, tallies: Tallies
 ) -> int:
     """Empty one column's tallies into bins; gives the number filled."""
     start, seen, counts, sums = tiles.starts[column], tallies.seen, tallies.counts, tallies.sums
-    sparse, found = size > max(2 * len(rows), _SHORT_SCAN), size + 1
-    if sparse:
+    stride = width if len(counts) else width + 1
+    if size > _SHORT_SCAN and size * stride > _NUMBERS_A_ROW * len(rows):
         places = tiles.places[tiles.tile_of[column], :, tiles.lane_of[column]]
         found = _find_places(places, rows, tallies.marks, seen)
+    else:
+        found = 0
+        for place in range(start, start + size + 1):
+            taken: Any = 0
+            if len(counts):
+                for slot in range(width):
+                    taken |= counts[np.uint64(place * width + slot)]
+            else:
+                taken = np.int64(sums[np.uint64(place * stride)] > 0)
+            seen[np.uint64(found)] = place
+            found += taken != 0
     clear_bin(bins, 0, width)
     filled = 1
     for at in range(found):
-        rank = seen[at] - start if sparse else at
-        target = np.uint64(0 if rank == size else filled)
-        total = 0.0
+        rank, first = seen[at] - start, seen[at] * stride
+        into = bins[np.uint64(0 if rank == size else filled)]
         if len(counts):
+            total: Any = 0
             for slot in range(width):
-                place = np.uint64((start + rank) * width + slot)
-                total += counts[place]
-                bins[target, SUMS + slot], counts[place] = counts[place], 0
+                count, counts[np.uint64(first + slot)] = counts[np.uint64(first + slot)], 0
+                into[SUMS + slot], total = count, total + count
+            into[ROWS] = total
         else:
-            place = np.uint64((start + rank) * (width + 1))
-            total, sums[place] = sums[place], 0.0
-            for slot in range(width):
-                place += np.uint64(1)
-                bins[target, SUMS + slot], sums[place] = sums[place], 0.0
-        bins[target, LOW] = bins[target, HIGH] = rank
-        bins[target, ROWS] = total
-        filled += (total > 0) & (rank != size)
+            for field in range(width + 1):
+                into[ROWS + field] = sums[np.uint64(first + field)]
+                sums[np.uint64(first + field)] = 0.0
+        into[LOW] = into[HIGH] = rank
+        filled += rank != size
     return filled
 
 
