@@ -42,6 +42,7 @@ class Dialect(NamedTuple):
     runs_in_batches: each part of an expression is worked out for many rows at once.
     long_sum: the same sum, in a form that the engine plans faster.
     names_each_tree: a long sum adds up named values, since the engine compiles each by itself.
+    apart: the same CASE, which the engine compiles by itself.
     number_at: member `{2}`, counted from 1, of the constants `{0}`, whose type is `{1}`. With it, a
         tree that adds to several sums is walked once.
     without: every column but those listed. Failing that, `lateral` joins a row's own named `values`
@@ -57,6 +58,7 @@ class Dialect(NamedTuple):
     most_columns, most_bytes: the limits of a result and of a statement. Stored ones may be lower.
     most_operands: how many names and constants one expression may hold. A list after IN counts
         as `list_operands`, if that is given.
+    most_arms: how many WHENs a row may pass on its way to an answer.
     size_notes: what the header says of a statement of more bytes than the key. `{}` is a size
         with room to spare, and `{prune}` the command that would fit.
 
@@ -136,6 +138,7 @@ class Dialect(NamedTuple):
     runs_in_batches: bool = False
     long_sum: str = "{}"
     names_each_tree: bool = False
+    apart: str = ""
     number_at: str = ""
     names_in_subquery: bool = False
     without: str = ""
@@ -154,6 +157,7 @@ class Dialect(NamedTuple):
     most_view_bytes: int | None = None
     most_operands: int | None = None
     list_operands: int | None = None
+    most_arms: int | None = None
     most_brackets: int | None = None
     size_notes: Mapping[int, str] = {}
 
@@ -535,8 +539,11 @@ _TRINO = Dialect(
     ),
     # An expression becomes one Java method, of 64 KB at most.
     names_each_tree=True,
+    apart="TRY({})",
     most_operands=1500,
     list_operands=8,
+    # It nests each arm in the one before, and runs out of stack between 500 and 700.
+    most_arms=500,
     # It would merge a LATERAL into the one expression that reads it.
     lateral="CROSS JOIN UNNEST({arrays}) AS {alias} ({names})",
     missing_lowest="IF({0} = {0}, CAST({0} AS DOUBLE), -1e308)",

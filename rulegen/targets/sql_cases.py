@@ -13,15 +13,18 @@ from rulegen.options import EmitOptions
 from rulegen.syntax import sql_type_guard
 from rulegen.syntax.dialects import Dialect, find_dialect
 from rulegen.syntax.header import remark
-from rulegen.syntax.indenting import Indented, Text, joined
+from rulegen.syntax.indenting import Indented, Text, filled, joined, laid_out
 from rulegen.syntax.printer import Present
 from rulegen.targets.sql_conditions import SqlPrinter
+from rulegen.targets.sql_limits import OPERANDS_A_PART, check_arms, count_operands
 from rulegen.targets.sql_prepared import PreparingPrinter
 
 # SQL Server's limit, which also keeps within what SQLite before 3.46 can parse inside a view.
 _MOST_LEVELS = 10
 _LONGEST_LINE = 80
 _MOST_LINES = 64
+# A part is a Java method of 255 arguments at most, and a column may be prepared twice.
+_MOST_CAPTURED = 100
 
 
 class Arm(NamedTuple):
@@ -75,7 +78,37 @@ def tree_arms(
             arms.append(Arm(depth, lines, answer(nodes[leaf]), remark(nodes[leaf].override)))
         if condition is None:
             _drop_empty_case(arms)
-    return arms
+    check_arms((arm.depth for arm in arms if arm.condition), model, printer.dialect)
+    # TRY would hide the errors of the user's own SQL.
+    is_own = model.answer_exprs or any(feature.opaque for feature in model.used_features)
+    can_part = printer.dialect.apart and len(model.trees[number].tested) <= _MOST_CAPTURED
+    return _in_parts(arms, printer.dialect) if can_part and not is_own else arms
+
+
+def _in_parts(arms: Sequence[Arm], dialect: Dialect) -> list[Arm]:
+    """Long CASEs, and long runs of last arms, become results that are compiled apart."""
+    most = (dialect.most_operands or 0) // 3
+
+    def apart(backwards: list[Arm]) -> Text:
+        top = backwards[0].depth
+        case = case_text([arm._replace(depth=arm.depth - top) for arm in reversed(backwards)])
+        return filled(dialect.apart, case)
+
+    # The open CASEs, from the last arm of each, and their operands.
+    cases: list[tuple[list[Arm], int]] = []
+    for arm in reversed(arms):
+        own, size = [arm], count_operands(laid_out([*arm.condition, " ", arm.answer]), dialect)
+        if not arm.answer:
+            inner, more = cases.pop()
+            if more > most and inner[1:]:
+                own, size = [arm._replace(answer=apart(inner))], size + OPERANDS_A_PART
+            else:
+                own, size = inner + own, size + more
+        later, more = cases.pop() if arm.condition else ([], 0)
+        if more > most and later[1:]:
+            later, more = [Arm(arm.depth, [], apart(later), "")], OPERANDS_A_PART
+        cases.append((later + own, more + size))
+    return cases[0][0][::-1]
 
 
 def type_guard(model: Model, printer: SqlPrinter) -> list[Arm]:

@@ -9,7 +9,9 @@ from rulegen.syntax.dialects import Dialect
 
 _NAME_OR_CONSTANT = r"""'(?:[^']|'')*'|"[^"]*"|\[[^][]*\]|\b(?:\d|_r\d|rulegen_)[\w.]*"""
 _OPERAND = re.compile(_NAME_OR_CONSTANT)
-_LIST_OR_OPERAND = re.compile(rf" IN \(((?:'[^']*'|[^'()])*)\)|{_NAME_OR_CONSTANT}")
+_LIST_OR_OPERAND = re.compile(rf" IN \(((?:'[^']*'|[^'()])*)\)|{_NAME_OR_CONSTANT}|(?:TRY)?\(|\)")
+# Calling a part that is compiled by itself takes about as much code as this many operands.
+OPERANDS_A_PART = 50
 # The rules that pruning keeps may be the longer ones.
 _MARGIN = 0.8
 
@@ -50,10 +52,21 @@ def check_length(text: str, model: Model, dialect: Dialect, is_view: bool) -> No
         raise TooLarge(cause, model, most / size)
 
 
+def check_arms(depths: Iterable[int], model: Model, dialect: Dialect) -> None:
+    """`depths` has how deep each WHEN of a CASE is nested, in order."""
+    passed, longest = list[int](), 0
+    for depth in depths if dialect.most_arms else ():
+        passed[depth:] = [passed[depth] + 1 if passed[depth:] else 1]
+        longest = max(longest, sum(passed))
+    if (most := dialect.most_arms) and longest > most:
+        cause = f"A row may pass {longest:,} WHENs, and {dialect.title} can compile {most:,}."
+        raise TooLarge(cause, model, most / longest)
+
+
 def check_operands(expressions: Iterable[str], model: Model, dialect: Dialect) -> None:
     if not (most := dialect.most_operands):
         return
-    count = max(_operands(text, dialect) for text in expressions)
+    count = max(count_operands(text, dialect) for text in expressions)
     if count > most:
         cause = (
             f"One expression of this SQL has {count:,} names and constants, and {dialect.title} "
@@ -62,11 +75,21 @@ def check_operands(expressions: Iterable[str], model: Model, dialect: Dialect) -
         raise TooLarge(cause, model, most / count)
 
 
-def _operands(text: str, dialect: Dialect) -> int:
-    return sum(
-        (dialect.list_operands or len(_OPERAND.findall(members))) if members else 1
-        for members in _LIST_OR_OPERAND.findall(text)
-    )
+def count_operands(text: str, dialect: Dialect) -> int:
+    """The names and constants of the expression, or of its largest part that is compiled apart."""
+    counts, brackets, largest = [0], list[bool](), 0
+    for found in _LIST_OR_OPERAND.finditer(text):
+        if members := found[1]:
+            counts[-1] += dialect.list_operands or len(_OPERAND.findall(members))
+        elif found[0] in ("(", "TRY("):
+            brackets.append(found[0] != "(")
+            counts += [0] * brackets[-1]
+        elif found[0] != ")":
+            counts[-1] += 1
+        elif brackets and brackets.pop():
+            largest = max(largest, counts.pop())
+            counts[-1] += OPERANDS_A_PART
+    return max(largest, *counts)
 
 
 def size_notes(size: int, model: Model, dialect: Dialect) -> list[str]:

@@ -12,7 +12,6 @@ from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Stats
 from rulegen.ir.values import categories, compare
-from rulegen.syntax.dialects import DIALECTS
 from tests.building import halved, tree_of
 from tests.scoring import assert_agree, ensemble
 from tests.targets.support import COLUMNS, balanced, bushy_rows, sql_results
@@ -122,14 +121,27 @@ def test_sql_server_takes_only_so_many_constants():
         lambda n: In("s", categories([f"a{n}", "b", "c"])),
     ],
 )
-def test_trino_compiles_the_largest_tree_that_it_is_given(check, test):
-    def tree(leaves):
-        features = Feature("x", "number"), Feature("s", "text")
-        return Model.of(features, halved([leaf(f"class {n}") for n in range(leaves)], test))
+def test_trino_compiles_a_large_tree_in_parts(check, tmp_path, test):
+    features = Feature("x", "number"), Feature("s", "text")
+    tree = Model.of(features, halved([leaf(f"class {n}") for n in range(600)], test))
+    rows = [{"x": n / 2, "s": f"a{n}"} for n in range(0, 1200, 37)] + [{"x": None, "s": None}]
+    check("trino", tree, rows, optimize=False)
+    for options in ({}, QUERY):
+        (file := tmp_path / "tree.sql").write_text(sql := emit(tree, "trino", **options))
+        assert "TRY(CASE" in sql and rulegen.diff(tree, rulegen.load(file)).same
 
-    count = int(re.search(r"has ([\d,]+)", refusal(tree(600), "trino"))[1].replace(",", ""))
-    leaves = int(0.98 * 600 * DIALECTS["trino"].most_operands / count)
-    check("trino", tree(leaves), [{"x": 3.0, "s": "b"}, {"x": None, "s": None}], optimize=False)
+
+def test_trino_takes_a_long_list_of_rules_and_the_large_trees_of_a_sum(check, database, tmp_path):
+    arms = [(In("x", compare("<", float(n))), n) for n in range(700)]
+    rows = [{"x": float(n)} for n in range(0, 720, 9)]
+    check("trino", tree_of([Feature("x", "number")], arms[:500], -1), rows, optimize=False)
+    assert "700 WHENs" in refusal(tree_of([Feature("x", "number")], arms, -1), "trino")
+    model, file = ensemble([500, 3]), tmp_path / "sum.sql"
+    file.write_text(sql := emit(model, "trino", output="label,score", **QUERY))
+    assert "TRY(CASE" in sql and rulegen.diff(model, rulegen.load(file)).same
+    rows = bushy_rows(0, 50)
+    found = sql_results(database("trino"), model, rows, output="score", optimize=False)
+    assert_agree(model, "score", rows, found)
 
 
 def test_trino_runs_as_a_query_a_sum_that_is_too_long_for_an_expression(database):

@@ -31,6 +31,7 @@ from rulegen.frontends.sql.case import (
     read_answer,
     read_when,
     refuse_executable_comments,
+    unwrapped,
 )
 from rulegen.frontends.sql.dbt import check_static
 from rulegen.frontends.sql.parser import TokenRange, token_types
@@ -112,7 +113,7 @@ class SqlCards:
         return self.file.lower_all(entries, self.predicates)
 
     def term(self, span: TokenRange) -> Term:
-        span = span.unbracketed()
+        span = unwrapped(span, self.parser)
         if not span.size:
             raise span.fault("A value is missing here. Complete it.")
         tokens = span.tokens

@@ -139,7 +139,7 @@ def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNod
         span, source = stack.pop()
         if span is None:
             entries.append(ParsedNode((), Node()))
-        elif (span := span.unbracketed()).is_group(TokenType.CASE):
+        elif (span := unwrapped(span, predicates.parser)).is_group(TokenType.CASE):
             operand, *clauses = clauses_of(span)
             tested = clauses[0 : len(clauses) // 2 * 2 : 2]
             whens = tuple([read_when(operand, each, predicates) for each in tested])
@@ -158,6 +158,15 @@ def parse_case(expression: TokenRange, predicates: Predicates) -> list[ParsedNod
             answer = answers[span.text]
             entries.append(ParsedNode((), Node(answer=answer.value, span=source), answer))
     return entries
+
+
+def unwrapped(span: TokenRange, parser: SqlParser) -> TokenRange:
+    """Without brackets, or the call in which rulegen has an engine compile a CASE apart."""
+    span = span.unbracketed()
+    if parser.generated and span.size > 3 and parser.dialect.apart == f"{span.first.text}({{}})":
+        inside = span.cut(span.start + 1).unbracketed()
+        return inside if inside.is_group(TokenType.CASE) else span
+    return span
 
 
 def clauses_of(case: TokenRange) -> list[TokenRange]:
