@@ -70,8 +70,6 @@ def evaluate(
     check_output(model, output)
     model.require_constant_answers("Work on a table")
     _check_limits(metric, min_score, max_drift)
-    if task and model.task not in (None, task) and (model.is_additive or model.criterion):
-        raise RulegenError(f"These rules are for {model.task}. Leave out {option('task')}.")
     listed = rule_table(as_shown(model, output), model, output)
     columns = RowColumns(weight, count, exposure=exposure)
     columns.beside(target or model.target or "")

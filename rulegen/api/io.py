@@ -10,7 +10,7 @@ from rulegen.api.arguments import public
 from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError, listing, option
 from rulegen.files import PathLike, refuse_url, write_files
-from rulegen.frontends.fitted.saved_files import library_of, open_saved
+from rulegen.frontends.fitted.saved_files import library_of, open_saved, without_scikit_learn
 from rulegen.frontends.registry import IMPORTERS, import_rules
 from rulegen.frontends.source import locating_errors, read_text
 from rulegen.ir.model import Model
@@ -55,7 +55,7 @@ def import_fitted_file(
     from rulegen.frontends.fitted.fitted_model import import_fitted
     from rulegen.frontends.fitted.pickles import open_pickle
 
-    with locating_errors(path), collector_paused():
+    with locating_errors(path), collector_paused(), without_scikit_learn(library_of(path)):
         fitted = open_pickle(path) if is_pickle(path) else open_saved(path)
         model = import_fitted(
             fitted, feature_names, as_list(booleans), data, options, missing_value

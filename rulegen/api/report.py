@@ -9,7 +9,6 @@ from rulegen.collector import collector_paused
 from rulegen.errors import RulegenError, command_line_terms, option
 from rulegen.files import PathLike, write_files
 from rulegen.ir.model import Model, Task
-from rulegen.learn.pruning.tree_arrays import has_counts
 from rulegen.options import Data, DialectName, ReadOptions
 from rulegen.reporting.counts import read_report_data
 from rulegen.reporting.page import page
@@ -70,12 +69,6 @@ def report(
         raise RulegenError(
             f"{option('id')} names the rows whose answer changes. Give {option('against')} too."
         )
-    # For rules without counts, the task is only a guess from the type of their answers.
-    if (model.is_additive or has_counts(model.replace(overrides=None))) and task not in (
-        None,
-        model.task,
-    ):
-        raise RulegenError(f"These rules are for {model.task}. Leave out {option('task')}.")
     sample = None if data is None else read_report_data(models, data, target, task, options)
     changes = None
     if against is not None:

@@ -15,14 +15,13 @@ from rulegen.ir.origin import Distribution
 from rulegen.ir.schema import Feature, seen_values
 from rulegen.ir.tree import Tree
 from rulegen.ir.values import (
-    CategorySet,
     NumberSet,
     ValueSet,
     after,
     everything,
     from_spans,
+    only,
     only_missing,
-    points,
     spans_between,
 )
 from rulegen.lower.formulas import Formulas
@@ -126,7 +125,7 @@ def _of_column(model: Model, feature: Feature, recorded: Distribution) -> Bandin
     known: ValueSet = seen_values(feature) if feature.seen else present
     if recorded.limits:
         known = from_spans([(recorded.limits[0], after(recorded.limits[1]))])
-    named = [_single(feature, value) for value in recorded.values]
+    named = [*map(only, recorded.values)]
     ranges: list[ValueSet] = [present]
     if recorded.upto:
         ranges = [from_spans([x]) for x in spans_between([*map(after, recorded.upto)])]
@@ -140,29 +139,23 @@ def _of_column(model: Model, feature: Feature, recorded: Distribution) -> Bandin
     return by_values(model, feature, sets, [*labels, new])
 
 
-def _single(feature: Feature, value: str | bool | float) -> ValueSet:
-    if feature.ordered:
-        return points([float(value)])
-    return CategorySet(frozenset({value if isinstance(value, str) else bool(value)}))
-
-
 def _words(feature: Feature, values: ValueSet) -> str:
     bare = Feature(feature.name, feature.kind, expr=feature.expr)
     return plain(In(feature.name, values), {feature.name: bare}, brief=True)
 
 
-def first_match(model: Model, conditions: Sequence[Condition]) -> Lookup:
+def first_match(features: Sequence[Feature], conditions: Sequence[Condition]) -> Lookup:
     """The position of the first condition that a row meets; past the last if it meets none."""
     arms = [(condition, leaf(at)) for at, condition in enumerate(conditions)]
     nodes = flatten(split(arms, leaf(len(arms))))
-    return Lookup("band", "integer", model=Model.of(model.features, nodes))
+    return Lookup("band", "integer", model=Model.of(features, nodes))
 
 
 def by_values(
     model: Model, feature: Feature, sets: Sequence[ValueSet], labels: Sequence[str]
 ) -> Banding:
     """The first of the sets that has a value takes it. Missing values get one more band."""
-    key = first_match(model, [NEVER if x.empty else In(feature.name, x) for x in sets])
+    key = first_match(model.features, [NEVER if x.empty else In(feature.name, x) for x in sets])
     return Banding(feature.name, key, [*labels, f"{plain_name(feature)} is missing"])
 
 

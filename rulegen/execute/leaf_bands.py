@@ -119,7 +119,7 @@ def _by_column(model: Model) -> Iterator[Banding]:
             if reach < ranked[0].reach / 2:
                 continue
             tree = model.trees[number]
-            key = first_match(model, [_path(tree, 0, end) for end in ends])
+            key = first_match(model.features, [_path(tree, 0, end) for end in ends])
             labels = [plain(_path(tree, top, end), model.schema, brief=True) for end in ends]
             found = Banding(name, key, labels, counts, (), sum(counts), top > 0)
             if not _leaf_rows(tree):

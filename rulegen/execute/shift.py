@@ -8,7 +8,8 @@ import pandas as pd
 from rulegen.data.columns import rows_of, series_of
 from rulegen.diffing.effect import ColumnShift, Measure, MovedRow, Segment, Shift, measures_of
 from rulegen.diffing.paired_trees import on_one_scale
-from rulegen.execute.grouping import GroupSource, leaf_position
+from rulegen.execute.bands import first_match
+from rulegen.execute.grouping import GroupSource
 from rulegen.execute.memory.interpreter import Interpreter, to_numbers
 from rulegen.execute.memory.metrics import Floats
 from rulegen.ir.conditions import Condition
@@ -16,7 +17,6 @@ from rulegen.ir.derived import columns_read
 from rulegen.ir.expr import Term, call
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Node
 from rulegen.lower.plan import plan
 from rulegen.lower.terms import may_be_none
 
@@ -95,9 +95,8 @@ def _totals(
     source: GroupSource, features: Sequence[Feature], conditions: list[Condition], terms: list[Term]
 ) -> tuple[Floats, Floats]:
     """For each condition, and then the other rows: how many there are, and each term's sum."""
-    nodes = [Node(tuple(conditions)), *[Node(answer=0)] * (len(conditions) + 1)]
-    found = source.groups([leaf_position(Model.of(features, nodes[not conditions :]))], terms)
-    places = [leaf - bool(conditions) for (leaf,) in found.positions()]
+    found = source.groups([first_match(features, conditions)], terms)
+    places = [place for (place,) in found.positions()]
     rows, *sums = (np.bincount(places, x, len(conditions) + 1) for x in (found.rows, *found.sums))
     return rows.astype(float), np.array(sums)
 

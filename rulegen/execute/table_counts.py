@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, option
 from rulegen.execute.bands import Banding
 from rulegen.execute.grouping import Groups, GroupSource, label_column, leaf_position, numbered
 from rulegen.execute.memory.metrics import (
@@ -84,6 +84,10 @@ def read_any_labels(
     source: GroupSource, model: Model, target: str | None, task: Task | None
 ) -> bool:
     """Whether the table has labels. They are optional unless `target` names them."""
+    # For rules without counts, the task is only a guess from the type of their answers.
+    counts = (node.stats or node.scores for node in model.trees[0].leaf_nodes) if task else ()
+    if model.task not in (None, task) and any(counts):
+        raise RulegenError(f"These rules are for {model.task}. Leave out {option('task')}.")
     if not source.rows:
         raise RulegenError(
             f"There are no rows in {source.name or 'the table'}. Give another table."

@@ -41,7 +41,8 @@ def contributions(model: Model) -> list[dict[str, Term]]:
 
 def expected_scores(model: Model) -> list[float]:
     """The mean scores of the training rows, from which the contributions start."""
-    return [*map(sum, zip(model.base_score, *(node_means(tree)[0] for tree in model.trees)))]
+    roots = ([means[0] for means in node_means(tree)] for tree in model.trees)
+    return [*map(sum, zip(model.base_score, *roots))]
 
 
 def leading_columns(formulas: Formulas, count: int) -> Iterator[tuple[Term, Term]]:

@@ -21,8 +21,8 @@ from rulegen.rules.rule_table import RuleTable
 
 # How often unchanged rows may be said to have drifted, over all the indices together.
 FALSE_ALARMS = 0.01
-# An index from here up is commonly taken as a shift.
-NOTABLE = 0.1
+# From these up, an index is commonly taken as a shift, and as a large one.
+NOTABLE, LARGE_SHIFT = 0.1, 0.25
 _MOST_RULES = 20
 
 
@@ -198,7 +198,9 @@ def drift_sentence(found: Sequence[Stability], rows: int) -> str:
         text = (
             f"Drift: the largest population stability index is {worst.index:.4f}, of {worst.name}."
         )
-    text += " Under 0.1 is commonly taken as stable, and over 0.25 as a large shift."
+    text += (
+        f" Under {NOTABLE} is commonly taken as stable, and over {LARGE_SHIFT} as a large shift."
+    )
     if any(x.index >= NOTABLE and not x.significant for x in found):
         text += f" On {plural(rows, 'row')}, chance alone can give a large index."
     return text

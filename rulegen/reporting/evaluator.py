@@ -21,7 +21,7 @@ from rulegen.reporting.drift import (
     stabilities,
 )
 from rulegen.reporting.evidence import evidence_of
-from rulegen.reporting.quality import Evaluation, Segment, score_notes
+from rulegen.reporting.quality import Evaluation, SegmentFigures, score_notes
 from rulegen.reporting.rule_figures import measured, trees_to_count
 from rulegen.rules.leaf_figures import focus_of
 from rulegen.rules.rule_table import RuleTable
@@ -116,7 +116,7 @@ class Evaluator:
             notes=notes,
         )
 
-    def segments(self, source: GroupSource, by: str, whole: Evaluation) -> list[Segment]:
+    def segments(self, source: GroupSource, by: str, whole: Evaluation) -> list[SegmentFigures]:
         found = {}
         for value, part in source.segments(by):
             counts = self.count(part, whole.score is not None)._replace(history=whole.history)
@@ -129,7 +129,7 @@ class Evaluator:
                 return None, None
             return own / usual if usual else None, (1 - own) / (1 - usual) if usual < 1 else None
 
-        return [Segment(x, found[x], *ratios(found[x].flagged)) for x in values]
+        return [SegmentFigures(x, found[x], *ratios(found[x].flagged)) for x in values]
 
 
 def _natural_order(value: str | None) -> tuple[int, float, str]:

@@ -2,31 +2,30 @@
 
 from collections.abc import Iterator
 from itertools import islice, pairwise
+from typing import cast
 
 import numpy as np
 from msgspec import Struct
 
 from rulegen.errors import RulegenError
-from rulegen.execute.bands import cuts_in
+from rulegen.execute.bands import cuts_in, first_match
 from rulegen.ir.conditions import In
 from rulegen.ir.expr import Term, call
 from rulegen.ir.links import times
 from rulegen.ir.model import Model
-from rulegen.ir.tree import Node
 from rulegen.ir.values import CategorySet, NumberSet, ValueSet, only_missing
 from rulegen.lower.contributions import expected_scores
 from rulegen.lower.explanations import explanation, reason_codes
 from rulegen.lower.formulas import Formulas
 from rulegen.lower.plan import OUTPUTS, Column, Plan
-from rulegen.lower.terms import Lookup
 from rulegen.reporting.dependence import (
     folds_by_score,
-    forks_of,
     is_explained_by_column,
     with_mean_scores,
 )
 from rulegen.reporting.page_columns import score_direction
 from rulegen.rules.card import cutoff_of, has_relativities, is_card, points_headings
+from rulegen.rules.effects import node_weights, with_single_arms
 from rulegen.rules.leaf_figures import focus_of
 from rulegen.rules.reasons import MOST_REASONS, adverse
 from rulegen.syntax.plain import plain_value
@@ -121,17 +120,16 @@ def _shap_of(model: Model) -> tuple[list[Term], Shap]:
     tests, players = dict[In, int](), dict[tuple[str, int | None], int]()
     trees: list[list[tuple[object, ...]]] = []
     longest = 1
-    for forks in map(forks_of, model.trees):
+    for tree in map(with_single_arms, model.trees):
         trees.append(nodes := list[tuple[object, ...]]())
-        depths = {0: 0}
-        for at, (weight, test, source, on_failing, scores) in enumerate(forks):
-            if test is None:
-                nodes.append((weight, scores))
+        for at, (node, weight) in enumerate(zip(tree.nodes, node_weights(tree))):
+            if not node.conditions:
+                nodes.append((weight, node.scores))
                 continue
-            player = players.setdefault((test.feature, source), len(players))
-            nodes.append((weight, tests.setdefault(test, len(tests)), player, on_failing))
-            depths[at + 1] = depths[on_failing] = depths[at] + 1
-        longest = max(longest, *depths.values())
+            test = cast(In, node.conditions[0])
+            player = players.setdefault((test.feature, node.input), len(players))
+            nodes.append((weight, tests.setdefault(test, len(tests)), player, tree.ends[at + 1]))
+        longest = max(longest, *tree.depths)
     points, weights = np.polynomial.legendre.leggauss(min(longest, len(players)) // 2 + 1)
     columns = [*dict.fromkeys(name for name, _ in players)]
     sets = {name: [test.values for test in tests if test.feature == name] for name in columns}
@@ -168,6 +166,5 @@ def _banded(
             found = [at for at, (old, new) in enumerate(pairwise(passes)) if old != new]
         return found + [len(bands)] * (len(found) % 2 != values.missing)
 
-    split = Node(tuple(In(name, values) for values in bands))
-    tree = Model.of(model.features, [split, *(Node(answer=at) for at in range(len(bands) + 1))])
-    return Lookup("band", "integer", model=tree), {values: turns(values) for values in sets}
+    band = first_match(model.features, [In(name, values) for values in bands])
+    return band, {values: turns(values) for values in sets}

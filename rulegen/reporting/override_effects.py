@@ -7,10 +7,10 @@ import numpy as np
 
 from rulegen.data.frames import frame_for
 from rulegen.errors import plural
+from rulegen.execute.bands import first_match
 from rulegen.execute.memory.predictor import predict_columns
 from rulegen.execute.memory.routing import answers_of
 from rulegen.frontends.policies import Policy
-from rulegen.ir.builder import flatten, leaf, split
 from rulegen.ir.model import Model
 from rulegen.options import Data, ReadOptions
 from rulegen.syntax.wording import printable
@@ -20,8 +20,7 @@ def describe_effects(
     policy: Policy, model: Model, data: Data, **options: Unpack[ReadOptions]
 ) -> Iterator[str]:
     """A line for each override. A row counts towards the first one that it matches."""
-    arms = [(each.condition, leaf(number)) for number, each in enumerate(policy.overrides)]
-    choice = Model.of(policy.features, flatten(split(arms, leaf(None))))
+    choice = first_match(policy.features, [each.condition for each in policy.overrides]).model
     both = choice.replace(trees=(*choice.trees, *model.all_trees))
     frame = frame_for(both, data, **options)
     chosen = answers_of(choice, frame, float)

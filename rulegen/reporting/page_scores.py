@@ -6,15 +6,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from rulegen.errors import plural
-from rulegen.execute.memory.metrics import TRAINING_ROWS, leaf_predictions, score_totals
+from rulegen.execute.memory.metrics import TRAINING_ROWS
 from rulegen.execute.table_counts import TableCounts
 from rulegen.ir.model import Model
 from rulegen.ir.origin import History, Score
-from rulegen.ir.tree import Answer
-from rulegen.learn.pruning.tree_arrays import to_arrays
+from rulegen.learn.pruning.tree_arrays import training_score
 from rulegen.present.blocks import Block, TextTable, left_out
 from rulegen.reporting.counts import ReportData, labelled_counts, report_source
-from rulegen.reporting.drift import NOTABLE, Stability, drift_notes
+from rulegen.reporting.drift import LARGE_SHIFT, NOTABLE, Stability, drift_notes
 from rulegen.reporting.evaluator import Evaluator
 from rulegen.reporting.html import percent
 from rulegen.reporting.quality import Evaluation, gains_table, score_notes, score_table
@@ -25,7 +24,6 @@ from rulegen.syntax.plain import plain_value
 from rulegen.syntax.wording import describe_figure
 
 BEFORE, AFTER = ", before overrides", ", after overrides"
-LARGE_SHIFT = 0.25
 
 _ON_ROWS: dict[History, str] = {
     "training": "on the training rows",
@@ -93,17 +91,12 @@ def score_columns(model: Model, found: Evaluation) -> list[ScoreColumn]:
         columns.append(ScoreColumn("Held out", "on held-out rows", rows, held, stage))
     # A table that is the training rows has said all this already.
     if not (columns and columns[0].seen) and (counts := labelled_counts(model, None)):
-        score, rows = _training_score(counts.model, found.positive), plural(counts.rows, "row")
+        focused = counts.model.replace(decision=replace(model.decision, positive=found.positive))
+        score, rows = training_score(focused), plural(counts.rows, "row")
         columns.append(
             ScoreColumn("In training", "in training", rows + weighted, score, stage, True)
         )
     return columns
-
-
-def _training_score(model: Model, positive: Answer | None) -> Score:
-    totals = to_arrays(model).totals[model.tree.leaves]
-    answers, shares = leaf_predictions(model, model.classes)
-    return score_totals(totals, answers, TRAINING_ROWS, shares, model.classes, positive)
 
 
 def score_blocks(model: Model, measured: Measured, scores: list[ScoreColumn]) -> list[Block]:

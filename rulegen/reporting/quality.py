@@ -97,7 +97,7 @@ class Evaluation:
     notes: list[str]
     failures: list[str] = field(default_factory=list)
     by: str | None = None
-    segments: list["Segment"] = field(default_factory=list)
+    segments: list["SegmentFigures"] = field(default_factory=list)
 
     @property
     def rules(self) -> list[Rule]:
@@ -120,7 +120,7 @@ class Evaluation:
     __repr__ = text
 
 
-class Segment(NamedTuple):
+class SegmentFigures(NamedTuple):
     """The rows with one `value` of a column, as text. It is None where that is missing.
 
     flag_ratio: the share that is flagged, over that of the largest segment.
@@ -349,7 +349,7 @@ def segment_blocks(found: Evaluation) -> Iterator[Block]:
         return
     worded = _rates(found)
 
-    def cells(segment: Segment) -> tuple[str, ...]:
+    def cells(segment: SegmentFigures) -> tuple[str, ...]:
         value, each, *ratios = segment
         score = each.score or Score("", "", 0, 0)
         return (

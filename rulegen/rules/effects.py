@@ -1,11 +1,26 @@
 """How much each column moves an additive model's score, by the counts that its leaves carry."""
 
 from collections import defaultdict
+from operator import mul
 
 from rulegen.ir.cache import cached
 from rulegen.ir.conditions import tests_of
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Node, Tree
+
+
+@cached
+def with_single_arms(tree: Tree) -> Tree:
+    """The tree with one condition at each split. A row that passes it goes to the next node."""
+    if len(tree.arms) == len(tree.nodes) - len(tree.leaves):
+        return tree
+    nodes, leading = [], dict[int, Node]()
+    for index, node in enumerate(tree.nodes):
+        for child, arm in zip(tree.children(index), node.conditions):
+            leading[child] = Node((arm,), input=node.input)
+        nodes += [leading[index]] if index in leading else []
+        nodes += [] if node.conditions else [node]
+    return Tree(tuple(nodes))
 
 
 def has_weights(model: Model) -> bool:
@@ -17,9 +32,15 @@ def has_weights(model: Model) -> bool:
 def node_weights(tree: Tree, by_hessian: bool = False) -> list[float]:
     """The training rows under each node, weighed as the library's SHAP values weigh them."""
     weights = [0.0 if node.conditions else _weight(node, by_hessian) for node in tree.nodes]
-    for index in range(len(weights) - 1, 0, -1):
-        weights[tree.parents[index]] += weights[index]
-    return weights
+    return _added_up(tree, weights)
+
+
+def _added_up(tree: Tree, numbers: list[float]) -> list[float]:
+    """The leaves' numbers, with each split's total filled in."""
+    parents = tree.parents
+    for index in range(len(numbers) - 1, 0, -1):
+        numbers[parents[index]] += numbers[index]
+    return numbers
 
 
 def _weight(leaf: Node, by_hessian: bool) -> float:
@@ -32,13 +53,12 @@ def _weight(leaf: Node, by_hessian: bool) -> float:
 
 @cached
 def node_means(tree: Tree, by_hessian: bool = False) -> list[list[float]]:
-    """The mean scores of the training rows under each node."""
-    weights, means = node_weights(tree, by_hessian), [[*(node.scores or ())] for node in tree.nodes]
-    for index in reversed(range(len(means))):
-        if below := tree.children(index):
-            shares = [weights[child] / (weights[index] or 1) for child in below]
-            by_score = zip(*(means[child] for child in below))
-            means[index] = [sum(map(float.__mul__, shares, map(float, x))) for x in by_score]
+    """For each score, the mean over the training rows under each node."""
+    weights, zeros = node_weights(tree, by_hessian), (0.0,) * len(tree.nodes[-1].scores or ())
+    means = []
+    for own in zip(*[node.scores or zeros for node in tree.nodes]):
+        totals = _added_up(tree, [*map(mul, weights, own)]) if any(own) else own
+        means.append([x or (total / w if w else 0.0) for x, total, w in zip(own, totals, weights)])
     return means
 
 
@@ -51,16 +71,15 @@ def effect_shares(model: Model) -> dict[str, float]:
     """
     found = defaultdict[str, float](float)
     for tree in model.trees if has_weights(model) else ():
-        weights, means = node_weights(tree, True), node_means(tree, True)
-        for index, node in enumerate(tree.nodes):
-            names = {test.feature: None for arm in node.conditions for test in tests_of(arm)}
-            spread = sum(
-                weights[child] * (own - mean) ** 2
-                for child in tree.children(index)
-                for own, mean in zip(means[child], means[index])
-            )
-            for name in names:
-                found[name] += spread / len(names)
+        weights, spreads = node_weights(tree, True), [0.0] * len(tree.nodes)
+        for means in filter(any, node_means(tree, True)):
+            for parent, weight, mean in zip(tree.parents[1:], weights[1:], means[1:]):
+                spreads[parent] += weight * (mean - means[parent]) ** 2
+        for node, spread in zip(tree.nodes, spreads):
+            if node.conditions:
+                names = {test.feature: None for arm in node.conditions for test in tests_of(arm)}
+                for name in names:
+                    found[name] += spread / len(names)
     total = sum(found.values()) or 1
     return {
         name: found[name] / total for name in sorted(found, key=found.__getitem__, reverse=True)

@@ -3,6 +3,8 @@
 import json
 import re
 import struct
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import catboost
@@ -295,3 +297,26 @@ def test_the_note_on_offsets_gives_the_librarys_count(library, caplog):
     assert "multiply their answer by the exposure" in caplog.text
     base = re.search(r"base score of ([\d.]+)", caplog.text)
     np.testing.assert_allclose(rates * exposure / (float(base[1]) if base else 1), counts, 1e-5)
+
+
+OPEN_THEN_FIT = """
+import logging, sys, rulegen
+logging.basicConfig(level="INFO")
+rulegen.load(sys.argv[1])
+assert "sklearn" not in sys.modules
+library = __import__(sys.argv[2])
+fitted = getattr(library, sys.argv[3])(n_estimators=1).fit([[0], [1]] * 30, [0, 1] * 30)
+assert fitted.get_params() and rulegen.from_sklearn(fitted).n_tests == 1
+"""
+
+
+@pytest.mark.parametrize("estimator", [xgb(), lgb()])
+def test_a_saved_file_is_checked_without_scikit_learn_and_the_library_still_works(
+    estimator, tmp_path
+):
+    frame, kind = table()[NUMBERS], type(estimator)
+    fitted = estimator.fit(frame, labels(frame, 2))
+    getattr(fitted, "booster_", fitted).save_model(path := tmp_path / "m.json")
+    words = [path, kind.__module__.partition(".")[0], kind.__name__]
+    done = subprocess.run([sys.executable, "-c", OPEN_THEN_FIT, *words], capture_output=True)
+    assert not done.returncode and done.stderr.count(b"The rules agree") == 2, done.stderr

@@ -13,10 +13,9 @@ from rulegen.errors import unknown
 from rulegen.execute.memory.routing import Rows, leaf_ranks_by_tree
 from rulegen.execute.memory.shap import contributions_of
 from rulegen.execute.memory.summing import scorer_of
-from rulegen.execute.memory.tree_program import program_of
+from rulegen.execute.memory.tree_program import program_of, stumps_of
 from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var
 from rulegen.ir.model import Model
-from rulegen.ir.tree import Node, Tree
 from rulegen.lower.terms import (
     Contribution,
     Lookup,
@@ -82,6 +81,12 @@ def _exp(x: Array) -> Any:
     return np.exp(np.minimum(np.maximum(x, _LEAST_EXPONENT), _LARGEST_EXPONENT))
 
 
+def _divide(x: Array, y: Array) -> Any:
+    # Every arm of a choice is worked out, even where it is not taken.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return x / y
+
+
 def _first_true(*tests: Array) -> Any:
     chosen = 1 - tests[-1].astype(np.intp)
     for test in tests[-2::-1]:
@@ -109,7 +114,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
-    "divide": operator.truediv,
+    "divide": _divide,
     "negate": operator.neg,
     "abs": abs,
     "sum": lambda *terms: reduce(operator.add, terms),
@@ -287,7 +292,7 @@ class Interpreter:
         found: dict[int, tuple[Model, int]] = {}
         for model in {id(test.model): test.model for test in self._tests}.values():
             own = [test for test in self._tests if test.model is model]
-            stumps = Model(model.features, tuple(map(stump_of, own)))
+            stumps = stumps_of(model, [test.condition for test in own])
             found |= {id(test): (stumps, tree) for tree, test in enumerate(own)}
         return found
 
@@ -308,11 +313,6 @@ class Interpreter:
         if type_of(term) == "text" or may_be_none(term):
             return self._step(_pick_coded, chosen, *map(self._slot, results), coded=True)
         return self._step(_pick, chosen, *map(self._number, results))
-
-
-def stump_of(test: Test) -> Tree:
-    """The rows that pass the test reach the first leaf."""
-    return Tree((Node((test.condition,)), Node(answer=True), Node(answer=False)))
 
 
 def _is_literal(term: Term) -> bool:

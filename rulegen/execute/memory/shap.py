@@ -15,12 +15,12 @@ from rulegen import jit
 from rulegen.execute.memory import shap_kernels
 from rulegen.execute.memory.routing import Rows, for_each_block, kernels_for, route
 from rulegen.execute.memory.shap_kernels import DEPTH, POINTS
-from rulegen.execute.memory.tree_program import program_of
+from rulegen.execute.memory.tree_program import program_of, stumps_of
 from rulegen.ir.cache import cached
 from rulegen.ir.conditions import Condition, tests_of
 from rulegen.ir.model import Model
-from rulegen.ir.tree import ROOT, Cursor, Node, Tree, condition_at, scores_changed, sides
-from rulegen.rules.effects import node_weights
+from rulegen.ir.tree import Tree, scores_changed
+from rulegen.rules.effects import node_weights, with_single_arms
 
 Floats = NDArray[np.float64]
 Player = tuple[str, int | None]
@@ -68,7 +68,7 @@ class _Walk:
         self._places = {feature.name: place for place, feature in enumerate(model.features)}
         moves, shares = [], []
         for tree in model.trees:
-            edges = [*self._edges(tree)]
+            edges = [*self._edges(with_single_arms(tree))]
             points = (max((players for *_, players in edges), default=0) + 1) // 2
             for score in scores_changed(tree):
                 for (*fields, place), before, after, scores, _ in edges:
@@ -76,8 +76,7 @@ class _Walk:
                     moves.append((*fields, line, points, bool(scores)))
                     shares.append((before, after, scores[score] if scores else 0.0))
         self.moves, self.shares = np.array(moves, np.intp).reshape(-1, 8), np.array(shares, float)
-        stumps = (Tree((Node((test,)), Node(answer=0), Node(answer=1))) for test in self._tests)
-        self.stumps = Model(model.features, tuple(stumps))
+        self.stumps = stumps_of(model, self._tests)
         self.steps, self.depth = self.moves[:, POINTS].sum(), self.moves[:, DEPTH].max(initial=0)
         most = int(self.moves[:, POINTS].max(initial=0))
         self.rules = np.zeros((most + 1, 2, most))
@@ -89,32 +88,22 @@ class _Walk:
         self, tree: Tree
     ) -> Iterator[tuple[tuple[int, ...], float, float, tuple[float, ...], int]]:
         """Each move's first fields, its shares, its leaf's scores, and the players so far."""
-        weights = node_weights(tree)
-        # For each child, the weight of itself and its later siblings.
-        onward = weights.copy()
-        for index in range(len(weights) - 1, 0, -1):
-            if tree.ends[index] < tree.ends[tree.parents[index]]:
-                onward[index] += onward[tree.ends[index]]
-
-        def weight_at(cursor: Cursor) -> float:
-            return onward[cursor[2]] if cursor[1] else weights[cursor[0]]
-
+        nodes, weights = tree.nodes, node_weights(tree)
         # For each player on the path: the depth of its last edge, and its share there.
         path: dict[Player, tuple[int, float]] = {}
-        waiting = [(ROOT, side, 1, True, (0, 1.0)) for side in (1, 0) if tree.arms]
+        waiting = [(0, side, 1, True, (0, 1.0)) for side in (1, 0) if tree.arms]
         while waiting:
             parent, side, depth, is_down, earlier = waiting.pop()
-            test, cursor = condition_at(tree, parent), sides(tree, parent)[side]
-            assert test is not None
-            player = next(tests_of(test)).feature, tree.nodes[parent[0]].input
-            scores = tree.nodes[cursor[0]].scores or ()
+            [test], child = nodes[parent].conditions, tree.ends[parent + 1] if side else parent + 1
+            player = next(tests_of(test)).feature, nodes[parent].input
+            scores = nodes[child].scores or ()
             if is_down:
                 earlier = path.get(player, (0, 1.0))
-            share = earlier[1] * weight_at(cursor) / (weight_at(parent) or 1)
+            share = earlier[1] * weights[child] / (weights[parent] or 1)
             if is_down:
                 path[player] = depth, share
                 waiting.append((parent, side, depth, False, earlier))
-                waiting += [(cursor, x, depth + 1, True, earlier) for x in (1, 0) if not scores]
+                waiting += [(child, x, depth + 1, True, earlier) for x in (1, 0) if not scores]
             elif earlier[0]:
                 path[player] = earlier
             else:

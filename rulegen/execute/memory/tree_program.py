@@ -4,7 +4,7 @@ Categories are numbered, so a set of them is a set of numbers; a set with many c
 search; AND and OR are jumps. The kernel therefore knows nothing of kinds or conditions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +20,7 @@ from rulegen.ir.cache import cached
 from rulegen.ir.conditions import And, Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature
+from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import NumberSet
 
 Indices = NDArray[np.intp]
@@ -135,6 +136,12 @@ def program_of(model: Model) -> Program:
         np.searchsorted(leaves, first_nodes),
         first_steps,
     )
+
+
+def stumps_of(model: Model, conditions: Iterable[Condition]) -> Model:
+    """A tree for each condition on the model's features. Rows that meet it reach the first leaf."""
+    leaves = Node(answer=0), Node(answer=1)
+    return Model(model.features, tuple(Tree((Node((each,)), *leaves)) for each in conditions))
 
 
 def _integers(numbers: list[int] | list[bool]) -> Indices:

@@ -25,7 +25,7 @@ from rulegen.frontends.fitted.ensemble import (
     below,
     boosted_head,
     float32_above,
-    link_of,
+    link_for,
     offset_note,
     require_fitted,
     scored_tree,
@@ -94,7 +94,7 @@ def _read(saved: dict[str, Any], rows: Any, fitted: Callable[[], Any], width: in
         )
     # A sum of models has no parameters.
     loss = about.get("params", {}).get("loss_function", {}).get("type", "unknown")
-    link = link_of(loss, _LINKS, "CatBoost")
+    link = link_for(loss, _LINKS, "CatBoost")
     scale, bias = saved.get("scale_and_bias", (1, 0))
     base = bias if isinstance(bias, list) else [bias]
     numeric, categorical = (

@@ -37,7 +37,7 @@ Conditions = dict[Test | None, tuple[Condition, ...]]
 _MOST_SHARED_TESTS = 7
 
 
-class TreeArrays(NamedTuple):
+class SourceArrays(NamedTuple):
     """For an `ArrayTree`, with a line for each node. A leaf's input is negative."""
 
     inputs: NDArray[np.int64]
@@ -58,7 +58,7 @@ class SourceTree(NamedTuple):
     left: Sequence[int]
     right: Sequence[int]
     tests: Sequence[Test | None]
-    fields: list[Iterable[Any]] | TreeArrays
+    fields: list[Iterable[Any]] | SourceArrays
     in_preorder: bool = False
 
     def preorder(self) -> Sequence[int]:
@@ -213,7 +213,7 @@ def codes_in(bitset: ArrayLike) -> list[int]:
     return [*np.flatnonzero(bits).tolist()]
 
 
-def link_of(objective: str, links: Mapping[str, str], library: str) -> str:
+def link_for(objective: str, links: Mapping[str, str], library: str) -> str:
     if objective not in links:
         raise RulegenError(
             f"{library}'s objective {objective!r} cannot be imported. Fit the model with one of: "
@@ -300,7 +300,7 @@ def trees_of(
     shared = {at for at in ensemble.left_sets if sources[columns[at].source] > 1}
     trees = []
     for tree in ensemble.trees:
-        if isinstance(tree.fields, TreeArrays):
+        if isinstance(tree.fields, SourceArrays):
             return (_array_tree(tree, ensemble.head.classes, conditions, columns, raw),)
         nodes = [*map(Node, map(conditions.__getitem__, tree.tests), *tree.fields)]
         if shared:
@@ -325,7 +325,7 @@ def _array_tree(
     """The library's own cuts serve for the numbers that no step has changed."""
     from rulegen.execute.memory.array_tree import ArrayTree, Counts, Thresholds
 
-    assert isinstance(tree.fields, TreeArrays)
+    assert isinstance(tree.fields, SourceArrays)
     inputs, cuts, missing, answers, table, fields = tree.fields
     order = np.arange(len(inputs)) if tree.in_preorder else np.array(tree.preorder())
     is_split, names = inputs[order] >= 0, [raw.names[each.source] for each in columns]

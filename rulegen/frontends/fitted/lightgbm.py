@@ -22,7 +22,7 @@ from rulegen.frontends.fitted.ensemble import (
     boosted_head,
     codes_in,
     for_class,
-    link_of,
+    link_for,
     offset_note,
     require_fitted,
     rerouted,
@@ -104,7 +104,7 @@ def read_saved(content: bytes, rows: Any) -> Ensemble:
 def _read(parsed: _Parsed, fitted: Any, rows: Any, booster: Callable[[], Any] | None) -> Ensemble:
     header, names, inputs, pandas_categories, trees, has_offset, counts_by_label = parsed
     objective, *settings = header.get("objective", "custom").split()
-    link = link_of(objective, _LINKS, "LightGBM")
+    link = link_for(objective, _LINKS, "LightGBM")
     if "sqrt" in settings:
         raise RulegenError("LightGBM's reg_sqrt cannot be imported. Fit the model without it.")
     width = _width(header)

@@ -1,6 +1,10 @@
 """Recognise the files that XGBoost, LightGBM and CatBoost save, by how they begin."""
 
 import re
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -53,6 +57,25 @@ def library_of(path: Path) -> str | None:
     except OSError:
         return None
     return found.lastgroup if found else None
+
+
+@contextmanager
+def without_scikit_learn(library: str | None) -> Iterator[None]:
+    """Meanwhile XGBoost and LightGBM load without scikit-learn, which takes a second.
+
+    They are then forgotten, so that a later import gets them whole. Another thread would see all
+    that, so with one nothing is done.
+    """
+    packages = {"sklearn", "xgboost", "lightgbm"}
+    if library not in packages or packages & sys.modules.keys() or threading.active_count() > 1:
+        yield
+        return
+    sys.modules["sklearn"] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        for name in [x for x in sys.modules if x.partition(".")[0] in packages]:
+            del sys.modules[name]
 
 
 def open_saved(path: Path) -> SavedModel:

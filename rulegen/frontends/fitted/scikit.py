@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from rulegen.errors import RulegenError
 from rulegen.frontends.fitted.ensemble import (
     Ensemble,
+    SourceArrays,
     SourceTree,
     Test,
-    TreeArrays,
     additive_head,
     below,
     classes_of,
@@ -21,7 +21,7 @@ from rulegen.frontends.fitted.ensemble import (
     float32_above,
     for_class,
     leaf_covers,
-    link_of,
+    link_for,
     require_fitted,
     scored_tree,
 )
@@ -71,7 +71,7 @@ def read_tree(estimator: Any, _: Any) -> Ensemble:
     table = np.column_stack([arrays.n_node_samples, arrays.impurity, totals, values])
     answers = values.argmax(axis=1).astype(float) if classes else values[:, 0]
     left, right, tests, thresholds = _splits(arrays, categories)
-    held = TreeArrays(*thresholds, answers, table, fields)
+    held = SourceArrays(*thresholds, answers, table, fields)
     tree = SourceTree(left, right, tests, held, _in_preorder(arrays))
     criterion = _SAME_IMPURITY.get(estimator.criterion, str(estimator.criterion))
     head = Model((), (), "classification" if classes else "regression", classes, None, criterion)
@@ -175,7 +175,7 @@ def _histogram_tree(predictor: Any, inputs: list[int], position: int, width: int
 def _boosted_head(estimator: Any, base: Iterable[float]) -> Model:
     name = type(estimator._loss.link).__name__
     scale = 2.0 if name == "HalfLogitLink" else 1.0
-    return additive_head(link_of(name, _LINKS, "scikit-learn"), base, classes_of(estimator), scale)
+    return additive_head(link_for(name, _LINKS, "scikit-learn"), base, classes_of(estimator), scale)
 
 
 def _check_fitted(estimator: Any, attribute: str) -> None:

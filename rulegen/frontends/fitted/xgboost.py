@@ -26,7 +26,7 @@ from rulegen.frontends.fitted.ensemble import (
     float32_at_least,
     for_class,
     leaf_covers,
-    link_of,
+    link_for,
     offset_note,
     require_fitted,
     rerouted,
@@ -104,7 +104,7 @@ def _read(
             f"This XGBoost model is multi-output: it has {parameters['num_target']} targets, and "
             "rules give one answer. Fit one model for each target."
         )
-    link = link_of(learner["objective"]["name"], _LINKS, "XGBoost")
+    link = link_for(learner["objective"]["name"], _LINKS, "XGBoost")
     # Either objective has the same formula, so a scikit-learn class settles which task it serves.
     wrapper = (
         type(fitted).__name__
