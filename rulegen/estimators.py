@@ -23,9 +23,9 @@ from rulegen.ir.serialize import decode, encode
 from rulegen.learn.config import checked_options
 from rulegen.learn.problem import with_weights_as_counts
 from rulegen.learn.pruning.tree_arrays import impurity_gains
-from rulegen.learn.scorecard.card_trainer import TREES_ONLY, check_scorecard_options
+from rulegen.learn.scorecard.card_trainer import TREES_ONLY
 from rulegen.learn.teacher import train_student
-from rulegen.learn.trainer import train_on
+from rulegen.learn.trainer import check_algorithm, train_on
 from rulegen.options import Folds, TrainOptions, TreeOptions, declarations
 from rulegen.rules.effects import effect_shares
 
@@ -97,7 +97,7 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
             if params.pop(name) is not None:
                 logger.warning(f"{name}= is ignored with algorithm={params['algorithm']!r}.")
         options = checked_options({**params, "folds": folds})
-        check_scorecard_options(options)
+        check_algorithm(options)
         target = _unused(target, frame)
         table = frame.assign(**{target: y if task == "classification" else y.astype(float)})
         if options["teacher"] is not None:

@@ -144,10 +144,13 @@ def _digest(name: str) -> str:
     """Numba watches only a kernel's own file, so its cache is keyed by all that it may call."""
     module = sys.modules[name]
     homes = {function.__module__ for function in _marked(module).values()} - {name}
-    digest = hashlib.sha256("".join(sorted(map(_digest, homes))).encode())
-    for source in sorted(Path(str(module.__file__)).parent.glob("*.py")):
-        digest.update(source.read_bytes())
-    return digest.hexdigest()[:12]
+    parts = [*sorted(map(_digest, homes)), _folder_digest(Path(str(module.__file__)).parent)]
+    return hashlib.sha256("".join(parts).encode()).hexdigest()[:12]
+
+
+@cache
+def _folder_digest(folder: Path) -> str:
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sorted(folder.glob("*.py"))))).hexdigest()
 
 
 @cache
@@ -179,14 +182,11 @@ def read_only(array: Any) -> Any:
 def thread_count(threads: int | None) -> int:
     """The threads asked for, or else one for each core that this process may use."""
     if threads is None:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _cores()
+        has_affinity = hasattr(os, "sched_getaffinity")
+        return len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     if threads < 1:
         raise RulegenError(f"{option('threads')} must be at least 1, not {threads}.")
     return threads
-
-
-def _cores() -> int:
-    return os.cpu_count() or 1
 
 
 def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job], threads: int) -> list[Result]:

@@ -69,6 +69,10 @@ class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
                 function.attributes.add("optnone")
         super().add_ir_module(module)
 
+    def _optimize_functions(self, module: Any) -> None:
+        """The passes over the whole module include these."""
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
         """Numba runs a first round of passes to remove reference counts, and kernels have none."""
         passes, builder = self._codegen._module_pass_manager(slp_vectorize=True)

@@ -1,4 +1,7 @@
-"""`train`, `prune`, `refit` and `pruning_path`."""
+"""`train`, `prune`, `refit` and `pruning_path`.
+
+Each imports its own learner, so that growing a tree does not wait for those of sums to load.
+"""
 
 import logging
 import os
@@ -23,13 +26,9 @@ from rulegen.ir.model import Model, Task
 from rulegen.ir.origin import Score
 from rulegen.learn.config import checked_options
 from rulegen.learn.problem import dataset_of, with_weights_as_counts
-from rulegen.learn.prune_model import counted, prune_model, task_for
 from rulegen.learn.pruning.cost_complexity import PruningPath
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
-from rulegen.learn.refit_model import refit_model
-from rulegen.learn.scorecard.card_trainer import check_scorecard_options
-from rulegen.learn.teacher import train_student
-from rulegen.learn.trainer import cross_validate, train_on
+from rulegen.learn.trainer import check_algorithm, cross_validate, train_on
 from rulegen.learn.validation import FOLDS_TO_SCORE, size_of
 from rulegen.options import (
     Data,
@@ -74,7 +73,7 @@ def train(
     if target is None and options.get("teacher") is None:
         raise RulegenError(f"Name the column to predict, with {option('target')}.")
     options, reading = checked_options(options), given_in(ReadOptions, options)
-    check_scorecard_options(options)
+    check_algorithm(options)
     if pd.api.types.is_list_like(target):
         data, target = with_labels(data, target, reading)
     dataset = None
@@ -94,6 +93,8 @@ def train(
     elif options["bins"] is not None:
         raise RulegenError(f"{option('bins')} is for a database. In memory, splits are exact.")
     elif options["teacher"] is not None:
+        from rulegen.learn.teacher import train_student
+
         named = None if target is None else str(target)
         model = train_student(data, named, with_teacher_loaded(options))
         warn_if_reader_matters(model)
@@ -174,6 +175,8 @@ def prune(
         >>> rulegen.prune(full, max_leaves=3).n_rules
         3
     """
+    from rulegen.learn.prune_model import prune_model
+
     chosen = checked_options({**options, "prune": method})
     return prune_model(model, chosen, data, target, max_loss, progress).after
 
@@ -201,6 +204,8 @@ def refit(
         >>> rulegen.diff(rules, counted).same
         True
     """
+    from rulegen.learn.refit_model import refit_model
+
     return refit_model(model, checked_options(options), data, target).after
 
 
@@ -232,6 +237,8 @@ def pruning_path(
         >>> rulegen.pruning_path(full)["leaves"].tolist()[-3:]
         [3, 2, 1]
     """
+    from rulegen.learn.prune_model import counted, task_for
+
     rows = None
     if data is not None:
         rows = read_labelled(model, data, target, task_for(model, task), **options)

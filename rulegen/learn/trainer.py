@@ -12,7 +12,7 @@ from rulegen import jit
 from rulegen.data.columns import Column
 from rulegen.data.dataset import Dataset
 from rulegen.data.fingerprint import trained_on
-from rulegen.errors import plural
+from rulegen.errors import RulegenError, option, plural
 from rulegen.execute.memory.frame_groups import predict_groups
 from rulegen.execute.memory.metrics import Mask, NodeTotals
 from rulegen.ir.model import Model
@@ -45,7 +45,6 @@ from rulegen.learn.pruning.probabilities import (
 )
 from rulegen.learn.pruning.pruner import prune_and_raise, raises_subtrees
 from rulegen.learn.pruning.tree_arrays import totals_on
-from rulegen.learn.scorecard.card_trainer import train_scorecard
 from rulegen.learn.selection import (
     Fitted,
     HeldOut,
@@ -155,6 +154,22 @@ def train_tree(data: TrainingData, config: TrainConfig, wants_score: bool) -> Mo
     return fit(TreeTrainer(data, config), config.validation, dates if dated else None, wants_score)
 
 
+def check_algorithm(options: TrainOptions) -> None:
+    """Refuse the options that are for another algorithm."""
+    scorecard = option("algorithm", "scorecard")
+    if options["algorithm"] == "scorecard":
+        from rulegen.learn.scorecard.card_trainer import check_scorecard_options
+
+        check_scorecard_options(options)
+    elif options["max_tests"] is not None:
+        raise RulegenError(
+            f"{option('max_tests')} is for {scorecard}. For a single tree, use "
+            f"{option('max_leaves')}."
+        )
+    elif options["card"] is not None:
+        raise RulegenError(f"{option('card')} is for {scorecard}.")
+
+
 def train_on(
     dataset: Dataset,
     options: TrainOptions,
@@ -166,6 +181,8 @@ def train_on(
     problem = settle(dataset, options)
     read: Sequence[Column | BinnedColumn] = dataset.columns
     if options["algorithm"] == "scorecard":
+        from rulegen.learn.scorecard.card_trainer import train_scorecard
+
         model = train_scorecard(problem, progress, wants_score)
     else:
         data, config = _in_memory(problem, progress)

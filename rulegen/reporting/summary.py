@@ -17,8 +17,6 @@ from rulegen.ir.rules import count_rules
 from rulegen.ir.tree import Answer
 from rulegen.learn.decisions import Goal
 from rulegen.learn.pruning.tree_arrays import to_arrays, training_score
-from rulegen.learn.refit_model import REFITTED
-from rulegen.learn.scorecard.shrinking import MADE_UP
 from rulegen.learn.validation import VALIDATION
 from rulegen.passes.manager import optimized
 from rulegen.rules.card import changed_settings, describe_tree_count
@@ -139,6 +137,8 @@ def pruning_summary(before: Model, after: Model, tables: dict[str, LabelledRows]
 
 def refitting_summary(before: Model | None, after: Model, rows: LabelledRows | None) -> list[str]:
     """Without `before`, the old answers cannot be compared with the labels."""
+    from rulegen.learn.refit_model import REFITTED
+
     if rows is None:
         assert before
         return [*changed_settings(before, after)] or ["Nothing changed."]
@@ -177,6 +177,8 @@ def _shrinkage(before: Model, after: Model) -> list[str]:
     if found.changed is not None:
         line += f"; {found.changed:.1%} of labels change (at most {found.changed_limit:.1%}, with "
         line += "95% confidence)"
+    from rulegen.learn.scorecard.shrinking import MADE_UP
+
     if found.method == MADE_UP:
         return [f"On {found.method}: {line}.", f"Real rows may differ. Give {option('data')}."]
     return [f"On {found.method}: {line}."]

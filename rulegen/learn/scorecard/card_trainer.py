@@ -67,15 +67,6 @@ TREES_ONLY = (
 
 
 def check_scorecard_options(options: TrainOptions) -> None:
-    if options["algorithm"] != "scorecard":
-        if options["max_tests"] is not None:
-            raise RulegenError(
-                f"{option('max_tests')} is for {option('algorithm', 'scorecard')}. For a single "
-                f"tree, use {option('max_leaves')}."
-            )
-        if options["card"] is not None:
-            raise RulegenError(f"{option('card')} is for {option('algorithm', 'scorecard')}.")
-        return
     read_card_file(options["card"]).check_decision(options)
     if options["card"] is not None and options["max_depth"] not in (None, 1):
         raise RulegenError(
