@@ -76,6 +76,9 @@ class GroupSource(Protocol):
     def sample(self, columns: Sequence[Feature], size: int, by: Term | None = None) -> DataFrame:
         """These columns, and the id, of the rows where `by` is greatest, or else rows at random."""
 
+    def thinned(self, size: int) -> "GroupSource":
+        """So many of the rows, drawn at random, for estimating shares. A database keeps all."""
+
     def history(self, models: Sequence[Model]) -> History:
         """Whether any of them learnt from this table."""
 

@@ -28,18 +28,21 @@ from rulegen.rules.card import is_card
 # Keys share a scan while they cannot make more groups than this.
 _MOST_GROUPS = 50_000
 _MOST_LEAVES = 128
+_MOST_HESSIANS = 30_000
 
 
 class LeafCounts(NamedTuple):
     """For each node of a tree, or each band: its rows, their weight, and their labels' totals.
 
-    `hessians` has the sums of their hessians and of those squared, if they were asked for.
+    `hessians`, if they were asked for, has their sums and those of their squares. They are slow to
+    work out, so those counts are `among` only some of a large frame's rows.
     """
 
     rows: Floats
     weights: Floats
     totals: NodeTotals | None
     hessians: Sequence[Floats] = ()
+    among: float = 0
 
 
 class Scored(NamedTuple):
@@ -219,11 +222,11 @@ def _by_each(source: GroupSource, keys: Sequence[_Key]) -> list[LeafCounts]:
         if not shared or math.prod(each.radix for each in shared) > _MOST_GROUPS:
             scans.append([])
         scans[-1].append(key)
-    counted = {}
+    counted, some = {}, source.thinned(_MOST_HESSIANS) if last.keys() - {id(None)} else source
     for scan in scans:
         hessian = scan[0].hessian
         sums = [] if hessian is None else [hessian, call("*", hessian, hessian)]
-        found = source.groups([_as_digits(scan)], sums)
+        found = (some if sums else source).groups([_as_digits(scan)], sums)
         digits = cast(Floats, found.keys[0]).astype(np.intp)
         for key in scan:
             size, (digits, places) = key.size, np.divmod(digits, key.radix)
@@ -232,7 +235,7 @@ def _by_each(source: GroupSource, keys: Sequence[_Key]) -> list[LeafCounts]:
                 for x in (found.rows, found.weights, *found.sums)
             )
             totals = None if found.totals is None else found.totals.pooled(places, size)
-            counted[id(key)] = LeafCounts(rows, weights, totals, hessians)
+            counted[id(key)] = LeafCounts(rows, weights, totals, hessians, found.rows.sum())
     return [counted[id(key)] for key in keys]
 
 

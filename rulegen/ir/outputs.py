@@ -51,7 +51,7 @@ def check_output(model: Model, output: str, asked: str = "") -> None:
             "This model was optimised for labels, so its merged leaves no longer carry "
             "probabilities. Use the model that it was made from."
         )
-    for node in model.trees[0].leaf_nodes:
+    for node in model.trees[0].leaf_nodes if model.trees[0].leaf_shares is None else ():
         counted = node.stats or node.probabilities or node.override is not None
         if node.answer is not None and not (counted and model.classes):
             raise RulegenError(

@@ -94,6 +94,9 @@ class Node(Struct, frozen=True, gc=False):
 class Tree:
     """It never changes. Parents come before children, so bottom-up work is a reversed loop."""
 
+    # For each class, every leaf's probability: set by a tree that has them without making nodes.
+    leaf_shares: Any = None
+
     def __init__(self, nodes: tuple[Node, ...]) -> None:
         self.nodes = nodes
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
 from itertools import chain
 
+from msgspec.structs import replace
+
 from rulegen.ir.comparisons import bound_at
 from rulegen.ir.expr import Const, Term, Type, call, case
 from rulegen.ir.links import decides_by_margins, largest_sum, margin_of, plus, response_of, times
@@ -80,7 +82,9 @@ class Formulas:
             return row[position] if (row := shares(leaf)) else None
 
         positions = range(len(model.classes))
-        return [self.lookup("probability", "float", partial(share, at), True) for at in positions]
+        found = [self.lookup("probability", "float", partial(share, at), True) for at in positions]
+        tables = model.trees[0].leaf_shares
+        return [*found] if tables is None else [replace(x, table=y) for x, y in zip(found, tables)]
 
     @cached_property
     def grade(self) -> Term:

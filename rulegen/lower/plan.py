@@ -94,12 +94,12 @@ def _probabilities(formulas: Formulas, given: Model) -> Iterator[Column]:
     shares = dict(zip(model.classes, formulas.response))
     if not model.is_additive:
         # A tree also gives the probability of a label that only an override has.
-        leaves = model.trees[0].nodes
+        tree = model.trees[0]
         for label in model.labels[len(shares) :]:
             shares[label] = formulas.lookup(
                 "probability",
                 "float",
-                lambda leaf: None if leaves[leaf].answer is None else 0.0,
+                lambda leaf: None if tree.nodes[leaf].answer is None else 0.0,
                 True,
             )
     for label, share in shares.items():

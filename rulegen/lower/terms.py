@@ -1,7 +1,7 @@
 """The variables that stand for a model's trees in an expression, and the type of any term."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rulegen.errors import RulegenError, option
 from rulegen.ir.conditions import Condition, In, map_tests
@@ -23,7 +23,7 @@ class Lookup(Var, frozen=True, eq=False, kw_only=True):
     """What the row's leaf holds, in one of `model.trees`. Without `values`, that is its answer.
 
     `has_gaps` says that the value may be None, and `merges` that leaves which differ in the model
-    may agree in it.
+    may agree in it. `table` has the `values` of all the leaves, if those are at hand.
     """
 
     model: Model
@@ -31,6 +31,7 @@ class Lookup(Var, frozen=True, eq=False, kw_only=True):
     values: LeafValues | None = None
     has_gaps: bool = False
     merges: bool = False
+    table: Any = None
 
     def value(self, leaf: int) -> Answer | None:
         return self.values(leaf) if self.values else self.model.trees[self.tree].nodes[leaf].answer

@@ -79,7 +79,7 @@ def stabilities(
 ) -> list[Stability]:
     """The score's, and then each column's. `table` has been measured."""
     found = [*_of_rules(model, table, counts)]
-    for banding, (rows, weights, _, hessians) in zip(bandings, counts.by_band):
+    for banding, (rows, weights, _, hessians, among) in zip(bandings, counts.by_band):
         if not (weights.any() and any(banding.rows)):
             continue
         old = (banding.weights if counts.weight else ()) or banding.rows
@@ -91,9 +91,9 @@ def stabilities(
             sums, squares = hessians
             if not squares.any():
                 continue
-            share = sums.sum() ** 2 / squares.sum() / counts.rows
-            now = _Sample(weights * sums / np.maximum(rows, 1), counts.size * share)
-            trained = trained._replace(size=banding.size * share)
+            worth = sums.sum() ** 2 / squares.sum()
+            now = _Sample(weights * sums / np.maximum(rows, 1), worth * counts.size / counts.rows)
+            trained = trained._replace(size=worth * banding.size / among)
         each = _stability(banding.column, banding.labels, rows, trained, now)
         found.append(replace(each, partial=banding.partial))
     # A column that was banded in several ways is judged by the first, unless another has moved.

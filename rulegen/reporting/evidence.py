@@ -36,7 +36,7 @@ def evidence_of(
 ) -> list[Evidence]:
     """The most informative column first. There is none unless rows of both kinds have labels."""
     found = []
-    for banding, (_, _, totals, _) in zip(bandings, counts):
+    for banding, (_, _, totals, *_) in zip(bandings, counts):
         if not (totals and (weighed := weights_of_evidence(totals, focus))):
             continue
         woe, value = weighed

@@ -400,8 +400,8 @@ def test_a_tree_predicts_from_its_arrays_and_makes_the_same_nodes_later(options)
     fitted = DecisionTreeClassifier(random_state=0, **options).fit(rows, labels * 1)
     model = rulegen.from_sklearn(fitted, booleans=["flag"])
     assert (rulegen.predict(model, rows) == fitted.predict(rows)).all()
+    shares = rulegen.predict(model, rows, output="probabilities")
+    assert (shares == fitted.predict_proba(rows)).all(axis=None)
     assert "nodes" not in vars(model.trees[0])
     plain = model.with_nodes(model.trees[0].nodes)
-    assert (rulegen.predict(plain, rows, output="probabilities") == fitted.predict_proba(rows)).all(
-        axis=None
-    )
+    assert rulegen.predict(plain, rows, output="probabilities").equals(shares)

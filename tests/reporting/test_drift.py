@@ -190,6 +190,16 @@ def test_hessians_are_compared_like_with_like(store, training, engine, classes):
         assert max(each.index for each in rulegen.evaluate(model, **source).stability) < 1e-9
 
 
+def test_hessians_are_worked_out_for_only_some_rows_of_a_large_frame(monkeypatch, training):
+    monkeypatch.setattr("rulegen.execute.table_counts._MOST_HESSIANS", 1000)
+    model, rows = imported(xgb(max_depth=1), training), feed(5000, 13).sort_values("d")
+    rows["y"] = np.where(rows.a > 1, np.nan, rows.y == "bad")
+    found = rulegen.evaluate(model, rows, target="y", by="channel")
+    sizes = {sum(band.rows for band in each.bands) for each in found.stability}
+    assert found.drift == 0 and max(sizes) == 5000 and 900 < min(sizes) < 1100
+    assert all(rulegen.evaluate(model, rows.eval(f"{x} = {x} + 1")).drift > 0.25 for x in "abcd")
+
+
 @pytest.mark.parametrize(
     ("estimator", "is_weighted"),
     [

@@ -231,6 +231,9 @@ class TableSource:
             return sql.as_text(column)
         return sql.as_fetched(column) if column.is_integral else sql.name(name)
 
+    def thinned(self, size: int) -> "TableSource":
+        return self
+
     def history(self, models: Sequence[Model]) -> History:
         return "unknown"
 

@@ -53,7 +53,9 @@ class ArrayTree(Tree):
         counts: Counts,
         answers: NDArray[np.float64],
         classes: tuple[Answer, ...],
+        leaf_shares: Floats | None = None,
     ) -> None:
+        self.leaf_shares = leaf_shares
         self.arities, self.thresholds, self.others = arities, thresholds, others
         self._counts, self._answers, self._classes = counts, answers, classes
 
@@ -97,16 +99,13 @@ class ArrayTree(Tree):
         conditions = map(arms.__getitem__, map(slice, [0, *ends], ends))
         first, codes = _distinct([*self._counts.table.take(leaves, 0).T, self._answers[leaves]])
         nodes = np.empty(len(self.arities), object)
-        nodes[splits] = _objects(self._made(splits, conditions))
-        nodes[leaves] = _objects(self.leaves_at(leaves[first]))[codes]
+        nodes[splits] = self._made(splits, conditions)
+        nodes[leaves] = self._made(leaves[first], repeat(()))[codes]
         return tuple(nodes.tolist())
 
-    def leaves_at(self, places: Ints) -> Iterable[Node]:
-        return self._made(places, repeat(()))
-
-    def _made(self, places: Ints, conditions: Iterable[tuple[Condition, ...]]) -> Iterable[Node]:
+    def _made(self, places: Ints, conditions: Iterable[tuple[Condition, ...]]) -> NDArray[Any]:
         fields = self._counts.fields(self._counts.table.take(places, 0))
-        return map(Node, conditions, self._answers_at(places), *fields)
+        return _objects(map(Node, conditions, self._answers_at(places), *fields))
 
     def _answers_at(self, places: Ints) -> list[Answer]:
         found = self._answers[places]

@@ -24,6 +24,7 @@ from rulegen.execute.memory.interpreter import Array, Coded, Codes, Interpreter,
 from rulegen.execute.memory.metrics import (
     GIVEN_DATA,
     Floats,
+    Mask,
     NodeTotals,
     Predictions,
     effective_rows,
@@ -163,12 +164,21 @@ class FrameSource:
         weights = np.bincount(codes + 1, self._whole.weights)
         check_segments(name, int(np.count_nonzero(weights[1:])))
         for code in np.flatnonzero(weights) - 1:
-            part, within = copy(self), codes == code
-            part._whole = subset(self._whole, np.flatnonzero(within))
-            part.frame, known = part._whole.frame, np.flatnonzero(within[self._has_label])
-            part.labelled = subset(self.labelled, known) if self.labelled and len(known) else None
-            part._count()
-            yield segment_name(column.kind, None if code < 0 else names[code]), part
+            value = None if code < 0 else names[code]
+            yield segment_name(column.kind, value), self._part(codes == code)
+
+    def thinned(self, size: int) -> "FrameSource":
+        if len(self.frame) <= size:
+            return self
+        return self._part(np.random.default_rng(0).random(len(self.frame)) < size / len(self.frame))
+
+    def _part(self, within: Mask) -> "FrameSource":
+        part, known = copy(self), np.flatnonzero(within[self._has_label])
+        part._whole = subset(self._whole, np.flatnonzero(within))
+        part.frame, part._has_label = part._whole.frame, self._has_label[within]
+        part.labelled = subset(self.labelled, known) if self.labelled and len(known) else None
+        part._count()
+        return part
 
 
 def _grouped(keys: Sequence[Values]) -> tuple[Codes, list[Floats]]:

@@ -160,6 +160,8 @@ class _Leaves:
 
     @cached_property
     def every_value(self) -> Array:
+        if self.lookup.table is not None:
+            return np.ascontiguousarray(self.lookup.table)
         if self.lookup.values is None:
             return typed_array(self.tree.leaf_answers)
         return typed_array([*map(self.lookup.values, self.tree.leaves)])

@@ -44,13 +44,14 @@ def route(
     leaves: int,
     roots: Array,
     ranks: Array,
+    turns: int,
     read_ahead: int,
     scratch: Array,
 ) -> float:
     """Run trees of a `Program` on a block of rows, and store the rank of each row's leaf in each.
 
     `strides` lead to the next column and the next row. Rows step in turn, with no branch on the
-    data, so that the processor overlaps their loads. Every few turns, those at a leaf drop out.
+    data, so that the processor overlaps their loads. Every so many `turns`, those at a leaf drop out.
     Unsigned indices spare Numba's check for negative ones.
 
     Rows come into the cache quickest if they are first read in order, from `read_ahead` columns.
@@ -76,7 +77,7 @@ def route(
                 tree, row = tree + 1, 0
         # The last few would overlap little, so they wait for the next rows.
         while moving > (len(at) // 8 if tree < len(roots) else 0):
-            for _ in range(4):
+            for _ in range(turns):
                 for lane in range(moving):
                     at[lane] = _follow(block, stride, cuts, links, at[lane], offsets[lane])
             kept = 0

@@ -215,7 +215,7 @@ def route(
     if chosen is kernels:
         kernels.route_in_numpy(*job)
     else:
-        chosen.route(*job, read_ahead, np.empty((3, _LANES), np.uint32))
+        chosen.route(*job, program.turns, read_ahead, np.empty((3, _LANES), np.uint32))
 
 
 def for_each_block(program: Program, frame: Rows, threads: int, work: _Work) -> None:

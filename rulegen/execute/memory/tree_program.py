@@ -67,6 +67,12 @@ class Program:
             depths, above = depths + further, above[above]
         return int(np.maximum.reduceat(depths[: self.n_leaves], self.first_leaves[:-1]).sum())
 
+    @cached_property
+    def turns(self) -> int:
+        """The steps to take before looking for rows that are done: all those of a shallow tree."""
+        is_shallow = len(self.roots) == 1 and self.n_leaves <= 2**10 and 0 < self.total_depth <= 10
+        return self.total_depth if is_shallow else 4
+
     def reading(self, positions: Indices) -> "Program":
         """The program for a block that has its features at these positions."""
         if np.array_equal(positions, range(len(positions))):

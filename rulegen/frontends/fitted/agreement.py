@@ -14,9 +14,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rulegen.errors import RulegenError, option, plural
-from rulegen.execute.memory.array_tree import ArrayTree
 from rulegen.execute.memory.predictor import predict_columns
-from rulegen.execute.memory.routing import leaf_ranks_by_tree, leaves_of
+from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.frontends.fitted.ensemble import Conditions, Ensemble
 from rulegen.frontends.fitted.folding import DerivedColumn, FloatType, FloatTypes, RawTable
 from rulegen.frontends.fitted.saved_files import SavedModel
@@ -24,7 +23,7 @@ from rulegen.frontends.fitted.threshold_rows import threshold_rows
 from rulegen.frontends.fitted.wrappers import Unwrapped, calibration_slack, kind_of
 from rulegen.ir.links import largest_sum
 from rulegen.ir.model import Model
-from rulegen.ir.outputs import probabilities, steepest_calibration
+from rulegen.ir.outputs import steepest_calibration
 
 logger = logging.getLogger("rulegen")
 
@@ -244,7 +243,8 @@ def _check_answers(
     The numbers may differ by its rounding and the `slack`. It gives the number of rows whose labels
     differ because their classes tie within that.
     """
-    answers, *shares = _answers_and_shares(model, frame)
+    output = "probabilities" if model.classes else "label"
+    answers, *shares = predict_columns(model, frame, output).values()
     expected = np.reshape(numbers, (len(frame), -1)).astype(float)
     found = np.column_stack(shares or [answers])[:, -expected.shape[1] :]
     allowed = _rounding(model, expected, float_type) + slack
@@ -261,16 +261,6 @@ def _check_answers(
         lead = abs(found[:, model.classes.index(positive)] - threshold)
     _require_none(differ & (lead > 2 * allowed.max()))
     return int(differ.sum())
-
-
-def _answers_and_shares(model: Model, frame: pd.DataFrame) -> list[Any]:
-    if not isinstance(tree := model.trees[0], ArrayTree) or not model.classes:
-        output = "probabilities" if model.classes else "label"
-        return [*predict_columns(model, frame, output).values()]
-    # `predict` would first tabulate every leaf, which takes longer than importing a large tree.
-    leaves = [*tree.leaves_at(leaves_of(model, frame).astype(np.int64))]
-    shares = [probabilities(model, leaf) or () for leaf in leaves]
-    return [np.array([leaf.answer for leaf in leaves]), *zip(*shares)]
 
 
 def _rounding(model: Model, expected: NDArray[Any], float_type: FloatType) -> NDArray[Any]:

@@ -38,12 +38,15 @@ _MOST_SHARED_TESTS = 7
 
 
 class SourceArrays(NamedTuple):
-    """For an `ArrayTree`, with a line for each node. A leaf's input is negative."""
+    """For an `ArrayTree`, with a line for each node. A leaf's input is negative.
+
+    values: its amount, or its share of each class.
+    """
 
     inputs: NDArray[np.int64]
     cuts: Floats
     missing: NDArray[np.bool_]
-    answers: Floats
+    values: Floats
     table: Floats
     fields: Callable[[Floats], Sequence[Iterable[Any]]]
 
@@ -326,7 +329,7 @@ def _array_tree(
     from rulegen.execute.memory.array_tree import ArrayTree, Counts, Thresholds
 
     assert isinstance(tree.fields, SourceArrays)
-    inputs, cuts, missing, answers, table, fields = tree.fields
+    inputs, cuts, missing, values, table, fields = tree.fields
     order = np.arange(len(inputs)) if tree.in_preorder else np.array(tree.preorder())
     is_split, names = inputs[order] >= 0, [raw.names[each.source] for each in columns]
     splits = order[is_split]
@@ -339,8 +342,9 @@ def _array_tree(
         Thresholds(names, inputs[plain], cuts[plain], missing[plain]),
         dict(zip(places.tolist(), others)),
         Counts(table.take(order, 0), fields),
-        answers[order],
+        (values.argmax(axis=1).astype(float) if classes else values[:, 0])[order],
         classes,
+        values[order[~is_split]].T if classes else None,
     )
 
 

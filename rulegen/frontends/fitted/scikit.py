@@ -54,12 +54,8 @@ def read_tree(estimator: Any, _: Any) -> Ensemble:
     are_whole = np.array_equal(weights / totals[:, None], values)
 
     def fields(table: Floats) -> list[Iterable[Any]]:
-        rows, impurities, totals, own = (
-            table[:, 0].astype(int),
-            table[:, 1],
-            table[:, 2],
-            table[:, 3:],
-        )
+        rows, impurities, totals = table[:, :3].T
+        rows, own = rows.astype(int), table[:, 3:]
         weights = own * totals[:, None] if classes else totals[:, None]
         weights = np.rint(weights) if classes and are_whole else weights
         means = repeat(None) if classes else own[:, 0].tolist()
@@ -69,9 +65,8 @@ def read_tree(estimator: Any, _: Any) -> Ensemble:
         return [stats, repeat(None), repeat(None), zip(*own.T.tolist())]
 
     table = np.column_stack([arrays.n_node_samples, arrays.impurity, totals, values])
-    answers = values.argmax(axis=1).astype(float) if classes else values[:, 0]
     left, right, tests, thresholds = _splits(arrays, categories)
-    held = SourceArrays(*thresholds, answers, table, fields)
+    held = SourceArrays(*thresholds, values, table, fields)
     tree = SourceTree(left, right, tests, held, _in_preorder(arrays))
     criterion = _SAME_IMPURITY.get(estimator.criterion, str(estimator.criterion))
     head = Model((), (), "classification" if classes else "regression", classes, None, criterion)
