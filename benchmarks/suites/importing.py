@@ -27,6 +27,12 @@ def run() -> Iterator[Result]:
         lambda: assembler(model).assemble(),
         lambda: rulegen.from_sklearn(model),
     )
+    yield race(
+        "The same, and make its nodes, as saving or emitting it does",
+        "m2cgen, model to its syntax tree",
+        lambda: assembler(model).assemble(),
+        lambda: rulegen.from_sklearn(model).tree.nodes,
+    )
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rules.sql")

@@ -110,6 +110,26 @@ def test_rows_are_true_counts_whatever_the_weights(estimator):
         assert [node.cover.rows for node in tree.leaf_nodes] == [*map(reached.count, tree.leaves)]
 
 
+@pytest.mark.parametrize(
+    ("estimator", "classes"),
+    [
+        (xgb(), 2),
+        (xgb(), 3),
+        (xgb(scale_pos_weight=3.3, tree_method="exact", gamma=3, enable_categorical=False), 2),
+        (xgb(scale_pos_weight=3.3, reg_lambda=4), 2),
+        (xgb(scale_pos_weight=0.4, max_depth=1), 2),
+        (xgb(1, objective="count:poisson"), 2),
+        (xgb(1, objective="reg:tweedie", tweedie_variance_power=1.2), 3),
+    ],
+)
+def test_xgboosts_first_round_is_turned_back_into_rows(estimator, classes):
+    frame = FRAME[NUMBERS]
+    model = rulegen.from_sklearn(estimator.fit(frame, labels(frame, classes)))
+    for number, tree in enumerate(model.trees[: len(model.base_score)]):
+        reached = [find_leaf(model, row, number) for row in frame.to_dict("records")]
+        assert [node.cover.rows for node in tree.leaf_nodes] == [*map(reached.count, tree.leaves)]
+
+
 def test_a_dump_has_the_covers_of_the_text(tmp_path):
     booster = lgb().fit(FRAME[NUMBERS], labels(FRAME, 2)).booster_
     (tmp_path / "m.json").write_text(json.dumps(booster.dump_model()))

@@ -51,7 +51,7 @@ def route(
     """Run trees of a `Program` on a block of rows, and store the rank of each row's leaf in each.
 
     `strides` lead to the next column and the next row. Rows step in turn, with no branch on the
-    data, so that the processor overlaps their loads. Every so many `turns`, those at a leaf drop out.
+    data, so that the processor overlaps their loads. After some `turns`, those at a leaf drop out.
     Unsigned indices spare Numba's check for negative ones.
 
     Rows come into the cache quickest if they are first read in order, from `read_ahead` columns.

@@ -7,6 +7,7 @@ import numpy as np
 
 from rulegen.frontends.fitted.folding import Floats
 
+_STATISTICS = ("sum_hessian", "base_weights", "loss_changes")
 _UNIT_HESSIANS = ("reg:squarederror", "reg:absoluteerror", "reg:quantileerror")
 
 
@@ -17,8 +18,8 @@ def rows_by_node(
 
     The result is None unless the counts come out whole, which weights and offsets prevent.
     """
-    name = objective["name"]
-    if "sum_hessian" not in tree or not (margins or name in _UNIT_HESSIANS):
+    name, is_recorded = objective["name"], all(map(tree.get, _STATISTICS))
+    if not (is_recorded and (margins or name in _UNIT_HESSIANS)):
         return None
     settings = {k: v for each in objective.values() if type(each) is dict for k, v in each.items()}
     with np.errstate(all="ignore"):
@@ -26,10 +27,12 @@ def rows_by_node(
         hessians, is_leaf = np.array(tree["sum_hessian"]), np.less(tree["left_children"], 0)
         rows = by_hessian * hessians
         # They were saved as float32. An error in the penalties spreads to every gradient.
-        error = 0.01 + 2e-6 * rows + 1e-6 * rows[0] * bool(by_gradient)
+        error = 0.01 + 2e-6 * rows + 1e-7 * rows[0] * bool(by_gradient)
         if by_gradient:
             rows += by_gradient * _gradients(tree, hessians, is_leaf)
             error[np.equal(tree["split_conditions"], 0)] = 1
+            if not (error[is_leaf] < 0.25).any():
+                return None
         counts = np.rint(rows * is_leaf).clip(0)
         return counts.astype(int).tolist() if (abs(rows - counts) < error)[is_leaf].all() else None
 
@@ -42,7 +45,8 @@ def _factors(
     if name in _UNIT_HESSIANS:
         return 1, 0
     if name.endswith(":logistic"):
-        p, extra = 1 / (1 + np.exp(-margin)), 1 - 1 / np.float64(settings["scale_pos_weight"])
+        p, weight = 1 / (1 + np.exp(-margin)), np.float64(settings.get("scale_pos_weight", 1))
+        extra = 1 - 1 / weight
         return (1 - p * extra) / (p * (1 - p)), extra
     if name.startswith("multi:"):
         p = np.exp(margin - np.logaddexp.reduce(margins))
