@@ -35,11 +35,12 @@ from rulegen.frontends.computed import (
 from rulegen.frontends.cutoffs import (
     Cutoff,
     Mismatch,
+    check_votes,
     deciding_at,
     decimal_places,
     on_the_usual_scale,
     ties_within,
-    with_votes,
+    with_other_votes,
 )
 from rulegen.frontends.source import GeneratedComments, LineError
 from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var, call, folder, pairs
@@ -300,9 +301,8 @@ class _Match:
         if column.output == "label" and blank.classes:
             if link_of(blank).of_logits and not blank.base_score[1:]:
                 return self._cutoff(term)
-            is_forest = (blank.link, len(blank.classes)) == ("identity", 2)
             pattern = self.formulas.relabelled(self._result)
-            if is_forest and not self._either(self._unify, (_spelt(pattern), term)):
+            if self._is_forest and not self._either(self._unify, (_spelt(pattern), term)):
                 return self._votes(pattern, term)
         patterns = [pattern]
         if blank.link == "softmax" and column.key is not None:
@@ -399,6 +399,11 @@ class _Match:
         self._bind("scale", (offset, scale))
 
     @property
+    def _is_forest(self) -> bool:
+        """Whether it is one of two classes."""
+        return (self.blank.link, len(self.blank.classes)) == ("identity", 2)
+
+    @property
     def _takes_exp(self) -> bool:
         return self.blank.link != "identity" and not self.blank.base_score[1:]
 
@@ -451,8 +456,10 @@ class _Match:
         )
         if "clear" in found and not ties_within(model, *found["clear"]):
             raise Mismatch
+        if self._is_forest and len(given := found.keys() & {0, 1}) == 1:
+            model = with_other_votes(model, int(*given))
         if "votes" in found:
-            model = with_votes(model, found["votes"], 0 in found)
+            check_votes(model, found["votes"])
         if "cutoff" in found:
             places = 0 if is_whole else decimal_places(numbers) if in_decimals else None
             if "scale" not in found and not self.outputs:
@@ -471,8 +478,8 @@ class _Match:
             totals.append(self.found.get(score, listed))
             if listed and score in self.found and not add_alike(totals[-1], listed, lower):
                 raise Mismatch
-        if "votes" in self.found:
-            totals[0] = totals[0] or (Addend(0.0),)
+        if self._is_forest and self.found.keys() & {0, 1}:
+            totals = [total or (Addend(0.0),) for total in totals]
         if not all(totals):
             raise Mismatch
         return totals

@@ -31,7 +31,7 @@ class Branches(Var, frozen=True, eq=False, kw_only=True):
     line: int
 
 
-class Arm(NamedTuple):
+class When(NamedTuple):
     """A test of the row or of the sums, and what it leads to."""
 
     test: Formula | Call
@@ -99,7 +99,7 @@ def _decided(choice: Call) -> Term:
     return call("case", *arms, rest)
 
 
-def choose(arms: Sequence[Arm], rest: Term, node: Node, line: int) -> Term:
+def choose(arms: Sequence[When], rest: Term, node: Node, line: int) -> Term:
     """The result of the first arm whose test holds, or else `rest`, which `node` describes."""
     arms = [*arms]
     while arms:

@@ -38,21 +38,26 @@ class Mismatch(Exception):
     """The code does not do what the proposed model does."""
 
 
-def with_votes(model: Model, cutoff: Cutoff, has_both: bool) -> Model:
-    """A forest's label needs only the votes for the second class. The rest are for the first."""
+def with_other_votes(model: Model, given: int) -> Model:
+    """Code may add up a forest's votes for one class alone. The rest are for the other."""
+
+    def both(votes: Sequence[float], total: float) -> tuple[float, float]:
+        return (total - votes[1], votes[1]) if given else (votes[0], total - votes[0])
 
     def voting(node: Node) -> Node:
-        return replace(node, scores=node.scores and (1 - node.scores[1], node.scores[1]))
+        return replace(node, scores=node.scores and both(node.scores, 1))
 
-    if not has_both:
-        trees = tuple(Tree(tuple(map(voting, tree.nodes))) for tree in model.trees)
-        second = model.base_score[1]
-        first = round(1 / model.score_scale) - len(trees) - second
-        model = model.replace(trees=trees, base_score=(first, second))
+    trees = tuple(Tree(tuple(map(voting, tree.nodes))) for tree in model.trees)
+    base_score = both(model.base_score, round(1 / model.score_scale) - len(trees))
+    return model.replace(trees=trees, base_score=base_score)
+
+
+def check_votes(model: Model, cutoff: Cutoff) -> None:
+    """A forest's label may need only the votes for the second class."""
     match Formulas(model).answer:
         case Call("case", (Call(">", (Sum(score=1), int(tie))), Const(upper), _)):
             if upper == cutoff.upper and tie < cutoff.least <= tie + 1:
-                return model
+                return
     raise Mismatch
 
 

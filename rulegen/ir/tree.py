@@ -87,6 +87,11 @@ class Node(Struct, frozen=True, gc=False):
     neutral: bool = False
 
     @property
+    def is_unanswered(self) -> bool:
+        """Whether it is a leaf with no answer. A NULL that someone wrote is an answer."""
+        return not self.conditions and self.answer is None and not (self.scores or self.span)
+
+    @property
     def line(self) -> int | None:
         return self.span.line if self.span else None
 

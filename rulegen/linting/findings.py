@@ -22,8 +22,7 @@ from rulegen.ir.conditions import (
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Span, Tree
 from rulegen.ir.values import NumberSet, from_spans
-from rulegen.linting.holes import Hole, holes_between, judge
-from rulegen.rules.gaps import is_unanswered
+from rulegen.linting.holes import Hole, assess, holes_between
 from rulegen.solver.examples import Value, example_value
 from rulegen.solver.path import truth_in_box
 from rulegen.solver.relations import Relations
@@ -188,7 +187,7 @@ class _TreeLinter:
             conditions, node = self.nodes[split].conditions, self.nodes[child]
             if arm == len(conditions):
                 may_answer = node.conditions or node.scores or node.answer is not None
-                if is_unanswered(node):
+                if node.is_unanswered:
                     yield from self._holes(split)
                 elif may_answer and solver.has_rows() is False:
                     yield self._dead_else(split, child)
@@ -205,7 +204,7 @@ class _TreeLinter:
             waiting.append((split, arm + 1, self.tree.ends[child], len(steps), failed))
             if not is_dead and node.conditions:
                 waiting.append((child, 0, child + 1, len(steps), _Step(condition, True, child)))
-            elif is_dead and not is_unanswered(node):
+            elif is_dead and not node.is_unanswered:
                 yield self._dead(split, conditions[arm], condition, child)
         solver.rewind(base)
 
@@ -357,18 +356,18 @@ class _TreeLinter:
         solver.rewind(depth)
         if box is None or not isinstance(values := box[name], NumberSet):
             return None
-        if (verdict := judge(hole, values, feature)) is None:
+        if (assessed := assess(hole, values, feature)) is None:
             return None
         tested = (self.model.schema[test.feature] for test in tests_of(hole.context))
         others = [each for each in dict.fromkeys(tested) if not each.opaque and each.name in box]
         own, *rest = (
             f"{self._label(each.name)} = {describe_value(example_value(x, each))}"
-            for each, x in ((feature, verdict.values), *((f, box[f.name]) for f in others))
+            for each, x in ((feature, assessed.values), *((f, box[f.name]) for f in others))
         )
         sides = sorted((hole.below.arm, hole.above.arm))
         message = f"No arm answers {own}{' where ' * bool(rest)}{' and '.join(rest)}, "
         message += f"between {self._arms(sides)}"
-        message += "." if verdict.can_occur else ", if it can have such a value."
+        message += "." if assessed.can_occur else ", if it can have such a value."
         first, second = (self.nodes[side].span for side in sides)
-        severity: Severity = "error" if verdict.is_mistake else "note"
+        severity: Severity = "error" if assessed.is_mistake else "note"
         return LintFinding("hole", severity, message, between, second, related=first)

@@ -102,7 +102,7 @@ def _neighbours(feature: str, ranges: list[Range]) -> Iterator[Hole]:
             below = above
 
 
-class Verdict(NamedTuple):
+class Assessment(NamedTuple):
     """`values` are the best examples. They `can_occur` with no more digits than the bounds have."""
 
     values: ValueSet
@@ -110,7 +110,7 @@ class Verdict(NamedTuple):
     is_mistake: bool
 
 
-def judge(hole: Hole, unanswered: NumberSet, feature: Feature) -> Verdict | None:
+def assess(hole: Hole, unanswered: NumberSet, feature: Feature) -> Assessment | None:
     """None if the hole is not worth reporting."""
     below, above = hole.below, hole.above
     low, high = _as_written(below.stop), _as_written(above.start)
@@ -126,7 +126,7 @@ def judge(hole: Hole, unanswered: NumberSet, feature: Feature) -> Verdict | None
     widest = max(each.stop - each.start for each in (below, above)) + float(unit)
     is_missing_arm = hole.size > 2 and not hole.contexts_differ and high - low <= 2 * widest
     is_mistake = can_occur and (high - low <= 2 * unit or is_missing_arm)
-    return Verdict(points(round_ones[:1]) if round_ones else unanswered, can_occur, is_mistake)
+    return Assessment(points(round_ones[:1]) if round_ones else unanswered, can_occur, is_mistake)
 
 
 def _as_written(cut: float) -> Decimal:

@@ -30,7 +30,9 @@ class Constraints:
 
     def check(self, model: Model) -> Iterator[LintFinding | str]:
         """For each claim that is not proved, the finding, or else why it could not be checked."""
-        own = {c.lower(): c for f in model.features for c in f.columns} if self.claims else {}
+        if not self.claims:
+            return
+        own = {c.lower(): c for f in model.features for c in f.columns}
         own |= {left.column.lower(): left.column for left in model.origin.left_out}
         self._columns |= own
         used = {column for feature in model.used_features for column in feature.columns}

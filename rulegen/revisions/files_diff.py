@@ -1,5 +1,6 @@
 """Compare the rules in many files, and give the result as text, Markdown, JSON or annotations."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, get_args
@@ -12,7 +13,7 @@ from rulegen.diffing.diff import Diff
 from rulegen.diffing.diff_json import change_record
 from rulegen.diffing.diff_report import MOST_LISTED, diff_blocks, diff_notes
 from rulegen.diffing.widening import widened
-from rulegen.errors import plural
+from rulegen.errors import flag, plural
 from rulegen.linting.findings import some_of
 from rulegen.present.annotations import annotation
 from rulegen.present.blocks import Block, TextTable, as_json, as_markdown, as_text, left_out
@@ -37,6 +38,8 @@ _IN_JSON = (
 _CASES_FOR_A_REGION = 5
 # Longer answers get lines of their own.
 _WIDEST_ANSWERS = 50
+# GitHub takes 65,536 characters. The rest is for the first and last lines.
+_COMMENT_SIZE = 60_000
 _SCOPE = (
     "Only CASEs and rule functions were compared. Changes outside them, as to a join or a filter, "
     "were not examined."
@@ -70,7 +73,8 @@ class FilesDiff(Struct, frozen=True):
         return as_text(self.blocks(most), width)
 
     def markdown(self, most: int | None = MOST_LISTED) -> str:
-        return as_markdown(self.blocks(most))
+        """Unless everything is asked for, it fits in a comment on GitHub."""
+        return as_markdown(self.blocks(most, most and _COMMENT_SIZE))
 
     def annotations(self, most: int | None = MOST_LISTED) -> str:
         """Workflow commands for GitHub Actions."""
@@ -82,7 +86,8 @@ class FilesDiff(Struct, frozen=True):
         outside = {"changed_outside": self.changed_outside, "notes": [self._scope()]}
         return as_json({"same": self.same, "files": self.files, "cases": cases, **outside})
 
-    def blocks(self, most: int | None) -> Iterator[Block]:
+    def blocks(self, most: int | None, size: int | None = None) -> Iterator[Block]:
+        """`size` is the most bytes of Markdown for the CASEs and notes."""
         yield self._headline()
         wording, most_cases = Wording(brief=most is not None), most and most * _CASES_FOR_A_REGION
         # Those of one file of which the same is to be said are listed together.
@@ -94,13 +99,21 @@ class FilesDiff(Struct, frozen=True):
             details = [*_details(case, wording, most)]
             key = repr((case.file, case.status, case.message, details, most or number))
             groups.setdefault(key, ([], details))[0].append(case)
+        room, shown = size or math.inf, 0
+        notes = [*wording.notes][: most and most * _CASES_FOR_A_REGION]
+        room -= _size(notes)
         for (first, *others), details in groups.values():
             places = [f"{x.name} on line {x.line}" if x.name else f"line {x.line}" for x in others]
             also = f" So too {some_of(places)}." if others else ""
-            yield f"{first.file}:{first.line}: {_title(first)}: {first.message}{also}"
-            yield from details
-        yield from left_out(len(listed), sum(len(cases) for cases, _ in groups.values()))
-        yield from wording.notes
+            own = [f"{first.file}:{first.line}: {_title(first)}: {first.message}{also}", *details]
+            if size and _size(own) > room:
+                own[1:] = [f"It is too long to show without {flag('all')}."] * bool(details)
+            if size and (room := room - _size(own)) < 0:
+                break
+            shown += 1 + len(others)
+            yield from own
+        yield from left_out(len(listed), shown)
+        yield from notes
         yield self._scope()
 
     __repr__ = text
@@ -134,6 +147,10 @@ def compare_files(
     cases = [judge(x, files[last.pair], compare) for x in matches if (last := x.new or x.old)]
     cases.sort(key=lambda case: (case.file, case.line))
     return FilesDiff(cases, len(files), changed_outside, name)
+
+
+def _size(blocks: Sequence[Block]) -> int:
+    return len(as_markdown(blocks).encode()) + 1
 
 
 def _title(case: CaseDiff) -> str:

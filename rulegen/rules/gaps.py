@@ -21,16 +21,11 @@ class Gaps(NamedTuple):
     undecided: int
 
 
-def is_unanswered(node: Node) -> bool:
-    """Whether it is a leaf with no answer. A NULL that someone wrote is an answer."""
-    return not node.conditions and node.answer is None and not (node.scores or node.span)
-
-
 def find_gaps(model: Model, written: bool = False) -> Gaps:
     """With `written`, also the rows for which someone wrote NULL."""
 
     def is_wanted(leaf: Node) -> bool:
-        return leaf.answer is None if written else is_unanswered(leaf)
+        return leaf.answer is None if written else leaf.is_unanswered
 
     regions: list[Region] = []
     undecided = 0

@@ -217,6 +217,19 @@ def test_grades_are_read_from_the_code(tmp_path, suffix, output):
 
 
 @pytest.mark.parametrize("suffix", ["py", "sql"])
+def test_a_forest_that_gives_one_probability(tmp_path, suffix):
+    from sklearn.datasets import load_breast_cancer
+    from sklearn.ensemble import RandomForestClassifier
+
+    rows, labels = load_breast_cancer(return_X_y=True, as_frame=True)
+    fitted = RandomForestClassifier(5, max_depth=3, random_state=0).fit(rows, labels)
+    path = tmp_path / f"forest.{suffix}"
+    rulegen.save(rulegen.from_sklearn(fitted), path, output="probability", dialect="duckdb")
+    shares = rulegen.predict(rulegen.load(path), rows, output="probabilities")
+    assert shares.to_numpy() == pytest.approx(fitted.predict_proba(rows))
+
+
+@pytest.mark.parametrize("suffix", ["py", "sql"])
 @pytest.mark.parametrize("least", [1, 4])
 def test_a_fitted_forest_is_proved_equal_to_its_own_file(tmp_path, suffix, least):
     from sklearn.datasets import load_breast_cancer

@@ -90,6 +90,8 @@ def test_lines():
     assert [lines[word] for word in "adfh"] == [1, 3, 4, 8]
 
 
-@pytest.mark.parametrize("text", ['"a b" <= 1.5e0', '"x" > 2', "1.5", "'a'"])
+@pytest.mark.parametrize(
+    "text", ['"a b" <= 1.5e0', '"x" > 2', "o.X < 1", "o.x BETWEEN 1 AND 2.5", "1.5", "'a'"]
+)
 def test_simple_expressions(text):
     assert SqlParser("duckdb").read(text, 1)[1] == sqlglot.condition(text, "duckdb")

@@ -421,3 +421,13 @@ def test_equal_labels_do_not_hide_new_scores_or_probabilities(diff):
     old, new = (rulegen.emit(x, "python", output="probabilities") for x in trees)
     assert statuses(diff(old, new, "a.py")) == ["changed"]
     assert statuses(diff(old, old.replace("x <= 0.5", "(0.5 >= x)") + "\n", "a.py")) == ["same"]
+
+
+def test_markdown_fits_in_a_comment(diff):
+    def files(word):
+        arms = " ".join(f"WHEN kg = {n} THEN '{word * 150}{n}'" for n in range(10))
+        return {f"m{n}.sql": f"SELECT CASE {arms} END AS size{n} FROM t" for n in range(40)}
+
+    result = diff(files("é"), files("b"))
+    assert len(result.markdown(None)) > 65_536 > len(result.markdown().encode()) > 50_000
+    assert "m0.sql" in result.markdown() and "were not examined" in result.markdown()

@@ -1,7 +1,6 @@
 """Work out a function that adds up points, as terms for what it returns."""
 
 import ast
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -10,9 +9,9 @@ from itertools import chain, zip_longest
 from rulegen.frontends.assembly import Draft, is_answer, linked
 from rulegen.frontends.computed import (
     NOTHING,
-    Arm,
     ReadsRow,
     Returned,
+    When,
     apply,
     choose,
     with_results,
@@ -20,7 +19,7 @@ from rulegen.frontends.computed import (
 from rulegen.frontends.logic import Formula, lower, tests_in
 from rulegen.frontends.python.choices import Statements
 from rulegen.frontends.python.expressions import Constant, Value, is_boolean
-from rulegen.frontends.python.nodes import assignment, column_read, elif_chain, stored_names
+from rulegen.frontends.python.nodes import assignment, column_read, elif_chain, walk
 from rulegen.frontends.python.semantics import lower_function
 from rulegen.frontends.source import LineError
 from rulegen.ir.expr import Call, Const, Term, Var, call, pairs
@@ -63,7 +62,7 @@ def adds_up(function: ast.FunctionDef) -> bool:
                 is_read = isinstance(value, ast.Call | ast.Subscript | ast.Attribute)
                 if (assigned := assignment(statement)) and is_choice and not is_read:
                     chosen.add(assigned[0])
-                for node in ast.walk(value) if not isinstance(value, ast.Constant) else ():
+                for node in walk(value) if not isinstance(value, ast.Constant) else ():
                     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
                         added += node.left, node.right
     return any(isinstance(x, ast.IfExp) or getattr(x, "id", None) in chosen for x in added)
@@ -75,7 +74,6 @@ class PythonCard(Statements):
     def returned(self, function: ast.FunctionDef) -> list[Returned]:
         self._enter(function)
         self._added = set[str]()
-        self._stores = Counter(stored_names(function))
         term, line = self._run(function.body, {}), function.body[-1].lineno
         keys = set[tuple[Answer | None, ...]]()
 
@@ -147,7 +145,7 @@ class PythonCard(Statements):
                     raise
             else:
                 # A constant that never changes may also serve as a threshold.
-                if self._stores[name] > 1 or not self._is_constant(value):
+                if self.scope.stores[name] > 1 or not self._is_constant(value):
                     self.scope.names.pop(name, None)
                     return _FALLS
         self._statement(node)
@@ -155,7 +153,7 @@ class PythonCard(Statements):
 
     def _reads(self, node: ast.expr, variables: Variables) -> bool:
         """Whether it reads a variable that the scope of tests does not know."""
-        names = (each.id for each in ast.walk(node) if isinstance(each, ast.Name))
+        names = (each.id for each in walk(node) if isinstance(each, ast.Name))
         return any(name in variables and name not in self.scope.names for name in names)
 
     def _branch(
@@ -172,7 +170,7 @@ class PythonCard(Statements):
         returns = [*map(self._run, bodies, copies)]
 
         def chosen(results: Sequence[Term]) -> Term:
-            return choose([*map(Arm, tests, results, nodes)], results[-1], nodes[-1], line)
+            return choose([*map(When, tests, results, nodes)], results[-1], nodes[-1], line)
 
         for name in dict.fromkeys(chain.from_iterable(copies)):
             before, values = variables.get(name), [copy.get(name, NOTHING) for copy in copies]
@@ -196,6 +194,9 @@ class PythonCard(Statements):
         return Node(span=self._span(start, body[-1]), override=reason)
 
     def _test(self, node: ast.expr, variables: Variables) -> Formula | Call:
+        match node:
+            case ast.Compare(ast.Name(name), _, [ast.Constant()]) if name not in variables:
+                return self._noted(self.scope.formula(node))  # Nearly every test of a large model.
         with suppress(ReadsRow):
             term = self._term(node, variables)
             if isinstance(term, Call) and term.function in _COMPARISONS.values():
@@ -244,7 +245,7 @@ class PythonCard(Statements):
                 while isinstance(node, ast.IfExp):
                     arm = Node(span=self._span(node, node.test))
                     result = self._term(node.body, variables)
-                    arms.append(Arm(self._test(node.test, variables), result, arm))
+                    arms.append(When(self._test(node.test, variables), result, arm))
                     node = node.orelse
                 return choose(arms, self._term(node, variables), Node(span=self._span(node)), line)
             case ast.Call(ast.Name("float"), [operand], []) if self._reads(operand, variables):
@@ -275,7 +276,7 @@ class PythonCard(Statements):
             meaning = self.scope.meaning(node)
             if isinstance(meaning, Value) or not is_boolean(meaning):
                 raise
-        arm = Arm(self._noted(meaning), 1.0, Node(span=self._span(node)))
+        arm = When(self._noted(meaning), 1.0, Node(span=self._span(node)))
         return choose([arm], 0.0, Node(), node.lineno)
 
 

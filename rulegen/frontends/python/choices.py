@@ -18,7 +18,6 @@ from rulegen.frontends.python.nodes import (
     is_loaded,
     is_logging,
     is_numpy,
-    stored_names,
 )
 from rulegen.frontends.source import GeneratedComments
 from rulegen.ir.tree import Answer, Node
@@ -53,9 +52,9 @@ class Statements:
         self._enter(function)
         *body, last = _returning_its_column(function.body, self.scope.parameters)
         match last:
-            case ast.Return(ast.Name(name)) if name in {*stored_names(function)} - {
-                *self.scope.parameters
-            }:
+            case ast.Return(ast.Name(name)) if (
+                self.scope.stores[name] and name not in self.scope.parameters
+            ):
                 # First match wins, so early returns come first, then assignments from the last.
                 self._result = name
                 returned = self._block(body)

@@ -15,6 +15,7 @@ from rulegen.frontends.python.nodes import (
     called_name,
     is_loaded,
     stored_names,
+    walk,
 )
 
 _HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
@@ -94,7 +95,7 @@ class Constants:
     @cached_property
     def _members(self) -> dict[tuple[str, str], ast.expr]:
         """Class constants that nothing sets again. Annotated ones may be fields, so stay out."""
-        attributes = (node for node in ast.walk(self.module) if isinstance(node, ast.Attribute))
+        attributes = (node for node in walk(self.module) if isinstance(node, ast.Attribute))
         changed = {node.attr for node in attributes if not isinstance(node.ctx, ast.Load)}
         members = {}
         for owner in self.module.body:
@@ -115,7 +116,7 @@ class Constants:
                 changes.update([*assigned] if name == "*" else [])
             assigned.update(filter(None, [assignment(statement)]))
         lent = set[str]()
-        for node in ast.walk(self.module):
+        for node in walk(self.module):
             match node:
                 case ast.Attribute(ast.Name(name)) | ast.Subscript(
                     ast.Name(name), _, ast.Store() | ast.Del()

@@ -2,6 +2,7 @@
 
 import ast
 import math
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -26,7 +27,7 @@ from rulegen.frontends.logic import (
     tests_in,
 )
 from rulegen.frontends.python.constants import NotConstant
-from rulegen.frontends.python.nodes import called_name, stored_names
+from rulegen.frontends.python.nodes import called_name, stored_names, walk
 from rulegen.frontends.python.parser import Located, PythonSource
 from rulegen.frontends.source import LineError
 from rulegen.ir.cleaning_steps import trimmed
@@ -114,9 +115,9 @@ class Scope:
         self._owner, self._self = source.owners.get(function), None
         if self._owner and "staticmethod" not in map(ast.unparse, function.decorator_list):
             self._self = self.parameters.pop(0) if self.parameters else None
-        self.function = function
+        self.function, self.stores = function, Counter(stored_names(function))
         # The parameters that may be rows, and which of them each cell was taken from.
-        self.rows = {*self.parameters} - {*stored_names(function)}
+        self.rows = {*self.parameters} - self.stores.keys()
         self.row_of: dict[str, str] = {}
         self.reset()
         # The columns that are read through the helpers of a file that rulegen wrote.
@@ -272,7 +273,7 @@ class Scope:
 
     @cached_property
     def _reads_arrays(self) -> bool:
-        calls = (node for node in ast.walk(self.function) if isinstance(node, ast.Call))
+        calls = (node for node in walk(self.function) if isinstance(node, ast.Call))
         return any(called_name(call) in ("select", "where", "isin") for call in calls)
 
     def _mask(self, node: ast.expr) -> Formula:

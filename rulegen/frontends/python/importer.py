@@ -11,7 +11,7 @@ from rulegen.frontends.python.cards import PythonCard, adds_up
 from rulegen.frontends.python.choices import Statements
 from rulegen.frontends.python.control_flow import ControlFlow
 from rulegen.frontends.python.expressions import Scope
-from rulegen.frontends.python.nodes import assignment, is_loaded, stored_names
+from rulegen.frontends.python.nodes import assignment, is_loaded, stored_names, walk
 from rulegen.frontends.python.parser import PythonSource
 from rulegen.frontends.python.printed_trees import is_export_text, read_export_text
 from rulegen.frontends.python.semantics import lower_function
@@ -47,7 +47,7 @@ def _keep_columns(function: ast.FunctionDef, unread: set[str] | None) -> None:
 
     For None, it returns the label alone, or else its first column.
     """
-    for node in ast.walk(function):
+    for node in walk(function):
         if (
             isinstance(node, ast.Return)
             and isinstance(given := node.value, ast.Dict)
@@ -68,8 +68,8 @@ def _keep_columns(function: ast.FunctionDef, unread: set[str] | None) -> None:
         if stored and needed.isdisjoint(stored):
             function.body.remove(statement)
         else:
-            needed |= {node.id for node in ast.walk(statement) if is_loaded(node)}
-    for node in ast.walk(function):
+            needed |= {node.id for node in walk(statement) if is_loaded(node)}
+    for node in walk(function):
         for block in (node.body, node.orelse) if isinstance(node, ast.If) else ():
             for at, statement in enumerate(block):
                 if (assigned := assignment(statement)) and assigned[0] not in needed:

@@ -14,6 +14,19 @@ _NAMESPACES = ("modules", "__dict__", "__globals__")
 _KEPT_AS_IT_IS = {"_number": "float", "_text": "str", "_boolean": "bool", "_truth": "bool"}
 
 
+def walk(root: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, in a third of the time. Nodes with no fields, such as `+`, are left out."""
+    found = [root]
+    for node in found:
+        if type(node) not in (ast.Name, ast.Constant):
+            for field in node._fields:
+                if type(value := getattr(node, field, None)) is list:
+                    found += [x for x in value if isinstance(x, ast.AST) and x._fields]
+                elif isinstance(value, ast.AST) and value._fields:
+                    found.append(value)
+    return found
+
+
 def called_name(call: ast.Call) -> str | None:
     """The last part of the function's name: `isnan` for `math.isnan(x)`."""
     match call.func:
@@ -26,7 +39,7 @@ def is_logging(statement: ast.stmt) -> bool:
     """Whether it only prints or logs, which changes no answer."""
     match statement:
         case ast.Expr(ast.Call(called)):
-            assigns = any(isinstance(part, ast.NamedExpr) for part in ast.walk(statement))
+            assigns = any(isinstance(part, ast.NamedExpr) for part in walk(statement))
             return bool(_LOGGING.fullmatch(ast.unparse(called))) and not assigns
     return False
 
@@ -53,7 +66,7 @@ def is_loaded(node: ast.AST) -> TypeGuard[ast.Name]:
 
 
 def stored_names(tree: ast.AST) -> list[str]:
-    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    names = (node for node in walk(tree) if isinstance(node, ast.Name))
     return [name.id for name in names if isinstance(name.ctx, ast.Store)]
 
 
@@ -107,7 +120,7 @@ def bindings_in(statement: ast.stmt, is_strict: bool) -> Iterator[tuple[str, ast
             case ast.Name(name, ast.Load()):
                 names = ["*"] * (name in _DYNAMIC)
             case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store()):
-                parts = [getattr(x, "id", None) or getattr(x, "attr", "") for x in ast.walk(node)]
+                parts = [getattr(x, "id", None) or getattr(x, "attr", "") for x in walk(node)]
                 names = ["*" if part in _NAMESPACES else part for part in parts]
             case ast.Import(aliases) | ast.ImportFrom(_, aliases) if not is_inner:
                 names = [x.asname or x.name.partition(".")[0] for x in aliases]

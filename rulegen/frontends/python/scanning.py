@@ -22,6 +22,7 @@ from rulegen.frontends.python.nodes import (
     is_logging,
     is_numpy,
     stored_names,
+    walk,
 )
 from rulegen.frontends.python.parser import Located, PythonSource
 from rulegen.frontends.python.printed_trees import (
@@ -80,7 +81,7 @@ def _awards_points(function: ast.FunctionDef) -> bool:
     """Whether its tests add several constants, and not only ones, to one total."""
     added = defaultdict[str, list[float]](list)
     for test in (each for each in function.body if isinstance(each, ast.If)):
-        for node in ast.walk(test):
+        for node in walk(test):
             match node:
                 case ast.AugAssign(
                     ast.Name(total), ast.Add() | ast.Sub(), ast.Constant(int(x) | float(x))
@@ -124,7 +125,7 @@ def _written(
     words = (
         [*map(_word, value)] if isinstance(value, list) else _word(value)
         for part in parts
-        for node in ast.walk(part)
+        for node in walk(part)
         for field, value in ast.iter_fields(node)
         if (node, field) != (function, "name")
     )
@@ -138,16 +139,14 @@ def _word(value: object) -> object:
 
 
 def _mentioned(tree: ast.AST) -> list[str]:
-    names = (getattr(node, "id", getattr(node, "attr", "")) for node in ast.walk(tree))
+    names = (getattr(node, "id", getattr(node, "attr", "")) for node in walk(tree))
     return [*dict.fromkeys(filter(None, names))]
 
 
 def _removable_arms(source: PythonSource, function: ast.FunctionDef) -> Iterator[Span]:
     """The arms that can be cut out: what is left is still Python, and no call is lost."""
-    for node in ast.walk(function):
-        if isinstance(node, ast.If) and not any(
-            isinstance(x, ast.Call) for x in ast.walk(node.test)
-        ):
+    for node in walk(function):
+        if isinstance(node, ast.If) and not any(isinstance(x, ast.Call) for x in walk(node.test)):
             is_elif = source.lines[node.lineno - 1].lstrip().startswith("elif")
             if is_elif or (not node.orelse and node in function.body):
                 yield source.span(node, node.body[-1])
@@ -200,7 +199,7 @@ class _LenientScope(Scope):
     def __init__(self, source: PythonSource, function: ast.FunctionDef, generated: bool) -> None:
         super().__init__(source, function, source.names_by_position(function))
         # A name that is set again inside an `if` may have one of several meanings after it.
-        stored = Counter([*self.parameters, *stored_names(function)])
+        stored = self.stores + Counter(self.parameters)
         nested = (
             name for each in function.body if not assignment(each) for name in stored_names(each)
         )
@@ -213,7 +212,7 @@ class _LenientScope(Scope):
             super().bind(name, statement, value, nested)
         self._bindings += 1
         # A call that is given the row may change it.
-        for call in (x for x in ast.walk(value) if isinstance(x, ast.Call)):
+        for call in (x for x in walk(value) if isinstance(x, ast.Call)):
             if called_name(call) not in (*_PURE, "get"):
                 given = [
                     *call.args,
@@ -226,7 +225,7 @@ class _LenientScope(Scope):
         with suppress(LineError):
             if not (isinstance(node, ast.Name) and node.id in self._reassigned):
                 return super().meaning(node)
-        parts = list(ast.walk(node))
+        parts = list(walk(node))
         repeats = all(
             called_name(part) in _PURE
             if isinstance(part, ast.Call)
@@ -268,7 +267,7 @@ def _is_rule_like(function: ast.FunctionDef) -> bool:
     while waiting:
         match statement := waiting.pop():
             case ast.If(test, body, otherwise):
-                compares |= any(isinstance(part, ast.Compare) for part in ast.walk(test))
+                compares |= any(isinstance(part, ast.Compare) for part in walk(test))
                 waiting += body + otherwise
             case ast.Match(_, cases) if all(_is_plain(case.pattern) for case in cases):
                 compares = True
@@ -294,7 +293,7 @@ def _is_rule_like(function: ast.FunctionDef) -> bool:
     if not (compares and answers > 1):
         return False
     # A result that is read on the way is built up in steps, not chosen.
-    mentions = sum(getattr(node, "id", 0) == returned for node in ast.walk(function))
+    mentions = sum(getattr(node, "id", 0) == returned for node in walk(function))
     stores = stored_names(function).count(returned or "")
     return not stores or mentions == stores + 1
 

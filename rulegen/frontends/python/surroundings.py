@@ -12,6 +12,7 @@ from rulegen.frontends.python.nodes import (
     is_docstring,
     is_loaded,
     is_logging,
+    walk,
 )
 from rulegen.frontends.python.parser import Located, PythonSource
 from rulegen.frontends.source import LineError
@@ -120,7 +121,7 @@ def check_surroundings(source: PythonSource, function: ast.FunctionDef, generate
 
 def _free_names(function: ast.FunctionDef, source: PythonSource) -> Iterator[tuple[ast.Name, bool]]:
     """Each name that decides an answer and is not the function's own, and whether it is called."""
-    own = {each.arg for each in ast.walk(function.args) if isinstance(each, ast.arg)}
+    own = {each.arg for each in walk(function.args) if isinstance(each, ast.arg)}
     imported: dict[str, ast.stmt] = {}
     loaded: dict[str, ast.Name] = {}
     called, owners = set[str](), set[str]()
@@ -141,12 +142,12 @@ def _free_names(function: ast.FunctionDef, source: PythonSource) -> Iterator[tup
                 raise LineError(node.lineno, "`yield` is not supported. Return the answer.")
             case ast.Import() | ast.ImportFrom():
                 imported |= dict(bindings_in(node, False))
+            case ast.Compare(left, _, others):
+                waiting += left, *others
             case _:
                 match node:
-                    case ast.Call(ast.Name(name)):
-                        called.add(name)
-                    case ast.Call(ast.Attribute(ast.Name(name))):
-                        owners.add(name)
+                    case ast.Call(ast.Name(name) | ast.Attribute(ast.Name(name)) as callee):
+                        (called if isinstance(callee, ast.Name) else owners).add(name)
                 waiting += ast.iter_child_nodes(node)
     for name, use in loaded.items():
         is_foreign = name in imported and not _imports_its_own(imported[name], name)
@@ -183,7 +184,7 @@ def _is_main_guard(statement: ast.stmt) -> bool:
 
 def code_beside_rules(source: PythonSource, function: ast.FunctionDef | None) -> Iterator[str]:
     """What a module holds apart from that function's rules, and the imports and names they need."""
-    used = {x.id for x in ast.walk(source.module) if is_loaded(x)} if function else set()
+    used = {x.id for x in walk(source.module) if is_loaded(x)} if function else set()
     for node in source.module.body:
         is_import = isinstance(node, ast.Import | ast.ImportFrom)
         if node is function or is_docstring(node) or (function and (is_import or is_helper(node))):
@@ -193,7 +194,7 @@ def code_beside_rules(source: PythonSource, function: ast.FunctionDef | None) ->
         elif assigned[0] not in used:
             yield f"{assigned[0]} = ..."
     # An importer passes over what cannot change an answer, such as logging.
-    for inner in ast.walk(function) if function else ():
+    for inner in walk(function) if function else ():
         if isinstance(inner, ast.Expr) and not is_docstring(inner):
             yield ast.unparse(inner)
         elif isinstance(inner, ast.stmt) and (own := assignment(inner)) and own[0] not in used:

@@ -12,10 +12,10 @@ from rulegen.frontends.additive import additive_model
 from rulegen.frontends.assembly import Draft
 from rulegen.frontends.computed import (
     NOTHING,
-    Arm,
     Branches,
     ReadsRow,
     Returned,
+    When,
     apply,
     choose,
     results_in,
@@ -65,7 +65,7 @@ class SqlCards:
         self.file, self.parser, self.comments = file, file.parser, file.comments
         self.queries = queries = file.queries
         tokens = queries.tokens
-        cases = [at for at, kind in enumerate(tokens.types) if kind is TokenType.CASE]
+        cases = queries.whole.find(TokenType.CASE)
         ends = min(cases, default=0), max((tokens.past[at] for at in cases), default=0)
         self.predicates = file.prepared.predicates(tokens.span().cut(*ends))
         # The names that may stand for points.
@@ -275,7 +275,7 @@ class SqlCards:
     def _case(self, span: TokenRange) -> Term:
         operand, *clauses = clauses_of(span)
         arms = [
-            Arm(self._test(operand, tested), self._result(result), self._arm(tested, result))
+            When(self._test(operand, tested), self._result(result), self._arm(tested, result))
             for tested, result in zip(clauses[::2], clauses[1::2])
         ]
         if not len(clauses) % 2:

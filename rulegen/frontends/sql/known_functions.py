@@ -73,11 +73,8 @@ def call_of(node: exp.Expr, names: NameResolver, operands: dict[int, Sql]) -> Ca
 
 
 def compares_plainly(node: exp.Expr) -> bool:
-    return not any(
-        isinstance(part, _NOT_VALUES)
-        or (isinstance(part, exp.DataType) and "BINARY" in str(part.this))
-        for part in node.walk()
-    )
+    found = node.find_all(*_NOT_VALUES, exp.DataType)
+    return all(isinstance(x, exp.DataType) and "BINARY" not in str(x.this) for x in found)
 
 
 def is_portable(call: Call, dialect: str | None) -> bool:
@@ -134,7 +131,7 @@ def _term(node: exp.Expr, names: NameResolver, operands: dict[int, Sql], depth: 
         arguments = tuple([_term(part, names, operands, depth + 1) for part in parts])
         call = _with_like(Call(function, arguments))
     if call is None:
-        sql = Sql(node.sql(names.parser.grammar, comments=False), names.parser.name)
+        sql = Sql(names.parser.sql_of(node), names.parser.name)
         is_cast = isinstance(node, exp.Cast) and node.to.is_type("text", "varchar")
         return Call("text", (sql,)) if is_cast or isinstance(node, GIVE_TEXT) else sql
     negated = isinstance(node, exp.NEQ) or node.args.get("negate")

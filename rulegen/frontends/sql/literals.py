@@ -40,7 +40,7 @@ def literal(node: exp.Expr, parser: SqlParser) -> Any:
 def _value(node: exp.Expr, parser: SqlParser) -> Any:
     node = node.unnest()
     if isinstance(node, exp.Literal):
-        return node.name if node.is_string else _number(node.name)
+        return node.this if node.is_string else _number(node.this)
     # PostgreSQL's E'...' is text, whatever sqlglot calls it.
     if isinstance(node, _STRINGS) or (type(node) is exp.ByteString and parser.name == "postgres"):
         return node.name

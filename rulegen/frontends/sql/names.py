@@ -29,11 +29,10 @@ class NameResolver:
         self._rules = rules
         # For each column, the qualifier that its name has lost, if any.
         self._aliases: dict[str, str] = {}
-        words, types = rules.tokens.all, rules.tokens.types
+        words = rules.tokens.all
         self._qualifiers: dict[str, set[str]] = defaultdict(set)
-        for at in range(rules.start + 1, rules.stop - 1):
-            if types[at] is TokenType.DOT:
-                self._qualifiers[words[at + 1].text.lower()].add(words[at - 1].text.lower())
+        for at in rules.inside().find(TokenType.DOT):
+            self._qualifiers[words[at + 1].text.lower()].add(words[at - 1].text.lower())
 
     @cached_property
     def _own_words(self) -> Counter[str]:
@@ -69,12 +68,16 @@ class NameResolver:
 
     def of(self, column: exp.Column) -> str | None:
         """None if the name means nothing without its qualifier."""
-        if not isinstance(column.this, exp.Identifier) or column.db:
+        # sqlglot's own properties are slow, and most tests ask this several times.
+        this, qualifier = column.this, column.args.get("table")
+        if not isinstance(this, exp.Identifier) or column.args.get("db"):
             return None
-        name, table = column.name, column.table.lower()
-        if table and len(self._qualifiers[name.lower()]) > 1:
-            return None
-        if table and (self._is_struct(table) or self._differs_from_bare(name, table)):
+        name, table = this.this, qualifier.name.lower() if qualifier else ""
+        if table and (
+            len(self._qualifiers[name.lower()]) > 1
+            or self._is_struct(table)
+            or self._differs_from_bare(name, table)
+        ):
             return None
         name = self._spelling(column)
         self._aliases[name] = table or self._aliases.get(name, "")
@@ -99,7 +102,7 @@ class NameResolver:
         return tuple(each for each in found if each.alias or each.table)
 
     def _spelling(self, column: exp.Column) -> str:
-        name = column.name
+        name: str = column.this.this
         if not self.parser.dialect.names_ignore_case:
             # The back end quotes every name, so a bare one is folded as its engine would fold it.
             return str(self.parser.grammar.normalize_identifier(column.this.copy()).name)

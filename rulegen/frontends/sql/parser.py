@@ -8,10 +8,10 @@ import math
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from threading import get_ident
 from typing import NamedTuple
 
@@ -77,7 +77,7 @@ class Tokens:
 
     def _pair(self, lenient: bool) -> None:
         types, opened = self.types, []
-        for at in [at for at, kind in enumerate(types) if kind in _PAIRED]:
+        for at in self.span().find(*_PAIRED):
             kind = types[at]
             if kind is TokenType.DOT:
                 if at + 1 < len(types) and self.all[at + 1].text.isidentifier():
@@ -142,7 +142,7 @@ class Tokens:
         """None stands for every name."""
         if _OUTER_JOINS.isdisjoint(self.types):
             return set()
-        lists = [at + 1 for at, kind in enumerate(self.types[:-1]) if kind is TokenType.USING]
+        lists = [at + 1 for at in self.span().cut(0, len(self.all) - 1).find(TokenType.USING)]
         names = {word.text.lower() for at in lists for word in self.all[at : self.past[at]]}
         return {None} if TokenType.NATURAL in self.types else {*names}
 
@@ -195,6 +195,12 @@ class TokenRange(NamedTuple):
             if start != stop
             else ""
         )
+
+    def find(self, *kinds: TokenType) -> list[int]:
+        """The positions of its tokens of these types, at any depth."""
+        tokens, start, stop = self
+        is_wanted = map({*kinds}.__contains__, tokens.types[start:stop])
+        return [*compress(range(start, stop), is_wanted)]
 
     def cut(self, start: int, stop: int | None = None) -> "TokenRange":
         # A named tuple's own constructor takes twice as long, and this is the commonest call.
@@ -343,6 +349,11 @@ class SqlParser:
             line, f"{excerpt(tokens.span().text)} nests too deeply. Make part of it a column."
         )
 
+    @cached_property
+    def sql_of(self) -> Callable[[exp.Expr], str]:
+        """As `node.sql` in this dialect, which would make a generator each time."""
+        return self.grammar.generator(comments=False).generate
+
     def is_sql(self, text: str) -> bool:
         """Whether it is a condition on some engine."""
         for grammar in _OTHER_GRAMMARS:
@@ -402,16 +413,33 @@ def _tokenizer(grammar: str, _thread: int) -> Tokenizer:
 
 
 def _simple(tokens: Tokens) -> exp.Expr | None:
-    """Most answers are one constant, and most tests in a large file a quoted name and a number."""
+    """The commonest forms, at a fifth of the parser's cost. A bare word may be a function."""
     words = tokens.all
     match tokens.types:
-        case [TokenType.NUMBER | TokenType.STRING as kind]:
-            return exp.Literal(this=words[0].text, is_string=kind is TokenType.STRING)
-        case [TokenType.IDENTIFIER, order, TokenType.NUMBER] if order in _ORDERS:
-            name = exp.Identifier(this=words[0].text, quoted=True).update_positions(words[0])
-            number = exp.Literal(this=words[2].text, is_string=False)
-            return _ORDERS[order](this=exp.Column(this=name), expression=number)
+        case [TokenType.NUMBER | TokenType.STRING]:
+            return _literal(words[0])
+        case [TokenType.IDENTIFIER, *rest]:
+            parts = {"this": words[0]}
+        case [TokenType.VAR, TokenType.DOT, TokenType.VAR, *rest]:
+            parts = {"this": words[2], "table": words[0]}
+        case _:
+            return None
+    column = exp.Column(**{key: _identifier(word) for key, word in parts.items()})
+    match rest:
+        case [order, TokenType.NUMBER] if order in _ORDERS:
+            return _ORDERS[order](this=column, expression=_literal(words[-1]))
+        case [TokenType.BETWEEN, TokenType.NUMBER, TokenType.AND, TokenType.NUMBER]:
+            return exp.Between(this=column, low=_literal(words[-3]), high=_literal(words[-1]))
     return None
+
+
+def _literal(word: Token) -> exp.Literal:
+    return exp.Literal(this=word.text, is_string=word.token_type is TokenType.STRING)
+
+
+def _identifier(word: Token) -> exp.Identifier:
+    name = exp.Identifier(this=word.text, quoted=word.token_type is TokenType.IDENTIFIER)
+    return name.update_positions(word)
 
 
 @cache

@@ -48,8 +48,7 @@ _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ)
 _VOLATILE = re.compile(
     r"\b(rand(om|n|str|omblob|canonical|\d*)|(gen_random_|generate_?)?uuid(_?v\d|_short|_string)?|"
     r"uniform|normal|newid|sys_guid|(next|set)val|clock_timestamp|timeofday)\s*\(|"
-    r"\.nextval\b|\bdbms_random\.|\bnext\s+value\s+for\b",
-    re.IGNORECASE,
+    r"\.nextval\b|\bdbms_random\.|\bnext\s+value\s+for\b"
 )
 _GIVE_NUMBERS = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Abs)
 _COMPARISONS = token_types("EQ NEQ NULLSAFE_EQ LT LTE GT GTE BETWEEN IN IS LIKE ILIKE NOT")
@@ -429,11 +428,7 @@ class Predicates:
         on_nan = nan_passes or otherwise
         test = Predicate(name, kind, passing, on_null, otherwise, on_nan=on_nan, literals=literals)
         is_quoted = kind == "text" and cast_to is None and not self.parser.generated
-        return (
-            replace(test, subject=subject.sql(self.parser.grammar, comments=False))
-            if is_quoted
-            else test
-        )
+        return replace(test, subject=self.parser.sql_of(subject)) if is_quoted else test
 
     def _as_written(
         self,
@@ -443,7 +438,7 @@ class Predicates:
         span: TokenRange,
     ) -> tuple[SqlLiteral, ...]:
         if all(isinstance(node, exp.Literal) for node in nodes):
-            texts = [node.name for node in nodes]
+            texts = [node.this for node in nodes]
         else:
             texts = constant_texts(span, len(nodes), first=nodes[0].arg_key == "this")
         listed = len(nodes) > 1 and not orders
@@ -466,7 +461,7 @@ def _in_utc(text: str) -> datetime:
 
 
 def _is_volatile(text: str) -> bool:
-    return bool(_VOLATILE.search(text) and _VOLATILE.search(_STRING.sub("", text)))
+    return bool(_VOLATILE.search(_STRING.sub("", text).lower()))
 
 
 def _has_parameter(node: exp.Expr) -> bool:

@@ -38,10 +38,10 @@ class Queries:
     def items(self) -> list[SelectItem]:
         """The columns of every SELECT and SET, and the text itself as if it were a SELECT's."""
         starts, inside_case = [-1], 0
-        for at, kind in enumerate(self.tokens.types):
-            if kind is TokenType.CASE:
+        for at in self.whole.find(TokenType.CASE, TokenType.SELECT, TokenType.SET):
+            if self.tokens.types[at] is TokenType.CASE:
                 inside_case = max(inside_case, self.tokens.past[at])
-            elif kind in (TokenType.SELECT, TokenType.SET) and at >= inside_case:
+            elif at >= inside_case:
                 starts.append(at)
         return [item for start in starts for item in self.columns(start)]
 
@@ -100,14 +100,14 @@ class Queries:
     def _stops(self) -> dict[int, int]:
         """Where each SELECT ends."""
         stops, types = {}, self.tokens.types
-        for query, kind in enumerate(types):
-            if kind is TokenType.SELECT:
-                ends = (
-                    at
-                    for at, x in self.whole.cut(query + 1).outermost()
-                    if x in _QUERY_ENDS and (x, types[at - 1]) != (TokenType.EXCEPT, TokenType.STAR)
-                )
-                stops[query] = next(ends, self.whole.stop)
+        for query in self.whole.find(TokenType.SELECT):
+            outermost = self.whole.cut(query + 1).outermost()
+            ends = (
+                at
+                for at, kind in outermost
+                if kind in _QUERY_ENDS and not excepts_columns(types, at)
+            )
+            stops[query] = next(ends, self.whole.stop)
         return stops
 
     @cached_property
@@ -215,6 +215,11 @@ def _as_carried(entry: TokenRange) -> TokenRange:
     return entry
 
 
+def excepts_columns(types: list[TokenType], at: int) -> bool:
+    """The EXCEPT of `* EXCEPT (a)` ends no query."""
+    return types[at] is TokenType.EXCEPT and types[at - 1] is TokenType.STAR
+
+
 def _has_one_member(array: TokenRange) -> bool:
     return array.is_group(TokenType.L_BRACKET) and len(array.inside().split(TokenType.COMMA)) == 1
 
@@ -232,9 +237,9 @@ def _columns(rest: TokenRange) -> list[TokenRange]:
 
 
 def _item(column: TokenRange, assigns: bool) -> SelectItem | None:
-    positions = [at for at, _ in column.outermost()]
-    words = column.tokens.all
-    match [kind for _, kind in column.outermost()]:
+    outermost, words = dict(column.outermost()), column.tokens.all
+    positions = [*outermost]
+    match [*outermost.values()]:
         case []:
             return None
         case [TokenType.DISTINCT | TokenType.ALL, first, *_] if first not in _MODIFIERS:

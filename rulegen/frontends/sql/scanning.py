@@ -83,15 +83,15 @@ def _embedded(tokens: Tokens) -> Iterator[tuple[int, int]]:
     """Where SQL may stand inside a string: a macro's argument, or a function's $$ body $$."""
     for string in strings_in_tags(tokens):
         yield string.start() + 1, string.end() - 1
-    for token in tokens.all:
-        if token.token_type in _BODIES and tokens.text[token.start] == "$":
+    for token in map(tokens.all.__getitem__, tokens.span().find(*_BODIES)):
+        if tokens.text[token.start] == "$":
             quote = tokens.text.index("$", token.start + 1) + 1 - token.start
             yield tokens.offset(token.start) + quote, tokens.offset(token.end) + 1 - quote
 
 
 def _cases(file: SqlFile, to_pair: bool) -> Iterator[FoundRules | Unread]:
     tokens, types = file.tokens, file.tokens.types
-    starts = [at for at, kind in enumerate(types) if kind is TokenType.CASE]
+    starts = tokens.span().find(TokenType.CASE)
     columns = _columns(file, starts)
     read = {value.start for value in file.prepared.definitions.values()}
     for at in starts:
@@ -164,15 +164,14 @@ def _read(
 
     # By its suffix, `diff` knows that the names are SQL's.
     model = model_of(entries).replace(origin=file.origin(".sql", predicates))
-    words = case.tokens.all[case.start : case.stop]
     # Some engines fold names to capitals.
-    spelt = {word.text.upper(): word.text for word in words if word.token_type is TokenType.VAR}
+    words = (case.tokens.all[at].text for at in case.find(TokenType.VAR))
+    spelt = {word.upper(): word for word in words}
     templated = has_statement(case)
     decodes = any(case.tokens.is_decode(entry.start) for entry in entries if entry.whens)
     # Removing a `?` would move the parameters after it.
-    positional = re.search(r"\?|%s\b", case.text) and any(
-        kind in (TokenType.PLACEHOLDER, TokenType.MOD)
-        for kind in case.tokens.types[case.start : case.stop]
+    positional = re.search(r"\?|%s\b", case.text) and case.find(
+        TokenType.PLACEHOLDER, TokenType.MOD
     )
     # Jinja may add arms that fill a hole, or leave out those that come before the ELSE.
     unwanted = {"hole", "dead-else"} if templated else set()

@@ -40,9 +40,9 @@ def number_type(node: exp.Expr, dialect: Dialect) -> str:
     digits = node if isinstance(node, exp.Literal) else node.find(exp.Literal)
     if digits is None or (digits is not node and node.find(exp.Cast, exp.Div)):
         return "double"
-    if digits.name.isdigit():
-        return "integer" if int(digits.name) < 2**31 else "bigint"
-    has_exponent = "e" in digits.name.lower() and dialect.floats == "exponent"
+    if (text := digits.this).isdigit():
+        return "integer" if int(text) < 2**31 else "bigint"
+    has_exponent = "e" in text.lower() and dialect.floats == "exponent"
     return "double" if has_exponent or dialect.case_type == "per row" else "decimal"
 
 

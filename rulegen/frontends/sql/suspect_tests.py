@@ -76,7 +76,7 @@ class _Reader:
             return formula
         subject, is_unequal = found
         self.nulls.append(NullTest(arm, formula.text, negated != is_unequal))
-        sql = subject.sql(self.predicates.parser.grammar, comments=False)
+        sql = self.predicates.parser.sql_of(subject)
         with suppress(LineError):
             return Junction(False, (formula, self.predicates.read(f"{sql} IS NULL", formula.line)))
         return formula

@@ -3,11 +3,11 @@
 import re
 from bisect import bisect_left
 from functools import lru_cache
-from itertools import takewhile
 
 from sqlglot import TokenType
 
 from rulegen.frontends.sql.parser import TokenRange, Tokens, token_types
+from rulegen.frontends.sql.queries import excepts_columns
 
 _DBT_TABLE = re.compile(r"""\{\{\s*ref\(\s*['"](\w+)['"]\s*\)\s*\}\}""")
 _STARTS = token_types("SELECT UPDATE")
@@ -34,8 +34,11 @@ def query_name(rules: TokenRange) -> str:
 @lru_cache(maxsize=8)
 def _tables(rest: TokenRange) -> dict[str, str]:
     words, types = rest.tokens.all, rest.tokens.types
-    places = (at for at, _ in rest.outermost())
-    query = [*takewhile(lambda at: at == rest.start or not _ends_query(rest, at), places)]
+    places = [at for at, _ in rest.outermost()]
+    ends = (
+        n for n, at in enumerate(places) if types[at] in _ENDS and not excepts_columns(types, at)
+    )
+    query = places[: next(filter(None, ends), None)]
     found, is_listing = {}, False
     for place, at in enumerate(query):
         kind = types[at]
@@ -62,12 +65,6 @@ def _table_name(word: str, tokens: Tokens) -> str:
     """dbt's `ref('orders')` is the table `orders`."""
     found = _DBT_TABLE.fullmatch(tokens.stand_ins.get(word, ""))
     return (found[1] if found else word).lower()
-
-
-def _ends_query(query: TokenRange, at: int) -> bool:
-    """The EXCEPT of `* EXCEPT (a)` does not."""
-    types = query.tokens.types
-    return types[at] in _ENDS and (types[at - 1], types[at]) != (TokenType.STAR, TokenType.EXCEPT)
 
 
 def _query_around(rules: TokenRange) -> tuple[int, TokenRange] | None:

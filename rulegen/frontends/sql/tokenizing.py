@@ -16,8 +16,7 @@ LEAD = ","
 # What stays in one piece, whatever spaces it holds. To join too much is harmless, and a piece
 # that ends inside a string or comment is an error, which is then read with all the rest.
 _ATOMS = r"""
-    [^\W\d]\w* | \d+ | '(?!'')[^'\\]*' | "(?!"")[^"\\]*" | `[^`\\]*` | \[[^]'"`\\]*\]
-    | /(?!\*) | [^\s\w/'"`\\\[{$@&]
+    [^-\s/\#'"`\\\[{$@&]+ | '(?!'')[^'\\]*' | "(?!"")[^"\\]*" | `[^`\\]*` | \[[^]'"`\\]*\]
 """
 _MOST_REMEMBERED = 50_000
 
@@ -39,12 +38,13 @@ class Tokenizer:
         own = type("Tokenizer", (grammar.tokenizer_class,), {"COMMAND_PREFIX_TOKENS": set()})
         self._sqlglot = own(dialect=grammar)
         # A keyword such as GROUP BY must not be cut.
-        starts = {word for each in self._sqlglot.KEYWORDS for word in each.split()[:-1]}
-        joined = "|".join(map(re.escape, sorted(starts)))
+        later = {word for each in self._sqlglot.KEYWORDS for word in each.split()[1:]}
+        joined = "|".join(map(re.escape, sorted(later)))
         to_line_end = "|".join(re.escape(x) for x in self._sqlglot.COMMENTS if isinstance(x, str))
         comment = rf"(?:{to_line_end})[^\n]* | /\*(?!\+)(?:(?!/\*).)*?\*/"
+        inner = rf"{comment} | [-\#] | /(?!\*) | \s++(?=(?i:{joined})|{comment})"
         # From anything else, such as a backslash or a dollar sign, the rest is one piece.
-        piece = rf"(?:(?i:{joined})(?:\s|{comment})+ | {comment} | {_ATOMS})*+ (?:\S.*)?"
+        piece = rf"(?:{_ATOMS} | {inner})*+ (?:\S.*)?"
         self._piece = re.compile(rf"(\s*)({piece})", re.VERBOSE | re.DOTALL)
         self._known: dict[str, list[_Placed]] = {}
 
