@@ -18,7 +18,10 @@ from tests.building import read_python
 MISSING = ("x is None", "x == None", "x != x", "pd.isna(x)", "x")
 KINDS = {
     "text": (["a", "b", "", "nan"], ["x == 'a'", "x in (None, 'b')", "x not in ('a', '')"]),
-    "number": ([0.0, 1.0, 7.0, math.inf], ["x == 1", "x in (None, 7)", "x is not None and x > 5"]),
+    "number": (
+        [0.0, 1.0, 7.0, math.inf],
+        ["x == 1", "x in (None, 7)", "x is not None and x > 5", "x and x < 5"],
+    ),
     "boolean": ([True, False], ["x == True", "x is False", "x in (None, True)"]),
     "date": ([date(2024, 1, 5), date(2020, 1, 1)], ["x == date(2024, 1, 5)"]),
 }

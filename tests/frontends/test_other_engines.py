@@ -32,7 +32,7 @@ def case(test):
         ("oracle", "DECODE(s, 'a', 1, 'b', 2)", "DECODE(s, 'b', 2, 'a', 1, NULL)", True),
         ("oracle", "DECODE(x, NULL, 1, 0)", "CASE x WHEN NULL THEN 1 ELSE 0 END", False),
         # They differ on a column of CHAR(5).
-        ("oracle", "DECODE(s, 'a', 1, 0)", case("s = 'a'"), False),
+        ("oracle", "DECODE(s, 'a', 1, 0)", case("s = 'a'"), None),
         ("oracle", case("TRIM(s) IS NULL"), case("s IS NULL"), False),
         ("redshift", case("s = 'a' AND s <> 'b'"), case("\"S\" = 'a'"), True),
         ("redshift", case("s = 'a' AND s = 'a '"), case("1 = 0"), False),

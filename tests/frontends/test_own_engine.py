@@ -186,6 +186,7 @@ def test_diff_and_verify_see_nan_in_a_column_of_unknown_type(cli):
         ('"a" if row["x"] else "b"', [None, math.nan, True, False]),
         ('"c" if row["x"] is None else "a" if row["x"] else "b"', [None, math.nan, True, False]),
         ('"c" if not row["x"] else "a" if row["x"] < 5 else "b"', CELLS),
+        ('"c" if not row["x"] else "a" if row["x"] > 5 else "b"', CELLS),
         ('"a" if row["x"] and row["x"] > 2 else "b"', CELLS),
     ],
 )
@@ -201,10 +202,3 @@ def test_nan_is_true_in_python(tmp_path, body, cells):
         "id,x\n" + "".join(f"1,{'' if cell is None else cell}\n" for cell in cells)
     )
     assert list(rulegen.predict(tree, tmp_path / "rows.csv")) == expected
-
-
-def test_python_whose_nan_is_like_no_number_is_refused(tmp_path):
-    body = '"c" if not row["x"] else "a" if row["x"] > 5 else "b"'
-    (tmp_path / "rules.py").write_text(f"def decide(row):\n    return {body}\n")
-    with pytest.raises(rulegen.RulegenError, match=r"line 2: 'x' .* NaN is true"):
-        rulegen.load(tmp_path / "rules.py")

@@ -89,7 +89,7 @@ def _none_and_nan(statements: Statements, features: dict[str, Feature]) -> Calla
     read |= scope.derived.keys()
     # `None < 1` raises, so these take no None unless they look for it.
     ordered = {x.column for x in tests if isinstance(x.passing, NumberSet) and size(x.passing) == 1}
-    ordered -= {x.column for x in tests if x.on_missing and not x.on_nan}
+    ordered -= {x.column for x in tests if x.passing == "truthy" or (x.on_missing and not x.on_nan)}
 
     def as_run(test: Test) -> Test:
         name = test.column
