@@ -298,3 +298,10 @@ def test_diff_keeps_a_difference_on_a_value_that_only_an_assumption_names():
     )
     assumed = rulegen.optimize(old, assume="lower(x) IN ('a', 'b')")
     assert rulegen.diff(assumed, new).same is False
+
+
+def test_a_default_that_a_float32_column_rounds(database, tmp_path):
+    engine, tests = database("postgres"), ["coalesce(x, 0.1) <> 0.1", "x IS NULL OR x > 0", "x > 1"]
+    table = table_of(engine, "real", ["0.1", "2"])
+    for seed in range(4):
+        check_verdicts(engine, tmp_path / "a.sql", random.Random(seed), tests, table, "postgres")

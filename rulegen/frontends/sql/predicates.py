@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from ctypes import c_float
 from datetime import datetime
 from typing import Any
 
@@ -37,8 +38,8 @@ from rulegen.frontends.sql.source_literals import constant_texts, threshold
 from rulegen.frontends.sql.tokenizing import Unparsed
 from rulegen.frontends.sql.translated import untranslated
 from rulegen.ir.expr import Call, ColumnRef, Sql
-from rulegen.ir.schema import Feature, SqlLiteral
-from rulegen.ir.values import NumberSet, Order, ValueSet
+from rulegen.ir.schema import Feature, Kind, SqlLiteral
+from rulegen.ir.values import NumberSet, Order, ValueSet, points
 from rulegen.solver.quoted import lookalikes
 from rulegen.syntax.sql_literals import string
 
@@ -406,14 +407,7 @@ class Predicates:
         nan_passes = largest and isinstance(passing, NumberSet) and passing.has(math.inf)
         on_null = None
         if default is not None:
-            default_kind, only_default = membership([default])
-            if default_kind != kind:
-                raise Unsupported
-            if kind == "text" and lookalikes(
-                [{*values} - {None}, {*values, default} - {None}], self.parser.name, False
-            ):
-                raise Unsupported
-            on_null = not (passing & only_default).empty or otherwise
+            on_null = self._passes(default, kind, passing, values) or otherwise
         literals = None
         if self.parser.name and kind and cast_to is None:
             literals = () if kind == "text" else self._as_written(others, values, orders, span)
@@ -429,6 +423,23 @@ class Predicates:
         test = Predicate(name, kind, passing, on_null, otherwise, on_nan=on_nan, literals=literals)
         is_quoted = kind == "text" and cast_to is None and not self.parser.generated
         return replace(test, subject=self.parser.sql_of(subject)) if is_quoted else test
+
+    def _passes(
+        self, default: Any, kind: Kind | None, passing: ValueSet | str, values: list[Any]
+    ) -> bool:
+        """Whether COALESCE's default passes a comparison with these values, whatever the type."""
+        own_kind, only = membership([default])
+        if own_kind != kind or isinstance(only, str) or isinstance(passing, str):
+            raise Unsupported
+        lists = [{*values} - {None}, {*values, default} - {None}]
+        if kind == "text" and lookalikes(lists, self.parser.name, False):
+            raise Unsupported
+        passes = not (passing & only).empty
+        # Beside a column of float32, PostgreSQL rounds the default and not what it is tested by.
+        is_rounded = self.parser.name == "postgres" and isinstance(default, float)
+        if is_rounded and (passing & points([c_float(default).value])).empty == passes:
+            raise Unsupported
+        return passes
 
     def _as_written(
         self,
