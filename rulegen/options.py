@@ -330,7 +330,7 @@ class EmitOptions(DialectOption, total=False):
     ]
     form: Annotated[Form, Option("The shape of the SQL.", default="expression")]
     label: Annotated[Answer | None, Option("The label that the 'where' form selects.", "LABEL")]
-    from_table: Annotated[str | None, Option("The table that a SELECT or a view reads.", "NAME")]
+    from_table: Annotated[str | None, Option("The table that a query or dbt model reads.", "NAME")]
     table_alias: Annotated[str | None, Option("Put this before every column in SQL.", "NAME")]
     column_type: Annotated[
         Mapping[str, str] | None,

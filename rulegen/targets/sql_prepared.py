@@ -6,7 +6,7 @@ column that has only one or two different tests may be prepared as their outcome
 """
 
 import itertools
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 
 from rulegen.ir.comparisons import Bound, comparisons
@@ -47,51 +47,41 @@ class PreparingPrinter(SqlPrinter):
         taken = {renamed(name, options).lower() for f in model.features for name in f.columns}
         self._free = (x for number in itertools.count(1) if (x := f"{stem}{number}") not in taken)
         costs = _tests_a_row(model, _COST_OF_ANY_TEST * dialect.runs_in_batches)
-        self._often = {name for name, tests in costs.items() if tests >= _OFTEN}
-        lists, distinct = (defaultdict[str, dict[ValueSet, None]](dict) for _ in range(2))
-        for name, values in ((test.feature, test.values) for test in model.tests()):
-            distinct[name][~values if values.missing else values] = None
-            if self._is_listed(model.schema[name], values):
-                lists[name][values] = None
-        self._outcomes = {
-            name
-            for name in (self._often if dialect.runs_in_batches else ())
-            if len(distinct[name]) <= _MOST_OUTCOMES and model.schema[name].kind != "boolean"
-        }
-        self.bare = frozenset(self._often - self._outcomes)
-        self._groups = {
-            name: _groups_of(model.schema[name], sets)
-            for name, sets in lists.items()
-            if len(sets) >= _LEAST_LISTS and name in self._often
-        }
+        often = [f for f in model.used_features if costs[f.name] >= _OFTEN]
+        self._outcomes, self._ends = set[str](), set[str]()
+        self._groups: dict[str, list[ValueSet]] = {}
+        tests = defaultdict[str, list[ValueSet]](list)
+        for test in model.tests():
+            tests[test.feature].append(test.values)
+        # Imported constants go back as they were written.
+        for feature in (f for f in often if not (f.literals or f.nan_is_largest)):
+            name, sets = feature.name, dict.fromkeys(tests[feature.name])
+            is_few = len({*map(_without_missing, sets)}) <= _MOST_OUTCOMES
+            if is_few and dialect.runs_in_batches and feature.kind != "boolean":
+                self._outcomes.add(name)
+                continue
+            if len(lists := [x for x in sets if _is_listed(feature, x)]) >= _LEAST_LISTS:
+                self._groups[name] = _groups_of(feature, lists)
+            # With a stated type, a test may need no guard.
+            if feature.kind == "number" and name not in self.types:
+                self._ends.add(name)
+        self.bare = frozenset([*self._ends, *self._groups])
 
-        mentions = Counter(test.feature for test in model.tests())
+        # There, a shorter name costs no time.
         for feature in model.used_features if dialect.without else ():
-            # There, a shorter name costs no time.
-            length = len(self.operands[feature.name])
-            gains = mentions[feature.name] * (length - len(stem) - 2) > length + _NAMING_BYTES
-            if gains and feature.name not in self._often and not feature.opaque:
-                self._add(feature.name, self.operands[feature.name])
-                self.operands[feature.name] = self._names[feature.name]
-
-    def _is_listed(self, feature: Feature, values: ValueSet) -> bool:
-        return feature.kind == "text" or (feature.kind == "number" and size(values) > 2)
+            name, length = feature.name, len(self.operands[feature.name])
+            gains = len(tests[name]) * (length - len(stem) - 2) > length + _NAMING_BYTES
+            if gains and costs[name] < _OFTEN and not feature.opaque:
+                self._add(name, self.operands[name])
+                self.operands[name] = self._names[name]
 
     def _test(self, test: In, present: bool) -> Term:
         feature, values = self.schema[test.feature], test.values
-        # Imported constants go back as they were written, and a stated type may need no guard.
-        if feature.literals or feature.nan_is_largest or not size(values):
-            return super()._test(test, present)
-        if feature.name in self._outcomes:
+        if feature.name in self._outcomes and size(values):
             return self._outcome(test)
-        if feature.name in self._groups and self._is_listed(feature, values):
+        if feature.name in self._groups and size(values) and _is_listed(feature, values):
             return self._masked(feature, values)
-        if (
-            feature.kind == "number"
-            and feature.name in self._often
-            and feature.name not in self.types
-        ):
-            assert isinstance(values, NumberSet)
+        if feature.name in self._ends and isinstance(values, NumberSet):
             match comparisons(values):
                 case [[Bound(operator, value)]] if abs(value) < FAR:
                     end = self._with_missing_at(feature, low=values.missing == values.low)
@@ -99,7 +89,7 @@ class PreparingPrinter(SqlPrinter):
         return super()._test(test, present)
 
     def _outcome(self, test: In) -> Term:
-        own = In(test.feature, ~test.values) if test.values.missing else test
+        own = In(test.feature, _without_missing(test.values))
         if own not in self._names:
             self._add(own, f"({super()._test(own, False)[0]})")
         return self._names[own] + " IS NOT TRUE" * test.values.missing, ""
@@ -134,6 +124,15 @@ class PreparingPrinter(SqlPrinter):
     def _add(self, key: object, text: Text) -> None:
         self._names[key] = name = next(self._free)
         self.prepared[name] = text
+
+
+def _is_listed(feature: Feature, values: ValueSet) -> bool:
+    return feature.kind == "text" or (feature.kind == "number" and size(values) > 2)
+
+
+def _without_missing(values: ValueSet) -> ValueSet:
+    """The set or its opposite."""
+    return ~values if values.missing else values
 
 
 def _tests_a_row(model: Model, least: float) -> dict[str, float]:
