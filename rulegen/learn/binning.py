@@ -1,7 +1,7 @@
 """Replace each column's values by bins, once for all trees, and turn bins back into thresholds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,10 @@ def bin_columns(
     many = [at for at, one in enumerate(ranked) if one.has_many]
     for line, at in enumerate(many):
         orders[line] = orders[at]
+    if not many and max(one.size for one in ranked) < 2**16:
+        # Growing waits mostly for ranks to come from memory, so narrower ones are faster.
+        ranks = ranks.astype(np.uint16)
+        ranked = [replace(one, ranks=line) for one, line in zip(ranked, ranks)]
     return ranks, ranked, orders[: len(many)]
 
 
@@ -76,10 +80,10 @@ def tiled(ranks: Ranks, ranked: Sequence[BinnedColumn]) -> Tiles:
         edges = np.cumsum([0, *(ranked[at].size + 1 for at in group)])
         tile_of[group], lane_of[group], starts[group] = tile, range(len(group)), edges[:-1]
         most = max(most, edges[-1])
-    # Growing waits mostly for places to come from memory, so narrower ones are faster.
     narrow: Any = np.uint16 if most < 2**16 else np.uint32
+    places = np.empty((len(groups), ranks.shape[1], lanes), narrow)
     # A lane without a column counts towards a place that no column has.
-    places = np.full((len(groups), ranks.shape[1], lanes), most, narrow)
+    places[len(few) // lanes :, :, len(few) % lanes :] = most
     for tile, group in enumerate(groups):
         jit.kernels(ranking, 0).interleave(ranks, group, starts, places[tile])
     return Tiles(places, tile_of, lane_of, starts, int(most) + 1)

@@ -47,12 +47,10 @@ def grow(
             progress(1 - totals.rows[nodes].sum() / roots.rows.sum())
         if not len(nodes):
             break
-        passed_over = None
+        skipped = None
         if openings is not None and len(chosen) < openings.shape[1]:
-            passed_over = openings[tree[nodes], len(chosen)]
-        splits, split_gains = splitter.best_splits(
-            nodes, totals[nodes], losses[nodes], passed_over, tested.take(nodes, 0)
-        )
+            skipped = openings[tree, len(chosen)]
+        splits, split_gains = splitter.best_splits(nodes, totals, losses, skipped, tested)
         if "min_gain" in stopping.given:
             at = splits.nodes
             enough = stopping.gains_enough(split_gains, losses[at], roots.weight[tree[at]])

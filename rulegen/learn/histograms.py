@@ -37,13 +37,14 @@ class HistogramSource(Protocol):
     """The rows of some trees that grow side by side, a level at a time.
 
     `sizes` counts each column's ranks, and `most_bins` bounds the bins of one cell. `steps`
-    estimates the work, for `jit.kernels`.
+    estimates the work, for `jit.kernels`. `nodes_at_once` is the most to ask `histograms` for.
     """
 
     mappers: Sequence[BinMapper]
     sizes: Ints
     most_bins: int
     steps: float
+    nodes_at_once: int
 
     def roots(self) -> Level:
         """One node for each tree."""

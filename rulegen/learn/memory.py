@@ -133,6 +133,8 @@ class RowPartition:
 
 # A batch of histograms is about this many numbers, so that it is still in the cache when read.
 _BATCH = 100_000
+# For the same reason a wide level is split a few nodes at a time.
+_PROPOSALS_AT_ONCE = 32_000
 # A smaller table gains less from subtraction than it would wait for that to compile.
 _ROWS_TO_SUBTRACT = 10_000
 
@@ -164,11 +166,11 @@ class MemoryHistograms:
         self.build_histograms = jit.kernels(histogram, steps).build_histograms
         self.budget = max(_BATCH // (SUMS + table.width), 2)
         self.workspaces: list[tuple[Histograms, HistogramScratch]] = []
-        # The columns that may still vary, in the nodes last asked for and in each one's children.
-        self.nodes = np.arange(len(samples))
+        self.nodes_at_once = max(_PROPOSALS_AT_ONCE * threads // len(table.sizes), 1)
         self.varies = np.ones((len(samples), len(table.sizes)), bool)
-        self.parents = self.nodes
+        # The splits that made this level, and the level itself once it is ready for histograms.
         self.splits: Splits | None = None
+        self.frontier: Frontier | None = None
         self.summed = len(table.weights) + len(table.counts) + len(table.values) > 0
         self.counted = Counted(np.full(1, -1), np.empty((0, 0, 0), np.int32), table.width)
         # A node's tally is kept if it has at most two numbers for each of the node's cells.
@@ -181,33 +183,15 @@ class MemoryHistograms:
         return Level(self.learning.totals, self.holding.totals)
 
     def divide(self, splits: Splits) -> Level:
-        self.parents = self.nodes.searchsorted(splits.nodes).repeat(splits.branches)
-        self.splits, first_child = splits, offsets_of(splits.branches)
+        self.splits, self.frontier, first_child = splits, None, offsets_of(splits.branches)
         learning, holding = self.learning, self.holding
         return Level(learning.divide(splits, first_child), holding.divide(splits, first_child))
 
     def histograms(
         self, nodes: Ints, split_params: SplitParams, by_gain: bool
     ) -> list[Iterator[Histograms]]:
-        if self.splits:
-            self.learning.divide_sorted(self.splits)
-        segments, totals = self.learning.segments.take(nodes, 0), self.learning.totals
-        lines = self._count_large()[nodes] if self.subtracts else np.full(len(nodes), -1)
-        counted = Counted(lines, *self.counted[1:])
-        # Skipping blocks takes each row to be one row.
-        bars = np.full(len(nodes) if by_gain and not len(self.table.counts) else 0, np.inf)
-        self.nodes, self.varies = nodes, self.varies.take(self.parents[nodes], 0)
-        lists = self.learning.lists
-        frontier = Frontier(
-            self.table,
-            self.tiles,
-            lists,
-            counted,
-            segments,
-            totals.sums.take(nodes, 0),
-            bars,
-            self.varies,
-        )
+        frontier = self.frontier = self.frontier or self._frontier(by_gain)
+        lists, segments = frontier.lists, frontier.segments.take(nodes, 0)
         threads, jobs = divide_work(segments, len(self.sizes), self.threads)
         self.workspaces += [self._workspace() for _ in range(len(self.workspaces), threads)]
         waiting = iter(jobs)
@@ -217,14 +201,29 @@ class MemoryHistograms:
             for cursor, stop in waiting:
                 tallied = 0
                 while cursor < stop:
-                    given = frontier, by_rank, split_params, cursor, stop, tallied, self.budget
-                    count, cursor, tallied = self.build_histograms(*given, out, scratch)
+                    given = frontier, nodes, by_rank, split_params, cursor, stop, tallied
+                    count, cursor, tallied = self.build_histograms(
+                        *given, self.budget, out, scratch
+                    )
                     yield Histograms(out.cells[:count], out.bins)
 
         return [stream(*workspace) for workspace in self.workspaces[:threads]]
 
-    def _count_large(self) -> Ints:
-        """Tally this level's large nodes; gives each node's line."""
+    def _frontier(self, by_gain: bool) -> Frontier:
+        learning, size = self.learning, len(self.learning.totals)
+        if splits := self.splits:
+            learning.divide_sorted(splits)
+            self.varies = self.varies.take(splits.nodes.repeat(splits.branches), 0)
+        if self.subtracts:
+            self._count_large()
+        else:
+            self.counted = Counted(np.full(size, -1), *self.counted[1:])
+        # Skipping blocks takes each row to be one row.
+        bars = np.full(size if by_gain and not len(self.table.counts) else 0, np.inf)
+        level = learning.segments, learning.totals.sums, bars, self.varies
+        return Frontier(self.table, self.tiles, learning.lists, self.counted, *level)
+
+    def _count_large(self) -> None:
         table, places, learning = self.table, self.tiles.places, self.learning
         is_large, parents = learning.totals.rows >= self.large, self.counted
         lines = np.where(is_large, is_large.cumsum() - 1, -1)
@@ -241,7 +240,6 @@ class MemoryHistograms:
             *(first_child, parents, self.counted),
         )
         jit.in_threads(lambda job: count(*job), learning.shared[1], learning.shared[0])
-        return lines
 
     def _workspace(self) -> tuple[Histograms, HistogramScratch]:
         table, fields = self.table, SUMS + self.table.width

@@ -72,7 +72,7 @@ def _cuts(splits: Splits, mappers: Sequence[BinMapper], cuts_at_data: bool) -> F
     columns = splits.columns.repeat(np.diff(splits.bounds))
     low, high, cuts = np.empty((3, len(columns)))
     plain = np.ones(len(columns), bool)
-    order = columns.argsort()
+    order = columns.astype(np.min_scalar_type(len(mappers))).argsort(kind="stable")  # By radix.
     edges = np.searchsorted(columns[order], np.arange(len(mappers) + 1))
     for column in np.flatnonzero(np.diff(edges)).tolist():
         mine, mapper = order[edges[column] : edges[column + 1]], mappers[column]

@@ -23,6 +23,7 @@ from rulegen.learn.kernels.layout import (
     Scratch,
     Splits,
 )
+from rulegen.learn.tree_batch import joined_splits
 
 
 class Splitter:
@@ -39,19 +40,30 @@ class Splitter:
         self.scratches: list[Scratch] = []
 
     def best_splits(
-        self,
-        nodes: Ints,
-        totals: NodeTotals,
-        losses: Floats,
-        passed_over: Ints | None,
-        tested: Mask,
+        self, nodes: Ints, totals: NodeTotals, losses: Floats, skipped: Ints | None, tested: Mask
     ) -> tuple[Splits, Floats]:
-        """The splits of those nodes that have one, and their gains.
+        """The splits of those of the level's nodes that have one, and their gains.
 
-        `tested` marks the columns on each node's path, if new ones have a cost.
+        For each node of the level, `skipped` is how many of the best columns to pass over, and
+        `tested` marks the columns on its path, if new ones have a cost.
         """
+        step = self.source.nodes_at_once
+        parts = [
+            self._best(
+                part, totals[part], losses[part], None if skipped is None else skipped[part], tested
+            )
+            for part in (nodes[at : at + step] for at in range(0, len(nodes), step))
+        ]
+        if len(parts) == 1:
+            return parts[0]
+        splits, gains = zip(*parts)
+        return joined_splits(splits, [0] * len(parts)), np.concatenate(gains)
+
+    def _best(
+        self, nodes: Ints, totals: NodeTotals, losses: Floats, skipped: Ints | None, tested: Mask
+    ) -> tuple[Splits, Floats]:
         algorithm = self.params.algorithm
-        proposals = self._proposals(nodes, totals.rows, passed_over is None)
+        proposals = self._proposals(nodes, totals.rows, skipped is None)
         found, merits = proposals.found, proposals.found[:, :, MERIT]
         if ruled_out := algorithm.ruled_out:
             merits[ruled_out(found, totals.weight, self.columns, self.table_rows)] = -np.inf
@@ -61,10 +73,10 @@ class Splitter:
             merits[:, self.unordered] -= cost
         if self.params.column_cost:
             bar = self.params.column_cost * (losses / totals.rows)[:, None]
-            merits -= np.where(tested | (merits > bar), 0, bar)
-        if passed_over is not None:
+            merits -= np.where(tested[nodes] | (merits > bar), 0, bar)
+        if skipped is not None:
             places_by_merit = (-merits).argsort(1, kind="stable").argsort(1)
-            merits[places_by_merit < passed_over[:, None]] = -np.inf
+            merits[places_by_merit < skipped[:, None]] = -np.inf
         slack = algorithm.tie * (losses if algorithm.by_gain else np.ones(len(nodes)))
         chosen, gains = np.empty((6, len(nodes) + 1), np.int64), np.empty(len(nodes))
         count = self.kernels.choose(proposals, slack, chosen, gains)

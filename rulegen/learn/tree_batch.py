@@ -1,5 +1,6 @@
 """Trees that were grown side by side, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -77,7 +78,7 @@ def selected(splits: Splits, chosen: Ints) -> Splits:
     return Splits._make([*(field[chosen] for field in splits[:-2]), bounds, routes])
 
 
-def joined_splits(levels: list[Splits], starts: list[int]) -> Splits:
+def joined_splits(levels: Sequence[Splits], starts: list[int]) -> Splits:
     """The splits of every level, with nodes numbered across levels from each level's start."""
     none = np.empty(0, np.int64)
     lengths = np.concatenate([none, *(each.bounds[1:] - each.bounds[:-1] for each in levels)])

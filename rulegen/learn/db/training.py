@@ -1,6 +1,7 @@
 """Train inside a database, with one scan for each level of the tree."""
 
 import logging
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count, pairwise
@@ -67,6 +68,8 @@ class DatabaseHistograms:
         self.most_bins = int(self.sizes.max()) + 3
         a_tree = min(10 * self.target.rows * len(columns), _TYPICAL_NODES * int(firsts[-1]))
         self.steps = float(a_tree * len(folds))
+        # One scan serves a whole level.
+        self.nodes_at_once = sys.maxsize
 
         roots, centres = np.arange(len(folds)), np.full(len(folds), self.target.mean)
         self.counts = scanner.count(

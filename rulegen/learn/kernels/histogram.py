@@ -20,6 +20,7 @@ from rulegen.learn.kernels.layout import (
     Frontier,
     Histograms,
     HistogramScratch,
+    Ints,
     Ranks,
     SplitParams,
 )
@@ -30,6 +31,7 @@ from rulegen.learn.kernels.tallies import collect_bins, copy_counted, count_tile
 @kernel
 def build_histograms(
     frontier: Frontier,
+    nodes: Ints,
     by_rank: Ranks | None,
     split_params: SplitParams,
     cursor: int,
@@ -41,13 +43,14 @@ def build_histograms(
 ) -> tuple[int, int, int]:
     """Fill `out` from cell number `cursor` on, until `budget` bins.
 
-    Cells are numbered node by node. A column with one value in a node gives no cell. Gives the
+    Cells are numbered along `nodes`. A column with one value in a node gives no cell. Gives the
     number of cells, the next cursor, and the column up to which its node is already `tallied`.
     """
     columns, count, used = len(frontier.table.sizes), 0, 0
-    node, column = divmod(cursor, columns)
+    at, column = divmod(cursor, columns)
     criterion, least_rows = split_params.criterion, split_params.least_rows
     while cursor < stop and used < budget:
+        node = nodes[at]
         # Deep in a tree, most columns have one value.
         while column + 1 < columns and cursor + 1 < stop and not frontier.varies[node, column]:
             cursor, column = cursor + 1, column + 1
@@ -72,7 +75,7 @@ def build_histograms(
             filled = _fill(frontier, by_rank, place, width, criterion, least_rows, bins, scratch)
         if filled + (bins[0, ROWS] > 0) > 2:
             cell = out.cells[count]
-            cell[NODE], cell[COLUMN], cell[WIDTH] = node, column, segment[SLOTS]
+            cell[NODE], cell[COLUMN], cell[WIDTH] = at, column, segment[SLOTS]
             cell[FIRST], cell[STOP] = used, used + filled
             count, used = count + 1, used + filled
             if first_wins:
@@ -81,7 +84,7 @@ def build_histograms(
             frontier.varies[node, column] = False
         cursor, column = cursor + 1, column + 1
         if column == columns:
-            node, column, tallied = node + 1, 0, 0
+            at, column, tallied = at + 1, 0, 0
     return count, cursor, tallied
 
 

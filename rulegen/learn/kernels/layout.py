@@ -194,7 +194,7 @@ class Counted(NamedTuple):
 
 
 class Frontier(NamedTuple):
-    """The nodes to be split. `bars` holds the least loss yet seen for each of them; it is empty if
+    """The nodes of a level. `bars` holds the least loss yet seen for each of them; it is empty if
     the split kernel must see every cut. `varies[node, column]` is cleared where a column has one
     value, and so can be skipped in the node's children too.
     """

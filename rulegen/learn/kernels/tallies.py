@@ -27,6 +27,8 @@ from rulegen.learn.kernels.loss import clear_bin
 _SHORT_SCAN = 16
 # So is looking at this many numbers of a tally for each row.
 _NUMBERS_A_ROW = 6
+# The places of this many rows stay in the cache.
+_FETCHED_AHEAD = 4000
 # The 32 powers of two have distinct remainders by 37.
 _BIT_AT = np.zeros(37, np.int64)
 _BIT_AT[2 ** np.arange(32) % 37] = np.arange(32)
@@ -46,6 +48,12 @@ def count_tile(frontier: Frontier, node: int, first: int, stop: int, tallies: Ta
         column += 1
     rows, slots = lists.rows[segment[START] : segment[END]], lists.slots[segment[START] :]
     lanes, stride, one = tallies.lanes[:varying], np.uint64(segment[SLOTS]), np.uint64(1)
+    if len(rows) < _FETCHED_AHEAD:
+        # A small node's rows lie far apart. A loop that only reads waits for many of them at once.
+        fetched: Any = 0
+        for at in range(len(rows)):
+            fetched |= tiles.places[tile, rows[at], 0] | tiles.places[tile, rows[at], -1]
+        tallies.lanes[varying] = fetched  # Unused, but the compiler must keep the loop.
     if len(tallies.counts):
         for at in range(len(rows)):
             places, slot = tiles.places[tile, rows[at]], slots[at]
