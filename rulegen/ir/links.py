@@ -5,12 +5,14 @@ A link is one entry in `LINKS`. `predict`, every target, `show` and `diff` work 
 
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rulegen.errors import unknown
 from rulegen.ir.cache import cached
 from rulegen.ir.expr import LARGEST_EXPONENT, Call, Term, call
 from rulegen.ir.model import Calibrator, Model
+
+Family = Literal["normal", "poisson", "binomial", "multinomial"]
 
 
 class Link(NamedTuple):
@@ -19,15 +21,23 @@ class Link(NamedTuple):
     response: the amount, or each class's probability, from the margins.
     width: how many scores a model needs for its classes; 0 if the link does not suit them.
     of_logits: the margins are logarithms of odds, so a label can be chosen without `exp`.
+    family: the distribution whose canonical link it is. `prune` and `refit` need its likelihood.
+    least: what the answer nears as the margin falls.
     """
 
     response: Callable[[Model, Sequence[Term]], list[Term]]
     width: Callable[[Model], int]
     of_logits: bool = False
+    family: Family | None = None
+    least: float = 0.0
 
 
-def _of_amount(response: Callable[[Term], Term]) -> Link:
-    return Link(lambda _, margins: [response(margins[0])], lambda model: not model.classes)
+def _of_amount(
+    response: Callable[[Term], Term], family: Family | None = None, least: float = 0.0
+) -> Link:
+    return Link(
+        lambda _, x: [response(x[0])], lambda model: not model.classes, False, family, least
+    )
 
 
 def _logistic(x: Term) -> Term:
@@ -89,17 +99,22 @@ def _calibrated_width(model: Model) -> int:
 
 
 LINKS: dict[str, Link] = {
-    "identity": Link(lambda _, margins: [*margins], lambda model: len(model.classes) or 1),
-    "exp": _of_amount(lambda x: call("exp", x)),
+    "identity": Link(
+        lambda _, margins: [*margins], lambda model: len(model.classes) or 1, family="normal"
+    ),
+    "exp": _of_amount(lambda x: call("exp", x), "poisson"),
     # Most SQL engines have no expm1.
-    "expm1": _of_amount(lambda x: call("-", call("exp", x), 1.0)),
-    "expit": _of_amount(_logistic),
+    "expm1": _of_amount(lambda x: call("-", call("exp", x), 1.0), "poisson", least=-1.0),
+    "expit": _of_amount(_logistic, "binomial"),
     "logistic": Link(
         lambda _, margins: [_logistic(negative(margins[0])), _logistic(margins[0])],
         lambda model: len(model.classes) == 2,
         of_logits=True,
+        family="binomial",
     ),
-    "softmax": Link(_softmax, lambda model: len(model.classes), of_logits=True),
+    "softmax": Link(
+        _softmax, lambda model: len(model.classes), of_logits=True, family="multinomial"
+    ),
     "calibrated": Link(_calibrated, _calibrated_width),
 }
 

@@ -210,11 +210,8 @@ def _prune_tree(
         after = after.with_origin(score=None)
     elif not after.origin.score and cross_validates and rows and not stale:
         after = after.with_origin(score=_cross_validated(model, rows, options, goal))
-    return _pruned(model, after, {_DATA: rows, held_name: held})
-
-
-def _pruned(before: Model, after: Model, tables: dict[str, LabelledRows | None]) -> Pruned:
-    return Pruned(before, after, {name: table for name, table in tables.items() if table})
+    tables = {_DATA: rows, held_name: held}
+    return Pruned(model, after, {name: table for name, table in tables.items() if table})
 
 
 def _smoothed(model: Model) -> Model:
@@ -251,13 +248,18 @@ def recounted(model: Model, rows: LabelledRows) -> Model:
     return with_estimates(model, (model.origin.growth or Growth()).smoothing, False)
 
 
+def broken_constraints(model: Model) -> list[str]:
+    """The columns whose recorded direction the model is proved not to keep."""
+    growth = model.origin.growth or Growth()
+    names = (*growth.increasing, *growth.decreasing)
+    return [x for x in names if check_monotonicity(model, x, x in growth.increasing).holds is False]
+
+
 def _check_constraints(before: Model, after: Model) -> None:
     """Pruning keeps a trained tree's constraints. One that was since rewritten may lose them."""
-    old, new = before.origin.growth or Growth(), after.origin.growth or Growth()
-    for name in (*new.increasing, *new.decreasing):
-        if check_monotonicity(after, name, name in new.increasing).holds is False and (
-            check_monotonicity(before, name, name in old.increasing).holds
-        ):
+    rising = (before.origin.growth or Growth()).increasing
+    for name in broken_constraints(after):
+        if check_monotonicity(before, name, name in rising).holds:
             raise RulegenError(
                 f"Pruning these rules would break their constraint on {name!r}. Prune the model "
                 "as it was trained, before any optimising or editing."

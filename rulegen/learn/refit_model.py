@@ -1,7 +1,6 @@
 """The `refit` command's work: keep a model's tests, and learn the rest from a table."""
 
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace as changed
 from functools import partial
@@ -22,8 +21,6 @@ from rulegen.data.labels import (
     with_exposure,
 )
 from rulegen.errors import RulegenError, listing, option, plural
-from rulegen.execute.memory.metrics import totals_by
-from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Decision, Model, Scale
 from rulegen.ir.origin import Growth, constraint_steps
@@ -31,14 +28,13 @@ from rulegen.ir.overrides import overrides_in
 from rulegen.ir.retyping import untyped
 from rulegen.ir.scaling import with_cutoff, with_scale
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Node, Stats, Tree
+from rulegen.ir.tree import Node, Tree
 from rulegen.ir.validate import validate
 from rulegen.learn.baseline import with_baseline
 from rulegen.learn.decisions import Goal, decision_options, goal_of, with_positive
-from rulegen.learn.kernels.layout import Ints
 from rulegen.learn.leaves import with_decision, with_decision_step
 from rulegen.learn.problem import constraints_of
-from rulegen.learn.prune_model import recounted, row_columns, task_for
+from rulegen.learn.prune_model import broken_constraints, recounted, row_columns, task_for
 from rulegen.learn.pruning.tree_arrays import direction_of, to_arrays
 from rulegen.learn.scorecard.card_file import CardFile, positive_for_scale, read_card_file
 from rulegen.learn.scorecard.card_lines import (
@@ -48,13 +44,19 @@ from rulegen.learn.scorecard.card_lines import (
     with_special_lines,
 )
 from rulegen.learn.scorecard.card_trainer import with_additive_decision
-from rulegen.learn.scorecard.losses import link_for, loss_of, outcomes_of
+from rulegen.learn.scorecard.losses import label_outcomes, link_for, loss_of
 from rulegen.learn.scorecard.points import EVEN_ODDS, POINTS_TO_DOUBLE, own_scale
-from rulegen.learn.scorecard.refitting import refitted_booster, refitted_card, refitted_forest
+from rulegen.learn.scorecard.refitting import (
+    counter,
+    leaves_by_tree,
+    refitted_booster,
+    refitted_card,
+    refitted_forest,
+)
 from rulegen.learn.scorecard.stepwise import one_thread
+from rulegen.learn.selection import without_scores
 from rulegen.options import Data, ReadOptions, TrainOptions, as_list, given_in
 from rulegen.rules.card import cutoff_of, is_card
-from rulegen.solver.monotonicity import check_monotonicity
 
 REFITTED = "refitted on "
 # Whole points are kept if there are so many to the error of an amount, or to a unit of log-odds.
@@ -83,7 +85,11 @@ def refit_model(model: Model, options: TrainOptions, data: Data, target: str | N
     card.check_columns([*model.schema, *map(str, rows.frame.columns)])
     is_new = model.is_additive and rows.classes != model.classes
     model = (_refitted_sum if model.is_additive else _refitted_tree)(model, card, options, rows)
-    _check_constraints(model)
+    if broken := broken_constraints(model):
+        raise RulegenError(
+            f"These tests cannot be refitted under the constraint on {broken[0]!r}. Make each test "
+            "of that column one threshold, on its own."
+        )
     model = _with_history(model.replace(overrides=before.overrides), rows)
     validate(model)
     model = with_baseline(model, rows)
@@ -101,12 +107,11 @@ def _with_settings_alone(model: Model, card: CardFile, options: TrainOptions) ->
             "and reason codes can be set without them."
         )
     card.check_columns(model.schema)
-    changed = card.applied_to(model)
-    validate(changed)
-    if changed.decision == model.decision:
-        return changed
-    stale = dict.fromkeys(("score", "latest_score", "imitation"))
-    return with_decision_step(changed.with_origin(**stale), Goal())
+    after = card.applied_to(model)
+    validate(after)
+    if after.decision == model.decision:
+        return after
+    return with_decision_step(without_scores(after), Goal())
 
 
 def _read(
@@ -209,26 +214,21 @@ def _refitted_sum(model: Model, card: CardFile, options: TrainOptions, rows: Lab
     if model.exposure and model.link != "exp":
         model = model.replace(link="exp", score_offset=0.0, score_scale=1.0)
 
-    ranks = leaf_ranks_by_tree(model, rows.frame)
-    ranks -= np.cumsum([0, *(len(tree.leaves) for tree in model.trees[:-1])])[:, None]
-    outcomes = outcomes_of(rows, len(model.classes))
+    leaves, count = leaves_by_tree(model, rows.frame), counter(rows)
+    outcomes = label_outcomes(rows, len(model.classes))
     loss = loss_of(link_for(model), outcomes, rows.weights, rows.counts)
     if not (model.classes or loss.can_give(rows.labels).all()):
         raise RulegenError(f"The label {rows.target!r} holds amounts that this model cannot give.")
-
-    def count(leaves: Ints, size: int) -> Sequence[Stats | None]:
-        return totals_by(leaves, size, rows).to_stats()
-
     directions = {name: sign for name in model.schema if (sign := direction_of(name, model))}
     growth = model.origin.growth or Growth()
     is_forest = model.link == "identity" and math.isclose(model.score_scale * len(model.trees), 1)
     if is_forest and model.origin.fitted and not directions and model.trees[1:]:
-        model = refitted_forest(model, [*ranks], outcomes, loss.weights, count)
+        model = refitted_forest(model, leaves, outcomes, loss.weights, count)
     elif is_card(model) or directions or model.scale or growth.algorithm == "scorecard":
         scale_for = partial(own_scale, model, steps=_LEAST_STEPS[bool(model.classes)])
-        model = refitted_card(model, [*ranks], loss, directions, scale_for, count)
+        model = refitted_card(model, leaves, loss, directions, scale_for, count)
     else:
-        model = refitted_booster(model, [*ranks], loss, count)
+        model = refitted_booster(model, leaves, loss, count)
     model = with_additive_decision(model, goal, rows)
     return with_decision_step(model, goal) if decision_options(options) else model
 
@@ -273,28 +273,16 @@ def _with_card_file(model: Model, card: CardFile) -> Model:
     return model.replace(trees=tuple(with_special_lines(model, trees, blank)))
 
 
-def _check_constraints(model: Model) -> None:
-    growth = model.origin.growth or Growth()
-    for name in (*growth.increasing, *growth.decreasing):
-        if check_monotonicity(model, name, name in growth.increasing).holds is False:
-            raise RulegenError(
-                f"These tests cannot be refitted under the constraint on {name!r}. Make each test "
-                "of that column one threshold, on its own."
-            )
-
-
 def _with_history(model: Model, rows: LabelledRows) -> Model:
     """What was measured of the old answers no longer holds. Only the last refit is a step."""
     claims = constraint_steps(model.origin.growth or Growth())
     steps = [x for x in model.origin.steps if not x.startswith(REFITTED)]
     size = len(rows.labels) if rows.counts is None else int(rows.counts.sum())
     steps += [REFITTED + plural(size, "row"), *(x for x in claims if x not in steps)]
-    stale = dict.fromkeys(("score", "latest_score", "imitation", "alpha", "shrinkage"))
     features = (_with_seen(x, rows) if x in model.used_features else x for x in model.features)
-    model = model.replace(target=rows.target, features=tuple(features))
-    return with_table(
-        model.with_origin(steps=tuple(steps), curve=(), stale_counts=False, **stale), rows
-    )
+    model = without_scores(model.replace(target=rows.target, features=tuple(features)))
+    model = model.with_origin(curve=(), alpha=None, shrinkage=None, stale_counts=False)
+    return with_table(model.with_origin(steps=tuple(steps)), rows)
 
 
 def _with_seen(feature: Feature, rows: LabelledRows) -> Feature:

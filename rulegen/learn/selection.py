@@ -123,6 +123,11 @@ def fit(
     return model.with_origin(score=found, latest_score=latest)
 
 
+def without_scores(model: Model) -> Model:
+    """For a model whose answers have changed since it was scored."""
+    return model.with_origin(score=None, latest_score=None, imitation=None)
+
+
 def choose(trials: Trials[Any], criterion: Criterion) -> int:
     """A position in `trials.sizes`. Of sizes that do equally well, the smallest."""
     by_fold = trials.losses / trials.weights[:, None]

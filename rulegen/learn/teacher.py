@@ -28,7 +28,6 @@ from rulegen.execute.memory.metrics import (
     score_totals,
     totals_by,
 )
-from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.ir.model import LIKELIEST_CLASS, Model
 from rulegen.ir.origin import Imitation, Score
 from rulegen.ir.tree import Answer, Tree
@@ -36,11 +35,12 @@ from rulegen.learn.algorithms import ALGORITHMS
 from rulegen.learn.baseline import with_baseline
 from rulegen.learn.config import can_regress, pruning_method
 from rulegen.learn.decisions import decision_options
-from rulegen.learn.folds import fold_rows
 from rulegen.learn.made_up import donors
 from rulegen.learn.problem import dataset_of
+from rulegen.learn.scorecard.refitting import leaves_by_tree
+from rulegen.learn.selection import without_scores
 from rulegen.learn.trainer import train_on
-from rulegen.learn.validation import ONE_SHARE, fold_count, size_of, validation_for
+from rulegen.learn.validation import VALIDATION, fold_count, one_share
 from rulegen.options import (
     Data,
     ReadOptions,
@@ -85,8 +85,11 @@ class Teacher(ABC):
 
 
 class ModelTeacher(Teacher):
+    """The model behind any overrides, which are policy and not for a student to approximate."""
+
     def __init__(self, model: Model, options: TrainOptions) -> None:
         model.require_constant_answers("A teacher")
+        model = model.replace(overrides=None)
         self.model, self.name, self.target = model, model.origin.source or "a model", model.target
         self.columns, self.decision = {*model.schema}, model.decision
         if (model.task or options["task"]) != "regression":
@@ -287,22 +290,21 @@ def train_student(
     student = _recounted(
         train_on(transfer.of(np.arange(len(frame))), student_options), dataset.rows
     )
-    first, *steps = student.origin.steps
-    first = f"{first.partition(' on ')[0]} on {plural(len(frame), 'row')}, imitating {teacher.name}"
-    student = student.with_origin(steps=(first, *steps), score=None, latest_score=None)
+    title = "scorecard" if student.is_additive else ALGORITHMS[options["algorithm"]].title
+    first = f"{title} on {plural(len(frame), 'row')}, imitating {teacher.name}"
+    student = without_scores(student).with_origin(steps=(first, *student.origin.steps[1:]))
     student = with_baseline(with_table(student, dataset.rows, labelled=False), dataset.rows)
+    if isinstance(given, Model):
+        student = _with_overrides_of(given, student)
     if not compared:
         return student
 
     # A student is compared on one set of rows. Any folds were for choosing its size.
-    rows = replace(dataset.rows, counts=None)
-    validation = validation_for(options | {"folds": None}, size_of(rows, 0), ONE_SHARE)
-    assert validation
-    tested, table, method = student, options["validation"], validation.name
+    tested, table, method = student.replace(overrides=None), options["validation"], VALIDATION
     if table is None:
-        [fold] = fold_rows(validation.folds, rows)
-        if not (len(fold.learn) and len(fold.held)):
+        if not (share := one_share(options, replace(dataset.rows, counts=None))):
             return student
+        fold, method = share
         tested, table = train_on(transfer.of(fold.learn), student_options), data
         held, weights = fold.held, dataset.rows.weights
         theirs = Predictions(answers, shares)
@@ -319,6 +321,20 @@ def train_student(
         own, of_teacher = (_score(each, rows, method, student) for each in (ours, theirs))
     imitation = Imitation(teacher.name, method, _agreement(ours, theirs, held, weights), of_teacher)
     return student.with_origin(score=own, imitation=imitation)
+
+
+def _with_overrides_of(teacher: Model, student: Model) -> Model:
+    if not teacher.overrides:
+        return student
+    tested = [x for x in teacher.features if x.name in teacher.overrides.tested]
+    for feature in tested:
+        if (own := student.schema.get(feature.name, feature)).kind != feature.kind:
+            raise RulegenError(
+                f"The teacher's overrides take {feature.name!r} as {feature.kind}, but the table "
+                f"has it as {own.kind}. Give the teacher without them, and add them afterwards."
+            )
+    features = (*student.features, *(x for x in tested if x.name not in student.schema))
+    return student.replace(features=features, overrides=teacher.overrides)
 
 
 def _renumbered(data: Data) -> Data:
@@ -363,17 +379,16 @@ def _for_student(options: TrainOptions, teacher: Teacher, transfer: TransferSet)
 
 def _recounted(model: Model, rows: LabelledRows) -> Model:
     """The model with each node's count of real rows. Its weights stay those that it learnt from."""
-    trees, first = [], 0
-    for tree, ranks in zip(model.trees, leaf_ranks_by_tree(model, rows.frame)):
+    trees = []
+    for tree, leaves in zip(model.trees, leaves_by_tree(model, rows.frame)):
         counts = np.zeros(len(tree.nodes) + 1)
-        counts[np.add(tree.leaves, 1)] = np.bincount(ranks - first, rows.counts, len(tree.leaves))
+        counts[np.add(tree.leaves, 1)] = np.bincount(leaves, rows.counts, len(tree.leaves))
         before = counts.cumsum().astype(np.int64)
         nodes = (
             structs.replace(node, stats=node.stats and structs.replace(node.stats, rows=count))
             for node, count in zip(tree.nodes, (before[tree.ends] - before[:-1]).tolist())
         )
         trees.append(Tree(tuple(nodes)))
-        first += len(tree.leaves)
     return model.replace(trees=tuple(trees))
 
 

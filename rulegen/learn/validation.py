@@ -9,7 +9,7 @@ import numpy as np
 from rulegen.data.labels import LabelledRows, RowColumns, read_labelled
 from rulegen.errors import RulegenError, option
 from rulegen.ir.model import Model
-from rulegen.learn.folds import Fold, FoldRows, folds_of, holdout_of
+from rulegen.learn.folds import Fold, FoldRows, fold_rows, folds_of, holdout_of
 from rulegen.learn.kernels.layout import Floats
 from rulegen.options import ReadOptions, TrainOptions, given_in
 
@@ -106,6 +106,16 @@ def validation_for(options: TrainOptions, size: TableSize, scheme: Scheme) -> Va
     elif len(folds) < count:
         name = f"{len(folds)} folds of {name}"
     return Validation(name, folds, a_round=count)
+
+
+def one_share(
+    options: TrainOptions, rows: LabelledRows, scheme: Scheme = ONE_SHARE
+) -> tuple[FoldRows, str] | None:
+    """The rows of `--holdout` or else of the scheme, and their name. None if they are too few."""
+    validation = validation_for(options | {"folds": None}, size_of(rows, 0), scheme)
+    assert validation
+    [fold] = fold_rows(validation.folds, rows)
+    return (fold, validation.name) if len(fold.learn) and len(fold.held) else None
 
 
 def _reader(options: TrainOptions) -> Callable[[Model], LabelledRows]:

@@ -130,7 +130,8 @@ def test_any_model_keeps_its_mean_and_most_of_its_answers(name):
     model, rows = imported(estimator, features, labels), features[LEARN]
     pruned = rulegen.prune(model, data=rows.assign(y=labels), target="y", max_tests=50)
     validate(pruned)
-    assert 45 <= pruned.n_tests <= 50 < model.n_tests
+    least = 20 if "more would not help" in pruned.origin.steps[-1] else 45
+    assert least <= pruned.n_tests <= 50 < model.n_tests
     assert answers(pruned, rows).mean(0) == pytest.approx(answers(model, rows).mean(0), rel=2e-3)
     assert explained(model, pruned, features[TEST]) > 0.85
     for tree in pruned.trees:
@@ -138,10 +139,50 @@ def test_any_model_keeps_its_mean_and_most_of_its_answers(name):
         assert min(node.stats.rows for node in tree.nodes) > 0
 
 
+@pytest.fixture(scope="module", params=["boosted", "forest", "xgboost"])
+def overfitted(request):
+    estimator = {
+        "boosted": lightgbm.LGBMClassifier(**LIGHT | {"n_estimators": 80, "num_leaves": 31}),
+        "forest": RandomForestClassifier(15, min_samples_leaf=2, random_state=0),
+        "xgboost": xgboost.XGBClassifier(**SMALL),
+    }[request.param]
+    return imported(estimator, CODES, STATUS == "bad")
+
+
+def test_labels_keep_a_large_budget_from_copying_an_overfitted_model(overfitted):
+    rows = CODES.assign(y=STATUS == "bad")
+    small, large = (
+        rulegen.prune(overfitted, data=rows[LEARN], target="y", max_tests=n) for n in (40, 1100)
+    )
+    before, *after = (
+        log_loss(rows["y"][TEST], answers(x, CODES[TEST])) for x in (overfitted, small, large)
+    )
+    assert after[1] < min(0.97 * before, 1.01 * after[0])
+    assert large.n_tests < 300
+    assert "more would not help" in large.origin.steps[-1]
+
+
+def test_without_labels_held_out_rows_end_the_growth():
+    forest = imported(RandomForestClassifier(10, random_state=0), CODES, STATUS)
+    pruned = rulegen.prune(forest, data=CODES[LEARN], max_tests=2000)
+    assert 10 < pruned.n_tests < 400
+    assert "more would not help" in pruned.origin.steps[-1]
+
+
+def test_counting_a_card_again_changes_no_line():
+    card = rulegen.train(CREDIT[LEARN], "Status", algorithm="scorecard", max_tests=12)
+    counted = rulegen.prune(card, data=CREDIT, method="none")
+    for old, new in zip(card.trees, counted.trees, strict=True):
+        assert [(x.scores, x.neutral) for x in new.nodes] == [
+            (x.scores, x.neutral) for x in old.nodes
+        ]
+        assert new.nodes[0].stats.rows == len(CREDIT)
+
+
 def test_whole_number_categories_stay_one_test_a_set():
     model = imported(lightgbm.LGBMClassifier(**LIGHT), CODES, STATUS, categorical_feature=TEXT)
     pruned = rulegen.prune(model, data=CODES[LEARN], max_tests=50)
-    assert pruned.n_tests <= 50
+    assert 45 <= pruned.n_tests <= 50
     assert explained(model, pruned, CODES[TEST]) > 0.9
 
 

@@ -12,7 +12,11 @@ from sklearn.metrics import roc_auc_score
 
 import rulegen
 from rulegen.errors import RulegenError
+from rulegen.ir.conditions import In
+from rulegen.ir.overrides import Override, with_overrides
 from rulegen.ir.serialize import decode, encode
+from rulegen.ir.validate import validate
+from rulegen.ir.values import compare
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 CREDIT = pd.read_csv(SAMPLES / "credit.csv").iloc[:1500]
@@ -106,6 +110,16 @@ def test_the_command_prints_the_comparison_and_keeps_its_teacher(cli, teacher, t
     for phrase in ("imitating teacher.json", "gives the teacher's label for", "The teacher there"):
         assert phrase in printed
     assert "also read" in cli(*words, "-o", path, status=2).stderr
+
+
+@pytest.mark.parametrize("options", [CARD, {"max_leaves": 8, "ignore": "Age"}])
+def test_a_student_keeps_the_overrides_and_imitates_the_model_behind_them(teacher, options):
+    policy = [Override(In("Age", compare("<", 22)), "refer", "young")]
+    plain = rulegen.train(CREDIT, teacher=teacher, **options)
+    student = rulegen.train(CREDIT, teacher=with_overrides(teacher, policy), **options)
+    validate(student)
+    assert (student.trees, student.origin.imitation) == (plain.trees, plain.origin.imitation)
+    assert ((rulegen.predict(student, NEW) == "refer") == (NEW["Age"] < 22)).all()
 
 
 def test_teachers_that_cannot_answer_are_refused(teacher, tmp_path):

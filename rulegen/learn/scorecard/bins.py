@@ -25,7 +25,7 @@ LEAST_BINS, _MOST_BINS = 24, 96
 _MOST_CATEGORIES = 255
 
 
-class Test(NamedTuple):
+class RankTest(NamedTuple):
     """`passes` has an entry for each rank. An ordered column's values pass below `cut`.
 
     direction: as `Card.direction` gives it, for a test that is no cut of its column.
@@ -110,15 +110,15 @@ class RankedColumn:
             cut = float((date_cuts if dated else number_cuts)(below, above)[0])
         return int(np.searchsorted(self.levels, cut)), cut
 
-    def test_below(self, at: int, low: int, high: int, best: int, missing: bool) -> Test:
+    def test_below(self, at: int, low: int, high: int, best: int, missing: bool) -> RankTest:
         """A test of the values below `round_cut`, for this column as number `at`."""
         count, cut = self.round_cut(low, high, best)
-        return Test(at, np.append(np.arange(self.size) < count, missing), cut)
+        return RankTest(at, np.append(np.arange(self.size) < count, missing), cut)
 
-    def test_of(self, at: int, passes: Mask) -> Test:
+    def test_of(self, at: int, passes: Mask) -> RankTest:
         """The test that these ranks pass. In an order they are the lowest, or all or none."""
         if not self.ordered or passes[0] == passes[-2]:
-            return Test(at, passes)
+            return RankTest(at, passes)
         last = int(passes[:-1].sum()) - 1
         return self.test_below(at, last, last + 1, last, passes[-1])
 
@@ -129,7 +129,7 @@ class RankedColumn:
         inside = np.searchsorted(values.cuts, self.levels, "right") % 2 != values.low
         return np.append(inside, values.missing)
 
-    def condition(self, test: Test) -> In:
+    def condition(self, test: RankTest) -> In:
         if test.values is not None:
             return In(self.column.name, test.values)
         column, passes = self.column, test.passes
@@ -201,7 +201,7 @@ class BinnedRows:
         self.lines = np.array([each.take(column.ranks) for each, column in zip(bins, columns)])
         self.codes = np.ascontiguousarray(2 * self.lines.T)
 
-    def test(self, at: int, taken: Bytes, rows: Ranks, counts: Floats) -> tuple[Test, float]:
+    def test(self, at: int, taken: Bytes, rows: Ranks, counts: Floats) -> tuple[RankTest, float]:
         """The test that parts the `taken` bins of a column, and the share of `rows` that pass."""
         column, (first, size, *_) = self.columns[at], self.fields[at]
         sizes = np.bincount(self.lines[at].take(rows), counts.take(rows), first + size)[first:]

@@ -35,6 +35,7 @@ def values_by_leaf(tree: Tree, feature: Feature) -> list[ValueSet]:
         if node.conditions:
             left, children = reaching.pop(index), tree.children(index)
             for condition, child in zip(node.conditions, children):
+                # Rebuilding a condition joins its tests of one column into one.
                 test = map_tests(condition, lambda test: test)
                 values = (
                     test.values if isinstance(test, In) else whole if test == ALWAYS else ~whole

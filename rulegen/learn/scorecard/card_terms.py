@@ -17,12 +17,17 @@ from rulegen.execute.memory.metrics import Mask
 from rulegen.learn.kernels import bitsets
 from rulegen.learn.kernels.bitsets import Bits
 from rulegen.learn.kernels.layout import Floats, Ints, Ranks
-from rulegen.learn.scorecard.bins import BinnedRows, RankedColumn, Test
+from rulegen.learn.scorecard.bins import BinnedRows, RankedColumn, RankTest
 from rulegen.learn.scorecard.losses import Loss
 
+# A gain is a chi-squared statistic. It is charged for being under another test, as a wider choice.
+NESTED_COST = 6.0
 # The penalty on each coefficient's square.
 RIDGE = 3.0
 LEAST_RIDGE = 1.0
+# A model that is imitated learnt some of its labels' noise, which a large card would copy. So gains
+# are measured against this much of that noise: little while choosing tests, and more at the end.
+CAUTION, FINAL_CAUTION = 0.35, 1.5
 # Fitting stops at a step that promises less than this gain.
 TOLERANCE = 0.02
 # Rows are sorted by curvature, so that those of one word can share a weight in the Hessian. They
@@ -45,7 +50,7 @@ class Term:
     doubt: what it adds to the penalty on its coefficient.
     """
 
-    test: Test
+    test: RankTest
     coefficient: Floats
     parent: "Term | None" = None
     side: bool = True
@@ -60,12 +65,31 @@ class Term:
     def path(self) -> list["Term"]:
         return [*self.parent.path, self] if self.parent else [self]
 
-    def added(self, passed: "Callable[[Test], Mask]", side: bool | None = None) -> Floats:
+    def hang(self, parent: "Term", side: bool) -> None:
+        self.parent, self.side, parent.children[side] = parent, side, self
+
+    def added(self, passed: "Callable[[RankTest], Mask]", side: bool | None = None) -> Floats:
         """What this term and those below add to some rows, or would if all went to one side."""
         if side is None:
             return np.where(passed(self.test), self.added(passed, True), self.added(passed, False))
         own: Floats = self.coefficient[:, None] * (side == self.marked)
         return own + self.children[side].added(passed) if side in self.children else own
+
+
+class Place(NamedTuple):
+    """The rows on one side of a term's test, or all rows."""
+
+    parent: Term | None = None
+    side: bool = True
+
+    @property
+    def depth(self) -> int:
+        return len(self.parent.path) if self.parent else 0
+
+    @property
+    def price(self) -> int:
+        """The tests that a term here takes. If one is here already, it needs a tree of its own."""
+        return 1 + self.depth if self.parent and self.side in self.parent.children else 1
 
 
 def terms_of(trees: Iterable[Term]) -> list[Term]:
@@ -83,7 +107,7 @@ def copy_of(term: Term, parent: Term | None = None) -> Term:
     return copy
 
 
-def passing(columns: Sequence[RankedColumn], rows: Ranks) -> Callable[[Test], Mask]:
+def passing(columns: Sequence[RankedColumn], rows: Ranks) -> Callable[[RankTest], Mask]:
     return lambda test: test.passes.take(columns[test.column].ranks.take(rows))
 
 
@@ -124,7 +148,7 @@ class Card:
     ) -> None:
         self.columns, self.loss, self.limits = columns, loss, limits
         self.trees, self.given = [*map(copy_of, trees)], [*given]
-        self.most_penalty = RIDGE
+        self.most_penalty, self.caution = RIDGE, CAUTION
         self.known: tuple[list[Bits], Floats]
         self.barred: set[Hashable] = set()
         count = len(loss.weights)
@@ -161,7 +185,7 @@ class Card:
         """How many rows each set stands for."""
         return self.totals(sets, self.loss.counts[None])[:, 0]
 
-    def scores_on(self, passed: Callable[[Test], Mask], rows: int) -> Floats:
+    def scores_on(self, passed: Callable[[RankTest], Mask], rows: int) -> Floats:
         """The scores of other rows, given which of them pass a test."""
         scores: Floats = self.base[:, None].repeat(rows, 1)
         for tree in (*self.given, *self.trees):
@@ -180,7 +204,7 @@ class Card:
         found *= self.weight_step
         return np.maximum(found, found.T) if left is right else found
 
-    def direction(self, test: Test) -> int:
+    def direction(self, test: RankTest) -> int:
         """1 if the rows that pass may not score more than the others, -1 if not less."""
         if test.direction is not None:
             return test.direction
@@ -205,11 +229,14 @@ class Card:
     def route(self, top: Term) -> None:
         """Find the rows of a term, and of those below it."""
         for term in terms_of([top]):
-            region, test = self.region(term.parent, term.side), term.test
-            term.sides = np.empty((2, len(region)), np.uint64)
-            ranks, passes = self.columns[test.column].ranks, test.passes.view(np.uint8)
-            self.kernels.passing(region, self.rows, ranks, passes, term.sides[1])
-            term.sides[0] = region ^ term.sides[1]
+            region = self.region(term.parent, term.side)
+            passed = self.passing(term.test, region)
+            term.sides = np.array([region ^ passed, passed])
+
+    def passing(self, test: RankTest, region: Bits) -> Bits:
+        found, ranks = np.empty_like(region), self.columns[test.column].ranks
+        self.kernels.passing(region, self.rows, ranks, test.passes.view(np.uint8), found)
+        return found
 
     def _arrange(self, order: Ints) -> None:
         """Give the rows their bits, in this order."""
@@ -256,7 +283,11 @@ class Card:
 
     def _differentiate(self) -> None:
         self.residuals, self.curvature = self.loss.derivatives(self.scores)
-        self.noise = self.loss.noise(self.residuals, self.curvature)
+        self._measure_noise()
+
+    def _measure_noise(self) -> None:
+        found = self.loss.noise(self.residuals, self.curvature)
+        self.noise = max(found, self.caution * self.loss.label_noise)
 
     def _scores_of(self, sets: Bits, coefficients: Floats) -> Floats:
         scores = np.zeros_like(self.scores)
@@ -297,7 +328,7 @@ class Card:
             sets, start, ridge, covariance, tolerance * self.noise
         )
         self._shift(terms, step, change)
-        self.noise = self.loss.noise(self.residuals, self.curvature)
+        self._measure_noise()
         breaches: dict[Term, None] = {}
         if any(column.direction for column in self.columns):
             for term in terms:

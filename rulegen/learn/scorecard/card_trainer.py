@@ -13,25 +13,25 @@ from numpy.typing import NDArray
 from rulegen.data.labels import LabelledRows, subset
 from rulegen.errors import RulegenError, flag, option, plural
 from rulegen.execute.memory.frame_groups import predict_groups
-from rulegen.execute.memory.metrics import Mask, totals_by
+from rulegen.execute.memory.metrics import Mask
 from rulegen.execute.memory.routing import leaf_ranks
 from rulegen.ir.conditions import Condition
 from rulegen.ir.model import Decision, Model
 from rulegen.ir.origin import constraint_steps
 from rulegen.ir.scaling import with_scale
-from rulegen.ir.tree import Node, Stats
+from rulegen.ir.tree import Node
 from rulegen.learn.config import growth_record
 from rulegen.learn.decisions import Goal, with_flag_rate
-from rulegen.learn.kernels.layout import Ints
 from rulegen.learn.leaves import with_decision_step
 from rulegen.learn.problem import Problem
-from rulegen.learn.scorecard.bins import Test, ranked
+from rulegen.learn.scorecard.bins import RankTest, ranked
 from rulegen.learn.scorecard.card_file import CardFile, positive_for_scale, read_card_file
 from rulegen.learn.scorecard.card_lines import given_table, with_neutral_lines
 from rulegen.learn.scorecard.card_terms import Card, Limits, Term, copy_of, passing
 from rulegen.learn.scorecard.fixed_lines import FixedLines
-from rulegen.learn.scorecard.losses import Loss, link_for, loss_of, outcomes_of
+from rulegen.learn.scorecard.losses import Loss, label_outcomes, link_for, loss_of
 from rulegen.learn.scorecard.points import layout_within, scale_of
+from rulegen.learn.scorecard.refitting import counter
 from rulegen.learn.scorecard.stepwise import cut_back, grow, one_thread, temper, with_spare
 from rulegen.learn.selection import (
     Criterion,
@@ -115,7 +115,7 @@ class CardTrainer:
         self.limits = self.fixed.limits(Limits(depth, int(options["min_samples_leaf"] or 1)))
 
     def _loss(self, rows: LabelledRows, like: Loss | None = None) -> Loss:
-        outcomes = outcomes_of(rows, len(self.schema.classes))
+        outcomes = label_outcomes(rows, len(self.schema.classes))
         return loss_of(link_for(self.schema), outcomes, rows.weights, rows.counts, like)
 
     def _card(self, positions: Positions | None, loss: Loss, trees: Sequence[Term] = ()) -> Card:
@@ -156,10 +156,7 @@ class CardTrainer:
         rows, positions = _repeated(sample)
         card = self._card(positions, self._loss(rows, self.loss), trees)
         cut_back(card, size)
-
-        def count(leaves: Ints, size: int) -> Sequence[Stats | None]:
-            return totals_by(leaves, size, rows).to_stats()
-
+        count = counter(rows)
         if self.fixed:
             # The size that held-out rows choose is of the tests that the search adds.
             budget = LARGEST_BUDGET if self.options["max_tests"] is None else self.most
@@ -188,7 +185,7 @@ class CardTrainer:
         # Sizes whose losses differ only by rounding must tie.
         return Path(held.rows, by_size.astype(np.float32).astype(float), model)
 
-    def _passing(self, sample: Sample) -> Callable[[Test], Mask]:
+    def _passing(self, sample: Sample) -> Callable[[RankTest], Mask]:
         if sample.positions is not None:
             return passing(self.columns, sample.positions)
         of = cache(lambda condition: rows_passing(self.schema, condition, sample.rows))

@@ -13,7 +13,7 @@ from rulegen.ir.scaling import special_codes
 from rulegen.ir.tree import Node, Tree
 from rulegen.ir.values import ValueSet
 from rulegen.learn.kernels.layout import Ints
-from rulegen.learn.scorecard.bins import RankedColumn, Test
+from rulegen.learn.scorecard.bins import RankedColumn, RankTest
 from rulegen.learn.scorecard.card_lines import (
     column_of,
     special_table,
@@ -61,7 +61,7 @@ class FixedLines:
         terms = []
         for name, values, direction in dict.fromkeys(found):
             column = columns[at := self.places[name]]
-            test = Test(at, column.passes(values), None, direction, values)
+            test = RankTest(at, column.passes(values), None, direction, values)
             marked = bool(2 * column.counts[test.passes].sum() <= column.counts.sum())
             terms.append(Term(test, np.zeros(len(loss.targets)), marked=marked))
         return terms

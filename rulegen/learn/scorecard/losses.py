@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError
+from rulegen.ir.links import LINKS, Family, link_of
 from rulegen.ir.model import Model
 from rulegen.learn.kernels.layout import Floats
 
@@ -21,6 +22,7 @@ class Loss:
 
     counts: how many rows each row stands for. The `weights` include them.
     drawn: the targets are classes as chance drew them, so that their noise is known.
+    label_noise: the dispersion of the labels that the targets were learnt from, if it is known.
     """
 
     name: ClassVar[str]
@@ -30,6 +32,7 @@ class Loss:
     mean: float = 0.0
     deviation: float = 1.0
     drawn: bool = False
+    label_noise: float = 0.0
 
     def of(self, rows: NDArray[Any]) -> Self:
         weights, counts = self.weights.take(rows), self.counts.take(rows)
@@ -154,13 +157,12 @@ def _exp(scores: Floats) -> Floats:
     return np.exp(np.minimum(scores, 300))
 
 
-# For each link of an amount: its loss, and the amount that a target of 0 stands for. None is the
-# mean. With these the best intercept keeps the mean amount.
-_OF_AMOUNTS: dict[str, tuple[type[Loss], float | None]] = {
-    "identity": (SquaredError, None),
-    "exp": (Poisson, 0.0),
-    "expm1": (Poisson, -1.0),
-    "expit": (Logistic, 0.0),
+# With each of these, the best intercept keeps the mean answer.
+_LOSSES: dict[Family | None, type[Loss]] = {
+    "normal": SquaredError,
+    "poisson": Poisson,
+    "binomial": Logistic,
+    "multinomial": Softmax,
 }
 
 
@@ -168,12 +170,12 @@ def link_for(model: Model) -> str:
     """The link of a card for this model's answers. Any probabilities are learnt as log-odds."""
     if model.classes:
         return "logistic" if len(model.classes) == 2 else "softmax"
-    if model.link not in _OF_AMOUNTS:
+    if not link_of(model).family:
         raise RulegenError(f"There is no loss by which to fit a model with the {model.link} link.")
     return model.link
 
 
-def outcomes_of(rows: LabelledRows, classes: int) -> Floats:
+def label_outcomes(rows: LabelledRows, classes: int) -> Floats:
     """The labels as amounts, or as a line of 0s and 1s for each class."""
     return (rows.labels == np.arange(classes)[:, None]) * 1.0 if classes else rows.labels[None]
 
@@ -189,16 +191,15 @@ def loss_of(
     counts = np.ones(outcomes.shape[1]) if counts is None else counts
     # Weights are scaled to add up to the rows, so that their unit does not move the penalty.
     weights = counts if weights is None else weights / weights.sum() * counts.sum()
-    if link not in _OF_AMOUNTS:
+    kind, zero = _LOSSES[LINKS[link].family], LINKS[link].least
+    if LINKS[link].of_logits:
         drawn = bool(np.all(outcomes == np.rint(outcomes)))
-        kind, targets = (Logistic, outcomes[1:]) if link == "logistic" else (Softmax, outcomes)
-        return kind(targets, weights, counts, drawn=drawn)
-    of_amounts, zero = _OF_AMOUNTS[link]
-    if of_amounts is Logistic:
-        zero, unit = 0.0, 1.0
+        return kind(outcomes[1:] if kind is Logistic else outcomes, weights, counts, drawn=drawn)
+    if kind is Logistic:
+        unit = 1.0
     elif like:
         zero, unit = like.mean, like.deviation
     else:
-        zero = float(np.average(outcomes[0], weights=weights)) if zero is None else zero
+        zero = float(np.average(outcomes[0], weights=weights)) if kind is SquaredError else zero
         unit = float(np.average((outcomes[0] - zero) ** 2, weights=weights)) ** 0.5 or 1.0
-    return of_amounts((outcomes - zero) / unit, weights, counts, zero, unit)
+    return kind((outcomes - zero) / unit, weights, counts, zero, unit)

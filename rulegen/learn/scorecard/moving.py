@@ -7,7 +7,7 @@ import numpy as np
 from rulegen.execute.memory.metrics import Mask
 from rulegen.learn.kernels.bitsets import CUT_COST
 from rulegen.learn.kernels.layout import Floats
-from rulegen.learn.scorecard.bins import LEAST_BINS, RankedColumn, Test
+from rulegen.learn.scorecard.bins import LEAST_BINS, RankedColumn, RankTest
 from rulegen.learn.scorecard.card_terms import Card, Term, passing
 
 # A cut may move to any round value between this quantile of its likelihood and the opposite one.
@@ -50,7 +50,7 @@ def move_cut(card: Card, term: Term, least_gain: float = 0) -> bool:
     else:
         moved = old.passes ^ (-2 * rises > SHARP_GAIN)
         if min(counts[moved].sum(), counts[~moved].sum()) >= least:
-            term.test = Test(old.column, moved)
+            term.test = RankTest(old.column, moved)
     crossed = (term.test.passes != old.passes).take(ranks)
     if crossed.any():
         card.scores[:, rows[crossed]] += change[:, crossed]
@@ -60,13 +60,13 @@ def move_cut(card: Card, term: Term, least_gain: float = 0) -> bool:
 
 def _placed_cut(
     column: RankedColumn,
-    old: Test,
+    old: RankTest,
     counts: Floats,
     movable: Mask,
     rises: Floats,
     least: int,
     least_gain: float,
-) -> Test:
+) -> RankTest:
     """The cut near the median of the likelihood, or a test for missing if that does as well."""
     held, missing = np.flatnonzero(counts[:-1]), bool(old.passes[-1])
     passed = old.passes[held]
@@ -83,7 +83,7 @@ def _placed_cut(
     if least_gain and -2 * min(best, alone) < least_gain:
         return old
     if 2 * alone < 2 * best + CUT_COST * math.log(LEAST_BINS):
-        return Test(old.column, np.append(np.full(column.size, not missing), missing))
+        return RankTest(old.column, np.append(np.full(column.size, not missing), missing))
     if best == np.inf:
         return old
     likelihood = np.exp(best - cuts).cumsum()

@@ -32,7 +32,7 @@ _RELATIVITY_DIGITS = 4
 Count = Callable[[Ints, int], Sequence[Stats | None]]
 
 
-class Band(NamedTuple):
+class _Band(NamedTuple):
     values: ValueSet
     scores: Floats
     rows: Bits
@@ -139,7 +139,7 @@ class Layout:
         self.card, self.schema = card, schema
         self.conditions = {t: card.columns[t.test.column].condition(t.test) for t in card.terms}
         self.trees = [tree for tree in card.trees if tree.children]
-        self.tables: list[tuple[Feature, list[Band]]] = []
+        self.tables: list[tuple[Feature, list[_Band]]] = []
         self.too_fine: list[Term] = []
         self.n_tests = sum(map(count_tests, self.conditions.values()))
         stumps: dict[str, list[Term]] = defaultdict(list)
@@ -159,21 +159,21 @@ class Layout:
             else:
                 self.trees += terms
 
-    def _sizes(self, bands: Sequence[Band]) -> Floats:
+    def _sizes(self, bands: Sequence[_Band]) -> Floats:
         return self.card.rows_on(np.array([band.rows for band in bands]))
 
-    def _bands(self, feature: Feature, terms: Sequence[Term]) -> list[Band]:
+    def _bands(self, feature: Feature, terms: Sequence[Term]) -> list[_Band]:
         ordinary = self.card.everyone
         for term in self.card.given:
             if term.test.values in special_codes(self.schema, feature.name) and (
                 term.test.column == terms[0].test.column
             ):
                 ordinary = ordinary & term.sides[0]
-        bands = [Band(everything(feature.ordered), 0 * self.card.base, ordinary)]
+        bands = [_Band(everything(feature.ordered), 0 * self.card.base, ordinary)]
         for term in terms:
             values = self.conditions[term].values
             bands = [
-                Band(
+                _Band(
                     inside,
                     scores + term.coefficient * (side == term.marked),
                     rows & term.sides[side],
@@ -192,7 +192,7 @@ class Layout:
             to = max((each for each in held if each < at), default=held[0])
             to = to if in_order else int(sizes.argmax())
             values, rows = bands[to].values | bands[at].values, bands[to].rows | bands[at].rows
-            bands[to] = Band(values, bands[to].scores, rows)
+            bands[to] = _Band(values, bands[to].scores, rows)
         return sorted((bands[at] for at in held), key=lambda band: _place(feature, band))
 
     def model(self, scale: Units, count: Count) -> Model:
@@ -207,7 +207,7 @@ class Layout:
             scores, variance = rounding.points(
                 np.array([x.scores for x in nodes if x.scores]), leaves
             )
-            tree = with_leaves(nodes, scores, count(leaves, len(sets)))
+            tree = _with_leaves(nodes, scores, count(leaves, len(sets)))
             if len(tree.nodes) > 1:
                 trees.append((variance, tree))
         constant = Tree((Node(stats=everyone, scores=(0.0,) * len(card.base)),))
@@ -255,7 +255,7 @@ def _has_bands(feature: Feature) -> bool:
     return feature.ordered and not (feature.seen or feature.categorical)
 
 
-def _place(feature: Feature, band: Band) -> tuple[bool, float]:
+def _place(feature: Feature, band: _Band) -> tuple[bool, float]:
     """Ordered values rise, after missing ones. Others go by score, and those not listed last."""
     if feature.order and isinstance(band.values, CategorySet):
         held = [at for at, category in enumerate(feature.order) if band.values.has(category)]
@@ -266,7 +266,7 @@ def _place(feature: Feature, band: Band) -> tuple[bool, float]:
     return _takes_unseen(band.values), round(float(band.scores[-1]), 9)
 
 
-def _conditions(feature: Feature, bands: Sequence[Band]) -> list[Condition]:
+def _conditions(feature: Feature, bands: Sequence[_Band]) -> list[Condition]:
     sets = [band.values for band in bands[:-1]]
     if _has_bands(feature):
         # The first match wins, so each band needs only its upper end.
@@ -275,13 +275,13 @@ def _conditions(feature: Feature, bands: Sequence[Band]) -> list[Condition]:
     return [In(feature.name, values) for values in sets]
 
 
-def _table(feature: Feature, bands: Sequence[Band]) -> tuple[LinkedNode, list[Bits]]:
+def _table(feature: Feature, bands: Sequence[_Band]) -> tuple[LinkedNode, list[Bits]]:
     leaves = [leaf(None, scores=tuple(band.scores)) for band in bands]
     root = LinkedNode(Node(tuple(_conditions(feature, bands))), leaves)
     return root, [band.rows for band in bands]
 
 
-def with_leaves(nodes: Sequence[Node], scores: Floats, stats: Sequence[Stats | None]) -> Tree:
+def _with_leaves(nodes: Sequence[Node], scores: Floats, stats: Sequence[Stats | None]) -> Tree:
     """The tree with these scores and statistics on its leaves. Equal neighbours are joined."""
     done: list[LinkedNode] = []
     leaves = [*zip(scores.tolist(), stats)]

@@ -8,9 +8,13 @@ from itertools import accumulate
 from operator import sub
 
 import numpy as np
+import pandas as pd
 from msgspec.structs import replace
 
 from rulegen.data.columns import Column
+from rulegen.data.labels import LabelledRows
+from rulegen.execute.memory.metrics import totals_by
+from rulegen.execute.memory.routing import leaf_ranks_by_tree
 from rulegen.ir.conditions import In
 from rulegen.ir.model import Model
 from rulegen.ir.scaling import special_codes
@@ -19,7 +23,7 @@ from rulegen.ir.tree import Stats, Tree, pool, scores_changed
 from rulegen.ir.values import NumberSet, ValueSet, everything
 from rulegen.learn.kernels.layout import Floats, Ints
 from rulegen.learn.pruning.tree_arrays import TreeShape
-from rulegen.learn.scorecard.bins import RankedColumn, Test
+from rulegen.learn.scorecard.bins import RankedColumn, RankTest
 from rulegen.learn.scorecard.card_lines import column_of, values_by_leaf
 from rulegen.learn.scorecard.card_terms import LEAST_RIDGE, Card, Limits, Term
 from rulegen.learn.scorecard.losses import Loss, link_for
@@ -36,6 +40,18 @@ _TOLERANCE = 1e-6
 _SWEEPS = 5
 # Calibration hides a booster's learning rate. Its trees then share this much.
 _TOTAL_RATE = 5
+
+
+def leaves_by_tree(model: Model, frame: pd.DataFrame) -> list[Ints]:
+    """For each tree, each row's place in `tree.leaves`."""
+    firsts = accumulate((len(tree.leaves) for tree in model.trees[:-1]), initial=0)
+    return [
+        np.subtract(x, first, out=x) for x, first in zip(leaf_ranks_by_tree(model, frame), firsts)
+    ]
+
+
+def counter(rows: LabelledRows) -> Count:
+    return lambda leaves, size: totals_by(leaves, size, rows).to_stats()
 
 
 def refitted_card(
@@ -66,7 +82,7 @@ def refitted_card(
         keeps_level = len(lowest) == 1 and model.link == link_for(model)
         level = round(lowest[0], rounding.scale.digits) * keeps_level
         scores = rounding.points(shape.scores(own), leaves[at], level)[0]
-        trees.append(_with_leaves(tree, scores, count(leaves[at], len(tree.leaves))))
+        trees.append(with_scores(tree, scores, count(leaves[at], len(tree.leaves))))
     return rounding.model(trees)
 
 
@@ -94,7 +110,7 @@ class _Shape:
             if not (passing and failing):
                 return None
             passes = np.isin(np.arange(len(self.sizes) + 1), yes)
-            test = Test(column, passes, direction=direction)
+            test = RankTest(column, passes, direction=direction)
             return Term(test, self.nothing, parent, side, marked=bool(passing <= failing))
 
         if self._table:
@@ -204,7 +220,7 @@ def _extent(model: Model, feature: Feature, values: ValueSet) -> Extent | None:
     return (held[0], held[-1] + 1) if held else None
 
 
-def _with_leaves(tree: Tree, scores: Floats, stats: Sequence[Stats | None]) -> Tree:
+def with_scores(tree: Tree, scores: Floats, stats: Sequence[Stats | None]) -> Tree:
     """The same tests, with these scores and counts."""
     nodes = [*tree.nodes]
     for at, points, counted in zip(tree.leaves, scores.tolist(), stats):
@@ -227,7 +243,7 @@ def refitted_forest(
         shape = TreeShape(np.array(tree.parents))
         sums = shape.added_up(sums)
         sums = sums[shape.nearest(sums[:, 0] > 0)][tree.leaves]
-        trees.append(_with_leaves(tree, sums[:, 1:] / sums[:, :1], count(ranks, len(tree.leaves))))
+        trees.append(with_scores(tree, sums[:, 1:] / sums[:, :1], count(ranks, len(tree.leaves))))
     return model.replace(trees=tuple(trees), base_score=(0.0,) * len(outcomes))
 
 
@@ -253,7 +269,7 @@ def refitted_booster(model: Model, leaves: Sequence[Ints], loss: Loss, count: Co
             rate = min(spread_of(old, totals) / max(spread_of(step, totals), 1e-300), 1)
         step *= rate or min(_TOTAL_RATE / len(model.trees), 1)
         scores = scores + step.T.take(ranks, 1)
-        trees.append(_with_leaves(tree, step * unit + 0.0, count(ranks, size)))
+        trees.append(with_scores(tree, step * unit + 0.0, count(ranks, size)))
     return model.replace(
         trees=tuple(trees),
         base_score=tuple((zero + unit * base).tolist()),

@@ -26,20 +26,21 @@ from rulegen.learn.kernels.layout import Floats, Ints, Ranks
 from rulegen.learn.scorecard.bins import RankedColumn
 from rulegen.learn.scorecard.card_lines import searchable_trees
 from rulegen.learn.scorecard.card_terms import Term
+from rulegen.rules.effects import node_weights
 
 # Rows are drawn from a model's counts by matching them to this many splits, a tree at a time.
 _SPLITS_TO_MATCH = 6_000
 _MOST_PASSES = 5
 
 
-class Answers(NamedTuple):
+class CellAnswers(NamedTuple):
     """For each row, its class's position or its amount. `outcomes` are as `loss_of` takes them."""
 
     labels: Floats
     outcomes: Floats
 
 
-class Cells:
+class ModelCells:
     """Ranks have a line for each of `columns`, which hold no rows themselves."""
 
     def __init__(self, model: Model) -> None:
@@ -62,7 +63,7 @@ class Cells:
     def _reading_cells(self, model: Model) -> Model:
         return model.replace(features=self._plain, overrides=None, assumptions=Assumptions())
 
-    def ask(self, ranks: Ranks, model: Model | None = None) -> Answers:
+    def ask(self, ranks: Ranks, model: Model | None = None) -> CellAnswers:
         """The answers of the model, or of another that cuts no cell."""
         values = {c.column.name: _values(c, line) for c, line in zip(self.columns, ranks)}
         frame = pd.DataFrame(values, pd.RangeIndex(ranks.shape[1]), copy=False)
@@ -70,7 +71,9 @@ class Cells:
         labels, shares = predict_rows(
             plain, frame, "probabilities" if classes else "label", classes
         )
-        return Answers(labels, labels[None] if shares is None else np.ascontiguousarray(shares.T))
+        return CellAnswers(
+            labels, labels[None] if shares is None else np.ascontiguousarray(shares.T)
+        )
 
     def own_trees(self, unit: float) -> list[Term]:
         """The model's trees as terms, whose coefficients count in `unit`s of its sums.
@@ -135,7 +138,7 @@ class Cells:
         passes = cache(lambda test: self.columns[places[test.feature]].passes(test.values))
 
         def match(tree: Tree) -> None:
-            weights = [0 if node.conditions else _weight(node) for node in tree.nodes]
+            weights = [0 if x.conditions else w for x, w in zip(tree.nodes, node_weights(tree))]
             until = np.cumsum([0, *weights]).tolist()
             waiting: list[tuple[int, Ints, dict[int, Mask]]] = [(0, np.arange(count), {})]
             for index, rows, box in waiting:
@@ -161,10 +164,6 @@ class Cells:
         ):
             match(tree)
         return ranks
-
-
-def _weight(leaf: Node) -> float:
-    return leaf.cover.weight if leaf.cover else sum(leaf.stats.weights) if leaf.stats else 0
 
 
 def counted_rows(model: Model) -> float:

@@ -16,25 +16,23 @@ from rulegen.data.labels import LabelledRows, RowColumns, described, labelled, r
 from rulegen.errors import RulegenError, option, plural
 from rulegen.execute.memory.frame_groups import score
 from rulegen.execute.memory.metrics import totals_by
-from rulegen.execute.memory.routing import answers_of, leaf_ranks_by_tree
+from rulegen.execute.memory.routing import answers_of
 from rulegen.ir.model import Model
 from rulegen.ir.origin import Growth
 from rulegen.ir.overrides import policy_of
 from rulegen.ir.retyping import untyped
 from rulegen.learn.decisions import decision_options, goal_of, with_positive
-from rulegen.learn.folds import fold_rows
 from rulegen.learn.leaves import with_decision_step
 from rulegen.learn.scorecard.card_terms import Term
 from rulegen.learn.scorecard.card_trainer import TREES_ONLY, with_additive_decision
 from rulegen.learn.scorecard.fixed_lines import too_many_fixed
 from rulegen.learn.scorecard.imitation import Imitator, Judge, Table
-from rulegen.learn.scorecard.points import with_leaves
-from rulegen.learn.scorecard.row_cells import Cells, counted_rows
+from rulegen.learn.scorecard.refitting import leaves_by_tree, with_scores
+from rulegen.learn.scorecard.row_cells import ModelCells, counted_rows
 from rulegen.learn.scorecard.sizing import MOST_NEW_TESTS, Progress, SizeSearch
-from rulegen.learn.scorecard.stepwise import (
-    one_thread,
-)
-from rulegen.learn.validation import VALIDATION, Scheme, size_of, validation_for
+from rulegen.learn.scorecard.stepwise import one_thread
+from rulegen.learn.selection import without_scores
+from rulegen.learn.validation import VALIDATION, Scheme, one_share
 from rulegen.options import Data, ReadOptions, TrainOptions
 from rulegen.rules.projection import has_whole_scores
 
@@ -44,7 +42,7 @@ MADE_UP = "made-up rows"
 # spares no more than so many rows, and a tiny one none.
 _TO_CHOOSE, _TO_REPORT, _MOST_HELD, _LEAST_ROWS = 0.2, 0.1, 20_000, 50
 _DRAWN_ROWS = 25_000
-# How many tests labels are expected to face, where a loss is to choose the size.
+# How many tests labels are expected to face, where the search is to choose the size.
 _LIKELY_SIZE = 300
 
 _NO_LABEL = "(no label)"
@@ -138,8 +136,7 @@ def prune_additive(
             totals = _labelled(data, "Balancing the classes").class_totals[:count]
         goal = goal_of(options, model.classes, totals, model.decision)
         model = with_additive_decision(with_positive(model, goal), goal, rows)
-        model = with_decision_step(model, goal)
-        model = model.with_origin(score=None, latest_score=None, imitation=None)
+        model = without_scores(with_decision_step(model, goal))
     if held and held.labelled:
         model = model.with_origin(score=score(model, held.rows, VALIDATION))
     return model
@@ -152,17 +149,16 @@ def _labelled(data: Given, work: str) -> LabelledRows:
 
 
 def _recounted(model: Model, rows: LabelledRows) -> Model:
-    trees, first = [], 0
-    for tree, ranks in zip(model.trees, leaf_ranks_by_tree(model, rows.frame)):
-        stats = totals_by(ranks - first, len(tree.leaves), rows).to_stats()
+    trees = []
+    for tree, leaves in zip(model.trees, leaves_by_tree(model, rows.frame)):
+        stats = totals_by(leaves, len(tree.leaves), rows).to_stats()
         if model.classes:
             stats = [replace(one, weights=one.weights[: len(model.classes)]) for one in stats]
-        trees.append(with_leaves(tree.nodes, np.array([n.scores for n in tree.leaf_nodes]), stats))
-        first += len(tree.leaves)
+        trees.append(with_scores(tree, np.array([x.scores for x in tree.leaf_nodes]), stats))
     return model.replace(trees=tuple(trees)).with_origin(stale_counts=False)
 
 
-def _table(model: Model, cells: Cells, given: Given) -> Table:
+def _table(model: Model, cells: ModelCells, given: Given) -> Table:
     rows, ones = given.rows, np.ones(len(given.rows.labels))
     ranks, policy = cells.ranks_of(rows.frame), policy_of(model)
     return Table(
@@ -185,7 +181,7 @@ def _shrunk(
     progress: Progress,
 ) -> Model:
     """Overrides stay, and their tests count against the budget."""
-    cells, seed, rows_each = Cells(model), options["seed"], 1.0
+    cells, seed, rows_each = ModelCells(model), options["seed"], 1.0
     if data:
         whole = _table(model, cells, data)
     else:
@@ -205,15 +201,15 @@ def _shrunk(
     if imitator.fixed and most < fixed + imitator.fixed.required:
         raise too_many_fixed(fixed + imitator.fixed.required)
     budget = max(min(most, model.n_tests - 1) - fixed, 0)
-    # Labels cannot help a model that is judged by the original's predictions.
-    expected = (
-        budget if max_loss is None else min(budget, _LIKELY_SIZE) if judge.by_labels else None
-    )
     limit = None if max_loss is None else judge.before * (1 + max_loss) + 1e-12
     curve: dict[int, float] = {}
-    step = f"pruned to {plural(most, 'test')}"
+    results = []
     for trees, size in _starts(imitator, budget, max_loss is not None, options["max_depth"]):
-        search = SizeSearch(imitator.card(learn, expected, trees), size, judge, limit)
+        likely = size if trees and limit is None else min(size, _LIKELY_SIZE)
+        # Labels cannot help a model that the original's predictions must accept.
+        uses_labels = limit is None or judge.by_labels
+        card = imitator.card(learn, trees, likely if uses_labels else None, not (trees or limit))
+        search = SizeSearch(card, size, judge, limit)
         search.run(progress)
         curve |= {at + fixed: x for at, x in search.losses.items() if at <= max(search.stages)}
         for at, stage in sorted(search.stages.items()):
@@ -221,15 +217,21 @@ def _shrunk(
             found = judge.verdict(pruned, curve)
             if is_within := limit is not None and found.after <= limit:
                 break
-        if is_within:
-            step = f"pruned to within {100 * (max_loss or 0):g}% of its loss"
+        results.append((pruned, found, search.has_enough))
+        # Cutting back gives a closer copy, which is no better where labels showed noise in it.
+        if is_within or (search.has_enough and card.loss.label_noise):
             break
+    pruned, found, has_enough = min(results, key=lambda result: result[1].after)
+    if is_within:
+        step = f"pruned to within {100 * (max_loss or 0):g}% of its loss"
+    elif most >= model.n_tests:
+        return model.with_origin(shrinkage=judge.verdict(model, curve))
+    elif has_enough:
+        step = f"pruned to {plural(pruned.n_tests, 'test')} (more would not help)"
     else:
-        if most >= model.n_tests:
-            return model.with_origin(shrinkage=judge.verdict(model, curve))
+        step = f"pruned to {plural(most, 'test')}"
     step += " and refitted" if data else ", on rows made up from its own counts"
-    stale = dict.fromkeys(("score", "latest_score", "imitation"))
-    return pruned.with_origin(shrinkage=found, **stale).with_step(step)
+    return without_scores(pruned).with_origin(shrinkage=found).with_step(step)
 
 
 def _starts(
@@ -244,14 +246,13 @@ def _starts(
     model = imitator.model
     is_card = has_whole_scores(model) or (model.origin.growth or Growth()).algorithm == "scorecard"
     is_card &= model.n_tests <= MOST_NEW_TESTS
-    wanted = depth is None and (is_card or by_loss or budget > MOST_NEW_TESTS)
-    if is_card or not by_loss:
-        yield imitator.own_trees() if wanted else [], budget
+    may_cut_back = depth is None and imitator.can_hold_own_trees
+    if is_card or not may_cut_back:
+        yield imitator.own_trees() if may_cut_back else [], budget
         return
     yield [], min(budget, MOST_NEW_TESTS)
-    own = imitator.own_trees() if wanted else []
-    if own or budget > MOST_NEW_TESTS:
-        yield own, budget
+    if by_loss or budget > MOST_NEW_TESTS:
+        yield imitator.own_trees(), budget
 
 
 def _held_out(
@@ -263,9 +264,8 @@ def _held_out(
         parts = np.split(np.arange(len(whole)), [int(len(whole) * (1 - share))])
         return whole.of(parts[0]), Judge(imitator, whole.of(parts[1]), MADE_UP, False)
     share = min(share, max(_MOST_HELD / len(whole), 0.01))
-    validation = validation_for(options, size_of(data.rows, 0), Scheme(share=share))
-    assert validation
-    [fold] = fold_rows(validation.folds, data.rows)
-    if len(whole) < _LEAST_ROWS or not (len(fold.learn) and len(fold.held)):
+    found = one_share(options, data.rows, Scheme(share=share))
+    if len(whole) < _LEAST_ROWS or not found:
         return whole, Judge(imitator, whole, "the rows that it was pruned on", False)
-    return whole.of(fold.learn), Judge(imitator, whole.of(fold.held), validation.name, False)
+    fold, name = found
+    return whole.of(fold.learn), Judge(imitator, whole.of(fold.held), name, False)

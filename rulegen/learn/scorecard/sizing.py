@@ -4,9 +4,19 @@ import itertools
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from rulegen.learn.scorecard.card_terms import Card, Term, copy_of
 from rulegen.learn.scorecard.imitation import Judge
-from rulegen.learn.scorecard.stepwise import exchange, fit_all, grow, refine, shrink, with_spare
+from rulegen.learn.scorecard.stepwise import (
+    exchange,
+    fit_all,
+    grow,
+    refine,
+    shrink,
+    temper,
+    with_spare,
+)
 
 # Above this size, cutting back an original does as well as growing new trees, and is quicker.
 MOST_NEW_TESTS = 1_000
@@ -14,6 +24,9 @@ MOST_NEW_TESTS = 1_000
 _STEP = 0.96
 # A small model is cheap to search again, and each of its tests matters.
 _EXCHANGES, _TESTS_TO_EXCHANGE = 2, 300
+# Growth goes back to the size that did best on the held-out rows, if a card of so many times that,
+# and some tests more, does clearly worse.
+_PATIENCE, _MORE_TESTS = 2, 50
 
 Progress = Callable[[float], None]
 
@@ -21,24 +34,28 @@ Progress = Callable[[float], None]
 class SizeSearch:
     """The loss at each size that was tried, and the trees of the sizes that may be chosen.
 
-    Those are the sizes within the `limit` of loss, and the one that was aimed at.
+    Those are the sizes within the `limit` of loss, and the one that was aimed at. Without a limit
+    that is the budget, unless the card `has_enough` sooner.
     """
 
     def __init__(self, card: Card, budget: int, judge: Judge, limit: float | None) -> None:
         self.card, self.budget, self.judge, self.limit = card, budget, judge, limit
         self.losses: dict[int, float] = {}
         self.stages: dict[int, list[Term]] = {}
+        self.has_enough, self._scores = False, judge.original
 
     def run(self, progress: Progress) -> None:
         card, is_new = self.card, not self.card.trees
         size = self._grow(progress) if is_new else self.budget
         # The cuts of a large original are left where they are.
         settle = refine if is_new or size <= MOST_NEW_TESTS else fit_all
-        settle(card)
+        (settle if len(card.terms) <= 2 * MOST_NEW_TESTS else fit_all)(card)
         while len(card.terms) > size:
             shrink(card, max(size, len(card.terms) // 2))
             progress(0.9 + 0.1 * size / max(len(card.terms), 1))
         settle(card)
+        if is_new:
+            temper(card)
         misses = int(not self._judged(keep=True))
         for step in itertools.count(1):
             size = len(card.terms)
@@ -51,7 +68,8 @@ class SizeSearch:
 
     def _judged(self, keep: bool = False) -> bool:
         """Note the card's loss, and say whether it is within the limit."""
-        size, loss = len(self.card.terms), self.judge.of_card(self.card)
+        self._scores = self.judge.scores_of(self.card)
+        size, loss = len(self.card.terms), self.judge.of_scores(self._scores)
         is_within = self.limit is not None and loss <= self.limit and size <= self.budget
         if is_within or (keep and size not in self.stages):
             self.stages[size] = [*map(copy_of, self.card.trees)]
@@ -60,18 +78,25 @@ class SizeSearch:
         return is_within
 
     def _grow(self, progress: Progress) -> int:
-        """Grow past the budget, or past the first size within the limit. Gives that size."""
+        """Grow past the size to aim at, and give it."""
         card, size = self.card, self.budget
         if self._judged():
             return 0
+        best, least = 0, self.judge.misfits(self._scores)
         for _ in grow(card, with_spare(size)):
-            # Without a limit, losses are only for the curve.
-            is_due = (count := len(card.terms)) > max(self.losses) * (1 if self.limit else 1.4)
-            if is_due and (self._judged() or self._is_hopeless()):
-                size = min(size, count)
-            progress(0.9 * min(count / with_spare(size), 1))
-            if count >= with_spare(size):
+            if self._judged() or self._is_hopeless():
+                size = min(size, len(card.terms))
+            rises = (misfits := self.judge.misfits(self._scores)) - least
+            if rises.sum() < 0:
+                best, least = len(card.terms), misfits
+            elif self.limit is None and len(card.terms) > _PATIENCE * best + _MORE_TESTS:
+                # The root of the sum of squares is about one standard error.
+                size = min(size, best) if rises.sum() > np.linalg.norm(rises) else size
+            progress(0.9 * min(len(card.terms) / max(with_spare(size), 1), 1))
+            if len(card.terms) >= with_spare(size):
                 break
+        size = min(size, len(card.terms))
+        self.has_enough = self.limit is None and size < self.budget
         for _ in range(min(_EXCHANGES, _TESTS_TO_EXCHANGE // max(size, 1))):
             exchange(card, size)
         return size

@@ -1,4 +1,4 @@
-"""Find a card's tests: add the best, move their cuts, and drop the weakest.
+"""Find a card's tests: add the best, re-hang them, move their cuts, and drop the weakest.
 
 Histograms propose each column's best test on each side of each term. The most promising are then
 judged by what they gain once every coefficient is fitted again, and so are the terms to drop.
@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -17,11 +16,20 @@ from threadpoolctl import ThreadpoolController
 from rulegen.execute.memory.metrics import Mask
 from rulegen.learn.kernels.bitsets import CHANCE, GAIN, SLOPES, Bytes
 from rulegen.learn.kernels.layout import Floats
-from rulegen.learn.scorecard.card_terms import TOLERANCE, Card, Fit, Term, terms_of
+from rulegen.learn.scorecard.card_terms import (
+    FINAL_CAUTION,
+    NESTED_COST,
+    TOLERANCE,
+    Card,
+    Fit,
+    Place,
+    Term,
+    terms_of,
+)
 from rulegen.learn.scorecard.moving import SHARP_GAIN, move_cut
+from rulegen.learn.scorecard.rehanging import rehang
 
-# A gain is a chi-squared statistic. It is charged for being under another test, as a wider choice.
-NESTED_COST = 6.0
+# The gain of a test under another counts for this share, before its `NESTED_COST`.
 NESTED_SHARE = 0.8
 LEAST_GAIN = 0.5
 # In the last fit, a term whose gain is just what chance would give is penalised by this part of it.
@@ -46,19 +54,6 @@ BLOCK = 600
 DEAREST = 3
 # Growth ends after this many rounds in a row whose terms were dropped for breaking a direction.
 MOST_FAILURES = 8
-
-
-class Place(NamedTuple):
-    """The rows on one side of a term's test, or all rows."""
-
-    parent: Term | None = None
-    side: bool = True
-
-    @property
-    def price(self) -> int:
-        """The tests that a term here takes. If one is here already, it needs a tree of its own."""
-        parent = self.parent
-        return 1 + len(parent.path) if parent and self.side in parent.children else 1
 
 
 @contextmanager
@@ -116,7 +111,9 @@ def shrink(card: Card, size: int) -> None:
 
 
 def refine(card: Card) -> None:
-    """Move each cut to the roundest value that the rows allow, and misplaced categories across."""
+    """Hang terms in better places. Then move each cut to the roundest value that its rows allow."""
+    for trees, _ in _blocks(card, 0):
+        rehang(card, card.fit(trees))
     fit_all(card)
     for term in card.terms:
         move_cut(card, term)
@@ -140,6 +137,7 @@ def drop_weakest(card: Card, among: Collection[Term]) -> None:
 
 def temper(card: Card) -> None:
     """Shrink the weak terms. They were chosen for what they gain, which overstates it."""
+    card.caution = FINAL_CAUTION
     for trees, _ in _blocks(card, 0):
         fit = card.fit(trees)
         for term, variance in zip(fit.terms, fit.covariance.diagonal()[1:] * card.noise):
@@ -241,16 +239,17 @@ def _add(card: Card, fit: Fit, wanted: int) -> list[Term]:
     explained = shared @ fit.covariance
     novel = shared[:, 0] - (explained * shared).sum(1)
     slopes = found[at, columns, SLOPES:] * card.noise
+    least = LEAST_GAIN * max(FINAL_CAUTION * card.loss.label_noise / card.noise, 1)
     # A test must find something in the rows, and not just give back what the penalty took.
     found_in_rows = ((slopes - explained @ fit.slopes) ** 2).sum(1) / card.noise
-    chances[found_in_rows < LEAST_GAIN * (novel + card.ridge)] = np.inf
+    chances[found_in_rows < least * (novel + card.ridge)] = np.inf
     factors = np.empty((wanted, len(at)))
     added: list[Term] = []
     spent, first = 0, 0.0
     while spent < wanted and len(at):
         gains = (slopes**2).sum(1) / (np.maximum(novel, 0) + card.ridge) / card.noise
         merits = _merits(gains, chances, nested, prices)
-        merits[(gains < LEAST_GAIN) | (prices > wanted - spent + 1)] = -np.inf
+        merits[(gains < least) | (prices > wanted - spent + 1)] = -np.inf
         pick, done = int(merits.argmax()), len(added)
         first = first or gains[pick] / prices[pick]
         has_fallen = gains[pick] / prices[pick] < FALLING_GAIN * first
