@@ -26,6 +26,7 @@ from rulegen.ir.conditions import In
 from rulegen.ir.links import LINKS
 from rulegen.ir.overrides import Override, with_overrides
 from rulegen.ir.serialize import encode
+from rulegen.ir.tree import Node, Tree
 from rulegen.ir.validate import validate
 from rulegen.ir.values import compare
 from rulegen.learn.scorecard import imitation, losses, shrinking, stepwise
@@ -330,6 +331,17 @@ def test_a_card_keeps_its_own_tests():
     pruned = rulegen.prune(card, data=CREDIT, max_tests=11)
     assert len({*pruned.tests()} - {*card.tests()}) <= 1
     assert (pruned.score_offset, pruned.score_scale) == (card.score_offset, card.score_scale)
+
+
+def test_a_repeated_test_is_the_first_to_go():
+    card = rulegen.train(CREDIT, "Status", algorithm="scorecard", max_tests=30)
+    [nested, *_] = (
+        tree for tree in card.trees if "Expenses" in tree.tested and len(tree.tested) > 1
+    )
+    stump = Tree((Node(nested.nodes[0].conditions[:1]), Node(scores=(16.0,)), Node(scores=(0.0,))))
+    model = card.replace(trees=(*card.trees, stump))
+    pruned = rulegen.prune(model, data=CREDIT.drop(columns="Status"), max_tests=model.n_tests - 1)
+    assert explained(model, pruned, CREDIT) > 0.999
 
 
 @pytest.mark.parametrize("rows", [1, 7])

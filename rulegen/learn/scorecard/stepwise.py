@@ -112,13 +112,25 @@ def shrink(card: Card, size: int) -> None:
 
 def refine(card: Card) -> None:
     """Hang terms in better places. Then move each cut to the roundest value that its rows allow."""
+    _join_repeats(card)
     for trees, _ in _blocks(card, 0):
         rehang(card, card.fit(trees))
     fit_all(card)
     for term in card.terms:
         move_cut(card, term)
     drop_small(card)
+    _join_repeats(card)
     fit_all(card)
+
+
+def _join_repeats(card: Card) -> None:
+    """Drop each term without children that parts the same rows as another, as moved cuts may."""
+    first: dict[bytes, Term] = {}
+    for term in sorted(card.terms, key=lambda each: not each.children):
+        twin = first.setdefault(term.sides.tobytes(), term)
+        if twin is not term and not term.children and twin.marked == term.marked:
+            twin.coefficient, term.coefficient = twin.coefficient + term.coefficient, 0 * card.base
+            card.drop(term)
 
 
 def drop_small(card: Card) -> None:
