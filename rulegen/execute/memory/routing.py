@@ -221,15 +221,15 @@ def route(
 def for_each_block(program: Program, frame: Rows, threads: int, work: _Work) -> None:
     """Call `work` with each block, which has a line for each tested column, and with its rows."""
     count, width = len(frame), len(program.features)
-    threads = _threads_for(program, count, threads)
     if isinstance(frame, Numbers) and isinstance(frame.lines, np.ndarray) and width:
         lines, places = frame.lines, frame.places(program.features)
         if 0 < lines.size <= _FEW_CELLS:
-            work(np.ascontiguousarray(lines[places], np.float64), slice(0, count))
+            work(np.ascontiguousarray(lines.take(places, 0), np.float64), slice(0, count))
             return
         fill = partial(_fill_from_matrix, lines, places)
     else:
-        fill = partial(_fill, _inputs(program, frame, threads))
+        fill = partial(_fill, _inputs(program, frame, _threads_for(program, count, threads)))
+    threads = _threads_for(program, count, threads)
     # Not a power of two, or the columns would collide in the cache.
     size = min(count or 1, (_BLOCK_CELLS // max(width, 16) // SWEEP_ROWS or 1) * SWEEP_ROWS - 16)
 
