@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rulegen.api.arguments import check_arguments, spell_out_options, unknown_keyword
 from rulegen.api.learn import warn_of_weak_rules, with_teacher_loaded
 from rulegen.data.dataset import prepare
-from rulegen.data.frames import to_frame
+from rulegen.data.frames import to_frame, unused_name
 from rulegen.data.labels import LabelledRows
 from rulegen.errors import RulegenError, import_extra
 from rulegen.execute.memory.predictor import predictor_of
@@ -98,7 +98,7 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
                 logger.warning(f"{name}= is ignored with algorithm={params['algorithm']!r}.")
         options = checked_options({**params, "folds": folds})
         check_algorithm(options)
-        target = _unused(target, frame)
+        target = unused_name(target, frame)
         table = frame.assign(**{target: y if task == "classification" else y.astype(float)})
         if options["teacher"] is not None:
             self.tree_ = self._student(
@@ -133,7 +133,7 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         named: Any = {}
         for option, values in by_row.items():
             if values is not None:
-                named[option] = name = _unused(option, table)
+                named[option] = name = unused_name(option, table)
                 table = table.assign(**{name: np.asarray(values)})
         options = with_teacher_loaded(options) | named
         student = train_student(table, target, options, compared=False)
@@ -181,12 +181,6 @@ class _RuleTree(base.BaseEstimator):  # type: ignore[misc]
         validation.check_is_fitted(self)
         frame = self._frame(X, reset=False)
         return predictor_of(self.tree_, output, False, frame.columns).result(frame, 1, None)
-
-
-def _unused(name: str, frame: pd.DataFrame) -> str:
-    while name in frame.columns:
-        name += "_"
-    return name
 
 
 def _with_repeats(rows: LabelledRows) -> LabelledRows:

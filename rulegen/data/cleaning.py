@@ -123,7 +123,7 @@ def _marker_values(reader: CellReader, kind: Kind) -> dict[str, float]:
 
 
 def _saveable(marker: Scalar) -> Scalar:
-    """JSON has no infinity, so `NullIf` takes it as text."""
+    """JSON has no infinity, so `null_if` takes it as text."""
     return str(marker) if marker in (math.inf, -math.inf) else marker
 
 

@@ -60,8 +60,7 @@ class Column:
         """The column with each distinct number as a category."""
         if self.categories is not None:
             return self
-        if self.kind == "date":
-            raise RulegenError(f"Column {self.name!r} holds dates. For categories, make it text.")
+        check_categorical(self.name, self.kind)
         codes, numbers = pd.factorize(self.values + 0.0)
         return _coded(self.name, self.kind, codes, numbers.tolist())
 
@@ -71,6 +70,16 @@ class Column:
         places = {category: place for place, category in enumerate(order)}
         codes = np.array([*map(places.get, self.categories or ()), -1], np.int32)
         return Column(self.name, self.kind, codes.take(self.values), tuple(order), ranked=True)
+
+
+def check_categorical(name: str, kind: Kind) -> None:
+    if kind == "date":
+        raise RulegenError(f"Column {name!r} holds dates. For categories, make it text.")
+
+
+def check_dates(name: str, earliest: float, latest: float) -> None:
+    if not FIRST_DATE <= earliest <= latest <= LAST_DATE:
+        raise RulegenError(f"Column {name!r} has a date outside the years 1 to 9999. Correct it.")
 
 
 def check_order(name: str, kind: Kind, categories: Sequence[Any], order: Sequence[str]) -> None:
@@ -176,8 +185,7 @@ def _seconds(name: str, series: "pd.Series[Any]") -> NDArray[np.float64]:
     ticks = moments.cast(pa.timestamp("ns" if finer else "us"), safe=False).cast(pa.int64())
     micro = ticks.fill_null(0).to_numpy() // (1000 if finer else 1)
     whole, part = np.divmod(micro, 1_000_000)
-    if ((whole < FIRST_DATE) | (whole >= LAST_DATE)).any():
-        raise RulegenError(f"Column {name!r} has a date outside the years 1 to 9999. Correct it.")
+    check_dates(name, whole.min(initial=0), whole.max(initial=0) + 1)
     # Dividing once rounds as ir.schema does; whole seconds stay exact even in the year 9999.
     seconds: NDArray[np.float64] = np.where(part == 0, whole, micro / 1e6)
     seconds[series.isna().to_numpy()] = np.nan

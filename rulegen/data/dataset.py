@@ -59,7 +59,7 @@ def _feature(column: Column, expr: Expr | None) -> Feature:
     if order and column.ranked:
         seen = tuple(sorted(order[code] for code in np.unique(column.values) if code >= 0))
     order = order if column.ranked else ()
-    least = column.values.min(initial=0)
+    least = column.values.min(initial=0)  # NaN or -1 if any is missing.
     complete = not (np.isnan(least) if column.categories is None else least < 0)
     return Feature(column.name, column.kind, seen, expr, order=order, complete=complete)
 

@@ -189,9 +189,14 @@ def with_labels(data: Data, labels: Any, options: ReadOptions) -> tuple[pd.DataF
     name = str(getattr(series, "name", None) or "target")
     if name in frame.columns and name != "target":
         raise RulegenError(f"The table holds the label {name!r} too. Give target={name!r} instead.")
+    name = unused_name(name, frame)
+    return frame.assign(**{name: pd.Series(series).set_axis(frame.index)}), name
+
+
+def unused_name(name: str, frame: pd.DataFrame) -> str:
     while name in frame.columns:
         name += "_"
-    return frame.assign(**{name: pd.Series(series).set_axis(frame.index)}), name
+    return name
 
 
 def _is_array(data: Data) -> bool:

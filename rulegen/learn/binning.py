@@ -70,12 +70,12 @@ def bin_columns(
 
 
 def tiled(ranks: Ranks, ranked: Sequence[BinnedColumn]) -> Tiles:
+    """The columns of few values, shared evenly among as few tiles as hold them."""
     few = np.array([at for at, one in enumerate(ranked) if not one.has_many], np.int64)
     count = -(-len(few) // _MOST_LANES)
     lanes = -(-len(few) // count) if count else 1
     groups = [few[at : at + lanes] for at in range(0, len(few), lanes)]
-    tile_of, lane_of, starts = np.full((3, len(ranked)), -1)
-    most = 0
+    (lane_of, starts), tile_of, most = np.zeros((2, len(ranked)), int), np.full(len(ranked), -1), 0
     for tile, group in enumerate(groups):
         edges = np.cumsum([0, *(ranked[at].size + 1 for at in group)])
         tile_of[group], lane_of[group], starts[group] = tile, range(len(group)), edges[:-1]

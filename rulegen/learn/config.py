@@ -145,6 +145,11 @@ def pruning_method(options: TrainOptions, default: PruningMethod) -> PruningMeth
     return method
 
 
+def check_method(method: PruningMethod, regression: bool) -> None:
+    if method == "pessimistic" and regression:
+        raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
+
+
 @dataclass(frozen=True)
 class GrowthParams:
     """Everything that decides how a tree grows.
@@ -260,8 +265,7 @@ def make_config(
     # Pruning by errors alone would leave a flag rate no rule, or tiny ones that are noise.
     by_ranking = goal.flag_rate is not None and algorithm.pruning != "none"
     method = pruning_method(options, "cost-complexity" if by_ranking else algorithm.pruning)
-    if method == "pessimistic" and not goal.classes:
-        raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
+    check_method(method, not goal.classes)
     budget, stopping = stopping.without_leaf_budget()
     validation = None
     if needs_held_rows(options, method, budget):

@@ -23,15 +23,12 @@ def most_recall(arrays: TreeArrays, kept: Mask, goal: Goal, budget: int) -> Mask
     at, totals = goal.positive_at, arrays.totals
     shares, positives = arrays.probabilities(SMOOTHING), totals.sums[:, 1 + at]
 
-    def leaves_of(splits: Mask) -> Mask:
-        return arrays.reached(splits) & ~splits
-
     def caught(splits: Mask) -> float:
-        leaves = leaves_of(splits)
+        leaves = arrays.leaves(splits)
         threshold = goal.settled(shares[leaves], totals.weight[leaves]).threshold
         return float(positives[leaves & (shares[:, at] > (threshold or 1))].sum())
 
-    leaves = leaves_of(arrays.splits)
+    leaves = arrays.leaves(arrays.splits)
     places = np.clip(1 - goal.flag_rate * _MULTIPLES, 0, 1)
     thresholds = np.quantile(
         shares[leaves, at], places, method="inverted_cdf", weights=totals.weight[leaves]

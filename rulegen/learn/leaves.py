@@ -127,6 +127,10 @@ def inverse(factors: Floats | None) -> Floats | None:
     return None if factors is None else 1 / np.where(factors > 0, factors, 1)
 
 
+def _keeps_labels(goal: Goal, factors: Floats | None, by_majority: bool) -> bool:
+    return by_majority and (factors is None or goal.takes_likeliest)
+
+
 def held_out_by_leaf(
     folds: Iterable[FoldResult],
     goal: Goal,
@@ -138,14 +142,10 @@ def held_out_by_leaf(
 
     `factors` are what their classes were weighted by.
     """
-    parts = []
+    parts, keep_labels = [], _keeps_labels(goal, factors, by_majority)
     for fold in folds:
         arrays, held, trees = fold.scaled(inverse(factors))
-        shares = None
-        if goal.classes:
-            shares = estimate(
-                arrays, smoothing, by_majority and (factors is None or goal.takes_likeliest)
-            )
+        shares = estimate(arrays, smoothing, keep_labels) if goal.classes else None
         for tree in np.flatnonzero(arrays.parents < 0):
             leaves = np.flatnonzero(~arrays.splits & (trees == tree))
             answers, own = arrays.answers[leaves], None if shares is None else shares[leaves]
@@ -163,7 +163,7 @@ def finished(
     A textbook's tree is labelled `by_majority`, unless a decision says otherwise. Any other is
     labelled by its probabilities.
     """
-    keep_labels = by_majority and (factors is None or goal.takes_likeliest)
+    keep_labels = _keeps_labels(goal, factors, by_majority)
     model = with_estimates(reweighted(model, inverse(factors)), smoothing, keep_labels)
     relabel = not (by_majority and goal.takes_likeliest)
     return with_decision_step(with_decision(model, goal, relabel), goal)

@@ -1,9 +1,9 @@
-"""Training data in memory: its rows partitioned by node, and their histograms."""
+"""Training data in memory: its ranks, and the histograms of each level."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice, pairwise
+from itertools import islice
 
 import numpy as np
 
@@ -16,12 +16,8 @@ from rulegen.learn.config import GrowthParams
 from rulegen.learn.folds import Fold, FoldRows, fold_rows
 from rulegen.learn.grower import grow
 from rulegen.learn.histograms import BinMapper, Level
-from rulegen.learn.kernels import histogram, partition, ranking, subtraction
+from rulegen.learn.kernels import histogram, ranking, subtraction
 from rulegen.learn.kernels.layout import (
-    BASE,
-    END,
-    SLOTS,
-    START,
     SUMS,
     WIDTH,
     BinnedTable,
@@ -32,104 +28,13 @@ from rulegen.learn.kernels.layout import (
     HistogramScratch,
     Ints,
     Ranks,
-    RowLists,
     SplitParams,
     Splits,
     Tallies,
     Tiles,
 )
+from rulegen.learn.row_partition import RowPartition, divide_work
 from rulegen.learn.tree_batch import TreeBatch, offsets_of
-
-# Below this many cells, starting a thread costs more than it saves.
-_CELLS_FOR_A_THREAD = 100_000
-# A node costs about as much as this many rows.
-_NODE_ROWS = 16
-
-
-def divide_work(segments: Ints, columns: int, threads: int) -> tuple[int, list[tuple[int, int]]]:
-    """The threads worth using, and ranges of cells (numbered node by node) of equal work."""
-    if threads > 1:
-        work = np.append(0, (segments[:, END] - segments[:, START] + _NODE_ROWS).cumsum())
-        threads = min(int(work[-1]) * max(columns, 4) // _CELLS_FOR_A_THREAD, threads)
-    if threads <= 1:
-        return 1, [(0, len(segments) * columns)]
-    shares = np.linspace(0, work[-1], 4 * threads + 1)
-    edges = np.interp(shares, work, np.arange(len(work)) * columns).round().astype(int)
-    # A node of two rows takes the first column that parts them, so one thread must see them all.
-    inner = segments[np.minimum(edges // columns, len(segments) - 1)]
-    edges -= edges % columns * (inner[:, END] - inner[:, START] == 2)
-    return threads, list(pairwise(edges.tolist()))
-
-
-class RowPartition:
-    """A group of rows for each tree. `by_rank` is None for rows that no split is chosen from."""
-
-    def __init__(
-        self,
-        table: BinnedTable,
-        groups: Sequence[Ranks],
-        by_rank: Ranks | None,
-        steps: float,
-        threads: int,
-    ) -> None:
-        self.table, self.threads, self.regression = table, threads, len(table.values) > 0
-        self.most_bins = int(table.sizes.max()) + 3
-        self.kernels = jit.kernels(partition, steps)
-        rows, table_rows = np.concatenate(groups), table.ranks.shape[1]
-        self.segments = np.zeros((len(groups), SLOTS + 1), np.int64)
-        self.segments[:, END] = np.cumsum([len(group) for group in groups])
-        self.segments[1:, START] = self.segments[:-1, END]
-        self.segments[:, BASE] = np.arange(len(groups)) * table_rows
-        by_row = len(groups) * table_rows * (by_rank is not None and len(by_rank) > 0)
-        self.lists = RowLists(
-            rows,
-            np.empty((0, len(rows)), np.uint32) if by_rank is None else by_rank,
-            np.zeros(0 if by_rank is None else len(rows), np.uint16),
-            np.zeros(by_row, np.uint16),
-            np.empty(by_row, np.uint8),
-            np.empty(by_row, np.uint32),
-        )
-        self.totals = self._summarise()
-        # The segments that were last divided, and how threads shared that work.
-        self.divided, self.shared = self.segments, (1, [(0, 1)])
-
-    def _summarise(self) -> NodeTotals:
-        sums: Floats = np.zeros((len(self.segments), 1 + self.table.width))
-        if len(self.lists.rows):
-            slot_of_label = np.empty(self.table.width, np.int64)
-            self.kernels.summarise(self.table, self.lists, self.segments, sums, slot_of_label)
-        return NodeTotals(sums, self.regression)
-
-    def divide(self, splits: Splits, first_child: Ints) -> NodeTotals:
-        """`first_child` has each split's first child, and then the number of children."""
-        if not len(self.lists.rows):
-            return NodeTotals(np.zeros((first_child[-1], 1 + self.table.width)), self.regression)
-        children = np.zeros((first_child[-1], SLOTS + 1), np.int64)
-
-        def divide_rows(job: tuple[int, int]) -> None:
-            given = (self.table, self.lists, self.segments, splits, first_child, children)
-            spare, places = self._scratch()
-            self.kernels.divide(*given, *job, spare, places, np.empty_like(spare))
-
-        self.shared = divide_work(self.segments.take(splits.nodes, 0), 1, self.threads)
-        jit.in_threads(divide_rows, self.shared[1], self.shared[0])
-        self.divided, self.segments = self.segments, children
-        self.totals = self._summarise()
-        return self.totals
-
-    def divide_sorted(self, splits: Splits) -> None:
-        """Let the sorted lists follow the last `divide`. The last level has no need to."""
-
-        def divide(job: tuple[int, int]) -> None:
-            self.kernels.divide_sorted(self.lists, self.divided, splits, *job, *self._scratch())
-
-        if threads := min(self.shared[0], lists := len(self.lists.by_rank)):
-            edges = [lists * part // threads for part in range(threads + 1)]
-            jit.in_threads(divide, pairwise(edges), threads)
-
-    def _scratch(self) -> tuple[Ranks, Ints]:
-        return np.empty(self.table.ranks.shape[1], np.uint32), np.empty(self.most_bins, np.int64)
-
 
 # A batch of histograms is about this many numbers, so that it is still in the cache when read.
 _BATCH = 100_000
@@ -137,6 +42,8 @@ _BATCH = 100_000
 _PROPOSALS_AT_ONCE = 32_000
 # A smaller table gains less from subtraction than it would wait for that to compile.
 _ROWS_TO_SUBTRACT = 10_000
+# The most numbers in the tallies that a level keeps for it.
+_MOST_KEPT = 8_000_000
 
 
 class MemoryHistograms:
@@ -173,8 +80,6 @@ class MemoryHistograms:
         self.frontier: Frontier | None = None
         self.summed = len(table.weights) + len(table.counts) + len(table.values) > 0
         self.counted = Counted(np.full(1, -1), np.empty((0, 0, 0), np.int32), table.width)
-        # A node's tally is kept if it has at most two numbers for each of the node's cells.
-        self.large = max(tiles.size * table.width // (2 * tiles.places.shape[2]), 32)
         self.subtracts = (
             len(tiles.places) and table.ranks.shape[1] >= _ROWS_TO_SUBTRACT and not self.summed
         )
@@ -225,14 +130,17 @@ class MemoryHistograms:
 
     def _count_large(self) -> None:
         table, places, learning = self.table, self.tiles.places, self.learning
-        is_large, parents = learning.totals.rows >= self.large, self.counted
+        # A tally is worth keeping if it has at most two numbers for each of its node's cells.
+        size = self.tiles.size * table.width
+        fits = len(learning.lists.rows) * len(places) * size / _MOST_KEPT
+        is_large = learning.totals.rows >= max(size / (2 * places.shape[2]), fits, 32)
         lines = np.where(is_large, is_large.cumsum() - 1, -1)
         # The roots count as the children of one split, which has no tally.
-        first_child = np.array([0, len(lines)])
+        parents, first_child = self.counted, np.array([0, len(lines)])
         if self.splits:
             parents = parents._replace(lines=parents.lines[self.splits.nodes])
             first_child = offsets_of(self.splits.branches)
-        shape = np.count_nonzero(is_large), len(places), self.tiles.size * table.width
+        shape = np.count_nonzero(is_large), len(places), size
         self.counted = Counted(lines, np.zeros(shape, np.int32), table.width)
         count = partial(
             jit.kernels(subtraction, self.steps).count_children,

@@ -71,11 +71,18 @@ def offsets_of(lengths: Ints) -> Ints:
     return offsets
 
 
+def stretches(starts: Ints, lengths: Ints) -> Ints:
+    """The positions in each stretch, end to end."""
+    offsets = offsets_of(lengths)
+    positions: Ints = np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(lengths)
+    return positions
+
+
 def selected(splits: Splits, chosen: Ints) -> Splits:
     starts = splits.bounds[chosen]
-    bounds = offsets_of(lengths := splits.bounds[chosen + 1] - starts)
-    routes = splits.routes.take(np.arange(bounds[-1]) + (starts - bounds[:-1]).repeat(lengths), 0)
-    return Splits._make([*(field[chosen] for field in splits[:-2]), bounds, routes])
+    lengths = splits.bounds[chosen + 1] - starts
+    routes = splits.routes.take(stretches(starts, lengths), 0)
+    return Splits._make([*(field[chosen] for field in splits[:-2]), offsets_of(lengths), routes])
 
 
 def joined_splits(levels: Sequence[Splits], starts: list[int]) -> Splits:

@@ -22,7 +22,8 @@ from rulegen.ir.schema import date_text
 from rulegen.ir.serialize import encode
 from rulegen.learn import memory
 from rulegen.learn.binning import number_cuts, rank_column
-from rulegen.learn.memory import MemoryHistograms, divide_work
+from rulegen.learn.memory import MemoryHistograms
+from rulegen.learn.row_partition import divide_work
 from tests.strategies import SAMPLES
 from tests.tables_for_training import loss, random_table, rows_by_node
 
@@ -269,6 +270,14 @@ def test_ranks_tell_apart_values_that_differ_in_their_last_bit(crowded):
         distinct, ranks = np.unique(part, return_inverse=True)
         found = rank_column(Column("x", "number", part))
         assert [*found.ranks] == [*ranks] and [*found.levels] == [*distinct[:-1]]
+
+
+@pytest.mark.parametrize("classes", [3, 0])
+def test_a_level_split_in_parts_gives_the_same_tree(classes, monkeypatch):
+    frame = random_table(3, 400, classes)
+    whole = encode(grown(frame))
+    monkeypatch.setattr(memory, "_PROPOSALS_AT_ONCE", 10)
+    assert encode(grown(frame)) == whole
 
 
 def test_threads_never_share_a_node_of_two_rows():

@@ -10,6 +10,7 @@ import numpy as np
 from rulegen.execute.memory.metrics import Floats, Ints, NodeTotals
 from rulegen.learn.kernels import layout
 from rulegen.learn.kernels.layout import Histograms
+from rulegen.learn.tree_batch import stretches
 
 # Fields of `sums`. The last four are for regression, where offsets are from the node's centre.
 ROWS, WEIGHT, OFFSETS, SQUARES, LEAST, GREATEST = range(6)
@@ -68,7 +69,7 @@ class HistogramCounts:
             for at in (columns, columns + 1)
         )
         lengths = stops - starts
-        chosen = np.arange(lengths.sum()) + (stops - lengths.cumsum()).repeat(lengths)
+        chosen = stretches(starts, lengths)
         return self[chosen], (np.arange(len(starts)) >> 1).repeat(lengths)
 
     def moved(self, nodes: Ints) -> "HistogramCounts":

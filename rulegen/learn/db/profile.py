@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulegen.data import guards, labels
-from rulegen.data.columns import check_order
+from rulegen.data.columns import check_categorical, check_dates, check_order
 from rulegen.errors import RulegenError, option
 from rulegen.execute.db.column_types import DbColumn
 from rulegen.execute.db.database import decoded
@@ -18,7 +18,7 @@ from rulegen.execute.db.sql_builder import SqlBuilder, select
 from rulegen.execute.db.table import DbTable
 from rulegen.execute.memory.metrics import Floats
 from rulegen.ir.origin import LeftOut
-from rulegen.ir.schema import FIRST_DATE, LAST_DATE, Feature
+from rulegen.ir.schema import Feature
 from rulegen.learn.binning import date_cuts, number_cuts
 from rulegen.learn.histograms import BinMapper
 
@@ -133,8 +133,8 @@ def bins_of(column: DbColumn, value: str, profile: ColumnProfile, categorical: b
         return Bins(value, starts_of(seen), mapper)
 
     lows, highs = (np.array(ends or [0], float) for ends in (profile.lows, profile.highs))
-    if kind == "date" and not FIRST_DATE <= lows[0] <= highs[-1] <= LAST_DATE:
-        raise RulegenError(f"Column {name!r} has a date outside the years 1 to 9999. Correct it.")
+    if kind == "date":
+        check_dates(name, lows[0], highs[-1])
     if not profile.complete:
         # Values that the sample missed lie between its runs, so bins must meet at their cuts.
         cuts = _round_cuts(lows, highs, kind)
@@ -271,8 +271,8 @@ def profile_table(
 def _reason_to_leave_out(
     column: DbColumn, profile: ColumnProfile, asked: bool, rows: int
 ) -> str | None:
-    if asked and column.kind == "date":
-        raise RulegenError(f"Column {column.name!r} holds dates. For categories, make it text.")
+    if asked:
+        check_categorical(column.name, column.testable_kind())
     if asked and not profile.complete:
         raise RulegenError(
             f"Column {column.name!r} has more than {MOST_BINS:,} categories, which is the limit "

@@ -24,6 +24,7 @@ from rulegen.learn.db.histogram_counts import WEIGHT, HistogramCounts, KeyLayout
 from rulegen.learn.db.profile import Bins, Starts, TableProfile, starts_of
 from rulegen.learn.folds import Fold
 from rulegen.learn.kernels.layout import Splits
+from rulegen.learn.tree_batch import offsets_of
 from rulegen.lower.plan import plan
 from rulegen.options import EmitOptions, with_defaults
 from rulegen.targets.sql import emit_sql
@@ -182,7 +183,7 @@ class SqlRouter:
         """Add a level. Gives, for each split, the branch that each code takes."""
         branches = [self._branches(splits, at) for at in range(len(splits.nodes))]
         conditions = map(self._conditions, splits.columns, branches, splits.branches)
-        first_children = splits.branches.cumsum() - splits.branches
+        first_children = offsets_of(splits.branches)
         self.levels.append([*zip(splits.nodes.tolist(), first_children.tolist(), conditions)])
         return branches
 

@@ -38,7 +38,7 @@ from rulegen.learn.kernels.layout import Histograms, SplitParams, Splits
 from rulegen.learn.problem import constraints_of
 from rulegen.learn.stopping import StoppingRules, with_least_rows
 from rulegen.learn.trainer import train_tree
-from rulegen.learn.tree_batch import TreeBatch
+from rulegen.learn.tree_batch import TreeBatch, offsets_of
 from rulegen.learn.validation import Scheme, TableSize, fold_count
 from rulegen.options import TrainOptions, as_list
 
@@ -96,7 +96,7 @@ class DatabaseHistograms:
         counts, split = self.counts.of_columns(splits.nodes, splits.columns)
         codes = counts.places - self.scanner.layout.firsts[splits.columns[split]]
         first_codes = np.cumsum([0, *map(len, branches)])
-        first_children = splits.branches.cumsum() - splits.branches
+        first_children = offsets_of(splits.branches)
         children = first_children[split] + np.concatenate(branches)[first_codes[split] + codes]
         self.parents = splits.nodes.repeat(splits.branches)
         self.level = self._level(counts.moved(children), self.centres[self.parents])

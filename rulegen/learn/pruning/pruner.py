@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from rulegen import jit
 from rulegen.data.labels import LabelledRows
-from rulegen.errors import RulegenError, option
+from rulegen.errors import option
 from rulegen.execute.memory.metrics import Floats
 from rulegen.execute.memory.routing import inputs_of
 from rulegen.execute.memory.tree_program import program_of
@@ -17,7 +17,7 @@ from rulegen.ir.builder import LinkedNode, flatten, unflatten
 from rulegen.ir.conditions import Condition, In
 from rulegen.ir.model import Model
 from rulegen.ir.tree import Node
-from rulegen.learn.config import CONFIDENCE, SMOOTHING
+from rulegen.learn.config import CONFIDENCE, SMOOTHING, check_method
 from rulegen.learn.decisions import Goal
 from rulegen.learn.folds import Fold
 from rulegen.learn.kernels import error_estimates, subtree_raising
@@ -136,8 +136,7 @@ class TreePruner:
     ) -> None:
         stopping, budget, arrays = StoppingRules(options), None, to_arrays(model)
         stopping.check_task(model.task == "regression")
-        if method == "pessimistic" and model.task == "regression":
-            raise RulegenError("Pessimistic pruning is for classification. Use cost-complexity.")
+        check_method(method, model.task == "regression")
         if method == "cost-complexity":
             budget, stopping = stopping.without_leaf_budget()
         if stopping.given:
