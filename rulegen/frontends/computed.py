@@ -5,14 +5,13 @@ from functools import partial, reduce
 from itertools import chain
 from typing import NamedTuple
 
-from rulegen.frontends.logic import Formula
+from rulegen.frontends.logic import FLIPPED, Formula
 from rulegen.ir.expr import LARGEST_EXPONENT, Call, Const, Term, Var, call, pairs
 from rulegen.ir.links import negative
 from rulegen.ir.tree import Answer, Node
 
 NOTHING = Const(None)
 _CLAMPS = {"least": LARGEST_EXPONENT, "greatest": -LARGEST_EXPONENT}
-_MIRRORED = {"<": ">", "<=": ">="}
 
 
 class ReadsRow(Exception):
@@ -73,8 +72,8 @@ def apply(function: str, *arguments: Term) -> Term:
             return operand
         case "greatest", _:
             return call("greatest", *(x for part in parts for x in _spread(part, "greatest")))
-        case "<" | "<=", (left, right):
-            return call(_MIRRORED[function], right, left)
+        case "<" | "<=" as order, (left, right):
+            return call(FLIPPED[order], right, left)
     return Call(function, parts)
 
 

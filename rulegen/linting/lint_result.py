@@ -15,18 +15,7 @@ from rulegen.syntax.wording import and_list, printable
 
 LintFormat = Literal["text", "json", "github"]
 
-_IN_JSON = (
-    "file",
-    "line",
-    "column",
-    "end_line",
-    "code",
-    "severity",
-    "message",
-    "fixable",
-    "rows",
-    "repeats",
-)
+_IN_JSON = "file line column end_line code severity message fixable rows repeats"
 
 
 class Skipped(Struct, frozen=True):
@@ -66,7 +55,7 @@ class LintResult(Struct, frozen=True):
     def formatted(self, format: LintFormat) -> str:
         if format == "json":
             findings, fixed = (
-                [{name: getattr(finding, name) for name in _IN_JSON} for finding in each]
+                [{name: getattr(finding, name) for name in _IN_JSON.split()} for finding in each]
                 for each in (self.findings, self.fixed)
             )
             return as_json(asdict(self) | {"findings": findings, "fixed": fixed})

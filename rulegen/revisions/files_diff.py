@@ -23,17 +23,7 @@ from rulegen.revisions.verdicts import CaseDiff, Compare, Status, judge
 from rulegen.syntax.wording import printable
 
 _STATUSES: tuple[Status, ...] = get_args(Status)
-_IN_JSON = (
-    "file",
-    "line",
-    "status",
-    "name",
-    "message",
-    "old_file",
-    "old_line",
-    "edited",
-    "renamed",
-)
+_IN_JSON = "file line status name message old_file old_line edited renamed"
 # This many times as many CASEs are listed as regions of each.
 _CASES_FOR_A_REGION = 5
 # Longer answers get lines of their own.
@@ -214,6 +204,6 @@ def _annotation(case: CaseDiff, most: int | None) -> str:
 
 def _record(case: CaseDiff) -> dict[str, Any]:
     changes = case.diff.changes if case.diff and case.status == "changed" else []
-    record = {name: getattr(case, name) for name in _IN_JSON}
+    record = {name: getattr(case, name) for name in _IN_JSON.split()}
     notes = [*diff_notes(case.diff)] if case.diff else []
     return record | {"changes": [*map(change_record, changes)], "notes": notes}

@@ -18,7 +18,7 @@ from rulegen.frontends.computed import (
 )
 from rulegen.frontends.logic import Formula, lower, tests_in
 from rulegen.frontends.python.choices import Statements
-from rulegen.frontends.python.expressions import Constant, Value, is_boolean
+from rulegen.frontends.python.expressions import ARITHMETIC, ORDERS, Constant, Value, is_boolean
 from rulegen.frontends.python.nodes import assignment, column_read, elif_chain, walk
 from rulegen.frontends.python.semantics import lower_function
 from rulegen.frontends.source import LineError
@@ -26,14 +26,8 @@ from rulegen.ir.expr import Call, Const, Term, Var, call, pairs
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer, Node, Tree
 
-_OPERATORS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "divide"}
-_COMPARISONS: dict[type, str] = {
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "=",
-}
+_OPERATORS = ARITHMETIC | {ast.Div: "divide"}
+_COMPARISONS: dict[type, str] = {**ORDERS, ast.Eq: "="}
 _FUNCTIONS = {"max": "greatest", "min": "least"} | {
     module + name: name for module in ("", "math.", "np.", "numpy.") for name in ("exp", "log")
 }

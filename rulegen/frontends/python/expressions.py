@@ -38,7 +38,7 @@ from rulegen.syntax.calls import portable_sql
 
 MAX_NAMED_TESTS = 1_000
 
-_ORDERS: dict[type, Order] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+ORDERS: dict[type, Order] = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _NEGATIVE = (ast.NotEq, ast.NotIn, ast.IsNot)
 # Each test for missing values: the type that it implies, and its result on a missing value.
 _MISSING_TESTS: dict[str, tuple[Kind | None, bool]] = {
@@ -59,7 +59,7 @@ _READERS: dict[str, Kind] = {
     "_truth": "boolean",
     "_date": "date",
 }
-_ARITHMETIC: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+ARITHMETIC: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 # The methods that are read, with how many arguments each takes.
 _METHODS = dict.fromkeys(("lower", "upper", "strip", "abs", *_MISSING_TESTS), 0) | {
     "isin": 1,
@@ -288,7 +288,7 @@ class Scope:
     def _arithmetic(
         self, node: ast.expr, left: Symbol, operator: ast.operator, right: Symbol
     ) -> Symbol:
-        function = _ARITHMETIC.get(type(operator))
+        function = ARITHMETIC.get(type(operator))
         if isinstance(operator, ast.Pow) and right == Constant(2):
             function, right = "*", left
         if function is None:
@@ -376,7 +376,7 @@ class Scope:
             self.names = outer
 
     def compare(self, node: Located, left: Symbol, operator: ast.cmpop, right: Symbol) -> Formula:
-        order = _ORDERS.get(type(operator))
+        order = ORDERS.get(type(operator))
         listed = isinstance(operator, ast.In | ast.NotIn)
         if listed and isinstance(left, Constant) and self._is_text(right):
             found = self._has_part(node, "contains", right, left)

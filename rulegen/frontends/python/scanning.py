@@ -18,6 +18,7 @@ from rulegen.frontends.python.expressions import Constant, Scope, Symbol
 from rulegen.frontends.python.importer import read_function
 from rulegen.frontends.python.nodes import (
     assignment,
+    bindings_in,
     called_name,
     is_logging,
     is_numpy,
@@ -95,19 +96,9 @@ def _definitions(source: PythonSource) -> dict[str, list[ast.stmt]]:
     found = defaultdict[str, list[ast.stmt]](list)
     bodies = (x.body if isinstance(x, ast.ClassDef) else [x] for x in source.module.body)
     for statement in chain.from_iterable(bodies):
-        if isinstance(statement, ast.FunctionDef):
-            found[statement.name].append(statement)
-        elif isinstance(statement, ast.Import | ast.ImportFrom):
-            for each in statement.names:
-                found[each.asname or each.name].append(statement)
-        else:
-            changed = (
-                _mentioned(statement)
-                if isinstance(statement, ast.Expr)
-                else stored_names(statement)
-            )
-            for name in changed:
-                found[name].append(statement)
+        names = [name for name, _ in bindings_in(statement, is_strict=False)]
+        for name in names + (_mentioned(statement) if isinstance(statement, ast.Expr) else []):
+            found[name].append(statement)
     return found
 
 

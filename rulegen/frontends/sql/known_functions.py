@@ -12,18 +12,23 @@ from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term, result_kind, terms_in
 from rulegen.ir.schema import Feature
-from rulegen.ir.values import MAX_EXACT, CategorySet
+from rulegen.ir.values import MAX_EXACT, CategorySet, Order
 from rulegen.syntax.text_functions import case_functions, is_disputed, replacements
 
 MAX_DEPTH = 24
 GIVE_TEXT = (exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.Left, exp.Right, exp.Concat)
 
-_FUNCTIONS: dict[type, str] = {
+ARITHMETIC: dict[type, str] = {
     exp.Add: "+",
     exp.Sub: "-",
     exp.Mul: "*",
     exp.Neg: "negate",
     exp.Abs: "abs",
+}
+ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
+_FUNCTIONS: dict[type, str] = {
+    **ARITHMETIC,
+    **ORDERS,
     exp.Lower: "lower",
     exp.Upper: "upper",
     exp.Trim: "trim",
@@ -31,10 +36,6 @@ _FUNCTIONS: dict[type, str] = {
     exp.ILike: "ilike",
     exp.StartsWith: "startswith",
     exp.EndsWith: "endswith",
-    exp.LT: "<",
-    exp.LTE: "<=",
-    exp.GT: ">",
-    exp.GTE: ">=",
     exp.EQ: "=",
     exp.NEQ: "=",
     exp.Not: "not",

@@ -23,7 +23,9 @@ from rulegen.frontends.logic import (
 )
 from rulegen.frontends.source import LineError, excerpt
 from rulegen.frontends.sql.known_functions import (
+    ARITHMETIC,
     GIVE_TEXT,
+    ORDERS,
     call_of,
     compares_plainly,
     is_portable,
@@ -43,7 +45,6 @@ from rulegen.ir.values import NumberSet, Order, ValueSet, points
 from rulegen.solver.quoted import lookalikes
 from rulegen.syntax.sql_literals import string
 
-_ORDERS: dict[type, Order] = {exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ)
 # What gives another value at each call.
 _VOLATILE = re.compile(
@@ -51,7 +52,7 @@ _VOLATILE = re.compile(
     r"uniform|normal|newid|sys_guid|(next|set)val|clock_timestamp|timeofday)\s*\(|"
     r"\.nextval\b|\bdbms_random\.|\bnext\s+value\s+for\b"
 )
-_GIVE_NUMBERS = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Abs)
+_GIVE_NUMBERS = (*ARITHMETIC, exp.Div)
 _COMPARISONS = token_types("EQ NEQ NULLSAFE_EQ LT LTE GT GTE BETWEEN IN IS LIKE ILIKE NOT")
 _OPENS = token_types("L_PAREN COMMA NOT")
 _STRING = re.compile("'[^']*'")
@@ -326,7 +327,7 @@ class Predicates:
             column, cast_to = self.names.operand(node.this.unnest())
             if cast_to in (None, "number"):
                 return Predicate(column, "number", "nothing", on_null, on_nan=True)
-        if type(node) not in _ORDERS and (name := self._tested_for_nan(node)):
+        if type(node) not in ORDERS and (name := self._tested_for_nan(node)):
             return Predicate(name, None, "nothing", False, on_nan=True)
         if isinstance(node, exp.Is):
             subject, value = node.this.unnest(), self._literal(node.expression)
@@ -346,8 +347,8 @@ class Predicates:
         if isinstance(node, exp.Between) and not node.args.get("symmetric"):
             ends = [node.args["low"], node.args["high"]]
             return self._compared(node.this, (">=", "<="), ends, span)
-        if type(node) in _ORDERS or isinstance(node, _EQUALITIES):
-            subject, other, order = node.this, node.expression, _ORDERS.get(type(node))
+        if type(node) in ORDERS or isinstance(node, _EQUALITIES):
+            subject, other, order = node.this, node.expression, ORDERS.get(type(node))
             if not _reads_column(subject):
                 subject, other, order = other, subject, order and FLIPPED[order]
             if not isinstance(node, exp.NullSafeEQ | exp.NullSafeNEQ):

@@ -5,20 +5,14 @@ import re
 from sqlglot import exp
 
 from rulegen.frontends.logic import Unsupported
+from rulegen.frontends.sql.known_functions import ARITHMETIC
 from rulegen.frontends.sql.literals import literal
 from rulegen.frontends.sql.names import NameResolver
 from rulegen.ir.expr import Call, ColumnRef, Sql, Term, as_glob, result_kind
 from rulegen.syntax.calls import portable_sql
 from rulegen.syntax.text_functions import TEXT_RULES, case_functions, replacement
 
-_ARITHMETIC: dict[type, str] = {
-    exp.Add: "+",
-    exp.Sub: "-",
-    exp.Mul: "*",
-    exp.Div: "ieee_divide",
-    exp.Neg: "negate",
-    exp.Abs: "abs",
-}
+_ARITHMETIC = ARITHMETIC | {exp.Div: "ieee_divide"}
 _GLOB_PART = re.compile(r"\[(.)\]|\*|\?")
 
 
