@@ -387,4 +387,7 @@ def python_values(column: Column) -> list[Any]:
 def rows_of(frame: pd.DataFrame, features: Sequence[Feature]) -> list[dict[str, Any]]:
     """The features' cells, row by row, before the model's cleaning."""
     columns = {feature.name: python_values(_column_of_kind(feature, frame)) for feature in features}
+    for name in (x.name for x in features if x.nan_in_frames and not (x.nan_is_largest or x.expr)):
+        for row in np.flatnonzero(_is_nan(series_of(frame, name))):
+            columns[name][row] = np.nan
     return [{name: values[row] for name, values in columns.items()} for row in range(len(frame))]

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -164,12 +165,15 @@ class _TreeLinter:
     ) -> None:
         self.model, self.tree, self.nodes = model, tree, tree.nodes
         self.relations, self.solver, self.labels = relations, solver, labels
-        # For questions about part of the path.
-        self.scratch = Solver(model.assumptions)
         self.steps: list[_Step] = []
         self._places: dict[Condition, int] = {}
         # For each split and each value that its arms have named so far, those arms' children.
         self._listers = defaultdict[tuple[int, str], set[int]](set)
+
+    @cached_property
+    def scratch(self) -> Solver:
+        """For questions about part of the path."""
+        return Solver(self.model.assumptions)
 
     def findings(self, suspects: Container[Condition] | None) -> Iterator[LintFinding]:
         """`suspects`, if given, are the only arms of the outermost split that may be dead."""

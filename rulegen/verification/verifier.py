@@ -21,7 +21,7 @@ from rulegen.ir.model import Assumptions, Model, combine_assumptions, limits_row
 from rulegen.ir.outputs import class_costs, steepest_calibration
 from rulegen.ir.overrides import Override, grafted, overrides_in, policy_of
 from rulegen.ir.raw_values import on_raw_values
-from rulegen.ir.reference import Row, derived_value, holds, read_value
+from rulegen.ir.reference import Row, holds, read_value
 from rulegen.ir.retyping import untyped
 from rulegen.ir.schema import Feature
 from rulegen.ir.tree import Answer
@@ -185,10 +185,10 @@ class Verifier:
     def _with_nan(self, rows: Sequence[Row]) -> list[Row]:
         """Columns of unknown type may hold numbers, so NaN is tried in place of their NULLs."""
         found: dict[tuple[object, ...], Row] = {}
-        for row in rows if self.untyped else ():
-            if any(row[name] is None for name in self.untyped):
-                new = {**row, **{name: math.nan for name in self.untyped if row[name] is None}}
-                new |= {x.name: derived_value(x, new) for x in self.features if is_derived(x)}
+        names = self.untyped - {c for x in self.features if is_derived(x) for c in x.columns}
+        for row in rows if names else ():
+            if any(row[name] is None for name in names):
+                new = {**row, **{name: math.nan for name in names if row[name] is None}}
                 found[tuple(new.values())] = new
         return [row for row in found.values() if self._is_covered(row)]
 

@@ -107,6 +107,8 @@ def test_every_target_keeps_them_apart(tmp_path, tests):
         (tmp_path / f"r.{suffix}").write_text(rulegen.emit(model, language))
     (tmp_path / "r.sql").write_text(rulegen.emit(model, "sql", dialect="duckdb"))
     assert rulegen.verify(model, [*tmp_path.glob("r.*")]).ok
+    frame = pd.DataFrame({"x": pd.Series(["a", None, math.nan], dtype=object)})
+    assert rulegen.verify(model, [tmp_path / "r.py", tmp_path / "r.js"], data=frame).ok
     assert rulegen.diff(model, tmp_path / "r.sql").same
 
 

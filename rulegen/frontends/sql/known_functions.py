@@ -74,8 +74,13 @@ def call_of(node: exp.Expr, names: NameResolver, operands: dict[int, Sql]) -> Ca
 
 
 def compares_plainly(node: exp.Expr) -> bool:
-    found = node.find_all(*_NOT_VALUES, exp.DataType)
-    return all(isinstance(x, exp.DataType) and "BINARY" not in str(x.this) for x in found)
+    """The answer is kept with the node, which the CASEs of many files may share."""
+    if "plain" not in node.meta:
+        found = node.find_all(*_NOT_VALUES, exp.DataType)
+        node.meta["plain"] = all(
+            type(x) is exp.DataType and "BINARY" not in str(x.this) for x in found
+        )
+    return bool(node.meta["plain"])
 
 
 def is_portable(call: Call, dialect: str | None) -> bool:

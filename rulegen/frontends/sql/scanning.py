@@ -10,7 +10,7 @@ from itertools import accumulate
 from msgspec.structs import replace
 from sqlglot import TokenType
 
-from rulegen.frontends.found import FoundRules, Unread, Written
+from rulegen.frontends.found import FoundRules, Slips, Unread, Written
 from rulegen.frontends.source import LineError
 from rulegen.frontends.sql.case import COMPUTED, EXECUTABLE, ParsedNode
 from rulegen.frontends.sql.dbt import (
@@ -177,6 +177,7 @@ def _read(
     unwanted = {"hole", "dead-else"} if templated else set()
     if _caller(case) in _TAKING_NULL:
         unwanted.add("hole")
+    may_slip = case.find(TokenType.NULL, TokenType.OR, TokenType.DPIPE, TokenType.ANY)
     names = (name for feature in model.features for name in (feature.name, *feature.columns))
     return FoundRules(
         model,
@@ -185,7 +186,7 @@ def _read(
         fixable=not (templated or positional or decodes or file.parser.generated),
         labels={name: spelt[name] for name in names if name in spelt},
         is_exact=not (templated or positional or predicates.has_unknowns),
-        slips=find_slips(entries, predicates, model_of, as_written),
+        slips=find_slips(entries, predicates, model_of, as_written) if may_slip else Slips(),
     )
 
 
