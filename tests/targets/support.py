@@ -14,6 +14,7 @@ from rulegen.ir.model import Model
 from rulegen.ir.schema import Feature, to_seconds
 from rulegen.ir.tree import Node
 from rulegen.ir.values import boolean, categories, compare, only_missing
+from rulegen.syntax.sql_literals import qualified
 from rulegen.targets.javascript import run_javascript
 from tests.building import halved, tree_of
 from tests.servers import require
@@ -73,14 +74,18 @@ def rows_for(tree, most=400):
 
 
 def sql_results(engine, model, rows, **options):
-    """From expressions, except in Trino, where one that repeats a sum is soon too long."""
+    """From expressions, unless they repeat a sum too often. In Trino they soon do."""
     dialect, columns = engine.dialect.name, {f.name: f.kind for f in model.features}
-    if dialect != "trino":
-        return engine.evaluate(
-            rulegen.emit(model, "sql", dialect=dialect, **options), columns, rows
-        )
+    try:
+        if dialect != "trino":
+            sql = rulegen.emit(model, "sql", dialect=dialect, **options)
+            return engine.evaluate(sql, columns, rows)
+    except rulegen.RulegenError as refusal:
+        if "It fits as a query" not in str(refusal):
+            raise
     sql = rulegen.emit(model, "sql", dialect=dialect, form="select", from_table="t", **options)
-    found = engine.on_rows(lambda table: sql.replace('FROM "t"', f"FROM {table}"), columns, rows)
+    source = f"FROM {qualified('t', engine.dialect)}"
+    found = engine.on_rows(lambda table: sql.replace(source, f"FROM {table}"), columns, rows)
     return [record[len(columns) :] for record in found]
 
 
