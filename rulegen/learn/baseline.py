@@ -26,8 +26,8 @@ from rulegen.ir.values import after, points
 from rulegen.learn.binning import BinnedColumn, date_cuts, number_cuts
 from rulegen.rules.card import is_card
 
-# A sample of half this size gives each share to within about half a percentage point.
-_MOST_ROWS = 50_000
+# A larger table is sampled. Half this many rows give each share to within a percentage point.
+_MOST_ROWS = 25_000
 _BANDS, _LEAST_ROWS_A_BAND = 10, 20
 _MOST_NAMED, _LEAST_SHARE, _LEAST_ROWS_NAMED = 20, 0.01, 5
 # A larger model is not searched for its thresholds, which would make the nodes of a large tree.
@@ -57,6 +57,7 @@ def with_baseline(
     size, at_hand = len(rows.labels), {column.name: column for column in read}
     chosen: Any = slice(None)
     if size > _MOST_ROWS and rows.counts is None:
+        # One row at random from each stretch, so that the table is read in order.
         step = -(-size // _MOST_ROWS)
         chosen = np.arange(0, size - step + 1, step)
         chosen += np.random.default_rng(0).integers(step, size=len(chosen))
