@@ -12,6 +12,7 @@ from rulegen.learn.scorecard.stepwise import (
     exchange,
     fit_all,
     grow,
+    place_cuts,
     refine,
     shrink,
     temper,
@@ -49,7 +50,7 @@ class SizeSearch:
         size = self._grow(progress) if is_new else self.budget
         # The cuts of a large original are left where they are.
         settle = refine if is_new or size <= MOST_NEW_TESTS else fit_all
-        (settle if len(card.terms) <= 2 * MOST_NEW_TESTS else fit_all)(card)
+        (place_cuts if is_new or len(card.terms) <= MOST_NEW_TESTS else fit_all)(card)
         while len(card.terms) > size:
             shrink(card, max(size, len(card.terms) // 2))
             progress(0.9 + 0.1 * size / max(len(card.terms), 1))

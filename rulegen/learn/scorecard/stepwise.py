@@ -111,10 +111,16 @@ def shrink(card: Card, size: int) -> None:
 
 
 def refine(card: Card) -> None:
-    """Hang terms in better places. Then move each cut to the roundest value that its rows allow."""
+    """Hang terms in better places, and then place their cuts."""
     _join_repeats(card)
     for trees, _ in _blocks(card, 0):
         rehang(card, card.fit(trees))
+    place_cuts(card)
+
+
+def place_cuts(card: Card) -> None:
+    """Move each cut to the roundest value that the rows allow, and misplaced categories across."""
+    _join_repeats(card)
     fit_all(card)
     for term in card.terms:
         move_cut(card, term)
