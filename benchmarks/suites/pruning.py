@@ -2,9 +2,11 @@
 
 Each table gives up to 60,000 rows: 70% to learn and prune on, and 30% to test on. The loss is log
 loss or squared error. The smaller LightGBM is the best of 16 settings, chosen on the test rows.
+The last lines give what ten times the tests cost, for pruning and for a scorecard.
 """
 
 import statistics
+import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -64,6 +66,32 @@ def run() -> Iterator[str]:
         for name, ratios in {f"**{len(tables)} tables {kind} in tuning**": means, **found}.items():
             cells = (f"{x:.1f}x" if at % 4 == 1 else f"{x - 1:+.1%}" for at, x in enumerate(ratios))
             yield f"| {name} | {' | '.join(cells)} |"
+    yield ""
+    yield from _ten_times_the_tests(*TUNING_TABLES["diamonds"]())
+
+
+def _ten_times_the_tests(features: pd.DataFrame, labels: pd.Series) -> Iterator[str]:
+    table, labels = as_numbers(features), labels.astype(float)
+    booster = LGBMRegressor(n_estimators=300, learning_rate=0.05, n_jobs=1, verbose=-1)
+    model = rulegen.from_sklearn(booster.fit(table, labels))
+    yield "| From 100 tests to 1,000 | Time | Peak memory allocated |"
+    yield "|---|---|---|"
+    for name, work in (
+        ("`prune`", partial(rulegen.prune, model, data=table)),
+        ("A scorecard", partial(rulegen.train, table, labels, algorithm="scorecard")),
+    ):
+        work(max_tests=2)
+        costs = [_costs(partial(work, max_tests=size)) for size in (100, 1_000)]
+        yield f"| {name} | {' | '.join(f'{large / small:.1f}x' for small, large in zip(*costs))} |"
+
+
+def _costs(work: Callable[[], object]) -> tuple[float, int]:
+    """Seconds and bytes. Tracing memory is slow, so it has a run of its own."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds(work), peak
 
 
 def _measure(features: pd.DataFrame, labels: pd.Series) -> list[float]:

@@ -75,6 +75,7 @@ from rulegen.solver.monotonicity import check_monotonicity
 Rows = LabelledRows | None
 
 _DATA = "the data"
+_LEARNT = "the data, which flatters a model that learnt from it"
 
 logger = logging.getLogger("rulegen")
 
@@ -122,7 +123,7 @@ def prune_model(
             after = with_baseline(after, rows.rows)
         elif (after.trees, after.base_score) != (model.trees, model.base_score):
             after = after.with_origin(baseline=without_score_bands(after.origin.baseline))
-        tables = {_DATA: rows, VALIDATION: held}
+        tables = {_DATA if after.trees == model.trees else _LEARNT: rows, VALIDATION: held}
         return Pruned(model, after, {at: x.rows for at, x in tables.items() if x and x.labelled})
     pruned = _prune_tree(model.replace(overrides=None), options, data, read)
     return pruned._replace(before=model, after=pruned.after.replace(overrides=model.overrides))
