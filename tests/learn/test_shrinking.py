@@ -377,5 +377,6 @@ def test_a_large_budget_cuts_back_the_original(name, monkeypatch):
     estimator, features, labels = MODELS[name]()
     model = imported(estimator, features, labels)
     pruned = rulegen.prune(model, data=features[LEARN], max_tests=model.n_tests - 20)
-    assert model.n_tests - 40 < pruned.n_tests <= model.n_tests - 20
+    # Tests that repeat another go too, at no cost.
+    assert 0.75 * model.n_tests < pruned.n_tests <= model.n_tests - 20
     assert explained(model, pruned, features[TEST]) > 0.995
