@@ -16,7 +16,7 @@ from rulegen.ir.expr import Call, Term
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP
 from rulegen.ir.schema import Feature
-from rulegen.ir.tree import Node, Tree, add_scores, constant_tree
+from rulegen.ir.tree import Node, Tree, add_scores, constant_tree, scores_changed
 from rulegen.rules.gaps import find_gaps
 
 # Lowers trees together, so that each column gets one type.
@@ -209,12 +209,14 @@ def _added(node: Node, other: Node) -> Node:
 def _padded(groups: list[list[Tree]], width: int) -> list[Tree]:
     """Trees that add 0 fill each group, so that the next starts where the code starts it."""
     first, *later = groups
-    # One more addition to each score is the same, whether or not it is a group of its own.
-    if (extra := first[TREES_PER_GROUP:]) and all(
-        sum(any(node.scores[score] for node in tree.nodes if node.scores) for tree in extra) < 2
-        for score in range(width)
-    ):
-        groups = [first[:TREES_PER_GROUP], extra, *later]
+    # The last addition to a score is the same, whether or not it is in a group of its own.
+    extra, seen = list[Tree](), set[int]()
+    for at in reversed(range(len(first))):
+        changed = scores_changed(first[at])
+        if len(first) > TREES_PER_GROUP and seen.isdisjoint(changed):
+            extra.insert(0, first.pop(at))
+        seen.update(changed)
+    groups = [first, extra, *later] if extra else groups
     if max(map(len, groups)) > TREES_PER_GROUP:
         raise _other_order()
     zero = constant_tree((0.0,) * width)

@@ -197,8 +197,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     # Only U+0020.
     "trim": lambda text: text.strip(" "),
     "is_null": lambda value: value is None,
-    # The rest turn sums into outputs. They meet no NaN, and `divide` no divisor of 0.
-    "divide": operator.truediv,
+    # The rest turn sums into outputs. They meet no NaN. `divide` meets a divisor of 0 only in an
+    # arm of a `case` that is not taken.
+    "divide": _ieee_divide,
     "sum": lambda *terms: reduce(operator.add, terms),
     "exp": lambda x: math.exp(min(max(x, -LARGEST_EXPONENT), LARGEST_EXPONENT)),
     "log": math.log,

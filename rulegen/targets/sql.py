@@ -147,6 +147,8 @@ def _statement(plan: Plan, options: EmitOptions) -> str:
     expressions = [*columns, *(text for layer in layers for text in layer.values())]
     check_operands(expressions, model, dialect)
     settings, notes = recorded(options, *_RECORDED), _notes(model, dialect)
+    if options["form"] == "dbt" and is_query(options) and not options["from_table"]:
+        notes.append(f'It is a whole SELECT. Give it a table: {options["name"]}(ref("TABLE")).')
     if types := column_types(model, options):
         settings["column_type"] = types
         notes.append(_TYPES_NOTE)

@@ -5,9 +5,11 @@ import math
 import sqlite3
 
 import duckdb
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lightgbm import LGBMClassifier
 
 import rulegen
 from rulegen.errors import RulegenError
@@ -205,3 +207,13 @@ def test_the_commands_take_a_card(cli, tmp_path):
     cli("diff", "old.sql", "new.sql", status=1)
     assert "decline" in cli("predict", "old.sql", "rows.csv").stdout
     cli("evaluate", "old.sql", "rows.csv", "--target", "y")
+
+
+@pytest.mark.parametrize("rounds", [34, 35])
+def test_a_last_group_with_one_tree_for_a_class_loads_back(tmp_path, rounds):
+    rows = np.random.RandomState(0).normal(size=(600, 4))
+    labels = np.digitize(rows[:, 0] + rows[:, 1] + rows[:, 3], [-1, 1])
+    booster = LGBMClassifier(n_estimators=rounds, num_leaves=3, verbose=-1, n_jobs=1)
+    model = rulegen.from_sklearn(booster.fit(rows[:, :3], labels))
+    rulegen.save(model, tmp_path / "sum.sql", dialect="duckdb")
+    assert rulegen.diff(model, rulegen.load(tmp_path / "sum.sql")).same

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import rulegen
 from rulegen.ir.conditions import In
-from rulegen.ir.model import Decision, Model
+from rulegen.ir.model import Calibrator, Decision, Model
 from rulegen.ir.outputs import answer_from_scores, apply_link, decide
 from rulegen.ir.reference import answer, scores
 from rulegen.ir.serialize import decode, encode
@@ -62,3 +62,9 @@ def test_points_are_scaled_before_the_link_and_overrides_come_first():
     assert decode(encode(card)) == card
     assert apply_link(card, [580.0]) == pytest.approx((1 / 3, 2 / 3))
     assert [answer(card, {"x": x}) for x in (4.0, 5.0)] == ["yes", "no"]
+
+
+def test_classes_that_are_all_calibrated_to_0_are_equally_likely():
+    curve = Calibrator(knots=((0.0, 0.0), (1.0, 1.0)))
+    model = classifier("calibrated", 3, ("a", "b", "c"), calibrators=(curve,) * 3)
+    assert apply_link(model, [-1.0, -1.0, -1.0]) == (1 / 3,) * 3
