@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from rulegen.ir.expr import Call, Const, Term, Type, Var, pairs
 from rulegen.ir.model import Model
 from rulegen.ir.outputs import TREES_PER_GROUP, tree_groups
+from rulegen.ir.raw_values import raw_model
 from rulegen.ir.tree import Node, Vector, scores_changed
 from rulegen.lower.rewrites import in_plain_arithmetic, mentions, name_for
 from rulegen.lower.terms import Lookup, Sum, Test, may_be_none, tested_by, type_of, variables, walk
@@ -25,6 +26,7 @@ from rulegen.targets.sql_cases import (
     tree_arms,
     type_guard,
 )
+from rulegen.targets.sql_conditions import SqlPrinter
 from rulegen.targets.sql_limits import TooLarge
 
 # Named values that may use those of earlier layers: each name, and its SQL.
@@ -32,6 +34,8 @@ Layer = dict[str, Text]
 
 # Up to this many CASEs pick the label from the sums.
 _LEVELS_AROUND_A_SUM = 3
+# A subquery takes as much of a parser's stack as this many CASEs.
+_LEVELS_OF_A_SUBQUERY = 2
 # Each adds a level to the expression. SQLite and DuckDB allow 1,000, and Spark runs out of stack.
 _MOST_GROUPS = 200
 # With fewer leaves, a sum is quick to plan and to run, and people may read it.
@@ -67,6 +71,7 @@ class SqlWriter:
         self._trees: dict[object, tuple[str, Text]] | None = None
         # The trees whose columns' types the expression being written is sure to have checked.
         self._checked: set[int] = set()
+        self._sums_prepare = False
 
     def expressions(self) -> list[Text]:
         """Each term as an expression that needs nothing around it but the row."""
@@ -84,7 +89,12 @@ class SqlWriter:
         return [*filter(None, [self.printer.prepared, trees, *layers])], texts
 
     def joined(self) -> tuple[list[Layer], list[Text]]:
-        """As `layered`, for a dialect whose layers are JSON. Preparing would cost more there."""
+        """As `layered`, for a dialect whose layers are JSON.
+
+        Reading a column from JSON costs more than preparing it saves. So each sum prepares its own
+        in a subquery, if the dialect allows one.
+        """
+        self._sums_prepare = self.dialect.names_in_subquery
         return self._layered(self.terms, in_json=True)
 
     def _layered(
@@ -144,9 +154,11 @@ class SqlWriter:
         """A chain of WITH, since SQLite cannot parse many nested subqueries."""
         steps: list[Text] = []
         for number, layer in enumerate(layers):
-            named = joined(", ", [[value, f" AS {name}"] for name, value in layer.items()])
-            select = ["*, ", named, f" FROM rulegen_{number - 1}"] if number else named
-            steps.append([f"rulegen_{number} AS (SELECT ", select, self.dialect.fence, ")"])
+            *others, last = ([value, f" AS {name}"] for name, value in layer.items())
+            named = Indented([*([each, ","] for each in others), last])
+            select = [" *,", named, f"FROM rulegen_{number - 1}"] if number else named
+            fence = self.dialect.fence if number else self.dialect.fence.lstrip()
+            steps.append([f"rulegen_{number} AS (SELECT", select, fence, ")"])
         return ["(WITH ", joined(", ", steps), " SELECT ", text, f" FROM rulegen_{len(steps) - 1})"]
 
     def _text(self, term: Term) -> Text:
@@ -233,12 +245,23 @@ class SqlWriter:
 
     def _sum(self, total: Sum) -> Text:
         if id(total) not in self._sums:
-            lines, *others = self._groups(total)
+            printer = self._printer_of(total)
+            lines, *others = self._groups(total, printer)
             lines += [["+ (", Indented(group), ")"] for group in others if group]
-            self._sums[id(total)] = ["(", Indented(lines), ")"]
+            text: Text = ["(", Indented(lines), ")"]
+            if printer is not self.printer and printer.prepared:
+                text = self._subquery([printer.prepared], text)
+            self._sums[id(total)] = text
         return self._sums[id(total)]
 
-    def _groups(self, total: Sum) -> list[list[Text]]:
+    def _printer_of(self, total: Sum) -> SqlPrinter:
+        if not (self._sums_prepare and self.tested.n_tests > _MOST_PLAIN_TESTS):
+            return self.printer
+        trees = (x for x in raw_model(total.model).trees if total.score in scores_changed(x))
+        stem = f"_r{len(self._sums)}_" if self._sums else "_r"
+        return printer_for(self.tested.replace(trees=tuple(trees)), self.options, stem)
+
+    def _groups(self, total: Sum, printer: SqlPrinter) -> list[list[Text]]:
         """The lines of each group of trees. The first CASE checks the types of all the columns."""
         model = total.model
         if (count := len(model.trees)) > (most := _MOST_GROUPS * TREES_PER_GROUP):
@@ -251,22 +274,22 @@ class SqlWriter:
             groups += [[]] * (place > 0)
             for number in group:
                 if total.score in scores_changed(tree := model.trees[number]):
-                    groups[-1].append(["+ " * bool(groups[-1]), self._addend(total, number, guard)])
+                    addend = self._addend(total, number, guard, printer)
+                    groups[-1].append(["+ " * bool(groups[-1]), addend])
                     guard = [] if tree.arms else guard
         return groups
 
     def _amount(self, total: Sum, scores: Vector) -> Text:
         return sql_literals.answer(total.amount(scores[total.score]), self.dialect)
 
-    def _addend(self, total: Sum, number: int, guard: list[Arm]) -> Text:
+    def _addend(self, total: Sum, number: int, guard: list[Arm], printer: SqlPrinter) -> Text:
         """What one tree adds. If it adds to several sums, it may be a look-up by its leaf."""
         model, dialect, named = total.model, self.dialect, self._trees
         tree = model.trees[number]
 
         def case(answer: Callable[[Vector], Text]) -> Text:
-            arms = tree_arms(
-                model, number, lambda x: answer(x.scores or ()), self.printer, _LEVELS_AROUND_A_SUM
-            )
+            outer = _LEVELS_AROUND_A_SUM + _LEVELS_OF_A_SUBQUERY * (printer is not self.printer)
+            arms = tree_arms(model, number, lambda x: answer(x.scores or ()), printer, outer)
             return case_text(guard * bool(arms[1:]) + arms, model.n_leaves >= _LONG_SUM)
 
         def name(key: object, answer: Callable[[Vector], Text]) -> str:

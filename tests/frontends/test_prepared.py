@@ -103,3 +103,27 @@ def test_lint_finds_what_it_finds_in_the_plain_case(cli, tmp_path, monkeypatch):
     prepared = codes(emitted(tmp_path, tree(), dialect="duckdb"))
     rulegen.save(tree(), "plain.sql", dialect="duckdb", optimize=False)
     assert prepared == codes("plain.sql") != []
+
+
+def test_sqlite_prepares_columns_inside_each_sum(tmp_path):
+    """The trees turn at every level, so they also nest as deeply as its parser allows."""
+
+    def zigzag(score):
+        def leaf(n):
+            return Node(scores=tuple((n + 0.5) * (at == score) for at in range(3)))
+
+        def subtree(n):
+            if n == 40:
+                return [leaf(n)]
+            fork = [Node((nth_test(n + score + 1),)), leaf(n), leaf(-n)]
+            return [Node((nth_test(n + score),)), *subtree(n + 1), *fork]
+
+        return Tree(tuple(subtree(0)))
+
+    trees = tuple(map(zigzag, [0, 1, 2] * 2))
+    model = Model(
+        FEATURES, trees, "classification", (1, 2, 3), base_score=(0.0,) * 3, link="softmax"
+    )
+    path = emitted(tmp_path, model, ("_r2_1", "_r2_1"), dialect="sqlite", output="label,score")
+    assert rulegen.verify(model, path).ok
+    assert rulegen.diff(model, rulegen.load(path)).same

@@ -30,7 +30,9 @@ class PreparedColumns:
     def definitions(self) -> dict[str, TokenRange]:
         """By name, in lower case."""
         items = self.queries.named_items() if self.parser.generated else ()
-        return {name: item.expression for name, item in items if re.fullmatch(r"_r\d+", name)}
+        return {
+            name: item.expression for name, item in items if re.fullmatch(r"_r\d+(_\d+)?", name)
+        }
 
     def predicates(self, rules: TokenRange) -> Predicates:
         """A reader of tests that sees through these values."""
