@@ -156,7 +156,7 @@ class SqlWriter:
         for number, layer in enumerate(layers):
             *others, last = ([value, f" AS {name}"] for name, value in layer.items())
             named = Indented([*([each, ","] for each in others), last])
-            select = [" *,", named, f"FROM rulegen_{number - 1}"] if number else named
+            select: Text = [" *,", named, f"FROM rulegen_{number - 1}"] if number else named
             fence = self.dialect.fence if number else self.dialect.fence.lstrip()
             steps.append([f"rulegen_{number} AS (SELECT", select, fence, ")"])
         return ["(WITH ", joined(", ", steps), " SELECT ", text, f" FROM rulegen_{len(steps) - 1})"]

@@ -301,9 +301,10 @@ def test_the_note_on_offsets_gives_the_librarys_count(library, caplog):
 
 OPEN_THEN_FIT = """
 import logging, sys, rulegen
-logging.basicConfig(level="INFO")
-rulegen.load(sys.argv[1])
+from rulegen.cli.main import main
+main(["show", sys.argv[1]], standalone_mode=False)
 assert "sklearn" not in sys.modules
+logging.basicConfig(level="INFO")
 library = __import__(sys.argv[2])
 fitted = getattr(library, sys.argv[3])(n_estimators=1).fit([[0], [1]] * 30, [0, 1] * 30)
 assert fitted.get_params() and rulegen.from_sklearn(fitted).n_tests == 1
@@ -311,7 +312,7 @@ assert fitted.get_params() and rulegen.from_sklearn(fitted).n_tests == 1
 
 
 @pytest.mark.parametrize("estimator", [xgb(), lgb()])
-def test_a_saved_file_is_checked_without_scikit_learn_and_the_library_still_works(
+def test_a_command_checks_a_saved_file_without_scikit_learn_and_the_library_still_works(
     estimator, tmp_path
 ):
     frame, kind = table()[NUMBERS], type(estimator)

@@ -2,13 +2,12 @@
 
 import re
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rulegen.errors import RulegenError
+from rulegen.errors import RulegenError, on_command_line
 
 _TITLES = {"xgboost": "XGBoost", "lightgbm": "LightGBM", "catboost": "CatBoost"}
 _BEGINNINGS = re.compile(
@@ -63,11 +62,11 @@ def library_of(path: Path) -> str | None:
 def without_scikit_learn(library: str | None) -> Iterator[None]:
     """Meanwhile XGBoost and LightGBM load without scikit-learn, which takes a second.
 
-    They are then forgotten, so that a later import gets them whole. Another thread would see all
-    that, so with one nothing is done.
+    They are then forgotten, so that a pickle gets them whole. Only the command line does this: a
+    caller's modules are not ours to change.
     """
     packages = {"sklearn", "xgboost", "lightgbm"}
-    if library not in packages or packages & sys.modules.keys() or threading.active_count() > 1:
+    if library not in packages or packages & sys.modules.keys() or not on_command_line():
         yield
         return
     sys.modules["sklearn"] = None  # type: ignore[assignment]
