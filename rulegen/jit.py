@@ -108,9 +108,8 @@ def compile_ahead(modules: Sequence[ModuleType], steps: float, job: Callable[[],
             pipe.write(pickle.dumps((sys.path, names)) + pickle.dumps(job))
 
 
-def _wait_for(name: str) -> None:
-    if name in _compilers:
-        _compilers[name].wait()
+def _is_pending(name: str) -> bool:
+    return name in _compilers and _compilers[name].poll() is None
 
 
 @cache
@@ -165,8 +164,8 @@ def _compiled(name: str) -> ModuleType:
         if function.__module__ == name:
             rebound = FunctionType(function.__code__, vars(copy), key, function.__defaults__)
             rebound.__qualname__ = f"{key}_{_digest(name)}"
-            wait = partial(_wait_for, name)
-            vars(copy)[key] = numba_backend.compiled(rebound, wait, **function.numba_options)
+            pending = partial(_is_pending, name)
+            vars(copy)[key] = numba_backend.compiled(rebound, pending, **function.numba_options)
         else:
             vars(copy)[key] = getattr(_compiled(function.__module__), function.__name__)
     return copy

@@ -17,24 +17,24 @@ def is_disabled() -> bool:
 
 
 def compiled(
-    function: Callable[..., object], wait: Callable[[], None], is_helper: bool, inline: bool
+    function: Callable[..., object], pending: Callable[[], bool], is_helper: bool, inline: bool
 ) -> Any:
     """The function, to be compiled at its first call. Python cannot call a helper.
 
-    `wait` is called before the cache is read, in case another process is filling it.
+    `pending` says whether another process is still filling the cache.
     """
     options = _OPTIONS | {"no_cpython_wrapper": is_helper, "forceinline": inline}
     if not is_helper:
         with suppress(RuntimeError, OSError):  # No folder is writable.
-            return _dispatcher(function, options, wait)
+            return _dispatcher(function, options, pending)
     return _dispatcher(function, options, None)
 
 
 def _dispatcher(
-    function: Callable[..., object], options: dict[str, Any], wait: Callable[[], None] | None
+    function: Callable[..., object], options: dict[str, Any], pending: Callable[[], bool] | None
 ) -> Any:
     if numba.__version__.startswith(TESTED_RELEASES):
         from rulegen.numba_internals import dispatcher
 
-        return dispatcher(function, options, wait)
-    return numba.njit(function, cache=wait is not None, **options)
+        return dispatcher(function, options, pending)
+    return numba.njit(function, cache=pending is not None, **options)

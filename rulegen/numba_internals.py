@@ -4,6 +4,7 @@ Numba's defaults suit a few small functions. For kernels built from layers of he
 most of the time on machine code that never runs.
 """
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -18,13 +19,13 @@ from rulegen.collector import collector_paused
 
 
 def dispatcher(
-    function: Callable[..., object], options: dict[str, Any], wait: Callable[[], None] | None
+    function: Callable[..., object], options: dict[str, Any], pending: Callable[[], bool] | None
 ) -> Any:
-    """As `numba.njit`. With a `wait` it has a cache, and calls that before reading it."""
+    """As `numba.njit`. With `pending` it has a cache, and waits for an entry while that is true."""
     options = {**options, "nopython": True}
     made = _Dispatcher(function, targetoptions=options, pipeline_class=_Compiler)
-    if wait:
-        made._cache = _Cache(function, wait)
+    if pending:
+        made._cache = _Cache(function, pending)
     return made
 
 
@@ -82,14 +83,17 @@ class _KernelLibrary(JITCodeLibrary):  # type: ignore[misc]
 class _Cache(FunctionCache):  # type: ignore[misc]
     """As Numba's `cache=True`, but a cache that cannot be used costs only the time to compile."""
 
-    def __init__(self, function: Callable[..., object], wait: Callable[[], None]) -> None:
+    def __init__(self, function: Callable[..., object], pending: Callable[[], bool]) -> None:
         super().__init__(function)
-        self.wait = wait
+        self.pending = pending
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        self.wait()
         # Numba would first import its whole compiler, and SciPy, which machine code does not need.
         try:
+            while self.pending():
+                if found := self._load_overload(signature, context):
+                    return found
+                time.sleep(0.02)
             return self._load_overload(signature, context)
         except Exception:  # Unpickling a damaged file can raise anything.
             with suppress(OSError):

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 KERNEL = """
-import sys
+import os, sys, time
 from rulegen import jit
 
 @jit.inlined
@@ -20,6 +20,13 @@ def double(x):
 
 def use():
     jit.kernels(sys.modules[__name__], 0).double(1)
+
+def use_and_stay():
+    use()
+    for _ in range(1000):
+        if os.path.exists("finished"):
+            return open("outlived", "w").close()
+        time.sleep(0.02)
 """
 PROGRAM = """
 import doubling
@@ -69,6 +76,13 @@ def test_the_cache_cannot_be_written(run, tmp_path):
 def test_a_second_process_compiles_ahead(run, job, expected):
     start = f"jit.compile_ahead([doubling], jit.STEPS_TO_COMPILE + 1, {job})"
     assert run(f"import sys, doubling; from rulegen import jit; {start}") == expected
+
+
+def test_a_kernel_is_used_while_the_second_process_goes_on(run, tmp_path):
+    start = "jit.compile_ahead([doubling], jit.STEPS_TO_COMPILE + 1, doubling.use_and_stay)"
+    end = "atexit.register(open, 'finished', 'w')"
+    assert run(f"import atexit, doubling; from rulegen import jit; {start}; {end}") == LOADED
+    assert (tmp_path / "outlived").exists()
 
 
 # A later release, on which the private classes that rulegen extends cannot be imported.
